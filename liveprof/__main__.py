@@ -1,0 +1,5 @@
+import sys
+
+from liveprof.cli import main
+
+sys.exit(main())

@@ -1,0 +1,134 @@
+"""Looks up exported symbols in an ELF image as it lies in memory.
+
+Never in the file: after an upgrade, the one on disk is not the one that a process has loaded.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+Reader = Callable[[int, int], bytes]
+
+MAGIC = b"\x7fELF"
+MACHINE_X86_64 = 62
+CLASS_64 = 2
+
+_HEADER = struct.Struct("<4sB13xH12xQ16xH")
+_SEGMENT = struct.Struct("<I4xQQ8xQQ8x")
+_DYNAMIC_ENTRY = struct.Struct("<qQ")
+_SYMBOL = struct.Struct("<I2xHQQ")
+_HASH_HEADER = struct.Struct("<III4x")
+
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_DT_STRTAB, _DT_SYMTAB, _DT_GNU_HASH, _DT_VERSYM = 5, 6, 0x6FFFFEF5, 0x6FFFFFF0
+_HIDDEN_VERSION = 0x8000
+_PAGE_MASK = 0xFFF
+_MAX_DYNAMIC_SIZE = 1 << 16
+_MAX_CHAIN = 4096
+
+
+class ElfError(ValueError):
+    pass
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int
+
+
+class _Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+
+
+def is_x86_64(header: bytes) -> bool:
+    if len(header) < _HEADER.size:
+        return False
+    magic, word_class, machine, _, _ = _HEADER.unpack_from(header)
+    return (magic, word_class, machine) == (MAGIC, CLASS_64, MACHINE_X86_64)
+
+
+def _segments(read: Reader, start: int) -> list[_Segment]:
+    header = read(start, _HEADER.size)
+    if not is_x86_64(header):
+        raise ElfError("not an x86-64 ELF image")
+    *_, table_offset, count = _HEADER.unpack(header)
+    table = read(start + table_offset, count * _SEGMENT.size)
+    return [_Segment(*fields) for fields in _SEGMENT.iter_unpack(table)]
+
+
+def _gnu_hash(name: bytes) -> int:
+    value = 5381
+    for byte in name:
+        value = (value * 33 + byte) & 0xFFFFFFFF
+    return value
+
+
+class Image:
+    def __init__(self, read: Reader, start: int) -> None:
+        self.read = read
+        segments = _segments(read, start)
+        loaded = [segment.address for segment in segments if segment.kind == _PT_LOAD]
+        self._bias = start - (min(loaded, default=0) & ~_PAGE_MASK)
+        self._tables: dict[int, int] = {}
+        for segment in segments:
+            if segment.kind == _PT_DYNAMIC:
+                self._read_dynamic(segment)
+
+    @classmethod
+    def from_file(cls, content: bytes) -> "Image":
+        """Lays a shared library out as the loader would, at address 0."""
+        memory = bytearray()
+        for segment in _segments(lambda start, size: content[start : start + size], 0):
+            if segment.kind == _PT_LOAD:
+                memory += bytes(segment.address - len(memory))
+                memory += content[segment.offset : segment.offset + segment.file_size]
+        return cls(lambda start, size: bytes(memory[start : start + size]).ljust(size, b"\0"), 0)
+
+    def _read_dynamic(self, segment: _Segment) -> None:
+        size = min(segment.memory_size, _MAX_DYNAMIC_SIZE)
+        entries = self.read(self._bias + segment.address, size - size % _DYNAMIC_ENTRY.size)
+        for tag, value in _DYNAMIC_ENTRY.iter_unpack(entries):
+            if tag == 0:
+                return
+            # The loader rebases some entries in place, and leaves others.
+            self._tables[tag] = value if value >= self._bias else value + self._bias
+
+    def symbol(self, name: str) -> Symbol | None:
+        """The default version of a symbol that this image defines."""
+        if not {_DT_GNU_HASH, _DT_SYMTAB, _DT_STRTAB} <= self._tables.keys():
+            return None
+        wanted = name.encode()
+        for index in self._candidates(_gnu_hash(wanted)):
+            entry = self.read(self._tables[_DT_SYMTAB] + index * _SYMBOL.size, _SYMBOL.size)
+            name_offset, section, address, size = _SYMBOL.unpack(entry)
+            found = self.read(self._tables[_DT_STRTAB] + name_offset, len(wanted) + 1)
+            if section and found == wanted + b"\0" and not self._is_hidden(index):
+                return Symbol(self._bias + address, size)
+        return None
+
+    def _number(self, address: int, size: int) -> int:
+        return int.from_bytes(self.read(address, size), "little")
+
+    def _candidates(self, name_hash: int) -> Iterator[int]:
+        table = self._tables[_DT_GNU_HASH]
+        bucket_count, first_index, filter_words = _HASH_HEADER.unpack(
+            self.read(table, _HASH_HEADER.size)
+        )
+        buckets = table + _HASH_HEADER.size + 8 * filter_words
+        chains = buckets + 4 * bucket_count
+        start = self._number(buckets + 4 * (name_hash % bucket_count), 4) if bucket_count else 0
+        for index in range(start, start + _MAX_CHAIN) if start else ():
+            # An entry is its symbol's hash, but with the low bit marking the end of the chain.
+            entry = self._number(chains + 4 * (index - first_index), 4)
+            if entry | 1 == name_hash | 1:
+                yield index
+            if entry & 1:
+                return
+
+    def _is_hidden(self, index: int) -> bool:
+        versions = self._tables.get(_DT_VERSYM)
+        return bool(versions and self._number(versions + 2 * index, 2) & _HIDDEN_VERSION)

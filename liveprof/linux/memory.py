@@ -1,0 +1,30 @@
+import errno
+import os
+from types import TracebackType
+
+from liveprof.linux import proc
+
+
+class Memory:
+    """Another process's memory. It stays that of the image it was opened on, even after an exec."""
+
+    def __init__(self, pid: int, *, writable: bool = False) -> None:
+        self._file = os.open(proc.path(pid, "mem"), os.O_RDWR if writable else os.O_RDONLY)
+
+    def __enter__(self) -> "Memory":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        os.close(self._file)
+
+    def read(self, address: int, size: int) -> bytes:
+        data = os.pread(self._file, size, address) if 0 <= address < 2**63 else b""
+        if len(data) != size:
+            raise OSError(errno.EIO, f"cannot read {size} bytes at {address:#x}")
+        return data
+
+    def write(self, address: int, data: bytes) -> None:
+        if os.pwrite(self._file, data, address) != len(data):
+            raise OSError(errno.EIO, f"cannot write {len(data)} bytes at {address:#x}")

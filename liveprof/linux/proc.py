@@ -1,0 +1,92 @@
+"""The files of one process, or of one of its threads, under `/proc`."""
+
+import os
+from typing import NamedTuple
+
+# A read can fail with either, depending on how far the exit has got.
+GONE = (FileNotFoundError, ProcessLookupError)
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    cpu_ticks: int
+    start_ticks: int
+    virtual_size: int
+    resident_pages: int
+    layout: tuple[int, ...]  # Where the code and the stack were put. An exec changes it.
+
+    @property
+    def has_exited(self) -> bool:
+        return self.state in "ZXx"
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.state in "Tt"
+
+
+def path(pid: int, name: str, tid: int | None = None) -> str:
+    return f"/proc/{pid}/{name}" if tid is None else f"/proc/{pid}/task/{tid}/{name}"
+
+
+def read(pid: int, name: str, tid: int | None = None) -> str:
+    with open(path(pid, name, tid), "rb", buffering=0) as file:
+        return os.fsdecode(file.read())
+
+
+def parse_stat(text: str) -> Stat:
+    # The name may hold anything, brackets and spaces too.
+    name, _, rest = text.partition("(")[2].rpartition(")")
+    field = dict(enumerate(rest.split(), start=3))  # Numbered as in proc(5).
+    return Stat(
+        name=name,
+        state=field[3],
+        parent=int(field[4]),
+        cpu_ticks=int(field[14]) + int(field[15]),
+        start_ticks=int(field[22]),
+        virtual_size=int(field[23]),
+        resident_pages=int(field[24]),
+        layout=(int(field[26]), int(field[27]), int(field[28])),
+    )
+
+
+def stat(pid: int, tid: int | None = None) -> Stat:
+    return parse_stat(read(pid, "stat", tid))
+
+
+def status(pid: int, tid: int | None = None) -> dict[str, str]:
+    pairs = (line.partition(":") for line in read(pid, "status", tid).split("\n"))
+    return {key: value.strip() for key, _, value in pairs}
+
+
+def namespace_ids(status_fields: dict[str, str]) -> list[int]:
+    """A task's id in each PID namespace, from ours to its own."""
+    return [int(word) for word in status_fields.get("NSpid", status_fields["Pid"]).split()]
+
+
+def tids(pid: int) -> list[int]:
+    return sorted(int(name) for name in os.listdir(path(pid, "task")))
+
+
+def parse_cpu_list(text: str) -> frozenset[int]:
+    spans = (part.split("-") for part in text.split(",") if part)
+    return frozenset(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
+
+
+def descriptors(pid: int) -> dict[int, str]:
+    """What each open descriptor refers to."""
+    links = {}
+    for name in os.listdir(path(pid, "fd")):
+        try:
+            links[int(name)] = os.readlink(path(pid, f"fd/{name}"))
+        except GONE:
+            continue
+    return links
+
+
+def soft_limit(pid: int, name: str) -> int | None:
+    """None if unlimited. `name` is as `/proc/PID/limits` spells it."""
+    line = next(line for line in read(pid, "limits").split("\n") if line.startswith(name))
+    value = line.removeprefix(name).split()[0]
+    return int(value) if value.isdigit() else None

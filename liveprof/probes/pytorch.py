@@ -1,0 +1,156 @@
+"""PyTorch: ops through RecordFunction callbacks, and memory through c10's CPU allocator."""
+
+import math
+import time
+from collections.abc import Set
+from dataclasses import replace
+from typing import NamedTuple
+
+from liveprof.probes import cpython
+from liveprof.probes.probe import Probe
+from liveprof.protocol.events import Engine, Event, Notice, Parameter, Shape
+from liveprof.protocol.guest import Guest, GuestError, ask
+from liveprof.protocol.plan import Allocator, Callbacks, HookPlan, ParameterPlace, TensorLayout
+
+CALLBACKS = Callbacks(
+    library="libtorch_cpu.so",
+    # From 1.12. Before that, adding a callback while ops run was a data race.
+    required="_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
+    add="_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
+    remove="_ZN2at14removeCallbackEm",
+    name="_ZNK2at14RecordFunction4nameEv",
+    is_async="_ZNK2at14RecordFunction7isAsyncEv",
+    count_inputs="_ZNK2at14RecordFunction10num_inputsEv",
+    count_outputs="_ZNK2at14RecordFunction11num_outputsEv",
+)
+ALLOCATOR = Allocator(library="libc10.so", allocate="_ZN3c109alloc_cpuEm", free="_ZN3c108free_cpuEPv")
+
+# A search holds the GIL, so the next waits until that has cost the target this share at most.
+SEARCH_COST = 0.005
+SEARCH_INTERVAL_SECONDS = 2.0
+THOROUGH_DELAY_SECONDS = 10.0
+
+GPU_NOTICE = (
+    "It has a GPU driver loaded. For ops on a GPU, the times shown are the host's time to launch "
+    "them, and tensor memory on a GPU is not counted."
+)
+
+
+class _FoundParameter(NamedTuple):
+    module: str
+    name: str
+    storage: int
+    data: int
+    offset: int
+    device: str
+    bytes: int
+    dtype: str
+    shape: Shape
+
+
+_ROW = tuple[str, str, int, int, int, str, int, str, Shape]
+_SEARCH_RESULT = tuple[float, int, tuple[_ROW, ...] | None]
+
+
+class PyTorchProbe(Probe):
+    title = "PyTorch"
+
+    def __init__(self) -> None:
+        self._plan = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR)
+        self._version: str | None = None
+        self._parameters: list[Parameter] = []
+        self._digest = 0
+        self._problems: dict[str, str] = {}
+        self._next_search = 0.0
+        self._next_thorough_search = math.inf
+
+    @classmethod
+    def is_loaded(cls, libraries: Set[str]) -> bool:
+        return CALLBACKS.library in libraries
+
+    def plan(self) -> HookPlan:
+        return self._plan
+
+    def events(self, libraries: Set[str]) -> list[Event]:
+        notices = dict(self._problems)
+        if any(name.startswith(("libcuda.so", "libhsa-runtime")) for name in libraries):
+            notices["gpu"] = GPU_NOTICE
+        return [
+            Engine("pytorch", self._version),
+            *(Notice(f"pytorch {topic}", text) for topic, text in notices.items()),
+            *self._parameters,
+        ]
+
+    def learn(self, guest: Guest) -> bool:
+        if self._version is None:
+            return self._learn_layouts(guest)
+        layout, now = self._plan.tensors, time.monotonic()
+        if layout and now >= min(self._next_search, self._next_thorough_search):
+            try:
+                self._search(guest, layout, is_thorough=now >= self._next_thorough_search)
+                self._problems.pop("modules", None)
+            except GuestError as error:
+                self._next_search = self._next_thorough_search = now + THOROUGH_DELAY_SECONDS
+                self._problems["modules"] = f"Modules and parameters are not named: {error}."
+        return False
+
+    def _learn_layouts(self, guest: Guest) -> bool:
+        described = ask(guest, tuple[str, str] | None, "torch_layout", "describe")
+        if described is None:
+            return False
+        self._version, folder = described
+        try:
+            self._plan = replace(self._plan, frames=cpython.frame_layout(guest, folder))
+        except GuestError as error:
+            self._problems["lines"] = f"Tensors are shown without Python lines: {error}."
+        try:
+            answer_type = tuple[int, int, int, int, int, tuple[str, ...]]
+            measured = ask(guest, answer_type, "torch_layout", "measure")
+            self._plan = replace(self._plan, tensors=TensorLayout(*measured))
+        except GuestError as error:
+            self._problems["shapes"] = f"Shapes and modules are not shown: {error}."
+        return True
+
+    def _search(self, guest: Guest, layout: TensorLayout, *, is_thorough: bool) -> None:
+        offsets = (layout.storage, layout.storage_offset, layout.data)
+        cost, self._digest, rows = ask(
+            guest, _SEARCH_RESULT, "torch_models", "search", is_thorough, offsets, self._digest
+        )
+        if rows is not None:
+            self._adopt([_FoundParameter(*row) for row in rows])
+
+        now = time.monotonic()
+        affordable = now + max(SEARCH_INTERVAL_SECONDS, cost / SEARCH_COST)
+        if is_thorough:
+            # Once is enough if there is a model; one that the program made later is found anyway.
+            self._next_thorough_search = math.inf if self._parameters else affordable
+            return
+        if not self._next_search:
+            self._next_thorough_search = now + (THOROUGH_DELAY_SECONDS if self._parameters else 0)
+        self._next_search = affordable
+
+    def _adopt(self, found: list[_FoundParameter]) -> None:
+        # Tied weights are one tensor with several names, and nothing tells which one an op meant.
+        by_place: dict[tuple[int, int, int], list[_FoundParameter]] = {}
+        for parameter in found:
+            place = (parameter.storage, parameter.data, parameter.offset)
+            by_place.setdefault(place, []).append(parameter)
+        places = (
+            ParameterPlace(*place, _joined([each.module for each in tied]))
+            for place, tied in by_place.items()
+        )
+        self._plan = replace(self._plan, parameters=tuple(places))
+        self._parameters = [_as_event(tied) for tied in by_place.values()]
+
+
+def _as_event(tied: list[_FoundParameter]) -> Parameter:
+    first = tied[0]
+    element_size = first.bytes // max(math.prod(first.shape), 1)
+    address = (first.data + first.offset * element_size) % 2**64
+    name = _joined([each.name for each in tied])
+    return Parameter(name, first.device, address, first.bytes, first.dtype, first.shape)
+
+
+def _joined(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return " = ".join(distinct if len(distinct) <= 3 else [*distinct[:2], "…"])

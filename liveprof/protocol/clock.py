@@ -1,0 +1,10 @@
+"""The time of batches: nanoseconds since 1970, but never set back while liveprof runs."""
+
+import time
+
+MONOTONIC_ORIGIN = time.time_ns() - time.monotonic_ns()
+SECOND = 1_000_000_000
+
+
+def now() -> int:
+    return MONOTONIC_ORIGIN + time.monotonic_ns()

@@ -1,0 +1,277 @@
+"""The events that every source yields. Recordings store them, so this is a released format.
+
+On the wire an event is the array of its fields, and its kind is its class's name in snake case.
+New kinds may be added, and new fields at the end with a default. Nothing else may change.
+
+Durations are in the unit of the source's clock. Ids are a source's own, and 0 stands for none.
+A *counter* gives the change since the last batch, except in a keyframe, where it gives the total.
+A *level* gives the present state.
+"""
+
+from typing import NamedTuple
+
+Shape = tuple[int, ...]
+
+HOOKS_SCOPE = "hooks"
+PROCESS_SCOPE = "process"
+PROBES_SCOPE = "probes"
+
+
+class Keyframe(NamedTuple):
+    """Makes its batch restate all of one scope. Totals of different epochs are unrelated."""
+
+    scope: str
+    epoch: int = 0
+
+
+# The process scope: what can be read from outside.
+
+
+class Process(NamedTuple):
+    """Defines the source. `started` is in nanoseconds since 1970."""
+
+    host: str
+    pid: int
+    started: int
+    execs: int
+    command: str
+    rank: int | None = None
+    clock: str = "ns"
+
+
+class Ended(NamedTuple):
+    """The source's last event. `reason` is "exit", "exec" or "detach"."""
+
+    reason: str
+
+
+class ProcessTimes(NamedTuple):
+    """Counter: time observed, and CPU time of all threads, even those too brief to be seen."""
+
+    span: int
+    running: int
+
+
+class Resources(NamedTuple):
+    """Level: the CPUs in the affinity masks, the cgroup's quota in cores, and resident bytes."""
+
+    cpus: int
+    quota: float | None
+    resident: int | None
+
+
+class Thread(NamedTuple):
+    """Defines a thread. `inner_tid` is its id in its own PID namespace, which hooks report."""
+
+    tid: int
+    inner_tid: int
+    name: str
+    group: str
+
+
+class ThreadTimes(NamedTuple):
+    """Counter: time on a core and waiting for one, and context switches. `state` is a level."""
+
+    tid: int
+    running: int
+    waiting: int | None
+    voluntary_switches: int
+    forced_switches: int
+    state: str
+
+
+class ThreadEnded(NamedTuple):
+    tid: int
+
+
+# The probes scope: what liveprof has learned about the process. It is always restated whole.
+
+
+class Engine(NamedTuple):
+    name: str
+    version: str | None
+
+
+class Notice(NamedTuple):
+    """Something that limits what is shown, with the cause and the fix."""
+
+    topic: str
+    text: str
+
+
+class Parameter(NamedTuple):
+    """A model's parameter or buffer. It names the tensor at its address, if that was seen made."""
+
+    name: str
+    device: str
+    address: int
+    bytes: int
+    dtype: str | None
+    shape: Shape | None
+
+
+# The hooks scope: what is seen from inside.
+
+
+class Tick(NamedTuple):
+    """Counter. If `covered` is less than `span`, the other counters are scaled from a sample."""
+
+    span: int
+    covered: int
+    dropped: int
+
+
+class OpName(NamedTuple):
+    """`device` is where the op's time was measured."""
+
+    id: int
+    name: str
+    device: str
+
+
+class ModuleName(NamedTuple):
+    id: int
+    path: str
+
+
+class Line(NamedTuple):
+    id: int
+    file: str
+    number: int
+    function: str
+
+
+class OpCalls(NamedTuple):
+    """Counter of the calls that have ended. `longest` is a maximum, not a sum."""
+
+    op: int
+    caller: int
+    calls: int
+    self_time: int
+    total_time: int
+    longest: int
+
+
+class OpLatency(NamedTuple):
+    """Counter: a histogram of total times, encoded as `latency.py` describes."""
+
+    op: int
+    buckets: tuple[int, ...]
+
+
+class ModuleTime(NamedTuple):
+    """Counter, always estimated from a sample: the self time that an op spent for a module."""
+
+    op: int
+    module: int
+    self_time: int
+
+
+class CallSample(NamedTuple):
+    """One call, with the dtype and shape of each input that is a tensor."""
+
+    op: int
+    module: int
+    duration: int
+    inputs: tuple[tuple[str | None, Shape | None], ...]
+
+
+class ThreadCalls(NamedTuple):
+    """Level: a thread's calls in progress, outermost first, as the op and the time so far."""
+
+    inner_tid: int
+    stack: tuple[tuple[int, int], ...]
+
+
+class Allocations(NamedTuple):
+    """Counter. Frees are charged to the op that made the allocation."""
+
+    op: int
+    device: str
+    allocations: int
+    allocated_bytes: int
+    frees: int
+    freed_bytes: int
+
+
+class MemoryGaps(NamedTuple):
+    """Counter: frees of storage older than the hooks, and allocations too many to follow."""
+
+    device: str
+    unknown_frees: int
+    untracked: int
+
+
+class MemoryLevel(NamedTuple):
+    """Level. The peak is that of the tick, or in a keyframe that of the epoch."""
+
+    device: str
+    live_bytes: int
+    peak_bytes: int
+
+
+class Tensor(NamedTuple):
+    """A live tensor, or more about one; or with a `lifetime`, a sample of those already freed.
+
+    An inferred shape was seen on another tensor of the same op, line and size.
+    """
+
+    id: int
+    device: str
+    address: int
+    bytes: int
+    age: int
+    op: int
+    line: int
+    dtype: str | None
+    shape: Shape | None
+    is_shape_inferred: bool
+    lifetime: int | None
+    name: str | None = None
+
+
+class TensorFreed(NamedTuple):
+    id: int
+
+
+class Holding(NamedTuple):
+    """Level: all the live tensors from one op and line, with the shape of one of them."""
+
+    op: int
+    line: int
+    device: str
+    tensors: int
+    bytes: int
+    oldest_age: int
+    dtype: str | None
+    shape: Shape | None
+
+
+Event = (
+    Keyframe
+    | Process
+    | Ended
+    | ProcessTimes
+    | Resources
+    | Thread
+    | ThreadTimes
+    | ThreadEnded
+    | Engine
+    | Notice
+    | Parameter
+    | Tick
+    | OpName
+    | ModuleName
+    | Line
+    | OpCalls
+    | OpLatency
+    | ModuleTime
+    | CallSample
+    | ThreadCalls
+    | Allocations
+    | MemoryGaps
+    | MemoryLevel
+    | Tensor
+    | TensorFreed
+    | Holding
+)

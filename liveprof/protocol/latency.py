@@ -1,0 +1,49 @@
+"""Log-linear histograms of durations: exact below 16, then 16 buckets to each doubling.
+
+On the wire a histogram is a flat array of pairs. Each is the step from the last bucket used, or
+from zero, and then the bucket's count.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+OCTAVE_BITS = 4
+LAST_BUCKET = 975  # Of the largest 64-bit duration.
+
+
+def bucket_of(duration: int) -> int:
+    shift = max(duration.bit_length() - 1 - OCTAVE_BITS, 0)
+    return (shift << OCTAVE_BITS) + (duration >> shift)
+
+
+def bucket_start(bucket: int) -> int:
+    shift = max((bucket >> OCTAVE_BITS) - 1, 0)
+    return (bucket - (shift << OCTAVE_BITS)) << shift
+
+
+def encode(counts: Mapping[int, int]) -> tuple[int, ...]:
+    pairs: list[int] = []
+    previous = 0
+    for bucket, count in sorted(counts.items()):
+        pairs += (bucket - previous, count)
+        previous = bucket
+    return tuple(pairs)
+
+
+def decode(pairs: Sequence[int]) -> Iterator[tuple[int, int]]:
+    bucket = 0
+    for step, count in zip(pairs[::2], pairs[1::2], strict=False):
+        bucket += step
+        if bucket > LAST_BUCKET:
+            return
+        yield bucket, count
+
+
+def quantile(counts: Sequence[tuple[int, int]], fraction: float) -> int | None:
+    """The middle of the bucket that holds it: within 3.2%. `counts` are in order of bucket."""
+    rank = fraction * sum(count for _, count in counts)
+    seen = 0
+    for bucket, count in counts:
+        seen += count
+        if seen >= rank and count:
+            return (bucket_start(bucket) + bucket_start(bucket + 1) - 1) // 2
+    return None

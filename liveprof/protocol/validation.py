@@ -1,0 +1,38 @@
+"""Checks that a value from outside is what a type annotation promises."""
+
+import functools
+import math
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+Check = Callable[[Any], bool]
+
+_SCALAR_CHECKS: dict[Any, Check] = {
+    int: lambda value: type(value) is int and 0 <= value < 2**64,
+    float: lambda value: type(value) in (float, int) and value >= 0 and math.isfinite(value),
+    str: lambda value: type(value) is str,
+    bool: lambda value: type(value) is bool,
+    types.NoneType: lambda value: value is None,
+}
+
+
+@functools.cache
+def checker(annotation: Any) -> Check:
+    """Takes scalars, unions and tuples. No number in the protocol is negative."""
+    if annotation in _SCALAR_CHECKS:
+        return _SCALAR_CHECKS[annotation]
+    parts = typing.get_args(annotation)
+    if typing.get_origin(annotation) is not tuple:
+        options = [checker(part) for part in parts]
+        return lambda value: any(option(value) for option in options)
+    if parts[-1] is ...:
+        item_check = checker(parts[0])
+        return lambda value: type(value) is tuple and all(map(item_check, value))
+    checks = [checker(part) for part in parts]
+    return lambda value: (
+        type(value) is tuple
+        and len(value) == len(checks)
+        and all(check(item) for check, item in zip(checks, value, strict=True))
+    )

@@ -1,0 +1,1 @@
+"""Reads threads and resources from outside the process, which needs no way in."""

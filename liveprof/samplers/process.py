@@ -1,0 +1,64 @@
+"""Produces the process scope of one source."""
+
+import contextlib
+import mmap
+import socket
+from collections.abc import Mapping
+
+import psutil
+
+from liveprof.linux import cgroup, proc
+from liveprof.linux.process import ProcessHandle
+from liveprof.protocol import clock
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import PROCESS_SCOPE, Keyframe, Process, ProcessTimes, Resources
+from liveprof.samplers import command_line
+from liveprof.samplers.threads import ThreadSampler, ticks_to_time
+
+QUOTA_INTERVAL = 5 * clock.SECOND
+
+
+def describe(process: ProcessHandle, execs: int) -> Process:
+    command, rank = "", None
+    with contextlib.suppress(psutil.Error):
+        described = psutil.Process(process.pid)
+        command = command_line.masked(described.cmdline() or [described.name()])
+        rank_text = described.environ().get("RANK", "")
+        rank = int(rank_text) if rank_text.isdecimal() and len(rank_text) < 10 else None
+    started = int(psutil.boot_time()) * clock.SECOND + ticks_to_time(process.start_ticks)
+    return Process(socket.gethostname(), process.pid, started, execs, command, rank)
+
+
+class ProcessSampler:
+    """Its methods raise one of `proc.GONE` if the process exits meanwhile."""
+
+    def __init__(self, definition: Process, source: int) -> None:
+        self._definition = definition
+        self._source = source
+        self.threads = ThreadSampler(definition.pid)
+        self._first_time = self._time = clock.now()
+        self._running = 0
+        self._resources = Resources(0, None, None)
+        self._next_quota_reading = 0
+
+    def sample(self, stat: proc.Stat, python_names: Mapping[int, str]) -> Batch:
+        now = clock.now()
+        events = self.threads.sample(python_names)
+        quota = self._resources.quota
+        if now >= self._next_quota_reading:
+            quota = cgroup.cpu_quota(self._definition.pid)
+            self._next_quota_reading = now + QUOTA_INTERVAL
+        self._resources = Resources(self.threads.cpus, quota, stat.resident_pages * mmap.PAGESIZE)
+
+        running = ticks_to_time(stat.cpu_ticks)
+        times = ProcessTimes(now - self._time, max(running - self._running, 0))
+        self._time, self._running = now, running
+        return Batch.of(self._source, now, [times, self._resources, *events])
+
+    def keyframe(self) -> Batch:
+        """Restates everything up to the last sample."""
+        times = ProcessTimes(self._time - self._first_time, self._running)
+        opening = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
+        return Batch.of(
+            self._source, self._time, [*opening, times, self._resources, *self.threads.restate()]
+        )

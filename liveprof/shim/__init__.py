@@ -1,0 +1,10 @@
+"""All that runs inside the target: the C library in `src/`, and the Python in `guest/`."""
+
+from pathlib import Path
+
+LIBRARY = Path(__file__).with_name("libliveprof.so")
+
+
+def guest_source(name: str) -> str:
+    """The source of one module of `guest/`. It is sent to the target, never imported here."""
+    return (Path(__file__).with_name("guest") / f"{name}.py").read_text(encoding="utf-8")

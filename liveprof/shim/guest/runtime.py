@@ -1,0 +1,13 @@
+"""Runs in the shim's lasting namespace before each call. Compiles each module only once."""
+
+
+def run(key: str, source: str, function: str, arguments: "tuple[object, ...]") -> str:
+    namespace = globals()
+    try:
+        if key not in namespace:
+            module = {"__name__": "liveprof_guest", "pause": namespace["pause"]}
+            exec(compile(source, "<liveprof>", "exec"), module)
+            namespace[key] = module
+        return ascii((True, namespace[key][function](*arguments)))
+    except Exception as error:
+        return ascii((False, f"{type(error).__name__}: {error}"))

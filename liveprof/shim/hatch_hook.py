@@ -1,0 +1,18 @@
+"""Puts the compiled shim into the wheel. On other platforms the wheel only reads recordings."""
+
+import runpy
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class ShimBuildHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        build = runpy.run_path(str(Path(self.root, "liveprof", "shim", "build.py")))
+        if not build["is_supported_platform"]():
+            return
+        build["compile_library"]()
+        build_data["artifacts"].append(f"liveprof/shim/{build['OUTPUT'].name}")
+        build_data["pure_python"] = False
+        build_data["tag"] = build["WHEEL_TAG"]

@@ -1,0 +1,88 @@
+#include "allocations.h"
+
+#include "calls.h"
+#include "clock.h"
+#include "python_api.h"
+#include "python_lines.h"
+
+// Every allocation writes these, so they keep off the cache lines that hooks only read.
+static _Alignas(64) struct {
+    uint64_t last_id;
+    uint64_t live;
+    uint64_t peak;
+    char padding[40];
+} shared;
+
+static void count_gap(struct bank *bank, enum gap_column column) {
+    uint64_t *gaps = tally_values(&bank->tally, tally_key(TALLY_GAPS, NO_NAME, 0));
+    if (gaps) gaps[column]++;
+}
+
+static void raise_level(uint64_t bytes) {
+    uint64_t live = FETCH_ADD(shared.live, bytes) + bytes;
+    for (uint64_t peak; UNLIKELY(live > (peak = LOAD(shared.peak)));)
+        if (REPLACE(shared.peak, peak, live)) break;
+}
+
+void allocation_made(const void *address, size_t bytes) {
+    struct thread *thread = thread_current();
+    struct bank *bank = thread && !thread->is_ours ? thread_take_bank(thread) : NULL;
+    if (UNLIKELY(!bank)) return;
+
+    const struct call *call = call_innermost(thread);
+    struct tensor tensor = {
+        .id = FETCH_ADD(shared.last_id, 1) + 1,
+        .address = (uintptr_t)address,
+        .bytes = bytes,
+        .born = clock_fast(),
+        .op = call ? call->owner : NO_NAME,
+        .line = python_current_line(thread),
+    };
+    if (LIKELY(tensor_table_insert(&tensor))) raise_level(bytes);
+    else count_gap(bank, COLUMN_UNTRACKED);
+
+    uint64_t *totals = tally_values(&bank->tally, tally_key(TALLY_MEMORY, tensor.op, 0));
+    if (LIKELY(totals)) {
+        totals[COLUMN_ALLOCATIONS]++;
+        totals[COLUMN_ALLOCATED] += bytes;
+    }
+    thread_return_bank(thread, bank);
+}
+
+static void count_free(struct bank *bank, const struct tensor *tensor) {
+    uint64_t *totals = tally_values(&bank->tally, tally_key(TALLY_MEMORY, tensor->op, 0));
+    if (LIKELY(totals)) {
+        totals[COLUMN_FREES]++;
+        totals[COLUMN_FREED] += tensor->bytes;
+    }
+    bank_sample_tensor(bank, tensor);
+}
+
+void allocation_freeing(const void *address) {
+    // The interpreter's teardown frees everything, and would erase what the program held at its end.
+    if (UNLIKELY(!threads_epoch() || python_is_finalizing())) return;
+    struct thread *thread = thread_current();
+    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
+
+    // Even with no bank to count in, or the tensor would look like a leak.
+    struct tensor tensor;
+    bool is_known = tensor_table_remove((uintptr_t)address, &tensor);
+    if (LIKELY(is_known)) FETCH_ADD(shared.live, -tensor.bytes);
+    if (UNLIKELY(!bank)) return;
+
+    if (LIKELY(is_known)) count_free(bank, &tensor);
+    else if (!thread->is_ours) count_gap(bank, COLUMN_UNKNOWN_FREES);
+    thread_return_bank(thread, bank);
+}
+
+struct memory_level allocations_take_level(void) {
+    uint64_t live = LOAD(shared.live);
+    uint64_t peak = EXCHANGE(shared.peak, live);
+    return (struct memory_level){live, peak > live ? peak : live};
+}
+
+void allocations_forget(void) {
+    tensor_table_clear();
+    STORE(shared.live, 0);
+    STORE(shared.peak, 0);
+}

@@ -1,0 +1,152 @@
+#include "calls.h"
+
+#include "clock.h"
+#include "modules.h"
+
+#define MAX_BACKGROUND_CALLS 1024
+
+static struct call background_calls[MAX_BACKGROUND_CALLS];
+static uint32_t detail_period;
+
+void calls_set_detail_period(uint32_t period) {
+    STORE(detail_period, period);
+}
+
+uint32_t calls_detail_period(void) {
+    return LOAD(detail_period);
+}
+
+void calls_forget_background(void) {
+    for (size_t i = 0; i < MAX_BACKGROUND_CALLS; i++)
+        if (LOAD(background_calls[i].token)) STORE(background_calls[i].token, NULL);
+}
+
+struct call *call_innermost(struct thread *thread) {
+    for (; thread->depth; RELEASE(thread->depth, thread->depth - 1)) {
+        struct call *call = &thread->calls[thread->depth - 1];
+        if (LIKELY(LOAD(call->token))) return call;
+    }
+    return NULL;
+}
+
+// Each moment goes to whichever call is innermost, so self times add up however calls overlap.
+static void charge(struct thread *thread, struct call *innermost, uint64_t now) {
+    if (innermost)
+        STORE(innermost->self, innermost->self + clock_between(thread->last_switch, now));
+    thread->last_switch = now;
+}
+
+static void publish(struct call *place, const struct call *call) {
+    STORE(place->start, call->start);
+    STORE(place->self, call->self);
+    STORE(place->op, call->op);
+    place->caller = call->caller;
+    place->owner = call->owner;
+    place->module = call->module;
+    place->is_operator = call->is_operator;
+    place->is_detailed = call->is_detailed;
+    RELEASE(place->token, LOAD(call->token));
+}
+
+void call_begin(struct thread *thread, const void *token, struct op op) {
+    struct call *parent = call_innermost(thread);
+    if (UNLIKELY(thread->depth == MAX_DEPTH)) {
+        count_drop();
+        return;
+    }
+    bool is_inside_operator = parent && parent->is_operator;
+    struct call call = {
+        .token = token,
+        .start = clock_fast(),
+        .op = op.id,
+        .caller = parent ? parent->op : NO_NAME,
+        // People know a tensor by the operator they called, not by the `empty` within it.
+        .owner = is_inside_operator ? parent->owner : op.id,
+        .module = is_inside_operator ? parent->module : NO_NAME,
+        .is_operator = op.is_operator,
+    };
+    charge(thread, parent, call.start);
+    publish(&thread->calls[thread->depth], &call);
+    RELEASE(thread->depth, thread->depth + 1);
+}
+
+void call_begin_background(const void *token, struct op op) {
+    for (struct call *call = background_calls; call < background_calls + MAX_BACKGROUND_CALLS;
+         call++) {
+        if (LOAD(call->token) || !REPLACE(call->token, NULL, token)) continue;
+        STORE(call->op, op.id);
+        STORE(call->start, clock_fast());
+        return;
+    }
+    count_drop();
+}
+
+static void count_details(struct bank *bank, const struct call *call, const struct inputs *inputs,
+                          uint64_t total) {
+    if (modules_are_known()) {
+        uint64_t *values =
+            tally_values(&bank->tally, tally_key(TALLY_MODULE, call->op, call->module));
+        if (values) values[COLUMN_SELF] += calls_detail_period() * call->self;
+    }
+    if (inputs->count)
+        bank_sample_call(bank, &(struct call_sample){.op = call->op, .module = call->module,
+                                                     .duration = total, .inputs = *inputs});
+}
+
+static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
+                  uint64_t now) {
+    struct bank *bank = thread_take_bank(thread);
+    if (UNLIKELY(!bank)) return;
+    uint64_t total = clock_between(call->start, now);
+    bank_count_call(bank, call->op, call->caller, call->self, total);
+    if (UNLIKELY(call->is_detailed)) count_details(bank, call, inputs, total);
+    thread_return_bank(thread, bank);
+}
+
+COLD static bool end_out_of_order(struct thread *thread, const void *token, uint64_t now) {
+    uint32_t index = 0;
+    while (index < thread->depth && LOAD(thread->calls[index].token) != token) index++;
+    if (index == thread->depth) return false;
+
+    count(thread, &thread->calls[index], &thread->inputs[index], now);
+    for (; index + 1 < thread->depth; index++) {
+        publish(&thread->calls[index], &thread->calls[index + 1]);
+        thread->inputs[index] = thread->inputs[index + 1];
+    }
+    RELEASE(thread->depth, thread->depth - 1);
+    return true;
+}
+
+static bool end_among(struct thread *thread, struct call *calls, uint32_t length,
+                      const void *token, uint64_t now) {
+    for (struct call *call = calls; call < calls + length; call++) {
+        if (ACQUIRE(call->token) != token) continue;
+        struct call ended = {
+            .start = LOAD(call->start), .self = LOAD(call->self), .op = LOAD(call->op)};
+        if (REPLACE(call->token, token, NULL)) count(thread, &ended, NULL, now);
+        return true;
+    }
+    return false;
+}
+
+COLD static void end_foreign(struct thread *thread, const void *token, uint64_t now) {
+    if (end_among(thread, background_calls, MAX_BACKGROUND_CALLS, token, now)) return;
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *other = threads_get(index);
+        if (other && ACQUIRE(other->epoch) == thread->epoch &&
+            end_among(thread, other->calls, ACQUIRE(other->depth), token, now))
+            return;
+    }
+}
+
+void call_end(struct thread *thread, const void *token, uint64_t now) {
+    struct call *innermost = call_innermost(thread);
+    charge(thread, innermost, now);
+    if (LIKELY(innermost && LOAD(innermost->token) == token)) {
+        uint32_t index = thread->depth - 1;
+        count(thread, innermost, &thread->inputs[index], now);
+        RELEASE(thread->depth, index);
+    } else if (!end_out_of_order(thread, token, now)) {
+        end_foreign(thread, token, now);
+    }
+}

@@ -1,0 +1,19 @@
+// Times calls, for any engine. A token is an address that is unique while the call lasts.
+#pragma once
+
+#include "ops.h"
+
+void call_begin(struct thread *thread, const void *token, struct op op);
+// For work that goes on in the background: it has a duration, but takes none of a thread's time.
+void call_begin_background(const void *token, struct op op);
+// Calls may end out of order, and on another thread.
+void call_end(struct thread *thread, const void *token, uint64_t now);
+
+// NULL if the thread is in no call.
+struct call *call_innermost(struct thread *thread);
+
+// One call in `period` is detailed: its inputs and outputs are looked at. Zero means none.
+void calls_set_detail_period(uint32_t period);
+uint32_t calls_detail_period(void);
+
+void calls_forget_background(void);

@@ -1,0 +1,156 @@
+#include "collector.h"
+
+#include "allocations.h"
+#include "calls.h"
+#include "census.h"
+#include "clock.h"
+#include "events.h"
+#include "hooks.h"
+#include "modules.h"
+#include "python_lines.h"
+
+#define TOTAL_ROWS 131072
+#define TOTAL_CHAIN_BITS 14
+#define CALL_SAMPLES_PER_TICK 24
+#define TICK_PATIENCE (2 * MILLISECOND)
+#define FINAL_PATIENCE (50 * MILLISECOND)
+
+struct extent {
+    uint64_t span;
+    uint64_t dropped;
+    struct memory_level memory;
+};
+
+static struct bank *samples;
+static struct tally tick_counts, epoch_counts;
+static struct extent epoch_extent;
+static struct names_reported names_reported;
+static uint64_t epoch_start;  // Doubles as the epoch's name on the wire.
+static uint64_t last_tick, last_tick_fast;
+
+bool collector_init(void) {
+    samples = bank_create();
+    return samples && threads_init() && ops_init() && modules_init() && python_lines_init() &&
+           tensor_table_init() && census_init() &&
+           tally_init(&tick_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
+           tally_init(&epoch_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS);
+}
+
+static void discard_bank(struct bank *bank) {
+    tally_release(&bank->tally);
+}
+
+void collector_stop(void) {
+    threads_set_epoch(0);
+    threads_collect(discard_bank, FINAL_PATIENCE);
+    calls_forget_background();
+    allocations_forget();
+    census_clear();
+    tally_release(&tick_counts);
+    tally_release(&epoch_counts);
+}
+
+void collector_start(void) {
+    static uint32_t epochs;
+    // Again, for a thread that slept inside a hook through the last stop.
+    collector_stop();
+    take_drops();
+    epoch_extent = (struct extent){0};
+    epoch_start = last_tick = clock_monotonic();
+    last_tick_fast = clock_fast();
+    threads_set_epoch(++epochs);
+}
+
+// Each thread's samples compete for one set of places, so a tick's size does not grow with threads.
+static void merge_reservoir(struct tensor_reservoir *into, const struct tensor_reservoir *from) {
+    for (uint32_t i = 0; i < reservoir_size(from); i++) {
+        uint32_t seen = into->candidates++;
+        uint32_t place = seen < TENSOR_SAMPLES ? seen : bank_random(samples, seen + 1);
+        if (place < TENSOR_SAMPLES) into->samples[place] = from->samples[i];
+    }
+}
+
+static void drain_bank(struct bank *bank) {
+    tally_merge(&tick_counts, &bank->tally);
+    merge_reservoir(&samples->shaped, &bank->shaped);
+    merge_reservoir(&samples->unshaped, &bank->unshaped);
+    for (size_t i = 0; bank->has_call_samples && i < CALL_SAMPLES; i++)
+        if (bank->calls[i].candidates) bank_sample_call(samples, &bank->calls[i]);
+}
+
+static void write_samples(struct batch *batch) {
+    // Each tick goes on where the last stopped, so every op has its turn.
+    static size_t turn;
+    for (size_t looked = 0, written = 0; looked < CALL_SAMPLES && written < CALL_SAMPLES_PER_TICK;
+         looked++) {
+        const struct call_sample *call = &samples->calls[turn++ % CALL_SAMPLES];
+        if (!call->candidates) continue;
+        write_call_sample(batch, call);
+        written++;
+    }
+    for (uint32_t i = 0; i < reservoir_size(&samples->shaped); i++)
+        census_write_sample(batch, &samples->shaped.samples[i]);
+    for (uint32_t i = 0; i < reservoir_size(&samples->unshaped); i++)
+        census_write_sample(batch, &samples->unshaped.samples[i]);
+    bank_empty(samples);
+}
+
+static void write_extent(struct batch *batch, struct extent extent) {
+    // The hooks are never off for part of a tick, so all of its span is covered.
+    BATCH_NUMBERS(batch, "tick", extent.span, extent.span, extent.dropped);
+    if (!hooks_active().counts_memory) return;
+    batch_event(batch, "memory_level", 3);
+    pack_string(batch->out, "cpu");
+    pack_uint(batch->out, extent.memory.live);
+    pack_uint(batch->out, extent.memory.peak);
+}
+
+static uint64_t calls_in(const struct tally *tally) {
+    uint64_t calls = 0;
+    for (const struct tally_row *row = tally->rows; row < tally->rows + tally->count; row++)
+        if (row_kind(row) == TALLY_CALLS) calls += row->values[COLUMN_CALLS];
+    return calls;
+}
+
+static void add_to_epoch(struct extent tick) {
+    epoch_extent.span += tick.span;
+    epoch_extent.dropped += tick.dropped;
+    epoch_extent.memory.live = tick.memory.live;
+    if (tick.memory.peak > epoch_extent.memory.peak) epoch_extent.memory.peak = tick.memory.peak;
+}
+
+void collector_write_tick(struct packer *out, bool is_final) {
+    tally_empty(&tick_counts);
+    threads_collect(drain_bank, is_final ? FINAL_PATIENCE : TICK_PATIENCE);
+    tally_merge(&epoch_counts, &tick_counts);
+    uint64_t now = clock_monotonic(), now_fast = clock_fast();
+    struct extent extent = {now - last_tick, take_drops(), allocations_take_level()};
+    add_to_epoch(extent);
+
+    struct batch batch = batch_begin(out, now);
+    write_extent(&batch, extent);
+    write_tally(&batch, &tick_counts);
+    write_calls_in_progress(&batch);
+    census_write_changes(&batch, is_final ? UINT64_MAX : last_tick_fast);
+    write_samples(&batch);
+    // Last, because the hooks go on making names, and any of them may be used above.
+    write_names(&batch, &names_reported);
+    batch_end(&batch);
+
+    hooks_maintain(calls_in(&tick_counts), extent.span);
+    last_tick = now;
+    last_tick_fast = now_fast;
+}
+
+void collector_write_keyframe(struct packer *out) {
+    struct batch batch = batch_begin(out, last_tick);
+    batch_event(&batch, "keyframe", 2);
+    pack_string(out, "hooks");
+    pack_uint(out, epoch_start);
+    write_extent(&batch, epoch_extent);
+    write_tally(&batch, &epoch_counts);
+    write_calls_in_progress(&batch);
+    census_write_all(&batch);
+    write_names(&batch, &(struct names_reported){0});
+    batch_end(&batch);
+}

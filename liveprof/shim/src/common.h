@@ -1,0 +1,45 @@
+// Types and memory-order shorthands that the whole shim uses.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#define COLD __attribute__((cold, noinline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+// For fields that another thread may touch. On x86-64 all four are plain moves.
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
+#define ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define RELEASE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
+
+#define FETCH_ADD(field, amount) __atomic_fetch_add(&(field), (amount), __ATOMIC_RELAXED)
+#define EXCHANGE(field, value) __atomic_exchange_n(&(field), (value), __ATOMIC_SEQ_CST)
+#define REPLACE(field, old, new) __sync_bool_compare_and_swap(&(field), (old), (new))
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+// Text that is not NUL-terminated and belongs to somebody else.
+struct text {
+    const char *bytes;
+    size_t length;
+};
+
+// Fibonacci hashing: only the high bits of the result are well mixed.
+static inline uint64_t scatter(uint64_t value) {
+    return value * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline uint64_t hash_pair(uint64_t first, uint64_t second) {
+    uint64_t mixed = scatter(first);
+    return scatter(mixed ^ (mixed >> 32) ^ second);
+}
+
+// The field of a foreign object whose offset is only known at run time.
+#define FIELD(type, object, offset) (*(type const *)((const char *)(object) + (offset)))

@@ -1,0 +1,151 @@
+#include "events.h"
+
+#include <string.h>
+
+#include "clock.h"
+#include "modules.h"
+#include "ops.h"
+#include "python_lines.h"
+
+static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
+    batch_event(batch, "op_name", 3);
+    pack_uint(batch->out, id);
+    pack_text(batch->out, name_text(name));
+    pack_string(batch->out, "cpu");
+}
+
+static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
+    batch_event(batch, "module_name", 2);
+    pack_uint(batch->out, id);
+    pack_text(batch->out, name_text(name));
+}
+
+static void write_line(struct batch *batch, uint32_t id, const struct name *name) {
+    uint32_t number;
+    memcpy(&number, name->bytes, sizeof number);
+    const char *file = name->bytes + sizeof number;
+    batch_event(batch, "line", 4);
+    pack_uint(batch->out, id);
+    pack_string(batch->out, file);
+    pack_uint(batch->out, number);
+    pack_string(batch->out, file + strlen(file) + 1);
+}
+
+// Returns the id up to which none is missing. Those after a name that is still being written are
+// reported now, since they may be in use, and again next time.
+static uint32_t write_new(struct batch *batch, const struct names *names, uint32_t reported,
+                          void (*write)(struct batch *, uint32_t, const struct name *)) {
+    for (uint32_t id = reported + 1; id <= LOAD(names->issued) && id < names->capacity; id++) {
+        const struct name *name = names_get(names, id);
+        if (name) write(batch, id, name);
+        if (name && id == reported + 1) reported = id;
+    }
+    return reported;
+}
+
+void write_names(struct batch *batch, struct names_reported *reported) {
+    reported->ops = write_new(batch, &op_names, reported->ops, write_op_name);
+    reported->modules = write_new(batch, &module_names, reported->modules, write_module_name);
+    reported->lines = write_new(batch, &line_names, reported->lines, write_line);
+}
+
+// Takes all the rows of one op, and returns the row after them.
+static const struct tally_row *write_latency(struct batch *batch, const struct tally_row *row,
+                                             const struct tally_row *end) {
+    uint16_t op = row_op(row);
+    batch_event(batch, "op_latency", 2);
+    pack_uint(batch->out, op);
+    struct open_array pairs = pack_array_begin(batch->out);
+    unsigned previous = 0;
+    for (; row < end && row_kind(row) == TALLY_LATENCY && row_op(row) == op; row++) {
+        for (unsigned column = 0; column < TALLY_COLUMNS; column++) {
+            if (!row->values[column]) continue;
+            unsigned bucket = row_detail(row) * TALLY_COLUMNS + column;
+            pack_uint(batch->out, bucket - previous);
+            pack_uint(batch->out, row->values[column]);
+            pairs.count += 2;
+            previous = bucket;
+        }
+    }
+    pack_array_end(batch->out, pairs);
+    return row;
+}
+
+static void write_row(struct batch *batch, const struct tally_row *row) {
+    const uint64_t *values = row->values;
+    switch (row_kind(row)) {
+    case TALLY_CALLS:
+        BATCH_NUMBERS(batch, "op_calls", row_op(row), row_detail(row), values[COLUMN_CALLS],
+                      values[COLUMN_SELF], values[COLUMN_TOTAL], values[COLUMN_LONGEST]);
+        break;
+    case TALLY_MODULE:
+        BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF]);
+        break;
+    case TALLY_MEMORY:
+        batch_event(batch, "allocations", 2 + TALLY_COLUMNS);
+        pack_uint(batch->out, row_op(row));
+        pack_string(batch->out, "cpu");
+        for (int column = 0; column < TALLY_COLUMNS; column++) pack_uint(batch->out, values[column]);
+        break;
+    case TALLY_GAPS:
+        batch_event(batch, "memory_gaps", 3);
+        pack_string(batch->out, "cpu");
+        pack_uint(batch->out, values[COLUMN_UNKNOWN_FREES]);
+        pack_uint(batch->out, values[COLUMN_UNTRACKED]);
+        break;
+    case TALLY_LATENCY:
+    case TALLY_HOLDING:
+        break;
+    }
+}
+
+static int lowest_key_first(const void *left, const void *right) {
+    uint64_t first = ((const struct tally_row *)left)->key;
+    uint64_t second = ((const struct tally_row *)right)->key;
+    return (first > second) - (first < second);
+}
+
+void write_tally(struct batch *batch, struct tally *tally) {
+    tally_sort(tally, lowest_key_first);
+    for (const struct tally_row *row = tally->rows, *end = row + tally->count; row < end;) {
+        if (row_kind(row) == TALLY_LATENCY) row = write_latency(batch, row, end);
+        else write_row(batch, row++);
+    }
+}
+
+void write_call_sample(struct batch *batch, const struct call_sample *sample) {
+    batch_event(batch, "call_sample", 4);
+    pack_uint(batch->out, sample->op);
+    pack_uint(batch->out, sample->module);
+    pack_uint(batch->out, sample->duration);
+    pack_array(batch->out, sample->inputs.count);
+    for (unsigned i = 0; i < sample->inputs.count; i++) {
+        pack_array(batch->out, 2);
+        pack_shape(batch->out, sample->inputs.shapes[i]);
+    }
+}
+
+// The thread runs on meanwhile. A call that ends as we look is at worst reported a moment late.
+static void write_stack(struct batch *batch, const struct thread *thread) {
+    uint32_t depth = ACQUIRE(thread->depth);
+    if (!depth || ACQUIRE(thread->epoch) != threads_epoch()) return;
+    batch_event(batch, "thread_calls", 2);
+    pack_uint(batch->out, LOAD(thread->tid));
+    struct open_array stack = pack_array_begin(batch->out);
+    for (const struct call *call = thread->calls; call < thread->calls + depth; call++) {
+        if (!ACQUIRE(call->token)) continue;
+        pack_array(batch->out, 2);
+        pack_uint(batch->out, LOAD(call->op));
+        uint64_t start = LOAD(call->start);
+        pack_uint(batch->out, clock_between(start, clock_fast()));
+        stack.count++;
+    }
+    pack_array_end(batch->out, stack);
+}
+
+void write_calls_in_progress(struct batch *batch) {
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        const struct thread *thread = threads_get(index);
+        if (thread) write_stack(batch, thread);
+    }
+}

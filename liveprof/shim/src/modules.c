@@ -1,0 +1,55 @@
+#include "modules.h"
+
+#include "pages.h"
+
+#define MAX_MODULES 32768
+#define SLOT_BITS 17
+#define SLOTS (1u << SLOT_BITS)
+#define MODULE_MASK UINT64_C(0xffff)
+_Static_assert(SLOTS >= 2 * MAX_PARAMETERS, "probing must meet an empty slot");
+
+struct names module_names;
+
+// One word an entry, a hash of the place above the module's id, so hooks can read during an update.
+static uint64_t *entries;
+static uint32_t entries_used;
+
+bool modules_init(void) {
+    entries = pages_reserve(SLOTS * sizeof *entries);
+    return entries && names_init(&module_names, MAX_MODULES);
+}
+
+void modules_clear(void) {
+    STORE(entries_used, 0);
+    pages_clear(entries, SLOTS * sizeof *entries);
+}
+
+bool modules_are_known(void) {
+    return LOAD(entries_used);
+}
+
+static uint64_t fingerprint_of(struct tensor_place place) {
+    return hash_pair(hash_pair(place.storage, place.data), place.offset) & ~MODULE_MASK;
+}
+
+// The entry for a fingerprint, or the empty one where it belongs.
+static uint64_t *entry_for(uint64_t fingerprint) {
+    for (uint64_t slot = fingerprint >> (64 - SLOT_BITS);; slot = (slot + 1) % SLOTS) {
+        uint64_t entry = LOAD(entries[slot]);
+        if (!entry || (entry & ~MODULE_MASK) == fingerprint) return &entries[slot];
+    }
+}
+
+void modules_add(struct tensor_place parameter, struct text module) {
+    uint16_t id = names_intern(&module_names, module, 100);
+    if (id == NO_NAME || entries_used == MAX_PARAMETERS) return;
+    uint64_t fingerprint = fingerprint_of(parameter);
+    STORE(*entry_for(fingerprint), fingerprint | id);
+    STORE(entries_used, entries_used + 1);
+}
+
+uint16_t module_at(struct tensor_place place) {
+    uint64_t fingerprint = fingerprint_of(place);
+    uint64_t entry = LOAD(*entry_for(fingerprint));
+    return (entry & ~MODULE_MASK) == fingerprint ? (uint16_t)entry : NO_NAME;
+}

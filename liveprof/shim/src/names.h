@@ -1,0 +1,36 @@
+// Gives byte strings small ids, from any thread and without a lock. Ids last as long as the
+// process, so that they stay valid in calls that are in flight while viewers come and go.
+#pragma once
+
+#include "common.h"
+
+#define NO_NAME 0
+#define MAX_NAME_LENGTH 1024
+
+struct name {
+    uint32_t length;
+    char bytes[];  // With a NUL after the last.
+};
+
+struct names {
+    uint32_t capacity;
+    uint32_t issued;
+    size_t arena_used;
+    size_t arena_size;
+    char *arena;
+    struct name **by_id;
+    uint16_t *by_hash;  // Twice the capacity, so that probing always meets an empty slot.
+};
+
+// `capacity` is a power of two, at most 32768.
+bool names_init(struct names *names, uint32_t capacity);
+
+// Returns NO_NAME if the name is new and the table is fuller than `percent`.
+uint16_t names_intern(struct names *names, struct text text, unsigned percent);
+
+// NULL for an id that is not issued, or whose name another thread is still writing.
+const struct name *names_get(const struct names *names, uint32_t id);
+
+static inline struct text name_text(const struct name *name) {
+    return (struct text){name->bytes, name->length};
+}

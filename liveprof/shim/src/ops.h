@@ -1,0 +1,16 @@
+// The names of ops. An "operator" is one of the engine's own, like `aten::mm`; anything else is a
+// range around such work, like a backward node or a user's label.
+#pragma once
+
+#include "names.h"
+#include "threads.h"
+
+extern struct names op_names;
+
+struct op {
+    uint16_t id;
+    bool is_operator;
+};
+
+bool ops_init(void);
+struct op op_named(struct thread *thread, const char *name);

@@ -1,0 +1,11 @@
+// Zeroed memory straight from the kernel. A page costs nothing until it is written, and getting
+// one takes no lock of the target's allocator, so hooks may do it.
+#pragma once
+
+#include "common.h"
+
+// Returns NULL if the kernel refuses. Never unmapped: a late hook may still be using it.
+void *pages_reserve(size_t size);
+
+// Zeroes reserved memory and hands its pages back to the kernel.
+void pages_clear(void *start, size_t size);

@@ -1,0 +1,92 @@
+#include "plan.h"
+
+#include <string.h>
+
+#include "modules.h"
+
+#define MAX_OFFSET 1024
+
+#define READ_STRING(map, into, field) \
+    unpack_string(unpack_key(map, #field), (into)->field, sizeof(into)->field)
+#define READ_OFFSET(map, into, field) \
+    ((into)->field = (uint32_t)unpack_uint(unpack_key(map, #field), MAX_OFFSET))
+
+static void read_callbacks(struct cursor map, struct callback_plan *plan) {
+    READ_STRING(map, plan, library);
+    READ_STRING(map, plan, required);
+    READ_STRING(map, plan, add);
+    READ_STRING(map, plan, remove);
+    READ_STRING(map, plan, name);
+    READ_STRING(map, plan, is_async);
+    READ_STRING(map, plan, count_inputs);
+    READ_STRING(map, plan, count_outputs);
+}
+
+static void read_allocator(struct cursor map, struct allocator_plan *plan) {
+    READ_STRING(map, plan, library);
+    READ_STRING(map, plan, allocate);
+    READ_STRING(map, plan, free);
+}
+
+static void read_tensors(struct cursor map, struct tensor_layout *layout) {
+    READ_OFFSET(map, layout, storage);
+    READ_OFFSET(map, layout, sizes);
+    READ_OFFSET(map, layout, storage_offset);
+    READ_OFFSET(map, layout, dtype);
+    READ_OFFSET(map, layout, data);
+    struct cursor item;
+    uint32_t count = unpack_array(unpack_key(map, "dtypes"), MAX_DTYPES, &item);
+    for (uint32_t i = 0; i < count; i++)
+        unpack_string(unpack_next(&item), layout->dtypes[i], MAX_DTYPE_NAME);
+}
+
+static void read_frames(struct cursor map, struct frame_layout *layout) {
+    READ_OFFSET(map, layout, code);
+    READ_OFFSET(map, layout, previous);
+    READ_OFFSET(map, layout, instruction);
+    READ_OFFSET(map, layout, instruction_scale);
+    READ_OFFSET(map, layout, bytecode);
+    READ_OFFSET(map, layout, file);
+    READ_OFFSET(map, layout, function);
+    READ_OFFSET(map, layout, ascii_data);
+    READ_OFFSET(map, layout, compact_data);
+    struct cursor item;
+    layout->frame_path_length =
+        unpack_array(unpack_key(map, "frame_path"), LENGTH(layout->frame_path), &item);
+    for (uint32_t i = 0; i < layout->frame_path_length; i++)
+        layout->frame_path[i] = (uint32_t)unpack_uint(unpack_next(&item), MAX_OFFSET);
+    layout->skipped_count = unpack_array(unpack_key(map, "skipped"), MAX_SKIPPED_PATHS, &item);
+    for (uint32_t i = 0; i < layout->skipped_count; i++)
+        unpack_string(unpack_next(&item), layout->skipped[i], MAX_SKIPPED_PATH);
+}
+
+void plan_read(struct cursor map, struct plan *plan) {
+    memset(plan, 0, sizeof *plan);
+    plan->is_exact = unpack_bool(unpack_key(map, "exact"));
+    struct cursor part;
+    if ((plan->has_callbacks = is_present(part = unpack_key(map, "callbacks"))))
+        read_callbacks(part, &plan->callbacks);
+    if ((plan->has_allocator = is_present(part = unpack_key(map, "allocator"))))
+        read_allocator(part, &plan->allocator);
+    if ((plan->has_tensors = is_present(part = unpack_key(map, "tensors"))))
+        read_tensors(part, &plan->tensors);
+    if ((plan->has_frames = is_present(part = unpack_key(map, "frames"))))
+        read_frames(part, &plan->frames);
+}
+
+void plan_load_parameters(struct cursor map) {
+    struct cursor parameters = unpack_key(map, "parameters");
+    if (!is_present(parameters)) return;
+    modules_clear();
+    struct cursor row, column;
+    for (uint32_t left = unpack_array(parameters, MAX_PARAMETERS, &row); left; left--) {
+        unpack_array(unpack_next(&row), UINT32_MAX, &column);
+        struct tensor_place place;
+        place.storage = unpack_uint(unpack_next(&column), UINT64_MAX);
+        place.data = unpack_uint(unpack_next(&column), UINT64_MAX);
+        place.offset = unpack_uint(unpack_next(&column), UINT64_MAX);
+        struct text module = unpack_text(unpack_next(&column));
+        if (*map.failed) return;
+        modules_add(place, module);
+    }
+}

@@ -1,0 +1,69 @@
+// A subscriber's hook plan, as `protocol/plan.py` describes it.
+#pragma once
+
+#include "shape.h"
+#include "unpacker.h"
+
+#define MAX_SYMBOL 128
+#define MAX_SKIPPED_PATHS 4
+#define MAX_SKIPPED_PATH 1024
+
+struct callback_plan {
+    char library[MAX_SYMBOL];
+    char required[MAX_SYMBOL];
+    char add[MAX_SYMBOL];
+    char remove[MAX_SYMBOL];
+    char name[MAX_SYMBOL];
+    char is_async[MAX_SYMBOL];
+    char count_inputs[MAX_SYMBOL];
+    char count_outputs[MAX_SYMBOL];
+};
+
+struct allocator_plan {
+    char library[MAX_SYMBOL];
+    char allocate[MAX_SYMBOL];
+    char free[MAX_SYMBOL];
+};
+
+// Offsets in a TensorImpl, except `data`, which is in a StorageImpl.
+struct tensor_layout {
+    uint32_t storage;
+    uint32_t sizes;
+    uint32_t storage_offset;
+    uint32_t dtype;
+    uint32_t data;
+    char dtypes[MAX_DTYPES][MAX_DTYPE_NAME];
+};
+
+// Offsets in CPython's structures.
+struct frame_layout {
+    uint32_t frame_path_length;
+    uint32_t frame_path[2];
+    uint32_t code;
+    uint32_t previous;
+    uint32_t instruction;
+    uint32_t instruction_scale;
+    uint32_t bytecode;
+    uint32_t file;
+    uint32_t function;
+    uint32_t ascii_data;
+    uint32_t compact_data;
+    uint32_t skipped_count;
+    char skipped[MAX_SKIPPED_PATHS][MAX_SKIPPED_PATH];
+};
+
+struct plan {
+    bool is_exact;
+    bool has_callbacks, has_allocator, has_tensors, has_frames;
+    struct callback_plan callbacks;
+    struct allocator_plan allocator;
+    struct tensor_layout tensors;
+    struct frame_layout frames;
+};
+
+// Sets the cursor's `failed` flag if the plan is malformed.
+void plan_read(struct cursor map, struct plan *plan);
+
+// Replaces the table of modules, if the plan has parameters. They are facts about the process, the
+// same for every subscriber, so the newest list wins.
+void plan_load_parameters(struct cursor map);

@@ -1,0 +1,122 @@
+#include "python_lines.h"
+
+#include <string.h>
+
+#include "python_api.h"
+#include "python_guest.h"
+
+#define MAX_LINES 16384
+#define MAX_FRAMES 64
+#define MAX_FILE 768
+#define MAX_FUNCTION 128
+_Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a line is a name");
+
+// The same in every supported CPython.
+#define OBJECT_TYPE 8
+#define STRING_LENGTH 16
+#define STRING_STATE 32
+#define STATE_WIDTH(state) ((state) >> 2 & 7)
+#define STATE_COMPACT 0x20
+#define STATE_ASCII 0x40
+
+struct names line_names;
+static struct frame_layout layout;
+static bool is_enabled;
+
+bool python_lines_init(void) {
+    return names_init(&line_names, MAX_LINES);
+}
+
+const char *python_lines_enable(const struct frame_layout *wanted) {
+    if (LOAD(is_enabled)) return NULL;
+    if (!guest_watches_exit()) return "no Python code has run in the shim yet";
+    layout = *wanted;
+    RELEASE(is_enabled, true);
+    return NULL;
+}
+
+static size_t put_utf8(char *out, uint32_t character) {
+    static const uint8_t leading_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
+    size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    for (size_t i = more; i > 0; i--, character >>= 6) out[i] = (char)(0x80 | (character & 0x3f));
+    out[0] = (char)(leading_bits[more] | character);
+    return more + 1;
+}
+
+// Copies a str as UTF-8 with a NUL. Python's own conversion allocates, which needs the GIL.
+static size_t copy_string(const void *string, char *out, size_t capacity) {
+    uint32_t state = FIELD(uint32_t, string, STRING_STATE);
+    size_t length = state & STATE_COMPACT ? FIELD(size_t, string, STRING_LENGTH) : 0;
+    size_t width = STATE_WIDTH(state) <= sizeof(uint32_t) ? STATE_WIDTH(state) : 0;
+    const char *data =
+        (const char *)string + (state & STATE_ASCII ? layout.ascii_data : layout.compact_data);
+    size_t used = 0;
+    for (size_t i = 0; i < length && used + sizeof(uint32_t) < capacity; i++) {
+        uint32_t character = 0;
+        memcpy(&character, data + i * width, width);
+        used += put_utf8(out + used, character);
+    }
+    out[used] = '\0';
+    return used;
+}
+
+static bool is_skipped(const char *file) {
+    for (uint32_t i = 0; i < layout.skipped_count; i++)
+        if (strncmp(file, layout.skipped[i], strlen(layout.skipped[i])) == 0) return true;
+    return false;
+}
+
+COLD static void resolve(const void *code, int instruction, struct cached_line *cached) {
+    char name[MAX_NAME_LENGTH];
+    int number = python.PyCode_Addr2Line(code, instruction);
+    memcpy(name, &number, sizeof number);
+    char *file = name + sizeof number;
+    char *function = file + copy_string(FIELD(void *, code, layout.file), file, MAX_FILE) + 1;
+    char *end = function + copy_string(FIELD(void *, code, layout.function), function, MAX_FUNCTION);
+
+    cached->is_skipped = is_skipped(file);
+    struct text text = {name, (size_t)(end - name)};
+    cached->line = number > 0 ? names_intern(&line_names, text, 100) : NO_NAME;
+}
+
+// The offset in the bytecode: a count before Python 3.11, a pointer since.
+static int instruction_of(const void *frame, const char *code) {
+    if (layout.instruction_scale)
+        return FIELD(int, frame, layout.instruction) * (int)layout.instruction_scale;
+    return (int)(FIELD(const char *, frame, layout.instruction) - (code + layout.bytecode));
+}
+
+// NULL for a frame that the interpreter keeps for itself.
+static const struct cached_line *line_of(struct thread *thread, const void *frame) {
+    // Since Python 3.14 the low bits of the pointer are flags.
+    const char *code = (const char *)(FIELD(uintptr_t, frame, layout.code) & ~(uintptr_t)3);
+    if (!code || FIELD(void *, code, OBJECT_TYPE) != python.PyCode_Type) return NULL;
+
+    // The names are part of it because a freed code object's address is soon another's.
+    int instruction = instruction_of(frame, code);
+    uint64_t names = scatter(FIELD(uint64_t, code, layout.file)) +
+                     FIELD(uint64_t, code, layout.function);
+    uint64_t fingerprint = hash_pair((uintptr_t)code + ((uint64_t)instruction << 40), names);
+    struct cached_line *cached = &thread->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
+    if (UNLIKELY(cached->fingerprint != fingerprint)) {
+        resolve(code, instruction, cached);
+        cached->fingerprint = fingerprint;
+    }
+    return cached;
+}
+
+uint16_t python_current_line(struct thread *thread) {
+    if (!ACQUIRE(is_enabled) || python_is_exiting()) return NO_NAME;
+    const void *frame = python.PyGILState_GetThisThreadState();
+    for (uint32_t step = 0; frame && step < layout.frame_path_length; step++)
+        frame = FIELD(void *, frame, layout.frame_path[step]);
+
+    uint16_t innermost = NO_NAME;
+    for (int depth = 0; frame && depth < MAX_FRAMES; depth++) {
+        const struct cached_line *cached = line_of(thread, frame);
+        if (cached && !cached->is_skipped) return cached->line;
+        if (cached && innermost == NO_NAME) innermost = cached->line;
+        frame = FIELD(void *, frame, layout.previous);
+    }
+    return innermost;
+}

@@ -1,0 +1,21 @@
+// The Python line that the calling thread is on, read from its own frames without the GIL.
+//
+// Taking the GIL in a hook could deadlock, and PyThreadState_GetFrame() crashes without it. But a
+// thread's own frames cannot change while it is inside a hook, so reading them is safe.
+#pragma once
+
+#include "names.h"
+#include "plan.h"
+#include "threads.h"
+
+// Each is a 32-bit line number, then the file, a NUL, and the function.
+extern struct names line_names;
+
+bool python_lines_init(void);
+
+// Returns a problem, or NULL. The first layout stays, since hooks may be reading it.
+const char *python_lines_enable(const struct frame_layout *layout);
+
+// The innermost line outside the skipped paths, or NO_NAME. The caller holds its thread's bank,
+// which makes Python's exit wait for it.
+uint16_t python_current_line(struct thread *thread);

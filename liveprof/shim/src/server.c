@@ -1,0 +1,180 @@
+#include "server.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "clock.h"
+#include "collector.h"
+#include "fork_lock.h"
+#include "python_guest.h"
+#include "rendezvous.h"
+#include "requests.h"
+#include "stream.h"
+
+#define EXIT_PATIENCE (200 * MILLISECOND)
+#define REFUSAL_PAUSE (10 * MILLISECOND)
+
+enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
+
+static bool is_serving;
+static enum exit_stage exit_stage;
+// A socket pair, since every eventfd has the same inode and could not be told from the target's.
+static struct descriptor wake_reader, wake_writer;
+
+void server_wake(void) {
+    fork_lock();
+    if (descriptor_is_ours(&wake_writer)) send(wake_writer.number, "", 1, MSG_NOSIGNAL);
+    fork_unlock();
+}
+
+static void flush_at_exit(void) {
+    hooks_freeze();
+    if (!ACQUIRE(is_serving) || !REPLACE(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
+    server_wake();
+    uint64_t deadline = clock_monotonic() + EXIT_PATIENCE;
+    while (ACQUIRE(exit_stage) != FLUSHED && clock_monotonic() < deadline)
+        clock_sleep(200 * MICROSECOND);
+}
+
+void server_exit_before_engine(void) {
+    static bool is_registered;
+    if (!is_registered) is_registered = atexit(flush_at_exit) == 0;
+}
+
+// With the fork lock held.
+static void close_descriptors(void) {
+    EACH_SUBSCRIBER(subscriber) descriptor_close(&subscriber->connection);
+    descriptor_close(&wake_reader);
+    descriptor_close(&wake_writer);
+    rendezvous_close();
+}
+
+static void become_inert_child(void) {
+    is_serving = false;
+    hooks_go_inert();
+    guest_forget_after_fork();
+    close_descriptors();
+    fork_unlock();
+}
+
+static const char *open_descriptors(void) {
+    int pair[2] = {-1, -1};
+    fork_lock();
+    socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
+    bool has_reader = descriptor_adopt(&wake_reader, pair[0]);
+    bool has_writer = descriptor_adopt(&wake_writer, pair[1]);
+    const char *problem = has_reader && has_writer
+                              ? rendezvous_open()
+                              : "it could not open a socket; it may have run out of file descriptors";
+    if (problem) close_descriptors();
+    fork_unlock();
+    return problem;
+}
+
+static const char *start(void) {
+    static bool is_initialized;
+    if (!is_initialized) {
+        clock_calibrate();
+        if (!collector_init() || atexit(flush_at_exit) != 0 ||
+            pthread_atfork(fork_lock, fork_unlock, become_inert_child) != 0)
+            return "it has no memory to spare";
+        is_initialized = true;
+    }
+    return open_descriptors();
+}
+
+static void accept_subscriber(void) {
+    struct descriptor connection = {0};
+    fork_lock();
+    bool is_added = rendezvous_accept(&connection) && subscriber_add(connection);
+    if (!is_added) descriptor_close(&connection);
+    fork_unlock();
+    // With no descriptor to spare the caller stays in the queue, and we would spin.
+    if (!is_added) clock_sleep(REFUSAL_PAUSE);
+}
+
+static void remove_lapsed_subscribers(void) {
+    bool has_removed = false;
+    EACH_SUBSCRIBER(subscriber) {
+        if (!subscriber->is_broken && clock_monotonic() < subscriber->expiry) continue;
+        if (subscriber->awaits_guest) guest_cancel();
+        subscriber_remove(subscriber);
+        has_removed = true;
+    }
+    if (has_removed) stream_follow_leases();
+}
+
+// Returns whether a viewer is waiting to connect.
+static bool await_work(void) {
+    struct pollfd watched[2 + MAX_SUBSCRIBERS] = {{rendezvous_listener()->number, POLLIN, 0},
+                                                  {wake_reader.number, POLLIN, 0}};
+    nfds_t count = 2;
+    uint64_t deadline = stream_next_tick();
+    EACH_SUBSCRIBER(subscriber) {
+        short events = subscriber->outbox.length ? POLLIN | POLLOUT : POLLIN;
+        watched[count++] = (struct pollfd){subscriber->connection.number, events, 0};
+        if (subscriber->expiry < deadline) deadline = subscriber->expiry;
+    }
+    uint64_t milliseconds = clock_between(clock_monotonic(), deadline) / MILLISECOND + 1;
+    return poll(watched, count, deadline == NEVER ? -1 : (int)milliseconds) > 0 &&
+           watched[0].revents;
+}
+
+static void flush_if_exiting(void) {
+    static bool has_ticked;
+    if (ACQUIRE(exit_stage) != FLUSH_WANTED) return;
+    if (!has_ticked) stream_tick(true);
+    has_ticked = true;
+    EACH_SUBSCRIBER(subscriber) {
+        if (subscriber->outbox.length) return;
+    }
+    RELEASE(exit_stage, FLUSHED);
+}
+
+static void serve(void) {
+    for (;;) {
+        bool has_caller = await_work();
+        if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) return;
+        char wake_up;
+        recv(wake_reader.number, &wake_up, 1, 0);
+        requests_deliver_guest_result();
+        EACH_SUBSCRIBER(subscriber) {
+            subscriber_receive(subscriber, request_handle);
+            subscriber_send(subscriber);
+        }
+        remove_lapsed_subscribers();
+        if (has_caller) accept_subscriber();
+        if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
+        flush_if_exiting();
+    }
+}
+
+static void stop(void) {
+    EACH_SUBSCRIBER(subscriber) subscriber->is_broken = true;
+    remove_lapsed_subscribers();
+    fork_lock();
+    close_descriptors();
+    fork_unlock();
+}
+
+const char *liveprof_serve(void) {
+    // The target's signals are not for this thread. But we inherited a mask that also blocks the
+    // signal that glibc sends each thread for setgid(), which would hang. This call unblocks that one.
+    sigset_t all_signals;
+    sigfillset(&all_signals);
+    pthread_sigmask(SIG_SETMASK, &all_signals, NULL);
+    if (!REPLACE(is_serving, false, true)) return NULL;
+    prctl(PR_SET_NAME, "liveprof");
+
+    const char *problem = start();
+    if (!problem) {
+        serve();
+        stop();
+    }
+    RELEASE(is_serving, false);
+    return problem;
+}

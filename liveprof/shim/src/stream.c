@@ -1,0 +1,84 @@
+#include "stream.h"
+
+#include "clock.h"
+#include "collector.h"
+#include "modules.h"
+#include "subscriber.h"
+
+#define TICK_INTERVAL (500 * MILLISECOND)
+#define FIRST_TICK_DELAY (100 * MILLISECOND)  // So that new hooks show at once.
+#define KEYFRAME_INTERVAL (60 * SECOND)
+
+static uint64_t next_tick = NEVER;
+
+uint64_t stream_next_tick(void) {
+    return next_tick;
+}
+
+static void queue(struct subscriber *subscriber, const struct packer *frame) {
+    packer_append(&subscriber->outbox, frame->bytes, frame->length);
+    subscriber->is_in_step = !frame->failed;
+    subscriber->is_broken |= frame->failed;
+}
+
+void stream_tick(bool is_final) {
+    if (next_tick == NEVER) return;
+    struct packer tick = {0}, keyframe = {0};
+    collector_write_tick(&tick, is_final);
+    uint64_t now = clock_monotonic();
+
+    EACH_SUBSCRIBER(subscriber) {
+        if (!subscriber->has_said_hello) continue;
+        subscriber_send(subscriber);
+        // One that is behind skips ticks, and a keyframe later brings its totals up to date.
+        if (subscriber->outbox.length && !is_final) {
+            subscriber->is_in_step = false;
+            continue;
+        }
+        if (subscriber->is_in_step) queue(subscriber, &tick);
+        if (!subscriber->is_in_step || now >= subscriber->next_keyframe) {
+            if (!keyframe.length) collector_write_keyframe(&keyframe);
+            queue(subscriber, &keyframe);
+            subscriber->next_keyframe = now + KEYFRAME_INTERVAL;
+        }
+        subscriber_send(subscriber);
+    }
+    packer_free(&tick);
+    packer_free(&keyframe);
+    next_tick = now + TICK_INTERVAL;
+}
+
+static void begin_epoch(void) {
+    collector_start();
+    EACH_SUBSCRIBER(subscriber) subscriber->is_in_step = false;
+    next_tick = 0;
+    stream_tick(false);
+}
+
+const char *stream_follow_leases(void) {
+    struct lease wanted = {0}, before = hooks_active();
+    bool is_wanted = false;
+    EACH_SUBSCRIBER(subscriber) {
+        is_wanted |= subscriber->has_said_hello;
+        wanted.is_exact |= subscriber->lease.is_exact;
+        wanted.times_ops |= subscriber->lease.times_ops;
+        wanted.counts_memory |= subscriber->lease.counts_memory;
+        wanted.reads_details |= subscriber->lease.reads_details;
+    }
+    // Without its hooks, what is known of calls in progress and live tensors would turn false.
+    bool is_shrinking = before.times_ops > wanted.times_ops ||
+                        before.counts_memory > wanted.counts_memory;
+    if (is_wanted && is_shrinking) stream_tick(true);
+    const char *problem = hooks_apply(wanted);
+
+    if (!is_wanted && next_tick != NEVER) {
+        collector_stop();
+        modules_clear();
+        next_tick = NEVER;
+    } else if (is_wanted && (next_tick == NEVER || is_shrinking)) {
+        begin_epoch();
+    }
+    if (wanted.times_ops > before.times_ops || wanted.reads_details > before.reads_details)
+        next_tick = clock_monotonic() + FIRST_TICK_DELAY;
+    return problem;
+}

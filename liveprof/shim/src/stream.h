@@ -1,0 +1,14 @@
+// The stream of ticks and keyframes, which runs while anybody subscribes.
+#pragma once
+
+#include "common.h"
+
+#define NEVER UINT64_MAX
+
+// Call after a subscriber has come, gone or changed its lease. Returns a problem with the
+// allocator's hooks, or NULL.
+const char *stream_follow_leases(void);
+
+// By clock_monotonic().
+uint64_t stream_next_tick(void);
+void stream_tick(bool is_final);

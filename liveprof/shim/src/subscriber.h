@@ -1,0 +1,39 @@
+// One viewer's connection. Nothing here ever waits for the viewer.
+#pragma once
+
+#include "descriptor.h"
+#include "hooks.h"
+#include "packer.h"
+
+#define MAX_SUBSCRIBERS 16
+#define MAX_LEASE (30 * SECOND)
+
+struct subscriber {
+    struct descriptor connection;
+    struct packer inbox, outbox;
+    bool is_broken;
+    bool has_said_hello;
+    bool is_in_step;  // It has had every tick since a keyframe.
+    uint64_t next_keyframe;
+    uint64_t lease_length;
+    uint64_t expiry;  // Each request puts it off.
+    struct lease lease;
+    bool awaits_guest;
+    uint64_t guest_request;
+};
+
+extern struct subscriber subscribers[MAX_SUBSCRIBERS];
+
+#define EACH_SUBSCRIBER(name)                                                             \
+    for (struct subscriber *name = subscribers; name < subscribers + MAX_SUBSCRIBERS; name++) \
+        if (name->connection.number)
+
+// False if there is no room.
+bool subscriber_add(struct descriptor connection);
+void subscriber_remove(struct subscriber *subscriber);
+
+// Reads what has arrived, and calls `handle` with each whole request.
+void subscriber_receive(struct subscriber *subscriber,
+                        void (*handle)(struct subscriber *, struct cursor request));
+// Sends as much of the outbox as the socket takes.
+void subscriber_send(struct subscriber *subscriber);

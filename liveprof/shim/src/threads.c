@@ -1,0 +1,149 @@
+#include "threads.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "pages.h"
+
+#define RETRY_PAUSE (100 * MICROSECOND)
+
+// A key, not thread-local storage: that would call malloc on a thread's first hook, and only a key
+// tells us when the thread ends.
+static pthread_key_t state_key;
+static struct thread *states[MAX_THREADS];
+static uint32_t states_count;
+static uint32_t current_epoch;
+static bool is_out_of_memory;
+static struct bank *spare_bank;
+
+static void release_state(void *state) {
+    struct thread *thread = state;
+    RELEASE(thread->depth, 0);
+    RELEASE(thread->is_claimed, false);
+}
+
+bool threads_init(void) {
+    spare_bank = bank_create();
+    return spare_bank && pthread_key_create(&state_key, release_state) == 0;
+}
+
+uint32_t threads_epoch(void) {
+    return ACQUIRE(current_epoch);
+}
+
+void threads_set_epoch(uint32_t epoch) {
+    STORE(is_out_of_memory, false);
+    (void)EXCHANGE(current_epoch, epoch);
+}
+
+uint32_t threads_count(void) {
+    uint32_t count = LOAD(states_count);
+    return count < MAX_THREADS ? count : MAX_THREADS;
+}
+
+struct thread *threads_get(uint32_t index) {
+    return ACQUIRE(states[index]);
+}
+
+static struct thread *reuse_state(void) {
+    for (uint32_t index = 0, count = threads_count(); index < count; index++) {
+        struct thread *thread = threads_get(index);
+        if (thread && !LOAD(thread->is_claimed) && REPLACE(thread->is_claimed, false, true))
+            return thread;
+    }
+    return NULL;
+}
+
+static struct thread *create_state(void) {
+    if (threads_count() == MAX_THREADS || LOAD(is_out_of_memory)) return NULL;
+    uint32_t index = FETCH_ADD(states_count, 1);
+    if (index >= MAX_THREADS) return NULL;
+    struct thread *thread = pages_reserve(sizeof *thread);
+    if (thread) thread->bank = bank_create();
+    if (!thread || !thread->bank) {
+        // Or every later hook would ask the kernel again.
+        STORE(is_out_of_memory, true);
+        return NULL;
+    }
+    thread->is_claimed = true;
+    RELEASE(states[index], thread);
+    return thread;
+}
+
+COLD static struct thread *claim_state(void) {
+    struct thread *thread = reuse_state();
+    if (!thread) thread = create_state();
+    if (thread && pthread_setspecific(state_key, thread) == 0) {
+        thread->is_ours = false;
+        STORE(thread->tid, (uint32_t)syscall(SYS_gettid));
+        return thread;
+    }
+    if (thread) release_state(thread);
+    count_drop();
+    return NULL;
+}
+
+struct thread *thread_current(void) {
+    uint32_t epoch = threads_epoch();
+    if (UNLIKELY(!epoch)) return NULL;
+    struct thread *thread = pthread_getspecific(state_key);
+    if (UNLIKELY(!thread) && !(thread = claim_state())) return NULL;
+    if (UNLIKELY(thread->epoch != epoch)) {
+        // Calls from before a gap in the counting may have ended unseen.
+        RELEASE(thread->depth, 0);
+        RELEASE(thread->epoch, epoch);
+    }
+    return thread;
+}
+
+void thread_mark_ours(void) {
+    struct thread *thread = claim_state();
+    if (thread) thread->is_ours = true;
+}
+
+struct bank *thread_take_bank(struct thread *thread) {
+    struct bank *bank = EXCHANGE(thread->bank, NULL);
+    if (LIKELY(bank && thread->epoch == threads_epoch())) return bank;
+    if (bank) thread_return_bank(thread, bank);
+    else count_drop();
+    return NULL;
+}
+
+void thread_return_bank(struct thread *thread, struct bank *bank) {
+    RELEASE(thread->bank, bank);
+}
+
+// NULL if the thread is still inside a hook at the deadline.
+static struct bank *await_bank(struct thread *thread, uint64_t deadline) {
+    for (;;) {
+        struct bank *bank = ACQUIRE(thread->bank);
+        if (bank || clock_monotonic() >= deadline) return bank;
+        // Sleep, not spin: it may be waiting for our core.
+        clock_sleep(RETRY_PAUSE);
+    }
+}
+
+void threads_collect(void (*drain)(struct bank *), uint64_t patience) {
+    uint64_t deadline = clock_monotonic() + patience;
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        struct bank *bank;
+        while (thread && (bank = await_bank(thread, deadline))) {
+            if (!REPLACE(thread->bank, bank, spare_bank)) continue;
+            drain(bank);
+            bank_empty(bank);
+            spare_bank = bank;
+            break;
+        }
+    }
+}
+
+void threads_await_hooks(uint64_t patience) {
+    uint64_t deadline = clock_monotonic() + patience;
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        if (thread) await_bank(thread, deadline);
+    }
+}

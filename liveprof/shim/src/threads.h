@@ -1,0 +1,71 @@
+// The state that hooks keep for each thread of the target, and how it passes to the collector.
+//
+// A hook takes its thread's bank out of its place, writes, and puts it back. The collector swaps
+// in an empty bank, which it can only do while the place is occupied. Neither waits for the other.
+#pragma once
+
+#include "bank.h"
+
+#define MAX_THREADS 2048
+#define MAX_DEPTH 128
+#define OP_CACHE_BITS 8
+#define LINE_CACHE_BITS 9
+
+// A call in progress. Other threads read `token`, `op`, `start` and `self`.
+struct call {
+    const void *token;  // Names the call at its end; NULL once another thread has ended it.
+    uint64_t start;
+    uint64_t self;
+    uint16_t op;
+    uint16_t caller;
+    uint16_t owner;  // The op that its allocations are charged to.
+    uint16_t module;
+    bool is_operator;
+    bool is_detailed;
+};
+
+struct cached_line {
+    uint64_t fingerprint;
+    uint16_t line;
+    bool is_skipped;
+};
+
+struct thread {
+    struct bank *bank;
+    bool is_claimed;
+    bool is_ours;  // The shim's own work is not the target's.
+    uint32_t tid;
+    uint32_t epoch;  // In which `calls` were made.
+    uint32_t depth;
+    uint64_t last_switch;  // When the innermost call last changed.
+    struct call calls[MAX_DEPTH];
+    uint16_t op_cache[1 << OP_CACHE_BITS];
+    struct cached_line line_cache[1 << LINE_CACHE_BITS];
+    struct inputs inputs[MAX_DEPTH];  // Of the detailed ones among `calls`.
+};
+
+bool threads_init(void);
+
+// Hooks count while the epoch is not zero. Each stretch of counting has a new one.
+uint32_t threads_epoch(void);
+void threads_set_epoch(uint32_t epoch);
+
+// The calling thread's state. NULL while nothing counts, or with no room for another thread.
+struct thread *thread_current(void);
+void thread_mark_ours(void);
+
+// NULL if counting has stopped, or a signal handler entered a hook within a hook.
+struct bank *thread_take_bank(struct thread *thread);
+void thread_return_bank(struct thread *thread, struct bank *bank);
+
+// States are never freed; one whose thread has ended goes to the next new thread.
+uint32_t threads_count(void);
+// May be NULL.
+struct thread *threads_get(uint32_t index);
+
+// Hands each thread's bank to `drain`, then empties it. A thread that stays inside a hook for
+// longer than `patience` keeps its bank until next time.
+void threads_collect(void (*drain)(struct bank *), uint64_t patience);
+
+// Returns once each hook that was running has ended, or after `patience`.
+void threads_await_hooks(uint64_t patience);

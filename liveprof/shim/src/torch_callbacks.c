@@ -1,0 +1,137 @@
+#include "torch_callbacks.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "calls.h"
+#include "clock.h"
+#include "torch_tensors.h"
+
+#define RECORD_SCOPES 10
+#define FAKE_WORDS 128
+
+typedef struct record_function RecordFunction;
+
+// at::RecordFunctionCallback. `start` returns a unique_ptr, which the x86-64 ABI turns into a
+// pointer that is passed first and returned.
+struct callback {
+    void **(*start)(void **context, const RecordFunction *);
+    void (*end)(const RecordFunction *, void *context);
+    double probability;
+    bool scopes[RECORD_SCOPES];
+    bool needs_inputs, needs_outputs, needs_ids;
+};
+_Static_assert(sizeof(struct callback) == 40, "torch takes this by value");
+
+static struct {
+    uint64_t (*add)(struct callback);
+    void (*remove)(uint64_t handle);
+    const char *(*name)(const RecordFunction *);
+    bool (*is_async)(const RecordFunction *);
+    size_t (*count_inputs)(const RecordFunction *);
+    size_t (*count_outputs)(const RecordFunction *);
+} torch;
+
+static bool is_found;
+static size_t inputs_offset, outputs_offset;
+static uint64_t timing_handle, detail_handle;
+
+static void **on_start(void **context, const RecordFunction *function) {
+    *context = NULL;
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread || thread->is_ours)) return context;
+    struct op op = op_named(thread, torch.name(function));
+    if (UNLIKELY(!op.is_operator && torch.is_async(function))) call_begin_background(function, op);
+    else call_begin(thread, function, op);
+    return context;
+}
+
+// Runs just after on_start(), since torch keeps callbacks in the order they were added.
+static void **on_detailed_start(void **context, const RecordFunction *function) {
+    *context = NULL;
+    struct thread *thread = thread_current();
+    struct call *call = thread ? call_innermost(thread) : NULL;
+    if (!call || LOAD(call->token) != function) return context;
+    call->is_detailed = true;
+    torch_read_inputs(FIELD(struct torch_value *, function, inputs_offset),
+                      torch.count_inputs(function), &thread->inputs[thread->depth - 1],
+                      &call->module);
+    return context;
+}
+
+static void on_end(const RecordFunction *function, void *context) {
+    (void)context;
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread || thread->is_ours)) return;
+    uint64_t now = clock_fast();
+    const struct call *call = call_innermost(thread);
+    if (UNLIKELY(call && call->is_detailed && LOAD(call->token) == function))
+        torch_shape_allocations(FIELD(struct torch_value *, function, outputs_offset),
+                                torch.count_outputs(function), call->start);
+    call_end(thread, function, now);
+}
+
+#define BIND(field) ((torch.field = (__typeof__(torch.field))dlsym(library, plan->field)) != NULL)
+
+const char *torch_callbacks_find(const struct callback_plan *plan) {
+    if (is_found) return NULL;
+    // If the target is still loading the library, this waits until its constructors have run.
+    void *library = dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return "the engine's library is not loaded";
+    if (!dlsym(library, plan->required)) return "this version of the engine is too old";
+    is_found = BIND(add) && BIND(remove) && BIND(name) && BIND(is_async) && BIND(count_inputs) &&
+               BIND(count_outputs);
+    return is_found ? NULL : "the engine lacks a function that liveprof calls";
+}
+
+// Asks torch to count the values of a fake RecordFunction, in which each word betrays its index.
+static bool find_offsets(void) {
+    uint64_t fake[FAKE_WORDS];
+    // The inputs are a pointer, then a length.
+    for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = i << 32;
+    uint64_t length = torch.count_inputs((const RecordFunction *)fake);
+    uint64_t inputs_word = (length >> 32) - 1;
+    // The outputs are a start and an end, and neighbouring squares differ by 2i + 1.
+    for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = i * i * sizeof(struct torch_value);
+    uint64_t difference = torch.count_outputs((const RecordFunction *)fake);
+    uint64_t outputs_word = difference / 2;
+
+    if ((uint32_t)length || difference % 2 == 0) return false;
+    if (inputs_word >= outputs_word || outputs_word >= FAKE_WORDS) return false;
+    inputs_offset = inputs_word * sizeof *fake;
+    outputs_offset = outputs_word * sizeof *fake;
+    return true;
+}
+
+const char *torch_callbacks_allow_details(const struct tensor_layout *layout) {
+    if (!is_found) return "ops are not hooked";
+    if (!outputs_offset && !find_offsets()) return "this version keeps an op's inputs elsewhere";
+    torch_tensors_use_layout(layout);
+    return NULL;
+}
+
+static uint64_t add_callback(struct callback callback) {
+    memset(callback.scopes, true, sizeof callback.scopes);
+    return torch.add(callback);
+}
+
+static void remove_callback(uint64_t *handle) {
+    if (*handle) torch.remove(*handle);
+    *handle = 0;
+}
+
+void torch_callbacks_set(bool is_timing, uint32_t detail_period) {
+    if (!is_timing) detail_period = 0;
+    if (detail_period != calls_detail_period()) remove_callback(&detail_handle);
+    calls_set_detail_period(detail_period);
+
+    if (!is_timing) remove_callback(&timing_handle);
+    if (is_timing && !timing_handle)
+        timing_handle =
+            add_callback((struct callback){.start = on_start, .end = on_end, .probability = 1});
+    if (detail_period && !detail_handle)
+        detail_handle = add_callback((struct callback){.start = on_detailed_start,
+                                                       .probability = 1.0 / detail_period,
+                                                       .needs_inputs = true,
+                                                       .needs_outputs = true});
+}

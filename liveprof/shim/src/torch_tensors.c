@@ -1,0 +1,54 @@
+#include "torch_tensors.h"
+
+#include "modules.h"
+
+#define TAG_TENSOR 1
+#define INLINE_RANK 5  // c10::impl::SizesAndStrides keeps more dimensions than this on the heap.
+#define MAX_VALUES 32
+
+static struct tensor_layout layout;
+static bool has_layout;
+
+void torch_tensors_use_layout(const struct tensor_layout *wanted) {
+    if (has_layout) return;
+    layout = *wanted;
+    shape_name_dtypes(wanted->dtypes);
+    has_layout = true;
+}
+
+static struct shape shape_of_tensor(const void *tensor) {
+    size_t rank = FIELD(size_t, tensor, layout.sizes);
+    const void *sizes = (const char *)tensor + layout.sizes + sizeof rank;
+    if (rank > INLINE_RANK) sizes = FIELD(void *, sizes, 0);
+    return shape_of(FIELD(uint16_t, tensor, layout.dtype), sizes, rank);
+}
+
+// All zero for a tensor without storage, such as a sparse or undefined one.
+static struct tensor_place place_of(const void *tensor) {
+    const void *storage = FIELD(void *, tensor, layout.storage);
+    if (!storage) return (struct tensor_place){0, 0, 0};
+    return (struct tensor_place){(uintptr_t)storage, FIELD(uint64_t, storage, layout.data),
+                                 FIELD(uint64_t, tensor, layout.storage_offset)};
+}
+
+void torch_read_inputs(const struct torch_value *values, size_t count, struct inputs *inputs,
+                       uint16_t *module) {
+    inputs->count = 0;
+    for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
+        if (values[i].tag != TAG_TENSOR) continue;
+        struct tensor_place place = place_of(values[i].payload);
+        if (!place.storage) continue;
+        if (inputs->count < MAX_INPUTS)
+            inputs->shapes[inputs->count++] = shape_of_tensor(values[i].payload);
+        if (*module == NO_NAME) *module = module_at(place);
+    }
+}
+
+void torch_shape_allocations(const struct torch_value *values, size_t count, uint64_t call_start) {
+    for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
+        if (values[i].tag != TAG_TENSOR) continue;
+        struct tensor_place place = place_of(values[i].payload);
+        if (place.data && !place.offset)
+            tensor_table_set_shape(place.data, call_start, shape_of_tensor(values[i].payload));
+    }
+}

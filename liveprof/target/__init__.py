@@ -1,0 +1,1 @@
+"""Reaches a process: preflight, injection and subscription."""

@@ -1,0 +1,94 @@
+"""Hands the shim to the target and starts the thread that loads it. See `shim/src/bootstrap.S`."""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import struct
+from typing import BinaryIO
+
+from liveprof.linux import elf, proc
+from liveprof.linux.memory import Memory
+from liveprof.target.borrowed_thread import BorrowedThread, call_failure
+from liveprof.target.libc import Libc
+from liveprof.target.refusal import RefusedError
+from liveprof.target.syscalls import Syscall
+
+_PAGE_SIZE = 4096
+_TABLE_OFFSET = 0x200
+_TABLE = struct.Struct("<10Q32s64s")
+_ENTRY_NAME = b"liveprof_serve"
+_FILE_NAME_OFFSET = 0x400
+_FILE_NAME = b"liveprof-shim\0"
+_MFD_CLOEXEC = 1
+_FIRST_FREE_DESCRIPTOR = 3
+
+
+class Bootstrap:
+    def __init__(self, pid: int, library: bytes, memory: Memory, libc: Libc) -> None:
+        self._pid = pid
+        self._library = library
+        self._memory = memory
+        self._libc = libc
+        self._own_pids = proc.namespace_ids(proc.status(pid))
+        image = elf.Image.from_file(library)
+        code = image.symbol("liveprof_bootstrap")
+        if code is None or code.size > _TABLE_OFFSET:
+            raise RefusedError("liveprof's own library is damaged. Reinstall liveprof.")
+        self._code = image.read(*code)
+
+    def run(self, thread: BorrowedThread) -> BinaryIO:
+        """Returns the library's file, at the position where a failure to load will be reported."""
+        with contextlib.ExitStack() as undo:
+            protection = mmap.PROT_READ | mmap.PROT_EXEC
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+            page = thread.syscall(Syscall.MMAP, 0, _PAGE_SIZE, protection, flags, -1, 0)
+            undo.callback(thread.syscall, Syscall.MUNMAP, page, _PAGE_SIZE)
+
+            descriptor = self._create_file(thread, page)
+            undo.callback(thread.syscall, Syscall.CLOSE, descriptor)
+            file = undo.enter_context(open(proc.path(self._pid, f"fd/{descriptor}"), "r+b"))
+            file.write(self._library)
+            file.flush()
+            self._memory.write(page, self._page(descriptor, self._path_within(descriptor, file)))
+
+            # If the call below is cut short, the thread is still using the page.
+            cleanup = undo.pop_all()
+        finished = thread.call(page, until=lambda now: page <= now.rip < page + _PAGE_SIZE)
+        if finished.rdi:
+            cleanup.close()
+            raise call_failure("pthread_create", finished.rdi)
+        return file
+
+    def _create_file(self, thread: BorrowedThread, page: int) -> int:
+        """A memfd works across users and namespaces, and with nothing writable."""
+        self._memory.write(page + _FILE_NAME_OFFSET, _FILE_NAME)
+        descriptor = thread.syscall(Syscall.MEMFD_CREATE, page + _FILE_NAME_OFFSET, _MFD_CLOEXEC)
+        if descriptor >= _FIRST_FREE_DESCRIPTOR:
+            return descriptor
+        # The target has closed a standard stream, and what it prints must not land in our code.
+        try:
+            return thread.syscall(
+                Syscall.FCNTL, descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_FREE_DESCRIPTOR
+            )
+        finally:
+            thread.syscall(Syscall.CLOSE, descriptor)
+
+    def _path_within(self, descriptor: int, file: BinaryIO) -> str:
+        """Not through /proc/self: a debugger would later open its own descriptor, and hang."""
+        for own_pid in reversed(self._own_pids):
+            path = f"/proc/{own_pid}/fd/{descriptor}"
+            with contextlib.suppress(OSError):
+                seen = os.stat(proc.path(self._pid, f"root{path}"))
+                if os.path.samestat(seen, os.fstat(file.fileno())):
+                    return path
+        raise RefusedError("It has no /proc, through which it would load liveprof. Mount one.")
+
+    def _page(self, descriptor: int, path: str) -> bytes:
+        libc = self._libc
+        table = _TABLE.pack(
+            *(libc.errno_location, libc.pthread_create, libc.pthread_self, libc.pthread_detach),
+            *(libc.dlopen, libc.dlsym, libc.dlerror, libc.dlopen_flags),
+            *(descriptor, len(self._library), _ENTRY_NAME, path.encode()),
+        )
+        return self._code.ljust(_TABLE_OFFSET, b"\0") + table

@@ -1,0 +1,48 @@
+"""Calls the functions of `shim/guest/` inside the target's own Python."""
+
+import ast
+import functools
+import zlib
+from typing import Any
+
+from liveprof import shim
+from liveprof.protocol.guest import GuestError
+from liveprof.target.subscription import RequestError, Subscription
+
+_BUSY = "busy"
+_BUSY_PAUSE_SECONDS = 0.05
+
+_source = functools.cache(shim.guest_source)
+
+
+class TargetPython:
+    def __init__(self, subscription: Subscription, library: str) -> None:
+        self._subscription = subscription
+        self._library = library
+
+    def call(self, module: str, function: str, *arguments: object) -> Any:
+        """Waits for the target's GIL, however long that takes, or until the subscription closes."""
+        source = _source(module)
+        # Another version of liveprof may have left its own module of this name.
+        key = f"{module}_{zlib.crc32(source.encode()):x}"
+        expression = f"exec({_source('runtime')!a}) or run{(key, source, function, arguments)!a}"
+        try:
+            has_succeeded, value = ast.literal_eval(self._evaluate(expression))
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            raise GuestError("its answer is malformed") from None
+        if not has_succeeded:
+            raise GuestError(str(value))
+        return value
+
+    def _evaluate(self, expression: str) -> str:
+        while True:
+            try:
+                return str(
+                    self._subscription.request(
+                        "evaluate", library=self._library, expression=expression
+                    )
+                )
+            except RequestError as error:
+                if str(error) != _BUSY:
+                    raise GuestError(str(error)) from None
+            self._subscription.closed.wait(_BUSY_PAUSE_SECONDS)

@@ -1,0 +1,68 @@
+"""Runs the injector in a process of its own.
+
+In the viewer, every other thread's turn at the GIL would lengthen the target's pause, and Ctrl-Z
+would freeze the target along with us.
+"""
+
+import errno
+import fcntl
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from liveprof import shim
+from liveprof.linux import elf, proc
+from liveprof.linux.process import ProcessHandle
+from liveprof.target.refusal import RefusedError
+
+_PACKAGE_PARENT = str(Path(__file__).parents[2])
+_PROGRAM = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as m; m.main(*sys.argv[2:])"
+
+
+def inject(process: ProcessHandle, *, ignore_seccomp: bool) -> float:
+    """Returns the target's pause in seconds. Raises PermissionError if the kernel says no."""
+    if not shim.LIBRARY.exists():
+        raise RefusedError(
+            "This liveprof was installed without its C library, which is only built on Linux "
+            "x86-64. Here it can read recordings and show threads."
+        )
+    arguments = map(str, (process.pid, process.start_ticks, int(ignore_seccomp)))
+    finished = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _PROGRAM, _PACKAGE_PARENT, *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    match json.loads(finished.stdout or "null"):
+        case {"pause": float(pause)}:
+            return pause
+        case {"refusal": str(message), "may_pass": bool(may_pass)}:
+            raise RefusedError(message, may_pass=may_pass)
+        case {"errno": int(number)}:
+            raise OSError(number, os.strerror(number))
+    last_words = finished.stderr.strip().rpartition("\n")[2] or f"status {finished.returncode}"
+    raise RefusedError(f"liveprof's injector ended early ({last_words}).")
+
+
+def main(pid: str, start_ticks: str, ignore_seccomp: str) -> None:
+    from liveprof.target import injector, rendezvous
+
+    process = ProcessHandle(int(pid), int(start_ticks))
+    outcome: dict[str, object] = {"pause": 0.0}
+    try:
+        # Viewers that start together take turns, so that only the first loads a shim.
+        fcntl.flock(os.open(proc.path(process.pid, "task"), os.O_RDONLY), fcntl.LOCK_EX)
+        if rendezvous.find(process.pid) is None:
+            library = shim.LIBRARY.read_bytes()
+            pause = injector.inject(process, library, ignore_seccomp=ignore_seccomp == "1")
+            outcome = {"pause": pause}
+    except RefusedError as refusal:
+        outcome = {"refusal": str(refusal), "may_pass": refusal.may_pass}
+    except elf.ElfError:
+        outcome = {"refusal": "Its libraries changed while they were read.", "may_pass": True}
+    except OSError as error:
+        outcome = {"errno": error.errno or errno.ESRCH}
+    print(json.dumps(outcome))

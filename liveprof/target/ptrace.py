@@ -1,0 +1,163 @@
+"""Stops and steers one thread of another process, on x86-64."""
+
+import ctypes
+import os
+import signal
+import time
+
+_CONT, _GETREGS, _SETREGS, _DETACH, _SYSCALL = 7, 12, 13, 17, 24
+_GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4205, 0x4206, 0x4207
+_GETSIGMASK, _SETSIGMASK, _SECCOMP_GET_FILTER = 0x420A, 0x420B, 0x420C
+
+# Marks system-call stops. If we die during one, the kernel then has no real SIGTRAP to deliver.
+_OPTION_TRACESYSGOOD = 1
+_SYSCALL_STOP = signal.SIGTRAP | 0x80
+_EVENT_STOP = 128
+_WAIT_ALL = 0x40000000
+_NOTE_XSTATE = 0x202
+_MAX_XSTATE = 1 << 16
+_FILTER_INSTRUCTION_SIZE = 8
+_PATIENCE = 2.0
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+_libc.ptrace.restype = ctypes.c_long
+
+
+class Registers(ctypes.Structure):
+    """`struct user_regs_struct`."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_int64)
+        for name in (
+            *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx"),
+            *("rdx", "rsi", "rdi", "orig_rax", "rip", "cs", "eflags", "rsp", "ss"),
+            *("fs_base", "gs_base", "ds", "es", "fs", "gs"),
+        )
+    )
+
+    def changed(self, **values: int) -> "Registers":
+        copy = Registers.from_buffer_copy(self)
+        for name, value in values.items():
+            setattr(copy, name, value)
+        return copy
+
+
+class FaultError(Exception):
+    """The thread got a fatal signal in code that we made it run."""
+
+
+class Tracee:
+    def __init__(self, tid: int) -> None:
+        self.tid = tid
+        self._request(_SEIZE, data=_OPTION_TRACESYSGOOD)
+        self.is_stopped = False
+
+    def _request(self, request: int, address: int = 0, data: object = 0) -> int:
+        result: int = _libc.ptrace(request, self.tid, address, data)
+        if result < 0:
+            number = ctypes.get_errno()
+            raise OSError(number, os.strerror(number))
+        return result
+
+    def _resume(self, request: int, signal_number: int = 0) -> None:
+        self._request(request, data=signal_number)
+        self.is_stopped = False
+
+    def _wait(self) -> tuple[int, int]:
+        """The signal and the ptrace event of the next stop."""
+        deadline = time.monotonic() + _PATIENCE
+        while not (waited := os.waitpid(self.tid, _WAIT_ALL | os.WNOHANG))[0]:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            # Not a sleep, whose least length would multiply the pause.
+            os.sched_yield()
+        if not os.WIFSTOPPED(waited[1]):
+            raise ProcessLookupError
+        self.is_stopped = True
+        return os.WSTOPSIG(waited[1]), waited[1] >> 16
+
+    def stop(self) -> bool:
+        """Stops it where signals are delivered, from where the kernel restarts a system call.
+
+        Returns False if job control has stopped the whole process.
+        """
+        self._request(_INTERRUPT)
+        if self.is_stopped:
+            self._resume(_CONT)
+        while True:
+            signal_number, event = self._wait()
+            if event == _EVENT_STOP:
+                return signal_number == signal.SIGTRAP
+            # One of the target's own signals came first, and is its to have.
+            self._request(_INTERRUPT)
+            self._resume(_CONT, 0 if signal_number == _SYSCALL_STOP else signal_number)
+
+    def finish_syscall(self) -> Registers:
+        """Runs it to the end of its next system call."""
+        self._run_to_syscall_stop()
+        self._run_to_syscall_stop()
+        return self.registers
+
+    def _run_to_syscall_stop(self) -> None:
+        self._resume(_SYSCALL)
+        while (stop := self._wait())[0] != _SYSCALL_STOP:
+            signal_number, event = stop
+            if event != _EVENT_STOP and signal_number != signal.SIGSTOP:
+                raise FaultError(signal.strsignal(signal_number))
+            # SIGSTOP cannot be blocked. It stops the others now, and this thread when we let go.
+            self._resume(_SYSCALL, 0 if event else signal_number)
+
+    def detach(self) -> None:
+        if not self.is_stopped:
+            self.stop()
+        self._resume(_DETACH)
+
+    @property
+    def registers(self) -> Registers:
+        registers = Registers()
+        self._request(_GETREGS, data=ctypes.byref(registers))
+        return registers
+
+    @registers.setter
+    def registers(self, registers: Registers) -> None:
+        self._request(_SETREGS, data=ctypes.byref(registers))
+
+    @property
+    def xstate(self) -> bytes:
+        """The floating-point, vector and matrix registers, in XSAVE's format."""
+        buffer = ctypes.create_string_buffer(_MAX_XSTATE)
+        vector = (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), len(buffer))
+        self._request(_GETREGSET, _NOTE_XSTATE, vector)
+        return buffer.raw[: vector[1]]
+
+    @xstate.setter
+    def xstate(self, state: bytes) -> None:
+        buffer = ctypes.create_string_buffer(state, len(state))
+        vector = (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), len(state))
+        self._request(_SETREGSET, _NOTE_XSTATE, vector)
+
+    @property
+    def signal_mask(self) -> int:
+        mask = ctypes.c_uint64()
+        self._request(_GETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        return mask.value
+
+    @signal_mask.setter
+    def signal_mask(self, value: int) -> None:
+        mask = ctypes.c_uint64(value)
+        self._request(_SETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
+
+    def seccomp_filters(self) -> list[bytes] | None:
+        """None if we may not read them, which takes CAP_SYS_ADMIN and no filter of our own."""
+        filters: list[bytes] = []
+        while True:
+            try:
+                length = self._request(_SECCOMP_GET_FILTER, len(filters))
+            except FileNotFoundError:
+                return filters
+            except OSError:
+                return None
+            program = ctypes.create_string_buffer(length * _FILTER_INSTRUCTION_SIZE)
+            self._request(_SECCOMP_GET_FILTER, len(filters), program)
+            filters.append(program.raw)

@@ -1,0 +1,9 @@
+from liveprof.errors import LiveprofError
+
+
+class RefusedError(LiveprofError):
+    """liveprof cannot get in, or will not risk it. The target is as it was."""
+
+    def __init__(self, message: str, *, may_pass: bool = False) -> None:
+        super().__init__(message)
+        self.may_pass = may_pass  # Whether trying again later could succeed.

@@ -1,0 +1,156 @@
+"""A connection to a shim: requests go in, and replies and batches of events come out."""
+
+import contextlib
+import itertools
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent import futures
+from dataclasses import replace
+from typing import Any
+
+from liveprof.errors import LiveprofError
+from liveprof.protocol import clock, codec
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.plan import HookPlan
+from liveprof.target.rendezvous import PROTOCOL_VERSION
+
+LEASE_SECONDS = 30.0
+
+
+class ClosedError(LiveprofError):
+    """The shim has gone, or has let the lease lapse."""
+
+
+class RequestError(LiveprofError):
+    """The shim answered no."""
+
+
+class Subscription:
+    """`on_batch` is called from a thread of the subscription's own."""
+
+    def __init__(
+        self,
+        connection: socket.socket,
+        source: int,
+        on_batch: Callable[[Batch], None],
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> None:
+        self._connection = connection
+        self._source = source
+        self._on_batch = on_batch
+        self._lease_seconds = lease_seconds
+        self._request_ids = itertools.count(1)
+        self._awaited: dict[int, futures.Future[Any]] = {}
+        self._sending = threading.Lock()
+        self._hello_sent = 0
+        self._clock_offset: int | None = None
+        self.closed = threading.Event()
+        self.fault: codec.ProtocolError | None = None
+        self._reader = threading.Thread(target=self._read, name="subscription", daemon=True)
+
+    def open(self) -> None:
+        """Says hello. A keyframe follows, then ticks."""
+        self._reader.start()
+        self._hello_sent = clock.now()
+        lease = int(self._lease_seconds * clock.SECOND)
+        self.request("hello", version=PROTOCOL_VERSION, lease=lease)
+
+    def lease(self, plan: HookPlan) -> dict[str, str]:
+        """Replaces this subscriber's plan. Returns the problem with each part that stays off."""
+        problems = self.request("lease", plan=plan.as_message())
+        if not isinstance(problems, dict):
+            raise RequestError("the shim's reply is malformed")
+        return {str(part): problem for part, problem in problems.items() if type(problem) is str}
+
+    def flush(self, timeout: float) -> None:
+        """Returns once all that has been counted so far is delivered, or cannot be."""
+        with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
+            self.request("flush", timeout=timeout)
+
+    def request(self, name: str, timeout: float | None = None, **fields: object) -> Any:
+        request_id = next(self._request_ids)
+        reply = self._awaited[request_id] = futures.Future()
+        try:
+            if self.closed.is_set():
+                raise ClosedError
+            self._send({"request": name, "id": request_id, **fields}, timeout)
+            return reply.result(timeout)
+        finally:
+            self._awaited.pop(request_id, None)
+
+    def close(self) -> None:
+        """From any thread. The shim then takes this subscriber's hooks off."""
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        if self._reader.is_alive():
+            self._reader.join()
+        self._connection.close()
+
+    def _send(self, message: dict[str, Any], patience: float | None) -> None:
+        # Another thread can be stuck sending a large plan to a stopped target.
+        if not self._sending.acquire(timeout=-1 if patience is None else patience):
+            return
+        try:
+            self._connection.sendall(codec.frame(message), socket.MSG_NOSIGNAL)
+        except OSError:
+            raise ClosedError from None
+        finally:
+            self._sending.release()
+
+    def _read(self) -> None:
+        frames = codec.FrameReader()
+        renewed = time.monotonic()
+        try:
+            while data := self._receive():
+                for message in frames.feed(data):
+                    self._deliver(message)
+                # Only reading renews the lease, so the hooks come off for a viewer that is stuck.
+                if time.monotonic() - renewed > self._lease_seconds / 10:
+                    renewed = time.monotonic()
+                    with contextlib.suppress(ClosedError):
+                        self._send({"request": "renew", "id": 0}, patience=0)
+        except codec.ProtocolError as fault:
+            self.fault = fault
+        finally:
+            self.closed.set()
+            for request_id in list(self._awaited):
+                if reply := self._awaited.pop(request_id, None):
+                    reply.set_exception(ClosedError())
+
+    def _receive(self) -> bytes:
+        try:
+            return self._connection.recv(1 << 18)
+        except OSError:
+            return b""
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"reply": int(request_id)}:
+                self._resolve(request_id, message.get("error"), message.get("value"))
+            case {"events": _} if self._clock_offset is not None:
+                batch = codec.decode_batch(message)
+                # Never in the future, whatever the shim says.
+                moment = min(max(batch.time + self._clock_offset, 0), clock.now())
+                self._on_batch(replace(batch, source=self._source, time=moment))
+
+    def _resolve(self, request_id: int, error: object, value: Any) -> None:
+        if self._clock_offset is None and error is None:
+            self._align_clocks(value)
+        if reply := self._awaited.pop(request_id, None):
+            if error is None:
+                reply.set_result(value)
+            else:
+                reply.set_exception(RequestError(str(error)))
+
+    def _align_clocks(self, hello: object) -> None:
+        match hello:
+            case {"time": int(shim_time)}:
+                # The shim has our monotonic clock, unless it is in a time namespace.
+                if self._hello_sent <= shim_time + clock.MONOTONIC_ORIGIN <= clock.now():
+                    self._clock_offset = clock.MONOTONIC_ORIGIN
+                else:
+                    self._clock_offset = clock.now() - shim_time
+            case _:
+                raise codec.ProtocolError("the reply to our hello has no time")
