@@ -25,6 +25,10 @@ class Stat(NamedTuple):
     def is_stopped(self) -> bool:
         return self.state in "Tt"
 
+    def has_other_layout_than(self, other: "Stat") -> bool:
+        # It reads as zeros while a process exits or execs, and to those who may not see it.
+        return all(self.layout) and all(other.layout) and self.layout != other.layout
+
 
 def path(pid: int, name: str, tid: int | None = None) -> str:
     return f"/proc/{pid}/{name}" if tid is None else f"/proc/{pid}/task/{tid}/{name}"

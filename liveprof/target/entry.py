@@ -8,13 +8,15 @@ from liveprof.target import injector_process, permissions, rendezvous
 from liveprof.target.refusal import RefusedError
 
 
-def enter(process: ProcessHandle, *, ignore_seccomp: bool = False) -> socket.socket:
+def enter(
+    process: ProcessHandle, *, may_inject: bool = True, ignore_seccomp: bool = False
+) -> socket.socket:
     try:
-        if rendezvous.find(process.pid) is None:
+        if may_inject and rendezvous.find(process.pid) is None:
             injector_process.inject(process, ignore_seccomp=ignore_seccomp)
         route = rendezvous.find(process.pid)
         if route is None:
-            raise RefusedError("It has closed liveprof's socket.")
+            raise RefusedError("It has closed liveprof's socket. Attach again.")
         connection = rendezvous.connect(process.pid, route)
     except OSError as error:
         raise refusal_for(process, error) from None

@@ -1,0 +1,1 @@
+"""Folds events into windows, histograms and snapshots. No I/O."""

@@ -1,0 +1,169 @@
+"""Folds calls into a row for each op and each module."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeVar
+
+from liveprof.analysis.ledger import Ledger, Moment, Reading, per_second
+from liveprof.analysis.longest import LongestCalls
+from liveprof.analysis.names import Names
+from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Origin, Period, Share
+from liveprof.protocol import latency
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import CallSample, ModuleTime, OpCalls, OpLatency, Tick
+
+SAMPLES_PER_OP = 32
+TREND_TICKS = 20
+
+Edge = tuple[int, int]  # An op and its caller.
+DetailT = TypeVar("DetailT", bound=Hashable)
+
+
+class OpFold:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._calls: Ledger[Edge] = Ledger()
+        self._self_time: Ledger[Edge] = Ledger()
+        self._total_time: Ledger[Edge] = Ledger()
+        self._buckets: Ledger[tuple[int, int]] = Ledger()
+        self._module_time: Ledger[tuple[int, int]] = Ledger()
+        self._longest = LongestCalls()
+        self._samples: dict[int, deque[CallSample]] = {}
+        self._trend: deque[dict[int, float]] = deque(maxlen=TREND_TICKS)
+
+    def add(self, batch: Batch, moment: Moment) -> None:
+        edges = [((each.op, each.caller), each) for each in batch[OpCalls]]
+        self._calls.record(moment, ((edge, each.calls) for edge, each in edges))
+        self._self_time.record(moment, ((edge, each.self_time) for edge, each in edges))
+        self._total_time.record(moment, ((edge, each.total_time) for edge, each in edges))
+        self._longest.add(batch, moment)
+        self._buckets.record(
+            moment,
+            (
+                ((each.op, bucket), count)
+                for each in batch[OpLatency]
+                for bucket, count in latency.decode(each.buckets)
+            ),
+        )
+        self._module_time.record(
+            moment, (((each.op, each.module), each.self_time) for each in batch[ModuleTime])
+        )
+        for sample in batch[CallSample]:
+            self._samples.setdefault(sample.op, deque(maxlen=SAMPLES_PER_OP)).append(sample)
+        if moment.reading is Reading.CHANGE and (span := sum(tick.span for tick in batch[Tick])):
+            fractions: dict[int, float] = defaultdict(float)
+            for each in batch[OpCalls]:
+                fractions[each.op] += each.self_time / span
+            self._trend.append(fractions)
+
+    def advance(self, time: int) -> None:
+        ledgers = (self._calls, self._self_time, self._total_time, self._buckets, self._module_time)
+        for ledger in ledgers:
+            ledger.advance(time)
+        self._longest.advance(time)
+
+    def rows(self, origin: Origin, period: Period, span: int, is_sampled: bool) -> list[OpRow]:
+        calls, total_time = self._calls[period], self._total_time[period]
+        self_times = _by_op(self._self_time[period])
+        buckets, modules = _by_op(self._buckets[period]), _by_op(self._module_time[period])
+        all_self_time = sum(self._self_time[period].values())
+        longest = self._longest.over(period)
+
+        callers: dict[int, list[Link]] = defaultdict(list)
+        callees: dict[int, list[Link]] = defaultdict(list)
+        for (op, caller), count in calls.items():
+            time = total_time.get((op, caller), 0)
+            callers[op].append(Link(self._names.op_name(caller), count, time))
+            callees[caller].append(Link(self._names.op_name(op), count, time))
+
+        rows = []
+        for op, links in callers.items():
+            count = sum(link.calls for link in links)
+            self_time = sum(self_times[op].values())
+            histogram = tuple(sorted(buckets[op].items()))
+            p50, p99, maximum = _latencies(histogram, longest.get(op))
+            rows.append(
+                OpRow(
+                    origin=origin,
+                    name=self._names.op(op).name,
+                    device=self._names.op(op).device,
+                    calls=count,
+                    rate=per_second(count, span),
+                    self_time=self_time,
+                    share=self_time / all_self_time if all_self_time else 0.0,
+                    total_time=sum(link.total_time for link in links),
+                    p50=p50,
+                    p99=p99,
+                    longest=maximum,
+                    is_sampled=is_sampled,
+                    histogram=histogram,
+                    trend=tuple(tick.get(op, 0.0) for tick in self._trend),
+                    callers=_most_time_first(links),
+                    callees=_most_time_first(callees[op]),
+                    modules=self._shares(modules[op], self_time),
+                    inputs=self._inputs(op),
+                )
+            )
+        return sorted(rows, key=lambda row: (-row.self_time, row.name))
+
+    def _shares(self, sampled: Mapping[int, int], self_time: int) -> tuple[Share, ...]:
+        """Divides the op's exact time in the proportions of its sampled calls."""
+        whole = sum(sampled.values())
+        shares = (
+            Share(path, self_time * time // whole)
+            for module, time in sampled.items()
+            if (path := self._names.module(module))
+        )
+        return tuple(sorted(shares, key=lambda share: -share.self_time))
+
+    def _inputs(self, op: int) -> tuple[InputRow, ...]:
+        alike: dict[Any, list[CallSample]] = defaultdict(list)
+        for sample in self._samples.get(op, ()):
+            alike[sample.inputs].append(sample)
+        rows = (
+            InputRow(
+                inputs=inputs,
+                samples=len(samples),
+                mean_time=sum(sample.duration for sample in samples) // len(samples),
+                module=self._names.module(samples[-1].module),
+            )
+            for inputs, samples in alike.items()
+        )
+        return tuple(sorted(rows, key=lambda row: -row.samples * row.mean_time))
+
+
+def module_rows(origin: Origin, ops: list[OpRow]) -> list[ModuleRow]:
+    by_module: dict[str, list[Share]] = defaultdict(list)
+    for op in ops:
+        for share in op.modules:
+            by_module[share.name].append(Share(op.name, share.self_time))
+    all_self_time = sum(op.self_time for op in ops) or 1
+    rows = []
+    for path, shares in by_module.items():
+        time = sum(share.self_time for share in shares)
+        shares.sort(key=lambda share: -share.self_time)
+        rows.append(ModuleRow(origin, path, time, time / all_self_time, tuple(shares)))
+    return sorted(rows, key=lambda row: (-row.self_time, row.path))
+
+
+def _latencies(
+    histogram: tuple[tuple[int, int], ...], longest: int | None
+) -> tuple[int | None, int | None, int | None]:
+    if histogram and (longest is None or latency.bucket_of(longest) < histogram[-1][0]):
+        # The longest call was in ticks that we missed, so only its bucket is known.
+        longest = latency.quantile(histogram, 1.0)
+    p50, p99 = (latency.quantile(histogram, fraction) for fraction in (0.5, 0.99))
+    if longest is None or p50 is None or p99 is None:
+        return None, None, longest
+    return min(p50, longest), min(p99, longest), longest
+
+
+def _by_op(counts: Mapping[tuple[int, DetailT], int]) -> dict[int, dict[DetailT, int]]:
+    grouped: dict[int, dict[DetailT, int]] = defaultdict(dict)
+    for (op, detail), count in counts.items():
+        grouped[op][detail] = count
+    return grouped
+
+
+def _most_time_first(links: list[Link]) -> tuple[Link, ...]:
+    return tuple(sorted(links, key=lambda link: -link.total_time))

@@ -1,0 +1,220 @@
+"""What is known at one moment. Immutable, so the UI can hold one while ingest goes on.
+
+Unknown is None. Durations are in the unit of the source's clock, and rates are per second.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, TypeVar
+
+from liveprof.protocol.events import Engine, Line, Notice, Process, Resources, Shape
+
+RowT = TypeVar("RowT")
+
+
+class Period(Enum):
+    RECENT = "last 10 s"
+    TOTAL = "since attach"
+
+
+class Origin(NamedTuple):
+    source: int
+    pid: int
+
+
+class Link(NamedTuple):
+    """The calls between an op and one caller or callee. No name means no enclosing op."""
+
+    name: str | None
+    calls: int
+    total_time: int
+
+
+class Share(NamedTuple):
+    """Self time of an op for a module. It is estimated from a sample."""
+
+    name: str
+    self_time: int
+
+
+class InputRow(NamedTuple):
+    inputs: tuple[tuple[str | None, Shape | None], ...]
+    samples: int
+    mean_time: int
+    module: str | None  # Of the latest sample.
+
+
+class OpRow(NamedTuple):
+    origin: Origin
+    name: str
+    device: str
+    calls: int
+    rate: float | None
+    self_time: int
+    share: float  # Of the self time of all ops of its process.
+    total_time: int
+    p50: int | None
+    p99: int | None
+    longest: int | None
+    is_sampled: bool
+    histogram: tuple[tuple[int, int], ...]
+    trend: tuple[float, ...]  # Its self time in each recent tick, as a fraction of the tick.
+    callers: tuple[Link, ...]
+    callees: tuple[Link, ...]
+    modules: tuple[Share, ...]
+    inputs: tuple[InputRow, ...]
+
+
+class ModuleRow(NamedTuple):
+    origin: Origin
+    path: str
+    self_time: int
+    share: float
+    ops: tuple[Share, ...]
+
+
+class CallInProgress(NamedTuple):
+    op: str
+    elapsed: int
+
+
+class ThreadRow(NamedTuple):
+    origin: Origin
+    tid: int
+    name: str
+    group: str
+    state: str
+    busy: float | None
+    waiting: float | None
+    voluntary_switches: int
+    forced_switches: int
+    switch_rate: float | None
+    stack: tuple[CallInProgress, ...]  # Outermost first.
+
+
+class GroupRow(NamedTuple):
+    """Threads of one pool. `busy` and `waiting` are sums, so in cores."""
+
+    origin: Origin
+    name: str
+    threads: int
+    busy: float | None
+    waiting: float | None
+    switch_rate: float | None
+
+
+class MemoryRow(NamedTuple):
+    origin: Origin
+    device: str
+    allocations: int
+    frees: int
+    allocated_bytes: int
+    allocation_rate: float | None  # In bytes.
+    live_bytes: int
+    peak_bytes: int
+    growth: float | None
+    unknown_frees: int
+    is_exact: bool
+    live_history: tuple[float, ...]
+    peak_history: tuple[float, ...]
+    rate_history: tuple[float, ...]
+
+
+class OpMemoryRow(NamedTuple):
+    origin: Origin
+    op: str | None
+    device: str
+    allocations: int
+    allocated_bytes: int
+    allocation_rate: float | None
+    live_bytes: int
+
+
+class TensorRow(NamedTuple):
+    """A parameter that is older than the hooks has no id and no time of birth."""
+
+    origin: Origin
+    id: int | None
+    name: str | None
+    device: str
+    bytes: int
+    born: int | None
+    op: str | None
+    line: Line | None
+    dtype: str | None
+    shape: Shape | None
+    is_shape_inferred: bool
+
+
+class HoldingRow(NamedTuple):
+    origin: Origin
+    op: str | None
+    line: Line | None
+    device: str
+    tensors: int
+    bytes: int
+    oldest_age: int
+    dtype: str | None
+    shape: Shape | None
+
+
+class ActivityRow(NamedTuple):
+    time: int
+    tensor: TensorRow
+    lifetime: int | None  # None for an allocation.
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A process over one period."""
+
+    span: int  # For which the hooks have reported.
+    cpu: float | None
+    ops: tuple[OpRow, ...]
+    modules: tuple[ModuleRow, ...]
+    threads: tuple[ThreadRow, ...]
+    groups: tuple[GroupRow, ...]
+    memory: tuple[MemoryRow, ...]
+    op_memory: tuple[OpMemoryRow, ...]
+    resident_history: tuple[float, ...]
+    history_span: int
+
+
+@dataclass(frozen=True)
+class ProcessSnapshot:
+    origin: Origin
+    definition: Process
+    time: int
+    ending: str | None
+    engines: tuple[Engine, ...]
+    notices: tuple[Notice, ...]
+    resources: Resources | None
+    dropped: int
+    is_sampled: bool
+    figures: Mapping[Period, Figures]
+    tensors: tuple[TensorRow, ...]  # The largest and the oldest.
+    parameter_bytes: int | None
+    holdings: tuple[HoldingRow, ...]
+    activity: tuple[ActivityRow, ...]  # Newest first.
+
+    @property
+    def cores(self) -> float | None:
+        """What affinity and the cgroup's quota together allow."""
+        if self.resources is None or not self.resources.cpus:
+            return None
+        return min(self.resources.cpus, self.resources.quota or self.resources.cpus)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    start: int
+    end: int
+    processes: tuple[ProcessSnapshot, ...]
+
+    def rows(self, period: Period, pick: Callable[[Figures], Iterable[RowT]]) -> list[RowT]:
+        """One kind of row, from every process."""
+        return [row for process in self.processes for row in pick(process.figures[period])]
+
+    def process(self, origin: Origin) -> ProcessSnapshot:
+        return next(process for process in self.processes if process.origin == origin)

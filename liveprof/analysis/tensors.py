@@ -1,0 +1,148 @@
+"""Keeps the live tensors, and the latest allocations and frees."""
+
+import heapq
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from liveprof.analysis.names import Names
+from liveprof.analysis.snapshot import ActivityRow, HoldingRow, Origin, TensorRow
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Holding, Parameter, Tensor, TensorFreed
+
+LARGEST_SHOWN = 500
+OLDEST_SHOWN = 200
+ACTIVITY_KEPT = 200
+LISTED_ACTIVITY_PER_TICK = 12
+MAX_LIVE = 1 << 17  # More than a shim ever lists.
+
+
+class _Seen(NamedTuple):
+    tensor: Tensor
+    born: int
+
+
+class _Change(NamedTuple):
+    time: int
+    seen: _Seen
+    lifetime: int | None  # None for an allocation.
+
+
+class TensorFold:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._live: dict[int, _Seen] = {}
+        self._holdings: Sequence[Holding] = ()
+        self._activity: deque[_Change] = deque(maxlen=ACTIVITY_KEPT)
+        self._parameters: dict[tuple[str, int], Parameter] = {}
+        self._rows: tuple[TensorRow, ...] | None = None
+
+    def set_parameters(self, parameters: Sequence[Parameter]) -> None:
+        self._parameters = {(each.device, each.address): each for each in parameters}
+        self._rows = None
+
+    @property
+    def parameter_bytes(self) -> int | None:
+        return sum(each.bytes for each in self._parameters.values()) if self._parameters else None
+
+    def add(self, batch: Batch) -> None:
+        self._holdings = batch[Holding]
+        seen = [_Seen(tensor, batch.time - tensor.age) for tensor in batch[Tensor]]
+        living = [each for each in seen if each.tensor.lifetime is None]
+        samples = [each for each in seen if each.tensor.lifetime is not None]
+        if batch.keyframe:
+            self._live.clear()
+        else:
+            self._note_activity(batch, living, samples)
+        for event in batch[TensorFreed]:
+            self._live.pop(event.id, None)
+        self._live.update((each.tensor.id, each) for each in living[: MAX_LIVE - len(self._live)])
+        if batch.keyframe or living or TensorFreed in batch:
+            self._rows = None
+
+    def _note_activity(self, batch: Batch, living: list[_Seen], samples: list[_Seen]) -> None:
+        made = [each for each in living if each.tensor.id not in self._live]
+        # A listed tensor's free may have been sampled too, and then has its exact time.
+        known = self._live.keys() & {event.id for event in batch[TensorFreed]}
+        freed = sorted(known - {each.tensor.id for each in samples})
+
+        changes = [_Change(each.born, each, None) for each in made[-LISTED_ACTIVITY_PER_TICK:]]
+        for each in map(self._live.__getitem__, freed[-LISTED_ACTIVITY_PER_TICK:]):
+            changes.append(_Change(batch.time, each, max(batch.time - each.born, 0)))
+        for each in samples:
+            lifetime = each.tensor.lifetime or 0
+            if each.tensor.id not in self._live:
+                changes.append(_Change(each.born, each, None))
+            changes.append(_Change(each.born + lifetime, each, lifetime))
+        self._activity.extend(changes)
+
+    def rows(self, origin: Origin) -> tuple[TensorRow, ...]:
+        if self._rows is None:
+            rows = [*self._live_rows(origin), *self._earlier_parameter_rows(origin)]
+            self._rows = tuple(sorted(rows, key=lambda row: (-row.bytes, row.id or 0)))
+        return self._rows
+
+    def _live_rows(self, origin: Origin) -> list[TensorRow]:
+        live = self._live.values()
+        largest = heapq.nlargest(LARGEST_SHOWN, live, key=lambda seen: seen.tensor.bytes)
+        oldest = heapq.nsmallest(OLDEST_SHOWN, live, key=lambda seen: seen.born)
+        return [self._row(origin, seen) for seen in dict.fromkeys([*largest, *oldest])]
+
+    def _earlier_parameter_rows(self, origin: Origin) -> list[TensorRow]:
+        listed = {(seen.tensor.device, seen.tensor.address) for seen in self._live.values()}
+        earlier = [each for place, each in self._parameters.items() if place not in listed]
+        return [
+            TensorRow(
+                origin=origin,
+                id=None,
+                name=each.name,
+                device=each.device,
+                bytes=each.bytes,
+                born=None,
+                op=None,
+                line=None,
+                dtype=each.dtype,
+                shape=each.shape,
+                is_shape_inferred=False,
+            )
+            for each in heapq.nlargest(LARGEST_SHOWN, earlier, key=lambda each: each.bytes)
+        ]
+
+    def _row(self, origin: Origin, seen: _Seen) -> TensorRow:
+        tensor = seen.tensor
+        parameter = self._parameters.get((tensor.device, tensor.address))
+        # The list of parameters can be seconds old, and an address is soon reused.
+        if parameter and parameter.bytes == tensor.bytes and tensor.id in self._live:
+            tensor = tensor._replace(
+                name=parameter.name,
+                dtype=parameter.dtype,
+                shape=parameter.shape,
+                is_shape_inferred=False,
+            )
+        return TensorRow(
+            origin=origin,
+            id=tensor.id,
+            name=tensor.name,
+            device=tensor.device,
+            bytes=tensor.bytes,
+            born=seen.born,
+            op=self._names.op_name(tensor.op),
+            line=self._names.line(tensor.line),
+            dtype=tensor.dtype,
+            shape=tensor.shape,
+            is_shape_inferred=tensor.is_shape_inferred,
+        )
+
+    def holdings(self, origin: Origin) -> tuple[HoldingRow, ...]:
+        names = self._names
+        return tuple(
+            HoldingRow(origin, names.op_name(each.op), names.line(each.line), *each[2:])
+            for each in self._holdings
+        )
+
+    def activity(self, origin: Origin) -> tuple[ActivityRow, ...]:
+        newest_first = sorted(reversed(self._activity), key=lambda change: -change.time)
+        return tuple(
+            ActivityRow(time, self._row(origin, seen), lifetime)
+            for time, seen, lifetime in newest_first
+        )

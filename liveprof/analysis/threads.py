@@ -1,0 +1,121 @@
+"""Folds samples of threads into a row for each thread and each pool."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from liveprof.analysis.ledger import Ledger, Moment, per_second
+from liveprof.analysis.names import Names
+from liveprof.analysis.snapshot import CallInProgress, GroupRow, Origin, Period, ThreadRow
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import ProcessTimes, Thread, ThreadCalls, ThreadEnded, ThreadTimes
+
+ENDED = "X"
+ENDED_THREADS_KEPT = 256
+
+_COUNTERS = ("running", "waiting", "voluntary_switches", "forced_switches")
+
+
+class ThreadFold:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._process: Ledger[str] = Ledger()
+        self._counts: Ledger[tuple[int, str]] = Ledger()
+        self._threads: dict[int, Thread] = {}
+        self._latest: dict[int, ThreadTimes] = {}
+        self._ended: dict[int, None] = {}  # In the order of their ends.
+        self._stacks: dict[int, tuple[tuple[int, int], ...]] = {}
+
+    def add(self, batch: Batch, moment: Moment) -> None:
+        defined = {thread.tid: thread for thread in batch[Thread]}
+        vanished = self._threads.keys() - defined.keys() if batch.keyframe else set()
+        for tid in [*sorted(vanished), *(each.tid for each in batch[ThreadEnded])]:
+            self._ended.setdefault(tid)
+        for tid in defined.keys() & self._ended.keys():
+            self._forget(tid)  # Its id has gone to a new thread.
+        while len(self._ended) > ENDED_THREADS_KEPT:
+            self._forget(next(iter(self._ended)))
+        self._threads |= defined
+
+        self._latest.update((times.tid, times) for times in batch[ThreadTimes])
+        self._process.record(
+            moment, (pair for times in batch[ProcessTimes] for pair in times._asdict().items())
+        )
+        self._counts.record(
+            moment,
+            (
+                ((times.tid, counter), getattr(times, counter) or 0)
+                for times in batch[ThreadTimes]
+                for counter in _COUNTERS
+            ),
+        )
+
+    def set_stacks(self, stacks: Iterable[ThreadCalls]) -> None:
+        self._stacks = dict(stacks)
+
+    def advance(self, time: int) -> None:
+        self._process.advance(time)
+        self._counts.advance(time)
+
+    def _forget(self, tid: int) -> None:
+        for known in (self._threads, self._latest, self._ended):
+            known.pop(tid, None)
+        for counter in _COUNTERS:
+            self._counts.forget((tid, counter))
+
+    def cpu(self, period: Period) -> float | None:
+        times = self._process[period]
+        return times.get("running", 0) / times["span"] if "span" in times else None
+
+    def rows(self, origin: Origin, period: Period) -> list[ThreadRow]:
+        rows = [
+            self._row(origin, period, thread)
+            for tid, thread in self._threads.items()
+            if tid not in self._ended or (tid, "running") in self._counts[period]
+        ]
+        return sorted(rows, key=lambda row: (-(row.busy or 0), row.tid))
+
+    def _row(self, origin: Origin, period: Period, thread: Thread) -> ThreadRow:
+        span = self._process[period].get("span", 0)
+        running, waiting, voluntary, forced = (
+            self._counts[period].get((thread.tid, counter), 0) for counter in _COUNTERS
+        )
+        latest = self._latest.get(thread.tid)
+        has_ended = thread.tid in self._ended
+        stack = () if has_ended else self._stacks.get(thread.inner_tid, ())
+        return ThreadRow(
+            origin=origin,
+            tid=thread.tid,
+            name=thread.name,
+            group=thread.group,
+            state=ENDED if has_ended else latest.state if latest else "?",
+            # The kernel adds to these in lumps, which can overfill a short span.
+            busy=min(running / span, 1.0) if span else None,
+            waiting=min(waiting / span, 1.0) if span and latest and latest.waiting is not None else None,
+            voluntary_switches=voluntary,
+            forced_switches=forced,
+            switch_rate=per_second(voluntary + forced, span),
+            stack=tuple(CallInProgress(self._names.op(op).name, time) for op, time in stack),
+        )
+
+
+def group_rows(origin: Origin, threads: list[ThreadRow]) -> list[GroupRow]:
+    groups: dict[str, list[ThreadRow]] = defaultdict(list)
+    for thread in threads:
+        groups[thread.group].append(thread)
+    rows = (
+        GroupRow(
+            origin=origin,
+            name=name,
+            threads=sum(thread.state != ENDED for thread in members) or len(members),
+            busy=_sum(thread.busy for thread in members),
+            waiting=_sum(thread.waiting for thread in members),
+            switch_rate=_sum(thread.switch_rate for thread in members),
+        )
+        for name, members in groups.items()
+    )
+    return sorted(rows, key=lambda row: (-(row.busy or 0), row.name))
+
+
+def _sum(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None

@@ -1,0 +1,149 @@
+"""Figures and names as people read them, the same on the screen and in reports."""
+
+import os
+
+from liveprof.analysis.snapshot import ProcessSnapshot
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Engine, Line, Shape
+
+UNKNOWN = "–"
+
+_ENGINE_TITLES = {"pytorch": "PyTorch"}
+_ENDINGS = {"exit": "has exited", "exec": "has started another program"}
+_THREAD_STATES = {
+    "R": "running",
+    "S": "asleep",
+    "D": "in I/O",
+    "T": "stopped",
+    "t": "traced",
+    "X": "ended",
+    "Z": "ended",
+}
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that nothing from a target can steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.{2 if value < 9.995 else 1 if value < 99.95 else 0}f}"
+
+
+def duration(nanoseconds: float | None) -> str:
+    if nanoseconds is None:
+        return UNKNOWN
+    if nanoseconds < 999.5:
+        return f"{nanoseconds:.0f} ns"
+    for unit, length, limit in (("µs", 1e3, 999.5), ("ms", 1e6, 999.5), ("s", 1e9, 599.5)):
+        if nanoseconds / length < limit:
+            return f"{_three_digits(nanoseconds / length)} {unit}"
+    minutes = nanoseconds / SECOND / 60
+    return f"{minutes:.0f} min" if minutes < 180 else f"{_three_digits(minutes / 60)} h"
+
+
+def clock_time(nanoseconds: int) -> str:
+    minutes, seconds = divmod(nanoseconds // SECOND, 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return UNKNOWN
+    if count < 999.5:
+        return f"{count:.0f} B"
+    for unit in ("KiB", "MiB", "GiB", "TiB"):
+        count /= 1024
+        if count < 999.5:
+            return f"{_three_digits(count)} {unit}"
+    return f"{_three_digits(count / 1024)} PiB"
+
+
+def size_rate(per_second: float | None) -> str:
+    return UNKNOWN if per_second is None else f"{size(per_second)}/s"
+
+
+def growth(per_second: float | None) -> str:
+    if per_second is None:
+        return ""
+    if abs(per_second) < 1:
+        return "steady"
+    return f"{'▲' if per_second > 0 else '▼'} {size_rate(abs(per_second))}"
+
+
+def number(value: float | None) -> str:
+    """At most seven characters."""
+    if value is None:
+        return UNKNOWN
+    if isinstance(value, float) and 0 < value < 9.95:
+        return f"{value:.1f}" if value >= 0.05 else "<0.1"
+    if value < 999_999.5:
+        return f"{value:,.0f}"
+    for unit in "MGT":
+        value /= 1e6 if unit == "M" else 1e3
+        if value < 999.5:
+            return f"{_three_digits(value)}{unit}"
+    return f"{value * 1e12:.1e}"
+
+
+def percent(fraction: float | None) -> str:
+    if fraction is None:
+        return UNKNOWN
+    if 0 < fraction < 0.0005:
+        return "<0.1%"
+    return f"{fraction:.1%}" if 0 < fraction < 0.0995 else f"{fraction:.0%}"
+
+
+def shape(dimensions: Shape | None, is_inferred: bool = False) -> str:
+    if dimensions is None:
+        return UNKNOWN
+    return f"{'~' if is_inferred else ''}[{','.join(map(str, dimensions))}]"
+
+
+def inputs(tensors: tuple[tuple[str | None, Shape | None], ...]) -> str:
+    """A dtype is named where it differs from the one before."""
+    described, previous = [], None
+    for dtype, dimensions in tensors:
+        described.append(f"{dtype if dtype and dtype != previous else ''}{shape(dimensions)}")
+        previous = dtype
+    return " ".join(described)
+
+
+def line(place: Line | None) -> str:
+    return f"{os.path.basename(place.file)}:{place.number}" if place else UNKNOWN
+
+
+def thread_state(letter: str) -> str:
+    return _THREAD_STATES.get(letter, UNKNOWN)
+
+
+def engine(known: Engine) -> str:
+    return f"{_ENGINE_TITLES.get(known.name, known.name)} {known.version or ''}".strip()
+
+
+def cores(process: ProcessSnapshot) -> str:
+    if process.resources is None or process.cores is None:
+        return "unknown cores"
+    text = f"{round(process.cores, 2):g} core{'' if process.cores == 1 else 's'}"
+    is_limited = process.cores < process.resources.cpus
+    return f"{text} by quota, of {process.resources.cpus}" if is_limited else text
+
+
+def caveats(process: ProcessSnapshot) -> list[str]:
+    """All that someone must know to read this process's figures rightly."""
+    said = [notice.text for notice in process.notices]
+    if process.dropped:
+        said.append(
+            f"{process.dropped:,} events did not fit in liveprof's tables, so some totals are low."
+        )
+    if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):
+        said.append("There were too many live tensors to follow, so live bytes are inexact.")
+    return said
+
+
+def ending(process: ProcessSnapshot) -> str | None:
+    what = _ENDINGS.get(process.ending or "")
+    return what and f"Process {process.origin.pid} {what}."

@@ -1,0 +1,68 @@
+"""The command line: one file a command. Each imports what it needs only when it runs."""
+
+import argparse
+import contextlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import liveprof
+from liveprof.cli import attach, record, report
+from liveprof.cli.messages import say
+from liveprof.errors import LiveprofError
+
+COMMANDS = (attach, record, report)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="liveprof",
+        description="See the ops, threads and tensors of a running ML process.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"liveprof {liveprof.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        summary, _, examples = (command.__doc__ or "").partition("\n\n")
+        subparser = commands.add_parser(
+            command.__name__.rpartition(".")[2],
+            help=summary,
+            description=summary,
+            epilog=examples,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # Or each new option could break a script that abbreviated an old one.
+            allow_abbrev=False,
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except LiveprofError as error:
+        say(f"liveprof: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return 0
+    except OSError as error:
+        _discard_output()
+        say(f"liveprof: {error.filename or 'Cannot go on'}: {error.strerror or error}.")
+        return 1
+    return status
+
+
+def _discard_output() -> None:
+    """Or Python would try to flush it again on the way out, and print a traceback."""
+    with contextlib.suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

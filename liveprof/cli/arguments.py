@@ -1,0 +1,42 @@
+"""Arguments that several commands share."""
+
+import argparse
+import math
+from pathlib import Path
+
+
+def pid(text: str) -> int:
+    if not (text.isascii() and text.strip().isdigit() and 0 < int(text) < 2**31):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a process id; find one with `pgrep -af python`"
+        )
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return value
+
+
+def add_watching(parser: argparse.ArgumentParser, *, needs_output: bool) -> None:
+    parser.add_argument("pids", metavar="PID", type=pid, nargs="+", help="a running process")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=Path,
+        required=needs_output,
+        help="record to this file",
+    )
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    parser.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
+    parser.add_argument(
+        "--ignore-seccomp",
+        action="store_true",
+        help="enter a process whose seccomp filter cannot be read; a filter that kills would kill it",
+    )

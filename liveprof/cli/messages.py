@@ -1,0 +1,10 @@
+import contextlib
+import sys
+
+from liveprof.analysis.words import printable
+
+
+def say(message: str) -> None:
+    """Messages go to stderr. A terminal that has hung up is no reason to stop."""
+    with contextlib.suppress(OSError):
+        print(printable(message), file=sys.stderr, flush=True)

@@ -1,0 +1,151 @@
+"""The JSON report. Scripts depend on its keys, so none is ever removed or given a new meaning."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from liveprof.analysis import snapshot as rows
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
+from liveprof.protocol.events import Line
+
+SCHEMA = 1
+
+Record = dict[str, Any]
+
+
+def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
+    return json.dumps(build(snapshot, problems), indent=2) + "\n"
+
+
+def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
+    processes, total = snapshot.processes, Period.TOTAL
+    first = processes[0].definition if processes else None
+    return {
+        "schema": SCHEMA,
+        "clock": first.clock if first else "ns",
+        "duration": snapshot.end - snapshot.start,
+        "complete": not problems,
+        "problems": list(problems),
+        "dropped": sum(process.dropped for process in processes),
+        "host": {"hostname": first.host if first else None},
+        "processes": [_process(process) for process in processes],
+        "ops": [_op(row) for row in snapshot.rows(total, lambda figures: figures.ops)],
+        "modules": [_module(row) for row in snapshot.rows(total, lambda figures: figures.modules)],
+        "threads": [_thread(row) for row in snapshot.rows(total, lambda figures: figures.threads)],
+        "memory": [_memory(row) for row in snapshot.rows(total, lambda figures: figures.memory)],
+        "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
+        "holdings": [_holding(row) for process in processes for row in process.holdings],
+        "tensors": [_tensor(row, process.time) for process in processes for row in process.tensors],
+        "gpus": [],
+        "findings": [],
+    }
+
+
+def _process(process: ProcessSnapshot) -> Record:
+    definition, resources = process.definition, process.resources
+    return {
+        **process.origin._asdict(),
+        "host": definition.host,
+        "rank": definition.rank,
+        "command": definition.command,
+        "engines": [engine.name for engine in process.engines],
+        "engine_versions": dict(process.engines),
+        "ending": process.ending,
+        "cores": process.cores,
+        "cpu": process.figures[Period.TOTAL].cpu,
+        "resident_bytes": resources.resident if resources else None,
+        "parameter_bytes": process.parameter_bytes,
+        "notices": words.caveats(process),
+    }
+
+
+def _op(op: rows.OpRow) -> Record:
+    return {
+        **op.origin._asdict(),
+        "name": op.name,
+        "device": op.device,
+        "calls": op.calls,
+        "self": op.self_time,
+        "total": op.total_time,
+        "p50": op.p50,
+        "p99": op.p99,
+        "max": op.longest,
+        "sampled": op.is_sampled,
+        "callers": [_link(link) for link in op.callers],
+        "callees": [_link(link) for link in op.callees],
+        "modules": [{"name": share.name, "self": share.self_time} for share in op.modules],
+        "inputs": [
+            {
+                "tensors": [{"dtype": dtype, "shape": shape} for dtype, shape in row.inputs],
+                "samples": row.samples,
+                "mean": row.mean_time,
+            }
+            for row in op.inputs
+        ],
+    }
+
+
+def _link(link: rows.Link) -> Record:
+    return {"name": link.name, "calls": link.calls, "total": link.total_time}
+
+
+def _module(module: rows.ModuleRow) -> Record:
+    return {**module.origin._asdict(), "name": module.path, "self": module.self_time, "sampled": True}
+
+
+def _thread(thread: rows.ThreadRow) -> Record:
+    return {
+        **thread.origin._asdict(),
+        **_fields(thread, "tid name group busy waiting voluntary_switches forced_switches"),
+        "state": words.thread_state(thread.state),
+        "stack": [call._asdict() for call in thread.stack],
+    }
+
+
+def _memory(memory: rows.MemoryRow) -> Record:
+    return {
+        **memory.origin._asdict(),
+        **_fields(memory, "device allocations frees allocated_bytes live_bytes peak_bytes"),
+        "unknown_frees": memory.unknown_frees,
+        "exact": memory.is_exact,
+    }
+
+
+def _op_memory(memory: rows.OpMemoryRow) -> Record:
+    return {
+        **memory.origin._asdict(),
+        **_fields(memory, "op device allocations allocated_bytes live_bytes"),
+    }
+
+
+def _holding(holding: rows.HoldingRow) -> Record:
+    return {
+        **holding.origin._asdict(),
+        **_fields(holding, "op device tensors bytes oldest_age dtype shape"),
+        **_place(holding.line),
+    }
+
+
+def _tensor(tensor: rows.TensorRow, now: int) -> Record:
+    return {
+        **tensor.origin._asdict(),
+        **_fields(tensor, "id name bytes device op dtype shape"),
+        "shape_inferred": tensor.is_shape_inferred,
+        "age": None if tensor.born is None else now - tensor.born,
+        **_place(tensor.line),
+        "dram_reads": None,
+        "dram_writes": None,
+    }
+
+
+def _place(line: Line | None) -> Record:
+    return {
+        "file": line and line.file,
+        "line": line and line.number,
+        "function": line and line.function,
+    }
+
+
+def _fields(row: object, names: str) -> Record:
+    return {name: getattr(row, name) for name in names.split()}

@@ -1,0 +1,1 @@
+"""Runs sources, feeds the recorder and the analysis, and owns start-up and shutdown."""
