@@ -42,10 +42,6 @@ class History:
     def values(self, period: Period) -> tuple[float, ...]:
         return tuple(value for _, value in self._points(period))
 
-    def span(self, period: Period) -> int:
-        points = self._points(period)
-        return points[-1][0] - points[0][0] if points else 0
-
     def within(self, period: Period, now: int) -> list[Point]:
         """Unlike the charts' `values`, the recent period here is only the window."""
         start = now - WINDOW if period is Period.RECENT else -1

@@ -63,7 +63,11 @@ class MemoryFold:
         )
         self._gaps.record(
             moment,
-            (((each.device, gap), getattr(each, gap)) for each in batch[MemoryGaps] for gap in _GAPS),
+            (
+                ((each.device, gap), getattr(each, gap))
+                for each in batch[MemoryGaps]
+                for gap in _GAPS
+            ),
         )
         span = sum(tick.span for tick in batch[Tick])
         for level in batch[MemoryLevel]:

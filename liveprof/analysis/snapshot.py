@@ -13,6 +13,11 @@ from liveprof.protocol.events import Engine, Line, Notice, Process, Resources, S
 RowT = TypeVar("RowT")
 
 
+def sum_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
 class Period(Enum):
     RECENT = "last 10 s"
     TOTAL = "since attach"
@@ -178,7 +183,6 @@ class Figures:
     memory: tuple[MemoryRow, ...]
     op_memory: tuple[OpMemoryRow, ...]
     resident_history: tuple[float, ...]
-    history_span: int
 
 
 @dataclass(frozen=True)

@@ -109,5 +109,4 @@ class SourceFold:
             memory=tuple(self._memory.rows(origin, period, span)),
             op_memory=tuple(self._memory.op_rows(origin, period, span)),
             resident_history=self._resident.values(period),
-            history_span=self._resident.span(period),
         )

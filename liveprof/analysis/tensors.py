@@ -141,7 +141,7 @@ class TensorFold:
         )
 
     def activity(self, origin: Origin) -> tuple[ActivityRow, ...]:
-        newest_first = sorted(reversed(self._activity), key=lambda change: -change.time)
+        newest_first = sorted(self._activity, key=lambda change: change.time)[::-1]
         return tuple(
             ActivityRow(time, self._row(origin, seen), lifetime)
             for time, seen, lifetime in newest_first

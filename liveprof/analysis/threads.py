@@ -5,7 +5,14 @@ from collections.abc import Iterable
 
 from liveprof.analysis.ledger import Ledger, Moment, per_second
 from liveprof.analysis.names import Names
-from liveprof.analysis.snapshot import CallInProgress, GroupRow, Origin, Period, ThreadRow
+from liveprof.analysis.snapshot import (
+    CallInProgress,
+    GroupRow,
+    Origin,
+    Period,
+    ThreadRow,
+    sum_known,
+)
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import ProcessTimes, Thread, ThreadCalls, ThreadEnded, ThreadTimes
 
@@ -90,7 +97,9 @@ class ThreadFold:
             state=ENDED if has_ended else latest.state if latest else "?",
             # The kernel adds to these in lumps, which can overfill a short span.
             busy=min(running / span, 1.0) if span else None,
-            waiting=min(waiting / span, 1.0) if span and latest and latest.waiting is not None else None,
+            waiting=min(waiting / span, 1.0)
+            if span and latest and latest.waiting is not None
+            else None,
             voluntary_switches=voluntary,
             forced_switches=forced,
             switch_rate=per_second(voluntary + forced, span),
@@ -107,15 +116,10 @@ def group_rows(origin: Origin, threads: list[ThreadRow]) -> list[GroupRow]:
             origin=origin,
             name=name,
             threads=sum(thread.state != ENDED for thread in members) or len(members),
-            busy=_sum(thread.busy for thread in members),
-            waiting=_sum(thread.waiting for thread in members),
-            switch_rate=_sum(thread.switch_rate for thread in members),
+            busy=sum_known(thread.busy for thread in members),
+            waiting=sum_known(thread.waiting for thread in members),
+            switch_rate=sum_known(thread.switch_rate for thread in members),
         )
         for name, members in groups.items()
     )
     return sorted(rows, key=lambda row: (-(row.busy or 0), row.name))
-
-
-def _sum(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None

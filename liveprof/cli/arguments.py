@@ -38,5 +38,5 @@ def add_watching(parser: argparse.ArgumentParser, *, needs_output: bool) -> None
     parser.add_argument(
         "--ignore-seccomp",
         action="store_true",
-        help="enter a process whose seccomp filter cannot be read; a filter that kills would kill it",
+        help="enter despite a seccomp filter that cannot be read, and might kill the process",
     )

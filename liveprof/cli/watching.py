@@ -51,7 +51,9 @@ class Interruption:
         self.has_come = False
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
-            is_under_nohup = name == "SIGHUP" and number and signal.getsignal(number) is signal.SIG_IGN
+            is_under_nohup = (
+                name == "SIGHUP" and number and signal.getsignal(number) is signal.SIG_IGN
+            )
             if number and not is_under_nohup:
                 signal.signal(number, self._note)
 

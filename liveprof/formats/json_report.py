@@ -91,7 +91,12 @@ def _link(link: rows.Link) -> Record:
 
 
 def _module(module: rows.ModuleRow) -> Record:
-    return {**module.origin._asdict(), "name": module.path, "self": module.self_time, "sampled": True}
+    return {
+        **module.origin._asdict(),
+        "name": module.path,
+        "self": module.self_time,
+        "sampled": True,
+    }
 
 
 def _thread(thread: rows.ThreadRow) -> Record:

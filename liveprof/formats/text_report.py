@@ -66,7 +66,9 @@ def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
         )
         for thread in figures.threads
     ]
-    title = f"Threads, using {words.percent(figures.cpu)} of one core; allowed {words.cores(process)}"
+    title = (
+        f"Threads, using {words.percent(figures.cpu)} of one core; allowed {words.cores(process)}"
+    )
     yield from _table(title, "<thread >tid >running >waiting >switches/s <in", threads)
 
 

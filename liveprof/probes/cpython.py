@@ -7,12 +7,15 @@ from dataclasses import replace
 from liveprof.protocol.guest import Guest, GuestError, ask
 from liveprof.protocol.plan import FrameLayout
 
-_FILE_NAME = re.compile(r"(?P<library>libpython3\.\d+\w*\.so[.\d]*)|python[\d.]*[dmt]*|.*\.cpython-3.*")
+_FILE_NAME = re.compile(
+    r"(?P<library>libpython3\.\d+\w*\.so[.\d]*)|python[\d.]*[dmt]*|.*\.cpython-3.*"
+)
 
 _3_9 = FrameLayout(
     frame_path=(24,),
     code=32,
     previous=24,
+    first_local=360,
     instruction=104,
     instruction_scale=1,
     bytecode=0,
@@ -21,11 +24,12 @@ _3_9 = FrameLayout(
     ascii_data=48,
     compact_data=72,
 )
-_3_10 = replace(_3_9, instruction=96, instruction_scale=2)
+_3_10 = replace(_3_9, first_local=352, instruction=96, instruction_scale=2)
 _3_11 = replace(
     _3_10,
     frame_path=(56, 8),
     previous=48,
+    first_local=72,
     instruction=56,
     instruction_scale=0,
     bytecode=184,
@@ -36,7 +40,7 @@ _3_12 = replace(
     _3_11, frame_path=(56, 0), code=0, previous=8, bytecode=192, ascii_data=40, compact_data=56
 )
 _3_13 = replace(_3_12, frame_path=(72,), bytecode=200)
-_3_14 = replace(_3_13, bytecode=208)
+_3_14 = replace(_3_13, first_local=80, bytecode=208)
 
 FRAME_LAYOUTS = {9: _3_9, 10: _3_10, 11: _3_11, 12: _3_12, 13: _3_13, 14: _3_14}
 

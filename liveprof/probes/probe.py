@@ -18,11 +18,11 @@ class Probe(ABC):
 
     @abstractmethod
     def plan(self) -> HookPlan:
-        """The best plan so far. The first must not depend on the target's Python, which may hang."""
+        """The best plan so far. The first must not need the target's Python, which may hang."""
 
     @abstractmethod
     def learn(self, guest: Guest) -> bool:
-        """Asks the target's Python one thing, if any is due. Returns whether more is due at once."""
+        """Asks the target's Python one thing, if any is due. Returns whether more is due now."""
 
     @abstractmethod
     def events(self, libraries: Set[str]) -> list[Event]:

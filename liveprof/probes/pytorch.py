@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from liveprof.probes import cpython
 from liveprof.probes.probe import Probe
 from liveprof.protocol.events import Engine, Event, Notice, Parameter, Shape
 from liveprof.protocol.guest import Guest, GuestError, ask
-from liveprof.protocol.plan import Allocator, Callbacks, HookPlan, ParameterPlace, TensorLayout
+from liveprof.protocol.plan import Allocator, Callbacks, HookPlan, ModulePlace, TensorLayout
 
 CALLBACKS = Callbacks(
     library="libtorch_cpu.so",
@@ -22,13 +22,23 @@ CALLBACKS = Callbacks(
     is_async="_ZNK2at14RecordFunction7isAsyncEv",
     count_inputs="_ZNK2at14RecordFunction10num_inputsEv",
     count_outputs="_ZNK2at14RecordFunction11num_outputsEv",
+    factories=(
+        "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySet"
+        "ENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE",
+        "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14"
+        "DispatchKeySetENS1_10ScalarTypeE",
+    ),
 )
-ALLOCATOR = Allocator(library="libc10.so", allocate="_ZN3c109alloc_cpuEm", free="_ZN3c108free_cpuEPv")
+ALLOCATOR = Allocator(
+    library="libc10.so", allocate="_ZN3c109alloc_cpuEm", free="_ZN3c108free_cpuEPv"
+)
+
+MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 
 # A search holds the GIL, so the next waits until that has cost the target this share at most.
 SEARCH_COST = 0.005
 SEARCH_INTERVAL_SECONDS = 2.0
-THOROUGH_DELAY_SECONDS = 10.0
+RETRY_SECONDS = 10.0
 
 GPU_NOTICE = (
     "It has a GPU driver loaded. For ops on a GPU, the times shown are the host's time to launch "
@@ -49,7 +59,7 @@ class _FoundParameter(NamedTuple):
 
 
 _ROW = tuple[str, str, int, int, int, str, int, str, Shape]
-_SEARCH_RESULT = tuple[float, int, tuple[_ROW, ...] | None]
+_SEARCH_RESULT = tuple[float, int, tuple[tuple[tuple[int, int, str], ...], tuple[_ROW, ...]] | None]
 
 
 class PyTorchProbe(Probe):
@@ -62,7 +72,7 @@ class PyTorchProbe(Probe):
         self._digest = 0
         self._problems: dict[str, str] = {}
         self._next_search = 0.0
-        self._next_thorough_search = math.inf
+        self._next_thorough_search = 0.0
 
     @classmethod
     def is_loaded(cls, libraries: Set[str]) -> bool:
@@ -85,12 +95,16 @@ class PyTorchProbe(Probe):
         if self._version is None:
             return self._learn_layouts(guest)
         layout, now = self._plan.tensors, time.monotonic()
-        if layout and now >= min(self._next_search, self._next_thorough_search):
+        # Looking inside libraries takes seconds, so it is only for when all else has found nothing.
+        is_thorough = (
+            bool(self._digest) and not self._parameters and now >= self._next_thorough_search
+        )
+        if layout and (is_thorough or now >= self._next_search):
             try:
-                self._search(guest, layout, is_thorough=now >= self._next_thorough_search)
+                self._search(guest, layout, is_thorough=is_thorough)
                 self._problems.pop("modules", None)
             except GuestError as error:
-                self._next_search = self._next_thorough_search = now + THOROUGH_DELAY_SECONDS
+                self._next_search = self._next_thorough_search = now + RETRY_SECONDS
                 self._problems["modules"] = f"Modules and parameters are not named: {error}."
         return False
 
@@ -100,7 +114,8 @@ class PyTorchProbe(Probe):
             return False
         self._version, folder = described
         try:
-            self._plan = replace(self._plan, frames=cpython.frame_layout(guest, folder))
+            frames = replace(cpython.frame_layout(guest, folder), module_methods=MODULE_METHODS)
+            self._plan = replace(self._plan, frames=frames)
         except GuestError as error:
             self._problems["lines"] = f"Tensors are shown without Python lines: {error}."
         try:
@@ -113,33 +128,30 @@ class PyTorchProbe(Probe):
 
     def _search(self, guest: Guest, layout: TensorLayout, *, is_thorough: bool) -> None:
         offsets = (layout.storage, layout.storage_offset, layout.data)
-        cost, self._digest, rows = ask(
+        cost, self._digest, found = ask(
             guest, _SEARCH_RESULT, "torch_models", "search", is_thorough, offsets, self._digest
         )
-        if rows is not None:
-            self._adopt([_FoundParameter(*row) for row in rows])
+        if found is not None:
+            modules, parameters = found
+            self._adopt(modules, [_FoundParameter(*row) for row in parameters])
 
         now = time.monotonic()
         affordable = now + max(SEARCH_INTERVAL_SECONDS, cost / SEARCH_COST)
         if is_thorough:
-            # Once is enough if there is a model; one that the program made later is found anyway.
-            self._next_thorough_search = math.inf if self._parameters else affordable
-            return
-        if not self._next_search:
-            self._next_thorough_search = now + (THOROUGH_DELAY_SECONDS if self._parameters else 0)
-        self._next_search = affordable
+            self._next_thorough_search = affordable
+        else:
+            self._next_search = affordable
 
-    def _adopt(self, found: list[_FoundParameter]) -> None:
-        # Tied weights are one tensor with several names, and nothing tells which one an op meant.
+    def _adopt(self, modules: Sequence[tuple[int, int, str]], found: list[_FoundParameter]) -> None:
+        # Tied weights are one tensor with several names, and no backward op tells which it meant.
         by_place: dict[tuple[int, int, int], list[_FoundParameter]] = {}
         for parameter in found:
             place = (parameter.storage, parameter.data, parameter.offset)
             by_place.setdefault(place, []).append(parameter)
-        places = (
-            ParameterPlace(*place, _joined([each.module for each in tied]))
-            for place, tied in by_place.items()
-        )
-        self._plan = replace(self._plan, parameters=tuple(places))
+        places = [ModulePlace(address, kind, 0, path) for address, kind, path in modules]
+        for place, tied in by_place.items():
+            places.append(ModulePlace(*place, _joined([each.module for each in tied])))
+        self._plan = replace(self._plan, modules=tuple(places))
         self._parameters = [_as_event(tied) for tied in by_place.values()]
 
 

@@ -13,7 +13,7 @@ class Batch:
 
     source: int
     time: int
-    tables: Mapping[type[Event], Sequence[Any]]
+    tables: Mapping[Any, Sequence[Any]]  # Each kind of event, and the events of that kind.
 
     @classmethod
     def of(cls, source: int, time: int, events: Iterable[Event]) -> "Batch":

@@ -3,8 +3,6 @@
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
 
-MAX_PARAMETERS = 65536
-
 
 @dataclass(frozen=True)
 class Callbacks:
@@ -18,6 +16,7 @@ class Callbacks:
     is_async: str
     count_inputs: str
     count_outputs: str
+    factories: tuple[str, ...] = ()  # Up to two that return a new tensor and take seven words.
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class FrameLayout:
     frame_path: tuple[int, ...]  # The pointers to follow from a thread state to its frame.
     code: int
     previous: int
+    first_local: int
     instruction: int
     instruction_scale: int  # Bytes a unit if `instruction` is a count; 0 if it is a pointer.
     bytecode: int
@@ -56,13 +56,14 @@ class FrameLayout:
     ascii_data: int
     compact_data: int
     skipped: tuple[str, ...] = ()  # Frames in files with these prefixes are passed over.
+    module_methods: tuple[str, ...] = ()  # In those files, these take a module as `self`.
 
 
-class ParameterPlace(NamedTuple):
-    """An op whose input starts here is working for this module."""
+class ModulePlace(NamedTuple):
+    """Tells a module: by its own address and its type's, or by a parameter's storage and data."""
 
-    storage: int
-    data: int
+    address: int
+    detail: int
     offset: int
     module: str
 
@@ -74,7 +75,7 @@ class HookPlan:
     allocator: Allocator | None = None
     tensors: TensorLayout | None = None
     frames: FrameLayout | None = None
-    parameters: tuple[ParameterPlace, ...] | None = None
+    modules: tuple[ModulePlace, ...] | None = None
 
     def __or__(self, other: "HookPlan") -> "HookPlan":
         """This plan, with each part that it lacks taken from the other."""
@@ -82,4 +83,4 @@ class HookPlan:
         return replace(self, **{name: getattr(other, name) for name in lacking})
 
     def as_message(self) -> dict[str, Any]:
-        return asdict(replace(self, parameters=None)) | {"parameters": self.parameters}
+        return asdict(replace(self, modules=None)) | {"modules": self.modules}

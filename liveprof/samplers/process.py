@@ -11,7 +11,14 @@ from liveprof.linux import cgroup, proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROCESS_SCOPE, Keyframe, Process, ProcessTimes, Resources
+from liveprof.protocol.events import (
+    PROCESS_SCOPE,
+    Event,
+    Keyframe,
+    Process,
+    ProcessTimes,
+    Resources,
+)
 from liveprof.samplers import command_line
 from liveprof.samplers.threads import ThreadSampler, ticks_to_time
 
@@ -58,7 +65,7 @@ class ProcessSampler:
     def keyframe(self) -> Batch:
         """Restates everything up to the last sample."""
         times = ProcessTimes(self._time - self._first_time, self._running)
-        opening = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
+        opening: list[Event] = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
         return Batch.of(
             self._source, self._time, [*opening, times, self._resources, *self.threads.restate()]
         )

@@ -10,7 +10,7 @@ from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Event, Thread, ThreadEnded, ThreadTimes
 from liveprof.samplers import thread_origin
 
-# What tells the members of a pool apart: "ThreadPoolExecutor-0_3", "Thread-7 (work)", "pt_autograd_1".
+# What tells the members of a pool apart: "ThreadPoolExecutor-0_3", "Thread-7 (work)".
 _SERIAL_NUMBER = re.compile(r"[-_ :/#]*\d+(?=( \(.*\))?$)")
 
 

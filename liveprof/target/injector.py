@@ -62,7 +62,7 @@ class _Injection:
             except proc.GONE:
                 continue
         raise RefusedError(
-            f"No thread of it was at a point where it is safe to borrow: the last one was {reason}.",
+            f"No thread of it could be borrowed safely: the last one was {reason}.",
             may_pass=True,
         )
 

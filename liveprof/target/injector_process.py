@@ -18,7 +18,9 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.target.refusal import RefusedError
 
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
-_PROGRAM = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as m; m.main(*sys.argv[2:])"
+_PROGRAM = (
+    f"import sys; sys.path.append(sys.argv[1]); import {__name__} as m; m.main(*sys.argv[2:])"
+)
 
 
 def inject(process: ProcessHandle, *, ignore_seccomp: bool) -> float:

@@ -23,7 +23,7 @@ def explain_denial(pid: int) -> str:
     if _has_capability(CAP_SYS_PTRACE):
         return (
             "The kernel denied access although liveprof has CAP_SYS_PTRACE, so a security module "
-            "(AppArmor, SELinux) or a seccomp profile forbids it. Run liveprof on the host, as root."
+            "(AppArmor, SELinux) or a seccomp profile forbids it. Run it on the host, as root."
         )
     cause = _cause(pid, status, scope)
     return f"{cause} {_fix(pid)}"

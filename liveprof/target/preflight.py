@@ -1,12 +1,15 @@
 """The reasons not to enter a process that can be seen without touching it."""
 
 import contextlib
+import re
 
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
 from liveprof.target import libc, seccomp
 from liveprof.target.refusal import RefusedError
+
+_MUSL = re.compile(r"/ld-musl-|/libc\.musl-|-musl/libc\.so$")
 
 
 def check_state(process: ProcessHandle) -> None:
@@ -41,7 +44,7 @@ def check_program(pid: int, memory_map: MemoryMap) -> None:
     with contextlib.suppress(PermissionError), open(proc.path(pid, "exe"), "rb") as program:
         if not elf.is_x86_64(program.read(64)):
             raise RefusedError("It is not a 64-bit x86 program, the only kind liveprof can enter.")
-    if any(mapping.file_name.startswith(("ld-musl", "libc.musl")) for mapping in memory_map):
+    if any(_MUSL.search(mapping.path) for mapping in memory_map):
         raise RefusedError(
             "It uses musl, as Alpine does, and liveprof can only enter programs that use glibc. "
             "Run it on an image with glibc, such as Debian's."

@@ -94,7 +94,7 @@ def _is_fatal(program: bytes, number: int) -> bool:
 
 
 def evaluate(program: bytes, number: int, arguments: tuple[int, ...] = ()) -> int:
-    """What a filter returns for one system call. Anything that we cannot follow counts as a kill."""
+    """What a filter returns for one system call. What we cannot follow counts as a kill."""
     data = struct.pack("<II8x6Q", number, _AUDIT_ARCH_X86_64, *(*arguments, *[0] * 6)[:6])
     try:
         return _run(list(_INSTRUCTION.iter_unpack(program)), data)

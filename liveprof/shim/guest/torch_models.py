@@ -17,7 +17,7 @@ pause: Callable[[], bool]
 SLICE_SECONDS = 0.001
 LARGE_CONTAINER = 5000
 SEEN_SHARDS = 251  # One large set would hold the GIL for long whenever it grew.
-MAX_PARAMETERS = 65536
+MAX_LISTED = 65536
 
 CO_OPTIMIZED = 1
 FRAME_DATA_OFFSET = 24  # Of `f_frame` in a frame object, on Python 3.11 and 3.12.
@@ -42,16 +42,16 @@ class _Pacer:
 def search(
     is_thorough: bool, offsets: tuple[int, int, int], known_digest: int
 ) -> tuple[float, int, tuple[Any, ...] | None]:
-    """Returns the CPU time that it took, a digest, and the parameters unless that is known.
+    """Returns the CPU time that it took, a digest, and the listing unless that is known.
 
     Only a thorough search looks inside libraries.
     """
     started = time.thread_time()
     pacer = _Pacer()
     _Walk(pacer, is_thorough).run()
-    parameters = _list_parameters(pacer, offsets)
-    digest = hash(parameters) & 0xFFFFFFFFFFFF
-    return time.thread_time() - started, digest, None if digest == known_digest else parameters
+    listing = _list_models(pacer, offsets)
+    digest = hash(listing) & 0xFFFFFFFFFFFF
+    return time.thread_time() - started, digest, None if digest == known_digest else listing
 
 
 def _fields(thing: object) -> dict[str, Any]:
@@ -196,7 +196,8 @@ def _models(pacer: _Pacer) -> list[list[tuple[str, Any]]]:
     """The trees that are not part of another, the largest first."""
     living = {key: module for key, ref in list(_found.items()) if (module := ref()) is not None}
     trees = sorted((_tree(module, pacer) for module in living.values()), key=len, reverse=True)
-    models, covered = [], set()
+    models = []
+    covered: set[int] = set()
     for tree in trees:
         if id(tree[0][1]) not in covered:
             covered.update(id(module) for _, module in tree)
@@ -206,8 +207,9 @@ def _models(pacer: _Pacer) -> list[list[tuple[str, Any]]]:
     return models
 
 
-def _list_parameters(pacer: _Pacer, offsets: tuple[int, int, int]) -> tuple[Any, ...]:
-    rows = []
+def _list_models(pacer: _Pacer, offsets: tuple[int, int, int]) -> tuple[Any, ...]:
+    """The modules, and then their parameters and buffers."""
+    modules, parameters = [], []
     kinds_seen: collections.Counter[str] = collections.Counter()
     for position, tree in enumerate(_models(pacer)):
         kind = type(tree[0][1]).__name__
@@ -216,12 +218,14 @@ def _list_parameters(pacer: _Pacer, offsets: tuple[int, int, int]) -> tuple[Any,
         # The largest model's paths are those of `named_modules()`.
         prefix = f"{label}." if position else ""
         for path, module in tree:
+            module_name = prefix + path if path else label
+            modules.append((id(module), id(type(module)), module_name))
             for name, tensor in _members(module, "_parameters") + _members(module, "_buffers"):
                 if details := _describe(tensor, offsets):
                     full_name = prefix + f"{path}.{name}".lstrip(".")
-                    rows.append((prefix + path if path else label, full_name, *details))
+                    parameters.append((module_name, full_name, *details))
                 pacer.step()
-    return tuple(rows[:MAX_PARAMETERS])
+    return tuple(modules[:MAX_LISTED]), tuple(parameters[:MAX_LISTED])
 
 
 def _word(address: int) -> int:

@@ -5,6 +5,7 @@
 #include "fork_lock.h"
 #include "python_lines.h"
 #include "torch_callbacks.h"
+#include "torch_factories.h"
 
 // A detailed call costs under a microsecond more than a plain one.
 #define DETAILS_PER_SECOND 10000
@@ -23,6 +24,7 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     if (plan->has_callbacks) problems->callbacks = torch_callbacks_find(&plan->callbacks);
     if (plan->has_allocator) problems->allocator = allocator_hooks_find(&plan->allocator);
     if (plan->has_tensors) problems->tensors = torch_callbacks_allow_details(&plan->tensors);
+    if (plan->has_tensors && !problems->tensors) torch_factories_find(&plan->callbacks);
     if (plan->has_frames) problems->frames = python_lines_enable(&plan->frames);
     return (struct lease){
         .is_exact = plan->is_exact,
@@ -40,6 +42,7 @@ const char *hooks_apply(struct lease wanted) {
         torch_callbacks_set(wanted.times_ops, wanted.reads_details ? detail_period : 0);
         if (wanted.counts_memory) problem = allocator_hooks_install();
         else allocator_hooks_remove();
+        torch_factories_set(wanted.counts_memory && wanted.reads_details);
         active = wanted;
         if (problem) active.counts_memory = false;
     }
@@ -80,4 +83,5 @@ void hooks_go_inert(void) {
     is_frozen = true;
     threads_set_epoch(0);
     allocator_hooks_remove();
+    torch_factories_set(false);
 }

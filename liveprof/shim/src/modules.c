@@ -3,10 +3,10 @@
 #include "pages.h"
 
 #define MAX_MODULES 32768
-#define SLOT_BITS 17
+#define SLOT_BITS 18
 #define SLOTS (1u << SLOT_BITS)
 #define MODULE_MASK UINT64_C(0xffff)
-_Static_assert(SLOTS >= 2 * MAX_PARAMETERS, "probing must meet an empty slot");
+_Static_assert(SLOTS >= 2 * MAX_PLACES, "probing must meet an empty slot");
 
 struct names module_names;
 
@@ -28,8 +28,8 @@ bool modules_are_known(void) {
     return LOAD(entries_used);
 }
 
-static uint64_t fingerprint_of(struct tensor_place place) {
-    return hash_pair(hash_pair(place.storage, place.data), place.offset) & ~MODULE_MASK;
+static uint64_t fingerprint_of(struct place place) {
+    return hash_pair(hash_pair(place.object, place.detail), place.offset) & ~MODULE_MASK;
 }
 
 // The entry for a fingerprint, or the empty one where it belongs.
@@ -40,15 +40,15 @@ static uint64_t *entry_for(uint64_t fingerprint) {
     }
 }
 
-void modules_add(struct tensor_place parameter, struct text module) {
+void modules_add(struct place place, struct text module) {
     uint16_t id = names_intern(&module_names, module, 100);
-    if (id == NO_NAME || entries_used == MAX_PARAMETERS) return;
-    uint64_t fingerprint = fingerprint_of(parameter);
+    if (id == NO_NAME || entries_used == MAX_PLACES) return;
+    uint64_t fingerprint = fingerprint_of(place);
     STORE(*entry_for(fingerprint), fingerprint | id);
     STORE(entries_used, entries_used + 1);
 }
 
-uint16_t module_at(struct tensor_place place) {
+uint16_t module_at(struct place place) {
     uint64_t fingerprint = fingerprint_of(place);
     uint64_t entry = LOAD(*entry_for(fingerprint));
     return (entry & ~MODULE_MASK) == fingerprint ? (uint16_t)entry : NO_NAME;

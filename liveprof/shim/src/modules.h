@@ -1,23 +1,25 @@
-// Which module each parameter belongs to. An op that takes a parameter is working for its module.
+// Recognises the program's modules: by the object whose method is running, or else by a parameter
+// that an op has taken.
 #pragma once
 
 #include "names.h"
 
-#define MAX_PARAMETERS 65536
+#define MAX_PLACES 131072
 
 extern struct names module_names;
 
-// Where a tensor's elements start. A transposed or reshaped view has its parameter's place.
-struct tensor_place {
-    uint64_t storage;
-    uint64_t data;
+// For a module: its object, its type, and zero. For a tensor: its storage, that storage's data, and
+// its offset in it, so that a transposed or reshaped view has its parameter's place.
+struct place {
+    uint64_t object;
+    uint64_t detail;
     uint64_t offset;
 };
 
 bool modules_init(void);
 void modules_clear(void);
-void modules_add(struct tensor_place parameter, struct text module);
+void modules_add(struct place place, struct text module);
 
-// From any thread. NO_NAME if no parameter is there.
-uint16_t module_at(struct tensor_place place);
+// From any thread. NO_NAME if the place is no module's.
+uint16_t module_at(struct place place);
 bool modules_are_known(void);

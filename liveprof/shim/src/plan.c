@@ -10,6 +10,17 @@
     unpack_string(unpack_key(map, #field), (into)->field, sizeof(into)->field)
 #define READ_OFFSET(map, into, field) \
     ((into)->field = (uint32_t)unpack_uint(unpack_key(map, #field), MAX_OFFSET))
+#define READ_STRINGS(map, into, field) \
+    read_strings(unpack_key(map, #field), *(into)->field, LENGTH((into)->field), sizeof *(into)->field)
+
+// Returns how many there are.
+static uint32_t read_strings(struct cursor array, char *strings, uint32_t limit, size_t capacity) {
+    struct cursor item;
+    uint32_t count = unpack_array(array, limit, &item);
+    for (uint32_t i = 0; i < count; i++)
+        unpack_string(unpack_next(&item), strings + i * capacity, capacity);
+    return count;
+}
 
 static void read_callbacks(struct cursor map, struct callback_plan *plan) {
     READ_STRING(map, plan, library);
@@ -20,6 +31,7 @@ static void read_callbacks(struct cursor map, struct callback_plan *plan) {
     READ_STRING(map, plan, is_async);
     READ_STRING(map, plan, count_inputs);
     READ_STRING(map, plan, count_outputs);
+    plan->factory_count = READ_STRINGS(map, plan, factories);
 }
 
 static void read_allocator(struct cursor map, struct allocator_plan *plan) {
@@ -34,15 +46,13 @@ static void read_tensors(struct cursor map, struct tensor_layout *layout) {
     READ_OFFSET(map, layout, storage_offset);
     READ_OFFSET(map, layout, dtype);
     READ_OFFSET(map, layout, data);
-    struct cursor item;
-    uint32_t count = unpack_array(unpack_key(map, "dtypes"), MAX_DTYPES, &item);
-    for (uint32_t i = 0; i < count; i++)
-        unpack_string(unpack_next(&item), layout->dtypes[i], MAX_DTYPE_NAME);
+    READ_STRINGS(map, layout, dtypes);
 }
 
 static void read_frames(struct cursor map, struct frame_layout *layout) {
     READ_OFFSET(map, layout, code);
     READ_OFFSET(map, layout, previous);
+    READ_OFFSET(map, layout, first_local);
     READ_OFFSET(map, layout, instruction);
     READ_OFFSET(map, layout, instruction_scale);
     READ_OFFSET(map, layout, bytecode);
@@ -55,9 +65,8 @@ static void read_frames(struct cursor map, struct frame_layout *layout) {
         unpack_array(unpack_key(map, "frame_path"), LENGTH(layout->frame_path), &item);
     for (uint32_t i = 0; i < layout->frame_path_length; i++)
         layout->frame_path[i] = (uint32_t)unpack_uint(unpack_next(&item), MAX_OFFSET);
-    layout->skipped_count = unpack_array(unpack_key(map, "skipped"), MAX_SKIPPED_PATHS, &item);
-    for (uint32_t i = 0; i < layout->skipped_count; i++)
-        unpack_string(unpack_next(&item), layout->skipped[i], MAX_SKIPPED_PATH);
+    layout->skipped_count = READ_STRINGS(map, layout, skipped);
+    layout->module_method_count = READ_STRINGS(map, layout, module_methods);
 }
 
 void plan_read(struct cursor map, struct plan *plan) {
@@ -74,16 +83,16 @@ void plan_read(struct cursor map, struct plan *plan) {
         read_frames(part, &plan->frames);
 }
 
-void plan_load_parameters(struct cursor map) {
-    struct cursor parameters = unpack_key(map, "parameters");
-    if (!is_present(parameters)) return;
+void plan_load_modules(struct cursor map) {
+    struct cursor places = unpack_key(map, "modules");
+    if (!is_present(places)) return;
     modules_clear();
     struct cursor row, column;
-    for (uint32_t left = unpack_array(parameters, MAX_PARAMETERS, &row); left; left--) {
+    for (uint32_t left = unpack_array(places, MAX_PLACES, &row); left; left--) {
         unpack_array(unpack_next(&row), UINT32_MAX, &column);
-        struct tensor_place place;
-        place.storage = unpack_uint(unpack_next(&column), UINT64_MAX);
-        place.data = unpack_uint(unpack_next(&column), UINT64_MAX);
+        struct place place;
+        place.object = unpack_uint(unpack_next(&column), UINT64_MAX);
+        place.detail = unpack_uint(unpack_next(&column), UINT64_MAX);
         place.offset = unpack_uint(unpack_next(&column), UINT64_MAX);
         struct text module = unpack_text(unpack_next(&column));
         if (*map.failed) return;

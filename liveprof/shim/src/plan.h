@@ -4,7 +4,9 @@
 #include "shape.h"
 #include "unpacker.h"
 
-#define MAX_SYMBOL 128
+#define MAX_SYMBOL 256
+#define MAX_FACTORIES 2
+#define MAX_MODULE_METHODS 4
 #define MAX_SKIPPED_PATHS 4
 #define MAX_SKIPPED_PATH 1024
 
@@ -17,6 +19,8 @@ struct callback_plan {
     char is_async[MAX_SYMBOL];
     char count_inputs[MAX_SYMBOL];
     char count_outputs[MAX_SYMBOL];
+    uint32_t factory_count;
+    char factories[MAX_FACTORIES][MAX_SYMBOL];
 };
 
 struct allocator_plan {
@@ -41,6 +45,7 @@ struct frame_layout {
     uint32_t frame_path[2];
     uint32_t code;
     uint32_t previous;
+    uint32_t first_local;
     uint32_t instruction;
     uint32_t instruction_scale;
     uint32_t bytecode;
@@ -50,6 +55,8 @@ struct frame_layout {
     uint32_t compact_data;
     uint32_t skipped_count;
     char skipped[MAX_SKIPPED_PATHS][MAX_SKIPPED_PATH];
+    uint32_t module_method_count;
+    char module_methods[MAX_MODULE_METHODS][MAX_SYMBOL];
 };
 
 struct plan {
@@ -64,6 +71,6 @@ struct plan {
 // Sets the cursor's `failed` flag if the plan is malformed.
 void plan_read(struct cursor map, struct plan *plan);
 
-// Replaces the table of modules, if the plan has parameters. They are facts about the process, the
-// same for every subscriber, so the newest list wins.
-void plan_load_parameters(struct cursor map);
+// Replaces the table of modules, if the plan has one. Its entries are facts about the process,
+// the same for every subscriber, so the newest list wins.
+void plan_load_modules(struct cursor map);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "modules.h"
 #include "python_api.h"
 #include "python_guest.h"
 
@@ -66,6 +67,12 @@ static bool is_skipped(const char *file) {
     return false;
 }
 
+static bool is_module_method(const char *function) {
+    for (uint32_t i = 0; i < layout.module_method_count; i++)
+        if (strcmp(function, layout.module_methods[i]) == 0) return true;
+    return false;
+}
+
 COLD static void resolve(const void *code, int instruction, struct cached_line *cached) {
     char name[MAX_NAME_LENGTH];
     int number = python.PyCode_Addr2Line(code, instruction);
@@ -75,6 +82,7 @@ COLD static void resolve(const void *code, int instruction, struct cached_line *
     char *end = function + copy_string(FIELD(void *, code, layout.function), function, MAX_FUNCTION);
 
     cached->is_skipped = is_skipped(file);
+    cached->is_module_method = cached->is_skipped && is_module_method(function);
     struct text text = {name, (size_t)(end - name)};
     cached->line = number > 0 ? names_intern(&line_names, text, 100) : NO_NAME;
 }
@@ -86,10 +94,14 @@ static int instruction_of(const void *frame, const char *code) {
     return (int)(FIELD(const char *, frame, layout.instruction) - (code + layout.bytecode));
 }
 
+static const void *object_in(const void *frame, uint32_t offset) {
+    // Since Python 3.14 the low bits of the pointer are flags.
+    return (const void *)(FIELD(uintptr_t, frame, offset) & ~(uintptr_t)3);
+}
+
 // NULL for a frame that the interpreter keeps for itself.
 static const struct cached_line *line_of(struct thread *thread, const void *frame) {
-    // Since Python 3.14 the low bits of the pointer are flags.
-    const char *code = (const char *)(FIELD(uintptr_t, frame, layout.code) & ~(uintptr_t)3);
+    const char *code = object_in(frame, layout.code);
     if (!code || FIELD(void *, code, OBJECT_TYPE) != python.PyCode_Type) return NULL;
 
     // The names are part of it because a freed code object's address is soon another's.
@@ -105,13 +117,17 @@ static const struct cached_line *line_of(struct thread *thread, const void *fram
     return cached;
 }
 
-uint16_t python_current_line(struct thread *thread) {
-    if (!ACQUIRE(is_enabled) || python_is_exiting()) return NO_NAME;
+static const void *innermost_frame(void) {
+    if (!ACQUIRE(is_enabled) || python_is_exiting()) return NULL;
     const void *frame = python.PyGILState_GetThisThreadState();
     for (uint32_t step = 0; frame && step < layout.frame_path_length; step++)
         frame = FIELD(void *, frame, layout.frame_path[step]);
+    return frame;
+}
 
+uint16_t python_current_line(struct thread *thread) {
     uint16_t innermost = NO_NAME;
+    const void *frame = innermost_frame();
     for (int depth = 0; frame && depth < MAX_FRAMES; depth++) {
         const struct cached_line *cached = line_of(thread, frame);
         if (cached && !cached->is_skipped) return cached->line;
@@ -119,4 +135,22 @@ uint16_t python_current_line(struct thread *thread) {
         frame = FIELD(void *, frame, layout.previous);
     }
     return innermost;
+}
+
+uint16_t python_current_module(struct thread *thread) {
+    struct bank *bank = modules_are_known() ? thread_take_bank(thread) : NULL;
+    if (!bank) return NO_NAME;
+    uint16_t module = NO_NAME;
+    const void *frame = innermost_frame();
+    for (int depth = 0; frame && module == NO_NAME && depth < MAX_FRAMES; depth++) {
+        const struct cached_line *cached = line_of(thread, frame);
+        // Only these are sure to have a first local, and it is `self`.
+        const void *self =
+            cached && cached->is_module_method ? object_in(frame, layout.first_local) : NULL;
+        if (self)
+            module = module_at((struct place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
+        frame = FIELD(void *, frame, layout.previous);
+    }
+    thread_return_bank(thread, bank);
+    return module;
 }

@@ -1,4 +1,4 @@
-// The Python line that the calling thread is on, read from its own frames without the GIL.
+// The Python line and module that the calling thread is in, read from its frames without the GIL.
 //
 // Taking the GIL in a hook could deadlock, and PyThreadState_GetFrame() crashes without it. But a
 // thread's own frames cannot change while it is inside a hook, so reading them is safe.
@@ -19,3 +19,6 @@ const char *python_lines_enable(const struct frame_layout *layout);
 // The innermost line outside the skipped paths, or NO_NAME. The caller holds its thread's bank,
 // which makes Python's exit wait for it.
 uint16_t python_current_line(struct thread *thread);
+
+// The innermost known module that is being called, or NO_NAME.
+uint16_t python_current_module(struct thread *thread);

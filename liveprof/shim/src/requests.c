@@ -53,7 +53,7 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     static struct plan plan;
     struct cursor packed_plan = unpack_key(request, "plan");
     plan_read(packed_plan, &plan);
-    if (!subscriber->is_broken) plan_load_parameters(packed_plan);
+    if (!subscriber->is_broken) plan_load_modules(packed_plan);
     if (subscriber->is_broken) return;
 
     struct plan_problems problems;

@@ -59,9 +59,9 @@ static void add_slots(struct redirection *redirection, const struct link_map *li
 const char *redirection_find(struct redirection *redirection, void *library, const char *symbol) {
     struct link_map *map;
     void *function = dlsym(library, symbol);
+    redirection->count = 0;
     if (!function || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
         return "the engine lacks a function that liveprof hooks";
-    redirection->count = 0;
     add_slots(redirection, map, symbol, DT_JMPREL, DT_PLTRELSZ);
     if (!redirection->count) return "this build of the engine calls its allocator directly";
 

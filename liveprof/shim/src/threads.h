@@ -28,6 +28,7 @@ struct cached_line {
     uint64_t fingerprint;
     uint16_t line;
     bool is_skipped;
+    bool is_module_method;
 };
 
 struct thread {

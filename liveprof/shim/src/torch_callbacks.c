@@ -5,6 +5,7 @@
 
 #include "calls.h"
 #include "clock.h"
+#include "python_lines.h"
 #include "torch_tensors.h"
 
 #define RECORD_SCOPES 10
@@ -22,6 +23,16 @@ struct callback {
     bool needs_inputs, needs_outputs, needs_ids;
 };
 _Static_assert(sizeof(struct callback) == 40, "torch takes this by value");
+
+// Lengths are read from these. For an operator, torch's own counts are those of its schema, even
+// when it has thrown and has no outputs.
+struct inputs_field {
+    const struct torch_value *values;
+    size_t count;
+};
+struct outputs_field {
+    const struct torch_value *start, *end;
+};
 
 static struct {
     uint64_t (*add)(struct callback);
@@ -53,8 +64,9 @@ static void **on_detailed_start(void **context, const RecordFunction *function) 
     struct call *call = thread ? call_innermost(thread) : NULL;
     if (!call || LOAD(call->token) != function) return context;
     call->is_detailed = true;
-    torch_read_inputs(FIELD(struct torch_value *, function, inputs_offset),
-                      torch.count_inputs(function), &thread->inputs[thread->depth - 1],
+    if (call->module == NO_NAME) call->module = python_current_module(thread);
+    struct inputs_field inputs = FIELD(struct inputs_field, function, inputs_offset);
+    torch_read_inputs(inputs.values, inputs.count, &thread->inputs[thread->depth - 1],
                       &call->module);
     return context;
 }
@@ -65,9 +77,10 @@ static void on_end(const RecordFunction *function, void *context) {
     if (UNLIKELY(!thread || thread->is_ours)) return;
     uint64_t now = clock_fast();
     const struct call *call = call_innermost(thread);
-    if (UNLIKELY(call && call->is_detailed && LOAD(call->token) == function))
-        torch_shape_allocations(FIELD(struct torch_value *, function, outputs_offset),
-                                torch.count_outputs(function), call->start);
+    if (UNLIKELY(call && call->is_detailed && LOAD(call->token) == function)) {
+        struct outputs_field outputs = FIELD(struct outputs_field, function, outputs_offset);
+        torch_shape_allocations(outputs.start, (size_t)(outputs.end - outputs.start), call->start);
+    }
     call_end(thread, function, now);
 }
 
@@ -85,15 +98,15 @@ const char *torch_callbacks_find(const struct callback_plan *plan) {
 }
 
 // Asks torch to count the values of a fake RecordFunction, in which each word betrays its index.
+// Low bytes stay zero: one of them says that there is no schema, which torch would dereference.
 static bool find_offsets(void) {
     uint64_t fake[FAKE_WORDS];
-    // The inputs are a pointer, then a length.
     for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = i << 32;
     uint64_t length = torch.count_inputs((const RecordFunction *)fake);
     uint64_t inputs_word = (length >> 32) - 1;
-    // The outputs are a start and an end, and neighbouring squares differ by 2i + 1.
-    for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = i * i * sizeof(struct torch_value);
-    uint64_t difference = torch.count_outputs((const RecordFunction *)fake);
+    // Neighbouring squares differ by 2i + 1.
+    for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = (i * i * sizeof(struct torch_value)) << 8;
+    uint64_t difference = torch.count_outputs((const RecordFunction *)fake) >> 8;
     uint64_t outputs_word = difference / 2;
 
     if ((uint32_t)length || difference % 2 == 0) return false;

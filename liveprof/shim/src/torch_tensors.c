@@ -5,6 +5,7 @@
 #define TAG_TENSOR 1
 #define INLINE_RANK 5  // c10::impl::SizesAndStrides keeps more dimensions than this on the heap.
 #define MAX_VALUES 32
+#define ELEMENTS_ALWAYS_SHAPED 256  // Smaller tensors are so many that sampled calls must do.
 
 static struct tensor_layout layout;
 static bool has_layout;
@@ -24,11 +25,11 @@ static struct shape shape_of_tensor(const void *tensor) {
 }
 
 // All zero for a tensor without storage, such as a sparse or undefined one.
-static struct tensor_place place_of(const void *tensor) {
+static struct place place_of(const void *tensor) {
     const void *storage = FIELD(void *, tensor, layout.storage);
-    if (!storage) return (struct tensor_place){0, 0, 0};
-    return (struct tensor_place){(uintptr_t)storage, FIELD(uint64_t, storage, layout.data),
-                                 FIELD(uint64_t, tensor, layout.storage_offset)};
+    if (!storage) return (struct place){0, 0, 0};
+    return (struct place){(uintptr_t)storage, FIELD(uint64_t, storage, layout.data),
+                          FIELD(uint64_t, tensor, layout.storage_offset)};
 }
 
 void torch_read_inputs(const struct torch_value *values, size_t count, struct inputs *inputs,
@@ -36,19 +37,26 @@ void torch_read_inputs(const struct torch_value *values, size_t count, struct in
     inputs->count = 0;
     for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
         if (values[i].tag != TAG_TENSOR) continue;
-        struct tensor_place place = place_of(values[i].payload);
-        if (!place.storage) continue;
+        struct place place = place_of(values[i].payload);
+        if (!place.object) continue;
         if (inputs->count < MAX_INPUTS)
             inputs->shapes[inputs->count++] = shape_of_tensor(values[i].payload);
         if (*module == NO_NAME) *module = module_at(place);
     }
 }
 
+void torch_shape_new_tensor(const void *tensor) {
+    int64_t elements = FIELD(int64_t, tensor, layout.storage_offset + sizeof(int64_t));
+    if (elements < ELEMENTS_ALWAYS_SHAPED) return;
+    struct place place = place_of(tensor);
+    if (place.detail) tensor_table_set_shape(place.detail, 0, shape_of_tensor(tensor));
+}
+
 void torch_shape_allocations(const struct torch_value *values, size_t count, uint64_t call_start) {
     for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
         if (values[i].tag != TAG_TENSOR) continue;
-        struct tensor_place place = place_of(values[i].payload);
-        if (place.data && !place.offset)
-            tensor_table_set_shape(place.data, call_start, shape_of_tensor(values[i].payload));
+        struct place place = place_of(values[i].payload);
+        if (place.detail && !place.offset)
+            tensor_table_set_shape(place.detail, call_start, shape_of_tensor(values[i].payload));
     }
 }

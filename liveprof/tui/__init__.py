@@ -1,0 +1,1 @@
+"""Draws snapshots, with Textual."""

@@ -1,0 +1,50 @@
+"""Bars and charts, made of block characters."""
+
+from collections.abc import Sequence
+
+from liveprof.tui.text import Line, Span
+
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
+
+
+def bar(fraction: float, width: int) -> str:
+    return "▇" * round(min(fraction, 1) * width)
+
+
+def load_bar(running: float | None, waiting: float | None, width: int) -> Line:
+    """Different characters, not only colours, tell running from waiting for a core."""
+    if running is None:
+        return []
+    ran = min(round(running * width), width)
+    waited = min(round((waiting or 0) * width), width - ran)
+    return [
+        Span("▇" * ran, "good"),
+        Span("▒" * waited, "warn"),
+        Span("·" * (width - ran - waited), "muted"),
+    ]
+
+
+def sparkline(values: Sequence[float], width: int) -> str:
+    shown = values[-width:]
+    # Short of a full block, which would merge with the row above.
+    return area(shown, width, 1, max(shown, default=0) * 8 / 7)[0]
+
+
+def area(values: Sequence[float], width: int, height: int, top: float) -> list[str]:
+    """The rows of a chart, from the top, with the last value at the right edge."""
+    eighths = [
+        max(round(value / top * height * 8), 1) if value > 0 and top > 0 else 0
+        for value in values[-width:]
+    ]
+    return [
+        "".join(_HEIGHTS[min(max(column - 8 * row, 0), 8)] for column in eighths).rjust(width)
+        for row in reversed(range(height))
+    ]
+
+
+def squeezed(values: Sequence[float], width: int) -> Sequence[float]:
+    """At most `width` values, each the largest of those that it stands for."""
+    count = len(values)
+    if count <= width:
+        return values
+    return [max(values[i * count // width : (i + 1) * count // width]) for i in range(width)]

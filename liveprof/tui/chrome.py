@@ -1,0 +1,135 @@
+"""What stands around every tab: the header, the notices, and the line of keys."""
+
+import re
+from collections.abc import Sequence
+
+from textual import events
+from textual.geometry import Size
+from textual.message import Message
+
+from liveprof.analysis import words
+from liveprof.tui.canvas import Canvas
+from liveprof.tui.text import Line, Role, Span, shorten, spread, width_of, wrapped
+
+MAX_NOTICE_LINES = 6
+_FOLDERS = re.compile(r"(?<!\S)/\S*/(?=\S)")
+
+
+class Header(Canvas):
+    class TabClicked(Message):
+        def __init__(self, index: int) -> None:
+            super().__init__()
+            self.index = index
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        super().__init__()
+        self._labels = [f" {number} {label} " for number, label in enumerate(labels, start=1)]
+        self.active = 0
+        self.is_paused = False
+        self.is_recording = False
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        status = self._status()
+        tabs = [
+            Span(label, "selected" if index == self.active else "muted")
+            for index, label in enumerate(self._labels)
+        ]
+        name = [Span(" liveprof  ", "accent")]
+        identity = self._identity(width - width_of(name) - 1)
+        return [[*name, *identity], spread(tabs, status, width)]
+
+    def _identity(self, room: int) -> Line:
+        processes = self.view.processes
+        if not processes:
+            return []
+        pids = list(dict.fromkeys(str(process.origin.pid) for process in processes))
+        engines = dict.fromkeys(words.engine(each) for p in processes for each in p.engines)
+        about = " · ".join(["", f"pid {', '.join(pids)}", *engines])
+        command = processes[-1].definition.command
+        if len(command) + len(about) > room:
+            command = _FOLDERS.sub("", command)
+        return [Span(shorten(command, max(room - len(about), 16)), "strong"), Span(about, "muted")]
+
+    def _status(self) -> Line:
+        snapshot = self.view.snapshot
+        parts = []
+        if self.is_paused:
+            parts.append(Span("paused", "warn"))
+        if snapshot.processes and all(process.ending for process in snapshot.processes):
+            parts.append(Span("ended", "warn"))
+        if self.is_recording:
+            parts.append(Span("● rec", "bad"))
+        parts.append(Span(words.clock_time(snapshot.end - snapshot.start)))
+        if self.view.rows(lambda figures: figures.ops):
+            is_sampled = any(process.is_sampled for process in snapshot.processes)
+            parts.append(Span("sampled" if is_sampled else "exact", "muted"))
+        return [span for part in parts for span in (Span(" "), part, Span(" "))]
+
+    def on_click(self, event: events.Click) -> None:
+        edge = 0
+        for index, label in enumerate(self._labels):
+            if event.y == 1 and edge <= event.x < edge + len(label):
+                self.post_message(self.TabClicked(index))
+            edge += len(label)
+
+
+class Notices(Canvas):
+    """Takes only the lines that it needs. The help page has every notice in full."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.failures: Sequence[str] = ()
+        self._shown: list[tuple[str, Role]] = []
+
+    def messages(self) -> list[tuple[str, Role]]:
+        said: list[tuple[str, Role]] = [(failure, "bad") for failure in self.failures]
+        processes = self.view.processes
+        for process in processes:
+            if ending := words.ending(process):
+                said.append((f"{ending} Its last state is shown.", "warn"))
+            prefix = f"pid {process.origin.pid}: " if len(processes) > 1 else ""
+            if process.ending != "exec":
+                said += [(prefix + caveat, "warn") for caveat in words.caveats(process)]
+        return said
+
+    def lines(self, width: int) -> list[Line]:
+        return [
+            line
+            for text, role in self.messages()
+            for line in wrapped(f" ⚠ {text}", width - 1, role, indent="   ")
+        ]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = self.lines(width)
+        if len(lines) > height:
+            lines[height - 1 :] = [[Span("   Press ? for the rest.", "muted")]]
+        return lines
+
+    def redraw(self) -> None:
+        if self.messages() != self._shown:
+            self._shown = self.messages()
+            self.refresh(layout=True)
+        super().redraw()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return min(len(self.lines(width)), MAX_NOTICE_LINES)
+
+
+class KeyHints(Canvas):
+    _HINTS = (
+        *(("q", "quit"), ("?", "help"), ("/", "filter"), ("s", "sort"), ("⏎", "details")),
+        *(("space", "pause"), ("w", "period"), ("tab", "panel")),
+    )
+
+    typed: str | None = None  # The filter, while it is being typed.
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if self.typed is not None:
+            prompt = [Span(" filter: ", "accent"), Span(self.typed), Span(" ", "selected")]
+            return [spread(prompt, [Span("enter keep · esc clear ", "muted")], width)]
+        line: Line = []
+        for key, meaning in self._HINTS:
+            hint = [Span(f" {key} ", "accent"), Span(f"{meaning} ", "muted")]
+            if width_of(line + hint) <= width + 1:
+                line += hint
+        return [line]

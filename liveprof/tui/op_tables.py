@@ -1,0 +1,179 @@
+"""The tables of ops and of modules, and their details."""
+
+from dataclasses import replace
+
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Share
+from liveprof.protocol import latency
+from liveprof.tui import charts
+from liveprof.tui.columns import Column, figure_column, name_column
+from liveprof.tui.page import facts, heading, section
+from liveprof.tui.table import TableSpec
+from liveprof.tui.text import Line, Span, spread, wrapped
+from liveprof.tui.view import View
+
+_HISTOGRAM_HEIGHT = 4
+
+_LINK_COLUMNS: list[Column[Link]] = [
+    name_column("op", 20, lambda link: link.name or "(no op: called directly)", widest=60),
+    figure_column("calls", 9, lambda link: link.calls, words.number),
+    figure_column("total", 9, lambda link: link.total_time, words.duration),
+]
+_SHARE_COLUMNS: list[Column[Share]] = [
+    name_column("name", 20, lambda share: share.name, widest=60),
+    figure_column("self", 9, lambda share: share.self_time, words.duration),
+]
+_INPUT_COLUMNS: list[Column[InputRow]] = [
+    name_column("tensors", 20, lambda row: words.inputs(row.inputs), widest=60),
+    figure_column("samples", 9, lambda row: row.samples, words.number),
+    figure_column("mean", 9, lambda row: row.mean_time, words.duration),
+    name_column(" module", 30, lambda row: f" {row.module or ''}", widest=50, dispensable=1),
+]
+
+
+def _histogram(op: OpRow, width: int) -> list[Line]:
+    if not op.histogram:
+        return []
+    counts = dict(op.histogram)
+    first, last = op.histogram[0][0], op.histogram[-1][0]
+    stretch = min(max(width // (last - first + 1), 1), 4)
+    columns = [counts.get(bucket, 0) for bucket in range(first, last + 1) for _ in range(stretch)]
+    shown = charts.squeezed(columns, width)
+    low, high = (words.duration(latency.bucket_start(bucket)) for bucket in (first, last + 1))
+    rows = charts.area(shown, len(shown), _HISTOGRAM_HEIGHT, max(shown))
+    return [
+        *heading("Calls by total time, on a log scale"),
+        *([Span(row, "accent")] for row in rows),
+        spread([Span(low, "muted")], [Span(high, "muted")], max(len(shown), 18)),
+    ]
+
+
+def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
+    made = [
+        f"{words.size(row.allocated_bytes)} on {row.device}, in {row.allocations:,} tensors; "
+        f"{words.size(row.live_bytes)} is live"
+        for row in view.rows(lambda figures: figures.op_memory)
+        if (row.origin, row.op) == (op.origin, op.name)
+    ]
+    p50, p99, longest = map(words.duration, (op.p50, op.p99, op.longest))
+    summary = [
+        ("period", view.period.value),
+        ("calls", f"{op.calls:,}, or {words.number(op.rate)} a second"),
+        ("self", f"{words.duration(op.self_time)}, {words.percent(op.share)} of all op time"),
+        ("total", words.duration(op.total_time)),
+        ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
+        ("allocated", "; ".join(made) or None),
+    ]
+    return [
+        *wrapped(op.name, width, "strong"),
+        *facts(summary, width),
+        *_histogram(op, width),
+        *section("Inputs of the latest sampled calls", _INPUT_COLUMNS, op.inputs, width),
+        *section("Called by", _LINK_COLUMNS, op.callers, width),
+        *section("Calls", _LINK_COLUMNS, op.callees, width),
+        *section("Modules, from sampled calls", _SHARE_COLUMNS, op.modules, width),
+    ]
+
+
+def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
+    time = f"{words.duration(module.self_time)}, {words.percent(module.share)} of all op time"
+    return [
+        *wrapped(module.path, width, "strong"),
+        *facts([("period", view.period.value), ("self", time)], width),
+        *section("Ops, from sampled calls", _SHARE_COLUMNS, module.ops, width),
+    ]
+
+
+def _why_no_ops(view: View) -> str:
+    if not any(process.notices or process.engines for process in view.processes):
+        return "Attaching…"
+    if not any(process.engines and view.figures(process).span for process in view.processes):
+        return "No ops can be seen. The notice below says why."
+    return f"No op has ended ({view.period.value}). The Threads tab shows those in progress."
+
+
+def _share_bar(row: OpRow | ModuleRow, width: int) -> Line:
+    return [Span(charts.bar(row.share, width), "accent")]
+
+
+def _ops_of_module(module: ModuleRow, _: int) -> Line:
+    return [Span(" " + ", ".join(op.name for op in module.ops), "muted")]
+
+
+_NAME: Column[OpRow] = name_column(
+    "op", 18, lambda op: op.name, "The engine's own name for it.", widest=52
+)
+_SHARE: Column[OpRow] = figure_column(
+    "share", 6, lambda op: op.share, words.percent, "Its part of the self time of all ops."
+)
+_BAR: Column[OpRow] = Column("", 5, _share_bar, widest=20, dispensable=4)
+_SELF: Column[OpRow] = figure_column(
+    "self",
+    8,
+    lambda op: op.self_time,
+    words.duration,
+    "Wall time on the host in the op, less that in the ops it calls.",
+    is_sortable=False,
+    dispensable=1,
+)
+_TOTAL: Column[OpRow] = figure_column(
+    "total", 8, lambda op: op.total_time, words.duration, "The same, with the ops it calls."
+)
+_CALLS: Column[OpRow] = figure_column(
+    "calls", 8, lambda op: op.calls, words.number, "Calls that ended in the period.", dispensable=6
+)
+_RATE: Column[OpRow] = figure_column("calls/s", 8, lambda op: op.rate, words.number)
+_P50: Column[OpRow] = figure_column(
+    "p50", 8, lambda op: op.p50, words.duration, "The median total time of a call."
+)
+_P99: Column[OpRow] = figure_column(
+    "p99", 8, lambda op: op.p99, words.duration, "One call in 100 takes longer.", dispensable=2
+)
+_MAX: Column[OpRow] = figure_column(
+    "max", 8, lambda op: op.longest, words.duration, "The longest call.", dispensable=3
+)
+_TREND: Column[OpRow] = Column(
+    " trend",
+    11,
+    lambda op, width: [Span(f" {charts.sparkline(op.trend, width - 1)}", "muted")],
+    "Self time over the last seconds.",
+    widest=21,
+    dispensable=7,
+)
+
+OPS = TableSpec(
+    title=lambda view: f"Ops · {view.period.value}",
+    rows=lambda view: view.rows(lambda figures: figures.ops),
+    columns=[_NAME, _SHARE, _BAR, _SELF, _TOTAL, _CALLS, _RATE, _P50, _P99, _MAX, _TREND],
+    origin=lambda op: op.origin,
+    identity=lambda op: (op.name, op.device),
+    details=_op_details,
+    when_empty=_why_no_ops,
+    sorted_by="share",
+)
+TOP_OPS = replace(
+    OPS, columns=[_NAME, _SHARE, _BAR, _RATE, _P50, replace(_P99, dispensable=5), _TREND]
+)
+
+MODULES: TableSpec[ModuleRow] = TableSpec(
+    title=lambda view: f"Modules · sampled · {view.period.value}",
+    rows=lambda view: view.rows(lambda figures: figures.modules),
+    columns=[
+        name_column(
+            "module",
+            24,
+            lambda module: module.path,
+            "The innermost nn.Module being called, or else the one whose parameter an op took.",
+            widest=52,
+        ),
+        figure_column("share", 6, lambda module: module.share, words.percent),
+        Column("", 5, _share_bar, widest=20),
+        figure_column("self", 8, lambda row: row.self_time, words.duration, is_sortable=False),
+        Column(" ops", 16, _ops_of_module, widest=64, dispensable=1),
+    ],
+    origin=lambda module: module.origin,
+    identity=lambda module: module.path,
+    details=_module_details,
+    when_empty=lambda _: "No op has yet run for an nn.Module that liveprof has found.",
+    sorted_by="share",
+)

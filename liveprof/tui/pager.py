@@ -1,0 +1,26 @@
+from liveprof.tui.page import Page
+from liveprof.tui.scrolling import ScrollingCanvas
+from liveprof.tui.text import Line
+
+
+class Pager(ScrollingCanvas):
+    """Shows a page of details or help in the place of the tab."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.page: Page | None = None
+        self._top = 0
+
+    def open(self, title: str, page: Page) -> None:
+        self.border_title, self.page, self._top = title, page, 0
+
+    def move(self, rows: int) -> None:
+        self._top += rows
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = self.page(self.view, width) if self.page else []
+        self._top = max(min(self._top, len(lines) - height), 0)
+        hint = "↓ more · esc close" if self._top + height < len(lines) else "esc close"
+        if hint != self.border_subtitle:
+            self.border_subtitle = hint
+        return lines[self._top :]

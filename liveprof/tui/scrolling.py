@@ -1,0 +1,37 @@
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from liveprof.tui.canvas import Canvas
+
+_ALL_THE_WAY = 1_000_000
+_WHEEL_ROWS = 3
+
+
+class ScrollingCanvas(Canvas, can_focus=True):
+    """Gives arrows, vi keys and the wheel one meaning everywhere."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", id="row-up"),
+        Binding("down,j", "move(1)", id="row-down"),
+        Binding("pageup", "move_page(-1)", id="page-up"),
+        Binding("pagedown", "move_page(1)", id="page-down"),
+        Binding("home,g", f"move({-_ALL_THE_WAY})", id="first-row"),
+        Binding("end,G", f"move({_ALL_THE_WAY})", id="last-row"),
+    ]
+
+    def move(self, rows: int) -> None:
+        """Moves by this many rows, or as far as there are any. `draw` shows the result."""
+
+    def action_move(self, rows: int) -> None:
+        self.move(rows)
+        self.redraw()
+
+    def action_move_page(self, pages: int) -> None:
+        self.action_move(pages * max(self.size.height - 2, 1))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_move(_WHEEL_ROWS)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_move(-_WHEEL_ROWS)

@@ -1,0 +1,35 @@
+from typing import Any, ClassVar
+
+from textual.containers import Container
+
+from liveprof.tui.canvas import Canvas
+from liveprof.tui.table import Table
+from liveprof.tui.view import View
+
+
+class Tab(Container):
+    """Its layout is in `app.tcss`, where the table that was last chosen has the class `-chosen`."""
+
+    label: ClassVar[str]
+
+    def show(self, view: View) -> None:
+        for canvas in self.query(Canvas):
+            canvas.show(view)
+
+    @property
+    def tables(self) -> list[Table[Any]]:
+        return list(self.query(Table))
+
+    @property
+    def chosen(self) -> Table[Any]:
+        return next((table for table in self.tables if table.has_class("-chosen")), self.tables[0])
+
+    def choose(self, chosen: Table[Any]) -> None:
+        for table in self.tables:
+            table.set_class(table is chosen, "-chosen")
+        # At once, since keys that were typed ahead must go to it.
+        self.screen.set_focus(chosen)
+
+    def choose_next(self, step: int) -> None:
+        tables = self.tables
+        self.choose(tables[(tables.index(self.chosen) + step) % len(tables)])

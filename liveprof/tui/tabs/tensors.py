@@ -1,0 +1,25 @@
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.containers import Container, Horizontal
+
+from liveprof.tui import tensor_tables
+from liveprof.tui.memory_chart import MemoryChart, RateChart
+from liveprof.tui.table import Table
+from liveprof.tui.tabs.tab import Tab
+
+
+class TensorsTab(Tab):
+    """On a small screen, its four tables take turns in one place."""
+
+    label = "Tensors"
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="memory-charts"):
+            yield MemoryChart()
+            yield RateChart()
+        with Container(id="memory-tables"):
+            yield Table(replace(tensor_tables.TENSORS, legend="tab: by line"), id="tensors")
+            yield Table(replace(tensor_tables.HOLDINGS, legend="tab: by op"), id="holdings")
+            yield Table(replace(tensor_tables.OP_MEMORY, legend="tab: stream"), id="op-memory")
+            yield Table(replace(tensor_tables.ACTIVITY, legend="tab: tensors"), id="activity")

@@ -1,0 +1,13 @@
+from textual.app import ComposeResult
+
+from liveprof.tui import thread_tables
+from liveprof.tui.table import Table
+from liveprof.tui.tabs.tab import Tab
+
+
+class ThreadsTab(Tab):
+    label = "Threads"
+
+    def compose(self) -> ComposeResult:
+        yield Table(thread_tables.THREADS, id="threads")
+        yield Table(thread_tables.GROUPS, id="pools")

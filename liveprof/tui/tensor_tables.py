@@ -1,0 +1,243 @@
+"""The tables of tensors, of what holds them and makes them, and of their comings and goings."""
+
+from typing import NamedTuple
+
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import ActivityRow, HoldingRow, OpMemoryRow, TensorRow
+from liveprof.protocol.events import Line as SourceLine
+from liveprof.tui.columns import Column, figure_column, name_column
+from liveprof.tui.page import facts, section
+from liveprof.tui.table import TableSpec
+from liveprof.tui.text import Line, Span, wrapped
+from liveprof.tui.view import View
+
+_NO_OP = "(no op)"
+_LINE_MEANING = "The Python line that made it: the innermost that is not in the engine itself."
+
+
+class AgedTensor(NamedTuple):
+    tensor: TensorRow
+    age: int | None
+
+
+def _live_tensors(view: View) -> list[AgedTensor]:
+    return [
+        AgedTensor(tensor, None if tensor.born is None else max(process.time - tensor.born, 0))
+        for process in view.processes
+        for tensor in process.tensors
+    ]
+
+
+def _why_empty(reason: str, view: View) -> str:
+    if view.rows(lambda figures: figures.memory):
+        return reason
+    is_explained = any(process.notices for process in view.processes)
+    return "No tensors can be seen. The notice below says why." if is_explained else "Attaching…"
+
+
+def _place(line: SourceLine | None) -> str:
+    return f"{line.file}:{line.number}, in {line.function}" if line else words.UNKNOWN
+
+
+def _shape(tensor: TensorRow) -> str:
+    return words.shape(tensor.shape, tensor.is_shape_inferred)
+
+
+def _tensor_page(tensor: TensorRow, timing: tuple[str, str], width: int) -> list[Line]:
+    shape = words.shape(tensor.shape)
+    if tensor.is_shape_inferred:
+        shape += ", as seen on another tensor of the same op, line and size"
+    elif tensor.shape is None:
+        shape = "unknown: no sampled call has returned it"
+    was_seen_made = tensor.id is not None
+    summary = [
+        ("id", str(tensor.id) if was_seen_made else None),
+        ("size", f"{words.size(tensor.bytes)} ({tensor.bytes:,} bytes), on {tensor.device}"),
+        ("shape", shape),
+        ("dtype", tensor.dtype or words.UNKNOWN),
+        (
+            "made by",
+            tensor.op or _NO_OP if was_seen_made else "unknown: liveprof did not see it made",
+        ),
+        ("at", _place(tensor.line) if was_seen_made else None),
+        timing,
+    ]
+    return [*wrapped(tensor.name or f"Tensor {tensor.id}", width, "strong"), *facts(summary, width)]
+
+
+def _what(row: AgedTensor) -> str:
+    tensor = row.tensor
+    return f" {tensor.name or f'{tensor.op or _NO_OP} {words.line(tensor.line)}'}"
+
+
+TENSORS: TableSpec[AgedTensor] = TableSpec(
+    title=lambda _: "Largest and oldest live tensors",
+    rows=_live_tensors,
+    columns=[
+        figure_column(
+            "id",
+            8,
+            lambda row: row.tensor.id,
+            lambda serial: words.UNKNOWN if serial is None else str(serial),
+            "A serial number. Parameters from before the attach have none.",
+            dispensable=2,
+            is_sortable=False,
+        ),
+        figure_column("size", 9, lambda row: row.tensor.bytes, words.size, "Of its storage."),
+        figure_column("age", 8, lambda row: row.age, words.duration),
+        name_column(
+            " shape",
+            14,
+            lambda row: f" {_shape(row.tensor)}",
+            "~ means that it was seen on another tensor of the same op, line and size.",
+            widest=22,
+            is_sortable=False,
+        ),
+        name_column(
+            "dtype",
+            8,
+            lambda row: row.tensor.dtype or words.UNKNOWN,
+            dispensable=1,
+            is_sortable=False,
+        ),
+        name_column(" name, or op and line", 24, _what, _LINE_MEANING, widest=80),
+    ],
+    origin=lambda row: row.tensor.origin,
+    identity=lambda row: row.tensor.id or row.tensor.name,
+    details=lambda row, _, width: _tensor_page(row.tensor, ("age", words.duration(row.age)), width),
+    when_empty=lambda view: _why_empty("No tensor has outlived half a second yet.", view),
+    sorted_by="size",
+)
+
+
+def _holding_details(holding: HoldingRow, view: View, width: int) -> list[Line]:
+    held = [
+        row
+        for row in _live_tensors(view)
+        if (row.tensor.origin, row.tensor.op, row.tensor.line) == holding[:3] and row.tensor.id
+    ]
+    summary = [
+        ("at", _place(holding.line)),
+        (
+            "live",
+            f"{words.size(holding.bytes)} on {holding.device}, in {holding.tensors:,} tensors",
+        ),
+        ("oldest", words.duration(holding.oldest_age)),
+        ("one is", words.inputs(((holding.dtype, holding.shape),))),
+    ]
+    return [
+        *wrapped(holding.op or _NO_OP, width, "strong"),
+        *facts(summary, width),
+        *section("Those among the largest and oldest", TENSORS.columns, held, width),
+    ]
+
+
+HOLDINGS: TableSpec[HoldingRow] = TableSpec(
+    title=lambda _: "Live memory by line",
+    rows=lambda view: [row for process in view.processes for row in process.holdings],
+    columns=[
+        figure_column("live", 9, lambda row: row.bytes, words.size, "All that this line holds."),
+        figure_column("count", 7, lambda row: row.tensors, words.number),
+        figure_column("oldest", 8, lambda row: row.oldest_age, words.duration, dispensable=1),
+        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", widest=36),
+        name_column("line", 16, lambda row: words.line(row.line), widest=36),
+        name_column(
+            "like",
+            12,
+            lambda row: words.shape(row.shape),
+            "The shape of one of them.",
+            widest=20,
+            dispensable=2,
+            is_sortable=False,
+        ),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: (row.op, row.line, row.device),
+    details=_holding_details,
+    when_empty=lambda view: _why_empty("No tensor made since the attach is live.", view),
+    sorted_by="live",
+)
+
+
+def _op_memory_details(row: OpMemoryRow, view: View, width: int) -> list[Line]:
+    holdings = view.snapshot.process(row.origin).holdings
+    summary = [
+        ("period", view.period.value),
+        ("allocated", f"{words.size(row.allocated_bytes)}, in {row.allocations:,} tensors"),
+        ("rate", words.size_rate(row.allocation_rate)),
+        ("live", f"{words.size(row.live_bytes)}, on {row.device}"),
+    ]
+    lines = [holding for holding in holdings if holding.op == row.op]
+    return [
+        *wrapped(row.op or _NO_OP, width, "strong"),
+        *facts(summary, width),
+        *section("Live memory by line", HOLDINGS.columns, lines, width),
+    ]
+
+
+OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
+    title=lambda view: f"Allocations by op · {view.period.value}",
+    rows=lambda view: view.rows(lambda figures: figures.op_memory),
+    columns=[
+        name_column(
+            "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
+        ),
+        figure_column("rate", 11, lambda row: row.allocation_rate, words.size_rate),
+        figure_column("tensors", 9, lambda row: row.allocations, words.number, dispensable=1),
+        figure_column("live", 9, lambda row: row.live_bytes, words.size),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: (row.op, row.device),
+    details=_op_memory_details,
+    when_empty=lambda view: _why_empty("Nothing has been allocated.", view),
+    sorted_by="rate",
+)
+
+
+def _sign(row: ActivityRow, _: int) -> Line:
+    return [Span("+", "good") if row.lifetime is None else Span("−", "warn")]
+
+
+def _lived(lifetime: int | None) -> str:
+    return "" if lifetime is None else words.duration(lifetime)
+
+
+def _activity_details(row: ActivityRow, _: View, width: int) -> list[Line]:
+    event = "allocated" if row.lifetime is None else f"freed, after {_lived(row.lifetime)}"
+    return _tensor_page(row.tensor, ("event", event), width)
+
+
+ACTIVITY: TableSpec[ActivityRow] = TableSpec(
+    title=lambda _: "Allocations and frees · sampled",
+    rows=lambda view: sorted(
+        (row for process in view.processes for row in process.activity), key=lambda row: -row.time
+    ),
+    columns=[
+        Column("", 1, _sign),
+        figure_column("size", 8, lambda row: row.tensor.bytes, words.size, is_sortable=False),
+        name_column("shape", 11, lambda row: _shape(row.tensor), widest=18, is_sortable=False),
+        name_column("op", 12, lambda row: row.tensor.op or _NO_OP, widest=30, is_sortable=False),
+        name_column(
+            "line",
+            16,
+            lambda row: words.line(row.tensor.line),
+            widest=30,
+            dispensable=2,
+            role="muted",
+            is_sortable=False,
+        ),
+        figure_column(
+            "lived",
+            8,
+            lambda row: row.lifetime,
+            _lived,
+            "This stream is a sample. Every total counts every tensor.",
+            dispensable=1,
+            is_sortable=False,
+        ),
+    ],
+    origin=lambda row: row.tensor.origin,
+    identity=lambda row: (row.tensor.id, row.lifetime is None),
+    details=_activity_details,
+    when_empty=OP_MEMORY.when_empty,
+)

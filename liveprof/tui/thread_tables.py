@@ -1,0 +1,153 @@
+"""The tables of threads and of their pools, and their details."""
+
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import CallInProgress, GroupRow, ThreadRow
+from liveprof.protocol.clock import SECOND
+from liveprof.tui import charts
+from liveprof.tui.columns import Column, figure_column, name_column
+from liveprof.tui.page import facts, section
+from liveprof.tui.table import TableSpec
+from liveprof.tui.text import Line, Span, shorten, wrapped
+from liveprof.tui.view import View
+
+LONG_CALL = 5 * SECOND
+_LEGEND = "▇ run ▒ wait for a core"
+
+_STACK_COLUMNS: list[Column[CallInProgress]] = [
+    name_column("op", 20, lambda call: call.op, widest=70),
+    figure_column("for", 9, lambda call: call.elapsed, words.duration),
+]
+
+
+def _doing(thread: ThreadRow) -> str:
+    return thread.stack[-1].op if thread.stack else words.thread_state(thread.state)
+
+
+def _doing_cell(thread: ThreadRow, width: int) -> Line:
+    return [Span(" " + shorten(_doing(thread), width - 1), "plain" if thread.stack else "muted")]
+
+
+def _elapsed(thread: ThreadRow) -> int:
+    return thread.stack[-1].elapsed if thread.stack else -1
+
+
+def _elapsed_cell(thread: ThreadRow, _: int) -> Line:
+    elapsed = _elapsed(thread)
+    if elapsed >= LONG_CALL:
+        return [Span(f"! {words.duration(elapsed)}", "bad")]
+    return [Span(words.duration(elapsed))] if thread.stack else []
+
+
+def _thread_details(thread: ThreadRow, view: View, width: int) -> list[Line]:
+    switches = f"{thread.voluntary_switches:,} to sleep, {thread.forced_switches:,} by preemption"
+    summary = [
+        ("period", view.period.value),
+        ("id", f"{thread.tid}, in process {thread.origin.pid}"),
+        ("pool", thread.group),
+        ("state", words.thread_state(thread.state)),
+        ("running", f"{words.percent(thread.busy)} of the time"),
+        ("waiting", f"{words.percent(thread.waiting)} of the time: ready, but with no core"),
+        ("switches", switches),
+    ]
+    stack = thread.stack[::-1]
+    return [
+        *wrapped(thread.name, width, "strong"),
+        *facts(summary, width),
+        *section("Ops in progress, innermost first", _STACK_COLUMNS, stack, width),
+    ]
+
+
+THREADS: TableSpec[ThreadRow] = TableSpec(
+    title=lambda view: f"Threads · {view.period.value}",
+    rows=lambda view: view.rows(lambda figures: figures.threads),
+    columns=[
+        name_column("thread", 12, lambda row: row.name, "Python's name, or its pool's.", widest=30),
+        figure_column("tid", 7, lambda row: row.tid, str, dispensable=2, is_sortable=False),
+        Column("", 8, lambda row, room: charts.load_bar(row.busy, row.waiting, room), widest=24),
+        figure_column("run", 5, lambda row: row.busy, words.percent, "Time on a core."),
+        figure_column(
+            "wait",
+            5,
+            lambda row: row.waiting,
+            words.percent,
+            "Time ready to run but with no core: too many threads, or a CPU quota.",
+        ),
+        figure_column(
+            "sw/s", 7, lambda row: row.switch_rate, words.number, "Context switches.", dispensable=1
+        ),
+        Column(
+            " in",
+            17,
+            _doing_cell,
+            "The innermost op in progress, or else the thread's state.",
+            text=_doing,
+            widest=56,
+        ),
+        Column(
+            "for",
+            9,
+            _elapsed_cell,
+            "How long that op has lasted. One that keeps growing is a hang.",
+            sort_key=lambda row: -_elapsed(row),
+            align_right=True,
+        ),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.tid,
+    details=_thread_details,
+    when_empty=lambda _: "Waiting for the first sample.",
+    sorted_by="run",
+    legend=_LEGEND,
+)
+
+
+def _group_name(group: GroupRow) -> str:
+    return group.name if group.threads == 1 else f"{group.name} ×{group.threads}"
+
+
+def _group_bar(group: GroupRow, width: int) -> Line:
+    running, waiting = (share and share / group.threads for share in (group.busy, group.waiting))
+    return charts.load_bar(running, waiting, width)
+
+
+def _group_details(group: GroupRow, view: View, width: int) -> list[Line]:
+    threads = view.rows(lambda figures: figures.threads)
+    members = [row for row in threads if (row.origin, row.group) == (group.origin, group.name)]
+    summary = [
+        ("period", view.period.value),
+        ("running", f"{words.percent(group.busy)} of one core"),
+        ("waiting", f"{words.percent(group.waiting)} of one core"),
+        ("allowed", words.cores(view.snapshot.process(group.origin))),
+    ]
+    return [
+        *wrapped(_group_name(group), width, "strong"),
+        *facts(summary, width),
+        *section("Threads", THREADS.columns, members, width),
+    ]
+
+
+def _groups_title(view: View) -> str:
+    if len(view.processes) != 1:
+        return "Thread pools"
+    (process,) = view.processes
+    cpu = view.figures(process).cpu
+    return f"CPU · {words.UNKNOWN if cpu is None else f'{cpu:.1f}'} of {words.cores(process)}"
+
+
+GROUPS: TableSpec[GroupRow] = TableSpec(
+    title=_groups_title,
+    rows=lambda view: view.rows(lambda figures: figures.groups),
+    columns=[
+        name_column("threads", 11, _group_name, "A pool, with its size.", widest=30),
+        Column("", 5, _group_bar, widest=24),
+        figure_column("run", 5, lambda row: row.busy, words.percent, "Summed: 100% is one core."),
+        figure_column("wait", 5, lambda row: row.waiting, words.percent, dispensable=1),
+        figure_column("sw/s", 7, lambda row: row.switch_rate, words.number, dispensable=2),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.name,
+    details=_group_details,
+    when_empty=THREADS.when_empty,
+    sorted_by="run",
+    legend=_LEGEND,
+)

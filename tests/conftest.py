@@ -1,0 +1,46 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from liveprof.shim import build
+from tests.support import native
+from tests.support.target import Target
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=200
+)
+settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """An editable install does not notice a change to the C."""
+    newest = max(path.stat().st_mtime for path in build.SOURCE_FOLDER.iterdir())
+    if not build.OUTPUT.exists() or build.OUTPUT.stat().st_mtime < newest:
+        build.compile_library()
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(cleanup):
+    """Starts one of the Python programs in `targets/`."""
+    return lambda *arguments, **options: cleanup.enter_context(Target(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Builds one of the C programs in `targets/native/`."""
+    return native.Compiler(tmp_path_factory.mktemp("native"))
+
+
+@pytest.fixture
+def start_native(cleanup, compiled):
+    def start_native(name, *arguments, **options):
+        return cleanup.enter_context(native.NativeTarget([compiled(name), *arguments], **options))
+
+    return start_native

@@ -1,0 +1,69 @@
+"""Runs liveprof's commands as a user would."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+LIVEPROF = (sys.executable, "-m", "liveprof")
+
+
+def liveprof(*arguments, command=LIVEPROF, **options):
+    return subprocess.run(
+        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+    )
+
+
+def report_of(path, *arguments):
+    finished = liveprof("report", path, "--format", "json", *arguments)
+    assert finished.returncode == 0, finished.stderr
+    return json.loads(finished.stdout)
+
+
+def by_name(rows):
+    return {row["name"]: row for row in rows}
+
+
+def calls(report):
+    return {op["name"]: op["calls"] for op in report["ops"]}
+
+
+class Recording:
+    """`liveprof record`, from when its hooks are live. Afterwards, `report` is its JSON report."""
+
+    def __init__(self, *arguments, command=LIVEPROF, **options):
+        self._folder = tempfile.TemporaryDirectory()
+        os.chmod(self._folder.name, 0o777)
+        self.path = Path(self._folder.name, "run.mcap")
+        self.process = subprocess.Popen(
+            [*command, "record", *map(str, arguments), "-o", self.path],
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+        self.messages = ""
+        while not (line := self.process.stderr.readline()).startswith("recording"):
+            assert line, f"record ended with {self.process.wait()}: {self.messages}"
+            self.messages += line
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, *_):
+        if kind is None and self.process.poll() is None:
+            self.stop()
+        self.process.kill()
+        self.process.wait()
+        if kind is None:
+            self.report = report_of(self.path)
+
+    def stop(self, signal_number=signal.SIGINT):
+        self.process.send_signal(signal_number)
+        self.wait()
+
+    def wait(self):
+        self.messages += self.process.communicate(timeout=60)[1]
+        assert self.process.returncode == 0, self.messages

@@ -1,0 +1,32 @@
+"""Looks at the shim from outside, and talks to it without the monitor."""
+
+import contextlib
+import os
+import subprocess
+
+from liveprof.linux import proc
+from liveprof.linux.process import ProcessHandle
+from liveprof.target import entry
+from liveprof.target.subscription import Subscription
+
+
+@contextlib.contextmanager
+def subscribed(pid, on_batch=lambda batch: None, **options):
+    subscription = Subscription(entry.enter(ProcessHandle.find(pid)), 0, on_batch, **options)
+    try:
+        subscription.open()
+        yield subscription
+    finally:
+        subscription.close()
+
+
+def shim_files(pid):
+    return [link for link in proc.descriptors(pid).values() if "liveprof" in link]
+
+
+def is_root_with(*command):
+    """Whether this machine lets us do a privileged thing."""
+    try:
+        return os.geteuid() == 0 and not subprocess.run(command, capture_output=True).returncode
+    except FileNotFoundError:
+        return False

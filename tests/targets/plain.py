@@ -1,0 +1,71 @@
+"""Python with no engine, until it is told to import one."""
+
+import concurrent.futures
+import hashlib
+import os
+import sys
+import threading
+
+from commands import serve
+
+
+def ping():
+    return "pong"
+
+
+def import_torch():
+    global torch
+    import torch
+
+
+def multiply(count):
+    ones = torch.ones(256, 256)
+    for _ in range(count):
+        torch.mm(ones, ones)
+
+
+def spin():
+    block = bytes(1 << 20)
+    while True:
+        hashlib.sha256(block).digest()  # Without the GIL.
+
+
+def start_spinners(count):
+    for index in range(count):
+        threading.Thread(target=spin, name=f"spinner-{index}", daemon=True).start()
+
+
+def start_idle_pool(count):
+    global pool
+    pool = concurrent.futures.ThreadPoolExecutor(count, thread_name_prefix="loader")
+    barrier = threading.Barrier(count)
+    list(pool.map(lambda _: barrier.wait(), range(count)))
+
+
+def hold_the_gil():
+    import ctypes
+
+    print("null", flush=True)
+    ctypes.PyDLL(None).pause()
+
+
+def modules():
+    return sorted(sys.modules)
+
+
+def close_strangers_and_reuse(path):
+    """As a daemon does. Returns once each number that was closed is a file of its own."""
+    global reused
+    os.closerange(3, 256)
+    reused = [os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) for _ in range(32)]
+
+
+def are_reused_files_open():
+    return all(os.write(descriptor, b"") == 0 for descriptor in reused)
+
+
+def exec_again():
+    os.execv(sys.executable, [sys.executable, __file__, "again"])
+
+
+serve(globals())

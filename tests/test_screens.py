@@ -1,0 +1,137 @@
+"""The screens, drawn from a made-up process."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from liveprof.protocol import events as e
+from liveprof.protocol.batch import Batch
+from liveprof.tui.app import LiveprofApp
+from tests.support import scene
+from tests.support.scene import START, TICK, SceneFeed
+
+SMALL, LARGE = (80, 24), (160, 45)
+
+
+@pytest.fixture(autouse=True)
+def _in_colour(monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
+@pytest.mark.parametrize("tab", ["1", "2", "3", "4"], ids=["overview", "ops", "threads", "tensors"])
+def test_tab(snap_compare, tab, size):
+    assert snap_compare(LiveprofApp(SceneFeed(scene.batches())), press=[tab], terminal_size=size)
+
+
+@pytest.mark.parametrize("keys", [["2", "enter"], ["3", "?"]], ids=["details", "help"])
+def test_page(snap_compare, keys):
+    assert snap_compare(
+        LiveprofApp(SceneFeed(scene.batches())), press=keys, terminal_size=(100, 36)
+    )
+
+
+def test_no_engine(snap_compare):
+    opening = scene.opening(probes=[e.Notice("engine", "This is not a Python process.")])
+    feed = SceneFeed([*opening, *map(scene.outside_tick, range(1, 30))])
+    assert snap_compare(LiveprofApp(feed), terminal_size=SMALL)
+
+
+def drive(feed, *steps, size=(120, 40)):
+    """Each step is keys to press, or batches to add. Returns the screen after each."""
+
+    async def run():
+        app = LiveprofApp(feed)
+        screens = []
+        async with app.run_test(size=size) as pilot:
+            for step in steps:
+                if isinstance(step, str):
+                    await pilot.press(*step.split())
+                else:
+                    for batch in step:
+                        feed.analysis.add(batch)
+                    app._poll()
+                await pilot.pause()
+                screens.append("\n".join(s.text for s in app.screen._compositor.render_strips()))
+        return screens
+
+    return asyncio.run(run())
+
+
+def ops_in_order(screen):
+    rows = (line.strip("│ ").split() for line in screen.split("Modules")[0].split("\n"))
+    return [row[0].removeprefix("aten::")[:4] for row in rows if row and row[0].startswith("aten")]
+
+
+def test_sorting():
+    by_share, by_total, by_name = drive(SceneFeed(scene.batches()), "2", "s", "S S")
+    assert ops_in_order(by_share) == ["addm", "_sca", "gelu", "line", "clon"]
+    assert ops_in_order(by_total) == ["line", "addm", "_sca", "gelu", "clon"]
+    assert ops_in_order(by_name) == ["_sca", "addm", "clon", "gelu", "line"]
+
+
+def test_filtering():
+    typed, kept, none, cleared = drive(
+        SceneFeed(scene.batches()), "2 / L I n", "enter", "/ q", "escape"
+    )
+    assert ops_in_order(typed) == ops_in_order(kept) == ["line"]
+    assert "filter: LIn" in kept
+    assert "Nothing matches the filter." in none
+    assert len(ops_in_order(cleared)) == 5
+
+
+def surge(op):
+    calls = scene.calls(op, 0, 2, 10**11, 10**10)
+    return [Batch.of(0, START + 41 * TICK, [e.Tick(TICK, TICK, 0), *calls])]
+
+
+def test_pausing_freezes_only_the_screen():
+    steps = ("2 space", surge(scene.GELU), "space", [])
+    paused, later, _, resumed = drive(SceneFeed(scene.batches()), *steps)
+    assert "paused" in paused
+    assert later == paused
+    assert ops_in_order(resumed)[0] == "gelu"
+
+
+def test_the_picked_row_stays_picked_as_the_order_changes():
+    _, moved, details = drive(SceneFeed(scene.batches()), "2 j j", surge(scene.CLONE), "enter")
+    assert ops_in_order(moved)[0] == "clon"
+    assert details.split("\n")[3].strip("│ ") == "aten::gelu"
+
+
+def test_the_period_switches():
+    recent, total = drive(SceneFeed(scene.batches()), "2 enter", "w")
+    assert "11,520, or 1,152 a second" in recent
+    assert "23,040, or 1,152 a second" in total
+
+
+def test_the_last_state_stays_up_after_an_exit():
+    (screen,) = drive(
+        SceneFeed(scene.batches()), [Batch.of(0, START + 40 * TICK, [e.Ended("exit")])]
+    )
+    assert "Process 4182 has exited. Its last state is shown." in screen
+    assert "aten::addmm" in screen
+
+
+def test_names_stay_text():
+    name = e.OpName(scene.ADDMM, "[b]\x1b[2J\n模型[/]", "cpu")
+    table, details = drive(SceneFeed([*scene.batches(), Batch.of(0, START, [name])]), "2", "enter")
+    assert "[b]\\x1b[2J\\n模型[/]" in table
+    assert "[b]\\x1b[2J\\n模型[/]" in details
+
+
+def test_several_processes_get_a_pid_column():
+    feed = SceneFeed(itertools.chain(scene.batches(), scene.batches(source=1, pid=777)))
+    (screen,) = drive(feed, "2")
+    assert "777 aten::addmm" in screen
+    assert "4182 aten::addmm" in screen
+
+
+@pytest.mark.parametrize("size", [(20, 5), SMALL])
+@pytest.mark.parametrize("batches", [[], list(scene.batches(3))], ids=["empty", "full"])
+def test_every_table_and_its_details_draw_at_any_size(size, batches):
+    tour = [
+        f"{tab} " + "enter escape s G tab " * tables for tab, tables in enumerate([3, 2, 2, 4], 1)
+    ]
+    assert all("liveprof" in screen for screen in drive(SceneFeed(batches), *tour, size=size))

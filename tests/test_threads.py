@@ -1,0 +1,105 @@
+"""Threads and cores of real processes."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from liveprof.linux import cgroup
+from liveprof.samplers.threads import group_of
+from tests.support.commands import by_name
+from tests.support.watching import Watching
+
+
+def members(report, group):
+    return [thread for thread in report["threads"] if thread["group"] == group]
+
+
+def test_threads_that_share_one_core_show_as_waiting(start):
+    target = start("plain")
+    os.sched_setaffinity(target.pid, [min(os.sched_getaffinity(0))])
+    target("start_spinners", 3)
+    target("start_idle_pool", 4)
+    with Watching(target.pid) as watching:
+        report = watching.until(lambda r: r["duration"] > 2e9 and members(r, "spinner"))
+
+    spinners, idle = members(report, "spinner"), members(report, "loader")
+    assert sorted(thread["name"] for thread in spinners) == ["spinner-0", "spinner-1", "spinner-2"]
+    assert report["processes"][0]["cores"] == 1
+    assert sum(thread["busy"] for thread in spinners) <= 1.05
+    for thread in spinners:
+        # Always ready to run, however loaded the machine is.
+        assert thread["busy"] + thread["waiting"] == pytest.approx(1, abs=0.1)
+        assert thread["waiting"] > thread["busy"] > 0
+        assert thread["forced_switches"] > 0
+    assert [(thread["busy"] < 0.01, thread["state"]) for thread in idle] == [(True, "asleep")] * 4
+
+
+def test_openmp_workers_are_grouped(start):
+    target = start("plain", env={"OMP_NUM_THREADS": "4", "MKL_DYNAMIC": "false"})
+    target("import_torch")
+    with Watching(target.pid) as watching:
+        target("multiply", 3)
+        report = watching.until(lambda report: len(members(report, "openmp")) == 3)
+    assert by_name(report["threads"])["main"]["tid"] == target.pid
+
+
+def test_a_real_cgroup_quota_limits_the_cores(start, cleanup):
+    for parent, limit in (
+        ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us"),
+        ("/sys/fs/cgroup", "cpu.max"),
+    ):
+        group = Path(parent, f"liveprof-test-{os.getpid()}")
+        try:
+            group.mkdir()
+        except OSError:
+            continue
+        cleanup.callback(group.rmdir)
+        if (group / limit).exists():
+            break
+    else:
+        pytest.skip("may not make a cgroup with a CPU quota")
+    (group / limit).write_text("50000")
+    target = start("plain")
+    (group / "cgroup.procs").write_text(str(target.pid))
+    with Watching(target.pid) as watching:
+        assert watching.report["processes"][0]["cores"] == 0.5
+
+
+def quota(tmp_path, memberships, mount, files):
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    return cgroup.quota_from(memberships, mount.format(tmp_path).encode())
+
+
+V2_MOUNT = "30 23 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
+
+
+def test_under_cgroup_v2_the_tightest_ancestor_counts(tmp_path):
+    files = {"pod/cpu.max": "150000 100000\n", "pod/app/cpu.max": "400000 100000\n"}
+    assert quota(tmp_path, "0::/pod/app\n", V2_MOUNT, files) == 1.5
+
+
+def test_under_cgroup_v2_max_is_no_quota(tmp_path):
+    assert quota(tmp_path, "0::/app\n", V2_MOUNT, {"app/cpu.max": "max 100000\n"}) is None
+
+
+def test_under_cgroup_v1_a_container_sees_only_its_own_subtree(tmp_path):
+    mount = "40 30 0:33 /docker/abc {}/my\\040cpu ro - cgroup cgroup rw,cpu,cpuacct\n"
+    files = {"my cpu/cpu.cfs_quota_us": "250000\n", "my cpu/cpu.cfs_period_us": "100000\n"}
+    assert quota(tmp_path, "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n", mount, files) == 2.5
+
+
+@pytest.mark.parametrize(
+    ("name", "group"),
+    [
+        ("ThreadPoolExecutor-0_13", "ThreadPoolExecutor-0"),
+        ("Thread-7 (_pin_memory_loop)", "Thread (_pin_memory_loop)"),
+        ("pt_autograd_1", "pt_autograd"),
+        ("uvicorn", "uvicorn"),
+        ("42", "42"),
+    ],
+)
+def test_pools_are_known_by_name(name, group):
+    assert group_of(name) == group
