@@ -1,5 +1,6 @@
 """The shim's side of the protocol, spoken to directly."""
 
+import contextlib
 import socket
 
 import pytest
@@ -92,7 +93,7 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
         pacer.lease(HookPlan(callbacks=CALLBACKS))
         for _ in range(20):
             target("label", labels)
-            pacer.request("flush")
+            pacer.request("keyframe")
 
         reader, batches = codec.FrameReader(), []
         while sum(bool(batch.keyframe) for batch in batches) < 2:
@@ -137,13 +138,10 @@ def test_garbage_costs_its_sender_the_connection_and_nothing_else(start_native):
         @settings(suppress_health_check=list(HealthCheck))
         @given(st.booleans(), st.lists(garbage, min_size=1, max_size=3))
         def send(says_hello, pieces):
-            with entry.enter(target.handle) as connection:
-                try:
-                    messages_until_closed(
-                        connection, codec.frame(HELLO) * says_hello + b"".join(pieces)
-                    )
-                except (BrokenPipeError, ConnectionResetError):
-                    pass
+            with entry.enter(target.handle) as connection, contextlib.suppress(ConnectionError):
+                messages_until_closed(
+                    connection, codec.frame(HELLO) * says_hello + b"".join(pieces)
+                )
             bystander.request("flush")
 
         send()

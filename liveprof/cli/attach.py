@@ -7,8 +7,12 @@ examples:
 
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
+
+if TYPE_CHECKING:
+    from liveprof.monitor.monitor import Monitor
 
 SECONDS_WITHOUT_A_TERMINAL = 3.0
 
@@ -18,22 +22,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     interruption = watching.Interruption()
     with watching.start_monitor(options) as monitor:
-        if has_terminal:
-            # Only now, so that this slow import overlaps the injection.
-            from liveprof.tui.app import LiveprofApp
-            from liveprof.tui.feed import LiveFeed
-
-            app = LiveprofApp(LiveFeed(monitor), should_exit=lambda: interruption.has_come)
-            app.run()
-        else:
-            interruption.wait(monitor, until=lambda: monitor.is_ready)
-            interruption.wait(monitor, SECONDS_WITHOUT_A_TERMINAL)
-    if not has_terminal:
-        from liveprof.formats import text_report
-
-        sys.stdout.write(text_report.render(monitor.snapshot(), []))
+        status = (_show if _has_terminal() else _print_once)(monitor, interruption)
     watching.raise_failures(monitor)
-    return app.return_code or 0 if has_terminal else 0
+    return status
+
+
+def _has_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def _show(monitor: "Monitor", interruption: watching.Interruption) -> int:
+    # Only now, so that this slow import overlaps the injection.
+    from liveprof.cli import screen
+    from liveprof.tui.feed import LiveFeed
+
+    return screen.show(LiveFeed(monitor), interruption, monitor.close)
+
+
+def _print_once(monitor: "Monitor", interruption: watching.Interruption) -> int:
+    from liveprof.formats import text_report
+
+    interruption.wait(monitor, until=lambda: monitor.is_ready)
+    interruption.wait(monitor, SECONDS_WITHOUT_A_TERMINAL)
+    monitor.close()
+    sys.stdout.write(text_report.render(monitor.snapshot(), []))
+    return 0

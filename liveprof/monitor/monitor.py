@@ -41,6 +41,9 @@ class Monitor:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self.close()
+
+    def close(self) -> None:
         for watcher in self._watchers:
             watcher.ask_to_stop()
         for watcher in self._watchers:

@@ -16,7 +16,7 @@ class Callbacks:
     is_async: str
     count_inputs: str
     count_outputs: str
-    factories: tuple[str, ...] = ()  # Up to two that return a new tensor and take seven words.
+    factories: tuple[str, ...] = ()  # Up to two that take sizes and return a new tensor.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the hooks add to a one-element add, beside what an empty callback adds."""
 
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from tests.support.native import Compiler
 from tests.support.target import Target
 
 ROUNDS = 15
-ADDS = 20_000
-REPEATS = 15
-WARM_UP_ADDS = 800_000  # For the sampling of details to settle.
+ADDS = 4000
+REPEATS = 60
+WARM_UP_ADDS = 500_000  # For the sampling of details to settle.
 
 
 def nanoseconds_an_add(target):
+    """The best of many short runs, since other work on the machine only ever adds time."""
     target("time_adds", WARM_UP_ADDS)
     return min(target("time_adds", ADDS) for _ in range(REPEATS))
 
@@ -39,9 +41,9 @@ def main():
     print("An add alone:", summary([bare for bare, _ in rounds], "ns", 0))
     for name in rounds[0][1]:
         print(f"Added by {name}:", summary([added[name] for _, added in rounds], "ns", 0))
+    medians = {name: statistics.median(added[name] for _, added in rounds) for name in rounds[0][1]}
     for name in ("default", "--exact"):
-        ratios = [added[name] / added["empty callback"] for _, added in rounds]
-        print(f"Ratio of {name} to the empty callback:", summary(ratios, "times"))
+        print(f"{name}: {medians[name] / medians['empty callback']:.2f} times the empty callback")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A made-up process, as events. Its clock is its own, so all that is drawn from it is repeatable."""
+"""A made-up process, as events. Its clock is its own, so what is drawn from it is repeatable."""
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.protocol import events as e

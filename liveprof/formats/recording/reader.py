@@ -20,13 +20,14 @@ from liveprof.protocol.batch import Batch
 
 MAX_CHUNK = 64 << 20
 _MAX_HEADER = 4096
-_SEARCH_BLOCK = 1 << 20
+_SEARCH_BLOCK = 1 << 14
 
 _RECORD = struct.Struct("<BQ")
 _CHUNK = struct.Struct("<16xQI8sQ")
 _MESSAGE = struct.Struct("<H20x")
 _COMPRESSION = b"\x04\0\0\0zstd"
 _COMPRESSION_OFFSET = _RECORD.size + 28
+_DATA_END = (Opcode.DATA_END, 4)
 _OUR_CHANNELS = (1, 2)
 
 
@@ -84,40 +85,41 @@ class RecordingReader:
 
     def batches(self) -> Iterator[Batch]:
         offset = self._first_record
-        while offset + _RECORD.size <= self._size and not self._is_finished:
+        has_footer = self._read(max(self._size - len(MCAP0_MAGIC), 1), 8) == MCAP0_MAGIC
+        while offset + _RECORD.size <= self._size:
             opcode, length = _RECORD.unpack(self._read(offset, _RECORD.size))
+            if (opcode, length) == _DATA_END:
+                break
             end = offset + _RECORD.size + length
             try:
                 yield from self._read_record(opcode, offset + _RECORD.size, end)
                 offset = end
             except _DamageError:
                 offset = self._next_chunk_after(offset)
-                has_footer = self._read(self._size - len(MCAP0_MAGIC), 8) == MCAP0_MAGIC
                 is_only_cut = end > self._size == offset and not has_footer
                 self._damaged_parts += not is_only_cut
-                self._is_finished = offset == self._size and has_footer
+        self._is_finished = has_footer
 
     def _read_record(self, opcode: int, start: int, end: int) -> list[Batch]:
         if end > self._size or end - start > MAX_CHUNK:
             raise _DamageError
+        body = self._read(start, end - start)
         if opcode == Opcode.CHUNK:
-            return _batches_in(_decompress(self._read(start, end - start)))
-        # A chunk whose opcode was damaged must not pass for a record that we have no use for.
-        marker = self._read(start - _RECORD.size + _COMPRESSION_OFFSET, len(_COMPRESSION))
-        if not Opcode.HEADER <= opcode <= Opcode.DATA_END or marker == _COMPRESSION:
+            return _batches_in(_decompress(body))
+        # A damaged opcode or length must not make us hop over a chunk.
+        if not Opcode.HEADER <= opcode <= Opcode.DATA_END or _COMPRESSION in body:
             raise _DamageError
-        if opcode == Opcode.DATA_END:
-            if end - start != 4:
-                raise _DamageError
-            self._is_finished = self._read(self._size - len(MCAP0_MAGIC), 8) == MCAP0_MAGIC
         return []
 
     def _next_chunk_after(self, offset: int) -> int:
         position = offset + _COMPRESSION_OFFSET + 1
         while block := self._read(position, _SEARCH_BLOCK + len(_COMPRESSION)):
-            if (found := block.find(_COMPRESSION)) >= 0:
-                return position + found - _COMPRESSION_OFFSET
-            position += _SEARCH_BLOCK
+            found = block.find(_COMPRESSION)
+            start = position + found - _COMPRESSION_OFFSET
+            # The summary at the end names the compression too.
+            if found >= 0 and self._read(start, 1)[0] == Opcode.CHUNK:
+                return start
+            position += _SEARCH_BLOCK if found < 0 else found + 1
         return self._size
 
 

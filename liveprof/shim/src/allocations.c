@@ -5,6 +5,8 @@
 #include "python_api.h"
 #include "python_lines.h"
 
+#define ID_BLOCK 256
+
 // Every allocation writes these, so they keep off the cache lines that hooks only read.
 static _Alignas(64) struct {
     uint64_t last_id;
@@ -16,6 +18,13 @@ static _Alignas(64) struct {
 static void count_gap(struct bank *bank, enum gap_column column) {
     uint64_t *gaps = tally_values(&bank->tally, tally_key(TALLY_GAPS, NO_NAME, 0));
     if (gaps) gaps[column]++;
+}
+
+// Ids come in blocks, so that threads rarely meet over them.
+static uint64_t next_id(struct thread *thread) {
+    if (UNLIKELY(thread->last_tensor_id % ID_BLOCK == 0))
+        thread->last_tensor_id = FETCH_ADD(shared.last_id, ID_BLOCK);
+    return ++thread->last_tensor_id;
 }
 
 static void raise_level(uint64_t bytes) {
@@ -31,10 +40,11 @@ void allocation_made(const void *address, size_t bytes) {
 
     const struct call *call = call_innermost(thread);
     struct tensor tensor = {
-        .id = FETCH_ADD(shared.last_id, 1) + 1,
+        .id = next_id(thread),
         .address = (uintptr_t)address,
         .bytes = bytes,
-        .born = clock_fast(),
+        // An op allocates as it starts, so the time that it last started or resumed will do.
+        .born = call ? thread->last_switch : clock_fast(),
         .op = call ? call->owner : NO_NAME,
         .line = python_current_line(thread),
     };
@@ -59,7 +69,8 @@ static void count_free(struct bank *bank, const struct tensor *tensor) {
 }
 
 void allocation_freeing(const void *address) {
-    // The interpreter's teardown frees everything, and would erase what the program held at its end.
+    // The interpreter's teardown frees everything, and would erase what the program held at its
+    // end.
     if (UNLIKELY(!threads_epoch() || python_is_finalizing())) return;
     struct thread *thread = thread_current();
     struct bank *bank = thread ? thread_take_bank(thread) : NULL;

@@ -26,7 +26,8 @@ static void free_hook(void *address) {
 }
 
 const char *allocator_hooks_find(const struct allocator_plan *plan) {
-    // Only once: later, the slots could hold a tool that chains to us, and we would call each other.
+    // Only once: later, the slots could hold a tool that chains to us, and we would call each
+    // other.
     if (is_found) return NULL;
     void *library = dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return "the engine's library is not loaded";

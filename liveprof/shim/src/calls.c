@@ -89,8 +89,10 @@ static void count_details(struct bank *bank, const struct call *call, const stru
         if (values) values[COLUMN_SELF] += calls_detail_period() * call->self;
     }
     if (inputs->count)
-        bank_sample_call(bank, &(struct call_sample){.op = call->op, .module = call->module,
-                                                     .duration = total, .inputs = *inputs});
+        bank_sample_call(
+            bank,
+            &(struct call_sample){
+                .op = call->op, .module = call->module, .duration = total, .inputs = *inputs});
 }
 
 static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
@@ -117,8 +119,8 @@ COLD static bool end_out_of_order(struct thread *thread, const void *token, uint
     return true;
 }
 
-static bool end_among(struct thread *thread, struct call *calls, uint32_t length,
-                      const void *token, uint64_t now) {
+static bool end_among(struct thread *thread, struct call *calls, uint32_t length, const void *token,
+                      uint64_t now) {
     for (struct call *call = calls; call < calls + length; call++) {
         if (ACQUIRE(call->token) != token) continue;
         struct call ended = {

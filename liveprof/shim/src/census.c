@@ -33,7 +33,7 @@ static struct {
     struct listing listings[TENSOR_SLOTS];
     struct cached_shape shapes[1 << SHAPE_CACHE_BITS];
     uint32_t listed[SIZE_CLASSES];
-} *census;
+} * census;
 
 static struct tally holdings;
 

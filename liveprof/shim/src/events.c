@@ -85,7 +85,8 @@ static void write_row(struct batch *batch, const struct tally_row *row) {
         batch_event(batch, "allocations", 2 + TALLY_COLUMNS);
         pack_uint(batch->out, row_op(row));
         pack_string(batch->out, "cpu");
-        for (int column = 0; column < TALLY_COLUMNS; column++) pack_uint(batch->out, values[column]);
+        for (int column = 0; column < TALLY_COLUMNS; column++)
+            pack_uint(batch->out, values[column]);
         break;
     case TALLY_GAPS:
         batch_event(batch, "memory_gaps", 3);

@@ -1,7 +1,8 @@
 // Held while hooks or descriptors change, and across every fork. A child forked in the middle of a
 // change would inherit the engine's lock, held by a thread that it does not have, and hang.
 //
-// A forking thread of the target waits for it, so never block, or call the dynamic loader, under it.
+// A forking thread of the target waits for it, so never block, or call the dynamic loader, under
+// it.
 #pragma once
 
 void fork_lock(void);

@@ -7,9 +7,9 @@
 #include "torch_callbacks.h"
 #include "torch_factories.h"
 
-// A detailed call costs under a microsecond more than a plain one.
-#define DETAILS_PER_SECOND 10000
-#define EXACT_DETAILS_PER_SECOND 25000
+// A detailed call costs about a microsecond more than a plain one.
+#define DETAILS_PER_SECOND 5000
+#define EXACT_DETAILS_PER_SECOND 10000
 #define MAX_DETAIL_PERIOD 4096
 // Every change makes each of the target's threads take torch's lock, so they are kept rare.
 #define TICKS_BEFORE_MORE_DETAIL 4

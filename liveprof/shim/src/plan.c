@@ -10,8 +10,9 @@
     unpack_string(unpack_key(map, #field), (into)->field, sizeof(into)->field)
 #define READ_OFFSET(map, into, field) \
     ((into)->field = (uint32_t)unpack_uint(unpack_key(map, #field), MAX_OFFSET))
-#define READ_STRINGS(map, into, field) \
-    read_strings(unpack_key(map, #field), *(into)->field, LENGTH((into)->field), sizeof *(into)->field)
+#define READ_STRINGS(map, into, field)                                           \
+    read_strings(unpack_key(map, #field), *(into)->field, LENGTH((into)->field), \
+                 sizeof *(into)->field)
 
 // Returns how many there are.
 static uint32_t read_strings(struct cursor array, char *strings, uint32_t limit, size_t capacity) {

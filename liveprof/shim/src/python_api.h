@@ -1,4 +1,5 @@
-// The target's own CPython, found at run time. The shim links to no Python, so one build serves all.
+// The target's own CPython, found at run time. The shim links to no Python, so one build serves
+// all.
 #pragma once
 
 #include "common.h"

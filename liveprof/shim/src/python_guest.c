@@ -25,8 +25,8 @@ static struct {
 static PyObject *namespace;
 static bool is_forked_child;
 
-// `pause()` lets the target's threads have the GIL, and returns whether to go on. It is ours because
-// libraries such as gevent replace `time.sleep`.
+// `pause()` lets the target's threads have the GIL, and returns whether to go on. It is ours
+// because libraries such as gevent replace `time.sleep`.
 static PyObject *pause_guest(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     void *thread_state = python.PyEval_SaveThread();

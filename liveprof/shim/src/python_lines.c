@@ -79,7 +79,8 @@ COLD static void resolve(const void *code, int instruction, struct cached_line *
     memcpy(name, &number, sizeof number);
     char *file = name + sizeof number;
     char *function = file + copy_string(FIELD(void *, code, layout.file), file, MAX_FILE) + 1;
-    char *end = function + copy_string(FIELD(void *, code, layout.function), function, MAX_FUNCTION);
+    char *end =
+        function + copy_string(FIELD(void *, code, layout.function), function, MAX_FUNCTION);
 
     cached->is_skipped = is_skipped(file);
     cached->is_module_method = cached->is_skipped && is_module_method(function);
@@ -106,9 +107,9 @@ static const struct cached_line *line_of(struct thread *thread, const void *fram
 
     // The names are part of it because a freed code object's address is soon another's.
     int instruction = instruction_of(frame, code);
-    uint64_t names = scatter(FIELD(uint64_t, code, layout.file)) +
-                     FIELD(uint64_t, code, layout.function);
-    uint64_t fingerprint = hash_pair((uintptr_t)code + ((uint64_t)instruction << 40), names);
+    uint64_t names =
+        FIELD(uint64_t, code, layout.file) * 31 + FIELD(uint64_t, code, layout.function);
+    uint64_t fingerprint = scatter((uintptr_t)code + ((uint64_t)instruction << 40) + (names << 12));
     struct cached_line *cached = &thread->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
     if (UNLIKELY(cached->fingerprint != fingerprint)) {
         resolve(code, instruction, cached);
@@ -148,7 +149,8 @@ uint16_t python_current_module(struct thread *thread) {
         const void *self =
             cached && cached->is_module_method ? object_in(frame, layout.first_local) : NULL;
         if (self)
-            module = module_at((struct place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
+            module =
+                module_at((struct place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
         frame = FIELD(void *, frame, layout.previous);
     }
     thread_return_bank(thread, bank);

@@ -22,8 +22,8 @@ static bool open_listener(void) {
                             socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
-// Once unlinked, the socket can only be reached through /proc/PID/fd. The kernel guards that, and it
-// leads into any namespace.
+// Once unlinked, the socket can only be reached through /proc/PID/fd. The kernel guards that, and
+// it leads into any namespace.
 static bool bind_unlinked_in(const char *parent) {
     char directory[64];
     snprintf(directory, sizeof directory, "%s/.liveprof-XXXXXX", parent);

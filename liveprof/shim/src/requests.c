@@ -100,7 +100,7 @@ static void reply_with_guest_result(struct subscriber *subscriber, const struct 
 void requests_deliver_guest_result(void) {
     struct packer result;
     if (!guest_finish(&result)) return;
-    EACH_SUBSCRIBER(subscriber) {
+    EACH_SUBSCRIBER (subscriber) {
         if (subscriber->awaits_guest) reply_with_guest_result(subscriber, &result);
     }
     packer_free(&result);

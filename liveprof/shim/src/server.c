@@ -47,7 +47,7 @@ void server_exit_before_engine(void) {
 
 // With the fork lock held.
 static void close_descriptors(void) {
-    EACH_SUBSCRIBER(subscriber) descriptor_close(&subscriber->connection);
+    EACH_SUBSCRIBER (subscriber) descriptor_close(&subscriber->connection);
     descriptor_close(&wake_reader);
     descriptor_close(&wake_writer);
     rendezvous_close();
@@ -67,9 +67,10 @@ static const char *open_descriptors(void) {
     socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
     bool has_reader = descriptor_adopt(&wake_reader, pair[0]);
     bool has_writer = descriptor_adopt(&wake_writer, pair[1]);
-    const char *problem = has_reader && has_writer
-                              ? rendezvous_open()
-                              : "it could not open a socket; it may have run out of file descriptors";
+    const char *problem =
+        has_reader && has_writer
+            ? rendezvous_open()
+            : "it could not open a socket; it may have run out of file descriptors";
     if (problem) close_descriptors();
     fork_unlock();
     return problem;
@@ -99,7 +100,7 @@ static void accept_subscriber(void) {
 
 static void remove_lapsed_subscribers(void) {
     bool has_removed = false;
-    EACH_SUBSCRIBER(subscriber) {
+    EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->is_broken && clock_monotonic() < subscriber->expiry) continue;
         if (subscriber->awaits_guest) guest_cancel();
         subscriber_remove(subscriber);
@@ -114,7 +115,7 @@ static bool await_work(void) {
                                                   {wake_reader.number, POLLIN, 0}};
     nfds_t count = 2;
     uint64_t deadline = stream_next_tick();
-    EACH_SUBSCRIBER(subscriber) {
+    EACH_SUBSCRIBER (subscriber) {
         short events = subscriber->outbox.length ? POLLIN | POLLOUT : POLLIN;
         watched[count++] = (struct pollfd){subscriber->connection.number, events, 0};
         if (subscriber->expiry < deadline) deadline = subscriber->expiry;
@@ -129,7 +130,7 @@ static void flush_if_exiting(void) {
     if (ACQUIRE(exit_stage) != FLUSH_WANTED) return;
     if (!has_ticked) stream_tick(true);
     has_ticked = true;
-    EACH_SUBSCRIBER(subscriber) {
+    EACH_SUBSCRIBER (subscriber) {
         if (subscriber->outbox.length) return;
     }
     RELEASE(exit_stage, FLUSHED);
@@ -142,7 +143,7 @@ static void serve(void) {
         char wake_up;
         recv(wake_reader.number, &wake_up, 1, 0);
         requests_deliver_guest_result();
-        EACH_SUBSCRIBER(subscriber) {
+        EACH_SUBSCRIBER (subscriber) {
             subscriber_receive(subscriber, request_handle);
             subscriber_send(subscriber);
         }
@@ -154,7 +155,7 @@ static void serve(void) {
 }
 
 static void stop(void) {
-    EACH_SUBSCRIBER(subscriber) subscriber->is_broken = true;
+    EACH_SUBSCRIBER (subscriber) subscriber->is_broken = true;
     remove_lapsed_subscribers();
     fork_lock();
     close_descriptors();
@@ -163,7 +164,8 @@ static void stop(void) {
 
 const char *liveprof_serve(void) {
     // The target's signals are not for this thread. But we inherited a mask that also blocks the
-    // signal that glibc sends each thread for setgid(), which would hang. This call unblocks that one.
+    // signal that glibc sends each thread for setgid(), which would hang. This call unblocks that
+    // one.
     sigset_t all_signals;
     sigfillset(&all_signals);
     pthread_sigmask(SIG_SETMASK, &all_signals, NULL);

@@ -45,7 +45,8 @@ void pack_shape(struct packer *out, struct shape shape) {
     size_t used = 0;
     for (unsigned axis = 0; axis < shape.rank; axis++) {
         uint64_t dimension = 0;
-        for (unsigned shift = 0; used < sizeof shape.dimensions && shift < 64; shift += DIGIT_BITS) {
+        for (unsigned shift = 0; used < sizeof shape.dimensions && shift < 64;
+             shift += DIGIT_BITS) {
             uint8_t digit = shape.dimensions[used++];
             dimension |= (uint64_t)(digit & DIGIT_MASK) << shift;
             if (!(digit & MORE_DIGITS)) break;

@@ -9,7 +9,7 @@
 struct shape {
     union {
         struct {
-            uint8_t dtype;          // The engine's code plus one; zero if the shape is unknown.
+            uint8_t dtype;  // The engine's code plus one; zero if the shape is unknown.
             uint8_t rank;
             uint8_t dimensions[14];  // Each in base 128, low digits first.
         };

@@ -65,8 +65,8 @@ const char *redirection_find(struct redirection *redirection, void *library, con
     add_slots(redirection, map, symbol, DT_JMPREL, DT_PLTRELSZ);
     if (!redirection->count) return "this build of the engine calls its allocator directly";
 
-    // Another tool's hook is called in turn. But a slot that is not bound yet points at the library's
-    // own resolver stub, and calling that would overwrite our hook.
+    // Another tool's hook is called in turn. But a slot that is not bound yet points at the
+    // library's own resolver stub, and calling that would overwrite our hook.
     void *current = redirection->slots[0].resting_value;
     STORE(redirection->original, are_in_one_library(current, map->l_ld) ? function : current);
     return NULL;

@@ -8,6 +8,7 @@
 #define TICK_INTERVAL (500 * MILLISECOND)
 #define FIRST_TICK_DELAY (100 * MILLISECOND)  // So that new hooks show at once.
 #define KEYFRAME_INTERVAL (60 * SECOND)
+#define FINAL_BACKLOG (1u << 20)  // There may be no later keyframe.
 
 static uint64_t next_tick = NEVER;
 
@@ -27,11 +28,11 @@ void stream_tick(bool is_final) {
     collector_write_tick(&tick, is_final);
     uint64_t now = clock_monotonic();
 
-    EACH_SUBSCRIBER(subscriber) {
+    EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->has_said_hello) continue;
         subscriber_send(subscriber);
         // One that is behind skips ticks, and a keyframe later brings its totals up to date.
-        if (subscriber->outbox.length && !is_final) {
+        if (subscriber->outbox.length > (is_final ? FINAL_BACKLOG : 0)) {
             subscriber->is_in_step = false;
             continue;
         }
@@ -50,7 +51,7 @@ void stream_tick(bool is_final) {
 
 static void begin_epoch(void) {
     collector_start();
-    EACH_SUBSCRIBER(subscriber) subscriber->is_in_step = false;
+    EACH_SUBSCRIBER (subscriber) subscriber->is_in_step = false;
     next_tick = 0;
     stream_tick(false);
 }
@@ -58,7 +59,7 @@ static void begin_epoch(void) {
 const char *stream_follow_leases(void) {
     struct lease wanted = {0}, before = hooks_active();
     bool is_wanted = false;
-    EACH_SUBSCRIBER(subscriber) {
+    EACH_SUBSCRIBER (subscriber) {
         is_wanted |= subscriber->has_said_hello;
         wanted.is_exact |= subscriber->lease.is_exact;
         wanted.times_ops |= subscriber->lease.times_ops;
@@ -66,8 +67,8 @@ const char *stream_follow_leases(void) {
         wanted.reads_details |= subscriber->lease.reads_details;
     }
     // Without its hooks, what is known of calls in progress and live tensors would turn false.
-    bool is_shrinking = before.times_ops > wanted.times_ops ||
-                        before.counts_memory > wanted.counts_memory;
+    bool is_shrinking =
+        before.times_ops > wanted.times_ops || before.counts_memory > wanted.counts_memory;
     if (is_wanted && is_shrinking) stream_tick(true);
     const char *problem = hooks_apply(wanted);
 

@@ -24,7 +24,7 @@ struct subscriber {
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];
 
-#define EACH_SUBSCRIBER(name)                                                             \
+#define EACH_SUBSCRIBER(name)                                                                 \
     for (struct subscriber *name = subscribers; name < subscribers + MAX_SUBSCRIBERS; name++) \
         if (name->connection.number)
 

@@ -31,29 +31,16 @@ bool tally_init(struct tally *tally, uint32_t capacity, unsigned chain_bits) {
     return true;
 }
 
-static uint32_t *chain_of(struct tally *tally, uint64_t key) {
-    return &tally->chains[scatter(key) >> (64 - tally->chain_bits)];
-}
-
-COLD static uint64_t *add_row(struct tally *tally, uint64_t key) {
+COLD uint64_t *tally_add_row(struct tally *tally, uint64_t key) {
     if (tally->count == tally->capacity) {
         count_drop();
         return NULL;
     }
-    uint32_t *chain = chain_of(tally, key);
+    uint32_t *chain = tally_chain(tally, key);
     struct tally_row *row = &tally->rows[tally->count++];
     *row = (struct tally_row){.key = key, .next = *chain};
     *chain = tally->count;
     return row->values;
-}
-
-uint64_t *tally_values(struct tally *tally, uint64_t key) {
-    for (uint32_t link = *chain_of(tally, key); LIKELY(link);) {
-        struct tally_row *row = &tally->rows[link - 1];
-        if (LIKELY(row->key == key)) return row->values;
-        link = row->next;
-    }
-    return add_row(tally, key);
 }
 
 void tally_merge(struct tally *into, const struct tally *from) {
@@ -71,7 +58,7 @@ void tally_sort(struct tally *tally, int (*compare)(const void *, const void *))
     qsort(tally->rows, tally->count, sizeof *tally->rows, compare);
     memset(tally->chains, 0, chains_size(tally));
     for (uint32_t index = 0; index < tally->count; index++) {
-        uint32_t *chain = chain_of(tally, tally->rows[index].key);
+        uint32_t *chain = tally_chain(tally, tally->rows[index].key);
         tally->rows[index].next = *chain;
         *chain = index + 1;
     }

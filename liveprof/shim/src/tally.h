@@ -52,8 +52,21 @@ static inline uint16_t row_detail(const struct tally_row *row) {
 
 bool tally_init(struct tally *tally, uint32_t capacity, unsigned chain_bits);
 
+static inline uint32_t *tally_chain(struct tally *tally, uint64_t key) {
+    return &tally->chains[scatter(key) >> (64 - tally->chain_bits)];
+}
+
+uint64_t *tally_add_row(struct tally *tally, uint64_t key);
+
 // The values under a key, zeroed if it is new. When the table is full, NULL and a counted drop.
-uint64_t *tally_values(struct tally *tally, uint64_t key);
+static inline uint64_t *tally_values(struct tally *tally, uint64_t key) {
+    for (uint32_t link = *tally_chain(tally, key); LIKELY(link);) {
+        struct tally_row *row = &tally->rows[link - 1];
+        if (LIKELY(row->key == key)) return row->values;
+        link = row->next;
+    }
+    return tally_add_row(tally, key);
+}
 
 void tally_merge(struct tally *into, const struct tally *from);
 void tally_sort(struct tally *tally, int (*compare)(const void *, const void *));

@@ -24,7 +24,7 @@ struct record {
 static struct {
     uint64_t addresses[TENSOR_SLOTS];
     struct record records[TENSOR_SLOTS];
-} *table;
+} * table;
 
 static unsigned levels_used;
 

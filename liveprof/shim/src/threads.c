@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "pages.h"
 
+#define RECENT_BITS 10
 #define RETRY_PAUSE (100 * MICROSECOND)
 
 // A key, not thread-local storage: that would call malloc on a thread's first hook, and only a key
@@ -18,10 +19,17 @@ static uint32_t current_epoch;
 static bool is_out_of_memory;
 static struct bank *spare_bank;
 
+// A shortcut past pthread_getspecific(), which every hook would otherwise call.
+static struct thread *recent_states[1 << RECENT_BITS];
+
+static const void *control_block(void) {
+    return __builtin_thread_pointer();
+}
+
 static void release_state(void *state) {
     struct thread *thread = state;
     RELEASE(thread->depth, 0);
-    RELEASE(thread->is_claimed, false);
+    RELEASE(thread->owner, NULL);
 }
 
 bool threads_init(void) {
@@ -50,7 +58,7 @@ struct thread *threads_get(uint32_t index) {
 static struct thread *reuse_state(void) {
     for (uint32_t index = 0, count = threads_count(); index < count; index++) {
         struct thread *thread = threads_get(index);
-        if (thread && !LOAD(thread->is_claimed) && REPLACE(thread->is_claimed, false, true))
+        if (thread && !LOAD(thread->owner) && REPLACE(thread->owner, NULL, control_block()))
             return thread;
     }
     return NULL;
@@ -67,7 +75,7 @@ static struct thread *create_state(void) {
         STORE(is_out_of_memory, true);
         return NULL;
     }
-    thread->is_claimed = true;
+    thread->owner = control_block();
     RELEASE(states[index], thread);
     return thread;
 }
@@ -88,8 +96,13 @@ COLD static struct thread *claim_state(void) {
 struct thread *thread_current(void) {
     uint32_t epoch = threads_epoch();
     if (UNLIKELY(!epoch)) return NULL;
-    struct thread *thread = pthread_getspecific(state_key);
-    if (UNLIKELY(!thread) && !(thread = claim_state())) return NULL;
+    struct thread **recent =
+        &recent_states[scatter((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
+    struct thread *thread = ACQUIRE(*recent);
+    if (UNLIKELY(!thread || LOAD(thread->owner) != control_block())) {
+        if (!(thread = pthread_getspecific(state_key)) && !(thread = claim_state())) return NULL;
+        RELEASE(*recent, thread);
+    }
     if (UNLIKELY(thread->epoch != epoch)) {
         // Calls from before a gap in the counting may have ended unseen.
         RELEASE(thread->depth, 0);

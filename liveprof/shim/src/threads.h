@@ -33,11 +33,12 @@ struct cached_line {
 
 struct thread {
     struct bank *bank;
-    bool is_claimed;
-    bool is_ours;  // The shim's own work is not the target's.
+    const void *owner;  // Its thread's control block, or NULL while the state is free.
+    bool is_ours;       // The shim's own work is not the target's.
     uint32_t tid;
     uint32_t epoch;  // In which `calls` were made.
     uint32_t depth;
+    uint64_t last_tensor_id;
     uint64_t last_switch;  // When the innermost call last changed.
     struct call calls[MAX_DEPTH];
     uint16_t op_cache[1 << OP_CACHE_BITS];

@@ -5,19 +5,30 @@
 #include "slots.h"
 #include "torch_tensors.h"
 
-// Each returns a tensor, which the ABI turns into a pointer that is passed first and returned, and
-// takes at most seven more words.
-#define PARAMETERS \
-    void **tensor, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, uint64_t g
-#define ARGUMENTS tensor, a, b, c, d, e, f, g
+// Smaller tensors are so many that sampled calls must do for them.
+#define ELEMENTS_ALWAYS_SHAPED 256
+
+// Each returns a tensor, which the ABI turns into a pointer that is passed first and returned. Each
+// takes the sizes, and then at most five more words.
+#define PARAMETERS                                                                             \
+    void **tensor, const uint64_t *sizes, size_t rank, size_t a, size_t b, size_t c, size_t d, \
+        size_t e
+#define ARGUMENTS tensor, sizes, rank, a, b, c, d, e
 
 static struct redirection factories[MAX_FACTORIES];
 
-#define DEFINE_HOOK(index)                                                      \
-    static void **hook_##index(PARAMETERS) {                                    \
-        ((void **(*)(PARAMETERS))LOAD(factories[index].original))(ARGUMENTS);   \
-        torch_shape_new_tensor(*tensor);                                        \
-        return tensor;                                                          \
+static inline void **make(const struct redirection *factory, PARAMETERS) {
+    void **(*original)(PARAMETERS) = (void **(*)(PARAMETERS))LOAD(factory->original);
+    uint64_t elements = 1;
+    for (size_t axis = 0; axis < rank; axis++) elements *= sizes[axis];
+    if (elements < ELEMENTS_ALWAYS_SHAPED) return original(ARGUMENTS);
+    torch_shape_new_tensor(*original(ARGUMENTS));
+    return tensor;
+}
+
+#define DEFINE_HOOK(index)                         \
+    static void **hook_##index(PARAMETERS) {       \
+        return make(&factories[index], ARGUMENTS); \
     }
 
 DEFINE_HOOK(0)

@@ -5,7 +5,6 @@
 #define TAG_TENSOR 1
 #define INLINE_RANK 5  // c10::impl::SizesAndStrides keeps more dimensions than this on the heap.
 #define MAX_VALUES 32
-#define ELEMENTS_ALWAYS_SHAPED 256  // Smaller tensors are so many that sampled calls must do.
 
 static struct tensor_layout layout;
 static bool has_layout;
@@ -46,8 +45,6 @@ void torch_read_inputs(const struct torch_value *values, size_t count, struct in
 }
 
 void torch_shape_new_tensor(const void *tensor) {
-    int64_t elements = FIELD(int64_t, tensor, layout.storage_offset + sizeof(int64_t));
-    if (elements < ELEMENTS_ALWAYS_SHAPED) return;
     struct place place = place_of(tensor);
     if (place.detail) tensor_table_set_shape(place.detail, 0, shape_of_tensor(tensor));
 }

@@ -1,4 +1,5 @@
-// Replaces malloc under a name that no list of allocators has, and is nearly always inside its lock.
+// Replaces malloc under a name that no list of allocators has, and is nearly always inside its
+// lock.
 #include "counters.h"
 
 void *__libc_calloc(size_t, size_t);

@@ -1,0 +1,48 @@
+"""Runs the app so that no state of the terminal can keep liveprof from ending in good order."""
+
+import contextlib
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+from liveprof.cli.watching import POLL_SECONDS, Interruption
+from liveprof.tui.app import LiveprofApp
+from liveprof.tui.feed import Feed
+
+GRACE_SECONDS = 3.0
+
+
+class _ForgivingFile(io.FileIO):
+    """If a write to a terminal that has hung up raised, Textual would wait for ever on its writer."""
+
+    def write(self, data: bytes, /) -> int:  # type: ignore[override]
+        with contextlib.suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
+def show(feed: Feed, interruption: Interruption, clean_up: Callable[[], None]) -> int:
+    """`clean_up` is only called if the app is stuck, and then this process ends."""
+    has_ended = threading.Event()
+
+    def end_if_stuck() -> None:
+        while not (interruption.has_come or has_ended.wait(10 * POLL_SECONDS)):
+            pass
+        if not has_ended.wait(GRACE_SECONDS):
+            clean_up()
+            os._exit(0)
+
+    threading.Thread(target=end_if_stuck, daemon=True).start()
+    terminal = _ForgivingFile(sys.stdout.fileno(), "w", closefd=False)
+    app = LiveprofApp(feed, should_exit=lambda: interruption.has_come)
+    # Textual draws on this, though the user may well have sent stderr to a log.
+    standard_error = sys.__stderr__
+    sys.__stderr__ = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8")  # type: ignore[misc]
+    try:
+        app.run()
+    finally:
+        sys.__stderr__ = standard_error  # type: ignore[misc]
+        has_ended.set()
+    return 0 if interruption.has_come else app.return_code or 0
