@@ -37,7 +37,7 @@ def test_tensors_that_pile_up_show_with_shape_dtype_and_line(target):
 def test_a_pile_shows_among_so_many_ops_that_few_are_looked_at(target):
     with Recording(target.pid) as recording:
         target("add", 400_000)
-        target("pile_up_small", 1000, 300)
+        target("pile_up_small", 4000, 200)
         target("pile_up", 1)
     report = recording.report
     large, *small = report["tensors"]
@@ -46,8 +46,8 @@ def test_a_pile_shows_among_so_many_ops_that_few_are_looked_at(target):
     assert {(t["op"], t["dtype"], *t["shape"]) for t in small} == {("aten::neg", "float32", 1)}
     assert any(tensor["shape_inferred"] for tensor in small)
     (memory,) = report["memory"]
-    assert (memory["allocations"], memory["frees"]) == (701_001, 700_000)
-    assert memory["allocated_bytes"] == 701_000 * 4 + PILED_BYTES
+    assert (memory["allocations"], memory["frees"]) == (1_204_001, 1_200_000)
+    assert memory["allocated_bytes"] == 1_204_000 * 4 + PILED_BYTES
 
 
 def test_tensors_freed_in_another_thread_leave_nothing_behind(target):

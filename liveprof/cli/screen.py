@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from liveprof.cli.watching import POLL_SECONDS, Interruption
 from liveprof.tui.app import LiveprofApp
@@ -15,9 +16,9 @@ GRACE_SECONDS = 3.0
 
 
 class _ForgivingFile(io.FileIO):
-    """If a write to a terminal that has hung up raised, Textual would wait for ever on its writer."""
+    """If a write to a terminal that has hung up raised, Textual would wait on it for ever."""
 
-    def write(self, data: bytes, /) -> int:  # type: ignore[override]
+    def write(self, data: Any, /) -> int:
         with contextlib.suppress(OSError):
             return super().write(data)
         return len(data)

@@ -9,10 +9,10 @@ from tests.support.commands import Recording
 from tests.support.native import Compiler
 from tests.support.target import Target
 
-ROUNDS = 15
+ROUNDS = 11
 ADDS = 4000
-REPEATS = 60
-WARM_UP_ADDS = 500_000  # For the sampling of details to settle.
+REPEATS = 100
+WARM_UP_ADDS = 200_000  # For the sampling of details to settle.
 
 
 def nanoseconds_an_add(target):

@@ -1,20 +1,12 @@
 #include "calls.h"
 
 #include "clock.h"
+#include "detail_schedule.h"
 #include "modules.h"
 
 #define MAX_BACKGROUND_CALLS 1024
 
 static struct call background_calls[MAX_BACKGROUND_CALLS];
-static uint32_t detail_period;
-
-void calls_set_detail_period(uint32_t period) {
-    STORE(detail_period, period);
-}
-
-uint32_t calls_detail_period(void) {
-    return LOAD(detail_period);
-}
 
 void calls_forget_background(void) {
     for (size_t i = 0; i < MAX_BACKGROUND_CALLS; i++)
@@ -86,7 +78,7 @@ static void count_details(struct bank *bank, const struct call *call, const stru
     if (modules_are_known()) {
         uint64_t *values =
             tally_values(&bank->tally, tally_key(TALLY_MODULE, call->op, call->module));
-        if (values) values[COLUMN_SELF] += calls_detail_period() * call->self;
+        if (values) values[COLUMN_SELF] += details_weight() * call->self;
     }
     if (inputs->count)
         bank_sample_call(

@@ -12,8 +12,4 @@ void call_end(struct thread *thread, const void *token, uint64_t now);
 // NULL if the thread is in no call.
 struct call *call_innermost(struct thread *thread);
 
-// One call in `period` is detailed: its inputs and outputs are looked at. Zero means none.
-void calls_set_detail_period(uint32_t period);
-uint32_t calls_detail_period(void);
-
 void calls_forget_background(void);

@@ -4,6 +4,7 @@
 #include "calls.h"
 #include "census.h"
 #include "clock.h"
+#include "detail_schedule.h"
 #include "events.h"
 #include "hooks.h"
 #include "modules.h"
@@ -137,7 +138,8 @@ void collector_write_tick(struct packer *out, bool is_final) {
     write_names(&batch, &names_reported);
     batch_end(&batch);
 
-    hooks_maintain(calls_in(&tick_counts), extent.span);
+    details_plan_tick(calls_in(&tick_counts), extent.span, hooks_active().is_exact);
+    hooks_maintain();
     last_tick = now;
     last_tick_fast = now_fast;
 }

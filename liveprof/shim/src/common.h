@@ -24,6 +24,9 @@
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
+#define NEVER UINT64_MAX
+
+#define TICK_INTERVAL (500 * MILLISECOND)
 
 // Text that is not NUL-terminated and belongs to somebody else.
 struct text {

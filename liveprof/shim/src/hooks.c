@@ -1,22 +1,15 @@
 #include "hooks.h"
 
 #include "allocator_hooks.h"
-#include "calls.h"
+#include "clock.h"
+#include "detail_schedule.h"
 #include "fork_lock.h"
 #include "python_lines.h"
 #include "torch_callbacks.h"
 #include "torch_factories.h"
 
-// A detailed call costs about a microsecond more than a plain one.
-#define DETAILS_PER_SECOND 5000
-#define EXACT_DETAILS_PER_SECOND 10000
-#define MAX_DETAIL_PERIOD 4096
-// Every change makes each of the target's threads take torch's lock, so they are kept rare.
-#define TICKS_BEFORE_MORE_DETAIL 4
-
 static struct lease active;
-static uint32_t detail_period = 1;
-static unsigned quiet_ticks;
+static uint64_t next_change = NEVER;
 static bool is_frozen;
 
 struct lease hooks_prepare(const struct plan *plan, struct plan_problems *problems) {
@@ -36,10 +29,12 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
 
 const char *hooks_apply(struct lease wanted) {
     const char *problem = NULL;
-    if (!wanted.reads_details) detail_period = 1;
+    if (!wanted.reads_details) details_reset();
+    uint64_t now = clock_monotonic();
+    next_change = details_next_change(now);
     fork_lock();
     if (!is_frozen) {
-        torch_callbacks_set(wanted.times_ops, wanted.reads_details ? detail_period : 0);
+        torch_callbacks_set(wanted.times_ops, wanted.reads_details && details_are_due(now));
         if (wanted.counts_memory) problem = allocator_hooks_install();
         else allocator_hooks_remove();
         torch_factories_set(wanted.counts_memory && wanted.reads_details);
@@ -54,21 +49,11 @@ struct lease hooks_active(void) {
     return active;
 }
 
-static void fit_detail_period(uint64_t calls, uint64_t span) {
-    uint64_t rate = active.is_exact ? EXACT_DETAILS_PER_SECOND : DETAILS_PER_SECOND;
-    uint64_t affordable = rate * span / SECOND + 1;
-    uint32_t fitting = 1;
-    while (fitting < MAX_DETAIL_PERIOD && calls / fitting > affordable) fitting *= 2;
-
-    quiet_ticks = 2 * fitting < detail_period ? quiet_ticks + 1 : 0;
-    if (fitting > detail_period || quiet_ticks == TICKS_BEFORE_MORE_DETAIL) {
-        detail_period = fitting;
-        quiet_ticks = 0;
-    }
+uint64_t hooks_next_change(void) {
+    return next_change;
 }
 
-void hooks_maintain(uint64_t calls, uint64_t span) {
-    fit_detail_period(calls, span);
+void hooks_maintain(void) {
     // Also retakes a slot that the lazy binder, already on its way, wrote after we did.
     hooks_apply(active);
 }

@@ -20,8 +20,9 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
 const char *hooks_apply(struct lease wanted);
 struct lease hooks_active(void);
 
-// Once a tick: mends the hooks, and fits the sampling of details to the rate of calls.
-void hooks_maintain(uint64_t calls, uint64_t span);
+// Mends the hooks, and follows the schedule of details. Call at each tick, and at the next change.
+void hooks_maintain(void);
+uint64_t hooks_next_change(void);
 
 // The engine's static objects are about to be destroyed, so we must never call it again.
 void hooks_freeze(void);

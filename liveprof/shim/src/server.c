@@ -115,6 +115,7 @@ static bool await_work(void) {
                                                   {wake_reader.number, POLLIN, 0}};
     nfds_t count = 2;
     uint64_t deadline = stream_next_tick();
+    if (hooks_next_change() < deadline) deadline = hooks_next_change();
     EACH_SUBSCRIBER (subscriber) {
         short events = subscriber->outbox.length ? POLLIN | POLLOUT : POLLIN;
         watched[count++] = (struct pollfd){subscriber->connection.number, events, 0};
@@ -150,6 +151,7 @@ static void serve(void) {
         remove_lapsed_subscribers();
         if (has_caller) accept_subscriber();
         if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
+        if (clock_monotonic() >= hooks_next_change()) hooks_maintain();
         flush_if_exiting();
     }
 }

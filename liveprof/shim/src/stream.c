@@ -5,7 +5,6 @@
 #include "modules.h"
 #include "subscriber.h"
 
-#define TICK_INTERVAL (500 * MILLISECOND)
 #define FIRST_TICK_DELAY (100 * MILLISECOND)  // So that new hooks show at once.
 #define KEYFRAME_INTERVAL (60 * SECOND)
 #define FINAL_BACKLOG (1u << 20)  // There may be no later keyframe.

@@ -3,8 +3,6 @@
 
 #include "common.h"
 
-#define NEVER UINT64_MAX
-
 // Call after a subscriber has come, gone or changed its lease. Returns a problem with the
 // allocator's hooks, or NULL.
 const char *stream_follow_leases(void);

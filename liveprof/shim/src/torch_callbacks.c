@@ -123,28 +123,19 @@ const char *torch_callbacks_allow_details(const struct tensor_layout *layout) {
     return NULL;
 }
 
-static uint64_t add_callback(struct callback callback) {
+static void set_callback(uint64_t *handle, bool is_wanted, struct callback callback) {
+    callback.probability = 1;
     memset(callback.scopes, true, sizeof callback.scopes);
-    return torch.add(callback);
+    if (is_wanted && !*handle) *handle = torch.add(callback);
+    if (!is_wanted && *handle) {
+        torch.remove(*handle);
+        *handle = 0;
+    }
 }
 
-static void remove_callback(uint64_t *handle) {
-    if (*handle) torch.remove(*handle);
-    *handle = 0;
-}
-
-void torch_callbacks_set(bool is_timing, uint32_t detail_period) {
-    if (!is_timing) detail_period = 0;
-    if (detail_period != calls_detail_period()) remove_callback(&detail_handle);
-    calls_set_detail_period(detail_period);
-
-    if (!is_timing) remove_callback(&timing_handle);
-    if (is_timing && !timing_handle)
-        timing_handle =
-            add_callback((struct callback){.start = on_start, .end = on_end, .probability = 1});
-    if (detail_period && !detail_handle)
-        detail_handle = add_callback((struct callback){.start = on_detailed_start,
-                                                       .probability = 1.0 / detail_period,
-                                                       .needs_inputs = true,
-                                                       .needs_outputs = true});
+void torch_callbacks_set(bool is_timing, bool is_detailing) {
+    set_callback(&timing_handle, is_timing, (struct callback){.start = on_start, .end = on_end});
+    set_callback(
+        &detail_handle, is_timing && is_detailing,
+        (struct callback){.start = on_detailed_start, .needs_inputs = true, .needs_outputs = true});
 }

@@ -1,7 +1,6 @@
 // Sees PyTorch's ops through its RecordFunction callbacks, with none of its headers.
 //
-// One callback times every call. Having torch gather inputs and outputs costs more than that, so a
-// second callback, which torch itself samples, asks for them.
+// One callback times every call. A second, which comes and goes, asks for inputs and outputs.
 #pragma once
 
 #include "plan.h"
@@ -10,5 +9,5 @@
 const char *torch_callbacks_find(const struct callback_plan *plan);
 const char *torch_callbacks_allow_details(const struct tensor_layout *layout);
 
-// These take torch's lock. Details are for one call in `period`, or none if that is zero.
-void torch_callbacks_set(bool is_timing, uint32_t detail_period);
+// Takes torch's lock if anything changes.
+void torch_callbacks_set(bool is_timing, bool is_detailing);
