@@ -3,5 +3,18 @@
 Only the names in `__all__` are public. Every module and package inside this one is private.
 """
 
-__version__ = "0.1.0"
-__all__ = ["__version__"]
+from liveprof.api import Profile, collect, profile, span, start, step, stop
+from liveprof.errors import LiveprofError
+from liveprof.version import __version__
+
+__all__ = [
+    "LiveprofError",
+    "Profile",
+    "__version__",
+    "collect",
+    "profile",
+    "span",
+    "start",
+    "step",
+    "stop",
+]

@@ -72,6 +72,15 @@ def test_code_of_an_allocator_under_any_name_is_not_interrupted(compiled):
         assert_refused(target, "inside the")
 
 
+def test_a_large_write_is_not_cut_short(start_native):
+    target = start_native("large_write", stdout=subprocess.PIPE)
+    until(lambda: proc.read(target.pid, "syscall").startswith(f"{Syscall.WRITE.value} "))
+    with pytest.raises(RefusedError, match="must not be interrupted"):
+        entry.enter(target.handle)
+    assert len(target.process.stdout.read(1 << 20)) == 1 << 20
+    target.assert_unharmed()
+
+
 def test_a_thread_short_of_stack_is_not_borrowed(start_native):
     assert_refused(start_native("small_stack"), "64 KiB of stack")
 

@@ -1,39 +1,25 @@
 """The shim's side of the protocol, spoken to directly."""
 
-import contextlib
+import signal
 import socket
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
 from liveprof.protocol.events import Tick
 from liveprof.protocol.guest import GuestError
 from liveprof.protocol.plan import HookPlan
+from liveprof.shim import build
 from liveprof.target import entry
 from liveprof.target.guest import TargetPython
 from liveprof.target.subscription import ClosedError, RequestError
-from tests.support import scene, strategies
-from tests.support.shim import subscribed
-from tests.support.waiting import until
-
-HELLO = {"request": "hello", "id": 1, "version": 1, "lease": 30 * 10**9}
-
-
-def messages_until_closed(connection, data):
-    connection.sendall(data)
-    connection.shutdown(socket.SHUT_WR)
-    reader = codec.FrameReader()
-    try:
-        return [
-            m for chunk in iter(lambda: connection.recv(1 << 16), b"") for m in reader.feed(chunk)
-        ]
-    except ConnectionResetError:
-        return []
+from tests.support import scene
+from tests.support.commands import Recording, calls
+from tests.support.garbage import HELLO, messages_until_closed, send_garbage
+from tests.support.shim import shim_files, subscribed
+from tests.support.watching import Watching
 
 
 def test_another_version_is_told_so_and_gets_no_events(start_native):
@@ -105,45 +91,48 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
         assert {op.name: op.calls for op in figures.ops}["aten::neg"] == 20 * 1500
 
 
-PLAN = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR, modules=((1, 2, 3, "a"),)).as_message()
-requests = st.fixed_dictionaries(
-    {"request": st.sampled_from(["hello", "lease", "flush", "evaluate"]), "id": st.just(1)},
-    optional={
-        "plan": st.dictionaries(st.sampled_from(list(PLAN)), strategies.msgpack_values).map(
-            lambda parts: PLAN | parts
-        ),
-        "expression": strategies.msgpack_values,
-        "library": strategies.msgpack_values,
-    },
-).map(codec.frame)
-cut_requests = st.builds(
-    lambda frame, keep: (n := keep % len(frame[4:])).to_bytes(4, "big") + frame[4 : 4 + n],
-    requests,
-    st.integers(0),
-)
-garbage = st.one_of(
-    st.binary(max_size=40),
-    st.binary(max_size=40).map(lambda body: len(body).to_bytes(4, "big") + body),
-    st.just((10**5).to_bytes(4, "big") + b"\x81\xa1k" + b"\x91" * (10**5 - 3)),
-    requests,
-    cut_requests,
-)
-
-
 def test_garbage_costs_its_sender_the_connection_and_nothing_else(start_native):
     target = start_native("sleeping")
-    with subscribed(target.pid) as bystander:
-        descriptors = len(proc.descriptors(target.pid))
-
-        @settings(suppress_health_check=list(HealthCheck))
-        @given(st.booleans(), st.lists(garbage, min_size=1, max_size=3))
-        def send(says_hello, pieces):
-            with entry.enter(target.handle) as connection, contextlib.suppress(ConnectionError):
-                messages_until_closed(
-                    connection, codec.frame(HELLO) * says_hello + b"".join(pieces)
-                )
-            bystander.request("flush")
-
-        send()
-        until(lambda: len(proc.descriptors(target.pid)) == descriptors)
+    send_garbage(target)
     target.assert_unharmed()
+
+
+GREETING = codec.frame({"reply": 1, "error": None, "value": {"time": 5}})
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.1 400 Bad Request",
+        codec.frame({"reply": 1, "value": "no time"}),
+        GREETING + b"\0\0\0\2\xc1\xc1",
+        GREETING + codec.frame({"time": 1, "events": [["op_calls", [[1, "two"]]]]}),
+    ],
+)
+def test_garbage_from_a_fake_shim_becomes_a_notice(start, answer):
+    target = start("fake_shim")
+    target("answer_with", answer.hex())
+    with Watching(target.pid) as watching:
+        report = watching.until(lambda _: "not liveprof's protocol" in watching.notices)
+    assert report["threads"]
+
+
+def test_a_shim_of_another_version_lives_beside_ours(start, tmp_path):
+    other = tmp_path / "libliveprof.so"
+    build.compile_library(other, ["-DPROTOCOL_VERSION=99"])
+    target = start("tensors")
+    target("start_shim", str(other))
+    with Recording(target.pid) as recording:
+        target("add", 4)
+    assert calls(recording.report) == {"aten::add": 4}
+    assert sum("liveprof-ctl" in link for link in shim_files(target.pid)) == 2
+
+
+def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(start_native):
+    target = start_native("sleeping")
+    with subscribed(target.pid, lease_seconds=1) as subscription:
+        target.process.send_signal(signal.SIGSTOP)
+        assert not subscription.closed.wait(2)
+        target.process.send_signal(signal.SIGCONT)
+        target.await_beats(10)
+        subscription.request("flush")

@@ -1,4 +1,6 @@
-from liveprof.analysis.snapshot import Snapshot
+from dataclasses import replace
+
+from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.source import SourceFold
 from liveprof.protocol.batch import Batch
 
@@ -20,4 +22,11 @@ class Analysis:
 
     def snapshot(self) -> Snapshot:
         processes = tuple(fold.snapshot() for _, fold in sorted(self._sources.items()))
+        if any(process.engines for process in processes):
+            processes = tuple(map(_without_engine_notice, processes))
         return Snapshot(self._start or 0, self._end, processes)
+
+
+def _without_engine_notice(process: ProcessSnapshot) -> ProcessSnapshot:
+    """That a wrapper has no engine is no news when the program beneath it has."""
+    return replace(process, notices=tuple(n for n in process.notices if n.topic != "engine"))

@@ -1,13 +1,23 @@
 """Folds calls into a row for each op and each module."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from liveprof.analysis.history import History
 from liveprof.analysis.ledger import Ledger, Moment, Reading, per_second
 from liveprof.analysis.longest import LongestCalls
 from liveprof.analysis.names import Names
-from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Origin, Period, Share
+from liveprof.analysis.snapshot import (
+    InputRow,
+    Link,
+    ModuleRow,
+    OpRow,
+    Origin,
+    Period,
+    Share,
+    SpanRow,
+)
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import CallSample, ModuleTime, OpCalls, OpLatency, Tick
@@ -22,6 +32,7 @@ DetailT = TypeVar("DetailT", bound=Hashable)
 class OpFold:
     def __init__(self, names: Names) -> None:
         self._names = names
+        self._span_histories: dict[int, History] = defaultdict(History)
         self._calls: Ledger[Edge] = Ledger()
         self._self_time: Ledger[Edge] = Ledger()
         self._total_time: Ledger[Edge] = Ledger()
@@ -54,6 +65,8 @@ class OpFold:
             fractions: dict[int, float] = defaultdict(float)
             for each in batch[OpCalls]:
                 fractions[each.op] += each.self_time / span
+                if each.calls and self._names.op(each.op).kind != "op":
+                    self._span_histories[each.op].add(moment.time, each.total_time / each.calls)
             self._trend.append(fractions)
 
     def advance(self, time: int) -> None:
@@ -62,7 +75,22 @@ class OpFold:
             ledger.advance(time)
         self._longest.advance(time)
 
-    def rows(self, origin: Origin, period: Period, span: int, is_sampled: bool) -> list[OpRow]:
+    def rows(
+        self, origin: Origin, period: Period, span: int, is_sampled: bool
+    ) -> tuple[list[OpRow], list[SpanRow]]:
+        ops, spans = [], []
+        for op, row in self._all_rows(origin, period, span, is_sampled):
+            if (kind := self._names.op(op).kind) == "op":
+                ops.append(row)
+            else:
+                spans.append(SpanRow(kind, row, self._span_histories[op].values(period)))
+        ops.sort(key=lambda row: (-row.self_time, row.name))
+        spans.sort(key=lambda row: (-row.times.total_time, row.times.name))
+        return ops, spans
+
+    def _all_rows(
+        self, origin: Origin, period: Period, span: int, is_sampled: bool
+    ) -> Iterator[tuple[int, OpRow]]:
         calls, total_time = self._calls[period], self._total_time[period]
         self_times = _by_op(self._self_time[period])
         buckets, modules = _by_op(self._buckets[period]), _by_op(self._module_time[period])
@@ -76,35 +104,36 @@ class OpFold:
             callers[op].append(Link(self._names.op_name(caller), count, time))
             callees[caller].append(Link(self._names.op_name(op), count, time))
 
-        rows = []
         for op, links in callers.items():
             count = sum(link.calls for link in links)
             self_time = sum(self_times[op].values())
             histogram = tuple(sorted(buckets[op].items()))
             p50, p99, maximum = _latencies(histogram, longest.get(op))
-            rows.append(
-                OpRow(
-                    origin=origin,
-                    name=self._names.op(op).name,
-                    device=self._names.op(op).device,
-                    calls=count,
-                    rate=per_second(count, span),
-                    self_time=self_time,
-                    share=self_time / all_self_time if all_self_time else 0.0,
-                    total_time=sum(link.total_time for link in links),
-                    p50=p50,
-                    p99=p99,
-                    longest=maximum,
-                    is_sampled=is_sampled,
-                    histogram=histogram,
-                    trend=tuple(tick.get(op, 0.0) for tick in self._trend),
-                    callers=_most_time_first(links),
-                    callees=_most_time_first(callees[op]),
-                    modules=self._shares(modules[op], self_time),
-                    inputs=self._inputs(op),
-                )
+            yield (
+                op,
+                (
+                    OpRow(
+                        origin=origin,
+                        name=self._names.op(op).name,
+                        device=self._names.op(op).device,
+                        calls=count,
+                        rate=per_second(count, span),
+                        self_time=self_time,
+                        share=self_time / all_self_time if all_self_time else 0.0,
+                        total_time=sum(link.total_time for link in links),
+                        p50=p50,
+                        p99=p99,
+                        longest=maximum,
+                        is_sampled=is_sampled,
+                        histogram=histogram,
+                        trend=tuple(tick.get(op, 0.0) for tick in self._trend),
+                        callers=_most_time_first(links),
+                        callees=_most_time_first(callees[op]),
+                        modules=self._shares(modules[op], self_time),
+                        inputs=self._inputs(op),
+                    )
+                ),
             )
-        return sorted(rows, key=lambda row: (-row.self_time, row.name))
 
     def _shares(self, sampled: Mapping[int, int], self_time: int) -> tuple[Share, ...]:
         """Divides the op's exact time in the proportions of its sampled calls."""

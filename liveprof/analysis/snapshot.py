@@ -71,6 +71,14 @@ class OpRow(NamedTuple):
     inputs: tuple[InputRow, ...]
 
 
+class SpanRow(NamedTuple):
+    """A span, a step or a function, timed by Python code."""
+
+    kind: str
+    times: OpRow  # With no self time, callers or modules.
+    history: tuple[float, ...]  # The mean time of those that ended, in each tick that had any.
+
+
 class ModuleRow(NamedTuple):
     origin: Origin
     path: str
@@ -177,6 +185,7 @@ class Figures:
     span: int  # For which the hooks have reported.
     cpu: float | None
     ops: tuple[OpRow, ...]
+    spans: tuple[SpanRow, ...]
     modules: tuple[ModuleRow, ...]
     threads: tuple[ThreadRow, ...]
     groups: tuple[GroupRow, ...]

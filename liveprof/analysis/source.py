@@ -20,6 +20,7 @@ class SourceFold:
         self._source = source
         self._definition = _UNDEFINED
         self._time = 0
+        self._snapshot: ProcessSnapshot | None = None
         self._epochs: dict[str, int] = {}
         self._ending: str | None = None
         self._engines: tuple[events.Engine, ...] = ()
@@ -34,6 +35,7 @@ class SourceFold:
         self._tensors = TensorFold(self._names)
 
     def add(self, batch: Batch) -> None:
+        self._snapshot = None
         moment = Moment(batch.time, self._reading_of(batch))
         self._names.add(batch)
         self._definition = next(iter(batch[events.Process]), self._definition)
@@ -70,10 +72,16 @@ class SourceFold:
         self._ticks.record(moment, batch[events.Tick][0]._asdict().items())
         self._ops.add(batch, moment)
         self._memory.add(batch, moment)
-        self._tensors.add(batch)
+        # With the allocator unhooked, what was last known of tensors is all that there is.
+        if events.MemoryLevel in batch:
+            self._tensors.add(batch)
         self._threads.set_stacks(batch[events.ThreadCalls])
 
     def snapshot(self) -> ProcessSnapshot:
+        self._snapshot = self._snapshot or self._take_snapshot()
+        return self._snapshot
+
+    def _take_snapshot(self) -> ProcessSnapshot:
         origin = Origin(self._source, self._definition.pid)
         return ProcessSnapshot(
             origin=origin,
@@ -97,12 +105,13 @@ class SourceFold:
 
     def _figures(self, origin: Origin, period: Period) -> Figures:
         span = self._ticks[period].get("span", 0)
-        ops = self._ops.rows(origin, period, span, self._is_sampled(period))
+        ops, spans = self._ops.rows(origin, period, span, self._is_sampled(period))
         threads = self._threads.rows(origin, period)
         return Figures(
             span=span,
             cpu=self._threads.cpu(period),
             ops=tuple(ops),
+            spans=tuple(spans),
             modules=tuple(module_rows(origin, ops)),
             threads=tuple(threads),
             groups=tuple(group_rows(origin, threads)),

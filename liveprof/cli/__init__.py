@@ -8,12 +8,12 @@ import signal
 import sys
 from collections.abc import Sequence
 
-import liveprof
-from liveprof.cli import attach, record, report
+from liveprof.cli import attach, doctor, record, report, run
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
+from liveprof.version import __version__
 
-COMMANDS = (attach, record, report)
+COMMANDS = (attach, run, record, report, doctor)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
         description="See the ops, threads and tensors of a running ML process.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"liveprof {liveprof.__version__}")
+    parser.add_argument("--version", action="version", version=f"liveprof {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         summary, _, examples = (command.__doc__ or "").partition("\n\n")
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except LiveprofError as error:
         say(f"liveprof: {error}")
-        return 1
+        return error.status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from pathlib import Path
 
 
@@ -23,8 +24,15 @@ def seconds(text: str) -> float:
     return value
 
 
-def add_watching(parser: argparse.ArgumentParser, *, needs_output: bool) -> None:
-    parser.add_argument("pids", metavar="PID", type=pid, nargs="+", help="a running process")
+def function(text: str) -> str:
+    if not re.fullmatch(r"[\w.]+:\w+(\.\w+)*", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not of the form module:qualname, as in __main__:Server.handle"
+        )
+    return text
+
+
+def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
     parser.add_argument(
         "-o",
         "--output",
@@ -35,6 +43,20 @@ def add_watching(parser: argparse.ArgumentParser, *, needs_output: bool) -> None
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
+    parser.add_argument(
+        "--function",
+        metavar="MODULE:QUALNAME",
+        type=function,
+        action="append",
+        default=[],
+        help="time this Python function too; may be repeated",
+    )
+
+
+def add_attaching(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "pids", metavar="PID", type=pid, nargs="+", help="a running process, or its wrapper"
+    )
     parser.add_argument(
         "--ignore-seccomp",
         action="store_true",

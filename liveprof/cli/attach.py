@@ -18,19 +18,16 @@ SECONDS_WITHOUT_A_TERMINAL = 3.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_watching(parser, needs_output=False)
+    arguments.add_collecting(parser)
+    arguments.add_attaching(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     interruption = watching.Interruption()
     with watching.start_monitor(options) as monitor:
-        status = (_show if _has_terminal() else _print_once)(monitor, interruption)
+        status = (_show if watching.has_terminal() else _print_once)(monitor, interruption)
     watching.raise_failures(monitor)
     return status
-
-
-def _has_terminal() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
 def _show(monitor: "Monitor", interruption: watching.Interruption) -> int:

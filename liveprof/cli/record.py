@@ -15,7 +15,8 @@ from liveprof.cli.messages import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_watching(parser, needs_output=True)
+    arguments.add_collecting(parser, needs_output=True)
+    arguments.add_attaching(parser)
     parser.add_argument(
         "--duration",
         metavar="SECONDS",
@@ -31,7 +32,8 @@ def run(options: argparse.Namespace) -> int:
     with watching.start_monitor(options) as monitor:
         interruption.wait(monitor, until=lambda: monitor.is_ready)
         watching.say_caveats(monitor, said)
-        say(f"recording pid {', '.join(map(str, options.pids))} to {options.output}")
+        pids = dict.fromkeys(str(each.origin.pid) for each in monitor.snapshot().processes)
+        say(f"recording pid {', '.join(pids)} to {options.output}")
         interruption.wait(monitor, options.duration)
     watching.say_caveats(monitor, said)
     watching.raise_failures(monitor)

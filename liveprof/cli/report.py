@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from liveprof.analysis.analysis import Analysis
-    from liveprof.formats import json_report, text_report
     from liveprof.formats.recording.reader import RecordingReader
+    from liveprof.formats.reports import REPORTS
 
     analysis = Analysis()
     try:
@@ -30,6 +30,5 @@ def run(options: argparse.Namespace) -> int:
                 analysis.add(batch)
     except OSError as error:
         raise LiveprofError(f"Cannot read {options.file}: {error.strerror or error}.") from None
-    render = {"text": text_report.render, "json": json_report.render}[options.format]
-    sys.stdout.write(render(analysis.snapshot(), reader.problems))
+    sys.stdout.write(REPORTS[options.format](analysis.snapshot(), reader.problems))
     return 0

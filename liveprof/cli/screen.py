@@ -10,7 +10,7 @@ from typing import Any
 
 from liveprof.cli.watching import POLL_SECONDS, Interruption
 from liveprof.tui.app import LiveprofApp
-from liveprof.tui.feed import Feed
+from liveprof.tui.feed import Feed, Program
 
 GRACE_SECONDS = 3.0
 
@@ -24,7 +24,12 @@ class _ForgivingFile(io.FileIO):
         return len(data)
 
 
-def show(feed: Feed, interruption: Interruption, clean_up: Callable[[], None]) -> int:
+def show(
+    feed: Feed,
+    interruption: Interruption,
+    clean_up: Callable[[], None],
+    program: Program | None = None,
+) -> int:
     """`clean_up` is only called if the app is stuck, and then this process ends."""
     has_ended = threading.Event()
 
@@ -37,7 +42,7 @@ def show(feed: Feed, interruption: Interruption, clean_up: Callable[[], None]) -
 
     threading.Thread(target=end_if_stuck, daemon=True).start()
     terminal = _ForgivingFile(sys.stdout.fileno(), "w", closefd=False)
-    app = LiveprofApp(feed, should_exit=lambda: interruption.has_come)
+    app = LiveprofApp(feed, lambda: interruption.has_come, program)
     # Textual draws on this, though the user may well have sent stderr to a log.
     standard_error = sys.__stderr__
     sys.__stderr__ = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8")  # type: ignore[misc]

@@ -13,22 +13,42 @@ from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
+    from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.monitor import Monitor
 
 POLL_SECONDS = 0.02
 
 
-def start_monitor(arguments: argparse.Namespace) -> "Monitor":
+def require_linux() -> None:
     if sys.platform != "linux":
         raise LiveprofError("Watching a process needs Linux. Here, liveprof can read recordings.")
+
+
+def has_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def find_processes(pid: int) -> "list[ProcessHandle]":
     from liveprof.linux.process import ProcessHandle
+    from liveprof.monitor import wrappers
+
+    named = ProcessHandle.find(pid)
+    beneath = wrappers.pythons_beneath(named)
+    if beneath:
+        say(f"pid {pid} is a wrapper around Python, pid {', '.join(str(p.pid) for p in beneath)}.")
+    return beneath or [named]
+
+
+def start_monitor(arguments: argparse.Namespace) -> "Monitor":
+    require_linux()
     from liveprof.monitor.monitor import Monitor
     from liveprof.monitor.options import Options
     from liveprof.monitor.recorder import Recorder
 
-    processes = [ProcessHandle.find(pid) for pid in arguments.pids]
+    processes = [process for pid in arguments.pids for process in find_processes(pid)]
     recorder = Recorder(arguments.output, force=arguments.force) if arguments.output else None
-    return Monitor(processes, Options(arguments.exact, arguments.ignore_seccomp), recorder)
+    options = Options(arguments.exact, arguments.ignore_seccomp, tuple(arguments.function))
+    return Monitor(processes, options, recorder)
 
 
 def raise_failures(monitor: "Monitor") -> None:

@@ -31,6 +31,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "host": {"hostname": first.host if first else None},
         "processes": [_process(process) for process in processes],
         "ops": [_op(row) for row in snapshot.rows(total, lambda figures: figures.ops)],
+        "spans": [_span(row) for row in snapshot.rows(total, lambda figures: figures.spans)],
         "modules": [_module(row) for row in snapshot.rows(total, lambda figures: figures.modules)],
         "threads": [_thread(row) for row in snapshot.rows(total, lambda figures: figures.threads)],
         "memory": [_memory(row) for row in snapshot.rows(total, lambda figures: figures.memory)],
@@ -84,6 +85,12 @@ def _op(op: rows.OpRow) -> Record:
             for row in op.inputs
         ],
     }
+
+
+def _span(span: rows.SpanRow) -> Record:
+    as_op = _op(span.times)
+    keys = ("source", "pid", "name", "calls", "total", "p50", "p99", "max")
+    return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": span.history}
 
 
 def _link(link: rows.Link) -> Record:

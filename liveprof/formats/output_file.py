@@ -1,5 +1,6 @@
 """Creates the files that liveprof writes: private to their owner, and never over another."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import BinaryIO
@@ -20,4 +21,11 @@ def create(path: Path, *, force: bool) -> BinaryIO:
 
 
 def _open_privately(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)
+    is_new = not os.path.lexists(name)
+    descriptor = os.open(name, flags | os.O_EXCL if is_new else flags, 0o600)
+    invoker = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    if is_new and all(map(str.isdecimal, invoker)) and os.geteuid() == 0:
+        # Or whoever typed `sudo` could not read their own file. Some file systems have no owners.
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, *map(int, invoker))
+    return descriptor

@@ -31,9 +31,25 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield " · ".join(facts)
     yield from filter(None, [words.ending(process)])
     yield from (f"Note: {caveat}" for caveat in words.caveats(process))
+    yield from _spans(figures)
     yield from _ops(figures)
     yield from _threads(process, figures)
     yield from _memory(process, figures)
+
+
+def _spans(figures: Figures) -> Iterator[str]:
+    spans = [
+        (
+            times.name,
+            kind,
+            f"{times.calls:,}",
+            *map(words.duration, (times.total_time, times.p50, times.p99, times.longest)),
+        )
+        for kind, times, _ in figures.spans
+    ]
+    yield from _table(
+        "Steps and spans", "<name <kind >calls >total >p50 >p99 >max", spans, OPS_SHOWN
+    )
 
 
 def _ops(figures: Figures) -> Iterator[str]:

@@ -1,29 +1,27 @@
-"""Gets into one process and keeps its hooks fitted to what it has loaded."""
+"""Gets into one process, gets back in when it is put out, and says why when it cannot."""
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable
+from concurrent import futures
 
+from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
+from liveprof.monitor.session import Session
 from liveprof.probes import cpython
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Event, Keyframe
-from liveprof.protocol.guest import Guest, GuestError
-from liveprof.protocol.plan import HookPlan
-from liveprof.target import entry
-from liveprof.target.guest import TargetPython
-from liveprof.target.refusal import RefusedError
+from liveprof.protocol.events import PROBES_SCOPE, Event, Keyframe, Line
+from liveprof.protocol.guest import GuestError
+from liveprof.target import entry, rendezvous
+from liveprof.target.refusal import STILL_LOADING, RefusedError
 from liveprof.target.subscription import ClosedError, RequestError, Subscription
 
 LOOK_SECONDS = 0.2  # For an engine that is being imported.
-SETTLED_LOOK_SECONDS = 1.0
 RETRY_SECONDS = 2.0
 FLUSH_SECONDS = 1.0
-NAMES_SECONDS = 10.0
 
 
 class Inside:
@@ -40,34 +38,65 @@ class Inside:
         self._source = source
         self._options = options
         self._publish = publish
-        self._knowledge = Knowledge(process)
-        self._subscription: Subscription | None = None
-        self._stopping = threading.Event()
-        self._leased: HookPlan | None = None
+        self.knowledge = Knowledge(process, is_collecting=options.is_collecting)
+        self._session: Session | None = None
+        self._is_stopping = False
+        self._wake = threading.Event()
+        self._hurriers: list[threading.Event] = []
         self._published: list[Event] | None = None
-        self._publishing = threading.Lock()
-        self._named_tids: frozenset[int] = frozenset()
-        self._next_naming = 0.0
+        self._publishing = threading.RLock()
         # The hooks are on, or we know that they will not be for now.
         self.is_hooked = threading.Event()
         # And the target's Python has told all that it can at once.
         self.is_settled = threading.Event()
-        self.thread_names: dict[int, str] = {}
         self.living_tids: frozenset[int] = frozenset()
 
     def run(self) -> None:
         try:
-            while not self._stopping.is_set():
-                self._stopping.wait(self._visit())
+            while not self._is_stopping:
+                self._rest(self._visit())
         finally:
-            self._settle()
+            self._settle(self._take_hurriers())
 
     def stop(self) -> None:
         """Returns once the last counts are published and the hooks are released."""
-        self._stopping.set()
-        if subscription := self._subscription:
-            subscription.flush(FLUSH_SECONDS)
-            subscription.close()
+        self._is_stopping = True
+        self._wake.set()
+        if session := self._session:
+            session.subscription.flush(FLUSH_SECONDS)
+            session.subscription.close()
+
+    def hurry(self) -> threading.Event:
+        """Looks at the process now. The event is set once the hooks fit what it has loaded."""
+        done = threading.Event()
+        self._hurriers.append(done)
+        self._wake.set()
+        return done
+
+    def flush(self) -> None:
+        if session := self._session:
+            session.subscription.flush(FLUSH_SECONDS)
+
+    def set_collecting(self, is_collecting: bool) -> None:
+        self.knowledge.is_collecting = is_collecting
+        if session := self._session:
+            with contextlib.suppress(ClosedError, RequestError, GuestError):
+                if guest := session.guest(is_urgent=True):
+                    session.connect_timing(guest)
+                session.lease()
+
+    def python_stack(self, tid: int) -> list[Line]:
+        """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
+        try:
+            if not (guest := self._session and self._session.guest(is_urgent=True)):
+                raise GuestError("liveprof is not inside a Python here")
+            inner_tid = proc.namespace_ids(proc.status(self._process.pid, tid))[-1]
+            stack = cpython.stack(guest, inner_tid, is_main=tid == self._process.pid)
+        except (*proc.GONE, ClosedError):
+            raise GuestError("the thread has ended") from None
+        if stack is None:
+            raise GuestError("the thread was not started by Python's threading module")
+        return stack
 
     def restate(self) -> None:
         with self._publishing:
@@ -75,90 +104,87 @@ class Inside:
                 events = [Keyframe(PROBES_SCOPE), *self._published]
                 self._publish(Batch.of(self._source, clock.now(), events))
 
-    def _announce(self) -> None:
-        if (events := self._knowledge.events()) != self._published:
-            self._published = events
-            self.restate()
+    def announce(self) -> None:
+        with self._publishing:
+            if (events := self.knowledge.events()) != self._published:
+                self._published = events
+                self.restate()
 
-    def _settle(self) -> None:
-        self.is_hooked.set()
-        self.is_settled.set()
+    def _rest(self, seconds: float | None) -> None:
+        self._wake.wait(seconds)
+        self._wake.clear()
+
+    def _take_hurriers(self) -> list[threading.Event]:
+        return [self._hurriers.pop() for _ in range(len(self._hurriers))]
+
+    def _settle(self, hurriers: list[threading.Event]) -> None:
+        for event in (self.is_hooked, self.is_settled, *hurriers):
+            event.set()
 
     def _visit(self) -> float | None:
         """Stays inside for as long as it can. Returns how long to wait before trying again."""
         delay: float | None = LOOK_SECONDS
+        hurriers = self._take_hurriers()
         try:
-            self._look()
-            if self._knowledge.is_worth_entering:
+            if self._is_time_to_enter():
+                self._hurriers += hurriers
+                hurriers = []
                 self._subscribe_and_serve()
-        except RefusedError as refusal:
-            if self._stopping.wait(0) or not self._process.is_alive():
+        except (RefusedError, OSError) as error:
+            if self._is_stopping or not self._process.is_alive():
                 return None
-            self._knowledge.obstacle = f"Ops and tensors cannot be shown. {refusal}"
+            refusal = (
+                entry.refusal_for(self._process, error) if isinstance(error, OSError) else error
+            )
+            self.knowledge.obstacle = f"Ops and tensors cannot be shown. {refusal}"
             delay = RETRY_SECONDS if refusal.may_pass else None
-        self._announce()
-        self._settle()
+            hurriers += self._take_hurriers()
+        self.announce()
+        self._settle(hurriers)
         return delay
 
-    def _look(self) -> None:
-        try:
-            self._knowledge.look_at_libraries()
-        except OSError as error:
-            raise entry.refusal_for(self._process, error) from None
+    def _is_time_to_enter(self) -> bool:
+        self.knowledge.look_at_libraries()
+        if self._options.may_inject and STILL_LOADING not in (self.knowledge.obstacle or ""):
+            return self.knowledge.is_worth_entering
+        return rendezvous.find(self._process.pid) is not None
 
     def _subscribe_and_serve(self) -> None:
         # A new shim would have new ids, which this source could not tell from the old.
-        is_return = self._subscription is not None
+        may_inject = self._options.may_inject and self._session is None
         connection = entry.enter(
-            self._process, may_inject=not is_return, ignore_seccomp=self._options.ignore_seccomp
+            self._process, may_inject=may_inject, ignore_seccomp=self._options.ignore_seccomp
         )
-        subscription = self._subscription = Subscription(connection, self._source, self._publish)
-        self._leased = None
+        subscription = Subscription(connection, self._source, self._publish)
         has_opened = False
         try:
-            if not self._stopping.is_set():
-                subscription.open()
-                has_opened = True
-                self._knowledge.obstacle = None
-                self._serve(subscription)
+            subscription.open()
+            has_opened = True
+            self.knowledge.obstacle = None
+            self.knowledge.has_lapsed = self._session is not None
+            self._session = Session(subscription, self.knowledge, self._options, self.announce)
+            self._serve(self._session)
+        except futures.TimeoutError:
+            raise RefusedError("It does not answer. Is it stopped?", may_pass=True) from None
         except RequestError as error:
             raise RefusedError(f"liveprof's library in it refused: {error}.") from None
         except ClosedError:
             if not has_opened and not subscription.fault:
                 raise RefusedError("It has as many viewers as it takes.", may_pass=True) from None
         finally:
+            if self._is_stopping:
+                subscription.flush(FLUSH_SECONDS)
             subscription.close()
         if subscription.fault:
             raise RefusedError(f"What it sent is not liveprof's protocol: {subscription.fault}.")
 
-    def _serve(self, subscription: Subscription) -> None:
-        while True:
-            self._look()
-            self._lease(subscription)
+    def _serve(self, session: Session) -> None:
+        while not (self._is_stopping or session.subscription.closed.is_set()):
+            if hurriers := self._take_hurriers():
+                session.hurry()
+            self.knowledge.look_at_libraries()
+            session.lease()
             self.is_hooked.set()
-            if (library := self._knowledge.python_library) is not None:
-                with contextlib.suppress(GuestError):  # Python has not started yet, or is exiting.
-                    self._learn(subscription, TargetPython(subscription, library))
-            self.is_settled.set()
-            is_complete = self._leased is not None and self._leased.tensors is not None
-            if subscription.closed.wait(SETTLED_LOOK_SECONDS if is_complete else LOOK_SECONDS):
-                return
-
-    def _lease(self, subscription: Subscription) -> None:
-        plan = self._knowledge.plan(exact=self._options.exact)
-        if plan != self._leased:
-            self._knowledge.plan_problems = subscription.lease(plan)
-            self._leased = plan
-        self._announce()
-
-    def _learn(self, subscription: Subscription, guest: Guest) -> None:
-        if self.living_tids - self._named_tids or time.monotonic() > self._next_naming:
-            self._named_tids, self._next_naming = self.living_tids, time.monotonic() + NAMES_SECONDS
-            # A thread that has ended keeps its name until the sampler has seen it go.
-            kept = {tid: name for tid, name in self.thread_names.items() if tid in self.living_tids}
-            self.thread_names = kept | cpython.thread_names(guest)
-        for probe in self._knowledge.probes:
-            has_more = True
-            while has_more:
-                has_more = probe.learn(guest)
-                self._lease(subscription)
+            session.learn(self.living_tids)
+            self._settle(hurriers)
+            self._rest(LOOK_SECONDS)

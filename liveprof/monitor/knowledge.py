@@ -19,6 +19,11 @@ _NO_ENGINE = (
     f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
     "memory; ops will appear if it imports one."
 )
+_MISSED_START = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
+_LAPSED = (
+    "liveprof was held up for so long that the hooks came off. Calls in that time may be missing, "
+    "and live tensors may count from its return."
+)
 _PARTS = {
     "callbacks": "Ops are not shown",
     "allocator": "Tensor memory is not shown",
@@ -28,7 +33,7 @@ _PARTS = {
 
 
 class Knowledge:
-    def __init__(self, process: ProcessHandle) -> None:
+    def __init__(self, process: ProcessHandle, *, is_collecting: bool = True) -> None:
         self._process = process
         self._libraries: frozenset[str] = frozenset()
         self._virtual_size: int | None = None
@@ -36,6 +41,11 @@ class Knowledge:
         self.python_library: str | None = None
         self.obstacle: str | None = None  # Why we are not inside.
         self.plan_problems: dict[str, str] = {}
+        self.function_problems: dict[str, str] = {}
+        self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
+        self.is_collecting = is_collecting
+        self.has_missed_start = False
+        self.has_lapsed = False
 
     @property
     def probes(self) -> list[Probe]:
@@ -59,7 +69,7 @@ class Knowledge:
                 self._probes[probe] = probe()
 
     def plan(self, *, exact: bool) -> HookPlan:
-        plans = (probe.plan() for probe in self.probes)
+        plans = (probe.plan() for probe in self.probes if self.is_collecting)
         return functools.reduce(operator.or_, plans, HookPlan(exact=exact))
 
     def events(self) -> list[Event]:
@@ -70,6 +80,12 @@ class Knowledge:
             events.append(Notice("engine", _NO_ENGINE if self.is_worth_entering else _NOT_PYTHON))
         for part, problem in self.plan_problems.items():
             events.append(Notice(part, f"{_PARTS.get(part, 'Something is off')}: {problem}."))
+        for name, problem in self.function_problems.items():
+            events.append(Notice(f"function {name}", f"{name} is not being timed: {problem}."))
+        if self.has_lapsed:
+            events.append(Notice("lapse", _LAPSED))
+        if self.has_missed_start:
+            events.append(Notice("gap", _MISSED_START))
         for probe in self.probes:
             events += probe.events(self._libraries)
         return events

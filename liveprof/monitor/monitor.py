@@ -13,9 +13,12 @@ from liveprof.monitor.options import Options
 from liveprof.monitor.recorder import Recorder
 from liveprof.monitor.watcher import Watcher
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Line
+from liveprof.protocol.guest import GuestError
 
 # How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
 SETTLE_SECONDS = 2.0
+MAX_PROCESSES = 512
 
 
 class Monitor:
@@ -29,11 +32,37 @@ class Monitor:
         self._folding = threading.Lock()
         self._faults: list[str] = []
         self._hooked_at: float | None = None
-        source_ids = itertools.count()
-        self._watchers = [
-            Watcher(process, source_ids, options, self._publish, self._start_thread)
-            for process in dict.fromkeys(processes)
-        ]
+        self._options = options
+        self._source_ids = itertools.count()
+        self._watching = threading.Lock()
+        self._by_process: dict[ProcessHandle, Watcher] = {}
+        self._is_closed = False
+        self.unwatched = 0  # Processes past the limit.
+        for process in processes:
+            self.watch(process)
+
+    @property
+    def _watchers(self) -> list[Watcher]:
+        return list(self._by_process.values())
+
+    def watch(self, process: ProcessHandle) -> Watcher | None:
+        """From any thread. None past the limit, or when it is too late."""
+        with self._watching:
+            if process not in self._by_process and not self._is_closed:
+                if len(self._by_process) == MAX_PROCESSES:
+                    self.unwatched += 1
+                    return None
+                self._by_process[process] = Watcher(
+                    process, self._source_ids, self._options, self._publish, self._start_thread
+                )
+            return self._by_process.get(process)
+
+    def python_stack(self, source: int, tid: int) -> list[Line]:
+        """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
+        for watcher in self._watchers:
+            if watcher.source == source:
+                return watcher.inside.python_stack(tid)
+        raise GuestError("the thread has ended")
 
     def __enter__(self) -> "Monitor":
         return self
@@ -44,6 +73,8 @@ class Monitor:
         self.close()
 
     def close(self) -> None:
+        with self._watching:
+            self._is_closed = True
         for watcher in self._watchers:
             watcher.ask_to_stop()
         for watcher in self._watchers:

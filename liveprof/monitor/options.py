@@ -5,3 +5,6 @@ from dataclasses import dataclass
 class Options:
     exact: bool = False
     ignore_seccomp: bool = False
+    functions: tuple[str, ...] = ()  # Each as "module:qualname".
+    may_inject: bool = True  # If not, a process is expected to start the shim itself.
+    is_collecting: bool = True  # At first.

@@ -1,5 +1,6 @@
 """Writes batches to a recording from a thread of its own, so a slow disk holds up nothing else."""
 
+import os
 import queue
 import threading
 import time
@@ -19,7 +20,8 @@ class Recorder:
         self.path = path
         self.failure: str | None = None
         try:
-            self._writer = RecordingWriter(output_file.create(path, force=force))
+            self._file = output_file.create(path, force=force)
+            self._writer = RecordingWriter(self._file)
         except OSError as error:
             raise LiveprofError(f"Cannot write {path}: {error.strerror or error}.") from None
         self._backlog: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
@@ -35,6 +37,12 @@ class Recorder:
     def finish(self) -> None:
         self._backlog.put(None)
         self._thread.join()
+
+    def disown(self) -> None:
+        """In a forked child, whose copy of the file's buffer must never reach the file."""
+        if not self._file.closed:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._file.fileno(), inheritable=False)
 
     def _fail(self, cause: str) -> None:
         self.failure = self.failure or (

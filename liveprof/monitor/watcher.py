@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from liveprof.linux import proc
@@ -14,6 +15,7 @@ from liveprof.protocol.events import Ended
 from liveprof.samplers.process import ProcessSampler, describe
 
 SAMPLE_SECONDS = 0.5
+_HURRY_POLL_SECONDS = 0.01
 KEYFRAME_INTERVAL = 60 * clock.SECOND
 
 
@@ -31,20 +33,38 @@ class Watcher:
         self._options = options
         self._publish = publish
         self._start_thread = start_thread
-        self._stopping = threading.Event()
-        self._source, self._inside = self._new_source()
+        self._is_stopping = False
+        self._wake = threading.Event()
+        self._first_stat: proc.Stat | None = None
+        self.source, self.inside = self._new_source()
         self.thread = start_thread(self._run)
+
+    def hurry(self, seconds: float) -> None:
+        """Returns once the hooks fit what the process has loaded, or after this long."""
+        deadline = time.monotonic() + seconds
+        inside = None
+        while self.thread.is_alive() and time.monotonic() < deadline:
+            if inside is not self.inside:  # Also after an exec.
+                inside = self.inside
+                done = inside.hurry()
+            stat = self._process.stat()
+            if stat is None or stat.has_other_layout_than(self._first_stat or stat):
+                self._wake.set()
+                time.sleep(_HURRY_POLL_SECONDS)
+            elif done.wait(_HURRY_POLL_SECONDS) and inside is self.inside:
+                return
 
     @property
     def is_hooked(self) -> bool:
-        return self._inside.is_hooked.is_set() or not self.thread.is_alive()
+        return self.inside.is_hooked.is_set() or not self.thread.is_alive()
 
     @property
     def is_settled(self) -> bool:
-        return self._inside.is_settled.is_set() or not self.thread.is_alive()
+        return self.inside.is_settled.is_set() or not self.thread.is_alive()
 
     def ask_to_stop(self) -> None:
-        self._stopping.set()
+        self._is_stopping = True
+        self._wake.set()
 
     def _new_source(self) -> tuple[int, Inside]:
         source = next(self._source_ids)
@@ -54,33 +74,35 @@ class Watcher:
         for execs in itertools.count():
             if self._watch_program(execs) != "exec":
                 return
-            self._source, self._inside = self._new_source()
+            self.source, self.inside = self._new_source()
 
     def _watch_program(self, execs: int) -> str:
-        first = self._process.stat()
-        sampler = ProcessSampler(describe(self._process, execs), self._source)
+        first = self._first_stat = self._process.stat()
+        sampler = ProcessSampler(describe(self._process, execs), self.source)
         if first:
             self._sample(sampler, first)
         self._publish(sampler.keyframe())
-        self._inside.living_tids = sampler.threads.inner_tids
-        self._start_thread(self._inside.run)
+        self.inside.living_tids = sampler.threads.inner_tids
+        self._start_thread(self.inside.run)
         try:
             reason = self._sample_until_end(sampler, first) if first else "exit"
         finally:
-            self._inside.stop()
-        self._publish(Batch.of(self._source, clock.now(), [Ended(reason)]))
+            self.inside.stop()
+        self._publish(Batch.of(self.source, clock.now(), [Ended(reason)]))
         return reason
 
     def _sample(self, sampler: ProcessSampler, stat: proc.Stat) -> Batch | None:
         try:
-            return sampler.sample(stat, self._inside.thread_names)
+            return sampler.sample(stat, self.inside.knowledge.thread_names)
         except proc.GONE:
             return None
 
     def _sample_until_end(self, sampler: ProcessSampler, first: proc.Stat) -> str:
         next_keyframe = clock.now() + KEYFRAME_INTERVAL
         while True:
-            is_last = self._stopping.wait(SAMPLE_SECONDS)
+            self._wake.wait(0 if self._is_stopping else SAMPLE_SECONDS)
+            self._wake.clear()
+            is_last = self._is_stopping
             stat = self._process.stat()
             if stat is None:
                 return "exit"
@@ -90,10 +112,10 @@ class Watcher:
             if stat.virtual_size or not first.virtual_size:
                 if batch := self._sample(sampler, stat):
                     self._publish(batch)
-                self._inside.living_tids = sampler.threads.inner_tids
+                self.inside.living_tids = sampler.threads.inner_tids
             if is_last:
                 return "detach"
             if clock.now() >= next_keyframe:
                 self._publish(sampler.keyframe())
-                self._inside.restate()
+                self.inside.restate()
                 next_keyframe = clock.now() + KEYFRAME_INTERVAL

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from liveprof.protocol.events import Line
 from liveprof.protocol.guest import Guest, GuestError, ask
 from liveprof.protocol.plan import FrameLayout
 
@@ -59,6 +60,12 @@ def frame_layout(guest: Guest, skipped_folder: str) -> FrameLayout:
     if major != 3 or minor not in FRAME_LAYOUTS or not is_usual_build:
         raise GuestError(f"liveprof does not know this build of Python {major}.{minor}")
     return replace(FRAME_LAYOUTS[minor], skipped=(f"{skipped_folder}/", _INTERPRETERS_OWN_FILE))
+
+
+def stack(guest: Guest, inner_tid: int, *, is_main: bool) -> list[Line] | None:
+    answer_type = tuple[tuple[str, int, str], ...] | None
+    frames = ask(guest, answer_type, "interpreter", "stack", inner_tid, is_main)
+    return frames and [Line(0, *frame) for frame in frames]
 
 
 def thread_names(guest: Guest) -> dict[int, str]:

@@ -11,6 +11,7 @@ class Probe(ABC):
     """What liveprof knows of one engine in one process. Libraries are given by file name."""
 
     title: ClassVar[str]
+    module: ClassVar[str]  # Whose import loads it.
 
     @classmethod
     @abstractmethod
@@ -23,6 +24,10 @@ class Probe(ABC):
     @abstractmethod
     def learn(self, guest: Guest) -> bool:
         """Asks the target's Python one thing, if any is due. Returns whether more is due now."""
+
+    @abstractmethod
+    def hurry(self) -> None:
+        """Makes due all that is quick to ask."""
 
     @abstractmethod
     def events(self, libraries: Set[str]) -> list[Event]:

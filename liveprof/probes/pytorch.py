@@ -15,7 +15,7 @@ from liveprof.protocol.plan import Allocator, Callbacks, HookPlan, ModulePlace, 
 CALLBACKS = Callbacks(
     library="libtorch_cpu.so",
     # From 1.12. Before that, adding a callback while ops run was a data race.
-    required="_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
+    get_active="_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
     add="_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
     remove="_ZN2at14removeCallbackEm",
     name="_ZNK2at14RecordFunction4nameEv",
@@ -59,11 +59,14 @@ class _FoundParameter(NamedTuple):
 
 
 _ROW = tuple[str, str, int, int, int, str, int, str, Shape]
-_SEARCH_RESULT = tuple[float, int, tuple[tuple[tuple[int, int, str], ...], tuple[_ROW, ...]] | None]
+_SEARCH_RESULT = tuple[
+    float, int, tuple[tuple[tuple[int, int, str], ...], tuple[_ROW, ...], bool] | None
+]
 
 
 class PyTorchProbe(Probe):
     title = "PyTorch"
+    module = "torch"
 
     def __init__(self) -> None:
         self._plan = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR)
@@ -91,6 +94,10 @@ class PyTorchProbe(Probe):
             *self._parameters,
         ]
 
+    def hurry(self) -> None:
+        self._next_search = 0.0
+        self._next_thorough_search = time.monotonic() + SEARCH_INTERVAL_SECONDS
+
     def learn(self, guest: Guest) -> bool:
         if self._version is None:
             return self._learn_layouts(guest)
@@ -104,7 +111,8 @@ class PyTorchProbe(Probe):
                 self._search(guest, layout, is_thorough=is_thorough)
                 self._problems.pop("modules", None)
             except GuestError as error:
-                self._next_search = self._next_thorough_search = now + RETRY_SECONDS
+                retry = time.monotonic() + max(RETRY_SECONDS, 20 * (time.monotonic() - now))
+                self._next_search = self._next_thorough_search = retry
                 self._problems["modules"] = f"Modules and parameters are not named: {error}."
         return False
 
@@ -128,11 +136,18 @@ class PyTorchProbe(Probe):
 
     def _search(self, guest: Guest, layout: TensorLayout, *, is_thorough: bool) -> None:
         offsets = (layout.storage, layout.storage_offset, layout.data)
+        is_fresh = not self._next_search
+        effort = "thorough" if is_thorough else "fresh" if is_fresh else "routine"
         cost, self._digest, found = ask(
-            guest, _SEARCH_RESULT, "torch_models", "search", is_thorough, offsets, self._digest
+            guest, _SEARCH_RESULT, "torch_models", "search", effort, offsets, self._digest
         )
         if found is not None:
-            modules, parameters = found
+            modules, parameters, is_whole = found
+            self._problems.pop("listing", None)
+            if not is_whole:
+                self._problems["listing"] = (
+                    "Its models are too large for all their parts to be named."
+                )
             self._adopt(modules, [_FoundParameter(*row) for row in parameters])
 
         now = time.monotonic()

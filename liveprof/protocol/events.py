@@ -122,11 +122,13 @@ class Tick(NamedTuple):
 
 
 class OpName(NamedTuple):
-    """`device` is where the op's time was measured."""
+    """`device` is where its time was measured. The kinds "span", "step" and "function" were timed
+    by Python code, and have no caller and no self time."""
 
     id: int
     name: str
     device: str
+    kind: str = "op"
 
 
 class ModuleName(NamedTuple):

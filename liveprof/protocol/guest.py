@@ -14,6 +14,9 @@ class Guest(Protocol):
     def call(self, module: str, function: str, *arguments: object) -> Any:
         """Runs a function of `shim/guest/`. Arguments and result are Python literals."""
 
+    def undo_with(self, module: str, function: str, *arguments: object) -> None:
+        """From the next call on, the shim runs this when we have gone, however we went."""
+
 
 def ask(guest: Guest, answer_type: Any, module: str, function: str, *arguments: object) -> Any:
     """Calls the guest, and checks its answer against a type annotation."""

@@ -9,7 +9,7 @@ class Callbacks:
     """The symbols of PyTorch's RecordFunction API, in the library with this soname."""
 
     library: str
-    required: str  # Only looked up: versions without it are refused.
+    get_active: str  # Versions without it are refused.
     add: str
     remove: str
     name: str

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-LIBRARY = Path(__file__).with_name("libliveprof.so")
+from liveprof.shim.loader import LIBRARY_PATH
+
+LIBRARY = Path(LIBRARY_PATH)
+SITE_FOLDER = Path(__file__).with_name("site")
 
 
 def guest_source(name: str) -> str:

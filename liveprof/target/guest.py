@@ -10,22 +10,33 @@ from liveprof.protocol.guest import GuestError
 from liveprof.target.subscription import RequestError, Subscription
 
 _BUSY = "busy"
-_BUSY_PAUSE_SECONDS = 0.05
+_BUSY_PAUSE_SECONDS = 0.02
 
 _source = functools.cache(shim.guest_source)
 
 
+def _expression(module: str, function: str, arguments: tuple[object, ...]) -> str:
+    source = _source(module)
+    # Another version of liveprof may have left its own module of this name.
+    key = f"{module}_{zlib.crc32(source.encode()):x}"
+    return f"exec({_source('runtime')!a}) or run{(key, source, function, arguments)!a}"
+
+
 class TargetPython:
-    def __init__(self, subscription: Subscription, library: str) -> None:
+    def __init__(
+        self, subscription: Subscription, library: str, *, is_urgent: bool = False
+    ) -> None:
         self._subscription = subscription
         self._library = library
+        self._is_urgent = is_urgent
+        self._undo: str | None = None
+
+    def undo_with(self, module: str, function: str, *arguments: object) -> None:
+        self._undo = _expression(module, function, arguments)
 
     def call(self, module: str, function: str, *arguments: object) -> Any:
         """Waits for the target's GIL, however long that takes, or until the subscription closes."""
-        source = _source(module)
-        # Another version of liveprof may have left its own module of this name.
-        key = f"{module}_{zlib.crc32(source.encode()):x}"
-        expression = f"exec({_source('runtime')!a}) or run{(key, source, function, arguments)!a}"
+        expression = _expression(module, function, arguments)
         try:
             has_succeeded, value = ast.literal_eval(self._evaluate(expression))
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
@@ -37,11 +48,9 @@ class TargetPython:
     def _evaluate(self, expression: str) -> str:
         while True:
             try:
-                return str(
-                    self._subscription.request(
-                        "evaluate", library=self._library, expression=expression
-                    )
-                )
+                fields = {"library": self._library, "expression": expression, "undo": self._undo}
+                urgency = {"urgent": True} if self._is_urgent else {}
+                return str(self._subscription.request("evaluate", None, **fields, **urgency))
             except RequestError as error:
                 if str(error) != _BUSY:
                     raise GuestError(str(error)) from None

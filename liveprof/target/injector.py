@@ -13,7 +13,7 @@ from liveprof.target import libc, preflight, rendezvous, safe_point, seccomp, sy
 from liveprof.target.bootstrap import Bootstrap
 from liveprof.target.borrowed_thread import BorrowedThread
 from liveprof.target.ptrace import FaultError, Tracee
-from liveprof.target.refusal import RefusedError
+from liveprof.target.refusal import STILL_LOADING, RefusedError
 
 SEARCH_SECONDS = 2.0
 LOAD_SECONDS = 15.0  # The new thread waits for the loader, which a large import can hold for long.
@@ -49,12 +49,12 @@ class _Injection:
         self._bootstrap = Bootstrap(pid, library, memory, self._libc)
 
     def run(self) -> tuple[BinaryIO, float]:
-        reason = "exiting"
+        reason = "in a system call that must not be interrupted"
         for tid in self._candidates():
             try:
                 self._check_filters_of(tid)
                 started = time.perf_counter()
-                with self._stopped(tid) as tracee:
+                with stopped(tid, self._memory, self._libc) as tracee:
                     library_file = self._start_shim(tracee)
                 return library_file, time.perf_counter() - started
             except _UnsafePointError as objection:
@@ -74,44 +74,15 @@ class _Injection:
                 time.sleep(0.001)
                 if time.monotonic() > deadline:
                     return
+            time.sleep(0.001)
             self._map = MemoryMap.of(self._pid)
-
-    @contextlib.contextmanager
-    def _stopped(self, tid: int) -> Iterator[Tracee]:
-        tracee = self._seize(tid)
-        try:
-            is_running = tracee.stop()
-            tracee.registers = syscalls.without_spurious_eintr(tracee.registers)
-            if not is_running:
-                raise RefusedError("It has just been stopped.", may_pass=True)
-            if not self._libc.is_still_loaded(self._memory):
-                raise RefusedError("It has just started another program.", may_pass=True)
-            yield tracee
-        except TimeoutError:
-            raise RefusedError("A thread of it did not respond.", may_pass=True) from None
-        except FaultError as fault:
-            raise RefusedError(f"A call in it failed ({fault}), and was undone.") from None
-        finally:
-            # If it never stops, the kernel lets go of it when this process ends.
-            with contextlib.suppress(ProcessLookupError, ChildProcessError, TimeoutError):
-                tracee.detach()
-
-    def _seize(self, tid: int) -> Tracee:
-        try:
-            return Tracee(tid)
-        except PermissionError:
-            # The kernel says the same of a thread that is exiting, or that a debugger just took.
-            status = proc.status(self._pid, tid)
-            if status["State"][0] in "ZX" or status["TracerPid"] != "0":
-                raise ProcessLookupError from None
-            raise
 
     def _check_filters_of(self, tid: int) -> None:
         """In a stop of its own, so that the thread does not wait while they are evaluated."""
         status = proc.status(self._pid, tid)
         if not seccomp.is_filtered(status):
             return
-        with self._stopped(tid) as tracee:
+        with stopped(tid, self._memory, self._libc) as tracee:
             filters = tracee.seccomp_filters()
         if filters is not None:
             seccomp.refuse_fatal_filters(filters)
@@ -126,6 +97,38 @@ class _Injection:
             return self._bootstrap.run(thread)
 
 
+@contextlib.contextmanager
+def stopped(tid: int, memory: Memory, its_libc: libc.Libc) -> Iterator[Tracee]:
+    tracee = _seize(tid)
+    try:
+        is_running = tracee.stop()
+        tracee.registers = syscalls.without_spurious_eintr(tracee.registers)
+        if not is_running:
+            raise RefusedError("It has just been stopped.", may_pass=True)
+        if not its_libc.is_still_loaded(memory):
+            raise RefusedError("It has just started another program.", may_pass=True)
+        yield tracee
+    except TimeoutError:
+        raise RefusedError("A thread of it did not respond.", may_pass=True) from None
+    except FaultError as fault:
+        raise RefusedError(f"A call in it failed ({fault}), and was undone.") from None
+    finally:
+        # If it never stops, the kernel lets go of it when this process ends.
+        with contextlib.suppress(ProcessLookupError, ChildProcessError, TimeoutError):
+            tracee.detach()
+
+
+def _seize(tid: int) -> Tracee:
+    try:
+        return Tracee(tid)
+    except PermissionError:
+        # The kernel says the same of a thread that is exiting, or that a debugger just took.
+        status = proc.status(tid)
+        if status["State"][0] in "ZX" or status["TracerPid"] != "0":
+            raise ProcessLookupError from None
+        raise
+
+
 def _await_shim(process: ProcessHandle, library_file: BinaryIO) -> None:
     deadline = time.monotonic() + LOAD_SECONDS
     while rendezvous.find(process.pid) is None:
@@ -135,5 +138,5 @@ def _await_shim(process: ProcessHandle, library_file: BinaryIO) -> None:
         if not process.is_alive():
             raise ProcessLookupError
         if time.monotonic() > deadline:
-            raise RefusedError("It did not load liveprof's library in time.")
+            raise RefusedError(STILL_LOADING, may_pass=True)
         time.sleep(0.002)

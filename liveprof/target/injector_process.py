@@ -23,13 +23,17 @@ _PROGRAM = (
 )
 
 
-def inject(process: ProcessHandle, *, ignore_seccomp: bool) -> float:
-    """Returns the target's pause in seconds. Raises PermissionError if the kernel says no."""
+def require_library() -> None:
     if not shim.LIBRARY.exists():
         raise RefusedError(
             "This liveprof was installed without its C library, which is only built on Linux "
             "x86-64. Here it can read recordings and show threads."
         )
+
+
+def inject(process: ProcessHandle, *, ignore_seccomp: bool) -> float:
+    """Returns the target's pause in seconds. Raises PermissionError if the kernel says no."""
+    require_library()
     arguments = map(str, (process.pid, process.start_ticks, int(ignore_seccomp)))
     finished = subprocess.run(
         [sys.executable, "-I", "-S", "-c", _PROGRAM, _PACKAGE_PARENT, *arguments],

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from liveprof.linux import proc
 
-CAP_SYS_PTRACE = 19
+CAP_SYS_PTRACE, CAP_SYS_ADMIN = 19, 21
+_WITHOUT_PTRACE = "Starting it with `liveprof run --` needs no special right."
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -17,16 +18,15 @@ def explain_denial(pid: int) -> str:
     status = proc.status(pid)
     scope = yama_scope()
     if scope == 3:
-        return (
-            "The kernel forbids all attaching until the next boot (kernel.yama.ptrace_scope is 3)."
-        )
-    if _has_capability(CAP_SYS_PTRACE):
+        cause = "The kernel forbids all attaching until a reboot (kernel.yama.ptrace_scope is 3)."
+        return f"{cause} {_WITHOUT_PTRACE}"
+    if may_trace_anyone():
         return (
             "The kernel denied access although liveprof has CAP_SYS_PTRACE, so a security module "
             "(AppArmor, SELinux) or a seccomp profile forbids it. Run it on the host, as root."
         )
     cause = _cause(pid, status, scope)
-    return f"{cause} {_fix(pid)}"
+    return f"{cause} {_WITHOUT_PTRACE} Or else: {_fix(pid)}"
 
 
 def _cause(pid: int, status: dict[str, str], scope: int) -> str:
@@ -38,6 +38,8 @@ def _cause(pid: int, status: dict[str, str], scope: int) -> str:
         return "It runs under another group."
     if os.stat(proc.path(pid, "mem")).st_uid != os.geteuid():
         return "It is not dumpable, as after a change of user, so its owner may not attach."
+    if int(status["CapPrm"], 16) & ~int(proc.status(os.getpid())["CapEff"], 16):
+        return "It has capabilities that liveprof lacks."
     if scope:
         return (
             f"Yama does not let you attach, even to your own processes "
@@ -48,14 +50,14 @@ def _cause(pid: int, status: dict[str, str], scope: int) -> str:
 
 def _fix(pid: int) -> str:
     if os.geteuid() != 0:
-        return f"Run: {_sudo_command(pid)}"
+        return _sudo_command(pid)
     if "KUBERNETES_SERVICE_HOST" in os.environ:
         return (
-            "This pod lacks CAP_SYS_PTRACE: add SYS_PTRACE to the container's "
+            "this pod lacks CAP_SYS_PTRACE: add SYS_PTRACE to the container's "
             "securityContext.capabilities.add."
         )
     return (
-        "Root here lacks CAP_SYS_PTRACE, as in a default Docker container: start the container "
+        "root here lacks CAP_SYS_PTRACE, as in a default Docker container: start the container "
         "with --cap-add SYS_PTRACE, or run liveprof with `docker exec --privileged`."
     )
 
@@ -63,10 +65,11 @@ def _fix(pid: int) -> str:
 def _sudo_command(pid: int) -> str:
     """With absolute paths, since sudo drops the PATH that leads to a virtual environment."""
     program = Path(sys.argv[0]).absolute()
-    if program.name == "liveprof":
-        return shlex.join(["sudo", str(program), *sys.argv[1:]])
-    arguments = sys.argv[1:] if program.parent.name == "liveprof" else ["attach", str(pid)]
-    return shlex.join(["sudo", sys.executable, "-m", "liveprof", *arguments])
+    command = [str(program)] if program.name == "liveprof" else [sys.executable, "-m", "liveprof"]
+    is_repeatable = sys.argv[1:2] in (["attach"], ["record"])
+    return shlex.join(
+        ["sudo", *command, *(sys.argv[1:] if is_repeatable else ["attach", str(pid)])]
+    )
 
 
 def yama_scope() -> int:
@@ -76,8 +79,13 @@ def yama_scope() -> int:
         return 0
 
 
-def _has_capability(number: int) -> bool:
-    return bool(int(proc.status(os.getpid())["CapEff"], 16) >> number & 1)
+def may_trace_anyone() -> bool:
+    return bool(int(proc.status(os.getpid())["CapEff"], 16) >> CAP_SYS_PTRACE & 1)
+
+
+def may_read_seccomp_filters() -> bool:
+    status = proc.status(os.getpid())
+    return bool(int(status["CapEff"], 16) >> CAP_SYS_ADMIN & 1) and status.get("Seccomp") == "0"
 
 
 def _user_name(uid: int) -> str:

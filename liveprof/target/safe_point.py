@@ -11,25 +11,30 @@ from liveprof.target.ptrace import Registers
 STACK_NEEDED = 64 << 10
 _SIGNAL_FRAME_ROOM = 16 << 10
 _USER_CODE_SEGMENT = 0x33
+_NEVER = 3
 
 
 def threads_by_preference(pid: int) -> list[int]:
-    """Idle threads first, since nobody misses them; then running ones; then all others."""
+    """Idle threads first, since nobody misses them; then running ones.
+
+    No others are even stopped: that would cut a large `write` short.
+    """
     tids = proc.tids(pid)
     random.shuffle(tids)
-    return sorted(tids, key=lambda tid: _reluctance(pid, tid))
+    reluctance = {tid: _reluctance(pid, tid) for tid in tids}
+    return sorted((tid for tid in tids if reluctance[tid] != _NEVER), key=reluctance.__getitem__)
 
 
 def _reluctance(pid: int, tid: int) -> int:
     try:
         words = proc.read(pid, "syscall", tid).split()
     except OSError:
-        return 3
+        return 2
     if len(words) < 4:
         return 2
     number = int(words[0])
     if not syscalls.is_idle(number, int(words[2], 16), int(words[3], 16)):
-        return 3
+        return _NEVER
     return 1 if syscalls.restarts_its_timeout(number) else 0
 
 

@@ -17,6 +17,7 @@ from liveprof.protocol.plan import HookPlan
 from liveprof.target.rendezvous import PROTOCOL_VERSION
 
 LEASE_SECONDS = 30.0
+HELLO_SECONDS = 3.0
 
 
 class ClosedError(LiveprofError):
@@ -55,7 +56,7 @@ class Subscription:
         self._reader.start()
         self._hello_sent = clock.now()
         lease = int(self._lease_seconds * clock.SECOND)
-        self.request("hello", version=PROTOCOL_VERSION, lease=lease)
+        self.request("hello", HELLO_SECONDS, version=PROTOCOL_VERSION, lease=lease)
 
     def lease(self, plan: HookPlan) -> dict[str, str]:
         """Replaces this subscriber's plan. Returns the problem with each part that stays off."""

@@ -8,18 +8,22 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 
-from liveprof.analysis.snapshot import Period
+from liveprof.analysis.snapshot import Period, ThreadRow
 from liveprof.tui.chrome import Header, KeyHints, Notices
-from liveprof.tui.feed import Feed
+from liveprof.tui.feed import Feed, Program
 from liveprof.tui.help import help_page
 from liveprof.tui.page import Page
 from liveprof.tui.pager import Pager
+from liveprof.tui.stack_page import StackPage
 from liveprof.tui.table import Table
 from liveprof.tui.tabs.ops import OpsTab
+from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.overview import OverviewTab
+from liveprof.tui.tabs.spans import SpansTab
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.tensors import TensorsTab
 from liveprof.tui.tabs.threads import ThreadsTab
+from liveprof.tui.text import Span
 from liveprof.tui.view import EMPTY_VIEW, View
 
 REFRESH_SECONDS = 0.5
@@ -28,9 +32,14 @@ EAGER_REFRESH_SECONDS = 0.1
 EAGER_SECONDS = 3.0
 ROOMY_SIZE = (130, 34)
 
+_QUIT_QUESTION = [
+    Span(" It is still running.  l leave it running   s stop it   esc go back", "warn")
+]
+_STOPPING = [Span(" Waiting for it to stop.  l leave it   s kill it   esc go back", "warn")]
+
 _KEYS = {
     "leave": ("q", "leave"),
-    "quit": ("ctrl+c", "quit"),
+    "quit": ("ctrl+c,ctrl+q", "ask_to_quit"),
     **{f"tab-{index + 1}": (str(index + 1), f"go_to({index})") for index in range(9)},
     "next-tab": ("right,l", "step_tab(1)"),
     "previous-tab": ("left,h", "step_tab(-1)"),
@@ -41,6 +50,7 @@ _KEYS = {
     "details": ("enter", "details"),
     "filter": ("slash", "edit_filter"),
     "back": ("escape", "go_back"),
+    "stack": ("p", "stack"),
     "period": ("w", "change_period"),
     "pause": ("space", "pause"),
     "help": ("question_mark", "help"),
@@ -56,17 +66,33 @@ class LiveprofApp(App[None]):
         Binding(keys, action, priority=True, id=name) for name, (keys, action) in _KEYS.items()
     ]
 
-    def __init__(self, feed: Feed, should_exit: Callable[[], bool] = bool) -> None:
+    def __init__(
+        self, feed: Feed, should_exit: Callable[[], bool] = bool, program: Program | None = None
+    ) -> None:
         super().__init__()
         self._feed = feed
         self._should_exit = should_exit
         self._view = EMPTY_VIEW
         self._eager_until = time.monotonic() + EAGER_SECONDS
-        self._tabs: list[Tab] = [OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab()]
-        self._header = Header([tab.label for tab in self._tabs])
+        self._program = program
+        self._is_stopping_program = False
+        # Those that can turn up later come last, so that no tab's number ever changes.
+        self._all_tabs: list[Tab] = [
+            *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab()),
+            *(OutputTab(program), SpansTab()),
+        ]
+        self._header = Header()
         self._notices = Notices()
         self._pager = Pager()
         self._hints = KeyHints()
+
+    @property
+    def _tabs(self) -> list[Tab]:
+        return [tab for tab in self._all_tabs if tab.is_wanted(self._view)]
+
+    @property
+    def _is_on_table(self) -> bool:
+        return not self._pager.page and bool(self._tab.tables)
 
     @property
     def _tab(self) -> Tab:
@@ -74,7 +100,7 @@ class LiveprofApp(App[None]):
 
     def compose(self) -> ComposeResult:
         yield self._header
-        yield from self._tabs
+        yield from self._all_tabs
         yield self._pager
         yield self._notices
         yield self._hints
@@ -88,7 +114,8 @@ class LiveprofApp(App[None]):
         self.set_class(width < ROOMY_SIZE[0] or height < ROOMY_SIZE[1], "-small")
 
     def _poll(self) -> None:
-        if self._should_exit():
+        has_stopped = self._is_stopping_program and self._program and not self._program.is_running()
+        if has_stopped or self._should_exit():
             self.exit()
             return
         if not self._header.is_paused:
@@ -99,6 +126,8 @@ class LiveprofApp(App[None]):
         self.set_timer(EAGER_REFRESH_SECONDS if is_eager else REFRESH_SECONDS, self._poll)
 
     def _show(self) -> None:
+        self._header.tabs = [tab.label for tab in self._tabs]
+        self._hints.has_stacks = isinstance(self._tab, ThreadsTab)
         self._header.is_recording = self._feed.is_recording
         self._notices.failures = self._feed.failures
         self._header.show(self._view)
@@ -116,26 +145,26 @@ class LiveprofApp(App[None]):
         if index < len(self._tabs):
             self._header.active = index
             self._pager.page, self._pager.display = None, False
-            for tab in self._tabs:
+            for tab in self._all_tabs:
                 tab.display = tab is self._tab
-            self._tab.choose(self._tab.chosen)
+            self._tab.take_focus()
             self._show()
 
     def action_step_tab(self, step: int) -> None:
         self.action_go_to((self._header.active + step) % len(self._tabs))
 
     def action_step_table(self, step: int) -> None:
-        if not self._pager.page:
+        if self._is_on_table:
             self._tab.choose_next(step)
 
     def action_sort(self, step: int) -> None:
-        if not self._pager.page:
+        if self._is_on_table:
             self._tab.chosen.sort_by_next(step)
 
     def action_details(self) -> None:
         if self._pager.page:
             self.action_go_back()
-        elif page := self._tab.chosen.details():
+        elif self._is_on_table and (page := self._tab.chosen.details()):
             self._open_page("Details", page)
 
     def action_help(self) -> None:
@@ -145,7 +174,7 @@ class LiveprofApp(App[None]):
         )
 
     def action_go_back(self) -> None:
-        if not self._pager.page:
+        if self._is_on_table:
             self._tab.chosen.set_filter("")
         self.action_step_tab(0)
 
@@ -153,7 +182,25 @@ class LiveprofApp(App[None]):
         if self._pager.page:
             self.action_go_back()
         else:
+            self.action_ask_to_quit()
+
+    def action_ask_to_quit(self) -> None:
+        if self._program and self._program.is_running():
+            self._hints.question = _STOPPING if self._is_stopping_program else _QUIT_QUESTION
+            self._hints.redraw()
+        else:
             self.exit()
+
+    def _answer(self, program: Program, key: str) -> None:
+        if key == "l":
+            self.exit()
+        elif key == "s":
+            self._is_stopping_program = True
+            program.stop()
+            self.action_ask_to_quit()
+        elif key == "escape":
+            self._is_stopping_program, self._hints.question = False, None
+            self._hints.redraw()
 
     def action_change_period(self) -> None:
         is_recent = self._view.period is Period.RECENT
@@ -166,12 +213,20 @@ class LiveprofApp(App[None]):
 
     def action_edit_filter(self) -> None:
         self.action_step_tab(0)
-        self._hints.typed = self._tab.chosen.filter_text
-        self._show()
+        if self._is_on_table:
+            self._hints.typed = self._tab.chosen.filter_text
+            self._show()
+
+    def action_stack(self) -> None:
+        thread = self._tab.chosen.current if isinstance(self._tab, ThreadsTab) else None
+        if isinstance(thread, ThreadRow):
+            self._open_page("Python stack", StackPage(self._feed, thread))
 
     async def on_event(self, event: events.Event) -> None:
         typed = self._hints.typed
-        if typed is not None and isinstance(event, events.Key) and event.key != "ctrl+c":
+        if self._program and self._hints.question and isinstance(event, events.Key):
+            self._answer(self._program, event.key)
+        elif typed is not None and isinstance(event, events.Key) and event.key != "ctrl+c":
             self._edit_filter(typed, event)
         else:
             await super().on_event(event)

@@ -21,12 +21,16 @@ class Header(Canvas):
             super().__init__()
             self.index = index
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._labels = [f" {number} {label} " for number, label in enumerate(labels, start=1)]
+        self.tabs: Sequence[str] = ()
         self.active = 0
         self.is_paused = False
         self.is_recording = False
+
+    @property
+    def _labels(self) -> list[str]:
+        return [f" {number} {label} " for number, label in enumerate(self.tabs, start=1)]
 
     def draw(self, width: int, height: int) -> list[Line]:
         status = self._status()
@@ -44,8 +48,10 @@ class Header(Canvas):
             return []
         pids = list(dict.fromkeys(str(process.origin.pid) for process in processes))
         engines = dict.fromkeys(words.engine(each) for p in processes for each in p.engines)
-        about = " · ".join(["", f"pid {', '.join(pids)}", *engines])
-        command = processes[-1].definition.command
+        about = " · ".join(
+            ["", f"pid {', '.join(pids)}" if len(pids) < 4 else f"{len(pids)} processes", *engines]
+        )
+        command = [p for p in processes if str(p.origin.pid) == pids[0]][-1].definition.command
         if len(command) + len(about) > room:
             command = _FOLDERS.sub("", command)
         return [Span(shorten(command, max(room - len(about), 16)), "strong"), Span(about, "muted")]
@@ -84,8 +90,15 @@ class Notices(Canvas):
     def messages(self) -> list[tuple[str, Role]]:
         said: list[tuple[str, Role]] = [(failure, "bad") for failure in self.failures]
         processes = self.view.processes
+        has_all_ended = all(process.ending for process in processes)
         for process in processes:
-            if ending := words.ending(process):
+            # Workers come and go, which is only news once nothing is left.
+            is_news = (
+                has_all_ended
+                and process.ending == "exit"
+                and process.origin.pid == processes[0].origin.pid
+            )
+            if (ending := words.ending(process)) and (is_news or len(processes) <= 3):
                 said.append((f"{ending} Its last state is shown.", "warn"))
             prefix = f"pid {process.origin.pid}: " if len(processes) > 1 else ""
             if process.ending != "exec":
@@ -122,13 +135,18 @@ class KeyHints(Canvas):
     )
 
     typed: str | None = None  # The filter, while it is being typed.
+    question: Line | None = None
+    has_stacks = False
 
     def draw(self, width: int, height: int) -> list[Line]:
+        if self.question:
+            return [self.question]
         if self.typed is not None:
             prompt = [Span(" filter: ", "accent"), Span(self.typed), Span(" ", "selected")]
             return [spread(prompt, [Span("enter keep · esc clear ", "muted")], width)]
         line: Line = []
-        for key, meaning in self._HINTS:
+        stack = [("p", "stack")] if self.has_stacks else []
+        for key, meaning in (*self._HINTS[:5], *stack, *self._HINTS[5:]):
             hint = [Span(f" {key} ", "accent"), Span(f"{meaning} ", "muted")]
             if width_of(line + hint) <= width + 1:
                 line += hint

@@ -9,15 +9,16 @@ from liveprof.tui.text import Line
 from liveprof.tui.view import View
 
 KEYS = (
-    ("1 2 3 4", "Go to a tab. So do ← and →, or h and l."),
+    ("1 2 3 …", "Go to a tab. So do ← and →, or h and l."),
     ("tab", "Go to the next table."),
     ("↑ ↓", "Pick a row. So do j and k, page up and down, g and G."),
     ("enter", "Show the row's details."),
     ("s S", "Sort by the next or the previous column."),
     ("/", "Show only the rows with all the words that you type. Escape clears that."),
+    ("p", "In the Threads tab, show the thread's Python stack."),
     ("w", "Switch between the last 10 seconds and all the time since the attach."),
     ("space", "Freeze the screen. Collecting and recording go on."),
-    ("q", "Quit. The hooks come off, and the process carries on."),
+    ("q", "Quit. The hooks come off, and the process carries on. Under run, it asks."),
 )
 
 

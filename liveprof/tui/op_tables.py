@@ -31,7 +31,7 @@ _INPUT_COLUMNS: list[Column[InputRow]] = [
 ]
 
 
-def _histogram(op: OpRow, width: int) -> list[Line]:
+def histogram(op: OpRow, width: int) -> list[Line]:
     if not op.histogram:
         return []
     counts = dict(op.histogram)
@@ -67,7 +67,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
     return [
         *wrapped(op.name, width, "strong"),
         *facts(summary, width),
-        *_histogram(op, width),
+        *histogram(op, width),
         *section("Inputs of the latest sampled calls", _INPUT_COLUMNS, op.inputs, width),
         *section("Called by", _LINK_COLUMNS, op.callers, width),
         *section("Calls", _LINK_COLUMNS, op.callees, width),

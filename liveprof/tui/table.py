@@ -52,6 +52,10 @@ class Table(ScrollingCanvas, Generic[RowT]):
         )
         self._titles = ("", "")
 
+    @property
+    def current(self) -> RowT | None:
+        return self._rows[self._cursor] if self._rows else None
+
     def _key(self, row: RowT) -> Hashable:
         return self.spec.origin(row), self.spec.identity(row)
 

@@ -1,5 +1,6 @@
 """Makes, keeps and frees tensors on demand."""
 
+import ctypes
 import queue
 import threading
 
@@ -95,6 +96,10 @@ def unusual_tensors():
         torch.empty(0).sum(),
     ]
     return sum(map(float, results))
+
+
+def start_shim(path):
+    ctypes.CDLL(path).liveprof_start()
 
 
 serve(globals())

@@ -3,10 +3,10 @@ from typing import BinaryIO
 
 from mcap.writer import IndexType, Writer
 
-import liveprof
 from liveprof.formats import recording
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
+from liveprof.version import __version__
 
 
 class RecordingWriter:
@@ -17,7 +17,7 @@ class RecordingWriter:
         self._writer = Writer(file, index_types=IndexType.MESSAGE | IndexType.CHUNK)
         self._writer.start(
             profile=f"{recording.PROFILE_PREFIX}{recording.FORMAT_VERSION}",
-            library=f"liveprof {liveprof.__version__}",
+            library=f"liveprof {__version__}",
         )
         self._changes = self._writer.register_channel(recording.CHANGES_TOPIC, "msgpack", 0)
         self._keyframes = self._writer.register_channel(recording.KEYFRAMES_TOPIC, "msgpack", 0)

@@ -3,4 +3,5 @@
 Each file stands alone, needs Python 3.9 and its standard library, and returns only literals. It
 must not print, import what the program has not, run the program's code, or keep its objects alive.
 The global `pause()` lets other threads have the GIL, and returns False when it is time to stop.
+The global `count_span(kind, name, nanoseconds)` is for the program's own threads to call.
 """

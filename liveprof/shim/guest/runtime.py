@@ -5,7 +5,8 @@ def run(key: str, source: str, function: str, arguments: "tuple[object, ...]") -
     namespace = globals()
     try:
         if key not in namespace:
-            module = {"__name__": "liveprof_guest", "pause": namespace["pause"]}
+            module = {name: namespace[name] for name in ("pause", "count_span")}
+            module["__name__"] = "liveprof_guest"
             exec(compile(source, "<liveprof>", "exec"), module)
             namespace[key] = module
         return ascii((True, namespace[key][function](*arguments)))

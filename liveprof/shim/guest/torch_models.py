@@ -1,4 +1,8 @@
-"""Finds the program's `nn.Module`s, and lists their parameters."""
+"""Finds the program's `nn.Module`s, and lists their parameters.
+
+Whatever we refer to during a pause outlives the program's last use of it, and is then finalized on
+our thread. So models are only held weakly, and short-lived objects are dealt with before any pause.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType, ModuleType
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, ModuleType
 from typing import Any
 
 pause: Callable[[], bool]
@@ -18,12 +22,18 @@ SLICE_SECONDS = 0.001
 LARGE_CONTAINER = 5000
 SEEN_SHARDS = 251  # One large set would hold the GIL for long whenever it grew.
 MAX_LISTED = 65536
+MAX_LISTING_BYTES = 5 << 20
+ROW_BYTES = 120  # Besides its names.
+MAX_OBJECTS, MAX_OBJECTS_IF_THOROUGH = 200_000, 1_000_000
+UNPACED_OBJECTS = 1000
+WALK_INTERVAL_SECONDS = 30.0  # While every model that we know is alive.
 
 CO_OPTIMIZED = 1
 FRAME_DATA_OFFSET = 24  # Of `f_frame` in a frame object, on Python 3.11 and 3.12.
 FIRST_LOCAL_WORD = 9
 
 _found: dict[int, weakref.ref[Any]] = {}
+_next_walk = 0.0
 
 
 class _Pacer:
@@ -34,22 +44,29 @@ class _Pacer:
 
     def step(self) -> None:
         if time.perf_counter() - self._slice_start > SLICE_SECONDS:
-            if not pause():  # noqa: F821
+            if not pause():
                 raise InterruptedError("asked to stop")
             self._slice_start = time.perf_counter()
 
 
 def search(
-    is_thorough: bool, offsets: tuple[int, int, int], known_digest: int
+    effort: str, offsets: tuple[int, int, int], known_digest: int
 ) -> tuple[float, int, tuple[Any, ...] | None]:
     """Returns the CPU time that it took, a digest, and the listing unless that is known.
 
-    Only a thorough search looks inside libraries.
+    `effort` is "routine", "fresh" to look for new models now, or "thorough" to look in libraries.
     """
+    global _next_walk
     started = time.thread_time()
     pacer = _Pacer()
-    _Walk(pacer, is_thorough).run()
-    listing = _list_models(pacer, offsets)
+    is_settled = _found and all(reference() is not None for reference in _found.values())
+    try:
+        if effort != "routine" or not is_settled or time.monotonic() > _next_walk:
+            _Walk(pacer, is_thorough=effort == "thorough").run()
+            _next_walk = time.monotonic() + WALK_INTERVAL_SECONDS
+        listing = _list_models(pacer, offsets)
+    except InterruptedError:
+        return time.thread_time() - started, known_digest, None
     digest = hash(listing) & 0xFFFFFFFFFFFF
     return time.thread_time() - started, digest, None if digest == known_digest else listing
 
@@ -70,7 +87,8 @@ class _Walk:
         torch = sys.modules["torch"]
         self._pacer = pacer
         self._model_type = torch.nn.Module
-        self._skipped_types: tuple[type, ...] = (torch.Tensor, FrameType, ModuleType)
+        self._skipped_types: tuple[type, ...] = (torch.Tensor, FrameType, ModuleType, memoryview)
+        self._allowance = MAX_OBJECTS_IF_THOROUGH if is_thorough else MAX_OBJECTS
         self._seen: list[set[int]] = [set() for _ in range(SEEN_SHARDS)]
         self._queue: collections.deque[Any] = collections.deque()
         self._namespaces: list[dict[str, Any]] = []
@@ -87,11 +105,14 @@ class _Walk:
             self._skipped_types += (type,)
 
     def run(self) -> None:
-        # Locals first and to the end, so that we do not keep short-lived objects waiting.
         self._visit(_locals_of_other_threads())
-        self._drain()
+        for _ in range(UNPACED_OBJECTS):
+            if self._queue:
+                self._visit(gc.get_referents(self._queue.popleft()))
         self._queue.extend(self._namespaces)
-        self._drain()
+        while self._queue:
+            self._pacer.step()
+            self._visit(gc.get_referents(self._queue.popleft()))
 
     def _is_new(self, thing: object) -> bool:
         shard = self._seen[id(thing) % SEEN_SHARDS]
@@ -108,13 +129,13 @@ class _Walk:
                 continue
             if issubclass(kind, self._model_type):
                 _found[id(thing)] = weakref.ref(thing)
-            elif self._is_new(thing) and not _is_large(thing):
-                self._queue.append(thing)
-
-    def _drain(self) -> None:
-        while self._queue:
-            self._visit(gc.get_referents(self._queue.popleft()))
-            self._pacer.step()
+            elif self._allowance and self._is_new(thing) and not _is_large(thing):
+                self._allowance -= 1
+                # A generator's end runs `finally` blocks, which must not be left to our thread.
+                if kind in (GeneratorType, CoroutineType, AsyncGeneratorType):
+                    self._visit(gc.get_referents(thing))
+                else:
+                    self._queue.append(thing)
 
 
 def _is_large(thing: Any) -> bool:
@@ -172,60 +193,69 @@ def _locals_of(frame: FrameType) -> list[Any]:
 
 
 def _members(module: object, kind: str) -> list[tuple[str, Any]]:
-    members = _fields(module).get(kind)
+    members = None if module is None else _fields(module).get(kind)
     # A TorchScript module keeps these in C++.
     items = list(dict.items(members)) if isinstance(members, dict) else []
     return [(str(name), member) for name, member in items if member is not None]
 
 
-def _tree(root: object, pacer: _Pacer) -> list[tuple[str, Any]]:
-    """Each module under the root once, with its path."""
-    tree, seen, unvisited = [], set(), [("", root)]
+def _tree(root: weakref.ref[Any], pacer: _Pacer) -> dict[int, tuple[str, weakref.ref[Any]]]:
+    """Each module under the root once, by its id, with its path."""
+    tree, unvisited = {}, [("", root)]
     while unvisited:
-        path, module = unvisited.pop()
-        if id(module) not in seen:
-            seen.add(id(module))
-            tree.append((path, module))
-            children = reversed(_members(module, "_modules"))
-            unvisited += [(f"{path}.{name}".lstrip("."), child) for name, child in children]
-            pacer.step()
+        pacer.step()
+        path, reference = unvisited.pop()
+        if reference() is not None and id(reference()) not in tree:
+            tree[id(reference())] = (path, reference)
+            unvisited += [
+                (f"{path}.{name}".lstrip("."), weakref.ref(child))
+                for name, child in reversed(_members(reference(), "_modules"))
+            ]
     return tree
 
 
-def _models(pacer: _Pacer) -> list[list[tuple[str, Any]]]:
+def _models(pacer: _Pacer) -> list[dict[int, tuple[str, weakref.ref[Any]]]]:
     """The trees that are not part of another, the largest first."""
-    living = {key: module for key, ref in list(_found.items()) if (module := ref()) is not None}
-    trees = sorted((_tree(module, pacer) for module in living.values()), key=len, reverse=True)
+    trees = {key: _tree(reference, pacer) for key, reference in _found.items()}
     models = []
     covered: set[int] = set()
-    for tree in trees:
-        if id(tree[0][1]) not in covered:
-            covered.update(id(module) for _, module in tree)
+    for key, tree in sorted(trees.items(), key=lambda item: -len(item[1])):
+        if tree and key not in covered:
+            covered.update(tree)
             models.append(tree)
-    for key in _found.keys() - {id(tree[0][1]) for tree in models}:
-        del _found[key]
+        else:
+            del _found[key]
     return models
 
 
 def _list_models(pacer: _Pacer, offsets: tuple[int, int, int]) -> tuple[Any, ...]:
-    """The modules, and then their parameters and buffers."""
-    modules, parameters = [], []
+    """The modules, their parameters and buffers, and whether that is all of them."""
+    modules: list[Any] = []
+    parameters: list[Any] = []
+    size = 0
     kinds_seen: collections.Counter[str] = collections.Counter()
     for position, tree in enumerate(_models(pacer)):
-        kind = type(tree[0][1]).__name__
+        kind = type(next(iter(tree.values()))[1]()).__name__
         kinds_seen[kind] += 1
         label = kind if kinds_seen[kind] == 1 else f"{kind}#{kinds_seen[kind]}"
         # The largest model's paths are those of `named_modules()`.
         prefix = f"{label}." if position else ""
-        for path, module in tree:
-            module_name = prefix + path if path else label
-            modules.append((id(module), id(type(module)), module_name))
-            for name, tensor in _members(module, "_parameters") + _members(module, "_buffers"):
-                if details := _describe(tensor, offsets):
-                    full_name = prefix + f"{path}.{name}".lstrip(".")
-                    parameters.append((module_name, full_name, *details))
-                pacer.step()
-    return tuple(modules[:MAX_LISTED]), tuple(parameters[:MAX_LISTED])
+        for key, (path, reference) in tree.items():
+            pacer.step()
+            name = prefix + path if path else label
+            rows = _tensors_of(reference(), prefix + path + "." * bool(path), offsets)
+            size += (2 * len(name) + ROW_BYTES) * (1 + len(rows))
+            if size > MAX_LISTING_BYTES or len(modules) + len(parameters) + len(rows) >= MAX_LISTED:
+                return tuple(modules), tuple(parameters), False
+            modules.append((key, id(type(reference())), name))
+            parameters += [(name, *row) for row in rows]
+    return tuple(modules), tuple(parameters), True
+
+
+def _tensors_of(module: object, prefix: str, offsets: tuple[int, int, int]) -> list[Any]:
+    members = _members(module, "_parameters") + _members(module, "_buffers")
+    described = [(prefix + name, _describe(tensor, offsets)) for name, tensor in members]
+    return [(name, *details) for name, details in described if details]
 
 
 def _word(address: int) -> int:

@@ -6,12 +6,16 @@
 #include "modules.h"
 #include "ops.h"
 #include "python_lines.h"
+#include "spans.h"
 
 static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
-    batch_event(batch, "op_name", 3);
+    const char *colon = name->bytes[0] == SPAN_MARK ? strchr(name->bytes, ':') : NULL;
+    batch_event(batch, "op_name", colon ? 4 : 3);
     pack_uint(batch->out, id);
-    pack_text(batch->out, name_text(name));
+    pack_string(batch->out, colon ? colon + 1 : name->bytes);
     pack_string(batch->out, "cpu");
+    if (colon)
+        pack_text(batch->out, (struct text){name->bytes + 1, (size_t)(colon - name->bytes - 1)});
 }
 
 static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {

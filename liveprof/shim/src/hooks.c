@@ -64,9 +64,15 @@ void hooks_freeze(void) {
     fork_unlock();
 }
 
+void hooks_prepare_for_fork(void) {
+    if (!is_frozen) torch_callbacks_refresh_thread();
+}
+
 void hooks_go_inert(void) {
-    is_frozen = true;
+    active = (struct lease){0};
+    next_change = NEVER;
     threads_set_epoch(0);
+    threads_forget_after_fork();
     allocator_hooks_remove();
     torch_factories_set(false);
 }

@@ -26,5 +26,7 @@ uint64_t hooks_next_change(void);
 
 // The engine's static objects are about to be destroyed, so we must never call it again.
 void hooks_freeze(void);
+// With the fork lock held, on the thread that forks.
+void hooks_prepare_for_fork(void);
 // With the fork lock held, in the child. Takes no lock of the engine's.
 void hooks_go_inert(void);

@@ -23,10 +23,17 @@ static bool is_operator_name(const char *name) {
     return separator && !strpbrk(separator + 2, ": ");
 }
 
+static uint16_t intern(const char *name, unsigned percent) {
+    return names_intern(&op_names, (struct text){name, strnlen(name, MAX_NAME_LENGTH)}, percent);
+}
+
+uint16_t range_named(const char *name) {
+    return intern(name, RANGES_PERCENT);
+}
+
 COLD static uint16_t look_up(const char *name) {
     bool is_operator = is_operator_name(name);
-    struct text text = {name, strnlen(name, MAX_NAME_LENGTH)};
-    uint16_t id = names_intern(&op_names, text, is_operator ? 100 : RANGES_PERCENT);
+    uint16_t id = is_operator ? intern(name, 100) : range_named(name);
     if (id == NO_NAME) id = overflow_op;
     return is_operator ? id | OPERATOR_FLAG : id;
 }

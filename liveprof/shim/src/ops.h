@@ -14,3 +14,5 @@ struct op {
 
 bool ops_init(void);
 struct op op_named(struct thread *thread, const char *name);
+// NO_NAME if there is no room for another.
+uint16_t range_named(const char *name);

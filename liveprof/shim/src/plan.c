@@ -25,7 +25,7 @@ static uint32_t read_strings(struct cursor array, char *strings, uint32_t limit,
 
 static void read_callbacks(struct cursor map, struct callback_plan *plan) {
     READ_STRING(map, plan, library);
-    READ_STRING(map, plan, required);
+    READ_STRING(map, plan, get_active);
     READ_STRING(map, plan, add);
     READ_STRING(map, plan, remove);
     READ_STRING(map, plan, name);

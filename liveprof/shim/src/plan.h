@@ -12,7 +12,7 @@
 
 struct callback_plan {
     char library[MAX_SYMBOL];
-    char required[MAX_SYMBOL];
+    char get_active[MAX_SYMBOL];
     char add[MAX_SYMBOL];
     char remove[MAX_SYMBOL];
     char name[MAX_SYMBOL];

@@ -12,9 +12,10 @@ static bool bind_all(void *handle) {
     return BIND(Py_IsInitialized) && BIND(Py_DecRef) && BIND(PyGILState_Ensure) &&
            BIND(PyGILState_Release) && BIND(PyGILState_GetThisThreadState) &&
            BIND(PyEval_SaveThread) && BIND(PyEval_RestoreThread) && BIND(PyEval_GetBuiltins) &&
-           BIND(PyRun_StringFlags) && BIND(PyErr_Clear) && BIND(PyBool_FromLong) &&
-           BIND(PyDict_New) && BIND(PyDict_SetItemString) && BIND(PyCFunction_NewEx) &&
-           BIND(PyUnicode_AsUTF8AndSize) && BIND(PyCode_Addr2Line) && BIND(PyCode_Type);
+           BIND(PyRun_StringFlags) && BIND(PyErr_Clear) && BIND(PyArg_ParseTuple) &&
+           BIND(PyBool_FromLong) && BIND(PyDict_New) && BIND(PyDict_SetItemString) &&
+           BIND(PyCFunction_NewEx) && BIND(PyUnicode_AsUTF8AndSize) && BIND(PyCode_Addr2Line) &&
+           BIND(PyCode_Type);
 }
 
 bool python_find(const char *library) {

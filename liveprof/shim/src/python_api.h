@@ -8,7 +8,7 @@ typedef struct python_object PyObject;
 
 struct python_method {
     const char *name;
-    PyObject *(*function)(PyObject *self, PyObject *unused);
+    PyObject *(*function)(PyObject *self, PyObject *arguments);
     int flags;
     const char *documentation;
 };
@@ -24,6 +24,7 @@ struct python_api {
     PyObject *(*PyEval_GetBuiltins)(void);
     PyObject *(*PyRun_StringFlags)(const char *, int, PyObject *, PyObject *, void *);
     void (*PyErr_Clear)(void);
+    int (*PyArg_ParseTuple)(PyObject *, const char *, ...);
     PyObject *(*PyBool_FromLong)(long);
     PyObject *(*PyDict_New)(void);
     int (*PyDict_SetItemString)(PyObject *, const char *, PyObject *);

@@ -1,12 +1,15 @@
 #include "python_guest.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "clock.h"
 #include "python_api.h"
+#include "spans.h"
 #include "threads.h"
 
 #define PY_EVAL_INPUT 258
+#define METH_VARARGS 1
 #define METH_NOARGS 4
 #define PAUSE (6 * MILLISECOND)
 #define EXIT_PATIENCE (500 * MILLISECOND)
@@ -23,7 +26,6 @@ static struct {
 
 // Lasts as long as the process, so guest code can keep what it has compiled and found.
 static PyObject *namespace;
-static bool is_forked_child;
 
 // `pause()` lets the target's threads have the GIL, and returns whether to go on. It is ours
 // because libraries such as gevent replace `time.sleep`.
@@ -40,7 +42,7 @@ static PyObject *pause_guest(PyObject *self, PyObject *unused) {
 static PyObject *before_python_exits(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     python_note_exit();
-    if (!is_forked_child) {
+    if (threads_epoch() || ACQUIRE(job.state) == RUNNING) {
         void *thread_state = python.PyEval_SaveThread();
         uint64_t deadline = clock_monotonic() + EXIT_PATIENCE;
         while (ACQUIRE(job.state) == RUNNING && clock_monotonic() < deadline)
@@ -49,6 +51,21 @@ static PyObject *before_python_exits(PyObject *self, PyObject *unused) {
         python.PyEval_RestoreThread(thread_state);
     }
     return python.PyBool_FromLong(true);
+}
+
+// `count_span(kind, name, nanoseconds)` is called by the target's own threads, so it never raises.
+static PyObject *count_span(PyObject *self, PyObject *arguments) {
+    (void)self;
+    const char *kind, *name;
+    unsigned long long duration;
+    bool is_valid = python.PyArg_ParseTuple(arguments, "ssK", &kind, &name, &duration);
+    if (is_valid) {
+        span_count(kind, name, duration);
+    } else {
+        python.PyErr_Clear();
+        count_drop();
+    }
+    return python.PyBool_FromLong(is_valid);
 }
 
 static bool define(PyObject *globals, struct python_method *method) {
@@ -65,9 +82,11 @@ static PyObject *evaluate(const char *expression, PyObject *globals) {
 static PyObject *create_namespace(void) {
     static struct python_method pause = {"pause", pause_guest, METH_NOARGS, NULL};
     static struct python_method on_exit = {"liveprof_exit", before_python_exits, METH_NOARGS, NULL};
+    static struct python_method count = {"count_span", count_span, METH_VARARGS, NULL};
     PyObject *globals = python.PyDict_New();
     PyObject *registered = NULL;
     if (globals && define(globals, &pause) && define(globals, &on_exit) &&
+        define(globals, &count) &&
         python.PyDict_SetItemString(globals, "__builtins__", python.PyEval_GetBuiltins()) == 0)
         registered = evaluate("__import__('atexit').register(liveprof_exit)", globals);
     python.Py_DecRef(registered ? registered : globals);
@@ -143,5 +162,6 @@ bool guest_watches_exit(void) {
 }
 
 void guest_forget_after_fork(void) {
-    is_forked_child = true;
+    // Its buffers may have been in the middle of a change, so they are left behind.
+    memset(&job, 0, sizeof job);
 }

@@ -6,6 +6,10 @@
 #include "server.h"
 #include "stream.h"
 
+// Each subscriber leaves at most one, and no new one can be left while any is waiting.
+static struct packer undoings[MAX_SUBSCRIBERS];
+static size_t undoing_count;
+
 // The caller packs one value, then ends the frame.
 static size_t begin_reply(struct packer *out, uint64_t id, const char *error) {
     size_t frame = pack_frame_begin(out);
@@ -75,14 +79,21 @@ static void handle_evaluate(struct subscriber *subscriber, uint64_t id, struct c
     char library[MAX_SYMBOL];
     unpack_string(unpack_key(request, "library"), library, sizeof library);
     struct text expression = unpack_text(unpack_key(request, "expression"));
+    struct cursor undo = unpack_key(request, "undo");
+    struct text undoing = is_present(undo) ? unpack_text(undo) : (struct text){"", 0};
     if (subscriber->is_broken) return;
 
-    const char *problem = guest_is_busy() ? "busy" : guest_start(library, expression, server_wake);
+    bool is_busy = guest_is_busy() || undoing_count;
+    // A search takes seconds and can start over. What is being asked now has somebody waiting.
+    if (is_busy && is_present(unpack_key(request, "urgent"))) guest_cancel();
+    const char *problem = is_busy ? "busy" : guest_start(library, expression, server_wake);
     if (problem) {
         reply_without_value(subscriber, id, problem);
     } else {
         subscriber->awaits_guest = true;
         subscriber->guest_request = id;
+        if (undoing.length) packer_free(&subscriber->undo);
+        packer_append(&subscriber->undo, undoing.bytes, undoing.length);
     }
 }
 
@@ -97,13 +108,29 @@ static void reply_with_guest_result(struct subscriber *subscriber, const struct 
     pack_frame_end(&subscriber->outbox, frame);
 }
 
-void requests_deliver_guest_result(void) {
+void requests_note_leaving(struct subscriber *subscriber) {
+    if (subscriber->awaits_guest) guest_cancel();
+    if (subscriber->undo.length) undoings[undoing_count++] = subscriber->undo;
+}
+
+void requests_tend_guest(void) {
     struct packer result;
-    if (!guest_finish(&result)) return;
-    EACH_SUBSCRIBER (subscriber) {
-        if (subscriber->awaits_guest) reply_with_guest_result(subscriber, &result);
+    if (guest_finish(&result)) {
+        EACH_SUBSCRIBER (subscriber) {
+            if (subscriber->awaits_guest) reply_with_guest_result(subscriber, &result);
+        }
+        packer_free(&result);
     }
-    packer_free(&result);
+    while (undoing_count && !guest_is_busy()) {
+        struct packer *undo = &undoings[--undoing_count];
+        guest_start("", (struct text){(const char *)undo->bytes, undo->length}, server_wake);
+        packer_free(undo);
+    }
+}
+
+void requests_forget_after_fork(void) {
+    undoing_count = 0;
+    guest_forget_after_fork();
 }
 
 void request_handle(struct subscriber *subscriber, struct cursor request) {

@@ -10,7 +10,6 @@
 #include "clock.h"
 #include "collector.h"
 #include "fork_lock.h"
-#include "python_guest.h"
 #include "rendezvous.h"
 #include "requests.h"
 #include "stream.h"
@@ -53,10 +52,17 @@ static void close_descriptors(void) {
     rendezvous_close();
 }
 
+static void prepare_for_fork(void) {
+    fork_lock();
+    hooks_prepare_for_fork();
+}
+
 static void become_inert_child(void) {
     is_serving = false;
+    exit_stage = NOT_EXITING;
     hooks_go_inert();
-    guest_forget_after_fork();
+    stream_forget_after_fork();
+    requests_forget_after_fork();
     close_descriptors();
     fork_unlock();
 }
@@ -81,7 +87,7 @@ static const char *start(void) {
     if (!is_initialized) {
         clock_calibrate();
         if (!collector_init() || atexit(flush_at_exit) != 0 ||
-            pthread_atfork(fork_lock, fork_unlock, become_inert_child) != 0)
+            pthread_atfork(prepare_for_fork, fork_unlock, become_inert_child) != 0)
             return "it has no memory to spare";
         is_initialized = true;
     }
@@ -102,7 +108,7 @@ static void remove_lapsed_subscribers(void) {
     bool has_removed = false;
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->is_broken && clock_monotonic() < subscriber->expiry) continue;
-        if (subscriber->awaits_guest) guest_cancel();
+        requests_note_leaving(subscriber);
         subscriber_remove(subscriber);
         has_removed = true;
     }
@@ -126,6 +132,13 @@ static bool await_work(void) {
            watched[0].revents;
 }
 
+// If the target was stopped, its viewers had nothing to read, and so no reason to renew.
+static void excuse_own_delay(void) {
+    uint64_t now = clock_monotonic();
+    if (clock_between(stream_next_tick(), now) < SECOND) return;
+    EACH_SUBSCRIBER (subscriber) subscriber->expiry = now + subscriber->lease_length;
+}
+
 static void flush_if_exiting(void) {
     static bool has_ticked;
     if (ACQUIRE(exit_stage) != FLUSH_WANTED) return;
@@ -143,12 +156,13 @@ static void serve(void) {
         if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) return;
         char wake_up;
         recv(wake_reader.number, &wake_up, 1, 0);
-        requests_deliver_guest_result();
         EACH_SUBSCRIBER (subscriber) {
             subscriber_receive(subscriber, request_handle);
             subscriber_send(subscriber);
         }
+        excuse_own_delay();
         remove_lapsed_subscribers();
+        requests_tend_guest();
         if (has_caller) accept_subscriber();
         if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
         if (clock_monotonic() >= hooks_next_change()) hooks_maintain();
@@ -159,26 +173,49 @@ static void serve(void) {
 static void stop(void) {
     EACH_SUBSCRIBER (subscriber) subscriber->is_broken = true;
     remove_lapsed_subscribers();
+    requests_tend_guest();
     fork_lock();
     close_descriptors();
     fork_unlock();
 }
 
-const char *liveprof_serve(void) {
-    // The target's signals are not for this thread. But we inherited a mask that also blocks the
-    // signal that glibc sends each thread for setgid(), which would hang. This call unblocks that
-    // one.
-    sigset_t all_signals;
-    sigfillset(&all_signals);
-    pthread_sigmask(SIG_SETMASK, &all_signals, NULL);
-    if (!REPLACE(is_serving, false, true)) return NULL;
+static void *serve_until_stopped(void *unused) {
     prctl(PR_SET_NAME, "liveprof");
+    serve();
+    stop();
+    RELEASE(is_serving, false);
+    return unused;
+}
 
+// The target's signals are not for our threads. This leaves open only the one that glibc sends each
+// thread for setgid(). An injected thread inherits that one blocked too, and setgid() would hang.
+static sigset_t block_signals(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+const char *liveprof_serve(void) {
+    block_signals();
+    if (!REPLACE(is_serving, false, true)) return NULL;
+    const char *problem = start();
+    if (problem) RELEASE(is_serving, false);
+    else serve_until_stopped(NULL);
+    return problem;
+}
+
+const char *liveprof_start(void) {
+    if (!REPLACE(is_serving, false, true)) return NULL;
     const char *problem = start();
     if (!problem) {
-        serve();
-        stop();
+        pthread_t thread;
+        sigset_t callers_mask = block_signals();
+        if (pthread_create(&thread, NULL, serve_until_stopped, NULL) == 0) pthread_detach(thread);
+        else problem = "it may not start another thread";
+        pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
+        if (problem) stop();
     }
-    RELEASE(is_serving, false);
+    if (problem) RELEASE(is_serving, false);
     return problem;
 }

@@ -7,6 +7,9 @@
 // cannot start, and NULL if another thread is serving or the target has closed our descriptors.
 EXPORTED const char *liveprof_serve(void);
 
+// The same on a new thread. Returns as soon as viewers can connect.
+EXPORTED const char *liveprof_start(void);
+
 // From any thread: makes the loop look around.
 void server_wake(void);
 

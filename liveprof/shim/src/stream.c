@@ -15,6 +15,10 @@ uint64_t stream_next_tick(void) {
     return next_tick;
 }
 
+void stream_forget_after_fork(void) {
+    next_tick = NEVER;
+}
+
 static void queue(struct subscriber *subscriber, const struct packer *frame) {
     packer_append(&subscriber->outbox, frame->bytes, frame->length);
     subscriber->is_in_step = !frame->failed;

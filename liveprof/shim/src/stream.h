@@ -7,6 +7,8 @@
 // allocator's hooks, or NULL.
 const char *stream_follow_leases(void);
 
+void stream_forget_after_fork(void);
+
 // By clock_monotonic().
 uint64_t stream_next_tick(void);
 void stream_tick(bool is_final);

@@ -20,6 +20,7 @@ struct subscriber {
     struct lease lease;
     bool awaits_guest;
     uint64_t guest_request;
+    struct packer undo;  // Python to evaluate once it has gone.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];

@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,8 +34,16 @@ static void release_state(void *state) {
 }
 
 bool threads_init(void) {
-    spare_bank = bank_create();
-    return spare_bank && pthread_key_create(&state_key, release_state) == 0;
+    return pthread_key_create(&state_key, release_state) == 0;
+}
+
+void threads_forget_after_fork(void) {
+    // Any of them may have been half written, so none is used again.
+    memset(states, 0, sizeof states);
+    memset(recent_states, 0, sizeof recent_states);
+    states_count = 0;
+    spare_bank = NULL;
+    pthread_setspecific(state_key, NULL);
 }
 
 uint32_t threads_epoch(void) {
@@ -139,6 +148,7 @@ static struct bank *await_bank(struct thread *thread, uint64_t deadline) {
 }
 
 void threads_collect(void (*drain)(struct bank *), uint64_t patience) {
+    if (!spare_bank && !(spare_bank = bank_create())) return;
     uint64_t deadline = clock_monotonic() + patience;
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);

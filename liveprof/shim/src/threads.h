@@ -48,6 +48,9 @@ struct thread {
 
 bool threads_init(void);
 
+// In a forked child, where the threads that held the other states do not exist.
+void threads_forget_after_fork(void);
+
 // Hooks count while the epoch is not zero. Each stretch of counting has a new one.
 uint32_t threads_epoch(void);
 void threads_set_epoch(uint32_t epoch);

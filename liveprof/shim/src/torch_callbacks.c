@@ -37,13 +37,14 @@ struct outputs_field {
 static struct {
     uint64_t (*add)(struct callback);
     void (*remove)(uint64_t handle);
+    void (*get_active)(void *result, uint8_t scope);
     const char *(*name)(const RecordFunction *);
     bool (*is_async)(const RecordFunction *);
     size_t (*count_inputs)(const RecordFunction *);
     size_t (*count_outputs)(const RecordFunction *);
 } torch;
 
-static bool is_found;
+static bool is_found, has_ever_changed;
 static size_t inputs_offset, outputs_offset;
 static uint64_t timing_handle, detail_handle;
 
@@ -91,7 +92,7 @@ const char *torch_callbacks_find(const struct callback_plan *plan) {
     // If the target is still loading the library, this waits until its constructors have run.
     void *library = dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return "the engine's library is not loaded";
-    if (!dlsym(library, plan->required)) return "this version of the engine is too old";
+    if (!BIND(get_active)) return "this version of the engine is too old";
     is_found = BIND(add) && BIND(remove) && BIND(name) && BIND(is_async) && BIND(count_inputs) &&
                BIND(count_outputs);
     return is_found ? NULL : "the engine lacks a function that liveprof calls";
@@ -127,6 +128,7 @@ static void set_callback(uint64_t *handle, bool is_wanted, struct callback callb
     callback.probability = 1;
     memset(callback.scopes, true, sizeof callback.scopes);
     if (is_wanted && !*handle) *handle = torch.add(callback);
+    has_ever_changed |= is_wanted;
     if (!is_wanted && *handle) {
         torch.remove(*handle);
         *handle = 0;
@@ -138,4 +140,9 @@ void torch_callbacks_set(bool is_timing, bool is_detailing) {
     set_callback(
         &detail_handle, is_timing && is_detailing,
         (struct callback){.start = on_detailed_start, .needs_inputs = true, .needs_outputs = true});
+}
+
+void torch_callbacks_refresh_thread(void) {
+    uint64_t ignored[64];
+    if (has_ever_changed) torch.get_active(ignored, 0);
 }

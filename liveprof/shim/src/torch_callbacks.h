@@ -11,3 +11,7 @@ const char *torch_callbacks_allow_details(const struct tensor_layout *layout);
 
 // Takes torch's lock if anything changes.
 void torch_callbacks_set(bool is_timing, bool is_detailing);
+
+// After a change, each thread takes torch's lock at its next op, to copy the callbacks. In a forked
+// child that lock could be held for ever, so the thread that forks makes its copy beforehand.
+void torch_callbacks_refresh_thread(void);

@@ -12,6 +12,10 @@ class Tab(Container):
 
     label: ClassVar[str]
 
+    def is_wanted(self, view: View) -> bool:
+        """A tab with nothing to show is not offered."""
+        return True
+
     def show(self, view: View) -> None:
         for canvas in self.query(Canvas):
             canvas.show(view)
@@ -29,6 +33,9 @@ class Tab(Container):
             table.set_class(table is chosen, "-chosen")
         # At once, since keys that were typed ahead must go to it.
         self.screen.set_focus(chosen)
+
+    def take_focus(self) -> None:
+        self.choose(self.chosen)
 
     def choose_next(self, step: int) -> None:
         tables = self.tables

@@ -1,0 +1,146 @@
+"""The one profiler of this process."""
+
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from time import perf_counter_ns
+from typing import TYPE_CHECKING
+
+from liveprof.api import spans
+from liveprof.errors import LiveprofError
+
+if TYPE_CHECKING:
+    from liveprof.monitor.own_process import OwnProcess
+
+_lock = threading.RLock()
+_running: "Profile | None" = None
+_step_start = 0  # Zero if nothing was collecting when the step began.
+
+
+class Profile:
+    """What one start of the profiler has collected. Get one from `start` or `profile`."""
+
+    def __init__(self, own_process: "OwnProcess", steps: range | None, is_on: bool) -> None:
+        self._own_process = own_process
+        self._steps = steps
+        self._step = 0
+        self._is_on = is_on
+
+    def report(self, format: str = "text") -> str:
+        """The totals so far, as `liveprof report` would print them: "text" or "json"."""
+        from liveprof.formats.reports import REPORTS
+
+        if format not in REPORTS:
+            raise ValueError(f"format must be one of {', '.join(REPORTS)}, not {format!r}")
+        return REPORTS[format](self._own_process.snapshot(), [])
+
+    def _apply(self) -> None:
+        is_in_window = self._steps is None or self._step in self._steps
+        self._own_process.set_collecting(self._is_on and is_in_window)
+
+
+def start(
+    *,
+    output: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    exact: bool = True,
+    collect: bool = True,
+    steps: range | None = None,
+) -> Profile:
+    """Starts the profiler, and returns once its hooks are live. Raises if it is running already.
+
+    output: a file to record to. It is only replaced if `force` is true.
+    collect: whether to collect from now on. Either way, `liveprof attach` then needs no ptrace.
+    steps: collect only in these steps. The one that begins now is step 0.
+    """
+    global _running
+    if steps is not None and not isinstance(steps, range):
+        raise TypeError("steps must be a range, such as range(10, 20)")
+    with _lock:
+        if _running:
+            raise LiveprofError("liveprof is already running. Call liveprof.stop() first.")
+        own_process = _load()(output, force=force, exact=exact)
+        _running = Profile(own_process, steps, collect)
+        _running._apply()
+        # Again each time, so that it runs before the handlers of whatever was imported since.
+        atexit.unregister(stop)
+        atexit.register(stop)
+        _begin_step()
+        return _running
+
+
+def stop() -> None:
+    """Takes the hooks off and finishes the recording. Does nothing if it is not running."""
+    global _running
+    with _lock:
+        stopping, _running = _running, None
+        if stopping:
+            stopping._own_process.close()
+
+
+def collect(is_on: bool) -> None:
+    """Turns collection on or off from now on. Call it between steps."""
+    with _lock:
+        if _running:
+            _running._is_on = is_on
+            _running._apply()
+            _begin_step()
+
+
+def step() -> None:
+    """Ends one step of the program's loop, and begins the next."""
+    with _lock:
+        if _step_start:
+            spans.count("step", "step", perf_counter_ns() - _step_start)
+        if _running:
+            _running._step += 1
+            _running._apply()
+        _begin_step()
+
+
+@contextlib.contextmanager
+def profile(
+    *,
+    output: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    exact: bool = True,
+    collect: bool = True,
+    steps: range | None = None,
+) -> Iterator[Profile]:
+    """Runs the profiler for a `with` block. The options are those of `start`."""
+    started = start(output=output, force=force, exact=exact, collect=collect, steps=steps)
+    try:
+        yield started
+    finally:
+        if _running is started:
+            stop()
+
+
+def _load() -> "type[OwnProcess]":
+    from liveprof import shim
+
+    if not shim.LIBRARY.exists():
+        raise LiveprofError("Profiling needs Linux on x86-64. Here, liveprof can read recordings.")
+    from liveprof.monitor.own_process import OwnProcess
+
+    return OwnProcess
+
+
+def _begin_step() -> None:
+    global _step_start
+    _step_start = perf_counter_ns() if spans.SINKS else 0
+
+
+def _forget_in_child() -> None:
+    """The profiler's threads stay with the parent. The child may start one of its own."""
+    global _lock, _running, _step_start
+    if _running:
+        _running._own_process.disown()
+    _lock, _running, _step_start = threading.RLock(), None, 0
+    spans.SINKS.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)

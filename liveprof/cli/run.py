@@ -1,0 +1,126 @@
+"""Start a program under liveprof. Needs no ptrace, and sees it from its first op.
+
+liveprof exits as the program does. With --no-ui and no -o, it then prints a report to stderr.
+
+examples:
+  liveprof run -- python train.py
+  liveprof run --no-ui -o run.mcap -- torchrun --nproc-per-node 2 train.py
+"""
+
+import argparse
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from liveprof.cli import arguments, watching
+from liveprof.cli.messages import say
+from liveprof.errors import LiveprofError
+
+if TYPE_CHECKING:
+    from liveprof.monitor.program import LaunchedProgram
+
+Launch = Callable[..., "LaunchedProgram"]
+FORWARDED_SIGNALS = ("SIGINT", "SIGTERM", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_collecting(parser)
+    parser.add_argument("--no-ui", action="store_true", help="leave the terminal to the program")
+    parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER)
+
+
+def run(options: argparse.Namespace) -> int:
+    watching.require_linux()
+    from liveprof.monitor.options import Options
+    from liveprof.monitor.program import LaunchedProgram
+    from liveprof.monitor.recorder import Recorder
+
+    command = options.command[options.command[:1] == ["--"] :]
+    if not command:
+        raise LiveprofError("Name a program, as in: liveprof run -- python train.py", status=2)
+
+    def launch(env: dict[str, str], **popen_options: Any) -> LaunchedProgram:
+        collecting = Options(options.exact, functions=tuple(options.function), may_inject=False)
+        recorder = Recorder(options.output, force=options.force) if options.output else None
+        try:
+            return LaunchedProgram(command, collecting, recorder, env, **popen_options)
+        except LiveprofError:
+            if recorder and recorder.path.is_file():
+                recorder.path.unlink()
+            raise
+
+    has_ui = watching.has_terminal() and not options.no_ui
+    program = _run_with_ui(launch) if has_ui else _run_plainly(launch)
+    _say_outcome(program, has_ui=has_ui)
+    return _exit_as(program.process.returncode or 0)
+
+
+def _run_plainly(launch: Launch) -> "LaunchedProgram":
+    forwarded = {signal.Signals[name] for name in FORWARDED_SIGNALS}
+    awaited = {*forwarded, signal.SIGCHLD, signal.SIGHUP}
+    # Before any thread starts, so that only the loop below can receive them.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    program = launch({}, preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
+    with program.monitor:
+        while program.process.poll() is None:
+            arrived = signal.sigtimedwait(awaited, 1.0)
+            # What the terminal sends has no sender, and has reached the program already.
+            if arrived and arrived.si_signo in forwarded and arrived.si_pid:
+                program.process.send_signal(arrived.si_signo)
+    return program
+
+
+def _run_with_ui(launch: Launch) -> "LaunchedProgram":
+    from liveprof.monitor.output_log import OutputLog
+
+    interruption, log = watching.Interruption(), OutputLog()
+    streams = {"stdin": subprocess.DEVNULL, "stdout": log.descriptor, "stderr": log.descriptor}
+    try:
+        # In a session of its own, which a hang-up of our terminal does not reach.
+        program = launch({"PYTHONUNBUFFERED": "1"}, start_new_session=True, **streams)
+    except LiveprofError:
+        os.unlink(log.path)
+        raise
+    from liveprof.cli import screen
+    from liveprof.tui.feed import LiveFeed, LiveProgram
+
+    try:
+        with program.monitor as monitor:
+            screen.show(LiveFeed(monitor), interruption, monitor.close, LiveProgram(program, log))
+    finally:
+        if program.process.poll() is None:
+            say(f"pid {program.process.pid} is still running. Its output goes to {log.path}")
+        else:
+            with contextlib.suppress(OSError):
+                log.move_to(sys.stdout.buffer)
+    return program
+
+
+def _say_outcome(program: "LaunchedProgram", *, has_ui: bool) -> None:
+    from liveprof.formats import text_report
+
+    monitor = program.monitor
+    if not has_ui and not monitor.recorder:
+        for line in text_report.render(monitor.snapshot(), []).splitlines():
+            say(line)
+    for failure in monitor.failures:
+        say(f"liveprof: {failure}")
+    if monitor.unwatched:
+        say(f"liveprof: {monitor.unwatched} processes past its limit were not watched.")
+
+
+def _exit_as(status: int) -> int:
+    """Dies of the same signal, since shells and supervisors tell that from an exit code."""
+    if status < 0:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+        signal.raise_signal(-status)
+    return status if status >= 0 else 128 - status

@@ -1,0 +1,12 @@
+"""The reports, by the name of their format."""
+
+from collections.abc import Callable, Sequence
+
+from liveprof.analysis.snapshot import Snapshot
+from liveprof.formats import json_report, text_report
+
+# Each takes a snapshot, and what its recording lacks.
+REPORTS: dict[str, Callable[[Snapshot, Sequence[str]], str]] = {
+    "text": text_report.render,
+    "json": json_report.render,
+}

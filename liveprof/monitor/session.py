@@ -1,0 +1,109 @@
+"""One stay inside a process: keeps the hooks fitted to what it has loaded, and asks its Python."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from liveprof.monitor.knowledge import Knowledge
+from liveprof.monitor.options import Options
+from liveprof.probes import cpython
+from liveprof.protocol.guest import Guest, GuestError, ask
+from liveprof.protocol.plan import HookPlan
+from liveprof.target.guest import TargetPython
+from liveprof.target.subscription import Subscription
+
+ROUTINE_SECONDS = 10.0
+MISSING_FUNCTION_SECONDS = 1.0
+
+
+class Session:
+    """Its methods raise ClosedError once the subscription has ended."""
+
+    def __init__(
+        self,
+        subscription: Subscription,
+        knowledge: Knowledge,
+        options: Options,
+        on_news: Callable[[], None],
+    ) -> None:
+        self.subscription = subscription
+        self._knowledge = knowledge
+        self._options = options
+        self._on_news = on_news
+        self._leasing = threading.Lock()
+        self._leased: HookPlan | None = None
+        self._viewer = os.urandom(8).hex()
+        self._named_tids: frozenset[int] = frozenset()
+        self._next_routine = 0.0
+        self._timing = threading.Lock()
+        self._is_timing = False
+
+    def guest(self, *, is_urgent: bool = False) -> Guest | None:
+        """An urgent question cuts short a search that is under way."""
+        library = self._knowledge.python_library
+        if library is None:
+            return None
+        return TargetPython(self.subscription, library, is_urgent=is_urgent)
+
+    def lease(self) -> None:
+        """From any thread. It needs no GIL in the target."""
+        with self._leasing:
+            plan = self._knowledge.plan(exact=self._options.exact)
+            if plan != self._leased:
+                self._knowledge.plan_problems = self.subscription.lease(plan)
+                self._leased = plan
+            self._on_news()
+
+    def hurry(self) -> None:
+        self._next_routine = 0.0
+        for probe in self._knowledge.probes:
+            probe.hurry()
+
+    def learn(self, living_tids: frozenset[int]) -> None:
+        """Waits for the target's GIL."""
+        if guest := self.guest():
+            with contextlib.suppress(GuestError):  # Python has not started yet, or is exiting.
+                if living_tids - self._named_tids or time.monotonic() >= self._next_routine:
+                    self._name_threads(guest, living_tids)
+                if time.monotonic() >= self._next_routine:
+                    self.connect_timing(guest)
+                self._teach_probes(guest)
+
+    def _name_threads(self, guest: Guest, living_tids: frozenset[int]) -> None:
+        self._named_tids = living_tids
+        # A thread that has ended keeps its name until the sampler has seen it go.
+        names = self._knowledge.thread_names
+        kept = {tid: name for tid, name in names.items() if tid in living_tids}
+        self._knowledge.thread_names = kept | cpython.thread_names(guest)
+
+    def connect_timing(self, guest: Guest) -> None:
+        """From any thread. Waits for the target's GIL."""
+        with self._timing:
+            self._connect_timing(guest)
+
+    def _connect_timing(self, guest: Guest) -> None:
+        functions = self._options.functions
+        if not self._knowledge.is_collecting:
+            if self._is_timing:
+                guest.call("timing", "disconnect", self._viewer)
+            self._is_timing = False
+        elif functions or ask(guest, bool, "interpreter", "has_imported", "liveprof"):
+            self._is_timing = True
+            guest.undo_with("timing", "disconnect", self._viewer)
+            answer_type = tuple[tuple[str, str], ...]
+            problems = ask(guest, answer_type, "timing", "connect", self._viewer, functions)
+            self._knowledge.function_problems = dict(problems)
+            self._on_news()
+        is_missing = self._knowledge.function_problems
+        self._next_routine = time.monotonic() + (
+            MISSING_FUNCTION_SECONDS if is_missing else ROUTINE_SECONDS
+        )
+
+    def _teach_probes(self, guest: Guest) -> None:
+        for probe in self._knowledge.probes:
+            has_more = True
+            while has_more:
+                has_more = probe.learn(guest)
+                self.lease()

@@ -1,0 +1,18 @@
+#include "spans.h"
+
+#include <stdio.h>
+
+#include "ops.h"
+
+void span_count(const char *kind, const char *name, uint64_t duration) {
+    struct thread *thread = thread_current();
+    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
+    if (!bank) return;
+    char marked[MAX_NAME_LENGTH];
+    snprintf(marked, sizeof marked, "%c%s:%s", SPAN_MARK, kind, name);
+    uint16_t id = range_named(marked);
+    // It is no thread's op, and spans may overlap freely, so it has no caller and no self time.
+    if (id == NO_NAME) count_drop();
+    else bank_count_call(bank, id, NO_NAME, 0, duration);
+    thread_return_bank(thread, bank);
+}

@@ -1,0 +1,9 @@
+// Times that Python code measured itself: spans, steps and functions.
+#pragma once
+
+#include "common.h"
+
+// In the table of ops, their names are this byte, the kind, a colon and the name. No UTF-8 has it.
+#define SPAN_MARK '\xff'
+
+void span_count(const char *kind, const char *name, uint64_t duration);

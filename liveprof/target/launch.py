@@ -1,0 +1,87 @@
+"""Starts a program so that its Pythons load the shim themselves, and hears from those that do."""
+
+import contextlib
+import os
+import secrets
+import select
+import socket
+import struct
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from liveprof import shim
+from liveprof.errors import LiveprofError
+from liveprof.linux import proc
+from liveprof.linux.process import ProcessHandle
+from liveprof.shim import launched
+
+NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # As a shell's.
+_CREDENTIALS = struct.Struct("3i")
+_GREETING_SECONDS = 5.0
+
+
+class Launcher:
+    def __init__(self) -> None:
+        # Abstract, so there is nothing to clean up. It can only ask us to look at its caller.
+        self._name = f"liveprof-{secrets.token_hex(16)}"
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind("\0" + self._name)
+        self._listener.listen(socket.SOMAXCONN)
+
+    def start(
+        self, command: Sequence[str], env: dict[str, str], **options: Any
+    ) -> subprocess.Popen[bytes]:
+        paths = filter(None, [str(shim.SITE_FOLDER), os.environ.get("PYTHONPATH")])
+        ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_LAUNCHER": self._name}
+        try:
+            # It gets the descriptors that we were given. Our own all close on exec.
+            return subprocess.Popen(
+                command, env=os.environ | ours | env, close_fds=False, **options
+            )
+        except OSError as error:
+            status = (
+                NOT_FOUND_STATUS if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE_STATUS
+            )
+            raise LiveprofError(
+                f"Cannot run {command[0]}: {error.strerror}.", status=status
+            ) from None
+
+    def serve(
+        self, hook: Callable[[ProcessHandle], None], note_gap: Callable[[ProcessHandle], None]
+    ) -> None:
+        """`hook` returns once a process's hooks are live. `note_gap` hears if it did not wait."""
+
+        def accept_all() -> None:
+            while True:
+                arguments = (self._listener.accept()[0], hook, note_gap)
+                threading.Thread(target=_greet, args=arguments, daemon=True).start()
+
+        threading.Thread(target=accept_all, name="launcher", daemon=True).start()
+
+
+def _greet(
+    connection: socket.socket,
+    hook: Callable[[ProcessHandle], None],
+    note_gap: Callable[[ProcessHandle], None],
+) -> None:
+    with connection, contextlib.suppress(OSError, LiveprofError):
+        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        pid, uid, _ = _CREDENTIALS.unpack(peer)
+        # Any user can connect to an abstract socket.
+        if uid != os.geteuid() and not _is_descendant(pid):
+            return
+        process = ProcessHandle.find(pid)
+        connection.settimeout(_GREETING_SECONDS)
+        if greeting := connection.recv(1):
+            hook(process)
+            has_hung_up = select.select([connection], [], [], 0)[0]
+            if greeting == launched.WAITING and has_hung_up:
+                note_gap(process)
+
+
+def _is_descendant(pid: int) -> bool:
+    while pid > 1 and pid != os.getpid():
+        pid = proc.stat(pid).parent
+    return pid == os.getpid()

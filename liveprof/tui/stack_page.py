@@ -1,0 +1,43 @@
+"""The page that shows a thread's Python stack."""
+
+import threading
+
+from liveprof.analysis.snapshot import ThreadRow
+from liveprof.errors import LiveprofError
+from liveprof.protocol.events import Line as Frame
+from liveprof.tui.feed import Feed
+from liveprof.tui.text import Line, Span, shorten, wrapped
+from liveprof.tui.view import View
+
+_WAITING = "Waiting for the GIL. If this stays, native code is holding it."
+
+
+class StackPage:
+    """Asks once, and off the event loop, since the answer may never come."""
+
+    def __init__(self, feed: Feed, thread: ThreadRow) -> None:
+        self._thread = thread
+        self._frames: list[Frame] = []
+        self._status = _WAITING
+        threading.Thread(target=self._ask, args=(feed,), daemon=True).start()
+
+    def _ask(self, feed: Feed) -> None:
+        try:
+            self._frames = feed.python_stack(self._thread.origin.source, self._thread.tid)
+            self._status = "Innermost first, as it was when you asked. Press p to ask again."
+        except LiveprofError as error:
+            self._status = f"There is no Python stack to show: {error}."
+
+    def __call__(self, view: View, width: int) -> list[Line]:
+        lines = [
+            *wrapped(self._thread.name, width, "strong"),
+            *wrapped(self._status, width, "muted"),
+            [],
+        ]
+        indent = min(max((len(frame.function) for frame in self._frames), default=0), width // 3)
+        for frame in self._frames:
+            place = shorten(f"{frame.file}:{frame.number}", width - indent - 2)
+            lines.append(
+                [Span(shorten(frame.function, indent).ljust(indent + 2)), Span(place, "muted")]
+            )
+        return lines

@@ -1,0 +1,50 @@
+from textual.app import ComposeResult
+
+from liveprof.tui.feed import Program
+from liveprof.tui.scrolling import ScrollingCanvas
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.text import Line, Span
+from liveprof.tui.view import View
+
+
+class OutputView(ScrollingCanvas):
+    """Follows the end of the output, and holds still once the user scrolls back."""
+
+    BORDER_TITLE = "Output"
+
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self._program = program
+        self._output: list[str] = []
+        self._rows_back = 0
+
+    def move(self, rows: int) -> None:
+        self._rows_back -= rows
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if self._rows_back <= 0:
+            self._output = self._program.output()
+        rows = [
+            line[i : i + width] for line in self._output for i in range(0, len(line) or 1, width)
+        ]
+        self._rows_back = max(min(self._rows_back, len(rows) - height), 0)
+        shown = rows[: len(rows) - self._rows_back][-height:]
+        return [[Span(row)] for row in shown] or [[Span("It has printed nothing yet.", "muted")]]
+
+
+class OutputTab(Tab):
+    label = "Output"
+
+    def __init__(self, program: Program | None) -> None:
+        super().__init__()
+        self._program = program
+
+    def is_wanted(self, view: View) -> bool:
+        return self._program is not None
+
+    def compose(self) -> ComposeResult:
+        if self._program:
+            yield OutputView(self._program)
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.query_one(OutputView))

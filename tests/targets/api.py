@@ -1,0 +1,140 @@
+"""Uses the Python API. With `late`, it imports torch only when told to."""
+
+import asyncio
+import json
+import os
+import sys
+
+from commands import serve
+
+import liveprof
+
+if sys.argv[1:] != ["late"]:
+    import torch
+
+
+def work(count):
+    one = torch.ones(1)
+    for _ in range(count):
+        torch.neg(one)
+
+
+def report(profile):
+    return json.loads(profile.report(format="json"))
+
+
+def profile_block():
+    work(100)
+    with liveprof.profile() as profile:
+        work(3)
+        so_far = report(profile)
+        work(4)
+    work(100)
+    return so_far, report(profile), profile.report()
+
+
+def import_inside():
+    global torch
+    with liveprof.profile() as profile:
+        import torch
+
+        work(5)
+    return report(profile)
+
+
+def run_steps(first, last, output):
+    """Step N makes 2**N calls, so the total tells which steps were collected."""
+    with liveprof.profile(steps=range(first, last), output=output):
+        for number in range(6):
+            with liveprof.span("body"):
+                work(2**number)
+            liveprof.step()
+
+
+def switch(pattern):
+    with liveprof.profile(collect=False) as profile:
+        for number, is_on in enumerate(pattern):
+            liveprof.collect(is_on)
+            work(2**number)
+            liveprof.step()
+    return report(profile)
+
+
+@liveprof.span("function")
+def double(value):
+    return 2 * value
+
+
+@liveprof.span("generator")
+def count_up():
+    yield from range(3)
+
+
+@liveprof.span("coroutine")
+async def nap():
+    await asyncio.sleep(0.05)
+    return "rested"
+
+
+async def two_naps():
+    return await asyncio.gather(nap(), nap())
+
+
+def use_spans():
+    try:
+        with liveprof.span("fails"):
+            raise KeyError
+    except KeyError:
+        return double(21), list(count_up()), asyncio.run(two_naps()), double.__name__
+
+
+def profile_spans():
+    with liveprof.profile() as profile:
+        results = use_spans()
+    return results, report(profile)
+
+
+def has_sinks():
+    return bool(liveprof.api.spans.SINKS)
+
+
+def misuse():
+    seen = []
+    liveprof.stop()
+    liveprof.step()
+    try:
+        with liveprof.profile() as profile:
+            work(2)
+            try:
+                liveprof.start()
+            except liveprof.LiveprofError as error:
+                seen.append(str(error))
+            raise KeyError("the program's own")
+    except KeyError as error:
+        seen.append(error.args[0])
+    liveprof.stop()
+    with liveprof.profile() as again:
+        work(3)
+        liveprof.stop()
+    return seen, report(profile), report(again)
+
+
+def fork(parents_output, childs_output):
+    with liveprof.profile(output=parents_output):
+        work(1)
+        child = os.fork()
+        if not child:
+            work(100)
+            liveprof.start(output=childs_output)
+            work(7)
+            sys.exit()  # Through the `with` block and the exit handlers, as a careless child does.
+        status = os.waitpid(child, 0)[1]
+        work(1)
+    return status
+
+
+def start_idle():
+    liveprof.start(collect=False)
+
+
+serve(globals())

@@ -1,0 +1,57 @@
+// Is linked with the shim's sources, to run them under a sanitizer. Short-lived threads call the
+// hooks as an engine would, and free each other's tensors, until stdin closes.
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "allocations.h"
+#include "calls.h"
+#include "clock.h"
+#include "counters.h"
+#include "server.h"
+#include "spans.h"
+
+#define THREADS 4
+#define SHARED_TENSORS 3000
+
+static void *tensors[SHARED_TENSORS];
+
+static void replace_tensor(unsigned *seed) {
+    size_t bytes = 1 + (size_t)rand_r(seed) % 4096;
+    void *made = malloc(bytes);
+    allocation_made(made, bytes);
+    void *old = EXCHANGE(tensors[rand_r(seed) % SHARED_TENSORS], made);
+    if (old) allocation_freeing(old);
+    free(old);
+}
+
+static void *run_ops(void *argument) {
+    unsigned seed = (unsigned)(uintptr_t)argument;
+    for (int round = 0; round < 300; round++) {
+        struct thread *thread = thread_current();
+        if (!thread) continue;
+        char label[32], outer, inner, background;
+        snprintf(label, sizeof label, "label %d", rand_r(&seed) % 500);
+        call_begin(thread, &outer, op_named(thread, label));
+        call_begin(thread, &inner, op_named(thread, "toy::op"));
+        call_begin_background(&background, op_named(thread, "background"));
+        replace_tensor(&seed);
+        bool is_in_order = rand_r(&seed) % 8;
+        call_end(thread, is_in_order ? &inner : &outer, clock_fast());
+        call_end(thread, is_in_order ? &outer : &inner, clock_fast());
+        call_end(thread, &background, clock_fast());
+        span_count("span", label, 5);
+    }
+    return NULL;
+}
+
+int main(void) {
+    if (liveprof_start()) return 2;
+    for (uintptr_t seed = 0; !poll(&(struct pollfd){0, POLLIN, 0}, 1, 1); beat(0)) {
+        pthread_t threads[THREADS];
+        for (int i = 0; i < THREADS; i++)
+            pthread_create(&threads[i], NULL, run_ops, (void *)++seed);
+        for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    }
+}

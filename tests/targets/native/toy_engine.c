@@ -1,0 +1,15 @@
+// An engine with nothing but an allocator, which it calls through its own GOT as PyTorch does.
+#include <stdlib.h>
+
+__attribute__((weak)) void *toy_allocate(size_t bytes) {
+    return malloc(bytes);
+}
+
+__attribute__((weak)) void toy_free(void *address) {
+    free(address);
+}
+
+void make(int bytes) {
+    toy_free(toy_allocate(8));
+    toy_allocate((size_t)bytes);
+}

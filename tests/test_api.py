@@ -1,0 +1,92 @@
+"""The Python API, in real programs."""
+
+import pytest
+
+import liveprof
+from liveprof.target.ptrace import Tracee
+from tests.support.commands import Recording, by_name, calls, report_of
+from tests.support.target import Target
+from tests.support.waiting import until
+
+
+@pytest.fixture(scope="module")
+def target():
+    """One for all, which also shows that the profiler can be used again and again."""
+    with Target("api") as program:
+        yield program
+        assert program.finish() == (0, "")
+
+
+def span_calls(report):
+    return {(span["kind"], span["name"]): span["calls"] for span in report["spans"]}
+
+
+def test_a_block_is_counted_exactly_and_can_report_on_the_way(target):
+    so_far, whole, text = target("profile_block")
+    assert (calls(so_far)["aten::neg"], calls(whole)["aten::neg"]) == (3, 7)
+    assert whole["memory"][0]["allocations"] == 2 + 7
+    assert "aten::neg" in text
+
+
+def test_an_engine_imported_inside_the_block_is_seen_from_its_first_op(start):
+    assert calls(start("api", "late")("import_inside"))["aten::neg"] == 5
+
+
+def test_a_window_of_steps(target, tmp_path):
+    target("run_steps", 2, 4, str(tmp_path / "run.mcap"))
+    report = report_of(tmp_path / "run.mcap")
+    assert (report["complete"], calls(report)["aten::neg"]) == (True, 4 + 8)
+    assert span_calls(report) == {("step", "step"): 2, ("span", "body"): 2}
+
+
+def test_the_switch(target):
+    report = target("switch", [False, True, True, False, True])
+    assert calls(report)["aten::neg"] == 2 + 4 + 16
+    assert span_calls(report) == {("step", "step"): 3}
+
+
+def test_spans_of_every_kind(target):
+    results, report = target("profile_spans")
+    assert results == target("use_spans") == [42, [0, 1, 2], ["rested", "rested"], "double"]
+    spans = by_name(report["spans"])
+    counts = {name: span["calls"] for name, span in spans.items()}
+    assert counts == {"fails": 1, "function": 1, "generator": 1, "coroutine": 2}
+    assert spans["coroutine"]["total"] >= 2 * 50_000_000
+    assert min(spans["coroutine"]["history"]) >= 50_000_000
+    assert report["ops"] == []
+
+
+def test_starting_twice_stopping_twice_and_exceptions(target):
+    seen, first, second = target("misuse")
+    assert seen == ["liveprof is already running. Call liveprof.stop() first.", "the program's own"]
+    assert (calls(first)["aten::neg"], calls(second)["aten::neg"]) == (2, 3)
+
+
+def test_a_forked_child_leaves_the_parents_profile_alone_and_may_start_its_own(start, tmp_path):
+    program = start("api")
+    assert program("fork", str(tmp_path / "parent"), str(tmp_path / "child")) == 0
+    parent, child = report_of(tmp_path / "parent"), report_of(tmp_path / "child")
+    assert (parent["complete"], calls(parent)["aten::neg"]) == (True, 2)
+    assert (child["complete"], calls(child)["aten::neg"]) == (True, 7)
+    assert program.finish() == (0, "")
+
+
+def test_a_process_that_called_start_is_attached_to_without_ptrace(start):
+    program = start("api")
+    program("start_idle")
+    assert not program("has_sinks")
+    tracee = Tracee(program.pid)  # Now nobody else can trace it.
+    with Recording(program.pid) as recording:
+        program("work", 6)
+        program("use_spans")
+    tracee.detach()
+    assert calls(recording.report)["aten::neg"] == 6
+    assert span_calls(recording.report)["span", "coroutine"] == 2
+    until(lambda: not program("has_sinks"))
+
+
+def test_mistakes_are_named():
+    with pytest.raises(TypeError, match="steps must be a range"):
+        liveprof.start(steps=(1, 2))
+    with pytest.raises(TypeError, match="a span needs a name"):
+        liveprof.span(len)(len)

@@ -1,0 +1,160 @@
+"""`liveprof run`."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from liveprof.linux.process import ProcessHandle
+from tests.support.commands import LIVEPROF, calls, liveprof, report_of
+from tests.support.target import FOLDER
+from tests.support.terminal import Terminal
+from tests.support.waiting import until
+
+PROGRAM = (sys.executable, FOLDER / "launched.py")
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "run.mcap"
+
+
+def negs_by_process(report):
+    return [op["calls"] for op in report["ops"] if op["name"] == "aten::neg"]
+
+
+def test_it_sees_the_first_op_and_keeps_the_exit_code_and_the_streams(output):
+    finished = liveprof("run", "--no-ui", "-o", output, "--", *PROGRAM, 7)
+    assert (finished.returncode, finished.stdout, finished.stderr) == (7, "", "last words\n")
+    report = report_of(output)
+    assert (report["complete"], negs_by_process(report)) == (True, [3])
+    assert report["processes"][0]["notices"] == []
+
+
+def test_it_follows_wrappers_and_children(output):
+    wrappers = ("env", "A=1", "sh", "-c", '"$@"; true', "sh")
+    assert liveprof("run", "-o", output, "--", *wrappers, *PROGRAM, "spawn").returncode == 0
+    report = report_of(output)
+    assert negs_by_process(report) == [3, 5]
+    assert not any(process["notices"] for process in report["processes"])
+
+
+def test_a_forked_child_becomes_a_source(output):
+    command = [*LIVEPROF, "run", "-o", output, "--", *PROGRAM, "fork"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        until(
+            lambda: (
+                output.exists()
+                and output.stat().st_size
+                and "aten::abs" in calls(report_of(output))
+            )
+        )
+    assert process.returncode == 0
+    sources = {op["name"]: op["source"] for op in report_of(output)["ops"]}
+    assert (sources["aten::neg"], sources["aten::abs"]) == (0, 1)
+
+
+def test_with_no_output_file_it_reports_on_stderr():
+    finished = liveprof("run", *PROGRAM, 0)
+    assert (finished.returncode, finished.stdout) == (0, "")
+    assert "aten::neg" in finished.stderr
+
+
+def test_stdin_descriptors_and_signal_settings_are_the_programs_own(output):
+    script = "cat; grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd"
+    with open(os.devnull) as extra:
+        options = {"input": "in\n", "pass_fds": [extra.fileno()]}
+        alone = liveprof(command=("sh", "-c", script), **options)
+        under = liveprof("run", "-o", output, "--", "sh", "-c", script, **options)
+    assert (under.stdout, under.stderr) == (alone.stdout, "")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR2])
+def test_a_signal_reaches_the_program_and_liveprof_dies_as_it_did(output, number):
+    command = [*LIVEPROF, "run", "-o", output, "--", "sh", "-c", "echo up; exec sleep 600"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+    assert process.returncode == -number
+    assert report_of(output)["complete"]
+
+
+def test_the_programs_own_sitecustomize_and_path_are_kept(tmp_path, output):
+    (tmp_path / "sitecustomize.py").write_text("print('mine'); answer = 42")
+    program = (sys.executable, "-c", "import sitecustomize as s, sys; print(s.answer, sys.path)")
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    alone = liveprof(command=program, env=env)
+    under = liveprof("run", "-o", output, "--", *program, env=env)
+    assert alone.stdout.startswith("mine\n42")
+    assert (under.stdout, under.stderr) == ("mine\n" + alone.stdout, "")  # We are Python too.
+
+
+def test_a_missing_program(output):
+    finished = liveprof("run", "-o", output, "--", "no-such-program")
+    assert (finished.returncode, output.exists()) == (127, False)
+    assert "Cannot run no-such-program: No such file" in finished.stderr
+
+
+def test_a_program_does_not_wait_for_a_stopped_viewer_and_the_gap_is_recorded(output):
+    script = "import os; os.kill(os.getppid(), 19); import torch; print(flush=True); input()"
+    command = [*LIVEPROF, "run", "-o", output, "--", sys.executable, "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGCONT)
+        until(lambda: "first ops may be missing" in liveprof("report", output).stdout)
+        process.communicate(b"\n")
+    assert process.returncode == 0
+
+
+def test_with_the_screen_output_is_in_a_tab_and_comes_back_at_the_end():
+    with Terminal(*LIVEPROF, "run", "--", *PROGRAM, 5) as terminal:
+        terminal.shows("aten::neg", "has exited")
+        terminal.press("5")
+        terminal.shows("last words")
+        terminal.press("q")
+        assert terminal.exit_status() == 5
+    assert terminal.output.rstrip().endswith(b"last words")
+
+
+@pytest.fixture
+def talker(tmp_path):
+    with Terminal(
+        *LIVEPROF, "run", "--", *PROGRAM, "talk", env={"TMPDIR": str(tmp_path)}
+    ) as terminal:
+        terminal.shows("5 Output")
+        terminal.press("5")
+        program = ProcessHandle.find(
+            int(re.search(r"\[b\]pid (\d+)\[/b\]", terminal.shows("[/b]"))[1])
+        )
+        yield terminal, program
+    if program.is_alive():
+        os.kill(program.pid, signal.SIGKILL)
+
+
+def test_quitting_asks_and_can_stop_the_program(talker):
+    terminal, program = talker
+    terminal.press("q")
+    terminal.shows("l leave it running   s stop it")
+    terminal.press("s")
+    terminal.exit_status()
+    assert not program.is_alive()
+
+
+@pytest.mark.parametrize("way", ["leave", "hang-up", "kill"])
+def test_the_program_and_its_output_outlive_the_screen(talker, tmp_path, way):
+    terminal, program = talker
+    if way == "leave":
+        terminal.press("ql")
+    elif way == "kill":
+        terminal.child.kill(signal.SIGKILL)
+    else:
+        terminal.child.ptyproc.fileobj.close()
+    until(lambda: (way == "leave" and terminal.drain()) or not terminal.child.isalive())
+    os.kill(program.pid, signal.SIGUSR1)
+    (log,) = Path(tmp_path).glob("liveprof-*.log")
+    until(lambda: "still here" in log.read_text())
+    assert program.is_alive()

@@ -1,0 +1,42 @@
+"""The shim's own code under AddressSanitizer and ThreadSanitizer."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from liveprof.protocol.events import OpCalls
+from liveprof.protocol.plan import HookPlan
+from liveprof.shim import build
+from tests.support import native
+from tests.support.garbage import send_garbage
+from tests.support.shim import subscribed
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="the sanitizers come with gcc")
+@pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
+def test_hooks_viewers_and_garbage_at_once(tmp_path, sanitizer):
+    program = tmp_path / "hook_storm"
+    flags = [*build.LANGUAGE_FLAGS, "-g", "-O1", f"-fsanitize={sanitizer}", "-fno-sanitize-recover"]
+    sources = [*build.SOURCE_FOLDER.glob("*.c"), native.FOLDER / "hook_storm.c"]
+    subprocess.run(
+        ["gcc", *flags, "-I", build.SOURCE_FOLDER, *sources, "-o", program, "-ldl"], check=True
+    )
+
+    with (tmp_path / "errors").open("w+") as errors:
+        # Older sanitizers cannot live with the address randomization of newer kernels.
+        options = {"stdin": subprocess.PIPE, "stderr": errors}
+        with native.NativeTarget(["setarch", "-R", program], **options) as target:
+            for _ in range(8):
+                batches = []
+                with subscribed(target.pid, batches.append) as subscription:
+                    subscription.lease(HookPlan(modules=((1, 2, 3, "module"),)))
+                    for request in ("flush", "keyframe") * 3:
+                        target.await_beats(2)
+                        subscription.request(request)
+                assert any(batch[OpCalls] for batch in batches)
+            send_garbage(target)
+            target.process.stdin.close()
+            status = target.process.wait()
+        errors.seek(0)
+        assert (errors.read(), status) == ("", 0)
