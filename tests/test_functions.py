@@ -39,14 +39,13 @@ def test_functions_of_every_kind_are_timed_behave_the_same_and_are_put_back(star
 
 def test_a_function_is_put_back_when_its_last_viewer_is_killed(start):
     target = start("handlers")
-    with Recording(target.pid, *timing("handle")) as first:
-        with Recording(target.pid, *timing("handle")) as second:
-            first.process.kill()
-            first.process.wait()
+    arguments = (target.pid, *timing("handle"))
+    with Recording(*arguments) as first, Recording(*arguments) as second:
+        for recording in (first, second):
             target("call_all")
             assert not target("is_untouched")
-            second.process.kill()
-            second.process.wait()
+            recording.process.kill()
+            recording.process.wait()
     until(lambda: target("is_untouched"))
 
 

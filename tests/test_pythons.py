@@ -72,7 +72,9 @@ def test_another_python_with_its_own_torch(start, python, tmp_path):
     assert (calls(report), report["processes"][0]["notices"]) == (expected["calls"], [])
     assert report["memory"][0]["allocated_bytes"] == expected["allocated_bytes"]
     assert by_name(report["ops"])["aten::relu"]["modules"][0]["name"] == "2"
-    assert target.finish() == (0, "")
+    its_own_warnings = target.stderr
+    assert target.finish() == (0, its_own_warnings)
+    assert "liveprof" not in its_own_warnings
 
     hidden = start("hidden_model", python=python)
     with Watching(hidden.pid) as watching:

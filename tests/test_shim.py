@@ -9,7 +9,7 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
 from liveprof.protocol.events import Tick
-from liveprof.protocol.guest import GuestError
+from liveprof.protocol.guest import GuestError, NoPythonError
 from liveprof.protocol.plan import HookPlan
 from liveprof.shim import build
 from liveprof.target import entry
@@ -47,7 +47,7 @@ def test_what_cannot_be_done_is_answered_and_the_subscription_goes_on(start_nati
         )
         with pytest.raises(RequestError, match="unknown request"):
             subscription.request("from the future")
-        with pytest.raises(GuestError, match="does not export Python's C API"):
+        with pytest.raises(NoPythonError, match="does not export Python's C API"):
             TargetPython(subscription, "").call("interpreter", "version")
         assert not subscription.closed.is_set()
 

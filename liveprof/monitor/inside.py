@@ -14,7 +14,7 @@ from liveprof.probes import cpython
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import PROBES_SCOPE, Event, Keyframe, Line
-from liveprof.protocol.guest import GuestError
+from liveprof.protocol.guest import GuestError, NoPythonError
 from liveprof.target import entry, rendezvous
 from liveprof.target.refusal import STILL_LOADING, RefusedError
 from liveprof.target.subscription import ClosedError, RequestError, Subscription
@@ -80,7 +80,7 @@ class Inside:
     def set_collecting(self, is_collecting: bool) -> None:
         self.knowledge.is_collecting = is_collecting
         if session := self._session:
-            with contextlib.suppress(ClosedError, RequestError, GuestError):
+            with contextlib.suppress(ClosedError, RequestError, GuestError, NoPythonError):
                 if guest := session.guest(is_urgent=True):
                     session.connect_timing(guest)
                 session.lease()

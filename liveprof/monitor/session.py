@@ -9,7 +9,7 @@ from collections.abc import Callable
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
 from liveprof.probes import cpython
-from liveprof.protocol.guest import Guest, GuestError, ask
+from liveprof.protocol.guest import Guest, GuestError, NoPythonError, ask
 from liveprof.protocol.plan import HookPlan
 from liveprof.target.guest import TargetPython
 from liveprof.target.subscription import Subscription
@@ -64,7 +64,7 @@ class Session:
     def learn(self, living_tids: frozenset[int]) -> None:
         """Waits for the target's GIL."""
         if guest := self.guest():
-            with contextlib.suppress(GuestError):  # Python has not started yet, or is exiting.
+            with contextlib.suppress(GuestError, NoPythonError):
                 if living_tids - self._named_tids or time.monotonic() >= self._next_routine:
                     self._name_threads(guest, living_tids)
                 if time.monotonic() >= self._next_routine:

@@ -7,7 +7,11 @@ from liveprof.protocol.validation import checker
 
 
 class GuestError(LiveprofError):
-    pass
+    """The question was asked, and has no good answer."""
+
+
+class NoPythonError(LiveprofError):
+    """The target's Python has not started yet, or is exiting."""
 
 
 class Guest(Protocol):

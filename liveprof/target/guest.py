@@ -6,7 +6,7 @@ import zlib
 from typing import Any
 
 from liveprof import shim
-from liveprof.protocol.guest import GuestError
+from liveprof.protocol.guest import GuestError, NoPythonError
 from liveprof.target.subscription import RequestError, Subscription
 
 _BUSY = "busy"
@@ -53,5 +53,5 @@ class TargetPython:
                 return str(self._subscription.request("evaluate", None, **fields, **urgency))
             except RequestError as error:
                 if str(error) != _BUSY:
-                    raise GuestError(str(error)) from None
+                    raise NoPythonError(str(error)) from None
             self._subscription.closed.wait(_BUSY_PAUSE_SECONDS)

@@ -41,14 +41,16 @@ static bool are_in_one_library(const void *first, const void *second) {
 }
 
 static void add_slots(struct redirection *redirection, const struct link_map *library,
-                      const char *symbol, Elf64_Sxword table_tag, Elf64_Sxword size_tag) {
+                      const char *symbol, uint32_t kind) {
+    bool is_lazy = kind == R_X86_64_JUMP_SLOT;
+    Elf64_Sxword table_tag = is_lazy ? DT_JMPREL : DT_RELA,
+                 size_tag = is_lazy ? DT_PLTRELSZ : DT_RELASZ;
     const Elf64_Sym *symbols = dynamic_table(library, DT_SYMTAB);
     const char *strings = dynamic_table(library, DT_STRTAB);
     const Elf64_Rela *relocations = dynamic_table(library, table_tag);
     size_t count = dynamic_value(library, size_tag) / sizeof *relocations;
     for (size_t i = 0; i < count && redirection->count < MAX_SLOTS; i++) {
-        // Only calls. A slot that yields the function's address may be compared, or kept for ever.
-        if (ELF64_R_TYPE(relocations[i].r_info) != R_X86_64_JUMP_SLOT) continue;
+        if (ELF64_R_TYPE(relocations[i].r_info) != kind) continue;
         if (strcmp(strings + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name, symbol)) continue;
         void **address = (void **)(library->l_addr + relocations[i].r_offset);
         redirection->slots[redirection->count++] =
@@ -62,7 +64,10 @@ const char *redirection_find(struct redirection *redirection, void *library, con
     redirection->count = 0;
     if (!function || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
         return "the engine lacks a function that liveprof hooks";
-    add_slots(redirection, map, symbol, DT_JMPREL, DT_PLTRELSZ);
+    add_slots(redirection, map, symbol, R_X86_64_JUMP_SLOT);
+    // Built with -fno-plt, as on conda-forge, calls go through the slot that yields the address.
+    // Whoever copies our hook from it may keep it: it works for ever.
+    if (!redirection->count) add_slots(redirection, map, symbol, R_X86_64_GLOB_DAT);
     if (!redirection->count) return "this build of the engine calls its allocator directly";
 
     // Another tool's hook is called in turn. But a slot that is not bound yet points at the

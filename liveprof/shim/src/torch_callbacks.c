@@ -99,15 +99,15 @@ const char *torch_callbacks_find(const struct callback_plan *plan) {
 }
 
 // Asks torch to count the values of a fake RecordFunction, in which each word betrays its index.
-// Low bytes stay zero: one of them says that there is no schema, which torch would dereference.
+// Low halves stay zero: one of them says that there is no schema, which torch would dereference.
 static bool find_offsets(void) {
     uint64_t fake[FAKE_WORDS];
     for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = i << 32;
     uint64_t length = torch.count_inputs((const RecordFunction *)fake);
     uint64_t inputs_word = (length >> 32) - 1;
     // Neighbouring squares differ by 2i + 1.
-    for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = (i * i * sizeof(struct torch_value)) << 8;
-    uint64_t difference = torch.count_outputs((const RecordFunction *)fake) >> 8;
+    for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = (i * i * sizeof(struct torch_value)) << 32;
+    uint64_t difference = torch.count_outputs((const RecordFunction *)fake) >> 32;
     uint64_t outputs_word = difference / 2;
 
     if ((uint32_t)length || difference % 2 == 0) return false;
