@@ -88,6 +88,13 @@ def test_growth_and_pools():
     ]
 
 
+def test_a_level_that_only_wobbles_is_steady():
+    level = history.History()
+    for index in range(20):
+        level.add(index * TICK, 5000 if index == 3 else 1000)
+    assert words.growth(level.growth(Period.RECENT, 20 * TICK)) == "steady"
+
+
 def test_threads_that_come_and_go_do_not_pile_up():
     def brief_thread(tid):
         born = [e.Thread(tid, tid, "job", "job"), e.ThreadTimes(tid, 5, 0, 0, 0, "R")]

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import types
 
 import pytest
 
@@ -30,6 +31,12 @@ def test_page(snap_compare, keys):
     assert snap_compare(
         LiveprofApp(SceneFeed(scene.batches())), press=keys, terminal_size=(100, 36)
     )
+
+
+def test_spans_and_output_tabs(snap_compare):
+    program = types.SimpleNamespace(output=lambda: ["step 1"], is_running=lambda: True)
+    app = LiveprofApp(SceneFeed([*scene.opening(), *scene.span_ticks()]), program=program)
+    assert snap_compare(app, press=["5", "6", "q"], terminal_size=SMALL)
 
 
 def test_no_engine(snap_compare):

@@ -10,6 +10,7 @@ from liveprof.protocol.clock import SECOND
 
 POINTS = 240
 MIN_GROWTH_SPAN = 2 * SECOND
+MIN_CORRELATION = 0.7
 
 Point = tuple[int, float]
 
@@ -48,9 +49,15 @@ class History:
         return [point for point in self._points(period) if point[0] > start]
 
     def growth(self, period: Period, now: int) -> float | None:
-        """The slope per second of a straight line through it."""
+        """The slope per second of a straight line through it. Zero if it only wobbles."""
         points = self.within(period, now)
         if not points or points[-1][0] - points[0][0] < MIN_GROWTH_SPAN:
             return None
         seconds = [(time - now) / SECOND for time, _ in points]
-        return statistics.linear_regression(seconds, [value for _, value in points]).slope
+        values = [value for _, value in points]
+        try:
+            if abs(statistics.correlation(seconds, values)) < MIN_CORRELATION:
+                return 0.0
+        except statistics.StatisticsError:  # It is constant.
+            return 0.0
+        return statistics.linear_regression(seconds, values).slope

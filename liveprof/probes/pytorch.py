@@ -39,6 +39,7 @@ MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 SEARCH_COST = 0.005
 SEARCH_INTERVAL_SECONDS = 2.0
 RETRY_SECONDS = 10.0
+MODEL_LOADING_SECONDS = 30.0  # A program that has only just started is given this long.
 
 GPU_NOTICE = (
     "It has a GPU driver loaded. For ops on a GPU, the times shown are the host's time to launch "
@@ -75,7 +76,7 @@ class PyTorchProbe(Probe):
         self._digest = 0
         self._problems: dict[str, str] = {}
         self._next_search = 0.0
-        self._next_thorough_search = 0.0
+        self._next_thorough_search = time.monotonic() + SEARCH_INTERVAL_SECONDS
 
     @classmethod
     def is_loaded(cls, libraries: Set[str]) -> bool:
@@ -96,19 +97,18 @@ class PyTorchProbe(Probe):
 
     def hurry(self) -> None:
         self._next_search = 0.0
-        self._next_thorough_search = time.monotonic() + SEARCH_INTERVAL_SECONDS
+        self._next_thorough_search = time.monotonic() + MODEL_LOADING_SECONDS
 
     def learn(self, guest: Guest) -> bool:
         if self._version is None:
             return self._learn_layouts(guest)
         layout, now = self._plan.tensors, time.monotonic()
-        # Looking inside libraries takes seconds, so it is only for when all else has found nothing.
-        is_thorough = (
-            bool(self._digest) and not self._parameters and now >= self._next_thorough_search
-        )
-        if layout and (is_thorough or now >= self._next_search):
+        if layout and now >= self._next_search:
             try:
-                self._search(guest, layout, is_thorough=is_thorough)
+                self._search(guest, layout, is_thorough=False)
+                # Looking inside libraries takes seconds, so it is a last resort.
+                if not self._parameters and now >= self._next_thorough_search:
+                    self._search(guest, layout, is_thorough=True)
                 self._problems.pop("modules", None)
             except GuestError as error:
                 retry = time.monotonic() + max(RETRY_SECONDS, 20 * (time.monotonic() - now))

@@ -24,10 +24,10 @@ _SHARE_COLUMNS: list[Column[Share]] = [
     figure_column("self", 9, lambda share: share.self_time, words.duration),
 ]
 _INPUT_COLUMNS: list[Column[InputRow]] = [
-    name_column("tensors", 20, lambda row: words.inputs(row.inputs), widest=60),
+    name_column("tensors", 36, lambda row: words.inputs(row.inputs), widest=60),
     figure_column("samples", 9, lambda row: row.samples, words.number),
     figure_column("mean", 9, lambda row: row.mean_time, words.duration),
-    name_column(" module", 30, lambda row: f" {row.module or ''}", widest=50, dispensable=1),
+    name_column(" module", 16, lambda row: f" {row.module or ''}", widest=50, dispensable=1),
 ]
 
 

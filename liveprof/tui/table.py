@@ -54,6 +54,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
 
     @property
     def current(self) -> RowT | None:
+        self._arrange()  # It may not have been drawn yet.
         return self._rows[self._cursor] if self._rows else None
 
     def _key(self, row: RowT) -> Hashable:

@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from liveprof.analysis.words import printable
 
-_PATH = re.compile(r"[^:,]*\.[^,]*")
+_PATH = re.compile(r"[^:,#]*\.[^,#]*")
 
 Role = Literal["plain", "muted", "heading", "strong", "accent", "good", "warn", "bad", "selected"]
 

@@ -94,6 +94,13 @@ def batches(ticks=40, source=0, pid=4182):
         yield inside_tick(index, source)
 
 
+def span_ticks(ticks=40):
+    for index in range(1, ticks + 1):
+        names = [e.OpName(8, "step", "cpu", "step"), e.OpName(9, "app:load", "cpu", "function")]
+        times = [*calls(8, 0, 9, 0, (30 + index // 10 * 8) * 10**6), *calls(9, 0, 9, 0, 12 * 10**6)]
+        yield Batch.of(0, START + index * TICK, [e.Tick(TICK, TICK, 0), *names, *times])
+
+
 def analysed(stream):
     analysis = Analysis()
     for batch in stream:

@@ -129,6 +129,7 @@ class _Walk:
                 continue
             if issubclass(kind, self._model_type):
                 _found[id(thing)] = weakref.ref(thing)
+                self._allowance = min(self._allowance, MAX_OBJECTS)
             elif self._allowance and self._is_new(thing) and not _is_large(thing):
                 self._allowance -= 1
                 # A generator's end runs `finally` blocks, which must not be left to our thread.
