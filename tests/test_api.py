@@ -1,5 +1,7 @@
 """The Python API, in real programs."""
 
+import signal
+
 import pytest
 
 import liveprof
@@ -54,6 +56,27 @@ def test_spans_of_every_kind(target):
     assert spans["coroutine"]["total"] >= 2 * 50_000_000
     assert min(spans["coroutine"]["history"]) >= 50_000_000
     assert report["ops"] == []
+
+
+def test_one_span_may_be_shared_and_a_needless_switch_changes_nothing(target):
+    spans = by_name(target("share_a_span")["spans"])
+    assert (spans["shared"]["calls"], spans["stacked"]["calls"]) == (2, 1)
+    assert spans["shared"]["total"] >= 200_000_000
+    assert spans["step"]["total"] >= 150_000_000
+
+
+def test_our_threads_take_no_signal_that_the_program_waits_for(start):
+    assert start("api", "late")("wait_for_a_signal") == signal.SIGTERM
+
+
+def test_a_multiprocessing_worker_finishes_its_recording(target, tmp_path):
+    target("record_in_a_worker", str(tmp_path / "run.mcap"))
+    report = report_of(tmp_path / "run.mcap")
+    assert (report["complete"], calls(report)["aten::neg"]) == (True, 4)
+
+
+def test_our_failure_does_not_replace_the_programs_exception(start, tmp_path):
+    assert start("api", "late")("raise_with_a_full_disk", str(tmp_path / "run.mcap")) == "caught"
 
 
 def test_starting_twice_stopping_twice_and_exceptions(target):

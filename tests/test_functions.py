@@ -49,6 +49,13 @@ def test_a_function_is_put_back_when_its_last_viewer_is_killed(start):
     until(lambda: target("is_untouched"))
 
 
+def test_a_timed_function_can_still_be_compiled(start):
+    target = start("crowds")
+    with Recording(target.pid, *timing("activate")) as recording:
+        assert target("compile_and_script") == [1, 1, 1]
+    assert [span["calls"] for span in recording.report["spans"]] == [1]
+
+
 def test_what_cannot_be_timed_is_named(start):
     flags = [*timing("missing", "ROUTES"), "--function", "flask:run"]
     with Recording(start("handlers").pid, *flags) as recording:

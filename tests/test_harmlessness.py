@@ -8,7 +8,7 @@ import pytest
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol.plan import HookPlan
 from tests.support.commands import Recording, calls
-from tests.support.shim import subscribed
+from tests.support.shim import pointers_to_the_shim, subscribed
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
@@ -37,9 +37,17 @@ def test_the_hooks_come_off_when_a_viewer_is_killed_and_a_second_attach_works(st
     with Recording(target.pid) as first:
         target("train", 2)
         assert target("has_callbacks")
+        assert pointers_to_the_shim(target.pid, "libc10.so") == 2
         first.process.kill()
         first.process.wait()
     until(lambda: not target("has_callbacks"))
+    until(
+        lambda: (
+            not any(
+                pointers_to_the_shim(target.pid, each.library) for each in (ALLOCATOR, CALLBACKS)
+            )
+        )
+    )
     target("train", 3)
     with Recording(target.pid) as second:
         target("train", 4)

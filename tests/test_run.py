@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from liveprof.linux.process import ProcessHandle
@@ -56,6 +57,7 @@ def test_a_forked_child_becomes_a_source(output):
     assert process.returncode == 0
     sources = {op["name"]: op["source"] for op in report_of(output)["ops"]}
     assert (sources["aten::neg"], sources["aten::abs"]) == (0, 1)
+    assert "It was forked" in report_of(output)["processes"][1]["notices"][0]
 
 
 def test_with_no_output_file_it_reports_on_stderr():
@@ -83,6 +85,31 @@ def test_a_signal_reaches_the_program_and_liveprof_dies_as_it_did(output, number
     assert report_of(output)["complete"]
 
 
+def test_a_signal_to_the_whole_group_reaches_the_program_once(output):
+    script = (
+        "import signal as s; wanted = {s.SIGTERM, s.SIGUSR1}\n"
+        "s.pthread_sigmask(s.SIG_BLOCK, wanted)\n"
+        "print(flush=True)\n"
+        "for _ in range(2): print(s.sigwait(wanted).name, flush=True)\n"
+        "print(s.sigtimedwait(wanted, 0.3))"
+    )
+    command = [*LIVEPROF, "run", "-o", output, "--", sys.executable, "-c", script]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as run:
+        run.stdout.readline()
+        until(lambda: len(psutil.Process(run.pid).children()) == 2)
+        os.killpg(run.pid, signal.SIGTERM)
+        assert run.stdout.readline() == "SIGTERM\n"
+        run.send_signal(signal.SIGUSR1)
+        assert run.stdout.read() == "SIGUSR1\nNone\n"
+
+
+def test_a_python_that_ignores_the_environment_is_explained():
+    finished = liveprof("run", "--", sys.executable, "-I", *PROGRAM[1:], 0)
+    assert "never if Python was given -I" in finished.stderr
+
+
 def test_the_programs_own_sitecustomize_and_path_are_kept(tmp_path, output):
     (tmp_path / "sitecustomize.py").write_text("print('mine'); answer = 42")
     program = (sys.executable, "-c", "import sitecustomize as s, sys; print(s.answer, sys.path)")
@@ -94,8 +121,9 @@ def test_the_programs_own_sitecustomize_and_path_are_kept(tmp_path, output):
 
 
 def test_a_missing_program(output):
-    finished = liveprof("run", "-o", output, "--", "no-such-program")
-    assert (finished.returncode, output.exists()) == (127, False)
+    output.write_text("precious")
+    finished = liveprof("run", "-o", output, "--force", "--", "no-such-program")
+    assert (finished.returncode, output.read_text()) == (127, "precious")
     assert "Cannot run no-such-program: No such file" in finished.stderr
 
 

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from time import perf_counter_ns
@@ -65,14 +66,20 @@ def start(
         _running = Profile(own_process, steps, collect)
         _running._apply()
         # Again each time, so that it runs before the handlers of whatever was imported since.
-        atexit.unregister(stop)
-        atexit.register(stop)
+        atexit.unregister(_stop_quietly)
+        atexit.register(_stop_quietly)
+        # Its children skip those handlers, and run its own instead.
+        if multiprocessing := sys.modules.get("multiprocessing.util"):
+            multiprocessing.Finalize(None, _stop_quietly, exitpriority=0)
         _begin_step()
         return _running
 
 
 def stop() -> None:
-    """Takes the hooks off and finishes the recording. Does nothing if it is not running."""
+    """Takes the hooks off and finishes the recording. Does nothing if it is not running.
+
+    Raises if the recording could not be written in full.
+    """
     global _running
     with _lock:
         stopping, _running = _running, None
@@ -83,7 +90,7 @@ def stop() -> None:
 def collect(is_on: bool) -> None:
     """Turns collection on or off from now on. Call it between steps."""
     with _lock:
-        if _running:
+        if _running and _running._is_on != is_on:
             _running._is_on = is_on
             _running._apply()
             _begin_step()
@@ -113,9 +120,18 @@ def profile(
     started = start(output=output, force=force, exact=exact, collect=collect, steps=steps)
     try:
         yield started
-    finally:
+    except BaseException:
         if _running is started:
-            stop()
+            _stop_quietly()
+        raise
+    if _running is started:
+        stop()
+
+
+def _stop_quietly() -> None:
+    """For when the program is ending or raising: our failure must not take the place of that."""
+    with contextlib.suppress(LiveprofError):
+        stop()
 
 
 def _load() -> "type[OwnProcess]":

@@ -1,6 +1,7 @@
 """Named stretches of the program's own code."""
 
 import functools
+import sys
 from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any, TypeVar, cast
@@ -23,17 +24,30 @@ class span:  # noqa: N801
     A generator is timed from its first item to its last, and a coroutine across its awaits.
     """
 
-    __slots__ = ("_name", "_start")
+    __slots__ = ("_name", "_starts")
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._starts: dict[int, list[int]] | None = None
 
     def __enter__(self) -> None:
-        self._start = perf_counter_ns() if SINKS else 0
+        if SINKS:
+            # By the frame of the `with`, since threads and tasks may share one object.
+            if self._starts is None:
+                self._starts = {}
+            self._starts.setdefault(id(sys._getframe(1)), []).append(perf_counter_ns())
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if self._start:
-            count("span", self._name, perf_counter_ns() - self._start)
+        if self._starts:
+            self._end(self._starts, id(sys._getframe(1)), perf_counter_ns())
+
+    def _end(self, starts: dict[int, list[int]], frame: int, now: int) -> None:
+        # `ExitStack` and the like enter in one frame and leave in another.
+        key = frame if frame in starts else next(iter(starts.copy()), frame)
+        if begun := starts.pop(key, None):
+            count("span", self._name, now - begun.pop())
+            if begun:
+                starts[key] = begun
 
     def __call__(self, function: FunctionT) -> FunctionT:
         import inspect

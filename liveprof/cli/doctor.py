@@ -43,12 +43,11 @@ def run(options: argparse.Namespace) -> int:
                 _print("note", event.text)
         return True
 
-    processes = watching.find_processes(options.pid) if options.pid else []
+    process = watching.find_process(options.pid) if options.pid else None
     _print("liveprof", f"{__version__}, on Linux {platform.release()} {platform.machine()}")
     for label, fact in diagnosis.of_machine():
         _print(label, fact)
-    verdicts = [examine(process) for process in processes]
-    return 0 if all(verdicts) else 1
+    return 1 if process and not examine(process) else 0
 
 
 def _print(label: str, text: str) -> None:

@@ -10,6 +10,7 @@ examples:
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from liveprof.monitor.program import LaunchedProgram
 
 Launch = Callable[..., "LaunchedProgram"]
-FORWARDED_SIGNALS = ("SIGINT", "SIGTERM", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +42,9 @@ def run(options: argparse.Namespace) -> int:
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         raise LiveprofError("Name a program, as in: liveprof run -- python train.py", status=2)
+    # Before --force has replaced anything.
+    if not shutil.which(command[0]) and not os.path.exists(command[0]):
+        raise LiveprofError(f"Cannot run {command[0]}: No such file or program.", status=127)
 
     def launch(env: dict[str, str], **popen_options: Any) -> LaunchedProgram:
         collecting = Options(options.exact, functions=tuple(options.function), may_inject=False)
@@ -60,17 +63,13 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _run_plainly(launch: Launch) -> "LaunchedProgram":
-    forwarded = {signal.Signals[name] for name in FORWARDED_SIGNALS}
-    awaited = {*forwarded, signal.SIGCHLD, signal.SIGHUP}
-    # Before any thread starts, so that only the loop below can receive them.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    from liveprof.monitor import signal_relay
+
+    # Before any thread starts, so that only the relay can receive them.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal_relay.AWAITED)
     program = launch({}, preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
     with program.monitor:
-        while program.process.poll() is None:
-            arrived = signal.sigtimedwait(awaited, 1.0)
-            # What the terminal sends has no sender, and has reached the program already.
-            if arrived and arrived.si_signo in forwarded and arrived.si_pid:
-                program.process.send_signal(arrived.si_signo)
+        signal_relay.wait_for(program.process)
     return program
 
 

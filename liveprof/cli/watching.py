@@ -28,15 +28,20 @@ def has_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
-def find_processes(pid: int) -> "list[ProcessHandle]":
+def find_process(pid: int) -> "ProcessHandle":
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor import wrappers
 
     named = ProcessHandle.find(pid)
     beneath = wrappers.pythons_beneath(named)
+    pids = " ".join(str(each.pid) for each in beneath)
+    if len(beneath) == 1:
+        say(f"pid {pid} is a wrapper around Python, pid {pids}.")
+        return beneath[0]
     if beneath:
-        say(f"pid {pid} is a wrapper around Python, pid {', '.join(str(p.pid) for p in beneath)}.")
-    return beneath or [named]
+        # Entering a process is not something to do on a guess.
+        say(f"pid {pid} has several Pythons beneath it. To watch those, name them: {pids}")
+    return named
 
 
 def start_monitor(arguments: argparse.Namespace) -> "Monitor":
@@ -45,7 +50,7 @@ def start_monitor(arguments: argparse.Namespace) -> "Monitor":
     from liveprof.monitor.options import Options
     from liveprof.monitor.recorder import Recorder
 
-    processes = [process for pid in arguments.pids for process in find_processes(pid)]
+    processes = [find_process(pid) for pid in arguments.pids]
     recorder = Recorder(arguments.output, force=arguments.force) if arguments.output else None
     options = Options(arguments.exact, arguments.ignore_seccomp, tuple(arguments.function))
     return Monitor(processes, options, recorder)

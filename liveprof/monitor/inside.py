@@ -23,6 +23,15 @@ LOOK_SECONDS = 0.2  # For an engine that is being imported.
 RETRY_SECONDS = 2.0
 FLUSH_SECONDS = 1.0
 
+_LAPSED = (
+    "liveprof was held up for so long that the hooks came off. Calls in that time may be missing, "
+    "and live tensors may count from its return."
+)
+_NOT_STARTED = (
+    "liveprof is not inside it yet. Under `run` it gets in when the program has imported torch or "
+    "liveprof, and never if Python was given -I, -E or -S. `liveprof attach` needs neither."
+)
+
 
 class Inside:
     """`run` is the body of a thread. The other methods are for other threads."""
@@ -147,7 +156,12 @@ class Inside:
         self.knowledge.look_at_libraries()
         if self._options.may_inject and STILL_LOADING not in (self.knowledge.obstacle or ""):
             return self.knowledge.is_worth_entering
-        return rendezvous.find(self._process.pid) is not None
+        has_shim = rendezvous.find(self._process.pid) is not None
+        if not self._options.may_inject and self._session is None:
+            is_wanted = self.knowledge.probes or self._options.functions
+            is_missed = is_wanted and self.knowledge.is_worth_entering and not has_shim
+            self.knowledge.obstacle = _NOT_STARTED if is_missed else None
+        return has_shim
 
     def _subscribe_and_serve(self) -> None:
         # A new shim would have new ids, which this source could not tell from the old.
@@ -161,7 +175,8 @@ class Inside:
             subscription.open()
             has_opened = True
             self.knowledge.obstacle = None
-            self.knowledge.has_lapsed = self._session is not None
+            if self._session:
+                self.knowledge.gaps["lapse"] = _LAPSED
             self._session = Session(subscription, self.knowledge, self._options, self.announce)
             self._serve(self._session)
         except futures.TimeoutError:

@@ -19,11 +19,6 @@ _NO_ENGINE = (
     f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
     "memory; ops will appear if it imports one."
 )
-_MISSED_START = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
-_LAPSED = (
-    "liveprof was held up for so long that the hooks came off. Calls in that time may be missing, "
-    "and live tensors may count from its return."
-)
 _PARTS = {
     "callbacks": "Ops are not shown",
     "allocator": "Tensor memory is not shown",
@@ -44,8 +39,7 @@ class Knowledge:
         self.function_problems: dict[str, str] = {}
         self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
         self.is_collecting = is_collecting
-        self.has_missed_start = False
-        self.has_lapsed = False
+        self.gaps: dict[str, str] = {}  # What may be missing from the totals, by topic.
 
     @property
     def probes(self) -> list[Probe]:
@@ -82,10 +76,7 @@ class Knowledge:
             events.append(Notice(part, f"{_PARTS.get(part, 'Something is off')}: {problem}."))
         for name, problem in self.function_problems.items():
             events.append(Notice(f"function {name}", f"{name} is not being timed: {problem}."))
-        if self.has_lapsed:
-            events.append(Notice("lapse", _LAPSED))
-        if self.has_missed_start:
-            events.append(Notice("gap", _MISSED_START))
+        events += [Notice(topic, text) for topic, text in list(self.gaps.items())]
         for probe in self.probes:
             events += probe.events(self._libraries)
         return events

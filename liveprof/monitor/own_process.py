@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -28,10 +29,15 @@ class OwnProcess:
                 loader.start_shim()
         except OSError as error:
             raise LiveprofError(f"liveprof cannot start in this process: {error}.") from None
-        recorder = Recorder(Path(output), force=force) if output is not None else None
-        options = Options(exact, may_inject=False, is_collecting=False)
-        self._monitor = Monitor([], options, recorder)
-        watcher = self._monitor.watch(process)
+        # Our threads inherit this. Or they would take signals that the program means to wait for.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            recorder = Recorder(Path(output), force=force) if output is not None else None
+            options = Options(exact, may_inject=False, is_collecting=False)
+            self._monitor = Monitor([], options, recorder)
+            watcher = self._monitor.watch(process)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         assert watcher
         self._watcher = watcher
         self._is_disowned = False

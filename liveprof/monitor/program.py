@@ -15,6 +15,9 @@ from liveprof.target.launch import Launcher
 
 HOOK_SECONDS = 3.0  # Longer than a program waits.
 
+_GAVE_UP = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
+_FORKED = "It was forked, so its first moments are missing, and perhaps its last half second."
+
 
 class LaunchedProgram:
     """`popen_options` are those of `subprocess.Popen`."""
@@ -39,9 +42,9 @@ class LaunchedProgram:
         if watcher := self.monitor.watch(process):
             watcher.hurry(HOOK_SECONDS)
 
-    def _note_gap(self, process: ProcessHandle) -> None:
-        if process.is_alive() and (watcher := self.monitor.watch(process)):
-            watcher.inside.knowledge.has_missed_start = True
+    def _note_gap(self, process: ProcessHandle, was_forked: bool) -> None:
+        if watcher := self.monitor.watch(process):
+            watcher.inside.knowledge.gaps["start"] = _FORKED if was_forked else _GAVE_UP
             watcher.inside.announce()
 
     def stop(self) -> None:

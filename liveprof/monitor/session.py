@@ -15,7 +15,7 @@ from liveprof.target.guest import TargetPython
 from liveprof.target.subscription import Subscription
 
 ROUTINE_SECONDS = 10.0
-MISSING_FUNCTION_SECONDS = 1.0
+MISSING_FUNCTION_SECONDS = 0.2
 
 
 class Session:
@@ -94,6 +94,9 @@ class Session:
             guest.undo_with("timing", "disconnect", self._viewer)
             answer_type = tuple[tuple[str, str], ...]
             problems = ask(guest, answer_type, "timing", "connect", self._viewer, functions)
+            for name in self._knowledge.function_problems.keys() - dict(problems).keys():
+                late = f"{name} was not defined at first, so its first calls may be missing."
+                self._knowledge.gaps[f"late {name}"] = late
             self._knowledge.function_problems = dict(problems)
             self._on_news()
         is_missing = self._knowledge.function_problems

@@ -13,7 +13,7 @@ MAX_DEPTH = 8
 
 
 def pythons_beneath(process: ProcessHandle) -> list[ProcessHandle]:
-    """The nearest, or those of them with an engine. None if it is no wrapper."""
+    """The nearest, or those of them with an engine. Empty if it is no wrapper."""
     if _interest(process):
         return []
     level = [process]

@@ -49,9 +49,12 @@ class Launcher:
             ) from None
 
     def serve(
-        self, hook: Callable[[ProcessHandle], None], note_gap: Callable[[ProcessHandle], None]
+        self, hook: Callable[[ProcessHandle], None], note_gap: Callable[[ProcessHandle, bool], None]
     ) -> None:
-        """`hook` returns once a process's hooks are live. `note_gap` hears if it did not wait."""
+        """`hook` returns once a process's hooks are live.
+
+        `note_gap` hears of one that went on without them, and whether that was for being forked.
+        """
 
         def accept_all() -> None:
             while True:
@@ -64,7 +67,7 @@ class Launcher:
 def _greet(
     connection: socket.socket,
     hook: Callable[[ProcessHandle], None],
-    note_gap: Callable[[ProcessHandle], None],
+    note_gap: Callable[[ProcessHandle, bool], None],
 ) -> None:
     with connection, contextlib.suppress(OSError, LiveprofError):
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
@@ -77,8 +80,8 @@ def _greet(
         if greeting := connection.recv(1):
             hook(process)
             has_hung_up = select.select([connection], [], [], 0)[0]
-            if greeting == launched.WAITING and has_hung_up:
-                note_gap(process)
+            if has_hung_up or greeting == launched.GOING_ON:
+                note_gap(process, greeting == launched.GOING_ON)
 
 
 def _is_descendant(pid: int) -> bool:

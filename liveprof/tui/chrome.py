@@ -91,18 +91,18 @@ class Notices(Canvas):
         said: list[tuple[str, Role]] = [(failure, "bad") for failure in self.failures]
         processes = self.view.processes
         has_all_ended = all(process.ending for process in processes)
+        pids_by_caveat: dict[str, list[str]] = {}
         for process in processes:
-            # Workers come and go, which is only news once nothing is left.
-            is_news = (
-                has_all_ended
-                and process.ending == "exit"
-                and process.origin.pid == processes[0].origin.pid
-            )
-            if (ending := words.ending(process)) and (is_news or len(processes) <= 3):
+            # Workers come and go. Of many, only the end of the whole is news.
+            is_the_end = has_all_ended and process.origin.pid == processes[0].origin.pid
+            if (ending := words.ending(process)) and (is_the_end or len(processes) <= 3):
                 said.append((f"{ending} Its last state is shown.", "warn"))
-            prefix = f"pid {process.origin.pid}: " if len(processes) > 1 else ""
-            if process.ending != "exec":
-                said += [(prefix + caveat, "warn") for caveat in words.caveats(process)]
+            for caveat in words.caveats(process) if process.ending != "exec" else ():
+                pids_by_caveat.setdefault(caveat, []).append(str(process.origin.pid))
+        for caveat, pids in pids_by_caveat.items():
+            others = f" and {len(pids) - 1} more" if len(pids) > 1 else ""
+            prefix = f"pid {pids[0]}{others}: " if len(processes) > 1 else ""
+            said.append((prefix + caveat, "warn"))
         return said
 
     def lines(self, width: int) -> list[Line]:

@@ -11,7 +11,7 @@ from tests.support.target import Target
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
-ROUNDS = 5
+ROUNDS = 7
 
 
 def seconds_to_first_op_row():

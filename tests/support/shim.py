@@ -5,6 +5,8 @@ import os
 import subprocess
 
 from liveprof.linux import proc
+from liveprof.linux.maps import MemoryMap
+from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 from liveprof.target import entry
 from liveprof.target.subscription import Subscription
@@ -22,6 +24,16 @@ def subscribed(pid, on_batch=lambda batch: None, **options):
 
 def shim_files(pid):
     return [link for link in proc.descriptors(pid).values() if "liveprof" in link]
+
+
+def pointers_to_the_shim(pid, library):
+    """How many words of a library's data lead into the shim's code."""
+    mappings = list(MemoryMap.of(pid))
+    (code,) = (each for each in mappings if "liveprof-shim" in each.path and each.is_executable)
+    data = [each for each in mappings if each.file_name == library and "w" in each.permissions]
+    with Memory(pid) as memory:
+        content = b"".join(memory.read(each.start, each.end - each.start) for each in data)
+    return sum(code.start <= word < code.end for word in memoryview(content).cast("Q"))
 
 
 def is_root_with(*command):

@@ -1,8 +1,12 @@
 """Uses the Python API. With `late`, it imports torch only when told to."""
 
 import asyncio
+import contextlib
 import json
+import multiprocessing
 import os
+import resource
+import signal
 import sys
 
 from commands import serve
@@ -131,6 +135,52 @@ def fork(parents_output, childs_output):
         status = os.waitpid(child, 0)[1]
         work(1)
     return status
+
+
+def share_a_span():
+    shared = liveprof.span("shared")
+
+    async def use(delay):
+        await asyncio.sleep(delay)
+        with shared:
+            await asyncio.sleep(0.1)
+
+    async def use_twice():
+        await asyncio.gather(use(0), use(0.05))
+
+    with liveprof.profile() as profile:
+        asyncio.run(use_twice())
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(liveprof.span("stacked"))
+        liveprof.collect(True)
+        liveprof.step()
+    return report(profile)
+
+
+def wait_for_a_signal():
+    with liveprof.profile():
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        os.kill(os.getpid(), signal.SIGTERM)
+        return signal.sigwait({signal.SIGTERM})
+
+
+def record_in_a_worker(output):
+    def body():
+        liveprof.start(output=output)
+        work(4)
+
+    worker = multiprocessing.get_context("fork").Process(target=body)
+    worker.start()
+    worker.join()
+
+
+def raise_with_a_full_disk(output):
+    try:
+        with liveprof.profile(output=output):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+            raise KeyError
+    except KeyError:
+        return "caught"
 
 
 def start_idle():

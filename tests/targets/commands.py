@@ -6,7 +6,7 @@ import sys
 
 
 def serve(functions):
-    print(os.getpid(), flush=True)
+    os.write(sys.stdout.fileno(), b"%d\n" % os.getpid())
     for line in sys.stdin:
         name, *arguments = json.loads(line)
         print(json.dumps(functions[name](*arguments)), flush=True)

@@ -71,4 +71,13 @@ def run_compiled(count):
     return results[-1], torch._dynamo.utils.counters["stats"]["unique_graphs"]
 
 
+def activate(x):
+    return x.sin() + 1
+
+
+def compile_and_script():
+    made = torch.compile(activate, backend="eager", fullgraph=True), torch.jit.script(activate)
+    return [function(torch.zeros(1)).item() for function in (activate, *made)]
+
+
 serve(globals())

@@ -70,10 +70,12 @@ def call_all():
         fail()
     except KeyError:
         results += [asyncio.run(fetch("k")), greet(Service()), version(), counter(), cached()]
-    return results, [str(inspect.signature(route)) for route in ROUTES]
+    return results, [(str(inspect.signature(route)), inspect.getsource(route)) for route in ROUTES]
 
 
 def is_untouched():
+    if any("liveprof" in name for name in globals()):
+        return False
     return all(route.__code__ is code for route, code in zip(ROUTES, CODES))
 
 

@@ -13,20 +13,28 @@ count_span: Callable[[str, str, int], bool]
 SPANS_MODULE = "liveprof.api.spans"
 CO_VARARGS, CO_VARKEYWORDS = 0x04, 0x08
 CO_GENERATOR, CO_COROUTINE, CO_ITERABLE_COROUTINE, CO_ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
+ONLY_PARSE = 0x400
 PLACEHOLDER = "liveprof's helpers"
 
 # The outer function only makes the original's free variables free here too: code can be swapped
-# only for code with as many.
+# only for code with as many. The helpers are a global, which `torch.compile` can trace through, and
+# also a constant, for a call that starts just as we take that global away.
 WRAPPER = """
 def outer({free_variables}):
     {define} wrapper({parameters}):
         if False: [{free_variables}]
-        _liveprof_call, _liveprof_now, _liveprof_count, _liveprof_name = {placeholder!r}
+        try:
+            _liveprof = {helpers}
+        except NameError:
+            _liveprof = {placeholder!r}
+        _liveprof_call, _liveprof_is_compiling, _liveprof_now, _liveprof_count = _liveprof
+        if _liveprof_is_compiling():
+            return ({delegate} _liveprof_call({arguments}))
         _liveprof_start = _liveprof_now()
         try:
             return ({delegate} _liveprof_call({arguments}))
         finally:
-            _liveprof_count("function", _liveprof_name, _liveprof_now() - _liveprof_start)
+            _liveprof_count("function", {name!r}, _liveprof_now() - _liveprof_start)
 """
 
 # By the viewer that asked.
@@ -59,6 +67,7 @@ def disconnect(viewer: str) -> None:
         own, ours = _swapped.pop(function)
         if function.__code__ is ours:
             function.__code__ = own
+        function.__globals__.pop(_helpers_name(function), None)
     if not _wanted and count_span in (sinks := _span_sinks()):
         sinks.remove(count_span)
 
@@ -102,23 +111,42 @@ def _swap(function: FunctionType, name: str) -> None:
         raise LookupError("it is an asynchronous generator, which cannot be wrapped faithfully")
     copy = FunctionType(own, function.__globals__, function.__name__, None, function.__closure__)
     copy.__qualname__ = function.__qualname__
-    helpers = (copy, time.perf_counter_ns, count_span, name)
+    compiler = getattr(sys.modules.get("torch"), "__dict__", {}).get("compiler")
+    helpers = (copy, getattr(compiler, "is_compiling", bool), time.perf_counter_ns, count_span)
 
-    (outer,) = _code_in(compile(_wrapper_source(own), "<liveprof>", "exec"))
+    tree = compile(_wrapper_source(function, name), own.co_filename, "exec", ONLY_PARSE)
+    # So that tracebacks, and tools that read a function's source, find the real one.
+    _move_to_line(tree, own.co_firstlineno)
+    (outer,) = _code_in(compile(tree, own.co_filename, "exec"))
     (wrapper,) = _code_in(outer)
     constants = tuple(helpers if each == PLACEHOLDER else each for each in wrapper.co_consts)
     flags = wrapper.co_flags | own.co_flags & CO_ITERABLE_COROUTINE
     ours = wrapper.replace(co_consts=constants, co_name=own.co_name, co_flags=flags)
+    function.__globals__[_helpers_name(function)] = helpers
     function.__code__ = ours
     _swapped[function] = (own, ours)
+
+
+def _helpers_name(function: FunctionType) -> str:
+    return f"_liveprof_{id(function):x}"
+
+
+def _move_to_line(node: Any, line: int) -> None:
+    if hasattr(node, "lineno"):
+        node.lineno = node.end_lineno = line
+        node.col_offset = node.end_col_offset = 0
+    for child in node if type(node) is list else map(node.__dict__.get, node._fields):
+        if type(child) is list or hasattr(child, "_fields"):
+            _move_to_line(child, line)
 
 
 def _code_in(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
-def _wrapper_source(code: CodeType) -> str:
+def _wrapper_source(function: FunctionType, name: str) -> str:
     """With the same signature, so that defaults, introspection and wrong calls behave as before."""
+    code = function.__code__
     names = iter(code.co_varnames)
     positional = [next(names) for _ in range(code.co_argcount)]
     keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
@@ -133,7 +161,9 @@ def _wrapper_source(code: CodeType) -> str:
         free_variables=", ".join(code.co_freevars),
         define="async def" if is_coroutine else "def",
         parameters=", ".join(parameters),
+        helpers=_helpers_name(function),
         placeholder=PLACEHOLDER,
+        name=name,
         delegate="await" if is_coroutine else "yield from" if code.co_flags & CO_GENERATOR else "",
         arguments=", ".join([*positional, *rest, *(f"{k}={k}" for k in keywords), *options]),
     )
