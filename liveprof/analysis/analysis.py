@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import replace
 
 from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
@@ -9,22 +10,36 @@ class Analysis:
     """Takes batches from any number of sources, live or recorded, and gives snapshots."""
 
     def __init__(self) -> None:
-        self._sources: dict[int, SourceFold] = {}
-        self._start: int | None = None
-        self._end = 0
+        self.sources: dict[int, SourceFold] = {}
+
+    @classmethod
+    def of(cls, batches: Iterable[Batch]) -> "Analysis":
+        analysis = cls()
+        for batch in batches:
+            analysis.add(batch)
+        return analysis
 
     def add(self, batch: Batch) -> None:
-        if batch.source not in self._sources:
-            self._sources[batch.source] = SourceFold(batch.source)
-        self._sources[batch.source].add(batch)
-        self._start = batch.time if self._start is None else min(self._start, batch.time)
-        self._end = max(self._end, batch.time)
+        if batch.source not in self.sources:
+            self.sources[batch.source] = SourceFold(batch.source, batch.time)
+        self.sources[batch.source].add(batch)
+
+    def keyframes(self) -> list[Batch]:
+        """Opens a stream that goes on from here, and whose totals start at zero."""
+        living = (fold for fold in self.sources.values() if not fold.ending)
+        return [batch for fold in living for batch in fold.keyframes()]
+
+    def checkpoint(self) -> list[Batch]:
+        """Stands for all the batches so far. Of a source that has ended, it only says when."""
+        return [batch for fold in self.sources.values() for batch in fold.checkpoint()]
 
     def snapshot(self) -> Snapshot:
-        processes = tuple(fold.snapshot() for _, fold in sorted(self._sources.items()))
+        folds = [fold for _, fold in sorted(self.sources.items())]
+        processes = tuple(fold.snapshot() for fold in folds)
         if any(process.engines for process in processes):
             processes = tuple(map(_without_engine_notice, processes))
-        return Snapshot(self._start or 0, self._end, processes)
+        start = min((fold.start for fold in folds), default=0)
+        return Snapshot(start, max((fold.time for fold in folds), default=0), processes)
 
 
 def _without_engine_notice(process: ProcessSnapshot) -> ProcessSnapshot:

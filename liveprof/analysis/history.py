@@ -3,16 +3,19 @@
 import statistics
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from liveprof.analysis.ledger import WINDOW
 from liveprof.analysis.snapshot import Period
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Course
 
 POINTS = 240
 MIN_GROWTH_SPAN = 2 * SECOND
 MIN_CORRELATION = 0.7
+TIME_STEP = SECOND // 100  # Finer times would only make checkpoints larger.
 
-Point = tuple[int, float]
+Point = tuple[int, int]
 
 
 class History:
@@ -22,20 +25,30 @@ class History:
         self._merge = merge
         self._latest: deque[Point] = deque(maxlen=POINTS)
         self._coarse: list[Point] = []
-        self._step = 1
-        self._unmerged = 0
+        self._count = 0
 
     def add(self, time: int, value: float) -> None:
+        time, value = time // TIME_STEP, round(value)
         self._latest.append((time, value))
-        if self._unmerged:
-            earlier = self._coarse.pop()[1]
-            value = self._merge([*[earlier] * min(self._unmerged, POINTS), value])
+        step = 1 << (self._count // POINTS).bit_length()
+        if unmerged := self._count % step:
+            earlier = [point[1] for point in self._coarse[-1:]] * min(unmerged, POINTS)
+            value = round(self._merge([*earlier, value]))
+            del self._coarse[-1:]
         self._coarse.append((time, value))
-        self._unmerged = (self._unmerged + 1) % self._step
-        if len(self._coarse) == POINTS and not self._unmerged:
-            pairs = zip(self._coarse[::2], self._coarse[1::2], strict=True)
-            self._coarse = [(new[0], self._merge([old[1], new[1]])) for old, new in pairs]
-            self._step *= 2
+        self._count += 1
+        if len(self._coarse) >= POINTS and not self._count % step:
+            pairs = zip(self._coarse[::2], self._coarse[1::2], strict=False)
+            self._coarse = [(new[0], round(self._merge([old[1], new[1]]))) for old, new in pairs]
+
+    def course(self, level: str, subject: str, now: int) -> Course:
+        latest, whole = (_backwards(points, now) for points in (self._latest, self._coarse))
+        return Course(level, subject, self._count, latest, whole)
+
+    def restore(self, course: Course, now: int) -> None:
+        self._count = course.points
+        self._latest = deque(_forwards(course.latest, now), maxlen=POINTS)
+        self._coarse = _forwards(course.whole, now)
 
     def _points(self, period: Period) -> Sequence[Point]:
         return self._latest if period is Period.RECENT else self._coarse
@@ -46,7 +59,8 @@ class History:
     def within(self, period: Period, now: int) -> list[Point]:
         """Unlike the charts' `values`, the recent period here is only the window."""
         start = now - WINDOW if period is Period.RECENT else -1
-        return [point for point in self._points(period) if point[0] > start]
+        points = ((steps * TIME_STEP, value) for steps, value in self._points(period))
+        return [point for point in points if point[0] > start]
 
     def growth(self, period: Period, now: int) -> float | None:
         """The slope per second of a straight line through it. Zero if it only wobbles."""
@@ -61,3 +75,17 @@ class History:
         except statistics.StatisticsError:  # It is constant.
             return 0.0
         return statistics.linear_regression(seconds, values).slope
+
+
+def _backwards(points: Sequence[Point], now: int) -> tuple[int, ...]:
+    flat: list[int] = []
+    later = now // TIME_STEP
+    for time, value in reversed(points):
+        flat += (max(later - time, 0), value)
+        later = min(later, time)
+    return tuple(flat)
+
+
+def _forwards(flat: Sequence[int], now: int) -> list[Point]:
+    pairs = zip(accumulate(flat[: 2 * POINTS : 2]), flat[1::2], strict=False)
+    return [(now // TIME_STEP - age, value) for age, value in pairs][::-1]

@@ -20,6 +20,7 @@ class Reading(Enum):
     CHANGE = auto()
     TOTAL = auto()  # Of an epoch that we know: anything beyond our own sums was missed.
     BASELINE = auto()  # Of a new epoch: all of it came before we looked.
+    PAST = auto()  # Ours, but from before the window.
 
 
 class Moment(NamedTuple):
@@ -30,17 +31,30 @@ class Moment(NamedTuple):
 class Ledger(Generic[KeyT]):
     def __init__(self) -> None:
         self._total: dict[KeyT, int] = {}
-        self._recent: dict[KeyT, int] = {}
         self._before_us: dict[KeyT, int] = {}
-        self.entries: deque[tuple[int, dict[KeyT, int]]] = deque()
+        # The window is only summed when somebody looks. A seek passes many that nobody does.
+        self._recent: dict[KeyT, int] = {}
+        self._summed: deque[tuple[int, dict[KeyT, int]]] = deque()
+        self._unsummed: deque[tuple[int, dict[KeyT, int]]] = deque()
 
     def __getitem__(self, period: Period) -> Mapping[KeyT, int]:
         """Keys at zero are absent."""
-        return self._recent if period is Period.RECENT else self._total
+        if period is Period.TOTAL:
+            return self._total
+        while self._unsummed:
+            self._summed.append(self._unsummed.popleft())
+            _add(self._recent, self._summed[-1][1])
+        return self._recent
 
     def in_epoch(self, key: KeyT) -> int:
         """The source's own total, which includes what came before we looked."""
         return self._total.get(key, 0) + self._before_us.get(key, 0)
+
+    def restated(self, reading: Reading) -> Mapping[KeyT, int]:
+        """What a new ledger must record: our own totals as the past, then a baseline."""
+        if reading is Reading.PAST:
+            return self._total
+        return {key: n for key in self._total | self._before_us if (n := self.in_epoch(key))}
 
     def record(self, moment: Moment, counts: Iterable[tuple[KeyT, int]]) -> None:
         if moment.reading is Reading.BASELINE:
@@ -50,25 +64,32 @@ class Ledger(Generic[KeyT]):
         if moment.reading is Reading.TOTAL:
             counts = [(key, count - self.in_epoch(key)) for key, count in counts]
         changes = {key: count for key, count in counts if count > 0}
-        total, recent = self._total, self._recent
-        for key, count in changes.items():
-            total[key] = total.get(key, 0) + count
-            recent[key] = recent.get(key, 0) + count
-        if changes:
-            self.entries.append((moment.time, changes))
+        _add(self._total, changes)
+        if changes and moment.reading is not Reading.PAST:
+            self._unsummed.append((moment.time, changes))
 
     def advance(self, time: int) -> None:
-        entries, recent = self.entries, self._recent
-        while entries and (entries[0][0] <= time - WINDOW or len(entries) > MAX_ENTRIES):
-            for key, count in entries.popleft()[1].items():
+        summed, unsummed, recent = self._summed, self._unsummed, self._recent
+        while entries := summed or unsummed:
+            if entries[0][0] > time - WINDOW and len(summed) + len(unsummed) <= MAX_ENTRIES:
+                return
+            _, changes = entries.popleft()
+            for key, count in changes.items() if entries is summed else ():
                 if left := recent[key] - count:
                     recent[key] = left
                 else:
                     del recent[key]
 
     def forget(self, key: KeyT) -> None:
-        for counts in (self._total, self._recent, self._before_us, *(c for _, c in self.entries)):
+        entries = (changes for _, changes in (*self._summed, *self._unsummed))
+        for counts in (self._total, self._recent, self._before_us, *entries):
             counts.pop(key, None)
+
+
+def _add(sums: dict[KeyT, int], changes: dict[KeyT, int]) -> None:
+    known = sums.get
+    for key, count in changes.items():
+        sums[key] = known(key, 0) + count
 
 
 def per_second(count: float, span: int) -> float | None:

@@ -21,12 +21,19 @@ class LongestCalls:
         seen: dict[int, int] = {}
         for each in batch[OpCalls]:
             record = self._in_epoch.get((each.op, each.caller), 0)
-            self._in_epoch[each.op, each.caller] = max(record, each.longest)
+            if each.longest > record:
+                self._in_epoch[each.op, each.caller] = each.longest
             was_missed = moment.reading is Reading.TOTAL and each.longest > record
-            if moment.reading is Reading.CHANGE or was_missed:
+            if moment.reading in (Reading.CHANGE, Reading.PAST) or was_missed:
                 seen[each.op] = max(seen.get(each.op, 0), each.longest)
         _raise_to(self._total, seen)
-        self._recent.append((moment.time, seen))
+        if moment.reading is not Reading.PAST:
+            self._recent.append((moment.time, seen))
+
+    def restated(self, op: int, caller: int, reading: Reading) -> int:
+        if reading is Reading.PAST:
+            return self._total.get(op, 0)
+        return self._in_epoch.get((op, caller), 0)
 
     def advance(self, time: int) -> None:
         while self._recent and self._recent[0][0] <= time - WINDOW:

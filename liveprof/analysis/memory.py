@@ -1,13 +1,14 @@
 """Folds allocations into totals for each device and each op."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from liveprof.analysis.history import History
 from liveprof.analysis.ledger import Ledger, Moment, Reading, per_second
 from liveprof.analysis.names import Names
 from liveprof.analysis.snapshot import MemoryRow, OpMemoryRow, Origin, Period
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Allocations, MemoryGaps, MemoryLevel, Tick
+from liveprof.protocol.events import Allocations, Course, Event, MemoryGaps, MemoryLevel, Tick
 
 _COUNTERS = ("allocations", "allocated_bytes", "frees", "freed_bytes")
 _GAPS = ("unknown_frees", "untracked")
@@ -21,12 +22,13 @@ class _Device:
         self.live = History()
         self.peak = History(merge=max)
         self.rate = History()
+        self.histories = {"live": self.live, "peak": self.peak, "allocating": self.rate}
 
     def add(self, level: MemoryLevel, moment: Moment, rate: float | None) -> None:
         self.live_bytes = level.live_bytes
         # A keyframe's peak is only news if it is above all that we have seen of its epoch.
         was_missed = moment.reading is Reading.TOTAL and level.peak_bytes > self._peak_in_epoch
-        is_ours = moment.reading is Reading.CHANGE or was_missed
+        is_ours = moment.reading in (Reading.CHANGE, Reading.PAST) or was_missed
         self.peak_bytes = max(self.peak_bytes, level.peak_bytes if is_ours else level.live_bytes)
         earlier = 0 if moment.reading is Reading.BASELINE else self._peak_in_epoch
         self._peak_in_epoch = max(earlier, level.peak_bytes)
@@ -34,6 +36,14 @@ class _Device:
             self.live.add(moment.time, level.live_bytes)
             self.peak.add(moment.time, level.peak_bytes)
             self.rate.add(moment.time, rate)
+
+    def restate(self, name: str, moment: Moment) -> Iterator[Event]:
+        if moment.reading is Reading.PAST:
+            yield MemoryLevel(name, self.live_bytes, self.peak_bytes)
+            for level, history in self.histories.items():
+                yield history.course(level, name, moment.time)
+        else:
+            yield MemoryLevel(name, self.live_bytes, self._peak_in_epoch)
 
     def peak_over(self, period: Period, now: int) -> int:
         if period is Period.TOTAL:
@@ -46,7 +56,7 @@ class MemoryFold:
         self._names = names
         self._counts: Ledger[tuple[str, int, str]] = Ledger()  # By device, op and counter.
         self._gaps: Ledger[tuple[str, str]] = Ledger()
-        self._devices: dict[str, _Device] = {}
+        self._devices: dict[str, _Device] = defaultdict(_Device)
         self._sites: set[tuple[str, int]] = set()
         self._time = 0
 
@@ -72,8 +82,19 @@ class MemoryFold:
         span = sum(tick.span for tick in batch[Tick])
         for level in batch[MemoryLevel]:
             made = sum(each.allocated_bytes for each in allocations if each.device == level.device)
-            device = self._devices.setdefault(level.device, _Device())
-            device.add(level, moment, per_second(made, span))
+            self._devices[level.device].add(level, moment, per_second(made, span))
+        for course in batch[Course]:
+            device = self._devices.get(course.subject)
+            if device and course.level in device.histories:
+                device.histories[course.level].restore(course, moment.time)
+
+    def restate(self, moment: Moment) -> Iterator[Event]:
+        counts, gaps = self._counts.restated(moment.reading), self._gaps.restated(moment.reading)
+        for name, op in sorted(self._sites):
+            yield Allocations(op, name, *(counts.get((name, op, each), 0) for each in _COUNTERS))
+        for name, device in self._devices.items():
+            yield MemoryGaps(name, *(gaps.get((name, gap), 0) for gap in _GAPS))
+            yield from device.restate(name, moment)
 
     def advance(self, time: int) -> None:
         self._time = time
@@ -123,4 +144,4 @@ class MemoryFold:
                         live_bytes=max(live, 0),
                     )
                 )
-        return sorted(rows, key=lambda row: (-row.allocated_bytes, row.op or ""))
+        return sorted(rows, key=lambda row: (-row.allocated_bytes, row.op or "", row.device))

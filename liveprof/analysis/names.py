@@ -1,5 +1,5 @@
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Line, ModuleName, OpName
+from liveprof.protocol.events import Event, Line, ModuleName, OpName
 
 
 class Names:
@@ -26,3 +26,7 @@ class Names:
 
     def line(self, line_id: int) -> Line | None:
         return self._lines.get(line_id)
+
+    def restate(self) -> list[Event]:
+        modules = (ModuleName(*pair) for pair in self._modules.items())
+        return [*self._ops.values(), *modules, *self._lines.values()]

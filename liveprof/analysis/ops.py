@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from liveprof.analysis.history import History
-from liveprof.analysis.ledger import Ledger, Moment, Reading, per_second
+from liveprof.analysis.ledger import WINDOW, Ledger, Moment, Reading, per_second
 from liveprof.analysis.longest import LongestCalls
 from liveprof.analysis.names import Names
 from liveprof.analysis.snapshot import (
@@ -20,7 +20,7 @@ from liveprof.analysis.snapshot import (
 )
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, ModuleTime, OpCalls, OpLatency, Tick
+from liveprof.protocol.events import CallSample, Course, Event, ModuleTime, OpCalls, OpLatency, Tick
 
 SAMPLES_PER_OP = 32
 TREND_TICKS = 20
@@ -32,7 +32,7 @@ DetailT = TypeVar("DetailT", bound=Hashable)
 class OpFold:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._span_histories: dict[int, History] = defaultdict(History)
+        self._span_histories: dict[str, History] = defaultdict(History)
         self._calls: Ledger[Edge] = Ledger()
         self._self_time: Ledger[Edge] = Ledger()
         self._total_time: Ledger[Edge] = Ledger()
@@ -40,7 +40,7 @@ class OpFold:
         self._module_time: Ledger[tuple[int, int]] = Ledger()
         self._longest = LongestCalls()
         self._samples: dict[int, deque[CallSample]] = {}
-        self._trend: deque[dict[int, float]] = deque(maxlen=TREND_TICKS)
+        self._trend: deque[tuple[int, dict[int, float]]] = deque(maxlen=TREND_TICKS)
 
     def add(self, batch: Batch, moment: Moment) -> None:
         edges = [((each.op, each.caller), each) for each in batch[OpCalls]]
@@ -53,7 +53,7 @@ class OpFold:
             (
                 ((each.op, bucket), count)
                 for each in batch[OpLatency]
-                for bucket, count in latency.decode(each.buckets)
+                for bucket, count in latency.decode(each.buckets).items()
             ),
         )
         self._module_time.record(
@@ -66,14 +66,37 @@ class OpFold:
             for each in batch[OpCalls]:
                 fractions[each.op] += each.self_time / span
                 if each.calls and self._names.op(each.op).kind != "op":
-                    self._span_histories[each.op].add(moment.time, each.total_time / each.calls)
-            self._trend.append(fractions)
+                    mean = each.total_time / each.calls
+                    self._span_histories[str(each.op)].add(moment.time, mean)
+            self._trend.append((moment.time, fractions))
+        for course in batch[Course]:
+            if course.level == "latency":
+                self._span_histories[course.subject].restore(course, moment.time)
+
+    def restate(self, moment: Moment) -> Iterator[Event]:
+        reading = moment.reading
+        ledgers = (self._calls, self._self_time, self._total_time)
+        calls, self_time, total_time = (ledger.restated(reading) for ledger in ledgers)
+        for edge in sorted({*calls, *self_time, *total_time}):
+            counts = (each.get(edge, 0) for each in (calls, self_time, total_time))
+            yield OpCalls._make((*edge, *counts, self._longest.restated(*edge, reading)))
+        for op, counts_by_bucket in _by_op(self._buckets.restated(reading)).items():
+            yield OpLatency(op, latency.encode(counts_by_bucket))
+        for (op, module), time in sorted(self._module_time.restated(reading).items()):
+            yield ModuleTime(op, module, time)
+        if reading is Reading.PAST:
+            for samples in self._samples.values():
+                yield from samples
+            for span, history in self._span_histories.items():
+                yield history.course("latency", span, moment.time)
 
     def advance(self, time: int) -> None:
         ledgers = (self._calls, self._self_time, self._total_time, self._buckets, self._module_time)
         for ledger in ledgers:
             ledger.advance(time)
         self._longest.advance(time)
+        while self._trend and self._trend[0][0] <= time - WINDOW:
+            self._trend.popleft()
 
     def rows(
         self, origin: Origin, period: Period, span: int, is_sampled: bool
@@ -83,9 +106,9 @@ class OpFold:
             if (kind := self._names.op(op).kind) == "op":
                 ops.append(row)
             else:
-                spans.append(SpanRow(kind, row, self._span_histories[op].values(period)))
-        ops.sort(key=lambda row: (-row.self_time, row.name))
-        spans.sort(key=lambda row: (-row.times.total_time, row.times.name))
+                spans.append(SpanRow(kind, row, self._span_histories[str(op)].values(period)))
+        ops.sort(key=lambda row: (-row.self_time, row.name, row.device))
+        spans.sort(key=lambda row: (-row.times.total_time, row.times.name, row.kind))
         return ops, spans
 
     def _all_rows(
@@ -94,7 +117,9 @@ class OpFold:
         calls, total_time = self._calls[period], self._total_time[period]
         self_times = _by_op(self._self_time[period])
         buckets, modules = _by_op(self._buckets[period]), _by_op(self._module_time[period])
-        all_self_time = sum(self._self_time[period].values())
+        device_times: dict[str, int] = defaultdict(int)
+        for op, times in self_times.items():
+            device_times[self._names.op(op).device] += sum(times.values())
         longest = self._longest.over(period)
 
         callers: dict[int, list[Link]] = defaultdict(list)
@@ -109,31 +134,28 @@ class OpFold:
             self_time = sum(self_times[op].values())
             histogram = tuple(sorted(buckets[op].items()))
             p50, p99, maximum = _latencies(histogram, longest.get(op))
-            yield (
-                op,
-                (
-                    OpRow(
-                        origin=origin,
-                        name=self._names.op(op).name,
-                        device=self._names.op(op).device,
-                        calls=count,
-                        rate=per_second(count, span),
-                        self_time=self_time,
-                        share=self_time / all_self_time if all_self_time else 0.0,
-                        total_time=sum(link.total_time for link in links),
-                        p50=p50,
-                        p99=p99,
-                        longest=maximum,
-                        is_sampled=is_sampled,
-                        histogram=histogram,
-                        trend=tuple(tick.get(op, 0.0) for tick in self._trend),
-                        callers=_most_time_first(links),
-                        callees=_most_time_first(callees[op]),
-                        modules=self._shares(modules[op], self_time),
-                        inputs=self._inputs(op),
-                    )
-                ),
+            name = self._names.op(op)
+            row = OpRow(
+                origin=origin,
+                name=name.name,
+                device=name.device,
+                calls=count,
+                rate=per_second(count, span),
+                self_time=self_time,
+                share=self_time / (device_times[name.device] or 1),
+                total_time=sum(link.total_time for link in links),
+                p50=p50,
+                p99=p99,
+                longest=maximum,
+                is_sampled=is_sampled,
+                histogram=histogram,
+                trend=tuple(tick.get(op, 0.0) for _, tick in self._trend),
+                callers=_most_time_first(links),
+                callees=_most_time_first(callees[op]),
+                modules=self._shares(modules[op], self_time),
+                inputs=self._inputs(op),
             )
+            yield op, row
 
     def _shares(self, sampled: Mapping[int, int], self_time: int) -> tuple[Share, ...]:
         """Divides the op's exact time in the proportions of its sampled calls."""
@@ -143,7 +165,7 @@ class OpFold:
             for module, time in sampled.items()
             if (path := self._names.module(module))
         )
-        return tuple(sorted(shares, key=lambda share: -share.self_time))
+        return tuple(sorted(shares, key=lambda share: (-share.self_time, share.name)))
 
     def _inputs(self, op: int) -> tuple[InputRow, ...]:
         alike: dict[Any, list[CallSample]] = defaultdict(list)
@@ -166,7 +188,8 @@ def module_rows(origin: Origin, ops: list[OpRow]) -> list[ModuleRow]:
     for op in ops:
         for share in op.modules:
             by_module[share.name].append(Share(op.name, share.self_time))
-    all_self_time = sum(op.self_time for op in ops) or 1
+    devices = {op.device for op in ops if op.modules}
+    all_self_time = sum(op.self_time for op in ops if op.device in devices) or 1
     rows = []
     for path, shares in by_module.items():
         time = sum(share.self_time for share in shares)
@@ -195,4 +218,4 @@ def _by_op(counts: Mapping[tuple[int, DetailT], int]) -> dict[int, dict[DetailT,
 
 
 def _most_time_first(links: list[Link]) -> tuple[Link, ...]:
-    return tuple(sorted(links, key=lambda link: -link.total_time))
+    return tuple(sorted(links, key=lambda link: (-link.total_time, link.name or "")))

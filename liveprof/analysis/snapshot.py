@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
-from liveprof.protocol.events import Engine, Line, Notice, Process, Resources, Shape
+from liveprof.protocol.events import (
+    Capture,
+    Engine,
+    Gpu,
+    Host,
+    Line,
+    Notice,
+    Process,
+    Resources,
+    Shape,
+)
 
 RowT = TypeVar("RowT")
 
@@ -57,7 +67,7 @@ class OpRow(NamedTuple):
     calls: int
     rate: float | None
     self_time: int
-    share: float  # Of the self time of all ops of its process.
+    share: float  # Of the self time of all ops of its process on its device.
     total_time: int
     p50: int | None
     p99: int | None
@@ -72,7 +82,7 @@ class OpRow(NamedTuple):
 
 
 class SpanRow(NamedTuple):
-    """A span, a step or a function, timed by Python code."""
+    """A span, a step, a function, or anything else that is timed but is no op."""
 
     kind: str
     times: OpRow  # With no self time, callers or modules.
@@ -95,13 +105,14 @@ class CallInProgress(NamedTuple):
 class ThreadRow(NamedTuple):
     origin: Origin
     tid: int
+    inner_tid: int
     name: str
     group: str
     state: str
     busy: float | None
     waiting: float | None
-    voluntary_switches: int
-    forced_switches: int
+    voluntary_switches: int | None
+    forced_switches: int | None
     switch_rate: float | None
     stack: tuple[CallInProgress, ...]  # Outermost first.
 
@@ -178,11 +189,23 @@ class ActivityRow(NamedTuple):
     lifetime: int | None  # None for an allocation.
 
 
+class MarkRow(NamedTuple):
+    time: int
+    label: str
+
+
+class CaptureRow(NamedTuple):
+    time: int  # Of its end.
+    source: int
+    capture: Capture
+
+
 @dataclass(frozen=True)
 class Figures:
     """A process over one period."""
 
     span: int  # For which the hooks have reported.
+    watched: int  # From outside.
     cpu: float | None
     ops: tuple[OpRow, ...]
     spans: tuple[SpanRow, ...]
@@ -198,6 +221,8 @@ class Figures:
 class ProcessSnapshot:
     origin: Origin
     definition: Process
+    host: Host
+    gpus: tuple[Gpu, ...]
     time: int
     ending: str | None
     engines: tuple[Engine, ...]
@@ -210,6 +235,9 @@ class ProcessSnapshot:
     parameter_bytes: int | None
     holdings: tuple[HoldingRow, ...]
     activity: tuple[ActivityRow, ...]  # Newest first.
+    marks: tuple[MarkRow, ...]
+    captures: tuple[CaptureRow, ...]
+    losses: tuple[str, ...]
 
     @property
     def cores(self) -> float | None:
@@ -224,6 +252,22 @@ class Snapshot:
     start: int
     end: int
     processes: tuple[ProcessSnapshot, ...]
+
+    @property
+    def clock(self) -> str:
+        return self.processes[0].definition.clock if self.processes else "ns"
+
+    @property
+    def marks(self) -> list[MarkRow]:
+        return sorted(mark for process in self.processes for mark in process.marks)
+
+    @property
+    def captures(self) -> list[CaptureRow]:
+        return sorted(capture for process in self.processes for capture in process.captures)
+
+    @property
+    def losses(self) -> list[str]:
+        return [loss for process in self.processes for loss in process.losses]
 
     def rows(self, period: Period, pick: Callable[[Figures], Iterable[RowT]]) -> list[RowT]:
         """One kind of row, from every process."""

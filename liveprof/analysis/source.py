@@ -1,11 +1,13 @@
 """Folds the batches of one source."""
 
+from collections import deque
+
 from liveprof.analysis.history import History
 from liveprof.analysis.ledger import Ledger, Moment, Reading
 from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
 from liveprof.analysis.ops import OpFold, module_rows
-from liveprof.analysis.snapshot import Figures, Origin, Period, ProcessSnapshot
+from liveprof.analysis.snapshot import CaptureRow, Figures, MarkRow, Origin, Period, ProcessSnapshot
 from liveprof.analysis.tensors import TensorFold
 from liveprof.analysis.threads import ThreadFold, group_rows
 from liveprof.protocol import events
@@ -13,16 +15,20 @@ from liveprof.protocol.batch import Batch
 
 # For a source whose definition was in a damaged part of a recording.
 _UNDEFINED = events.Process(host="", pid=0, started=0, execs=0, command="(unknown)")
+NOTES_KEPT = 1000
 
 
 class SourceFold:
-    def __init__(self, source: int) -> None:
+    def __init__(self, source: int, start: int) -> None:
         self._source = source
         self._definition = _UNDEFINED
-        self._time = 0
+        self._host = events.Host()
+        self._gpus: tuple[events.Gpu, ...] = ()
+        self.start = self.time = start
         self._snapshot: ProcessSnapshot | None = None
         self._epochs: dict[str, int] = {}
-        self._ending: str | None = None
+        self.ending: str | None = None
+        self._notes: deque[tuple[int, events.Event]] = deque(maxlen=NOTES_KEPT)
         self._engines: tuple[events.Engine, ...] = ()
         self._notices: tuple[events.Notice, ...] = ()
         self._resources: events.Resources | None = None
@@ -39,6 +45,10 @@ class SourceFold:
         moment = Moment(batch.time, self._reading_of(batch))
         self._names.add(batch)
         self._definition = next(iter(batch[events.Process]), self._definition)
+        for host in batch[events.Host]:
+            self._host, self._gpus = host, tuple(batch[events.Gpu])
+        for kind in (events.Mark, events.Capture, events.Loss):
+            self._notes.extend((batch.time, note) for note in batch.tables.get(kind, ()))
         if events.ProcessTimes in batch:
             self._add_process_scope(batch, moment)
         if events.Tick in batch:
@@ -47,16 +57,18 @@ class SourceFold:
             self._engines, self._notices = tuple(batch[events.Engine]), tuple(batch[events.Notice])
             self._tensors.set_parameters(batch[events.Parameter])
         for ended in batch[events.Ended]:
-            self._ending = ended.reason
+            self.ending = ended.reason
 
-        self._time = max(self._time, batch.time)
+        self.start, self.time = min(self.start, batch.time), max(self.time, batch.time)
         for fold in (self._ticks, self._ops, self._threads, self._memory):
-            fold.advance(self._time)
+            fold.advance(self.time)
 
     def _reading_of(self, batch: Batch) -> Reading:
         if batch.keyframe is None:
             return Reading.CHANGE
         scope, epoch = batch.keyframe
+        if scope == events.PAST_SCOPE:
+            return Reading.PAST
         is_known = self._epochs.get(scope) == epoch
         self._epochs[scope] = epoch
         return Reading.TOTAL if is_known else Reading.BASELINE
@@ -65,8 +77,11 @@ class SourceFold:
         self._threads.add(batch, moment)
         for resources in batch[events.Resources]:
             self._resources = resources
-            if resources.resident is not None and moment.reading is not Reading.TOTAL:
+            if resources.resident is not None and moment.reading is Reading.CHANGE:
                 self._resident.add(batch.time, resources.resident)
+        for course in batch[events.Course]:
+            if course.level == "resident":
+                self._resident.restore(course, batch.time)
 
     def _add_hooks_scope(self, batch: Batch, moment: Moment) -> None:
         self._ticks.record(moment, batch[events.Tick][0]._asdict().items())
@@ -74,8 +89,59 @@ class SourceFold:
         self._memory.add(batch, moment)
         # With the allocator unhooked, what was last known of tensors is all that there is.
         if events.MemoryLevel in batch:
-            self._tensors.add(batch)
+            self._tensors.add(batch, moment)
         self._threads.set_stacks(batch[events.ThreadCalls])
+
+    def keyframes(self) -> list[Batch]:
+        """What a reader needs who starts now."""
+        moment = Moment(self.time, Reading.BASELINE)
+        host: list[events.Event] = [
+            self._definition,
+            self._host,
+            *self._gpus,
+            *filter(None, [self._resources]),
+        ]
+        scopes: dict[str, list[events.Event]] = {
+            events.PROCESS_SCOPE: [*host, *self._threads.restate(moment)],
+            events.PROBES_SCOPE: [*self._engines, *self._notices, *self._tensors.parameters],
+            events.HOOKS_SCOPE: [*self._names.restate(), *self._restate_hooks(moment)],
+        }
+        return [
+            self._batch([events.Keyframe(scope, self._epochs.get(scope, 0)), *content])
+            for scope, content in scopes.items()
+        ]
+
+    def checkpoint(self) -> list[Batch]:
+        """What a reader needs to know all that we do, once it has read on for one window."""
+        if self.ending:
+            return [self._batch([])]
+        moment = Moment(self.time, Reading.PAST)
+        past = [
+            events.Keyframe(events.PAST_SCOPE),
+            self._resident.course("resident", "", self.time),
+            *self._threads.restate(moment),
+            *self._restate_hooks(moment),
+        ]
+        notes = (Batch.of(self._source, time, [note]) for time, note in self._notes)
+        return [
+            Batch.of(self._source, self.start, []),
+            *notes,
+            self._batch(past),
+            *self.keyframes(),
+        ]
+
+    def _batch(self, content: list[events.Event]) -> Batch:
+        return Batch.of(self._source, self.time, content)
+
+    def _restate_hooks(self, moment: Moment) -> list[events.Event]:
+        ticks = self._ticks.restated(moment.reading)
+        return [
+            events.Tick._make(ticks.get(field, 0) for field in events.Tick._fields),
+            *self._ops.restate(moment),
+            *self._memory.restate(moment),
+            *self._tensors.restate(moment),
+            *self._threads.stacks,
+        ]
 
     def snapshot(self) -> ProcessSnapshot:
         self._snapshot = self._snapshot or self._take_snapshot()
@@ -86,8 +152,10 @@ class SourceFold:
         return ProcessSnapshot(
             origin=origin,
             definition=self._definition,
-            time=self._time,
-            ending=self._ending,
+            host=self._host,
+            gpus=self._gpus,
+            time=self.time,
+            ending=self.ending,
             engines=self._engines,
             notices=self._notices,
             resources=self._resources,
@@ -98,6 +166,15 @@ class SourceFold:
             parameter_bytes=self._tensors.parameter_bytes,
             holdings=self._tensors.holdings(origin),
             activity=self._tensors.activity(origin),
+            marks=tuple(
+                MarkRow(time, note.label) for time, note in self._notes if type(note) is events.Mark
+            ),
+            captures=tuple(
+                CaptureRow(time, self._source, note)
+                for time, note in self._notes
+                if type(note) is events.Capture
+            ),
+            losses=tuple(note.text for _, note in self._notes if type(note) is events.Loss),
         )
 
     def _is_sampled(self, period: Period) -> bool:
@@ -109,6 +186,7 @@ class SourceFold:
         threads = self._threads.rows(origin, period)
         return Figures(
             span=span,
+            watched=self._threads.span(period),
             cpu=self._threads.cpu(period),
             ops=tuple(ops),
             spans=tuple(spans),

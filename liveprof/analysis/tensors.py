@@ -2,13 +2,14 @@
 
 import heapq
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from liveprof.analysis.ledger import Moment, Reading
 from liveprof.analysis.names import Names
 from liveprof.analysis.snapshot import ActivityRow, HoldingRow, Origin, TensorRow
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Holding, Parameter, Tensor, TensorFreed
+from liveprof.protocol.events import Event, Holding, Parameter, Tensor, TensorFreed
 
 LARGEST_SHOWN = 500
 OLDEST_SHOWN = 200
@@ -28,6 +29,10 @@ class _Change(NamedTuple):
     lifetime: int | None  # None for an allocation.
 
 
+def _change(seen: _Seen, lifetime: int | None) -> _Change:
+    return _Change(seen.born + (lifetime or 0), seen, lifetime)
+
+
 class TensorFold:
     def __init__(self, names: Names) -> None:
         self._names = names
@@ -37,6 +42,10 @@ class TensorFold:
         self._parameters: dict[tuple[str, int], Parameter] = {}
         self._rows: tuple[TensorRow, ...] | None = None
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        return list(self._parameters.values())
+
     def set_parameters(self, parameters: Sequence[Parameter]) -> None:
         self._parameters = {(each.device, each.address): each for each in parameters}
         self._rows = None
@@ -45,36 +54,48 @@ class TensorFold:
     def parameter_bytes(self) -> int | None:
         return sum(each.bytes for each in self._parameters.values()) if self._parameters else None
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, moment: Moment) -> None:
         self._holdings = batch[Holding]
         seen = [_Seen(tensor, batch.time - tensor.age) for tensor in batch[Tensor]]
+        if moment.reading is Reading.PAST:
+            self._activity.extend(_change(each, each.tensor.lifetime) for each in seen)
+            return
         living = [each for each in seen if each.tensor.lifetime is None]
         samples = [each for each in seen if each.tensor.lifetime is not None]
         if batch.keyframe:
             self._live.clear()
         else:
             self._note_activity(batch, living, samples)
+        self._live.update((each.tensor.id, each) for each in living[: MAX_LIVE - len(self._live)])
         for event in batch[TensorFreed]:
             self._live.pop(event.id, None)
-        self._live.update((each.tensor.id, each) for each in living[: MAX_LIVE - len(self._live)])
         if batch.keyframe or living or TensorFreed in batch:
             self._rows = None
 
     def _note_activity(self, batch: Batch, living: list[_Seen], samples: list[_Seen]) -> None:
-        made = [each for each in living if each.tensor.id not in self._live]
+        made = {each.tensor.id: each for each in living if each.tensor.id not in self._live}
         # A listed tensor's free may have been sampled too, and then has its exact time.
-        known = self._live.keys() & {event.id for event in batch[TensorFreed]}
-        freed = sorted(known - {each.tensor.id for each in samples})
+        unsampled = {event.id for event in batch[TensorFreed]} - {s.tensor.id for s in samples}
+        freed = list(filter(None, (self._live.get(i) or made.get(i) for i in sorted(unsampled))))
 
-        changes = [_Change(each.born, each, None) for each in made[-LISTED_ACTIVITY_PER_TICK:]]
-        for each in map(self._live.__getitem__, freed[-LISTED_ACTIVITY_PER_TICK:]):
-            changes.append(_Change(batch.time, each, max(batch.time - each.born, 0)))
-        for each in samples:
-            lifetime = each.tensor.lifetime or 0
-            if each.tensor.id not in self._live:
-                changes.append(_Change(each.born, each, None))
-            changes.append(_Change(each.born + lifetime, each, lifetime))
+        changes = [_change(each, None) for each in [*made.values()][-LISTED_ACTIVITY_PER_TICK:]]
+        for each in freed[-LISTED_ACTIVITY_PER_TICK:]:
+            changes.append(_change(each, max(batch.time - each.born, 0)))
+        for each in samples[-ACTIVITY_KEPT:]:
+            if each.tensor.id not in self._live and each.tensor.id not in made:
+                changes.append(_change(each, None))
+            changes.append(_change(each, each.tensor.lifetime))
         self._activity.extend(changes)
+
+    def restate(self, moment: Moment) -> Iterator[Event]:
+        """In the past, each tensor stands for one line of activity."""
+        if moment.reading is Reading.PAST:
+            listed = [(change.seen, change.lifetime) for change in self._activity]
+        else:
+            listed = [(seen, None) for seen in self._live.values()]
+            yield from self._holdings
+        for seen, lifetime in listed:
+            yield seen.tensor._replace(age=moment.time - seen.born, lifetime=lifetime)
 
     def rows(self, origin: Origin) -> tuple[TensorRow, ...]:
         if self._rows is None:

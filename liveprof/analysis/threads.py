@@ -1,9 +1,10 @@
 """Folds samples of threads into a row for each thread and each pool."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from liveprof.analysis.ledger import Ledger, Moment, per_second
+from liveprof.analysis.ledger import Ledger, Moment, Reading, per_second
 from liveprof.analysis.names import Names
 from liveprof.analysis.snapshot import (
     CallInProgress,
@@ -14,7 +15,14 @@ from liveprof.analysis.snapshot import (
     sum_known,
 )
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import ProcessTimes, Thread, ThreadCalls, ThreadEnded, ThreadTimes
+from liveprof.protocol.events import (
+    Event,
+    ProcessTimes,
+    Thread,
+    ThreadCalls,
+    ThreadEnded,
+    ThreadTimes,
+)
 
 ENDED = "X"
 ENDED_THREADS_KEPT = 256
@@ -35,7 +43,7 @@ class ThreadFold:
     def add(self, batch: Batch, moment: Moment) -> None:
         defined = {thread.tid: thread for thread in batch[Thread]}
         vanished = self._threads.keys() - defined.keys() if batch.keyframe else set()
-        for tid in [*sorted(vanished), *(each.tid for each in batch[ThreadEnded])]:
+        for tid in [*(each.tid for each in batch[ThreadEnded]), *sorted(vanished)]:
             self._ended.setdefault(tid)
         for tid in defined.keys() & self._ended.keys():
             self._forget(tid)  # Its id has gone to a new thread.
@@ -56,6 +64,25 @@ class ThreadFold:
             ),
         )
 
+    def restate(self, moment: Moment) -> Iterator[Event]:
+        process, counts = (
+            self._process.restated(moment.reading),
+            self._counts.restated(moment.reading),
+        )
+        yield ProcessTimes(process.get("span", 0), process.get("running", 0))
+        gone = {} if moment.reading is Reading.PAST else self._ended
+        yield from map(ThreadEnded, gone)
+        yield from (thread for tid, thread in self._threads.items() if tid not in gone)
+        for tid, latest in self._latest.items():
+            if tid not in gone:
+                known = [name for name in _COUNTERS if getattr(latest, name) is not None]
+                totals: dict[str, Any] = {name: counts.get((tid, name), 0) for name in known}
+                yield latest._replace(**totals)
+
+    @property
+    def stacks(self) -> list[ThreadCalls]:
+        return [ThreadCalls(*pair) for pair in self._stacks.items()]
+
     def set_stacks(self, stacks: Iterable[ThreadCalls]) -> None:
         self._stacks = dict(stacks)
 
@@ -68,6 +95,9 @@ class ThreadFold:
             known.pop(tid, None)
         for counter in _COUNTERS:
             self._counts.forget((tid, counter))
+
+    def span(self, period: Period) -> int:
+        return self._process[period].get("span", 0)
 
     def cpu(self, period: Period) -> float | None:
         times = self._process[period]
@@ -82,7 +112,7 @@ class ThreadFold:
         return sorted(rows, key=lambda row: (-(row.busy or 0), row.tid))
 
     def _row(self, origin: Origin, period: Period, thread: Thread) -> ThreadRow:
-        span = self._process[period].get("span", 0)
+        span = self.span(period)
         running, waiting, voluntary, forced = (
             self._counts[period].get((thread.tid, counter), 0) for counter in _COUNTERS
         )
@@ -92,6 +122,7 @@ class ThreadFold:
         return ThreadRow(
             origin=origin,
             tid=thread.tid,
+            inner_tid=thread.inner_tid,
             name=thread.name,
             group=thread.group,
             state=ENDED if has_ended else latest.state if latest else "?",
@@ -100,8 +131,8 @@ class ThreadFold:
             waiting=min(waiting / span, 1.0)
             if span and latest and latest.waiting is not None
             else None,
-            voluntary_switches=voluntary,
-            forced_switches=forced,
+            voluntary_switches=voluntary if span else None,
+            forced_switches=forced if span else None,
             switch_rate=per_second(voluntary + forced, span),
             stack=tuple(CallInProgress(self._names.op(op).name, time) for op, time in stack),
         )

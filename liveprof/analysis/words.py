@@ -1,6 +1,7 @@
 """Figures and names as people read them, the same on the screen and in reports."""
 
 import os
+from datetime import datetime, timezone
 
 from liveprof.analysis.snapshot import ProcessSnapshot
 from liveprof.protocol.clock import SECOND
@@ -8,7 +9,7 @@ from liveprof.protocol.events import Engine, Line, Shape
 
 UNKNOWN = "–"
 
-_ENGINE_TITLES = {"pytorch": "PyTorch"}
+_ENGINE_TITLES = {"pytorch": "PyTorch", "onnxruntime": "ONNX Runtime"}
 _ENDINGS = {"exit": "has exited", "exec": "has started another program"}
 _THREAD_STATES = {
     "R": "running",
@@ -48,6 +49,22 @@ def clock_time(nanoseconds: int) -> str:
     minutes, seconds = divmod(nanoseconds // SECOND, 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
+
+
+def offset(nanoseconds: int, whole: int) -> str:
+    """A place in a recording of this length."""
+    return clock_time(nanoseconds) if whole >= 10 * SECOND else f"{nanoseconds / SECOND:.3f} s"
+
+
+def utc(time: int, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str | None:
+    """None for a trace that counts from its own start, or from the boot."""
+    seconds = time // SECOND
+    is_date = 10**9 < seconds < 10**10
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime(pattern) if is_date else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def size(count: float | None) -> str:
@@ -132,13 +149,16 @@ def cores(process: ProcessSnapshot) -> str:
     return f"{text} by quota, of {process.resources.cpus}" if is_limited else text
 
 
+def is_blind(process: ProcessSnapshot) -> bool:
+    """Whether a notice says that its ops cannot be seen."""
+    return any(notice.topic in ("entry", "engine", "callbacks") for notice in process.notices)
+
+
 def caveats(process: ProcessSnapshot) -> list[str]:
     """All that someone must know to read this process's figures rightly."""
     said = [notice.text for notice in process.notices]
     if process.dropped:
-        said.append(
-            f"{process.dropped:,} events did not fit in liveprof's tables, so some totals are low."
-        )
+        said.append(f"{counted(process.dropped, 'event')} had to be dropped, so totals may be low.")
     if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):
         said.append("There were too many live tensors to follow, so live bytes are inexact.")
     return said

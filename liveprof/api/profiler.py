@@ -30,7 +30,7 @@ class Profile:
         self._is_on = is_on
 
     def report(self, format: str = "text") -> str:
-        """The totals so far, as `liveprof report` would print them: "text" or "json"."""
+        """The totals so far, as `liveprof report` would print them: "text", "json" or "csv"."""
         from liveprof.formats.reports import REPORTS
 
         if format not in REPORTS:

@@ -8,12 +8,12 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from liveprof.cli import attach, doctor, record, report, run
+from liveprof.cli import attach, diff, doctor, export, record, replay, report, run
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 from liveprof.version import __version__
 
-COMMANDS = (attach, run, record, report, doctor)
+COMMANDS = (attach, run, record, replay, report, diff, export, doctor)
 
 
 def _parser() -> argparse.ArgumentParser:

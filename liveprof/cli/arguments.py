@@ -5,6 +5,9 @@ import math
 import re
 from pathlib import Path
 
+MAX_CAPTURE_SECONDS = 30
+MIN_FILE_SIZE = 32 << 10
+
 
 def pid(text: str) -> int:
     if not (text.isascii() and text.strip().isdigit() and 0 < int(text) < 2**31):
@@ -22,6 +25,37 @@ def seconds(text: str) -> float:
     if not 0 < value < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
     return value
+
+
+def capture_seconds(text: str) -> float:
+    if seconds(text) > MAX_CAPTURE_SECONDS:
+        raise argparse.ArgumentTypeError(f"a capture lasts {MAX_CAPTURE_SECONDS} seconds at most")
+    return seconds(text)
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def size(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 100M or 2GiB")
+    base = 1024 if found[3] else 1000
+    value = int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
+    if value < MIN_FILE_SIZE:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is less than the least, 32KiB; is a unit missing?"
+        )
+    return value
+
+
+def percentage(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?%?", text.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 10")
+    return float(text.strip().removesuffix("%"))
 
 
 def function(text: str) -> str:
@@ -42,6 +76,21 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
         help="record to this file",
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    parser.add_argument(
+        "--max-size",
+        metavar="SIZE",
+        type=size,
+        help="go on in a new, numbered file whenever one reaches this, such as 100M",
+    )
+    parser.add_argument(
+        "--keep", metavar="N", type=count, help="with --max-size, delete all but the last N files"
+    )
+    parser.add_argument(
+        "--capture",
+        metavar="SECONDS",
+        type=capture_seconds,
+        help="list every single call of the first seconds, for the timeline",
+    )
     parser.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
     parser.add_argument(
         "--function",
@@ -51,6 +100,11 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
         default=[],
         help="time this Python function too; may be repeated",
     )
+
+
+def add_input(parser: argparse.ArgumentParser, name: str = "file") -> None:
+    about = "a recording, or a trace of torch.profiler, ONNX Runtime or in Chrome's format"
+    parser.add_argument(name, metavar=name.upper(), type=Path, help=about)
 
 
 def add_attaching(parser: argparse.ArgumentParser) -> None:

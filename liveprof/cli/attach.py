@@ -24,8 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     interruption = watching.Interruption()
-    with watching.start_monitor(options) as monitor:
-        status = (_show if watching.has_terminal() else _print_once)(monitor, interruption)
+    has_ui = watching.has_terminal()
+    with watching.start_monitor(options, has_ui=has_ui) as monitor:
+        status = (_show if has_ui else _print_once)(monitor, interruption)
+    watching.say_recordings(monitor)
     watching.raise_failures(monitor)
     return status
 
@@ -33,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
 def _show(monitor: "Monitor", interruption: watching.Interruption) -> int:
     # Only now, so that this slow import overlaps the injection.
     from liveprof.cli import screen
-    from liveprof.tui.feed import LiveFeed
+    from liveprof.tui.live import LiveFeed
 
     return screen.show(LiveFeed(monitor), interruption, monitor.close)
 

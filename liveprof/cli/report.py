@@ -1,34 +1,68 @@
-"""Print the totals of a recording.
+"""Print the totals of a recording or a trace.
+
+A TIME counts from the start, as 90, 1:30 or 250ms; from the end, as --from=-5m; or is a mark.
 
 examples:
-  liveprof report run.mcap
+  liveprof report run.mcap --from 1:00 --to 2:00
   liveprof report run.mcap --format json | jq '.ops[0]'
+  liveprof report trace.json.gz --format csv --table memory
 """
 
 import argparse
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
+from liveprof.analysis import words
+from liveprof.cli import arguments
+from liveprof.cli.messages import say
+from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
+
+if TYPE_CHECKING:
+    from liveprof.analysis.snapshot import Snapshot
+
+TABLES = ("ops", "spans", "modules", "threads", "memory", "op_memory", "holdings", "tensors")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path, help="a recording")
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    arguments.add_input(parser)
+    parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
+    parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
+    parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")
+    parser.add_argument("--to", dest="end", metavar="TIME", help="leave out what came after")
 
 
 def run(options: argparse.Namespace) -> int:
-    from liveprof.analysis.analysis import Analysis
-    from liveprof.formats.recording.reader import RecordingReader
+    from liveprof.formats import csv_report, input_file
+    from liveprof.formats.recording import cursor
     from liveprof.formats.reports import REPORTS
 
-    analysis = Analysis()
-    try:
-        with options.file.open("rb") as file:
-            reader = RecordingReader(file, options.file)
-            for batch in reader.batches():
-                analysis.add(batch)
-    except OSError as error:
-        raise LiveprofError(f"Cannot read {options.file}: {error.strerror or error}.") from None
-    sys.stdout.write(REPORTS[options.format](analysis.snapshot(), reader.problems))
+    if options.table and options.format != "csv":
+        raise LiveprofError("--table goes with --format csv. The others have all tables.", status=2)
+    with ProgressBar() as progress, input_file.opened(options.file, progress) as reader:
+        reader.verify(progress)
+        snapshot = cursor.totals_of(reader)
+        losses = snapshot.losses
+        if options.start is not None or options.end is not None:
+            snapshot = cursor.totals_between(reader, *_stretch(options, snapshot), progress)
+        problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
+    if options.format == "csv":
+        for problem in (*snapshot.losses, *problems):
+            say(f"Incomplete: {problem}")
+        sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
+    else:
+        sys.stdout.write(REPORTS[options.format](snapshot, problems))
     return 0
+
+
+def _stretch(options: argparse.Namespace, whole: "Snapshot") -> tuple[int, int]:
+    from liveprof.analysis.places import time_of
+
+    start = whole.start if options.start is None else time_of(options.start, whole)
+    end = whole.end if options.end is None else time_of(options.end, whole)
+    if start >= whole.end or end <= whole.start:
+        length = words.duration(whole.end - whole.start)
+        raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)
+    if start >= end:
+        raise LiveprofError("--from must come before --to.", status=2)
+    return start, min(end, whole.end)

@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from liveprof.cli import arguments, watching
@@ -35,9 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
-    from liveprof.monitor.options import Options
     from liveprof.monitor.program import LaunchedProgram
-    from liveprof.monitor.recorder import Recorder
 
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
@@ -46,9 +45,11 @@ def run(options: argparse.Namespace) -> int:
     if not shutil.which(command[0]) and not os.path.exists(command[0]):
         raise LiveprofError(f"Cannot run {command[0]}: No such file or program.", status=127)
 
+    has_ui = watching.has_terminal() and not options.no_ui
+    collecting = replace(watching.options_of(options, has_ui), may_inject=False)
+
     def launch(env: dict[str, str], **popen_options: Any) -> LaunchedProgram:
-        collecting = Options(options.exact, functions=tuple(options.function), may_inject=False)
-        recorder = Recorder(options.output, force=options.force) if options.output else None
+        recorder = watching.start_recorder(options)
         try:
             return LaunchedProgram(command, collecting, recorder, env, **popen_options)
         except LiveprofError:
@@ -56,7 +57,6 @@ def run(options: argparse.Namespace) -> int:
                 recorder.path.unlink()
             raise
 
-    has_ui = watching.has_terminal() and not options.no_ui
     program = _run_with_ui(launch) if has_ui else _run_plainly(launch)
     _say_outcome(program, has_ui=has_ui)
     return _exit_as(program.process.returncode or 0)
@@ -85,7 +85,7 @@ def _run_with_ui(launch: Launch) -> "LaunchedProgram":
         os.unlink(log.path)
         raise
     from liveprof.cli import screen
-    from liveprof.tui.feed import LiveFeed, LiveProgram
+    from liveprof.tui.live import LiveFeed, LiveProgram
 
     try:
         with program.monitor as monitor:
@@ -103,7 +103,9 @@ def _say_outcome(program: "LaunchedProgram", *, has_ui: bool) -> None:
     from liveprof.formats import text_report
 
     monitor = program.monitor
-    if not has_ui and not monitor.recorder:
+    if has_ui:
+        watching.say_recordings(monitor)
+    elif not monitor.recorder:
         for line in text_report.render(monitor.snapshot(), []).splitlines():
             say(line)
     for failure in monitor.failures:

@@ -1,4 +1,4 @@
-"""What `attach` and `record` share: starting a monitor, and waiting on it with no screen."""
+"""What the live commands share: starting a monitor, and waiting on it with no screen."""
 
 import argparse
 import math
@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from liveprof.analysis import words
@@ -15,6 +16,8 @@ from liveprof.errors import LiveprofError
 if TYPE_CHECKING:
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.monitor import Monitor
+    from liveprof.monitor.options import Options
+    from liveprof.monitor.recorder import Recorder
 
 POLL_SECONDS = 0.02
 
@@ -44,16 +47,45 @@ def find_process(pid: int) -> "ProcessHandle":
     return named
 
 
-def start_monitor(arguments: argparse.Namespace) -> "Monitor":
+def start_monitor(arguments: argparse.Namespace, *, has_ui: bool = False) -> "Monitor":
     require_linux()
     from liveprof.monitor.monitor import Monitor
-    from liveprof.monitor.options import Options
-    from liveprof.monitor.recorder import Recorder
 
     processes = [find_process(pid) for pid in arguments.pids]
-    recorder = Recorder(arguments.output, force=arguments.force) if arguments.output else None
-    options = Options(arguments.exact, arguments.ignore_seccomp, tuple(arguments.function))
-    return Monitor(processes, options, recorder)
+    options = replace(options_of(arguments, has_ui), ignore_seccomp=arguments.ignore_seccomp)
+    return Monitor(processes, options, start_recorder(arguments))
+
+
+def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
+    from liveprof.monitor.options import Options
+
+    if arguments.keep and not arguments.max_size:
+        raise LiveprofError("--keep counts the files that --max-size makes. Add that.", status=2)
+    if not arguments.output and (arguments.max_size or (arguments.capture and not has_ui)):
+        flag = "--max-size" if arguments.max_size else "With no screen, --capture"
+        raise LiveprofError(f"{flag} needs a recording. Add -o FILE.", status=2)
+    return Options(
+        exact=arguments.exact,
+        functions=tuple(arguments.function),
+        capture=arguments.capture,
+        keeps_history=has_ui,
+    )
+
+
+def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":
+    from liveprof.formats.recording.series import Destination
+    from liveprof.monitor.recorder import Recorder
+
+    if not arguments.output:
+        return None
+    return Recorder(
+        Destination(arguments.output, arguments.force, arguments.max_size, arguments.keep)
+    )
+
+
+def say_recordings(monitor: "Monitor") -> None:
+    for recorder in monitor.recorders:
+        say(f"recorded to {recorder.path}")
 
 
 def raise_failures(monitor: "Monitor") -> None:

@@ -4,12 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from liveprof.analysis import description, words
 from liveprof.analysis import snapshot as rows
-from liveprof.analysis import words
 from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
-from liveprof.protocol.events import Line
+from liveprof.protocol.events import Gpu, Line
 
 SCHEMA = 1
+_ISO_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 Record = dict[str, Any]
 
@@ -20,15 +21,18 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
 
 def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
     processes, total = snapshot.processes, Period.TOTAL
-    first = processes[0].definition if processes else None
+    main = description.main_process(snapshot) if processes else None
+    problems = [*snapshot.losses, *problems]
     return {
         "schema": SCHEMA,
-        "clock": first.clock if first else "ns",
+        "clock": snapshot.clock,
+        "start": words.utc(snapshot.start, _ISO_TIME),
+        "end": words.utc(snapshot.end, _ISO_TIME),
         "duration": snapshot.end - snapshot.start,
         "complete": not problems,
         "problems": list(problems),
         "dropped": sum(process.dropped for process in processes),
-        "host": {"hostname": first.host if first else None},
+        "host": _host(main) if main else {"hostname": None},
         "processes": [_process(process) for process in processes],
         "ops": [_op(row) for row in snapshot.rows(total, lambda figures: figures.ops)],
         "spans": [_span(row) for row in snapshot.rows(total, lambda figures: figures.spans)],
@@ -38,9 +42,28 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
         "holdings": [_holding(row) for process in processes for row in process.holdings],
         "tensors": [_tensor(row, process.time) for process in processes for row in process.tensors],
-        "gpus": [],
+        "marks": [
+            {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
+        ],
+        "captures": [_capture(row, snapshot.start) for row in snapshot.captures],
+        "gpus": [_gpu(gpu) for gpu in (main.gpus if main else ())],
         "findings": [],
     }
+
+
+def _host(process: ProcessSnapshot) -> Record:
+    return {"hostname": process.definition.host or None, **process.host._asdict()}
+
+
+def _gpu(gpu: Gpu) -> Record:
+    unmeasured = dict.fromkeys(("utilization", "memory_used", "power_watts"))
+    return {"uuid": gpu.uuid, "name": gpu.name, "memory_total": gpu.memory, **unmeasured}
+
+
+def _capture(row: rows.CaptureRow, start: int) -> Record:
+    span, calls, is_full = row.capture
+    time = row.time - span - start
+    return {"source": row.source, "time": time, "duration": span, "calls": calls, "full": is_full}
 
 
 def _process(process: ProcessSnapshot) -> Record:
@@ -51,7 +74,9 @@ def _process(process: ProcessSnapshot) -> Record:
         "rank": definition.rank,
         "command": definition.command,
         "engines": [engine.name for engine in process.engines],
-        "engine_versions": dict(process.engines),
+        "engine_versions": {engine.name: engine.version for engine in process.engines},
+        "engine_settings": {engine.name: dict(engine.settings) for engine in process.engines},
+        "environment": dict(definition.settings),
         "ending": process.ending,
         "cores": process.cores,
         "cpu": process.figures[Period.TOTAL].cpu,
@@ -89,7 +114,7 @@ def _op(op: rows.OpRow) -> Record:
 
 def _span(span: rows.SpanRow) -> Record:
     as_op = _op(span.times)
-    keys = ("source", "pid", "name", "calls", "total", "p50", "p99", "max")
+    keys = ("source", "pid", "name", "device", "calls", "total", "p50", "p99", "max")
     return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": span.history}
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import secrets
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,10 +16,36 @@ def create(path: Path, *, force: bool) -> BinaryIO:
             path.unlink()  # Or it would keep its old permissions.
         return open(path, "wb" if force else "xb", opener=_open_privately)
     except FileExistsError:
-        advice = "Name a file in it." if path.is_dir() else "Choose another name, or add --force."
-        raise LiveprofError(f"{path} already exists. {advice}") from None
+        raise _exists(path) from None
     except OSError as error:
         raise LiveprofError(f"Cannot create {path}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def whole_or_nothing(path: Path, *, force: bool) -> Iterator[BinaryIO]:
+    """After a failure there is no half of a file, and one that was to be replaced still stands."""
+    if path.exists() and not path.is_file():  # Such as /dev/stdout.
+        with create(path, force=True) as file:
+            yield file
+        return
+    if os.path.lexists(path) and not force:
+        raise _exists(path)
+    final = Path(os.path.realpath(path))
+    partial = final.with_name(f".liveprof-{secrets.token_hex(4)}.partial")
+    try:
+        with open(partial, "xb", opener=_open_privately) as file:
+            yield file
+        partial.replace(final)
+    except OSError as error:
+        raise LiveprofError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _exists(path: Path) -> LiveprofError:
+    advice = "Name a file in it." if path.is_dir() else "Choose another name, or add --force."
+    return LiveprofError(f"{path} already exists. {advice}")
 
 
 def _open_privately(name: str, flags: int) -> int:

@@ -2,28 +2,38 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
-
-from liveprof.analysis import words
+from liveprof.analysis import description, words
 from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
+from liveprof.formats.text_table import as_text, table
 
 OPS_SHOWN = 20
 ROWS_SHOWN = 10
 
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
-    lines = [f"Incomplete: {problem}" for problem in problems]
+    lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
     for process in snapshot.processes:
         lines += ["", *_process(process, snapshot)]
-    if not snapshot.processes:
-        lines.append("Nothing was recorded.")
-    return "\n".join(words.printable(line).rstrip() for line in lines).lstrip("\n") + "\n"
+    lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
+    return as_text(lines)
+
+
+def _run(snapshot: Snapshot) -> Iterator[str]:
+    length = snapshot.end - snapshot.start
+    marks = [(words.offset(time - snapshot.start, length), label) for time, label in snapshot.marks]
+    yield from table("Marks", ">time <label", marks, OPS_SHOWN)
+    process = description.main_process(snapshot)
+    facts = description.of_time(snapshot) | description.of_host(process)
+    facts |= description.of_process(process) | {"command": None}
+    yield ""
+    yield "Run"
+    yield from (f"  {label:<13}{value}" for label, value in facts.items() if value)
 
 
 def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     definition, figures = process.definition, process.figures[Period.TOTAL]
     facts = [
-        f"pid {definition.pid} on {definition.host}",
+        f"pid {definition.pid or words.UNKNOWN} on {definition.host or 'an unknown host'}",
         *map(words.engine, process.engines),
         words.duration(snapshot.end - snapshot.start),
     ]
@@ -32,8 +42,11 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from filter(None, [words.ending(process)])
     yield from (f"Note: {caveat}" for caveat in words.caveats(process))
     yield from _spans(figures)
-    yield from _ops(figures)
-    yield from _threads(process, figures)
+    for device in sorted({op.device for op in figures.ops}):
+        yield from _ops(figures, device)
+    yield from _modules(figures)
+    if figures.watched:
+        yield from _threads(process, figures)
     yield from _memory(process, figures)
 
 
@@ -47,12 +60,12 @@ def _spans(figures: Figures) -> Iterator[str]:
         )
         for kind, times, _ in figures.spans
     ]
-    yield from _table(
+    yield from table(
         "Steps and spans", "<name <kind >calls >total >p50 >p99 >max", spans, OPS_SHOWN
     )
 
 
-def _ops(figures: Figures) -> Iterator[str]:
+def _ops(figures: Figures, device: str) -> Iterator[str]:
     ops = [
         (
             op.name,
@@ -62,13 +75,18 @@ def _ops(figures: Figures) -> Iterator[str]:
             *map(words.duration, (op.p50, op.p99, op.longest)),
         )
         for op in figures.ops
+        if op.device == device
     ]
-    yield from _table("Ops", "<op >share >self >total >calls >p50 >p99 >max", ops, OPS_SHOWN)
+    title = "Ops" if device == "cpu" else f"Kernels on {device}"
+    yield from table(title, "<op >share >self >total >calls >p50 >p99 >max", ops, OPS_SHOWN)
+
+
+def _modules(figures: Figures) -> Iterator[str]:
     modules = [
         (module.path, words.percent(module.share), words.duration(module.self_time))
         for module in figures.modules
     ]
-    yield from _table("Modules, from sampled calls", "<module >share >self", modules)
+    yield from table("Modules, from sampled calls", "<module >share >self", modules, ROWS_SHOWN)
 
 
 def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
@@ -85,12 +103,13 @@ def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
     title = (
         f"Threads, using {words.percent(figures.cpu)} of one core; allowed {words.cores(process)}"
     )
-    yield from _table(title, "<thread >tid >running >waiting >switches/s <in", threads)
+    yield from table(title, "<thread >tid >running >waiting >switches/s <in", threads, ROWS_SHOWN)
 
 
 def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
     yield ""
-    yield f"Process memory: {words.size(process.resources and process.resources.resident)} resident"
+    if process.resources:
+        yield f"Process memory: {words.size(process.resources.resident)} resident"
     for row in figures.memory:
         yield (
             f"Tensors made on {row.device} since attach: {words.size(row.live_bytes)} live, "
@@ -107,7 +126,7 @@ def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
         )
         for row in process.holdings
     ]
-    yield from _table("Live tensors by line", "<op <line >live >tensors <like", holdings)
+    yield from table("Live tensors by line", "<op <line >live >tensors <like", holdings, ROWS_SHOWN)
     tensors = [
         (
             words.size(row.bytes),
@@ -118,27 +137,4 @@ def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
         )
         for row in process.tensors
     ]
-    yield from _table("Largest tensors", ">size <shape <dtype >age <what", tensors)
-
-
-def _table(
-    title: str, columns: str, rows: Sequence[Sequence[str]], limit: int = ROWS_SHOWN
-) -> Iterator[str]:
-    """`columns` are headings, each behind its alignment."""
-    if not rows:
-        return
-    headings = columns.split()
-    cells = [[heading[1:] for heading in headings]]
-    cells += [[words.printable(cell) for cell in row] for row in rows[:limit]]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    yield ""
-    yield title
-    for row in cells:
-        yield "  " + "  ".join(map(_padded, row, widths, headings))
-    if len(rows) > limit:
-        yield f"  and {len(rows) - limit:,} more, in --format json"
-
-
-def _padded(cell: str, width: int, heading: str) -> str:
-    padding = " " * (width - cell_len(cell))
-    return cell + padding if heading.startswith("<") else padding + cell
+    yield from table("Largest tensors", ">size <shape <dtype >age <what", tensors, ROWS_SHOWN)

@@ -27,6 +27,7 @@ _LAPSED = (
     "liveprof was held up for so long that the hooks came off. Calls in that time may be missing, "
     "and live tensors may count from its return."
 )
+_CAPTURE_REFUSED = "The calls were not captured, because another viewer was capturing."
 _NOT_STARTED = (
     "liveprof is not inside it yet. Under `run` it gets in when the program has imported torch or "
     "liveprof, and never if Python was given -I, -E or -S. `liveprof attach` needs neither."
@@ -50,6 +51,7 @@ class Inside:
         self.knowledge = Knowledge(process, is_collecting=options.is_collecting)
         self._session: Session | None = None
         self._is_stopping = False
+        self._wanted_capture = options.capture
         self._wake = threading.Event()
         self._hurriers: list[threading.Event] = []
         self._published: list[Event] | None = None
@@ -72,6 +74,7 @@ class Inside:
         self._is_stopping = True
         self._wake.set()
         if session := self._session:
+            session.finish_capture()
             session.subscription.flush(FLUSH_SECONDS)
             session.subscription.close()
 
@@ -93,6 +96,16 @@ class Inside:
                 if guest := session.guest(is_urgent=True):
                     session.connect_timing(guest)
                 session.lease()
+
+    @property
+    def is_capturing(self) -> bool:
+        is_due = self._wanted_capture and self.knowledge.probes and not self._is_stopping
+        return bool(self._session and (is_due or self._session.is_capturing))
+
+    def capture(self, seconds: float) -> None:
+        """Begins at once if its ops are hooked, and otherwise when they are."""
+        self._wanted_capture = seconds
+        self._wake.set()
 
     def python_stack(self, tid: int) -> list[Line]:
         """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
@@ -187,7 +200,8 @@ class Inside:
             if not has_opened and not subscription.fault:
                 raise RefusedError("It has as many viewers as it takes.", may_pass=True) from None
         finally:
-            if self._is_stopping:
+            if self._is_stopping and self._session:
+                self._session.finish_capture()
                 subscription.flush(FLUSH_SECONDS)
             subscription.close()
         if subscription.fault:
@@ -199,7 +213,17 @@ class Inside:
                 session.hurry()
             self.knowledge.look_at_libraries()
             session.lease()
+            self._begin_capture(session)
             self.is_hooked.set()
             session.learn(self.living_tids)
             self._settle(hurriers)
             self._rest(LOOK_SECONDS)
+
+    def _begin_capture(self, session: Session) -> None:
+        if self._wanted_capture and self.knowledge.probes and not session.is_capturing:
+            self.knowledge.gaps.pop("capture", None)
+            try:
+                session.capture(self._wanted_capture)
+            except RequestError:
+                self.knowledge.gaps["capture"] = _CAPTURE_REFUSED
+            self._wanted_capture = None

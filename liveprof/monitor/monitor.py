@@ -3,22 +3,29 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.snapshot import CaptureRow, Snapshot
+from liveprof.errors import LiveprofError
+from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import Options
+from liveprof.monitor.recent import RecentBatches
 from liveprof.monitor.recorder import Recorder
 from liveprof.monitor.watcher import Watcher
+from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Line
+from liveprof.protocol.events import Calls, Line, Mark
 from liveprof.protocol.guest import GuestError
+from liveprof.samplers.host import HostSampler
 
 # How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
 SETTLE_SECONDS = 2.0
 MAX_PROCESSES = 512
+MAX_MARK_LENGTH = 200
+MAX_CAPTURE_BATCHES = 128  # Twice what a shim sends.
 
 
 class Monitor:
@@ -28,7 +35,13 @@ class Monitor:
         self, processes: Sequence[ProcessHandle], options: Options, recorder: Recorder | None = None
     ) -> None:
         self.recorder = recorder
+        self.recorders = [recorder] if recorder else []  # With those that were stopped.
         self._analysis = Analysis()
+        self._recent = RecentBatches(self._analysis) if options.keeps_history else None
+        self._captured: dict[int, list[bytes]] = {}  # The latest calls of each source.
+        self._capture_times: dict[int, int] = {}
+        self._marks = itertools.count(1)
+        self._host = HostSampler()
         self._folding = threading.Lock()
         self._faults: list[str] = []
         self._hooked_at: float | None = None
@@ -53,7 +66,12 @@ class Monitor:
                     self.unwatched += 1
                     return None
                 self._by_process[process] = Watcher(
-                    process, self._source_ids, self._options, self._publish, self._start_thread
+                    process,
+                    self._source_ids,
+                    self._options,
+                    self._host,
+                    self._publish,
+                    self._start_thread,
                 )
             return self._by_process.get(process)
 
@@ -63,6 +81,43 @@ class Monitor:
             if watcher.source == source:
                 return watcher.inside.python_stack(tid)
         raise GuestError("the thread has ended")
+
+    def capture(self, seconds: float) -> None:
+        for watcher in self._watchers:
+            watcher.inside.capture(seconds)
+
+    @property
+    def is_capturing(self) -> bool:
+        return any(watcher.inside.is_capturing for watcher in self._watchers)
+
+    def calls_of(self, capture: CaptureRow) -> Iterator[Batch]:
+        """Only each source's latest capture is kept, and only along with the history."""
+        with self._folding:
+            is_kept = self._capture_times.get(capture.source) == capture.time
+            messages = list(self._captured[capture.source]) if is_kept else []
+        return (codec.decode_batch(codec.unpack(message)) for message in messages)
+
+    def mark(self, label: str = "", time: int | None = None) -> str:
+        """Returns its label."""
+        living = [watcher.source for watcher in self._watchers if watcher.thread.is_alive()]
+        if not living:
+            raise LiveprofError("The process has ended, so there is nothing to mark.")
+        number = next(self._marks)
+        label = label.strip()[:MAX_MARK_LENGTH] or f"mark{number}"
+        self._publish(Batch.of(living[0], time or clock.now(), [Mark(label)]))
+        return label
+
+    def start_recording(self, destination: Destination) -> None:
+        with self._folding:
+            history = self._recent.so_far() if self._recent else self._analysis.keyframes()
+            self.recorder = Recorder(destination, history)
+            self.recorders.append(self.recorder)
+
+    def stop_recording(self) -> None:
+        with self._folding:
+            if self.recorder:
+                self.recorder.finish(waits=False)
+            self.recorder = None
 
     def __enter__(self) -> "Monitor":
         return self
@@ -79,8 +134,8 @@ class Monitor:
             watcher.ask_to_stop()
         for watcher in self._watchers:
             watcher.thread.join()
-        if self.recorder:
-            self.recorder.finish()
+        for recorder in self.recorders:
+            recorder.finish()
 
     def snapshot(self) -> Snapshot:
         with self._folding:
@@ -102,14 +157,24 @@ class Monitor:
     @property
     def failures(self) -> list[str]:
         """What has gone wrong in liveprof itself."""
-        recording = self.recorder.failure if self.recorder else None
-        return [*self._faults, *filter(None, [recording])]
+        return [*self._faults, *filter(None, (each.failure for each in self.recorders))]
 
     def _publish(self, batch: Batch) -> None:
         with self._folding:
             if self.recorder:
                 self.recorder.add(batch)
-            self._analysis.add(batch)
+            if self._recent:
+                self._recent.add(batch)
+            if Calls not in batch:
+                self._analysis.add(batch)
+            elif self._recent:
+                self._keep_calls(batch)
+
+    def _keep_calls(self, batch: Batch) -> None:
+        if self._capture_times.get(batch.source) != batch.time:
+            self._capture_times[batch.source], self._captured[batch.source] = batch.time, []
+        if len(self._captured[batch.source]) < MAX_CAPTURE_BATCHES:
+            self._captured[batch.source].append(codec.encode_batch(batch))
 
     def _start_thread(self, body: Callable[[], None]) -> threading.Thread:
         def run() -> None:

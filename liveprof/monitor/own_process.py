@@ -8,6 +8,7 @@ from pathlib import Path
 
 from liveprof.analysis.snapshot import Snapshot
 from liveprof.errors import LiveprofError
+from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
@@ -32,7 +33,7 @@ class OwnProcess:
         # Our threads inherit this. Or they would take signals that the program means to wait for.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            recorder = Recorder(Path(output), force=force) if output is not None else None
+            recorder = Recorder(Destination(Path(output), force)) if output is not None else None
             options = Options(exact, may_inject=False, is_collecting=False)
             self._monitor = Monitor([], options, recorder)
             watcher = self._monitor.watch(process)

@@ -1,31 +1,35 @@
 """Writes batches to a recording from a thread of its own, so a slow disk holds up nothing else."""
 
-import os
 import queue
 import threading
 import time
-from pathlib import Path
+from collections.abc import Iterable
 
 from liveprof.errors import LiveprofError
-from liveprof.formats import output_file
-from liveprof.formats.recording.writer import RecordingWriter
+from liveprof.formats.recording.series import Destination, RecordingSeries
+from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import ProcessTimes
 
-FLUSH_SECONDS = 0.75
+PATIENCE_SECONDS = 0.53  # Just more than a tick, so that a crash costs two of them at most.
 MAX_BACKLOG = 2048
 
 
 class Recorder:
-    def __init__(self, path: Path, *, force: bool) -> None:
-        self.path = path
+    def __init__(self, destination: Destination, history: Iterable[Batch] = ()) -> None:
+        self.path = destination.path
         self.failure: str | None = None
         try:
-            self._file = output_file.create(path, force=force)
-            self._writer = RecordingWriter(self._file)
+            self._series = RecordingSeries(destination)
         except OSError as error:
-            raise LiveprofError(f"Cannot write {path}: {error.strerror or error}.") from None
+            raise LiveprofError(f"Cannot write {self.path}: {error.strerror or error}.") from None
         self._backlog: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        # Each source's tick that waits to be merged with its next, and until when.
+        self._held: dict[int, tuple[Batch, float]] = {}
+        self._next_flush: float | None = None
+        self._thread = threading.Thread(
+            target=self._run, args=(history,), name="recorder", daemon=True
+        )
         self._thread.start()
 
     def add(self, batch: Batch) -> None:
@@ -34,43 +38,69 @@ class Recorder:
         if self.failure is None:
             self._backlog.put(batch)
 
-    def finish(self) -> None:
+    def finish(self, *, waits: bool = True) -> None:
         self._backlog.put(None)
-        self._thread.join()
+        if waits:
+            self._thread.join()
 
     def disown(self) -> None:
         """In a forked child, whose copy of the file's buffer must never reach the file."""
-        if not self._file.closed:
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), self._file.fileno(), inheritable=False)
+        self._series.disown()
 
     def _fail(self, cause: str) -> None:
         self.failure = self.failure or (
-            f"Recording to {self.path} has stopped: {cause}. What it holds can be read."
+            f"Recording to {self._series.path} has stopped: {cause}. What it holds can be read."
         )
 
-    def _run(self) -> None:
+    def _run(self, history: Iterable[Batch]) -> None:
         try:
+            for batch in history:
+                self._take(batch)
             self._write_until_finished()
-            if self.failure is None:
-                self._writer.finish()
-            else:
-                self._writer.flush()
+            self._release(list(self._held))
+            self._series.close(is_whole=self.failure is None)
         except OSError as error:
             self._fail(error.strerror or str(error))
-        self._writer.abandon()
+        except LiveprofError as error:
+            self._fail(str(error).rstrip("."))
+        self._series.abandon()
 
     def _write_until_finished(self) -> None:
-        # Batches share a chunk for a while, because larger chunks compress better.
-        while batch := self._backlog.get():
-            deadline = time.monotonic() + FLUSH_SECONDS
-            self._writer.write(batch)
-            while (left := deadline - time.monotonic()) > 0:
-                try:
-                    batch = self._backlog.get(timeout=left)
-                except queue.Empty:
-                    break
-                if batch is None:
-                    return
-                self._writer.write(batch)
-            self._writer.flush()
+        while True:
+            deadlines = [self._next_flush, *(deadline for _, deadline in self._held.values())]
+            soonest = min(filter(None, deadlines), default=None)
+            try:
+                batch = self._backlog.get(timeout=soonest and max(soonest - time.monotonic(), 0))
+            except queue.Empty:
+                now = time.monotonic()
+                self._release([source for source, (_, due) in self._held.items() if due <= now])
+                self._flush()
+                continue
+            if batch is None:
+                return
+            self._take(batch)
+            if self._next_flush and self._next_flush <= time.monotonic():
+                self._flush()
+
+    def _take(self, batch: Batch) -> None:
+        if not merging.is_tick(batch):
+            if batch.keyframe or ProcessTimes not in batch:
+                self._release([batch.source])
+            self._write(batch, time.monotonic() + PATIENCE_SECONDS)
+        elif held := self._held.pop(batch.source, None):
+            self._write(merging.merged(held[0], batch), held[1])
+        else:
+            self._held[batch.source] = (batch, time.monotonic() + PATIENCE_SECONDS)
+
+    def _release(self, sources: list[int]) -> None:
+        for source in sources:
+            if held := self._held.pop(source, None):
+                self._write(*held)
+
+    def _write(self, batch: Batch, due: float) -> None:
+        self._series.write(batch)
+        self._next_flush = min(due, self._next_flush or due)
+
+    def _flush(self) -> None:
+        self._next_flush = None
+        self._series.flush()

@@ -9,13 +9,15 @@ from collections.abc import Callable
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
 from liveprof.probes import cpython
+from liveprof.protocol.clock import SECOND
 from liveprof.protocol.guest import Guest, GuestError, NoPythonError, ask
 from liveprof.protocol.plan import HookPlan
 from liveprof.target.guest import TargetPython
-from liveprof.target.subscription import Subscription
+from liveprof.target.subscription import ClosedError, RequestError, Subscription
 
 ROUTINE_SECONDS = 10.0
 MISSING_FUNCTION_SECONDS = 0.2
+CAPTURE_PATIENCE_SECONDS = 3.0
 
 
 class Session:
@@ -39,6 +41,8 @@ class Session:
         self._next_routine = 0.0
         self._timing = threading.Lock()
         self._is_timing = False
+        self._capturing: threading.Thread | None = None
+        self._cut_capture_short = threading.Event()
 
     def guest(self, *, is_urgent: bool = False) -> Guest | None:
         """An urgent question cuts short a search that is under way."""
@@ -55,6 +59,27 @@ class Session:
                 self._knowledge.plan_problems = self.subscription.lease(plan)
                 self._leased = plan
             self._on_news()
+
+    @property
+    def is_capturing(self) -> bool:
+        return self._capturing is not None and self._capturing.is_alive()
+
+    def capture(self, seconds: float) -> None:
+        """Returns once it has begun. Raises RequestError if another is under way."""
+        self.subscription.request("capture", CAPTURE_PATIENCE_SECONDS, span=int(seconds * SECOND))
+        self._capturing = threading.Thread(target=self._fetch_capture, args=(seconds,), daemon=True)
+        self._capturing.start()
+
+    def finish_capture(self) -> None:
+        self._cut_capture_short.set()
+        if self._capturing:
+            self._capturing.join(CAPTURE_PATIENCE_SECONDS)
+
+    def _fetch_capture(self, seconds: float) -> None:
+        self._cut_capture_short.wait(seconds)
+        with contextlib.suppress(ClosedError, RequestError):
+            while self.subscription.request("captured") is True:
+                pass
 
     def hurry(self) -> None:
         self._next_routine = 0.0

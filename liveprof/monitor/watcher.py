@@ -12,6 +12,7 @@ from liveprof.monitor.options import Options
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended
+from liveprof.samplers.host import HostSampler
 from liveprof.samplers.process import ProcessSampler, describe
 
 SAMPLE_SECONDS = 0.5
@@ -25,12 +26,14 @@ class Watcher:
         process: ProcessHandle,
         source_ids: Iterator[int],
         options: Options,
+        host: HostSampler,
         publish: Callable[[Batch], None],
         start_thread: Callable[[Callable[[], None]], threading.Thread],
     ) -> None:
         self._process = process
         self._source_ids = source_ids
         self._options = options
+        self._host = host
         self._publish = publish
         self._start_thread = start_thread
         self._is_stopping = False
@@ -78,7 +81,7 @@ class Watcher:
 
     def _watch_program(self, execs: int) -> str:
         first = self._first_stat = self._process.stat()
-        sampler = ProcessSampler(describe(self._process, execs), self.source)
+        sampler = ProcessSampler(describe(self._process, execs), self._host, self.source)
         if first:
             self._sample(sampler, first)
         self._publish(sampler.keyframe())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from liveprof.probes import cpython
 from liveprof.probes.probe import Probe
-from liveprof.protocol.events import Engine, Event, Notice, Parameter, Shape
+from liveprof.protocol.events import Engine, Event, Notice, Parameter, Settings, Shape
 from liveprof.protocol.guest import Guest, GuestError, ask
 from liveprof.protocol.plan import Allocator, Callbacks, HookPlan, ModulePlace, TensorLayout
 
@@ -72,6 +72,7 @@ class PyTorchProbe(Probe):
     def __init__(self) -> None:
         self._plan = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR)
         self._version: str | None = None
+        self._settings: Settings = ()
         self._parameters: list[Parameter] = []
         self._digest = 0
         self._problems: dict[str, str] = {}
@@ -90,7 +91,7 @@ class PyTorchProbe(Probe):
         if any(name.startswith(("libcuda.so", "libhsa-runtime")) for name in libraries):
             notices["gpu"] = GPU_NOTICE
         return [
-            Engine("pytorch", self._version),
+            Engine("pytorch", self._version, self._settings),
             *(Notice(f"pytorch {topic}", text) for topic, text in notices.items()),
             *self._parameters,
         ]
@@ -105,6 +106,7 @@ class PyTorchProbe(Probe):
         layout, now = self._plan.tensors, time.monotonic()
         if layout and now >= self._next_search:
             try:
+                self._settings = ask(guest, Settings, "torch_layout", "thread_settings")
                 self._search(guest, layout, is_thorough=False)
                 # Looking inside libraries takes seconds, so it is a last resort.
                 if not self._parameters and now >= self._next_thorough_search:

@@ -3,7 +3,7 @@
 import re
 import struct
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgpack
@@ -11,7 +11,7 @@ import msgpack
 from liveprof.errors import LiveprofError
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Event
-from liveprof.protocol.validation import checker
+from liveprof.protocol.validation import checker, column_checker
 
 MAX_FRAME = 16 << 20
 FRAME_HEADER = struct.Struct(">I")
@@ -28,8 +28,13 @@ class ProtocolError(LiveprofError):
 
 def pack(value: object) -> bytes:
     # Names from the OS can hold lone surrogates, which UTF-8 cannot.
-    packed: bytes = msgpack.packb(value, unicode_errors="replace")
+    packed: bytes = msgpack.packb(value, unicode_errors="replace", default=_saturated)
     return packed
+
+
+def _saturated(number: int) -> int:
+    """A sum of garbage can pass 64 bits."""
+    return min(number, 2**64 - 1)
 
 
 def unpack(data: bytes) -> dict[str, Any]:
@@ -42,36 +47,64 @@ def unpack(data: bytes) -> dict[str, Any]:
     return message
 
 
+def as_message(batch: Batch) -> dict[str, Any]:
+    """In columns, which compress better than the rows that a shim sends."""
+    tables = [
+        (KIND_NAMES[kind], tuple(zip(*rows, strict=True))) for kind, rows in batch.tables.items()
+    ]
+    return {"source": batch.source, "time": batch.time, "columns": tables}
+
+
 def encode_batch(batch: Batch) -> bytes:
-    tables = [(KIND_NAMES[kind], events) for kind, events in batch.tables.items()]
-    return pack({"source": batch.source, "time": batch.time, "events": tables})
+    return pack(as_message(batch))
 
 
-def decode_batch(message: dict[str, Any]) -> Batch:
+def decode_batch(message: Any) -> Batch:
     """Skips kinds, fields and keys that it does not know."""
-    source, time, packed = message.get("source", 0), message.get("time"), message.get("events")
-    if not (checker(tuple[int, int])((source, time)) and type(packed) is tuple):
-        raise ProtocolError("a batch lacks its source, time or events")
+    match message:
+        case {"time": time, "columns": tuple(packed)} | {"time": time, "events": tuple(packed)} if (
+            checker(tuple[int, int])((message.get("source", 0), time))
+        ):
+            decode = _from_columns if "columns" in message else _from_rows
+        case _:
+            raise ProtocolError("a batch lacks its source, time or events")
     tables: dict[type[Event], list[Event]] = {}
     for table in packed:
         match table:
-            case (str(name), tuple(rows)):
-                if rows and (kind := _KINDS.get(name)):
-                    tables.setdefault(kind, []).extend(_decode_events(kind, rows))
+            case (str(name), tuple(parts)) if set(map(type, parts)) <= {tuple}:
+                if parts and (kind := _KINDS.get(name)) and (events := decode(kind, parts)):
+                    tables.setdefault(kind, []).extend(events)
+            case (str(name), tuple()) if name not in _KINDS:
+                pass
             case _:
                 raise ProtocolError("a batch holds something other than tables of events")
-    return Batch(source, typing.cast(int, time), tables)
+    return Batch(message.get("source", 0), time, tables)
 
 
-def _decode_events(kind: type[Event], rows: tuple[Any, ...]) -> list[Event]:
-    width = len(kind._fields)
-    shortest = width - len(kind._field_defaults)
-    if all(type(row) is tuple and len(row) >= shortest for row in rows):
-        events = [kind(*row[:width]) for row in rows]
-        columns = zip(kind.__annotations__.values(), zip(*events, strict=True), strict=True)
-        if all(all(map(checker(annotation), column)) for annotation, column in columns):
-            return events
-    raise ProtocolError(f"a '{KIND_NAMES[kind]}' event is malformed")
+def _from_rows(kind: type[Event], rows: Sequence[tuple[Any, ...]]) -> list[Event]:
+    width, defaults = len(kind._fields), tuple(kind._field_defaults.values())
+    if min(map(len, rows)) < width - len(defaults):
+        raise _malformed(kind)
+    whole = (
+        row[:width] if len(row) >= width else row + defaults[len(row) - width :] for row in rows
+    )
+    return _from_columns(kind, tuple(zip(*whole, strict=True)))
+
+
+def _from_columns(kind: type[Event], columns: Sequence[tuple[Any, ...]]) -> list[Event]:
+    known = columns[: len(kind._fields)]
+    pairs = zip(kind.__annotations__.values(), known, strict=False)
+    if (
+        len(known) < len(kind._fields) - len(kind._field_defaults)
+        or len(set(map(len, known))) != 1
+        or not all(column_checker(annotation)(column) for annotation, column in pairs)
+    ):
+        raise _malformed(kind)
+    return list(map(kind, *known))
+
+
+def _malformed(kind: type[Event]) -> ProtocolError:
+    return ProtocolError(f"a '{KIND_NAMES[kind]}' event is malformed")
 
 
 def frame(message: dict[str, Any]) -> bytes:

@@ -11,10 +11,12 @@ A *level* gives the present state.
 from typing import NamedTuple
 
 Shape = tuple[int, ...]
+Settings = tuple[tuple[str, str], ...]
 
 HOOKS_SCOPE = "hooks"
 PROCESS_SCOPE = "process"
 PROBES_SCOPE = "probes"
+PAST_SCOPE = "past"  # Only in checkpoints: all that came before, with counters as its totals.
 
 
 class Keyframe(NamedTuple):
@@ -22,6 +24,30 @@ class Keyframe(NamedTuple):
 
     scope: str
     epoch: int = 0
+
+
+class Course(NamedTuple):
+    """In the past scope: one level over time. `latest` has its last points, and `whole` all of
+    them in equal groups. Both are flat pairs, newest first: a step back in 10 ms, and a value.
+    """
+
+    level: str
+    subject: str  # A device, the id of a span, or "".
+    points: int
+    latest: tuple[int, ...]
+    whole: tuple[int, ...]
+
+
+class Mark(NamedTuple):
+    """A moment that the user has named."""
+
+    label: str
+
+
+class Loss(NamedTuple):
+    """Says what was missing from the file that this one was made from."""
+
+    text: str
 
 
 # The process scope: what can be read from outside.
@@ -37,6 +63,30 @@ class Process(NamedTuple):
     command: str
     rank: int | None = None
     clock: str = "ns"
+    settings: Settings = ()  # The few variables of its environment that bear on speed.
+
+
+class Host(NamedTuple):
+    """Level: the machine. `cpus` are logical, `cores` physical, and `driver` is NVIDIA's."""
+
+    address: str | None = None
+    system: str | None = None
+    kernel: str | None = None
+    cpu: str | None = None
+    cpus: int | None = None
+    cores: int | None = None
+    megahertz: float | None = None
+    memory: int | None = None
+    driver: str | None = None
+
+
+class Gpu(NamedTuple):
+    """Level: with each `Host`, all its GPUs. `pci_id` is the device's code above the vendor's."""
+
+    name: str
+    uuid: str | None = None
+    pci_id: int | None = None
+    memory: int | None = None
 
 
 class Ended(NamedTuple):
@@ -90,6 +140,7 @@ class ThreadEnded(NamedTuple):
 class Engine(NamedTuple):
     name: str
     version: str | None
+    settings: Settings = ()
 
 
 class Notice(NamedTuple):
@@ -122,8 +173,8 @@ class Tick(NamedTuple):
 
 
 class OpName(NamedTuple):
-    """`device` is where its time was measured. The kinds "span", "step" and "function" were timed
-    by Python code, and have no caller and no self time."""
+    """`device` is where its time was measured. Any other kind than "op", such as "span", "step"
+    or "function", has no caller and no self time."""
 
     id: int
     name: str
@@ -249,9 +300,34 @@ class Holding(NamedTuple):
     shape: Shape | None
 
 
+# A capture: its batches all have the time of its end, and `Capture` is in the last.
+
+
+class Calls(NamedTuple):
+    """Single calls, in columns. `ages` are of their starts, and thread 0 is background work."""
+
+    inner_tids: tuple[int, ...]
+    ops: tuple[int, ...]
+    ages: tuple[int, ...]
+    durations: tuple[int, ...]
+
+
+class Capture(NamedTuple):
+    """Every call that ended in the last `span` has been listed. If `is_full`, that cut it short."""
+
+    span: int
+    calls: int
+    is_full: bool
+
+
 Event = (
     Keyframe
+    | Course
+    | Mark
+    | Loss
     | Process
+    | Host
+    | Gpu
     | Ended
     | ProcessTimes
     | Resources
@@ -276,4 +352,6 @@ Event = (
     | Tensor
     | TensorFreed
     | Holding
+    | Calls
+    | Capture
 )

@@ -4,7 +4,9 @@ On the wire a histogram is a flat array of pairs. Each is the step from the last
 from zero, and then the bucket's count.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 OCTAVE_BITS = 4
 LAST_BUCKET = 975  # Of the largest 64-bit duration.
@@ -29,13 +31,17 @@ def encode(counts: Mapping[int, int]) -> tuple[int, ...]:
     return tuple(pairs)
 
 
-def decode(pairs: Sequence[int]) -> Iterator[tuple[int, int]]:
-    bucket = 0
-    for step, count in zip(pairs[::2], pairs[1::2], strict=False):
-        bucket += step
-        if bucket > LAST_BUCKET:
-            return
-        yield bucket, count
+def decode(pairs: Sequence[int]) -> dict[int, int]:
+    counts = dict(zip(accumulate(pairs[::2]), pairs[1::2], strict=False))
+    if max(counts, default=0) > LAST_BUCKET:
+        return {bucket: count for bucket, count in counts.items() if bucket <= LAST_BUCKET}
+    return counts
+
+
+def added(first: Sequence[int], second: Sequence[int]) -> tuple[int, ...]:
+    counts = Counter(decode(first))
+    counts.update(decode(second))
+    return encode(counts)
 
 
 def quantile(counts: Sequence[tuple[int, int]], fraction: float) -> int | None:

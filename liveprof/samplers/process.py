@@ -20,26 +20,37 @@ from liveprof.protocol.events import (
     Resources,
 )
 from liveprof.samplers import command_line
+from liveprof.samplers.host import HostSampler
 from liveprof.samplers.threads import ThreadSampler, ticks_to_time
 
 QUOTA_INTERVAL = 5 * clock.SECOND
+# Nothing else of the environment is ever kept.
+SETTINGS = (
+    *("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_SPINCOUNT"),
+    *("KMP_AFFINITY", "KMP_BLOCKTIME", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("TOKENIZERS_PARALLELISM", "CUDA_VISIBLE_DEVICES"),
+)
 
 
 def describe(process: ProcessHandle, execs: int) -> Process:
-    command, rank = "", None
+    command, environment = "", {}
     with contextlib.suppress(psutil.Error):
         described = psutil.Process(process.pid)
         command = command_line.masked(described.cmdline() or [described.name()])
-        rank_text = described.environ().get("RANK", "")
-        rank = int(rank_text) if rank_text.isdecimal() and len(rank_text) < 10 else None
+        environment = described.environ()
+    rank_text = environment.get("RANK", "")
+    rank = int(rank_text) if rank_text.isdecimal() and len(rank_text) < 10 else None
+    settings = tuple((name, environment[name][:200]) for name in SETTINGS if name in environment)
     started = int(psutil.boot_time()) * clock.SECOND + ticks_to_time(process.start_ticks)
-    return Process(socket.gethostname(), process.pid, started, execs, command, rank)
+    return Process(socket.gethostname(), process.pid, started, execs, command, rank, "ns", settings)
 
 
 class ProcessSampler:
     """Its methods raise one of `proc.GONE` if the process exits meanwhile."""
 
-    def __init__(self, definition: Process, source: int) -> None:
+    def __init__(self, definition: Process, host: HostSampler, source: int) -> None:
+        self._host = host
+        self._said_of_host = host.events
         self._definition = definition
         self._source = source
         self.threads = ThreadSampler(definition.pid)
@@ -51,6 +62,9 @@ class ProcessSampler:
     def sample(self, stat: proc.Stat, python_names: Mapping[int, str]) -> Batch:
         now = clock.now()
         events = self.threads.sample(python_names)
+        if self._host.events is not self._said_of_host:
+            self._said_of_host = self._host.events
+            events += self._said_of_host
         quota = self._resources.quota
         if now >= self._next_quota_reading:
             quota = cgroup.cpu_quota(self._definition.pid)
@@ -66,6 +80,7 @@ class ProcessSampler:
         """Restates everything up to the last sample."""
         times = ProcessTimes(self._time - self._first_time, self._running)
         opening: list[Event] = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
+        levels = [*self._host.events, self._resources]
         return Batch.of(
-            self._source, self._time, [*opening, times, self._resources, *self.threads.restate()]
+            self._source, self._time, [*opening, times, *levels, *self.threads.restate()]
         )

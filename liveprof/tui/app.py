@@ -6,16 +6,21 @@ from typing import ClassVar
 
 from textual import events
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
 from liveprof.analysis.snapshot import Period, ThreadRow
+from liveprof.errors import LiveprofError
 from liveprof.tui.chrome import Header, KeyHints, Notices
-from liveprof.tui.feed import Feed, Program
-from liveprof.tui.help import help_page
+from liveprof.tui.feed import Control, Feed, Key, Program
+from liveprof.tui.help import TABLE_KEYS, help_page
+from liveprof.tui.keys import BINDINGS
 from liveprof.tui.page import Page
 from liveprof.tui.pager import Pager
+from liveprof.tui.prompt import Prompt
+from liveprof.tui.replay import ReplayFeed, TimeBar
 from liveprof.tui.stack_page import StackPage
 from liveprof.tui.table import Table
+from liveprof.tui.tabs.host import HostTab
 from liveprof.tui.tabs.ops import OpsTab
 from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.overview import OverviewTab
@@ -23,6 +28,7 @@ from liveprof.tui.tabs.spans import SpansTab
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.tensors import TensorsTab
 from liveprof.tui.tabs.threads import ThreadsTab
+from liveprof.tui.tabs.timeline import TimelineTab
 from liveprof.tui.text import Span
 from liveprof.tui.view import EMPTY_VIEW, View
 
@@ -37,34 +43,12 @@ _QUIT_QUESTION = [
 ]
 _STOPPING = [Span(" Waiting for it to stop.  l leave it   s kill it   esc go back", "warn")]
 
-_KEYS = {
-    "leave": ("q", "leave"),
-    "quit": ("ctrl+c,ctrl+q", "ask_to_quit"),
-    **{f"tab-{index + 1}": (str(index + 1), f"go_to({index})") for index in range(9)},
-    "next-tab": ("right,l", "step_tab(1)"),
-    "previous-tab": ("left,h", "step_tab(-1)"),
-    "next-table": ("tab", "step_table(1)"),
-    "previous-table": ("shift+tab", "step_table(-1)"),
-    "sort-next": ("s", "sort(1)"),
-    "sort-previous": ("S", "sort(-1)"),
-    "details": ("enter", "details"),
-    "filter": ("slash", "edit_filter"),
-    "back": ("escape", "go_back"),
-    "stack": ("p", "stack"),
-    "period": ("w", "change_period"),
-    "pause": ("space", "pause"),
-    "help": ("question_mark", "help"),
-}
-
 
 class LiveprofApp(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = None
-    # With priority, so that keys which arrive in one packet act in the order they were typed.
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(keys, action, priority=True, id=name) for name, (keys, action) in _KEYS.items()
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = BINDINGS
 
     def __init__(
         self, feed: Feed, should_exit: Callable[[], bool] = bool, program: Program | None = None
@@ -78,17 +62,23 @@ class LiveprofApp(App[None]):
         self._is_stopping_program = False
         # Those that can turn up later come last, so that no tab's number ever changes.
         self._all_tabs: list[Tab] = [
-            *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab()),
+            *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab(), TimelineTab(feed), HostTab()),
             *(OutputTab(program), SpansTab()),
         ]
+        self._tabs = [tab for tab in self._all_tabs if tab.is_wanted(self._view)]
         self._header = Header()
         self._notices = Notices()
         self._pager = Pager()
         self._hints = KeyHints()
+        self._time_bar = TimeBar(feed.player) if isinstance(feed, ReplayFeed) else None
 
     @property
-    def _tabs(self) -> list[Tab]:
-        return [tab for tab in self._all_tabs if tab.is_wanted(self._view)]
+    def _keys(self) -> list[Key]:
+        """The most useful first, since not all of their hints may fit."""
+        own, general = self._tab.keys, TABLE_KEYS if self._tab.tables else ()
+        if self._time_bar:
+            return [*own, *self._feed.keys, *general]
+        return [*own, *general[:3], *self._feed.keys, *general[3:]]
 
     @property
     def _is_on_table(self) -> bool:
@@ -103,6 +93,8 @@ class LiveprofApp(App[None]):
         yield from self._all_tabs
         yield self._pager
         yield self._notices
+        if self._time_bar:
+            yield self._time_bar
         yield self._hints
 
     def on_mount(self) -> None:
@@ -118,21 +110,25 @@ class LiveprofApp(App[None]):
         if has_stopped or self._should_exit():
             self.exit()
             return
-        if not self._header.is_paused:
-            self._view = View(self._feed.snapshot(), self._view.period)
-        self._show()
+        self._refresh_view()
         is_eager = time.monotonic() < self._eager_until and not self._view.rows(lambda f: f.ops)
         # Each poll sets the next, so none pile up behind a terminal that has stalled.
         self.set_timer(EAGER_REFRESH_SECONDS if is_eager else REFRESH_SECONDS, self._poll)
 
+    def _refresh_view(self) -> None:
+        self._view = View(self._feed.snapshot(), self._view.period)
+        # Once offered, a tab stays, though a replay may go back to before it had anything.
+        self._tabs += [t for t in self._all_tabs if t not in self._tabs and t.is_wanted(self._view)]
+        self._show()
+
     def _show(self) -> None:
         self._header.tabs = [tab.label for tab in self._tabs]
-        self._hints.has_stacks = isinstance(self._tab, ThreadsTab)
-        self._header.is_recording = self._feed.is_recording
-        self._notices.failures = self._feed.failures
-        self._header.show(self._view)
-        self._notices.show(self._view)
-        self._hints.show(self._view)
+        self._header.status = self._feed.status()
+        self._notices.failures = self._feed.failures()
+        self._hints.keys = self._keys
+        for canvas in (self._header, self._notices, self._time_bar, self._hints):
+            if canvas:
+                canvas.show(self._view)
         (self._pager if self._pager.page else self._tab).show(self._view)
 
     def _open_page(self, title: str, page: Page) -> None:
@@ -169,8 +165,9 @@ class LiveprofApp(App[None]):
 
     def action_help(self) -> None:
         specs = [table.spec for table in self._tab.tables]
+        keys, notices = self._keys, self._notices.lines
         self._open_page(
-            "Help", lambda view, width: help_page(specs, self._notices.lines(width), view, width)
+            "Help", lambda view, width: help_page(specs, keys, notices(width), view, width)
         )
 
     def action_go_back(self) -> None:
@@ -207,14 +204,25 @@ class LiveprofApp(App[None]):
         self._view = View(self._view.snapshot, Period.TOTAL if is_recent else Period.RECENT)
         self._show()
 
-    def action_pause(self) -> None:
-        self._header.is_paused = not self._header.is_paused
-        self._show()
+    def action_control(self, name: str) -> None:
+        if control := self._feed.controls().get(name):
+            self._carry_out(control)
+
+    def _carry_out(self, control: Control) -> None:
+        try:
+            outcome = control()
+        except LiveprofError as error:
+            self._hints.tell(str(error), "warn")
+        else:
+            self._hints.prompt = outcome if isinstance(outcome, Prompt) else None
+            self._hints.tell(outcome if isinstance(outcome, str) else None)
+        self._refresh_view()
 
     def action_edit_filter(self) -> None:
         self.action_step_tab(0)
         if self._is_on_table:
-            self._hints.typed = self._tab.chosen.filter_text
+            table, hint = self._tab.chosen, "enter keep · esc clear"
+            self._hints.prompt = Prompt("filter:", hint, table.filter_text, table.set_filter)
             self._show()
 
     def action_stack(self) -> None:
@@ -223,20 +231,19 @@ class LiveprofApp(App[None]):
             self._open_page("Python stack", StackPage(self._feed, thread))
 
     async def on_event(self, event: events.Event) -> None:
-        typed = self._hints.typed
+        prompt = self._hints.prompt
         if self._program and self._hints.question and isinstance(event, events.Key):
             self._answer(self._program, event.key)
-        elif typed is not None and isinstance(event, events.Key) and event.key != "ctrl+c":
-            self._edit_filter(typed, event)
+        elif prompt and isinstance(event, events.Key) and event.key != "ctrl+c":
+            self._type(prompt, event)
         else:
             await super().on_event(event)
 
-    def _edit_filter(self, typed: str, key: events.Key) -> None:
-        if key.is_printable:
-            typed += key.character or ""
-        typed = {"backspace": typed[:-1], "ctrl+u": "", "escape": ""}.get(key.key, typed)
-        self._hints.typed = None if key.key in ("enter", "escape", "up", "down", "tab") else typed
-        self._tab.chosen.set_filter(typed)
+    def _type(self, prompt: Prompt, key: events.Key) -> None:
+        if prompt.take(key):
+            self._hints.prompt = None
+            if key.key == "enter":
+                self._carry_out(lambda: prompt.on_accept(prompt.text))
         self._hints.redraw()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:

@@ -1,6 +1,7 @@
 """What stands around every tab: the header, the notices, and the line of keys."""
 
 import re
+import time
 from collections.abc import Sequence
 
 from textual import events
@@ -9,9 +10,12 @@ from textual.message import Message
 
 from liveprof.analysis import words
 from liveprof.tui.canvas import Canvas
+from liveprof.tui.feed import Key
+from liveprof.tui.prompt import Prompt
 from liveprof.tui.text import Line, Role, Span, shorten, spread, width_of, wrapped
 
 MAX_NOTICE_LINES = 6
+MESSAGE_SECONDS = 4.0
 _FOLDERS = re.compile(r"(?<!\S)/\S*/(?=\S)")
 
 
@@ -25,12 +29,12 @@ class Header(Canvas):
         super().__init__()
         self.tabs: Sequence[str] = ()
         self.active = 0
-        self.is_paused = False
-        self.is_recording = False
+        self.status: Line = []
 
     @property
     def _labels(self) -> list[str]:
-        return [f" {number} {label} " for number, label in enumerate(self.tabs, start=1)]
+        labels = [f" {number} {label} " for number, label in enumerate(self.tabs, start=1)]
+        return labels if len("".join(labels)) <= self.size.width else [each[1:] for each in labels]
 
     def draw(self, width: int, height: int) -> list[Line]:
         status = self._status()
@@ -39,8 +43,13 @@ class Header(Canvas):
             for index, label in enumerate(self._labels)
         ]
         name = [Span(" liveprof  ", "accent")]
-        identity = self._identity(width - width_of(name) - 1)
-        return [[*name, *identity], spread(tabs, status, width)]
+        if width_of([*tabs, *status]) <= width:
+            return [
+                [*name, *self._identity(width - width_of(name) - 1)],
+                spread(tabs, status, width),
+            ]
+        identity = self._identity(width - width_of([*name, *status]))
+        return [spread([*name, *identity], status, width), tabs]
 
     def _identity(self, room: int) -> Line:
         processes = self.view.processes
@@ -58,14 +67,7 @@ class Header(Canvas):
 
     def _status(self) -> Line:
         snapshot = self.view.snapshot
-        parts = []
-        if self.is_paused:
-            parts.append(Span("paused", "warn"))
-        if snapshot.processes and all(process.ending for process in snapshot.processes):
-            parts.append(Span("ended", "warn"))
-        if self.is_recording:
-            parts.append(Span("● rec", "bad"))
-        parts.append(Span(words.clock_time(snapshot.end - snapshot.start)))
+        parts = [*self.status, Span(words.clock_time(snapshot.end - snapshot.start))]
         if self.view.rows(lambda figures: figures.ops):
             is_sampled = any(process.is_sampled for process in snapshot.processes)
             parts.append(Span("sampled" if is_sampled else "exact", "muted"))
@@ -129,25 +131,29 @@ class Notices(Canvas):
 
 
 class KeyHints(Canvas):
-    _HINTS = (
-        *(("q", "quit"), ("?", "help"), ("/", "filter"), ("s", "sort"), ("⏎", "details")),
-        *(("space", "pause"), ("w", "period"), ("tab", "panel")),
-    )
+    """A question, a prompt or a message takes its place."""
 
-    typed: str | None = None  # The filter, while it is being typed.
+    keys: Sequence[Key] = ()
+    prompt: Prompt | None = None
     question: Line | None = None
-    has_stacks = False
+    _message: Line | None = None
+    _message_ends = 0.0
+
+    def tell(self, text: str | None, role: Role = "good") -> None:
+        self._message = [Span(f" {text}", role)] if text else None
+        self._message_ends = time.monotonic() + MESSAGE_SECONDS
 
     def draw(self, width: int, height: int) -> list[Line]:
         if self.question:
             return [self.question]
-        if self.typed is not None:
-            prompt = [Span(" filter: ", "accent"), Span(self.typed), Span(" ", "selected")]
-            return [spread(prompt, [Span("enter keep · esc clear ", "muted")], width)]
+        if prompt := self.prompt:
+            typed = [Span(f" {prompt.label} ", "accent"), Span(prompt.text), Span(" ", "selected")]
+            return [spread(typed, [Span(f"{prompt.hint} ", "muted")], width)]
+        if self._message and time.monotonic() < self._message_ends:
+            return [self._message]
         line: Line = []
-        stack = [("p", "stack")] if self.has_stacks else []
-        for key, meaning in (*self._HINTS[:5], *stack, *self._HINTS[5:]):
-            hint = [Span(f" {key} ", "accent"), Span(f"{meaning} ", "muted")]
-            if width_of(line + hint) <= width + 1:
-                line += hint
+        for keys, hint in (("q", "quit"), ("?", "help"), *(key[:2] for key in self.keys)):
+            pair = [Span(f" {keys} ", "accent"), Span(f"{hint} ", "muted")]
+            if width_of(line + pair) <= width + 1:
+                line += pair
         return [line]

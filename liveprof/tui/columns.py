@@ -1,7 +1,7 @@
 """Describes a table's columns, and fits them to a width."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from liveprof.tui.text import Line, Role, Span, fit, shorten
@@ -21,6 +21,7 @@ class Column(Generic[RowT]):
     align_right: bool = False
     widest: int = 0  # It takes spare room, up to this.
     dispensable: int = 0  # When room is short, the highest goes first. Zero never does.
+    is_telling: Callable[[Sequence[RowT]], bool] | None = None  # If not, it is left out.
 
 
 def name_column(
@@ -43,6 +44,13 @@ def name_column(
         text=text,
         widest=widest,
         dispensable=dispensable,
+    )
+
+
+def device_column(device: Callable[[RowT], str]) -> Column[RowT]:
+    return replace(
+        name_column("device", 7, device, "Where it was measured.", role="muted"),
+        is_telling=lambda rows: any(device(row) != "cpu" for row in rows),
     )
 
 
@@ -74,8 +82,8 @@ def figure_column(
 class Layout(Generic[RowT]):
     """Widths depend only on the room there is, so columns never move as figures change."""
 
-    def __init__(self, columns: Sequence[Column[RowT]], width: int) -> None:
-        self.columns = list(columns)
+    def __init__(self, columns: Sequence[Column[RowT]], width: int, rows: Sequence[RowT]) -> None:
+        self.columns = [each for each in columns if not each.is_telling or each.is_telling(rows)]
         while self._least_width() > width and any(each.dispensable for each in self.columns):
             self.columns.remove(max(reversed(self.columns), key=lambda each: each.dispensable))
         self.widths = [column.width for column in self.columns]

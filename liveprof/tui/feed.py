@@ -1,25 +1,62 @@
 """Where the screens get their snapshots."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
-from liveprof.analysis.snapshot import Snapshot
-from liveprof.monitor.monitor import Monitor
-from liveprof.monitor.output_log import OutputLog
-from liveprof.monitor.program import LaunchedProgram
-from liveprof.protocol.events import Line
+from liveprof.analysis.snapshot import CaptureRow, Snapshot
+from liveprof.errors import LiveprofError
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Line as Frame
+from liveprof.tui.prompt import Prompt
+from liveprof.tui.text import Line, Span
+
+# Returns something to tell the user, or to ask. LiveprofError is told too.
+Control = Callable[[], Prompt | str | None]
 
 
-class Feed(Protocol):
-    def snapshot(self) -> Snapshot: ...
+class Key(NamedTuple):
+    keys: str
+    hint: str
+    meaning: str
 
-    def python_stack(self, source: int, tid: int) -> list[Line]:
+
+class Feed(ABC):
+    keys: Sequence[Key] = ()
+    no_capture = "There is no capture."
+
+    def __init__(self) -> None:
+        self._frozen: Snapshot | None = None
+
+    @abstractmethod
+    def latest(self) -> Snapshot: ...
+
+    def snapshot(self) -> Snapshot:
+        return self._frozen or self.latest()
+
+    def controls(self) -> Mapping[str, Control]:
+        """By the id of their key's binding."""
+        return {"pause": self._freeze_or_thaw}
+
+    def status(self) -> Line:
+        return [Span("paused", "warn")] if self._frozen else []
+
+    def failures(self) -> list[str]:
+        return []
+
+    def captures(self, snapshot: Snapshot) -> list[CaptureRow]:
+        return snapshot.captures
+
+    def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
+        """From any thread."""
+        return ()
+
+    def python_stack(self, source: int, tid: int) -> list[Frame]:
         """May wait for ever. Raises LiveprofError with the reason if there is none."""
+        raise LiveprofError("a recording has no stacks")
 
-    @property
-    def is_recording(self) -> bool: ...
-
-    @property
-    def failures(self) -> list[str]: ...
+    def _freeze_or_thaw(self) -> None:
+        self._frozen = None if self._frozen else self.latest()
 
 
 class Program(Protocol):
@@ -30,33 +67,3 @@ class Program(Protocol):
     def is_running(self) -> bool: ...
 
     def stop(self) -> None: ...
-
-
-class LiveProgram:
-    def __init__(self, program: LaunchedProgram, log: OutputLog) -> None:
-        self._process = program.process
-        self.output = log.last_lines
-        self.stop = program.stop
-
-    def is_running(self) -> bool:
-        return self._process.poll() is None
-
-
-class LiveFeed:
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
-
-    def snapshot(self) -> Snapshot:
-        return self._monitor.snapshot()
-
-    def python_stack(self, source: int, tid: int) -> list[Line]:
-        return self._monitor.python_stack(source, tid)
-
-    @property
-    def is_recording(self) -> bool:
-        recorder = self._monitor.recorder
-        return bool(recorder and not recorder.failure and not self._monitor.have_all_exited)
-
-    @property
-    def failures(self) -> list[str]:
-        return self._monitor.failures

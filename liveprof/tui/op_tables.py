@@ -6,7 +6,7 @@ from liveprof.analysis import words
 from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Share
 from liveprof.protocol import latency
 from liveprof.tui import charts
-from liveprof.tui.columns import Column, figure_column, name_column
+from liveprof.tui.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.page import facts, heading, section
 from liveprof.tui.table import TableSpec
 from liveprof.tui.text import Line, Span, spread, wrapped
@@ -85,10 +85,9 @@ def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
 
 
 def _why_no_ops(view: View) -> str:
-    if not any(process.notices or process.engines for process in view.processes):
-        return "Attaching…"
-    if not any(process.engines and view.figures(process).span for process in view.processes):
-        return "No ops can be seen. The notice below says why."
+    if not any(view.figures(each).span and not words.is_blind(each) for each in view.processes):
+        is_explained = any(map(words.is_blind, view.processes))
+        return "No ops can be seen. The notice below says why." if is_explained else "Waiting…"
     return f"No op has ended ({view.period.value}). The Threads tab shows those in progress."
 
 
@@ -103,8 +102,13 @@ def _ops_of_module(module: ModuleRow, _: int) -> Line:
 _NAME: Column[OpRow] = name_column(
     "op", 18, lambda op: op.name, "The engine's own name for it.", widest=52
 )
+_DEVICE: Column[OpRow] = device_column(lambda op: op.device)
 _SHARE: Column[OpRow] = figure_column(
-    "share", 6, lambda op: op.share, words.percent, "Its part of the self time of all ops."
+    "share",
+    6,
+    lambda op: op.share,
+    words.percent,
+    "Its part of the self time of all ops on its device.",
 )
 _BAR: Column[OpRow] = Column("", 5, _share_bar, widest=20, dispensable=4)
 _SELF: Column[OpRow] = figure_column(
@@ -144,7 +148,7 @@ _TREND: Column[OpRow] = Column(
 OPS = TableSpec(
     title=lambda view: f"Ops · {view.period.value}",
     rows=lambda view: view.rows(lambda figures: figures.ops),
-    columns=[_NAME, _SHARE, _BAR, _SELF, _TOTAL, _CALLS, _RATE, _P50, _P99, _MAX, _TREND],
+    columns=[_NAME, _DEVICE, _SHARE, _BAR, _SELF, _TOTAL, _CALLS, _RATE, _P50, _P99, _MAX, _TREND],
     origin=lambda op: op.origin,
     identity=lambda op: (op.name, op.device),
     details=_op_details,
@@ -152,7 +156,17 @@ OPS = TableSpec(
     sorted_by="share",
 )
 TOP_OPS = replace(
-    OPS, columns=[_NAME, _SHARE, _BAR, _RATE, _P50, replace(_P99, dispensable=5), _TREND]
+    OPS,
+    columns=[
+        _NAME,
+        _DEVICE,
+        _SHARE,
+        _BAR,
+        replace(_RATE, dispensable=1),
+        _P50,
+        replace(_P99, dispensable=5),
+        _TREND,
+    ],
 )
 
 MODULES: TableSpec[ModuleRow] = TableSpec(

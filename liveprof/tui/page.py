@@ -33,7 +33,7 @@ def section(
 ) -> list[Line]:
     if not rows:
         return []
-    layout = Layout(columns, width)
+    layout = Layout(columns, width, rows)
     lines = [*heading(title), layout.heading(), *map(layout.line, rows[:SECTION_ROWS])]
     if len(rows) > SECTION_ROWS:
         lines.append([Span(f"and {len(rows) - SECTION_ROWS:,} more", "muted")])

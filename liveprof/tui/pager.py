@@ -6,8 +6,9 @@ from liveprof.tui.text import Line
 class Pager(ScrollingCanvas):
     """Shows a page of details or help in the place of the tab."""
 
-    def __init__(self) -> None:
+    def __init__(self, closing_hint: str = "esc close") -> None:
         super().__init__()
+        self._closing_hint = closing_hint
         self.page: Page | None = None
         self._top = 0
 
@@ -20,7 +21,8 @@ class Pager(ScrollingCanvas):
     def draw(self, width: int, height: int) -> list[Line]:
         lines = self.page(self.view, width) if self.page else []
         self._top = max(min(self._top, len(lines) - height), 0)
-        hint = "↓ more · esc close" if self._top + height < len(lines) else "esc close"
+        more = "↓ more" if self._top + height < len(lines) else ""
+        hint = " · ".join(filter(None, (more, self._closing_hint)))
         if hint != self.border_subtitle:
             self.border_subtitle = hint
         return lines[self._top :]

@@ -1,5 +1,6 @@
 from typing import ClassVar
 
+from textual import events
 from textual.binding import Binding, BindingType
 
 from liveprof.tui.canvas import Canvas
@@ -30,8 +31,11 @@ class ScrollingCanvas(Canvas, can_focus=True):
     def action_move_page(self, pages: int) -> None:
         self.action_move(pages * max(self.size.height - 2, 1))
 
-    def on_mouse_scroll_down(self) -> None:
-        self.action_move(_WHEEL_ROWS)
+    def turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
+        self.action_move(direction * _WHEEL_ROWS)
 
-    def on_mouse_scroll_up(self) -> None:
-        self.action_move(-_WHEEL_ROWS)
+    def on_mouse_scroll_down(self, event: events.MouseEvent) -> None:
+        self.turn_wheel(event, 1)
+
+    def on_mouse_scroll_up(self, event: events.MouseEvent) -> None:
+        self.turn_wheel(event, -1)

@@ -62,7 +62,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
 
     def _layout(self, width: int) -> Layout[RowT]:
         leading = [self._pid_column] if len(self.view.processes) > 1 else []
-        return Layout([*leading, *self.spec.columns], width)
+        return Layout([*leading, *self.spec.columns], width, self.spec.rows(self.view))
 
     def _matches(self, row: RowT) -> bool:
         text = " ".join(column.text(row) for column in self.spec.columns if column.text).casefold()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import ActivityRow, HoldingRow, OpMemoryRow, TensorRow
 from liveprof.protocol.events import Line as SourceLine
-from liveprof.tui.columns import Column, figure_column, name_column
+from liveprof.tui.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.page import facts, section
 from liveprof.tui.table import TableSpec
 from liveprof.tui.text import Line, Span, wrapped
@@ -31,8 +31,9 @@ def _live_tensors(view: View) -> list[AgedTensor]:
 def _why_empty(reason: str, view: View) -> str:
     if view.rows(lambda figures: figures.memory):
         return reason
-    is_explained = any(process.notices for process in view.processes)
-    return "No tensors can be seen. The notice below says why." if is_explained else "Attaching…"
+    if any(map(words.is_blind, view.processes)):
+        return "No tensors can be seen. The notice below says why."
+    return "There is nothing on tensor memory." if view.rows(lambda f: f.ops) else "Waiting…"
 
 
 def _place(line: SourceLine | None) -> str:
@@ -84,6 +85,7 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
             is_sortable=False,
         ),
         figure_column("size", 9, lambda row: row.tensor.bytes, words.size, "Of its storage."),
+        device_column(lambda row: row.tensor.device),
         figure_column("age", 8, lambda row: row.age, words.duration),
         name_column(
             " shape",
@@ -137,6 +139,7 @@ HOLDINGS: TableSpec[HoldingRow] = TableSpec(
     rows=lambda view: [row for process in view.processes for row in process.holdings],
     columns=[
         figure_column("live", 9, lambda row: row.bytes, words.size, "All that this line holds."),
+        device_column(lambda row: row.device),
         figure_column("count", 7, lambda row: row.tensors, words.number),
         figure_column("oldest", 8, lambda row: row.oldest_age, words.duration, dispensable=1),
         name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", widest=36),
@@ -182,6 +185,7 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
         name_column(
             "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
         ),
+        device_column(lambda row: row.device),
         figure_column("rate", 11, lambda row: row.allocation_rate, words.size_rate),
         figure_column("tensors", 9, lambda row: row.allocations, words.number, dispensable=1),
         figure_column("live", 9, lambda row: row.live_bytes, words.size),

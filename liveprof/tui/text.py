@@ -10,7 +10,10 @@ from liveprof.analysis.words import printable
 
 _PATH = re.compile(r"[^:,#]*\.[^,#]*")
 
-Role = Literal["plain", "muted", "heading", "strong", "accent", "good", "warn", "bad", "selected"]
+Role = Literal[
+    "plain", "muted", "heading", "strong", "accent", "good", "warn", "bad", "selected",
+    "block-1", "block-2", "block-3", "block-4",
+]  # fmt: skip
 
 
 class Span(NamedTuple):

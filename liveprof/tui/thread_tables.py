@@ -39,7 +39,7 @@ def _elapsed_cell(thread: ThreadRow, _: int) -> Line:
 
 
 def _thread_details(thread: ThreadRow, view: View, width: int) -> list[Line]:
-    switches = f"{thread.voluntary_switches:,} to sleep, {thread.forced_switches:,} by preemption"
+    voluntary, forced = map(words.number, (thread.voluntary_switches, thread.forced_switches))
     summary = [
         ("period", view.period.value),
         ("id", f"{thread.tid}, in process {thread.origin.pid}"),
@@ -47,7 +47,7 @@ def _thread_details(thread: ThreadRow, view: View, width: int) -> list[Line]:
         ("state", words.thread_state(thread.state)),
         ("running", f"{words.percent(thread.busy)} of the time"),
         ("waiting", f"{words.percent(thread.waiting)} of the time: ready, but with no core"),
-        ("switches", switches),
+        ("switches", f"{voluntary} to sleep, {forced} by preemption"),
     ]
     stack = thread.stack[::-1]
     return [

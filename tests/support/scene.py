@@ -4,6 +4,7 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
+from liveprof.tui.feed import Feed
 
 START = 1_800_000_000 * 10**9
 TICK = 500_000_000
@@ -108,12 +109,10 @@ def analysed(stream):
     return analysis
 
 
-class SceneFeed:
-    is_recording = False
-    failures = ()
-
+class SceneFeed(Feed):
     def __init__(self, stream):
+        super().__init__()
         self.analysis = analysed(stream)
 
-    def snapshot(self):
+    def latest(self):
         return self.analysis.snapshot()

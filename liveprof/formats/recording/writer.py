@@ -1,12 +1,25 @@
+"""Writes MCAP's records one by one. Its own writer keeps an index that grows without end."""
+
 import contextlib
+import zlib
 from typing import BinaryIO
 
-from mcap.writer import IndexType, Writer
+import zstandard
+from mcap import records
+from mcap.data_stream import RecordBuilder
+from mcap.writer import MCAP0_MAGIC
 
-from liveprof.formats import recording
+from liveprof.analysis.analysis import Analysis
+from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX, Channel
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Calls
 from liveprof.version import __version__
+
+CHECKPOINT_INTERVAL = 60 * SECOND
+FULL_CHUNK = 1 << 18
+COMPRESSION_LEVEL = 9
 
 
 class RecordingWriter:
@@ -14,26 +27,75 @@ class RecordingWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._writer = Writer(file, index_types=IndexType.MESSAGE | IndexType.CHUNK)
-        self._writer.start(
-            profile=f"{recording.PROFILE_PREFIX}{recording.FORMAT_VERSION}",
-            library=f"liveprof {__version__}",
+        self._compressor = zstandard.ZstdCompressor(level=COMPRESSION_LEVEL)
+        self._chunk = RecordBuilder()
+        self._times: list[int] = []
+        self._next_checkpoint: int | None = None
+        self.analysis = Analysis()  # Of this file alone.
+        self.size = file.write(MCAP0_MAGIC)
+        self._append(
+            records.Header(f"{PROFILE_PREFIX}{FORMAT_VERSION}", f"liveprof {__version__}"),
+            *(records.Channel(each, each.name.lower(), "msgpack", {}, 0) for each in Channel),
         )
-        self._changes = self._writer.register_channel(recording.CHANGES_TOPIC, "msgpack", 0)
-        self._keyframes = self._writer.register_channel(recording.KEYFRAMES_TOPIC, "msgpack", 0)
-        self.flush()
 
     def write(self, batch: Batch) -> None:
-        channel = self._keyframes if batch.keyframe else self._changes
-        self._writer.add_message(channel, batch.time, codec.encode_batch(batch), batch.time)
+        if Calls in batch:
+            self._write_alone(Channel.CALLS, batch.time, codec.encode_batch(batch))
+            return
+        self._next_checkpoint = self._next_checkpoint or batch.time + CHECKPOINT_INTERVAL
+        if batch.time >= self._next_checkpoint:
+            self._write_checkpoint()
+            self._next_checkpoint = batch.time + CHECKPOINT_INTERVAL
+        self.analysis.add(batch)
+        channel = Channel.KEYFRAMES if batch.keyframe else Channel.CHANGES
+        self._add(channel, batch.time, codec.encode_batch(batch))
+        if self._chunk.count >= FULL_CHUNK:
+            self.flush()
 
     def flush(self) -> None:
-        self._writer.flush()  # type: ignore[no-untyped-call]
+        if self._times:
+            self._append(self._take_chunk())
 
     def finish(self) -> None:
-        self._writer.finish()  # type: ignore[no-untyped-call]
+        self.flush()
+        self._append(records.DataEnd(0), records.Footer(0, 0, 0))
+        self._file.write(MCAP0_MAGIC)
         self._file.close()
 
     def abandon(self) -> None:
         with contextlib.suppress(OSError):
             self._file.close()
+
+    def _write_checkpoint(self) -> None:
+        batches = self.analysis.checkpoint()
+        message = codec.pack({"batches": [codec.as_message(batch) for batch in batches]})
+        if len(message) < MAX_CHUNK // 2:
+            self._write_alone(Channel.CHECKPOINTS, max(batch.time for batch in batches), message)
+
+    def _write_alone(self, channel: Channel, time: int, message: bytes) -> None:
+        """The index after its chunk lets a reader find it without unpacking any."""
+        self.flush()
+        self._add(channel, time, message)
+        self._append(self._take_chunk(), records.MessageIndex(channel, [(time, 0)]))
+
+    def _add(self, channel: Channel, time: int, message: bytes) -> None:
+        records.Message(channel, time, message, time, 0).write(self._chunk)
+        self._times.append(time)
+
+    def _take_chunk(self) -> records.Chunk:
+        content, times, self._times = self._chunk.end(), self._times, []
+        return records.Chunk(
+            compression="zstd",
+            data=self._compressor.compress(content),
+            message_start_time=min(times),
+            message_end_time=max(times),
+            uncompressed_crc=zlib.crc32(content),
+            uncompressed_size=len(content),
+        )
+
+    def _append(self, *whole: records.McapRecord) -> None:
+        builder = RecordBuilder()
+        for record in whole:
+            record.write(builder)
+        self.size += self._file.write(builder.end())
+        self._file.flush()

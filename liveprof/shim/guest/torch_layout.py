@@ -22,6 +22,15 @@ def describe() -> tuple[str, str] | None:
     return str(torch.__version__), str(torch.__path__[0])
 
 
+def thread_settings() -> tuple[tuple[str, str], ...]:
+    torch: Any = sys.modules["torch"]
+    settings = [("inter-op threads", str(torch.get_num_interop_threads()))]
+    # Before 2.6, asking from a new thread would rebuild one of the program's thread pools.
+    if tuple(map(int, str(torch.__version__).split(".")[:2])) >= (2, 6):
+        settings.insert(0, ("intra-op threads", str(torch.get_num_threads())))
+    return tuple(settings)
+
+
 def measure() -> tuple[int, int, int, int, int, tuple[str, ...]]:
     torch: Any = sys.modules["torch"]
     whole = torch.empty(128, dtype=torch.float64, device="cpu")

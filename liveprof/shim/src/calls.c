@@ -1,5 +1,6 @@
 #include "calls.h"
 
+#include "capture.h"
 #include "clock.h"
 #include "detail_schedule.h"
 #include "modules.h"
@@ -87,6 +88,7 @@ static void count_details(struct bank *bank, const struct call *call, const stru
                 .op = call->op, .module = call->module, .duration = total, .inputs = *inputs});
 }
 
+// A call that began on another thread has no `inputs`.
 static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
                   uint64_t now) {
     struct bank *bank = thread_take_bank(thread);
@@ -94,6 +96,7 @@ static void count(struct thread *thread, const struct call *call, const struct i
     uint64_t total = clock_between(call->start, now);
     bank_count_call(bank, call->op, call->caller, call->self, total);
     if (UNLIKELY(call->is_detailed)) count_details(bank, call, inputs, total);
+    capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
     thread_return_bank(thread, bank);
 }
 

@@ -2,6 +2,7 @@
 
 #include "allocations.h"
 #include "calls.h"
+#include "capture.h"
 #include "census.h"
 #include "clock.h"
 #include "detail_schedule.h"
@@ -13,6 +14,7 @@
 #define TOTAL_ROWS 131072
 #define TOTAL_CHAIN_BITS 14
 #define CALL_SAMPLES_PER_TICK 24
+#define MODULES_INTERVAL (4 * SECOND)
 #define TICK_PATIENCE (2 * MILLISECOND)
 #define FINAL_PATIENCE (50 * MILLISECOND)
 
@@ -24,6 +26,9 @@ struct extent {
 
 static struct bank *samples;
 static struct tally tick_counts, epoch_counts;
+// These are a third of a tick, and only give proportions, so they are sent less often.
+static struct tally module_counts;
+static uint64_t modules_sent;
 static struct extent epoch_extent;
 static struct names_reported names_reported;
 static uint64_t epoch_start;  // Doubles as the epoch's name on the wire.
@@ -32,7 +37,8 @@ static uint64_t last_tick, last_tick_fast;
 bool collector_init(void) {
     samples = bank_create();
     return samples && threads_init() && ops_init() && modules_init() && python_lines_init() &&
-           tensor_table_init() && census_init() &&
+           tensor_table_init() && census_init() && capture_init() &&
+           tally_init(&module_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&tick_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&epoch_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS);
 }
@@ -49,6 +55,8 @@ void collector_stop(void) {
     census_clear();
     tally_release(&tick_counts);
     tally_release(&epoch_counts);
+    tally_release(&module_counts);
+    modules_sent = 0;
 }
 
 void collector_start(void) {
@@ -72,7 +80,9 @@ static void merge_reservoir(struct tensor_reservoir *into, const struct tensor_r
 }
 
 static void drain_bank(struct bank *bank) {
-    tally_merge(&tick_counts, &bank->tally);
+    const struct tally *counts = &bank->tally;
+    for (const struct tally_row *row = counts->rows; row < counts->rows + counts->count; row++)
+        tally_merge_row(row_kind(row) == TALLY_MODULE ? &module_counts : &tick_counts, row);
     merge_reservoir(&samples->shaped, &bank->shaped);
     merge_reservoir(&samples->unshaped, &bank->unshaped);
     for (size_t i = 0; bank->has_call_samples && i < CALL_SAMPLES; i++)
@@ -123,8 +133,14 @@ static void add_to_epoch(struct extent tick) {
 void collector_write_tick(struct packer *out, bool is_final) {
     tally_empty(&tick_counts);
     threads_collect(drain_bank, is_final ? FINAL_PATIENCE : TICK_PATIENCE);
-    tally_merge(&epoch_counts, &tick_counts);
     uint64_t now = clock_monotonic(), now_fast = clock_fast();
+    bool is_early = now - epoch_start < MODULES_INTERVAL;
+    if (module_counts.count && (is_final || is_early || now - modules_sent >= MODULES_INTERVAL)) {
+        tally_merge(&tick_counts, &module_counts);
+        tally_empty(&module_counts);
+        modules_sent = now;
+    }
+    tally_merge(&epoch_counts, &tick_counts);
     struct extent extent = {now - last_tick, take_drops(), allocations_take_level()};
     add_to_epoch(extent);
 

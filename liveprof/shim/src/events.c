@@ -53,6 +53,10 @@ void write_names(struct batch *batch, struct names_reported *reported) {
     reported->lines = write_new(batch, &line_names, reported->lines, write_line);
 }
 
+void write_op_names(struct batch *batch) {
+    write_new(batch, &op_names, 0, write_op_name);
+}
+
 // Takes all the rows of one op, and returns the row after them.
 static const struct tally_row *write_latency(struct batch *batch, const struct tally_row *row,
                                              const struct tally_row *end) {

@@ -11,6 +11,7 @@ struct names_reported {
 
 // Reports the names after those, and moves the marks on.
 void write_names(struct batch *batch, struct names_reported *reported);
+void write_op_names(struct batch *batch);
 // Sorts the tally.
 void write_tally(struct batch *batch, struct tally *tally);
 void write_call_sample(struct batch *batch, const struct call_sample *sample);

@@ -1,5 +1,6 @@
 #include "requests.h"
 
+#include "capture.h"
 #include "clock.h"
 #include "python_guest.h"
 #include "rendezvous.h"
@@ -97,6 +98,23 @@ static void handle_evaluate(struct subscriber *subscriber, uint64_t id, struct c
     }
 }
 
+static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cursor request) {
+    uint64_t span = unpack_uint(unpack_key(request, "span"), MAX_CAPTURE_SPAN);
+    if (subscriber->is_broken) return;
+    reply_without_value(subscriber, id, capture_start(subscriber, span) ? NULL : "busy");
+}
+
+static void handle_captured(struct subscriber *subscriber, uint64_t id) {
+    if (!capture_is_owned_by(subscriber)) {
+        reply_without_value(subscriber, id, "there is no capture");
+        return;
+    }
+    bool has_more = capture_write_next(&subscriber->outbox);
+    size_t frame = begin_reply(&subscriber->outbox, id, NULL);
+    pack_bool(&subscriber->outbox, has_more);
+    pack_frame_end(&subscriber->outbox, frame);
+}
+
 static void reply_with_guest_result(struct subscriber *subscriber, const struct packer *result) {
     subscriber->awaits_guest = false;
     if (result->failed) {
@@ -109,6 +127,7 @@ static void reply_with_guest_result(struct subscriber *subscriber, const struct 
 }
 
 void requests_note_leaving(struct subscriber *subscriber) {
+    capture_drop(subscriber);
     if (subscriber->awaits_guest) guest_cancel();
     if (subscriber->undo.length) undoings[undoing_count++] = subscriber->undo;
 }
@@ -130,6 +149,7 @@ void requests_tend_guest(void) {
 
 void requests_forget_after_fork(void) {
     undoing_count = 0;
+    capture_forget_after_fork();
     guest_forget_after_fork();
 }
 
@@ -145,6 +165,10 @@ void request_handle(struct subscriber *subscriber, struct cursor request) {
         handle_lease(subscriber, id, request);
     } else if (text_equals(name, "evaluate")) {
         handle_evaluate(subscriber, id, request);
+    } else if (text_equals(name, "capture")) {
+        handle_capture(subscriber, id, request);
+    } else if (text_equals(name, "captured")) {
+        handle_captured(subscriber, id);
     } else if (text_equals(name, "flush")) {
         stream_tick(true);
         reply_without_value(subscriber, id, NULL);

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "capture.h"
 #include "clock.h"
 #include "collector.h"
 #include "fork_lock.h"
@@ -145,6 +146,8 @@ static void flush_if_exiting(void) {
     if (!has_ticked) stream_tick(true);
     has_ticked = true;
     EACH_SUBSCRIBER (subscriber) {
+        // It will have no chance to ask.
+        while (capture_is_owned_by(subscriber)) capture_write_next(&subscriber->outbox);
         if (subscriber->outbox.length) return;
     }
     RELEASE(exit_stage, FLUSHED);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "capture.h"
+#include "clock.h"
 #include "ops.h"
 
 void span_count(const char *kind, const char *name, uint64_t duration) {
@@ -12,7 +14,12 @@ void span_count(const char *kind, const char *name, uint64_t duration) {
     snprintf(marked, sizeof marked, "%c%s:%s", SPAN_MARK, kind, name);
     uint16_t id = range_named(marked);
     // It is no thread's op, and spans may overlap freely, so it has no caller and no self time.
-    if (id == NO_NAME) count_drop();
-    else bank_count_call(bank, id, NO_NAME, 0, duration);
+    if (id == NO_NAME) {
+        count_drop();
+    } else {
+        bank_count_call(bank, id, NO_NAME, 0, duration);
+        uint64_t now = clock_fast();
+        capture_call(LOAD(thread->tid), id, clock_between(duration, now), now);
+    }
     thread_return_bank(thread, bank);
 }

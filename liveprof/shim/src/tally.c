@@ -43,15 +43,18 @@ COLD uint64_t *tally_add_row(struct tally *tally, uint64_t key) {
     return row->values;
 }
 
-void tally_merge(struct tally *into, const struct tally *from) {
-    for (const struct tally_row *row = from->rows; row < from->rows + from->count; row++) {
-        uint64_t *values = tally_values(into, row->key);
-        for (int column = 0; values && column < TALLY_COLUMNS; column++) {
-            bool is_maximum = row_kind(row) == TALLY_CALLS && column == COLUMN_LONGEST;
-            if (!is_maximum) values[column] += row->values[column];
-            else if (row->values[column] > values[column]) values[column] = row->values[column];
-        }
+void tally_merge_row(struct tally *into, const struct tally_row *row) {
+    uint64_t *values = tally_values(into, row->key);
+    for (int column = 0; values && column < TALLY_COLUMNS; column++) {
+        bool is_maximum = row_kind(row) == TALLY_CALLS && column == COLUMN_LONGEST;
+        if (!is_maximum) values[column] += row->values[column];
+        else if (row->values[column] > values[column]) values[column] = row->values[column];
     }
+}
+
+void tally_merge(struct tally *into, const struct tally *from) {
+    for (const struct tally_row *row = from->rows; row < from->rows + from->count; row++)
+        tally_merge_row(into, row);
 }
 
 void tally_sort(struct tally *tally, int (*compare)(const void *, const void *)) {

@@ -68,6 +68,7 @@ static inline uint64_t *tally_values(struct tally *tally, uint64_t key) {
     return tally_add_row(tally, key);
 }
 
+void tally_merge_row(struct tally *into, const struct tally_row *row);
 void tally_merge(struct tally *into, const struct tally *from);
 void tally_sort(struct tally *tally, int (*compare)(const void *, const void *));
 void tally_empty(struct tally *tally);

@@ -45,6 +45,3 @@ class OutputTab(Tab):
     def compose(self) -> ComposeResult:
         if self._program:
             yield OutputView(self._program)
-
-    def take_focus(self) -> None:
-        self.screen.set_focus(self.query_one(OutputView))

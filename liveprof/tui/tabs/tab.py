@@ -1,8 +1,11 @@
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from textual.containers import Container
 
 from liveprof.tui.canvas import Canvas
+from liveprof.tui.feed import Key
+from liveprof.tui.scrolling import ScrollingCanvas
 from liveprof.tui.table import Table
 from liveprof.tui.view import View
 
@@ -11,6 +14,7 @@ class Tab(Container):
     """Its layout is in `app.tcss`, where the table that was last chosen has the class `-chosen`."""
 
     label: ClassVar[str]
+    keys: ClassVar[Sequence[Key]] = ()  # Its own.
 
     def is_wanted(self, view: View) -> bool:
         """A tab with nothing to show is not offered."""
@@ -35,7 +39,10 @@ class Tab(Container):
         self.screen.set_focus(chosen)
 
     def take_focus(self) -> None:
-        self.choose(self.chosen)
+        if self.tables:
+            self.choose(self.chosen)
+        else:
+            self.screen.set_focus(self.query(ScrollingCanvas).first())
 
     def choose_next(self, step: int) -> None:
         tables = self.tables

@@ -1,0 +1,57 @@
+"""A run in words: for the Host tab, the text report, and telling two runs apart."""
+
+from collections import Counter
+
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
+from liveprof.protocol.events import Settings
+
+Facts = dict[str, str | None]  # None where it is unknown.
+
+
+def of_time(snapshot: Snapshot) -> Facts:
+    return {
+        "start": words.utc(snapshot.start),
+        "end": words.utc(snapshot.end),
+        "length": words.duration(snapshot.end - snapshot.start),
+    }
+
+
+def of_host(process: ProcessSnapshot) -> Facts:
+    host = process.host
+    counts = ((host.cores, "core"), (host.cpus, "hardware thread"))
+    gpus = Counter(
+        gpu.name + (f" with {words.size(gpu.memory)}" if gpu.memory else "") for gpu in process.gpus
+    )
+    no_gpus = "no NVIDIA driver" if host.kernel and not host.driver else None
+    return {
+        "host": process.definition.host or None,
+        "address": host.address,
+        "OS": host.system,
+        "kernel": host.kernel,
+        "CPU": host.cpu,
+        "cores": ", ".join(words.counted(count, noun) for count, noun in counts if count) or None,
+        "memory": words.size(host.memory) if host.memory else None,
+        "GPUs": ", ".join(f"{count} × {name}" for name, count in gpus.items()) or no_gpus,
+        "driver": host.driver,
+    }
+
+
+def of_process(process: ProcessSnapshot) -> Facts:
+    engine_settings = tuple(pair for engine in process.engines for pair in engine.settings)
+    return {
+        "command": process.definition.command,
+        "engines": ", ".join(map(words.engine, process.engines)) or None,
+        "allowed": words.cores(process) if process.cores else None,
+        "threads": _joined(engine_settings, " ", ", "),
+        "environment": _joined(process.definition.settings, "=", " "),
+    }
+
+
+def main_process(snapshot: Snapshot) -> ProcessSnapshot:
+    """The first with an engine, since the very first is often a wrapper. There must be one."""
+    return max(snapshot.processes, key=lambda process: bool(process.engines))
+
+
+def _joined(settings: Settings, sign: str, separator: str) -> str | None:
+    return separator.join(sign.join(pair) for pair in settings) or None

@@ -1,0 +1,42 @@
+"""A place in a recording, as someone types it."""
+
+import re
+from decimal import Decimal
+
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import Snapshot
+from liveprof.errors import LiveprofError
+from liveprof.protocol.clock import SECOND
+
+_NUMBER = r"(\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})"
+_CLOCK = re.compile(rf"(?:(\d{{1,6}}):)?(\d{{1,6}}):{_NUMBER}")
+_PART = re.compile(rf"{_NUMBER} ?(h|min|ms|m|us|µs|ns|s) ?")
+_UNITS = {"h": 3600 * SECOND, "min": 60 * SECOND, "m": 60 * SECOND, "s": SECOND}
+_UNITS |= {"ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
+_MARKS_NAMED = 8
+
+
+def time_of(text: str, whole: Snapshot) -> int:
+    """It may lie outside the recording. A mark's label goes before any other meaning."""
+    typed = text.strip().casefold()
+    for mark in whole.marks:
+        if mark.label.casefold() == typed:
+            return mark.time
+    if (length := _length(typed.removeprefix("-"))) is not None:
+        return whole.end - length if typed.startswith("-") else whole.start + length
+    labels = ", ".join(mark.label for mark in whole.marks[:_MARKS_NAMED])
+    raise LiveprofError(
+        f"{words.printable(text)!r} is not a time, such as 90, 1:30 or 250ms"
+        + (f", nor one of the marks: {labels}." if labels else ", and there are no marks."),
+        status=2,
+    )
+
+
+def _length(text: str) -> int | None:
+    if re.fullmatch(_NUMBER, text):
+        return int(Decimal(text) * SECOND)
+    if found := _CLOCK.fullmatch(text):
+        return int(((int(found[1] or 0) * 60 + int(found[2])) * 60 + Decimal(found[3])) * SECOND)
+    if text and not _PART.sub("", text):
+        return sum(int(Decimal(number) * _UNITS[unit]) for number, unit in _PART.findall(text))
+    return None

@@ -1,0 +1,102 @@
+"""Compare two recordings or traces by op, memory and thread use.
+
+The exit status is 1 if --fail-over finds a regression, and 2 if they cannot be compared.
+
+examples:
+  liveprof diff before.mcap after.mcap
+  liveprof diff main.mcap branch.mcap --fail-over 10    as a gate in CI
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from liveprof.cli import arguments
+from liveprof.cli.messages import say
+from liveprof.cli.progress_bar import ProgressBar
+from liveprof.errors import LiveprofError
+
+if TYPE_CHECKING:
+    from liveprof.analysis.comparison import Comparison
+    from liveprof.analysis.measures import Measures
+
+STRETCHES = 12
+REGRESSION_STATUS, TROUBLE_STATUS = 1, 2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_input(parser, "before")
+    arguments.add_input(parser, "after")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument(
+        "--per", choices=("step", "call"), help="by default a step if both have them, else a call"
+    )
+    parser.add_argument(
+        "--fail-over",
+        metavar="PERCENT",
+        type=arguments.percentage,
+        help="fail if time or peak memory has really grown by more than this",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    from liveprof.formats import diff_report
+
+    try:
+        comparison, sides = _compare(options)
+    except LiveprofError as error:
+        raise LiveprofError(str(error), status=TROUBLE_STATUS) from None
+    limit = options.fail_over
+    failures = None if limit is None else comparison.regressions(limit / 100)
+    if options.format == "json":
+        sys.stdout.write(diff_report.as_json(comparison, sides, failures))
+    else:
+        sys.stdout.write(diff_report.as_plain_text(comparison, sides))
+    sys.stdout.flush()
+
+    for change in failures or ():
+        growth = "from nothing" if change.fraction is None else f"by {change.fraction:.1%}"
+        say(f"over {limit:g}%: {change.name} ({change.subject}) has grown {growth}")
+    if failures == [] and not comparison.can_judge:
+        raise LiveprofError(
+            "They have too few calls in common for --fail-over to judge. Record for longer.",
+            status=TROUBLE_STATUS,
+        )
+    return REGRESSION_STATUS if failures else 0
+
+
+def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str, list[str]]]]:
+    from liveprof.analysis.comparison import compare
+    from liveprof.analysis.measures import STEPS
+
+    paths = (options.before, options.after)
+    runs, problems = zip(*map(_measure, paths), strict=True)
+    clocks = [run.snapshot.clock for run in runs]
+    if clocks[0] != clocks[1]:
+        raise LiveprofError(
+            f"{paths[0]} counts in {clocks[0]} and {paths[1]} in {clocks[1]}. Times on different "
+            "clocks cannot be compared."
+        )
+    stepless = [path for path, run in zip(paths, runs, strict=True) if not run.totals[STEPS]]
+    if options.per == "step" and stepless:
+        raise LiveprofError(f"{stepless[0]} has no steps. Call liveprof.step(), or use --per call.")
+    comparison = compare(*runs, per_step=options.per != "call" and not stepless)
+    return comparison, list(zip(map(str, paths), problems, strict=True))
+
+
+def _measure(path: Path) -> tuple["Measures", list[str]]:
+    from liveprof.analysis.measures import Measures
+    from liveprof.formats import input_file
+    from liveprof.formats.recording.cursor import Cursor, totals_of
+
+    with ProgressBar() as progress, input_file.opened(path, progress) as reader:
+        reader.verify(progress)
+        whole, cursor, snapshots = totals_of(reader), Cursor(reader), []
+        if not whole.processes:
+            raise LiveprofError(f"{path} ends before anything was recorded.")
+        for index in range(1, STRETCHES):
+            cursor.seek(whole.start + (whole.end - whole.start) * index // STRETCHES)
+            snapshots.append(cursor.analysis.snapshot())
+            progress("Comparing", index / STRETCHES)
+        return Measures([*snapshots, whole]), [*whole.losses, *reader.problems]

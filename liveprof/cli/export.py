@@ -1,0 +1,66 @@
+"""Convert a recording or a trace for another tool.
+
+formats:
+  perfetto      captured calls, counters and tensor lifetimes, for ui.perfetto.dev
+  session-csv   the run's description, as TensorRT-LLM's session_properties.csv
+  session-yaml  the same, as its session_data.yml
+  tensor-csv    when each listed or sampled tensor came and went
+  recording     liveprof's own format, which opens faster than a trace
+
+examples:
+  liveprof export run.mcap --format perfetto -o run.json
+  liveprof export trace.json.gz --format recording -o trace.mcap
+"""
+
+import argparse
+from pathlib import Path
+
+from liveprof.cli import arguments
+from liveprof.cli.messages import say
+from liveprof.cli.progress_bar import ProgressBar
+from liveprof.errors import LiveprofError
+
+# Each with the name that it gets in a folder.
+FORMATS = {
+    "perfetto": "perfetto.json",
+    "session-csv": "session_properties.csv",
+    "session-yaml": "session_data.yml",
+    "tensor-csv": "tensors.csv",
+    "recording": "recording.mcap",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_input(parser)
+    parser.add_argument("--format", choices=FORMATS, required=True, metavar="FORMAT")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        type=Path,
+        required=True,
+        help="a file, or a folder for it",
+    )
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+
+
+def run(options: argparse.Namespace) -> int:
+    from liveprof.formats import input_file, output_file
+    from liveprof.formats.exports import EXPORTS
+    from liveprof.formats.recording.cursor import totals_of
+
+    path = options.output / FORMATS[options.format] if options.output.is_dir() else options.output
+    if path.exists() and options.file.exists() and path.samefile(options.file):
+        raise LiveprofError(f"{path} is the file being read. Choose another name.")
+    with (
+        output_file.whole_or_nothing(path, force=options.force) as file,
+        ProgressBar() as progress,
+        input_file.opened(options.file, progress) as reader,
+    ):
+        EXPORTS[options.format](reader, file, progress)
+        whole = totals_of(reader)
+    for problem in (*whole.losses, *reader.problems):
+        say(f"Incomplete: {problem}")
+    if options.format == "perfetto" and not whole.captures:
+        say("It has counters but no single calls. For those, record with --capture SECONDS.")
+    return 0

@@ -1,0 +1,16 @@
+"""One file an export. Each takes a recording, and writes to a file that is open."""
+
+from collections.abc import Callable
+from typing import BinaryIO
+
+from liveprof.formats.exports import perfetto, recording, session, tensor_csv
+from liveprof.formats.progress import Progress
+from liveprof.formats.recording.reader import RecordingReader
+
+EXPORTS: dict[str, Callable[[RecordingReader, BinaryIO, Progress], None]] = {
+    "perfetto": perfetto.write,
+    "session-csv": session.write_csv,
+    "session-yaml": session.write_yaml,
+    "tensor-csv": tensor_csv.write,
+    "recording": recording.write,
+}

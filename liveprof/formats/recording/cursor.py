@@ -1,0 +1,113 @@
+"""A place in a recording, with the analysis of all that came before it."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from liveprof.analysis.analysis import Analysis
+from liveprof.analysis.ledger import WINDOW
+from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.source import SourceFold
+from liveprof.formats.progress import Progress
+from liveprof.formats.recording import Channel
+from liveprof.formats.recording.reader import RecordingReader
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
+
+END = 2**64
+NEIGHBOURS = 6
+# A checkpoint has totals but no window, so that is played. The last tick can be a second old.
+WARM_UP = WINDOW + 2 * SECOND
+
+
+class Cursor:
+    """At a time, it has taken in the file up to the first batch that is later than that."""
+
+    def __init__(self, reader: RecordingReader, only_source: int | None = None) -> None:
+        self._reader = reader
+        self._only_source = only_source
+        self._ended: dict[int, SourceFold] = {}
+        self._reached = 0
+        self._start_at(0, [])
+
+    def upcoming(self) -> Batch | None:
+        while not self._pending and self._next_chunk < len(self._reader):
+            self._pending.extend(self._reader.batches_in(self._next_chunk))
+            self._next_chunk += 1
+        return self._pending[0] if self._pending else None
+
+    def take_until(self, time: int) -> Iterator[Batch]:
+        """For a caller that folds them itself. It must not seek afterwards."""
+        while (batch := self.upcoming()) and batch.time <= time:
+            self._reached = max(self._reached, batch.time)
+            yield self._pending.popleft()
+
+    def neighbours(self) -> Iterator[Batch]:
+        """The batches of a few chunks on either side."""
+        around = range(self._next_chunk - NEIGHBOURS, self._next_chunk + NEIGHBOURS)
+        for chunk in around:
+            if 0 <= chunk < len(self._reader):
+                yield from self._reader.batches_in(chunk)
+
+    def play_to(self, time: int) -> None:
+        self._fold(self.take_until(time))
+
+    def seek(self, time: int, last_seen: int | None = None) -> None:
+        """Gives the state that playing from the start would. `last_seen` is of the only source."""
+        latest = (time if last_seen is None else last_seen) - WARM_UP
+        is_behind = time < self._reached
+        for chunk in self._reader.checkpoints(before=latest):
+            if chunk < self._next_chunk and not is_behind:
+                break
+            checkpoint = self._reader.batches_in(chunk, (Channel.CHECKPOINTS,))
+            if checkpoint and (made := max(batch.time for batch in checkpoint)) <= latest:
+                self._start_at(chunk + 1, checkpoint)
+                self.play_to(time)
+                self._mend_idle_sources(made, time)
+                return
+        if is_behind:
+            self._start_at(0, [])
+        self.play_to(time)
+
+    def _start_at(self, chunk: int, checkpoint: list[Batch]) -> None:
+        self.analysis = Analysis()
+        self._next_chunk = chunk
+        self._pending: deque[Batch] = deque()
+        self._reached = max((batch.time for batch in checkpoint), default=0)
+        self._fold(iter(checkpoint))
+
+    def _fold(self, batches: Iterator[Batch]) -> None:
+        for batch in batches:
+            if self._only_source in (None, batch.source):
+                self.analysis.add(batch)
+
+    def _mend_idle_sources(self, checkpoint_time: int, time: int) -> None:
+        """One that has ended keeps its last window, and that began before the checkpoint."""
+        sources = self.analysis.sources
+        for source, fold in sources.items() if self._only_source is None else ():
+            if fold.time - WINDOW >= checkpoint_time or fold.start > checkpoint_time:
+                continue
+            mended = self._ended.get(source)
+            if mended is None or mended.time != fold.time:
+                alone = Cursor(self._reader, source)
+                alone.seek(min(time, fold.time + WINDOW), last_seen=fold.time)
+                mended = alone.analysis.sources.get(source, fold)
+            sources[source] = mended
+            if mended.ending:
+                self._ended[source] = mended
+
+
+def totals_of(reader: RecordingReader) -> Snapshot:
+    cursor = Cursor(reader)
+    cursor.seek(END)
+    return cursor.analysis.snapshot()
+
+
+def totals_between(reader: RecordingReader, start: int, end: int, progress: Progress) -> Snapshot:
+    """Of the ticks that ended after `start`, and by `end`."""
+    cursor = Cursor(reader)
+    cursor.seek(start)
+    analysis = Analysis.of(cursor.analysis.keyframes())
+    for batch in cursor.take_until(end):
+        analysis.add(batch)
+        progress("Adding up", (batch.time - start) / (end - start))
+    return analysis.snapshot()

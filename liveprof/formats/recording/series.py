@@ -1,0 +1,83 @@
+"""A recording that goes on in a new file whenever one is full. Each file stands alone."""
+
+import itertools
+import os
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from liveprof.formats import output_file
+from liveprof.formats.recording.writer import RecordingWriter
+from liveprof.protocol.batch import Batch
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    force: bool = False
+    max_size: int | None = None  # Of each file.
+    keep: int | None = None  # How many files, with the one being written.
+
+
+class RecordingSeries:
+    """Its methods raise OSError if the disk does."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        first = destination.path
+        numbered = (first.with_name(f"{first.stem}.{n}{first.suffix}") for n in itertools.count(1))
+        # Even --force is only leave to replace the file that was named.
+        self._free_paths = (path for path in numbered if not os.path.lexists(path))
+        self._paths: deque[Path] = deque()
+        self._flushed_size = self._largest_flush = 0
+        self._open(first, force=destination.force)
+
+    @property
+    def path(self) -> Path:
+        return self._paths[-1]
+
+    def write(self, batch: Batch) -> None:
+        if self._is_full:
+            self._rotate()
+        self._writer.write(batch)
+
+    def flush(self) -> None:
+        self._writer.flush()
+        size, limit = self._writer.size, self._destination.max_size
+        self._largest_flush = max(self._largest_flush, size - self._flushed_size)
+        self._flushed_size = size
+        if limit:
+            # Ahead of time, with room for one more of the largest, but not for a freak.
+            self._is_full = size + min(self._largest_flush * 5 // 4, limit // 2) > limit
+
+    def close(self, *, is_whole: bool) -> None:
+        if is_whole:
+            self._writer.finish()
+        else:
+            self._writer.flush()
+
+    def abandon(self) -> None:
+        self._writer.abandon()
+
+    def disown(self) -> None:
+        if not self._file.closed:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._file.fileno(), inheritable=False)
+
+    def _open(self, path: Path, *, force: bool) -> None:
+        self._file = output_file.create(path, force=force)
+        self._paths.append(path)
+        self._writer = RecordingWriter(self._file)
+        self._is_full = False
+        self._flushed_size = 0
+
+    def _rotate(self) -> None:
+        keyframes = self._writer.analysis.keyframes()
+        self._writer.finish()
+        self._open(next(self._free_paths), force=False)
+        for batch in keyframes:
+            self._writer.write(batch)
+        self._writer.flush()
+        self._flushed_size = self._writer.size
+        while len(self._paths) > (self._destination.keep or len(self._paths)):
+            self._paths.popleft().unlink(missing_ok=True)

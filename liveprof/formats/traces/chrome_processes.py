@@ -1,0 +1,99 @@
+"""Works out a Chrome-format trace's processes and threads, whose ids may be numbers or text."""
+
+import os
+from typing import Any
+
+from liveprof.analysis import words
+from liveprof.formats.traces.trace import MAX_PROCESSES, MAX_THREADS, Trace, TraceProcess
+from liveprof.protocol import events as e
+
+HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "host_name"}
+MAX_LABEL = 256
+_FIRST_MADE_UP_TID = 2**32  # Above any real one.
+_GPU_NOTICE = "Rows of a GPU are its own time. Those of the CPU are the host's, launches included."
+
+
+class Places:
+    def __init__(self) -> None:
+        self._threads: dict[tuple[Any, Any, str | None], int] = {}  # By pid, tid and GPU.
+        self._pids: dict[Any, None] = {}
+        self._names: dict[tuple[str, str | None], str] = {}
+        self.refused = 0
+
+    def thread(self, event: dict[str, Any], gpu: str | None) -> int | None:
+        """Its number, or None past the limits."""
+        pid = event.get("pid")
+        key = (pid, event.get("tid"), gpu)
+        if key not in self._threads:
+            is_new_process = gpu is None and pid not in self._pids
+            if (
+                len(self._threads) == MAX_THREADS
+                or len(self._pids) + is_new_process > MAX_PROCESSES
+            ):
+                self.refused += 1
+                return None
+            self._threads[key] = len(self._threads)
+            if is_new_process:
+                self._pids[pid] = None
+        return self._threads[key]
+
+    def name(self, event: dict[str, Any]) -> None:
+        what = event.get("name")
+        if what in ("process_name", "thread_name") and len(self._names) < 4 * MAX_THREADS:
+            tid = _label(event.get("tid")) if what == "thread_name" else None
+            self._names[_label(event.get("pid")), tid] = _label(event["args"]["name"])
+
+    def describe(
+        self, trace: Trace, header: dict[str, Any], path: str, engine: str | None, frames: int
+    ) -> None:
+        """A GPU is written as a process, but its work belongs to the one that was profiled."""
+        processes = {pid: self._process(pid, header, path) for pid in self._pids or [None]}
+        first = next(iter(processes.values()))
+        for (pid, tid, gpu), number in self._threads.items():
+            owner = first if gpu else processes[pid]
+            owner.threads[number] = self._thread(owner, number, pid, tid, gpu)
+        first.knowledge += [e.Engine(engine, None)] if engine else []
+        if any(gpu for _, _, gpu in self._threads):
+            first.knowledge.append(e.Notice("gpu", _GPU_NOTICE))
+        if frames:
+            text = f"The trace's {words.counted(frames, 'Python frame')} are not shown."
+            first.knowledge.append(e.Notice("frames", text))
+        trace.processes = list(processes.values())
+        trace.origin = _number(header.get("baseTimeNanoseconds"), 2**62) or 0
+
+    def _process(self, pid: Any, header: dict[str, Any], path: str) -> TraceProcess:
+        name = self._names.get((_label(pid), None)) or os.path.basename(path)
+        host, group = header.get("host_name"), header.get("distributedInfo")
+        rank = _number(group.get("rank")) if isinstance(group, dict) else None
+        definition = e.Process(_label(host or ""), _number(pid) or 0, 0, 0, name, rank)
+        devices = header.get("deviceProperties")
+        gpus = [
+            e.Gpu(_label(each.get("name")), memory=_number(each.get("totalGlobalMem"), 2**62))
+            for each in (devices[:64] if isinstance(devices, list) else ())
+            if isinstance(each, dict)
+        ]
+        return TraceProcess(definition, description=[e.Host(), *gpus])
+
+    def _thread(
+        self, owner: TraceProcess, number: int, pid: Any, tid: Any, gpu: str | None
+    ) -> e.Thread:
+        if gpu:
+            stream = _label(tid).removeprefix("stream ")
+            made_up = _FIRST_MADE_UP_TID + number
+            return e.Thread(made_up, made_up, f"{gpu} stream {stream}", gpu)
+        real = _number(tid)
+        # Thread 0 stands for background work, and 7 and "7" are two threads of the trace.
+        if not real or any(each.tid == real for each in owner.threads.values()):
+            real = _FIRST_MADE_UP_TID + number
+        name = self._names.get((_label(pid), _label(tid))) or f"thread {_label(tid)}"
+        name = "main" if real == owner.definition.pid else name
+        return e.Thread(real, real, name, name)
+
+
+def _label(value: object) -> str:
+    return str(value)[:MAX_LABEL].strip()
+
+
+def _number(value: object, limit: int = _FIRST_MADE_UP_TID) -> int | None:
+    text = _label(value)
+    return int(text) if text.isascii() and text.isdigit() and int(text) < limit else None

@@ -1,0 +1,95 @@
+"""Counts one process's allocations from a trace, by the same rules as the shim."""
+
+import itertools
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from liveprof.protocol import events as e
+
+MAX_LIVE = 300_000
+LISTED_PER_TICK = 50_000
+HOLDINGS_REPORTED = 48
+
+
+class _Block(NamedTuple):
+    id: int
+    device: str
+    address: int
+    bytes: int
+    born: int
+    op: int
+
+
+class MemoryTally:
+    def __init__(self) -> None:
+        self._ids = itertools.count(1)
+        self._live: dict[tuple[str, int], _Block] = {}
+        self._held: dict[tuple[int, str], dict[int, _Block]] = defaultdict(dict)
+        self._held_bytes: Counter[tuple[int, str]] = Counter()
+        self._levels: Counter[str] = Counter()
+        self._start_tick()
+
+    def _start_tick(self) -> None:
+        self._counts: dict[tuple[int, str], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        self._gaps: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+        self._peaks = Counter(self._levels)
+        self._young: dict[int, _Block] = {}
+        self._brief: list[tuple[_Block, int]] = []
+        self._freed: list[int] = []
+
+    def add(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
+        # An address that is handed out again was freed by a thread that the trace did not cover.
+        if address is not None and (block := self._live.pop((device, address), None)):
+            self._free(block, time)
+        elif size < 0:
+            self._gaps[device][0] += 1
+            self._levels[device] += 0
+        if size > 0:
+            self._allocate(time, op, device, size, address)
+
+    def _allocate(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
+        counts = self._counts[op, device]
+        counts[:2] = counts[0] + 1, counts[1] + size
+        if address is None or len(self._live) == MAX_LIVE:
+            self._gaps[device][1] += 1
+            self._levels[device] += 0
+            return
+        block = _Block(next(self._ids), device, address, size, time, op)
+        self._live[device, address] = self._held[op, device][block.id] = block
+        self._young[block.id] = block
+        self._held_bytes[op, device] += size
+        self._levels[device] += size
+        self._peaks[device] = max(self._peaks[device], self._levels[device])
+
+    def _free(self, block: _Block, time: int) -> None:
+        site = (block.op, block.device)
+        counts = self._counts[site]
+        counts[2:] = counts[2] + 1, counts[3] + block.bytes
+        del self._held[site][block.id]
+        self._held_bytes[site] -= block.bytes
+        self._levels[block.device] -= block.bytes
+        if self._young.pop(block.id, None) is None:
+            self._freed.append(block.id)
+        if len(self._brief) < LISTED_PER_TICK:
+            self._brief.append((block, time - block.born))
+
+    def take_tick(self, now: int) -> list[e.Event]:
+        young = itertools.islice(self._young.values(), LISTED_PER_TICK)
+        events: list[e.Event] = [
+            *(e.Allocations._make((*site, *counts)) for site, counts in self._counts.items()),
+            *(e.MemoryGaps(device, *gaps) for device, gaps in self._gaps.items()),
+            *(e.MemoryLevel(name, live, self._peaks[name]) for name, live in self._levels.items()),
+            *(_tensor(block, now, None) for block in young),
+            *(_tensor(block, now, lifetime) for block, lifetime in self._brief),
+            *map(e.TensorFreed, self._freed),
+        ]
+        for (op, device), size in (+self._held_bytes).most_common(HOLDINGS_REPORTED):
+            held = self._held[op, device]
+            oldest = next(iter(held.values()))
+            events.append(e.Holding(op, 0, device, len(held), size, now - oldest.born, None, None))
+        self._start_tick()
+        return events
+
+
+def _tensor(block: _Block, now: int, lifetime: int | None) -> e.Tensor:
+    return e.Tensor(*block[:4], now - block.born, block.op, 0, None, None, False, lifetime)

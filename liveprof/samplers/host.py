@@ -1,0 +1,100 @@
+"""Describes this machine from its own files. Nothing is looked up or connected to."""
+
+import contextlib
+import ipaddress
+import platform
+import re
+import socket
+import threading
+from pathlib import Path
+
+import psutil
+
+from liveprof.protocol.events import Event, Gpu, Host
+
+NVIDIA_FOLDER = Path("/proc/driver/nvidia")
+PCI_FOLDER = Path("/sys/bus/pci/devices")
+PATIENCE_SECONDS = 0.2
+
+
+class HostSampler:
+    """On a thread of its own, since the driver's files wait for a GPU that sleeps or hangs."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        thread = threading.Thread(target=self._read, name="host", daemon=True)
+        thread.start()
+        thread.join(PATIENCE_SECONDS)
+
+    def _read(self) -> None:
+        host = _host()
+        self.events = [host]
+        self.events = [host, *gpus()]
+
+
+def _text(path: Path | str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _field(text: str, name: str) -> str | None:
+    found = re.search(rf"^{name}[ \t]*:[ \t]*(\S.*)$", text, re.MULTILINE)
+    return found[1].strip() if found else None
+
+
+def _host() -> Host:
+    processors, system, memory, megahertz = _text("/proc/cpuinfo"), None, None, None
+    with contextlib.suppress(OSError):
+        system = platform.freedesktop_os_release().get("PRETTY_NAME")
+    with contextlib.suppress(ValueError):
+        memory = 1024 * int((_field(_text("/proc/meminfo"), "MemTotal") or "").removesuffix("kB"))
+    with contextlib.suppress(ValueError):
+        megahertz = float(_field(processors, "cpu MHz") or "")
+    return Host(
+        address=_address(),
+        system=system,
+        kernel=f"{platform.system()} {platform.release()}",
+        cpu=_field(processors, "model name"),
+        cpus=psutil.cpu_count(),
+        cores=psutil.cpu_count(logical=False),
+        megahertz=megahertz,
+        memory=memory,
+        driver=driver(),
+    )
+
+
+def _address() -> str | None:
+    """That of the interface with the default route, if there is one, and IPv4 if it can be."""
+    routes = (line.split() for line in _text("/proc/net/route").splitlines())
+    defaults = {route[0] for route in routes if route[1:2] == ["00000000"]}
+    found = []
+    with contextlib.suppress(OSError):
+        for interface, addresses in psutil.net_if_addrs().items():
+            for each in addresses:
+                if each.family in (socket.AF_INET, socket.AF_INET6):
+                    address = ipaddress.ip_address(each.address)
+                    is_local = address.is_loopback or address.is_link_local
+                    found.append(
+                        (is_local, interface not in defaults, address.version, str(address))
+                    )
+    return min(found)[-1] if found else None
+
+
+def driver() -> str | None:
+    found = re.search(r"^NVRM.*?\s(\d+(\.\d+)+)\s", _text(NVIDIA_FOLDER / "version"))
+    return found[1] if found else None
+
+
+def gpus() -> list[Gpu]:
+    found = []
+    with contextlib.suppress(OSError):
+        for folder in sorted((NVIDIA_FOLDER / "gpus").iterdir()):
+            information, pci_id = _text(folder / "information"), None
+            with contextlib.suppress(ValueError):
+                device, vendor = (_text(PCI_FOLDER / folder.name / n) for n in ("device", "vendor"))
+                pci_id = int(device, 16) << 16 | int(vendor, 16)
+            name = _field(information, "Model") or "unknown"
+            found.append(Gpu(name, _field(information, "GPU UUID"), pci_id))
+    return found

@@ -1,0 +1,106 @@
+"""The feed of running processes."""
+
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from liveprof.analysis.snapshot import CaptureRow, Snapshot
+from liveprof.errors import LiveprofError
+from liveprof.formats.recording.series import Destination
+from liveprof.monitor.monitor import Monitor
+from liveprof.monitor.output_log import OutputLog
+from liveprof.monitor.program import LaunchedProgram
+from liveprof.protocol import clock
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Line as Frame
+from liveprof.tui.feed import Control, Feed, Key
+from liveprof.tui.prompt import Prompt
+from liveprof.tui.text import Line, Span
+
+CAPTURE_SECONDS = 2.0
+
+
+class LiveProgram:
+    def __init__(self, program: LaunchedProgram, log: OutputLog) -> None:
+        self._process = program.process
+        self.output = log.last_lines
+        self.stop = program.stop
+
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+
+class LiveFeed(Feed):
+    keys = (
+        Key("space", "pause", "Freeze the screen. Collecting and recording go on."),
+        Key("r", "record", "Record to a new file, with the last minute or two. Again, to stop."),
+        Key("m", "mark", "Name this moment, to find it in the recording."),
+        Key("c", "capture", "List every call for two seconds, for the Timeline tab."),
+    )
+    no_capture = "Press c to capture every call for two seconds."
+
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__()
+        self._monitor = monitor
+
+    def latest(self) -> Snapshot:
+        return self._monitor.snapshot()
+
+    def controls(self) -> Mapping[str, Control]:
+        ours: dict[str, Control] = {"record": self._record, "mark": self._mark}
+        return {**super().controls(), **ours, "capture": self._capture}
+
+    def status(self) -> Line:
+        monitor, parts = self._monitor, super().status()
+        if monitor.is_capturing:
+            parts.append(Span("capturing", "warn"))
+        if monitor.have_all_exited:
+            parts.append(Span("ended", "warn"))
+        elif monitor.recorder and not monitor.recorder.failure:
+            parts.append(Span("● rec", "bad"))
+        return parts
+
+    def failures(self) -> list[str]:
+        return self._monitor.failures
+
+    def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
+        return self._monitor.calls_of(capture)
+
+    def python_stack(self, source: int, tid: int) -> list[Frame]:
+        return self._monitor.python_stack(source, tid)
+
+    def _record(self) -> Prompt | str:
+        monitor = self._monitor
+        if (recorder := monitor.recorder) and not recorder.failure:
+            # It may be a night's work, and cannot be taken up again.
+            return Prompt(
+                f"stop recording to {recorder.path}?",
+                "enter stop · esc go on",
+                on_accept=self._stop,
+            )
+        pids = [process.origin.pid for process in monitor.snapshot().processes]
+        path = Path(f"liveprof-{pids[0] if pids else 0}-{time.strftime('%Y%m%d-%H%M%S')}.mcap")
+        monitor.stop_recording()
+        monitor.start_recording(Destination(path))
+        return f"Recording to {path}, with the recent history."
+
+    def _stop(self, _: str) -> str:
+        self._monitor.stop_recording()
+        return "The recording is finished."
+
+    def _mark(self) -> Prompt:
+        moment = clock.now()  # Typing the name takes a while.
+
+        def set_mark(label: str) -> str:
+            label = self._monitor.mark(label, moment)
+            return f"Marked as {label}." + " Press r to keep it." * (not self._monitor.recorder)
+
+        return Prompt("name of the mark:", "enter set · esc cancel", on_accept=set_mark)
+
+    def _capture(self) -> str:
+        processes = self._monitor.snapshot().processes
+        if not any(process.engines and not process.ending for process in processes):
+            raise LiveprofError("No ops can be seen, so there is nothing to capture.")
+        if not self._monitor.is_capturing:
+            self._monitor.capture(CAPTURE_SECONDS)
+        return "Capturing every call. They will show in the Timeline tab."

@@ -1,0 +1,40 @@
+from textual.app import ComposeResult
+
+from liveprof.analysis import description, words
+from liveprof.tui.page import facts, heading
+from liveprof.tui.pager import Pager
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.text import Line
+from liveprof.tui.view import View
+
+
+def _section(title: str, known: description.Facts, width: int) -> list[Line]:
+    pairs = ((label, value or words.UNKNOWN) for label, value in known.items())
+    return [*heading(title), *facts(pairs, width)]
+
+
+def _page(view: View, width: int) -> list[Line]:
+    snapshot = view.snapshot
+    if not snapshot.processes:
+        return []
+    times = description.of_time(snapshot)
+    lines = _section("Run", {"start": times["start"], "now": times["end"]}, width)
+    for process in {each.definition.host: each for each in snapshot.processes}.values():
+        lines += _section("Machine", description.of_host(process), width)
+    for process in snapshot.processes:
+        title = f"Process {process.origin.pid or words.UNKNOWN}"
+        lines += _section(title, description.of_process(process), width)
+    if marks := snapshot.marks:
+        length = snapshot.end - snapshot.start
+        pairs = ((words.offset(time - snapshot.start, length), label) for time, label in marks)
+        lines += [*heading("Marks"), *facts(pairs, width)]
+    return lines[1:]
+
+
+class HostTab(Tab):
+    label = "Host"
+
+    def compose(self) -> ComposeResult:
+        pager = Pager(closing_hint="")
+        pager.open("Host", _page)
+        yield pager

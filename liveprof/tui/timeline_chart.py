@@ -1,0 +1,191 @@
+"""Captured calls across a time axis that can be zoomed, with a few rows for each thread."""
+
+import bisect
+from typing import ClassVar, NamedTuple
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from liveprof.analysis import words
+from liveprof.analysis.timeline import Row, Timeline, thread_of
+from liveprof.tui import timeline_strip
+from liveprof.tui.scrolling import ScrollingCanvas
+from liveprof.tui.text import Line, Span, fit, shorten, spread, wrapped
+
+LABEL_WIDTH = 13
+FINEST_SCALE = 5.0  # Nanoseconds a cell.
+_HEADING_ROWS = 2
+
+
+class _Lane(NamedTuple):
+    timeline: Timeline
+    inner_tid: int
+    depth: int
+    row: Row
+    offset: int  # Of its capture's start from the first one's.
+
+
+class TimelineChart(ScrollingCanvas):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("plus,equals_sign", "zoom(0.5)", id="zoom-in"),
+        Binding("minus,underscore", "zoom(2)", id="zoom-out"),
+        Binding("0", "zoom(1e18)", id="zoom-all"),
+        Binding("z", "fit_call", id="zoom-call"),
+        Binding("a,shift+left", "pan(-1)", id="pan-left"),
+        Binding("d,shift+right", "pan(1)", id="pan-right"),
+        Binding("A", "go_to_call(-1)", id="call-before"),
+        Binding("D", "go_to_call(1)", id="call-after"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.when_empty = ""
+        self.set_timelines([])
+
+    def set_timelines(self, timelines: list[Timeline]) -> None:
+        captures = [each.capture for each in timelines]
+        starts = [row.time - row.capture.span for row in captures]
+        self._captures, self._origin = captures, min(starts, default=0)
+        self._lanes = [
+            _Lane(timeline, tid, depth, row, start - self._origin)
+            for timeline, start in zip(timelines, starts, strict=True)
+            for tid, rows in timeline.threads.items()
+            for depth, row in enumerate(rows)
+        ]
+        self._length = max([1, *(row.time - self._origin for row in captures)])
+        self._start, self._span = 0.0, float(self._length)  # What is in view.
+        self._cursor = self._length / 2
+        self._lane = self._top = 0
+        self._drawn: tuple[object, list[Line]] = (None, [])
+
+    @property
+    def _columns(self) -> int:
+        return max(self.size.width - LABEL_WIDTH, 1)
+
+    def _chosen_call(self) -> int | None:
+        """The one at the cursor, or else the nearest in its cell."""
+        lane, half = self._lanes[self._lane], self._span / self._columns / 2
+        time = self._cursor - lane.offset
+        after = bisect.bisect_right(lane.row.starts, time)
+        near = [i for i in (after - 1, after) if i in lane.row.within(time - half, time + half)]
+        return near[0] if near else None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._set_title()
+        if not self._lanes:
+            return wrapped(
+                "No call ended in it." if self._captures else self.when_empty, width, "muted"
+            )
+        room = max(height - _HEADING_ROWS - 1, 1)
+        self._top = max(min(self._top, self._lane), self._lane - room + 1)
+        lanes = self._lanes[self._top : self._top + room]
+        state = (self._start, self._span, self._cursor, self._lane, self._top, width, room)
+        if state != self._drawn[0]:
+            self._drawn = (state, list(map(self._strip, lanes)))
+        scale = self._span / self._columns
+        pointer = min(int((self._cursor - self._start) / scale), self._columns - 1)
+        margin = " " * LABEL_WIDTH
+        return [
+            [Span(margin + timeline_strip.axis(self._start, scale, self._columns), "muted")],
+            [Span(margin + " " * pointer + "▼", "accent")],
+            *(
+                [*self._label(lane), *line]
+                for lane, line in zip(lanes, self._drawn[1], strict=True)
+            ),
+            *([] for _ in range(room - len(lanes))),
+            self._about_chosen(width),
+        ]
+
+    def _set_title(self) -> None:
+        title = "Timeline"
+        if captures := self._captures:
+            calls = words.counted(sum(row.capture.calls for row in captures), "call")
+            since = words.clock_time(max(self._origin - self.view.snapshot.start, 0))
+            title += f" · {calls} in {words.duration(self._length)}, from {since}"
+            title += " · cut short by the limit" * any(row.capture.is_full for row in captures)
+        if title != self.border_title:
+            self.border_title = Content(title)
+            self.border_subtitle = "·░▒▓ calls too short to draw" if captures else ""
+
+    def _thread_name(self, lane: _Lane) -> str:
+        source, processes = lane.timeline.capture.source, self.view.processes
+        process = next((each for each in processes if each.origin.source == source), None)
+        name = thread_of(process, lane.inner_tid)[1] if process else f"thread {lane.inner_tid}"
+        return f"{process.origin.pid} {name}" if process and len(self._captures) > 1 else name
+
+    def _label(self, lane: _Lane) -> Line:
+        is_chosen = lane is self._lanes[self._lane]
+        is_named = not lane.depth or lane is self._lanes[self._top]
+        name = shorten(self._thread_name(lane).replace("stream ", "s"), LABEL_WIDTH - 2) * is_named
+        return [
+            *fit([Span(name, "strong")], LABEL_WIDTH - 1),
+            Span("▸" if is_chosen else " ", "accent"),
+        ]
+
+    def _strip(self, lane: _Lane) -> Line:
+        chosen = self._chosen_call() if lane is self._lanes[self._lane] else None
+        place = (self._start - lane.offset, self._span / self._columns, self._columns)
+        return timeline_strip.strip(lane.row, lane.timeline.names, *place, chosen)
+
+    def _about_chosen(self, width: int) -> Line:
+        lane, index = self._lanes[self._lane], self._chosen_call()
+        if index is None:
+            return [Span(f"{self._thread_name(lane)}: no call in this row at the cursor.", "muted")]
+        start, end, op = lane.row[index]
+        facts = f" {words.duration(end - start)}, from {(lane.offset + start) / 1e6:,.3f} ms"
+        name = shorten(lane.timeline.names.op(op).name, width - len(facts))
+        return spread([Span(name, "strong"), Span(facts)], [], width)
+
+    def move(self, rows: int) -> None:
+        self._lane = max(min(self._lane + rows, len(self._lanes) - 1), 0)
+
+    def _look(self, start: float, span: float, cursor: float) -> None:
+        self._span = min(span, self._length)
+        self._start = max(min(start, self._length - self._span), 0)
+        self._cursor = max(min(cursor, self._start + self._span), self._start)
+        self.redraw()
+
+    def action_zoom(self, factor: float) -> None:
+        span = max(self._span * factor, FINEST_SCALE * self._columns)
+        self._look(
+            self._cursor - (self._cursor - self._start) * span / self._span, span, self._cursor
+        )
+
+    def action_pan(self, direction: int) -> None:
+        cursor = self._cursor + direction * self._span / 8
+        self._look(cursor - self._span / 2, self._span, cursor)
+
+    def action_go_to_call(self, direction: int) -> None:
+        if self._lanes:
+            lane, index = self._lanes[self._lane], self._chosen_call()
+            if index is None:
+                index = bisect.bisect(lane.row.starts, self._cursor - lane.offset) - (direction > 0)
+            self._centre_on(max(min(index + direction, len(lane.row.ops) - 1), 0), self._span)
+
+    def action_fit_call(self) -> None:
+        if self._lanes and (index := self._chosen_call()) is not None:
+            start, end, _ = self._lanes[self._lane].row[index]
+            self._centre_on(index, max((end - start) * 1.25, FINEST_SCALE * self._columns))
+
+    def _centre_on(self, index: int, span: float) -> None:
+        lane = self._lanes[self._lane]
+        middle = lane.offset + (lane.row.starts[index] + lane.row.ends[index]) / 2
+        self._look(middle - span / 2, span, middle)
+
+    def _point(self, event: events.MouseEvent) -> int | None:
+        """Moves the cursor to the mouse. Returns the row of the screen that it is in."""
+        offset = event.get_content_offset(self)
+        if offset and offset.x >= LABEL_WIDTH:
+            self._cursor = self._start + (offset.x - LABEL_WIDTH + 0.5) * self._span / self._columns
+        return offset.y if offset else None
+
+    def on_click(self, event: events.Click) -> None:
+        if (y := self._point(event)) is not None:
+            self.action_move(self._top + y - _HEADING_ROWS - self._lane)
+            if event.chain == 2:
+                self.action_fit_call()
+
+    def turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
+        self._point(event)
+        self.action_zoom(1.5**direction)
