@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.analysis import history, words
+from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.snapshot import Period
 from liveprof.formats import json_report, text_report
 from liveprof.protocol import events as e
@@ -28,7 +29,7 @@ def hooks(index, calls, longest=10, *, epoch=None, extra=()):
 
 
 def figures(stream, period=Period.TOTAL):
-    return scene.analysed(stream).snapshot().processes[0].figures[period]
+    return Analysis.of(stream).snapshot().processes[0].figures[period]
 
 
 def test_the_first_keyframe_is_subtracted():
@@ -72,7 +73,7 @@ def test_a_tick_that_was_only_partly_covered_labels_its_ops_sampled():
 
 
 def test_what_was_not_measured_is_unknown():
-    report = json_report.build(scene.analysed(scene.opening()).snapshot(), [])
+    report = json_report.build(Analysis.of(scene.opening()).snapshot(), [])
     assert report["memory"] == report["ops"] == []
     assert {(thread["busy"], thread["waiting"]) for thread in report["threads"]} == {(None, None)}
     assert report["processes"][0]["cpu"] is None
@@ -114,7 +115,7 @@ def test_a_history_is_bounded_and_keeps_its_peaks():
 
 @given(st.lists(strategies.batches, max_size=6))
 def test_any_well_formed_events_give_reports(batches):
-    snapshot = scene.analysed(batches).snapshot()
+    snapshot = Analysis.of(batches).snapshot()
     json.dumps(json_report.build(snapshot, []), allow_nan=False)
     assert all(line.isprintable() for line in text_report.render(snapshot, []).split("\n"))
 

@@ -6,7 +6,8 @@ import pytest
 
 import liveprof
 from liveprof.target.ptrace import Tracee
-from tests.support.commands import Recording, by_name, calls, report_of
+from tests.support.commands import Recording, by_name, calls
+from tests.support.files import report_of
 from tests.support.target import Target
 from tests.support.waiting import until
 

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from liveprof.linux import proc
-from tests.support.commands import LIVEPROF, Recording, calls, liveprof, report_of
+from tests.support.commands import LIVEPROF, Recording, calls, liveprof
+from tests.support.files import report_of
 from tests.support.shim import shim_files
 from tests.support.waiting import until
 from tests.support.watching import Watching

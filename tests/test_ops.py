@@ -110,7 +110,7 @@ def test_calls_nested_past_the_limit_are_counted_as_dropped(start):
         target("nest", 140)
     assert calls(recording.report) == {"test::nest": 128}
     assert recording.report["dropped"] == 12
-    assert "12 events did not fit" in recording.messages
+    assert "12 events had to be dropped" in recording.messages
 
 
 def test_endless_labels_do_not_crowd_out_operators(start):

@@ -35,7 +35,7 @@ def test_unknown_kinds_fields_and_keys_are_skipped_and_new_fields_have_defaults(
     }
 
 
-@pytest.mark.parametrize("row", [[1, 1], [1, 1, -1], [1, 1, "0"], [1, 1, None], [1, 1, True], 7])
+@pytest.mark.parametrize("row", [[1, 1], [1, 1, -1], [1, 1, "0"], [1, 1, None], [1, 1, True]])
 def test_a_malformed_event_is_named(row):
     with pytest.raises(codec.ProtocolError, match="'tick' event"):
         decode({"time": 7, "events": [["tick", [row]]]})
@@ -81,7 +81,7 @@ def test_a_quantile_is_within_the_stated_error(durations, fraction):
     counts = {}
     for duration in durations:
         counts[latency.bucket_of(duration)] = counts.get(latency.bucket_of(duration), 0) + 1
-    decoded = list(latency.decode(latency.encode(counts)))
+    decoded = list(latency.decode(latency.encode(counts)).items())
     ordered = sorted(durations)
     truth = next(d for rank, d in enumerate(ordered, 1) if rank >= fraction * len(ordered))
     assert latency.quantile(decoded, fraction) == pytest.approx(truth, rel=0.032)

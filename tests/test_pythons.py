@@ -11,7 +11,8 @@ from liveprof.probes import cpython
 from liveprof.protocol.plan import Allocator, HookPlan
 from liveprof.target.guest import TargetPython
 from tests.support import scene
-from tests.support.commands import Recording, by_name, calls, liveprof, report_of
+from tests.support.commands import Recording, by_name, calls, liveprof
+from tests.support.files import report_of
 from tests.support.shim import subscribed
 from tests.support.target import FOLDER, line_of
 from tests.support.waiting import until

@@ -1,8 +1,8 @@
 """The recording's file format."""
 
+import gzip
 import io
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,40 +10,16 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from liveprof.errors import LiveprofError
-from liveprof.formats.recording.reader import RecordingReader
-from liveprof.formats.recording.writer import RecordingWriter
-from liveprof.monitor.recorder import Recorder
 from tests.support import scene, strategies
-from tests.support.commands import report_of
-from tests.support.watching import Watching
+from tests.support.files import DATA, reader_of, refusal_of, report_of, written
 
-DATA = Path(__file__).with_name("data")
 BATCHES = list(scene.batches(ticks=3))
-
-
-class KeptFile(io.BytesIO):
-    def close(self):
-        self.content = self.getvalue()
-
-
-def written(batches):
-    """One chunk a batch."""
-    file = KeptFile()
-    writer = RecordingWriter(file)
-    for batch in batches:
-        writer.write(batch)
-        writer.flush()
-    writer.finish()
-    return file.content
+CONTENT = written(BATCHES)
 
 
 def read(content):
-    reader = RecordingReader(io.BytesIO(content), Path("run.mcap"))
+    reader = reader_of(content)
     return list(reader.batches()), reader.problems
-
-
-CONTENT = written(BATCHES)
 
 
 @given(st.lists(strategies.batches, max_size=3))
@@ -65,7 +41,8 @@ def test_every_prefix_opens_with_what_it_holds_and_says_that_it_was_cut():
     for length in range(1, len(CONTENT)):
         batches, problems = read(CONTENT[:length])
         assert batches == BATCHES[: len(batches)]
-        assert problems == ["The file was cut short, or is still being written."]
+        (problem,) = problems
+        assert problem.endswith("It was cut short, or is still being written.")
         counts.append(len(batches))
     assert counts == sorted(counts)
     assert set(counts) == set(range(len(BATCHES) + 1))
@@ -93,22 +70,29 @@ def mcap_with_profile(profile):
     [
         (b"", "run.mcap is empty"),
         (b"op,calls\n", "not a liveprof recording"),
+        (b"PK\x03\x04", "It is a zip archive"),
+        (b'{"name": "a package"}', "has no events of a Chrome-format trace"),
         (mcap_with_profile("ros2"), "not one that liveprof wrote"),
-        (mcap_with_profile("liveprof/2"), "in format 2.*Upgrade liveprof"),
+        (mcap_with_profile("liveprof/2"), "in format 2, and this liveprof reads up to format 1"),
     ],
 )
-def test_other_files_are_told_apart(content, message):
-    with pytest.raises(LiveprofError, match=message):
-        read(content)
+def test_other_files_are_told_apart(tmp_path, content, message):
+    (tmp_path / "run.mcap").write_bytes(content)
+    assert message in refusal_of("report", tmp_path / "run.mcap")
 
 
-def test_the_report_of_a_recording_equals_the_live_totals(start, tmp_path):
-    target = start("training")
-    path = tmp_path / "run.mcap"
-    with Watching(target.pid, recorder=Recorder(path, force=False)) as watching:
-        target("train", 50)
-    assert watching.report["ops"]
-    assert report_of(path) == json.loads(json.dumps(watching.report))
+def test_a_cut_file_reports_what_it_holds(tmp_path):
+    for length in [3, *range(40, len(CONTENT), 97)]:
+        (tmp_path / "cut").write_bytes(CONTENT[:length])
+        report = report_of(tmp_path / "cut")
+        assert report["complete"] is False
+    assert report["ops"]
+
+
+def test_a_gzipped_recording_opens(tmp_path):
+    (tmp_path / "plain").write_bytes(CONTENT)
+    (tmp_path / "packed").write_bytes(gzip.compress(CONTENT))
+    assert report_of(tmp_path / "packed") == report_of(tmp_path / "plain")
 
 
 def assert_contains(whole, part):

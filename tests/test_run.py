@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from liveprof.linux.process import ProcessHandle
-from tests.support.commands import LIVEPROF, calls, liveprof, report_of
+from tests.support.commands import LIVEPROF, calls, liveprof
+from tests.support.files import report_of
 from tests.support.target import FOLDER
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
@@ -141,7 +142,7 @@ def test_a_program_does_not_wait_for_a_stopped_viewer_and_the_gap_is_recorded(ou
 def test_with_the_screen_output_is_in_a_tab_and_comes_back_at_the_end():
     with Terminal(*LIVEPROF, "run", "--", *PROGRAM, 5) as terminal:
         terminal.shows("aten::neg", "has exited")
-        terminal.press("5")
+        terminal.press("7")
         terminal.shows("last words")
         terminal.press("q")
         assert terminal.exit_status() == 5
@@ -153,8 +154,8 @@ def talker(tmp_path):
     with Terminal(
         *LIVEPROF, "run", "--", *PROGRAM, "talk", env={"TMPDIR": str(tmp_path)}
     ) as terminal:
-        terminal.shows("5 Output")
-        terminal.press("5")
+        terminal.shows("7 Output")
+        terminal.press("7")
         program = ProcessHandle.find(
             int(re.search(r"\[b\]pid (\d+)\[/b\]", terminal.shows("[/b]"))[1])
         )

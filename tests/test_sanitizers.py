@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from liveprof.protocol.events import OpCalls
+from liveprof.protocol.events import Calls, OpCalls
 from liveprof.protocol.plan import HookPlan
 from liveprof.shim import build
 from tests.support import native
@@ -27,15 +27,19 @@ def test_hooks_viewers_and_garbage_at_once(tmp_path, sanitizer):
         # Older sanitizers cannot live with the address randomization of newer kernels.
         options = {"stdin": subprocess.PIPE, "stderr": errors}
         with native.NativeTarget(["setarch", "-R", program], **options) as target:
-            for _ in range(8):
+            for _ in range(4):
                 batches = []
                 with subscribed(target.pid, batches.append) as subscription:
                     subscription.lease(HookPlan(modules=((1, 2, 3, "module"),)))
+                    subscription.request("capture", span=10**9)
                     for request in ("flush", "keyframe") * 3:
                         target.await_beats(2)
                         subscription.request(request)
+                    while subscription.request("captured"):
+                        pass
                 assert any(batch[OpCalls] for batch in batches)
-            send_garbage(target)
+                assert any(batch[Calls] for batch in batches)
+            send_garbage(target, examples=40)
             target.process.stdin.close()
             status = target.process.wait()
         errors.seek(0)

@@ -6,10 +6,13 @@ import types
 
 import pytest
 
+from liveprof.monitor.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.tui.app import LiveprofApp
+from liveprof.tui.replay import ReplayFeed
 from tests.support import scene
+from tests.support.files import reader_of, written
 from tests.support.scene import START, TICK, SceneFeed
 
 SMALL, LARGE = (80, 24), (160, 45)
@@ -36,7 +39,19 @@ def test_page(snap_compare, keys):
 def test_spans_and_output_tabs(snap_compare):
     program = types.SimpleNamespace(output=lambda: ["step 1"], is_running=lambda: True)
     app = LiveprofApp(SceneFeed([*scene.opening(), *scene.span_ticks()]), program=program)
-    assert snap_compare(app, press=["5", "6", "q"], terminal_size=SMALL)
+    assert snap_compare(app, press=["7", "8", "q"], terminal_size=SMALL)
+
+
+def replay(*notes):
+    player = Player(reader_of(written(scene.in_order(scene.batches(), *notes))))
+    player.play_or_pause()
+    return ReplayFeed(player)
+
+
+@pytest.mark.parametrize("keys", [["n"], ["n", "5"], ["n", "6"]], ids=["bar", "timeline", "host"])
+def test_replay(snap_compare, keys):
+    app = LiveprofApp(replay(scene.capture(12), [scene.mark(25, "warm")]))
+    assert snap_compare(app, press=keys, terminal_size=SMALL)
 
 
 def test_no_engine(snap_compare):
@@ -105,6 +120,22 @@ def test_the_picked_row_stays_picked_as_the_order_changes():
     _, moved, details = drive(SceneFeed(scene.batches()), "2 j j", surge(scene.CLONE), "enter")
     assert ops_in_order(moved)[0] == "clon"
     assert details.split("\n")[3].strip("│ ") == "aten::gelu"
+
+
+def test_the_keys_of_a_replay():
+    screens = drive(replay(), "> >", ". .", "t 1 5 enter", "] ]", "t x enter", "n")
+    bars = [screen.split("\n")[-2].split()[:3] for screen in screens]
+    assert [bar[2] for bar in bars] == ["00:02", "00:03", *["00:15"] * 4]
+    assert bars[3][:2] == ["pause", "4×"]
+    assert "'x' is not a time" in screens[4]
+    assert "There is no mark after this" in screens[5]
+
+
+def test_the_timeline_zooms_to_a_call():
+    whole, fitted, deeper = drive(replay(scene.capture(12)), "5", "D z", "j")
+    assert (whole.count("▏linear"), fitted.count("▏aten::linear")) == (10, 1)
+    assert "aten::linear 40.0 ms, from 300.000 ms" in fitted
+    assert "aten::addmm 30.0 ms, from 302.000 ms" in deeper
 
 
 def test_the_period_switches():

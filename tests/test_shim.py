@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from liveprof.analysis.analysis import Analysis
 from liveprof.linux.process import ProcessHandle
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
@@ -15,7 +16,6 @@ from liveprof.shim import build
 from liveprof.target import entry
 from liveprof.target.guest import TargetPython
 from liveprof.target.subscription import ClosedError, RequestError
-from tests.support import scene
 from tests.support.commands import Recording, calls
 from tests.support.garbage import HELLO, messages_until_closed, send_garbage
 from tests.support.shim import shim_files, subscribed
@@ -86,7 +86,7 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
             messages = reader.feed(slow.recv(1 << 16))
             batches += [codec.decode_batch(each) for each in messages if "events" in each]
     assert len(batches) < 20
-    (process,) = scene.analysed(batches).snapshot().processes
+    (process,) = Analysis.of(batches).snapshot().processes
     for figures in process.figures.values():
         assert {op.name: op.calls for op in figures.ops}["aten::neg"] == 20 * 1500
 

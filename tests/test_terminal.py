@@ -4,7 +4,8 @@ import signal
 
 import pytest
 
-from tests.support.commands import LIVEPROF, calls, report_of
+from tests.support.commands import LIVEPROF, calls
+from tests.support.files import report_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 

@@ -1,12 +1,13 @@
 """Runs liveprof's commands as a user would."""
 
-import json
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from tests.support.files import report_of
 
 LIVEPROF = (sys.executable, "-m", "liveprof")
 
@@ -15,12 +16,6 @@ def liveprof(*arguments, command=LIVEPROF, **options):
     return subprocess.run(
         [*command, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
     )
-
-
-def report_of(path, *arguments):
-    finished = liveprof("report", path, "--format", "json", *arguments)
-    assert finished.returncode == 0, finished.stderr
-    return json.loads(finished.stdout)
 
 
 def by_name(rows):

@@ -30,15 +30,17 @@ def messages_until_closed(connection, data):
         return []
 
 
+REQUESTS = ["hello", "lease", "flush", "evaluate", "capture", "captured"]
 PLAN = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR, modules=((1, 2, 3, "a"),)).as_message()
 requests = st.fixed_dictionaries(
-    {"request": st.sampled_from(["hello", "lease", "flush", "evaluate"]), "id": st.just(1)},
+    {"request": st.sampled_from(REQUESTS), "id": st.just(1)},
     optional={
         "plan": st.dictionaries(st.sampled_from(list(PLAN)), strategies.msgpack_values).map(
             lambda parts: PLAN | parts
         ),
         "expression": strategies.msgpack_values,
         "library": strategies.msgpack_values,
+        "span": strategies.numbers,
     },
 ).map(codec.frame)
 cut_requests = st.builds(
@@ -55,11 +57,11 @@ garbage = st.one_of(
 )
 
 
-def send_garbage(target):
+def send_garbage(target, examples=200):
     with subscribed(target.pid) as bystander:
         descriptors = len(proc.descriptors(target.pid))
 
-        @settings(suppress_health_check=list(HealthCheck))
+        @settings(max_examples=examples, suppress_health_check=list(HealthCheck))
         @given(st.booleans(), st.lists(garbage, min_size=1, max_size=3))
         def send(says_hello, pieces):
             with entry.enter(target.handle) as connection, contextlib.suppress(ConnectionError):

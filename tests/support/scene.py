@@ -1,5 +1,7 @@
 """A made-up process, as events. Its clock is its own, so what is drawn from it is repeatable."""
 
+import itertools
+
 from liveprof.analysis.analysis import Analysis
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
@@ -27,6 +29,10 @@ THREADS = [
     *(e.Thread(tid, tid, "openmp", "openmp") for tid in (4190, 4191, 4192)),
     e.Thread(4200, 4200, "loader_0", "loader"),
 ]
+HOST = [
+    e.Host("10.0.0.7", "Ubuntu 24.04", "Linux 6.8.0", "Xeon", 16, 8, 2400.0, 64 << 30, "570.86"),
+    e.Gpu("NVIDIA A100-SXM4-40GB", "GPU-1234", 0x20B010DE, 40 << 30),
+]
 WEIGHT = e.Parameter("lm_head.weight", "cpu", 4096, 50257 * 768 * 4, "float32", (50257, 768))
 
 
@@ -41,7 +47,7 @@ def calls(op, caller, count, self_time, each):
 def opening(source=0, pid=4182, probes=None):
     process = e.Process("gpu-7", pid, START - 10**12, 0, "python serve.py --port 8000")
     probes = [e.Engine("pytorch", "2.13.0"), WEIGHT] if probes is None else probes
-    outside = [process, e.ProcessTimes(0, 0), e.Resources(8, 4.0, 900 * MIB), *THREADS]
+    outside = [process, e.ProcessTimes(0, 0), e.Resources(8, 4.0, 900 * MIB), *THREADS, *HOST]
     yield Batch.of(source, START, [e.Keyframe(e.PROCESS_SCOPE, 1), *outside])
     yield Batch.of(source, START, [e.Keyframe(e.PROBES_SCOPE), *probes])
 
@@ -102,17 +108,28 @@ def span_ticks(ticks=40):
         yield Batch.of(0, START + index * TICK, [e.Tick(TICK, TICK, 0), *names, *times])
 
 
-def analysed(stream):
-    analysis = Analysis()
-    for batch in stream:
-        analysis.add(batch)
-    return analysis
+def capture(index, source=0):
+    """Half a second that ends with this tick, in which each `linear` calls an `addmm`."""
+    ages = range(TICK, 0, -TICK // 10)
+    rows = [(4182, ADDMM, age - 2_000_000, 30_000_000) for age in ages]
+    rows += [(4182, LINEAR, age, 40_000_000) for age in ages] + [(4200, CLONE, TICK // 2, 10**8)]
+    time = START + index * TICK
+    yield Batch.of(source, time, [e.Calls(*zip(*rows, strict=True)), *NAMES[:5]])
+    yield Batch.of(source, time, [e.Capture(TICK, len(rows), False)])
+
+
+def mark(index, label):
+    return Batch.of(0, START + index * TICK, [e.Mark(label)])
+
+
+def in_order(*streams):
+    return sorted(itertools.chain(*streams), key=lambda batch: batch.time)
 
 
 class SceneFeed(Feed):
     def __init__(self, stream):
         super().__init__()
-        self.analysis = analysed(stream)
+        self.analysis = Analysis.of(stream)
 
     def latest(self):
         return self.analysis.snapshot()

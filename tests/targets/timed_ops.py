@@ -49,6 +49,11 @@ def run_outer(count):
     return naps, outers
 
 
+def take_naps(count, seconds):
+    for _ in range(count):
+        torch.ops.test.nap(ONE, seconds)
+
+
 def start_hanging():
     threading.Thread(target=torch.ops.test.hang, args=(ONE,), name="stuck", daemon=True).start()
     has_started.wait()

@@ -43,11 +43,13 @@ def train(steps):
         thread.join()
 
 
-def train_under_profiler(steps):
+def train_under_profiler(steps, trace=None):
     """Each job in turn, since the profiler sees the memory of only one thread."""
-    with torch.profiler.profile(profile_memory=True) as profiler:
+    with torch.profiler.profile(profile_memory=True, record_shapes=bool(trace)) as profiler:
         for job in jobs:
             train_one(*job, steps)
+    if trace:
+        profiler.export_chrome_trace(trace)
     events = profiler.profiler.kineto_results.events()
     sizes = [event.nbytes() for event in events if event.name() == "[memory]"]
     return {

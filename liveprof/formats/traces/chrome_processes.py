@@ -1,6 +1,7 @@
 """Works out a Chrome-format trace's processes and threads, whose ids may be numbers or text."""
 
 import os
+import re
 from typing import Any
 
 from liveprof.analysis import words
@@ -10,6 +11,7 @@ from liveprof.protocol import events as e
 HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "host_name"}
 MAX_LABEL = 256
 _FIRST_MADE_UP_TID = 2**32  # Above any real one.
+_KINETO_THREAD = re.compile(r"^thread \d+ \((.+)\)$")
 _GPU_NOTICE = "Rows of a GPU are its own time. Those of the CPU are the host's, launches included."
 
 
@@ -86,6 +88,7 @@ class Places:
         if not real or any(each.tid == real for each in owner.threads.values()):
             real = _FIRST_MADE_UP_TID + number
         name = self._names.get((_label(pid), _label(tid))) or f"thread {_label(tid)}"
+        name = _KINETO_THREAD.sub(r"\1", name)
         name = "main" if real == owner.definition.pid else name
         return e.Thread(real, real, name, name)
 

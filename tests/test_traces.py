@@ -1,0 +1,183 @@
+"""Opening other tools' traces."""
+
+import gzip
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from liveprof.formats.traces import sorting
+from liveprof.formats.traces.json_events import JsonEvents
+from tests.support.commands import by_name, calls, liveprof
+from tests.support.files import SHARED, command, needs_shared, output_of, report_of
+from tests.support.onnx_models import save_perceptron
+
+
+def event(name, start, duration, **more):
+    return {"ph": "X", "name": name, "pid": 1, "tid": 1, "ts": start, "dur": duration, **more}
+
+
+EVENTS = [event("inner", 2, 3.5), event("outer", 0, 10), event("inner", 20, 1)]
+TEXT = json.dumps({"schemaVersion": 1, "traceEvents": EVENTS}, indent=1)
+
+
+@pytest.fixture
+def report_on(tmp_path):
+    def report_on(content):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        (tmp_path / "trace").write_bytes(content)
+        return report_of(tmp_path / "trace")
+
+    return report_on
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "figures"),
+    [
+        ("a100_alexnet", (359, 79, 10_692_000)),
+        ("a100_multistream", (6, 3, 369_000)),
+        ("nccl_rank0", (2329, 1154, 606_519_000)),
+        ("v100_ns_resolution", (23_910, 4350, 468_153_602)),
+    ],
+)
+def test_traces_of_real_gpus_give_their_known_figures(name, figures):
+    report = report_of(SHARED / "kineto" / f"{name}.json.gz")
+    kernels = [op for op in report["ops"] if op["device"].startswith("cuda:")]
+    on_cpu = sum(op["calls"] for op in report["ops"] if op["device"] == "cpu")
+    assert (on_cpu, *(sum(op[key] for op in kernels) for key in ("calls", "total"))) == figures
+    assert report["complete"]
+
+
+def test_a_trace_of_torchs_profiler_gives_its_own_counts(start, tmp_path):
+    trace, converted = tmp_path / "trace.json", tmp_path / "converted"
+    expected = start("training")("train_under_profiler", 5, str(trace))
+    report = report_of(trace)
+    assert calls(report) | calls({"ops": report["spans"]}) == expected["calls"]
+    for counter in ("allocations", "allocated_bytes", "frees"):
+        assert report["memory"][0][counter] == expected[counter]
+    images = by_name(report["ops"])["aten::conv2d"]["inputs"][0]["tensors"][0]
+    assert images == {"dtype": "float32", "shape": [32, 1, 16, 16]}
+    output_of("export", trace, "--format", "recording", "-o", converted)
+    assert report_of(converted) == report
+    assert command("diff", trace, converted, "--fail-over", 0).returncode == 0
+
+
+def test_a_profile_of_onnx_runtime(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    session = onnxruntime.InferenceSession(save_perceptron(tmp_path / "model.onnx"), options)
+    for _ in range(6):
+        session.run(None, {"x": np.ones((3, 16), "float32")})
+    report = report_of(session.end_profiling())
+    assert calls(report) == {"MatMul": 12, "Softmax": 6}
+    assert by_name(report["spans"])["run"]["calls"] == 6
+    assert by_name(report["ops"])["Softmax"]["inputs"][0]["tensors"][0]["shape"] == [3, 16]
+    assert report["processes"][0]["engines"] == ["onnxruntime"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.encode(),
+        gzip.compress(TEXT.encode()),
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        json.dumps(EVENTS).encode(),
+        json.dumps(EVENTS).replace("]", ",]").encode(),
+        json.dumps([{**each, "ts": str(each["ts"]), "tid": "main"} for each in EVENTS]).encode(),
+    ],
+    ids=["plain", "gzip", "windows", "utf-16", "array", "last comma", "strings"],
+)
+def test_one_trace_in_many_forms(report_on, content):
+    report = report_on(content)
+    times = {op["name"]: (op["calls"], op["self"], op["total"]) for op in report["ops"]}
+    assert times == {"outer": (1, 6500, 10_000), "inner": (2, 4500, 4500)}
+    assert (report["complete"], report["duration"], report["start"]) == (True, 21_000, None)
+
+
+def test_a_trace_can_come_through_a_pipe():
+    assert "outer" in liveprof("report", "/dev/stdin", input=TEXT).stdout
+
+
+def test_older_dialects(report_on):
+    pairs = [{**event("pair", time, None), "ph": phase} for phase, time in (("B", 5), ("E", 9))]
+    report = report_on(
+        [
+            *pairs,
+            event(
+                "aten::mm",
+                10,
+                5,
+                cat="Operator",
+                args={"Input dims": [[2]], "Input type": ["float"]},
+            ),
+            event("gemm", 12, 9, cat="Kernel", pid=3, tid="stream 7"),
+            event("cudaLaunchKernel", 11, 1, cat="Runtime"),
+        ]
+    )
+    rows = {(op["name"], op["device"], op["total"]) for op in report["ops"]}
+    assert rows == {("pair", "cpu", 4000), ("aten::mm", "cpu", 5000), ("gemm", "cuda:3", 9000)}
+    assert [span["kind"] for span in report["spans"]] == ["runtime"]
+
+
+def test_what_is_malformed_is_counted_and_the_rest_kept(report_on):
+    bad = [event("negative", 1, -1), event(7, 1, 1), event("never", "soon", 1), {"ph": "X"}]
+    text = json.dumps([EVENTS[0], *bad, event('a"b', 1, 1), *EVENTS[1:]]).replace('\\"', '"')
+    report = report_on(text.encode())
+    assert (calls(report), report["dropped"]) == ({"outer": 1, "inner": 2}, 5)
+    assert report["problems"] == ["5 events of the trace were malformed, and left out."]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_truncated_trace_keeps_its_whole_events(report_on, pack):
+    content = pack(json.dumps([event("op", 7919 * i, i) for i in range(3000)]).encode())
+    report = report_on(content[: len(content) // 2])
+    assert 1000 < calls(report)["op"] < 2000
+    assert "The trace was cut short." in report["problems"]
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=6),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=5,
+)
+json_events = st.lists(st.fixed_dictionaries({"ph": json_values, "args": json_values}), max_size=8)
+
+
+@given(json_events, st.integers(4, 300), st.sampled_from([None, 2]))
+def test_events_are_found_wherever_the_blocks_end(events, size, indent):
+    trace = {"before": events, "traceEvents": events, "host_name": "]"}
+    content = json.dumps(trace, indent=indent, ensure_ascii=False).encode()
+    blocks = (content[start : start + size] for start in range(0, len(content), size))
+    reader = JsonEvents(blocks, {"host_name"})
+    assert list(reader) == events
+    assert (reader.header["host_name"], reader.malformed, reader.is_cut) == ("]", 0, False)
+
+
+@given(
+    st.lists(
+        st.dictionaries(
+            st.sampled_from(["ph", "name", "cat", "pid", "tid", "ts", "dur", "args"]),
+            json_values | st.sampled_from(["X", "B", "E", "M", "kernel", "Node", "[memory]"]),
+        ),
+        max_size=4,
+    )
+)
+def test_any_fields_give_a_report(tmp_path_factory, changes):
+    path = tmp_path_factory.getbasetemp() / "changed.json"
+    path.write_text(json.dumps([event("kept", 0, 1), *(EVENTS[0] | each for each in changes)]))
+    assert calls(report_of(path))["kept"] == 1
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 2), st.integers())))
+def test_sorting_through_a_file_is_stable(records):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorting, "RUN_LENGTH", 3)
+        sorter = sorting.Sorter()
+        for record in records:
+            sorter.add(record)
+    assert list(sorter) == sorted(records, key=lambda record: record[:2])
