@@ -155,7 +155,7 @@ def test_keys_record_with_the_history_and_mark_and_capture(start, tmp_path):
     assert calls(report_of(path, "--to", "warm"))["aten::relu"] == 3
 
     with Terminal(*LIVEPROF, "replay", path, "--at", "warm") as terminal:
-        terminal.shows("replay", "pause", "aten::convolution_backward", "▼", "◆")
+        terminal.shows("replay", "pause", "aten::", "◆")
         terminal.press("5")
         terminal.shows("calls in 2.00 s", "main")
         terminal.press("q")

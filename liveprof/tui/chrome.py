@@ -48,6 +48,7 @@ class Header(Canvas):
                 [*name, *self._identity(width - width_of(name) - 1)],
                 spread(tabs, status, width),
             ]
+        status = status if width_of([*name, *status]) <= width else []
         identity = self._identity(width - width_of([*name, *status]))
         return [spread([*name, *identity], status, width), tabs]
 

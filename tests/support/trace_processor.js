@@ -5,23 +5,25 @@ const path = require("path");
 const vm = require("vm");
 
 const folder = process.argv[2];
-const readLocally = async (url) =>
-  new Response(fs.readFileSync(path.join(folder, path.basename(url))), {
-    headers: { "content-type": "application/wasm" },
-  });
+const read = (name) => fs.readFileSync(path.join(folder, path.basename(name)));
 const worker = {
-  ...{ WebAssembly, Uint8Array, TextDecoder, TextEncoder, performance, crypto, setTimeout },
+  ...{ TextDecoder, TextEncoder, performance, crypto, setTimeout },
   WorkerGlobalScope: class {},
   location: { href: "http://localhost/" },
   console: { log: console.error, warn: console.error, error: console.error },
-  fetch: readLocally,
+  XMLHttpRequest: class {
+    open(_, url) {
+      this.response = read(url);
+    }
+    send() {}
+  },
 };
 worker.self = worker;
-vm.runInNewContext(fs.readFileSync(path.join(folder, "engine_bundle.js"), "utf8"), worker);
+vm.runInNewContext(read("engine_bundle.js").toString(), worker);
 
-// The loop runs dry once the module is compiled.
+// It is ready once the event loop has run dry.
 process.once("beforeExit", () => {
   const port = { postMessage: (reply) => process.stdout.write(reply) };
   worker.onmessage({ data: port });
-  port.onmessage({ data: new Uint8Array(fs.readFileSync(0)) });
+  port.onmessage({ data: new (vm.runInContext("Uint8Array", worker))(fs.readFileSync(0)) });
 });
