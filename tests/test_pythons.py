@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from liveprof.analysis.analysis import Analysis
 from liveprof.probes import cpython
 from liveprof.protocol.plan import Allocator, HookPlan
 from liveprof.target.guest import TargetPython
-from tests.support import scene
 from tests.support.commands import Recording, by_name, calls, liveprof
 from tests.support.files import report_of
 from tests.support.shim import subscribed
@@ -41,13 +41,15 @@ def test_lines_functions_and_stacks(start, compiled, python):
         frames = cpython.frame_layout(guest, "/library")
         plan = HookPlan(allocator=Allocator(engine, "toy_allocate", "toy_free"), frames=frames)
         assert subscription.lease(plan) == {}
-        assert guest.call("timing", "connect", "test", ("__main__:handle",)) == ()
+        assert (
+            guest.call("timing", "connect", "test", (("__main__:handle", "function", "f"),)) == ()
+        )
         target("allocate")
         assert target("handle", 21) == 42
         assert cpython.stack(guest, target.pid, is_main=True)[-1].function == "<module>"
         subscription.flush(10)
 
-    (process,) = scene.analysed(batches).snapshot().processes
+    (process,) = Analysis.of(batches).snapshot().processes
     assert {
         tensor.bytes: (os.path.basename(tensor.line.file), tensor.line.number)
         for tensor in process.tensors

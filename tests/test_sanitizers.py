@@ -18,7 +18,7 @@ from tests.support.shim import subscribed
 def test_hooks_viewers_and_garbage_at_once(tmp_path, sanitizer):
     program = tmp_path / "hook_storm"
     flags = [*build.LANGUAGE_FLAGS, "-g", "-O1", f"-fsanitize={sanitizer}", "-fno-sanitize-recover"]
-    sources = [*build.SOURCE_FOLDER.glob("*.c"), native.FOLDER / "hook_storm.c"]
+    sources = [*build.sources(), native.FOLDER / "hook_storm.c"]
     subprocess.run(
         ["gcc", *flags, "-I", build.SOURCE_FOLDER, *sources, "-o", program, "-ldl"], check=True
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from liveprof.analysis import description, estimates
 from liveprof.analysis.estimates import Estimate
-from liveprof.analysis.measures import CALLS, STEPS, Measures
+from liveprof.analysis.measures import DIVISORS, Measures
 from liveprof.analysis.snapshot import Period, Snapshot
 
 GATED_SHARE = 0.05  # Of op time. Smaller ops only count through the sum.
@@ -43,7 +43,7 @@ class Change(NamedTuple):
 class Comparison:
     before: Snapshot
     after: Snapshot
-    per: str  # "step" or "call".
+    per: str  # "step", "call" or "run".
     differences: dict[str, tuple[str | None, str | None]]
     tables: dict[str, list[Change]]
 
@@ -62,7 +62,7 @@ class Comparison:
         return any(each.is_gated and each.verdict in ("same", "up", "down") for each in timed)
 
 
-def compare(before: Measures, after: Measures, *, per_step: bool) -> Comparison:
+def compare(before: Measures, after: Measures, per: str) -> Comparison:
     facts = [
         description.of_host(process) | description.of_process(process)
         for process in map(description.main_process, (before.snapshot, after.snapshot))
@@ -71,13 +71,12 @@ def compare(before: Measures, after: Measures, *, per_step: bool) -> Comparison:
         label: (was, facts[1][label]) for label, was in facts[0].items() if was != facts[1][label]
     }
     tables = {
-        "overall": list(_overall(before, after, per_step)),
+        "overall": list(_overall(before, after, per)),
         "spans": list(_spans(before, after)),
-        "ops": sorted(_ops(before, after, per_step), key=lambda change: -change.share),
-        "memory": list(_memory(before, after, per_step)),
+        "ops": sorted(_ops(before, after, per), key=lambda change: -change.share),
+        "memory": list(_memory(before, after, per)),
         "threads": list(_threads(before, after)),
     }
-    per = "step" if per_step else "call"
     return Comparison(before.snapshot, after.snapshot, per, differences, tables)
 
 
@@ -88,18 +87,18 @@ def _change(
     return Change(name, subject, unit, before and before.value, after and after.value, noise)
 
 
-def _overall(before: Measures, after: Measures, per_step: bool) -> Iterator[Change]:
+def _overall(before: Measures, after: Measures, per: str) -> Iterator[Change]:
     common = before.ops.keys() & after.ops.keys()
-    usual = {key: before.totals["self", key] / before.totals["calls", key] for key in common}
+    usual = {key: before.totals["self", key] / (before.totals["calls", key] or 1) for key in common}
     for device in sorted({device for _, device in (*before.ops, *after.ops)}):
-        if per_step:
-            pair = [run.ratio(("op time", device), STEPS) for run in (before, after)]
+        if per != "call":
+            pair = [run.ratio(("op time", device), DIVISORS[per]) for run in (before, after)]
         else:
             # For one mix of calls, or a run with more cheap ones would seem faster.
             keys = [key for key in common if key[1] == device]
             time, calls = (sum(before.totals[what, k] for k in keys) for what in ("self", "calls"))
             multiples = (run.mean_call(device, usual) for run in (before, after))
-            pair = [each and _scaled(each, time / calls) for each in multiples]
+            pair = [each and _scaled(each, time / (calls or 1)) for each in multiples]
         if any(pair):
             yield _change("all ops", device, "time", *pair)._replace(is_gated=True)
 
@@ -115,15 +114,15 @@ def _spans(before: Measures, after: Measures) -> Iterator[Change]:
         yield change._replace(is_gated=key[1] in ("step", "span", "function"))
 
 
-def _ops(before: Measures, after: Measures, per_step: bool) -> Iterator[Change]:
+def _ops(before: Measures, after: Measures, per: str) -> Iterator[Change]:
     for key in {**before.ops, **after.ops}:
         runs = (before, after)
         share = max(run.totals["self", key] / (run.totals["op time", key[1]] or 1) for run in runs)
-        change = _change(*key, "time", *(run.op_time(key, per_step=per_step) for run in runs))
+        change = _change(*key, "time", *(run.op_time(key, per) for run in runs))
         yield change._replace(share=share, is_gated=share >= GATED_SHARE)
 
 
-def _memory(before: Measures, after: Measures, per_step: bool) -> Iterator[Change]:
+def _memory(before: Measures, after: Measures, per: str) -> Iterator[Change]:
     runs = (before, after)
     rows = [run.snapshot.rows(Period.TOTAL, lambda figures: figures.memory) for run in runs]
     for device in sorted({row.device for each in rows for row in each}):
@@ -132,10 +131,10 @@ def _memory(before: Measures, after: Measures, per_step: bool) -> Iterator[Chang
         peak = _change("peak", device, "bytes", *peaks)
         yield peak._replace(is_gated=(peak.after or 0) >= GATED_BYTES)
         made = (
-            run.ratio(("allocated", device), STEPS if per_step else CALLS) if each else None
+            run.ratio(("allocated", device), DIVISORS[per]) if each else None
             for run, each in zip(runs, own, strict=True)
         )
-        yield _change(f"allocated a {'step' if per_step else 'call'}", device, "bytes", *made)
+        yield _change(f"allocated a {per}", device, "bytes", *made)
 
 
 def _threads(before: Measures, after: Measures) -> Iterator[Change]:

@@ -8,7 +8,8 @@ from liveprof.analysis import estimates
 from liveprof.analysis.estimates import Estimate
 from liveprof.analysis.snapshot import OpRow, Period, Snapshot
 
-STEPS, CALLS = ("steps",), ("calls",)
+STEPS, CALLS, RUNS = ("steps",), ("calls",), ("runs",)
+DIVISORS = {"step": STEPS, "call": CALLS, "run": RUNS}
 
 OpKey = tuple[str, str]  # A name, with an op's device or a span's kind.
 
@@ -29,10 +30,13 @@ class Measures:
             self.spans[span.times.name, span.kind].append(span.times)
 
     def ratio(self, amount: Hashable, divisor: Hashable) -> Estimate | None:
+        if divisor == RUNS:  # One run says nothing of its noise.
+            return Estimate(self.totals[amount])
         return estimates.ratio([(each[amount], each[divisor]) for each in self._stretches])
 
-    def op_time(self, key: OpKey, *, per_step: bool) -> Estimate | None:
-        return self._time(("self", key), STEPS if per_step else ("calls", key), self.ops.get(key))
+    def op_time(self, key: OpKey, per: str) -> Estimate | None:
+        divisor = ("calls", key) if per == "call" else DIVISORS[per]
+        return self._time(("self", key), divisor, self.ops.get(key))
 
     def span_time(self, key: OpKey) -> Estimate | None:
         return self._time(("span time", key), ("spans", key), self.spans.get(key))
@@ -53,6 +57,8 @@ class Measures:
     def _time(self, amount: Hashable, per: Hashable, rows: list[OpRow] | None) -> Estimate | None:
         if not rows or not (estimate := self.ratio(amount, per)):
             return None
+        if per == RUNS:
+            return estimate
         return estimates.with_spread_of(estimate, [pair for op in rows for pair in op.histogram])
 
 
@@ -62,12 +68,16 @@ def _totals(snapshot: Snapshot) -> Counter[Hashable]:
         figures = process.figures[Period.TOTAL]
         for op in figures.ops:
             key = (op.name, op.device)
-            totals.update({("self", key): op.self_time, ("calls", key): op.calls})
-            totals.update({("op time", op.device): op.self_time, CALLS: op.calls})
+            totals.update({("self", key): op.self_time, ("calls", key): op.calls or 0})
+            totals.update({("op time", op.device): op.self_time, CALLS: op.calls or 0})
         for kind, times, _ in figures.spans:
             key = (times.name, kind)
-            totals.update({("span time", key): times.total_time, ("spans", key): times.calls})
-            totals[STEPS] += times.calls if kind == "step" else 0
+            totals.update({("span time", key): times.total_time, ("spans", key): times.calls or 0})
+        # The program's own steps go before an engine's runs.
+        steps = {
+            each.times.name: each.times.calls or 0 for each in figures.spans if each.kind == "step"
+        }
+        totals[STEPS] += steps.get("step", sum(steps.values()))
         for memory in figures.memory:
             totals["allocated", memory.device] += memory.allocated_bytes
         for group in figures.groups:

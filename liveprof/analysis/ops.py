@@ -24,6 +24,7 @@ from liveprof.protocol.events import CallSample, Course, Event, ModuleTime, OpCa
 
 SAMPLES_PER_OP = 32
 TREND_TICKS = 20
+_MODULE_COUNTERS = ("calls", "total_time")
 
 Edge = tuple[int, int]  # An op and its caller.
 DetailT = TypeVar("DetailT", bound=Hashable)
@@ -38,6 +39,7 @@ class OpFold:
         self._total_time: Ledger[Edge] = Ledger()
         self._buckets: Ledger[tuple[int, int]] = Ledger()
         self._module_time: Ledger[tuple[int, int]] = Ledger()
+        self._module_calls: Ledger[tuple[int, tuple[int, str]]] = Ledger()
         self._longest = LongestCalls()
         self._samples: dict[int, deque[CallSample]] = {}
         self._trend: deque[tuple[int, dict[int, float]]] = deque(maxlen=TREND_TICKS)
@@ -58,6 +60,15 @@ class OpFold:
         )
         self._module_time.record(
             moment, (((each.op, each.module), each.self_time) for each in batch[ModuleTime])
+        )
+        self._module_calls.record(
+            moment,
+            (
+                ((each.op, (each.module, counter)), getattr(each, counter))
+                for each in batch[ModuleTime]
+                if each.calls
+                for counter in _MODULE_COUNTERS
+            ),
         )
         for sample in batch[CallSample]:
             self._samples.setdefault(sample.op, deque(maxlen=SAMPLES_PER_OP)).append(sample)
@@ -82,8 +93,10 @@ class OpFold:
             yield OpCalls._make((*edge, *counts, self._longest.restated(*edge, reading)))
         for op, counts_by_bucket in _by_op(self._buckets.restated(reading)).items():
             yield OpLatency(op, latency.encode(counts_by_bucket))
+        counted = self._module_calls.restated(reading)
         for (op, module), time in sorted(self._module_time.restated(reading).items()):
-            yield ModuleTime(op, module, time)
+            more = (counted.get((op, (module, counter)), 0) for counter in _MODULE_COUNTERS)
+            yield ModuleTime(op, module, time, *more)
         if reading is Reading.PAST:
             for samples in self._samples.values():
                 yield from samples
@@ -92,7 +105,7 @@ class OpFold:
 
     def advance(self, time: int) -> None:
         ledgers = (self._calls, self._self_time, self._total_time, self._buckets, self._module_time)
-        for ledger in ledgers:
+        for ledger in (*ledgers, self._module_calls):
             ledger.advance(time)
         self._longest.advance(time)
         while self._trend and self._trend[0][0] <= time - WINDOW:
@@ -124,8 +137,8 @@ class OpFold:
 
         callers: dict[int, list[Link]] = defaultdict(list)
         callees: dict[int, list[Link]] = defaultdict(list)
-        for (op, caller), count in calls.items():
-            time = total_time.get((op, caller), 0)
+        for op, caller in {**calls, **total_time}:
+            count, time = calls.get((op, caller), 0), total_time.get((op, caller), 0)
             callers[op].append(Link(self._names.op_name(caller), count, time))
             callees[caller].append(Link(self._names.op_name(op), count, time))
 
@@ -139,29 +152,35 @@ class OpFold:
                 origin=origin,
                 name=name.name,
                 device=name.device,
-                calls=count,
-                rate=per_second(count, span),
+                calls=count or None,
+                rate=per_second(count, span) if count else None,
                 self_time=self_time,
                 share=self_time / (device_times[name.device] or 1),
                 total_time=sum(link.total_time for link in links),
                 p50=p50,
                 p99=p99,
-                longest=maximum,
+                longest=maximum if count else None,
                 is_sampled=is_sampled,
                 histogram=histogram,
                 trend=tuple(tick.get(op, 0.0) for _, tick in self._trend),
-                callers=_most_time_first(links),
+                callers=_most_time_first(links) if count else (),
                 callees=_most_time_first(callees[op]),
-                modules=self._shares(modules[op], self_time),
+                modules=self._shares(op, modules[op], self_time, period),
                 inputs=self._inputs(op),
             )
             yield op, row
 
-    def _shares(self, sampled: Mapping[int, int], self_time: int) -> tuple[Share, ...]:
+    def _shares(
+        self, op: int, sampled: Mapping[int, int], self_time: int, period: Period
+    ) -> tuple[Share, ...]:
         """Divides the op's exact time in the proportions of its sampled calls."""
-        whole = sum(sampled.values())
+        whole, counted = sum(sampled.values()), self._module_calls[period]
         shares = (
-            Share(path, self_time * time // whole)
+            Share(
+                path,
+                self_time * time // whole,
+                *(counted.get((op, (module, counter))) for counter in _MODULE_COUNTERS),
+            )
             for module, time in sampled.items()
             if (path := self._names.module(module))
         )
@@ -187,14 +206,18 @@ def module_rows(origin: Origin, ops: list[OpRow]) -> list[ModuleRow]:
     by_module: dict[str, list[Share]] = defaultdict(list)
     for op in ops:
         for share in op.modules:
-            by_module[share.name].append(Share(op.name, share.self_time))
+            by_module[share.name].append(share._replace(name=op.name))
     devices = {op.device for op in ops if op.modules}
     all_self_time = sum(op.self_time for op in ops if op.device in devices) or 1
     rows = []
     for path, shares in by_module.items():
         time = sum(share.self_time for share in shares)
         shares.sort(key=lambda share: -share.self_time)
-        rows.append(ModuleRow(origin, path, time, time / all_self_time, tuple(shares)))
+        calls = sum(share.calls or 0 for share in shares) or None
+        total = sum(share.total_time or 0 for share in shares) or None
+        rows.append(
+            ModuleRow(origin, path, time, time / all_self_time, tuple(shares), calls, total)
+        )
     return sorted(rows, key=lambda row: (-row.self_time, row.path))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
+from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import (
     Capture,
     Engine,
@@ -47,10 +48,12 @@ class Link(NamedTuple):
 
 
 class Share(NamedTuple):
-    """Self time of an op for a module. It is estimated from a sample."""
+    """Self time of an op for a module. The rest is known where the op is the module's own call."""
 
     name: str
     self_time: int
+    calls: int | None = None
+    total_time: int | None = None
 
 
 class InputRow(NamedTuple):
@@ -64,7 +67,7 @@ class OpRow(NamedTuple):
     origin: Origin
     name: str
     device: str
-    calls: int
+    calls: int | None
     rate: float | None
     self_time: int
     share: float  # Of the self time of all ops of its process on its device.
@@ -95,6 +98,8 @@ class ModuleRow(NamedTuple):
     self_time: int
     share: float
     ops: tuple[Share, ...]
+    calls: int | None  # Unless it is known from a sample.
+    total_time: int | None
 
 
 class CallInProgress(NamedTuple):
@@ -111,6 +116,7 @@ class ThreadRow(NamedTuple):
     state: str
     busy: float | None
     waiting: float | None
+    spinning: float | None  # A part of `busy`.
     voluntary_switches: int | None
     forced_switches: int | None
     switch_rate: float | None
@@ -118,13 +124,14 @@ class ThreadRow(NamedTuple):
 
 
 class GroupRow(NamedTuple):
-    """Threads of one pool. `busy` and `waiting` are sums, so in cores."""
+    """Threads of one pool. Their shares are sums, so in cores."""
 
     origin: Origin
     name: str
     threads: int
     busy: float | None
     waiting: float | None
+    spinning: float | None
     switch_rate: float | None
 
 
@@ -207,6 +214,8 @@ class Figures:
     span: int  # For which the hooks have reported.
     watched: int  # From outside.
     cpu: float | None
+    tokens: int | None
+    replicas: int
     ops: tuple[OpRow, ...]
     spans: tuple[SpanRow, ...]
     modules: tuple[ModuleRow, ...]
@@ -215,6 +224,10 @@ class Figures:
     memory: tuple[MemoryRow, ...]
     op_memory: tuple[OpMemoryRow, ...]
     resident_history: tuple[float, ...]
+
+    @property
+    def token_rate(self) -> float | None:
+        return None if self.tokens is None or not self.span else self.tokens * SECOND / self.span
 
 
 @dataclass(frozen=True)

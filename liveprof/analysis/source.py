@@ -8,6 +8,7 @@ from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
 from liveprof.analysis.ops import OpFold, module_rows
 from liveprof.analysis.snapshot import CaptureRow, Figures, MarkRow, Origin, Period, ProcessSnapshot
+from liveprof.analysis.teams import TeamFold
 from liveprof.analysis.tensors import TensorFold
 from liveprof.analysis.threads import ThreadFold, group_rows
 from liveprof.protocol import events
@@ -30,6 +31,9 @@ class SourceFold:
         self.ending: str | None = None
         self._notes: deque[tuple[int, events.Event]] = deque(maxlen=NOTES_KEPT)
         self._engines: tuple[events.Engine, ...] = ()
+        self._announced: dict[
+            str, events.Engine
+        ] = {}  # By engines that loaded the shim themselves.
         self._notices: tuple[events.Notice, ...] = ()
         self._resources: events.Resources | None = None
         self._resident = History()
@@ -37,6 +41,7 @@ class SourceFold:
         self._names = Names()
         self._ops = OpFold(self._names)
         self._threads = ThreadFold(self._names)
+        self._teams = TeamFold(self._names)
         self._memory = MemoryFold(self._names)
         self._tensors = TensorFold(self._names)
 
@@ -60,7 +65,7 @@ class SourceFold:
             self.ending = ended.reason
 
         self.start, self.time = min(self.start, batch.time), max(self.time, batch.time)
-        for fold in (self._ticks, self._ops, self._threads, self._memory):
+        for fold in (self._ticks, self._ops, self._threads, self._teams, self._memory):
             fold.advance(self.time)
 
     def _reading_of(self, batch: Batch) -> Reading:
@@ -84,7 +89,10 @@ class SourceFold:
                 self._resident.restore(course, batch.time)
 
     def _add_hooks_scope(self, batch: Batch, moment: Moment) -> None:
-        self._ticks.record(moment, batch[events.Tick][0]._asdict().items())
+        tokens = ("tokens", sum(each.decoded for each in batch[events.Tokens]))
+        self._ticks.record(moment, [*batch[events.Tick][0]._asdict().items(), tokens])
+        self._announced |= {engine.name: engine for engine in batch[events.Engine][:1]}
+        self._teams.add(batch, moment)
         self._ops.add(batch, moment)
         self._memory.add(batch, moment)
         # With the allocator unhooked, what was last known of tensors is all that there is.
@@ -137,6 +145,9 @@ class SourceFold:
         ticks = self._ticks.restated(moment.reading)
         return [
             events.Tick._make(ticks.get(field, 0) for field in events.Tick._fields),
+            events.Tokens(ticks.get("tokens", 0)),
+            *self._announced.values(),
+            *self._teams.restate(moment),
             *self._ops.restate(moment),
             *self._memory.restate(moment),
             *self._tensors.restate(moment),
@@ -156,7 +167,7 @@ class SourceFold:
             gpus=self._gpus,
             time=self.time,
             ending=self.ending,
-            engines=self._engines,
+            engines=tuple((self._announced | {each.name: each for each in self._engines}).values()),
             notices=self._notices,
             resources=self._resources,
             dropped=self._ticks[Period.TOTAL].get("dropped", 0),
@@ -183,11 +194,14 @@ class SourceFold:
     def _figures(self, origin: Origin, period: Period) -> Figures:
         span = self._ticks[period].get("span", 0)
         ops, spans = self._ops.rows(origin, period, span, self._is_sampled(period))
-        threads = self._threads.rows(origin, period)
+        threads = self._teams.placed(self._threads.rows(origin, period), period, span)
+        has_tokens = "tokens" in self._ticks[Period.TOTAL]
         return Figures(
             span=span,
             watched=self._threads.span(period),
             cpu=self._threads.cpu(period),
+            tokens=self._ticks[period].get("tokens", 0) if has_tokens else None,
+            replicas=self._teams.replicas,
             ops=tuple(ops),
             spans=tuple(spans),
             modules=tuple(module_rows(origin, ops)),

@@ -131,6 +131,7 @@ class ThreadFold:
             waiting=min(waiting / span, 1.0)
             if span and latest and latest.waiting is not None
             else None,
+            spinning=None,
             voluntary_switches=voluntary if span else None,
             forced_switches=forced if span else None,
             switch_rate=per_second(voluntary + forced, span),
@@ -149,6 +150,7 @@ def group_rows(origin: Origin, threads: list[ThreadRow]) -> list[GroupRow]:
             threads=sum(thread.state != ENDED for thread in members) or len(members),
             busy=sum_known(thread.busy for thread in members),
             waiting=sum_known(thread.waiting for thread in members),
+            spinning=sum_known(thread.spinning for thread in members),
             switch_rate=sum_known(thread.switch_rate for thread in members),
         )
         for name, members in groups.items()

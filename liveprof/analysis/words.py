@@ -9,7 +9,13 @@ from liveprof.protocol.events import Engine, Line, Shape
 
 UNKNOWN = "–"
 
-_ENGINE_TITLES = {"pytorch": "PyTorch", "onnxruntime": "ONNX Runtime"}
+_ENGINE_TITLES = {
+    "pytorch": "PyTorch",
+    "ctranslate2": "CTranslate2",
+    "onnxruntime": "ONNX Runtime",
+    "mindspore": "MindSpore",
+    "nvtx": "NVTX",
+}
 _ENDINGS = {"exit": "has exited", "exec": "has started another program"}
 _THREAD_STATES = {
     "R": "running",
@@ -65,6 +71,10 @@ def utc(time: int, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str | None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def exactly(count: int | None) -> str:
+    return UNKNOWN if count is None else f"{count:,}"
 
 
 def size(count: float | None) -> str:

@@ -30,7 +30,7 @@ class Profile:
         self._is_on = is_on
 
     def report(self, format: str = "text") -> str:
-        """The totals so far, as `liveprof report` would print them: "text", "json" or "csv"."""
+        """The totals so far, as `liveprof report` prints them: "text", "json", "csv" or "ct2"."""
         from liveprof.formats.reports import REPORTS
 
         if format not in REPORTS:

@@ -66,6 +66,14 @@ def function(text: str) -> str:
     return text
 
 
+def probe(text: str) -> str:
+    if not re.fullmatch(r"[^:]{1,255}:[^:].{0,255}", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not of the form LIBRARY:PATTERN, as in 'ggml:ggml_compute_*'"
+        )
+    return text
+
+
 def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
     parser.add_argument(
         "-o",
@@ -100,10 +108,18 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
         default=[],
         help="time this Python function too; may be repeated",
     )
+    parser.add_argument(
+        "--probe",
+        metavar="LIBRARY:PATTERN",
+        type=probe,
+        action="append",
+        default=[],
+        help="time the exported functions of a native library; may be repeated",
+    )
 
 
 def add_input(parser: argparse.ArgumentParser, name: str = "file") -> None:
-    about = "a recording, or a trace of torch.profiler, ONNX Runtime or in Chrome's format"
+    about = "a recording, a trace in Chrome's format, or CTranslate2's profile"
     parser.add_argument(name, metavar=name.upper(), type=Path, help=about)
 
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_input(parser, "after")
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
-        "--per", choices=("step", "call"), help="by default a step if both have them, else a call"
+        "--per", choices=("step", "call", "run"), help="by default the first that both can tell"
     )
     parser.add_argument(
         "--fail-over",
@@ -68,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str, list[str]]]]:
     from liveprof.analysis.comparison import compare
-    from liveprof.analysis.measures import STEPS
+    from liveprof.analysis.measures import DIVISORS
 
     paths = (options.before, options.after)
     runs, problems = zip(*map(_measure, paths), strict=True)
@@ -78,10 +78,16 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
             f"{paths[0]} counts in {clocks[0]} and {paths[1]} in {clocks[1]}. Times on different "
             "clocks cannot be compared."
         )
-    stepless = [path for path, run in zip(paths, runs, strict=True) if not run.totals[STEPS]]
-    if options.per == "step" and stepless:
-        raise LiveprofError(f"{stepless[0]} has no steps. Call liveprof.step(), or use --per call.")
-    comparison = compare(*runs, per_step=options.per != "call" and not stepless)
+    lacking = {
+        per: [path for path, run in zip(paths, runs, strict=True) if not run.totals[DIVISORS[per]]]
+        for per in ("step", "call")
+    }
+    if lacking.get(options.per):
+        raise LiveprofError(
+            f"{lacking[options.per][0]} has no {options.per}s counted. Choose another --per."
+        )
+    per = options.per or next((per for per in lacking if not lacking[per]), "run")
+    comparison = compare(runs[0], runs[1], per)
     return comparison, list(zip(map(str, paths), problems, strict=True))
 
 

@@ -26,7 +26,7 @@ TABLES = ("ops", "spans", "modules", "threads", "memory", "op_memory", "holdings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_input(parser)
-    parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
+    parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
     parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
     parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")
     parser.add_argument("--to", dest="end", metavar="TIME", help="leave out what came after")
@@ -46,9 +46,12 @@ def run(options: argparse.Namespace) -> int:
         if options.start is not None or options.end is not None:
             snapshot = cursor.totals_between(reader, *_stretch(options, snapshot), progress)
         problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
-    if options.format == "csv":
+    if options.format in ("csv", "ct2"):  # These have no place for it.
         for problem in (*snapshot.losses, *problems):
             say(f"Incomplete: {problem}")
+        for caveat in dict.fromkeys(c for each in snapshot.processes for c in words.caveats(each)):
+            say(f"Note: {caveat}")
+    if options.format == "csv":
         sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
     else:
         sys.stdout.write(REPORTS[options.format](snapshot, problems))

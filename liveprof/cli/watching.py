@@ -67,6 +67,7 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
     return Options(
         exact=arguments.exact,
         functions=tuple(arguments.function),
+        probes=tuple(arguments.probe),
         capture=arguments.capture,
         keeps_history=has_ui,
     )

@@ -11,8 +11,8 @@ from liveprof.formats.csv_rows import write_rows
 TABLES = {
     "ops": "name device calls self total p50 p99 max sampled",
     "spans": "name kind calls total p50 p99 max",
-    "modules": "name self sampled",
-    "threads": "tid name group busy waiting voluntary_switches forced_switches",
+    "modules": "name self sampled calls total",
+    "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
     "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact",
     "op_memory": "op device allocations allocated_bytes live_bytes",
     "holdings": "op file line function device tensors bytes oldest_age dtype shape",

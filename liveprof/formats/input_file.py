@@ -68,7 +68,7 @@ def _as_recording(
             return converted
     kind = next((kind for magic, kind in _OTHER_KINDS.items() if start.startswith(magic)), None)
     raise LiveprofError(
-        f"{path} is not a liveprof recording, nor a trace in Chrome's JSON format."
+        f"{path} is not a liveprof recording, nor a trace that liveprof knows."
         + (f" It is {kind}." if kind else " Make one with `liveprof record`.")
     )
 

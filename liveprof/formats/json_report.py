@@ -68,6 +68,7 @@ def _capture(row: rows.CaptureRow, start: int) -> Record:
 
 def _process(process: ProcessSnapshot) -> Record:
     definition, resources = process.definition, process.resources
+    total = process.figures[Period.TOTAL]
     return {
         **process.origin._asdict(),
         "host": definition.host,
@@ -79,7 +80,9 @@ def _process(process: ProcessSnapshot) -> Record:
         "environment": dict(definition.settings),
         "ending": process.ending,
         "cores": process.cores,
-        "cpu": process.figures[Period.TOTAL].cpu,
+        "cpu": total.cpu,
+        "tokens": total.tokens,
+        "tokens_per_second": total.token_rate,
         "resident_bytes": resources.resident if resources else None,
         "parameter_bytes": process.parameter_bytes,
         "notices": words.caveats(process),
@@ -127,14 +130,18 @@ def _module(module: rows.ModuleRow) -> Record:
         **module.origin._asdict(),
         "name": module.path,
         "self": module.self_time,
-        "sampled": True,
+        "calls": module.calls,
+        "total": module.total_time,
+        "sampled": module.calls is None,
     }
 
 
 def _thread(thread: rows.ThreadRow) -> Record:
     return {
         **thread.origin._asdict(),
-        **_fields(thread, "tid name group busy waiting voluntary_switches forced_switches"),
+        **_fields(
+            thread, "tid name group busy waiting spinning voluntary_switches forced_switches"
+        ),
         "state": words.thread_state(thread.state),
         "stack": [call._asdict() for call in thread.stack],
     }

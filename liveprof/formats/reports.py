@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from liveprof.analysis.snapshot import Snapshot
-from liveprof.formats import csv_report, json_report, text_report
+from liveprof.formats import csv_report, ct2_report, json_report, text_report
 
 # Each takes a snapshot, and what its recording lacks.
 REPORTS: dict[str, Callable[[Snapshot, Sequence[str]], str]] = {
     "text": text_report.render,
     "json": json_report.render,
     "csv": csv_report.render,
+    "ct2": ct2_report.render,
 }

@@ -36,6 +36,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
         f"pid {definition.pid or words.UNKNOWN} on {definition.host or 'an unknown host'}",
         *map(words.engine, process.engines),
         words.duration(snapshot.end - snapshot.start),
+        *([f"{words.number(figures.token_rate)} tokens/s"] if figures.tokens else []),
     ]
     yield definition.command
     yield " · ".join(facts)
@@ -55,7 +56,7 @@ def _spans(figures: Figures) -> Iterator[str]:
         (
             times.name,
             kind,
-            f"{times.calls:,}",
+            words.exactly(times.calls),
             *map(words.duration, (times.total_time, times.p50, times.p99, times.longest)),
         )
         for kind, times, _ in figures.spans
@@ -71,7 +72,7 @@ def _ops(figures: Figures, device: str) -> Iterator[str]:
             op.name,
             words.percent(op.share),
             *map(words.duration, (op.self_time, op.total_time)),
-            f"{'~' if op.is_sampled else ''}{op.calls:,}",
+            "~" * op.is_sampled + words.exactly(op.calls),
             *map(words.duration, (op.p50, op.p99, op.longest)),
         )
         for op in figures.ops
@@ -83,10 +84,20 @@ def _ops(figures: Figures, device: str) -> Iterator[str]:
 
 def _modules(figures: Figures) -> Iterator[str]:
     modules = [
-        (module.path, words.percent(module.share), words.duration(module.self_time))
+        (
+            module.path,
+            words.percent(module.share),
+            *map(words.duration, (module.self_time, module.total_time)),
+            words.exactly(module.calls),
+        )
         for module in figures.modules
     ]
-    yield from table("Modules, from sampled calls", "<module >share >self", modules, ROWS_SHOWN)
+    title = (
+        "Layers and nodes"
+        if any(m.calls for m in figures.modules)
+        else "Modules, from sampled calls"
+    )
+    yield from table(title, "<module >share >self >total >calls", modules, ROWS_SHOWN)
 
 
 def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
@@ -94,7 +105,7 @@ def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
         (
             thread.name,
             str(thread.tid),
-            *map(words.percent, (thread.busy, thread.waiting)),
+            *map(words.percent, (thread.busy, thread.spinning, thread.waiting)),
             words.number(thread.switch_rate),
             " ".join(f"{call.op} for {words.duration(call.elapsed)}" for call in thread.stack[-1:]),
         )
@@ -103,7 +114,9 @@ def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
     title = (
         f"Threads, using {words.percent(figures.cpu)} of one core; allowed {words.cores(process)}"
     )
-    yield from table(title, "<thread >tid >running >waiting >switches/s <in", threads, ROWS_SHOWN)
+    yield from table(
+        title, "<thread >tid >running >spinning >waiting >switches/s <in", threads, ROWS_SHOWN
+    )
 
 
 def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:

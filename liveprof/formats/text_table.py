@@ -11,11 +11,13 @@ MAX_CELL = 72
 
 
 def table(title: str, columns: str, rows: Sequence[Sequence[str]], limit: int) -> Iterator[str]:
-    """`columns` are headings, each behind its alignment."""
+    """`columns` are headings, each behind its alignment. One with nothing known is left out."""
     if not rows:
         return
     headings = columns.split()
     cells = [[heading[1:] for heading in headings], *(list(map(_cut, row)) for row in rows[:limit])]
+    kept = [i for i in range(len(headings)) if any(row[i] != words.UNKNOWN for row in rows)]
+    headings, *cells = ([row[i] for i in kept] for row in (headings, *cells))
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     yield ""
     yield title

@@ -13,7 +13,7 @@ from liveprof.monitor.session import Session
 from liveprof.probes import cpython
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Event, Keyframe, Line
+from liveprof.protocol.events import PROBES_SCOPE, Engine, Event, Keyframe, Line
 from liveprof.protocol.guest import GuestError, NoPythonError
 from liveprof.target import entry, rendezvous
 from liveprof.target.refusal import STILL_LOADING, RefusedError
@@ -27,10 +27,11 @@ _LAPSED = (
     "liveprof was held up for so long that the hooks came off. Calls in that time may be missing, "
     "and live tensors may count from its return."
 )
+_NATIVE = "A native program is entered once it runs, so its first calls are missing."
 _CAPTURE_REFUSED = "The calls were not captured, because another viewer was capturing."
 _NOT_STARTED = (
-    "liveprof is not inside it yet. Under `run` it gets in when the program has imported torch or "
-    "liveprof, and never if Python was given -I, -E or -S. `liveprof attach` needs neither."
+    "liveprof is not inside it yet. Under `run` it gets in when the program has imported an "
+    "engine, and never if Python was given -I, -E or -S. `liveprof attach` needs neither."
 )
 
 
@@ -48,7 +49,7 @@ class Inside:
         self._source = source
         self._options = options
         self._publish = publish
-        self.knowledge = Knowledge(process, is_collecting=options.is_collecting)
+        self.knowledge = Knowledge(process, options.probes, is_collecting=options.is_collecting)
         self._session: Session | None = None
         self._is_stopping = False
         self._wanted_capture = options.capture
@@ -99,7 +100,7 @@ class Inside:
 
     @property
     def is_capturing(self) -> bool:
-        is_due = self._wanted_capture and self.knowledge.probes and not self._is_stopping
+        is_due = self._wanted_capture and self.knowledge.has_ops and not self._is_stopping
         return bool(self._session and (is_due or self._session.is_capturing))
 
     def capture(self, seconds: float) -> None:
@@ -165,12 +166,25 @@ class Inside:
         self._settle(hurriers)
         return delay
 
+    @property
+    def _may_inject(self) -> bool:
+        """Under `run` too, for a native program: it has no way to load the shim itself."""
+        knowledge = self.knowledge
+        return self._options.may_inject or bool(
+            knowledge.probes and knowledge.python_library is None
+        )
+
+    def _pass_on(self, batch: Batch) -> None:
+        self.knowledge.has_announced_engine |= Engine in batch
+        self._publish(batch)
+
     def _is_time_to_enter(self) -> bool:
         self.knowledge.look_at_libraries()
-        if self._options.may_inject and STILL_LOADING not in (self.knowledge.obstacle or ""):
-            return self.knowledge.is_worth_entering
+        is_loading = STILL_LOADING in (self.knowledge.obstacle or "")
+        if self._may_inject and self.knowledge.is_worth_entering and not is_loading:
+            return True
         has_shim = rendezvous.find(self._process.pid) is not None
-        if not self._options.may_inject and self._session is None:
+        if not self._may_inject and self._session is None:
             is_wanted = self.knowledge.probes or self._options.functions
             is_missed = is_wanted and self.knowledge.is_worth_entering and not has_shim
             self.knowledge.obstacle = _NOT_STARTED if is_missed else None
@@ -178,11 +192,11 @@ class Inside:
 
     def _subscribe_and_serve(self) -> None:
         # A new shim would have new ids, which this source could not tell from the old.
-        may_inject = self._options.may_inject and self._session is None
+        may_inject = self._may_inject and self._session is None
         connection = entry.enter(
             self._process, may_inject=may_inject, ignore_seccomp=self._options.ignore_seccomp
         )
-        subscription = Subscription(connection, self._source, self._publish)
+        subscription = Subscription(connection, self._source, self._pass_on)
         has_opened = False
         try:
             subscription.open()
@@ -190,6 +204,10 @@ class Inside:
             self.knowledge.obstacle = None
             if self._session:
                 self.knowledge.gaps["lapse"] = _LAPSED
+                for probe in self.knowledge.probes:
+                    probe.hurry()
+            elif may_inject and not self._options.may_inject:
+                self.knowledge.gaps["start"] = _NATIVE
             self._session = Session(subscription, self.knowledge, self._options, self.announce)
             self._serve(self._session)
         except futures.TimeoutError:
@@ -220,7 +238,7 @@ class Inside:
             self._rest(LOOK_SECONDS)
 
     def _begin_capture(self, session: Session) -> None:
-        if self._wanted_capture and self.knowledge.probes and not session.is_capturing:
+        if self._wanted_capture and self.knowledge.has_ops and not session.is_capturing:
             self.knowledge.gaps.pop("capture", None)
             try:
                 session.capture(self._wanted_capture)

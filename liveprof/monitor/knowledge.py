@@ -1,11 +1,17 @@
 """What is known about one process's libraries and engines: the probes scope."""
 
+import contextlib
 import functools
 import operator
+import os
+from collections.abc import Iterable
 
+from liveprof.linux.elf import ElfError
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
 from liveprof.probes import PROBES, cpython
+from liveprof.probes.exports import ExportsProbe
+from liveprof.probes.library import Library, LibraryReader
 from liveprof.probes.probe import Probe
 from liveprof.protocol.events import Event, Notice
 from liveprof.protocol.plan import HookPlan
@@ -13,24 +19,35 @@ from liveprof.protocol.plan import HookPlan
 _KNOWN_ENGINES = ", ".join(probe.title for probe in PROBES)
 _NOT_PYTHON = (
     f"This is not a Python process, and it has no engine that liveprof knows ({_KNOWN_ENGINES}). "
-    "Showing its threads and memory."
+    "Showing its threads and memory. For another engine, try --probe."
 )
 _NO_ENGINE = (
     f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
     "memory; ops will appear if it imports one."
 )
+_GPU = (
+    "It has a GPU driver loaded. For ops on a GPU, the times shown are the host's time to launch "
+    "them, and tensor memory on a GPU is not counted."
+)
+_GPU_DRIVERS = ("libcuda.so", "libhsa-runtime")
 _PARTS = {
     "callbacks": "Ops are not shown",
     "allocator": "Tensor memory is not shown",
     "tensors": "Shapes and modules are not shown",
+    "functions": "Some functions are not timed",
     "frames": "Tensors are shown without Python lines",
 }
 
 
 class Knowledge:
-    def __init__(self, process: ProcessHandle, *, is_collecting: bool = True) -> None:
+    def __init__(
+        self, process: ProcessHandle, wishes: Iterable[str] = (), *, is_collecting: bool = True
+    ) -> None:
         self._process = process
-        self._libraries: frozenset[str] = frozenset()
+        self._libraries: dict[str, int] = {}  # Where each starts, by its path.
+        self._studied: dict[str, int] = {}
+        self._wishes = [ExportsProbe(wish) for wish in dict.fromkeys(wishes)]
+        self.has_announced_engine = False
         self._virtual_size: int | None = None
         self._probes: dict[type[Probe], Probe] = {}
         self.python_library: str | None = None
@@ -43,40 +60,59 @@ class Knowledge:
 
     @property
     def probes(self) -> list[Probe]:
-        return list(self._probes.values())
+        return [*self._probes.values(), *(each for each in self._wishes if each.is_loaded)]
+
+    @property
+    def has_ops(self) -> bool:
+        return bool(self.probes) or self.has_announced_engine
 
     @property
     def is_worth_entering(self) -> bool:
-        return bool(self._probes) or self.python_library is not None
+        return self.has_ops or self.python_library is not None
 
     def look_at_libraries(self) -> None:
         stat = self._process.stat()
         # The maps are long, and no library can load without changing this.
         if stat is None or stat.virtual_size == self._virtual_size:
             return
-        loaded = MemoryMap.of(self._process.pid).libraries().values()
+        loaded = MemoryMap.of(self._process.pid).libraries()
         self._virtual_size = stat.virtual_size
-        self._libraries = frozenset(mapping.file_name for mapping in loaded)
-        self.python_library = cpython.find_library(self._libraries)
+        self.python_library = cpython.find_library(map(os.path.basename, loaded))
         for probe in PROBES:
-            if probe not in self._probes and probe.is_loaded(self._libraries):
+            if probe not in self._probes and any(map(probe.library.search, loaded)):
                 self._probes[probe] = probe()
+        for wish in self._wishes:
+            wish.look_at(loaded)
+        self._libraries = {path: mapping.start for path, mapping in loaded.items()}
+
+    def study_libraries(self, read: LibraryReader) -> None:
+        if (loaded := self._libraries) != self._studied:
+            libraries = [Library(path, start, read) for path, start in loaded.items()]
+            for probe in self.probes:
+                # One has been unloaded meanwhile, so we will be back.
+                with contextlib.suppress(OSError, ElfError):
+                    probe.study(libraries)
+            self._studied = loaded
 
     def plan(self, *, exact: bool) -> HookPlan:
         plans = (probe.plan() for probe in self.probes if self.is_collecting)
-        return functools.reduce(operator.or_, plans, HookPlan(exact=exact))
+        return functools.reduce(operator.or_, plans, HookPlan(exact, ranges=self.is_collecting))
 
     def events(self) -> list[Event]:
         events: list[Event] = []
         if self.obstacle:
             events.append(Notice("entry", self.obstacle))
-        elif not self._probes:
+        elif not self.has_ops:
             events.append(Notice("engine", _NO_ENGINE if self.is_worth_entering else _NOT_PYTHON))
         for part, problem in self.plan_problems.items():
             events.append(Notice(part, f"{_PARTS.get(part, 'Something is off')}: {problem}."))
         for name, problem in self.function_problems.items():
             events.append(Notice(f"function {name}", f"{name} is not being timed: {problem}."))
         events += [Notice(topic, text) for topic, text in list(self.gaps.items())]
-        for probe in self.probes:
-            events += probe.events(self._libraries)
+        for probe in (*self._probes.values(), *self._wishes):
+            events += probe.events()
+        if self.has_ops and any(
+            os.path.basename(p).startswith(_GPU_DRIVERS) for p in self._libraries
+        ):
+            events.append(Notice("gpu", _GPU))
         return events

@@ -6,6 +6,7 @@ class Options:
     exact: bool = False
     ignore_seccomp: bool = False
     functions: tuple[str, ...] = ()  # Each as "module:qualname".
+    probes: tuple[str, ...] = ()  # Each as "library:pattern".
     may_inject: bool = True  # If not, a process is expected to start the shim itself.
     is_collecting: bool = True  # At first.
     capture: float | None = None  # Seconds, from when a process's ops are hooked.

@@ -31,6 +31,8 @@ class LaunchedProgram:
         **popen_options: Any,
     ) -> None:
         launcher = Launcher()
+        if options.probes or options.functions:  # No import tells when those are due.
+            env = env | {"LIVEPROF_AT_ONCE": "1"}
         self.process = launcher.start(command, env, **popen_options)
         # Not `find`, which refuses one that has already exited.
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)

@@ -41,6 +41,7 @@ class Session:
         self._next_routine = 0.0
         self._timing = threading.Lock()
         self._is_timing = False
+        self._timed_steps: tuple[object, ...] = ()
         self._capturing: threading.Thread | None = None
         self._cut_capture_short = threading.Event()
 
@@ -54,6 +55,7 @@ class Session:
     def lease(self) -> None:
         """From any thread. It needs no GIL in the target."""
         with self._leasing:
+            self._knowledge.study_libraries(self.subscription.read)
             plan = self._knowledge.plan(exact=self._options.exact)
             if plan != self._leased:
                 self._knowledge.plan_problems = self.subscription.lease(plan)
@@ -92,9 +94,15 @@ class Session:
             with contextlib.suppress(GuestError, NoPythonError):
                 if living_tids - self._named_tids or time.monotonic() >= self._next_routine:
                     self._name_threads(guest, living_tids)
-                if time.monotonic() >= self._next_routine:
+                has_new_steps = len(self._steps()) != len(self._timed_steps)
+                if time.monotonic() >= self._next_routine or (
+                    has_new_steps and self._knowledge.is_collecting
+                ):
                     self.connect_timing(guest)
                 self._teach_probes(guest)
+
+    def _steps(self) -> list[tuple[str, str]]:
+        return [step for probe in self._knowledge.probes for step in probe.steps]
 
     def _name_threads(self, guest: Guest, living_tids: frozenset[int]) -> None:
         self._named_tids = living_tids
@@ -110,21 +118,25 @@ class Session:
 
     def _connect_timing(self, guest: Guest) -> None:
         functions = self._options.functions
+        steps = tuple((name, "step", label) for name, label in self._steps())
+        wanted = (*((name, "function", name) for name in functions), *steps)
+        is_missing = False
         if not self._knowledge.is_collecting:
             if self._is_timing:
                 guest.call("timing", "disconnect", self._viewer)
             self._is_timing = False
-        elif functions or ask(guest, bool, "interpreter", "has_imported", "liveprof"):
+        elif wanted or ask(guest, bool, "interpreter", "has_imported", "liveprof"):
             self._is_timing = True
             guest.undo_with("timing", "disconnect", self._viewer)
             answer_type = tuple[tuple[str, str], ...]
-            problems = ask(guest, answer_type, "timing", "connect", self._viewer, functions)
-            for name in self._knowledge.function_problems.keys() - dict(problems).keys():
+            missing = ask(guest, answer_type, "timing", "connect", self._viewer, wanted)
+            problems = {name: problem for name, problem in missing if name in functions}
+            is_missing, self._timed_steps = bool(missing), steps
+            for name in self._knowledge.function_problems.keys() - problems.keys():
                 late = f"{name} was not defined at first, so its first calls may be missing."
                 self._knowledge.gaps[f"late {name}"] = late
-            self._knowledge.function_problems = dict(problems)
+            self._knowledge.function_problems = problems
             self._on_news()
-        is_missing = self._knowledge.function_problems
         self._next_routine = time.monotonic() + (
             MISSING_FUNCTION_SECONDS if is_missing else ROUTINE_SECONDS
         )

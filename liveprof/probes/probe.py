@@ -1,34 +1,70 @@
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from liveprof.protocol.events import Event
+from liveprof.probes.library import Library
+from liveprof.protocol.events import Engine, Event, Notice
 from liveprof.protocol.guest import Guest
-from liveprof.protocol.plan import HookPlan
+from liveprof.protocol.plan import FunctionHook, HookPlan
 
 
 class Probe(ABC):
-    """What liveprof knows of one engine in one process. Libraries are given by file name."""
+    """What liveprof knows of one engine in one process."""
 
     title: ClassVar[str]
     module: ClassVar[str]  # Whose import loads it.
+    library: ClassVar[re.Pattern[str]]  # Is found in the path of a library that means it is loaded.
 
-    @classmethod
-    @abstractmethod
-    def is_loaded(cls, libraries: Set[str]) -> bool: ...
+    # Python functions to time as steps, by "module:qualname", with their names.
+    steps: tuple[tuple[str, str], ...] = ()
 
     @abstractmethod
     def plan(self) -> HookPlan:
-        """The best plan so far. The first must not need the target's Python, which may hang."""
+        """The best plan so far. The first should not need the target's Python, which may hang."""
 
     @abstractmethod
+    def events(self) -> list[Event]:
+        """All of this engine's part of the probes scope."""
+
+    def study(self, libraries: Sequence[Library]) -> None:  # noqa: B027
+        """Gets all the loaded ones, whenever they have changed."""
+
     def learn(self, guest: Guest) -> bool:
         """Asks the target's Python one thing, if any is due. Returns whether more is due now."""
+        return False
 
-    @abstractmethod
-    def hurry(self) -> None:
+    def hurry(self) -> None:  # noqa: B027
         """Makes due all that is quick to ask."""
 
+
+class NativeProbe(Probe):
+    """For an engine that is hooked through the trampoline."""
+
+    def __init__(self) -> None:
+        self.version: str | None = None
+        self.notices: dict[str, str] = {}
+        self._hooks: dict[int, tuple[FunctionHook, ...]] = {}
+
     @abstractmethod
-    def events(self, libraries: Set[str]) -> list[Event]:
-        """All of this engine's part of the probes scope."""
+    def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]: ...
+
+    def study(self, libraries: Sequence[Library]) -> None:
+        for library in libraries:
+            if library.start not in self._hooks and self.library.search(library.path):
+                self._hooks[library.start] = tuple(self.hooks_in(library, libraries))
+
+    def plan(self) -> HookPlan:
+        return HookPlan(functions=tuple(hook for each in self._hooks.values() for hook in each))
+
+    def events(self) -> list[Event]:
+        notices = (Notice(f"{self.module} {topic}", text) for topic, text in self.notices.items())
+        return [Engine(self.module, self.version), *notices]
+
+    def is_version(self, least: tuple[int, int], most: tuple[int, int]) -> bool:
+        found = re.match(r"(\d{1,9})\.(\d{1,9})", self.version or "")
+        return found is not None and least <= (int(found[1]), int(found[2])) <= most
+
+    def note_unknown_version(self, consequence: str) -> None:
+        engine = f"{self.title} {self.version or 'of this build'}"
+        self.notices["version"] = f"liveprof does not know {engine}, so {consequence}."

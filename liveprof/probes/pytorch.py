@@ -1,8 +1,9 @@
 """PyTorch: ops through RecordFunction callbacks, and memory through c10's CPU allocator."""
 
 import math
+import re
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,11 +42,6 @@ SEARCH_INTERVAL_SECONDS = 2.0
 RETRY_SECONDS = 10.0
 MODEL_LOADING_SECONDS = 30.0  # A program that has only just started is given this long.
 
-GPU_NOTICE = (
-    "It has a GPU driver loaded. For ops on a GPU, the times shown are the host's time to launch "
-    "them, and tensor memory on a GPU is not counted."
-)
-
 
 class _FoundParameter(NamedTuple):
     module: str
@@ -68,6 +64,7 @@ _SEARCH_RESULT = tuple[
 class PyTorchProbe(Probe):
     title = "PyTorch"
     module = "torch"
+    library = re.compile(r"/libtorch_cpu\.so$")
 
     def __init__(self) -> None:
         self._plan = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR)
@@ -79,20 +76,13 @@ class PyTorchProbe(Probe):
         self._next_search = 0.0
         self._next_thorough_search = time.monotonic() + SEARCH_INTERVAL_SECONDS
 
-    @classmethod
-    def is_loaded(cls, libraries: Set[str]) -> bool:
-        return CALLBACKS.library in libraries
-
     def plan(self) -> HookPlan:
         return self._plan
 
-    def events(self, libraries: Set[str]) -> list[Event]:
-        notices = dict(self._problems)
-        if any(name.startswith(("libcuda.so", "libhsa-runtime")) for name in libraries):
-            notices["gpu"] = GPU_NOTICE
+    def events(self) -> list[Event]:
         return [
             Engine("pytorch", self._version, self._settings),
-            *(Notice(f"pytorch {topic}", text) for topic, text in notices.items()),
+            *(Notice(f"pytorch {topic}", text) for topic, text in self._problems.copy().items()),
             *self._parameters,
         ]
 

@@ -195,7 +195,10 @@ class Line(NamedTuple):
 
 
 class OpCalls(NamedTuple):
-    """Counter of the calls that have ended. `longest` is a maximum, not a sum."""
+    """Counter of the calls that have ended. `longest` is a maximum, not a sum.
+
+    Times with no calls come from a source that did not count them.
+    """
 
     op: int
     caller: int
@@ -213,11 +216,16 @@ class OpLatency(NamedTuple):
 
 
 class ModuleTime(NamedTuple):
-    """Counter, always estimated from a sample: the self time that an op spent for a module."""
+    """Counter: the self time that an op spent for a module, which may come from a sample.
+
+    Where a module is itself called, as a layer or a node, those calls are counted in full.
+    """
 
     op: int
     module: int
     self_time: int
+    calls: int = 0
+    total_time: int = 0
 
 
 class CallSample(NamedTuple):
@@ -234,6 +242,28 @@ class ThreadCalls(NamedTuple):
 
     inner_tid: int
     stack: tuple[tuple[int, int], ...]
+
+
+class ThreadRole(NamedTuple):
+    """Level: what an engine has a thread for, as the id of a name, and who leads its team."""
+
+    inner_tid: int
+    role: int
+    leader: int
+
+
+class TeamTimes(NamedTuple):
+    """Counter of CPU time. All that a follower does besides working is spinning."""
+
+    inner_tid: int
+    working: int  # Of a follower.
+    spinning: int  # Of a leader.
+
+
+class Tokens(NamedTuple):
+    """Counter: one for each step of decoding and each input."""
+
+    decoded: int
 
 
 class Allocations(NamedTuple):
@@ -346,6 +376,9 @@ Event = (
     | ModuleTime
     | CallSample
     | ThreadCalls
+    | ThreadRole
+    | TeamTimes
+    | Tokens
     | Allocations
     | MemoryGaps
     | MemoryLevel

@@ -13,12 +13,14 @@ _COUNTERS: dict[Any, tuple[int, tuple[Any, ...]]] = {
     e.Tick: (0, (operator.add,) * 3),
     e.OpCalls: (2, (*(operator.add,) * 3, max)),
     e.OpLatency: (1, (latency.added,)),
-    e.ModuleTime: (2, (operator.add,)),
+    e.ModuleTime: (2, (operator.add,) * 3),
+    e.TeamTimes: (1, (operator.add,) * 2),
+    e.Tokens: (0, (operator.add,)),
     e.Allocations: (2, (operator.add,) * 4),
     e.MemoryGaps: (1, (operator.add,) * 2),
     e.MemoryLevel: (1, (lambda _, live: live, max)),
 }
-_LEVELS = (e.ThreadCalls, e.Holding)
+_LEVELS = (e.ThreadCalls, e.ThreadRole, e.Holding, e.Engine)
 
 
 def is_tick(batch: Batch) -> bool:

@@ -1,7 +1,7 @@
 """A hook plan: plain data that tells the shim what to hook. `shim/src/plan.c` reads it."""
 
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,55 @@ class ModulePlace(NamedTuple):
     module: str
 
 
+class Slot(NamedTuple):
+    """A pointer through which a function is called."""
+
+    library: int  # The address where it starts.
+    address: int
+    resting_value: int
+
+
+Reading = Literal[
+    "",
+    "allocation",  # `argument` is the size, and the result is the address.
+    "free",  # `argument` is the address,
+    "free by reference",  # or points at it.
+    "shape",  # Of the allocation inside: a std::vector. The dtype is at `offset` in `this`.
+    "search",  # For tokens: `argument` is the search, with its beam size at `offset`, if any.
+    "tokens",  # One step of a search: the number of rows is at `offset` in `argument`.
+    "name",  # A better name than `name` is at `offset` in `argument`.
+    "ort kernel",  # See `shim/src/ort_kernels.h`.
+    "team",  # It is `GOMP_parallel`.
+    "step",  # It is timed as a step called `label`.
+]
+
+
+@dataclass(frozen=True)
+class FunctionHook:
+    """A function of any signature. Arguments go by their register, from 0 to 5."""
+
+    name: str = ""  # Of the op. Without one it is not timed.
+    is_operator: bool = False  # Allocations inside it are charged to it, not to its callees.
+    merges: bool = False  # A call from an op of the same name is part of that call.
+    has_modules: bool = False
+    label: str = ""  # Makes `this` a module, inside that of the caller,
+    is_root: bool = False  # or inside none.
+    role: str = ""  # Of the threads that call it.
+    is_opaque: bool = False  # It may take or return wide vectors.
+    reading: Reading = ""
+    argument: int = 0
+    offset: int = 0
+    address: int = 0
+    dtypes: tuple[str, ...] = ()  # The name of each code.
+    function: int = 0
+    slots: tuple[Slot, ...] = ()
+
+
 @dataclass(frozen=True)
 class HookPlan:
     exact: bool = False
+    ranges: bool = False  # Whether to count those of NVTX.
+    functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None
     tensors: TensorLayout | None = None
@@ -78,9 +124,11 @@ class HookPlan:
     modules: tuple[ModulePlace, ...] | None = None
 
     def __or__(self, other: "HookPlan") -> "HookPlan":
-        """This plan, with each part that it lacks taken from the other."""
+        """This plan, with the other's functions, and each part that it lacks."""
         lacking = [field.name for field in fields(self) if getattr(self, field.name) is None]
-        return replace(self, **{name: getattr(other, name) for name in lacking})
+        taken = {name: getattr(other, name) for name in lacking}
+        return replace(self, **taken, functions=self.functions + other.functions)
 
     def as_message(self) -> dict[str, Any]:
-        return asdict(replace(self, modules=None)) | {"modules": self.modules}
+        long_parts = {"modules": self.modules, "functions": list(map(vars, self.functions))}
+        return asdict(replace(self, modules=None, functions=())) | long_parts

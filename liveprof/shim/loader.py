@@ -26,6 +26,16 @@ def start_shim() -> None:
         raise OSError(problem.decode())
 
 
+def join(launcher: str, *, waits: bool) -> bool:
+    """As `src/launcher.h` describes. With anything amiss, the program just goes on."""
+    try:
+        import ctypes
+
+        return bool(ctypes.CDLL(LIBRARY_PATH).liveprof_join(launcher.encode(), waits) & 0xFF)
+    except (OSError, ImportError):
+        return False
+
+
 class ImportWatcher:
     """An entry for `sys.meta_path` that calls back once one of some modules has been imported."""
 

@@ -29,10 +29,9 @@ class TargetPython:
         self._subscription = subscription
         self._library = library
         self._is_urgent = is_urgent
-        self._undo: str | None = None
 
     def undo_with(self, module: str, function: str, *arguments: object) -> None:
-        self._undo = _expression(module, function, arguments)
+        self._subscription.undoings[_expression(module, function, arguments)] = None
 
     def call(self, module: str, function: str, *arguments: object) -> Any:
         """Waits for the target's GIL, however long that takes, or until the subscription closes."""
@@ -46,9 +45,12 @@ class TargetPython:
         return value
 
     def _evaluate(self, expression: str) -> str:
+        undoings = ", ".join(self._subscription.undoings.copy())
+        fields = {"library": self._library, "expression": expression, "undo": None}
+        if undoings:
+            fields["undo"] = f"str([{undoings}])"
         while True:
             try:
-                fields = {"library": self._library, "expression": expression, "undo": self._undo}
                 urgency = {"urgent": True} if self._is_urgent else {}
                 return str(self._subscription.request("evaluate", None, **fields, **urgency))
             except RequestError as error:

@@ -15,11 +15,12 @@ from liveprof import shim
 from liveprof.errors import LiveprofError
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
-from liveprof.shim import launched
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # As a shell's.
 _CREDENTIALS = struct.Struct("3i")
 _GREETING_SECONDS = 5.0
+_GOING_ON = b"!"  # Any other greeting means that it is waiting.
+NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 
 
 class Launcher:
@@ -35,6 +36,7 @@ class Launcher:
     ) -> subprocess.Popen[bytes]:
         paths = filter(None, [str(shim.SITE_FOLDER), os.environ.get("PYTHONPATH")])
         ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_LAUNCHER": self._name}
+        ours[NVTX_VARIABLE] = os.environ.get(NVTX_VARIABLE) or str(shim.LIBRARY)
         try:
             # It gets the descriptors that we were given. Our own all close on exec.
             return subprocess.Popen(
@@ -80,8 +82,8 @@ def _greet(
         if greeting := connection.recv(1):
             hook(process)
             has_hung_up = select.select([connection], [], [], 0)[0]
-            if has_hung_up or greeting == launched.GOING_ON:
-                note_gap(process, greeting == launched.GOING_ON)
+            if has_hung_up or greeting == _GOING_ON:
+                note_gap(process, greeting == _GOING_ON)
 
 
 def _is_descendant(pid: int) -> bool:

@@ -47,6 +47,7 @@ class Subscription:
         self._sending = threading.Lock()
         self._hello_sent = 0
         self._clock_offset: int | None = None
+        self.undoings: dict[str, None] = {}  # Python expressions, for when we have gone.
         self.closed = threading.Event()
         self.fault: codec.ProtocolError | None = None
         self._reader = threading.Thread(target=self._read, name="subscription", daemon=True)
@@ -64,6 +65,16 @@ class Subscription:
         if not isinstance(problems, dict):
             raise RequestError("the shim's reply is malformed")
         return {str(part): problem for part, problem in problems.items() if type(problem) is str}
+
+    def read(self, library: int, address: int, size: int) -> bytes:
+        """Of the library that starts at this address. What lies outside it reads as zeros."""
+        try:
+            content = self.request("read", library=library, address=address % 2**63, size=size)
+        except RequestError as error:
+            raise OSError(str(error)) from None
+        if type(content) is not bytes or len(content) != size:
+            raise RequestError("the shim's reply is malformed")
+        return content
 
     def flush(self, timeout: float) -> None:
         """Returns once all that has been counted so far is delivered, or cannot be."""

@@ -11,14 +11,18 @@ def bar(fraction: float, width: int) -> str:
     return "▇" * round(min(fraction, 1) * width)
 
 
-def load_bar(running: float | None, waiting: float | None, width: int) -> Line:
-    """Different characters, not only colours, tell running from waiting for a core."""
+def load_bar(
+    running: float | None, spinning: float | None, waiting: float | None, width: int
+) -> Line:
+    """Different characters, not only colours, tell them apart. Spinning is a part of running."""
     if running is None:
         return []
     ran = min(round(running * width), width)
+    spun = min(round((spinning or 0) * width), ran)
     waited = min(round((waiting or 0) * width), width - ran)
     return [
-        Span("▇" * ran, "good"),
+        Span("▇" * (ran - spun), "good"),
+        Span("~" * spun, "bad"),
         Span("▒" * waited, "warn"),
         Span("·" * (width - ran - waited), "muted"),
     ]

@@ -9,6 +9,7 @@ from textual.geometry import Size
 from textual.message import Message
 
 from liveprof.analysis import words
+from liveprof.analysis.snapshot import sum_known
 from liveprof.tui.canvas import Canvas
 from liveprof.tui.feed import Key
 from liveprof.tui.prompt import Prompt
@@ -69,6 +70,9 @@ class Header(Canvas):
     def _status(self) -> Line:
         snapshot = self.view.snapshot
         parts = [*self.status, Span(words.clock_time(snapshot.end - snapshot.start))]
+        rate = sum_known(self.view.figures(each).token_rate for each in snapshot.processes)
+        if rate is not None:
+            parts.insert(0, Span(f"{words.number(rate)} tokens/s", "strong"))
         if self.view.rows(lambda figures: figures.ops):
             is_sampled = any(process.is_sampled for process in snapshot.processes)
             parts.append(Span("sampled" if is_sampled else "exact", "muted"))

@@ -63,7 +63,10 @@ def figure_column(
     *,
     dispensable: int = 0,
     is_sortable: bool = True,
+    is_optional: bool = False,
 ) -> Column[RowT]:
+    """An optional one is left out while no row has a value."""
+
     def largest_first(row: RowT) -> tuple[bool, float]:
         figure = value(row)
         return figure is None, -(figure or 0)
@@ -76,6 +79,7 @@ def figure_column(
         sort_key=largest_first if is_sortable else None,
         align_right=True,
         dispensable=dispensable,
+        is_telling=lambda rows: not is_optional or any(value(row) is not None for row in rows),
     )
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from liveprof.analysis import words
 from liveprof.analysis.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
@@ -99,7 +100,7 @@ class LiveFeed(Feed):
 
     def _capture(self) -> str:
         processes = self._monitor.snapshot().processes
-        if not any(process.engines and not process.ending for process in processes):
+        if all(process.ending or words.is_blind(process) for process in processes):
             raise LiveprofError("No ops can be seen, so there is nothing to capture.")
         if not self._monitor.is_capturing:
             self._monitor.capture(CAPTURE_SECONDS)

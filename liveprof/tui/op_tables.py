@@ -22,6 +22,7 @@ _LINK_COLUMNS: list[Column[Link]] = [
 _SHARE_COLUMNS: list[Column[Share]] = [
     name_column("name", 20, lambda share: share.name, widest=60),
     figure_column("self", 9, lambda share: share.self_time, words.duration),
+    figure_column("calls", 9, lambda share: share.calls, words.number, is_optional=True),
 ]
 _INPUT_COLUMNS: list[Column[InputRow]] = [
     name_column("tensors", 36, lambda row: words.inputs(row.inputs), widest=60),
@@ -58,7 +59,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
     p50, p99, longest = map(words.duration, (op.p50, op.p99, op.longest))
     summary = [
         ("period", view.period.value),
-        ("calls", f"{op.calls:,}, or {words.number(op.rate)} a second"),
+        ("calls", f"{words.exactly(op.calls)}, or {words.number(op.rate)} a second"),
         ("self", f"{words.duration(op.self_time)}, {words.percent(op.share)} of all op time"),
         ("total", words.duration(op.total_time)),
         ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
@@ -71,7 +72,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         *section("Inputs of the latest sampled calls", _INPUT_COLUMNS, op.inputs, width),
         *section("Called by", _LINK_COLUMNS, op.callers, width),
         *section("Calls", _LINK_COLUMNS, op.callees, width),
-        *section("Modules, from sampled calls", _SHARE_COLUMNS, op.modules, width),
+        *section("Modules", _SHARE_COLUMNS, op.modules, width),
     ]
 
 
@@ -80,7 +81,7 @@ def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
     return [
         *wrapped(module.path, width, "strong"),
         *facts([("period", view.period.value), ("self", time)], width),
-        *section("Ops, from sampled calls", _SHARE_COLUMNS, module.ops, width),
+        *section("Ops", _SHARE_COLUMNS, module.ops, width),
     ]
 
 
@@ -169,25 +170,35 @@ TOP_OPS = replace(
     ],
 )
 
+
+def _modules_title(view: View) -> str:
+    modules = view.rows(lambda figures: figures.modules)
+    is_counted = modules and all(module.calls for module in modules)
+    return f"{'Layers and nodes' if is_counted else 'Modules · sampled'} · {view.period.value}"
+
+
 MODULES: TableSpec[ModuleRow] = TableSpec(
-    title=lambda view: f"Modules · sampled · {view.period.value}",
+    title=_modules_title,
     rows=lambda view: view.rows(lambda figures: figures.modules),
     columns=[
         name_column(
             "module",
             24,
             lambda module: module.path,
-            "The innermost nn.Module being called, or else the one whose parameter an op took.",
+            "The innermost nn.Module being called, or else the one whose parameter an op took. In "
+            "other engines, the layer or the node.",
             widest=52,
         ),
         figure_column("share", 6, lambda module: module.share, words.percent),
         Column("", 5, _share_bar, widest=20),
         figure_column("self", 8, lambda row: row.self_time, words.duration, is_sortable=False),
+        figure_column("total", 8, lambda row: row.total_time, words.duration, is_optional=True),
+        figure_column("calls", 8, lambda row: row.calls, words.number, is_optional=True),
         Column(" ops", 16, _ops_of_module, widest=64, dispensable=1),
     ],
     origin=lambda module: module.origin,
     identity=lambda module: module.path,
     details=_module_details,
-    when_empty=lambda _: "No op has yet run for an nn.Module that liveprof has found.",
+    when_empty=lambda _: "No op has yet run for a module, layer or node that liveprof knows.",
     sorted_by="share",
 )

@@ -30,7 +30,7 @@ def _details(span: SpanRow, view: View, width: int) -> list[Line]:
     p50, p99, longest = map(words.duration, (times.p50, times.p99, times.longest))
     summary = [
         ("period", view.period.value),
-        ("calls", f"{times.calls:,}, or {words.number(times.rate)} a second"),
+        ("calls", f"{words.exactly(times.calls)}, or {words.number(times.rate)} a second"),
         ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
     ]
     return [

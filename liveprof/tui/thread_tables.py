@@ -1,5 +1,7 @@
 """The tables of threads and of their pools, and their details."""
 
+from typing import Any
+
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import CallInProgress, GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
@@ -12,6 +14,15 @@ from liveprof.tui.view import View
 
 LONG_CALL = 5 * SECOND
 _LEGEND = "▇ run ▒ wait for a core"
+
+_SPIN: Column[Any] = figure_column(
+    "spin",
+    5,
+    lambda row: row.spinning,
+    words.percent,
+    "The part of run that an OpenMP team spends waiting for work. The bar has ~ for it.",
+    is_optional=True,
+)
 
 _STACK_COLUMNS: list[Column[CallInProgress]] = [
     name_column("op", 20, lambda call: call.op, widest=70),
@@ -63,8 +74,14 @@ THREADS: TableSpec[ThreadRow] = TableSpec(
     columns=[
         name_column("thread", 12, lambda row: row.name, "Python's name, or its pool's.", widest=30),
         figure_column("tid", 7, lambda row: row.tid, str, dispensable=2, is_sortable=False),
-        Column("", 8, lambda row, room: charts.load_bar(row.busy, row.waiting, room), widest=24),
+        Column(
+            "",
+            8,
+            lambda row, room: charts.load_bar(row.busy, row.spinning, row.waiting, room),
+            widest=24,
+        ),
         figure_column("run", 5, lambda row: row.busy, words.percent, "Time on a core."),
+        _SPIN,
         figure_column(
             "wait",
             5,
@@ -106,8 +123,9 @@ def _group_name(group: GroupRow) -> str:
 
 
 def _group_bar(group: GroupRow, width: int) -> Line:
-    running, waiting = (share and share / group.threads for share in (group.busy, group.waiting))
-    return charts.load_bar(running, waiting, width)
+    shares = (group.busy, group.spinning, group.waiting)
+    running, spinning, waiting = (share and share / group.threads for share in shares)
+    return charts.load_bar(running, spinning, waiting, width)
 
 
 def _group_details(group: GroupRow, view: View, width: int) -> list[Line]:
@@ -141,6 +159,7 @@ GROUPS: TableSpec[GroupRow] = TableSpec(
         name_column("threads", 11, _group_name, "A pool, with its size.", widest=30),
         Column("", 4, _group_bar, widest=24),
         figure_column("run", 5, lambda row: row.busy, words.percent, "Summed: 100% is one core."),
+        _SPIN,
         figure_column("wait", 5, lambda row: row.waiting, words.percent, dispensable=1),
         figure_column("sw/s", 7, lambda row: row.switch_rate, words.number, dispensable=2),
     ],

@@ -62,3 +62,13 @@ class Target:
         """Lets it end by itself. Returns its exit status, and all that it printed unasked."""
         output, _ = self.process.communicate(timeout=60)
         return self.process.returncode, output + self.stderr
+
+
+def pythons_with(package):
+    """This one, and those in LIVEPROF_TEST_ENGINES, as far as they have the package."""
+    others = filter(None, os.environ.get("LIVEPROF_TEST_ENGINES", "").split(":"))
+    return [
+        python
+        for python in (sys.executable, *others)
+        if any(Path(python).parents[1].glob(f"lib/python*/site-packages/{package}"))
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from liveprof.formats.progress import Progress
-from liveprof.formats.traces import chrome
+from liveprof.formats.traces import chrome, ct2_table
 from liveprof.protocol.batch import Batch
 
 
@@ -16,4 +16,4 @@ class Importer(Protocol):
     ) -> Iterator[Batch]: ...
 
 
-IMPORTERS: tuple[Importer, ...] = (chrome,)
+IMPORTERS: tuple[Importer, ...] = (ct2_table, chrome)

@@ -41,7 +41,7 @@ class CallTally:
     def _start_tick(self) -> None:
         self._edges: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         self._buckets: dict[int, Counter[int]] = defaultdict(Counter)
-        self._module_times: Counter[tuple[int, int]] = Counter()
+        self._nodes: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0])
         self._samples: dict[int, list[e.CallSample]] = defaultdict(list)
 
     def owner(self, thread: int) -> int:
@@ -81,7 +81,8 @@ class CallTally:
         sums[:] = sums[0] + 1, sums[1] + call.self_time, sums[2] + total, max(sums[3], total)
         self._buckets[call.op][latency.bucket_of(total)] += 1
         if call.module:
-            self._module_times[call.op, call.module] += call.self_time
+            node = self._nodes[call.op, call.module]
+            node[:] = node[0] + call.self_time, node[1] + 1, node[2] + total
         if call.inputs and len(samples := self._samples[call.op]) < SAMPLES_PER_OP:
             samples.append(e.CallSample(call.op, call.module, total, call.inputs))
         row = (self._threads[call.thread].inner_tid, call.op, call.start, total)
@@ -95,7 +96,7 @@ class CallTally:
             *(self._names[op - 1] for op in used - self._defined),
             *(e.OpCalls._make((*edge, *sums)) for edge, sums in self._edges.items()),
             *(e.OpLatency(op, latency.encode(counts)) for op, counts in self._buckets.items()),
-            *(e.ModuleTime(*pair, time) for pair, time in self._module_times.items()),
+            *(e.ModuleTime._make((*pair, *sums)) for pair, sums in self._nodes.items()),
             *(sample for samples in self._samples.values() for sample in samples),
             *(
                 e.ThreadCalls(

@@ -49,3 +49,11 @@ def stack(native_id: int, is_main: bool) -> "tuple[tuple[str, int, str], ...] | 
 
 def has_imported(module: str) -> bool:
     return module in sys.modules
+
+
+def version_of(module: str) -> "str | None":
+    """None until it has been imported in full."""
+    fields = getattr(sys.modules.get(module), "__dict__", {})
+    if not fields or getattr(fields.get("__spec__"), "_initializing", False):
+        return None
+    return str(fields.get("__version__", "?"))

@@ -5,7 +5,7 @@ def run(key: str, source: str, function: str, arguments: "tuple[object, ...]") -
     namespace = globals()
     try:
         if key not in namespace:
-            module = {name: namespace[name] for name in ("pause", "count_span")}
+            module = {name: namespace[name] for name in ("pause", "count_span", "mark_range")}
             module["__name__"] = "liveprof_guest"
             exec(compile(source, "<liveprof>", "exec"), module)
             namespace[key] = module

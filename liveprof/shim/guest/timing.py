@@ -34,7 +34,7 @@ def outer({free_variables}):
         try:
             return ({delegate} _liveprof_call({arguments}))
         finally:
-            _liveprof_count("function", {name!r}, _liveprof_now() - _liveprof_start)
+            _liveprof_count({kind!r}, {name!r}, _liveprof_now() - _liveprof_start)
 """
 
 # By the viewer that asked.
@@ -43,18 +43,20 @@ _wanted: dict[str, set[FunctionType]] = {}
 _swapped: dict[FunctionType, tuple[CodeType, CodeType]] = {}
 
 
-def connect(viewer: str, names: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
-    """Returns why each function that is not being timed is not."""
+def connect(
+    viewer: str, functions: tuple[tuple[str, str, str], ...]
+) -> tuple[tuple[str, str], ...]:
+    """Each is "module:qualname", a kind and a label. Returns why any is not being timed."""
     wanted = _wanted.setdefault(viewer, set())
     sinks = _span_sinks()
     if count_span not in sinks:
         sinks.append(count_span)
     problems = []
-    for name in names:
+    for name, kind, label in functions:
         try:
             function = _find(name)
             if function not in _swapped:
-                _swap(function, name)
+                _swap(function, kind, label)
             wanted.add(function)
         except LookupError as problem:
             problems.append((name, str(problem)))
@@ -104,7 +106,7 @@ def _find(name: str) -> FunctionType:
     return found
 
 
-def _swap(function: FunctionType, name: str) -> None:
+def _swap(function: FunctionType, kind: str, name: str) -> None:
     """Changes the function's code, not its name's binding: routers and callers hold the object."""
     own = function.__code__
     if own.co_flags & CO_ASYNC_GENERATOR:
@@ -114,7 +116,7 @@ def _swap(function: FunctionType, name: str) -> None:
     compiler = getattr(sys.modules.get("torch"), "__dict__", {}).get("compiler")
     helpers = (copy, getattr(compiler, "is_compiling", bool), time.perf_counter_ns, count_span)
 
-    tree = compile(_wrapper_source(function, name), own.co_filename, "exec", ONLY_PARSE)
+    tree = compile(_wrapper_source(function, kind, name), own.co_filename, "exec", ONLY_PARSE)
     # So that tracebacks, and tools that read a function's source, find the real one.
     _move_to_line(tree, own.co_firstlineno)
     (outer,) = _code_in(compile(tree, own.co_filename, "exec"))
@@ -144,7 +146,7 @@ def _code_in(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
-def _wrapper_source(function: FunctionType, name: str) -> str:
+def _wrapper_source(function: FunctionType, kind: str, name: str) -> str:
     """With the same signature, so that defaults, introspection and wrong calls behave as before."""
     code = function.__code__
     names = iter(code.co_varnames)
@@ -163,6 +165,7 @@ def _wrapper_source(function: FunctionType, name: str) -> str:
         parameters=", ".join(parameters),
         helpers=_helpers_name(function),
         placeholder=PLACEHOLDER,
+        kind=kind,
         name=name,
         delegate="await" if is_coroutine else "yield from" if code.co_flags & CO_GENERATOR else "",
         arguments=", ".join([*positional, *rest, *(f"{k}={k}" for k in keywords), *options]),

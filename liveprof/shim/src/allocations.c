@@ -33,7 +33,7 @@ static void raise_level(uint64_t bytes) {
         if (REPLACE(shared.peak, peak, live)) break;
 }
 
-void allocation_made(const void *address, size_t bytes) {
+void allocation_made(const void *address, size_t bytes, struct shape shape) {
     struct thread *thread = thread_current();
     struct bank *bank = thread && !thread->is_ours ? thread_take_bank(thread) : NULL;
     if (UNLIKELY(!bank)) return;
@@ -47,6 +47,7 @@ void allocation_made(const void *address, size_t bytes) {
         .born = call ? thread->last_switch : clock_fast(),
         .op = call ? call->owner : NO_NAME,
         .line = python_current_line(thread),
+        .shape = shape,
     };
     if (LIKELY(tensor_table_insert(&tensor))) raise_level(bytes);
     else count_gap(bank, COLUMN_UNTRACKED);

@@ -1,10 +1,10 @@
 // Counts tensor storage as it comes and goes, for any engine.
 #pragma once
 
-#include "common.h"
+#include "shape.h"
 
 // After the allocator has returned.
-void allocation_made(const void *address, size_t bytes);
+void allocation_made(const void *address, size_t bytes, struct shape shape);
 // Before the allocator is called, or another thread could already have been given the address.
 void allocation_freeing(const void *address);
 

@@ -3,7 +3,6 @@
 #include "capture.h"
 #include "clock.h"
 #include "detail_schedule.h"
-#include "modules.h"
 
 #define MAX_BACKGROUND_CALLS 1024
 
@@ -38,14 +37,15 @@ static void publish(struct call *place, const struct call *call) {
     place->module = call->module;
     place->is_operator = call->is_operator;
     place->is_detailed = call->is_detailed;
+    place->attribution = call->attribution;
     RELEASE(place->token, LOAD(call->token));
 }
 
-void call_begin(struct thread *thread, const void *token, struct op op) {
+struct call *call_begin(struct thread *thread, const void *token, struct op op) {
     struct call *parent = call_innermost(thread);
     if (UNLIKELY(thread->depth == MAX_DEPTH)) {
         count_drop();
-        return;
+        return NULL;
     }
     bool is_inside_operator = parent && parent->is_operator;
     struct call call = {
@@ -61,6 +61,7 @@ void call_begin(struct thread *thread, const void *token, struct op op) {
     charge(thread, parent, call.start);
     publish(&thread->calls[thread->depth], &call);
     RELEASE(thread->depth, thread->depth + 1);
+    return &thread->calls[thread->depth - 1];
 }
 
 void call_begin_background(const void *token, struct op op) {
@@ -74,13 +75,19 @@ void call_begin_background(const void *token, struct op op) {
     count_drop();
 }
 
-static void count_details(struct bank *bank, const struct call *call, const struct inputs *inputs,
-                          uint64_t total) {
-    if (modules_are_known()) {
-        uint64_t *values =
-            tally_values(&bank->tally, tally_key(TALLY_MODULE, call->op, call->module));
-        if (values) values[COLUMN_SELF] += details_weight() * call->self;
-    }
+static void count_module(struct bank *bank, const struct call *call, uint64_t total) {
+    bool is_sampled = call->attribution == IS_SAMPLED;
+    enum tally_kind kind = is_sampled ? TALLY_MODULE : TALLY_INSTANCE;
+    uint64_t *values = tally_values(&bank->tally, tally_key(kind, call->op, call->module));
+    if (!values) return;
+    values[COLUMN_SELF] += is_sampled ? details_weight() * call->self : call->self;
+    if (call->attribution != IS_ITS_MODULE) return;
+    values[COLUMN_CALLS]++;
+    values[COLUMN_TOTAL] += total;
+}
+
+static void sample(struct bank *bank, const struct call *call, const struct inputs *inputs,
+                   uint64_t total) {
     if (inputs->count)
         bank_sample_call(
             bank,
@@ -95,16 +102,28 @@ static void count(struct thread *thread, const struct call *call, const struct i
     if (UNLIKELY(!bank)) return;
     uint64_t total = clock_between(call->start, now);
     bank_count_call(bank, call->op, call->caller, call->self, total);
-    if (UNLIKELY(call->is_detailed)) count_details(bank, call, inputs, total);
+    if (UNLIKELY(call->attribution)) count_module(bank, call, total);
+    if (UNLIKELY(call->is_detailed)) sample(bank, call, inputs, total);
     capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
     thread_return_bank(thread, bank);
 }
 
-COLD static bool end_out_of_order(struct thread *thread, const void *token, uint64_t now) {
-    uint32_t index = 0;
-    while (index < thread->depth && LOAD(thread->calls[index].token) != token) index++;
-    if (index == thread->depth) return false;
+static struct call *innermost_with(struct thread *thread, const void *token) {
+    for (uint32_t index = thread->depth; index--;)
+        if (LOAD(thread->calls[index].token) == token) return &thread->calls[index];
+    return NULL;
+}
 
+void call_abandon(struct thread *thread, const void *token) {
+    struct call *call = innermost_with(thread, token);
+    if (call) STORE(call->token, NULL);
+    count_drop();
+}
+
+COLD static bool end_out_of_order(struct thread *thread, const void *token, uint64_t now) {
+    const struct call *call = innermost_with(thread, token);
+    if (!call) return false;
+    uint32_t index = (uint32_t)(call - thread->calls);
     count(thread, &thread->calls[index], &thread->inputs[index], now);
     for (; index + 1 < thread->depth; index++) {
         publish(&thread->calls[index], &thread->calls[index + 1]);
@@ -136,14 +155,17 @@ COLD static void end_foreign(struct thread *thread, const void *token, uint64_t 
     }
 }
 
-void call_end(struct thread *thread, const void *token, uint64_t now) {
+bool call_end_here(struct thread *thread, const void *token, uint64_t now) {
     struct call *innermost = call_innermost(thread);
     charge(thread, innermost, now);
-    if (LIKELY(innermost && LOAD(innermost->token) == token)) {
-        uint32_t index = thread->depth - 1;
-        count(thread, innermost, &thread->inputs[index], now);
-        RELEASE(thread->depth, index);
-    } else if (!end_out_of_order(thread, token, now)) {
-        end_foreign(thread, token, now);
-    }
+    if (UNLIKELY(!innermost || LOAD(innermost->token) != token))
+        return end_out_of_order(thread, token, now);
+    uint32_t index = thread->depth - 1;
+    count(thread, innermost, &thread->inputs[index], now);
+    RELEASE(thread->depth, index);
+    return true;
+}
+
+void call_end(struct thread *thread, const void *token, uint64_t now) {
+    if (UNLIKELY(!call_end_here(thread, token, now))) end_foreign(thread, token, now);
 }

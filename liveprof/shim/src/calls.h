@@ -3,11 +3,17 @@
 
 #include "ops.h"
 
-void call_begin(struct thread *thread, const void *token, struct op op);
+// NULL if calls are nested too deeply.
+struct call *call_begin(struct thread *thread, const void *token, struct op op);
 // For work that goes on in the background: it has a duration, but takes none of a thread's time.
 void call_begin_background(const void *token, struct op op);
 // Calls may end out of order, and on another thread.
 void call_end(struct thread *thread, const void *token, uint64_t now);
+
+// For a token that only this thread knows. Of several calls with it, the innermost ends.
+bool call_end_here(struct thread *thread, const void *token, uint64_t now);
+// For a call whose end was missed. It counts as dropped.
+void call_abandon(struct thread *thread, const void *token);
 
 // NULL if the thread is in no call.
 struct call *call_innermost(struct thread *thread);

@@ -16,10 +16,18 @@ struct reading {
     uint64_t nanoseconds;
 };
 
-uint64_t clock_monotonic(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now = {0, 0};
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_monotonic(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_of_thread(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 uint64_t clock_fast(void) {

@@ -12,6 +12,9 @@ uint64_t clock_monotonic(void);
 // difference of two readings means anything.
 uint64_t clock_fast(void);
 
+// The CPU time of the calling thread. It takes a system call.
+uint64_t clock_of_thread(void);
+
 // Cores can disagree by a few cycles, and a negative difference must not wrap to centuries.
 static inline uint64_t clock_between(uint64_t earlier, uint64_t later) {
     return later > earlier ? later - earlier : 0;

@@ -8,6 +8,8 @@
 #include "detail_schedule.h"
 #include "events.h"
 #include "hooks.h"
+#include "instances.h"
+#include "launcher.h"
 #include "modules.h"
 #include "python_lines.h"
 
@@ -37,7 +39,7 @@ static uint64_t last_tick, last_tick_fast;
 bool collector_init(void) {
     samples = bank_create();
     return samples && threads_init() && ops_init() && modules_init() && python_lines_init() &&
-           tensor_table_init() && census_init() && capture_init() &&
+           tensor_table_init() && census_init() && capture_init() && instances_init() &&
            tally_init(&module_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&tick_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&epoch_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS);
@@ -109,7 +111,12 @@ static void write_samples(struct batch *batch) {
 static void write_extent(struct batch *batch, struct extent extent) {
     // The hooks are never off for part of a tick, so all of its span is covered.
     BATCH_NUMBERS(batch, "tick", extent.span, extent.span, extent.dropped);
-    if (!hooks_active().counts_memory) return;
+    if (launcher_announced_engine()) {
+        batch_event(batch, "engine", 2);
+        pack_string(batch->out, launcher_announced_engine());
+        pack_nil(batch->out);
+    }
+    if (!hooks_count_memory()) return;
     batch_event(batch, "memory_level", 3);
     pack_string(batch->out, "cpu");
     pack_uint(batch->out, extent.memory.live);

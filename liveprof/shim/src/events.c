@@ -60,7 +60,7 @@ void write_op_names(struct batch *batch) {
 // Takes all the rows of one op, and returns the row after them.
 static const struct tally_row *write_latency(struct batch *batch, const struct tally_row *row,
                                              const struct tally_row *end) {
-    uint16_t op = row_op(row);
+    uint32_t op = row_op(row);
     batch_event(batch, "op_latency", 2);
     pack_uint(batch->out, op);
     struct open_array pairs = pack_array_begin(batch->out);
@@ -88,6 +88,17 @@ static void write_row(struct batch *batch, const struct tally_row *row) {
         break;
     case TALLY_MODULE:
         BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF]);
+        break;
+    case TALLY_INSTANCE:
+        BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF],
+                      values[COLUMN_CALLS], values[COLUMN_TOTAL]);
+        break;
+    case TALLY_TEAM:
+        BATCH_NUMBERS(batch, "team_times", row_op(row), values[COLUMN_WORKING],
+                      values[COLUMN_SPINNING]);
+        break;
+    case TALLY_TOKENS:
+        BATCH_NUMBERS(batch, "tokens", values[0]);
         break;
     case TALLY_MEMORY:
         batch_event(batch, "allocations", 2 + TALLY_COLUMNS);
@@ -152,9 +163,16 @@ static void write_stack(struct batch *batch, const struct thread *thread) {
     pack_array_end(batch->out, stack);
 }
 
+static void write_role(struct batch *batch, const struct thread *thread) {
+    uint64_t role = LOAD(thread->role), leader = LOAD(thread->leader);
+    if ((role || leader) && ACQUIRE(thread->epoch) == threads_epoch())
+        BATCH_NUMBERS(batch, "thread_role", LOAD(thread->tid), role, leader);
+}
+
 void write_calls_in_progress(struct batch *batch) {
     for (uint32_t index = 0; index < threads_count(); index++) {
         const struct thread *thread = threads_get(index);
         if (thread) write_stack(batch, thread);
+        if (thread) write_role(batch, thread);
     }
 }

@@ -1,9 +1,12 @@
 #include "hooks.h"
 
+#include <string.h>
+
 #include "allocator_hooks.h"
 #include "clock.h"
 #include "detail_schedule.h"
 #include "fork_lock.h"
+#include "nvtx.h"
 #include "python_lines.h"
 #include "torch_callbacks.h"
 #include "torch_factories.h"
@@ -19,30 +22,62 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     if (plan->has_tensors) problems->tensors = torch_callbacks_allow_details(&plan->tensors);
     if (plan->has_tensors && !problems->tensors) torch_factories_find(&plan->callbacks);
     if (plan->has_frames) problems->frames = python_lines_enable(&plan->frames);
+    struct site_set wanted = {0};
+    if (is_present(plan->functions)) problems->functions = sites_prepare(plan->functions, &wanted);
     return (struct lease){
+        .sites = wanted,
         .is_exact = plan->is_exact,
+        .counts_ranges = plan->counts_ranges,
         .times_ops = plan->has_callbacks && !problems->callbacks,
-        .counts_memory = plan->has_allocator && !problems->allocator,
+        .hooks_allocator = plan->has_allocator && !problems->allocator,
         .reads_details = plan->has_tensors && !problems->tensors,
     };
 }
 
-const char *hooks_apply(struct lease wanted) {
-    const char *problem = NULL;
+void lease_add(struct lease *sum, const struct lease *part) {
+    sum->is_exact |= part->is_exact;
+    sum->counts_ranges |= part->counts_ranges;
+    sum->times_ops |= part->times_ops;
+    sum->hooks_allocator |= part->hooks_allocator;
+    sum->reads_details |= part->reads_details;
+    for (size_t i = 0; i < LENGTH(sum->sites.bits); i++) sum->sites.bits[i] |= part->sites.bits[i];
+}
+
+bool lease_exceeds(const struct lease *first, const struct lease *second) {
+    struct lease sum = *second;
+    lease_add(&sum, first);
+    return sum.times_ops != second->times_ops || sum.reads_details != second->reads_details ||
+           memcmp(&sum.sites, &second->sites, sizeof sum.sites);
+}
+
+bool lease_keeps_more_state(const struct lease *first, const struct lease *second) {
+    return first->times_ops > second->times_ops ||
+           first->hooks_allocator > second->hooks_allocator ||
+           sites_count_memory(&first->sites, &second->sites);
+}
+
+bool hooks_count_memory(void) {
+    return active.hooks_allocator || sites_count_memory(&active.sites, &(struct site_set){0});
+}
+
+struct plan_problems hooks_apply(struct lease wanted) {
+    struct plan_problems problems = {0};
     if (!wanted.reads_details) details_reset();
     uint64_t now = clock_monotonic();
     next_change = details_next_change(now);
     fork_lock();
     if (!is_frozen) {
         torch_callbacks_set(wanted.times_ops, wanted.reads_details && details_are_due(now));
-        if (wanted.counts_memory) problem = allocator_hooks_install();
+        if (wanted.hooks_allocator) problems.allocator = allocator_hooks_install();
         else allocator_hooks_remove();
-        torch_factories_set(wanted.counts_memory && wanted.reads_details);
+        torch_factories_set(wanted.hooks_allocator && wanted.reads_details);
+        nvtx_set(wanted.counts_ranges);
+        problems.functions = sites_apply(&wanted.sites);
         active = wanted;
-        if (problem) active.counts_memory = false;
+        if (problems.allocator) active.hooks_allocator = false;
     }
     fork_unlock();
-    return problem;
+    return problems;
 }
 
 struct lease hooks_active(void) {
@@ -75,4 +110,6 @@ void hooks_go_inert(void) {
     threads_forget_after_fork();
     allocator_hooks_remove();
     torch_factories_set(false);
+    nvtx_set(false);
+    sites_apply(&active.sites);
 }

@@ -2,22 +2,31 @@
 #pragma once
 
 #include "plan.h"
+#include "sites.h"
 
 // Why each part of a plan cannot be had; NULL where it can.
 struct plan_problems {
-    const char *callbacks, *allocator, *tensors, *frames;
+    const char *callbacks, *allocator, *tensors, *frames, *functions;
 };
 
 // The parts of a plan that are ready to be turned on.
 struct lease {
-    bool is_exact, times_ops, counts_memory, reads_details;
+    bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
+    struct site_set sites;
 };
 
 // Finds all that the plan names. May wait for the dynamic loader.
 struct lease hooks_prepare(const struct plan *plan, struct plan_problems *problems);
 
-// Returns a problem with the allocator, or NULL.
-const char *hooks_apply(struct lease wanted);
+void lease_add(struct lease *sum, const struct lease *part);
+// Whether the first has hooks that the second lacks: of any kind, or such that losing them would
+// make what is known of calls in progress or live tensors false.
+bool lease_exceeds(const struct lease *first, const struct lease *second);
+bool lease_keeps_more_state(const struct lease *first, const struct lease *second);
+
+// Only the allocator and the functions can have a problem now.
+struct plan_problems hooks_apply(struct lease wanted);
+bool hooks_count_memory(void);
 struct lease hooks_active(void);
 
 // Mends the hooks, and follows the schedule of details. Call at each tick, and at the next change.

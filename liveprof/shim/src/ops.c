@@ -31,11 +31,17 @@ uint16_t range_named(const char *name) {
     return intern(name, RANGES_PERCENT);
 }
 
+uint16_t range_or_overflow(const char *name) {
+    return range_named(name) ?: overflow_op;
+}
+
+uint16_t op_called(struct text name) {
+    return names_intern(&op_names, name, 100) ?: overflow_op;
+}
+
 COLD static uint16_t look_up(const char *name) {
-    bool is_operator = is_operator_name(name);
-    uint16_t id = is_operator ? intern(name, 100) : range_named(name);
-    if (id == NO_NAME) id = overflow_op;
-    return is_operator ? id | OPERATOR_FLAG : id;
+    if (!is_operator_name(name)) return range_or_overflow(name);
+    return (intern(name, 100) ?: overflow_op) | OPERATOR_FLAG;
 }
 
 struct op op_named(struct thread *thread, const char *name) {

@@ -16,3 +16,6 @@ bool ops_init(void);
 struct op op_named(struct thread *thread, const char *name);
 // NO_NAME if there is no room for another.
 uint16_t range_named(const char *name);
+// With no room, these give the op that stands for all the rest.
+uint16_t range_or_overflow(const char *name);
+uint16_t op_called(struct text name);

@@ -68,6 +68,13 @@ void pack_text(struct packer *out, struct text text) {
     packer_append(out, text.bytes, length);
 }
 
+uint8_t *pack_zeroed_bytes(struct packer *out, size_t length) {
+    pack_tagged(out, MSGPACK_BIN32, length, 4);
+    if (out->failed || (out->failed = !make_room(out, length))) return NULL;
+    out->length += length;
+    return memset(out->bytes + out->length - length, 0, length);
+}
+
 void pack_string(struct packer *out, const char *string) {
     if (string) pack_text(out, (struct text){string, strlen(string)});
     else pack_nil(out);

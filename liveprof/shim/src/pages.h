@@ -4,6 +4,9 @@
 
 #include "common.h"
 
+#define PAGE_BYTES 4096
+#define PAGE_START(address) ((uintptr_t)(address) & ~(uintptr_t)(PAGE_BYTES - 1))
+
 // Returns NULL if the kernel refuses. Never unmapped: a late hook may still be using it.
 void *pages_reserve(size_t size);
 

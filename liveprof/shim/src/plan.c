@@ -4,8 +4,6 @@
 
 #include "modules.h"
 
-#define MAX_OFFSET 1024
-
 #define READ_STRING(map, into, field) \
     unpack_string(unpack_key(map, #field), (into)->field, sizeof(into)->field)
 #define READ_OFFSET(map, into, field) \
@@ -21,6 +19,15 @@ static uint32_t read_strings(struct cursor array, char *strings, uint32_t limit,
     for (uint32_t i = 0; i < count; i++)
         unpack_string(unpack_next(&item), strings + i * capacity, capacity);
     return count;
+}
+
+void plan_read_dtypes(struct cursor array, uint8_t *codes, uint32_t limit) {
+    struct cursor item;
+    for (uint32_t i = 0, count = unpack_array(array, limit, &item); i < count; i++) {
+        char name[MAX_DTYPE_NAME];
+        unpack_string(unpack_next(&item), name, sizeof name);
+        codes[i] = shape_dtype(name);
+    }
 }
 
 static void read_callbacks(struct cursor map, struct callback_plan *plan) {
@@ -47,7 +54,7 @@ static void read_tensors(struct cursor map, struct tensor_layout *layout) {
     READ_OFFSET(map, layout, storage_offset);
     READ_OFFSET(map, layout, dtype);
     READ_OFFSET(map, layout, data);
-    READ_STRINGS(map, layout, dtypes);
+    plan_read_dtypes(unpack_key(map, "dtypes"), layout->dtypes, LENGTH(layout->dtypes));
 }
 
 static void read_frames(struct cursor map, struct frame_layout *layout) {
@@ -73,6 +80,9 @@ static void read_frames(struct cursor map, struct frame_layout *layout) {
 void plan_read(struct cursor map, struct plan *plan) {
     memset(plan, 0, sizeof *plan);
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
+    plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));
+    plan->functions = unpack_key(map, "functions");
+
     struct cursor part;
     if ((plan->has_callbacks = is_present(part = unpack_key(map, "callbacks"))))
         read_callbacks(part, &plan->callbacks);

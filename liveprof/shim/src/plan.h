@@ -4,6 +4,7 @@
 #include "shape.h"
 #include "unpacker.h"
 
+#define MAX_OFFSET 1024
 #define MAX_SYMBOL 256
 #define MAX_FACTORIES 2
 #define MAX_MODULE_METHODS 4
@@ -36,7 +37,7 @@ struct tensor_layout {
     uint32_t storage_offset;
     uint32_t dtype;
     uint32_t data;
-    char dtypes[MAX_DTYPES][MAX_DTYPE_NAME];
+    uint8_t dtypes[64];  // Our code for each of its own.
 };
 
 // Offsets in CPython's structures.
@@ -60,16 +61,20 @@ struct frame_layout {
 };
 
 struct plan {
-    bool is_exact;
+    bool is_exact, counts_ranges;
     bool has_callbacks, has_allocator, has_tensors, has_frames;
     struct callback_plan callbacks;
     struct allocator_plan allocator;
     struct tensor_layout tensors;
     struct frame_layout frames;
+    struct cursor functions;
 };
 
 // Sets the cursor's `failed` flag if the plan is malformed.
 void plan_read(struct cursor map, struct plan *plan);
+
+// Turns an array of names into codes.
+void plan_read_dtypes(struct cursor array, uint8_t *codes, uint32_t limit);
 
 // Replaces the table of modules, if the plan has one. Its entries are facts about the process,
 // the same for every subscriber, so the newest list wins.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "clock.h"
+#include "nvtx.h"
 #include "python_api.h"
 #include "spans.h"
 #include "threads.h"
@@ -68,6 +69,19 @@ static PyObject *count_span(PyObject *self, PyObject *arguments) {
     return python.PyBool_FromLong(is_valid);
 }
 
+// `mark_range(name)` pushes one, and `mark_range()` pops it. It never raises either.
+static PyObject *mark_range(PyObject *self, PyObject *arguments) {
+    (void)self;
+    const char *name = NULL;
+    if (!python.PyArg_ParseTuple(arguments, "|s", &name)) {
+        python.PyErr_Clear();
+        name = "";
+    }
+    if (name) nvtx_push(name);
+    else nvtx_pop();
+    return python.PyBool_FromLong(true);
+}
+
 static bool define(PyObject *globals, struct python_method *method) {
     PyObject *function = python.PyCFunction_NewEx(method, NULL, NULL);
     bool is_defined = function && python.PyDict_SetItemString(globals, method->name, function) == 0;
@@ -83,10 +97,11 @@ static PyObject *create_namespace(void) {
     static struct python_method pause = {"pause", pause_guest, METH_NOARGS, NULL};
     static struct python_method on_exit = {"liveprof_exit", before_python_exits, METH_NOARGS, NULL};
     static struct python_method count = {"count_span", count_span, METH_VARARGS, NULL};
+    static struct python_method range = {"mark_range", mark_range, METH_VARARGS, NULL};
     PyObject *globals = python.PyDict_New();
     PyObject *registered = NULL;
     if (globals && define(globals, &pause) && define(globals, &on_exit) &&
-        define(globals, &count) &&
+        define(globals, &count) && define(globals, &range) &&
         python.PyDict_SetItemString(globals, "__builtins__", python.PyEval_GetBuiltins()) == 0)
         registered = evaluate("__import__('atexit').register(liveprof_exit)", globals);
     python.Py_DecRef(registered ? registered : globals);

@@ -5,6 +5,7 @@
 #include "modules.h"
 #include "python_api.h"
 #include "python_guest.h"
+#include "utf8.h"
 
 #define MAX_LINES 16384
 #define MAX_FRAMES 64
@@ -34,14 +35,6 @@ const char *python_lines_enable(const struct frame_layout *wanted) {
     layout = *wanted;
     RELEASE(is_enabled, true);
     return NULL;
-}
-
-static size_t put_utf8(char *out, uint32_t character) {
-    static const uint8_t leading_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
-    size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    for (size_t i = more; i > 0; i--, character >>= 6) out[i] = (char)(0x80 | (character & 0x3f));
-    out[0] = (char)(leading_bits[more] | character);
-    return more + 1;
 }
 
 // Copies a str as UTF-8 with a NUL. Python's own conversion allocates, which needs the GIL.

@@ -2,10 +2,13 @@
 
 #include "capture.h"
 #include "clock.h"
+#include "libraries.h"
 #include "python_guest.h"
 #include "rendezvous.h"
 #include "server.h"
 #include "stream.h"
+
+#define MAX_READ (1u << 20)
 
 // Each subscriber leaves at most one, and no new one can be left while any is waiting.
 static struct packer undoings[MAX_SUBSCRIBERS];
@@ -63,14 +66,16 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
 
     struct plan_problems problems;
     subscriber->lease = hooks_prepare(&plan, &problems);
-    const char *allocator_problem = stream_follow_leases();
+    if (subscriber->is_broken) return;
+    struct plan_problems late = stream_follow_leases();
     if (subscriber->lease.times_ops) server_exit_before_engine();
 
     struct packer *out = &subscriber->outbox;
     size_t frame = begin_reply(out, id, NULL);
-    pack_map(out, 4);
+    pack_map(out, 5);
     pack_problem(out, "callbacks", problems.callbacks);
-    pack_problem(out, "allocator", problems.allocator ? problems.allocator : allocator_problem);
+    pack_problem(out, "allocator", problems.allocator ?: late.allocator);
+    pack_problem(out, "functions", problems.functions ?: late.functions);
     pack_problem(out, "tensors", problems.tensors);
     pack_problem(out, "frames", problems.frames);
     pack_frame_end(out, frame);
@@ -96,6 +101,26 @@ static void handle_evaluate(struct subscriber *subscriber, uint64_t id, struct c
         if (undoing.length) packer_free(&subscriber->undo);
         packer_append(&subscriber->undo, undoing.bytes, undoing.length);
     }
+}
+
+static void handle_read(struct subscriber *subscriber, uint64_t id, struct cursor request) {
+    uintptr_t start = unpack_uint(unpack_key(request, "library"), INT64_MAX);
+    uintptr_t address = unpack_uint(unpack_key(request, "address"), INT64_MAX);
+    size_t size = unpack_uint(unpack_key(request, "size"), MAX_READ);
+    struct library library;
+    if (subscriber->is_broken) return;
+    if (!library_open(&library, start)) {
+        reply_without_value(subscriber, id, "no library is loaded there");
+        return;
+    }
+    size_t frame = begin_reply(&subscriber->outbox, id, NULL);
+    uint8_t *copy = pack_zeroed_bytes(&subscriber->outbox, size);
+    if (copy) {
+        library_read(&library, address, size, copy);
+        sites_hide(address, size, copy);
+    }
+    pack_frame_end(&subscriber->outbox, frame);
+    library_close(&library);
 }
 
 static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cursor request) {
@@ -165,6 +190,8 @@ void request_handle(struct subscriber *subscriber, struct cursor request) {
         handle_lease(subscriber, id, request);
     } else if (text_equals(name, "evaluate")) {
         handle_evaluate(subscriber, id, request);
+    } else if (text_equals(name, "read")) {
+        handle_read(subscriber, id, request);
     } else if (text_equals(name, "capture")) {
         handle_capture(subscriber, id, request);
     } else if (text_equals(name, "captured")) {

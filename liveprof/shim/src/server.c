@@ -20,7 +20,7 @@
 
 enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
 
-static bool is_serving;
+static bool is_serving, is_initialized;
 static enum exit_stage exit_stage;
 // A socket pair, since every eventfd has the same inode and could not be told from the target's.
 static struct descriptor wake_reader, wake_writer;
@@ -84,15 +84,21 @@ static const char *open_descriptors(void) {
 }
 
 static const char *start(void) {
-    static bool is_initialized;
     if (!is_initialized) {
         clock_calibrate();
         if (!collector_init() || atexit(flush_at_exit) != 0 ||
             pthread_atfork(prepare_for_fork, fork_unlock, become_inert_child) != 0)
             return "it has no memory to spare";
-        is_initialized = true;
+        RELEASE(is_initialized, true);
     }
     return open_descriptors();
+}
+
+bool server_await_tables(void) {
+    uint64_t deadline = clock_monotonic() + EXIT_PATIENCE;
+    while (!ACQUIRE(is_initialized) && ACQUIRE(is_serving) && clock_monotonic() < deadline)
+        clock_sleep(MILLISECOND);
+    return ACQUIRE(is_initialized);
 }
 
 static void accept_subscriber(void) {

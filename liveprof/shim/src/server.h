@@ -10,6 +10,9 @@ EXPORTED const char *liveprof_serve(void);
 // The same on a new thread. Returns as soon as viewers can connect.
 EXPORTED const char *liveprof_start(void);
 
+// After a start, which another thread may be in the middle of: whether hooks can be used.
+bool server_await_tables(void);
+
 // From any thread: makes the loop look around.
 void server_wake(void);
 

@@ -8,8 +8,12 @@
 
 static char dtype_names[MAX_DTYPES][MAX_DTYPE_NAME];
 
-void shape_name_dtypes(const char names[MAX_DTYPES][MAX_DTYPE_NAME]) {
-    memcpy(dtype_names, names, sizeof dtype_names);
+uint8_t shape_dtype(const char *name) {
+    for (uint8_t code = 1; *name && code < MAX_DTYPES; code++) {
+        if (!*dtype_names[code]) strncat(dtype_names[code], name, MAX_DTYPE_NAME - 1);
+        if (strcmp(dtype_names[code], name) == 0) return code;
+    }
+    return 0;
 }
 
 struct shape shape_of(unsigned dtype, const int64_t *dimensions, size_t rank) {

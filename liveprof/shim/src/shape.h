@@ -3,13 +3,13 @@
 
 #include "packer.h"
 
-#define MAX_DTYPES 64
+#define MAX_DTYPES 128
 #define MAX_DTYPE_NAME 24
 
 struct shape {
     union {
         struct {
-            uint8_t dtype;  // The engine's code plus one; zero if the shape is unknown.
+            uint8_t dtype;  // Its code plus one; zero if the shape is unknown.
             uint8_t rank;
             uint8_t dimensions[14];  // Each in base 128, low digits first.
         };
@@ -25,8 +25,8 @@ static inline bool shape_is_known(struct shape shape) {
     return shape.dtype != 0;
 }
 
-// The name of each of the engine's dtype codes.
-void shape_name_dtypes(const char names[MAX_DTYPES][MAX_DTYPE_NAME]);
+// The code that stands for a dtype in every engine. Zero is the one with no name.
+uint8_t shape_dtype(const char *name);
 
 // Packs two values, the dtype's name and the dimensions. Each is nil if unknown.
 void pack_shape(struct packer *out, struct shape shape);

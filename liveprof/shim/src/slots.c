@@ -5,8 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define PAGE_BYTES 4096
-#define PAGE_START(address) ((uintptr_t)(address) & ~(uintptr_t)(PAGE_BYTES - 1))
+#include "libraries.h"
+#include "pages.h"
+
+static void *open_page;
 
 static uintptr_t dynamic_value(const struct link_map *library, Elf64_Sxword tag) {
     for (const Elf64_Dyn *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
@@ -20,19 +22,12 @@ static const void *dynamic_table(const struct link_map *library, Elf64_Sxword ta
     return (const void *)(value && value < library->l_addr ? value + library->l_addr : value);
 }
 
-// The loader protects the whole pages of the RELRO segment once it has filled them in.
-static bool is_read_only(const struct link_map *library, void **slot) {
+static bool is_read_only(void **slot) {
     Dl_info info;
-    if (!dladdr(library->l_ld, &info)) return false;
-    const Elf64_Ehdr *header = info.dli_fbase;
-    const Elf64_Phdr *segments = (const void *)((const char *)header + header->e_phoff);
-    for (const Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++) {
-        uintptr_t start = library->l_addr + segment->p_vaddr;
-        if (segment->p_type == PT_GNU_RELRO && (uintptr_t)slot >= PAGE_START(start) &&
-            (uintptr_t)slot < PAGE_START(start + segment->p_memsz))
-            return true;
-    }
-    return false;
+    struct library library;
+    // It is never closed, so that the slot stays there.
+    return dladdr(slot, &info) && library_open(&library, (uintptr_t)info.dli_fbase) &&
+           library_is_read_only(&library, (uintptr_t)slot);
 }
 
 static bool are_in_one_library(const void *first, const void *second) {
@@ -54,7 +49,7 @@ static void add_slots(struct redirection *redirection, const struct link_map *li
         if (strcmp(strings + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name, symbol)) continue;
         void **address = (void **)(library->l_addr + relocations[i].r_offset);
         redirection->slots[redirection->count++] =
-            (struct slot){address, LOAD(*address), is_read_only(library, address)};
+            (struct slot){address, LOAD(*address), is_read_only(address)};
     }
 }
 
@@ -77,27 +72,41 @@ const char *redirection_find(struct redirection *redirection, void *library, con
     return NULL;
 }
 
+void slots_protect(void) {
+    if (open_page) mprotect(open_page, PAGE_BYTES, PROT_READ);
+    open_page = NULL;
+}
+
 static bool replace(const struct slot *slot, void *from, void *to) {
     if (LOAD(*slot->address) != from) return true;
     void *page = (void *)PAGE_START(slot->address);
-    if (slot->is_read_only && mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0) return false;
+    if (slot->is_read_only && page != open_page) {
+        slots_protect();
+        if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0) return false;
+        open_page = page;
+    }
     REPLACE(*slot->address, from, to);
-    if (slot->is_read_only) mprotect(page, PAGE_BYTES, PROT_READ);
     return true;
+}
+
+bool slot_take(const struct slot *slot, void *original, void *hook) {
+    return replace(slot, slot->resting_value, hook) && replace(slot, original, hook);
+}
+
+void slot_restore(const struct slot *slot, void *original, void *hook) {
+    replace(slot, hook, original);
 }
 
 bool redirection_apply(struct redirection *redirection) {
-    for (uint32_t i = 0; i < redirection->count; i++) {
-        const struct slot *slot = &redirection->slots[i];
-        if (!replace(slot, slot->resting_value, redirection->hook) ||
-            !replace(slot, redirection->original, redirection->hook))
-            return false;
-    }
-    return true;
+    bool is_taken = true;
+    for (uint32_t i = 0; is_taken && i < redirection->count; i++)
+        is_taken = slot_take(&redirection->slots[i], redirection->original, redirection->hook);
+    slots_protect();
+    return is_taken;
 }
 
 void redirection_undo(struct redirection *redirection) {
-    // A slot that another tool has taken since is left alone: our hook stays in its chain, inert.
     for (uint32_t i = 0; i < redirection->count; i++)
-        replace(&redirection->slots[i], redirection->hook, redirection->original);
+        slot_restore(&redirection->slots[i], redirection->original, redirection->hook);
+    slots_protect();
 }

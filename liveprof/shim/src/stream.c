@@ -2,6 +2,7 @@
 
 #include "clock.h"
 #include "collector.h"
+#include "instances.h"
 #include "modules.h"
 #include "subscriber.h"
 
@@ -59,30 +60,25 @@ static void begin_epoch(void) {
     stream_tick(false);
 }
 
-const char *stream_follow_leases(void) {
+struct plan_problems stream_follow_leases(void) {
     struct lease wanted = {0}, before = hooks_active();
     bool is_wanted = false;
     EACH_SUBSCRIBER (subscriber) {
         is_wanted |= subscriber->has_said_hello;
-        wanted.is_exact |= subscriber->lease.is_exact;
-        wanted.times_ops |= subscriber->lease.times_ops;
-        wanted.counts_memory |= subscriber->lease.counts_memory;
-        wanted.reads_details |= subscriber->lease.reads_details;
+        lease_add(&wanted, &subscriber->lease);
     }
-    // Without its hooks, what is known of calls in progress and live tensors would turn false.
-    bool is_shrinking =
-        before.times_ops > wanted.times_ops || before.counts_memory > wanted.counts_memory;
-    if (is_wanted && is_shrinking) stream_tick(true);
-    const char *problem = hooks_apply(wanted);
 
+    bool is_shrinking = lease_keeps_more_state(&before, &wanted);
+    if (is_wanted && is_shrinking) stream_tick(true);
+    struct plan_problems problems = hooks_apply(wanted);
     if (!is_wanted && next_tick != NEVER) {
         collector_stop();
         modules_clear();
+        instances_forget();
         next_tick = NEVER;
     } else if (is_wanted && (next_tick == NEVER || is_shrinking)) {
         begin_epoch();
     }
-    if (wanted.times_ops > before.times_ops || wanted.reads_details > before.reads_details)
-        next_tick = clock_monotonic() + FIRST_TICK_DELAY;
-    return problem;
+    if (lease_exceeds(&wanted, &before)) next_tick = clock_monotonic() + FIRST_TICK_DELAY;
+    return problems;
 }

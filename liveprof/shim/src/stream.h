@@ -1,12 +1,10 @@
 // The stream of ticks and keyframes, which runs while anybody subscribes.
 #pragma once
 
-#include "common.h"
+#include "hooks.h"
 
-// Call after a subscriber has come, gone or changed its lease. Returns a problem with the
-// allocator's hooks, or NULL.
-const char *stream_follow_leases(void);
-
+// Call after a subscriber has come, gone or changed its lease.
+struct plan_problems stream_follow_leases(void);
 void stream_forget_after_fork(void);
 
 // By clock_monotonic().

@@ -6,16 +6,20 @@
 
 // What a row counts. After each kind: the two parts of its key, then the meaning of its values.
 enum tally_kind {
-    TALLY_CALLS,    // op, caller: enum call_column
-    TALLY_LATENCY,  // op, bucket / TALLY_COLUMNS: calls in each of that many buckets
-    TALLY_MODULE,   // op, module: COLUMN_SELF, scaled up from a sample
-    TALLY_MEMORY,   // op that allocated, nothing: enum memory_column
-    TALLY_GAPS,     // nothing, nothing: enum gap_column
-    TALLY_HOLDING,  // op, line: private to the census
+    TALLY_CALLS,     // op, caller: enum call_column
+    TALLY_LATENCY,   // op, bucket / TALLY_COLUMNS: calls in each of that many buckets
+    TALLY_MODULE,    // op, module: COLUMN_SELF, scaled up from a sample
+    TALLY_INSTANCE,  // op, module: enum call_column, of every call
+    TALLY_TEAM,      // thread id, nothing: enum team_column
+    TALLY_TOKENS,    // nothing, nothing: their count
+    TALLY_MEMORY,    // op that allocated, nothing: enum memory_column
+    TALLY_GAPS,      // nothing, nothing: enum gap_column
+    TALLY_HOLDING,   // op, line: private to the census
 };
 
 enum call_column { COLUMN_CALLS, COLUMN_SELF, COLUMN_TOTAL, COLUMN_LONGEST };
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
+enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
 enum gap_column { COLUMN_UNKNOWN_FREES, COLUMN_UNTRACKED };
 #define TALLY_COLUMNS 4
 
@@ -34,16 +38,16 @@ struct tally {
     struct tally_row *rows;
 };
 
-static inline uint64_t tally_key(enum tally_kind kind, uint16_t op, uint16_t detail) {
-    return (uint64_t)kind << 32 | (uint64_t)op << 16 | detail;
+static inline uint64_t tally_key(enum tally_kind kind, uint32_t op, uint16_t detail) {
+    return (uint64_t)kind << 48 | (uint64_t)op << 16 | detail;
 }
 
 static inline enum tally_kind row_kind(const struct tally_row *row) {
-    return (enum tally_kind)(row->key >> 32);
+    return (enum tally_kind)(row->key >> 48);
 }
 
-static inline uint16_t row_op(const struct tally_row *row) {
-    return (uint16_t)(row->key >> 16);
+static inline uint32_t row_op(const struct tally_row *row) {
+    return (uint32_t)(row->key >> 16);
 }
 
 static inline uint16_t row_detail(const struct tally_row *row) {

@@ -27,9 +27,18 @@ static const void *control_block(void) {
     return __builtin_thread_pointer();
 }
 
+static void forget_calls(struct thread *thread) {
+    RELEASE(thread->depth, 0);
+    STORE(thread->leader, 0);
+    STORE(thread->role, 0);
+    thread->frame_count = thread->dropped_ranges = 0;
+    thread->beam_size = thread->next_samples = 0;
+    thread->is_in_region = false;
+}
+
 static void release_state(void *state) {
     struct thread *thread = state;
-    RELEASE(thread->depth, 0);
+    forget_calls(thread);
     RELEASE(thread->owner, NULL);
 }
 
@@ -114,7 +123,7 @@ struct thread *thread_current(void) {
     }
     if (UNLIKELY(thread->epoch != epoch)) {
         // Calls from before a gap in the counting may have ended unseen.
-        RELEASE(thread->depth, 0);
+        forget_calls(thread);
         RELEASE(thread->epoch, epoch);
     }
     return thread;
@@ -135,6 +144,14 @@ struct bank *thread_take_bank(struct thread *thread) {
 
 void thread_return_bank(struct thread *thread, struct bank *bank) {
     RELEASE(thread->bank, bank);
+}
+
+void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount) {
+    struct bank *bank = thread_take_bank(thread);
+    if (UNLIKELY(!bank)) return;
+    uint64_t *values = tally_values(&bank->tally, key);
+    if (LIKELY(values)) values[column] += amount;
+    thread_return_bank(thread, bank);
 }
 
 // NULL if the thread is still inside a hook at the deadline.

@@ -11,6 +11,9 @@
 #define OP_CACHE_BITS 8
 #define LINE_CACHE_BITS 9
 
+// How a call's time goes to its module.
+enum attribution { IS_NOT_ATTRIBUTED, IS_SAMPLED, IS_IN_ITS_MODULE, IS_ITS_MODULE };
+
 // A call in progress. Other threads read `token`, `op`, `start` and `self`.
 struct call {
     const void *token;  // Names the call at its end; NULL once another thread has ended it.
@@ -22,6 +25,14 @@ struct call {
     uint16_t module;
     bool is_operator;
     bool is_detailed;
+    uint8_t attribution;
+};
+
+// A call that the trampoline has wrapped.
+struct hooked_frame {
+    const struct hooked_call *call;
+    uint16_t site;
+    bool is_timed;
 };
 
 struct cached_line {
@@ -40,7 +51,17 @@ struct thread {
     uint32_t depth;
     uint64_t last_tensor_id;
     uint64_t last_switch;  // When the innermost call last changed.
+    uint32_t frame_count;
+    uint32_t dropped_ranges;  // Pushed when there was no room, and not yet popped.
+    uint32_t leader;          // Of its OpenMP team. The collector reads this, and `role`.
+    uint16_t role;            // Among the names of ops.
+    bool is_in_region;
+    uint64_t beam_size;      // Zero outside a search for tokens.
+    uint64_t search_inputs;  // Until its first step.
+    uint64_t next_samples;
+    uint32_t samples_left;
     struct call calls[MAX_DEPTH];
+    struct hooked_frame frames[MAX_DEPTH];
     uint16_t op_cache[1 << OP_CACHE_BITS];
     struct cached_line line_cache[1 << LINE_CACHE_BITS];
     struct inputs inputs[MAX_DEPTH];  // Of the detailed ones among `calls`.
@@ -62,6 +83,9 @@ void thread_mark_ours(void);
 // NULL if counting has stopped, or a signal handler entered a hook within a hook.
 struct bank *thread_take_bank(struct thread *thread);
 void thread_return_bank(struct thread *thread, struct bank *bank);
+
+// Takes the bank, adds to one counter, and returns it.
+void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount);
 
 // States are never freed; one whose thread has ended goes to the next new thread.
 uint32_t threads_count(void);

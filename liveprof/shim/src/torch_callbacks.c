@@ -5,6 +5,7 @@
 
 #include "calls.h"
 #include "clock.h"
+#include "modules.h"
 #include "python_lines.h"
 #include "torch_tensors.h"
 
@@ -65,6 +66,7 @@ static void **on_detailed_start(void **context, const RecordFunction *function) 
     struct call *call = thread ? call_innermost(thread) : NULL;
     if (!call || LOAD(call->token) != function) return context;
     call->is_detailed = true;
+    if (modules_are_known()) call->attribution = IS_SAMPLED;
     if (call->module == NO_NAME) call->module = python_current_module(thread);
     struct inputs_field inputs = FIELD(struct inputs_field, function, inputs_offset);
     torch_read_inputs(inputs.values, inputs.count, &thread->inputs[thread->depth - 1],

@@ -12,7 +12,6 @@ static bool has_layout;
 void torch_tensors_use_layout(const struct tensor_layout *wanted) {
     if (has_layout) return;
     layout = *wanted;
-    shape_name_dtypes(wanted->dtypes);
     has_layout = true;
 }
 
@@ -20,7 +19,8 @@ static struct shape shape_of_tensor(const void *tensor) {
     size_t rank = FIELD(size_t, tensor, layout.sizes);
     const void *sizes = (const char *)tensor + layout.sizes + sizeof rank;
     if (rank > INLINE_RANK) sizes = FIELD(void *, sizes, 0);
-    return shape_of(FIELD(uint16_t, tensor, layout.dtype), sizes, rank);
+    uint16_t dtype = FIELD(uint16_t, tensor, layout.dtype);
+    return shape_of(dtype < LENGTH(layout.dtypes) ? layout.dtypes[dtype] : 0, sizes, rank);
 }
 
 // All zero for a tensor without storage, such as a sparse or undefined one.

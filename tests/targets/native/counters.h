@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-static volatile struct counters {
-    unsigned beats, interruptions, corruptions;
-} *counters;
+static volatile struct counters { unsigned beats, interruptions, corruptions; } * counters;
 
 __attribute__((constructor)) static void map_counters(void) {
     int file = atoi(getenv("COUNTERS"));

@@ -16,7 +16,8 @@ static void **on_start(void **context, const void *function) {
     return context;
 }
 
-static void on_end(const void *function, void *context) {}
+static void on_end(const void *function, void *context) {
+}
 
 void set_empty_callback(int is_on) {
     static uint64_t handle;

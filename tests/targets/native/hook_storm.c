@@ -20,7 +20,7 @@ static void *tensors[SHARED_TENSORS];
 static void replace_tensor(unsigned *seed) {
     size_t bytes = 1 + (size_t)rand_r(seed) % 4096;
     void *made = malloc(bytes);
-    allocation_made(made, bytes);
+    allocation_made(made, bytes, (struct shape){0});
     void *old = EXCHANGE(tensors[rand_r(seed) % SHARED_TENSORS], made);
     if (old) allocation_freeing(old);
     free(old);

@@ -3,7 +3,8 @@
 
 #include "counters.h"
 
-#define EACH_REGISTER(instruction) ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n" instruction "\n.endr\n"
+#define EACH_REGISTER(instruction) \
+    ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n" instruction "\n.endr\n"
 
 __attribute__((target("avx"), noinline)) static long hold(const double *in, double *out) {
     long red_zone;

@@ -1,0 +1,24 @@
+"""The table of CTranslate2's own `dump_profiling`. It has no heading, and no room for a note."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from liveprof.analysis import words
+from liveprof.analysis.snapshot import Period, Snapshot
+
+
+def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
+    own: Counter[str] = Counter()
+    totals: Counter[str] = Counter()
+    available = 0  # Each replica has all of the time.
+    for figures in (process.figures[Period.TOTAL] for process in snapshot.processes):
+        available += figures.span * max(figures.replicas, 1) if figures.ops else 0
+        for op in figures.ops:
+            own[words.printable(op.name)] += op.self_time
+            totals[words.printable(op.name)] += op.total_time
+    width, so_far, lines = max(map(len, own), default=0), 0, []
+    for name, time in own.most_common():
+        so_far += time
+        shares = (f"{each / (available or 1):7.2%}" for each in (time, totals[name], so_far))
+        lines.append(f"{' '.join(shares)} {name:<{width}} {time / 1e6:.2f}ms\n")
+    return "".join(lines)

@@ -1,0 +1,116 @@
+"""`--probe LIBRARY:PATTERN`: the exported functions of any native library."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from liveprof.linux import elf
+from liveprof.linux.demangling import demangled, without_parameters
+from liveprof.probes.library import Library, gathered
+from liveprof.probes.probe import Probe
+from liveprof.protocol.events import Event, Notice
+from liveprof.protocol.plan import FunctionHook, HookPlan
+
+MAX_FUNCTIONS = 2000
+_NAMES_SHOWN = 3
+
+# The hooks themselves run on these, and many of their functions look at who called them.
+_SYSTEM = re.compile(r"(ld-|lib(c|dl|pthread|gcc_s|unwind|[atlm]san)[.-]|(memfd:|lib)liveprof)")
+# They return twice, or on another stack.
+_UNSAFE = re.compile(
+    r"setjmp|(get|swap|_f)context$|vfork$|^_*clone\d?$|^dl(m?open|v?sym)$|^_Unwind_"
+)
+
+
+class ExportsProbe(Probe):
+    def __init__(self, wish: str) -> None:
+        self._wish = wish
+        library, _, self._pattern = wish.partition(":")
+        self._library = os.path.basename(library)
+        self._hooks: tuple[FunctionHook, ...] = ()
+        self._problem: str | None = None
+        self.is_loaded = False
+
+    def look_at(self, paths: Iterable[str]) -> None:
+        self.is_loaded = any(self._is_named(os.path.basename(path)) for path in paths)
+
+    def plan(self) -> HookPlan:
+        return HookPlan(functions=self._hooks)
+
+    def events(self) -> list[Event]:
+        absence = f"no library like {self._library} is loaded yet"
+        problem = self._problem if self.is_loaded else absence
+        return (
+            [Notice(f"probe {self._wish}", f"--probe {self._wish}: {problem}.")] if problem else []
+        )
+
+    def _is_named(self, file_name: str) -> bool:
+        return self._library in file_name or fnmatchcase(file_name, self._library)
+
+    def study(self, libraries: Sequence[Library]) -> None:
+        usable = [each for each in libraries if not _SYSTEM.match(each.name) and _is_linked(each)]
+        owners = [each for each in usable if self._is_named(each.name)]
+        matches = {
+            (symbol, address): name
+            for owner in owners
+            for symbol, address in owner.linking.exported_functions().items()
+            if (name := self._name_if_matching(symbol))
+        }
+        safe = {key: name for key, name in matches.items() if not _UNSAFE.search(key[0])}
+        if len(safe) <= MAX_FUNCTIONS:
+            self._hooks = tuple(_hooks(safe, _callers(owners, usable), libraries))
+        missed = sorted({*matches.values()} - {hook.name for hook in self._hooks})
+        self._problem = None
+        if not owners:
+            self._problem = "the system's own libraries cannot be hooked safely"
+        elif not matches:
+            self._problem = f"no function that {owners[0].name} exports matches"
+        elif len(safe) > MAX_FUNCTIONS:
+            self._problem = f"{len(safe):,} functions match, and the limit is {MAX_FUNCTIONS:,}"
+        elif missed:
+            self._problem = (
+                f"{len(missed)} of the {len(set(matches.values()))} functions that match are not "
+                "timed, since no call to them can be hooked safely: "
+                + ", ".join(missed[:_NAMES_SHOWN])
+                + ", and more" * (len(missed) > _NAMES_SHOWN)
+            )
+
+    def _name_if_matching(self, symbol: str) -> str | None:
+        name = without_parameters(demangled(symbol))
+        return name if any(fnmatchcase(each, self._pattern) for each in (name, symbol)) else None
+
+
+def _is_linked(library: Library) -> bool:
+    try:
+        return library.image.table(elf.DT_SYMTAB) is not None
+    except (OSError, elf.ElfError):
+        return False
+
+
+def _callers(owners: list[Library], usable: list[Library]) -> list[Library]:
+    """Themselves, and those that were linked against them. The others have millions of symbols."""
+    names = {name for each in owners for name in (each.name, each.linking.names()[0])}
+    return [
+        each
+        for each in usable
+        if each in owners or names & set(map(os.path.basename, each.linking.names()[1]))
+    ]
+
+
+def _hooks(
+    names: dict[tuple[str, int], str], callers: list[Library], loaded: Sequence[Library]
+) -> list[FunctionHook]:
+    symbols, hook = {symbol for symbol, _ in names}, FunctionHook(is_opaque=True)
+    return gathered(
+        (
+            replace(hook, name=names[call.symbol, function], function=function),
+            caller.slot(call.address),
+        )
+        for caller in callers
+        for call in caller.calls()
+        if call.symbol in symbols
+        and (function := caller.target_of(call, loaded))
+        and (call.symbol, function) in names
+    )

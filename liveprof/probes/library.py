@@ -1,0 +1,103 @@
+"""A library in the target, read through the shim. That needs no ptrace, and hides our hooks."""
+
+import functools
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from liveprof.linux import elf, linking
+from liveprof.linux.elf import Image
+from liveprof.linux.linking import Linking, Reference
+from liveprof.protocol.plan import FunctionHook, Slot
+
+# Takes where a library starts, an address and a size. Raises OSError if it has been unloaded.
+LibraryReader = Callable[[int, int, int], bytes]
+
+_BLOCK = 1 << 16
+_EXECUTABLE = 1
+_USUAL_ADDRESSES = 8  # That start-up code takes in any library.
+
+
+class Library:
+    """It keeps all that it has read, so it is not for keeping."""
+
+    def __init__(self, path: str, start: int, read: LibraryReader) -> None:
+        self.path = path
+        self.name = os.path.basename(path)
+        self.start = start
+        self._block = functools.cache(lambda index: read(start, index * _BLOCK, _BLOCK))
+
+    def read(self, address: int, size: int) -> bytes:
+        first, offset = divmod(address, _BLOCK)
+        indexes = range(first, (address + size - 1) // _BLOCK + 1)
+        return b"".join(map(self._block, indexes))[offset : offset + size]
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 8), "little")
+
+    @functools.cached_property
+    def image(self) -> Image:
+        return Image(self.read, self.start)
+
+    @functools.cached_property
+    def linking(self) -> Linking:
+        return Linking(self.image)
+
+    @functools.cached_property
+    def _code(self) -> list[range]:
+        return self.image.ranges(elf.PT_LOAD, _EXECUTABLE)
+
+    def has_code_at(self, address: int) -> bool:
+        return any(address in each for each in self._code)
+
+    def slot(self, address: int) -> Slot:
+        return Slot(self.start, address, self.word(address))
+
+    def calls(self) -> list[Reference]:
+        """The pointers that it calls through, and not those that it may only compare."""
+        references = self.linking.references
+        kinds = Counter(each.kind for each in references)
+        # Built with -fno-plt, as on conda-forge, it calls through those that yield addresses.
+        has_plt = kinds[linking.JUMP_SLOT] > max(kinds[linking.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
+        return [
+            each
+            for each in references
+            if each.kind == linking.JUMP_SLOT
+            or (each.kind == linking.GLOB_DAT and not has_plt)
+            or (each.kind == linking.ABSOLUTE and each.symbol.startswith("_Z"))  # In a vtable.
+        ]
+
+    def target_of(self, call: Reference, loaded: Sequence["Library"]) -> int | None:
+        """Where it leads, or will once it is bound. None if that cannot be told."""
+        value, own = self.word(call.address), self.image.symbol(call.symbol)
+        is_unbound = call.kind == linking.JUMP_SLOT and self.has_code_at(value)
+        if not is_unbound or (own and own.address == value):
+            return value or None
+        definitions = list(filter(None, (each.definition_of(call.symbol) for each in loaded)))
+        return definitions[0] if len(definitions) == 1 else None
+
+    def definition_of(self, symbol: str) -> int | None:
+        try:
+            found = self.image.symbol(symbol)
+        except (OSError, elf.ElfError):  # Code that the loader did not map.
+            return None
+        return found and found.address
+
+    def hooks(
+        self, describe: Callable[[str], FunctionHook | None], loaded: Sequence["Library"]
+    ) -> list[FunctionHook]:
+        """Of its calls to each symbol that `describe` has a hook for."""
+        describe = functools.cache(describe)
+        return gathered(
+            (replace(hook, function=function), self.slot(call.address))
+            for call in self.calls()
+            if (hook := describe(call.symbol)) and (function := self.target_of(call, loaded))
+        )
+
+
+def gathered(pairs: Iterable[tuple[FunctionHook, Slot]]) -> list[FunctionHook]:
+    slots: dict[FunctionHook, list[Slot]] = defaultdict(list)
+    for hook, slot in pairs:
+        slots[hook].append(slot)
+    return [replace(hook, slots=tuple(each)) for hook, each in slots.items()]

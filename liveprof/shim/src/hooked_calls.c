@@ -1,0 +1,180 @@
+// What happens when a call passes through the trampoline.
+
+#include <string.h>
+
+#include "allocations.h"
+#include "calls.h"
+#include "clock.h"
+#include "instances.h"
+#include "openmp.h"
+#include "ort_kernels.h"
+#include "sites.h"
+#include "spans.h"
+
+#define UNWIND_CLEANUP_PHASE 2
+#define UNWIND_CONTINUE 8
+#define SEARCH_INPUTS 4  // How many arguments after the search itself.
+
+// A std::vector<int64_t>.
+struct vector {
+    const int64_t *start, *end;
+};
+
+static size_t length_of(const struct vector *vector) {
+    return (size_t)(vector->end - vector->start);
+}
+
+static struct hooked_frame *innermost_frame(struct thread *thread) {
+    return thread->frame_count ? &thread->frames[thread->frame_count - 1] : NULL;
+}
+
+static enum reading reading_of(const struct hooked_frame *frame) {
+    return frame ? sites[frame->site].reading : READ_NOTHING;
+}
+
+// Frames below this place on the stack were left by a longjmp, at a time that we cannot know.
+static void abandon_frames_below(struct thread *thread, const void *place) {
+    for (struct hooked_frame *frame; (frame = innermost_frame(thread)); thread->frame_count--) {
+        if (LIKELY((const void *)frame->call >= place)) return;
+        if (frame->is_timed) call_abandon(thread, frame->call);
+    }
+}
+
+static void count_tokens(struct thread *thread, uint64_t rows) {
+    if (!thread->beam_size) return;
+    // The first step may not have been spread over the beams yet.
+    uint64_t tokens = thread->search_inputs ?: rows / thread->beam_size;
+    thread->search_inputs = 0;
+    thread_count(thread, tally_key(TALLY_TOKENS, 0, 0), 0, tokens);
+}
+
+static void begin_search(struct thread *thread, const struct site *site, const uint64_t *search) {
+    thread->beam_size = site->offset ? FIELD(uint64_t, *search, site->offset) : 1;
+    thread->search_inputs = site->offset ? length_of((const void *)search[SEARCH_INPUTS]) : 0;
+}
+
+static struct shape shape_in(const struct hooked_frame *frame) {
+    if (reading_of(frame) != READ_SHAPE) return (struct shape){0};
+    const struct site *site = &sites[frame->site];
+    const struct vector *sizes = (const void *)frame->call->arguments[site->argument];
+    uint32_t dtype = FIELD(uint32_t, frame->call->arguments[0], site->offset);
+    return shape_of(site->dtypes[dtype % MAX_SITE_DTYPES], sizes->start, length_of(sizes));
+}
+
+static bool begin_timing(struct thread *thread, const struct site *site, struct hooked_call *call) {
+    struct op op = site->op;
+    const void *subject = (const void *)call->arguments[site->argument];
+    uint16_t module = NO_NAME;
+    if (site->reading == READ_NAME) {
+        const char *name = FIELD(const char *, subject, site->offset);
+        if (*name) op.id = op_named(thread, name).id;
+    } else if (site->reading == READ_ORT_KERNEL) {
+        ort_name_kernel(site, subject, &op.id, &module);
+    }
+    const struct call *parent = call_innermost(thread);
+    if (site->merges && parent && parent->op == op.id) return false;
+
+    uint16_t outer_module = site->has_modules && parent ? parent->module : NO_NAME;
+    if (*site->label && (outer_module || site->is_root))
+        module = instance_named(outer_module, call->arguments[0], site);
+    bool has_inputs = site->reading == READ_ORT_KERNEL && ort_read_inputs(thread, site, call);
+    struct call *begun = call_begin(thread, call, op);
+    if (!begun) return false;
+    begun->is_detailed = has_inputs;
+    if (site->has_modules) {
+        begun->module = module ?: outer_module;
+        begun->attribution = module ? IS_ITS_MODULE : IS_IN_ITS_MODULE;
+    }
+    if (site->role) STORE(thread->role, site->role);
+    return true;
+}
+
+// Returns whether the call's end is wanted too.
+static bool read_arguments(struct thread *thread, const struct site *site,
+                           struct hooked_call *call) {
+    const uint64_t *argument = &call->arguments[site->argument];
+    // One allocator often draws on another, and only the outermost deals in tensors.
+    bool is_in_allocator = is_of_allocator(reading_of(innermost_frame(thread)));
+    switch (site->reading) {
+    case READ_ALLOCATION:
+        return !is_in_allocator;
+    case READ_FREE:
+    case READ_FREE_BY_REFERENCE:
+        if (site->reading == READ_FREE_BY_REFERENCE) argument = (const uint64_t *)*argument;
+        if (!is_in_allocator && *argument) allocation_freeing((const void *)*argument);
+        return !is_in_allocator;
+    case READ_SEARCH:
+        begin_search(thread, site, argument);
+        return true;
+    case READ_TOKENS:
+        count_tokens(thread, FIELD(uint64_t, *argument, site->offset));
+        return false;
+    case READ_TEAM:
+        return openmp_begin_region(thread, call);
+    case READ_STEP:
+        call->scratch[0] = clock_fast();
+        return true;
+    default:
+        return site->reading == READ_SHAPE;
+    }
+}
+
+static bool enter(struct hooked_call *call) {
+    const struct site *site = &sites[call->site];
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread || thread->is_ours)) return false;
+    abandon_frames_below(thread, call + 1);
+    if (UNLIKELY(thread->frame_count == MAX_DEPTH)) {
+        count_drop();
+        return false;
+    }
+    bool is_awaited = read_arguments(thread, site, call);
+    bool is_timed = site->op.id && begin_timing(thread, site, call);
+    if (!is_awaited && !is_timed) return false;
+    thread->frames[thread->frame_count++] =
+        (struct hooked_frame){call, (uint16_t)call->site, is_timed};
+    return true;
+}
+
+static struct hooked_frame end_innermost(struct thread *thread) {
+    struct hooked_frame frame = thread->frames[--thread->frame_count];
+    if (frame.is_timed) call_end_here(thread, frame.call, clock_fast());
+    if (reading_of(&frame) == READ_SEARCH) thread->beam_size = 0;
+    return frame;
+}
+
+static bool leave(struct hooked_call *call) {
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread)) return false;
+    abandon_frames_below(thread, call);
+    // It is not there if the counting has stopped and begun again meanwhile.
+    if (UNLIKELY(!thread->frame_count || innermost_frame(thread)->call != call)) return false;
+    const struct site *site = &sites[end_innermost(thread).site];
+    if (site->reading == READ_ALLOCATION && call->result)
+        allocation_made((const void *)call->result, call->arguments[site->argument],
+                        shape_in(innermost_frame(thread)));
+    else if (site->reading == READ_TEAM) openmp_end_region(thread, call);
+    else if (site->reading == READ_STEP)
+        span_count("step", site->label, clock_between(call->scratch[0], clock_fast()));
+    return true;
+}
+
+bool hooked_call_enter(struct hooked_call *call) {
+    const struct site *site = &sites[call->site];
+    bool is_active = site_is_in(&active_sites, call->site);
+    call->original = site->original;
+    return is_active && (site->is_opaque ? call_keeping_wide_vectors(call, enter) : enter(call));
+}
+
+void hooked_call_leave(struct hooked_call *call) {
+    if (sites[call->site].is_opaque) call_keeping_wide_vectors(call, leave);
+    else leave(call);
+}
+
+// It asks the unwinder nothing, since the target may have several, linked into its libraries.
+int hooked_call_unwind(int version, int actions) {
+    (void)version;
+    struct thread *thread = actions & UNWIND_CLEANUP_PHASE ? thread_current() : NULL;
+    if (thread && thread->frame_count) end_innermost(thread);
+    return UNWIND_CONTINUE;
+}

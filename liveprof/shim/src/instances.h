@@ -1,0 +1,10 @@
+// Names an engine's layer objects by their place among each other, as in `decoder0.layer3.dense1`.
+#pragma once
+
+#include "sites.h"
+
+bool instances_init(void);
+void instances_forget(void);
+
+// From any thread. Siblings are numbered as they are first seen. NO_NAME if there are too many.
+uint16_t instance_named(uint16_t parent, uint64_t object, const struct site *site);

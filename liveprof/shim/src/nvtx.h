@@ -1,0 +1,14 @@
+// Receives NVTX ranges, in a program that was started with NVTX_INJECTION64_PATH naming the shim.
+#pragma once
+
+#include "common.h"
+
+// Each library that was built with NVTX calls this once.
+EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
+
+// While they are not wanted, no range begins.
+void nvtx_set(bool is_wanted);
+
+// For ranges that reach us through Python instead.
+void nvtx_push(const char *name);
+void nvtx_pop(void);

@@ -1,0 +1,61 @@
+"""An ONNX Runtime session on MiniLM, with profiling off: `MODEL`."""
+
+import collections
+import hashlib
+import json
+import sys
+
+import numpy as np
+import onnxruntime
+from commands import serve
+
+INPUTS = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], np.ones((1, 32), "int64"))
+kept = []
+
+
+def new_session(profile=None):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, profile
+    return onnxruntime.InferenceSession(sys.argv[1], options)
+
+
+def run(count, keeps=False):
+    for _ in range(count):
+        (output,) = session.run(None, INPUTS)
+        kept.extend([output] * keeps)
+    return hashlib.sha256(output.tobytes()).hexdigest()
+
+
+def run_under_its_profiler(count, prefix):
+    twin = new_session(prefix)
+    for _ in range(count):
+        twin.run(None, INPUTS)
+    with open(twin.end_profiling()) as file:
+        events = [each for each in json.load(file) if each["name"].endswith("_kernel_time")]
+    return {
+        "nodes": collections.Counter(each["name"][: -len("_kernel_time")] for each in events),
+        "types": collections.Counter(each["args"]["op_name"] for each in events),
+    }
+
+
+def fail():
+    try:
+        session.run(None, {**INPUTS, "input_ids": np.full((1, 32), 10**9)})
+    except Exception as error:
+        return str(error)
+
+
+def multiply_in_torch():
+    import torch
+
+    torch.mm(torch.ones(20, 20), torch.ones(20, 20))
+
+
+session = new_session()
+if sys.argv[2:] == ["forever"]:
+    print(0, flush=True)
+    while True:
+        run(1)
+serve(globals())

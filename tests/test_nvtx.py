@@ -1,0 +1,59 @@
+"""NVTX ranges, from the real package and the real header."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from liveprof.probes import PROBES
+from liveprof.shim import launched
+from tests.support.commands import LIVEPROF, Recording, calls, liveprof
+from tests.support.files import report_of
+from tests.support.waiting import until
+
+
+def callers(report):
+    return {op["name"]: op["callers"][0]["name"] for op in report["ops"]}
+
+
+def test_run_sees_every_range(start, tmp_path):
+    path = tmp_path / "run.mcap"
+    target = start("ranges", python=sys.executable, prefix=(*LIVEPROF, "run", "-o", path, "--"))
+    target("work")
+    assert not target("is_patched")
+    assert target.finish() == (0, "")
+    report = report_of(path)
+    assert callers(report) == {
+        "outer": None,
+        "pushed": "outer",
+        "decorated": "pushed",
+        "started": None,
+    }
+    assert (set(calls(report).values()), report["processes"][0]["notices"]) == ({1}, [])
+
+
+def test_a_late_attach_sees_some_and_says_which_and_leaves_no_patch(start):
+    target = start("ranges")
+    with Recording(target.pid) as recording:
+        target("work")
+    assert callers(recording.report) == {"outer": None, "pushed": "outer"}
+    assert "only `with nvtx.annotate` and `nvtx.push_range` are shown" in recording.messages
+    until(lambda: not target("is_patched"))
+
+
+def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):
+    (headers,) = importlib.util.find_spec("nvidia.nvtx").submodule_search_locations
+    program = compiled("nvtx_ranges", "-I", Path(headers, "include"))
+    finished = liveprof("run", "-o", tmp_path / "run.mcap", "--", program)
+    assert (finished.returncode, finished.stdout + finished.stderr) == (0, "")
+    report = report_of(tmp_path / "run.mcap")
+    assert callers(report) == {"outer": None, "registered": "outer", "wide 模": "registered"}
+    (process,) = report["processes"]
+    assert (set(calls(report).values()), process["engines"], process["notices"]) == (
+        {3},
+        ["nvtx"],
+        [],
+    )
+
+
+def test_run_watches_for_the_import_of_every_engine():
+    assert {probe.module for probe in PROBES} <= set(launched.WATCHED_IMPORTS)
