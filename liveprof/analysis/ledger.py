@@ -63,7 +63,10 @@ class Ledger(Generic[KeyT]):
             return
         if moment.reading is Reading.TOTAL:
             counts = [(key, count - self.in_epoch(key)) for key, count in counts]
-        changes = {key: count for key, count in counts if count > 0}
+        self.add(moment, {key: count for key, count in counts if count > 0})
+
+    def add(self, moment: Moment, changes: dict[KeyT, int]) -> None:
+        """It keeps `changes`, which are all above zero."""
         _add(self._total, changes)
         if changes and moment.reading is not Reading.PAST:
             self._unsummed.append((moment.time, changes))

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from liveprof.analysis.histograms import Histograms
 from liveprof.analysis.history import History
 from liveprof.analysis.ledger import WINDOW, Ledger, Moment, Reading, per_second
 from liveprof.analysis.longest import LongestCalls
@@ -20,9 +21,9 @@ from liveprof.analysis.snapshot import (
 )
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, Course, Event, ModuleTime, OpCalls, OpLatency, Tick
+from liveprof.protocol.events import CallSample, Course, Event, ModuleTime, OpCalls, Tick
 
-SAMPLES_PER_OP = 32
+SAMPLES_PER_OP = 16
 TREND_TICKS = 20
 _MODULE_COUNTERS = ("calls", "total_time")
 
@@ -37,7 +38,7 @@ class OpFold:
         self._calls: Ledger[Edge] = Ledger()
         self._self_time: Ledger[Edge] = Ledger()
         self._total_time: Ledger[Edge] = Ledger()
-        self._buckets: Ledger[tuple[int, int]] = Ledger()
+        self._histograms = Histograms()
         self._module_time: Ledger[tuple[int, int]] = Ledger()
         self._module_calls: Ledger[tuple[int, tuple[int, str]]] = Ledger()
         self._longest = LongestCalls()
@@ -50,14 +51,7 @@ class OpFold:
         self._self_time.record(moment, ((edge, each.self_time) for edge, each in edges))
         self._total_time.record(moment, ((edge, each.total_time) for edge, each in edges))
         self._longest.add(batch, moment)
-        self._buckets.record(
-            moment,
-            (
-                ((each.op, bucket), count)
-                for each in batch[OpLatency]
-                for bucket, count in latency.decode(each.buckets).items()
-            ),
-        )
+        self._histograms.add(batch, moment)
         self._module_time.record(
             moment, (((each.op, each.module), each.self_time) for each in batch[ModuleTime])
         )
@@ -91,8 +85,7 @@ class OpFold:
         for edge in sorted({*calls, *self_time, *total_time}):
             counts = (each.get(edge, 0) for each in (calls, self_time, total_time))
             yield OpCalls._make((*edge, *counts, self._longest.restated(*edge, reading)))
-        for op, counts_by_bucket in _by_op(self._buckets.restated(reading)).items():
-            yield OpLatency(op, latency.encode(counts_by_bucket))
+        yield from self._histograms.restate(reading)
         counted = self._module_calls.restated(reading)
         for (op, module), time in sorted(self._module_time.restated(reading).items()):
             more = (counted.get((op, (module, counter)), 0) for counter in _MODULE_COUNTERS)
@@ -104,9 +97,10 @@ class OpFold:
                 yield history.course("latency", span, moment.time)
 
     def advance(self, time: int) -> None:
-        ledgers = (self._calls, self._self_time, self._total_time, self._buckets, self._module_time)
+        ledgers = (self._calls, self._self_time, self._total_time, self._module_time)
         for ledger in (*ledgers, self._module_calls):
             ledger.advance(time)
+        self._histograms.advance(time)
         self._longest.advance(time)
         while self._trend and self._trend[0][0] <= time - WINDOW:
             self._trend.popleft()
@@ -129,7 +123,7 @@ class OpFold:
     ) -> Iterator[tuple[int, OpRow]]:
         calls, total_time = self._calls[period], self._total_time[period]
         self_times = _by_op(self._self_time[period])
-        buckets, modules = _by_op(self._buckets[period]), _by_op(self._module_time[period])
+        modules = _by_op(self._module_time[period])
         device_times: dict[str, int] = defaultdict(int)
         for op, times in self_times.items():
             device_times[self._names.op(op).device] += sum(times.values())
@@ -145,7 +139,7 @@ class OpFold:
         for op, links in callers.items():
             count = sum(link.calls for link in links)
             self_time = sum(self_times[op].values())
-            histogram = tuple(sorted(buckets[op].items()))
+            histogram = self._histograms.of(op, period)
             p50, p99, maximum = _latencies(histogram, longest.get(op))
             name = self._names.op(op)
             row = OpRow(

@@ -28,29 +28,37 @@ def checker(annotation: Any) -> Check:
     if typing.get_origin(annotation) is not tuple:
         options = [checker(part) for part in parts]
         return lambda value: any(option(value) for option in options)
-    if parts[-1] is ...:
-        items_check = column_checker(parts[0])
-        return lambda value: type(value) is tuple and items_check(value)
-    checks = [checker(part) for part in parts]
-    return lambda value: (
-        type(value) is tuple
-        and len(value) == len(checks)
-        and all(check(item) for check, item in zip(checks, value, strict=True))
-    )
+    check_all = column_checker(annotation)
+    return lambda value: check_all((value,))
 
 
 @functools.cache
 def column_checker(annotation: Any) -> Check:
-    """Checks a whole tuple of such values. Most are numbers, and need no loop in Python."""
+    """Checks a whole tuple of such values. It takes them apart into columns, to need few loops."""
     if annotation is int:
         return _are_whole_numbers
-    if annotation == tuple[int, ...]:
-        return lambda column: (
-            set(map(type, column)) <= {tuple}
-            and _are_whole_numbers(tuple(itertools.chain.from_iterable(column)))
-        )
-    check = checker(annotation)
-    return lambda column: all(map(check, column))
+    if annotation in (str, bool, types.NoneType):
+        return lambda column: set(map(type, column)) <= {annotation}
+    parts = typing.get_args(annotation)
+    if isinstance(annotation, types.UnionType) and parts[1:] == (types.NoneType,):
+        check_rest = column_checker(parts[0])
+        return lambda column: check_rest(tuple(each for each in column if each is not None))
+    if typing.get_origin(annotation) is not tuple:
+        check = checker(annotation)
+        return lambda column: all(map(check, column))
+    if parts[-1] is ...:
+        check_items = column_checker(parts[0])
+        return lambda column: _are_tuples(column) and check_items(tuple(itertools.chain(*column)))
+    checks = [column_checker(part) for part in parts]
+    return lambda column: (
+        _are_tuples(column)
+        and set(map(len, column)) <= {len(checks)}
+        and all(check(each) for check, each in zip(checks, zip(*column, strict=True), strict=False))
+    )
+
+
+def _are_tuples(values: tuple[Any, ...]) -> bool:
+    return set(map(type, values)) <= {tuple}
 
 
 def _are_whole_numbers(values: tuple[Any, ...]) -> bool:

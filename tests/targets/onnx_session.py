@@ -40,6 +40,11 @@ def run_under_its_profiler(count, prefix):
     }
 
 
+def use_its_profiler(prefix):
+    global session
+    session = new_session(prefix)
+
+
 def fail():
     try:
         session.run(None, {**INPUTS, "input_ids": np.full((1, 32), 10**9)})

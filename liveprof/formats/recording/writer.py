@@ -17,7 +17,7 @@ from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Calls
 from liveprof.version import __version__
 
-CHECKPOINT_INTERVAL = 60 * SECOND
+CHECKPOINT_INTERVAL = 20 * SECOND
 FULL_CHUNK = 1 << 18
 COMPRESSION_LEVEL = 9
 
