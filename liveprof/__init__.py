@@ -1,6 +1,6 @@
 """A terminal monitor for running ML workloads.
 
-Only the names in `__all__` are public. Every module and package inside this one is private.
+Only the names in `__all__` and in `liveprof.sim` are public. Every other module is private.
 """
 
 from liveprof.api import Profile, collect, profile, span, start, step, stop

@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 def pytest_sessionstart():
     """An editable install does not notice a change to the C."""
-    newest = max(path.stat().st_mtime for path in build.SOURCE_FOLDER.iterdir())
+    newest = max(path.stat().st_mtime for path in build.SOURCE_FOLDER.parent.rglob("*.[chS]"))
     if not build.OUTPUT.exists() or build.OUTPUT.stat().st_mtime < newest:
         build.compile_library()
 

@@ -36,10 +36,18 @@ class Analysis:
     def snapshot(self) -> Snapshot:
         folds = [fold for _, fold in sorted(self.sources.items())]
         processes = tuple(fold.snapshot() for fold in folds)
+        # Clocks do not mix, and a simulator's own calls tell more than its log.
+        if best := max(map(_detail_of_simulation, processes), default=0):
+            processes = tuple(each for each in processes if _detail_of_simulation(each) == best)
         if any(process.engines for process in processes):
             processes = tuple(map(_without_engine_notice, processes))
         start = min((fold.start for fold in folds), default=0)
         return Snapshot(start, max((fold.time for fold in folds), default=0), processes)
+
+
+def _detail_of_simulation(process: ProcessSnapshot) -> int:
+    is_called = any(engine.name == "simulator" for engine in process.engines)
+    return 1 + is_called if process.simulation else 0
 
 
 def _without_engine_notice(process: ProcessSnapshot) -> ProcessSnapshot:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from liveprof.analysis import description, estimates
 from liveprof.analysis.estimates import Estimate
 from liveprof.analysis.measures import DIVISORS, Measures
-from liveprof.analysis.snapshot import Period, Snapshot
+from liveprof.analysis.snapshot import Amounts, Period, Snapshot, sum_known
+from liveprof.protocol.simulation import DEVICE
 
 GATED_SHARE = 0.05  # Of op time. Smaller ops only count through the sum.
 GATED_BYTES = 1 << 20
@@ -77,6 +78,10 @@ def compare(before: Measures, after: Measures, per: str) -> Comparison:
         "memory": list(_memory(before, after, per)),
         "threads": list(_threads(before, after)),
     }
+    if before.snapshot.simulations:  # It repeats itself exactly.
+        tables["overall"].insert(0, _whole_run(before, after))
+        tables["memory"] += _requests(before, after)
+        tables = {name: [c._replace(noise=0.0) for c in rows] for name, rows in tables.items()}
     return Comparison(before.snapshot, after.snapshot, per, differences, tables)
 
 
@@ -101,6 +106,22 @@ def _overall(before: Measures, after: Measures, per: str) -> Iterator[Change]:
             pair = [each and _scaled(each, time / (calls or 1)) for each in multiples]
         if any(pair):
             yield _change("all ops", device, "time", *pair)._replace(is_gated=True)
+
+
+def _whole_run(before: Measures, after: Measures) -> Change:
+    lengths = before.snapshot.duration, after.snapshot.duration
+    return Change("whole run", DEVICE, "time", *lengths, None, is_gated=True)
+
+
+def _requests(before: Measures, after: Measures) -> Iterator[Change]:
+    for field in Amounts._fields:
+        was, now = (
+            sum_known(getattr(each.total, field) for each in run.snapshot.simulations)
+            for run in (before, after)
+        )
+        if was is not None or now is not None:
+            unit = "bytes" if field.endswith("bytes") else "count"
+            yield Change(field.replace("_", " "), "dram", unit, was, now, None)
 
 
 def _scaled(estimate: Estimate, factor: float) -> Estimate:

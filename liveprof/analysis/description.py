@@ -13,7 +13,7 @@ def of_time(snapshot: Snapshot) -> Facts:
     return {
         "start": words.utc(snapshot.start),
         "end": words.utc(snapshot.end),
-        "length": words.duration(snapshot.end - snapshot.start),
+        "length": words.time_on(snapshot.clock, snapshot.duration),
     }
 
 

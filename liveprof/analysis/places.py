@@ -1,6 +1,7 @@
 """A place in a recording, as someone types it."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 
 from liveprof.analysis import words
@@ -11,22 +12,32 @@ from liveprof.protocol.clock import SECOND
 _NUMBER = r"(\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})"
 _CLOCK = re.compile(rf"(?:(\d{{1,6}}):)?(\d{{1,6}}):{_NUMBER}")
 _PART = re.compile(rf"{_NUMBER} ?(h|min|ms|m|us|µs|ns|s) ?")
+_CYCLES = re.compile(rf"(-?){_NUMBER} ?([kmg]?)")
 _UNITS = {"h": 3600 * SECOND, "min": 60 * SECOND, "m": 60 * SECOND, "s": SECOND}
 _UNITS |= {"ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
 _MARKS_NAMED = 8
 
 
-def time_of(text: str, whole: Snapshot) -> int:
+def time_of(text: str, whole: Snapshot, time_at_cycle: Callable[[int], int]) -> int:
     """It may lie outside the recording. A mark's label goes before any other meaning."""
     typed = text.strip().casefold()
     for mark in whole.marks:
         if mark.label.casefold() == typed:
             return mark.time
-    if (length := _length(typed.removeprefix("-"))) is not None:
+    if whole.simulations:
+        if found := _CYCLES.fullmatch(typed.replace(",", "").replace("_", "")):
+            cycles = int(Decimal(found[2]) * 1000 ** " kmg".index(found[3] or " "))
+            return time_at_cycle(whole.cycle - cycles if found[1] else cycles)
+    elif (length := _length(typed.removeprefix("-"))) is not None:
         return whole.end - length if typed.startswith("-") else whole.start + length
     labels = ", ".join(mark.label for mark in whole.marks[:_MARKS_NAMED])
+    wanted = (
+        "a cycle, such as 90000 or 90k"
+        if whole.simulations
+        else "a time, such as 90, 1:30 or 250ms"
+    )
     raise LiveprofError(
-        f"{words.printable(text)!r} is not a time, such as 90, 1:30 or 250ms"
+        f"{words.printable(text)!r} is not {wanted}"
         + (f", nor one of the marks: {labels}." if labels else ", and there are no marks."),
         status=2,
     )

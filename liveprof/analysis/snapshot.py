@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
+from liveprof.analysis.traffic import Lane, LaneKey
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import (
     Capture,
@@ -20,6 +21,7 @@ from liveprof.protocol.events import (
     Resources,
     Shape,
 )
+from liveprof.protocol.simulation import UNMAPPED, DramTensor, Request
 
 RowT = TypeVar("RowT")
 
@@ -207,6 +209,58 @@ class CaptureRow(NamedTuple):
     capture: Capture
 
 
+class Amounts(NamedTuple):
+    reads: int
+    writes: int
+    read_bytes: int | None
+    written_bytes: int | None
+
+
+class DramTensorRow(NamedTuple):
+    origin: Origin
+    tensor: DramTensor | None  # None for all the addresses that are in no tensor.
+    amounts: Amounts
+
+    @property
+    def serial(self) -> int:
+        return self.tensor.serial if self.tensor else UNMAPPED
+
+    @property
+    def name(self) -> str:
+        return (self.tensor.name or f"tensor {self.tensor.id}") if self.tensor else "unmapped"
+
+
+class ChannelRow(NamedTuple):
+    origin: Origin
+    channel: int
+    amounts: Amounts
+
+
+class LayerRun(NamedTuple):
+    name: str
+    start: int
+    end: int | None
+
+
+class RequestRow(NamedTuple):
+    origin: Origin
+    request: Request
+    tensor: str
+
+
+@dataclass(frozen=True)
+class SimulationSnapshot:
+    cycle: int
+    elapsed: int  # While it was watched.
+    in_flight: int | None
+    tensors: tuple[DramTensorRow, ...]
+    channels: tuple[ChannelRow, ...]
+    total: Amounts
+    layers: tuple[LayerRun, ...]
+    requests: tuple[RequestRow, ...]  # Newest first.
+    lanes: Mapping[LaneKey, Lane]
+
+
 @dataclass(frozen=True)
 class Figures:
     """A process over one period."""
@@ -251,6 +305,7 @@ class ProcessSnapshot:
     marks: tuple[MarkRow, ...]
     captures: tuple[CaptureRow, ...]
     losses: tuple[str, ...]
+    simulation: SimulationSnapshot | None = None
 
     @property
     def cores(self) -> float | None:
@@ -269,6 +324,19 @@ class Snapshot:
     @property
     def clock(self) -> str:
         return self.processes[0].definition.clock if self.processes else "ns"
+
+    @property
+    def simulations(self) -> list[SimulationSnapshot]:
+        return [process.simulation for process in self.processes if process.simulation]
+
+    @property
+    def duration(self) -> int:
+        """On its clock, unlike `start` and `end`."""
+        return max((each.elapsed for each in self.simulations), default=self.end - self.start)
+
+    @property
+    def cycle(self) -> int:
+        return max((each.cycle for each in self.simulations), default=0)
 
     @property
     def marks(self) -> list[MarkRow]:

@@ -7,6 +7,7 @@ from liveprof.analysis.ledger import Ledger, Moment, Reading
 from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
 from liveprof.analysis.ops import OpFold, module_rows
+from liveprof.analysis.simulation import SimulationFold
 from liveprof.analysis.snapshot import CaptureRow, Figures, MarkRow, Origin, Period, ProcessSnapshot
 from liveprof.analysis.teams import TeamFold
 from liveprof.analysis.tensors import TensorFold
@@ -42,6 +43,7 @@ class SourceFold:
         self._ops = OpFold(self._names)
         self._threads = ThreadFold(self._names)
         self._teams = TeamFold(self._names)
+        self._simulation = SimulationFold(self._names)
         self._memory = MemoryFold(self._names)
         self._tensors = TensorFold(self._names)
 
@@ -93,6 +95,7 @@ class SourceFold:
         self._ticks.record(moment, [*batch[events.Tick][0]._asdict().items(), tokens])
         self._announced |= {engine.name: engine for engine in batch[events.Engine][:1]}
         self._teams.add(batch, moment)
+        self._simulation.add(batch, moment)
         self._ops.add(batch, moment)
         self._memory.add(batch, moment)
         # With the allocator unhooked, what was last known of tensors is all that there is.
@@ -148,6 +151,7 @@ class SourceFold:
             events.Tokens(ticks.get("tokens", 0)),
             *self._announced.values(),
             *self._teams.restate(moment),
+            *self._simulation.restate(moment),
             *self._ops.restate(moment),
             *self._memory.restate(moment),
             *self._tensors.restate(moment),
@@ -155,7 +159,7 @@ class SourceFold:
         ]
 
     def snapshot(self) -> ProcessSnapshot:
-        self._snapshot = self._snapshot or self._take_snapshot()
+        self._snapshot = self._snapshot or self._simulation.shown(self._take_snapshot())
         return self._snapshot
 
     def _take_snapshot(self) -> ProcessSnapshot:

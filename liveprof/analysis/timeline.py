@@ -58,7 +58,7 @@ class Timeline:
                     unsorted.starts.append(start)
                     unsorted.ends.append(start + min(duration, _LONGEST))
                     unsorted.ops.append(op)
-        self.threads = {tid: _stacked(unsorted) for tid, unsorted in sorted(by_thread.items())}
+        self.threads = {tid: stacked(unsorted) for tid, unsorted in sorted(by_thread.items())}
 
 
 def thread_of(process: ProcessSnapshot, inner_tid: int) -> tuple[int, str]:
@@ -76,7 +76,7 @@ def _in_order(calls: Row) -> list[int]:
     return order
 
 
-def _stacked(calls: Row) -> list[Row]:
+def stacked(calls: Row) -> list[Row]:
     """Each goes to the first row that is free, which is the one below its caller's."""
     rows: list[Row] = []
     for index in _in_order(calls):

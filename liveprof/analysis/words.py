@@ -15,6 +15,8 @@ _ENGINE_TITLES = {
     "onnxruntime": "ONNX Runtime",
     "mindspore": "MindSpore",
     "nvtx": "NVTX",
+    "onnxim": "ONNXim",
+    "scalesim": "SCALE-Sim",
 }
 _ENDINGS = {"exit": "has exited", "exec": "has started another program"}
 _THREAD_STATES = {
@@ -49,6 +51,16 @@ def duration(nanoseconds: float | None) -> str:
             return f"{_three_digits(nanoseconds / length)} {unit}"
     minutes = nanoseconds / SECOND / 60
     return f"{minutes:.0f} min" if minutes < 180 else f"{_three_digits(minutes / 60)} h"
+
+
+def time_on(clock: str, time: float | None) -> str:
+    if clock == "ns" or time is None:
+        return duration(time)
+    return counted(round(time), "cycle" if clock == "cycles" else "request")
+
+
+def address(value: int | None) -> str:
+    return UNKNOWN if value is None else f"{value:#x}"
 
 
 def clock_time(nanoseconds: int) -> str:

@@ -8,12 +8,24 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from liveprof.cli import attach, diff, doctor, export, record, replay, report, run
+from liveprof.cli import (
+    attach,
+    demo,
+    diff,
+    doctor,
+    export,
+    header,
+    record,
+    replay,
+    report,
+    run,
+    simulate,
+)
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 from liveprof.version import __version__
 
-COMMANDS = (attach, run, record, replay, report, diff, export, doctor)
+COMMANDS = (attach, run, record, replay, report, diff, export, simulate, header, doctor, demo)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -74,7 +74,7 @@ def probe(text: str) -> str:
     return text
 
 
-def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
+def add_output(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
     parser.add_argument(
         "-o",
         "--output",
@@ -84,6 +84,10 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
         help="record to this file",
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+
+
+def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
+    add_output(parser, needs_output=needs_output)
     parser.add_argument(
         "--max-size",
         metavar="SIZE",
@@ -118,9 +122,16 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
     )
 
 
-def add_input(parser: argparse.ArgumentParser, name: str = "file") -> None:
-    about = "a recording, a trace in Chrome's format, or CTranslate2's profile"
-    parser.add_argument(name, metavar=name.upper(), type=Path, help=about)
+def add_inputs(parser: argparse.ArgumentParser, *names: str) -> None:
+    for name in names:
+        about = "a recording, or the trace, profile or log of another tool"
+        parser.add_argument(name, metavar=name.upper(), type=Path, help=about)
+    parser.add_argument(
+        "--allocations",
+        metavar="TABLE",
+        type=Path,
+        help="for a trace of DRAM addresses: each tensor's id, name, address and size",
+    )
 
 
 def add_attaching(parser: argparse.ArgumentParser) -> None:

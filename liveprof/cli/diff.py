@@ -26,8 +26,7 @@ REGRESSION_STATUS, TROUBLE_STATUS = 1, 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_input(parser, "before")
-    arguments.add_input(parser, "after")
+    arguments.add_inputs(parser, "before", "after")
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
         "--per", choices=("step", "call", "run"), help="by default the first that both can tell"
@@ -71,7 +70,7 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
     from liveprof.analysis.measures import DIVISORS
 
     paths = (options.before, options.after)
-    runs, problems = zip(*map(_measure, paths), strict=True)
+    runs, problems = zip(*(_measure(path, options.allocations) for path in paths), strict=True)
     clocks = [run.snapshot.clock for run in runs]
     if clocks[0] != clocks[1]:
         raise LiveprofError(
@@ -86,22 +85,23 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
         raise LiveprofError(
             f"{lacking[options.per][0]} has no {options.per}s counted. Choose another --per."
         )
-    per = options.per or next((per for per in lacking if not lacking[per]), "run")
+    known = (per for per in lacking if not lacking[per] and clocks[0] == "ns")
+    per = options.per or next(known, "run")
     comparison = compare(runs[0], runs[1], per)
     return comparison, list(zip(map(str, paths), problems, strict=True))
 
 
-def _measure(path: Path) -> tuple["Measures", list[str]]:
+def _measure(path: Path, allocations: Path | None) -> tuple["Measures", list[str]]:
     from liveprof.analysis.measures import Measures
     from liveprof.formats import input_file
     from liveprof.formats.recording.cursor import Cursor, totals_of
 
-    with ProgressBar() as progress, input_file.opened(path, progress) as reader:
+    with ProgressBar() as progress, input_file.opened(path, progress, allocations) as reader:
         reader.verify(progress)
         whole, cursor, snapshots = totals_of(reader), Cursor(reader), []
         if not whole.processes:
             raise LiveprofError(f"{path} ends before anything was recorded.")
-        for index in range(1, STRETCHES):
+        for index in range(1, 1 if whole.simulations else STRETCHES):
             cursor.seek(whole.start + (whole.end - whole.start) * index // STRETCHES)
             snapshots.append(cursor.analysis.snapshot())
             progress("Comparing", index / STRETCHES)

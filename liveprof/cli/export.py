@@ -4,7 +4,7 @@ formats:
   perfetto      captured calls, counters and tensor lifetimes, for ui.perfetto.dev
   session-csv   the run's description, as TensorRT-LLM's session_properties.csv
   session-yaml  the same, as its session_data.yml
-  tensor-csv    when each listed or sampled tensor came and went
+  tensor-csv    when each listed or sampled tensor came and went, or a simulation's traffic
   recording     liveprof's own format, which opens faster than a trace
 
 examples:
@@ -31,7 +31,7 @@ FORMATS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_input(parser)
+    arguments.add_inputs(parser, "file")
     parser.add_argument("--format", choices=FORMATS, required=True, metavar="FORMAT")
     parser.add_argument(
         "-o",
@@ -55,12 +55,12 @@ def run(options: argparse.Namespace) -> int:
     with (
         output_file.whole_or_nothing(path, force=options.force) as file,
         ProgressBar() as progress,
-        input_file.opened(options.file, progress) as reader,
+        input_file.opened(options.file, progress, options.allocations) as reader,
     ):
         EXPORTS[options.format](reader, file, progress)
         whole = totals_of(reader)
     for problem in (*whole.losses, *reader.problems):
         say(f"Incomplete: {problem}")
-    if options.format == "perfetto" and not whole.captures:
+    if options.format == "perfetto" and not whole.captures and not whole.simulations:
         say("It has counters but no single calls. For those, record with --capture SECONDS.")
     return 0

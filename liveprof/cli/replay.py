@@ -14,25 +14,29 @@ from liveprof.errors import LiveprofError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_input(parser)
+    arguments.add_inputs(parser, "file")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--at", metavar="TIME", help="open paused here: 90, 1:30, or a mark")
     where.add_argument("--follow", action="store_true", help="open at the end, and keep up")
 
 
 def run(options: argparse.Namespace) -> int:
-    from liveprof.analysis.places import time_of
     from liveprof.formats import input_file
     from liveprof.monitor.player import Player
 
-    with ProgressBar() as progress, input_file.opened(options.file, progress) as reader:
+    with (
+        ProgressBar() as progress,
+        input_file.opened(
+            options.file, progress, options.allocations, follows=options.follow
+        ) as reader,
+    ):
         progress.clear()
         if not watching.has_terminal():
             raise LiveprofError("replay needs a terminal. Without one, use `liveprof report`.")
         player = Player(reader)
         if options.at is not None:
             player.play_or_pause()
-            player.go_to(time_of(options.at, player.whole))
+            player.go_to_place(options.at)
         elif options.follow:
             player.go_to(player.whole.end)
 

@@ -1,6 +1,7 @@
 """Print the totals of a recording or a trace.
 
 A TIME counts from the start, as 90, 1:30 or 250ms; from the end, as --from=-5m; or is a mark.
+In a simulation it is a cycle.
 
 examples:
   liveprof report run.mcap --from 1:00 --to 2:00
@@ -20,12 +21,23 @@ from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
     from liveprof.analysis.snapshot import Snapshot
+    from liveprof.formats.recording.reader import RecordingReader
 
-TABLES = ("ops", "spans", "modules", "threads", "memory", "op_memory", "holdings", "tensors")
+TABLES = (
+    "ops",
+    "spans",
+    "modules",
+    "threads",
+    "memory",
+    "op_memory",
+    "holdings",
+    "tensors",
+    "channels",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_input(parser)
+    arguments.add_inputs(parser, "file")
     parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
     parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
     parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")
@@ -39,12 +51,15 @@ def run(options: argparse.Namespace) -> int:
 
     if options.table and options.format != "csv":
         raise LiveprofError("--table goes with --format csv. The others have all tables.", status=2)
-    with ProgressBar() as progress, input_file.opened(options.file, progress) as reader:
+    with (
+        ProgressBar() as progress,
+        input_file.opened(options.file, progress, options.allocations) as reader,
+    ):
         reader.verify(progress)
         snapshot = cursor.totals_of(reader)
         losses = snapshot.losses
         if options.start is not None or options.end is not None:
-            snapshot = cursor.totals_between(reader, *_stretch(options, snapshot), progress)
+            snapshot = cursor.totals_between(reader, *_stretch(options, reader, snapshot), progress)
         problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
     if options.format in ("csv", "ct2"):  # These have no place for it.
         for problem in (*snapshot.losses, *problems):
@@ -58,14 +73,16 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _stretch(options: argparse.Namespace, whole: "Snapshot") -> tuple[int, int]:
-    from liveprof.analysis.places import time_of
+def _stretch(
+    options: argparse.Namespace, reader: "RecordingReader", whole: "Snapshot"
+) -> tuple[int, int]:
+    from liveprof.formats.recording.cursor import time_of_place
 
-    start = whole.start if options.start is None else time_of(options.start, whole)
-    end = whole.end if options.end is None else time_of(options.end, whole)
+    start = whole.start if options.start is None else time_of_place(reader, whole, options.start)
+    end = whole.end if options.end is None else time_of_place(reader, whole, options.end)
     if start >= whole.end or end <= whole.start:
-        length = words.duration(whole.end - whole.start)
+        length = words.time_on(whole.clock, whole.duration)
         raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)
     if start >= end:
-        raise LiveprofError("--from must come before --to.", status=2)
+        raise LiveprofError("--from must come before --to, by a tick at least.", status=2)
     return start, min(end, whole.end)

@@ -14,29 +14,37 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
+from liveprof.cli.launching import Launch
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
     from liveprof.monitor.program import LaunchedProgram
 
-Launch = Callable[..., "LaunchedProgram"]
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser)
     parser.add_argument("--no-ui", action="store_true", help="leave the terminal to the program")
+    parser.add_argument(
+        "--read-output",
+        action="store_true",
+        help="with no screen, pass its stdout through liveprof, to follow ONNXim's log",
+    )
+    parser.add_argument(
+        "--no-nvtx",
+        action="store_true",
+        help="do not turn on its NVTX ranges, as any NVTX tool does",
+    )
     parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER)
 
 
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
-    from liveprof.monitor.program import LaunchedProgram
+    from liveprof.monitor.output_log import OutputLog
 
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
@@ -46,31 +54,17 @@ def run(options: argparse.Namespace) -> int:
         raise LiveprofError(f"Cannot run {command[0]}: No such file or program.", status=127)
 
     has_ui = watching.has_terminal() and not options.no_ui
-    collecting = replace(watching.options_of(options, has_ui), may_inject=False)
+    collecting = replace(
+        watching.options_of(options, has_ui), may_inject=False, wants_nvtx=not options.no_nvtx
+    )
 
-    def launch(env: dict[str, str], **popen_options: Any) -> LaunchedProgram:
-        recorder = watching.start_recorder(options)
-        try:
-            return LaunchedProgram(command, collecting, recorder, env, **popen_options)
-        except LiveprofError:
-            if recorder and recorder.path.is_file():
-                recorder.path.unlink()
-            raise
-
-    program = _run_with_ui(launch) if has_ui else _run_plainly(launch)
+    launch = Launch(options, command, collecting)
+    if has_ui:
+        program = _run_with_ui(launch)
+    else:
+        program = launch.run_plainly(OutputLog() if options.read_output else None)
     _say_outcome(program, has_ui=has_ui)
     return _exit_as(program.process.returncode or 0)
-
-
-def _run_plainly(launch: Launch) -> "LaunchedProgram":
-    from liveprof.monitor import signal_relay
-
-    # Before any thread starts, so that only the relay can receive them.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal_relay.AWAITED)
-    program = launch({}, preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
-    with program.monitor:
-        signal_relay.wait_for(program.process)
-    return program
 
 
 def _run_with_ui(launch: Launch) -> "LaunchedProgram":
@@ -80,10 +74,11 @@ def _run_with_ui(launch: Launch) -> "LaunchedProgram":
     streams = {"stdin": subprocess.DEVNULL, "stdout": log.descriptor, "stderr": log.descriptor}
     try:
         # In a session of its own, which a hang-up of our terminal does not reach.
-        program = launch({"PYTHONUNBUFFERED": "1"}, start_new_session=True, **streams)
+        program = launch.start({"PYTHONUNBUFFERED": "1"}, start_new_session=True, **streams)
     except LiveprofError:
         os.unlink(log.path)
         raise
+    program.read_output_from(log.path)
     from liveprof.cli import screen
     from liveprof.tui.live import LiveFeed, LiveProgram
 

@@ -29,6 +29,8 @@ def show(
     interruption: Interruption,
     clean_up: Callable[[], None],
     program: Program | None = None,
+    *,
+    is_simulation: bool = False,
 ) -> int:
     """`clean_up` is only called if the app is stuck, and then this process ends."""
     has_ended = threading.Event()
@@ -42,7 +44,7 @@ def show(
 
     threading.Thread(target=end_if_stuck, daemon=True).start()
     terminal = _ForgivingFile(sys.stdout.fileno(), "w", closefd=False)
-    app = LiveprofApp(feed, lambda: interruption.has_come, program)
+    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation)
     # Textual draws on this, though the user may well have sent stderr to a log.
     standard_error = sys.__stderr__
     sys.__stderr__ = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8")  # type: ignore[misc]

@@ -16,7 +16,9 @@ TABLES = {
     "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact",
     "op_memory": "op device allocations allocated_bytes live_bytes",
     "holdings": "op file line function device tensors bytes oldest_age dtype shape",
-    "tensors": "id name bytes device op file line function age dtype shape",
+    "tensors": "id name bytes device op file line function age dtype shape "
+    "address dram_reads dram_writes dram_read_bytes dram_written_bytes",
+    "channels": "channel dram_reads dram_writes dram_read_bytes dram_written_bytes",
 }
 
 

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import Period, Snapshot
+from liveprof.errors import LiveprofError
 
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
+    if snapshot.simulations:
+        raise LiveprofError("The ct2 format is in milliseconds, and a simulation has none.")
     own: Counter[str] = Counter()
     totals: Counter[str] = Counter()
     available = 0  # Each replica has all of the time.

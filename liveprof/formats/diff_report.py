@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from liveprof.analysis import words
@@ -13,7 +14,6 @@ SCHEMA = 1
 ROWS_SHOWN = 15
 
 _IN_WORDS: dict[str, Callable[[float | None], str]] = {
-    "time": words.duration,
     "bytes": words.size,
     "cores": words.percent,
     "count": words.number,
@@ -44,7 +44,7 @@ def as_json(comparison: Comparison, sides: Sequence[Side], failures: list[Change
 
 def _side(side: Side, snapshot: Snapshot) -> dict[str, Any]:
     name, problems = side
-    duration = snapshot.end - snapshot.start
+    duration = snapshot.duration
     return {"file": name, "duration": duration, "complete": not problems, "problems": problems}
 
 
@@ -60,7 +60,7 @@ def as_plain_text(comparison: Comparison, sides: Sequence[Side]) -> str:
 def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
     runs = {"before": comparison.before, "after": comparison.after}
     for (label, snapshot), (name, problems) in zip(runs.items(), sides, strict=True):
-        yield f"{label:<7}{name}, {words.duration(snapshot.end - snapshot.start)}"
+        yield f"{label:<7}{name}, {words.time_on(snapshot.clock, snapshot.duration)}"
         yield from (f"       Incomplete: {problem}" for problem in problems)
     differences = [
         (name, was or words.UNKNOWN, now or words.UNKNOWN)
@@ -77,20 +77,22 @@ def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
         for each in tables["threads"]
         if each.verdict != "same" or (each.unit == "cores" and (each.after or 0) >= 0.01)
     ]
-    yield from _table(f"Self time a {comparison.per}", "op <device", [*tables["overall"], *ops])
-    yield from _table("Steps and spans, mean time", "name <kind", tables["spans"])
-    yield from _table("Tensor memory", "what <device", tables["memory"])
-    yield from _table("Threads; 100% is one core", "what <pool", threads)
+    changes = partial(_table, comparison.before.clock)
+    yield from changes(f"Self time a {comparison.per}", "op <device", [*tables["overall"], *ops])
+    yield from changes("Steps and spans, mean time", "name <kind", tables["spans"])
+    yield from changes("Tensor memory", "what <device", tables["memory"])
+    yield from changes("Threads; 100% is one core", "what <pool", threads)
     yield ""
     yield "A row with no verdict is within its noise."
 
 
-def _table(title: str, headings: str, changes: Sequence[Change]) -> Iterator[str]:
+def _table(clock: str, title: str, headings: str, changes: Sequence[Change]) -> Iterator[str]:
+    in_words = _IN_WORDS | {"time": partial(words.time_on, clock)}
     rows = [
         (
             change.name,
             change.subject,
-            *map(_IN_WORDS[change.unit], (change.before, change.after)),
+            *map(in_words[change.unit], (change.before, change.after)),
             "" if change.fraction is None else f"{change.fraction:+.1%}",
             f"±{change.noise / change.before:.1%}" if change.noise and change.before else "",
             (_TIME_VERDICTS if change.unit == "time" else _VERDICTS).get(

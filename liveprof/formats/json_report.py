@@ -28,7 +28,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "clock": snapshot.clock,
         "start": words.utc(snapshot.start, _ISO_TIME),
         "end": words.utc(snapshot.end, _ISO_TIME),
-        "duration": snapshot.end - snapshot.start,
+        "duration": snapshot.duration,
         "complete": not problems,
         "problems": list(problems),
         "dropped": sum(process.dropped for process in processes),
@@ -41,7 +41,15 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "memory": [_memory(row) for row in snapshot.rows(total, lambda figures: figures.memory)],
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
         "holdings": [_holding(row) for process in processes for row in process.holdings],
-        "tensors": [_tensor(row, process.time) for process in processes for row in process.tensors],
+        "tensors": [
+            *(_tensor(row, process.time) for process in processes for row in process.tensors),
+            *(_dram_tensor(row) for each in snapshot.simulations for row in each.tensors),
+        ],
+        "channels": [
+            {**row.origin._asdict(), "channel": row.channel, **_amounts(row.amounts)}
+            for each in snapshot.simulations
+            for row in each.channels
+        ],
         "marks": [
             {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
         ],
@@ -83,6 +91,7 @@ def _process(process: ProcessSnapshot) -> Record:
         "cpu": total.cpu,
         "tokens": total.tokens,
         "tokens_per_second": total.token_rate,
+        "in_flight": process.simulation and process.simulation.in_flight,
         "resident_bytes": resources.resident if resources else None,
         "parameter_bytes": process.parameter_bytes,
         "notices": words.caveats(process),
@@ -178,9 +187,26 @@ def _tensor(tensor: rows.TensorRow, now: int) -> Record:
         "shape_inferred": tensor.is_shape_inferred,
         "age": None if tensor.born is None else now - tensor.born,
         **_place(tensor.line),
-        "dram_reads": None,
-        "dram_writes": None,
+        **dict.fromkeys(("address", "declared", "released")),
+        **_amounts(None),
     }
+
+
+def _dram_tensor(row: rows.DramTensorRow) -> Record:
+    return {
+        **row.origin._asdict(),
+        **{key: getattr(row.tensor, key, None) for key in ("id", "name", "bytes")},
+        "name": row.name,
+        "device": "dram",
+        **dict.fromkeys(("op", "dtype", "shape", "shape_inferred", "age")),
+        **_place(None),
+        **{key: getattr(row.tensor, key, None) for key in ("address", "declared", "released")},
+        **_amounts(row.amounts),
+    }
+
+
+def _amounts(amounts: rows.Amounts | None) -> Record:
+    return {f"dram_{name}": getattr(amounts, name, None) for name in rows.Amounts._fields}
 
 
 def _place(line: Line | None) -> Record:

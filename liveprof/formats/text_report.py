@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from liveprof.analysis import description, words
 from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
+from liveprof.formats import simulation_report
 from liveprof.formats.text_table import as_text, table
 
 OPS_SHOWN = 20
@@ -35,13 +36,16 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     facts = [
         f"pid {definition.pid or words.UNKNOWN} on {definition.host or 'an unknown host'}",
         *map(words.engine, process.engines),
-        words.duration(snapshot.end - snapshot.start),
+        words.time_on(snapshot.clock, snapshot.duration),
         *([f"{words.number(figures.token_rate)} tokens/s"] if figures.tokens else []),
     ]
     yield definition.command
     yield " · ".join(facts)
     yield from filter(None, [words.ending(process)])
     yield from (f"Note: {caveat}" for caveat in words.caveats(process))
+    if process.simulation:
+        yield from simulation_report.lines(process.simulation, figures)
+        return
     yield from _spans(figures)
     for device in sorted({op.device for op in figures.ops}):
         yield from _ops(figures, device)

@@ -50,6 +50,7 @@ class Inside:
         self._options = options
         self._publish = publish
         self.knowledge = Knowledge(process, options.probes, is_collecting=options.is_collecting)
+        self.knowledge.gaps |= {f"given {n}": text for n, text in enumerate(options.notices)}
         self._session: Session | None = None
         self._is_stopping = False
         self._wanted_capture = options.capture

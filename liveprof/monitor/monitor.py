@@ -11,6 +11,7 @@ from liveprof.analysis.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.log_source import LogSource
 from liveprof.monitor.options import Options
 from liveprof.monitor.recent import RecentBatches
 from liveprof.monitor.recorder import Recorder
@@ -41,7 +42,7 @@ class Monitor:
         self._captured: dict[int, list[bytes]] = {}  # The latest calls of each source.
         self._capture_times: dict[int, int] = {}
         self._marks = itertools.count(1)
-        self._host = HostSampler()
+        self.host = HostSampler()
         self._folding = threading.Lock()
         self._faults: list[str] = []
         self._hooked_at: float | None = None
@@ -49,6 +50,7 @@ class Monitor:
         self._source_ids = itertools.count()
         self._watching = threading.Lock()
         self._by_process: dict[ProcessHandle, Watcher] = {}
+        self._logs: list[tuple[LogSource, threading.Thread]] = []
         self._is_closed = False
         self.unwatched = 0  # Processes past the limit.
         for process in processes:
@@ -69,11 +71,19 @@ class Monitor:
                     process,
                     self._source_ids,
                     self._options,
-                    self._host,
+                    self.host,
                     self._publish,
                     self._start_thread,
                 )
             return self._by_process.get(process)
+
+    def follow(self, log: LogSource) -> None:
+        def publish_all() -> None:
+            for batch in log.batches(source):
+                self._publish(batch)
+
+        source = next(self._source_ids)
+        self._logs.append((log, self._start_thread(publish_all)))
 
     def python_stack(self, source: int, tid: int) -> list[Line]:
         """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
@@ -134,6 +144,9 @@ class Monitor:
             watcher.ask_to_stop()
         for watcher in self._watchers:
             watcher.thread.join()
+        for log, thread in self._logs:
+            log.has_ended.set()
+            thread.join()
         for recorder in self.recorders:
             recorder.finish()
 

@@ -3,11 +3,16 @@
 It is a file and not a pipe, so the program can go on writing whatever becomes of liveprof.
 """
 
+import contextlib
 import os
 import re
 import shutil
 import tempfile
+import threading
+from collections.abc import Iterator
 from typing import BinaryIO
+
+from liveprof.formats.traces import following
 
 TAIL_BYTES = 128 << 10
 MAX_LINE = 1000
@@ -32,6 +37,26 @@ class OutputLog:
             shown = (line.rstrip("\r").rpartition("\r")[2] for line in lines)
             self._size, self._lines = size, [line.expandtabs()[:MAX_LINE] for line in shown]
         return self._lines
+
+    @contextlib.contextmanager
+    def echoed_to(self, stream: BinaryIO) -> Iterator[None]:
+        """The file goes afterwards."""
+
+        def echo() -> None:
+            with open(self.path, "rb") as file, contextlib.suppress(OSError):
+                for block in following.growing(file.read, has_ended):
+                    stream.write(block)
+                    stream.flush()
+
+        has_ended = threading.Event()
+        thread = threading.Thread(target=echo, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            thread.join()
+            os.unlink(self.path)
 
     def move_to(self, stream: BinaryIO) -> None:
         """The file stays if that fails."""

@@ -3,7 +3,7 @@
 import time
 
 from liveprof.analysis.snapshot import Snapshot
-from liveprof.formats.recording.cursor import END, Cursor
+from liveprof.formats.recording.cursor import END, Cursor, time_of_place
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import merging
 
@@ -40,6 +40,9 @@ class Player:
         if self.is_at_end and self.reader.is_finished:
             self.is_playing = False
 
+    def go_to_place(self, text: str) -> None:
+        self.go_to(time_of_place(self.reader, self.whole, text))
+
     def play_or_pause(self) -> None:
         self.is_playing, self._looked = not self.is_playing, time.monotonic_ns()
         if self.is_playing and self.is_at_end and self.reader.is_finished:
@@ -68,5 +71,7 @@ class Player:
         if not self.reader.is_finished:
             self.reader.refresh()
             if self._at_end.upcoming():
+                keeps_up = self.is_playing and self.is_at_end
                 self._at_end.seek(END)
                 self.whole = self._at_end.analysis.snapshot()
+                self.position = self.whole.end if keeps_up else self.position

@@ -6,15 +6,21 @@ import signal
 from collections.abc import Sequence
 from typing import Any
 
+from liveprof import shim
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.log_source import LogSource
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
 from liveprof.monitor.recorder import Recorder
+from liveprof.protocol.events import Event, ProcessTimes
+from liveprof.samplers import command_line
+from liveprof.samplers.process import describe
 from liveprof.target.launch import Launcher
 
 HOOK_SECONDS = 3.0  # Longer than a program waits.
 
+_NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 _GAVE_UP = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
 _FORKED = "It was forked, so its first moments are missing, and perhaps its last half second."
 
@@ -33,12 +39,22 @@ class LaunchedProgram:
         launcher = Launcher()
         if options.probes or options.functions:  # No import tells when those are due.
             env = env | {"LIVEPROF_AT_ONCE": "1"}
+        if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
+            env = env | {_NVTX_VARIABLE: str(shim.LIBRARY)}
         self.process = launcher.start(command, env, **popen_options)
         # Not `find`, which refuses one that has already exited.
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
+        self._handle = handle
+        self._definition = describe(handle, 0)._replace(command=command_line.masked(command))
         self.monitor = Monitor([handle], options, recorder)
         self._stop_signal = signal.SIGTERM
         launcher.serve(self._hook, self._note_gap)
+
+    def read_output_from(self, path: str) -> None:
+        def description() -> list[Event]:
+            return [self._definition, ProcessTimes(0, 0), *self.monitor.host.events]
+
+        self.monitor.follow(LogSource(open(path, "rb"), description, self._handle.is_alive))  # noqa: SIM115
 
     def _hook(self, process: ProcessHandle) -> None:
         if watcher := self.monitor.watch(process):

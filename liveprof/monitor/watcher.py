@@ -81,7 +81,9 @@ class Watcher:
 
     def _watch_program(self, execs: int) -> str:
         first = self._first_stat = self._process.stat()
-        sampler = ProcessSampler(describe(self._process, execs), self._host, self.source)
+        definition = describe(self._process, execs)
+        definition = definition._replace(command=self._options.title or definition.command)
+        sampler = ProcessSampler(definition, self._host, self.source)
         if first:
             self._sample(sampler, first)
         self._publish(sampler.keyframe())

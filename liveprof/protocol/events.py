@@ -10,6 +10,8 @@ A *level* gives the present state.
 
 from typing import NamedTuple
 
+from liveprof.protocol.simulation import SimulationEvent
+
 Shape = tuple[int, ...]
 Settings = tuple[tuple[str, str], ...]
 
@@ -387,4 +389,5 @@ Event = (
     | Holding
     | Calls
     | Capture
+    | SimulationEvent
 )

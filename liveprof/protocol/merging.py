@@ -6,6 +6,7 @@ from typing import Any
 
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
+from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 
 # How many leading fields name a counter, and how each of the others is combined.
@@ -15,12 +16,16 @@ _COUNTERS: dict[Any, tuple[int, tuple[Any, ...]]] = {
     e.OpLatency: (1, (latency.added,)),
     e.ModuleTime: (2, (operator.add,) * 3),
     e.TeamTimes: (1, (operator.add,) * 2),
+    sim.Cycles: (0, (operator.add,)),
+    sim.TensorRequests: (1, (operator.add,) * 4),
+    sim.ChannelRequests: (1, (operator.add,) * 4),
+    sim.CoreTime: (1, (operator.add,)),
     e.Tokens: (0, (operator.add,)),
     e.Allocations: (2, (operator.add,) * 4),
     e.MemoryGaps: (1, (operator.add,) * 2),
     e.MemoryLevel: (1, (lambda _, live: live, max)),
 }
-_LEVELS = (e.ThreadCalls, e.ThreadRole, e.Holding, e.Engine)
+_LEVELS = (e.ThreadCalls, e.ThreadRole, e.Holding, e.Engine, sim.Simulation)
 
 
 def is_tick(batch: Batch) -> bool:
@@ -34,6 +39,10 @@ def merged(earlier: Batch, later: Batch) -> Batch:
         tables[kind] = _combined(kind, tables[kind])
     for level in _LEVELS:
         tables[level] = list(later[level])
+    tables[sim.Layer] = [
+        *(each for each in earlier[sim.Layer] if each.end is not None),
+        *later[sim.Layer],
+    ]
     wait = max(later.time - earlier.time, 0)
     aged = (tensor._replace(age=tensor.age + wait) for tensor in earlier[e.Tensor])
     # A live tensor is listed again when more is known of it.

@@ -20,7 +20,6 @@ NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # As a shell's.
 _CREDENTIALS = struct.Struct("3i")
 _GREETING_SECONDS = 5.0
 _GOING_ON = b"!"  # Any other greeting means that it is waiting.
-NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 
 
 class Launcher:
@@ -36,7 +35,7 @@ class Launcher:
     ) -> subprocess.Popen[bytes]:
         paths = filter(None, [str(shim.SITE_FOLDER), os.environ.get("PYTHONPATH")])
         ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_LAUNCHER": self._name}
-        ours[NVTX_VARIABLE] = os.environ.get(NVTX_VARIABLE) or str(shim.LIBRARY)
+        ours["LIVEPROF_SIM"] = str(shim.LIBRARY)
         try:
             # It gets the descriptors that we were given. Our own all close on exec.
             return subprocess.Popen(

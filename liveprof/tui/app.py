@@ -24,6 +24,7 @@ from liveprof.tui.tabs.host import HostTab
 from liveprof.tui.tabs.ops import OpsTab
 from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.overview import OverviewTab
+from liveprof.tui.tabs.simulation import CoresTab, DramTab, DramTensorsTab, LayersTab
 from liveprof.tui.tabs.spans import SpansTab
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.tensors import TensorsTab
@@ -51,7 +52,11 @@ class LiveprofApp(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = BINDINGS
 
     def __init__(
-        self, feed: Feed, should_exit: Callable[[], bool] = bool, program: Program | None = None
+        self,
+        feed: Feed,
+        should_exit: Callable[[], bool] = bool,
+        program: Program | None = None,
+        is_simulation: bool = False,
     ) -> None:
         super().__init__()
         self._feed = feed
@@ -61,28 +66,43 @@ class LiveprofApp(App[None]):
         self._program = program
         self._is_stopping_program = False
         # Those that can turn up later come last, so that no tab's number ever changes.
-        self._all_tabs: list[Tab] = [
-            *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab(), TimelineTab(feed), HostTab()),
-            *(OutputTab(program), SpansTab()),
+        shared = (HostTab(), OutputTab(program))
+        self._process_tabs: list[Tab] = [
+            *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab(), TimelineTab(feed)),
+            *(*shared, SpansTab()),
         ]
-        self._tabs = [tab for tab in self._all_tabs if tab.is_wanted(self._view)]
+        self._simulation_tabs: list[Tab] = [
+            DramTab(),
+            LayersTab(),
+            CoresTab(),
+            DramTensorsTab(),
+            *shared,
+        ]
+        self._all_tabs = list(dict.fromkeys(self._process_tabs + self._simulation_tabs))
+        self._offer(self._simulation_tabs if is_simulation else self._process_tabs)
         self._header = Header()
         self._notices = Notices()
         self._pager = Pager()
         self._hints = KeyHints()
         self._time_bar = TimeBar(feed.player) if isinstance(feed, ReplayFeed) else None
 
+    def _offer(self, tabs: list[Tab]) -> None:
+        self._possible_tabs = tabs
+        self._tabs = [tab for tab in tabs if tab.is_wanted(self._view)]
+
     @property
     def _keys(self) -> list[Key]:
         """The most useful first, since not all of their hints may fit."""
         own, general = self._tab.keys, TABLE_KEYS if self._tab.tables else ()
+        if self._possible_tabs is self._simulation_tabs:
+            general = tuple(key for key in general if key.hint != "period")
         if self._time_bar:
             return [*own, *self._feed.keys, *general]
         return [*own, *general[:3], *self._feed.keys, *general[3:]]
 
     @property
     def _is_on_table(self) -> bool:
-        return not self._pager.page and bool(self._tab.tables)
+        return not self._pager.page and self._tab.is_on_table
 
     @property
     def _tab(self) -> Tab:
@@ -117,13 +137,20 @@ class LiveprofApp(App[None]):
 
     def _refresh_view(self) -> None:
         self._view = View(self._feed.snapshot(), self._view.period)
+        if self._view.snapshot.simulations and self._possible_tabs is self._process_tabs:
+            self._offer(self._simulation_tabs)
+            self.action_go_to(0)
         # Once offered, a tab stays, though a replay may go back to before it had anything.
-        self._tabs += [t for t in self._all_tabs if t not in self._tabs and t.is_wanted(self._view)]
+        self._tabs += [
+            t for t in self._possible_tabs if t not in self._tabs and t.is_wanted(self._view)
+        ]
         self._show()
 
     def _show(self) -> None:
         self._header.tabs = [tab.label for tab in self._tabs]
         self._header.status = self._feed.status()
+        if isinstance(self._feed, ReplayFeed):
+            self._header.elapsed = self._feed.player.position - self._feed.player.whole.start
         self._notices.failures = self._feed.failures()
         self._hints.keys = self._keys
         for canvas in (self._header, self._notices, self._time_bar, self._hints):
@@ -150,7 +177,7 @@ class LiveprofApp(App[None]):
         self.action_go_to((self._header.active + step) % len(self._tabs))
 
     def action_step_table(self, step: int) -> None:
-        if self._is_on_table:
+        if not self._pager.page and self._tab.tables:
             self._tab.choose_next(step)
 
     def action_sort(self, step: int) -> None:
@@ -173,7 +200,8 @@ class LiveprofApp(App[None]):
     def action_go_back(self) -> None:
         if self._is_on_table:
             self._tab.chosen.set_filter("")
-        self.action_step_tab(0)
+        else:
+            self.action_step_tab(0)
 
     def action_leave(self) -> None:
         if self._pager.page:
@@ -219,7 +247,8 @@ class LiveprofApp(App[None]):
         self._refresh_view()
 
     def action_edit_filter(self) -> None:
-        self.action_step_tab(0)
+        if self._pager.page:
+            self.action_go_back()
         if self._is_on_table:
             table, hint = self._tab.chosen, "enter keep · esc clear"
             self._hints.prompt = Prompt("filter:", hint, table.filter_text, table.set_filter)

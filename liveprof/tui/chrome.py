@@ -31,6 +31,7 @@ class Header(Canvas):
         self.tabs: Sequence[str] = ()
         self.active = 0
         self.status: Line = []
+        self.elapsed: int | None = None  # If it is not that of the snapshot.
 
     @property
     def _labels(self) -> list[str]:
@@ -59,9 +60,8 @@ class Header(Canvas):
             return []
         pids = list(dict.fromkeys(str(process.origin.pid) for process in processes))
         engines = dict.fromkeys(words.engine(each) for p in processes for each in p.engines)
-        about = " · ".join(
-            ["", f"pid {', '.join(pids)}" if len(pids) < 4 else f"{len(pids)} processes", *engines]
-        )
+        which = f"pid {', '.join(pids)}" if len(pids) < 4 else f"{len(pids)} processes"
+        about = " · ".join(["", *[which] * (pids != ["0"]), *engines])
         command = [p for p in processes if str(p.origin.pid) == pids[0]][-1].definition.command
         if len(command) + len(about) > room:
             command = _FOLDERS.sub("", command)
@@ -69,11 +69,15 @@ class Header(Canvas):
 
     def _status(self) -> Line:
         snapshot = self.view.snapshot
-        parts = [*self.status, Span(words.clock_time(snapshot.end - snapshot.start))]
+        if snapshot.simulations:
+            time = words.time_on(snapshot.clock, snapshot.cycle)
+        else:
+            time = words.clock_time(self.elapsed or snapshot.end - snapshot.start)
+        parts = [*self.status, Span(time)]
         rate = sum_known(self.view.figures(each).token_rate for each in snapshot.processes)
         if rate is not None:
             parts.insert(0, Span(f"{words.number(rate)} tokens/s", "strong"))
-        if self.view.rows(lambda figures: figures.ops):
+        if self.view.rows(lambda figures: figures.ops) and not snapshot.simulations:
             is_sampled = any(process.is_sampled for process in snapshot.processes)
             parts.append(Span("sampled" if is_sampled else "exact", "muted"))
         return [span for part in parts for span in (Span(" "), part, Span(" "))]

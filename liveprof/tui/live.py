@@ -100,6 +100,8 @@ class LiveFeed(Feed):
 
     def _capture(self) -> str:
         processes = self._monitor.snapshot().processes
+        if any(process.simulation for process in processes):
+            raise LiveprofError("A simulation needs no capture: the DRAM tab has all of it.")
         if all(process.ending or words.is_blind(process) for process in processes):
             raise LiveprofError("No ops can be seen, so there is nothing to capture.")
         if not self._monitor.is_capturing:

@@ -1,5 +1,6 @@
 """The tables of ops and of modules, and their details."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from liveprof.analysis import words
@@ -32,7 +33,7 @@ _INPUT_COLUMNS: list[Column[InputRow]] = [
 ]
 
 
-def histogram(op: OpRow, width: int) -> list[Line]:
+def histogram(op: OpRow, width: int, in_words: Callable[[int], str] = words.duration) -> list[Line]:
     if not op.histogram:
         return []
     counts = dict(op.histogram)
@@ -40,7 +41,7 @@ def histogram(op: OpRow, width: int) -> list[Line]:
     stretch = min(max(width // (last - first + 1), 1), 4)
     columns = [counts.get(bucket, 0) for bucket in range(first, last + 1) for _ in range(stretch)]
     shown = charts.squeezed(columns, width)
-    low, high = (words.duration(latency.bucket_start(bucket)) for bucket in (first, last + 1))
+    low, high = (in_words(latency.bucket_start(bucket)) for bucket in (first, last + 1))
     rows = charts.area(shown, len(shown), _HISTOGRAM_HEIGHT, max(shown))
     return [
         *heading("Calls by total time, on a log scale"),

@@ -6,7 +6,6 @@ from functools import partial
 from textual import events
 
 from liveprof.analysis import words
-from liveprof.analysis.places import time_of
 from liveprof.analysis.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.monitor.player import Player
@@ -74,10 +73,9 @@ class ReplayFeed(Feed):
         raise LiveprofError(f"There is no mark {'after' if direction > 0 else 'before'} this.")
 
     def _go_to(self) -> Prompt:
-        def go(text: str) -> None:
-            self.player.go_to(time_of(text, self.player.whole))
-
-        return Prompt("go to:", "1:30, -10s or a mark · esc cancel", on_accept=go)
+        examples = "a cycle" if self.player.whole.simulations else "1:30, -10s"
+        hint = f"{examples} or a mark · esc cancel"
+        return Prompt("go to:", hint, on_accept=self.player.go_to_place)
 
 
 class TimeBar(Canvas):
@@ -91,8 +89,12 @@ class TimeBar(Canvas):
         length = whole.end - whole.start
         state = "pause" if not player.is_playing else "follow" if player.is_at_end else "play"
         speed = f"{player.speed:g}×" if player.speed >= 1 else f"1/{1 / player.speed:g}"
-        end = words.offset(length, length)
-        now = words.offset(player.position - whole.start, length).rjust(len(end))
+        end, now = (
+            words.offset(time - whole.start, length) for time in (whole.end, player.position)
+        )
+        if whole.simulations:
+            end, now = f"{whole.cycle:,}", f"{self.view.snapshot.cycle:,}"
+        now = now.rjust(len(end))
         left = [Span(f" {state:<6}", "accent"), Span(f"{speed:>6} ", "muted"), Span(f"{now} ")]
         self._track = range(width_of(left), max(width - len(end) - 2, width_of(left) + 1))
 

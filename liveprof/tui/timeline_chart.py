@@ -10,11 +10,10 @@ from textual.content import Content
 from liveprof.analysis import words
 from liveprof.analysis.timeline import Row, Timeline, thread_of
 from liveprof.tui import timeline_strip
-from liveprof.tui.scrolling import ScrollingCanvas
 from liveprof.tui.text import Line, Span, fit, shorten, spread, wrapped
+from liveprof.tui.zooming import ZoomingCanvas
 
 LABEL_WIDTH = 13
-FINEST_SCALE = 5.0  # Nanoseconds a cell.
 _HEADING_ROWS = 2
 
 
@@ -26,14 +25,11 @@ class _Lane(NamedTuple):
     offset: int  # Of its capture's start from the first one's.
 
 
-class TimelineChart(ScrollingCanvas):
+class TimelineChart(ZoomingCanvas):
+    finest_scale = 5.0
+    label_width = LABEL_WIDTH
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("plus,equals_sign", "zoom(0.5)", id="zoom-in"),
-        Binding("minus,underscore", "zoom(2)", id="zoom-out"),
-        Binding("0", "zoom(1e18)", id="zoom-all"),
         Binding("z", "fit_call", id="zoom-call"),
-        Binding("a,shift+left", "pan(-1)", id="pan-left"),
-        Binding("d,shift+right", "pan(1)", id="pan-right"),
         Binding("A", "go_to_call(-1)", id="call-before"),
         Binding("D", "go_to_call(1)", id="call-after"),
     ]
@@ -59,13 +55,9 @@ class TimelineChart(ScrollingCanvas):
         self._lane = self._top = 0
         self._drawn: tuple[object, list[Line]] = (None, [])
 
-    @property
-    def _columns(self) -> int:
-        return max(self.size.width - LABEL_WIDTH, 1)
-
     def _chosen_call(self) -> int | None:
         """The one at the cursor, or else the nearest in its cell."""
-        lane, half = self._lanes[self._lane], self._span / self._columns / 2
+        lane, half = self._lanes[self._lane], self._scale / 2
         time = self._cursor - lane.offset
         after = bisect.bisect_right(lane.row.starts, time)
         near = [i for i in (after - 1, after) if i in lane.row.within(time - half, time + half)]
@@ -83,12 +75,10 @@ class TimelineChart(ScrollingCanvas):
         state = (self._start, self._span, self._cursor, self._lane, self._top, width, room)
         if state != self._drawn[0]:
             self._drawn = (state, list(map(self._strip, lanes)))
-        scale = self._span / self._columns
-        pointer = min(int((self._cursor - self._start) / scale), self._columns - 1)
         margin = " " * LABEL_WIDTH
         return [
-            [Span(margin + timeline_strip.axis(self._start, scale, self._columns), "muted")],
-            [Span(margin + " " * pointer + "▼", "accent")],
+            [Span(margin + timeline_strip.axis(self._start, self._scale, self._columns), "muted")],
+            [Span(margin + " " * self._cursor_column + "▼", "accent")],
             *(
                 [*self._label(lane), *line]
                 for lane, line in zip(lanes, self._drawn[1], strict=True)
@@ -125,8 +115,9 @@ class TimelineChart(ScrollingCanvas):
 
     def _strip(self, lane: _Lane) -> Line:
         chosen = self._chosen_call() if lane is self._lanes[self._lane] else None
-        place = (self._start - lane.offset, self._span / self._columns, self._columns)
-        return timeline_strip.strip(lane.row, lane.timeline.names, *place, chosen)
+        place = (self._start - lane.offset, self._scale, self._columns)
+        names = lane.timeline.names
+        return timeline_strip.strip(lane.row, lambda op: names.op(op).name, *place, chosen)
 
     def _about_chosen(self, width: int) -> Line:
         lane, index = self._lanes[self._lane], self._chosen_call()
@@ -140,22 +131,6 @@ class TimelineChart(ScrollingCanvas):
     def move(self, rows: int) -> None:
         self._lane = max(min(self._lane + rows, len(self._lanes) - 1), 0)
 
-    def _look(self, start: float, span: float, cursor: float) -> None:
-        self._span = min(span, self._length)
-        self._start = max(min(start, self._length - self._span), 0)
-        self._cursor = max(min(cursor, self._start + self._span), self._start)
-        self.redraw()
-
-    def action_zoom(self, factor: float) -> None:
-        span = max(self._span * factor, FINEST_SCALE * self._columns)
-        self._look(
-            self._cursor - (self._cursor - self._start) * span / self._span, span, self._cursor
-        )
-
-    def action_pan(self, direction: int) -> None:
-        cursor = self._cursor + direction * self._span / 8
-        self._look(cursor - self._span / 2, self._span, cursor)
-
     def action_go_to_call(self, direction: int) -> None:
         if self._lanes:
             lane, index = self._lanes[self._lane], self._chosen_call()
@@ -166,26 +141,15 @@ class TimelineChart(ScrollingCanvas):
     def action_fit_call(self) -> None:
         if self._lanes and (index := self._chosen_call()) is not None:
             start, end, _ = self._lanes[self._lane].row[index]
-            self._centre_on(index, max((end - start) * 1.25, FINEST_SCALE * self._columns))
+            self._centre_on(index, max((end - start) * 1.25, self.finest_scale * self._columns))
 
     def _centre_on(self, index: int, span: float) -> None:
         lane = self._lanes[self._lane]
         middle = lane.offset + (lane.row.starts[index] + lane.row.ends[index]) / 2
         self._look(middle - span / 2, span, middle)
 
-    def _point(self, event: events.MouseEvent) -> int | None:
-        """Moves the cursor to the mouse. Returns the row of the screen that it is in."""
-        offset = event.get_content_offset(self)
-        if offset and offset.x >= LABEL_WIDTH:
-            self._cursor = self._start + (offset.x - LABEL_WIDTH + 0.5) * self._span / self._columns
-        return offset.y if offset else None
-
     def on_click(self, event: events.Click) -> None:
         if (y := self._point(event)) is not None:
             self.action_move(self._top + y - _HEADING_ROWS - self._lane)
             if event.chain == 2:
                 self.action_fit_call()
-
-    def turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
-        self._point(event)
-        self.action_zoom(1.5**direction)

@@ -1,14 +1,17 @@
 """Draws one row of calls, and the axis above them."""
 
 import math
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from rich.cells import set_cell_size
 
 from liveprof.analysis import words
-from liveprof.analysis.names import Names
 from liveprof.analysis.timeline import Row
 from liveprof.tui.text import Line, Role, Span
+
+TIME_UNITS = ((" s", 1e9), (" ms", 1e6), (" µs", 1e3), (" ns", 1))
+CYCLE_UNITS = (("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1))
 
 _BLOCKS: tuple[Role, ...] = ("block-1", "block-2", "block-3", "block-4")
 _SHADES = "·░▒▓"
@@ -17,7 +20,12 @@ _LABEL_SPACING = 14
 
 
 def strip(
-    row: Row, names: Names, start: float, scale: float, width: int, chosen: int | None
+    row: Row,
+    name_of: Callable[[int], str],
+    start: float,
+    scale: float,
+    width: int,
+    chosen: int | None,
 ) -> Line:
     """`scale` is the time of one cell. A cell of several calls shows how full it is."""
     cells = [_cell(row, start + x * scale, scale) for x in range(width)]
@@ -27,7 +35,7 @@ def strip(
         if isinstance(cell, str):
             line.append(Span(cell * length, "muted"))
             continue
-        name = words.printable(names.op(row.ops[cell]).name)
+        name = words.printable(name_of(row.ops[cell]))
         if len(name) >= length:
             name = name.removeprefix("aten::").removeprefix("void ").rpartition(": ")[2]
         role = "selected" if cell == chosen else _BLOCKS[row.ops[cell] % len(_BLOCKS)]
@@ -49,21 +57,21 @@ def _cell(row: Row, start: float, scale: float) -> int | str:
     return _SHADES[min(math.ceil(fullness * 3 - 0.15), 3)]
 
 
-def axis(start: float, scale: float, width: int) -> str:
+def axis(
+    start: float, scale: float, width: int, units: Sequence[tuple[str, float]] = TIME_UNITS
+) -> str:
     """Round times, with as many digits as tell them apart."""
     least = max(scale * _LABEL_SPACING, 1)
     decade = 10 ** math.floor(math.log10(least))
     step = next(decade * each for each in (1, 2, 5, 10) if decade * each >= least)
     latest = start + scale * width
-    unit, size = next(
-        (each for each in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if latest >= each[1]), ("ns", 1)
-    )
+    unit, size = next((each for each in units if latest >= each[1]), units[-1])
     digits = max(round(math.log10(size)) - math.floor(math.log10(step)), 0)
     text = ""
     for index in range(math.ceil(start / step), math.ceil(latest / step)):
         column, label = (
             round((index * step - start) / scale),
-            f"╷{index * step / size:.{digits}f} {unit}",
+            f"╷{index * step / size:.{digits}f}{unit}",
         )
         if len(text) <= column <= width - len(label):
             text = text.ljust(column) + label

@@ -11,6 +11,7 @@ from liveprof.analysis import words
 from liveprof.analysis.lifetimes import Lifetime, Lifetimes
 from liveprof.analysis.snapshot import Period, Snapshot
 from liveprof.analysis.timeline import Timeline, thread_of
+from liveprof.formats.exports.perfetto_cycles import SimulationExport
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.reader import RecordingReader
@@ -67,6 +68,22 @@ class _Export:
         for source, process in self._processes.items():
             name = {"name": process.definition.command}
             yield {"ph": "M", "name": "process_name", "pid": self._pids[source], "args": name}
+        yield from (self._simulated if self._snapshot.simulations else self._timed)(
+            reader, progress
+        )
+
+    def _simulated(self, reader: RecordingReader, progress: Progress) -> Iterator[Event]:
+        exports = {
+            source: SimulationExport(process, self._pids[source])
+            for source, process in self._processes.items()
+        }
+        for batch in reader.batches(progress):
+            if batch.source in exports:
+                yield from exports[batch.source].add(batch)
+        for export in exports.values():
+            yield from export.finish()
+
+    def _timed(self, reader: RecordingReader, progress: Progress) -> Iterator[Event]:
         for capture in self._snapshot.captures:
             yield from self._calls(Timeline(capture, reader.calls_of(capture)))
         for batch in reader.batches(progress):

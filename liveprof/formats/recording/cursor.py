@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
+from liveprof.analysis import places
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.ledger import WINDOW
 from liveprof.analysis.snapshot import Snapshot
@@ -12,9 +13,11 @@ from liveprof.formats.recording import Channel
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.simulation import Simulation
 
 END = 2**64
 NEIGHBOURS = 6
+CYCLE_SEARCH_STEP = 60 * SECOND
 # A checkpoint has totals but no window, so that is played. The last tick can be a second old.
 WARM_UP = WINDOW + 2 * SECOND
 
@@ -100,6 +103,25 @@ def totals_of(reader: RecordingReader) -> Snapshot:
     cursor = Cursor(reader)
     cursor.seek(END)
     return cursor.analysis.snapshot()
+
+
+def time_of_place(reader: RecordingReader, whole: Snapshot, text: str) -> int:
+    def time_at_cycle(cycle: int) -> int:
+        """Of the last batch that has not passed it."""
+        cursor, low, high = Cursor(reader), whole.start, whole.end + 1
+        while high - low > CYCLE_SEARCH_STEP:
+            cursor.seek(middle := (low + high) // 2)
+            low, high = (
+                (middle, high) if cursor.analysis.snapshot().cycle <= cycle else (low, middle)
+            )
+        cursor.seek(low)
+        for batch in cursor.take_until(high):
+            if any(state.cycle > cycle for state in batch[Simulation]):
+                break
+            low = max(low, batch.time)
+        return low
+
+    return places.time_of(text, whole, time_at_cycle)
 
 
 def totals_between(reader: RecordingReader, start: int, end: int, progress: Progress) -> Snapshot:

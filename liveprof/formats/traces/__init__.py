@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from liveprof.formats.progress import Progress
-from liveprof.formats.traces import chrome, ct2_table
+from liveprof.formats.traces import address_trace, chrome, ct2_table, onnxim_log
+from liveprof.formats.traces.stream import Stream
 from liveprof.protocol.batch import Batch
 
 
 class Importer(Protocol):
     def recognises(self, start: bytes) -> bool: ...
 
-    def batches(
-        self, blocks: Iterator[bytes], name: str, progress: Progress
-    ) -> Iterator[Batch]: ...
+    def batches(self, stream: Stream) -> Iterator[Batch]: ...
 
 
-IMPORTERS: tuple[Importer, ...] = (ct2_table, chrome)
+IMPORTERS: tuple[Importer, ...] = (onnxim_log, ct2_table, chrome, address_trace)

@@ -1,6 +1,5 @@
 """Chrome's JSON trace format, which `torch.profiler`, ONNX Runtime and many others write."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
@@ -8,10 +7,10 @@ from typing import Any
 
 from liveprof.analysis import words
 from liveprof.errors import LiveprofError
-from liveprof.formats.progress import Progress
 from liveprof.formats.traces import chrome_dialects as dialects
 from liveprof.formats.traces import chrome_processes, playback
 from liveprof.formats.traces.json_events import JsonEvents
+from liveprof.formats.traces.stream import Stream, text_of
 from liveprof.formats.traces.trace import Trace
 from liveprof.protocol.batch import Batch
 
@@ -23,12 +22,12 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def recognises(start: bytes) -> bool:
-    text = start.decode(json.detect_encoding(start), "replace")
-    return text.lstrip().startswith(("{", "["))
+    return text_of(start).lstrip().startswith(("{", "["))
 
 
-def batches(blocks: Iterator[bytes], name: str, progress: Progress) -> Iterator[Batch]:
-    events, reader = JsonEvents(blocks, chrome_processes.HEADER_KEYS), _Reader()
+def batches(stream: Stream) -> Iterator[Batch]:
+    name = stream.name
+    events, reader = JsonEvents(stream.blocks, chrome_processes.HEADER_KEYS), _Reader()
     for event in events:
         reader.take(event)
         if not reader.phases and reader.malformed + events.malformed > STRANGERS_ALLOWED:
@@ -54,7 +53,7 @@ def batches(blocks: Iterator[bytes], name: str, progress: Progress) -> Iterator[
     if events.is_cut:
         trace.losses.append("The trace was cut short.")
     reader.places.describe(trace, events.header, name, reader.engine, reader.python_frames)
-    return playback.play(trace, progress)
+    return playback.play(trace, stream.progress)
 
 
 class _Reader:

@@ -1,7 +1,6 @@
 """Tables that CTranslate2's profiler printed, among any other text. They count no calls."""
 
 import io
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from liveprof.analysis import words
 from liveprof.errors import LiveprofError
-from liveprof.formats.progress import Progress
+from liveprof.formats.traces.stream import Stream, text_of
 from liveprof.formats.traces.trace import MAX_NAME_LENGTH, MAX_NAMES
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
@@ -33,9 +32,9 @@ def recognises(start: bytes) -> bool:
     return any(map(_row_in, _lines(start)))
 
 
-def batches(blocks: Iterator[bytes], name: str, progress: Progress) -> Iterator[Batch]:
-    content = bytearray()
-    for block in blocks:
+def batches(stream: Stream) -> Iterator[Batch]:
+    name, content = stream.name, bytearray()
+    for block in stream.blocks:
         content += block
         if len(content) > MAX_SIZE:
             raise LiveprofError(f"{name} is over 16 MiB. Cut CTranslate2's table out of it.")
@@ -63,7 +62,7 @@ def batches(blocks: Iterator[bytes], name: str, progress: Progress) -> Iterator[
 
 
 def _lines(content: bytes) -> list[str]:
-    text = io.StringIO(content.decode(json.detect_encoding(content), "replace"), newline=None)
+    text = io.StringIO(text_of(content), newline=None)
     return [" ".join(line[: 2 * MAX_NAME_LENGTH].split()) for line in text]
 
 

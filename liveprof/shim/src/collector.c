@@ -12,8 +12,9 @@
 #include "launcher.h"
 #include "modules.h"
 #include "python_lines.h"
+#include "simulation.h"
 
-#define TOTAL_ROWS 131072
+#define TOTAL_ROWS 262144
 #define TOTAL_CHAIN_BITS 14
 #define CALL_SAMPLES_PER_TICK 24
 #define MODULES_INTERVAL (4 * SECOND)
@@ -52,6 +53,7 @@ static void discard_bank(struct bank *bank) {
 void collector_stop(void) {
     threads_set_epoch(0);
     threads_collect(discard_bank, FINAL_PATIENCE);
+    simulation_collect(discard_bank, FINAL_PATIENCE);
     calls_forget_background();
     allocations_forget();
     census_clear();
@@ -140,6 +142,7 @@ static void add_to_epoch(struct extent tick) {
 void collector_write_tick(struct packer *out, bool is_final) {
     tally_empty(&tick_counts);
     threads_collect(drain_bank, is_final ? FINAL_PATIENCE : TICK_PATIENCE);
+    simulation_collect(drain_bank, FINAL_PATIENCE);
     uint64_t now = clock_monotonic(), now_fast = clock_fast();
     bool is_early = now - epoch_start < MODULES_INTERVAL;
     if (module_counts.count && (is_final || is_early || now - modules_sent >= MODULES_INTERVAL)) {
@@ -157,6 +160,7 @@ void collector_write_tick(struct packer *out, bool is_final) {
     write_calls_in_progress(&batch);
     census_write_changes(&batch, is_final ? UINT64_MAX : last_tick_fast);
     write_samples(&batch);
+    simulation_write_tick(&batch);
     // Last, because the hooks go on making names, and any of them may be used above.
     write_names(&batch, &names_reported);
     batch_end(&batch);
@@ -176,6 +180,7 @@ void collector_write_keyframe(struct packer *out) {
     write_tally(&batch, &epoch_counts);
     write_calls_in_progress(&batch);
     census_write_all(&batch);
+    simulation_write_keyframe(&batch);
     write_names(&batch, &(struct names_reported){0});
     batch_end(&batch);
 }

@@ -6,14 +6,17 @@
 #include "modules.h"
 #include "ops.h"
 #include "python_lines.h"
+#include "simulation.h"
 #include "spans.h"
 
 static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
     const char *colon = name->bytes[0] == SPAN_MARK ? strchr(name->bytes, ':') : NULL;
+    bool is_layer = name->bytes[0] == LAYER_MARK;
     batch_event(batch, "op_name", colon ? 4 : 3);
     pack_uint(batch->out, id);
-    pack_string(batch->out, colon ? colon + 1 : name->bytes);
-    pack_string(batch->out, "cpu");
+    pack_string(batch->out, colon ? colon + 1 : name->bytes + is_layer);
+    bool is_request = colon && strncmp(name->bytes + 1, "request:", 8) == 0;
+    pack_string(batch->out, is_layer || is_request ? "npu" : "cpu");
     if (colon)
         pack_text(batch->out, (struct text){name->bytes + 1, (size_t)(colon - name->bytes - 1)});
 }
@@ -99,6 +102,18 @@ static void write_row(struct batch *batch, const struct tally_row *row) {
         break;
     case TALLY_TOKENS:
         BATCH_NUMBERS(batch, "tokens", values[0]);
+        break;
+    case TALLY_REQUESTS:
+    case TALLY_CHANNEL:
+        BATCH_NUMBERS(batch,
+                      row_kind(row) == TALLY_CHANNEL ? "channel_requests" : "tensor_requests",
+                      row_op(row), values[0], values[1], values[2], values[3]);
+        break;
+    case TALLY_CORE:
+        BATCH_NUMBERS(batch, "core_time", row_op(row), values[0]);
+        break;
+    case TALLY_CYCLES:
+        BATCH_NUMBERS(batch, "cycles", values[0]);
         break;
     case TALLY_MEMORY:
         batch_event(batch, "allocations", 2 + TALLY_COLUMNS);

@@ -13,6 +13,7 @@
 #include "fork_lock.h"
 #include "rendezvous.h"
 #include "requests.h"
+#include "simulation.h"
 #include "stream.h"
 
 #define EXIT_PATIENCE (200 * MILLISECOND)
@@ -35,7 +36,8 @@ static void flush_at_exit(void) {
     hooks_freeze();
     if (!ACQUIRE(is_serving) || !REPLACE(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
     server_wake();
-    uint64_t deadline = clock_monotonic() + EXIT_PATIENCE;
+    // A simulator's last tick is large, and can be all of its run.
+    uint64_t deadline = clock_monotonic() + EXIT_PATIENCE * (simulation_is_open() ? 10 : 1);
     while (ACQUIRE(exit_stage) != FLUSHED && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);
 }
@@ -63,6 +65,7 @@ static void become_inert_child(void) {
     exit_stage = NOT_EXITING;
     hooks_go_inert();
     stream_forget_after_fork();
+    simulation_forget_after_fork();
     requests_forget_after_fork();
     close_descriptors();
     fork_unlock();

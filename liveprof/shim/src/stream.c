@@ -4,11 +4,12 @@
 #include "collector.h"
 #include "instances.h"
 #include "modules.h"
+#include "simulation.h"
 #include "subscriber.h"
 
 #define FIRST_TICK_DELAY (100 * MILLISECOND)  // So that new hooks show at once.
 #define KEYFRAME_INTERVAL (60 * SECOND)
-#define FINAL_BACKLOG (1u << 20)  // There may be no later keyframe.
+#define FINAL_BACKLOG (1u << 20)  // Where no later keyframe would make up for a tick.
 
 static uint64_t next_tick = NEVER;
 
@@ -36,7 +37,7 @@ void stream_tick(bool is_final) {
         if (!subscriber->has_said_hello) continue;
         subscriber_send(subscriber);
         // One that is behind skips ticks, and a keyframe later brings its totals up to date.
-        if (subscriber->outbox.length > (is_final ? FINAL_BACKLOG : 0)) {
+        if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
             subscriber->is_in_step = false;
             continue;
         }

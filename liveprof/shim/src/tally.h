@@ -12,6 +12,10 @@ enum tally_kind {
     TALLY_INSTANCE,  // op, module: enum call_column, of every call
     TALLY_TEAM,      // thread id, nothing: enum team_column
     TALLY_TOKENS,    // nothing, nothing: their count
+    TALLY_REQUESTS,  // serial of a simulated tensor, nothing: enum request_column
+    TALLY_CHANNEL,   // channel, nothing: the same
+    TALLY_CORE,      // core, nothing: busy cycles
+    TALLY_CYCLES,    // nothing, nothing: their count
     TALLY_MEMORY,    // op that allocated, nothing: enum memory_column
     TALLY_GAPS,      // nothing, nothing: enum gap_column
     TALLY_HOLDING,   // op, line: private to the census
@@ -20,6 +24,7 @@ enum tally_kind {
 enum call_column { COLUMN_CALLS, COLUMN_SELF, COLUMN_TOTAL, COLUMN_LONGEST };
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
+enum request_column { COLUMN_READS, COLUMN_WRITES, COLUMN_READ_BYTES, COLUMN_WRITTEN_BYTES };
 enum gap_column { COLUMN_UNKNOWN_FREES, COLUMN_UNTRACKED };
 #define TALLY_COLUMNS 4
 

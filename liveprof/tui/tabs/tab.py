@@ -29,6 +29,10 @@ class Tab(Container):
         return list(self.query(Table))
 
     @property
+    def is_on_table(self) -> bool:
+        return bool(self.tables)
+
+    @property
     def chosen(self) -> Table[Any]:
         return next((table for table in self.tables if table.has_class("-chosen")), self.tables[0])
 

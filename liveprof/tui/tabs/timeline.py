@@ -8,13 +8,13 @@ from liveprof.tui.feed import Feed, Key
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.timeline_chart import TimelineChart
 from liveprof.tui.view import View
+from liveprof.tui.zooming import ZOOM_KEYS
 
 
 class TimelineTab(Tab):
     label = "Timeline"
     keys = (
-        Key("+ -", "zoom", "Zoom in or out at the cursor. So does the wheel. 0 shows all."),
-        Key("a d", "pan", "Move left or right."),
+        *ZOOM_KEYS,
         Key("A D", "call", "Go to the call before or after, in this row."),
         Key("z", "fit", "Zoom to the call under the cursor."),
     )

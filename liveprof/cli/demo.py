@@ -1,0 +1,21 @@
+"""Watch ResNet-18's tensors go in and out of DRAM on the built-in NPU simulator."""
+
+import argparse
+
+from liveprof.cli import simulating, watching
+
+CYCLES_A_SECOND = 16_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    simulating.add_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    watching.require_linux()
+    from liveprof.simulator import config, resnet
+
+    pace = CYCLES_A_SECOND if watching.has_terminal() and not options.no_ui else None
+    return simulating.run(
+        options, "ResNet-18 on a TPUv4", resnet.resnet18(), config.load(None), pace
+    )

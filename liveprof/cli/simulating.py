@@ -1,0 +1,73 @@
+"""Starts the built-in simulator as a process like any other, and watches it."""
+
+import argparse
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from typing import TYPE_CHECKING
+
+from liveprof.cli import arguments, watching
+from liveprof.cli.launching import Launch
+from liveprof.errors import LiveprofError
+
+if TYPE_CHECKING:
+    from liveprof.monitor.program import LaunchedProgram
+    from liveprof.simulator.config import Config
+    from liveprof.simulator.model import Model
+
+# With our own path, which the working directory must not get in front of.
+_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[2:]; import liveprof.cli.simulator_process as p; p.main()"
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_output(parser)
+    parser.add_argument("--no-ui", action="store_true", help="print a report instead")
+    parser.set_defaults(max_size=None, keep=None)
+
+
+def run(
+    options: argparse.Namespace, title: str, model: "Model", config: "Config", pace: int | None
+) -> int:
+    from liveprof.formats import text_report
+    from liveprof.monitor.options import Options
+
+    has_ui = watching.has_terminal() and not options.no_ui
+    collecting = Options(
+        notices=tuple(model.notices), title=title, may_inject=False, keeps_history=has_ui
+    )
+    with tempfile.TemporaryFile(buffering=0) as job:
+        job.write(pickle.dumps((model, config, pace)))
+        job.seek(0)
+        os.set_inheritable(job.fileno(), True)
+        launch = Launch(
+            options, [sys.executable, "-c", _PROGRAM, str(job.fileno()), *sys.path], collecting
+        )
+        program = _show(launch) if has_ui else launch.run_plainly()
+        # It leaves the reason for a failure in the place of its job.
+        job.seek(0)
+        if program.process.returncode == 1:
+            raise LiveprofError(job.read().decode(errors="replace"))
+    if not has_ui:
+        sys.stdout.write(text_report.render(program.monitor.snapshot(), []))
+    watching.say_recordings(program.monitor)
+    watching.raise_failures(program.monitor)
+    return 0 if has_ui or not program.process.returncode else 128 - program.process.returncode
+
+
+def _show(launch: Launch) -> "LaunchedProgram":
+    interruption = watching.Interruption()
+    program = launch.start({}, stdin=subprocess.DEVNULL, start_new_session=True)
+    from liveprof.cli import screen
+    from liveprof.tui.live import LiveFeed
+
+    try:
+        with program.monitor as monitor:
+            screen.show(LiveFeed(monitor), interruption, monitor.close, is_simulation=True)
+    finally:
+        program.process.kill()
+        program.process.wait()
+    return program

@@ -1,0 +1,65 @@
+"""Imports a file while it is being written."""
+
+import contextlib
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from liveprof.errors import LiveprofError
+from liveprof.formats.recording.writer import RecordingWriter
+from liveprof.formats.traces import Importer
+from liveprof.formats.traces.stream import Stream
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Loss
+
+POLL_SECONDS = 0.25
+_BLOCK = 1 << 18
+
+
+def growing(read: Callable[[int], bytes], has_ended: threading.Event) -> Iterator[bytes]:
+    """With an empty block each time that it has caught up."""
+    while True:
+        is_last = has_ended.is_set()
+        yield from iter(lambda: read(_BLOCK), b"")
+        if is_last:
+            return
+        yield b""
+        has_ended.wait(POLL_SECONDS)
+
+
+@contextlib.contextmanager
+def converted(
+    importer: Importer, file: BinaryIO, name: str, allocations: Path | None
+) -> Iterator[BinaryIO]:
+    """A recording that grows with it."""
+    stop, size = threading.Event(), file.tell()
+    file.seek(0)
+    blocks = growing(lambda count: b"" if stop.is_set() else file.read(count), stop)
+    batches = importer.batches(Stream(name, blocks, size, allocations=allocations, is_growing=True))
+    with tempfile.TemporaryDirectory() as folder:
+        writer = RecordingWriter((path := Path(folder, "recording")).open("wb"))
+        writer.write(next(batches))  # Here, where the user can be told what is wrong with it.
+        writer.flush()
+        thread = threading.Thread(target=_write_rest, args=(batches, writer), daemon=True)
+        thread.start()
+        try:
+            with path.open("rb") as recording:
+                yield recording
+        finally:
+            stop.set()
+            thread.join()
+
+
+def _write_rest(batches: Iterator[Batch], writer: RecordingWriter) -> None:
+    time = 0
+    with contextlib.suppress(OSError):
+        try:
+            for batch in batches:
+                writer.write(batch)
+                writer.flush()
+                time = batch.time
+        except LiveprofError as error:
+            writer.write(Batch.of(0, time, [Loss(str(error))]))
+        writer.finish()
