@@ -1,0 +1,1 @@
+"""The built-in simulator of a multi-core systolic NPU."""
