@@ -44,3 +44,8 @@ def start_native(cleanup, compiled):
         return cleanup.enter_context(native.NativeTarget([compiled(name), *arguments], **options))
 
     return start_native
+
+
+@pytest.fixture(autouse=True)
+def _in_colour(monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)

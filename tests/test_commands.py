@@ -42,7 +42,7 @@ def test_no_such_pid(command, tmp_path):
         (["record", "1"], "-o/--output"),
         (["record", "1", "-o", "x", "--duration", "nan"], "not a positive number"),
         (["report", "missing.mcap"], "Cannot read missing.mcap: No such file"),
-        (["report", "."], "Cannot read .: Is a directory"),
+        (["report", "."], ". is a folder, and has no DRAM traces"),
         (["report", __file__], "is not a liveprof recording"),
     ],
 )

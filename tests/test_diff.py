@@ -100,6 +100,13 @@ def test_what_cannot_be_compared_is_refused(pair):
     assert (finished.returncode, "too few calls" in finished.stderr) == (2, True)
 
 
+def test_the_gate_does_not_pass_over_an_op_that_took_anothers_place(pair):
+    renamed = Batch.of(0, START + 48 * TICK, [e.OpName(ADDMM, "aten::slow_mm", "cpu")])
+    files = pair(noisy_run(1), [*noisy_run(2, slowdown=5), renamed])
+    finished = command("diff", *files, "--fail-over", 5)
+    assert (finished.returncode, "Only one of them has" in finished.stderr) == (2, True)
+
+
 def test_two_real_runs(start, tmp_path):
     target = start("timed_ops")
     for name, seconds in (("before", 0.002), ("after", 0.05)):

@@ -1,9 +1,6 @@
 """`export`, and reports as CSV."""
 
-import csv
-import io
 import json
-import shutil
 
 import pytest
 import yaml
@@ -12,11 +9,19 @@ from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.support import scene, trace_processor
 from tests.support.commands import Recording, calls
-from tests.support.files import SHARED, needs_shared, output_of, refusal_of, report_of, saved
+from tests.support.files import (
+    SHARED,
+    exported,
+    needs_shared,
+    output_of,
+    refusal_of,
+    report_of,
+    rows_of,
+    saved,
+)
 from tests.support.scene import START, TICK
+from tests.support.trace_processor import ERRORS, needs_node
 
-needs_node = pytest.mark.skipif(not shutil.which("node"), reason="the trace processor needs node")
-ERRORS = "select name, value from stats where value > 0 and severity != 'info'"
 OPS = "select name, count(*) from slice where category = 'op' group by name"
 
 
@@ -25,15 +30,6 @@ def recording(tmp_path):
     hostile = Batch.of(0, START, [e.OpName(scene.CLONE, '=HYPERLINK("x")\n', "cpu")])
     freed = Batch.of(0, START + 4 * TICK, [e.TensorFreed(1000)])
     return saved(tmp_path / "run.mcap", scene.in_order(scene.batches(4), [hostile, freed]))
-
-
-def exported(path, format_name, folder):
-    output_of("export", path, "--format", format_name, "-o", folder / "exported")
-    return folder / "exported"
-
-
-def rows_of(text):
-    return list(csv.DictReader(io.StringIO(text)))
 
 
 @needs_node

@@ -9,7 +9,7 @@ def tensor_names(report):
 
 
 def test_distilgpt2(start):
-    target = start("generate")
+    target = start("generate", env={"OMP_NUM_THREADS": "1"})  # Or a busy core stalls any op.
     unwatched = target("generate", 40)
     with Recording(target.pid) as recording:
         assert target("generate", 40) == unwatched

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from liveprof.probes import PROBES
 from liveprof.shim import launched
-from tests.support.commands import LIVEPROF, Recording, calls, liveprof
+from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.files import report_of
 from tests.support.waiting import until
 
@@ -35,9 +35,18 @@ def test_a_late_attach_sees_some_and_says_which_and_leaves_no_patch(start):
     target = start("ranges")
     with Recording(target.pid) as recording:
         target("work")
-    assert callers(recording.report) == {"outer": None, "pushed": "outer"}
-    assert "only `with nvtx.annotate` and `nvtx.push_range` are shown" in recording.messages
+    assert callers(recording.report) == {"outer": None}
+    assert "only `with nvtx.annotate` is shown" in recording.messages
     until(lambda: not target("is_patched"))
+
+
+def test_ranges_that_overlap_each_keep_their_own_time(start):
+    target = start("ranges")
+    with Recording(target.pid) as recording:
+        target("overlap")
+    ops = by_name(recording.report["ops"])
+    assert ops["second"]["total"] >= 50_000_000
+    assert calls(recording.report) == {"first": 1, "second": 1}
 
 
 def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):

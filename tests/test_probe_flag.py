@@ -70,6 +70,19 @@ def test_calls_left_by_a_longjmp_are_dropped_and_leave_no_trace(target):
     assert recording.report["dropped"] == 2
 
 
+def test_a_fibers_first_call_and_a_compared_pointer_are_unharmed(tmp_path):
+    source, library = native.FOLDER / "awkward_pointers.cpp", tmp_path / "libpointers.so"
+    for step in (["-DLIBRARY", "-shared", "-o", library], [library, "-o", tmp_path / "program"]):
+        subprocess.run(["g++", "-O0", "-fPIC", source, *step], check=True)
+    with (
+        Target(tmp_path / "program", python="env") as target,
+        Recording(target.pid, "--probe", "libpointers:toy::*") as recording,
+    ):
+        assert [target("call"), target("call")] == [[1, 1], [2, 1]]
+    assert calls(recording.report) == {"toy::relu": 2, "toy::on_fiber": 2, "toy::is_relu": 2}
+    assert "calls through a pointer are not counted for toy::relu." in recording.messages
+
+
 def is_waiting(report):
     return any(call["op"] == "toy_wait" for each in report["threads"] for call in each["stack"])
 

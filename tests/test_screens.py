@@ -1,6 +1,5 @@
 """The screens, drawn from a made-up process."""
 
-import asyncio
 import itertools
 import types
 
@@ -14,13 +13,7 @@ from liveprof.tui.replay import ReplayFeed
 from tests.support import scene
 from tests.support.files import reader_of, written
 from tests.support.scene import START, TICK, SceneFeed
-
-SMALL, LARGE = (80, 24), (160, 45)
-
-
-@pytest.fixture(autouse=True)
-def _in_colour(monkeypatch):
-    monkeypatch.delenv("NO_COLOR", raising=False)
+from tests.support.screens import LARGE, SMALL, drive
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
@@ -58,27 +51,6 @@ def test_no_engine(snap_compare):
     opening = scene.opening(probes=[e.Notice("engine", "This is not a Python process.")])
     feed = SceneFeed([*opening, *map(scene.outside_tick, range(1, 30))])
     assert snap_compare(LiveprofApp(feed), terminal_size=SMALL)
-
-
-def drive(feed, *steps, size=(120, 40)):
-    """Each step is keys to press, or batches to add. Returns the screen after each."""
-
-    async def run():
-        app = LiveprofApp(feed)
-        screens = []
-        async with app.run_test(size=size) as pilot:
-            for step in steps:
-                if isinstance(step, str):
-                    await pilot.press(*step.split())
-                else:
-                    for batch in step:
-                        feed.analysis.add(batch)
-                    app._poll()
-                await pilot.pause()
-                screens.append("\n".join(s.text for s in app.screen._compositor.render_strips()))
-        return screens
-
-    return asyncio.run(run())
 
 
 def ops_in_order(screen):

@@ -140,6 +140,12 @@ def test_a_truncated_trace_keeps_its_whole_events(report_on, pack):
     assert "The trace was cut short." in report["problems"]
 
 
+@pytest.mark.parametrize("wrap", [list, lambda events: {"traceEvents": events}])
+def test_two_traces_in_one_file_lose_nothing(report_on, wrap):
+    traces = (json.dumps(wrap([event("op", 100 * i, 5)])) for i in range(2))
+    assert calls(report_on("\n".join(traces).encode())) == {"op": 2}
+
+
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=6),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),

@@ -58,6 +58,12 @@ class Comparison:
         ]
 
     @property
+    def unmatched(self) -> list[Change]:
+        """Large ops that only one run has. By the call, nothing else accounts for their time."""
+        ops = self.tables["ops"] if self.per == "call" else []
+        return [each for each in ops if each.is_gated and each.verdict in ("new", "gone")]
+
+    @property
     def can_judge(self) -> bool:
         timed = (*self.tables["overall"], *self.tables["ops"], *self.tables["spans"])
         return any(each.is_gated and each.verdict in ("same", "up", "down") for each in timed)

@@ -224,6 +224,8 @@ def _latencies(
     p50, p99 = (latency.quantile(histogram, fraction) for fraction in (0.5, 0.99))
     if longest is None or p50 is None or p99 is None:
         return None, None, longest
+    if sum(count for _, count in histogram) == 1:
+        return longest, longest, longest
     return min(p50, longest), min(p99, longest), longest
 
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 MAX_CAPTURE_SECONDS = 30
-MIN_FILE_SIZE = 32 << 10
+MIN_FILE_SIZE = 32_000
 
 
 def pid(text: str) -> int:
@@ -47,7 +47,7 @@ def size(text: str) -> int:
     value = int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
     if value < MIN_FILE_SIZE:
         raise argparse.ArgumentTypeError(
-            f"{text!r} is less than the least, 32KiB; is a unit missing?"
+            f"{text!r} is less than the least, 32K; is a unit missing?"
         )
     return value
 
@@ -74,12 +74,24 @@ def probe(text: str) -> str:
     return text
 
 
+def input_path(text: str) -> Path:
+    return Path("/dev/stdin" if text == "-" else text)
+
+
+def output_path(text: str) -> Path:
+    if text == "-":
+        raise argparse.ArgumentTypeError("name a file; liveprof does not write this to stdout")
+    if text.endswith("/") and not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {text!r}")
+    return Path(text)
+
+
 def add_output(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
     parser.add_argument(
         "-o",
         "--output",
         metavar="FILE",
-        type=Path,
+        type=output_path,
         required=needs_output,
         help="record to this file",
     )
@@ -125,7 +137,7 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
 def add_inputs(parser: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
         about = "a recording, or the trace, profile or log of another tool"
-        parser.add_argument(name, metavar=name.upper(), type=Path, help=about)
+        parser.add_argument(name, metavar=name.upper(), type=input_path, help=about)
     parser.add_argument(
         "--allocations",
         metavar="TABLE",

@@ -4,7 +4,7 @@ import argparse
 
 from liveprof.cli import simulating, watching
 
-CYCLES_A_SECOND = 16_000
+REQUESTS_A_SECOND = 250
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def run(options: argparse.Namespace) -> int:
     watching.require_linux()
     from liveprof.simulator import config, resnet
 
-    pace = CYCLES_A_SECOND if watching.has_terminal() and not options.no_ui else None
+    pace = REQUESTS_A_SECOND if watching.has_terminal() and not options.no_ui else None
     return simulating.run(
         options, "ResNet-18 on a TPUv4", resnet.resnet18(), config.load(None), pace
     )

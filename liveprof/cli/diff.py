@@ -62,6 +62,12 @@ def run(options: argparse.Namespace) -> int:
             "They have too few calls in common for --fail-over to judge. Record for longer.",
             status=TROUBLE_STATUS,
         )
+    if failures == [] and comparison.unmatched:
+        raise LiveprofError(
+            f"Only one of them has {comparison.unmatched[0].name}, so --fail-over cannot judge by "
+            "the call. Mark steps with liveprof.step(), or use --per run.",
+            status=TROUBLE_STATUS,
+        )
     return REGRESSION_STATUS if failures else 0
 
 

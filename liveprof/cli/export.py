@@ -13,7 +13,6 @@ examples:
 """
 
 import argparse
-from pathlib import Path
 
 from liveprof.cli import arguments
 from liveprof.cli.messages import say
@@ -37,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="PATH",
-        type=Path,
+        type=arguments.output_path,
         required=True,
         help="a file, or a folder for it",
     )

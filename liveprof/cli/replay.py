@@ -7,10 +7,14 @@ examples:
 """
 
 import argparse
+from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
 from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
+
+if TYPE_CHECKING:
+    from liveprof.analysis.snapshot import Snapshot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--at", metavar="TIME", help="open paused here: 90, 1:30, or a mark")
     where.add_argument("--follow", action="store_true", help="open at the end, and keep up")
+
+
+def _is_only_totals(whole: "Snapshot") -> bool:
+    """As a table that a profiler printed, which has nothing to play."""
+    ops = [
+        op for process in whole.processes for each in process.figures.values() for op in each.ops
+    ]
+    return bool(ops) and not any(op.calls for op in ops)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -37,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
         if options.at is not None:
             player.play_or_pause()
             player.go_to_place(options.at)
-        elif options.follow:
+        elif options.follow or _is_only_totals(player.whole):
             player.go_to(player.whole.end)
 
         from liveprof.cli import screen

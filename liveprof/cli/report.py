@@ -59,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
         snapshot = cursor.totals_of(reader)
         losses = snapshot.losses
         if options.start is not None or options.end is not None:
-            snapshot = cursor.totals_between(reader, *_stretch(options, reader, snapshot), progress)
+            snapshot = _totals_in_stretch(options, reader, snapshot, progress)
         problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
     if options.format in ("csv", "ct2"):  # These have no place for it.
         for problem in (*snapshot.losses, *problems):
@@ -73,16 +73,28 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _stretch(
-    options: argparse.Namespace, reader: "RecordingReader", whole: "Snapshot"
-) -> tuple[int, int]:
-    from liveprof.formats.recording.cursor import time_of_place
+def _totals_in_stretch(
+    options: argparse.Namespace, reader: "RecordingReader", whole: "Snapshot", progress: ProgressBar
+) -> "Snapshot":
+    from liveprof.formats.recording.cursor import time_of_place, totals_between
 
     start = whole.start if options.start is None else time_of_place(reader, whole, options.start)
     end = whole.end if options.end is None else time_of_place(reader, whole, options.end)
-    if start >= whole.end or end <= whole.start:
+    if start >= whole.end or (end <= whole.start and not whole.simulations):
         length = words.time_on(whole.clock, whole.duration)
         raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)
-    if start >= end:
-        raise LiveprofError("--from must come before --to, by a tick at least.", status=2)
-    return start, min(end, whole.end)
+    if start > end:
+        raise LiveprofError("--from must come before --to.", status=2)
+    part = totals_between(reader, start, min(end, whole.end), progress)
+    if part.clock != whole.clock or (_has_ticks(whole) and not _has_ticks(part)):
+        raise LiveprofError(
+            "Counts come in ticks of about a second of real time, and none ends in that stretch.",
+            status=2,
+        )
+    if part.simulations:
+        say(f"The nearest ticks run from {part.cycle - part.duration:,} to {part.cycle:,}.")
+    return part
+
+
+def _has_ticks(snapshot: "Snapshot") -> bool:
+    return any(each.span for process in snapshot.processes for each in process.figures.values())

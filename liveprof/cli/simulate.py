@@ -36,16 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the size of a dynamic dimension; may be repeated",
     )
     parser.add_argument(
-        "--pace", metavar="CYCLES", type=arguments.count, help="simulate at most this many a second"
+        "--pace", metavar="REQUESTS", type=arguments.count, help="push at most this many a second"
     )
     simulating.add_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
-    from liveprof.simulator import config, onnx_model
+    from liveprof.simulator import config, npu
+    from liveprof.simulator.onnx_model import load
 
     hardware = config.load(options.config)
-    model = onnx_model.load(options.model, dict(options.dim))
+    model = load(options.model, dict(options.dim))
+    npu.check(model, hardware)
     title = f"{options.model.name} on {options.config.stem if options.config else 'a TPUv4'}"
     return simulating.run(options, title, model, hardware, options.pace)

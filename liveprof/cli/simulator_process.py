@@ -1,6 +1,7 @@
 """The built-in simulator's own process. It makes the calls that anybody's simulator would."""
 
 import ctypes
+import itertools
 import pickle
 import signal
 import sys
@@ -17,13 +18,16 @@ _PR_SET_PDEATHSIG = 1
 _SHORTEST_SLEEP = 0.02
 
 
-def _paced(call: Callable[..., None], start: float, cycles_a_second: int) -> Callable[..., None]:
-    def paced(cycle: int, *rest: object) -> None:
-        if (ahead := start + cycle / cycles_a_second - time.monotonic()) > _SHORTEST_SLEEP:
-            time.sleep(ahead)
-        call(cycle, *rest)
+def _paced_push(requests_a_second: int) -> Callable[..., None]:
+    """Not by cycles: a layer can compute for most of them with nothing to see."""
+    times = itertools.count(time.monotonic(), 1 / requests_a_second)
 
-    return paced
+    def push(*arguments: Any) -> None:
+        if (ahead := next(times) - time.monotonic()) > _SHORTEST_SLEEP:
+            time.sleep(ahead)
+        sim.push(*arguments)
+
+    return push
 
 
 def main() -> None:
@@ -33,8 +37,7 @@ def main() -> None:
         model, config, pace = pickle.load(job)
         sink: Any = sim
         if pace:
-            start = time.monotonic()
-            sink = SimpleNamespace(**{n: _paced(getattr(sim, n), start, pace) for n in sim.__all__})
+            sink = SimpleNamespace(**vars(sim) | {"push": _paced_push(pace)})
         try:
             simulate(model, config, sink)
         except Exception as error:  # A traceback would be drawn over.

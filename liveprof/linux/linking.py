@@ -14,8 +14,9 @@ MAX_TABLE = 256 << 20
 _DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_RELA, _DT_RELASZ = 1, 2, 4, 7, 8
 _DT_STRSZ, _DT_SONAME, _DT_JMPREL, _DT_RELACOUNT = 10, 14, 23, 0x6FFFFFF9
 _RELOCATION = struct.Struct("<QIIq")
-_STT_FUNC = 2
+_FUNCTION_TYPES = (2, 10)  # Plain, and chosen by the loader for the CPU.
 _MAX_NAME = 4096
+_MAX_VTABLE = 1 << 16
 
 
 class Reference(NamedTuple):
@@ -43,7 +44,16 @@ class Linking:
         return {
             self._name(name): self._image.bias + address
             for name, info, section, address, _ in self._symbols(self._symbol_count())
-            if section and info & 0xF == _STT_FUNC
+            if section and info & 0xF in _FUNCTION_TYPES
+        }
+
+    @functools.cached_property
+    def exported_vtable_entries(self) -> set[int]:
+        return {
+            self._image.bias + entry
+            for name, _, section, address, size in self._symbols(self._symbol_count())
+            if section and self._strings.startswith(b"_ZTV", name)
+            for entry in range(address, address + min(size, _MAX_VTABLE), 8)
         }
 
     @functools.cached_property

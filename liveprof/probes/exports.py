@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from liveprof.linux import elf
+from liveprof.linux import elf, linking
 from liveprof.linux.demangling import demangled, without_parameters
 from liveprof.probes.library import Library, gathered
 from liveprof.probes.probe import Probe
@@ -59,8 +59,9 @@ class ExportsProbe(Probe):
             if (name := self._name_if_matching(symbol))
         }
         safe = {key: name for key, name in matches.items() if not _UNSAFE.search(key[0])}
+        callers = _callers(owners, usable)
         if len(safe) <= MAX_FUNCTIONS:
-            self._hooks = tuple(_hooks(safe, _callers(owners, usable), libraries))
+            self._hooks = tuple(_hooks(safe, callers, libraries))
         missed = sorted({*matches.values()} - {hook.name for hook in self._hooks})
         self._problem = None
         if not owners:
@@ -69,17 +70,37 @@ class ExportsProbe(Probe):
             self._problem = f"no function that {owners[0].name} exports matches"
         elif len(safe) > MAX_FUNCTIONS:
             self._problem = f"{len(safe):,} functions match, and the limit is {MAX_FUNCTIONS:,}"
-        elif missed:
-            self._problem = (
+        else:
+            partly = _partly_hooked(self._hooks, safe, callers)
+            problems = [
                 f"{len(missed)} of the {len(set(matches.values()))} functions that match are not "
-                "timed, since no call to them can be hooked safely: "
-                + ", ".join(missed[:_NAMES_SHOWN])
-                + ", and more" * (len(missed) > _NAMES_SHOWN)
-            )
+                f"timed, since no call to them can be hooked safely: {_some(missed)}"
+                * bool(missed),
+                f"calls through a pointer are not counted for {_some(partly)}" * bool(partly),
+            ]
+            self._problem = "; and ".join(filter(None, problems)) or None
 
     def _name_if_matching(self, symbol: str) -> str | None:
         name = without_parameters(demangled(symbol))
         return name if any(fnmatchcase(each, self._pattern) for each in (name, symbol)) else None
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + ", and more" * (len(names) > _NAMES_SHOWN)
+
+
+def _partly_hooked(
+    hooks: Sequence[FunctionHook], names: dict[tuple[str, int], str], callers: list[Library]
+) -> list[str]:
+    slots = {slot.address for hook in hooks for slot in hook.slots}
+    pointed_at = {
+        each.symbol
+        for caller in callers
+        for each in caller.linking.references
+        if each.address not in slots
+    }
+    hooked = {hook.name for hook in hooks}
+    return sorted(hooked & {name for (symbol, _), name in names.items() if symbol in pointed_at})
 
 
 def _is_linked(library: Library) -> bool:
@@ -111,6 +132,10 @@ def _hooks(
         for caller in callers
         for call in caller.calls()
         if call.symbol in symbols
+        # Any other pointer among its data may be compared with the function's address.
+        and (
+            call.kind != linking.ABSOLUTE or call.address in caller.linking.exported_vtable_entries
+        )
         and (function := caller.target_of(call, loaded))
         and (call.symbol, function) in names
     )

@@ -59,7 +59,7 @@ class Library:
         references = self.linking.references
         kinds = Counter(each.kind for each in references)
         # Built with -fno-plt, as on conda-forge, it calls through those that yield addresses.
-        has_plt = kinds[linking.JUMP_SLOT] > max(kinds[linking.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
+        has_plt = kinds[linking.JUMP_SLOT] >= max(kinds[linking.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
         return [
             each
             for each in references

@@ -9,8 +9,8 @@ from liveprof.protocol.guest import Guest, ask
 from liveprof.protocol.plan import HookPlan
 
 _LATE = (
-    "Of its NVTX ranges, only `with nvtx.annotate` and `nvtx.push_range` are shown. For decorated "
-    "functions, torch.cuda.nvtx and native code, start it with `liveprof run`."
+    "Of its NVTX ranges, only `with nvtx.annotate` is shown. For decorated functions, push_range, "
+    "torch.cuda.nvtx and native code, start it with `liveprof run`."
 )
 
 

@@ -20,6 +20,8 @@ PROCESS_SCOPE = "process"
 PROBES_SCOPE = "probes"
 PAST_SCOPE = "past"  # Only in checkpoints: all that came before, with counters as its totals.
 
+PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that found no room.
+
 
 class Keyframe(NamedTuple):
     """Makes its batch restate all of one scope. Totals of different epochs are unrelated."""

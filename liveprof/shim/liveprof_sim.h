@@ -54,7 +54,8 @@ static inline const struct liveprof_sim *liveprof_sim_calls(void) {
     const struct liveprof_sim *sim = liveprof_sim_calls(); \
     if (sim) sim->call
 
-/* A tensor takes these addresses until it is released, or its id is declared again. */
+/* A tensor takes these addresses until it is released, or its id is declared again. Here and
+ * for a release, cycle 0 stands for the latest cycle so far. */
 static inline void liveprof_tensor(uint64_t cycle, uint64_t id, const char *name, uint64_t address,
                                    uint64_t size) {
     LIVEPROF_SIM_CALL(tensor(cycle, id, name, address, size));

@@ -1,7 +1,7 @@
 """The application: asks its feed for a snapshot when it is ready to draw one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual import events
@@ -93,12 +93,14 @@ class LiveprofApp(App[None]):
     @property
     def _keys(self) -> list[Key]:
         """The most useful first, since not all of their hints may fit."""
-        own, general = self._tab.keys, TABLE_KEYS if self._tab.tables else ()
+        own, feeds = self._tab.keys, self._feed.keys
+        general: Sequence[Key] = TABLE_KEYS if self._tab.tables else ()
         if self._possible_tabs is self._simulation_tabs:
             general = tuple(key for key in general if key.hint != "period")
+            feeds = tuple(key for key in feeds if key.hint != "capture")
         if self._time_bar:
-            return [*own, *self._feed.keys, *general]
-        return [*own, *general[:3], *self._feed.keys, *general[3:]]
+            return [*own, *feeds, *general]
+        return [*own, *general[:3], *feeds, *general[3:]]
 
     @property
     def _is_on_table(self) -> bool:

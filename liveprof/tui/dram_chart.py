@@ -57,7 +57,8 @@ class DramChart(ZoomingCanvas):
         return self._drawn[1]
 
     def _follow(self, length: int) -> None:
-        is_whole, is_at_end = self._span >= self._length, self._cursor >= self._length - self._scale
+        is_whole = self._span >= self._length
+        is_at_end = self._cursor >= self._length - max(self._scale, 1)
         self._span = length if is_whole else min(self._span, length)
         self._length = length
         if is_whole or is_at_end or self._start + self._span > length:

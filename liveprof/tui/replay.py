@@ -16,6 +16,7 @@ from liveprof.tui.prompt import Prompt
 from liveprof.tui.text import Line, Span, width_of
 
 JUMPS = 20  # From end to end.
+_ROTATED = "This file was full here. The recording goes on in the one with the next number."
 
 
 class ReplayFeed(Feed):
@@ -55,7 +56,13 @@ class ReplayFeed(Feed):
         return [Span("replay", "accent")]
 
     def failures(self) -> list[str]:
-        return [*self.player.whole.losses, *self.player.reader.problems]
+        player = self.player
+        goes_on = player.reader.is_finished and not all(p.ending for p in player.whole.processes)
+        return [
+            *player.whole.losses,
+            *player.reader.problems,
+            *[_ROTATED] * (goes_on and player.is_at_end),
+        ]
 
     def captures(self, snapshot: Snapshot) -> list[CaptureRow]:
         return self.player.whole.captures

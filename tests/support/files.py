@@ -1,6 +1,7 @@
 """Makes recordings from batches, and reads files with the commands, inside the test's process."""
 
 import contextlib
+import csv
 import io
 import json
 import subprocess
@@ -66,3 +67,12 @@ def refusal_of(*arguments):
 
 def report_of(path, *arguments):
     return json.loads(output_of("report", path, "--format", "json", *arguments))
+
+
+def exported(path, format_name, folder):
+    output_of("export", path, "--format", format_name, "-o", folder / "exported")
+    return folder / "exported"
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))

@@ -131,5 +131,5 @@ def totals_between(reader: RecordingReader, start: int, end: int, progress: Prog
     analysis = Analysis.of(cursor.analysis.keyframes())
     for batch in cursor.take_until(end):
         analysis.add(batch)
-        progress("Adding up", (batch.time - start) / (end - start))
+        progress("Adding up", (batch.time - start) / (end - start or 1))
     return analysis.snapshot()

@@ -67,7 +67,7 @@ class RecordingSeries:
     def _open(self, path: Path, *, force: bool) -> None:
         self._file = output_file.create(path, force=force)
         self._paths.append(path)
-        self._writer = RecordingWriter(self._file)
+        self._writer = RecordingWriter(self._file, self._destination.max_size)
         self._is_full = False
         self._flushed_size = 0
 

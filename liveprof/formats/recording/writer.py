@@ -1,6 +1,7 @@
 """Writes MCAP's records one by one. Its own writer keeps an index that grows without end."""
 
 import contextlib
+import math
 import zlib
 from typing import BinaryIO
 
@@ -25,7 +26,8 @@ COMPRESSION_LEVEL = 9
 class RecordingWriter:
     """Its methods raise OSError if the disk does. All that was flushed before stays readable."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, max_size: int | None = None) -> None:
+        self._max_size = max_size
         self._file = file
         self._compressor = zstandard.ZstdCompressor(level=COMPRESSION_LEVEL)
         self._chunk = RecordBuilder()
@@ -69,7 +71,8 @@ class RecordingWriter:
     def _write_checkpoint(self) -> None:
         batches = self.analysis.checkpoint()
         message = codec.pack({"batches": [codec.as_message(batch) for batch in batches]})
-        if len(message) < MAX_CHUNK // 2:
+        # It only saves time, so a file that is nearly full does without.
+        if len(message) < min(MAX_CHUNK // 2, (self._max_size or math.inf) - self.size):
             self._write_alone(Channel.CHECKPOINTS, max(batch.time for batch in batches), message)
 
     def _write_alone(self, channel: Channel, time: int, message: bytes) -> None:

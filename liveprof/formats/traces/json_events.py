@@ -19,6 +19,7 @@ _SPACE = re.compile(r"[\s,]*")
 _KEY = re.compile(r'"([^"]{0,200})"\s*:\s*')
 _EVENTS_KEY = re.compile(r'"traceEvents"\s*:\s*\[')
 _NEXT_EVENT = re.compile(r'[,}]\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id)")')
+_MORE_EVENTS = re.compile(f"{_EVENTS_KEY.pattern}|{_NEXT_EVENT.pattern}")
 _CLOSING = re.compile(r"\][^\[\]{]*\Z")
 _BAD = object()
 
@@ -47,7 +48,9 @@ class JsonEvents:
             if character == "]":
                 self._at += 1
                 self._read_header()
-                if not self._skip(_NEXT_EVENT):
+                if self._peek() == "[":  # Another trace has been appended.
+                    self._at += 1
+                elif not self._skip(_MORE_EVENTS):
                     return
             elif type(event := self._value()) is dict:
                 yield event

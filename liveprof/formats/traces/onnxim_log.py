@@ -35,7 +35,8 @@ _CHANNEL = re.compile(
     re.IGNORECASE,
 )
 _NO_ADDRESSES = (
-    "ONNXim's log has no addresses, so it shows no tensors. For those, add `liveprof header` to it."
+    "ONNXim's log has no tensors, and only at the debug level all its channels. For both, build it "
+    "with `liveprof header`."
 )
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
-from liveprof.formats.traces.trace import MAX_NAME_LENGTH, MAX_NAMES, PAST_THE_LIMIT
+from liveprof.formats.traces.trace import MAX_NAME_LENGTH, MAX_NAMES
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol import simulation as sim
@@ -97,7 +97,7 @@ class SimulationTally:
     def _op(self, name: str, kind: str) -> int:
         key = (name[:MAX_NAME_LENGTH], kind)
         if key not in self._ops and len(self._ops) >= MAX_NAMES:
-            key = (PAST_THE_LIMIT, kind)
+            key = (e.PAST_THE_LIMIT, kind)
         if key not in self._ops:
             self._ops[key] = len(self._ops) + 1
             self.events.append(e.OpName(self._ops[key], key[0], sim.DEVICE, kind))

@@ -10,7 +10,6 @@ MAX_NAME_LENGTH = 4096
 MAX_THREADS = 4096
 MAX_PROCESSES = 512
 ALLOCATION = 1  # Stands where a call has its negated duration.
-PAST_THE_LIMIT = "(names past the limit)"
 
 Inputs = tuple[tuple[str | None, e.Shape | None], ...]
 
@@ -37,7 +36,7 @@ class Trace:
     def op(self, name: str, device: str, kind: str) -> int:
         key = (name[:MAX_NAME_LENGTH], device, kind)
         if key not in self.ops and len(self.ops) >= MAX_NAMES:
-            key = (PAST_THE_LIMIT, device, kind)
+            key = (e.PAST_THE_LIMIT, device, kind)
         return self.ops.setdefault(key, len(self.ops) + 1)
 
     def module(self, path: str) -> int:

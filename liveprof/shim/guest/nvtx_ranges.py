@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -22,10 +23,8 @@ def connect(viewer: str) -> bool | None:
         return False
     if not _replaced:
         # Ends go on first and come off last, so that no range begins whose end we would miss.
-        _wrap(nvtx.annotate, "__exit__", None)
-        _wrap(nvtx, "pop_range", None)
-        _wrap(nvtx.annotate, "__enter__", _message_of_annotation)
-        _wrap(nvtx, "push_range", lambda given, named: given[0] if given else named.get("message"))
+        _wrap(nvtx.annotate, "__exit__", mark_range)
+        _wrap(nvtx.annotate, "__enter__", lambda each: mark_range(each, _message_of(each)))
     _viewers.add(viewer)
     return True
 
@@ -38,25 +37,22 @@ def disconnect(viewer: str) -> None:
             setattr(owner, name, own)
 
 
-def _message_of_annotation(given: Any, named: Any) -> Any:
-    fields = vars(given[0])
+def _message_of(annotation: Any) -> Any:
+    fields = vars(annotation)
     if "init_args" in fields:
         return fields["init_args"][0]
     message = getattr(fields.get("attributes"), "message", None)  # Before 0.2.11.
     return getattr(message, "string", message)
 
 
-def _wrap(owner: Any, name: str, message_of: Callable[[Any, Any], Any] | None) -> None:
+def _wrap(owner: Any, name: str, mark: Callable[[Any], bool]) -> None:
     own = vars(owner)[name]
 
-    def ours(*given: Any, **named: Any) -> Any:
-        result = own(*given, **named)
-        if message_of:
-            mark_range(message_of(given, named))
-        else:
-            mark_range()
+    @functools.wraps(own)
+    def ours(self: Any, *given: Any, **named: Any) -> Any:
+        result = own(self, *given, **named)
+        mark(self)
         return result
 
-    ours.__wrapped__ = own  # type: ignore[attr-defined]
     _replaced.append((owner, name, own, ours))
     setattr(owner, name, ours)

@@ -151,7 +151,9 @@ void collector_write_tick(struct packer *out, bool is_final) {
         modules_sent = now;
     }
     tally_merge(&epoch_counts, &tick_counts);
-    struct extent extent = {now - last_tick, take_drops(), allocations_take_level()};
+    // Time with no hooks on would dilute every rate.
+    uint64_t span = lease_is_empty(hooks_active()) ? 0 : now - last_tick;
+    struct extent extent = {span, take_drops(), allocations_take_level()};
     add_to_epoch(extent);
 
     struct batch batch = batch_begin(out, now);

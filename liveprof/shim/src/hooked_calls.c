@@ -1,6 +1,8 @@
 // What happens when a call passes through the trampoline.
 
+#include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "allocations.h"
 #include "calls.h"
@@ -8,6 +10,7 @@
 #include "instances.h"
 #include "openmp.h"
 #include "ort_kernels.h"
+#include "pages.h"
 #include "sites.h"
 #include "spans.h"
 
@@ -34,10 +37,30 @@ static enum reading reading_of(const struct hooked_frame *frame) {
 
 // Frames below this place on the stack were left by a longjmp, at a time that we cannot know.
 static void abandon_frames_below(struct thread *thread, const void *place) {
-    for (struct hooked_frame *frame; (frame = innermost_frame(thread)); thread->frame_count--) {
+    for (uint32_t count = thread->frame_count; count; thread->frame_count = --count) {
+        const struct hooked_frame *frame = &thread->frames[count - 1];
         if (LIKELY((const void *)frame->call >= place)) return;
         if (frame->is_timed) call_abandon(thread, frame->call);
     }
+}
+
+// The kernel reads the signal mask before it finds that -1 is no way to apply one. Not through
+// libc, which would change errno.
+static bool is_readable(uintptr_t address) {
+    long result = SYS_rt_sigprocmask;
+    register long mask_size __asm__("r10") = sizeof(uint64_t);
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(-1L), "S"(address), "d"(0L), "r"(mask_size)
+                     : "rcx", "r11", "memory");
+    return result != -EFAULT;
+}
+
+// A fiber's first function calls from the very top of its stack, with a guard page just above.
+static uint64_t readable_stack_bytes(const struct hooked_call *call) {
+    uintptr_t first = (uintptr_t)(call + 1) + 2 * sizeof(void *);
+    uintptr_t last_page = PAGE_START(first + COPIED_STACK - 1);
+    return LIKELY(last_page < first) || is_readable(last_page) ? COPIED_STACK : last_page - first;
 }
 
 static void count_tokens(struct thread *thread, uint64_t rows) {
@@ -124,20 +147,24 @@ static bool enter(struct hooked_call *call) {
     struct thread *thread = thread_current();
     if (UNLIKELY(!thread || thread->is_ours)) return false;
     abandon_frames_below(thread, call + 1);
-    if (UNLIKELY(thread->frame_count == MAX_DEPTH)) {
+    uint32_t count = thread->frame_count;
+    if (UNLIKELY(count == MAX_DEPTH)) {
         count_drop();
         return false;
     }
     bool is_awaited = read_arguments(thread, site, call);
     bool is_timed = site->op.id && begin_timing(thread, site, call);
     if (!is_awaited && !is_timed) return false;
-    thread->frames[thread->frame_count++] =
-        (struct hooked_frame){call, (uint16_t)call->site, is_timed};
+    thread->frames[count] = (struct hooked_frame){call, (uint16_t)call->site, is_timed};
+    thread->frame_count = count + 1;
+    call->stack_bytes = readable_stack_bytes(call);
     return true;
 }
 
-static struct hooked_frame end_innermost(struct thread *thread) {
-    struct hooked_frame frame = thread->frames[--thread->frame_count];
+// The count is read once: a new epoch, or a hook in a signal handler, can reset it at any time.
+static struct hooked_frame end_innermost(struct thread *thread, uint32_t count) {
+    struct hooked_frame frame = thread->frames[count - 1];
+    thread->frame_count = count - 1;
     if (frame.is_timed) call_end_here(thread, frame.call, clock_fast());
     if (reading_of(&frame) == READ_SEARCH) thread->beam_size = 0;
     return frame;
@@ -148,8 +175,9 @@ static bool leave(struct hooked_call *call) {
     if (UNLIKELY(!thread)) return false;
     abandon_frames_below(thread, call);
     // It is not there if the counting has stopped and begun again meanwhile.
-    if (UNLIKELY(!thread->frame_count || innermost_frame(thread)->call != call)) return false;
-    const struct site *site = &sites[end_innermost(thread).site];
+    uint32_t count = thread->frame_count;
+    if (UNLIKELY(!count || thread->frames[count - 1].call != call)) return false;
+    const struct site *site = &sites[end_innermost(thread, count).site];
     if (site->reading == READ_ALLOCATION && call->result)
         allocation_made((const void *)call->result, call->arguments[site->argument],
                         shape_in(innermost_frame(thread)));
@@ -175,6 +203,7 @@ void hooked_call_leave(struct hooked_call *call) {
 int hooked_call_unwind(int version, int actions) {
     (void)version;
     struct thread *thread = actions & UNWIND_CLEANUP_PHASE ? thread_current() : NULL;
-    if (thread && thread->frame_count) end_innermost(thread);
+    uint32_t count = thread ? thread->frame_count : 0;
+    if (count) end_innermost(thread, count);
     return UNWIND_CONTINUE;
 }

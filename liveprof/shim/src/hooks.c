@@ -56,6 +56,11 @@ bool lease_keeps_more_state(const struct lease *first, const struct lease *secon
            sites_count_memory(&first->sites, &second->sites);
 }
 
+bool lease_is_empty(struct lease lease) {
+    return !lease.counts_ranges && !lease.hooks_allocator &&
+           !lease_exceeds(&lease, &(struct lease){0});
+}
+
 bool hooks_count_memory(void) {
     return active.hooks_allocator || sites_count_memory(&active.sites, &(struct site_set){0});
 }

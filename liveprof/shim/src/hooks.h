@@ -26,6 +26,8 @@ bool lease_keeps_more_state(const struct lease *first, const struct lease *secon
 
 // Only the allocator and the functions can have a problem now.
 struct plan_problems hooks_apply(struct lease wanted);
+bool lease_is_empty(struct lease lease);
+
 bool hooks_count_memory(void);
 struct lease hooks_active(void);
 

@@ -123,10 +123,10 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id)) {
     return 1;
 }
 
-void nvtx_push(const char *name) {
-    push_ascii(name);
+void nvtx_begin(const void *range, const char *name) {
+    push(range, ASCII, name);
 }
 
-void nvtx_pop(void) {
-    pop();
+void nvtx_end(const void *range) {
+    pop_in(range);
 }

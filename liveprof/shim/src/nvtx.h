@@ -9,6 +9,6 @@ EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
 // While they are not wanted, no range begins.
 void nvtx_set(bool is_wanted);
 
-// For ranges that reach us through Python instead.
-void nvtx_push(const char *name);
-void nvtx_pop(void);
+// For ranges that reach us through Python instead. Each is known by its object's address.
+void nvtx_begin(const void *range, const char *name);
+void nvtx_end(const void *range);

@@ -69,16 +69,17 @@ static PyObject *count_span(PyObject *self, PyObject *arguments) {
     return python.PyBool_FromLong(is_valid);
 }
 
-// `mark_range(name)` pushes one, and `mark_range()` pops it. It never raises either.
+// `mark_range(range, name)` begins one, and `mark_range(range)` ends it. It never raises either.
 static PyObject *mark_range(PyObject *self, PyObject *arguments) {
     (void)self;
+    const void *range = NULL;
     const char *name = NULL;
-    if (!python.PyArg_ParseTuple(arguments, "|s", &name)) {
+    if (!python.PyArg_ParseTuple(arguments, "O|s", &range, &name)) {
         python.PyErr_Clear();
         name = "";
     }
-    if (name) nvtx_push(name);
-    else nvtx_pop();
+    if (name) nvtx_begin(range, name);
+    else nvtx_end(range);
     return python.PyBool_FromLong(true);
 }
 

@@ -43,11 +43,11 @@ static struct journal *take(uint64_t cycle) {
 
 static void declare(uint64_t cycle, uint64_t id, const char *name, uint64_t address,
                     uint64_t size) {
-    WITH_JOURNAL (journal, cycle) dram_tensor_declare(cycle, id, name, address, size);
+    WITH_JOURNAL (journal, cycle) dram_tensor_declare(cycle ?: now, id, name, address, size);
 }
 
 static void release(uint64_t cycle, uint64_t id) {
-    WITH_JOURNAL (journal, cycle) dram_tensor_release(cycle, id);
+    WITH_JOURNAL (journal, cycle) dram_tensor_release(cycle ?: now, id);
 }
 
 static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, int is_write,

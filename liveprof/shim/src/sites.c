@@ -111,7 +111,7 @@ const char *sites_apply(const struct site_set *wanted) {
         else if (!slot_take(&each->slot, original, stub))
             problem = "the kernel refused to unprotect the engine's pointers";
         else if (LOAD(*each->slot.address) != stub)
-            problem = "another probe or tool has hooked them";
+            problem = "an engine's own hooks, another --probe or another tool already has them";
     }
     slots_protect();
     // Only now, so that no call is seen without the ones inside it.

@@ -13,6 +13,7 @@
 #define SITE            (CALL + 64)
 #define ORIGINAL        (CALL + 72)
 
+#define STACK_BYTES     (CALL + 80)
 #define PCREL_SDATA4    0x1b
 #define UPPER_HALVES    0x44                            // Of the ymm and the zmm registers.
 #define XSAVE_SIZE      2688
@@ -100,10 +101,19 @@ begin_function trampoline
     .cfi_restore_state
 
 .Lwrap:
+    mov rcx, [rbp + STACK_BYTES]
+    cmp ecx, COPIED_STACK
+    je .Lcopy_all
+    lea rsi, [rbp + 16]
+    mov rdi, rsp
+    rep movsb
+    jmp .Lcall
+.Lcopy_all:
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movups xmm8, [rbp + 16 + 16 * \n]
     movaps [rsp + 16 * \n], xmm8
     .endr
+.Lcall:
     load_arguments
     call r11
 

@@ -19,7 +19,8 @@ struct hooked_call {
     uint64_t other_result;
     uint64_t site;
     void *original;
-    uint64_t scratch[6];
+    uint64_t stack_bytes;  // How many to copy for the function: all but at the top of a stack.
+    uint64_t scratch[5];
 };
 
 _Static_assert(sizeof(struct hooked_call) == HOOKED_CALL_SIZE, "the trampoline's frame");
@@ -30,7 +31,8 @@ extern const char trampoline_stubs[MAX_SITES][STUB_SIZE];
 // result may be. Needs a CPU with AVX.
 bool call_keeping_wide_vectors(struct hooked_call *call, bool (*function)(struct hooked_call *));
 
-// Sets `original`. If it returns false, the trampoline steps out of the way and we hear no more.
+// Sets `original` and `stack_bytes`. If it returns false, the trampoline steps out of the way and
+// we hear no more.
 bool hooked_call_enter(struct hooked_call *call);
 void hooked_call_leave(struct hooked_call *call);
 // The trampoline's personality routine.

@@ -5,11 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../liveprof_sim.h"
 #include "allocations.h"
 #include "calls.h"
 #include "clock.h"
 #include "counters.h"
 #include "server.h"
+#include "simulation.h"
 #include "spans.h"
 
 #define THREADS 4
@@ -24,6 +26,19 @@ static void replace_tensor(unsigned *seed) {
     void *old = EXCHANGE(tensors[rand_r(seed) % SHARED_TENSORS], made);
     if (old) allocation_freeing(old);
     free(old);
+}
+
+static void simulate(unsigned *seed, const char *label) {
+    static uint64_t clock;
+    const struct liveprof_sim *sim = liveprof_sim_open();
+    uint64_t cycle = FETCH_ADD(clock, 7), id = rand_r(seed) % 50, address = rand_r(seed) % 5000;
+    sim->begin_layer(cycle, label);
+    if (rand_r(seed) % 1024 == 0) sim->tensor(cycle, id, label, address, 100);
+    if (rand_r(seed) % 4096 == 0) sim->release(cycle, id);
+    sim->push(cycle, id % 2 ? id : LIVEPROF_BY_ADDRESS, address, 32, id % 3, 0, (uint32_t)id);
+    sim->pop(cycle + 3, rand_r(seed) % 5000, id % 3);
+    sim->core_busy(cycle, (uint32_t)id, 1);
+    sim->end_layer(cycle + 5, label);
 }
 
 static void *run_ops(void *argument) {
@@ -42,6 +57,7 @@ static void *run_ops(void *argument) {
         call_end(thread, is_in_order ? &outer : &inner, clock_fast());
         call_end(thread, &background, clock_fast());
         span_count("span", label, 5);
+        simulate(&seed, label);
     }
     return NULL;
 }

@@ -1,0 +1,279 @@
+"""The files that simulators leave: logs, allocation tables and traces of addresses."""
+
+import contextlib
+import csv
+import sys
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from liveprof.errors import LiveprofError
+from liveprof.formats import input_file
+from liveprof.formats.traces import address_trace, allocation_table, onnxim_log, tables
+from liveprof.formats.traces.stream import Stream
+from liveprof.monitor.player import Player
+from tests.support.commands import LIVEPROF, by_name, liveprof
+from tests.support.files import SHARED, needs_shared, refusal_of, report_of
+from tests.support.terminal import Terminal
+from tests.support.waiting import until
+
+ONNXIM = SHARED / "onnxim"
+TABLE = [
+    ["id", "name", "address", "size"],
+    [1, "weights", 0x1A000, 4096],
+    [2, "layer out", 0x1B000, 1024],
+]
+TRACE = [
+    ["cycle", "event", "access", "address", "core", "channel"],
+    [10, "push", "read", 0x1A000, 0, 1],
+    [11, "push", "read", 0x1AFE0, 0, 0],
+    [12, "push", "write", 0x1B020, 1, 1],
+    [13, "push", "write", 0x1B400, 1, 1],
+    [20, "pop", "read", 0x1A000, 0, 1],
+]
+EXPECTED = {"weights": (2, 0), "layer out": (0, 1), "unmapped": (0, 1)}
+LOG = """\
+[2026-01-01 00:00:00.000] [info] ======Start Simulation=====
+[2026-01-01 00:00:00.000] [info] Start layer conv
+[2026-01-01 00:00:00.000] [info] Layer conv finish at 700
+[2026-01-01 00:00:00.000] [info] Total compute time 690
+[2026-01-01 00:00:00.000] [info] Start layer gemm
+"""
+END_OF_LOG = """\
+[2026-01-01 00:00:00.000] [info] Layer gemm finish at 1000
+[2026-01-01 00:00:00.000] [info] Total compute time 300
+[2026-01-01 00:00:00.000] [info] Simulation Finished at 1001 cycle 1 us
+"""
+
+
+def requests(report):
+    return {
+        row["name"].lower(): (row["dram_reads"], row["dram_writes"]) for row in report["tensors"]
+    }
+
+
+def cycles(report):
+    return {op["name"]: op["total"] for op in report["ops"]}
+
+
+def rows_in(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.fixture(scope="module")
+def report_on(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def report_on(trace, table=None, command=report_of):
+        for name, text in (("trace", trace), ("table", table or "")):
+            (folder / name).write_bytes(text.encode())
+        return command(folder / "trace", *(("--allocations", folder / "table") if table else ()))
+
+    return report_on
+
+
+def refusal(*arguments):
+    return refusal_of("report", *arguments)
+
+
+@needs_shared
+def test_the_tiny_trace_gives_its_expected_requests():
+    table = ONNXIM / "tiny_tpuv4_alloc_table.csv"
+    report = report_of(ONNXIM / "tiny_tpuv4_dram_trace.csv", "--allocations", table)
+    found = {
+        row["id"]: (row["name"], row["dram_reads"], row["dram_writes"]) for row in report["tensors"]
+    }
+    expected = {
+        int(row["id"]): (row["name"], int(row["reads"]), int(row["writes"]))
+        for row in rows_in(ONNXIM / "tiny_tpuv4_expected_requests.csv")
+    }
+    assert {key: row for key, row in found.items() if key in expected or any(row[1:])} == expected
+    assert (report["complete"], report["dropped"]) == (True, 0)
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("log", "total"),
+    [
+        ("resnet18_tpuv4_info", 459_951),
+        ("resnet18_tpuv4_debug", 459_951),
+        ("resnet18_8x8_info_noperiodic", 33_851_374),
+    ],
+)
+def test_a_log_gives_its_layer_cycles(log, total):
+    report = report_of(ONNXIM / f"{log}.log")
+    layers = rows_in(ONNXIM / f"{'_'.join(log.split('_')[:2])}_layers.csv")
+    expected = {row["layer"]: int(row["onnxim_cycles"]) for row in layers}
+    assert cycles(report) | {"TOTAL": sum(cycles(report).values())} == expected
+    assert (report["duration"], report["complete"]) == (total, True)
+
+
+@needs_shared
+def test_the_crashed_log_keeps_its_layer_and_says_where_it_died():
+    report = report_of(ONNXIM / "grouped_crash.log")
+    text = (ONNXIM / "grouped_crash.log").read_text()
+    (length,) = cycles(report).values()
+    assert (f"Total compute time {length}\n" in text, report["complete"]) == (True, False)
+    assert "before the simulation did. Its first error: Destination" in report["problems"][0]
+
+
+@needs_shared
+def test_a_table_with_no_header():
+    first, second, *_ = allocation_table.read(ONNXIM / "resnet18_tpuv4_alloc_table.txt")
+    assert (first, second) == ((0, "fc.weight", 0, 1024000), (1, "fc.bias", 1024256, 2000))
+
+
+@needs_shared
+def test_a_real_run_of_scalesim():
+    counts = list(map(sum, requests(report_of(SHARED / "scalesim")).values()))
+    # One of the 1,342 words of the second input cannot be told from padding.
+    assert counts == [300, 216, 2048, 1341, 1152, 5184]
+
+
+def test_scalesims_padding_and_prefetch(tmp_path):
+    for layer in ("layer0", "layer1"):
+        (tmp_path / layer).mkdir()
+        (tmp_path / layer / "IFMAP_DRAM_TRACE.csv").write_text(
+            "-5.0,0.0,1.0,2.0\n-4.0,3.0,1.0,1.0\n"
+        )
+        (tmp_path / layer / "OFMAP_DRAM_TRACE.csv").write_text("15.0,7.0,-1.0\n")
+    report = report_of(tmp_path)
+    assert (requests(report)["layer1.ifmap"], requests(report)["layer1.ofmap"]) == ((4, 0), (0, 1))
+    assert cycles(report) == {"layer0": 20, "layer1": 20}
+    assert report["problems"][0] == "layer0 has no trace of its filter."
+
+
+@st.composite
+def as_people_save(draw, rows):
+    order = draw(st.permutations(range(len(rows[0]))))
+    separator, ending = draw(st.sampled_from(",;\t| ")), draw(st.sampled_from(["\n", "\r\n"]))
+    case = draw(st.sampled_from([str.lower, str.upper, str.title]))
+    address = draw(st.sampled_from(["{:d}", "{:#x}", "{:x}", "0x{:016X}"]))
+
+    def cell(value):
+        text = address.format(value) if type(value) is int and value > 9999 else str(value)
+        return case(f'"{text}"' if " " in text else text)
+
+    lines = [separator.join(cell(row[index]) for index in order) for row in rows]
+    lines.insert(draw(st.integers(0, len(lines))), draw(st.sampled_from(["", separator * 3])))
+    title = draw(st.sampled_from([[], ["DRAM dump of run 3"], ["# made on 2026-01-01", ""]]))
+    return draw(st.sampled_from(["", "\ufeff"])) + ending.join(title + lines) + ending
+
+
+@settings(max_examples=120)
+@given(as_people_save(TRACE), as_people_save(TABLE))
+def test_files_as_people_save_them_read_like_clean_ones(report_on, trace, table):
+    report = report_on(trace, table)
+    assert (requests(report), report["problems"], report["duration"]) == (EXPECTED, [], 20)
+    assert by_name(report["spans"])["read"]["max"] == 10
+
+
+def plain(rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("trace", "clock", "duration"),
+    [
+        ("0x1A000 READ 30\n0x1AFE0\tREAD  31\n0x1B020 WRITE 40\n0x1B400 WRITE 44\n", "cycles", 44),
+        ("1A000 READ 30\n1AFE0 READ 31\n1B020 WRITE 40\n1B400 WRITE 44\n", "cycles", 44),
+        ("LD 0x1A000\nLD 110560\nST 0x1B020\nST 0x1B400\n", "index", 4),
+    ],
+    ids=["DRAMsim3", "DRAMsim3's own", "Ramulator"],
+)
+def test_the_traces_of_memory_simulators(report_on, trace, clock, duration):
+    report = report_on(trace, plain(TABLE))
+    assert (requests(report), report["clock"], report["duration"]) == (EXPECTED, clock, duration)
+    assert report["tensors"][0]["dram_read_bytes"] is report["processes"][0]["in_flight"] is None
+    assert requests(report_on(trace)) == {"unmapped": (2, 2)}
+
+
+def test_bad_lines_are_named_and_the_rest_kept(report_on):
+    report = report_on(
+        plain([*TRACE[:3], [11, "push", "read", "oops", 0, 0], *TRACE[3:]]), plain(TABLE)
+    )
+    assert (requests(report), report["problems"]) == (EXPECTED, ["1 line could not be read: 4."])
+
+
+@pytest.mark.parametrize(
+    ("trace", "table", "message"),
+    [
+        ("cycle,address\n1,2\n", TABLE, "tells reads from writes"),
+        ("read,5,9,1\nread,3,7,0\n", TABLE, "cannot be told which column"),
+        (plain(TRACE), [*TABLE, [3, "big", 0x20000, "4 KB"]], "line 4: the size '4 KB'"),
+        (plain(TRACE), [["nothing"]], "has no rows with an address and a size"),
+        (plain(TRACE) + "1" * 70_000, TABLE, "a line of over 65,536 characters"),
+        (LOG, TABLE, "--allocations goes with a trace of addresses"),
+    ],
+    ids=range(6),
+)
+def test_what_is_unclear_is_refused_with_the_cause(report_on, trace, table, message):
+    assert message in report_on(trace, plain(table), refusal)
+
+
+@given(st.integers(0, 2**64 - 1), st.sampled_from(["{:d}", "{:,}", "{:#x}", "{:X}h", "{:d}.0"]))
+def test_numbers_in_any_spelling(value, spelling):
+    assert tables.number(spelling.format(value)) == value
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 9)), max_size=12), st.integers(0, 50))
+def test_an_address_goes_to_the_tensor_that_starts_last(spans, address):
+    allocations = [allocation_table.Allocation(i, "", *span) for i, span in enumerate(spans)]
+    holders = [(start, i) for i, (start, size) in enumerate(spans) if 0 <= address - start < size]
+    expected = max(holders, default=(0, None))[1]
+    assert allocation_table.AddressMap(allocations).index_at(address) == expected
+
+
+WORDS = [*(LOG + END_OF_LOG).splitlines(True), *plain(TRACE).splitlines(True), *'",; \n-0xf9²']
+
+
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=20).map("".join))
+def test_any_text_is_read_or_refused(text):
+    for importer in (address_trace, onnxim_log):
+        with contextlib.suppress(LiveprofError):
+            batches = importer.batches(Stream("file", iter([text.encode(errors="replace")])))
+            assert Counter(batch.source for batch in batches).keys() == {0}
+
+
+def test_a_trace_and_its_table_are_followed_as_they_grow(tmp_path):
+    trace, table = tmp_path / "trace", tmp_path / "table"
+    trace.write_text(plain(TRACE[:3]) + "12,push,wri")
+    table.write_text(plain(TABLE[:2]))
+    with input_file.opened(trace, allocations=table, follows=True) as reader:
+        player = Player(reader)
+
+        def seen():
+            player.snapshot()
+            rows = (row for each in player.whole.simulations for row in each.tensors)
+            return {row.name: row.amounts[:2] for row in rows}
+
+        until(lambda: seen() == {"weights": (2, 0)})
+        for path, rest in ((table, plain(TABLE[2:])), (trace, plain(TRACE[3:])[11:])):
+            with path.open("a") as file:
+                file.write(rest)
+        until(lambda: seen() == EXPECTED)
+
+
+def printing_the_log(gate):
+    waiting = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.01)"
+    return (
+        sys.executable,
+        "-uc",
+        f"print({LOG!r}, end='')\n{waiting}\nprint({END_OF_LOG!r}, end='')",
+    )
+
+
+def test_a_log_is_shown_live_under_run(tmp_path):
+    with Terminal(*LIVEPROF, "run", "--", *printing_the_log(tmp_path / "gate")) as terminal:
+        terminal.shows("1 DRAM", "conv", "700 cycles")
+        (tmp_path / "gate").touch()
+        terminal.shows("1,001 cycles", "has exited")
+
+
+def test_with_no_screen_the_log_is_read_on_request_and_passed_on(tmp_path):
+    path = tmp_path / "run.mcap"
+    finished = liveprof("run", "--read-output", "-o", path, "--", *printing_the_log(tmp_path))
+    assert (finished.returncode, finished.stdout) == (0, LOG + END_OF_LOG)
+    assert cycles(report_of(path)) == {"conv": 690, "gemm": 300}
