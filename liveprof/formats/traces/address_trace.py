@@ -168,7 +168,10 @@ class _Reader:
 
     def losses(self) -> list[str]:
         if not self._requests:
-            raise LiveprofError(f"No line of {self._name} could be read as a request.")
+            raise LiveprofError(
+                f"No line of {self._name} could be read as a request. Each needs read or write, "
+                "and whole numbers in plain decimal or hex."
+            )
         lines = ", ".join(map(str, self._bad_lines)) + ", …" * (self._bad_count > 3)
         return [f"{words.counted(self._bad_count, 'line')} could not be read: {lines}."] * bool(
             lines
