@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from liveprof.shim import build
-from tests.support import native
+from tests.support import gpu_doubles, native
 from tests.support.target import Target
 
 settings.register_profile(
@@ -49,3 +49,14 @@ def start_native(cleanup, compiled):
 @pytest.fixture(autouse=True)
 def _in_colour(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
+
+
+@pytest.fixture(scope="session")
+def gpu_drivers(tmp_path_factory):
+    gpu_doubles.build_drivers(folder := tmp_path_factory.mktemp("gpu"))
+    return folder
+
+
+@pytest.fixture
+def driver(gpu_drivers, tmp_path_factory):
+    return gpu_doubles.Driver(gpu_drivers, tmp_path_factory.mktemp("nvml"))

@@ -5,12 +5,14 @@ import types
 
 import pytest
 
+from liveprof.formats import input_file
+from liveprof.formats.progress import quietly
 from liveprof.monitor.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.replay import ReplayFeed
-from tests.support import scene
+from tests.support import gpu_scene, scene
 from tests.support.files import reader_of, written
 from tests.support.scene import START, TICK, SceneFeed
 from tests.support.screens import LARGE, SMALL, drive
@@ -45,6 +47,33 @@ def replay(*notes):
 def test_replay(snap_compare, keys):
     app = LiveprofApp(replay(scene.capture(12), [scene.mark(25, "warm")]))
     assert snap_compare(app, press=keys, terminal_size=SMALL)
+
+
+def imported(path):
+    with input_file.opened(path) as reader:
+        return SceneFeed(reader.batches(quietly))
+
+
+@pytest.mark.parametrize(
+    ("keys", "size"),
+    [(["2"], SMALL), (["left"], SMALL), (["left"], LARGE), (["left", "enter"], SMALL)],
+    ids=["ops", "80x24", "160x45", "details"],
+)
+def test_kernels_of_a_trace(snap_compare, tmp_path, keys, size):
+    (tmp_path / "trace.json").write_text(gpu_scene.kineto_trace())
+    assert snap_compare(
+        LiveprofApp(imported(tmp_path / "trace.json")), press=keys, terminal_size=size
+    )
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [["1"], ["4"], ["left"], ["left", "enter"]],
+    ids=["overview", "tensors", "gpu", "details"],
+)
+def test_gpus(snap_compare, keys):
+    feed = SceneFeed(scene.in_order(scene.batches(), gpu_scene.batches()))
+    assert snap_compare(LiveprofApp(feed), press=keys, terminal_size=SMALL)
 
 
 def test_no_engine(snap_compare):

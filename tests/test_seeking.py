@@ -15,7 +15,7 @@ from liveprof.monitor.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from tests.support import scene
+from tests.support import gpu_scene, scene
 from tests.support.commands import calls
 from tests.support.files import reader_of, refusal_of, report_of, saved, written
 from tests.support.scene import START, TICK
@@ -41,6 +41,7 @@ def eventful_run():
         brief,
         late,
         scene.span_ticks(200),
+        gpu_scene.batches(100),
     )
 
 

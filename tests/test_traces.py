@@ -146,6 +146,18 @@ def test_two_traces_in_one_file_lose_nothing(report_on, wrap):
     assert calls(report_on("\n".join(traces).encode())) == {"op": 2}
 
 
+@needs_shared
+def test_the_kernels_of_a_real_trace_are_tied_to_their_ops():
+    report = report_of(SHARED / "kineto" / "a100_alexnet.json.gz")
+    kernels = [op for op in report["ops"] if op["device"] != "cpu"]
+    assert all(caller["name"] for op in kernels for caller in op["callers"])
+    convolution = by_name(report["ops"])["aten::conv2d"]
+    assert (
+        convolution["gpu_self"] == 0 < convolution["gpu_total"] < sum(op["total"] for op in kernels)
+    )
+    assert 0 < report["gpu_time"][0]["idle"] < 1
+
+
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=6),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),

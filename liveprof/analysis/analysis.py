@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from liveprof.analysis.gpus import gpus_of
 from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.source import SourceFold
 from liveprof.protocol.batch import Batch
@@ -42,7 +43,8 @@ class Analysis:
         if any(process.engines for process in processes):
             processes = tuple(map(_without_engine_notice, processes))
         start = min((fold.start for fold in folds), default=0)
-        return Snapshot(start, max((fold.time for fold in folds), default=0), processes)
+        end = max((fold.time for fold in folds), default=0)
+        return Snapshot(start, end, processes, gpus_of(processes))
 
 
 def _detail_of_simulation(process: ProcessSnapshot) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
 from liveprof.protocol.events import Settings
+from liveprof.protocol.gpu import NO_DRIVER
 
 Facts = dict[str, str | None]  # None where it is unknown.
 
@@ -23,7 +24,7 @@ def of_host(process: ProcessSnapshot) -> Facts:
     gpus = Counter(
         gpu.name + (f" with {words.size(gpu.memory)}" if gpu.memory else "") for gpu in process.gpus
     )
-    no_gpus = "no NVIDIA driver" if host.kernel and not host.driver else None
+    no_gpus = host.gpu_problem or (NO_DRIVER if host.kernel and not host.driver else None)
     return {
         "host": process.definition.host or None,
         "address": host.address,

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from liveprof.analysis.gpu_work import GpuWorkFold
 from liveprof.analysis.histograms import Histograms
 from liveprof.analysis.history import History
 from liveprof.analysis.ledger import WINDOW, Ledger, Moment, Reading, per_second
@@ -32,7 +33,8 @@ DetailT = TypeVar("DetailT", bound=Hashable)
 
 
 class OpFold:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, gpu_work: GpuWorkFold) -> None:
+        self._gpu_work = gpu_work
         self._names = names
         self._span_histories: dict[str, History] = defaultdict(History)
         self._calls: Ledger[Edge] = Ledger()
@@ -142,6 +144,7 @@ class OpFold:
             histogram = self._histograms.of(op, period)
             p50, p99, maximum = _latencies(histogram, longest.get(op))
             name = self._names.op(op)
+            on_gpu = self._gpu_work.times_of(op, period) if name.device == "cpu" else (None, None)
             row = OpRow(
                 origin=origin,
                 name=name.name,
@@ -161,6 +164,8 @@ class OpFold:
                 callees=_most_time_first(callees[op]),
                 modules=self._shares(op, modules[op], self_time, period),
                 inputs=self._inputs(op),
+                gpu_self=on_gpu[0],
+                gpu_total=on_gpu[1],
             )
             yield op, row
 

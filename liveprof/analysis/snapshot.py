@@ -21,6 +21,7 @@ from liveprof.protocol.events import (
     Resources,
     Shape,
 )
+from liveprof.protocol.gpu import CudaDevice, GpuBusy, GpuState, GpuUser, MemoryPool
 from liveprof.protocol.simulation import UNMAPPED, DramTensor, Request
 
 RowT = TypeVar("RowT")
@@ -84,6 +85,8 @@ class OpRow(NamedTuple):
     callees: tuple[Link, ...]
     modules: tuple[Share, ...]
     inputs: tuple[InputRow, ...]
+    gpu_self: int | None = None  # Of the kernels and copies that it launched itself,
+    gpu_total: int | None = None  # and with those of its callees.
 
 
 class SpanRow(NamedTuple):
@@ -152,6 +155,7 @@ class MemoryRow(NamedTuple):
     live_history: tuple[float, ...]
     peak_history: tuple[float, ...]
     rate_history: tuple[float, ...]
+    pool: MemoryPool | None = None
 
 
 class OpMemoryRow(NamedTuple):
@@ -196,6 +200,49 @@ class ActivityRow(NamedTuple):
     time: int
     tensor: TensorRow
     lifetime: int | None  # None for an allocation.
+
+
+class HolderRow(NamedTuple):
+    op: str | None
+    line: Line | None
+    tensors: int
+    bytes: int
+
+
+class FailureRow(NamedTuple):
+    """An allocation for which there was no memory."""
+
+    origin: Origin
+    time: int
+    device: str
+    requested: int
+    allocated: int | None
+    reserved: int | None
+    op: str | None
+    line: Line | None
+    holders: tuple[HolderRow, ...]
+
+
+class GpuRow(NamedTuple):
+    origin: Origin  # Of the source that carries its host's readings.
+    state: GpuState
+    users: tuple[GpuUser, ...]
+    histories: Mapping[Period, Mapping[str, tuple[float, ...]]]
+    cuda_names: tuple[str, ...] = ()  # What the watched processes call it.
+    our_users: tuple[GpuUser, ...] = ()
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.cuda_names or self.our_users)
+
+    @property
+    def our_memory(self) -> int | None:
+        known = [user.memory for user in self.our_users if user.memory is not None]
+        return sum(known) if known else None
+
+    @property
+    def our_utilization(self) -> float | None:
+        return sum_known(user.utilization for user in self.our_users)
 
 
 class MarkRow(NamedTuple):
@@ -278,6 +325,7 @@ class Figures:
     memory: tuple[MemoryRow, ...]
     op_memory: tuple[OpMemoryRow, ...]
     resident_history: tuple[float, ...]
+    gpu_busy: tuple[GpuBusy, ...] = ()
 
     @property
     def token_rate(self) -> float | None:
@@ -305,6 +353,9 @@ class ProcessSnapshot:
     marks: tuple[MarkRow, ...]
     captures: tuple[CaptureRow, ...]
     losses: tuple[str, ...]
+    gpu_readings: tuple[GpuRow, ...]
+    cuda: tuple[CudaDevice, ...]
+    failures: tuple[FailureRow, ...]
     simulation: SimulationSnapshot | None = None
 
     @property
@@ -320,6 +371,7 @@ class Snapshot:
     start: int
     end: int
     processes: tuple[ProcessSnapshot, ...]
+    gpus: tuple[GpuRow, ...] = ()
 
     @property
     def clock(self) -> str:

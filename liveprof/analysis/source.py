@@ -2,18 +2,30 @@
 
 from collections import deque
 
+from liveprof.analysis.gpu_work import GpuWorkFold
+from liveprof.analysis.gpus import GpuFold
 from liveprof.analysis.history import History
 from liveprof.analysis.ledger import Ledger, Moment, Reading
 from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
 from liveprof.analysis.ops import OpFold, module_rows
 from liveprof.analysis.simulation import SimulationFold
-from liveprof.analysis.snapshot import CaptureRow, Figures, MarkRow, Origin, Period, ProcessSnapshot
+from liveprof.analysis.snapshot import (
+    CaptureRow,
+    FailureRow,
+    Figures,
+    HolderRow,
+    MarkRow,
+    Origin,
+    Period,
+    ProcessSnapshot,
+)
 from liveprof.analysis.teams import TeamFold
 from liveprof.analysis.tensors import TensorFold
 from liveprof.analysis.threads import ThreadFold, group_rows
 from liveprof.protocol import events
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.gpu import OutOfMemory
 
 # For a source whose definition was in a damaged part of a recording.
 _UNDEFINED = events.Process(host="", pid=0, started=0, execs=0, command="(unknown)")
@@ -40,7 +52,9 @@ class SourceFold:
         self._resident = History()
         self._ticks: Ledger[str] = Ledger()
         self._names = Names()
-        self._ops = OpFold(self._names)
+        self._gpu_readings = GpuFold()
+        self._gpu_work = GpuWorkFold()
+        self._ops = OpFold(self._names, self._gpu_work)
         self._threads = ThreadFold(self._names)
         self._teams = TeamFold(self._names)
         self._simulation = SimulationFold(self._names)
@@ -54,7 +68,7 @@ class SourceFold:
         self._definition = next(iter(batch[events.Process]), self._definition)
         for host in batch[events.Host]:
             self._host, self._gpus = host, tuple(batch[events.Gpu])
-        for kind in (events.Mark, events.Capture, events.Loss):
+        for kind in (events.Mark, events.Capture, events.Loss, OutOfMemory):
             self._notes.extend((batch.time, note) for note in batch.tables.get(kind, ()))
         if events.ProcessTimes in batch:
             self._add_process_scope(batch, moment)
@@ -67,7 +81,8 @@ class SourceFold:
             self.ending = ended.reason
 
         self.start, self.time = min(self.start, batch.time), max(self.time, batch.time)
-        for fold in (self._ticks, self._ops, self._threads, self._teams, self._memory):
+        windows = (self._ticks, self._ops, self._threads, self._teams, self._memory, self._gpu_work)
+        for fold in windows:
             fold.advance(self.time)
 
     def _reading_of(self, batch: Batch) -> Reading:
@@ -82,6 +97,7 @@ class SourceFold:
 
     def _add_process_scope(self, batch: Batch, moment: Moment) -> None:
         self._threads.add(batch, moment)
+        self._gpu_readings.add(batch, moment)
         for resources in batch[events.Resources]:
             self._resources = resources
             if resources.resident is not None and moment.reading is Reading.CHANGE:
@@ -95,6 +111,7 @@ class SourceFold:
         self._ticks.record(moment, [*batch[events.Tick][0]._asdict().items(), tokens])
         self._announced |= {engine.name: engine for engine in batch[events.Engine][:1]}
         self._teams.add(batch, moment)
+        self._gpu_work.add(batch, moment)
         self._simulation.add(batch, moment)
         self._ops.add(batch, moment)
         self._memory.add(batch, moment)
@@ -111,6 +128,7 @@ class SourceFold:
             self._host,
             *self._gpus,
             *filter(None, [self._resources]),
+            *self._gpu_readings.restate(moment),
         ]
         scopes: dict[str, list[events.Event]] = {
             events.PROCESS_SCOPE: [*host, *self._threads.restate(moment)],
@@ -131,6 +149,7 @@ class SourceFold:
             events.Keyframe(events.PAST_SCOPE),
             self._resident.course("resident", "", self.time),
             *self._threads.restate(moment),
+            *self._gpu_readings.restate(moment),
             *self._restate_hooks(moment),
         ]
         notes = (Batch.of(self._source, time, [note]) for time, note in self._notes)
@@ -151,6 +170,7 @@ class SourceFold:
             events.Tokens(ticks.get("tokens", 0)),
             *self._announced.values(),
             *self._teams.restate(moment),
+            *self._gpu_work.restate(moment),
             *self._simulation.restate(moment),
             *self._ops.restate(moment),
             *self._memory.restate(moment),
@@ -190,7 +210,19 @@ class SourceFold:
                 if type(note) is events.Capture
             ),
             losses=tuple(note.text for _, note in self._notes if type(note) is events.Loss),
+            gpu_readings=self._gpu_readings.rows(origin),
+            cuda=tuple(self._gpu_work.devices),
+            failures=tuple(
+                self._failure(origin, time, note)
+                for time, note in self._notes
+                if type(note) is OutOfMemory
+            ),
         )
+
+    def _failure(self, origin: Origin, time: int, event: OutOfMemory) -> FailureRow:
+        op, line = self._names.op_name, self._names.line
+        holders = (HolderRow(op(each[0]), line(each[1]), *each[2:]) for each in event.holders)
+        return FailureRow(origin, time, *event[:4], op(event.op), line(event.line), tuple(holders))
 
     def _is_sampled(self, period: Period) -> bool:
         return self._ticks[period].get("covered", 0) < self._ticks[period].get("span", 0)
@@ -211,7 +243,11 @@ class SourceFold:
             modules=tuple(module_rows(origin, ops)),
             threads=tuple(threads),
             groups=tuple(group_rows(origin, threads)),
-            memory=tuple(self._memory.rows(origin, period, span)),
+            memory=tuple(
+                row._replace(pool=self._gpu_work.pools.get(row.device))
+                for row in self._memory.rows(origin, period, span)
+            ),
             op_memory=tuple(self._memory.op_rows(origin, period, span)),
             resident_history=self._resident.values(period),
+            gpu_busy=self._gpu_work.busy(period),
         )

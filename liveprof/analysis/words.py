@@ -1,11 +1,13 @@
 """Figures and names as people read them, the same on the screen and in reports."""
 
 import os
+import re
 from datetime import datetime, timezone
 
-from liveprof.analysis.snapshot import Period, ProcessSnapshot
+from liveprof.analysis.snapshot import FailureRow, Period, ProcessSnapshot
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import PAST_THE_LIMIT, Engine, Line, Shape
+from liveprof.protocol.gpu import NO_DRIVER, GpuState
 
 UNKNOWN = "–"
 
@@ -155,6 +157,15 @@ def line(place: Line | None) -> str:
     return f"{os.path.basename(place.file)}:{place.number}" if place else UNKNOWN
 
 
+def kernel(name: str) -> str:
+    """A C++ name cut down to the function, and the functor that says what it does."""
+    outline = name.replace("(anonymous namespace)::", "").removeprefix("void ")
+    if name.startswith("Mem") or not (found := re.match(r"(?:\w+::)*(\w+)(<.*)?", outline)):
+        return name
+    functor = re.search(r"\b(\w*(?:Functor|_kernel|Kernel|Ops|cutlass_)\w*)", found[2] or "")
+    return f"{found[1]}<{functor[1]}>" if functor else found[1]
+
+
 def thread_state(letter: str) -> str:
     return _THREAD_STATES.get(letter, UNKNOWN)
 
@@ -171,6 +182,28 @@ def cores(process: ProcessSnapshot) -> str:
     return f"{text} by quota, of {process.resources.cpus}" if is_limited else text
 
 
+def in_unit(value: float | None, unit: str) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f} {unit}"
+
+
+def throttles(state: GpuState) -> str:
+    return UNKNOWN if state.throttles is None else ", ".join(state.throttles) or "no"
+
+
+def site(op: str | None, place: Line | None) -> str:
+    return (op or "code outside any op") + (f" at {line(place)}" if place else "")
+
+
+def failure(row: FailureRow) -> str:
+    text = (
+        f"{row.device} ran out of memory: {site(row.op, row.line)} asked for {size(row.requested)}"
+    )
+    if row.allocated is not None:
+        text += f", with {size(row.allocated)} allocated of {size(row.reserved)} reserved"
+    largest = (f" The most, {size(h.bytes)}, was held by {site(*h[:2])}." for h in row.holders[:1])
+    return f"{text}.{''.join(largest)}"
+
+
 def is_blind(process: ProcessSnapshot) -> bool:
     """Whether a notice says that its ops cannot be seen."""
     return any(notice.topic in ("entry", "engine", "callbacks") for notice in process.notices)
@@ -179,6 +212,9 @@ def is_blind(process: ProcessSnapshot) -> bool:
 def caveats(process: ProcessSnapshot) -> list[str]:
     """All that someone must know to read this process's figures rightly."""
     said = [notice.text for notice in process.notices]
+    if process.host.gpu_problem not in (None, NO_DRIVER):
+        said.append(f"The state of the GPUs is unknown: {process.host.gpu_problem}.")
+    said += (failure(each) for each in process.failures[-1:])
     if process.dropped:
         said.append(f"{counted(process.dropped, 'event')} had to be dropped, so totals may be low.")
     if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):

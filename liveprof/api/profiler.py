@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from time import perf_counter_ns
 from typing import TYPE_CHECKING
@@ -35,7 +36,14 @@ class Profile:
 
         if format not in REPORTS:
             raise ValueError(f"format must be one of {', '.join(REPORTS)}, not {format!r}")
-        return REPORTS[format](self._own_process.snapshot(), [])
+        snapshot = self._own_process.snapshot()
+        for notice in (each for process in snapshot.processes for each in process.notices):
+            if format == "ct2" and notice.topic == "gpu":  # That format has no room for it.
+                warnings.warn(
+                    notice.text.replace("--kernels or press K", "kernels=True"),
+                    stacklevel=2,
+                )
+        return REPORTS[format](snapshot, [])
 
     def _apply(self) -> None:
         is_in_window = self._steps is None or self._step in self._steps
@@ -49,12 +57,14 @@ def start(
     exact: bool = True,
     collect: bool = True,
     steps: range | None = None,
+    kernels: bool = False,
 ) -> Profile:
     """Starts the profiler, and returns once its hooks are live. Raises if it is running already.
 
     output: a file to record to. It is only replaced if `force` is true.
     collect: whether to collect from now on. Either way, `liveprof attach` then needs no ptrace.
     steps: collect only in these steps. The one that begins now is step 0.
+    kernels: time each kernel on the GPU too.
     """
     global _running
     if steps is not None and not isinstance(steps, range):
@@ -62,7 +72,7 @@ def start(
     with _lock:
         if _running:
             raise LiveprofError("liveprof is already running. Call liveprof.stop() first.")
-        own_process = _load()(output, force=force, exact=exact)
+        own_process = _load()(output, force=force, exact=exact, kernels=kernels)
         _running = Profile(own_process, steps, collect)
         _running._apply()
         # Again each time, so that it runs before the handlers of whatever was imported since.
@@ -115,9 +125,12 @@ def profile(
     exact: bool = True,
     collect: bool = True,
     steps: range | None = None,
+    kernels: bool = False,
 ) -> Iterator[Profile]:
     """Runs the profiler for a `with` block. The options are those of `start`."""
-    started = start(output=output, force=force, exact=exact, collect=collect, steps=steps)
+    started = start(
+        output=output, force=force, exact=exact, collect=collect, steps=steps, kernels=kernels
+    )
     try:
         yield started
     except BaseException:

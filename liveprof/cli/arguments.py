@@ -117,6 +117,12 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
     )
     parser.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
     parser.add_argument(
+        "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"
+    )
+    parser.add_argument(
+        "--cupti", metavar="PATH", help="the libcupti to load, if the process has none of its own"
+    )
+    parser.add_argument(
         "--function",
         metavar="MODULE:QUALNAME",
         type=function,
@@ -131,6 +137,14 @@ def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = Fals
         action="append",
         default=[],
         help="time the exported functions of a native library; may be repeated",
+    )
+
+
+def add_lock_clocks(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--lock-clocks",
+        action="store_true",
+        help="pin the clocks of its GPUs at their highest, and put them back afterwards",
     )
 
 

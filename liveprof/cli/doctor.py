@@ -23,6 +23,7 @@ def run(options: argparse.Namespace) -> int:
     watching.require_linux()
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.knowledge import Knowledge
+    from liveprof.monitor.options import Options
     from liveprof.protocol.events import Notice
     from liveprof.target import diagnosis
     from liveprof.target.refusal import RefusedError
@@ -34,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
         except RefusedError as refusal:
             _print(label, f"It cannot be entered. {refusal}")
             return False
-        knowledge = Knowledge(process)
+        knowledge = Knowledge(process, Options())
         knowledge.look_at_libraries()
         for probe in knowledge.probes:
             _print("engine", probe.title)

@@ -5,6 +5,7 @@ formats:
   session-csv   the run's description, as TensorRT-LLM's session_properties.csv
   session-yaml  the same, as its session_data.yml
   tensor-csv    when each listed or sampled tensor came and went, or a simulation's traffic
+  gpu-csv       each reading of each GPU, as TensorRT-LLM's gpu_monitoring.csv
   recording     liveprof's own format, which opens faster than a trace
 
 examples:
@@ -25,6 +26,7 @@ FORMATS = {
     "session-csv": "session_properties.csv",
     "session-yaml": "session_data.yml",
     "tensor-csv": "tensors.csv",
+    "gpu-csv": "gpu_monitoring.csv",
     "recording": "recording.mcap",
 }
 

@@ -11,15 +11,22 @@ import argparse
 import contextlib
 import math
 import signal
+from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
+if TYPE_CHECKING:
+    from liveprof.monitor.monitor import Monitor
+
+GPU_PATIENCE_SECONDS = 5.0
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser, needs_output=True)
     arguments.add_attaching(parser)
+    arguments.add_lock_clocks(parser)
     parser.add_argument(
         "--duration",
         metavar="SECONDS",
@@ -29,6 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _gpus_in_use(monitor: "Monitor", interruption: watching.Interruption) -> list[str]:
+    def uuids() -> list[str]:
+        return [row.state.uuid for row in monitor.snapshot().gpus if row.is_ours]
+
+    interruption.wait(monitor, GPU_PATIENCE_SECONDS, until=lambda: bool(uuids()))
+    if not uuids():
+        raise LiveprofError("The GPU clocks cannot be locked: it is not seen to use a GPU.")
+    return uuids()
+
+
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
     interruption = watching.Interruption()
@@ -36,8 +53,10 @@ def run(options: argparse.Namespace) -> int:
     wanted_marks: list[int] = []
     signal.signal(signal.SIGUSR1, lambda number, _: wanted_marks.append(number))
     said: set[str] = set()
-    with watching.start_monitor(options) as monitor:
+    with watching.start_monitor(options) as monitor, contextlib.ExitStack() as clocks:
         interruption.wait(monitor, until=lambda: monitor.is_ready)
+        if options.lock_clocks:
+            clocks.enter_context(watching.clock_lock(options, _gpus_in_use(monitor, interruption)))
         watching.say_caveats(monitor, said)
         pids = dict.fromkeys(str(each.origin.pid) for each in monitor.snapshot().processes)
         say(f"recording pid {', '.join(pids)} to {options.output}")

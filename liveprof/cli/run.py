@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser)
+    arguments.add_lock_clocks(parser)
     parser.add_argument("--no-ui", action="store_true", help="leave the terminal to the program")
     parser.add_argument(
         "--read-output",
@@ -59,10 +60,11 @@ def run(options: argparse.Namespace) -> int:
     )
 
     launch = Launch(options, command, collecting)
-    if has_ui:
-        program = _run_with_ui(launch)
-    else:
-        program = launch.run_plainly(OutputLog() if options.read_output else None)
+    with watching.clock_lock(options):
+        if has_ui:
+            program = _run_with_ui(launch)
+        else:
+            program = launch.run_plainly(OutputLog() if options.read_output else None)
     _say_outcome(program, has_ui=has_ui)
     return _exit_as(program.process.returncode or 0)
 

@@ -1,11 +1,13 @@
 """What the live commands share: starting a monitor, and waiting on it with no screen."""
 
 import argparse
+import contextlib
 import math
+import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -68,9 +70,19 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
         exact=arguments.exact,
         functions=tuple(arguments.function),
         probes=tuple(arguments.probe),
+        kernels=arguments.kernels,
+        cupti=arguments.cupti and os.path.abspath(arguments.cupti),
         capture=arguments.capture,
         keeps_history=has_ui,
     )
+
+
+def clock_lock(
+    arguments: argparse.Namespace, uuids: Sequence[str] = ()
+) -> contextlib.AbstractContextManager[None]:
+    from liveprof.monitor.clock_lock import locked
+
+    return locked(uuids) if arguments.lock_clocks else contextlib.nullcontext()
 
 
 def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":

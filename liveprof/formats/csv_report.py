@@ -9,11 +9,12 @@ from liveprof.formats.csv_rows import write_rows
 
 # Scripts may go by position, so new columns go at the end.
 TABLES = {
-    "ops": "name device calls self total p50 p99 max sampled",
+    "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total",
     "spans": "name kind calls total p50 p99 max",
     "modules": "name self sampled calls total",
     "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
-    "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact",
+    "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact "
+    "pool_allocated_bytes pool_reserved_bytes",
     "op_memory": "op device allocations allocated_bytes live_bytes",
     "holdings": "op file line function device tensors bytes oldest_age dtype shape",
     "tensors": "id name bytes device op file line function age dtype shape "

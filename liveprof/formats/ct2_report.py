@@ -16,9 +16,11 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     available = 0  # Each replica has all of the time.
     for figures in (process.figures[Period.TOTAL] for process in snapshot.processes):
         available += figures.span * max(figures.replicas, 1) if figures.ops else 0
-        for op in figures.ops:
-            own[words.printable(op.name)] += op.self_time
-            totals[words.printable(op.name)] += op.total_time
+        timed_on_gpu = [op for op in figures.ops if op.gpu_total is not None]
+        for op in timed_on_gpu or figures.ops:
+            name = words.printable(op.name)
+            own[name] += op.self_time if op.gpu_self is None else op.gpu_self
+            totals[name] += op.total_time if op.gpu_total is None else op.gpu_total
     width, so_far, lines = max(map(len, own), default=0), 0, []
     for name, time in own.most_common():
         so_far += time

@@ -7,7 +7,8 @@ from typing import Any
 from liveprof.analysis import description, words
 from liveprof.analysis import snapshot as rows
 from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
-from liveprof.protocol.events import Gpu, Line
+from liveprof.formats import gpu_report
+from liveprof.protocol.events import Line
 
 SCHEMA = 1
 _ISO_TIME = "%Y-%m-%dT%H:%M:%SZ"
@@ -54,7 +55,13 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
             {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
         ],
         "captures": [_capture(row, snapshot.start) for row in snapshot.captures],
-        "gpus": [_gpu(gpu) for gpu in (main.gpus if main else ())],
+        "gpus": gpu_report.records(snapshot),
+        "gpu_time": [
+            {**process.origin._asdict(), **each._asdict(), "idle": 1 - each.busy / each.span}
+            for process in processes
+            for each in process.figures[total].gpu_busy
+        ],
+        "out_of_memory": [_failure(row, snapshot.start) for p in processes for row in p.failures],
         "findings": [],
     }
 
@@ -63,9 +70,14 @@ def _host(process: ProcessSnapshot) -> Record:
     return {"hostname": process.definition.host or None, **process.host._asdict()}
 
 
-def _gpu(gpu: Gpu) -> Record:
-    unmeasured = dict.fromkeys(("utilization", "memory_used", "power_watts"))
-    return {"uuid": gpu.uuid, "name": gpu.name, "memory_total": gpu.memory, **unmeasured}
+def _failure(row: rows.FailureRow, start: int) -> Record:
+    return {
+        **row.origin._asdict(),
+        "time": row.time - start,
+        **_fields(row, "device requested allocated reserved op"),
+        **_place(row.line),
+        "holders": [_fields(each, "op tensors bytes") | _place(each.line) for each in row.holders],
+    }
 
 
 def _capture(row: rows.CaptureRow, start: int) -> Record:
@@ -110,6 +122,8 @@ def _op(op: rows.OpRow) -> Record:
         "p99": op.p99,
         "max": op.longest,
         "sampled": op.is_sampled,
+        "gpu_self": op.gpu_self,
+        "gpu_total": op.gpu_total,
         "callers": [_link(link) for link in op.callers],
         "callees": [_link(link) for link in op.callees],
         "modules": [{"name": share.name, "self": share.self_time} for share in op.modules],
@@ -162,6 +176,8 @@ def _memory(memory: rows.MemoryRow) -> Record:
         **_fields(memory, "device allocations frees allocated_bytes live_bytes peak_bytes"),
         "unknown_frees": memory.unknown_frees,
         "exact": memory.is_exact,
+        "pool_allocated_bytes": memory.pool and memory.pool.allocated,
+        "pool_reserved_bytes": memory.pool and memory.pool.reserved,
     }
 
 

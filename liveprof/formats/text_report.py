@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from liveprof.analysis import description, words
 from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
-from liveprof.formats import simulation_report
+from liveprof.formats import gpu_report, simulation_report
 from liveprof.formats.text_table import as_text, table
 
 OPS_SHOWN = 20
@@ -15,6 +15,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
     for process in snapshot.processes:
         lines += ["", *_process(process, snapshot)]
+    lines += gpu_report.lines(snapshot)
     lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
     return as_text(lines)
 
@@ -76,6 +77,7 @@ def _ops(figures: Figures, device: str) -> Iterator[str]:
             op.name,
             words.percent(op.share),
             *map(words.duration, (op.self_time, op.total_time)),
+            *map(words.duration, (op.gpu_self, op.gpu_total)),
             "~" * op.is_sampled + words.exactly(op.calls),
             *map(words.duration, (op.p50, op.p99, op.longest)),
         )
@@ -83,7 +85,12 @@ def _ops(figures: Figures, device: str) -> Iterator[str]:
         if op.device == device
     ]
     title = "Ops" if device == "cpu" else f"Kernels on {device}"
-    yield from table(title, "<op >share >self >total >calls >p50 >p99 >max", ops, OPS_SHOWN)
+    for each in figures.gpu_busy:
+        title += f", which was idle {words.percent(1 - each.busy / each.span)} of the time" * (
+            each.device == device
+        )
+    columns = "<op >share >self >total >gpu >gpu-total >calls >p50 >p99 >max"
+    yield from table(title, columns, ops, OPS_SHOWN)
 
 
 def _modules(figures: Figures) -> Iterator[str]:
@@ -133,6 +140,15 @@ def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
             f"{words.size(row.peak_bytes)} at peak; {row.allocations:,} allocations of "
             f"{words.size(row.allocated_bytes)}, {row.frees:,} frees"
         )
+        if row.pool:
+            allocated, reserved = map(words.size, row.pool[1:])
+            yield f"  Its allocator has {allocated} allocated in all, of {reserved} reserved"
+    for failure in process.failures[-1:]:
+        holders = [
+            (words.site(*h[:2]), words.size(h.bytes), f"{h.tensors:,}") for h in failure.holders
+        ]
+        title = f"Largest holders when {failure.device} ran out of memory"
+        yield from table(title, "<op >live >tensors", holders, ROWS_SHOWN)
     holdings = [
         (
             row.op or words.UNKNOWN,

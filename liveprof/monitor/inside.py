@@ -49,7 +49,7 @@ class Inside:
         self._source = source
         self._options = options
         self._publish = publish
-        self.knowledge = Knowledge(process, options.probes, is_collecting=options.is_collecting)
+        self.knowledge = Knowledge(process, options)
         self.knowledge.gaps |= {f"given {n}": text for n, text in enumerate(options.notices)}
         self._session: Session | None = None
         self._is_stopping = False
@@ -171,13 +171,12 @@ class Inside:
     def _may_inject(self) -> bool:
         """Under `run` too, for a native program: it has no way to load the shim itself."""
         knowledge = self.knowledge
-        return self._options.may_inject or bool(
-            knowledge.probes and knowledge.python_library is None
-        )
+        has_work = knowledge.probes or knowledge.cuda.is_timing_possible
+        return self._options.may_inject or bool(has_work and knowledge.python_library is None)
 
     def _pass_on(self, batch: Batch) -> None:
         self.knowledge.has_announced_engine |= Engine in batch
-        self._publish(batch)
+        self._publish(self.knowledge.cuda.read(batch))
 
     def _is_time_to_enter(self) -> bool:
         self.knowledge.look_at_libraries()

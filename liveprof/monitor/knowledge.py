@@ -4,12 +4,14 @@ import contextlib
 import functools
 import operator
 import os
-from collections.abc import Iterable
 
+from liveprof.linux import proc
 from liveprof.linux.elf import ElfError
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.options import Options
 from liveprof.probes import PROBES, cpython
+from liveprof.probes.cuda import CudaProbe
 from liveprof.probes.exports import ExportsProbe
 from liveprof.probes.library import Library, LibraryReader
 from liveprof.probes.probe import Probe
@@ -25,11 +27,6 @@ _NO_ENGINE = (
     f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
     "memory; ops will appear if it imports one."
 )
-_GPU = (
-    "It has a GPU driver loaded. For ops on a GPU, the times shown are the host's time to launch "
-    "them, and tensor memory on a GPU is not counted."
-)
-_GPU_DRIVERS = ("libcuda.so", "libhsa-runtime")
 _PARTS = {
     "callbacks": "Ops are not shown",
     "allocator": "Tensor memory is not shown",
@@ -40,13 +37,13 @@ _PARTS = {
 
 
 class Knowledge:
-    def __init__(
-        self, process: ProcessHandle, wishes: Iterable[str] = (), *, is_collecting: bool = True
-    ) -> None:
+    def __init__(self, process: ProcessHandle, options: Options) -> None:
         self._process = process
         self._libraries: dict[str, int] = {}  # Where each starts, by its path.
         self._studied: dict[str, int] = {}
-        self._wishes = [ExportsProbe(wish) for wish in dict.fromkeys(wishes)]
+        self._wishes = [ExportsProbe(wish) for wish in dict.fromkeys(options.probes)]
+        root = proc.path(process.pid, "root")
+        self.cuda = CudaProbe(root, options.cupti, is_timing_wanted=options.kernels)
         self.has_announced_engine = False
         self._virtual_size: int | None = None
         self._probes: dict[type[Probe], Probe] = {}
@@ -55,7 +52,7 @@ class Knowledge:
         self.plan_problems: dict[str, str] = {}
         self.function_problems: dict[str, str] = {}
         self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
-        self.is_collecting = is_collecting
+        self.is_collecting = options.is_collecting
         self.gaps: dict[str, str] = {}  # What may be missing from the totals, by topic.
 
     @property
@@ -64,7 +61,7 @@ class Knowledge:
 
     @property
     def has_ops(self) -> bool:
-        return bool(self.probes) or self.has_announced_engine
+        return bool(self.probes) or self.has_announced_engine or self.cuda.is_timing_possible
 
     @property
     def is_worth_entering(self) -> bool:
@@ -81,6 +78,7 @@ class Knowledge:
         for probe in PROBES:
             if probe not in self._probes and any(map(probe.library.search, loaded)):
                 self._probes[probe] = probe()
+        self.cuda.look_at(loaded.keys())
         for wish in self._wishes:
             wish.look_at(loaded)
         self._libraries = {path: mapping.start for path, mapping in loaded.items()}
@@ -96,7 +94,8 @@ class Knowledge:
 
     def plan(self, *, exact: bool) -> HookPlan:
         plans = (probe.plan() for probe in self.probes if self.is_collecting)
-        return functools.reduce(operator.or_, plans, HookPlan(exact, ranges=self.is_collecting))
+        cuda = self.cuda.plan()  # CUPTI stays on between stretches: it is slow to go and to come.
+        return functools.reduce(operator.or_, plans, HookPlan(exact, self.is_collecting, cuda=cuda))
 
     def events(self) -> list[Event]:
         events: list[Event] = []
@@ -111,8 +110,5 @@ class Knowledge:
         events += [Notice(topic, text) for topic, text in list(self.gaps.items())]
         for probe in (*self._probes.values(), *self._wishes):
             events += probe.events()
-        if self.has_ops and any(
-            os.path.basename(p).startswith(_GPU_DRIVERS) for p in self._libraries
-        ):
-            events.append(Notice("gpu", _GPU))
+        events += self.cuda.events()
         return events

@@ -4,6 +4,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from types import TracebackType
 
 from liveprof.analysis.analysis import Analysis
@@ -97,6 +98,16 @@ class Monitor:
             watcher.inside.capture(seconds)
 
     @property
+    def times_kernels(self) -> bool:
+        return self._options.kernels
+
+    def time_kernels(self, is_wanted: bool) -> None:
+        with self._watching:
+            self._options = replace(self._options, kernels=is_wanted)
+        for watcher in self._watchers:
+            watcher.time_kernels(is_wanted)
+
+    @property
     def is_capturing(self) -> bool:
         return any(watcher.inside.is_capturing for watcher in self._watchers)
 
@@ -147,6 +158,7 @@ class Monitor:
         for log, thread in self._logs:
             log.has_ended.set()
             thread.join()
+        self.host.close()
         for recorder in self.recorders:
             recorder.finish()
 

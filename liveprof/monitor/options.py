@@ -7,6 +7,8 @@ class Options:
     ignore_seccomp: bool = False
     functions: tuple[str, ...] = ()  # Each as "module:qualname".
     probes: tuple[str, ...] = ()  # Each as "library:pattern".
+    kernels: bool = False
+    cupti: str | None = None  # Its path, as the target sees it.
     notices: tuple[str, ...] = ()  # To show about each process.
     wants_nvtx: bool = False  # In a program that we start.
     title: str | None = None  # To show in the place of the command.

@@ -23,7 +23,9 @@ HOOK_SECONDS = 2.0
 class OwnProcess:
     """It starts with collection off."""
 
-    def __init__(self, output: str | os.PathLike[str] | None, *, force: bool, exact: bool) -> None:
+    def __init__(
+        self, output: str | os.PathLike[str] | None, *, force: bool, exact: bool, kernels: bool
+    ) -> None:
         process = ProcessHandle.find(int(os.readlink("/proc/self")))
         try:
             if rendezvous.find(process.pid) is None:
@@ -34,7 +36,7 @@ class OwnProcess:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             recorder = Recorder(Destination(Path(output), force)) if output is not None else None
-            options = Options(exact, may_inject=False, is_collecting=False)
+            options = Options(exact, kernels=kernels, may_inject=False, is_collecting=False)
             self._monitor = Monitor([], options, recorder)
             watcher = self._monitor.watch(process)
         finally:

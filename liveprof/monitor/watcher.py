@@ -4,6 +4,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
@@ -65,6 +66,11 @@ class Watcher:
     def is_settled(self) -> bool:
         return self.inside.is_settled.is_set() or not self.thread.is_alive()
 
+    def time_kernels(self, is_wanted: bool) -> None:
+        self._options = replace(self._options, kernels=is_wanted)
+        self.inside.knowledge.cuda.is_timing_wanted = is_wanted
+        self.inside.hurry()
+
     def ask_to_stop(self) -> None:
         self._is_stopping = True
         self._wake.set()
@@ -93,12 +99,13 @@ class Watcher:
             reason = self._sample_until_end(sampler, first) if first else "exit"
         finally:
             self.inside.stop()
+            self._host.release(self.source)
         self._publish(Batch.of(self.source, clock.now(), [Ended(reason)]))
         return reason
 
     def _sample(self, sampler: ProcessSampler, stat: proc.Stat) -> Batch | None:
         try:
-            return sampler.sample(stat, self.inside.knowledge.thread_names)
+            return sampler.sample(stat, self.inside.knowledge.thread_names, self._is_stopping)
         except proc.GONE:
             return None
 

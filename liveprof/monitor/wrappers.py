@@ -7,6 +7,7 @@ import psutil
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.knowledge import Knowledge
+from liveprof.monitor.options import Options
 from liveprof.probes import cpython
 
 MAX_DEPTH = 8
@@ -38,7 +39,7 @@ def _children(process: ProcessHandle) -> list[ProcessHandle]:
 
 def _interest(process: ProcessHandle) -> int:
     """2 with an engine, 1 for any other Python, and otherwise 0."""
-    knowledge = Knowledge(process)
+    knowledge = Knowledge(process, Options())
     try:
         knowledge.look_at_libraries()
     except OSError:

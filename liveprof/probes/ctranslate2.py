@@ -19,7 +19,7 @@ _LAYER = re.compile(r"layers::(?:\w+::)?(?!Encoder:)(\w+)::operator\(\)\(")
 _REQUEST = re.compile(
     r"models::(\w+Replica::(?:run_\w+|encode|generate|align|detect_language|forward|score))\("
 )
-_ALLOCATOR = re.compile(r"cpu::\w+Allocator::(allocate|free)\(")
+_ALLOCATOR = re.compile(r"(cpu|cuda)::\w+Allocator::(allocate|free)\(")
 _SEARCH = re.compile(r"(Beam|Greedy)Search::search\(layers::Decoder&")
 _OTHER_SCOPES = {
     "layers::dot_product_attention(": "dot_product_attention",
@@ -59,7 +59,8 @@ class CTranslate2Probe(NativeProbe):
 
     def _hook_for(self, function: str) -> FunctionHook | None:
         if found := _ALLOCATOR.match(function):
-            return FunctionHook(reading="free" if found[1] == "free" else "allocation", argument=1)
+            allocator = FunctionHook(reading="allocation", argument=1, is_on_gpu=found[1] == "cuda")
+            return replace(allocator, reading="free") if found[2] == "free" else allocator
         hook = None if "{lambda" in function else _scope(function)
         if not self.is_version(*KNOWN_VERSIONS):
             return hook

@@ -1,4 +1,4 @@
-"""PyTorch: ops through RecordFunction callbacks, and memory through c10's CPU allocator."""
+"""PyTorch: ops through RecordFunction callbacks, and memory through c10's allocators."""
 
 import math
 import re
@@ -8,10 +8,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from liveprof.probes import cpython
+from liveprof.probes.library import Library
 from liveprof.probes.probe import Probe
 from liveprof.protocol.events import Engine, Event, Notice, Parameter, Settings, Shape
 from liveprof.protocol.guest import Guest, GuestError, ask
-from liveprof.protocol.plan import Allocator, Callbacks, HookPlan, ModulePlace, TensorLayout
+from liveprof.protocol.plan import (
+    Allocator,
+    Callbacks,
+    FunctionHook,
+    HookPlan,
+    ModulePlace,
+    TensorLayout,
+)
 
 CALLBACKS = Callbacks(
     library="libtorch_cpu.so",
@@ -34,6 +42,10 @@ ALLOCATOR = Allocator(
     library="libc10.so", allocate="_ZN3c109alloc_cpuEm", free="_ZN3c108free_cpuEPv"
 )
 
+CUDA_REPORTS = {
+    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE": FunctionHook(reading="memory report"),
+    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE": FunctionHook(reading="failure report"),
+}
 MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 
 # A search holds the GIL, so the next waits until that has cost the target this share at most.
@@ -41,6 +53,7 @@ SEARCH_COST = 0.005
 SEARCH_INTERVAL_SECONDS = 2.0
 RETRY_SECONDS = 10.0
 MODEL_LOADING_SECONDS = 30.0  # A program that has only just started is given this long.
+_CUDA_POOLS = "Tensors on a GPU cannot be seen: the cudaMallocAsync backend does not report them."
 
 
 class _FoundParameter(NamedTuple):
@@ -86,6 +99,14 @@ class PyTorchProbe(Probe):
             *self._parameters,
         ]
 
+    def study(self, libraries: Sequence[Library]) -> None:
+        for library in libraries:
+            if library.name == "libc10_cuda.so" and not self._plan.functions:
+                hooks = tuple(library.hooks(CUDA_REPORTS.get, libraries))
+                self._plan = replace(self._plan, functions=hooks)
+                if not hooks:
+                    self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
+
     def hurry(self) -> None:
         self._next_search = 0.0
         self._next_thorough_search = time.monotonic() + MODEL_LOADING_SECONDS
@@ -97,6 +118,8 @@ class PyTorchProbe(Probe):
         if layout and now >= self._next_search:
             try:
                 self._settings = ask(guest, Settings, "torch_layout", "thread_settings")
+                if self._plan.functions and ask(guest, bool, "torch_layout", "uses_cuda_pools"):
+                    self._problems["cuda"] = _CUDA_POOLS
                 self._search(guest, layout, is_thorough=False)
                 # Looking inside libraries takes seconds, so it is a last resort.
                 if not self._parameters and now >= self._next_thorough_search:

@@ -10,6 +10,7 @@ A *level* gives the present state.
 
 from typing import NamedTuple
 
+from liveprof.protocol.gpu import GpuEvent
 from liveprof.protocol.simulation import SimulationEvent
 
 Shape = tuple[int, ...]
@@ -36,7 +37,7 @@ class Course(NamedTuple):
     """
 
     level: str
-    subject: str  # A device, the id of a span, or "".
+    subject: str  # A device, a GPU's UUID, the id of a span, or "".
     points: int
     latest: tuple[int, ...]
     whole: tuple[int, ...]
@@ -82,6 +83,7 @@ class Host(NamedTuple):
     megahertz: float | None = None
     memory: int | None = None
     driver: str | None = None
+    gpu_problem: str | None = None  # Why the state of its GPUs cannot be read.
 
 
 class Gpu(NamedTuple):
@@ -178,7 +180,7 @@ class Tick(NamedTuple):
 
 class OpName(NamedTuple):
     """`device` is where its time was measured. Any other kind than "op", such as "span", "step"
-    or "function", has no caller and no self time."""
+    or "function", has no self time."""
 
     id: int
     name: str
@@ -391,5 +393,6 @@ Event = (
     | Holding
     | Calls
     | Capture
+    | GpuEvent
     | SimulationEvent
 )

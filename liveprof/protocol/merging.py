@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from liveprof.protocol import events as e
-from liveprof.protocol import latency
+from liveprof.protocol import gpu, latency
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 
@@ -20,12 +20,15 @@ _COUNTERS: dict[Any, tuple[int, tuple[Any, ...]]] = {
     sim.TensorRequests: (1, (operator.add,) * 4),
     sim.ChannelRequests: (1, (operator.add,) * 4),
     sim.CoreTime: (1, (operator.add,)),
+    gpu.GpuTime: (1, (operator.add,) * 2),
+    gpu.GpuBusy: (1, (operator.add,) * 2),
     e.Tokens: (0, (operator.add,)),
     e.Allocations: (2, (operator.add,) * 4),
     e.MemoryGaps: (1, (operator.add,) * 2),
     e.MemoryLevel: (1, (lambda _, live: live, max)),
 }
-_LEVELS = (e.ThreadCalls, e.ThreadRole, e.Holding, e.Engine, sim.Simulation)
+_LEVELS: tuple[Any, ...] = (e.ThreadCalls, e.ThreadRole, e.Holding, e.Engine, sim.Simulation)
+_LEVELS += (gpu.CudaDevice, gpu.KernelTiming, gpu.MemoryPool)
 
 
 def is_tick(batch: Batch) -> bool:

@@ -59,6 +59,13 @@ class FrameLayout:
     module_methods: tuple[str, ...] = ()  # In those files, these take a module as `self`.
 
 
+@dataclass(frozen=True)
+class Cuda:
+    """Asks which GPUs the target uses, and with the path of a libcupti, times their kernels."""
+
+    cupti: str = ""
+
+
 class ModulePlace(NamedTuple):
     """Tells a module: by its own address and its type's, or by a parameter's storage and data."""
 
@@ -81,6 +88,8 @@ Reading = Literal[
     "allocation",  # `argument` is the size, and the result is the address.
     "free",  # `argument` is the address,
     "free by reference",  # or points at it.
+    "memory report",  # It is c10's `reportMemoryUsageToProfiler`,
+    "failure report",  # or its `reportOutOfMemoryToProfiler`.
     "shape",  # Of the allocation inside: a std::vector. The dtype is at `offset` in `this`.
     "search",  # For tokens: `argument` is the search, with its beam size at `offset`, if any.
     "tokens",  # One step of a search: the number of rows is at `offset` in `argument`.
@@ -103,6 +112,7 @@ class FunctionHook:
     is_root: bool = False  # or inside none.
     role: str = ""  # Of the threads that call it.
     is_opaque: bool = False  # It may take or return wide vectors.
+    is_on_gpu: bool = False  # Of an allocator. The GPU's number follows `argument`.
     reading: Reading = ""
     argument: int = 0
     offset: int = 0
@@ -121,6 +131,7 @@ class HookPlan:
     allocator: Allocator | None = None
     tensors: TensorLayout | None = None
     frames: FrameLayout | None = None
+    cuda: Cuda | None = None
     modules: tuple[ModulePlace, ...] | None = None
 
     def __or__(self, other: "HookPlan") -> "HookPlan":

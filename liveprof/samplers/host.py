@@ -1,4 +1,4 @@
-"""Describes this machine from its own files. Nothing is looked up or connected to."""
+"""Describes this machine from its own files and NVML. Nothing is looked up or connected to."""
 
 import contextlib
 import ipaddress
@@ -6,11 +6,15 @@ import platform
 import re
 import socket
 import threading
+import time
 from pathlib import Path
 
 import psutil
 
+from liveprof.errors import LiveprofError
 from liveprof.protocol.events import Event, Gpu, Host
+from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.samplers.gpus import READING_SECONDS, GpuSampler
 
 NVIDIA_FOLDER = Path("/proc/driver/nvidia")
 PCI_FOLDER = Path("/sys/bus/pci/devices")
@@ -18,18 +22,53 @@ PATIENCE_SECONDS = 0.2
 
 
 class HostSampler:
-    """On a thread of its own, since the driver's files wait for a GPU that sleeps or hangs."""
+    """On a thread of its own, since the driver waits for a GPU that sleeps or hangs."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        thread = threading.Thread(target=self._read, name="host", daemon=True)
-        thread.start()
-        thread.join(PATIENCE_SECONDS)
+        self._gpus: GpuSampler | None = None
+        self._carrier: int | None = None
+        self._claiming = threading.Lock()
+        self._next_reading = 0.0
+        self._stop = threading.Event()
+        has_host = threading.Event()
+        threading.Thread(target=self._read, args=(has_host,), name="host", daemon=True).start()
+        has_host.wait(PATIENCE_SECONDS)
 
-    def _read(self) -> None:
+    def gpu_reading_for(self, source: int, *, is_last: bool) -> list[Event]:
+        """If one is due. They all go to the first source that asks, until it is released."""
+        with self._claiming:
+            self._carrier = source if self._carrier is None else self._carrier
+            is_due = is_last or time.monotonic() >= self._next_reading
+            if not (self._gpus and source == self._carrier and is_due):
+                return []
+            reading = self._gpus.reading()
+            # Less than a whole second, or it would often slip to the third sample of the process.
+            self._next_reading = time.monotonic() + 0.8 * READING_SECONDS * bool(reading)
+            return list(reading)
+
+    def release(self, source: int) -> None:
+        with self._claiming:
+            self._carrier = None if self._carrier == source else self._carrier
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def _read(self, has_host: threading.Event) -> None:
         host = _host()
         self.events = [host]
-        self.events = [host, *gpus()]
+        has_host.set()
+        listed = gpus()
+        self.events = [host, *listed]
+        try:
+            self._gpus = GpuSampler(self._stop)
+        except LiveprofError as error:
+            lacks_library = str(error) == NO_DRIVER and host.driver
+            problem = "libnvidia-ml.so.1 is not installed" if lacks_library else str(error)
+            self.events = [host._replace(gpu_problem=problem), *listed]
+        else:
+            host = host._replace(driver=self._gpus.driver or host.driver)
+            self.events = [host, *self._gpus.descriptions()]
 
 
 def _text(path: Path | str) -> str:

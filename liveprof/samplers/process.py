@@ -59,12 +59,13 @@ class ProcessSampler:
         self._resources = Resources(0, None, None)
         self._next_quota_reading = 0
 
-    def sample(self, stat: proc.Stat, python_names: Mapping[int, str]) -> Batch:
+    def sample(self, stat: proc.Stat, python_names: Mapping[int, str], is_last: bool) -> Batch:
         now = clock.now()
         events = self.threads.sample(python_names)
         if self._host.events is not self._said_of_host:
             self._said_of_host = self._host.events
             events += self._said_of_host
+        events += self._host.gpu_reading_for(self._source, is_last=is_last)
         quota = self._resources.quota
         if now >= self._next_quota_reading:
             quota = cgroup.cpu_quota(self._definition.pid)

@@ -20,6 +20,7 @@ from liveprof.tui.prompt import Prompt
 from liveprof.tui.replay import ReplayFeed, TimeBar
 from liveprof.tui.stack_page import StackPage
 from liveprof.tui.table import Table
+from liveprof.tui.tabs.gpu import GpuTab
 from liveprof.tui.tabs.host import HostTab
 from liveprof.tui.tabs.ops import OpsTab
 from liveprof.tui.tabs.output import OutputTab
@@ -69,7 +70,7 @@ class LiveprofApp(App[None]):
         shared = (HostTab(), OutputTab(program))
         self._process_tabs: list[Tab] = [
             *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab(), TimelineTab(feed)),
-            *(*shared, SpansTab()),
+            *(*shared, GpuTab(), SpansTab()),
         ]
         self._simulation_tabs: list[Tab] = [
             DramTab(),
@@ -97,7 +98,7 @@ class LiveprofApp(App[None]):
         general: Sequence[Key] = TABLE_KEYS if self._tab.tables else ()
         if self._possible_tabs is self._simulation_tabs:
             general = tuple(key for key in general if key.hint != "period")
-            feeds = tuple(key for key in feeds if key.hint != "capture")
+            feeds = tuple(key for key in feeds if key.hint not in ("capture", "kernels"))
         if self._time_bar:
             return [*own, *feeds, *general]
         return [*own, *general[:3], *feeds, *general[3:]]

@@ -25,6 +25,7 @@ _CONTROLS = {
     "record": "r",
     "mark": "m",
     "capture": "c",
+    "kernels": "K",
     "step-back": "comma",
     "step-ahead": "full_stop",
     "jump-back": "less_than_sign",

@@ -37,6 +37,7 @@ class LiveFeed(Feed):
         Key("r", "record", "Record to a new file, with the last minute or two. Again, to stop."),
         Key("m", "mark", "Name this moment, to find it in the recording."),
         Key("c", "capture", "List every call for two seconds, for the Timeline tab."),
+        Key("K", "kernels", "Time each kernel on the GPU, with CUPTI. Again, to stop."),
     )
     no_capture = "Press c to capture every call for two seconds."
 
@@ -49,7 +50,7 @@ class LiveFeed(Feed):
 
     def controls(self) -> Mapping[str, Control]:
         ours: dict[str, Control] = {"record": self._record, "mark": self._mark}
-        return {**super().controls(), **ours, "capture": self._capture}
+        return {**super().controls(), **ours, "capture": self._capture, "kernels": self._kernels}
 
     def status(self) -> Line:
         monitor, parts = self._monitor, super().status()
@@ -97,6 +98,14 @@ class LiveFeed(Feed):
             return f"Marked as {label}." + " Press r to keep it." * (not self._monitor.recorder)
 
         return Prompt("name of the mark:", "enter set · esc cancel", on_accept=set_mark)
+
+    def _kernels(self) -> str:
+        self._monitor.time_kernels(is_wanted := not self._monitor.times_kernels)
+        return (
+            "Timing kernels. They show in the GPU tab."
+            if is_wanted
+            else "No longer timing kernels."
+        )
 
     def _capture(self) -> str:
         processes = self._monitor.snapshot().processes

@@ -14,7 +14,9 @@ _AXIS_WIDTH = 11
 
 class _Chart(Canvas):
     def _memory(self) -> list[MemoryRow]:
-        return self.view.rows(lambda figures: figures.memory)
+        """That of the GPUs, if there is any: a sum with the CPU's would mean nothing."""
+        rows = self.view.rows(lambda figures: figures.memory)
+        return [row for row in rows if row.device != "cpu"] or rows
 
     def _set_title(self, title: str) -> None:
         if title != self.border_title:
@@ -80,13 +82,18 @@ class MemoryChart(_Chart):
             plot = self._plot((width, height - 1), words.size, histories)
             return [_summary([("resident", words.size(resident))], width), *plot]
 
-        self._set_title("Tensors made since attach")
+        self._set_title(
+            f"{'Tensors' if memory[0].device == 'cpu' else 'GPU tensors'} made since attach"
+        )
         live = words.size(sum(row.live_bytes for row in memory))
         parts = [
             ("live", f"{live} {words.growth(sum_known(row.growth for row in memory))}".strip()),
             ("░ peak", words.size(sum(row.peak_bytes for row in memory))),
-            ("resident", words.size(resident)),
         ]
+        if reserved := sum_known(row.pool and row.pool.reserved for row in memory):
+            parts.append(("reserved", words.size(reserved)))
+        elif resident is not None:
+            parts.append(("resident", words.size(resident)))
         if parameters := sum_known(process.parameter_bytes for process in processes):
             parts.append(("parameters", words.size(parameters)))
         lives, peaks = [row.live_history for row in memory], [row.peak_history for row in memory]

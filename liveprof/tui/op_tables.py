@@ -7,7 +7,7 @@ from liveprof.analysis import words
 from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Share
 from liveprof.protocol import latency
 from liveprof.tui import charts
-from liveprof.tui.columns import Column, device_column, figure_column, name_column
+from liveprof.tui.columns import Column, figure_column, name_column
 from liveprof.tui.page import facts, heading, section
 from liveprof.tui.table import TableSpec
 from liveprof.tui.text import Line, Span, spread, wrapped
@@ -63,6 +63,12 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         ("calls", f"{words.exactly(op.calls)}, or {words.number(op.rate)} a second"),
         ("self", f"{words.duration(op.self_time)}, {words.percent(op.share)} of all op time"),
         ("total", words.duration(op.total_time)),
+        (
+            "on the GPU",
+            None
+            if op.gpu_total is None
+            else f"{words.duration(op.gpu_self)} itself, {words.duration(op.gpu_total)} in all",
+        ),
         ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
         ("allocated", "; ".join(made) or None),
     ]
@@ -71,7 +77,9 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         *facts(summary, width),
         *histogram(op, width),
         *section("Inputs of the latest sampled calls", _INPUT_COLUMNS, op.inputs, width),
-        *section("Called by", _LINK_COLUMNS, op.callers, width),
+        *section(
+            "Called by" if op.device == "cpu" else "Launched by", _LINK_COLUMNS, op.callers, width
+        ),
         *section("Calls", _LINK_COLUMNS, op.callees, width),
         *section("Modules", _SHARE_COLUMNS, op.modules, width),
     ]
@@ -104,13 +112,12 @@ def _ops_of_module(module: ModuleRow, _: int) -> Line:
 _NAME: Column[OpRow] = name_column(
     "op", 18, lambda op: op.name, "The engine's own name for it.", widest=52
 )
-_DEVICE: Column[OpRow] = device_column(lambda op: op.device)
 _SHARE: Column[OpRow] = figure_column(
     "share",
     6,
     lambda op: op.share,
     words.percent,
-    "Its part of the self time of all ops on its device.",
+    "Its part of the self time of all ops on the host.",
 )
 _BAR: Column[OpRow] = Column("", 5, _share_bar, widest=20, dispensable=4)
 _SELF: Column[OpRow] = figure_column(
@@ -125,12 +132,29 @@ _SELF: Column[OpRow] = figure_column(
 _TOTAL: Column[OpRow] = figure_column(
     "total", 8, lambda op: op.total_time, words.duration, "The same, with the ops it calls."
 )
+_GPU: Column[OpRow] = figure_column(
+    "gpu",
+    8,
+    lambda op: op.gpu_self,
+    words.duration,
+    "Time on the GPU of what it launched itself.",
+    is_optional=True,
+)
+_GPU_TOTAL: Column[OpRow] = figure_column(
+    "gpu total",
+    10,
+    lambda op: op.gpu_total,
+    words.duration,
+    "The same, with the ops it calls.",
+    is_optional=True,
+    dispensable=3,
+)
 _CALLS: Column[OpRow] = figure_column(
     "calls", 8, lambda op: op.calls, words.number, "Calls that ended in the period.", dispensable=6
 )
 _RATE: Column[OpRow] = figure_column("calls/s", 8, lambda op: op.rate, words.number)
 _P50: Column[OpRow] = figure_column(
-    "p50", 8, lambda op: op.p50, words.duration, "The median total time of a call."
+    "p50", 8, lambda op: op.p50, words.duration, "The median total time of a call.", dispensable=1
 )
 _P99: Column[OpRow] = figure_column(
     "p99", 8, lambda op: op.p99, words.duration, "One call in 100 takes longer.", dispensable=2
@@ -149,8 +173,22 @@ _TREND: Column[OpRow] = Column(
 
 OPS = TableSpec(
     title=lambda view: f"Ops · {view.period.value}",
-    rows=lambda view: view.rows(lambda figures: figures.ops),
-    columns=[_NAME, _DEVICE, _SHARE, _BAR, _SELF, _TOTAL, _CALLS, _RATE, _P50, _P99, _MAX, _TREND],
+    rows=lambda view: view.rows(lambda figures: (op for op in figures.ops if op.device == "cpu")),
+    columns=[
+        _NAME,
+        _SHARE,
+        _BAR,
+        _SELF,
+        _TOTAL,
+        _GPU,
+        _GPU_TOTAL,
+        _CALLS,
+        _RATE,
+        _P50,
+        _P99,
+        _MAX,
+        _TREND,
+    ],
     origin=lambda op: op.origin,
     identity=lambda op: (op.name, op.device),
     details=_op_details,
@@ -161,9 +199,9 @@ TOP_OPS = replace(
     OPS,
     columns=[
         _NAME,
-        _DEVICE,
         _SHARE,
         _BAR,
+        _GPU,
         replace(_RATE, dispensable=1),
         _P50,
         replace(_P99, dispensable=5),

@@ -16,7 +16,7 @@ from liveprof.tui.prompt import Prompt
 from liveprof.tui.text import Line, Span, width_of
 
 JUMPS = 20  # From end to end.
-_ROTATED = "This file was full here. The recording goes on in the one with the next number."
+_ROTATED = "The file ends here, but the process went on. After --max-size, the next has more."
 
 
 class ReplayFeed(Feed):

@@ -31,6 +31,7 @@ class TableSpec(Generic[RowT]):
     when_empty: Callable[[View], str]
     sorted_by: str | None = None
     legend: str = ""
+    is_of_hosts: bool = False  # Its rows are no process's own.
 
 
 class Table(ScrollingCanvas, Generic[RowT]):
@@ -61,7 +62,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
         return self.spec.origin(row), self.spec.identity(row)
 
     def _layout(self, width: int) -> Layout[RowT]:
-        leading = [self._pid_column] if len(self.view.processes) > 1 else []
+        leading = [self._pid_column] * (len(self.view.processes) > 1 and not self.spec.is_of_hosts)
         return Layout([*leading, *self.spec.columns], width, self.spec.rows(self.view))
 
     def _matches(self, row: RowT) -> bool:

@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.files import report_of
+from tests.support.files import report_of, report_so_far
+from tests.support.waiting import until
 
 LIVEPROF = (sys.executable, "-m", "liveprof")
 
@@ -54,6 +55,15 @@ class Recording:
         self.process.wait()
         if kind is None:
             self.report = report_of(self.path)
+
+    def until(self, condition):
+        """Returns the first report of the growing file that satisfies the condition."""
+
+        def satisfying_report():
+            report = report_so_far(self.path)
+            return report and condition(report) and report
+
+        return until(satisfying_report)
 
     def stop(self, signal_number=signal.SIGINT):
         self.process.send_signal(signal_number)

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -76,3 +77,9 @@ def exported(path, format_name, folder):
 
 def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
+
+
+def report_so_far(path):
+    """Of a file that is being written. Until it can be read, all its tables are empty."""
+    text = command("report", path, "--format", "json").stdout
+    return json.loads(text) if text else defaultdict(list)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import BinaryIO
 
-from liveprof.formats.exports import perfetto, recording, session, tensor_csv
+from liveprof.formats.exports import gpu_csv, perfetto, recording, session, tensor_csv
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 
@@ -12,5 +12,6 @@ EXPORTS: dict[str, Callable[[RecordingReader, BinaryIO, Progress], None]] = {
     "session-csv": session.write_csv,
     "session-yaml": session.write_yaml,
     "tensor-csv": tensor_csv.write,
+    "gpu-csv": gpu_csv.write,
     "recording": recording.write,
 }

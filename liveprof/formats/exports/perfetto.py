@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from liveprof.analysis import words
+from liveprof.analysis.gpus import LEVELS
 from liveprof.analysis.lifetimes import Lifetime, Lifetimes
 from liveprof.analysis.snapshot import Period, Snapshot
 from liveprof.analysis.timeline import Timeline, thread_of
@@ -18,6 +19,7 @@ from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.gpu import GpuState
 
 COUNTED_OPS = 10
 _FIRST_MADE_UP_ID = 1 << 23  # Above any pid or tid of Linux.
@@ -139,6 +141,11 @@ class _Export:
         for times in batch[e.ProcessTimes]:
             if times.span and not batch.keyframe:
                 values["cores"]["running"] = times.running / times.span
+        for state in batch[GpuState]:
+            levels = (
+                (name, LEVELS[name](state)) for name in ("utilization", "power", "temperature")
+            )
+            values[f"GPU {state.label}"] = {name: n for name, n in levels if n is not None}
         if merging.is_tick(batch) and (span := batch[e.Tick][0].span):
             values["self time, as a fraction:"] = self._op_shares(batch, span)
         for name, arguments in values.items():

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from liveprof.formats.traces.gpu_tally import GpuTally
 from liveprof.formats.traces.trace import Inputs
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
@@ -32,6 +33,7 @@ class CallTally:
     def __init__(self, names: Sequence[e.OpName], threads: Mapping[int, e.Thread]) -> None:
         self._names = names
         self._threads = threads
+        self._gpus = GpuTally()
         self._defined: set[int] = set()
         self._stacks: dict[int, list[Call]] = defaultdict(list)
         self._switched: dict[int, int] = {}  # When each thread's innermost call last changed.
@@ -49,12 +51,23 @@ class CallTally:
         return stack[-1].owner if stack else 0
 
     def begin(
-        self, thread: int, start: int, end: int, op: int, module: int, inputs: Inputs
+        self,
+        thread: int,
+        start: int,
+        end: int,
+        op: int,
+        module: int,
+        inputs: Inputs,
+        correlation: int,
     ) -> Call:
         call, name = Call(thread, start, end, op, module, inputs, owner=op), self._names[op - 1]
+        stack = self._stacks[thread]
+        if name.device != "cpu":
+            call.caller = self._gpus.add(name.device, start, end, correlation)
+        elif correlation:
+            self._gpus.note_launch(correlation, tuple(each.op for each in stack))
         if name.kind != "op":
             return call
-        stack = self._stacks[thread]
         if name.device != "cpu" or len(stack) == MAX_DEPTH:  # Kernels call nothing.
             call.self_time = end - start
             return call
@@ -97,6 +110,7 @@ class CallTally:
             *(e.OpCalls._make((*edge, *sums)) for edge, sums in self._edges.items()),
             *(e.OpLatency(op, latency.encode(counts)) for op, counts in self._buckets.items()),
             *(e.ModuleTime._make((*pair, *sums)) for pair, sums in self._nodes.items()),
+            *self._gpus.take_tick(),
             *(sample for samples in self._samples.values() for sample in samples),
             *(
                 e.ThreadCalls(

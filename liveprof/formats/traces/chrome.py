@@ -103,7 +103,7 @@ class _Reader:
             trace = self.trace
             op = trace.op(call.name, call.gpu or "cpu", call.kind)
             module = trace.module(call.module) if call.module else 0
-            trace.add_call(start, duration, thread, op, module, call.inputs)
+            trace.add_call(start, duration, thread, op, module, call.inputs, call.correlation)
 
     def _add_allocation(self, event: dict[str, Any]) -> None:
         time, allocation = _nanoseconds(event["ts"]), dialects.allocation_of(event)

@@ -45,6 +45,7 @@ class Call(NamedTuple):
     engine: str | None = None
     module: str | None = None
     inputs: Inputs = ()
+    correlation: int = 0  # Ties a kernel or a copy to the call of the runtime that launched it.
 
 
 def call_of(event: Event) -> Call | None:
@@ -80,9 +81,12 @@ def _device(kind: str, index: object) -> str:
 
 
 def _kineto_call(name: str, kind: str, is_on_gpu: bool, event: Event, arguments: Event) -> Call:
-    if is_on_gpu:
+    if is_on_gpu or kind == "runtime":
+        gpu = _device("cuda", arguments.get("device", event.get("pid"))) if is_on_gpu else None
+        correlation = arguments.get("correlation")
+        is_valid = isinstance(correlation, int) and 0 <= correlation < 2**63
         return Call(
-            name, kind, _device("cuda", arguments.get("device", event.get("pid"))), "pytorch"
+            name, kind, gpu, "pytorch", correlation=int(correlation or 0) if is_valid else 0
         )
     if name.startswith("ProfilerStep#"):
         return Call("step", "step", engine="pytorch")

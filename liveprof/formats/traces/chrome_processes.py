@@ -12,7 +12,6 @@ HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "ho
 MAX_LABEL = 256
 _FIRST_MADE_UP_TID = 2**32  # Above any real one.
 _KINETO_THREAD = re.compile(r"^thread \d+ \((.+)\)$")
-_GPU_NOTICE = "Rows of a GPU are its own time. Those of the CPU are the host's, launches included."
 
 
 class Places:
@@ -55,8 +54,6 @@ class Places:
             owner = first if gpu else processes[pid]
             owner.threads[number] = self._thread(owner, number, pid, tid, gpu)
         first.knowledge += [e.Engine(engine, None)] if engine else []
-        if any(gpu for _, _, gpu in self._threads):
-            first.knowledge.append(e.Notice("gpu", _GPU_NOTICE))
         if frames:
             text = f"The trace's {words.counted(frames, 'Python frame')} are not shown."
             first.knowledge.append(e.Notice("frames", text))

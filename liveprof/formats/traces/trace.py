@@ -45,11 +45,18 @@ class Trace:
         return self.modules.setdefault(path[:MAX_NAME_LENGTH], len(self.modules) + 1)
 
     def add_call(
-        self, start: int, duration: int, thread: int, op: int, module: int, inputs: Inputs
+        self,
+        start: int,
+        duration: int,
+        thread: int,
+        op: int,
+        module: int,
+        inputs: Inputs,
+        correlation: int,
     ) -> None:
         self.first, self.last = min(self.first, start), max(self.last, start + duration)
         # A caller must sort before a callee that starts with it.
-        self.records.add((start, -duration, thread, op, module, inputs))
+        self.records.add((start, -duration, thread, op, module, inputs, correlation))
 
     def add_allocation(
         self, time: int, thread: int, device: str, size: int, address: int | None

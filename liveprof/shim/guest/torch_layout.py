@@ -69,3 +69,9 @@ def _names(torch: Any) -> tuple[str, ...]:
     dtypes = [value for value in list(vars(torch).values()) if type(value) is torch.dtype]
     names = {_code(dtype): str(dtype).rpartition(".")[2][:23] for dtype in dtypes}
     return tuple(names.get(code, "") for code in range(MAX_DTYPES))
+
+
+def uses_cuda_pools() -> bool:
+    """The backend is chosen when the library loads, so asking does not start CUDA."""
+    backend = getattr(sys.modules["torch"]._C, "_cuda_getAllocatorBackend", str)
+    return bool(backend() == "cudaMallocAsync")

@@ -1,6 +1,7 @@
 #include "census.h"
 
 #include "clock.h"
+#include "devices.h"
 #include "pages.h"
 
 // Listing tensors one by one is bounded for each power of two in size, so that a pile of small ones
@@ -66,7 +67,7 @@ static void write_tensor(struct batch *batch, struct tensor tensor, uint64_t die
     bool is_inferred = share_shape(&tensor) == SHAPE_INFERRED;
     batch_event(batch, "tensor", 11);
     pack_uint(out, tensor.id);
-    pack_string(out, "cpu");
+    pack_device(out, tensor.device);
     pack_uint(out, tensor.address);
     pack_uint(out, tensor.bytes);
     pack_uint(out, clock_between(tensor.born, clock_fast()));
@@ -82,8 +83,12 @@ void census_write_sample(struct batch *batch, const struct tensor_sample *sample
     write_tensor(batch, sample->tensor, sample->died);
 }
 
+static uint64_t holding_key(const struct tensor *tensor) {
+    return tally_key(TALLY_HOLDING, (uint32_t)tensor->device << 16 | tensor->op, tensor->line);
+}
+
 static void count_holding(struct tensor *tensor, uint32_t slot, uint64_t now) {
-    uint64_t *held = tally_values(&holdings, tally_key(TALLY_HOLDING, tensor->op, tensor->line));
+    uint64_t *held = tally_values(&holdings, holding_key(tensor));
     if (!held) return;
     if (share_shape(tensor) != SHAPE_UNKNOWN || !held[HELD_TENSORS]) held[HELD_EXAMPLE] = slot;
     held[HELD_TENSORS]++;
@@ -143,7 +148,7 @@ static int most_bytes_first(const void *left, const void *right) {
 static struct shape example_shape(const struct tally_row *holding) {
     struct tensor tensor;
     if (!tensor_table_read((uint32_t)holding->values[HELD_EXAMPLE], &tensor) ||
-        tensor.op != row_op(holding) || tensor.line != row_detail(holding))
+        holding_key(&tensor) != holding->key)
         return (struct shape){0};
     share_shape(&tensor);
     return tensor.shape;
@@ -153,9 +158,9 @@ static void write_holdings(struct batch *batch) {
     for (uint32_t index = 0; index < holdings.count && index < HOLDINGS_REPORTED; index++) {
         const struct tally_row *row = &holdings.rows[index];
         batch_event(batch, "holding", 8);
-        pack_uint(batch->out, row_op(row));
+        pack_uint(batch->out, (uint16_t)row_op(row));
         pack_uint(batch->out, row_detail(row));
-        pack_string(batch->out, "cpu");
+        pack_device(batch->out, row_op(row) >> 16);
         pack_uint(batch->out, row->values[HELD_TENSORS]);
         pack_uint(batch->out, row->values[HELD_BYTES]);
         pack_uint(batch->out, row->values[HELD_LONGEST]);

@@ -5,8 +5,10 @@
 #include "capture.h"
 #include "census.h"
 #include "clock.h"
+#include "cuda_thread.h"
 #include "detail_schedule.h"
 #include "events.h"
+#include "gpu_memory.h"
 #include "hooks.h"
 #include "instances.h"
 #include "launcher.h"
@@ -24,7 +26,7 @@
 struct extent {
     uint64_t span;
     uint64_t dropped;
-    struct memory_level memory;
+    struct memory_level memory[DEVICES];
 };
 
 static struct bank *samples;
@@ -41,7 +43,7 @@ bool collector_init(void) {
     samples = bank_create();
     return samples && threads_init() && ops_init() && modules_init() && python_lines_init() &&
            tensor_table_init() && census_init() && capture_init() && instances_init() &&
-           tally_init(&module_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
+           gpu_memory_init() && tally_init(&module_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&tick_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&epoch_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS);
 }
@@ -56,6 +58,7 @@ void collector_stop(void) {
     simulation_collect(discard_bank, FINAL_PATIENCE);
     calls_forget_background();
     allocations_forget();
+    gpu_memory_forget();
     census_clear();
     tally_release(&tick_counts);
     tally_release(&epoch_counts);
@@ -110,19 +113,24 @@ static void write_samples(struct batch *batch) {
     bank_empty(samples);
 }
 
-static void write_extent(struct batch *batch, struct extent extent) {
+static void write_extent(struct batch *batch, const struct extent *extent) {
     // The hooks are never off for part of a tick, so all of its span is covered.
-    BATCH_NUMBERS(batch, "tick", extent.span, extent.span, extent.dropped);
+    BATCH_NUMBERS(batch, "tick", extent->span, extent->span, extent->dropped);
     if (launcher_announced_engine()) {
         batch_event(batch, "engine", 2);
         pack_string(batch->out, launcher_announced_engine());
         pack_nil(batch->out);
     }
-    if (!hooks_count_memory()) return;
-    batch_event(batch, "memory_level", 3);
-    pack_string(batch->out, "cpu");
-    pack_uint(batch->out, extent.memory.live);
-    pack_uint(batch->out, extent.memory.peak);
+    if (hooks_active().watches_cuda) cuda_write_state(batch);
+    for (uint8_t device = 0; device < DEVICES && hooks_count_memory(); device++) {
+        if (device != CPU && !extent->memory[device].is_used && !gpu_memory_is_known(device))
+            continue;
+        batch_event(batch, "memory_level", 3);
+        pack_device(batch->out, device);
+        pack_uint(batch->out, extent->memory[device].live);
+        pack_uint(batch->out, extent->memory[device].peak);
+    }
+    gpu_memory_write_pools(batch);
 }
 
 static uint64_t calls_in(const struct tally *tally) {
@@ -132,15 +140,20 @@ static uint64_t calls_in(const struct tally *tally) {
     return calls;
 }
 
-static void add_to_epoch(struct extent tick) {
-    epoch_extent.span += tick.span;
-    epoch_extent.dropped += tick.dropped;
-    epoch_extent.memory.live = tick.memory.live;
-    if (tick.memory.peak > epoch_extent.memory.peak) epoch_extent.memory.peak = tick.memory.peak;
+static void add_to_epoch(const struct extent *tick) {
+    epoch_extent.span += tick->span;
+    epoch_extent.dropped += tick->dropped;
+    for (uint8_t device = 0; device < DEVICES; device++) {
+        struct memory_level *level = &epoch_extent.memory[device];
+        uint64_t peak = level->peak;
+        *level = tick->memory[device];
+        if (peak > level->peak) level->peak = peak;
+    }
 }
 
 void collector_write_tick(struct packer *out, bool is_final) {
     tally_empty(&tick_counts);
+    if (is_final) cuda_flush();
     threads_collect(drain_bank, is_final ? FINAL_PATIENCE : TICK_PATIENCE);
     simulation_collect(drain_bank, FINAL_PATIENCE);
     uint64_t now = clock_monotonic(), now_fast = clock_fast();
@@ -153,15 +166,18 @@ void collector_write_tick(struct packer *out, bool is_final) {
     tally_merge(&epoch_counts, &tick_counts);
     // Time with no hooks on would dilute every rate.
     uint64_t span = lease_is_empty(hooks_active()) ? 0 : now - last_tick;
-    struct extent extent = {span, take_drops(), allocations_take_level()};
-    add_to_epoch(extent);
+    struct extent extent = {.span = span, .dropped = take_drops()};
+    for (uint8_t device = 0; device < DEVICES; device++)
+        extent.memory[device] = allocations_take_level(device);
+    add_to_epoch(&extent);
 
     struct batch batch = batch_begin(out, now);
-    write_extent(&batch, extent);
+    write_extent(&batch, &extent);
     write_tally(&batch, &tick_counts);
     write_calls_in_progress(&batch);
     census_write_changes(&batch, is_final ? UINT64_MAX : last_tick_fast);
     write_samples(&batch);
+    gpu_memory_write_failure(&batch);
     simulation_write_tick(&batch);
     // Last, because the hooks go on making names, and any of them may be used above.
     write_names(&batch, &names_reported);
@@ -178,7 +194,7 @@ void collector_write_keyframe(struct packer *out) {
     batch_event(&batch, "keyframe", 2);
     pack_string(out, "hooks");
     pack_uint(out, epoch_start);
-    write_extent(&batch, epoch_extent);
+    write_extent(&batch, &epoch_extent);
     write_tally(&batch, &epoch_counts);
     write_calls_in_progress(&batch);
     census_write_all(&batch);

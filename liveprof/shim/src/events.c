@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "clock.h"
+#include "devices.h"
+#include "kernels.h"
 #include "modules.h"
 #include "ops.h"
 #include "python_lines.h"
@@ -10,15 +12,16 @@
 #include "spans.h"
 
 static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
-    const char *colon = name->bytes[0] == SPAN_MARK ? strchr(name->bytes, ':') : NULL;
-    bool is_layer = name->bytes[0] == LAYER_MARK;
+    bool is_on_gpu = name->bytes[0] == GPU_MARK, is_layer = name->bytes[0] == LAYER_MARK;
+    const char *text = name->bytes + (is_on_gpu ? 2 : is_layer);
+    const char *colon = text[0] == SPAN_MARK ? strchr(text, ':') : NULL;
     batch_event(batch, "op_name", colon ? 4 : 3);
     pack_uint(batch->out, id);
-    pack_string(batch->out, colon ? colon + 1 : name->bytes + is_layer);
-    bool is_request = colon && strncmp(name->bytes + 1, "request:", 8) == 0;
-    pack_string(batch->out, is_layer || is_request ? "npu" : "cpu");
-    if (colon)
-        pack_text(batch->out, (struct text){name->bytes + 1, (size_t)(colon - name->bytes - 1)});
+    pack_string(batch->out, colon ? colon + 1 : text);
+    bool is_request = colon && strncmp(text + 1, "request:", 8) == 0;
+    if (is_layer || is_request) pack_string(batch->out, "npu");
+    else pack_device(batch->out, is_on_gpu ? (uint8_t)name->bytes[1] : CPU);
+    if (colon) pack_text(batch->out, (struct text){text + 1, (size_t)(colon - text - 1)});
 }
 
 static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
@@ -115,16 +118,25 @@ static void write_row(struct batch *batch, const struct tally_row *row) {
     case TALLY_CYCLES:
         BATCH_NUMBERS(batch, "cycles", values[0]);
         break;
+    case TALLY_GPU_TIME:
+        BATCH_NUMBERS(batch, "gpu_time", row_op(row), values[COLUMN_SELF], values[COLUMN_TOTAL]);
+        break;
+    case TALLY_GPU_BUSY:
+        batch_event(batch, "gpu_busy", 3);
+        pack_device(batch->out, row_detail(row));
+        pack_uint(batch->out, values[COLUMN_SPAN]);
+        pack_uint(batch->out, values[COLUMN_BUSY]);
+        break;
     case TALLY_MEMORY:
         batch_event(batch, "allocations", 2 + TALLY_COLUMNS);
         pack_uint(batch->out, row_op(row));
-        pack_string(batch->out, "cpu");
+        pack_device(batch->out, row_detail(row));
         for (int column = 0; column < TALLY_COLUMNS; column++)
             pack_uint(batch->out, values[column]);
         break;
     case TALLY_GAPS:
         batch_event(batch, "memory_gaps", 3);
-        pack_string(batch->out, "cpu");
+        pack_device(batch->out, row_detail(row));
         pack_uint(batch->out, values[COLUMN_UNKNOWN_FREES]);
         pack_uint(batch->out, values[COLUMN_UNTRACKED]);
         break;

@@ -7,6 +7,7 @@
 #include "allocations.h"
 #include "calls.h"
 #include "clock.h"
+#include "gpu_memory.h"
 #include "instances.h"
 #include "openmp.h"
 #include "ort_kernels.h"
@@ -16,6 +17,7 @@
 
 #define UNWIND_CLEANUP_PHASE 2
 #define UNWIND_CONTINUE 8
+#define TORCH_CUDA 1     // As a c10::DeviceType.
 #define SEARCH_INPUTS 4  // How many arguments after the search itself.
 
 // A std::vector<int64_t>.
@@ -112,6 +114,38 @@ static bool begin_timing(struct thread *thread, const struct site *site, struct 
     return true;
 }
 
+// The GPU's number follows the size or the address. If negative, it means the current one.
+static uint8_t device_of(struct thread *thread, const struct site *site,
+                         const struct hooked_call *call) {
+    if (!site->is_on_gpu) return CPU;
+    uint32_t ordinal = (uint32_t)call->arguments[(site->argument + 1) % REGISTER_ARGUMENTS];
+    if (ordinal < MAX_GPUS) thread->last_gpu = (uint8_t)ordinal;
+    return gpu_numbered(thread->last_gpu);
+}
+
+// Both of torch's reports end with the bytes allocated, the bytes reserved, and a c10::Device.
+static uint8_t read_pool(const uint64_t *arguments) {
+    uint8_t type = (uint8_t)arguments[2], ordinal = (uint8_t)(arguments[2] >> 8);
+    uint8_t device = type == TORCH_CUDA ? gpu_numbered(ordinal) : CPU;
+    if (device != CPU) gpu_memory_note_pool(device, arguments[0], arguments[1]);
+    return device;
+}
+
+// It comes under the allocator's lock, so nobody can have been given a freed address yet.
+static void read_memory_report(const uint64_t *arguments) {
+    const void *address = (const void *)arguments[0];
+    int64_t change = (int64_t)arguments[1];
+    uint8_t device = read_pool(arguments + 2);
+    if (device == CPU || !address) return;
+    if (change < 0) allocation_freeing(address, device);
+    else allocation_made(address, (size_t)change, (struct shape){0}, device);
+}
+
+static void read_failure_report(const uint64_t *arguments) {
+    uint8_t device = read_pool(arguments + 1);
+    if (device != CPU) gpu_memory_ran_out(device, arguments[0]);
+}
+
 // Returns whether the call's end is wanted too.
 static bool read_arguments(struct thread *thread, const struct site *site,
                            struct hooked_call *call) {
@@ -124,8 +158,15 @@ static bool read_arguments(struct thread *thread, const struct site *site,
     case READ_FREE:
     case READ_FREE_BY_REFERENCE:
         if (site->reading == READ_FREE_BY_REFERENCE) argument = (const uint64_t *)*argument;
-        if (!is_in_allocator && *argument) allocation_freeing((const void *)*argument);
+        if (!is_in_allocator && *argument)
+            allocation_freeing((const void *)*argument, device_of(thread, site, call));
         return !is_in_allocator;
+    case READ_MEMORY_REPORT:
+        read_memory_report(call->arguments);
+        return false;
+    case READ_FAILURE_REPORT:
+        read_failure_report(call->arguments);
+        return false;
     case READ_SEARCH:
         begin_search(thread, site, argument);
         return true;
@@ -180,7 +221,7 @@ static bool leave(struct hooked_call *call) {
     const struct site *site = &sites[end_innermost(thread, count).site];
     if (site->reading == READ_ALLOCATION && call->result)
         allocation_made((const void *)call->result, call->arguments[site->argument],
-                        shape_in(innermost_frame(thread)));
+                        shape_in(innermost_frame(thread)), device_of(thread, site, call));
     else if (site->reading == READ_TEAM) openmp_end_region(thread, call);
     else if (site->reading == READ_STEP)
         span_count("step", site->label, clock_between(call->scratch[0], clock_fast()));
@@ -204,6 +245,11 @@ int hooked_call_unwind(int version, int actions) {
     (void)version;
     struct thread *thread = actions & UNWIND_CLEANUP_PHASE ? thread_current() : NULL;
     uint32_t count = thread ? thread->frame_count : 0;
-    if (count) end_innermost(thread, count);
+    if (!count) return UNWIND_CONTINUE;
+    struct hooked_frame frame = end_innermost(thread, count);
+    const struct site *site = &sites[frame.site];
+    if (site->reading == READ_ALLOCATION && site->is_on_gpu)
+        gpu_memory_ran_out(device_of(thread, site, frame.call),
+                           frame.call->arguments[site->argument]);
     return UNWIND_CONTINUE;
 }

@@ -4,8 +4,10 @@
 
 #include "allocator_hooks.h"
 #include "clock.h"
+#include "cuda_thread.h"
 #include "detail_schedule.h"
 #include "fork_lock.h"
+#include "kernels.h"
 #include "nvtx.h"
 #include "python_lines.h"
 #include "torch_callbacks.h"
@@ -22,12 +24,15 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     if (plan->has_tensors) problems->tensors = torch_callbacks_allow_details(&plan->tensors);
     if (plan->has_tensors && !problems->tensors) torch_factories_find(&plan->callbacks);
     if (plan->has_frames) problems->frames = python_lines_enable(&plan->frames);
+    if (*plan->cupti) cuda_use_cupti(plan->cupti);
     struct site_set wanted = {0};
     if (is_present(plan->functions)) problems->functions = sites_prepare(plan->functions, &wanted);
     return (struct lease){
         .sites = wanted,
         .is_exact = plan->is_exact,
         .counts_ranges = plan->counts_ranges,
+        .watches_cuda = plan->watches_cuda,
+        .times_kernels = *plan->cupti,
         .times_ops = plan->has_callbacks && !problems->callbacks,
         .hooks_allocator = plan->has_allocator && !problems->allocator,
         .reads_details = plan->has_tensors && !problems->tensors,
@@ -37,6 +42,8 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
 void lease_add(struct lease *sum, const struct lease *part) {
     sum->is_exact |= part->is_exact;
     sum->counts_ranges |= part->counts_ranges;
+    sum->watches_cuda |= part->watches_cuda;
+    sum->times_kernels |= part->times_kernels;
     sum->times_ops |= part->times_ops;
     sum->hooks_allocator |= part->hooks_allocator;
     sum->reads_details |= part->reads_details;
@@ -77,11 +84,13 @@ struct plan_problems hooks_apply(struct lease wanted) {
         else allocator_hooks_remove();
         torch_factories_set(wanted.hooks_allocator && wanted.reads_details);
         nvtx_set(wanted.counts_ranges);
+        kernels_set_counting(!lease_is_empty(wanted));
         problems.functions = sites_apply(&wanted.sites);
         active = wanted;
         if (problems.allocator) active.hooks_allocator = false;
     }
     fork_unlock();
+    cuda_set(wanted.watches_cuda && !LOAD(is_frozen), wanted.times_kernels);
     return problems;
 }
 
@@ -100,7 +109,7 @@ void hooks_maintain(void) {
 
 void hooks_freeze(void) {
     fork_lock();
-    is_frozen = true;
+    STORE(is_frozen, true);
     fork_unlock();
 }
 
@@ -113,6 +122,7 @@ void hooks_go_inert(void) {
     next_change = NEVER;
     threads_set_epoch(0);
     threads_forget_after_fork();
+    cuda_forget_after_fork();
     allocator_hooks_remove();
     torch_factories_set(false);
     nvtx_set(false);

@@ -12,6 +12,7 @@ struct plan_problems {
 // The parts of a plan that are ready to be turned on.
 struct lease {
     bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
+    bool watches_cuda, times_kernels;
     struct site_set sites;
 };
 

@@ -11,7 +11,7 @@ struct names op_names;
 static uint16_t overflow_op;
 
 bool ops_init(void) {
-    static const char overflow_name[] = "(names past the limit)";
+    static const char overflow_name[] = OVERFLOW_NAME;
     if (!names_init(&op_names, MAX_OPS)) return false;
     overflow_op =
         names_intern(&op_names, (struct text){overflow_name, sizeof overflow_name - 1}, 100);

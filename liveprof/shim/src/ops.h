@@ -5,6 +5,8 @@
 #include "names.h"
 #include "threads.h"
 
+#define OVERFLOW_NAME "(names past the limit)"
+
 extern struct names op_names;
 
 struct op {

@@ -84,6 +84,8 @@ void plan_read(struct cursor map, struct plan *plan) {
     plan->functions = unpack_key(map, "functions");
 
     struct cursor part;
+    if ((plan->watches_cuda = is_present(part = unpack_key(map, "cuda"))))
+        READ_STRING(part, plan, cupti);
     if ((plan->has_callbacks = is_present(part = unpack_key(map, "callbacks"))))
         read_callbacks(part, &plan->callbacks);
     if ((plan->has_allocator = is_present(part = unpack_key(map, "allocator"))))

@@ -6,6 +6,7 @@
 
 #define MAX_OFFSET 1024
 #define MAX_SYMBOL 256
+#define MAX_PATH 4096
 #define MAX_FACTORIES 2
 #define MAX_MODULE_METHODS 4
 #define MAX_SKIPPED_PATHS 4
@@ -61,7 +62,8 @@ struct frame_layout {
 };
 
 struct plan {
-    bool is_exact, counts_ranges;
+    bool is_exact, counts_ranges, watches_cuda;
+    char cupti[MAX_PATH];  // Empty unless kernels are to be timed.
     bool has_callbacks, has_allocator, has_tensors, has_frames;
     struct callback_plan callbacks;
     struct allocator_plan allocator;

@@ -2,6 +2,7 @@
 
 #include "capture.h"
 #include "clock.h"
+#include "cuda_thread.h"
 #include "libraries.h"
 #include "python_guest.h"
 #include "rendezvous.h"
@@ -68,6 +69,8 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     subscriber->lease = hooks_prepare(&plan, &problems);
     if (subscriber->is_broken) return;
     struct plan_problems late = stream_follow_leases();
+    // So that kernels are timed from the reply on.
+    if (subscriber->lease.watches_cuda) cuda_flush();
     if (subscriber->lease.times_ops) server_exit_before_engine();
 
     struct packer *out = &subscriber->outbox;

@@ -19,9 +19,19 @@ static struct site_slot {
 } slots[MAX_SITE_SLOTS];
 
 static enum reading reading_named(struct cursor value) {
-    static const char *const names[] = {"",           "allocation", "free",   "free by reference",
-                                        "shape",      "search",     "tokens", "name",
-                                        "ort kernel", "team",       "step"};
+    static const char *const names[] = {"",
+                                        "allocation",
+                                        "free",
+                                        "free by reference",
+                                        "memory report",
+                                        "failure report",
+                                        "shape",
+                                        "search",
+                                        "tokens",
+                                        "name",
+                                        "ort kernel",
+                                        "team",
+                                        "step"};
     for (enum reading reading = 0; reading < LENGTH(names); reading++)
         if (text_equals(unpack_text(value), names[reading])) return reading;
     *value.failed = true;
@@ -53,6 +63,7 @@ static void read_site(struct cursor map, struct site *site) {
     site->has_modules = unpack_bool(unpack_key(map, "has_modules"));
     site->is_root = unpack_bool(unpack_key(map, "is_root"));
     site->is_opaque = unpack_bool(unpack_key(map, "is_opaque")) && has_wide_vectors();
+    site->is_on_gpu = unpack_bool(unpack_key(map, "is_on_gpu"));
     unpack_string(unpack_key(map, "label"), site->label, sizeof site->label);
     plan_read_dtypes(unpack_key(map, "dtypes"), site->dtypes, MAX_SITE_DTYPES);
 }

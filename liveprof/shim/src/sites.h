@@ -14,6 +14,8 @@ enum reading {
     READ_ALLOCATION,
     READ_FREE,
     READ_FREE_BY_REFERENCE,
+    READ_MEMORY_REPORT,
+    READ_FAILURE_REPORT,
     READ_SHAPE,
     READ_SEARCH,
     READ_TOKENS,
@@ -30,7 +32,7 @@ struct site {
     uint32_t argument, offset;
     struct op op;
     uint16_t role;
-    bool merges, has_modules, is_root, is_opaque;
+    bool merges, has_modules, is_root, is_opaque, is_on_gpu;
     uint8_t dtypes[MAX_SITE_DTYPES];
     char label[MAX_LABEL];
 };
@@ -44,7 +46,7 @@ static inline bool site_is_in(const struct site_set *set, size_t index) {
 }
 
 static inline bool is_of_allocator(enum reading reading) {
-    return reading >= READ_ALLOCATION && reading <= READ_FREE_BY_REFERENCE;
+    return reading >= READ_ALLOCATION && reading <= READ_MEMORY_REPORT;
 }
 
 extern struct site sites[MAX_SITES];

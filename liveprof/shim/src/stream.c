@@ -71,7 +71,8 @@ struct plan_problems stream_follow_leases(void) {
 
     bool is_shrinking = lease_keeps_more_state(&before, &wanted);
     bool is_switching = lease_is_empty(before) != lease_is_empty(wanted);
-    if (is_wanted && (is_shrinking || is_switching)) stream_tick(true);
+    bool is_losing_kernels = before.times_kernels && !wanted.times_kernels;
+    if (is_wanted && (is_shrinking || is_switching || is_losing_kernels)) stream_tick(true);
     struct plan_problems problems = hooks_apply(wanted);
     if (!is_wanted && next_tick != NEVER) {
         collector_stop();

@@ -8,7 +8,11 @@
 static uint64_t drops;
 
 void count_drop(void) {
-    FETCH_ADD(drops, 1);
+    count_drops(1);
+}
+
+void count_drops(uint64_t count) {
+    FETCH_ADD(drops, count);
 }
 
 uint64_t take_drops(void) {

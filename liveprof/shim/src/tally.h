@@ -16,15 +16,18 @@ enum tally_kind {
     TALLY_CHANNEL,   // channel, nothing: the same
     TALLY_CORE,      // core, nothing: busy cycles
     TALLY_CYCLES,    // nothing, nothing: their count
-    TALLY_MEMORY,    // op that allocated, nothing: enum memory_column
-    TALLY_GAPS,      // nothing, nothing: enum gap_column
-    TALLY_HOLDING,   // op, line: private to the census
+    TALLY_GPU_TIME,  // op that launched, nothing: COLUMN_SELF and COLUMN_TOTAL
+    TALLY_GPU_BUSY,  // nothing, device: enum busy_column
+    TALLY_MEMORY,    // op that allocated, device: enum memory_column
+    TALLY_GAPS,      // nothing, device: enum gap_column
+    TALLY_HOLDING,   // op, line: private to whoever scans the tensors
 };
 
 enum call_column { COLUMN_CALLS, COLUMN_SELF, COLUMN_TOTAL, COLUMN_LONGEST };
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
 enum request_column { COLUMN_READS, COLUMN_WRITES, COLUMN_READ_BYTES, COLUMN_WRITTEN_BYTES };
+enum busy_column { COLUMN_SPAN, COLUMN_BUSY };
 enum gap_column { COLUMN_UNKNOWN_FREES, COLUMN_UNTRACKED };
 #define TALLY_COLUMNS 4
 
@@ -86,4 +89,5 @@ void tally_release(struct tally *tally);
 
 // Something happened that no table had room for.
 void count_drop(void);
+void count_drops(uint64_t count);
 uint64_t take_drops(void);

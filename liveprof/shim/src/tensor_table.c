@@ -19,6 +19,7 @@ struct record {
     uint64_t shape[2];
     uint16_t op;
     uint16_t line;
+    uint8_t device;
 };
 
 static struct {
@@ -82,6 +83,7 @@ static void load(uint32_t slot, struct tensor *tensor) {
     tensor->born = ACQUIRE(record->born);
     tensor->op = ACQUIRE(record->op);
     tensor->line = ACQUIRE(record->line);
+    tensor->device = ACQUIRE(record->device);
     tensor->shape.words[0] = ACQUIRE(record->shape[0]);
     tensor->shape.words[1] = ACQUIRE(record->shape[1]);
 }
@@ -94,6 +96,7 @@ bool tensor_table_insert(const struct tensor *tensor) {
     RELEASE(record->born, tensor->born);
     RELEASE(record->op, tensor->op);
     RELEASE(record->line, tensor->line);
+    RELEASE(record->device, tensor->device);
     store_shape(record, tensor->shape);
     RELEASE(record->id, tensor->id);
     return true;

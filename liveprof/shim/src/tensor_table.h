@@ -16,6 +16,7 @@ struct tensor {
     uint64_t born;  // By clock_fast().
     uint16_t op;
     uint16_t line;
+    uint8_t device;
     struct shape shape;
 };
 

@@ -56,6 +56,7 @@ struct thread {
     uint32_t leader;          // Of its OpenMP team. The collector reads this, and `role`.
     uint16_t role;            // Among the names of ops.
     bool is_in_region;
+    uint8_t last_gpu;        // CUDA's number for the one that it last allocated on.
     uint64_t beam_size;      // Zero outside a search for tokens.
     uint64_t search_inputs;  // Until its first step.
     uint64_t next_samples;

@@ -20,13 +20,23 @@ class Tab(Container):
         """A tab with nothing to show is not offered."""
         return True
 
+    def fit_panels(self, view: View) -> None:
+        """Hides the panels that have nothing to show."""
+
+    def fit_table(self, id: str, rows: int) -> None:
+        """As tall as this many rows need, up to its `max-height`. With none, it is hidden."""
+        table = self.query_one(f"#{id}")
+        table.display = rows > 0
+        table.styles.height = rows + 3
+
     def show(self, view: View) -> None:
+        self.fit_panels(view)
         for canvas in self.query(Canvas):
             canvas.show(view)
 
     @property
     def tables(self) -> list[Table[Any]]:
-        return list(self.query(Table))
+        return [table for table in self.query(Table) if table.styles.inline.display != "none"]
 
     @property
     def is_on_table(self) -> bool:

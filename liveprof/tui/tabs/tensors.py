@@ -3,10 +3,11 @@ from dataclasses import replace
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 
-from liveprof.tui import tensor_tables
+from liveprof.tui import device_table, tensor_tables
 from liveprof.tui.memory_chart import MemoryChart, RateChart
 from liveprof.tui.table import Table
 from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.view import View
 
 
 class TensorsTab(Tab):
@@ -23,3 +24,8 @@ class TensorsTab(Tab):
             yield Table(replace(tensor_tables.HOLDINGS, legend="tab: by op"), id="holdings")
             yield Table(replace(tensor_tables.OP_MEMORY, legend="tab: stream"), id="op-memory")
             yield Table(replace(tensor_tables.ACTIVITY, legend="tab: tensors"), id="activity")
+        yield Table(device_table.DEVICES, id="devices")
+
+    def fit_panels(self, view: View) -> None:
+        rows = device_table.DEVICES.rows(view)
+        self.fit_table("devices", len(rows) if any(row.device != "cpu" for row in rows) else 0)

@@ -10,6 +10,7 @@
 #include "calls.h"
 #include "clock.h"
 #include "counters.h"
+#include "gpu_memory.h"
 #include "server.h"
 #include "simulation.h"
 #include "spans.h"
@@ -22,9 +23,10 @@ static void *tensors[SHARED_TENSORS];
 static void replace_tensor(unsigned *seed) {
     size_t bytes = 1 + (size_t)rand_r(seed) % 4096;
     void *made = malloc(bytes);
-    allocation_made(made, bytes, (struct shape){0});
+    allocation_made(made, bytes, (struct shape){0}, bytes % 3);
+    if (bytes == 1) gpu_memory_ran_out(1, bytes);
     void *old = EXCHANGE(tensors[rand_r(seed) % SHARED_TENSORS], made);
-    if (old) allocation_freeing(old);
+    if (old) allocation_freeing(old, CPU);
     free(old);
 }
 

@@ -1,0 +1,56 @@
+// The little of CUPTI's interface that we use. A test holds each figure to NVIDIA's headers.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    RESULT_HELD_BY_ANOTHER = 39,
+    VERSION_OF_CUDA_12_6 = 24,
+    FLUSH_FORCED = 1,
+    DOMAIN_DRIVER = 1,
+    DOMAIN_RUNTIME = 2,
+    SITE_EXIT = 1,
+    KIND_COPY = 1,
+    KIND_FILL = 2,
+    KIND_KERNEL = 10,  // The concurrent kind. The plain one would serialise the GPU.
+    KIND_PEER_COPY = 22,
+};
+
+struct api_call {
+    uint32_t site;
+    const char *function;
+    uint8_t unread[48];
+    uint32_t correlation;
+};
+
+// All four kinds of record start like this. Later versions of each only add fields at the end.
+struct activity {
+    uint32_t kind;
+    uint8_t direction;  // Of a copy.
+    uint8_t unread[11];
+    uint64_t start, end;
+};
+
+struct kernel_record {
+    struct activity activity;
+    uint64_t completed;
+    uint32_t device;
+    uint8_t unread[48];
+    uint32_t correlation;
+    int64_t grid;
+    const char *name;
+};
+
+// And a fill.
+struct copy_record {
+    struct activity activity;
+    uint32_t device, context, stream, correlation;
+};
+
+struct peer_copy_record {
+    struct activity activity;
+    uint32_t device;
+    uint8_t unread[24];
+    uint32_t correlation;
+};

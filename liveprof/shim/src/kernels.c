@@ -1,0 +1,172 @@
+#include "kernels.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "calls.h"
+#include "devices.h"
+#include "pages.h"
+#include "spans.h"
+
+#define LAUNCH_BITS 20  // Two seconds of the busiest program's calls.
+#define MAX_PATHS 8192
+#define MAX_STRETCHES 16384
+
+// When a GPU was busy: in order, and apart. Streams overlap, and records come in any order.
+struct busy_times {
+    uint32_t count;
+    uint64_t forgotten_until;
+    struct stretch {
+        uint64_t start, end;
+    } stretches[MAX_STRETCHES];
+};
+
+static struct {
+    // By the low bits of a correlation id: its high bits, and below them the id of a path.
+    uint32_t launches[1 << LAUNCH_BITS];
+    struct busy_times busy[DEVICES];
+} * table;
+
+// Each is the ids of the ops that a thread was in, outermost first.
+static struct names paths;
+
+static bool is_counting;
+
+void kernels_set_counting(bool is_wanted) {
+    STORE(is_counting, is_wanted);
+}
+
+bool kernels_reset(void) {
+    if (table) pages_clear(table, sizeof *table);
+    else if (names_init(&paths, MAX_PATHS)) table = pages_reserve(sizeof *table);
+    return table;
+}
+
+static uint32_t *launch_of(uint32_t correlation) {
+    return &table->launches[correlation % (1 << LAUNCH_BITS)];
+}
+
+void kernels_note_launch(uint32_t correlation) {
+    struct thread *thread = thread_current();
+    if (!thread || thread->is_ours || !call_innermost(thread)) return;
+    uint16_t ops[MAX_DEPTH];
+    for (uint32_t i = 0; i < thread->depth; i++) ops[i] = LOAD(thread->calls[i].op);
+    struct text path = {(const char *)ops, thread->depth * sizeof *ops};
+    uint32_t tag = correlation >> LAUNCH_BITS << 16;
+    RELEASE(*launch_of(correlation), tag | names_intern(&paths, path, 100));
+}
+
+// Returns the innermost op. The launch is not forgotten, since that of a graph has many kernels.
+static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64_t time) {
+    uint32_t launch = ACQUIRE(*launch_of(correlation));
+    bool is_ours = launch >> 16 == correlation >> LAUNCH_BITS;
+    const struct name *path = is_ours ? names_get(&paths, (uint16_t)launch) : NULL;
+    uint16_t op = NO_NAME;
+    for (uint32_t offset = 0; path && offset < path->length; offset += sizeof op) {
+        memcpy(&op, path->bytes + offset, sizeof op);
+        uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_TIME, op, 0));
+        if (!values) break;
+        values[COLUMN_TOTAL] += time;
+        if (offset + sizeof op == path->length) values[COLUMN_SELF] += time;
+    }
+    return op;
+}
+
+static void forget_older_half(struct busy_times *times) {
+    times->count = MAX_STRETCHES / 2;
+    times->forgotten_until = times->stretches[times->count - 1].end;
+    memcpy(times->stretches, times->stretches + times->count, sizeof times->stretches / 2);
+}
+
+// Returns how much of it was not busy already.
+static uint64_t add_stretch(struct busy_times *times, struct stretch added) {
+    if (added.start < times->forgotten_until) added.start = times->forgotten_until;
+    if (added.end <= added.start) return 0;
+    struct stretch *all = times->stretches;
+    uint32_t after = times->count;
+    while (after && all[after - 1].start > added.end) after--;
+    uint32_t first = after;
+    uint64_t known = 0;
+    for (; first && all[first - 1].end >= added.start; first--) {
+        struct stretch met = all[first - 1];
+        known += met.end - met.start;
+        if (met.start < added.start) added.start = met.start;
+        if (met.end > added.end) added.end = met.end;
+    }
+    memmove(all + first + 1, all + after, (times->count - after) * sizeof *all);
+    times->count = times->count - (after - first) + 1;
+    all[first] = added;
+    return added.end - added.start - known;
+}
+
+static uint64_t extent_of(const struct busy_times *times) {
+    if (!times->count) return 0;
+    return times->stretches[times->count - 1].end -
+           (times->forgotten_until ?: times->stretches[0].start);
+}
+
+// The span goes by the records, not by the clock, since they come late and in lumps.
+static void count_busy(struct bank *bank, uint8_t device, const struct activity *record) {
+    struct busy_times *times = &table->busy[device];
+    if (times->count == MAX_STRETCHES) forget_older_half(times);
+    uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_BUSY, 0, device));
+    if (!values) return;
+    uint64_t before = extent_of(times);
+    values[COLUMN_BUSY] += add_stretch(times, (struct stretch){record->start, record->end});
+    values[COLUMN_SPAN] += extent_of(times) - before;
+}
+
+static uint16_t op_on(uint8_t device, bool is_copy, const char *name) {
+    static const char copy_prefix[] = {SPAN_MARK, 'c', 'o', 'p', 'y', ':', '\0'};
+    char marked[MAX_NAME_LENGTH];
+    snprintf(marked, sizeof marked, "%c%c%s%s", GPU_MARK, device, is_copy ? copy_prefix : "", name);
+    uint16_t id = range_named(marked);
+    if (id) return id;
+    snprintf(marked + 2, sizeof marked - 2, "%s", OVERFLOW_NAME);
+    return op_called((struct text){marked, strlen(marked)});
+}
+
+static const char *name_of_copy(uint8_t direction) {
+    static const char *const names[] = {
+        [1] = "Memcpy HtoD", "Memcpy DtoH", [8] = "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
+    return direction < LENGTH(names) && names[direction] ? names[direction] : "Memcpy";
+}
+
+static void count(const struct activity *record, uint32_t ordinal, uint32_t correlation,
+                  const char *name) {
+    struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
+    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
+    if (!bank) return;
+    uint8_t device = gpu_numbered(ordinal);
+    // One that had not ended at a forced flush has no times.
+    if (device == CPU || !record->start || record->end < record->start) {
+        count_drop();
+    } else {
+        bool is_copy = record->kind != KIND_KERNEL;
+        uint64_t time = record->end - record->start;
+        uint16_t launcher = charge_launchers(bank, correlation, time);
+        bank_count_call(bank, op_on(device, is_copy, name), launcher, is_copy ? 0 : time, time);
+        count_busy(bank, device, record);
+    }
+    thread_return_bank(thread, bank);
+}
+
+void kernels_count(const struct activity *record) {
+    const struct kernel_record *kernel = (const void *)record;
+    const struct copy_record *copy = (const void *)record;
+    const struct peer_copy_record *peer_copy = (const void *)record;
+    switch (record->kind) {
+    case KIND_KERNEL:
+        count(record, kernel->device, kernel->correlation, kernel->name ?: "(unnamed kernel)");
+        break;
+    case KIND_COPY:
+        count(record, copy->device, copy->correlation, name_of_copy(record->direction));
+        break;
+    case KIND_FILL:
+        count(record, copy->device, copy->correlation, "Memset");
+        break;
+    case KIND_PEER_COPY:
+        count(record, peer_copy->device, peer_copy->correlation, name_of_copy(record->direction));
+        break;
+    }
+}

@@ -1,0 +1,20 @@
+// Counts what ran on a GPU, and charges it to the ops that launched it.
+#pragma once
+
+#include "common.h"
+#include "cupti_abi.h"
+
+// In the table of ops, this byte and a device stand before the name of a kernel or a copy.
+#define GPU_MARK '\xfd'
+
+// While collection is switched off, CUPTI stays on and its records are passed over.
+void kernels_set_counting(bool is_wanted);
+
+// Before the next two, each time that tracing begins.
+bool kernels_reset(void);
+
+// On the thread that makes a call of CUDA's, which may launch any number of kernels.
+void kernels_note_launch(uint32_t correlation);
+
+// From one thread only.
+void kernels_count(const struct activity *record);

@@ -1,0 +1,231 @@
+"""The real shim over doubles of CUDA, of CUPTI and of the engines' allocators."""
+
+import pytest
+
+from liveprof.analysis import words
+from liveprof.probes.ctranslate2 import CTranslate2Probe
+from tests.support import gpu_doubles, models
+from tests.support.commands import LIVEPROF, Recording, by_name, calls
+from tests.support.files import command
+from tests.support.target import line_of
+from tests.support.terminal import Terminal
+from tests.support.waiting import until
+from tests.support.watching import Watching
+
+pytestmark = gpu_doubles.needs_compilers
+MIB = 1 << 20
+CUPTI = "toolkit/extras/CUPTI/lib64/libcupti.so.12"
+ADD = (
+    "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<float> >"
+    "(int, at::native::CUDAFunctor_add<float>)"
+)
+
+
+@pytest.fixture(scope="module")
+def doubles(gpu_drivers):
+    if not (gpu_drivers / "toolkit").exists():
+        gpu_doubles.build_engines(gpu_drivers)
+    return gpu_drivers
+
+
+@pytest.fixture
+def on_gpu(start, doubles):
+    def on_gpu(engine, *libraries, mode="", uses=(0, 1)):
+        paths = (doubles / each for each in libraries)
+        target = start("on_gpu", doubles, engine, *paths, env={"CUPTI_DOUBLE": mode})
+        for device in uses:
+            target("use", device)
+        return target
+
+    return on_gpu
+
+
+def timing(target, **options):
+    return Watching(target.pid, kernels=True, **options)
+
+
+def await_timing(watching):
+    until(lambda: "launch time" not in watching.notices, describe=lambda: watching.notices)
+
+
+def test_kernels_and_copies_are_timed_tied_to_ops_and_cupti_comes_out_again(on_gpu):
+    target = on_gpu("torch", CUPTI)
+    with timing(target) as watching:
+        await_timing(watching)
+        target("step")
+        target("replay_graph")
+        assert target("fork") == 0
+    report = watching.report
+    ops, copies = by_name(report["ops"]), by_name(report["spans"])
+    kernels = {
+        n: (op["calls"], op["total"], op["callers"][0]["name"])
+        for n, op in ops.items()
+        if op["device"] == "cuda:0"
+    }
+    assert kernels == {
+        "gemm": (1, 50_000, "layer"),
+        ADD: (1, 20_000, "layer"),
+        "node": (3, 30_000, "replay"),
+    }
+    assert {name: (row["device"], row["total"]) for name, row in copies.items()} == {
+        "Memcpy HtoD": ("cuda:0", 10_000),
+        "Memset": ("cuda:0", 5_000),
+        "Memcpy PtoP": ("cuda:1", 30_000),
+    }
+    assert [(ops[n]["gpu_self"], ops[n]["gpu_total"]) for n in ("model", "layer")] == [
+        (10_000, 85_000),
+        (75_000, 75_000),
+    ]
+    assert [(row["span"], row["busy"]) for row in report["gpu_time"]] == [
+        (210_000, 85_000),
+        (30_000,) * 2,
+    ]
+    until(lambda: target("cupti_state") == [0, 1])
+    with timing(target) as again:
+        await_timing(again)
+        target("step")
+        assert target.finish() == (0, "")
+    assert calls(again.report)["gemm"] == 1
+
+
+def test_before_cuda_12_6_cupti_stays_in_once_graphs_were_used(on_gpu):
+    target = on_gpu("none", CUPTI, mode="old")
+    with timing(target) as watching:
+        await_timing(watching)
+    until(lambda: target("cupti_state") == [0, 1])
+    with timing(target) as watching:
+        await_timing(watching)
+        target("launch", "cudaGraphLaunch", "node", 0, 1, 2)
+        until(lambda: "may slow launches until the process ends" in watching.notices)
+    until(lambda: target("cupti_state") == [0, 1])
+    assert target.finish() == (0, "")
+
+
+def test_what_cupti_drops_is_counted(on_gpu):
+    target = on_gpu("none", CUPTI)
+    with timing(target) as watching:
+        await_timing(watching)
+        target("flood", 150_000)
+        report = watching.until(lambda r: calls(r).get("flood", 0) + r["dropped"] == 150_000)
+    assert report["dropped"] > 0
+    assert report["gpu_time"][0]["idle"] == pytest.approx(0.6, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("mode", "libraries", "options", "message"),
+    [
+        ("held", [CUPTI], {}, "Another profiler holds CUPTI, and is left alone"),
+        ("failing", [CUPTI], {}, "CUPTI fails with error 35"),
+        ("", [], {}, "No libcupti was found"),
+        ("", [], {"cupti": "/missing.so"}, "/missing.so cannot be loaded"),
+        ("", [CUPTI], {"uses": ()}, "it has not started CUDA"),
+    ],
+)
+def test_why_kernels_are_not_timed_is_said(on_gpu, mode, libraries, options, message):
+    target = on_gpu("none", *libraries, mode=mode, uses=options.pop("uses", (0,)))
+    with timing(target, **options) as watching:
+        until(lambda: message in watching.notices, describe=lambda: watching.notices)
+    assert not libraries or target("cupti_state") == [0, 0]
+    assert target.finish() == (0, "")
+
+
+def test_the_real_cupti_without_a_driver_does_no_harm(on_gpu):
+    target = on_gpu("none")
+    real = gpu_doubles.package("nvidia.cuda_cupti") / "lib" / "libcupti.so.12"
+    with timing(target, cupti=str(real)) as watching:
+        until(
+            lambda: "CUPTI fails with error" in watching.notices, describe=lambda: watching.notices
+        )
+    assert target.finish() == (0, "")
+
+
+def test_a_cupti_that_hangs_holds_up_nothing(on_gpu):
+    target = on_gpu("ctranslate2", CUPTI, mode="hanging")
+    with Recording(target.pid, "--kernels") as recording:
+        target("translate", 100)
+    assert (calls(recording.report)["Gemm"], target.finish()) == (1, (0, ""))
+
+
+def test_ctranslate2_gets_a_cupti_from_its_toolkit_and_its_table_in_gpu_time(on_gpu):
+    target = on_gpu("ctranslate2", "toolkit/lib64/libcublas.so.12")
+
+    def table(*flags):
+        with Recording(target.pid, *flags) as recording:
+            recording.until(lambda r: not flags or [p["notices"] for p in r["processes"]] == [[]])
+            target("translate", 100)
+            recording.stop()
+            finished = command("report", recording.path, "--format", "ct2")
+        return [line.split()[3:] for line in finished.stdout.splitlines()], finished.stderr
+
+    assert "only their launch time" in table()[1]
+    assert table("--kernels") == ([["Gemm", "3.00ms"], ["Dense", "1.00ms"]], "")
+
+
+def test_torchs_tensors_by_device_and_the_holders_when_memory_ran_out(on_gpu):
+    target = on_gpu("torch")
+    with Recording(target.pid) as recording:
+        target("run_out")
+    report = recording.report
+    memory = {row["device"]: row for row in report["memory"]}
+    figures = ("allocations", "frees", "unknown_frees", "live_bytes", "peak_bytes")
+    assert [memory["cuda:1"][name] for name in figures] == [4, 2, 1, 5 * MIB, 13 * MIB]
+    assert (memory["cuda:0"]["live_bytes"], memory["cpu"]["pool_reserved_bytes"]) == (9 * MIB, None)
+    assert memory["cuda:1"]["pool_allocated_bytes"] == 19 * MIB - 512
+    assert memory["cuda:1"]["pool_reserved_bytes"] == 64 * MIB
+    largest = report["tensors"][0]
+    assert (largest["device"], largest["op"], largest["line"]) == (
+        "cuda:0",
+        "attention",
+        line_of("on_gpu", "the report"),
+    )
+    (failure,) = report["out_of_memory"]
+    assert [failure[n] for n in ("device", "requested", "op")] == ["cuda:1", 1 << 30, "attention"]
+    holders = [(each["op"], each["tensors"], each["bytes"]) for each in failure["holders"]]
+    assert holders == [("cache", 3, 12 * MIB), ("attention", 1, MIB)]
+    assert "cuda:1 ran out of memory: attention at on_gpu.py" in recording.messages
+
+
+def test_ctranslate2s_tensors_by_device_and_its_failed_allocation(on_gpu):
+    target = on_gpu("ctranslate2")
+    with Recording(target.pid) as recording:
+        assert [target("translate", size) for size in (1000, 2**31 - 1)] == [0, 1]
+    gpu = recording.report["memory"][1]
+    assert [gpu[name] for name in ("device", "allocations", "live_bytes")] == ["cuda:1", 2, 1000]
+    (failure,) = recording.report["out_of_memory"]
+    assert (failure["op"], failure["reserved"], failure["holders"][0]["bytes"]) == (
+        "Gemm",
+        None,
+        1000,
+    )
+
+
+def test_the_real_ctranslate2_has_those_allocators(start):
+    target = start("translating", models.for_ctranslate2(models.T5), "1", "1")
+    with Watching(target.pid) as watching:
+        (watcher,) = watching.monitor._watchers
+        (probe,) = (p for p in watcher.inside.knowledge.probes if isinstance(p, CTranslate2Probe))
+    readings = sorted(hook.reading for hook in probe.plan().functions if hook.is_on_gpu)
+    assert readings == ["allocation", "allocation", "free", "free"]
+
+
+def test_a_key_turns_the_timing_of_kernels_on_and_off(on_gpu):
+    target = on_gpu("ctranslate2", CUPTI)
+    with Terminal(*LIVEPROF, "attach", target.pid) as terminal:
+        terminal.shows("press K")
+        terminal.press("K")
+        until(lambda: target("translate", 100) == 0 and " gpu " in terminal.text)
+        terminal.press("K")
+        until(lambda: terminal.text and target("cupti_state") == [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        (ADD, "vectorized_elementwise_kernel<CUDAFunctor_add>"),
+        ("void (anonymous namespace)::softmax_warp<float, 10>(float*)", "softmax_warp"),
+        ("ampere_sgemm_128x64_tn", "ampere_sgemm_128x64_tn"),
+        ("Memcpy HtoD (Pageable -> Device)", "Memcpy HtoD (Pageable -> Device)"),
+    ],
+)
+def test_kernel_names_are_cut_to_what_tells_them_apart(name, short):
+    assert words.kernel(name) == short
