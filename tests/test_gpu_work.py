@@ -1,8 +1,11 @@
 """The real shim over doubles of CUDA, of CUPTI and of the engines' allocators."""
 
+from pathlib import Path
+
 import pytest
 
 from liveprof.analysis import words
+from liveprof.linux import proc
 from liveprof.probes.ctranslate2 import CTranslate2Probe
 from tests.support import gpu_doubles, models
 from tests.support.commands import LIVEPROF, Recording, by_name, calls
@@ -101,7 +104,44 @@ def test_before_cuda_12_6_cupti_stays_in_once_graphs_were_used(on_gpu):
     assert target.finish() == (0, "")
 
 
-def test_what_cupti_drops_is_counted(on_gpu):
+def test_cupti_is_not_finalized_while_a_graph_is_captured(on_gpu):
+    target = on_gpu("none", CUPTI)
+    with timing(target) as watching:
+        await_timing(watching)
+        target("launch", "cudaStreamBeginCapture", None, 0, 0, 0)
+    until(
+        lambda: all(
+            Path(f"/proc/{target.pid}/task/{tid}/comm").read_text() != "liveprof-cuda\n"
+            for tid in proc.tids(target.pid)
+        )
+    )
+    assert target("cupti_state") == [1, 0]
+    target("launch", "cudaStreamEndCapture", None, 0, 0, 0)
+    assert target("cupti_state") == [0, 1]
+
+
+@pytest.mark.parametrize(("mode", "counted"), [("busy", 1), ("dropping", 0)])
+def test_the_last_kernel_is_counted_or_else_dropped(on_gpu, mode, counted):
+    target = on_gpu("none", CUPTI, mode=mode)
+    with timing(target) as watching:
+        await_timing(watching)
+        target("launch", "cudaLaunchKernel", "last", 0, 1, 2)
+    assert (len(watching.report["ops"]), watching.report["dropped"]) == (counted, 1 - counted)
+
+
+def test_torchs_profiler_is_left_alone_whichever_comes_first(on_gpu):
+    first, second = on_gpu("torch", CUPTI), on_gpu("none", CUPTI, "kineto/libtorch_cpu.so")
+    first("start_torchs_profiler")
+    with timing(second) as watching:
+        await_timing(watching)
+        second("take_over")
+        until(lambda: "Another profiler holds CUPTI" in watching.notices)
+    with timing(first) as watching:
+        until(lambda: "Another profiler holds CUPTI" in watching.notices)
+    until(lambda: first("cupti_state") == second("cupti_state") == [0, 0])
+
+
+def test_records_past_the_buffers_are_counted_as_dropped(on_gpu):
     target = on_gpu("none", CUPTI)
     with timing(target) as watching:
         await_timing(watching)

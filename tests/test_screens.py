@@ -34,7 +34,7 @@ def test_page(snap_compare, keys):
 def test_spans_and_output_tabs(snap_compare):
     program = types.SimpleNamespace(output=lambda: ["step 1"], is_running=lambda: True)
     app = LiveprofApp(SceneFeed([*scene.opening(), *scene.span_ticks()]), program=program)
-    assert snap_compare(app, press=["7", "8", "q"], terminal_size=SMALL)
+    assert snap_compare(app, press=["8", "9", "q"], terminal_size=SMALL)
 
 
 def replay(*notes):
@@ -43,7 +43,7 @@ def replay(*notes):
     return ReplayFeed(player)
 
 
-@pytest.mark.parametrize("keys", [["n"], ["n", "5"], ["n", "6"]], ids=["bar", "timeline", "host"])
+@pytest.mark.parametrize("keys", [["n"], ["n", "5"], ["n", "7"]], ids=["bar", "timeline", "host"])
 def test_replay(snap_compare, keys):
     app = LiveprofApp(replay(scene.capture(12), [scene.mark(25, "warm")]))
     assert snap_compare(app, press=keys, terminal_size=SMALL)

@@ -1,12 +1,12 @@
 """Threads and cores of real processes."""
 
 import os
-from pathlib import Path
 
 import pytest
 
 from liveprof.linux import cgroup
 from liveprof.samplers.threads import group_of
+from tests.support.cgroups import CpuGroup
 from tests.support.commands import by_name
 from tests.support.watching import Watching
 
@@ -45,23 +45,8 @@ def test_openmp_workers_are_grouped(start):
 
 
 def test_a_real_cgroup_quota_limits_the_cores(start, cleanup):
-    for parent, limit in (
-        ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us"),
-        ("/sys/fs/cgroup", "cpu.max"),
-    ):
-        group = Path(parent, f"liveprof-test-{os.getpid()}")
-        try:
-            group.mkdir()
-        except OSError:
-            continue
-        cleanup.callback(group.rmdir)
-        if (group / limit).exists():
-            break
-    else:
-        pytest.skip("may not make a cgroup with a CPU quota")
-    (group / limit).write_text("50000")
-    target = start("plain")
-    (group / "cgroup.procs").write_text(str(target.pid))
+    group = CpuGroup(cleanup, cores=0.5)
+    group.add(target := start("plain"))
     with Watching(target.pid) as watching:
         assert watching.report["processes"][0]["cores"] == 0.5
 
@@ -70,7 +55,8 @@ def quota(tmp_path, memberships, mount, files):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    return cgroup.quota_from(memberships, mount.format(tmp_path).encode())
+    found = cgroup.tightest_quota(memberships, mount.format(tmp_path).encode())
+    return found and found.cores
 
 
 V2_MOUNT = "30 23 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -79,6 +65,17 @@ V2_MOUNT = "30 23 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 def test_under_cgroup_v2_the_tightest_ancestor_counts(tmp_path):
     files = {"pod/cpu.max": "150000 100000\n", "pod/app/cpu.max": "400000 100000\n"}
     assert quota(tmp_path, "0::/pod/app\n", V2_MOUNT, files) == 1.5
+
+
+def test_under_cgroup_v2_cached_files_leave_room(tmp_path):
+    files = {
+        "memory.max": "1000",
+        "memory.current": "900",
+        "memory.stat": "anon 7\ninactive_file 300",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert cgroup.memory_left("0::/app\n", V2_MOUNT.format(tmp_path).encode()) == 400
 
 
 def test_under_cgroup_v2_max_is_no_quota(tmp_path):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from liveprof.analysis import words
 from liveprof.analysis.history import History
 from liveprof.analysis.ledger import Moment, Reading
 from liveprof.analysis.snapshot import GpuRow, Origin, Period, ProcessSnapshot, sum_known
@@ -92,7 +93,7 @@ def gpus_of(processes: Sequence[ProcessSnapshot]) -> tuple[GpuRow, ...]:
 
 def _claimed(row: GpuRow, processes: list[ProcessSnapshot]) -> GpuRow:
     """CUDA and NVML number GPUs differently, so only the UUID ties one to the other."""
-    digits = row.state.uuid.partition("-")[2].replace("-", "").lower()
+    digits = words.uuid_digits(row.state)
     names = {device.device for each in processes for device in each.cuda if device.uuid == digits}
     pids = {each.origin.pid for each in processes}
     ours = tuple(user for user in row.users if user.is_local and user.pid in pids)

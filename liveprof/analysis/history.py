@@ -1,19 +1,19 @@
 """A level over time, in bounded memory."""
 
+import bisect
 import statistics
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from liveprof.analysis.ledger import WINDOW
-from liveprof.analysis.snapshot import Period
+from liveprof.analysis.snapshot import TIME_STEP, Period, Series
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Course
 
 POINTS = 240
 MIN_GROWTH_SPAN = 2 * SECOND
 MIN_CORRELATION = 0.7
-TIME_STEP = SECOND // 100  # Finer times would only make checkpoints larger.
 
 Point = tuple[int, int]
 
@@ -55,6 +55,11 @@ class History:
 
     def values(self, period: Period) -> tuple[float, ...]:
         return tuple(value for _, value in self._points(period))
+
+    def series(self) -> Series:
+        """The whole, at its finest for the latest part."""
+        since = self._latest[0][0] if self._latest else 0
+        return (*self._coarse[: bisect.bisect_left(self._coarse, (since,))], *self._latest)
 
     def within(self, period: Period, now: int) -> list[Point]:
         """Unlike the charts' `values`, the recent period here is only the window."""

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from liveprof.analysis.gpu_work import GpuWorkFold
 from liveprof.analysis.histograms import Histograms
-from liveprof.analysis.history import History
 from liveprof.analysis.ledger import WINDOW, Ledger, Moment, Reading, per_second
 from liveprof.analysis.longest import LongestCalls
 from liveprof.analysis.names import Names
+from liveprof.analysis.paces import PaceFold
 from liveprof.analysis.snapshot import (
     InputRow,
     Link,
@@ -22,7 +22,7 @@ from liveprof.analysis.snapshot import (
 )
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, Course, Event, ModuleTime, OpCalls, Tick
+from liveprof.protocol.events import CallSample, Event, ModuleTime, OpCalls, Tick
 
 SAMPLES_PER_OP = 16
 TREND_TICKS = 20
@@ -36,7 +36,7 @@ class OpFold:
     def __init__(self, names: Names, gpu_work: GpuWorkFold) -> None:
         self._gpu_work = gpu_work
         self._names = names
-        self._span_histories: dict[str, History] = defaultdict(History)
+        self.paces = PaceFold(names)
         self._calls: Ledger[Edge] = Ledger()
         self._self_time: Ledger[Edge] = Ledger()
         self._total_time: Ledger[Edge] = Ledger()
@@ -72,13 +72,8 @@ class OpFold:
             fractions: dict[int, float] = defaultdict(float)
             for each in batch[OpCalls]:
                 fractions[each.op] += each.self_time / span
-                if each.calls and self._names.op(each.op).kind != "op":
-                    mean = each.total_time / each.calls
-                    self._span_histories[str(each.op)].add(moment.time, mean)
             self._trend.append((moment.time, fractions))
-        for course in batch[Course]:
-            if course.level == "latency":
-                self._span_histories[course.subject].restore(course, moment.time)
+        self.paces.add(batch, moment)
 
     def restate(self, moment: Moment) -> Iterator[Event]:
         reading = moment.reading
@@ -95,8 +90,7 @@ class OpFold:
         if reading is Reading.PAST:
             for samples in self._samples.values():
                 yield from samples
-            for span, history in self._span_histories.items():
-                yield history.course("latency", span, moment.time)
+        yield from self.paces.restate(moment)
 
     def advance(self, time: int) -> None:
         ledgers = (self._calls, self._self_time, self._total_time, self._module_time)
@@ -115,7 +109,7 @@ class OpFold:
             if (kind := self._names.op(op).kind) == "op":
                 ops.append(row)
             else:
-                spans.append(SpanRow(kind, row, self._span_histories[str(op)].values(period)))
+                spans.append(SpanRow(kind, row, self.paces.latencies(op, period)))
         ops.sort(key=lambda row: (-row.self_time, row.name, row.device))
         spans.sort(key=lambda row: (-row.times.total_time, row.times.name, row.kind))
         return ops, spans

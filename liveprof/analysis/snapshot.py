@@ -26,6 +26,9 @@ from liveprof.protocol.simulation import UNMAPPED, DramTensor, Request
 
 RowT = TypeVar("RowT")
 
+TIME_STEP = SECOND // 100  # Finer times would only make checkpoints larger.
+Series = tuple[tuple[int, int], ...]  # Times in such steps, each with a value.
+
 
 def sum_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
@@ -194,6 +197,16 @@ class HoldingRow(NamedTuple):
     oldest_age: int
     dtype: str | None
     shape: Shape | None
+    course: Series = ()  # Of its bytes, if it has held on to any.
+
+
+class PaceRow(NamedTuple):
+    """Of a step, a span, or an op that has taken much of the time."""
+
+    name: str
+    kind: str
+    latency: Series
+    elements: Series  # In the inputs of a sampled call.
 
 
 class ActivityRow(NamedTuple):
@@ -325,6 +338,7 @@ class Figures:
     memory: tuple[MemoryRow, ...]
     op_memory: tuple[OpMemoryRow, ...]
     resident_history: tuple[float, ...]
+    throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
 
     @property
@@ -353,6 +367,7 @@ class ProcessSnapshot:
     marks: tuple[MarkRow, ...]
     captures: tuple[CaptureRow, ...]
     losses: tuple[str, ...]
+    paces: tuple[PaceRow, ...]
     gpu_readings: tuple[GpuRow, ...]
     cuda: tuple[CudaDevice, ...]
     failures: tuple[FailureRow, ...]

@@ -5,6 +5,7 @@ from collections import deque
 from liveprof.analysis.gpu_work import GpuWorkFold
 from liveprof.analysis.gpus import GpuFold
 from liveprof.analysis.history import History
+from liveprof.analysis.holdings import HoldingFold
 from liveprof.analysis.ledger import Ledger, Moment, Reading
 from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
@@ -60,6 +61,7 @@ class SourceFold:
         self._simulation = SimulationFold(self._names)
         self._memory = MemoryFold(self._names)
         self._tensors = TensorFold(self._names)
+        self._holdings = HoldingFold(self._names)
 
     def add(self, batch: Batch) -> None:
         self._snapshot = None
@@ -118,6 +120,7 @@ class SourceFold:
         # With the allocator unhooked, what was last known of tensors is all that there is.
         if events.MemoryLevel in batch:
             self._tensors.add(batch, moment)
+            self._holdings.add(batch, moment)
         self._threads.set_stacks(batch[events.ThreadCalls])
 
     def keyframes(self) -> list[Batch]:
@@ -175,6 +178,7 @@ class SourceFold:
             *self._ops.restate(moment),
             *self._memory.restate(moment),
             *self._tensors.restate(moment),
+            *self._holdings.restate(moment),
             *self._threads.stacks,
         ]
 
@@ -199,7 +203,7 @@ class SourceFold:
             figures={period: self._figures(origin, period) for period in Period},
             tensors=self._tensors.rows(origin),
             parameter_bytes=self._tensors.parameter_bytes,
-            holdings=self._tensors.holdings(origin),
+            holdings=self._holdings.rows(origin),
             activity=self._tensors.activity(origin),
             marks=tuple(
                 MarkRow(time, note.label) for time, note in self._notes if type(note) is events.Mark
@@ -210,6 +214,7 @@ class SourceFold:
                 if type(note) is events.Capture
             ),
             losses=tuple(note.text for _, note in self._notes if type(note) is events.Loss),
+            paces=self._ops.paces.rows(),
             gpu_readings=self._gpu_readings.rows(origin),
             cuda=tuple(self._gpu_work.devices),
             failures=tuple(
@@ -249,5 +254,6 @@ class SourceFold:
             ),
             op_memory=tuple(self._memory.op_rows(origin, period, span)),
             resident_history=self._resident.values(period),
+            throttled=self._threads.throttled(period),
             gpu_busy=self._gpu_work.busy(period),
         )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from liveprof.analysis.ledger import Moment, Reading
 from liveprof.analysis.names import Names
-from liveprof.analysis.snapshot import ActivityRow, HoldingRow, Origin, TensorRow
+from liveprof.analysis.snapshot import ActivityRow, Origin, TensorRow
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event, Holding, Parameter, Tensor, TensorFreed
+from liveprof.protocol.events import Event, Parameter, Tensor, TensorFreed
 
 LARGEST_SHOWN = 500
 OLDEST_SHOWN = 200
@@ -37,7 +37,6 @@ class TensorFold:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._live: dict[int, _Seen] = {}
-        self._holdings: Sequence[Holding] = ()
         self._activity: deque[_Change] = deque(maxlen=ACTIVITY_KEPT)
         self._parameters: dict[tuple[str, int], Parameter] = {}
         self._rows: tuple[TensorRow, ...] | None = None
@@ -55,7 +54,6 @@ class TensorFold:
         return sum(each.bytes for each in self._parameters.values()) if self._parameters else None
 
     def add(self, batch: Batch, moment: Moment) -> None:
-        self._holdings = batch[Holding]
         seen = [_Seen(tensor, batch.time - tensor.age) for tensor in batch[Tensor]]
         if moment.reading is Reading.PAST:
             self._activity.extend(_change(each, each.tensor.lifetime) for each in seen)
@@ -93,7 +91,6 @@ class TensorFold:
             listed = [(change.seen, change.lifetime) for change in self._activity]
         else:
             listed = [(seen, None) for seen in self._live.values()]
-            yield from self._holdings
         for seen, lifetime in listed:
             yield seen.tensor._replace(age=moment.time - seen.born, lifetime=lifetime)
 
@@ -152,13 +149,6 @@ class TensorFold:
             dtype=tensor.dtype,
             shape=tensor.shape,
             is_shape_inferred=tensor.is_shape_inferred,
-        )
-
-    def holdings(self, origin: Origin) -> tuple[HoldingRow, ...]:
-        names = self._names
-        return tuple(
-            HoldingRow(origin, names.op_name(each.op), names.line(each.line), *each[2:])
-            for each in self._holdings
         )
 
     def activity(self, origin: Origin) -> tuple[ActivityRow, ...]:

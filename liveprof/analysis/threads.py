@@ -69,7 +69,7 @@ class ThreadFold:
             self._process.restated(moment.reading),
             self._counts.restated(moment.reading),
         )
-        yield ProcessTimes(process.get("span", 0), process.get("running", 0))
+        yield ProcessTimes._make(process.get(name, 0) for name in ProcessTimes._fields)
         gone = {} if moment.reading is Reading.PAST else self._ended
         yield from map(ThreadEnded, gone)
         yield from (thread for tid, thread in self._threads.items() if tid not in gone)
@@ -102,6 +102,10 @@ class ThreadFold:
     def cpu(self, period: Period) -> float | None:
         times = self._process[period]
         return times.get("running", 0) / times["span"] if "span" in times else None
+
+    def throttled(self, period: Period) -> float | None:
+        times = self._process[period]
+        return times.get("throttled_periods", 0) / times["periods"] if "periods" in times else None
 
     def rows(self, origin: Origin, period: Period) -> list[ThreadRow]:
         rows = [

@@ -52,6 +52,8 @@ def duration(nanoseconds: float | None) -> str:
         if nanoseconds / length < limit:
             return f"{_three_digits(nanoseconds / length)} {unit}"
     minutes = nanoseconds / SECOND / 60
+    if minutes >= 72 * 60:
+        return f"{minutes / 60 / 24:,.0f} days"
     return f"{minutes:.0f} min" if minutes < 180 else f"{_three_digits(minutes / 60)} h"
 
 
@@ -186,6 +188,11 @@ def in_unit(value: float | None, unit: str) -> str:
     return UNKNOWN if value is None else f"{value:,.0f} {unit}"
 
 
+def uuid_digits(state: GpuState) -> str:
+    """As CUDA gives them, without NVML's prefix and dashes."""
+    return state.uuid.partition("-")[2].replace("-", "").lower()
+
+
 def throttles(state: GpuState) -> str:
     return UNKNOWN if state.throttles is None else ", ".join(state.throttles) or "no"
 
@@ -202,6 +209,10 @@ def failure(row: FailureRow) -> str:
         text += f", with {size(row.allocated)} allocated of {size(row.reserved)} reserved"
     largest = (f" The most, {size(h.bytes)}, was held by {site(*h[:2])}." for h in row.holders[:1])
     return f"{text}.{''.join(largest)}"
+
+
+def who(process: ProcessSnapshot) -> str:
+    return f"pid {process.origin.pid}"
 
 
 def is_blind(process: ProcessSnapshot) -> bool:

@@ -27,6 +27,8 @@ def run(options: argparse.Namespace) -> int:
     has_ui = watching.has_terminal()
     with watching.start_monitor(options, has_ui=has_ui) as monitor:
         status = (_show if has_ui else _print_once)(monitor, interruption)
+    if has_ui:
+        watching.say_findings(monitor)
     watching.say_recordings(monitor)
     watching.raise_failures(monitor)
     return status

@@ -69,5 +69,6 @@ def run(options: argparse.Namespace) -> int:
 
         interruption.wait(monitor, options.duration, until=set_marks)
     watching.say_caveats(monitor, said)
+    watching.say_findings(monitor)
     watching.raise_failures(monitor)
     return 0

@@ -33,6 +33,7 @@ TABLES = (
     "holdings",
     "tensors",
     "channels",
+    "findings",
 )
 
 

@@ -100,6 +100,8 @@ def _say_outcome(program: "LaunchedProgram", *, has_ui: bool) -> None:
     from liveprof.formats import text_report
 
     monitor = program.monitor
+    if has_ui or monitor.recorder:
+        watching.say_findings(monitor)
     if has_ui:
         watching.say_recordings(monitor)
     elif not monitor.recorder:

@@ -96,6 +96,13 @@ def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":
     )
 
 
+def say_findings(monitor: "Monitor") -> None:
+    from liveprof.formats import findings_report
+
+    for line in findings_report.lines(monitor.snapshot()):
+        say(line)
+
+
 def say_recordings(monitor: "Monitor") -> None:
     for recorder in monitor.recorders:
         say(f"recorded to {recorder.path}")

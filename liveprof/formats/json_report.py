@@ -6,6 +6,7 @@ from typing import Any
 
 from liveprof.analysis import description, words
 from liveprof.analysis import snapshot as rows
+from liveprof.analysis.findings import findings_in
 from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
 from liveprof.formats import gpu_report
 from liveprof.protocol.events import Line
@@ -62,7 +63,14 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
             for each in process.figures[total].gpu_busy
         ],
         "out_of_memory": [_failure(row, snapshot.start) for p in processes for row in p.failures],
-        "findings": [],
+        "findings": [
+            {
+                **each.origin._asdict(),
+                **_fields(each, "kind evidence advice"),
+                "current": each.is_current,
+            }
+            for each in findings_in(snapshot)
+        ],
     }
 
 

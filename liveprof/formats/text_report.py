@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from liveprof.analysis import description, words
 from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
-from liveprof.formats import gpu_report, simulation_report
+from liveprof.formats import findings_report, gpu_report, simulation_report
 from liveprof.formats.text_table import as_text, table
 
 OPS_SHOWN = 20
@@ -13,6 +13,7 @@ ROWS_SHOWN = 10
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
+    lines += ["", *findings_report.lines(snapshot)]
     for process in snapshot.processes:
         lines += ["", *_process(process, snapshot)]
     lines += gpu_report.lines(snapshot)

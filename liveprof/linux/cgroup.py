@@ -1,29 +1,79 @@
-"""The CPU quota that a process's control groups set, under cgroup v1 or v2."""
+"""The CPU quota and the memory limit that a process's control groups set, under cgroup v1 or v2."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from liveprof.linux import proc
 
 
+class Quota(NamedTuple):
+    cores: float
+    folder: Path
+
+
 def cpu_quota(pid: int) -> float | None:
     """In cores. None if no group that we can see has one."""
-    return quota_from(proc.read(pid, "cgroup"), Path("/proc/self/mountinfo").read_bytes())
+    return quota.cores if (quota := tightest_quota(*_whereabouts(pid))) else None
 
 
-def quota_from(memberships: str, mounts: bytes) -> float | None:
-    quotas = (_quota_in(folder) for folder in _folders(memberships, mounts))
-    return min((quota for quota in quotas if quota), default=None)
+def limits_of(pid: int) -> tuple[Quota | None, int | None]:
+    """Its CPU quota, and how many more bytes it may use."""
+    whereabouts = _whereabouts(pid)
+    return tightest_quota(*whereabouts), memory_left(*whereabouts)
 
 
-def _folders(memberships: str, mounts: bytes) -> Iterator[Path]:
-    """The process's own group and each one above it, since any of them can throttle it."""
+def throttling(quota: Quota) -> tuple[int, int]:
+    """The scheduler's periods in which the group ran, and those in which it was then stopped."""
+    counts = _statistics(quota.folder / "cpu.stat")
+    return counts.get("nr_periods", 0), counts.get("nr_throttled", 0)
+
+
+def tightest_quota(memberships: str, mounts: bytes) -> Quota | None:
+    folders = _folders("cpu", memberships, mounts)
+    return min((Quota(cores, each) for each in folders if (cores := _quota_in(each))), default=None)
+
+
+def memory_left(memberships: str, mounts: bytes) -> int | None:
+    return min(
+        (n for each in _folders("memory", memberships, mounts) for n in _room_in(each)),
+        default=None,
+    )
+
+
+def _whereabouts(pid: int) -> tuple[str, bytes]:
+    return proc.read(pid, "cgroup"), Path("/proc/self/mountinfo").read_bytes()
+
+
+def _statistics(path: Path) -> dict[str, int]:
+    try:
+        return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
+    except (OSError, ValueError):
+        return {}
+
+
+def _room_in(folder: Path) -> Iterator[int]:
+    """Cached files count as used, but the kernel drops them before it kills anything."""
+    for limit, usage, prefix in (
+        ("max", "current", ""),
+        ("limit_in_bytes", "usage_in_bytes", "total_"),
+    ):
+        with contextlib.suppress(OSError, ValueError):
+            most, used = (int((folder / f"memory.{name}").read_text()) for name in (limit, usage))
+            counts = _statistics(folder / "memory.stat")
+            cached = sum(counts.get(f"{prefix}{each}_file", 0) for each in ("active", "inactive"))
+            yield max(most - used + cached, 0)
+
+
+def _folders(controller: str, memberships: str, mounts: bytes) -> Iterator[Path]:
+    """The process's own group and each one above it, since any of them can limit it."""
     for line in memberships.splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
-        for root, mount_point in _mounts(mounts, is_version_2=not controllers):
+        for root, mount_point in _mounts(mounts, controller if controllers else None):
             # In a container, only a subtree is mounted.
             if PurePosixPath(group).is_relative_to(root):
                 below = PurePosixPath(group).relative_to(root)
@@ -31,11 +81,16 @@ def _folders(memberships: str, mounts: bytes) -> Iterator[Path]:
                     yield from (Path(mount_point, level) for level in (below, *below.parents))
 
 
-def _mounts(mounts: bytes, *, is_version_2: bool) -> Iterator[tuple[str, str]]:
+def _mounts(mounts: bytes, controller: str | None) -> Iterator[tuple[str, str]]:
+    """Version 2 has one hierarchy for all controllers."""
     for line in mounts.decode(errors="surrogateescape").split("\n"):
         mount, _, filesystem = line.partition(" - ")
         kind, options = filesystem.partition(" ")[0], filesystem.rpartition(" ")[2]
-        if kind == "cgroup2" if is_version_2 else kind == "cgroup" and "cpu" in options.split(","):
+        if (
+            kind == "cgroup" and controller in options.split(",")
+            if controller
+            else kind == "cgroup2"
+        ):
             root, mount_point = mount.split(" ")[3:5]
             yield _unescape(root), _unescape(mount_point)
 

@@ -142,6 +142,7 @@ class Session:
         )
 
     def _teach_probes(self, guest: Guest) -> None:
+        self._knowledge.cuda.learn(guest)
         for probe in self._knowledge.probes:
             has_more = True
             while has_more:

@@ -11,6 +11,7 @@ from liveprof.linux.demangling import demangled
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Event, Notice, OpName
 from liveprof.protocol.gpu import KernelTiming
+from liveprof.protocol.guest import Guest, ask
 from liveprof.protocol.plan import Cuda
 
 _TOOLKIT_LIBRARY = re.compile(r"/lib(?:cudart|cublas|cublasLt)(?:-\w+)?\.so\.(\d+)")
@@ -26,8 +27,8 @@ _LAUNCH_TIMES = "GPU ops show only their launch time."
 _STATES = {
     "off": "Kernels are not being timed yet: it has not started CUDA.",
     "unloadable": "{path} cannot be loaded in it as CUPTI. Name another with --cupti PATH.",
-    "held": "Another profiler holds CUPTI, and is left alone. torch.profiler keeps it once used.",
-    "failed": "CUPTI fails with error {error}; it may be newer than the driver. Try --cupti PATH.",
+    "held": "Another profiler holds CUPTI, and is left alone.",
+    "failed": "CUPTI fails with error {error}. Another can only be tried after a restart.",
 }
 _LINGERING = (
     "It uses CUDA graphs, which before CUDA 12.6 crash if CUPTI is taken out. So that stays in, "
@@ -46,6 +47,7 @@ class CudaProbe:
         self._found: str | None = None
         self._has_searched = False
         self._timing = KernelTiming("off", 0, False)
+        self._is_free: bool | None = None  # Of torch.profiler, when the timing was last wanted.
 
     def look_at(self, paths: Collection[str]) -> None:
         self._has_searched &= paths == self._libraries
@@ -66,7 +68,14 @@ class CudaProbe:
             own = next(filter(_CUPTI.search, self._libraries), None)
             self._found = own or self._given or next(self._installed(), None)
             self._has_searched = True
-        return Cuda(self._found or "" if self.is_timing_wanted else "")
+        self._is_free = self._is_free if self.is_timing_wanted else None
+        may_start = self._is_free or not self._has_loaded("libtorch_python")
+        return Cuda(self._found or "" if self.is_timing_wanted and may_start else "")
+
+    def learn(self, guest: Guest) -> None:
+        """CUPTI itself cannot always tell that torch.profiler is using it."""
+        if self.is_timing_possible and not self._is_free:
+            self._is_free = not ask(guest, bool, "torch_layout", "is_profiling")
 
     def read(self, batch: Batch) -> Batch:
         """Notes how the timing goes, and gives kernels the names that people know them by."""
@@ -101,7 +110,8 @@ class CudaProbe:
                 f"{_LAUNCH_TIMES} No libcupti was found for CUDA {major or 'of its version'}. "
                 f"Install {package} with pip, or add --cupti PATH."
             )
-        reason = _STATES.get(self._timing.state, _STATES["failed"])
+        state = "held" if self._is_free is False else self._timing.state
+        reason = _STATES.get(state, _STATES["failed"])
         return f"{_LAUNCH_TIMES} {reason.format(path=self._found, error=self._timing.error)}"
 
     def _major_version(self) -> str | None:
@@ -110,19 +120,20 @@ class CudaProbe:
         )
 
     def _installed(self) -> Iterator[str]:
-        """Those of its CUDA's major version, the nearest to its own libraries first."""
+        """Those of its CUDA's major version, its own packages' first: torch may be imported yet."""
         major = self._major_version()
         toolkits = {
             os.path.dirname(path) for path in self._libraries if _TOOLKIT_LIBRARY.search(path)
         }
         packages = {m[0] for p in self._libraries if (m := re.match(r".*/\w+-packages(?=/)", p))}
         folders = [
-            *(f"{glob.escape(each)}/{near}" for each in sorted(toolkits) for near in _NEAR_TOOLKIT),
             *(
                 f"{glob.escape(each)}/{inner}"
-                for each in (*sorted(packages), sysconfig.get_path("purelib"))
+                for each in sorted(packages)
                 for inner in _IN_PACKAGES
             ),
+            *(f"{glob.escape(each)}/{near}" for each in sorted(toolkits) for near in _NEAR_TOOLKIT),
+            *(f"{glob.escape(sysconfig.get_path('purelib'))}/{inner}" for inner in _IN_PACKAGES),
             *_SYSTEM_FOLDERS,
         ]
         for folder in folders if major else ():

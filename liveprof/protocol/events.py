@@ -37,7 +37,7 @@ class Course(NamedTuple):
     """
 
     level: str
-    subject: str  # A device, a GPU's UUID, the id of a span, or "".
+    subject: str  # A device, a GPU's UUID, the id of an op, "OP LINE DEVICE", or "".
     points: int
     latest: tuple[int, ...]
     whole: tuple[int, ...]
@@ -102,10 +102,15 @@ class Ended(NamedTuple):
 
 
 class ProcessTimes(NamedTuple):
-    """Counter: time observed, and CPU time of all threads, even those too brief to be seen."""
+    """Counter: time observed, and CPU time of all threads, even those too brief to be seen.
+
+    Under a CPU quota, also the periods in which its cgroup ran, and those in which it was stopped.
+    """
 
     span: int
     running: int
+    periods: int = 0
+    throttled_periods: int = 0
 
 
 class Resources(NamedTuple):
@@ -114,6 +119,8 @@ class Resources(NamedTuple):
     cpus: int
     quota: float | None
     resident: int | None
+    memory_left: int | None = None
+    is_memory_of_cgroup: bool = False  # That limit is nearer than the host's.
 
 
 class Thread(NamedTuple):

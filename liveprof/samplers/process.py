@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import operator
 import socket
 from collections.abc import Mapping
 
@@ -23,7 +24,7 @@ from liveprof.samplers import command_line
 from liveprof.samplers.host import HostSampler
 from liveprof.samplers.threads import ThreadSampler, ticks_to_time
 
-QUOTA_INTERVAL = 5 * clock.SECOND
+LIMITS_INTERVAL = 5 * clock.SECOND
 # Nothing else of the environment is ever kept.
 SETTINGS = (
     *("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_SPINCOUNT"),
@@ -54,10 +55,12 @@ class ProcessSampler:
         self._definition = definition
         self._source = source
         self.threads = ThreadSampler(definition.pid)
-        self._first_time = self._time = clock.now()
-        self._running = 0
+        self._first_time = clock.now()
+        self._counts: tuple[int, ...] = (self._first_time, 0, 0, 0)  # As the kernel last gave them.
+        self._totals = ProcessTimes(0, 0)
+        self._quota: cgroup.Quota | None = None
         self._resources = Resources(0, None, None)
-        self._next_quota_reading = 0
+        self._next_limits_reading = 0
 
     def sample(self, stat: proc.Stat, python_names: Mapping[int, str], is_last: bool) -> Batch:
         now = clock.now()
@@ -66,22 +69,40 @@ class ProcessSampler:
             self._said_of_host = self._host.events
             events += self._said_of_host
         events += self._host.gpu_reading_for(self._source, is_last=is_last)
-        quota = self._resources.quota
-        if now >= self._next_quota_reading:
-            quota = cgroup.cpu_quota(self._definition.pid)
-            self._next_quota_reading = now + QUOTA_INTERVAL
-        self._resources = Resources(self.threads.cpus, quota, stat.resident_pages * mmap.PAGESIZE)
-
-        running = ticks_to_time(stat.cpu_ticks)
-        times = ProcessTimes(now - self._time, max(running - self._running, 0))
-        self._time, self._running = now, running
+        if now >= self._next_limits_reading:
+            self._read_limits()
+            self._next_limits_reading = now + LIMITS_INTERVAL
+        resident = stat.resident_pages * mmap.PAGESIZE
+        self._resources = self._resources._replace(cpus=self.threads.cpus, resident=resident)
+        counts = (
+            now,
+            ticks_to_time(stat.cpu_ticks),
+            *(cgroup.throttling(self._quota) if self._quota else (0, 0)),
+        )
+        times = ProcessTimes(
+            *(max(new - old, 0) for new, old in zip(counts, self._counts, strict=True))
+        )
+        self._counts = counts
+        self._totals = ProcessTimes(*map(operator.add, self._totals, times))
         return Batch.of(self._source, now, [times, self._resources, *events])
+
+    def _read_limits(self) -> None:
+        quota, left = cgroup.limits_of(self._definition.pid)
+        if quota and (not self._quota or quota.folder != self._quota.folder):
+            self._counts = (*self._counts[:2], *cgroup.throttling(quota))
+        self._quota, available = quota, psutil.virtual_memory().available
+        nearest = available if left is None else min(left, available)
+        # In whole 16 MiB, so that it does not change with every reading.
+        self._resources = Resources(
+            0, quota and quota.cores, None, nearest >> 24 << 24, nearest < available
+        )
 
     def keyframe(self) -> Batch:
         """Restates everything up to the last sample."""
-        times = ProcessTimes(self._time - self._first_time, self._running)
         opening: list[Event] = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
         levels = [*self._host.events, self._resources]
         return Batch.of(
-            self._source, self._time, [*opening, times, *levels, *self.threads.restate()]
+            self._source,
+            self._counts[0],
+            [*opening, self._totals, *levels, *self.threads.restate()],
         )

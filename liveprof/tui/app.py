@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from textual import events
@@ -20,6 +21,7 @@ from liveprof.tui.prompt import Prompt
 from liveprof.tui.replay import ReplayFeed, TimeBar
 from liveprof.tui.stack_page import StackPage
 from liveprof.tui.table import Table
+from liveprof.tui.tabs.findings import FindingsTab
 from liveprof.tui.tabs.gpu import GpuTab
 from liveprof.tui.tabs.host import HostTab
 from liveprof.tui.tabs.ops import OpsTab
@@ -32,7 +34,7 @@ from liveprof.tui.tabs.tensors import TensorsTab
 from liveprof.tui.tabs.threads import ThreadsTab
 from liveprof.tui.tabs.timeline import TimelineTab
 from liveprof.tui.text import Span
-from liveprof.tui.view import EMPTY_VIEW, View
+from liveprof.tui.view import EMPTY_VIEW
 
 REFRESH_SECONDS = 0.5
 # Until the first ops show, or for this long, every moment counts.
@@ -70,7 +72,7 @@ class LiveprofApp(App[None]):
         shared = (HostTab(), OutputTab(program))
         self._process_tabs: list[Tab] = [
             *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab(), TimelineTab(feed)),
-            *(*shared, GpuTab(), SpansTab()),
+            *(FindingsTab(), *shared, GpuTab(), SpansTab()),
         ]
         self._simulation_tabs: list[Tab] = [
             DramTab(),
@@ -97,7 +99,7 @@ class LiveprofApp(App[None]):
         own, feeds = self._tab.keys, self._feed.keys
         general: Sequence[Key] = TABLE_KEYS if self._tab.tables else ()
         if self._possible_tabs is self._simulation_tabs:
-            general = tuple(key for key in general if key.hint != "period")
+            general = tuple(key for key in general if key.hint not in ("period", "baseline"))
             feeds = tuple(key for key in feeds if key.hint not in ("capture", "kernels"))
         if self._time_bar:
             return [*own, *feeds, *general]
@@ -139,7 +141,7 @@ class LiveprofApp(App[None]):
         self.set_timer(EAGER_REFRESH_SECONDS if is_eager else REFRESH_SECONDS, self._poll)
 
     def _refresh_view(self) -> None:
-        self._view = View(self._feed.snapshot(), self._view.period)
+        self._view = replace(self._view, snapshot=self._feed.snapshot())
         if self._view.snapshot.simulations and self._possible_tabs is self._process_tabs:
             self._offer(self._simulation_tabs)
             self.action_go_to(0)
@@ -232,7 +234,17 @@ class LiveprofApp(App[None]):
 
     def action_change_period(self) -> None:
         is_recent = self._view.period is Period.RECENT
-        self._view = View(self._view.snapshot, Period.TOTAL if is_recent else Period.RECENT)
+        self._view = replace(self._view, period=Period.TOTAL if is_recent else Period.RECENT)
+        self._show()
+
+    def action_baseline(self) -> None:
+        view = self._view
+        self._view = replace(view, baseline=None if view.baseline else view.snapshot)
+        self._hints.tell(
+            "The baseline is gone."
+            if view.baseline
+            else "Tables now show the change from this moment."
+        )
         self._show()
 
     def action_control(self, name: str) -> None:

@@ -36,7 +36,16 @@ class Header(Canvas):
     @property
     def _labels(self) -> list[str]:
         labels = [f" {number} {label} " for number, label in enumerate(self.tabs, start=1)]
-        return labels if len("".join(labels)) <= self.size.width else [each[1:] for each in labels]
+        for length in (None, 12, 8, 7, 6, 5, 3):  # Then the others lose their ends.
+            fitted = [
+                each
+                if length is None
+                else f"{each[1 : None if index == self.active else length].rstrip()} "
+                for index, each in enumerate(labels)
+            ]
+            if len("".join(fitted)) <= self.size.width:
+                break
+        return fitted
 
     def draw(self, width: int, height: int) -> list[Line]:
         status = self._status()
@@ -74,6 +83,8 @@ class Header(Canvas):
         else:
             time = words.clock_time(self.elapsed or snapshot.end - snapshot.start)
         parts = [*self.status, Span(time)]
+        if baseline := self.view.baseline:
+            parts.insert(0, Span(f"base {words.clock_time(baseline.end - baseline.start)}", "warn"))
         rate = sum_known(self.view.figures(each).token_rate for each in snapshot.processes)
         if rate is not None:
             parts.insert(0, Span(f"{words.number(rate)} tokens/s", "strong"))

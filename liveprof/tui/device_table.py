@@ -2,6 +2,7 @@
 
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import HolderRow, MemoryRow
+from liveprof.tui.baseline import Change, by_size
 from liveprof.tui.columns import Column, figure_column, name_column
 from liveprof.tui.page import facts, heading, section
 from liveprof.tui.table import TableSpec
@@ -68,5 +69,6 @@ DEVICES: TableSpec[MemoryRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: row.device,
     details=_details,
+    change=Change(lambda row: row.live_bytes, by_size, "In what is live."),
     when_empty=lambda _: "",
 )

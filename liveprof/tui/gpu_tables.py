@@ -8,6 +8,7 @@ from liveprof.analysis import words
 from liveprof.analysis.snapshot import GpuRow, OpRow
 from liveprof.protocol.gpu import GpuUser
 from liveprof.tui import charts, op_tables
+from liveprof.tui.baseline import Change, by_points
 from liveprof.tui.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.page import facts, heading, section
 from liveprof.tui.table import TableSpec
@@ -157,6 +158,7 @@ GPUS: TableSpec[GpuRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: row.state.uuid,
     details=_gpu_page,
+    change=Change(lambda row: row.state.utilization, by_points, "In busy."),
     when_empty=lambda _: "There is no reading of any GPU.",
     is_of_hosts=True,
 )

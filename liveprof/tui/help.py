@@ -13,6 +13,7 @@ TABLE_KEYS = (
     Key("/", "filter", "Show only the rows with all the words that you type. Escape clears that."),
     Key("s", "sort", "Sort by the next column. S goes back."),
     Key("⏎", "details", "Show the row's details."),
+    Key("b", "baseline", "Show in each table the change from this moment. Again, to stop."),
     Key("w", "period", "Switch between the last 10 seconds and all the time since the attach."),
     Key("tab", "panel", "Go to the next table."),
 )
@@ -37,5 +38,6 @@ def help_page(
         meanings = [
             (each.title.strip()[:11], each.meaning) for each in spec.columns if each.meaning
         ]
+        meanings += [("change", spec.change.meaning)] if spec.change and view.baseline else []
         lines += [*heading(spec.title(view)), *facts(meanings, width)]
     return [*lines[1:], [], *facts([("–", "Unknown, which is not the same as zero.")], width)]

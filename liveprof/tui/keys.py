@@ -17,6 +17,7 @@ _ACTIONS = {
     "back": ("escape", "go_back"),
     "stack": ("p", "stack"),
     "period": ("w", "change_period"),
+    "baseline": ("b", "baseline"),
     "help": ("question_mark", "help"),
 }
 # Each feed answers those that it knows.

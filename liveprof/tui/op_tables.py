@@ -7,6 +7,7 @@ from liveprof.analysis import words
 from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Share
 from liveprof.protocol import latency
 from liveprof.tui import charts
+from liveprof.tui.baseline import Change, by_factor, by_points
 from liveprof.tui.columns import Column, figure_column, name_column
 from liveprof.tui.page import facts, heading, section
 from liveprof.tui.table import TableSpec
@@ -130,7 +131,12 @@ _SELF: Column[OpRow] = figure_column(
     dispensable=1,
 )
 _TOTAL: Column[OpRow] = figure_column(
-    "total", 8, lambda op: op.total_time, words.duration, "The same, with the ops it calls."
+    "total",
+    8,
+    lambda op: op.total_time,
+    words.duration,
+    "The same, with the ops it calls.",
+    dispensable=1,
 )
 _GPU: Column[OpRow] = figure_column(
     "gpu",
@@ -193,6 +199,11 @@ OPS = TableSpec(
     identity=lambda op: (op.name, op.device),
     details=_op_details,
     when_empty=_why_no_ops,
+    change=Change(
+        lambda op: op.calls and (op.self_time or op.total_time) / op.calls,
+        by_factor,
+        "In the self time of one call.",
+    ),
     sorted_by="share",
 )
 TOP_OPS = replace(
@@ -238,6 +249,7 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
     origin=lambda module: module.origin,
     identity=lambda module: module.path,
     details=_module_details,
+    change=Change(lambda module: module.share, by_points, "In its share."),
     when_empty=lambda _: "No op has yet run for a module, layer or node that liveprof knows.",
     sorted_by="share",
 )

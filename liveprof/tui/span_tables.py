@@ -3,6 +3,7 @@
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import SpanRow
 from liveprof.tui import charts
+from liveprof.tui.baseline import Change, by_factor
 from liveprof.tui.columns import Column, figure_column, name_column
 from liveprof.tui.op_tables import histogram
 from liveprof.tui.page import facts, heading
@@ -64,6 +65,7 @@ SPANS: TableSpec[SpanRow] = TableSpec(
     origin=lambda row: row.times.origin,
     identity=lambda row: (row.kind, row.times.name),
     details=_details,
+    change=Change(lambda row: row.times.p50, by_factor, "In p50."),
     when_empty=lambda view: f"None has ended ({view.period.value}).",
     sorted_by="total",
 )

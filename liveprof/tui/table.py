@@ -10,6 +10,7 @@ from textual.message import Message
 
 from liveprof.analysis.snapshot import Origin
 from liveprof.analysis.words import printable
+from liveprof.tui.baseline import Change
 from liveprof.tui.columns import Column, Layout, figure_column
 from liveprof.tui.page import Page
 from liveprof.tui.scrolling import ScrollingCanvas
@@ -31,6 +32,7 @@ class TableSpec(Generic[RowT]):
     when_empty: Callable[[View], str]
     sorted_by: str | None = None
     legend: str = ""
+    change: Change[RowT] | None = None  # What it compares with a baseline.
     is_of_hosts: bool = False  # Its rows are no process's own.
 
 
@@ -63,7 +65,12 @@ class Table(ScrollingCanvas, Generic[RowT]):
 
     def _layout(self, width: int) -> Layout[RowT]:
         leading = [self._pid_column] * (len(self.view.processes) > 1 and not self.spec.is_of_hosts)
-        return Layout([*leading, *self.spec.columns], width, self.spec.rows(self.view))
+        columns = [*leading, *self.spec.columns]
+        if self.spec.change and self.view.baseline:
+            rows = self.spec.rows(View(self.view.baseline, self.view.period))
+            earlier = {self._key(row): row for row in rows}
+            columns.append(self.spec.change.column(lambda row: earlier.get(self._key(row))))
+        return Layout(columns, width, self.spec.rows(self.view))
 
     def _matches(self, row: RowT) -> bool:
         text = " ".join(column.text(row) for column in self.spec.columns if column.text).casefold()

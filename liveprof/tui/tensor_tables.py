@@ -5,6 +5,7 @@ from typing import NamedTuple
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import ActivityRow, HoldingRow, OpMemoryRow, TensorRow
 from liveprof.protocol.events import Line as SourceLine
+from liveprof.tui.baseline import Change, by_size
 from liveprof.tui.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.page import facts, section
 from liveprof.tui.table import TableSpec
@@ -157,6 +158,7 @@ HOLDINGS: TableSpec[HoldingRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: (row.op, row.line, row.device),
     details=_holding_details,
+    change=Change(lambda row: row.bytes, by_size, "In what it holds."),
     when_empty=lambda view: _why_empty("No tensor made since the attach is live.", view),
     sorted_by="live",
 )
@@ -193,6 +195,7 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: (row.op, row.device),
     details=_op_memory_details,
+    change=Change(lambda row: row.live_bytes, by_size, "In what is live."),
     when_empty=lambda view: _why_empty("Nothing has been allocated.", view),
     sorted_by="rate",
 )

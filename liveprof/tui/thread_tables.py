@@ -6,6 +6,7 @@ from liveprof.analysis import words
 from liveprof.analysis.snapshot import CallInProgress, GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.tui import charts
+from liveprof.tui.baseline import Change, by_points
 from liveprof.tui.columns import Column, figure_column, name_column
 from liveprof.tui.page import facts, section
 from liveprof.tui.table import TableSpec
@@ -112,6 +113,7 @@ THREADS: TableSpec[ThreadRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: row.tid,
     details=_thread_details,
+    change=Change(lambda row: row.busy, by_points, "In run."),
     when_empty=lambda _: "Waiting for the first sample.",
     sorted_by="run",
     legend=_LEGEND,
@@ -166,6 +168,7 @@ GROUPS: TableSpec[GroupRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: row.name,
     details=_group_details,
+    change=Change(lambda row: row.busy, by_points, "In run."),
     when_empty=THREADS.when_empty,
     sorted_by="run",
     legend=_LEGEND,

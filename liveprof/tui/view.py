@@ -1,7 +1,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
+from liveprof.analysis.findings import findings_in
+from liveprof.analysis.findings.finding import Finding
 from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
 
 RowT = TypeVar("RowT")
@@ -13,6 +16,11 @@ class View:
 
     snapshot: Snapshot
     period: Period
+    baseline: Snapshot | None = None
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_in(self.snapshot)
 
     @property
     def processes(self) -> tuple[ProcessSnapshot, ...]:

@@ -51,7 +51,8 @@ def build_engines(folder):
     headers = [f"-isystem{package(f'nvidia.{n}')}/include" for n in ("cuda_cupti", "cuda_runtime")]
     (folder / "toolkit" / "extras" / "CUPTI").mkdir(parents=True)
     flags = (*headers, f"-I{folder}", f"-I{build.SOURCE_FOLDER}", cuda)
-    _library(folder / "toolkit/extras/CUPTI/lib64/libcupti.so.12", "cupti.c", *flags)
+    _library(cupti := folder / "toolkit/extras/CUPTI/lib64/libcupti.so.12", "cupti.c", *flags)
+    _library(folder / "kineto" / "libtorch_cpu.so", "kineto.c", cupti)
     _library(folder / "toolkit/lib64/libcublas.so.12", "cuda.c", headers[1])
     c10 = ("-std=c++20", f"-isystem{torch}/include", torch / "lib" / "libc10.so")
     _library(folder / "libc10_cuda.so", "c10_cuda.cpp", *c10)

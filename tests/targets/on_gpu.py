@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import threading
 from ctypes import c_long
 
 from commands import serve
@@ -68,6 +69,23 @@ def run_out():
     for address in (1, 2):
         report(address, -4 << 20, 1)
     report(99, -512, 1)
+
+
+def keep_dispatching():
+    def dispatch():
+        one = torch.ones(1)
+        while True:
+            one.sin()
+
+    threading.Thread(target=dispatch, daemon=True).start()
+
+
+def take_over():
+    loaded[1].toy_profile()
+
+
+def start_torchs_profiler():
+    loaded.append(torch.profiler.profile().__enter__())
 
 
 def fork():

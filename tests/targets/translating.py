@@ -1,6 +1,7 @@
 """CTranslate2, on a converted t5-small or whisper-tiny: `FOLDER INTER INTRA`."""
 
 import sys
+import time
 
 import ctranslate2
 import numpy as np
@@ -66,4 +67,9 @@ if sys.argv[4:] == ["forever"]:
     print(0, flush=True)
     while True:
         translate(4, 20, 2, 2)
+if sys.argv[4:] == ["now and then"]:
+    print(0, flush=True)
+    while True:
+        translate(1, 2)
+        time.sleep(1)
 serve(globals())

@@ -75,3 +75,7 @@ def uses_cuda_pools() -> bool:
     """The backend is chosen when the library loads, so asking does not start CUDA."""
     backend = getattr(sys.modules["torch"]._C, "_cuda_getAllocatorBackend", str)
     return bool(backend() == "cudaMallocAsync")
+
+
+def is_profiling() -> bool:
+    return bool(getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False))

@@ -153,7 +153,7 @@ static void add_to_epoch(const struct extent *tick) {
 
 void collector_write_tick(struct packer *out, bool is_final) {
     tally_empty(&tick_counts);
-    if (is_final) cuda_flush();
+    if (is_final) cuda_flush(true);
     threads_collect(drain_bank, is_final ? FINAL_PATIENCE : TICK_PATIENCE);
     simulation_collect(drain_bank, FINAL_PATIENCE);
     uint64_t now = clock_monotonic(), now_fast = clock_fast();

@@ -16,6 +16,7 @@
 
 #define ROUND_INTERVAL (100 * MILLISECOND)
 #define FLUSH_PATIENCE (100 * MILLISECOND)
+#define START_PATIENCE (2 * SECOND)
 #define UUID_BYTES 16
 
 static struct {
@@ -30,6 +31,7 @@ static struct {
 } gpus[MAX_GPUS];
 
 static bool is_wanted, wants_kernels, is_running, is_exiting;
+static bool is_starting_cupti, is_force_wanted;
 static const char *cupti_path;
 static uint64_t rounds_asked, rounds_done;
 static sem_t wake_up;
@@ -61,28 +63,33 @@ static bool look_at_gpus(void) {
     return true;
 }
 
-static void await_round(void) {
-    uint64_t round = FETCH_ADD(rounds_asked, 1) + 1, deadline = clock_monotonic() + FLUSH_PATIENCE;
+static void await_round(uint64_t patience) {
+    uint64_t round = FETCH_ADD(rounds_asked, 1) + 1, deadline = clock_monotonic() + patience;
     sem_post(&wake_up);
     while (ACQUIRE(is_running) && ACQUIRE(rounds_done) < round && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);
 }
 
-// It is registered after CUDA's own handlers, so it runs before them.
 static void leave_before_cuda_does(void) {
-    (void)EXCHANGE(is_exiting, true);
-    if (ACQUIRE(is_running)) await_round();
+    cupti_note_exit();
+    if (!EXCHANGE(is_exiting, true) && ACQUIRE(is_running))
+        await_round(LOAD(is_starting_cupti) ? START_PATIENCE : FLUSH_PATIENCE);
+}
+
+// Handlers run last first, and CUDA and CUPTI add theirs at any step of starting.
+static bool stay_ahead_of_exit(void) {
+    return !LOAD(is_exiting) && atexit(leave_before_cuda_does) == 0;
 }
 
 static void do_round(void) {
     static bool is_registered;
     if (!look_at_gpus()) return;
-    if (!is_registered) is_registered = atexit(leave_before_cuda_does) == 0;
-    bool was_on = cupti_is_on();
-    if (LOAD(wants_kernels)) cupti_start(ACQUIRE(cupti_path));
+    if (!is_registered) is_registered = stay_ahead_of_exit();
+    STORE(is_starting_cupti, LOAD(wants_kernels) && !cupti_is_on());
+    if (LOAD(wants_kernels)) cupti_start(ACQUIRE(cupti_path), stay_ahead_of_exit);
     else cupti_stop();
-    if (!was_on && cupti_is_on()) is_registered = false;  // CUPTI has handlers too.
-    cupti_collect(false);
+    STORE(is_starting_cupti, false);
+    cupti_collect(EXCHANGE(is_force_wanted, false));
 }
 
 static void rest(void) {
@@ -97,7 +104,7 @@ static void *run(void *unused) {
     prctl(PR_SET_NAME, "liveprof-cuda");
     thread_mark_ours();
     for (; LOAD(is_wanted) && !LOAD(is_exiting); rest()) {
-        uint64_t round = LOAD(rounds_asked);
+        uint64_t round = ACQUIRE(rounds_asked);
         do_round();
         if (!LOAD(is_exiting)) RELEASE(rounds_done, round);
     }
@@ -124,8 +131,9 @@ void cuda_set(bool is_watching, bool times_kernels) {
     else RELEASE(is_running, false);
 }
 
-void cuda_flush(void) {
-    if (ACQUIRE(is_running) && LOAD(is_wanted)) await_round();
+void cuda_flush(bool is_forced) {
+    if (is_forced) STORE(is_force_wanted, true);
+    if (ACQUIRE(is_running) && LOAD(is_wanted)) await_round(FLUSH_PATIENCE);
 }
 
 void cuda_write_state(struct batch *batch) {

@@ -10,8 +10,9 @@ void cuda_use_cupti(const char *path);
 // Never waits. The thread starts when it is wanted, and ends when it is not.
 void cuda_set(bool is_watching, bool times_kernels);
 
-// Waits a little for the kernels that have ended to be counted.
-void cuda_flush(void);
+// Waits a little for the kernels that have ended to be counted. If it is forced, those that are
+// still running count as dropped.
+void cuda_flush(bool is_forced);
 
 // The GPUs that the target has a context on, and whether kernels are being timed.
 void cuda_write_state(struct batch *batch);

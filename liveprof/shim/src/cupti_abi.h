@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 enum {
+    RESULT_OUT_OF_MEMORY = 8,
     RESULT_HELD_BY_ANOTHER = 39,
     VERSION_OF_CUDA_12_6 = 24,
     FLUSH_FORCED = 1,

@@ -10,6 +10,7 @@
 
 #define LAUNCH_BITS 20  // Two seconds of the busiest program's calls.
 #define MAX_PATHS 8192
+#define ONLY_AN_OP 0x8000  // In the place of a path, when there is no room for another.
 #define MAX_STRETCHES 16384
 
 // When a GPU was busy: in order, and apart. Streams overlap, and records come in any order.
@@ -30,16 +31,31 @@ static struct {
 // Each is the ids of the ops that a thread was in, outermost first.
 static struct names paths;
 
-static bool is_counting;
+static bool is_counting, has_gap;
 
 void kernels_set_counting(bool is_wanted) {
     STORE(is_counting, is_wanted);
 }
 
 bool kernels_reset(void) {
-    if (table) pages_clear(table, sizeof *table);
-    else if (names_init(&paths, MAX_PATHS)) table = pages_reserve(sizeof *table);
-    return table;
+    if (!table) return names_init(&paths, MAX_PATHS) && (table = pages_reserve(sizeof *table));
+    pages_clear(table, sizeof *table);
+    names_clear(&paths);
+    return true;
+}
+
+void kernels_note_loss(uint64_t records) {
+    count_drops(records);
+    if (records) STORE(has_gap, true);
+}
+
+// Time whose records were lost must not pass for idle.
+void kernels_end_round(void) {
+    if (!EXCHANGE(has_gap, false)) return;
+    for (uint8_t device = 0; device < DEVICES; device++) {
+        struct busy_times *times = &table->busy[device];
+        times->forgotten_until = times->count = 0;
+    }
 }
 
 static uint32_t *launch_of(uint32_t correlation) {
@@ -53,21 +69,27 @@ void kernels_note_launch(uint32_t correlation) {
     for (uint32_t i = 0; i < thread->depth; i++) ops[i] = LOAD(thread->calls[i].op);
     struct text path = {(const char *)ops, thread->depth * sizeof *ops};
     uint32_t tag = correlation >> LAUNCH_BITS << 16;
-    RELEASE(*launch_of(correlation), tag | names_intern(&paths, path, 100));
+    uint32_t id = names_intern(&paths, path, 100) ?: ONLY_AN_OP | ops[thread->depth - 1];
+    RELEASE(*launch_of(correlation), tag | id);
 }
 
 // Returns the innermost op. The launch is not forgotten, since that of a graph has many kernels.
 static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64_t time) {
     uint32_t launch = ACQUIRE(*launch_of(correlation));
     bool is_ours = launch >> 16 == correlation >> LAUNCH_BITS;
-    const struct name *path = is_ours ? names_get(&paths, (uint16_t)launch) : NULL;
-    uint16_t op = NO_NAME;
-    for (uint32_t offset = 0; path && offset < path->length; offset += sizeof op) {
-        memcpy(&op, path->bytes + offset, sizeof op);
+    uint16_t id = is_ours ? (uint16_t)launch : NO_NAME, only_op = id & ~ONLY_AN_OP, op = NO_NAME;
+    const struct name *known = names_get(&paths, id);
+    struct text path = known ? name_text(known) : (struct text){NULL, 0};
+    if (id & ONLY_AN_OP) {
+        path = (struct text){(const char *)&only_op, sizeof only_op};
+        count_drop();  // Its callers go without.
+    }
+    for (uint32_t offset = 0; offset < path.length; offset += sizeof op) {
+        memcpy(&op, path.bytes + offset, sizeof op);
         uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_TIME, op, 0));
         if (!values) break;
         values[COLUMN_TOTAL] += time;
-        if (offset + sizeof op == path->length) values[COLUMN_SELF] += time;
+        if (offset + sizeof op == path.length) values[COLUMN_SELF] += time;
     }
     return op;
 }
@@ -136,11 +158,14 @@ static void count(const struct activity *record, uint32_t ordinal, uint32_t corr
                   const char *name) {
     struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
     struct bank *bank = thread ? thread_take_bank(thread) : NULL;
-    if (!bank) return;
+    if (!bank) {
+        STORE(has_gap, true);
+        return;
+    }
     uint8_t device = gpu_numbered(ordinal);
     // One that had not ended at a forced flush has no times.
     if (device == CPU || !record->start || record->end < record->start) {
-        count_drop();
+        kernels_note_loss(1);
     } else {
         bool is_copy = record->kind != KIND_KERNEL;
         uint64_t time = record->end - record->start;

@@ -15,6 +15,14 @@ bool names_init(struct names *names, uint32_t capacity) {
     return names->arena && names->by_id && names->by_hash;
 }
 
+void names_clear(struct names *names) {
+    pages_clear(names->by_hash, 2 * names->capacity * sizeof *names->by_hash);
+    pages_clear(names->by_id, names->capacity * sizeof *names->by_id);
+    pages_clear(names->arena, names->arena_size);
+    STORE(names->issued, 0);
+    STORE(names->arena_used, 0);
+}
+
 const struct name *names_get(const struct names *names, uint32_t id) {
     return id < names->capacity ? ACQUIRE(names->by_id[id]) : NULL;
 }

@@ -25,6 +25,9 @@ struct names {
 // `capacity` is a power of two, at most 32768.
 bool names_init(struct names *names, uint32_t capacity);
 
+// No id may be in use.
+void names_clear(struct names *names);
+
 // Returns NO_NAME if the name is new and the table is fuller than `percent`.
 uint16_t names_intern(struct names *names, struct text text, unsigned percent);
 

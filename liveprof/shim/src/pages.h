@@ -7,7 +7,7 @@
 #define PAGE_BYTES 4096
 #define PAGE_START(address) ((uintptr_t)(address) & ~(uintptr_t)(PAGE_BYTES - 1))
 
-// Returns NULL if the kernel refuses. Never unmapped: a late hook may still be using it.
+// Returns NULL if the kernel refuses. What a hook uses is never unmapped: it may be late.
 void *pages_reserve(size_t size);
 
 // Zeroes reserved memory and hands its pages back to the kernel.

@@ -70,7 +70,7 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     if (subscriber->is_broken) return;
     struct plan_problems late = stream_follow_leases();
     // So that kernels are timed from the reply on.
-    if (subscriber->lease.watches_cuda) cuda_flush();
+    if (subscriber->lease.watches_cuda) cuda_flush(false);
     if (subscriber->lease.times_ops) server_exit_before_engine();
 
     struct packer *out = &subscriber->outbox;

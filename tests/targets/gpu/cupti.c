@@ -1,5 +1,6 @@
 // A double of libcupti, built on NVIDIA's headers. It aborts where the real one is known to crash,
-// or would slow the GPU down. $CUPTI_DOUBLE makes it "old", "held", "failing" or "hanging".
+// or would slow the GPU down. $CUPTI_DOUBLE makes it "old", "held", "failing", "hanging",
+// "dropping" or "busy", which is with a kernel always in flight.
 #include <assert.h>
 #include <cupti_activity.h>
 #include <cupti_version.h>
@@ -31,6 +32,7 @@ SAME_PLACE(activity, direction, CUpti_ActivityMemcpyPtoP4, copyKind);
 SAME_PLACE(api_call, function, CUpti_CallbackData, functionName);
 SAME_PLACE(api_call, correlation, CUpti_CallbackData, correlationId);
 SAME_VALUE(RESULT_HELD_BY_ANOTHER, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+SAME_VALUE(RESULT_OUT_OF_MEMORY, CUPTI_ERROR_OUT_OF_MEMORY);
 SAME_VALUE(FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 SAME_VALUE(DOMAIN_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME_VALUE(DOMAIN_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API);
@@ -57,7 +59,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static uint8_t *buffer;
 static size_t size, used, dropped;
 static uint64_t enabled;
-static int has_domains, has_clock, has_graphs;
+static int has_domains, has_clock, has_graphs, is_capturing;
 static __thread int is_in_exit_callback;
 
 int toy_subscriptions, toy_finalizations;
@@ -75,8 +77,9 @@ static void add(union record record) {
     if (!(enabled >> record.kernel.kind & 1)) return;
     if (buffer && used + sizeof record > size) deliver();
     if (!buffer) request(&buffer, &size, &(size_t){0}), used = 0;
-    if (buffer) memcpy(buffer + used, &record, sizeof record), used += sizeof record;
-    else dropped++;
+    assert(buffer);
+    if (is("dropping")) dropped++;
+    else memcpy(buffer + used, &record, sizeof record), used += sizeof record;
 }
 
 static void trace(const char *function, const char *name, int device, long start, long end) {
@@ -86,6 +89,7 @@ static void trace(const char *function, const char *name, int device, long start
     if (callback && has_domains) callback(NULL, CUPTI_CB_DOMAIN_RUNTIME_API, 0, &call);
     int is_graph = strstr(function, "Graph") != NULL;
     has_graphs |= is_graph;
+    if (strstr(function, "Capture")) is_capturing = strstr(function, "Begin") != NULL;
 #define TIMES .start = start, .end = end, .deviceId = device, .correlationId = id
     if (strcmp(function, "cudaMemcpy") == 0)
         add((union record){
@@ -155,7 +159,7 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
     while (is("hanging")) pause();
     pthread_mutex_lock(&lock);
-    deliver();
+    if (flag || !is("busy")) deliver();
     pthread_mutex_unlock(&lock);
     return CUPTI_SUCCESS;
 }
@@ -173,7 +177,14 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 }
 
 CUptiResult cuptiFinalize(void) {
-    assert(is_in_exit_callback && !enabled && !buffer && !(is("old") && has_graphs));
+    assert(is_in_exit_callback && !enabled && !is_capturing && !buffer &&
+           !(is("old") && has_graphs));
+    // A last record, whose name does not outlive this call.
+    enabled = ~0ull;
+    add((union record){.kernel = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .start = 1, .end = 2,
+                                  .name = (char *)8}});
+    enabled = 0;
+    deliver();
     return toy_tracer = NULL, has_clock = 0, toy_finalizations++, CUPTI_SUCCESS;
 }
 

@@ -2,7 +2,8 @@
 //
 // Files in the folder $NVML_DOUBLE steer it. "2.PowerUsage" holds the error that the call gives for
 // GPU 2, or -1 to hang. "users" has lines of a GPU, a pid, bytes and a percentage. "2.clocks" has
-// the application clocks. With OLD_DRIVER, the newer functions are missing.
+// the application clocks, "2.busy" a percentage and "2.throttles" a mask. With OLD_DRIVER, the
+// newer functions are missing.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <stdio.h>
@@ -108,15 +109,18 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
                                                        unsigned long long *mask) {
     FAIL_AS_TOLD("Reasons");
-    *mask = ID(device) == 0 ? nvmlClocksEventReasonGpuIdle
-            : ID(device) == 6
-                ? nvmlClocksEventReasonSwPowerCap | nvmlClocksEventReasonSwThermalSlowdown
-                : 0;
+    int usual = ID(device) == 0 ? nvmlClocksEventReasonGpuIdle : 0;
+    if (ID(device) == 6)
+        usual = nvmlClocksEventReasonSwPowerCap | nvmlClocksEventReasonSwThermalSlowdown;
+    *mask = number_in(ID(device), "throttles", usual);
     return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock) {
-    return *clock = type == NVML_CLOCK_MEM ? 2619 : ID(device) == 6 ? 1200 : 1755, NVML_SUCCESS;
+    return *clock = type == NVML_CLOCK_MEM                  ? 2619
+                    : number_in(ID(device), "throttles", 0) ? 1200
+                                                            : 1755,
+           NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock) {

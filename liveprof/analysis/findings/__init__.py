@@ -1,0 +1,42 @@
+"""What is wrong with a run, and what to try. One file a kind, each a function of the snapshot."""
+
+from collections.abc import Callable, Iterable
+
+from liveprof.analysis.findings import (
+    cpu_throttled,
+    gpu_idle,
+    gpu_throttled,
+    leak,
+    slowdown,
+    spinning,
+    starvation,
+)
+from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.snapshot import Period, Snapshot
+
+Rule = Callable[[Case], Iterable[Finding]]
+
+# These read a history, and say how things stand now.
+_OF_THE_PRESENT: tuple[Rule, ...] = (leak.find, slowdown.find)
+# These judge a period: the last seconds, and the whole run.
+_OF_A_PERIOD: tuple[Rule, ...] = (
+    cpu_throttled.find,
+    starvation.find,
+    spinning.find,
+    gpu_throttled.find,
+    gpu_idle.find,
+)
+
+
+def findings_in(snapshot: Snapshot) -> list[Finding]:
+    """Those that hold now come first, then those that only hold of the whole run."""
+    found: dict[tuple[object, ...], Finding] = {}
+    processes = () if snapshot.simulations else snapshot.processes
+    for period, rules in (
+        (Period.RECENT, _OF_THE_PRESENT + _OF_A_PERIOD),
+        (Period.TOTAL, _OF_A_PERIOD),
+    ):
+        for rule in rules:
+            for finding in (f for each in processes for f in rule(Case(snapshot, each, period))):
+                found.setdefault(finding[:3], finding)
+    return list(found.values())

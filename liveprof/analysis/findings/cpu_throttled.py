@@ -1,0 +1,30 @@
+"""A cgroup's CPU quota keeps stopping the process."""
+
+import math
+from collections.abc import Iterator
+
+from liveprof.analysis import words
+from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
+
+LEAST_SHARE = 0.25  # Of the scheduler's periods.
+LEAST_WAITING = 0.1  # In cores. An idle process can share a cgroup with a busy one.
+
+
+def find(case: Case) -> Iterator[Finding]:
+    figures, quota = case.figures, case.process.resources and case.process.resources.quota
+    if not quota or figures.watched < LEAST_SPAN or (figures.throttled or 0) < LEAST_SHARE:
+        return
+    pools = working_pools(case)
+    demand = sum(map(demand_of, pools))
+    if sum(pool.waiting or 0 for pool in pools) < LEAST_WAITING and demand < quota / 2:
+        return
+    evidence = (
+        f"Its cgroup's quota of {quota:g} cores stops it in {words.percent(figures.throttled)} of "
+        f"the scheduler's periods. Its threads could use {demand:.1f}."
+    )
+    wanted = max(math.ceil(demand - LEAST_WAITING), math.floor(quota) + 1)
+    advice = f"Raise the quota to {wanted}: --cpus in Docker, or limits.cpu in Kubernetes."
+    if 1 <= quota < demand - 0.5:
+        advice = f"{advice_for(case, math.floor(quota))} Or: {advice}"
+    yield case.finding("cpu-throttled", "", evidence, advice)

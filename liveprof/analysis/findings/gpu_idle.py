@@ -1,0 +1,57 @@
+"""A GPU that mostly waits, although the host works without a pause."""
+
+from collections.abc import Iterator
+
+from liveprof.analysis import words
+from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.gpu_throttled import gpus_of, mean_of
+
+LEAST_IDLE = 0.5
+WITHOUT_A_PAUSE = 0.7  # Of the time. Less, and it may just be a server with little to do.
+
+
+def find(case: Case) -> Iterator[Finding]:
+    figures = case.figures
+    if figures.span < LEAST_SPAN or case.is_loading or not (idleness := _idleness(case)):
+        return
+    thread = max(
+        figures.threads, key=lambda each: (each.busy or 0) + (each.waiting or 0), default=None
+    )
+    ready = (thread.busy or 0) + (thread.waiting or 0) if thread else 0
+    loader = sum(op.total_time for op in figures.ops if "DataLoader" in op.name) / figures.span
+    stepping = (
+        sum(span.times.total_time for span in figures.spans if span.kind == "step") / figures.span
+    )
+    in_ops = case.time_in_ops or 0
+    if loader >= 0.25:
+        cause = f"{words.percent(loader)} of the time goes to waiting for the DataLoader"
+        advice = "Raise the DataLoader's num_workers, and set pin_memory=True."
+    elif max(ready, stepping) < WITHOUT_A_PAUSE:
+        return
+    elif in_ops >= 0.4:
+        rate = sum(op.rate or 0 for op in figures.ops if op.device == "cpu")
+        cause = f"the host is busy with {words.number(rate)} ops a second"
+        advice = 'Use larger batches, or CUDA graphs: torch.compile(mode="reduce-overhead").'
+    else:
+        cause = f"the host spends {words.percent(1 - in_ops)} of the time outside any op"
+        advice = "Move that work to other processes. In the Threads tab, p shows what it is."
+    # With several, some may only hold a context. It takes all of them to be idle.
+    name, idle = min(idleness.items(), key=lambda pair: pair[1])
+    if LEAST_IDLE <= idle < 1:
+        yield case.finding(
+            "gpu-idle",
+            "",
+            f"{name} is idle {words.percent(idle)} of the time, while {cause}.",
+            advice,
+        )
+
+
+def _idleness(case: Case) -> dict[str, float]:
+    """By its kernels if those are timed, which is exact and leaves other users out."""
+    timed = (each for each in case.figures.gpu_busy if each.span >= case.figures.span / 2)
+    percents = ((row, mean_of(case, row, "utilization")) for row in gpus_of(case))
+    return {each.device: 1 - each.busy / each.span for each in timed} or {
+        f"GPU {row.state.label}": 1 - percent / 100
+        for row, percent in percents
+        if percent is not None
+    }

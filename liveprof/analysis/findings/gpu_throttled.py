@@ -1,0 +1,53 @@
+"""Power or heat holds down the clock of a GPU that the process uses."""
+
+import statistics
+from collections.abc import Iterator
+
+from liveprof.analysis import words
+from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.snapshot import GpuRow, Period
+
+LEAST_READINGS = 5
+RECENT_READINGS = 10
+LEAST_PERCENT = 50  # Of the readings.
+SLOW_CLOCK = 0.85  # Any GPU under full load meets its power cap, a little below its top clock.
+
+
+def gpus_of(case: Case) -> list[GpuRow]:
+    uuids, origin = {each.uuid for each in case.process.cuda}, case.process.origin
+    return [
+        row
+        for row in case.snapshot.gpus
+        if words.uuid_digits(row.state) in uuids
+        or any(each.pid == origin.pid for each in row.our_users)
+    ]
+
+
+def mean_of(case: Case, row: GpuRow, level: str) -> float | None:
+    values = row.histories[case.period].get(level, ())
+    values = values[-RECENT_READINGS:] if case.period is Period.RECENT else values
+    return statistics.fmean(values) if len(values) >= LEAST_READINGS else None
+
+
+def find(case: Case) -> Iterator[Finding]:
+    for row in gpus_of(case):
+        state = row.state
+        percent, clock = mean_of(case, row, "throttled"), mean_of(case, row, "clock")
+        if not (percent and clock and state.max_sm_clock):
+            continue
+        if percent < LEAST_PERCENT or clock > SLOW_CLOCK * state.max_sm_clock:
+            continue
+        reasons = ", ".join(state.throttles or ())
+        power, limit = (words.in_unit(each, "W") for each in (state.watts, state.watts_limit))
+        evidence = (
+            f"GPU {state.label} is throttled {percent:.0f}% of the time"
+            f"{f' ({reasons})' * bool(reasons)}: {clock:,.0f} of {state.max_sm_clock:,} MHz, at "
+            f"{words.in_unit(state.temperature, '°C')} and {power} of {limit}."
+        )
+        if "heat" in reasons:
+            advice = "Check its fans and the air that it gets, or move the work to a cooler GPU."
+        elif "power cap" in reasons:
+            advice = f"Raise its power limit: nvidia-smi -i {state.label} -pl WATTS."
+        else:
+            advice = f"Check its power and cooling: nvidia-smi -i {state.label} -q -d PERFORMANCE."
+        yield case.finding("gpu-throttled", state.uuid, evidence, advice)

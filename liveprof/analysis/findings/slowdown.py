@@ -1,0 +1,112 @@
+"""A step, a request or an op that has become slower all at once, and has stayed so."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from liveprof.analysis import words
+from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.snapshot import TIME_STEP, PaceRow, Series
+from liveprof.protocol.clock import SECOND
+
+LEAST_FACTOR = 1.5
+LEAST_SHARE = 0.1  # Of the time, now.
+LEAST_POINTS = 5
+LEAST_STEPS = 4 * SECOND // TIME_STEP  # On each side.
+LARGER_INPUTS = 1.2
+MAX_FINDINGS = 2
+
+
+class _Change(NamedTuple):
+    step: int
+    before: float
+    after: float
+
+
+def find(case: Case) -> Iterator[Finding]:
+    figures = case.figures
+    times = {(op.name, "op"): op.self_time for op in figures.ops}
+    times |= {(span.times.name, span.kind): span.times.total_time for span in figures.spans}
+    changes = [
+        (pace, change)
+        for pace in sorted(case.process.paces, key=lambda pace: -times.get(pace[:2], 0))
+        if times.get(pace[:2], 0) > LEAST_SHARE * figures.span
+        and (change := _change_in(pace.latency))
+    ]
+    # A step's own finding names the op.
+    ops = [pace for pace, _ in changes if pace.kind == "op"]
+    for pace, change in ([each for each in changes if each[0].kind != "op"] or changes)[
+        :MAX_FINDINGS
+    ]:
+        yield _finding(case, pace, change, ops)
+
+
+def _change_in(series: Series) -> _Change | None:
+    values = [value for _, value in series]
+    if len(values) < 2 * LEAST_POINTS:
+        return None
+    now = statistics.median_low(values[-LEAST_POINTS:])
+    if now < LEAST_FACTOR * min(
+        statistics.median(values[: max(len(values) // n, 1)]) for n in (2, 8)
+    ):
+        return None
+    cut = _likeliest_cut(values)
+    before, after = sorted(values[:cut]), sorted(values[cut:])
+    near_before = statistics.median(values[cut - LEAST_POINTS : cut])
+    near_after = statistics.median(values[cut : cut + LEAST_POINTS])
+    # Slower than nearly all that came before, or each return from evaluation to training would be.
+    usual = before[len(before) * 4 // 5 - 1]
+    is_clear = min(after[len(after) // 4], now) >= LEAST_FACTOR * usual > 0
+    is_sudden = near_after >= math.sqrt(LEAST_FACTOR) * 1.1 * near_before
+    was_creeping = near_before >= LEAST_FACTOR * statistics.median(values[: max(cut // 3, 1)])
+    has_lasted = min(series[cut][0] - series[0][0], series[-1][0] - series[cut][0]) >= LEAST_STEPS
+    if was_creeping or not (is_clear and is_sudden and has_lasted):
+        return None
+    return _Change(series[cut][0], statistics.median(before), statistics.median(after))
+
+
+def _likeliest_cut(values: list[int]) -> int:
+    """Where the logarithms fall furthest behind their own mean."""
+    sums, count = list(accumulate(math.log(value + 1) for value in values)), len(values)
+    cuts = range(LEAST_POINTS, count - LEAST_POINTS + 1)
+    return max(
+        cuts,
+        key=lambda cut: (sums[-1] * cut / count - sums[cut - 1]) / math.sqrt(cut * (count - cut)),
+    )
+
+
+def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> Finding:
+    when = words.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
+    name = pace.name if pace.kind in ("op", pace.name) else f"The {pace.kind} {pace.name}"
+    evidence = (
+        f"{name} has been {change.after / max(change.before, 1):.1f} times slower since {when}: "
+        f"{words.duration(change.after)}, from {words.duration(change.before)}."
+    )
+    op = pace if pace.kind == "op" else next(iter(ops), None)
+    if op is None:
+        advice = "Look outside the ops: press p in the Threads tab for its Python stack."
+        return case.finding(
+            "slowdown", pace.name, f"{evidence} No large op slowed with it.", advice
+        )
+    evidence += f" {op.name} slowed with it." * (op is not pace)
+    growth = _growth_of_inputs(op.elements, change.step)
+    if growth is None:
+        shapes, advice = "Its shapes are unknown.", "See what else began then, in the Threads tab."
+    elif growth >= LARGER_INPUTS:
+        rows = (row for each in case.figures.ops if each.name == op.name for row in each.inputs[:1])
+        example = "".join(f", to {words.inputs(row.inputs)}" for row in rows)
+        shapes = f"Its inputs grew {growth:.1f} times{example}."
+        advice = "Bound the batch size or the length of the inputs, or group them by length."
+    else:
+        shapes = "Its inputs did not grow."
+        advice = "Look for what began then: a busy neighbour, throttling, or denormal numbers."
+    return case.finding("slowdown", pace.name, f"{evidence} {shapes}", advice)
+
+
+def _growth_of_inputs(elements: Series, step: int) -> float | None:
+    # The tick before may already have had some of the new calls.
+    before = [value for time, value in elements if time < step - 2 * SECOND // TIME_STEP]
+    after = [value for time, value in elements if time >= step]
+    return max(after) / max(before) if after and any(before) else None

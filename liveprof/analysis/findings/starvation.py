@@ -1,0 +1,45 @@
+"""More threads ready to run than there are cores. A busy neighbour alone does not count."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from liveprof.analysis import words
+from liveprof.analysis.findings import cpu_throttled
+from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
+
+EXCESS = 1.4
+LEAST_WAITING = 0.25  # Of the time for which threads are ready.
+
+
+def find(case: Case) -> Iterator[Finding]:
+    resources, cores = case.process.resources, case.process.host.cpus
+    if case.figures.watched < LEAST_SPAN or not resources or any(cpu_throttled.find(case)):
+        return
+    if evidence := _evidence([case], resources.cpus):
+        pool = working_pools(case)[0]
+        evidence += f" The pool `{pool.name}` has {pool.threads}." * (pool.threads > 1)
+        yield case.finding("starvation", "", evidence, advice_for(case, resources.cpus))
+        return
+    workers = [replace(case, process=each) for each in case.neighbours]
+    workers = [each for each in workers if sum(map(demand_of, working_pools(each))) >= 0.5]
+    is_first = len(workers) > 1 and workers[0].process is case.process
+    if is_first and cores and (evidence := _evidence(workers, cores)):
+        advice = advice_for(case, cores // len(workers)) if cores >= len(workers) else None
+        yield case.finding(
+            "starvation",
+            "",
+            f"In {len(workers)} processes together, {evidence[0].lower()}{evidence[1:]}",
+            f"In each: {advice}" if advice else f"Run at most {cores} of them on this host.",
+        )
+
+
+def _evidence(cases: list[Case], cores: int) -> str | None:
+    pools = [pool for case in cases for pool in working_pools(case)]
+    demand, waiting = sum(map(demand_of, pools)), sum(pool.waiting or 0 for pool in pools)
+    if not cores or demand < EXCESS * cores or waiting < LEAST_WAITING * demand:
+        return None
+    return (
+        f"On average {demand:.1f} threads are ready to run on {words.counted(cores, 'core')}, and "
+        f"they wait for one {words.percent(waiting / demand)} of the time."
+    )

@@ -1,0 +1,58 @@
+from textual.app import ComposeResult
+from textual.geometry import Size
+
+from liveprof.analysis.findings.finding import title_of
+from liveprof.tui.canvas import Canvas
+from liveprof.tui.page import facts
+from liveprof.tui.pager import Pager
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.text import Line, Span, wrapped
+from liveprof.tui.view import View
+
+MAX_BRIEF_LINES = 4
+_NOTHING = (
+    "Nothing is wrong that liveprof looks for: a leak, starved, spinning or throttled threads, a "
+    "slowdown, or a throttled or idle GPU. Most take 5 seconds to show, and a leak 15."
+)
+
+
+def _page(view: View, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for finding in view.findings:
+        lines += [
+            [Span(title_of(finding, view.snapshot), "bad" if finding.is_current else "strong")]
+        ]
+        lines += [*facts([("evidence", finding.evidence), ("try", finding.advice)], width), []]
+    return lines or wrapped(_NOTHING, width, "muted")
+
+
+class FindingsTab(Tab):
+    label = "Findings"
+
+    def compose(self) -> ComposeResult:
+        pager = Pager(closing_hint="")
+        pager.open("Findings", _page)
+        yield pager
+
+
+class BriefFindings(Canvas):
+    """Those that hold now, in a few lines. With several, each gets one."""
+
+    _height = 0
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        current = [each for each in self.view.findings if each.is_current]
+        texts = [f" ✖ {title_of(each, self.view.snapshot)}: {each.evidence}" for each in current]
+        if len(current) == 1:
+            evidence = wrapped(texts[0], width - 1, "bad", indent="   ")
+            return evidence + wrapped(f"   → {current[0].advice}", width - 1, indent="     ")
+        return [[Span(text, "bad")] for text in texts]
+
+    def redraw(self) -> None:
+        if (height := len(self.draw(self.app.size.width, 0))) != self._height:
+            self._height = height
+            self.refresh(layout=True)
+        super().redraw()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return min(len(self.draw(width, 0)), MAX_BRIEF_LINES)

@@ -1,0 +1,110 @@
+"""The edges of the rules, on made-up histories that would take long to live through."""
+
+import math
+import random
+
+import pytest
+
+from liveprof.analysis.analysis import Analysis
+from liveprof.analysis.findings import findings_in
+from liveprof.protocol import events as e
+from liveprof.protocol.batch import Batch
+from tests.support import gpu_scene, scene
+from tests.support.files import output_of, report_of, saved
+from tests.support.scene import ADDMM, CLONE, MIB, START, TICK, SceneFeed
+from tests.support.screens import drive
+
+
+def kinds_seen(events_at, seconds):
+    """The first second at which each kind of finding holds."""
+    analysis, seen = Analysis.of(scene.batches(0)), {}
+    for tick in range(1, 2 * seconds + 1):
+        events = [e.Tick(TICK, TICK, 0), e.MemoryLevel("cpu", 0, 0), *events_at(tick / 2)]
+        analysis.add(Batch.of(0, START + tick * TICK, events))
+        for finding in findings_in(analysis.snapshot()) if tick % 4 == 0 else ():
+            seen.setdefault(finding.kind, tick // 2)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("held", "age", "by"),
+    [
+        (lambda t: t * MIB, lambda t: t, 16),
+        (lambda t: t * MIB + int(2 * t) % 3 * 2 * MIB, lambda t: t, 20),
+        (lambda t: t * 20_000, lambda t: t, 64),
+        (lambda t: (1 + t // 10) * 50 * MIB, lambda t: t, 64),
+        (lambda t: t * 10 * MIB, lambda t: 0.1, 250),
+        (lambda t: min(t, 10) * 100 * MIB, lambda t: t, None),
+        (lambda t: (1 - math.exp(-t / 15)) * 900 * MIB, lambda t: t, None),
+        (lambda t: 500 * MIB, lambda t: min(t, 60), None),
+        (lambda t: (t + 30) % 40 * MIB * (4 if t < 10 else 1), lambda t: (t + 30) % 40, None),
+        (lambda t: t % 100 * 10 * MIB, lambda t: 0.1, None),
+    ],
+    ids=[
+        *("steady", "noisy", "slow", "long steps", "ever larger copies"),
+        *("bounded", "filling", "full queue", "freed by each request", "key-value cache"),
+    ],
+)
+def test_leak(held, age, by):
+    def events_at(time):
+        yield from scene.calls(ADDMM, 0, 10, 10**7, 10**6)
+        yield e.Holding(CLONE, 1, "cpu", 9, int(held(time)), int(age(time) * 1e9), None, None)
+
+    seen = kinds_seen(events_at, by or 260)
+    assert list(seen) == (["leak"] if by else [])
+
+
+@pytest.mark.parametrize(
+    ("pace", "fires"),
+    [
+        (lambda t: 1 if t < 30 else 2, True),
+        (lambda t: 1, False),
+        (lambda t: 5 if t < 8 else 1, False),
+        (lambda t: 0.3 if t % 30 >= 22 else 1, False),
+        (lambda t: 4 if 30 < t < 32 else 1, False),
+        (lambda t: 1 + t % 40 / 40, False),
+    ],
+    ids=["doubled", "steady", "warm-up", "evaluation", "a hiccup", "growing sequences"],
+)
+def test_slowdown(pace, fires):
+    generator = random.Random(0)
+
+    def events_at(time):
+        each = round(10**6 * pace(time) * generator.lognormvariate(0, 0.1))
+        return scene.calls(ADDMM, 0, 100, 100 * each, each)
+
+    seen = kinds_seen(events_at, 90)
+    assert (list(seen), seen.get("slowdown", 36) <= 38) == (["slowdown"] * fires, True)
+
+
+def kinds_with_gpu(**fields):
+    snapshot = Analysis.of(scene.in_order(scene.batches(), gpu_scene.batches(**fields))).snapshot()
+    return {each.kind for each in findings_in(snapshot) if each.kind.startswith("gpu")}
+
+
+def test_a_gpu_at_its_power_cap_under_full_load_is_healthy():
+    assert kinds_with_gpu(utilization=1.0, throttles=("power cap",), sm_clock=1850) == set()
+    assert kinds_with_gpu(utilization=1.0, throttles=("power cap",), sm_clock=1100) == {
+        "gpu-throttled"
+    }
+    assert kinds_with_gpu(utilization=0.0) == set()
+
+
+def test_findings_are_in_reports_and_only_from_when_they_hold(tmp_path):
+    path = saved(tmp_path / "run.mcap", scene.batches())
+    (finding,) = report_of(path)["findings"]
+    assert finding["evidence"].startswith("aten::clone at serve.py:88 keeps 6.00 MiB/s on cpu")
+    assert "leak: aten::clone" in output_of("report", path)
+    assert report_of(path, "--to", "10")["findings"] == []
+
+
+def test_a_baseline_adds_the_change_to_the_tables():
+    slower = [e.Tick(TICK, TICK, 0), *scene.calls(scene.GELU, 0, 144, 154_000_000, 96_000)]
+    later = [scene.inside_tick(41), Batch.of(0, START + 41 * TICK, slower)]
+    _, ops, holdings, cleared = drive(SceneFeed(scene.batches()), "2 b", later, "4 tab", "2 b")
+    assert "+48%" in next(line for line in ops.splitlines() if "gelu" in line)
+    assert ("base 00:20" in ops, "+3.00 MiB" in holdings, "change" in cleared) == (
+        True,
+        True,
+        False,
+    )
