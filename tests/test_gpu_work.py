@@ -242,7 +242,7 @@ def test_ctranslate2s_tensors_by_device_and_its_failed_allocation(on_gpu):
 def test_the_real_ctranslate2_has_those_allocators(start):
     target = start("translating", models.for_ctranslate2(models.T5), "1", "1")
     with Watching(target.pid) as watching:
-        (watcher,) = watching.monitor._watchers
+        (watcher,) = watching.monitor.local.watchers
         (probe,) = (p for p in watcher.inside.knowledge.probes if isinstance(p, CTranslate2Probe))
     readings = sorted(hook.reading for hook in probe.plan().functions if hook.is_on_gpu)
     assert readings == ["allocation", "allocation", "free", "free"]

@@ -1,6 +1,7 @@
 """The screens, drawn from a made-up process."""
 
 import itertools
+import re
 import types
 
 import pytest
@@ -160,11 +161,12 @@ def test_names_stay_text():
     assert "[b]\\x1b[2J\\n模型[/]" in details
 
 
-def test_several_processes_get_a_pid_column():
+def test_several_processes_show_together_or_one_alone():
     feed = SceneFeed(itertools.chain(scene.batches(), scene.batches(source=1, pid=777)))
-    (screen,) = drive(feed, "2")
-    assert "777 aten::addmm" in screen
-    assert "4182 aten::addmm" in screen
+    together, threads, alone = drive(feed, "2", "3", "2 o o")
+    assert (together.count("aten::addmm  "), "2,304" in together) == (1, True)
+    assert re.search(r"777 +main.*4182 +main|4182 +main.*777 +main", threads, re.DOTALL)
+    assert ("only pid 777" in alone, "2,304" in alone) == (True, False)
 
 
 @pytest.mark.parametrize("size", [(20, 5), SMALL])

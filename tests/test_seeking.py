@@ -82,7 +82,13 @@ def test_merging_ticks_changes_no_total(choices):
         figures = process.figures[Period.TOTAL]
         ops = [op._replace(trend=()) for op in figures.ops]
         memory = [(row.allocations, row.live_bytes, row.peak_bytes) for row in figures.memory]
-        return ops, memory, figures.op_memory, process.tensors, process.holdings
+        return (
+            ops,
+            memory,
+            figures.op_memory,
+            process.tensors,
+            [row[:-1] for row in process.holdings],
+        )
 
     assert totals(merged) == totals(pairs)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from liveprof.analysis.gpus import gpus_of
 from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.source import SourceFold
+from liveprof.analysis.workers import labels_of
 from liveprof.protocol.batch import Batch
 
 
@@ -44,7 +45,7 @@ class Analysis:
             processes = tuple(map(_without_engine_notice, processes))
         start = min((fold.start for fold in folds), default=0)
         end = max((fold.time for fold in folds), default=0)
-        return Snapshot(start, end, processes, gpus_of(processes))
+        return Snapshot(start, end, processes, gpus_of(processes), labels_of(processes))
 
 
 def _detail_of_simulation(process: ProcessSnapshot) -> int:

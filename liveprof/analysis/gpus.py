@@ -97,4 +97,6 @@ def _claimed(row: GpuRow, processes: list[ProcessSnapshot]) -> GpuRow:
     names = {device.device for each in processes for device in each.cuda if device.uuid == digits}
     pids = {each.origin.pid for each in processes}
     ours = tuple(user for user in row.users if user.is_local and user.pid in pids)
-    return row._replace(cuda_names=tuple(sorted(names)), our_users=ours)
+    return row._replace(
+        host=processes[0].definition.host, cuda_names=tuple(sorted(names)), our_users=ours
+    )

@@ -136,7 +136,7 @@ class OpFold:
             count = sum(link.calls for link in links)
             self_time = sum(self_times[op].values())
             histogram = self._histograms.of(op, period)
-            p50, p99, maximum = _latencies(histogram, longest.get(op))
+            p50, p99, maximum = latencies(histogram, longest.get(op))
             name = self._names.op(op)
             on_gpu = self._gpu_work.times_of(op, period) if name.device == "cpu" else (None, None)
             row = OpRow(
@@ -214,7 +214,7 @@ def module_rows(origin: Origin, ops: list[OpRow]) -> list[ModuleRow]:
     return sorted(rows, key=lambda row: (-row.self_time, row.path))
 
 
-def _latencies(
+def latencies(
     histogram: tuple[tuple[int, int], ...], longest: int | None
 ) -> tuple[int | None, int | None, int | None]:
     if histogram and (longest is None or latency.bucket_of(longest) < histogram[-1][0]):

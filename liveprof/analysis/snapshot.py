@@ -4,7 +4,7 @@ Unknown is None. Durations are in the unit of the source's clock, and rates are 
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
@@ -241,6 +241,7 @@ class GpuRow(NamedTuple):
     state: GpuState
     users: tuple[GpuUser, ...]
     histories: Mapping[Period, Mapping[str, tuple[float, ...]]]
+    host: str = ""
     cuda_names: tuple[str, ...] = ()  # What the watched processes call it.
     our_users: tuple[GpuUser, ...] = ()
 
@@ -350,6 +351,7 @@ class Figures:
 class ProcessSnapshot:
     origin: Origin
     definition: Process
+    loader: int | None  # Its number among the workers of a DataLoader.
     host: Host
     gpus: tuple[Gpu, ...]
     time: int
@@ -387,6 +389,7 @@ class Snapshot:
     end: int
     processes: tuple[ProcessSnapshot, ...]
     gpus: tuple[GpuRow, ...] = ()
+    labels: Mapping[int, str] = field(default_factory=dict)  # What to call each source.
 
     @property
     def clock(self) -> str:

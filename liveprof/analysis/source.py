@@ -49,6 +49,7 @@ class SourceFold:
             str, events.Engine
         ] = {}  # By engines that loaded the shim themselves.
         self._notices: tuple[events.Notice, ...] = ()
+        self._role = events.Role(None, None)
         self._resources: events.Resources | None = None
         self._resident = History()
         self._ticks: Ledger[str] = Ledger()
@@ -78,6 +79,7 @@ class SourceFold:
             self._add_hooks_scope(batch, moment)
         if batch.keyframe and batch.keyframe.scope == events.PROBES_SCOPE:
             self._engines, self._notices = tuple(batch[events.Engine]), tuple(batch[events.Notice])
+            self._role = next(iter(batch[events.Role]), self._role)
             self._tensors.set_parameters(batch[events.Parameter])
         for ended in batch[events.Ended]:
             self.ending = ended.reason
@@ -135,7 +137,12 @@ class SourceFold:
         ]
         scopes: dict[str, list[events.Event]] = {
             events.PROCESS_SCOPE: [*host, *self._threads.restate(moment)],
-            events.PROBES_SCOPE: [*self._engines, *self._notices, *self._tensors.parameters],
+            events.PROBES_SCOPE: [
+                *self._engines,
+                self._role,
+                *self._notices,
+                *self._tensors.parameters,
+            ],
             events.HOOKS_SCOPE: [*self._names.restate(), *self._restate_hooks(moment)],
         }
         return [
@@ -190,7 +197,10 @@ class SourceFold:
         origin = Origin(self._source, self._definition.pid)
         return ProcessSnapshot(
             origin=origin,
-            definition=self._definition,
+            definition=self._definition
+            if self._role.rank is None
+            else self._definition._replace(rank=self._role.rank),
+            loader=self._role.loader,
             host=self._host,
             gpus=self._gpus,
             time=self.time,

@@ -211,10 +211,6 @@ def failure(row: FailureRow) -> str:
     return f"{text}.{''.join(largest)}"
 
 
-def who(process: ProcessSnapshot) -> str:
-    return f"pid {process.origin.pid}"
-
-
 def is_blind(process: ProcessSnapshot) -> bool:
     """Whether a notice says that its ops cannot be seen."""
     return any(notice.topic in ("entry", "engine", "callbacks") for notice in process.notices)

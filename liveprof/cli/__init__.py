@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from liveprof.cli import (
+    agent,
     attach,
     demo,
     diff,
@@ -55,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    if list(sys.argv[1:] if argv is None else argv) == ["agent"]:
+        return agent.run()
     arguments = _parser().parse_args(argv)
     try:
         status: int = arguments.run(arguments)

@@ -1,8 +1,10 @@
 """Arguments that several commands share."""
 
 import argparse
+import contextlib
 import math
 import re
+import shlex
 from pathlib import Path
 
 MAX_CAPTURE_SECONDS = 30
@@ -15,6 +17,27 @@ def pid(text: str) -> int:
             f"{text!r} is not a process id; find one with `pgrep -af python`"
         )
     return int(text)
+
+
+def process(text: str) -> tuple[str | None, int]:
+    host, colon, number = text.rpartition(":")
+    if colon and not re.fullmatch(r"[\w\[][\w.@:%\[\]-]{0,254}", host):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form HOST:PID, as in gpu-7:4182")
+    return host.replace("[", "").replace("]", "") or None, pid(number)
+
+
+def command(text: str) -> list[str]:
+    with contextlib.suppress(ValueError):
+        if words := shlex.split(text):
+            return words
+    raise argparse.ArgumentTypeError(f"{text!r} is not a command")
+
+
+def address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form [ADDRESS:]PORT, as in 9400")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def seconds(text: str) -> float:
@@ -86,20 +109,19 @@ def output_path(text: str) -> Path:
     return Path(text)
 
 
-def add_output(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
+def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
         metavar="FILE",
         type=output_path,
-        required=needs_output,
         help="record to this file",
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
 
 
-def add_collecting(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
-    add_output(parser, needs_output=needs_output)
+def add_collecting(parser: argparse.ArgumentParser) -> None:
+    add_output(parser)
     parser.add_argument(
         "--max-size",
         metavar="SIZE",
@@ -160,10 +182,18 @@ def add_inputs(parser: argparse.ArgumentParser, *names: str) -> None:
     )
 
 
-def add_attaching(parser: argparse.ArgumentParser) -> None:
+def add_attaching(parser: argparse.ArgumentParser, *, needs_pid: bool = True) -> None:
     parser.add_argument(
-        "pids", metavar="PID", type=pid, nargs="+", help="a running process, or its wrapper"
+        "pids",
+        metavar="[HOST:]PID",
+        type=process,
+        nargs="+" if needs_pid else "*",
+        help="a running process, with its workers; on HOST, through ssh",
     )
+    parser.add_argument(
+        "--ssh", metavar="COMMAND", type=command, default=["ssh"], help="such as 'ssh -F config'"
+    )
+    parser.add_argument("--remote-liveprof", metavar="PATH", help="where liveprof is on HOST")
     parser.add_argument(
         "--ignore-seccomp",
         action="store_true",

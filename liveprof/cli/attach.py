@@ -1,7 +1,9 @@
 """Watch a running process, live.
 
 examples:
+  liveprof attach                     pick one from a list
   liveprof attach 4182
+  liveprof attach gpu-7:4182 gpu-8:977
   liveprof attach 4182 -o run.mcap    record it too
 """
 
@@ -10,6 +12,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
+from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
     from liveprof.monitor.monitor import Monitor
@@ -19,19 +22,43 @@ SECONDS_WITHOUT_A_TERMINAL = 3.0
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser)
-    arguments.add_attaching(parser)
+    arguments.add_attaching(parser, needs_pid=False)
 
 
 def run(options: argparse.Namespace) -> int:
-    interruption = watching.Interruption()
     has_ui = watching.has_terminal()
+    options.pids = options.pids or [(None, pid) for pid in _pick(has_ui)]
+    if not options.pids:
+        return 0
     with watching.start_monitor(options, has_ui=has_ui) as monitor:
+        interruption = watching.Interruption()  # Not before: Ctrl-C must end a prompt of ssh's.
         status = (_show if has_ui else _print_once)(monitor, interruption)
     if has_ui:
         watching.say_findings(monitor)
     watching.say_recordings(monitor)
     watching.raise_failures(monitor)
     return status
+
+
+def _pick(has_ui: bool) -> list[int]:
+    watching.require_linux()
+    from liveprof.monitor.candidates import CandidateSearch
+
+    search = CandidateSearch()
+    if has_ui:
+        from liveprof.cli import screen
+        from liveprof.tui.picker import PickerApp
+
+        interruption = watching.Interruption()
+        screen.run(picker := PickerApp(search.look, lambda: interruption.has_come), interruption)
+        interruption.withdraw()
+        search.close()
+        return picker.return_value or []
+    found = [f"{each.pid} ({each.engines or each.command[:40]})" for each in search.look()[:10]]
+    running = f" These are running: {', '.join(found)}." if found else ""
+    raise LiveprofError(
+        f"Name a process: with no terminal, there is no list to pick from.{running}", status=2
+    )
 
 
 def _show(monitor: "Monitor", interruption: watching.Interruption) -> int:
@@ -48,5 +75,6 @@ def _print_once(monitor: "Monitor", interruption: watching.Interruption) -> int:
     interruption.wait(monitor, until=lambda: monitor.is_ready)
     interruption.wait(monitor, SECONDS_WITHOUT_A_TERMINAL)
     monitor.close()
-    sys.stdout.write(text_report.render(monitor.snapshot(), []))
+    if (snapshot := monitor.snapshot()).processes:
+        sys.stdout.write(text_report.render(snapshot, monitor.refusals))
     return 0

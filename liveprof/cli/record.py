@@ -5,6 +5,7 @@ It ends after --duration, when the process exits, or on Ctrl-C. SIGUSR1 sets a m
 examples:
   liveprof record 4182 -o run.mcap --duration 60
   nohup liveprof record 4182 -o night.mcap --max-size 100M --keep 10 &
+  liveprof record 4182 --prometheus 9400
 """
 
 import argparse
@@ -18,15 +19,22 @@ from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
+    from liveprof.monitor.metrics_server import MetricsServer
     from liveprof.monitor.monitor import Monitor
 
 GPU_PATIENCE_SECONDS = 5.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_collecting(parser, needs_output=True)
+    arguments.add_collecting(parser)
     arguments.add_attaching(parser)
     arguments.add_lock_clocks(parser)
+    parser.add_argument(
+        "--prometheus",
+        metavar="[ADDRESS:]PORT",
+        type=arguments.address,
+        help="serve metrics, on loopback by default; -o is then optional",
+    )
     parser.add_argument(
         "--duration",
         metavar="SECONDS",
@@ -34,6 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=math.inf,
         help="stop this long after the hooks are live",
     )
+
+
+def _metrics_server(address: str, port: int) -> "MetricsServer":
+    try:
+        from liveprof.monitor.metrics_server import MetricsServer
+    except ModuleNotFoundError:
+        raise LiveprofError(
+            "--prometheus needs a package. Run `pip install prometheus-client`."
+        ) from None
+    return MetricsServer(address, port)
 
 
 def _gpus_in_use(monitor: "Monitor", interruption: watching.Interruption) -> list[str]:
@@ -48,18 +66,28 @@ def _gpus_in_use(monitor: "Monitor", interruption: watching.Interruption) -> lis
 
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
-    interruption = watching.Interruption()
+    if not options.output and not options.prometheus:
+        raise LiveprofError("Add -o FILE, or --prometheus PORT.", status=2)
+    if options.lock_clocks and any(host for host, _ in options.pids):
+        raise LiveprofError("--lock-clocks only works on this host. Run it there.", status=2)
     # Not set by the handler itself, which may have interrupted the holder of a lock.
     wanted_marks: list[int] = []
     signal.signal(signal.SIGUSR1, lambda number, _: wanted_marks.append(number))
     said: set[str] = set()
-    with watching.start_monitor(options) as monitor, contextlib.ExitStack() as clocks:
+    with contextlib.ExitStack() as stack:
+        server = options.prometheus and stack.enter_context(_metrics_server(*options.prometheus))
+        monitor = stack.enter_context(watching.start_monitor(options))
+        interruption = watching.Interruption()
         interruption.wait(monitor, until=lambda: monitor.is_ready)
+        watching.raise_failures(monitor)
+        if server:
+            server.snapshot = monitor.snapshot
         if options.lock_clocks:
-            clocks.enter_context(watching.clock_lock(options, _gpus_in_use(monitor, interruption)))
+            stack.enter_context(watching.clock_lock(options, _gpus_in_use(monitor, interruption)))
         watching.say_caveats(monitor, said)
         pids = dict.fromkeys(str(each.origin.pid) for each in monitor.snapshot().processes)
-        say(f"recording pid {', '.join(pids)} to {options.output}")
+        places = filter(None, [options.output, server and server.url])
+        say(f"recording pid {', '.join(pids)} to {' and '.join(map(str, places))}")
 
         def set_marks() -> bool:
             while wanted_marks and wanted_marks.pop():

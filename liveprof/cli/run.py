@@ -109,8 +109,8 @@ def _say_outcome(program: "LaunchedProgram", *, has_ui: bool) -> None:
             say(line)
     for failure in monitor.failures:
         say(f"liveprof: {failure}")
-    if monitor.unwatched:
-        say(f"liveprof: {monitor.unwatched} processes past its limit were not watched.")
+    if monitor.local.unwatched:
+        say(f"liveprof: {monitor.local.unwatched} processes past its limit were not watched.")
 
 
 def _exit_as(status: int) -> int:

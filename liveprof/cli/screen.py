@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from textual.app import App
+
 from liveprof.cli.watching import POLL_SECONDS, Interruption
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.feed import Feed, Program
@@ -32,6 +34,11 @@ def show(
     *,
     is_simulation: bool = False,
 ) -> int:
+    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation)
+    return run(app, interruption, clean_up)
+
+
+def run(app: App[Any], interruption: Interruption, clean_up: Callable[[], object] = bool) -> int:
     """`clean_up` is only called if the app is stuck, and then this process ends."""
     has_ended = threading.Event()
 
@@ -44,7 +51,6 @@ def show(
 
     threading.Thread(target=end_if_stuck, daemon=True).start()
     terminal = _ForgivingFile(sys.stdout.fileno(), "w", closefd=False)
-    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation)
     # Textual draws on this, though the user may well have sent stderr to a log.
     standard_error = sys.__stderr__
     sys.__stderr__ = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8")  # type: ignore[misc]

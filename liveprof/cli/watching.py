@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from liveprof.analysis import words
 from liveprof.cli.messages import say
@@ -35,27 +35,40 @@ def has_terminal() -> bool:
 
 def find_process(pid: int) -> "ProcessHandle":
     from liveprof.linux.process import ProcessHandle
-    from liveprof.monitor import wrappers
+    from liveprof.monitor.workers import through_wrappers
 
     named = ProcessHandle.find(pid)
-    beneath = wrappers.pythons_beneath(named)
-    pids = " ".join(str(each.pid) for each in beneath)
-    if len(beneath) == 1:
-        say(f"pid {pid} is a wrapper around Python, pid {pids}.")
-        return beneath[0]
-    if beneath:
-        # Entering a process is not something to do on a guess.
-        say(f"pid {pid} has several Pythons beneath it. To watch those, name them: {pids}")
-    return named
+    if (found := through_wrappers(named)) != named:
+        say(f"pid {pid} is a wrapper around Python, pid {found.pid}.")
+    return found
 
 
 def start_monitor(arguments: argparse.Namespace, *, has_ui: bool = False) -> "Monitor":
+    """Of several processes or hosts, one that cannot be had does not stop the others."""
     require_linux()
+    from liveprof.monitor.link import Link
     from liveprof.monitor.monitor import Monitor
 
-    processes = [find_process(pid) for pid in arguments.pids]
-    options = replace(options_of(arguments, has_ui), ignore_seccomp=arguments.ignore_seccomp)
-    return Monitor(processes, options, start_recorder(arguments))
+    options = replace(
+        options_of(arguments, has_ui), ignore_seccomp=arguments.ignore_seccomp, follows_workers=True
+    )
+    processes, links, problems = [], [], []
+    for host, pid in dict.fromkeys((host, None if host else pid) for host, pid in arguments.pids):
+        try:
+            if host:
+                pids = [pid for place, pid in arguments.pids if place == host]
+                link = Link(host, pids, arguments.ssh, arguments.remote_liveprof)
+                link.open(may_prompt=has_terminal())
+                links.append(link)
+            elif pid:
+                processes.append(find_process(pid))
+        except LiveprofError as error:
+            problems.append(str(error))
+    if not processes and not links:
+        raise LiveprofError(" ".join(problems))
+    monitor = Monitor(processes, options, start_recorder(arguments), links)
+    monitor.unreached += problems
+    return monitor
 
 
 def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
@@ -109,16 +122,19 @@ def say_recordings(monitor: "Monitor") -> None:
 
 
 def raise_failures(monitor: "Monitor") -> None:
-    if monitor.failures:
-        raise LiveprofError(" ".join(monitor.failures))
+    if failures := monitor.failures or ([] if monitor.snapshot().processes else monitor.refusals):
+        raise LiveprofError(" ".join(failures))
 
 
 def say_caveats(monitor: "Monitor", already_said: set[str]) -> None:
-    for process in monitor.snapshot().processes:
-        for caveat in words.caveats(process):
-            if (message := f"pid {process.origin.pid}: {caveat}") not in already_said:
-                already_said.add(message)
-                say(message)
+    processes = monitor.snapshot().processes
+    caveats = [
+        f"pid {each.origin.pid}: {text}" for each in processes for text in words.caveats(each)
+    ]
+    for message in (*(monitor.refusals if processes else ()), *caveats):
+        if message not in already_said:
+            already_said.add(message)
+            say(message)
 
 
 class Interruption:
@@ -126,13 +142,18 @@ class Interruption:
 
     def __init__(self) -> None:
         self.has_come = False
+        self._earlier: dict[int, Any] = {}
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             is_under_nohup = (
                 name == "SIGHUP" and number and signal.getsignal(number) is signal.SIG_IGN
             )
             if number and not is_under_nohup:
-                signal.signal(number, self._note)
+                self._earlier[number] = signal.signal(number, self._note)
+
+    def withdraw(self) -> None:
+        for number, handler in self._earlier.items():
+            signal.signal(number, handler)
 
     def _note(self, *_: object) -> None:
         self.has_come = True

@@ -8,6 +8,7 @@ from liveprof.analysis import description, words
 from liveprof.analysis import snapshot as rows
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.workers import WorkerRow, worker_rows
 from liveprof.formats import gpu_report
 from liveprof.protocol.events import Line
 
@@ -24,6 +25,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
 def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
     processes, total = snapshot.processes, Period.TOTAL
     main = description.main_process(snapshot) if processes else None
+    workers = {row.origin: row for row in worker_rows(snapshot, total)}
     problems = [*snapshot.losses, *problems]
     return {
         "schema": SCHEMA,
@@ -35,7 +37,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "problems": list(problems),
         "dropped": sum(process.dropped for process in processes),
         "host": _host(main) if main else {"hostname": None},
-        "processes": [_process(process) for process in processes],
+        "processes": [_process(each, workers[each.origin]) for each in processes],
         "ops": [_op(row) for row in snapshot.rows(total, lambda figures: figures.ops)],
         "spans": [_span(row) for row in snapshot.rows(total, lambda figures: figures.spans)],
         "modules": [_module(row) for row in snapshot.rows(total, lambda figures: figures.modules)],
@@ -94,13 +96,14 @@ def _capture(row: rows.CaptureRow, start: int) -> Record:
     return {"source": row.source, "time": time, "duration": span, "calls": calls, "full": is_full}
 
 
-def _process(process: ProcessSnapshot) -> Record:
+def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
     definition, resources = process.definition, process.resources
     total = process.figures[Period.TOTAL]
     return {
         **process.origin._asdict(),
         "host": definition.host,
         "rank": definition.rank,
+        **_fields(worker, "label step computing waiting"),
         "command": definition.command,
         "engines": [engine.name for engine in process.engines],
         "engine_versions": {engine.name: engine.version for engine in process.engines},

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from liveprof.analysis import description, words
 from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.workers import worker_rows
 from liveprof.formats import findings_report, gpu_report, simulation_report
 from liveprof.formats.text_table import as_text, table
 
@@ -14,11 +15,33 @@ ROWS_SHOWN = 10
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
     lines += ["", *findings_report.lines(snapshot)]
+    lines += _workers(snapshot) if len(snapshot.processes) > 1 else ()
     for process in snapshot.processes:
         lines += ["", *_process(process, snapshot)]
     lines += gpu_report.lines(snapshot)
     lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
     return as_text(lines)
+
+
+def _workers(snapshot: Snapshot) -> Iterator[str]:
+    rows = [
+        (
+            *(
+                row.label,
+                row.process.definition.host,
+                str(row.origin.pid),
+                words.duration(row.step),
+            ),
+            *map(words.percent, (row.computing, row.waiting, row.cpu)),
+            *map(
+                words.size,
+                (row.tensor_bytes, row.process.resources and row.process.resources.resident),
+            ),
+        )
+        for row in worker_rows(snapshot, Period.TOTAL)
+    ]
+    columns = "<worker <host >pid >step >in-ops >in-collectives >cpu >tensors >resident"
+    yield from table("Workers", columns, rows, 4 * OPS_SHOWN)
 
 
 def _run(snapshot: Snapshot) -> Iterator[str]:

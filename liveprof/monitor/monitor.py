@@ -4,7 +4,6 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from types import TracebackType
 
 from liveprof.analysis.analysis import Analysis
@@ -12,20 +11,20 @@ from liveprof.analysis.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.host import Host, Wiring
+from liveprof.monitor.link import Link
+from liveprof.monitor.local_host import LocalHost
 from liveprof.monitor.log_source import LogSource
 from liveprof.monitor.options import Options
 from liveprof.monitor.recent import RecentBatches
 from liveprof.monitor.recorder import Recorder
-from liveprof.monitor.watcher import Watcher
+from liveprof.monitor.remote_host import RemoteHost
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls, Line, Mark
 from liveprof.protocol.guest import GuestError
-from liveprof.samplers.host import HostSampler
 
-# How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
-SETTLE_SECONDS = 2.0
-MAX_PROCESSES = 512
+DETACH_SECONDS = 6.0  # A shim that has not heard from us by then takes its hooks off by itself.
 MAX_MARK_LENGTH = 200
 MAX_CAPTURE_BATCHES = 128  # Twice what a shim sends.
 
@@ -34,7 +33,11 @@ class Monitor:
     """A context manager: on the way out, the hooks come off and the recording is finished."""
 
     def __init__(
-        self, processes: Sequence[ProcessHandle], options: Options, recorder: Recorder | None = None
+        self,
+        processes: Sequence[ProcessHandle],
+        options: Options,
+        recorder: Recorder | None = None,
+        links: Sequence[Link] = (),
     ) -> None:
         self.recorder = recorder
         self.recorders = [recorder] if recorder else []  # With those that were stopped.
@@ -43,73 +46,43 @@ class Monitor:
         self._captured: dict[int, list[bytes]] = {}  # The latest calls of each source.
         self._capture_times: dict[int, int] = {}
         self._marks = itertools.count(1)
-        self.host = HostSampler()
         self._folding = threading.Lock()
         self._faults: list[str] = []
-        self._hooked_at: float | None = None
-        self._options = options
-        self._source_ids = itertools.count()
-        self._watching = threading.Lock()
-        self._by_process: dict[ProcessHandle, Watcher] = {}
         self._logs: list[tuple[LogSource, threading.Thread]] = []
-        self._is_closed = False
-        self.unwatched = 0  # Processes past the limit.
-        for process in processes:
-            self.watch(process)
-
-    @property
-    def _watchers(self) -> list[Watcher]:
-        return list(self._by_process.values())
-
-    def watch(self, process: ProcessHandle) -> Watcher | None:
-        """From any thread. None past the limit, or when it is too late."""
-        with self._watching:
-            if process not in self._by_process and not self._is_closed:
-                if len(self._by_process) == MAX_PROCESSES:
-                    self.unwatched += 1
-                    return None
-                self._by_process[process] = Watcher(
-                    process,
-                    self._source_ids,
-                    self._options,
-                    self.host,
-                    self._publish,
-                    self._start_thread,
-                )
-            return self._by_process.get(process)
+        self.times_kernels = options.kernels
+        self.unreached: list[str] = []
+        self._wiring = Wiring(itertools.count(), self._publish, self._start_thread)
+        self.local = LocalHost(processes, options, self._wiring)
+        self._remotes = [RemoteHost(link, options, self._wiring) for link in links]
+        self._hosts: list[Host] = [self.local, *self._remotes]
 
     def follow(self, log: LogSource) -> None:
         def publish_all() -> None:
             for batch in log.batches(source):
                 self._publish(batch)
 
-        source = next(self._source_ids)
+        source = next(self._wiring.source_ids)
         self._logs.append((log, self._start_thread(publish_all)))
 
     def python_stack(self, source: int, tid: int) -> list[Line]:
         """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
-        for watcher in self._watchers:
-            if watcher.source == source:
-                return watcher.inside.python_stack(tid)
+        for host in self._hosts:
+            if source in host.living_sources:
+                return host.python_stack(source, tid)
         raise GuestError("the thread has ended")
 
     def capture(self, seconds: float) -> None:
-        for watcher in self._watchers:
-            watcher.inside.capture(seconds)
-
-    @property
-    def times_kernels(self) -> bool:
-        return self._options.kernels
+        for host in self._hosts:
+            host.capture(seconds)
 
     def time_kernels(self, is_wanted: bool) -> None:
-        with self._watching:
-            self._options = replace(self._options, kernels=is_wanted)
-        for watcher in self._watchers:
-            watcher.time_kernels(is_wanted)
+        self.times_kernels = is_wanted
+        for host in self._hosts:
+            host.time_kernels(is_wanted)
 
     @property
     def is_capturing(self) -> bool:
-        return any(watcher.inside.is_capturing for watcher in self._watchers)
+        return any(host.is_capturing for host in self._hosts)
 
     def calls_of(self, capture: CaptureRow) -> Iterator[Batch]:
         """Only each source's latest capture is kept, and only along with the history."""
@@ -120,7 +93,7 @@ class Monitor:
 
     def mark(self, label: str = "", time: int | None = None) -> str:
         """Returns its label."""
-        living = [watcher.source for watcher in self._watchers if watcher.thread.is_alive()]
+        living = [source for host in self._hosts for source in host.living_sources]
         if not living:
             raise LiveprofError("The process has ended, so there is nothing to mark.")
         number = next(self._marks)
@@ -149,16 +122,14 @@ class Monitor:
         self.close()
 
     def close(self) -> None:
-        with self._watching:
-            self._is_closed = True
-        for watcher in self._watchers:
-            watcher.ask_to_stop()
-        for watcher in self._watchers:
-            watcher.thread.join()
+        deadline = time.monotonic() + DETACH_SECONDS
+        for host in self._hosts:
+            host.ask_to_stop()
+        for host in self._hosts:
+            host.await_stop(deadline)
         for log, thread in self._logs:
             log.has_ended.set()
             thread.join()
-        self.host.close()
         for recorder in self.recorders:
             recorder.finish()
 
@@ -169,15 +140,16 @@ class Monitor:
     @property
     def is_ready(self) -> bool:
         """Whether every hook that can be had is live."""
-        if not all(watcher.is_hooked for watcher in self._watchers):
-            return False
-        self._hooked_at = self._hooked_at or time.monotonic()
-        has_waited = time.monotonic() - self._hooked_at > SETTLE_SECONDS
-        return has_waited or all(watcher.is_settled for watcher in self._watchers)
+        return all(host.is_ready for host in self._hosts)
 
     @property
     def have_all_exited(self) -> bool:
-        return not any(watcher.thread.is_alive() for watcher in self._watchers)
+        return all(host.has_finished for host in self._hosts)
+
+    @property
+    def refusals(self) -> list[str]:
+        """Why some processes or hosts could not be had. That does not stop the rest."""
+        return self.unreached + [each.refusal for each in self._remotes if each.refusal]
 
     @property
     def failures(self) -> list[str]:

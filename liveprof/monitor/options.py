@@ -12,6 +12,7 @@ class Options:
     notices: tuple[str, ...] = ()  # To show about each process.
     wants_nvtx: bool = False  # In a program that we start.
     title: str | None = None  # To show in the place of the command.
+    follows_workers: bool = False
     may_inject: bool = True  # If not, a process is expected to start the shim itself.
     is_collecting: bool = True  # At first.
     capture: float | None = None  # Seconds, from when a process's ops are hooked.

@@ -38,7 +38,7 @@ class OwnProcess:
             recorder = Recorder(Destination(Path(output), force)) if output is not None else None
             options = Options(exact, kernels=kernels, may_inject=False, is_collecting=False)
             self._monitor = Monitor([], options, recorder)
-            watcher = self._monitor.watch(process)
+            watcher = self._monitor.local.watch(process)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         assert watcher

@@ -52,16 +52,16 @@ class LaunchedProgram:
 
     def read_output_from(self, path: str) -> None:
         def description() -> list[Event]:
-            return [self._definition, ProcessTimes(0, 0), *self.monitor.host.events]
+            return [self._definition, ProcessTimes(0, 0), *self.monitor.local.sampler.events]
 
         self.monitor.follow(LogSource(open(path, "rb"), description, self._handle.is_alive))  # noqa: SIM115
 
     def _hook(self, process: ProcessHandle) -> None:
-        if watcher := self.monitor.watch(process):
+        if watcher := self.monitor.local.watch(process):
             watcher.hurry(HOOK_SECONDS)
 
     def _note_gap(self, process: ProcessHandle, was_forked: bool) -> None:
-        if watcher := self.monitor.watch(process):
+        if watcher := self.monitor.local.watch(process):
             watcher.inside.knowledge.gaps["start"] = _FORKED if was_forked else _GAVE_UP
             watcher.inside.announce()
 

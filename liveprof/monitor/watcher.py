@@ -3,11 +3,11 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.host import Wiring
 from liveprof.monitor.inside import Inside
 from liveprof.monitor.options import Options
 from liveprof.protocol import clock
@@ -23,25 +23,17 @@ KEYFRAME_INTERVAL = 60 * clock.SECOND
 
 class Watcher:
     def __init__(
-        self,
-        process: ProcessHandle,
-        source_ids: Iterator[int],
-        options: Options,
-        host: HostSampler,
-        publish: Callable[[Batch], None],
-        start_thread: Callable[[Callable[[], None]], threading.Thread],
+        self, process: ProcessHandle, options: Options, host: HostSampler, wiring: Wiring
     ) -> None:
         self._process = process
-        self._source_ids = source_ids
         self._options = options
         self._host = host
-        self._publish = publish
-        self._start_thread = start_thread
+        self._source_ids, self._publish, self._start_thread = wiring
         self._is_stopping = False
         self._wake = threading.Event()
         self._first_stat: proc.Stat | None = None
         self.source, self.inside = self._new_source()
-        self.thread = start_thread(self._run)
+        self.thread = self._start_thread(self._run)
 
     def hurry(self, seconds: float) -> None:
         """Returns once the hooks fit what the process has loaded, or after this long."""

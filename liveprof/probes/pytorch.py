@@ -10,7 +10,7 @@ from typing import NamedTuple
 from liveprof.probes import cpython
 from liveprof.probes.library import Library
 from liveprof.probes.probe import Probe
-from liveprof.protocol.events import Engine, Event, Notice, Parameter, Settings, Shape
+from liveprof.protocol.events import Engine, Event, Notice, Parameter, Role, Settings, Shape
 from liveprof.protocol.guest import Guest, GuestError, ask
 from liveprof.protocol.plan import (
     Allocator,
@@ -83,6 +83,7 @@ class PyTorchProbe(Probe):
         self._plan = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR)
         self._version: str | None = None
         self._settings: Settings = ()
+        self._role = Role(None, None)
         self._parameters: list[Parameter] = []
         self._digest = 0
         self._problems: dict[str, str] = {}
@@ -95,6 +96,7 @@ class PyTorchProbe(Probe):
     def events(self) -> list[Event]:
         return [
             Engine("pytorch", self._version, self._settings),
+            *([self._role] if self._role != (None, None) else []),
             *(Notice(f"pytorch {topic}", text) for topic, text in self._problems.copy().items()),
             *self._parameters,
         ]
@@ -118,6 +120,9 @@ class PyTorchProbe(Probe):
         if layout and now >= self._next_search:
             try:
                 self._settings = ask(guest, Settings, "torch_layout", "thread_settings")
+                self._role = Role(
+                    *ask(guest, tuple[int | None, int | None], "torch_layout", "role")
+                )
                 if self._plan.functions and ask(guest, bool, "torch_layout", "uses_cuda_pools"):
                     self._problems["cuda"] = _CUDA_POOLS
                 self._search(guest, layout, is_thorough=False)

@@ -69,6 +69,7 @@ class Process(NamedTuple):
     rank: int | None = None
     clock: str = "ns"
     settings: Settings = ()  # The few variables of its environment that bear on speed.
+    parent: int = 0
 
 
 class Host(NamedTuple):
@@ -154,6 +155,13 @@ class Engine(NamedTuple):
     name: str
     version: str | None
     settings: Settings = ()
+
+
+class Role(NamedTuple):
+    """What the engine takes the process for: its rank, or its number among a DataLoader's workers."""
+
+    rank: int | None
+    loader: int | None
 
 
 class Notice(NamedTuple):
@@ -378,6 +386,7 @@ Event = (
     | ThreadTimes
     | ThreadEnded
     | Engine
+    | Role
     | Notice
     | Parameter
     | Tick

@@ -25,6 +25,7 @@ from liveprof.samplers.host import HostSampler
 from liveprof.samplers.threads import ThreadSampler, ticks_to_time
 
 LIMITS_INTERVAL = 5 * clock.SECOND
+RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 # Nothing else of the environment is ever kept.
 SETTINGS = (
     *("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_SPINCOUNT"),
@@ -34,16 +35,19 @@ SETTINGS = (
 
 
 def describe(process: ProcessHandle, execs: int) -> Process:
-    command, environment = "", {}
+    command, environment, parent = "", {}, 0
     with contextlib.suppress(psutil.Error):
         described = psutil.Process(process.pid)
         command = command_line.masked(described.cmdline() or [described.name()])
+        parent = described.ppid()
         environment = described.environ()
-    rank_text = environment.get("RANK", "")
+    rank_text = next((environment[name] for name in RANKS if name in environment), "")
     rank = int(rank_text) if rank_text.isdecimal() and len(rank_text) < 10 else None
     settings = tuple((name, environment[name][:200]) for name in SETTINGS if name in environment)
     started = int(psutil.boot_time()) * clock.SECOND + ticks_to_time(process.start_ticks)
-    return Process(socket.gethostname(), process.pid, started, execs, command, rank, "ns", settings)
+    return Process(
+        socket.gethostname(), process.pid, started, execs, command, rank, "ns", settings, parent
+    )
 
 
 class ProcessSampler:

@@ -10,10 +10,11 @@ from textual.app import App, ComposeResult
 from textual.binding import BindingType
 
 from liveprof.analysis.snapshot import Period, ThreadRow
+from liveprof.analysis.workers import worker_rows
 from liveprof.errors import LiveprofError
 from liveprof.tui.chrome import Header, KeyHints, Notices
 from liveprof.tui.feed import Control, Feed, Key, Program
-from liveprof.tui.help import TABLE_KEYS, help_page
+from liveprof.tui.help import TABLE_KEYS, WORKER_KEY, help_page
 from liveprof.tui.keys import BINDINGS
 from liveprof.tui.page import Page
 from liveprof.tui.pager import Pager
@@ -33,6 +34,7 @@ from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.tensors import TensorsTab
 from liveprof.tui.tabs.threads import ThreadsTab
 from liveprof.tui.tabs.timeline import TimelineTab
+from liveprof.tui.tabs.workers import WorkersTab
 from liveprof.tui.text import Span
 from liveprof.tui.view import EMPTY_VIEW
 
@@ -40,6 +42,7 @@ REFRESH_SECONDS = 0.5
 # Until the first ops show, or for this long, every moment counts.
 EAGER_REFRESH_SECONDS = 0.1
 EAGER_SECONDS = 3.0
+BUSIEST_SHARE = 0.2  # With very many workers, it refreshes less often and keys still answer.
 ROOMY_SIZE = (130, 34)
 
 _QUIT_QUESTION = [
@@ -72,7 +75,7 @@ class LiveprofApp(App[None]):
         shared = (HostTab(), OutputTab(program))
         self._process_tabs: list[Tab] = [
             *(OverviewTab(), OpsTab(), ThreadsTab(), TensorsTab(), TimelineTab(feed)),
-            *(FindingsTab(), *shared, GpuTab(), SpansTab()),
+            *(FindingsTab(), *shared, WorkersTab(), GpuTab(), SpansTab()),
         ]
         self._simulation_tabs: list[Tab] = [
             DramTab(),
@@ -101,6 +104,8 @@ class LiveprofApp(App[None]):
         if self._possible_tabs is self._simulation_tabs:
             general = tuple(key for key in general if key.hint not in ("period", "baseline"))
             feeds = tuple(key for key in feeds if key.hint not in ("capture", "kernels"))
+        if len(self._view.whole.processes) > 1:
+            own = [WORKER_KEY, *own]
         if self._time_bar:
             return [*own, *feeds, *general]
         return [*own, *general[:3], *feeds, *general[3:]]
@@ -135,13 +140,17 @@ class LiveprofApp(App[None]):
         if has_stopped or self._should_exit():
             self.exit()
             return
+        began = time.thread_time()
         self._refresh_view()
+        affordable = (time.thread_time() - began) / BUSIEST_SHARE
         is_eager = time.monotonic() < self._eager_until and not self._view.rows(lambda f: f.ops)
         # Each poll sets the next, so none pile up behind a terminal that has stalled.
-        self.set_timer(EAGER_REFRESH_SECONDS if is_eager else REFRESH_SECONDS, self._poll)
+        self.set_timer(
+            EAGER_REFRESH_SECONDS if is_eager else max(REFRESH_SECONDS, affordable), self._poll
+        )
 
     def _refresh_view(self) -> None:
-        self._view = replace(self._view, snapshot=self._feed.snapshot())
+        self._view = replace(self._view, whole=self._feed.snapshot())
         if self._view.snapshot.simulations and self._possible_tabs is self._process_tabs:
             self._offer(self._simulation_tabs)
             self.action_go_to(0)
@@ -239,12 +248,24 @@ class LiveprofApp(App[None]):
 
     def action_baseline(self) -> None:
         view = self._view
-        self._view = replace(view, baseline=None if view.baseline else view.snapshot)
+        self._view = replace(view, baseline=None if view.baseline else view.whole)
         self._hints.tell(
             "The baseline is gone."
             if view.baseline
             else "Tables now show the change from this moment."
         )
+        self._show()
+
+    def action_step_worker(self, step: int) -> None:
+        """Goes round the workers and back to all. In the Workers tab, to the one that is picked."""
+        view = self._view
+        rows = worker_rows(view.whole, view.period) if len(view.whole.processes) > 1 else []
+        sources = [None, *(row.origin.source for row in rows)]
+        index = sources.index(view.worker) if view.worker in sources else 0
+        worker = sources[(index + step) % len(sources)]
+        if isinstance(self._tab, WorkersTab) and (picked := self._tab.chosen.current):
+            worker = None if picked.origin.source == view.worker else picked.origin.source
+        self._view = replace(view, worker=worker)
         self._show()
 
     def action_control(self, name: str) -> None:

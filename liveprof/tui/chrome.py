@@ -1,6 +1,5 @@
 """What stands around every tab: the header, the notices, and the line of keys."""
 
-import re
 import time
 from collections.abc import Sequence
 
@@ -13,11 +12,10 @@ from liveprof.analysis.snapshot import sum_known
 from liveprof.tui.canvas import Canvas
 from liveprof.tui.feed import Key
 from liveprof.tui.prompt import Prompt
-from liveprof.tui.text import Line, Role, Span, shorten, spread, width_of, wrapped
+from liveprof.tui.text import Line, Role, Span, shorten, spread, width_of, without_folders, wrapped
 
 MAX_NOTICE_LINES = 6
 MESSAGE_SECONDS = 4.0
-_FOLDERS = re.compile(r"(?<!\S)/\S*/(?=\S)")
 
 
 class Header(Canvas):
@@ -70,10 +68,14 @@ class Header(Canvas):
         pids = list(dict.fromkeys(str(process.origin.pid) for process in processes))
         engines = dict.fromkeys(words.engine(each) for p in processes for each in p.engines)
         which = f"pid {', '.join(pids)}" if len(pids) < 4 else f"{len(pids)} processes"
+        if self.view.worker is not None and len(self.view.whole.processes) > len(processes):
+            which = f"only {self.view.whole.labels[self.view.worker].removeprefix(which)} {which}".replace(
+                "  ", " "
+            )
         about = " · ".join(["", *[which] * (pids != ["0"]), *engines])
         command = [p for p in processes if str(p.origin.pid) == pids[0]][-1].definition.command
         if len(command) + len(about) > room:
-            command = _FOLDERS.sub("", command)
+            command = without_folders(command)
         return [Span(shorten(command, max(room - len(about), 16)), "strong"), Span(about, "muted")]
 
     def _status(self) -> Line:
@@ -113,17 +115,19 @@ class Notices(Canvas):
         said: list[tuple[str, Role]] = [(failure, "bad") for failure in self.failures]
         processes = self.view.processes
         has_all_ended = all(process.ending for process in processes)
-        pids_by_caveat: dict[str, list[str]] = {}
+        workers_by_caveat: dict[str, list[str]] = {}
         for process in processes:
             # Workers come and go. Of many, only the end of the whole is news.
             is_the_end = has_all_ended and process.origin.pid == processes[0].origin.pid
             if (ending := words.ending(process)) and (is_the_end or len(processes) <= 3):
                 said.append((f"{ending} Its last state is shown.", "warn"))
             for caveat in words.caveats(process) if process.ending != "exec" else ():
-                pids_by_caveat.setdefault(caveat, []).append(str(process.origin.pid))
-        for caveat, pids in pids_by_caveat.items():
-            others = f" and {len(pids) - 1} more" if len(pids) > 1 else ""
-            prefix = f"pid {pids[0]}{others}: " if len(processes) > 1 else ""
+                workers_by_caveat.setdefault(caveat, []).append(
+                    self.view.whole.labels[process.origin.source]
+                )
+        for caveat, workers in workers_by_caveat.items():
+            others = f" and {len(workers) - 1} more" if len(workers) > 1 else ""
+            prefix = f"{workers[0]}{others}: " if len(processes) > 1 else ""
             said.append((prefix + caveat, "warn"))
         return said
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from liveprof.analysis import words
+from liveprof.analysis import pooling, words
 from liveprof.analysis.snapshot import GpuRow, OpRow
 from liveprof.protocol.gpu import GpuUser
 from liveprof.tui import charts, op_tables
@@ -87,7 +87,7 @@ def _gpu_page(row: GpuRow, view: View, width: int) -> list[Line]:
     summary = [
         ("problem", state.problem),
         ("UUID", state.uuid),
-        ("host", view.snapshot.process(row.origin).definition.host),
+        ("host", row.host),
         ("CUDA's name", ", ".join(row.cuda_names) or None),
         ("memory", f"{words.size(state.memory_used)} of {words.size(state.memory_total)}"),
         ("target's", target if row.is_ours else None),
@@ -122,6 +122,13 @@ GPUS: TableSpec[GpuRow] = TableSpec(
             4,
             lambda row: row.state.label + "*" * row.is_ours,
             "NVML's index, as in nvidia-smi, and a MIG instance's slot. * is in use by the target.",
+        ),
+        Column(
+            "host",
+            8,
+            lambda row, _: [Span(row.host)],
+            widest=16,
+            is_telling=lambda rows: len({row.host for row in rows}) > 1,
         ),
         Column("name", 11, _name, text=lambda row: row.state.name, widest=24),
         Column("", 5, _load, widest=12, dispensable=1),
@@ -160,7 +167,7 @@ GPUS: TableSpec[GpuRow] = TableSpec(
     details=_gpu_page,
     change=Change(lambda row: row.state.utilization, by_points, "In busy."),
     when_empty=lambda _: "There is no reading of any GPU.",
-    is_of_hosts=True,
+    names_workers=False,
 )
 
 # With none of its own, all: it may be about to take one.
@@ -188,14 +195,14 @@ USERS: TableSpec[UserRow] = TableSpec(
     identity=lambda row: row.user[:2],
     details=lambda row, view, width: _gpu_page(row.gpu, view, width),
     when_empty=lambda _: "The driver lists none.",
-    is_of_hosts=True,
+    names_workers=False,
 )
 
 
 def kernels_in(view: View) -> list[OpRow]:
     """With the copies, whose share is of no kernel's time."""
-    kernels = view.rows(lambda figures: (op for op in figures.ops if op.device != "cpu"))
-    return kernels + view.rows(lambda f: (span.times for span in f.spans if span.kind == "copy"))
+    copies = view.rows(lambda figures: (span for span in figures.spans if span.kind == "copy"))
+    return [op for op in view.ops if op.device != "cpu"] + [s.times for s in pooling.spans(copies)]
 
 
 def _kernels_title(view: View) -> str:

@@ -17,6 +17,7 @@ TABLE_KEYS = (
     Key("w", "period", "Switch between the last 10 seconds and all the time since the attach."),
     Key("tab", "panel", "Go to the next table."),
 )
+WORKER_KEY = Key("o", "one", "Show one worker alone, then the next, then all again. O goes back.")
 _GENERAL_KEYS = (
     ("1 2 3 …", "Go to a tab. So do ← and →, or h and l."),
     ("↑ ↓", "Pick a row. So do j and k, page up and down, g and G."),

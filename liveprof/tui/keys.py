@@ -17,6 +17,8 @@ _ACTIONS = {
     "back": ("escape", "go_back"),
     "stack": ("p", "stack"),
     "period": ("w", "change_period"),
+    "next-worker": ("o", "step_worker(1)"),
+    "previous-worker": ("O", "step_worker(-1)"),
     "baseline": ("b", "baseline"),
     "help": ("question_mark", "help"),
 }

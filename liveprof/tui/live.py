@@ -63,7 +63,7 @@ class LiveFeed(Feed):
         return parts
 
     def failures(self) -> list[str]:
-        return self._monitor.failures
+        return self._monitor.failures + self._monitor.refusals
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         return self._monitor.calls_of(capture)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from liveprof.analysis import words
+from liveprof.analysis import pooling, words
 from liveprof.analysis.snapshot import InputRow, Link, ModuleRow, OpRow, Share
 from liveprof.protocol import latency
 from liveprof.tui import charts
@@ -56,7 +56,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         f"{words.size(row.allocated_bytes)} on {row.device}, in {row.allocations:,} tensors; "
         f"{words.size(row.live_bytes)} is live"
         for row in view.rows(lambda figures: figures.op_memory)
-        if (row.origin, row.op) == (op.origin, op.name)
+        if row.op == op.name and op.origin in (row.origin, pooling.ALL)
     ]
     p50, p99, longest = map(words.duration, (op.p50, op.p99, op.longest))
     summary = [
@@ -179,7 +179,7 @@ _TREND: Column[OpRow] = Column(
 
 OPS = TableSpec(
     title=lambda view: f"Ops · {view.period.value}",
-    rows=lambda view: view.rows(lambda figures: (op for op in figures.ops if op.device == "cpu")),
+    rows=lambda view: [op for op in view.ops if op.device == "cpu"],
     columns=[
         _NAME,
         _SHARE,
@@ -205,6 +205,7 @@ OPS = TableSpec(
         "In the self time of one call.",
     ),
     sorted_by="share",
+    names_workers=False,
 )
 TOP_OPS = replace(
     OPS,
@@ -229,7 +230,7 @@ def _modules_title(view: View) -> str:
 
 MODULES: TableSpec[ModuleRow] = TableSpec(
     title=_modules_title,
-    rows=lambda view: view.rows(lambda figures: figures.modules),
+    rows=lambda view: pooling.modules(view.ops),
     columns=[
         name_column(
             "module",
@@ -252,4 +253,5 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
     change=Change(lambda module: module.share, by_points, "In its share."),
     when_empty=lambda _: "No op has yet run for a module, layer or node that liveprof knows.",
     sorted_by="share",
+    names_workers=False,
 )

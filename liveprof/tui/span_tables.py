@@ -1,6 +1,6 @@
 """The table of steps, spans and functions, and the chart of their latency over time."""
 
-from liveprof.analysis import words
+from liveprof.analysis import pooling, words
 from liveprof.analysis.snapshot import SpanRow
 from liveprof.tui import charts
 from liveprof.tui.baseline import Change, by_factor
@@ -45,7 +45,7 @@ def _details(span: SpanRow, view: View, width: int) -> list[Line]:
 
 SPANS: TableSpec[SpanRow] = TableSpec(
     title=lambda view: f"Steps, spans and functions · {view.period.value}",
-    rows=lambda view: view.rows(lambda figures: figures.spans),
+    rows=lambda view: pooling.spans(view.rows(lambda figures: figures.spans)),
     columns=[
         name_column("name", 16, lambda row: row.times.name, widest=44),
         name_column("kind", 8, lambda row: row.kind, role="muted", dispensable=2),
@@ -68,4 +68,5 @@ SPANS: TableSpec[SpanRow] = TableSpec(
     change=Change(lambda row: row.times.p50, by_factor, "In p50."),
     when_empty=lambda view: f"None has ended ({view.period.value}).",
     sorted_by="total",
+    names_workers=False,
 )

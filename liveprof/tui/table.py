@@ -1,7 +1,7 @@
 """A table that can be scrolled, sorted and filtered while its rows keep changing."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from textual import events
@@ -11,7 +11,7 @@ from textual.message import Message
 from liveprof.analysis.snapshot import Origin
 from liveprof.analysis.words import printable
 from liveprof.tui.baseline import Change
-from liveprof.tui.columns import Column, Layout, figure_column
+from liveprof.tui.columns import Column, Layout, name_column
 from liveprof.tui.page import Page
 from liveprof.tui.scrolling import ScrollingCanvas
 from liveprof.tui.text import Line, Span, fit, wrapped
@@ -33,7 +33,7 @@ class TableSpec(Generic[RowT]):
     sorted_by: str | None = None
     legend: str = ""
     change: Change[RowT] | None = None  # What it compares with a baseline.
-    is_of_hosts: bool = False  # Its rows are no process's own.
+    names_workers: bool = True  # Each row is of one process, so with several it needs a label.
 
 
 class Table(ScrollingCanvas, Generic[RowT]):
@@ -50,8 +50,13 @@ class Table(ScrollingCanvas, Generic[RowT]):
         self._top = 0
         # Once the user has picked a row, the cursor stays on it as the order changes.
         self._picked: Hashable | None = None
-        self._pid_column: Column[RowT] = figure_column(
-            "pid", 7, lambda row: spec.origin(row).pid, str, is_sortable=False
+        self._worker_column: Column[RowT] = name_column(
+            "worker",
+            6,
+            lambda row: self.view.whole.labels[spec.origin(row).source].removeprefix("pid "),
+            widest=12,
+            role="muted",
+            is_sortable=False,
         )
         self._titles = ("", "")
 
@@ -63,17 +68,21 @@ class Table(ScrollingCanvas, Generic[RowT]):
     def _key(self, row: RowT) -> Hashable:
         return self.spec.origin(row), self.spec.identity(row)
 
+    @property
+    def _columns(self) -> list[Column[RowT]]:
+        leading = [self._worker_column] * (len(self.view.processes) > 1 and self.spec.names_workers)
+        return [*leading, *self.spec.columns]
+
     def _layout(self, width: int) -> Layout[RowT]:
-        leading = [self._pid_column] * (len(self.view.processes) > 1 and not self.spec.is_of_hosts)
-        columns = [*leading, *self.spec.columns]
+        columns = self._columns
         if self.spec.change and self.view.baseline:
-            rows = self.spec.rows(View(self.view.baseline, self.view.period))
+            rows = self.spec.rows(replace(self.view, whole=self.view.baseline))
             earlier = {self._key(row): row for row in rows}
             columns.append(self.spec.change.column(lambda row: earlier.get(self._key(row))))
         return Layout(columns, width, self.spec.rows(self.view))
 
     def _matches(self, row: RowT) -> bool:
-        text = " ".join(column.text(row) for column in self.spec.columns if column.text).casefold()
+        text = " ".join(column.text(row) for column in self._columns if column.text).casefold()
         return all(word in text for word in self.filter_text.casefold().split())
 
     def _arrange(self) -> None:

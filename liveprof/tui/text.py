@@ -10,6 +10,8 @@ from liveprof.analysis.words import printable
 
 _PATH = re.compile(r"[^:,#]*\.[^,#]*")
 
+_FOLDERS = re.compile(r"(?<!\S)/\S*/(?=\S)")
+
 Role = Literal[
     "plain", "muted", "heading", "strong", "accent", "good", "warn", "bad", "selected",
     "block-1", "block-2", "block-3", "block-4",
@@ -50,6 +52,10 @@ def shorten(name: str, width: int) -> str:
         return name
     head = 0 if _PATH.fullmatch(name) else width // 2
     return f"{set_cell_size(name, head)}…{set_cell_size(name[::-1], width - head - 1)[::-1]}"
+
+
+def without_folders(command: str) -> str:
+    return _FOLDERS.sub("", command)
 
 
 def spread(left: Line, right: Line, width: int) -> Line:

@@ -1,30 +1,52 @@
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from liveprof.analysis import pooling
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
-from liveprof.analysis.snapshot import Figures, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.ledger import WINDOW
+from liveprof.analysis.snapshot import Figures, OpRow, Period, ProcessSnapshot, Snapshot
 
 RowT = TypeVar("RowT")
 
 
 @dataclass(frozen=True)
 class View:
-    """A snapshot, and the period that the user has chosen to see of it."""
+    """A snapshot, and what the user has chosen to see of it."""
 
-    snapshot: Snapshot
+    whole: Snapshot
     period: Period
     baseline: Snapshot | None = None
+    worker: int | None = None  # The only source to show.
 
     @cached_property
-    def findings(self) -> list[Finding]:
-        return findings_in(self.snapshot)
+    def snapshot(self) -> Snapshot:
+        processes = self.whole.processes
+        if chosen := tuple(each for each in processes if each.origin.source == self.worker):
+            return replace(self.whole, processes=chosen)
+        if (
+            self.period is Period.RECENT
+        ):  # The last seconds of a worker that has gone are not recent.
+            since = self.whole.end - WINDOW
+            processes = tuple(each for each in processes if not each.ending or each.time >= since)
+        return replace(self.whole, processes=processes)
 
     @property
     def processes(self) -> tuple[ProcessSnapshot, ...]:
         return self.snapshot.processes
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [
+            each for each in findings_in(self.whole) if self.worker in (None, each.origin.source)
+        ]
+
+    @cached_property
+    def ops(self) -> list[OpRow]:
+        """Of all the processes shown, together."""
+        return pooling.ops(self.rows(lambda figures: figures.ops))
 
     def figures(self, process: ProcessSnapshot) -> Figures:
         return process.figures[self.period]

@@ -44,6 +44,7 @@ class Recording:
         while not (line := self.process.stderr.readline()).startswith("recording"):
             assert line, f"record ended with {self.process.wait()}: {self.messages}"
             self.messages += line
+        self.announcement = line
 
     def __enter__(self):
         return self
@@ -56,14 +57,14 @@ class Recording:
         if kind is None:
             self.report = report_of(self.path)
 
-    def until(self, condition):
+    def until(self, condition, timeout=30):
         """Returns the first report of the growing file that satisfies the condition."""
 
         def satisfying_report():
             report = report_so_far(self.path)
             return report and condition(report) and report
 
-        return until(satisfying_report)
+        return until(satisfying_report, timeout, lambda: str(report_so_far(self.path))[:6000], 0.25)
 
     def stop(self, signal_number=signal.SIGINT):
         self.process.send_signal(signal_number)

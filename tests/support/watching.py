@@ -35,4 +35,4 @@ class Watching:
             report = self.report
             return condition(report) and report
 
-        return until(satisfying_report, describe=lambda: str(self.report)[:6000])
+        return until(satisfying_report, describe=lambda: str(self.report)[:6000], pause=0.05)

@@ -10,16 +10,24 @@ from liveprof.analysis.findings import (
     slowdown,
     spinning,
     starvation,
+    straggler,
 )
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.snapshot import Period, Snapshot
+from liveprof.analysis.workers import worker_rows
 
 Rule = Callable[[Case], Iterable[Finding]]
+
+KINDS = (
+    *("leak", "slowdown", "straggler", "cpu-throttled", "starvation", "spinning"),
+    *("gpu-throttled", "gpu-idle"),
+)
 
 # These read a history, and say how things stand now.
 _OF_THE_PRESENT: tuple[Rule, ...] = (leak.find, slowdown.find)
 # These judge a period: the last seconds, and the whole run.
 _OF_A_PERIOD: tuple[Rule, ...] = (
+    straggler.find,
     cpu_throttled.find,
     starvation.find,
     spinning.find,
@@ -36,7 +44,10 @@ def findings_in(snapshot: Snapshot) -> list[Finding]:
         (Period.RECENT, _OF_THE_PRESENT + _OF_A_PERIOD),
         (Period.TOTAL, _OF_A_PERIOD),
     ):
+        workers = worker_rows(snapshot, period) if len(processes) > 1 else ()
         for rule in rules:
-            for finding in (f for each in processes for f in rule(Case(snapshot, each, period))):
+            for finding in (
+                f for each in processes for f in rule(Case(snapshot, each, period, workers))
+            ):
                 found.setdefault(finding[:3], finding)
     return list(found.values())

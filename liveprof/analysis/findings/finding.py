@@ -1,11 +1,12 @@
 """What rules are given, what they give, and what several of them ask."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from liveprof.analysis import words
 from liveprof.analysis.snapshot import Figures, Origin, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
 
 LEAST_SPAN = 5 * SECOND  # Anything shorter may be a passing moment.
@@ -27,7 +28,7 @@ class Finding(NamedTuple):
 
 
 def title_of(finding: Finding, snapshot: Snapshot) -> str:
-    whose = f" in {words.who(snapshot.process(finding.origin))}" * (len(snapshot.processes) > 1)
+    whose = f" in {snapshot.labels[finding.origin.source]}" * (len(snapshot.processes) > 1)
     return f"{finding.kind}{whose}{'' if finding.is_current else ', earlier'}"
 
 
@@ -36,6 +37,7 @@ class Case:
     snapshot: Snapshot
     process: ProcessSnapshot
     period: Period
+    workers: Sequence[WorkerRow]
 
     @property
     def figures(self) -> Figures:

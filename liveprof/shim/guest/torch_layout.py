@@ -79,3 +79,10 @@ def uses_cuda_pools() -> bool:
 
 def is_profiling() -> bool:
     return bool(getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False))
+
+
+def role() -> tuple[int | None, int | None]:
+    worker = getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None)
+    world = getattr(sys.modules.get("torch.distributed.distributed_c10d"), "_world", None)
+    group = getattr(world, "default_pg", None)
+    return None if group is None else group.rank(), None if worker is None else worker.id

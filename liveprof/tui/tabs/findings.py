@@ -19,9 +19,7 @@ _NOTHING = (
 def _page(view: View, width: int) -> list[Line]:
     lines: list[Line] = []
     for finding in view.findings:
-        lines += [
-            [Span(title_of(finding, view.snapshot), "bad" if finding.is_current else "strong")]
-        ]
+        lines += [[Span(title_of(finding, view.whole), "bad" if finding.is_current else "strong")]]
         lines += [*facts([("evidence", finding.evidence), ("try", finding.advice)], width), []]
     return lines or wrapped(_NOTHING, width, "muted")
 
@@ -42,7 +40,7 @@ class BriefFindings(Canvas):
 
     def draw(self, width: int, height: int) -> list[Line]:
         current = [each for each in self.view.findings if each.is_current]
-        texts = [f" ✖ {title_of(each, self.view.snapshot)}: {each.evidence}" for each in current]
+        texts = [f" ✖ {title_of(each, self.view.whole)}: {each.evidence}" for each in current]
         if len(current) == 1:
             evidence = wrapped(texts[0], width - 1, "bad", indent="   ")
             return evidence + wrapped(f"   → {current[0].advice}", width - 1, indent="     ")

@@ -1,0 +1,51 @@
+"""The rank that the others wait for: the one that itself waits least in collectives."""
+
+import statistics
+from collections.abc import Iterator
+
+from liveprof.analysis import words
+from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.workers import WorkerRow
+
+LEAST_GAP = 0.25  # Of the time.
+MOST_WAITING = 0.6  # Of that of the next least.
+
+
+def find(case: Case) -> Iterator[Finding]:
+    ranks = [
+        row
+        for row in case.workers
+        if row.is_a_rank
+        and row.waiting is not None
+        and row.process.figures[case.period].span >= LEAST_SPAN
+        and abs(row.process.time - case.process.time) <= LEAST_SPAN
+    ]
+    ranks.sort(key=lambda row: row.waiting or 0)
+    if len(ranks) < 2 or ranks[0].origin != case.process.origin:
+        return
+    (own, *others), waits = ranks, [row.waiting or 0 for row in ranks]
+    usual = statistics.median(waits[1:])
+    if usual - waits[0] < LEAST_GAP or waits[0] > MOST_WAITING * waits[1]:
+        return
+    evidence = (
+        f"The others wait for {own.label}, pid {own.origin.pid} on {own.process.definition.host}: "
+        f"{words.percent(usual)} of their time is in collectives, and {words.percent(waits[0])} of its."
+    )
+    cause, advice = _cause(case, own, others[len(others) // 2], usual - waits[0])
+    yield case.finding("straggler", "", f"{evidence} {cause}", advice)
+
+
+def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[str, str]:
+    theirs = other.process.figures[case.period]
+    if (own.computing or 0) - (other.computing or 0) < gap / 2:
+        advice = "See what it does there, such as loading or logging: press p in its Threads tab."
+        return "Its extra time is outside the ops.", advice
+    shares = {op.name: op.self_time / theirs.span for op in theirs.ops}
+    op = max(
+        case.figures.ops, key=lambda op: op.self_time / case.figures.span - shares.get(op.name, 0)
+    )
+    cause = (
+        f"It spends {words.percent(op.self_time / case.figures.span)} of the time in {op.name}, and "
+        f"{other.label} {words.percent(shares.get(op.name, 0))}."
+    )
+    return cause, "Give it no more data than the others, and as many cores and as fast a GPU."

@@ -1,0 +1,11 @@
+"""The far end of `attach HOST:PID`. It is private: only liveprof of the same version may start it."""
+
+from liveprof.cli import watching
+
+
+def run() -> int:
+    watching.require_linux()
+    from liveprof.monitor.agent import Agent
+
+    Agent().serve()
+    return 0

@@ -1,0 +1,60 @@
+"""Messages between a viewer and its agent on another host: the protocol's frames, in one zlib stream.
+
+The agent first prints a line with its version, which has to be the viewer's own.
+"""
+
+import os
+import queue
+import threading
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from liveprof.protocol import codec
+
+GREETING = b"liveprof-agent "
+PING_SECONDS = 2.0
+SILENCE_SECONDS = 15.0  # After that, each end takes the link for dead.
+MAX_BACKLOG = 4096
+_BLOCK = 1 << 16
+
+
+class Sender:
+    """It never blocks, and so has a thread. Once that is too far behind, it gives up."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._backlog: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
+        self.has_failed = False
+        self._thread.start()
+
+    def send(self, message: dict[str, Any]) -> None:
+        self.has_failed |= self._backlog.qsize() >= MAX_BACKLOG
+        if not self.has_failed:
+            self._backlog.put(codec.frame(message))
+
+    def close(self, patience: float = 0) -> None:
+        self._backlog.put(None)
+        self._thread.join(patience)
+
+    def _run(self) -> None:
+        compressor = zlib.compressobj()
+        try:
+            with open(self._descriptor, "wb") as file:
+                while (frame := self._backlog.get()) is not None:
+                    file.write(compressor.compress(frame) + compressor.flush(zlib.Z_SYNC_FLUSH))
+                    file.flush()
+        except OSError:
+            self.has_failed = True
+
+
+def messages_from(descriptor: int) -> Iterator[dict[str, Any]]:
+    """Raises ProtocolError."""
+    decompressor, frames = zlib.decompressobj(), codec.FrameReader()
+    while block := decompressor.unconsumed_tail or os.read(descriptor, _BLOCK):
+        try:
+            content = decompressor.decompress(block, codec.MAX_FRAME)
+        except zlib.error:
+            raise codec.ProtocolError("something else has written into the link") from None
+        yield from frames.feed(content)

@@ -1,0 +1,43 @@
+"""What the monitor asks of each machine that it watches processes on."""
+
+from collections.abc import Callable, Iterator
+from threading import Thread
+from typing import NamedTuple, Protocol
+
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Line
+
+
+class Wiring(NamedTuple):
+    """What a host is given. All three are for any thread."""
+
+    source_ids: Iterator[int]
+    publish: Callable[[Batch], None]
+    start_thread: Callable[[Callable[[], None]], Thread]
+
+
+class Host(Protocol):
+    @property
+    def living_sources(self) -> list[int]: ...
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether every hook that can be had is live."""
+
+    @property
+    def has_finished(self) -> bool: ...
+
+    @property
+    def is_capturing(self) -> bool: ...
+
+    def capture(self, seconds: float) -> None: ...
+
+    def time_kernels(self, is_wanted: bool) -> None: ...
+
+    def python_stack(self, source: int, tid: int) -> list[Line]:
+        """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
+
+    def ask_to_stop(self) -> None: ...
+
+    def await_stop(self, deadline: float) -> None:
+        """By `time.monotonic`."""

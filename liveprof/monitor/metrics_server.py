@@ -1,0 +1,38 @@
+"""Serves a monitor's metrics to Prometheus."""
+
+from collections.abc import Callable, Iterator
+from types import TracebackType
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.registry import Collector
+
+from liveprof.analysis.snapshot import Snapshot
+from liveprof.errors import LiveprofError
+from liveprof.formats.prometheus import Metrics
+
+
+class MetricsServer(Collector):
+    """It takes its port at once, so that a clash is known before any process is entered."""
+
+    def __init__(self, address: str, port: int) -> None:
+        self.snapshot: Callable[[], Snapshot] = lambda: Snapshot(0, 0, ())
+        self._metrics = Metrics()
+        (registry := CollectorRegistry()).register(self)
+        try:
+            self._server, _ = start_http_server(port, address, registry)
+        except OSError as error:
+            raise LiveprofError(f"Cannot serve on {address}:{port}: {error.strerror}.") from None
+        place = f"[{address}]" if ":" in address else address
+        self.url = f"http://{place}:{self._server.server_port}/metrics"
+
+    def collect(self) -> Iterator[Metric]:
+        return self._metrics.of(self.snapshot())
+
+    def __enter__(self) -> "MetricsServer":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._server.shutdown()
+        self._server.server_close()

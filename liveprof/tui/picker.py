@@ -1,0 +1,126 @@
+"""Lets the user pick the processes to attach to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+
+from liveprof.analysis import words
+from liveprof.monitor.candidates import Candidate
+from liveprof.tui.canvas import Canvas
+from liveprof.tui.columns import Column, Layout, figure_column, name_column
+from liveprof.tui.scrolling import ScrollingCanvas
+from liveprof.tui.text import Line, Span, fit, without_folders, wrapped
+
+REFRESH_SECONDS = 1.0
+_NONE = (
+    "No process here has loaded an engine that liveprof knows. One will show when it does. Any "
+    "other can be named by its pid, and `liveprof demo` needs none."
+)
+_HINTS = {"⏎": "attach, with its workers", "space": "add another", "q": "quit"}
+_COLUMNS: list[Column[Candidate]] = [
+    figure_column("pid", 7, lambda row: row.pid, str),
+    name_column("user", 8, lambda row: row.user, widest=12, dispensable=1, role="muted"),
+    name_column(
+        "engine", 12, lambda row: words.UNKNOWN if row.engines is None else row.engines, widest=24
+    ),
+    figure_column("cpu", 5, lambda row: row.cpu, words.percent),
+    figure_column("memory", 9, lambda row: row.resident, words.size),
+    replace(
+        name_column("gpu", 4, lambda row: row.gpus),
+        is_telling=lambda rows: any(r.gpus for r in rows),
+    ),
+    figure_column("on it", 9, lambda row: row.gpu_memory, words.size, is_optional=True),
+    Column("command", 16, lambda row, _: [Span(without_folders(row.command))], widest=200),
+]
+
+
+class _List(ScrollingCanvas):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: Sequence[Candidate] = ()
+        self.marked: dict[int, None] = {}
+        self.pid: int | None = None
+        self._top = 0
+
+    @property
+    def _index(self) -> int:
+        return next((index for index, row in enumerate(self.rows) if row.pid == self.pid), 0)
+
+    def move(self, rows: int) -> None:
+        if self.rows:
+            self.pid = self.rows[max(min(self._index + rows, len(self.rows) - 1), 0)].pid
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if not self.rows:
+            return wrapped(_NONE, width, "muted")
+        self.move(0)
+        self._top = max(min(self._top, self._index), self._index - height + 2)
+        layout, pids = Layout(_COLUMNS, width - 2, self.rows), {row.pid for row in self.rows}
+        lines = [[Span("  "), *layout.heading()]]
+        for row in self.rows[self._top :]:
+            shown = row._replace(command=f"└ {row.command}") if row.parent in pids else row
+            line = fit([Span("+ " if row.pid in self.marked else "  "), *layout.line(shown)], width)
+            lines.append(
+                [Span(each.text, "selected") for each in line] if row.pid == self.pid else line
+            )
+        return lines
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) and offset.y:
+            self.action_move(self._top + offset.y - 1 - self._index)
+            if event.chain == 2:
+                self.app.call_later(self.app.run_action, "attach")
+
+
+class _Hints(Canvas):
+    def draw(self, width: int, height: int) -> list[Line]:
+        pairs = (
+            (Span(f" {key} ", "accent"), Span(f"{hint} ", "muted")) for key, hint in _HINTS.items()
+        )
+        return [[span for pair in pairs for span in pair]]
+
+
+class PickerApp(App[list[int]]):
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "attach"),
+        Binding("space", "mark"),
+        Binding("q,escape,ctrl+c", "quit"),
+    ]
+
+    def __init__(
+        self, look: Callable[[], Sequence[Candidate]], should_exit: Callable[[], bool]
+    ) -> None:
+        super().__init__()
+        self._look, self._should_exit = look, should_exit
+        self._list = _List()
+
+    def compose(self) -> ComposeResult:
+        self._list.border_title = "liveprof · pick a process"
+        yield self._list
+        yield _Hints()
+
+    def on_mount(self) -> None:
+        self._poll()
+
+    def _poll(self) -> None:
+        if self._should_exit():
+            self.exit()
+            return
+        self._list.rows = self._look()
+        self._list.redraw()
+        self.set_timer(REFRESH_SECONDS, self._poll)
+
+    def action_mark(self) -> None:
+        if (pid := self._list.pid) and self._list.marked.pop(pid, True):
+            self._list.marked[pid] = None
+        self._list.action_move(1)
+
+    def action_attach(self) -> None:
+        if pids := list(self._list.marked) or [self._list.pid] * bool(self._list.rows):
+            self.exit([pid for pid in pids if pid])

@@ -1,0 +1,94 @@
+from textual.app import ComposeResult
+
+from liveprof.analysis import description, words
+from liveprof.analysis.workers import WorkerRow, worker_rows
+from liveprof.tui import charts
+from liveprof.tui.baseline import Change, by_factor
+from liveprof.tui.columns import Column, figure_column, name_column
+from liveprof.tui.page import facts
+from liveprof.tui.table import Table, TableSpec
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.text import Line, Span, wrapped
+from liveprof.tui.view import View
+
+
+def _state(row: WorkerRow, _: int) -> Line:
+    topics = {notice.topic: notice.text for notice in row.process.notices}
+    if row.process.ending:
+        return [Span(" ended", "warn")]
+    if "is down" in topics.get("link", ""):
+        return [Span(" no link", "bad")]
+    return [Span(" outside", "warn")] if "entry" in topics else []
+
+
+def _details(row: WorkerRow, view: View, width: int) -> list[Line]:
+    known = {"host": row.process.definition.host, "pid": str(row.origin.pid)}
+    notes = [("note", text) for text in words.caveats(row.process)]
+    pairs = [*known.items(), *description.of_process(row.process).items(), *notes]
+    return [*wrapped(row.label, width, "strong"), *facts(pairs, width)]
+
+
+WORKERS: TableSpec[WorkerRow] = TableSpec(
+    title=lambda view: f"Workers · {view.period.value}",
+    rows=lambda view: worker_rows(view.whole, view.period),
+    columns=[
+        name_column("worker", 10, lambda row: row.label, "Its rank or its role.", widest=24),
+        name_column("host", 8, lambda row: row.process.definition.host, widest=20, dispensable=3),
+        figure_column("pid", 7, lambda row: row.origin.pid, str, dispensable=2, is_sortable=False),
+        figure_column(
+            "step",
+            8,
+            lambda row: row.step,
+            words.duration,
+            "The p50 of its steps, or else the time between those of its optimizer.",
+        ),
+        Column(
+            "",
+            8,
+            lambda row, room: charts.load_bar(row.computing, None, row.waiting, room),
+            widest=30,
+        ),
+        figure_column(
+            "ops",
+            5,
+            lambda row: row.computing,
+            words.percent,
+            "Time in ops, or with --kernels in kernels.",
+        ),
+        figure_column(
+            "wait",
+            5,
+            lambda row: row.waiting,
+            words.percent,
+            "Time in collectives. With NCCL it needs --kernels. The least is the straggler's.",
+        ),
+        figure_column(
+            "cpu", 5, lambda row: row.cpu, words.percent, "100% is one core.", dispensable=1
+        ),
+        figure_column("tensors", 9, lambda row: row.tensor_bytes, words.size),
+        figure_column(
+            "resident",
+            9,
+            lambda row: row.process.resources and row.process.resources.resident,
+            words.size,
+        ),
+        Column("", 8, _state),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: None,
+    details=_details,
+    when_empty=lambda _: "",
+    legend="▇ in ops ▒ in collectives · o shows one alone",
+    change=Change(lambda row: row.step, by_factor, "In its step."),
+    names_workers=False,
+)
+
+
+class WorkersTab(Tab):
+    label = "Workers"
+
+    def compose(self) -> ComposeResult:
+        yield Table(WORKERS, id="workers")
+
+    def is_wanted(self, view: View) -> bool:
+        return len(view.whole.processes) > 1

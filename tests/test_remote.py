@@ -1,0 +1,150 @@
+"""`HOST:PID`, through a real sshd; and metrics, through a real Prometheus."""
+
+import re
+import signal
+import sys
+
+import pytest
+
+from liveprof.analysis.analysis import Analysis
+from liveprof.formats import prometheus
+from liveprof.protocol import events as e
+from liveprof.protocol.batch import Batch
+from tests.support import scene
+from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
+from tests.support.servers import Prometheus, Sshd, fetch, needs_prometheus, needs_sshd
+from tests.support.shim import pointers_to_the_shim
+from tests.support.terminal import Terminal
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def sshd(cleanup, tmp_path):
+    return cleanup.enter_context(Sshd(tmp_path))
+
+
+def stand_in(tmp_path, prelude):
+    """The real agent, after a line of Python has changed something about it."""
+    program = tmp_path / "liveprof there"
+    program.write_text(f"#!{sys.executable}\n{prelude}\nfrom liveprof.cli import main\nmain()\n")
+    program.chmod(0o755)
+    return "--remote-liveprof", program
+
+
+@needs_sshd
+def test_a_remote_and_a_local_process_in_one_recording_on_one_clock(start, sshd, tmp_path):
+    remote, local = start("timed_ops"), start("timed_ops")
+    prelude = "print('Welcome!', flush=True); import liveprof.protocol.clock as c; c.MONOTONIC_ORIGIN += 10**13"
+    with Recording(
+        f"box:{remote.pid}", local.pid, *sshd.flags, *stand_in(tmp_path, prelude)
+    ) as recording:
+        remote("take_naps", 7, 0.001)
+        local("take_naps", 3, 0.001)
+    report = recording.report
+    naps = {op["pid"]: op["calls"] for op in report["ops"] if op["name"] == "test::nap"}
+    assert naps == {remote.pid: 7, local.pid: 3}
+    assert report["duration"] < 100e9  # The clock there is three hours ahead.
+    until(lambda: not sshd.sessions() and not pointers_to_the_shim(remote.pid, "libc10.so"))
+
+
+@needs_sshd
+def test_a_dropped_link_takes_the_hooks_off_is_shown_and_is_tried_again(start, sshd):
+    target = start("timed_ops")
+
+    def notices(report):
+        return str([each["notices"] for each in report["processes"]])
+
+    with Recording(f"box:{target.pid}", *sshd.flags) as recording:
+        target("take_naps", 2, 0.001)
+        recording.until(lambda report: calls(report).get("test::nap"))
+        sshd.process.send_signal(signal.SIGSTOP)
+        for session in sshd.sessions():
+            session.kill()
+        recording.until(lambda report: "The link to box is down" in notices(report))
+        until(lambda: not pointers_to_the_shim(target.pid, "libc10.so"))
+        sshd.process.send_signal(signal.SIGCONT)
+        until(lambda: pointers_to_the_shim(target.pid, "libc10.so"))
+        target("take_naps", 3, 0.001)
+    assert (len(recording.report["processes"]), calls(recording.report)["test::nap"]) == (1, 5)
+    assert "was down for a while" in notices(recording.report)
+
+
+@needs_sshd
+def test_an_agent_that_hears_nothing_takes_the_hooks_off(start, sshd, tmp_path):
+    target = start("timed_ops")
+    impatient = stand_in(tmp_path, "import liveprof.monitor.channel as c; c.SILENCE_SECONDS = 3")
+    with Recording(f"box:{target.pid}", *sshd.flags, *impatient) as recording:
+        assert pointers_to_the_shim(target.pid, "libc10.so")
+        recording.process.send_signal(signal.SIGSTOP)
+        until(lambda: not pointers_to_the_shim(target.pid, "libc10.so"), timeout=20)
+        recording.process.send_signal(signal.SIGCONT)
+
+
+@needs_sshd
+def test_the_screen_shows_a_remote_stack_and_the_end(start, sshd):
+    target = start("handlers")
+    target("start_waiter")
+    with Terminal(*LIVEPROF, "attach", f"box:{target.pid}", *sshd.flags) as terminal:
+        terminal.shows("waiter")
+        terminal.press("3/waiter\rp")
+        terminal.shows("wait_for_ever")
+        target.process.kill()
+        terminal.shows("has exited")
+
+
+@needs_sshd
+def test_what_is_wrong_with_a_host_is_said_with_the_fix(sshd, tmp_path):
+    def refusal(*flags):
+        finished = liveprof(
+            "record", f"box:{2**22 + 1}", "--force", "-o", tmp_path / "x", *sshd.flags, *flags
+        )
+        assert finished.returncode == 1
+        return finished.stderr
+
+    assert "On box: There is no process" in refusal()
+    assert re.search(
+        "box has no /missing .* Install liveprof", refusal("--remote-liveprof", "/missing")
+    )
+    other = stand_in(tmp_path, "import liveprof.version as v; v.__version__ = '0.0.0'")
+    assert "box has liveprof 0.0.0. Install" in refusal(*other)
+    sshd.process.kill()
+    assert re.search("Cannot reach box: .*Connection (refused|reset)", refusal())
+
+
+@pytest.mark.parametrize("word", ["-oProxyCommand=x:1", "a b:1", "$(x):1", "box:"])
+def test_a_host_is_never_an_option_or_a_shell_word(word):
+    assert liveprof("attach", "--", word).returncode == 2
+
+
+@needs_prometheus
+def test_prometheus_answers_a_p99_that_agrees_with_the_report(start, cleanup, tmp_path, driver):
+    target = start("timed_ops")
+    with Recording(target.pid, "--prometheus", 0, env=driver.env) as recording:
+        address = re.search(r"http://(127.0.0.1:\d+)/metrics", recording.announcement)
+        server = cleanup.enter_context(Prometheus(tmp_path, address[1]))
+        target("take_naps", 190, 0.001)
+        target("take_naps", 10, 0.1)
+        series = 'liveprof_op_latency_seconds_%s{op="test::nap"}'
+        until(lambda: server.value_of(series % "count") == 200, pause=0.2)
+        p99 = server.value_of(f"histogram_quantile(0.99, {series % 'bucket'})")
+        assert server.value_of('liveprof_gpu_power_watts{gpu="3"}') == 250.5
+        assert server.value_of('liveprof_finding{kind="leak"}') == 0
+        assert 'pool="main"' in fetch(address[0])
+        clash = liveprof("record", target.pid, "--prometheus", address[1])
+    assert p99 * 1e9 == pytest.approx(
+        by_name(recording.report["ops"])["test::nap"]["p99"], rel=0.35
+    )
+    assert "Address already in use" in clash.stderr
+
+
+def test_the_number_of_series_is_bounded_whatever_the_names():
+    analysis, metrics = Analysis.of(scene.batches(0)), prometheus.Metrics()
+    for index in range(1, 100):
+        name = e.OpName(index, f'request {index} "\n' + "x" * 999 * (index % 2), "cpu")
+        events = [e.Tick(1, 1, 0), name, *scene.calls(index, 0, 2, index, 5)]
+        analysis.add(Batch.of(0, scene.START + index, events))
+        samples = [
+            sample for family in metrics.of(analysis.snapshot()) for sample in family.samples
+        ]
+    names = {sample.labels["op"] for sample in samples if "op" in sample.labels}
+    assert (len(names), max(map(len, names))) == (prometheus.MAX_NAMES, prometheus.MAX_LABEL)
