@@ -1,0 +1,1 @@
+"""Sweeps thread settings, for `liveprof tune`."""

@@ -1,0 +1,47 @@
+"""How many threads this process can really run at once."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from liveprof.analysis import words
+from liveprof.linux import cgroup
+
+_CPUS = Path("/sys/devices/system/cpu")
+
+
+class Cores(NamedTuple):
+    logical: int  # That the affinity allows.
+    physical: int
+    quota: float | None
+
+    @property
+    def usable(self) -> int:
+        """A thread on the odd fraction of a quota would have the whole team throttled."""
+        return max(1, min(self.physical, int(self.quota or self.physical)))
+
+    def __str__(self) -> str:
+        text = words.counted(self.physical, "physical core")
+        if self.logical > self.physical:
+            text += f" ({self.logical} logical)"
+        if self.quota and self.quota < self.physical:
+            text += f", with a quota of {round(self.quota, 2):g}"
+        return text
+
+
+def available() -> Cores:
+    allowed = os.sched_getaffinity(0)
+    return Cores(len(allowed), count_physical(allowed), cgroup.cpu_quota(os.getpid()))
+
+
+def count_physical(cpus: Collection[int], folder: Path = _CPUS) -> int:
+    """Siblings all show the same list. A CPU with no topology counts as a core of its own."""
+
+    def core_of(cpu: int) -> str:
+        try:
+            return (folder / f"cpu{cpu}/topology/thread_siblings_list").read_text()
+        except OSError:
+            return f"cpu{cpu}"
+
+    return len(set(map(core_of, cpus)))
