@@ -1,0 +1,56 @@
+"""Finds the throughput in what a trial prints, in bounded memory."""
+
+import re
+from collections import deque
+
+from liveprof.errors import LiveprofError
+
+MAX_LINE = 1 << 16
+LAST_LINES = 5
+MIN_THROUGHPUT, MAX_THROUGHPUT = 1e-12, 1e18  # Far from where a variance would overflow.
+
+_LINE_END = re.compile(rb"[\r\n]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
+_NUMBER = re.compile(r"\+?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
+
+
+def compile_pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise LiveprofError(f"--pattern is not a regular expression: {error}.", status=2) from None
+    if not pattern.groups:
+        raise LiveprofError(
+            "--pattern needs a group around the number, as in '([0-9.]+) tokens/s'.", status=2
+        )
+    return pattern
+
+
+def throughput_in(text: str) -> float | None:
+    """Commas may only set off thousands, or "1,5" would pass for fifteen."""
+    text = text.strip()
+    try:
+        value = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else 0.0
+    except ValueError:
+        return None
+    return value if MIN_THROUGHPUT <= value <= MAX_THROUGHPUT else None
+
+
+class Output:
+    def __init__(self, pattern: re.Pattern[str] | None) -> None:
+        self._pattern = pattern
+        self._unfinished = b""
+        self.match: re.Match[str] | None = None  # The last.
+        self.last_lines: deque[str] = deque(maxlen=LAST_LINES)
+
+    def feed(self, data: bytes) -> None:
+        *lines, unfinished = _LINE_END.split(self._unfinished + data)
+        self._unfinished = unfinished[:MAX_LINE]
+        for raw in filter(bytes.strip, lines):
+            line = _COLOUR.sub("", raw[:MAX_LINE].decode(errors="replace"))
+            self.last_lines.append(line)
+            for match in self._pattern.finditer(line) if self._pattern else ():
+                self.match = match
+
+    def finish(self) -> None:
+        self.feed(b"\n")

@@ -1,0 +1,128 @@
+"""One run of a command, under a keeper."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import psutil
+
+from liveprof.errors import LiveprofError
+from liveprof.tuning import keeper
+from liveprof.tuning.output import Output
+
+_CHUNK = 1 << 16
+_MEMORY_SECONDS = 0.5
+
+Spawn = Callable[..., "subprocess.Popen[bytes]"]
+
+
+class Ending(NamedTuple):
+    status: int  # Negative for a signal.
+    memory: int
+    seconds: float
+
+
+def spawn_plainly(
+    command: Sequence[str], env: dict[str, str], **options: Any
+) -> "subprocess.Popen[bytes]":
+    # It gets the descriptors that we were given. Our own all close on exec.
+    return subprocess.Popen(command, env=os.environ | env, close_fds=False, **options)
+
+
+class TrialProcess:
+    """`end` must be called. Its stderr goes to `output`, and with `reads_stdout` its stdout too."""
+
+    def __init__(
+        self,
+        spawn: Spawn,
+        command: Sequence[str],
+        env: dict[str, str],
+        stdin_path: str,
+        output: Output,
+        reads_stdout: bool,
+    ) -> None:
+        self._output = output
+        self._memory, self._next_weighing = 0, 0.0
+        self._channel, theirs = socket.socketpair()
+        self._pipe, writing_end = os.pipe()
+        self._awaited = [self._channel.fileno(), self._pipe]
+        theirs.set_inheritable(True)
+        with theirs, open(writing_end, "wb") as pipe, open(stdin_path, "rb") as stdin:
+            self._keeper = spawn(
+                [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno()), *command],
+                env,
+                stdin=stdin,
+                stdout=pipe if reads_stdout else subprocess.DEVNULL,
+                stderr=pipe,
+                start_new_session=True,  # Ctrl-C is for us, or it would pass for a failure.
+            )
+        self.pid = int(self._read_line() or 0)
+        if self.pid <= 0:
+            self.end()
+            reason = os.strerror(-self.pid) if self.pid else "liveprof's helper has died"
+            raise LiveprofError(f"Cannot run {command[0]}: {reason}.", status=126)
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether it has ended."""
+        deadline = time.monotonic() + seconds
+        self._weigh()
+        while (left := deadline - time.monotonic()) > 0:
+            ready = select.select(self._awaited, [], [], left)[0]
+            if self._channel.fileno() in ready:
+                return True
+            if ready and not self._read_output():
+                self._awaited.remove(self._pipe)
+        return False
+
+    def end(self) -> Ending | None:
+        """Kills whatever is left of it. None if somebody killed the keeper."""
+        self._channel.shutdown(socket.SHUT_WR)
+        figures = self._read_line().split()
+        self._keeper.wait()
+        if not figures and self.pid > 0:
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        # No more than a pipe can hold, in case something that we may not kill writes on.
+        for _ in range(16):
+            if not (select.select([self._pipe], [], [], 0)[0] and self._read_output()):
+                break
+        self._output.finish()
+        self._channel.close()
+        os.close(self._pipe)
+        if not figures:
+            return None
+        return Ending(int(figures[0]), max(int(figures[1]) * 1024, self._memory), float(figures[2]))
+
+    def _read_line(self) -> bytes:
+        line = b""  # By the byte, so that `select` still sees the next one.
+        while (byte := self._channel.recv(1)) not in (b"", b"\n"):
+            line += byte
+        return line
+
+    def _read_output(self) -> bool:
+        self._output.feed(data := os.read(self._pipe, _CHUNK))
+        return bool(data)
+
+    def _weigh(self) -> None:
+        """The kernel keeps only the peak of the largest process, so several must be sampled."""
+        if time.monotonic() >= self._next_weighing:
+            self._next_weighing = time.monotonic() + _MEMORY_SECONDS
+            with contextlib.suppress(psutil.Error):
+                family = psutil.Process(self._keeper.pid).children(recursive=True)
+                if len(family) > 1:
+                    self._memory = max(self._memory, sum(map(_share_of_memory, family)))
+
+
+def _share_of_memory(process: psutil.Process) -> int:
+    """Pages that forked workers share count once."""
+    try:
+        return process.memory_full_info().pss
+    except psutil.Error:
+        return 0
