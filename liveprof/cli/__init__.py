@@ -21,12 +21,13 @@ from liveprof.cli import (
     report,
     run,
     simulate,
+    tune,
 )
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 from liveprof.version import __version__
 
-COMMANDS = (attach, run, record, replay, report, diff, export, simulate, header, doctor, demo)
+COMMANDS = (attach, run, record, replay, report, diff, export, simulate, tune, header, doctor, demo)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,0 +1,101 @@
+"""Runs the trials, one at a time."""
+
+import signal
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from liveprof.analysis import words
+from liveprof.protocol.clock import SECOND
+from liveprof.tuning import schedule
+from liveprof.tuning.grid import Grid, Pair
+from liveprof.tuning.output import Output
+from liveprof.tuning.results import Failure, Measurement, Outcome, Results
+from liveprof.tuning.schedule import Turn
+from liveprof.tuning.trial_process import Ending, TrialProcess
+from liveprof.tuning.workloads import Workload
+
+POLL_SECONDS = 0.2
+FIRST_TIMEOUT = 1800.0  # Until a trial has shown how long one takes.
+SLACK_SECONDS, SLACK_FACTOR = 60.0, 5
+
+
+class Listener(Protocol):
+    def running(self, turn: Turn, seconds: float) -> None: ...
+
+    def finished(self, turn: Turn, outcome: Outcome, output: Output) -> None: ...
+
+
+class Sweep:
+    def __init__(
+        self, workload: Workload, grid: Grid, max_memory: int | None, timeout: float | None
+    ) -> None:
+        self.workload = workload
+        self.grid = grid
+        self.max_memory = max_memory
+        self.results = Results()
+        self._timeout = timeout
+        self._thread_seconds: float | None = None  # Of the first trial that succeeded.
+
+    def run(self, stdin_path: str, listener: Listener, is_interrupted: Callable[[], bool]) -> None:
+        for turn in schedule.turns(self.grid, self.results, self.max_memory):
+            output = Output(self.workload.meter.pattern)
+            if is_interrupted():
+                return
+            if not (outcome := self._try(turn, stdin_path, output, listener, is_interrupted)):
+                return
+            if turn.counts:
+                self.results.add(turn.pair, outcome)
+            listener.finished(turn, outcome, output)
+
+    def timeout_for(self, pair: Pair) -> float:
+        """With half the threads, a healthy trial may take twice as long."""
+        if self._timeout or self._thread_seconds is None:
+            return self._timeout or FIRST_TIMEOUT
+        return SLACK_SECONDS + SLACK_FACTOR * self._thread_seconds / pair.threads
+
+    def _try(
+        self,
+        turn: Turn,
+        stdin_path: str,
+        output: Output,
+        listener: Listener,
+        is_interrupted: Callable[[], bool],
+    ) -> Outcome | None:
+        workload, meter, timeout = self.workload, self.workload.meter, self.timeout_for(turn.pair)
+        command, env = workload.command_for(turn.pair), workload.env_for(turn.pair)
+        listener.running(turn, 0)
+        start, was_enough = time.monotonic(), False
+        trial = TrialProcess(
+            meter.spawn, command, env, stdin_path, output, reads_stdout=not workload.is_translator
+        )
+        try:
+            while not trial.wait(POLL_SECONDS) and not (was_enough := meter.has_enough(trial.pid)):
+                if is_interrupted():
+                    return None
+                if (seconds := time.monotonic() - start) > timeout:
+                    limit = words.duration(timeout * SECOND)
+                    return Failure("hung", f"killed after {limit}; --timeout sets that")
+                listener.running(turn, seconds)
+        finally:
+            ending = trial.end()
+            meter.stop()
+        if ending and (was_enough or not ending.status):
+            return self._measure(turn.pair, output, ending)
+        # A supervisor's signal may reach the trial along with us.
+        return None if is_interrupted() else Failure("failed", _cause(ending))
+
+    def _measure(self, pair: Pair, output: Output, ending: Ending) -> Outcome:
+        throughput = self.workload.meter.throughput(output, ending.seconds)
+        if isinstance(throughput, Failure):
+            return throughput
+        self._thread_seconds = self._thread_seconds or ending.seconds * pair.threads
+        return Measurement(throughput, ending.memory)
+
+
+def _cause(ending: Ending | None) -> str:
+    if not ending:
+        return "liveprof's helper was killed"
+    if ending.status > 0:
+        return f"exit code {ending.status}"
+    return f"signal {-ending.status}, {signal.strsignal(-ending.status)}"
