@@ -39,10 +39,10 @@ def draw(
         lines.append(line := Text.assemble((f"{inter:>{_LABEL - 1}} ", "bold")))
         for pair in (Pair(inter, intra) for intra in shown_intras):
             if row := rows.get(pair):
-                line += _cell(row, ranked, sweep.max_memory)
+                line.append(_cell(row, ranked, sweep.max_memory))
             else:
                 sign = "running" if pair == running else "·" if pair in wanted else ""
-                line += f"{sign:>{_CELL - 2}}  "
+                line.append(f"{sign:>{_CELL - 2}}  ")
     legend = f"{_BARS[0]} slow  {_BARS[-1]} fast  * best  · not run"
     return [*lines, Text(legend + ("  ! over --max-memory" if sweep.max_memory else ""), "dim")]
 
