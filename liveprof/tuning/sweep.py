@@ -82,7 +82,9 @@ class Sweep:
             meter.stop()
         if ending and (was_enough or not ending.status):
             return self._measure(turn.pair, output, ending)
-        # A supervisor's signal may reach the trial along with us.
+        if trial.start_error:
+            return Failure("failed", f"cannot run {command[0]}: {trial.start_error}")
+        # A signal that was meant for us may reach the trial too.
         return None if is_interrupted() else Failure("failed", _cause(ending))
 
     def _measure(self, pair: Pair, output: Output, ending: Ending) -> Outcome:

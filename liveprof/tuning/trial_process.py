@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from liveprof.errors import LiveprofError
 from liveprof.tuning import keeper
 from liveprof.tuning.output import Output
 
@@ -63,11 +62,9 @@ class TrialProcess:
                 stderr=pipe,
                 start_new_session=True,  # Ctrl-C is for us, or it would pass for a failure.
             )
+        # With no pid the keeper has gone, so `wait` returns at once.
         self.pid = int(self._read_line() or 0)
-        if self.pid <= 0:
-            self.end()
-            reason = os.strerror(-self.pid) if self.pid else "liveprof's helper has died"
-            raise LiveprofError(f"Cannot run {command[0]}: {reason}.", status=126)
+        self.start_error = os.strerror(-self.pid) if self.pid < 0 else None
 
     def wait(self, seconds: float) -> bool:
         """Returns whether it has ended."""

@@ -122,5 +122,8 @@ def _has_placeholder(text: str) -> bool:
 def _require_program(name: str) -> None:
     if re.match(r"\w+=", name) and not os.path.exists(name):
         raise LiveprofError(f"To set a variable, put `env` in front: -- env {name} ...", status=2)
-    if not (shutil.which(name) or os.path.exists(name) or _has_placeholder(name)):
-        raise LiveprofError(f"Cannot run {name}: No such file or program.", status=127)
+    if shutil.which(name) or _has_placeholder(name):
+        return
+    if os.path.exists(name) and os.sep in name:
+        raise LiveprofError(f"Cannot run {name}: It is not an executable file.", status=126)
+    raise LiveprofError(f"Cannot run {name}: No such file or program.", status=127)
