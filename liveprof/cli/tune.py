@@ -85,8 +85,11 @@ def run(options: argparse.Namespace) -> int:
         return 0
     if was_interrupted:
         return 128 + signal.SIGINT
-    hint = " Any command but a translate binary needs {inter} or {intra}." * workload.is_translator
-    raise LiveprofError(f"No trial succeeded.{hint}")
+    if workload.is_translator:
+        say("With no {inter} or {intra}, it was run as CTranslate2's translate binary.")
+    # The first time that it was quoted may have scrolled away.
+    quote = f" The last one said: {sweep.last_words}" if sweep.last_words else ""
+    raise LiveprofError(f"No trial succeeded.{quote}")
 
 
 def _workload(options: argparse.Namespace) -> "Workload":

@@ -16,7 +16,6 @@ from liveprof.tuning.results import Failure, Outcome
 from liveprof.tuning.schedule import Turn
 from liveprof.tuning.sweep import Sweep
 
-MAX_QUOTE = 300
 _BAR = 20
 _VERDICT_LINES = 9  # Left free, so that the map is still in sight at the end.
 
@@ -60,7 +59,7 @@ class Display:
             self._say(note)
         if isinstance(outcome, Failure):
             self._say(f"{_name(turn)} {outcome.mark}: {outcome.reason}")
-            if (lines := tuple(line[:MAX_QUOTE] for line in output.last_lines)) not in self._said:
+            if (lines := tuple(output.last_lines)) not in self._said:
                 self._said.add(lines)
                 for line in lines:
                     self._say(f"  | {line}")
@@ -74,7 +73,7 @@ class Display:
                 self._live.stop()
 
     def leave_map(self) -> None:
-        if self._live and self._sweep.results.rows:
+        if self._live and self._sweep.results.ranked():
             with contextlib.suppress(OSError):
                 self._console.print(self._map(None))
 

@@ -6,7 +6,7 @@ from collections import deque
 from liveprof.errors import LiveprofError
 
 MAX_LINE = 1 << 16
-LAST_LINES = 5
+LAST_LINES, MAX_QUOTE = 5, 400
 MIN_THROUGHPUT, MAX_THROUGHPUT = 1e-12, 1e18  # Far from where a variance would overflow.
 
 _LINE_END = re.compile(rb"[\r\n]")
@@ -48,7 +48,7 @@ class Output:
         self._unfinished = unfinished[:MAX_LINE]
         for raw in filter(bytes.strip, lines):
             line = _COLOUR.sub("", raw[:MAX_LINE].decode(errors="replace"))
-            self.last_lines.append(line)
+            self.last_lines.append(line[:MAX_QUOTE])
             for match in self._pattern.finditer(line) if self._pattern else ():
                 self.match = match
 

@@ -34,6 +34,7 @@ class Sweep:
         self.grid = grid
         self.max_memory = max_memory
         self.results = Results()
+        self.last_words = ""  # The last line that the latest trial printed.
         self._timeout = timeout
         self._thread_seconds: float | None = None  # Of the first trial that succeeded.
 
@@ -46,6 +47,7 @@ class Sweep:
                 return
             if turn.counts:
                 self.results.add(turn.pair, outcome)
+            self.last_words = output.last_lines[-1] if output.last_lines else ""
             listener.finished(turn, outcome, output)
 
     def timeout_for(self, pair: Pair) -> float:
@@ -75,7 +77,7 @@ class Sweep:
                     return None
                 if (seconds := time.monotonic() - start) > timeout:
                     limit = words.duration(timeout * SECOND)
-                    return Failure("hung", f"killed after {limit}; --timeout sets that")
+                    return Failure("hung", f"killed after {limit}; see --timeout and --duration")
                 listener.running(turn, seconds)
         finally:
             ending = trial.end()

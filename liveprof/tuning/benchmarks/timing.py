@@ -36,7 +36,7 @@ def measure(work: Callable[[], int], callers: int, seconds: float) -> float:
 
 
 def print_result(throughput: float, unit: str, description: str) -> None:
-    print(f"\nresult: {throughput} {unit} {' '.join(description.split())}", flush=True)
+    print(f"\nresult: {throughput:.6g} {unit} {' '.join(description.split())}", flush=True)
 
 
 @contextlib.contextmanager
