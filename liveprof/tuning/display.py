@@ -75,7 +75,7 @@ class Display:
     def leave_map(self) -> None:
         if self._live and self._sweep.results.ranked():
             with contextlib.suppress(OSError):
-                self._console.print(self._map(None))
+                self._console.print(self._map(None, Text()))
 
     def _map(self, turn: Turn | None, *below: Text) -> Group:
         width, height = self._console.size

@@ -50,7 +50,7 @@ def verdict(sweep: Sweep) -> Iterator[str]:
         yield f"Nothing fits in {words.size(limit)}. The smallest is {least.pair}:"
         yield f"  {_figures(least, sweep)}"
     elif fitting[0] is ranked[0]:
-        yield f"It is also the best under {words.size(limit)}."
+        yield f"{ranked[0].pair} is also the best under {words.size(limit)}."
     else:
         yield from _choice(f"Best under {words.size(limit)}", fitting, sweep)
 
