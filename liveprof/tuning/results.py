@@ -9,7 +9,7 @@ from liveprof.analysis import estimates
 from liveprof.analysis.estimates import Estimate
 from liveprof.tuning.grid import Pair
 
-CLOSE = 0.15  # A pair that is further behind than this is taken to be slower, even on one run.
+CLOSE = 0.2  # A pair that is further behind than this is taken to be slower, even on one run.
 MIN_RUNS = 3  # To know a pair's noise.
 
 
