@@ -171,15 +171,15 @@ def test_the_pid_of_a_wrapper_leads_to_the_python_beneath(start, cleanup):
     assert [process["pid"] for process in recording.report["processes"]] == [target.own_pid]
 
 
-def test_several_pythons_beneath_a_wrapper_are_listed_and_not_entered(start, cleanup):
+def test_several_pythons_with_no_engine_beneath_a_wrapper_are_not_entered(start, cleanup):
     target = start("plain", prefix=("sh", "-c", 'exec 3<&0; "$@" <&3 & "$@"; true', "sh"))
     pids = [target.own_pid, target.answer()]
     for pid in pids:
         cleanup.callback(os.kill, pid, signal.SIGKILL)
     with Recording(target.pid) as recording:
         pass
-    assert "has several Pythons beneath it" in recording.messages
-    assert [(str(pid) in recording.messages, shim_files(pid)) for pid in pids] == [(True, [])] * 2
+    assert [each["pid"] for each in recording.report["processes"]] == [target.pid]
+    assert list(map(shim_files, pids)) == [[], []]
 
 
 @needs_namespaces

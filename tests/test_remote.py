@@ -34,7 +34,8 @@ def stand_in(tmp_path, prelude):
 @needs_sshd
 def test_a_remote_and_a_local_process_in_one_recording_on_one_clock(start, sshd, tmp_path):
     remote, local = start("timed_ops"), start("timed_ops")
-    prelude = "print('Welcome!', flush=True); import liveprof.protocol.clock as c; c.MONOTONIC_ORIGIN += 10**13"
+    prelude = "print('Welcome!', flush=True); import liveprof.protocol.clock as c\n"
+    prelude += "c.MONOTONIC_ORIGIN += 10**13"
     with Recording(
         f"box:{remote.pid}", local.pid, *sshd.flags, *stand_in(tmp_path, prelude)
     ) as recording:

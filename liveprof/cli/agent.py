@@ -1,4 +1,4 @@
-"""The far end of `attach HOST:PID`. It is private: only liveprof of the same version may start it."""
+"""The far end of `attach HOST:PID`. It is private, to liveprof of the same version."""
 
 from liveprof.cli import watching
 

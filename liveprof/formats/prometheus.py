@@ -91,7 +91,7 @@ class Metrics:
     def _bounded(
         self, rows: Sequence[tuple[tuple[str, str], OpRow]], owner: tuple[int, str]
     ) -> dict[tuple[str, str], list[OpRow]]:
-        """The rest are left out. Their sum would fall, as no counter may, whenever one is chosen."""
+        """The rest are left out. Their sum would fall, as no counter may, when one is chosen."""
         chosen, found = self._chosen[owner], defaultdict(list)
         for index, ((name, detail), row) in enumerate(rows):
             key = (words.printable(name)[:MAX_LABEL], detail)

@@ -1,4 +1,4 @@
-"""Watches processes for a viewer on another host, over stdin and stdout, until that falls silent."""
+"""Watches processes for a viewer on another host, over stdin and stdout, until it falls silent."""
 
 import itertools
 import os

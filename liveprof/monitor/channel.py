@@ -1,4 +1,4 @@
-"""Messages between a viewer and its agent on another host: the protocol's frames, in one zlib stream.
+"""Messages between a viewer and its agent on another host: frames, in one zlib stream.
 
 The agent first prints a line with its version, which has to be the viewer's own.
 """

@@ -36,7 +36,7 @@ class LaunchedProgram:
         env: dict[str, str],
         **popen_options: Any,
     ) -> None:
-        launcher = Launcher()
+        launcher = self._launcher = Launcher()
         if options.probes or options.functions:  # No import tells when those are due.
             env = env | {"LIVEPROF_AT_ONCE": "1"}
         if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
@@ -49,6 +49,10 @@ class LaunchedProgram:
         self.monitor = Monitor([handle], options, recorder)
         self._stop_signal = signal.SIGTERM
         launcher.serve(self._hook, self._note_gap)
+
+    def stop_watching(self) -> None:
+        self._launcher.close()
+        self.monitor.close()
 
     def read_output_from(self, path: str) -> None:
         def description() -> list[Event]:

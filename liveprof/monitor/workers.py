@@ -71,9 +71,8 @@ def _children(process: ProcessHandle) -> Iterator[ProcessHandle]:
 def _child_pids(pid: int) -> Iterator[int]:
     with contextlib.suppress(OSError, psutil.Error):
         if not os.path.exists(proc.path(pid, "children", pid)):
-            yield from (
-                child.pid for child in psutil.Process(pid).children()
-            )  # Reads all of /proc.
+            # This reads all of /proc.
+            yield from (child.pid for child in psutil.Process(pid).children())
             return
         for tid in proc.tids(pid):
             with contextlib.suppress(*proc.GONE):

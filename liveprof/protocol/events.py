@@ -158,7 +158,7 @@ class Engine(NamedTuple):
 
 
 class Role(NamedTuple):
-    """What the engine takes the process for: its rank, or its number among a DataLoader's workers."""
+    """What the engine takes the process for: its rank, or its number in a DataLoader."""
 
     rank: int | None
     loader: int | None

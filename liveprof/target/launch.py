@@ -58,11 +58,16 @@ class Launcher:
         """
 
         def accept_all() -> None:
-            while True:
-                arguments = (self._listener.accept()[0], hook, note_gap)
-                threading.Thread(target=_greet, args=arguments, daemon=True).start()
+            with self._listener, contextlib.suppress(OSError):
+                while True:
+                    arguments = (self._listener.accept()[0], hook, note_gap)
+                    threading.Thread(target=_greet, args=arguments, daemon=True).start()
 
         threading.Thread(target=accept_all, name="launcher", daemon=True).start()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
 
 
 def _greet(

@@ -69,9 +69,8 @@ class Header(Canvas):
         engines = dict.fromkeys(words.engine(each) for p in processes for each in p.engines)
         which = f"pid {', '.join(pids)}" if len(pids) < 4 else f"{len(pids)} processes"
         if self.view.worker is not None and len(self.view.whole.processes) > len(processes):
-            which = f"only {self.view.whole.labels[self.view.worker].removeprefix(which)} {which}".replace(
-                "  ", " "
-            )
+            label = self.view.whole.labels[self.view.worker]
+            which = f"only {which}" if label == which else f"only {label} {which}"
         about = " · ".join(["", *[which] * (pids != ["0"]), *engines])
         command = [p for p in processes if str(p.origin.pid) == pids[0]][-1].definition.command
         if len(command) + len(about) > room:

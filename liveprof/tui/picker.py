@@ -1,7 +1,6 @@
 """Lets the user pick the processes to attach to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from textual import events
@@ -29,9 +28,8 @@ _COLUMNS: list[Column[Candidate]] = [
     ),
     figure_column("cpu", 5, lambda row: row.cpu, words.percent),
     figure_column("memory", 9, lambda row: row.resident, words.size),
-    replace(
-        name_column("gpu", 4, lambda row: row.gpus),
-        is_telling=lambda rows: any(r.gpus for r in rows),
+    Column(
+        "gpu", 4, lambda row, _: [Span(row.gpus)], is_telling=lambda rows: any(r.gpus for r in rows)
     ),
     figure_column("on it", 9, lambda row: row.gpu_memory, words.size, is_optional=True),
     Column("command", 16, lambda row, _: [Span(without_folders(row.command))], widest=200),
@@ -122,5 +120,5 @@ class PickerApp(App[list[int]]):
         self._list.action_move(1)
 
     def action_attach(self) -> None:
-        if pids := list(self._list.marked) or [self._list.pid] * bool(self._list.rows):
-            self.exit([pid for pid in pids if pid])
+        if self._list.rows and self._list.pid:
+            self.exit(list(self._list.marked) or [self._list.pid])

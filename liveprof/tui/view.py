@@ -26,9 +26,8 @@ class View:
         processes = self.whole.processes
         if chosen := tuple(each for each in processes if each.origin.source == self.worker):
             return replace(self.whole, processes=chosen)
-        if (
-            self.period is Period.RECENT
-        ):  # The last seconds of a worker that has gone are not recent.
+        # The last seconds of a worker that has gone are not recent.
+        if self.period is Period.RECENT:
             since = self.whole.end - WINDOW
             processes = tuple(each for each in processes if not each.ending or each.time >= since)
         return replace(self.whole, processes=processes)

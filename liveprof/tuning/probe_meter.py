@@ -62,7 +62,7 @@ class ProbeMeter(Meter):
         if not self._is_watching:  # Pythons announce themselves, but a native program does not.
             self._is_watching = True
             with contextlib.suppress(LiveprofError):
-                self._program.monitor.watch(ProcessHandle.find(pid))
+                self._program.monitor.local.watch(ProcessHandle.find(pid))
         self._read()
         if self._duration is None:
             return False
@@ -72,7 +72,7 @@ class ProbeMeter(Meter):
         return any(each.end - each.start >= needed for each in steady)
 
     def stop(self) -> None:
-        self._program.monitor.close()
+        self._program.stop_watching()
         self._read()
 
     def throughput(self, output: Output, seconds: float) -> float | Failure:

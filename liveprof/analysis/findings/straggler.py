@@ -29,7 +29,8 @@ def find(case: Case) -> Iterator[Finding]:
         return
     evidence = (
         f"The others wait for {own.label}, pid {own.origin.pid} on {own.process.definition.host}: "
-        f"{words.percent(usual)} of their time is in collectives, and {words.percent(waits[0])} of its."
+        f"they are in collectives {words.percent(usual)} of the time, and it only "
+        f"{words.percent(waits[0])}."
     )
     cause, advice = _cause(case, own, others[len(others) // 2], usual - waits[0])
     yield case.finding("straggler", "", f"{evidence} {cause}", advice)
@@ -45,7 +46,7 @@ def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[st
         case.figures.ops, key=lambda op: op.self_time / case.figures.span - shares.get(op.name, 0)
     )
     cause = (
-        f"It spends {words.percent(op.self_time / case.figures.span)} of the time in {op.name}, and "
-        f"{other.label} {words.percent(shares.get(op.name, 0))}."
+        f"It spends {words.percent(op.self_time / case.figures.span)} of the time in {op.name}, "
+        f"and {other.label} {words.percent(shares.get(op.name, 0))}."
     )
     return cause, "Give it no more data than the others, and as many cores and as fast a GPU."

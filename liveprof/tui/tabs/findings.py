@@ -12,7 +12,7 @@ from liveprof.tui.view import View
 MAX_BRIEF_LINES = 4
 _NOTHING = (
     "Nothing is wrong that liveprof looks for: a leak, starved, spinning or throttled threads, a "
-    "slowdown, or a throttled or idle GPU. Most take 5 seconds to show, and a leak 15."
+    "slowdown, a straggler, or a throttled or idle GPU. Most show in 5 s, and a leak in 15."
 )
 
 

@@ -31,7 +31,8 @@ class TimelineTab(Tab):
         yield self._chart
 
     def show(self, view: View) -> None:
-        wanted = _nearest(self._feed.captures(view.snapshot), view.snapshot.end)
+        captures = [c for c in self._feed.captures(view.whole) if view.worker in (None, c.source)]
+        wanted = _nearest(captures, view.snapshot.end)
         if wanted != self._wanted and not (self._loading and self._loading.is_alive()):
             # Half a million calls take seconds to lay out.
             self._wanted = wanted
