@@ -57,6 +57,12 @@ def gpu_drivers(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def doubles(gpu_drivers):
+    gpu_doubles.build_engines(gpu_drivers)
+    return gpu_drivers
+
+
 @pytest.fixture
 def driver(gpu_drivers, tmp_path_factory):
     return gpu_doubles.Driver(gpu_drivers, tmp_path_factory.mktemp("nvml"))

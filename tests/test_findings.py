@@ -111,8 +111,8 @@ def test_a_slowdown_says_when_and_that_the_shapes_grew_and_clears(start):
     assert "Its inputs grew 7.2 times" in evidence
 
 
-def test_a_gpu_that_is_hot_and_starved_of_work(start, driver):
-    target = start("on_gpu", driver.libraries, "torch", env=ONE_THREAD)
+def test_a_gpu_that_is_hot_and_starved_of_work(start, driver, doubles):
+    target = start("on_gpu", doubles, "torch", env=ONE_THREAD)
     target("use", 0)
     target("keep_dispatching")
     driver["3.busy"], driver["3.throttles"] = 12, 0x20

@@ -24,13 +24,6 @@ ADD = (
 )
 
 
-@pytest.fixture(scope="module")
-def doubles(gpu_drivers):
-    if not (gpu_drivers / "toolkit").exists():
-        gpu_doubles.build_engines(gpu_drivers)
-    return gpu_drivers
-
-
 @pytest.fixture
 def on_gpu(start, doubles):
     def on_gpu(engine, *libraries, mode="", uses=(0, 1)):

@@ -131,9 +131,9 @@ def test_a_capture_lists_every_call_under_its_caller(start):
 
 
 def test_a_capture_is_bounded_and_says_so(start):
-    target = start("adds")
+    target = start("workloads", "adds")
     with Recording(target.pid, "--capture", 30) as recording:
-        target("time_adds", 510_000)
+        target("run_steps", 510)
     (capture,) = recording.report["captures"]
     assert (capture["calls"], capture["full"]) == (500_000, True)
 

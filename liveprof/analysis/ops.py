@@ -135,6 +135,7 @@ class OpFold:
         for op, links in callers.items():
             count = sum(link.calls for link in links)
             self_time = sum(self_times[op].values())
+            total = sum(link.total_time for link in links)
             histogram = self._histograms.of(op, period)
             p50, p99, maximum = latencies(histogram, longest.get(op))
             name = self._names.op(op)
@@ -147,11 +148,11 @@ class OpFold:
                 rate=per_second(count, span) if count else None,
                 self_time=self_time,
                 share=self_time / (device_times[name.device] or 1),
-                total_time=sum(link.total_time for link in links),
+                total_time=max(total, self_time) if is_sampled else total,
                 p50=p50,
                 p99=p99,
                 longest=maximum if count else None,
-                is_sampled=is_sampled,
+                is_sampled=is_sampled and (name.kind, name.device) == ("op", "cpu"),
                 histogram=histogram,
                 trend=tuple(tick.get(op, 0.0) for _, tick in self._trend),
                 callers=_most_time_first(links) if count else (),

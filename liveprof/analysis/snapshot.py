@@ -159,6 +159,7 @@ class MemoryRow(NamedTuple):
     peak_history: tuple[float, ...]
     rate_history: tuple[float, ...]
     pool: MemoryPool | None = None
+    is_sampled: bool = False
 
 
 class OpMemoryRow(NamedTuple):
@@ -341,6 +342,8 @@ class Figures:
     resident_history: tuple[float, ...]
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
+    coverage: float = 1.0  # The share of the time in which ops were seen.
+    cost: float | None = None  # The share by which liveprof slows it, by its own estimate.
 
     @property
     def token_rate(self) -> float | None:

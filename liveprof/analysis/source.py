@@ -45,9 +45,8 @@ class SourceFold:
         self.ending: str | None = None
         self._notes: deque[tuple[int, events.Event]] = deque(maxlen=NOTES_KEPT)
         self._engines: tuple[events.Engine, ...] = ()
-        self._announced: dict[
-            str, events.Engine
-        ] = {}  # By engines that loaded the shim themselves.
+        # By engines that loaded the shim themselves.
+        self._announced: dict[str, events.Engine] = {}
         self._notices: tuple[events.Notice, ...] = ()
         self._role = events.Role(None, None)
         self._resources: events.Resources | None = None
@@ -246,6 +245,7 @@ class SourceFold:
         span = self._ticks[period].get("span", 0)
         ops, spans = self._ops.rows(origin, period, span, self._is_sampled(period))
         threads = self._teams.placed(self._threads.rows(origin, period), period, span)
+        was_sampled, ticks = self._is_sampled(Period.TOTAL), self._ticks[period]
         has_tokens = "tokens" in self._ticks[Period.TOTAL]
         return Figures(
             span=span,
@@ -259,11 +259,13 @@ class SourceFold:
             threads=tuple(threads),
             groups=tuple(group_rows(origin, threads)),
             memory=tuple(
-                row._replace(pool=self._gpu_work.pools.get(row.device))
+                row._replace(pool=self._gpu_work.pools.get(row.device), is_sampled=was_sampled)
                 for row in self._memory.rows(origin, period, span)
             ),
             op_memory=tuple(self._memory.op_rows(origin, period, span)),
             resident_history=self._resident.values(period),
             throttled=self._threads.throttled(period),
             gpu_busy=self._gpu_work.busy(period),
+            coverage=min(ticks.get("covered", 0) / span, 1.0) if span else 1.0,
+            cost=ticks["cost"] / span if span and "cost" in ticks else None,
         )

@@ -211,6 +211,13 @@ def failure(row: FailureRow) -> str:
     return f"{text}.{''.join(largest)}"
 
 
+def sampling(coverage: float) -> str:
+    return (
+        f"Ops and small tensors are scaled up from {percent(coverage)} of the time. --exact counts "
+        "them all."
+    )
+
+
 def is_blind(process: ProcessSnapshot) -> bool:
     """Whether a notice says that its ops cannot be seen."""
     return any(notice.topic in ("entry", "engine", "callbacks") for notice in process.notices)

@@ -81,6 +81,12 @@ def percentage(text: str) -> float:
     return float(text.strip().removesuffix("%"))
 
 
+def budget(text: str) -> float:
+    if not 0.1 <= percentage(text) <= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0.1 to 100")
+    return percentage(text)
+
+
 def function(text: str) -> str:
     if not re.fullmatch(r"[\w.]+:\w+(\.\w+)*", text):
         raise argparse.ArgumentTypeError(
@@ -137,7 +143,14 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         type=capture_seconds,
         help="list every single call of the first seconds, for the timeline",
     )
-    parser.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
+    cost = parser.add_mutually_exclusive_group()
+    cost.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
+    cost.add_argument(
+        "--budget",
+        metavar="PERCENT",
+        type=budget,
+        help="sample if that keeps the process from slowing by more than this; 2 by default",
+    )
     parser.add_argument(
         "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"
     )

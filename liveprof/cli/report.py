@@ -14,6 +14,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from liveprof.analysis import words
+from liveprof.analysis.snapshot import Period
 from liveprof.cli import arguments
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
@@ -67,6 +68,8 @@ def run(options: argparse.Namespace) -> int:
             say(f"Incomplete: {problem}")
         for caveat in dict.fromkeys(c for each in snapshot.processes for c in words.caveats(each)):
             say(f"Note: {caveat}")
+        for figures in [p.figures[Period.TOTAL] for p in snapshot.processes if p.is_sampled][:1]:
+            say(f"Note: {words.sampling(figures.coverage)}")
     if options.format == "csv":
         sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
     else:

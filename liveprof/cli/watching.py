@@ -72,7 +72,7 @@ def start_monitor(arguments: argparse.Namespace, *, has_ui: bool = False) -> "Mo
 
 
 def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
-    from liveprof.monitor.options import Options
+    from liveprof.monitor.options import DEFAULT_BUDGET, Options
 
     if arguments.keep and not arguments.max_size:
         raise LiveprofError("--keep counts the files that --max-size makes. Add that.", status=2)
@@ -81,6 +81,7 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
         raise LiveprofError(f"{flag} needs a recording. Add -o FILE.", status=2)
     return Options(
         exact=arguments.exact,
+        budget=arguments.budget or DEFAULT_BUDGET,
         functions=tuple(arguments.function),
         probes=tuple(arguments.probe),
         kernels=arguments.kernels,

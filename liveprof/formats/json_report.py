@@ -40,7 +40,9 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "processes": [_process(each, workers[each.origin]) for each in processes],
         "ops": [_op(row) for row in snapshot.rows(total, lambda figures: figures.ops)],
         "spans": [_span(row) for row in snapshot.rows(total, lambda figures: figures.spans)],
-        "modules": [_module(row) for row in snapshot.rows(total, lambda figures: figures.modules)],
+        "modules": [
+            _module(row, p.is_sampled) for p in processes for row in p.figures[total].modules
+        ],
         "threads": [_thread(row) for row in snapshot.rows(total, lambda figures: figures.threads)],
         "memory": [_memory(row) for row in snapshot.rows(total, lambda figures: figures.memory)],
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
@@ -118,6 +120,8 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "resident_bytes": resources.resident if resources else None,
         "parameter_bytes": process.parameter_bytes,
         "notices": words.caveats(process),
+        "cost": total.cost,
+        "coverage": total.coverage if total.span else None,
     }
 
 
@@ -159,14 +163,14 @@ def _link(link: rows.Link) -> Record:
     return {"name": link.name, "calls": link.calls, "total": link.total_time}
 
 
-def _module(module: rows.ModuleRow) -> Record:
+def _module(module: rows.ModuleRow, is_sampled: bool) -> Record:
     return {
         **module.origin._asdict(),
         "name": module.path,
         "self": module.self_time,
         "calls": module.calls,
         "total": module.total_time,
-        "sampled": module.calls is None,
+        "sampled": is_sampled or module.calls is None,
     }
 
 
@@ -185,8 +189,8 @@ def _memory(memory: rows.MemoryRow) -> Record:
     return {
         **memory.origin._asdict(),
         **_fields(memory, "device allocations frees allocated_bytes live_bytes peak_bytes"),
-        "unknown_frees": memory.unknown_frees,
-        "exact": memory.is_exact,
+        "unknown_frees": None if memory.is_sampled else memory.unknown_frees,
+        "exact": memory.is_exact and not memory.is_sampled,
         "pool_allocated_bytes": memory.pool and memory.pool.allocated,
         "pool_reserved_bytes": memory.pool and memory.pool.reserved,
     }

@@ -33,6 +33,8 @@ _HELP = {
     "tensor_reserved_bytes": ("gauge", "What the allocator has taken from the driver"),
     "tensor_allocated_bytes": ("counter", "All allocations of tensors"),
     "dropped_events": ("counter", "Events that could not be counted"),
+    "cost_ratio": ("gauge", "By how much liveprof slows it, over the last 10 s: an estimate"),
+    "coverage_ratio": ("gauge", "Time in which ops were seen. Under 1, they are scaled up"),
     "finding": ("gauge", "1 while a finding of this kind holds"),
     "gpu_utilization_ratio": ("gauge", "Time with a kernel running"),
     "gpu_memory_used_bytes": ("gauge", "Memory in use by all processes"),
@@ -125,6 +127,9 @@ def _levels(process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:
         yield "tensor_reserved_bytes", "", own, row.pool and row.pool.reserved
         yield "tensor_allocated_bytes", "_total", own, row.allocated_bytes
     yield "resident_bytes", "", labels, process.resources and process.resources.resident
+    recent = process.figures[Period.RECENT]
+    yield "cost_ratio", "", labels, recent.cost
+    yield "coverage_ratio", "", labels, recent.coverage if recent.span else None
     yield "dropped_events", "_total", labels, process.dropped
 
 

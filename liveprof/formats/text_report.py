@@ -63,11 +63,14 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
         *map(words.engine, process.engines),
         words.time_on(snapshot.clock, snapshot.duration),
         *([f"{words.number(figures.token_rate)} tokens/s"] if figures.tokens else []),
+        *([f"cost {words.percent(figures.cost)}"] if figures.cost else []),
     ]
     yield definition.command
     yield " · ".join(facts)
     yield from filter(None, [words.ending(process)])
     yield from (f"Note: {caveat}" for caveat in words.caveats(process))
+    if process.is_sampled:
+        yield f"Note: {words.sampling(figures.coverage)}"
     if process.simulation:
         yield from simulation_report.lines(process.simulation, figures)
         return

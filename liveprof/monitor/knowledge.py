@@ -39,6 +39,7 @@ _PARTS = {
 class Knowledge:
     def __init__(self, process: ProcessHandle, options: Options) -> None:
         self._process = process
+        self._options = options
         self._libraries: dict[str, int] = {}  # Where each starts, by its path.
         self._studied: dict[str, int] = {}
         self._wishes = [ExportsProbe(wish) for wish in dict.fromkeys(options.probes)]
@@ -92,10 +93,12 @@ class Knowledge:
                     probe.study(libraries)
             self._studied = loaded
 
-    def plan(self, *, exact: bool) -> HookPlan:
+    def plan(self) -> HookPlan:
         plans = (probe.plan() for probe in self.probes if self.is_collecting)
         cuda = self.cuda.plan()  # CUPTI stays on between stretches: it is slow to go and to come.
-        return functools.reduce(operator.or_, plans, HookPlan(exact, self.is_collecting, cuda=cuda))
+        budget = round(self._options.budget * 10_000)
+        shared = HookPlan(self._options.exact, self.is_collecting, budget, cuda=cuda)
+        return functools.reduce(operator.or_, plans, shared)
 
     def events(self) -> list[Event]:
         events: list[Event] = []

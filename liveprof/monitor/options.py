@@ -1,9 +1,12 @@
 from dataclasses import dataclass
 
+DEFAULT_BUDGET = 2.0
+
 
 @dataclass(frozen=True)
 class Options:
     exact: bool = False
+    budget: float = DEFAULT_BUDGET  # In percent.
     ignore_seccomp: bool = False
     functions: tuple[str, ...] = ()  # Each as "module:qualname".
     probes: tuple[str, ...] = ()  # Each as "library:pattern".

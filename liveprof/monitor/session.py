@@ -56,7 +56,7 @@ class Session:
         """From any thread. It needs no GIL in the target."""
         with self._leasing:
             self._knowledge.study_libraries(self.subscription.read)
-            plan = self._knowledge.plan(exact=self._options.exact)
+            plan = self._knowledge.plan()
             if plan != self._leased:
                 self._knowledge.plan_problems = self.subscription.lease(plan)
                 self._leased = plan

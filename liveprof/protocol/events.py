@@ -22,6 +22,7 @@ PROBES_SCOPE = "probes"
 PAST_SCOPE = "past"  # Only in checkpoints: all that came before, with counters as its totals.
 
 PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that found no room.
+NOT_SAMPLED = "(op not sampled)"  # As the maker of a tensor.
 
 
 class Keyframe(NamedTuple):
@@ -186,11 +187,15 @@ class Parameter(NamedTuple):
 
 
 class Tick(NamedTuple):
-    """Counter. If `covered` is less than `span`, the other counters are scaled from a sample."""
+    """Counter. If `covered` is less than `span`, the other counters are scaled from a sample.
+
+    `cost` is an estimate of the time by which the hooks held the process up. Zero is unknown.
+    """
 
     span: int
     covered: int
     dropped: int
+    cost: int = 0
 
 
 class OpName(NamedTuple):

@@ -11,7 +11,7 @@ from liveprof.protocol.batch import Batch
 
 # How many leading fields name a counter, and how each of the others is combined.
 _COUNTERS: dict[Any, tuple[int, tuple[Any, ...]]] = {
-    e.Tick: (0, (operator.add,) * 3),
+    e.Tick: (0, (operator.add,) * 4),
     e.OpCalls: (2, (*(operator.add,) * 3, max)),
     e.OpLatency: (1, (latency.added,)),
     e.ModuleTime: (2, (operator.add,) * 3),

@@ -126,6 +126,7 @@ class FunctionHook:
 class HookPlan:
     exact: bool = False
     ranges: bool = False  # Whether to count those of NVTX.
+    budget: int = 0  # In millionths of the target's time. With none, nothing is sampled.
     functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None

@@ -90,8 +90,11 @@ class Header(Canvas):
         if rate is not None:
             parts.insert(0, Span(f"{words.number(rate)} tokens/s", "strong"))
         if self.view.rows(lambda figures: figures.ops) and not snapshot.simulations:
-            is_sampled = any(process.is_sampled for process in snapshot.processes)
-            parts.append(Span("sampled" if is_sampled else "exact", "muted"))
+            figures = list(map(self.view.figures, snapshot.processes))
+            if cost := max(each.cost or 0 for each in figures):
+                parts.append(Span(f"cost {words.percent(cost)}", "muted"))
+            is_sampled = any(each.coverage < 1 for each in figures)
+            parts.append(Span("~ sampled", "warn") if is_sampled else Span("exact", "muted"))
         return [span for part in parts for span in (Span(" "), part, Span(" "))]
 
     def on_click(self, event: events.Click) -> None:

@@ -22,8 +22,8 @@ class DramChart(ZoomingCanvas):
     """It follows the newest cycle and the newest tensors, until the user moves away from them."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("v", "switch_rows", id="dram-rows"),
-        Binding("z", "fit_tensor", id="zoom-tensor"),
+        Binding("v", "switch_rows", priority=True, id="dram-rows"),
+        Binding("z", "fit_tensor", priority=True, id="zoom-tensor"),
     ]
     finest_scale = 1.0
 

@@ -85,10 +85,11 @@ class MemoryChart(_Chart):
         self._set_title(
             f"{'Tensors' if memory[0].device == 'cpu' else 'GPU tensors'} made since attach"
         )
-        live = words.size(sum(row.live_bytes for row in memory))
+        about = "~" * any(row.is_sampled for row in memory)
+        live = about + words.size(sum(row.live_bytes for row in memory))
         parts = [
             ("live", f"{live} {words.growth(sum_known(row.growth for row in memory))}".strip()),
-            ("░ peak", words.size(sum(row.peak_bytes for row in memory))),
+            ("░ peak", about + words.size(sum(row.peak_bytes for row in memory))),
         ]
         if reserved := sum_known(row.pool and row.pool.reserved for row in memory):
             parts.append(("reserved", words.size(reserved)))

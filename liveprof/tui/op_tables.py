@@ -178,7 +178,9 @@ _TREND: Column[OpRow] = Column(
 )
 
 OPS = TableSpec(
-    title=lambda view: f"Ops · {view.period.value}",
+    title=lambda view: (
+        f"Ops{' · sampled' * any(op.is_sampled for op in view.ops)} · {view.period.value}"
+    ),
     rows=lambda view: [op for op in view.ops if op.device == "cpu"],
     columns=[
         _NAME,

@@ -13,12 +13,12 @@ class ScrollingCanvas(Canvas, can_focus=True):
     """Gives arrows, vi keys and the wheel one meaning everywhere."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "move(-1)", id="row-up"),
-        Binding("down,j", "move(1)", id="row-down"),
-        Binding("pageup", "move_page(-1)", id="page-up"),
-        Binding("pagedown", "move_page(1)", id="page-down"),
-        Binding("home,g", f"move({-_ALL_THE_WAY})", id="first-row"),
-        Binding("end,G", f"move({_ALL_THE_WAY})", id="last-row"),
+        Binding("up,k", "move(-1)", priority=True, id="row-up"),
+        Binding("down,j", "move(1)", priority=True, id="row-down"),
+        Binding("pageup", "move_page(-1)", priority=True, id="page-up"),
+        Binding("pagedown", "move_page(1)", priority=True, id="page-down"),
+        Binding("home,g", f"move({-_ALL_THE_WAY})", priority=True, id="first-row"),
+        Binding("end,G", f"move({_ALL_THE_WAY})", priority=True, id="last-row"),
     ]
 
     def move(self, rows: int) -> None:

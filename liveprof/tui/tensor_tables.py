@@ -238,7 +238,7 @@ ACTIVITY: TableSpec[ActivityRow] = TableSpec(
             8,
             lambda row: row.lifetime,
             _lived,
-            "This stream is a sample. Every total counts every tensor.",
+            "This stream is a sample, and no total depends on it.",
             dispensable=1,
             is_sortable=False,
         ),

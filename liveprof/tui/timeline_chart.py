@@ -29,9 +29,9 @@ class TimelineChart(ZoomingCanvas):
     finest_scale = 5.0
     label_width = LABEL_WIDTH
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("z", "fit_call", id="zoom-call"),
-        Binding("A", "go_to_call(-1)", id="call-before"),
-        Binding("D", "go_to_call(1)", id="call-after"),
+        Binding("z", "fit_call", priority=True, id="zoom-call"),
+        Binding("A", "go_to_call(-1)", priority=True, id="call-before"),
+        Binding("D", "go_to_call(1)", priority=True, id="call-after"),
     ]
 
     def __init__(self) -> None:

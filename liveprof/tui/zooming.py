@@ -16,11 +16,11 @@ class ZoomingCanvas(ScrollingCanvas):
     """Rows with labels, across an axis that can be zoomed and panned."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("plus,equals_sign", "zoom(0.5)", id="zoom-in"),
-        Binding("minus,underscore", "zoom(2)", id="zoom-out"),
-        Binding("0", "zoom(1e18)", id="zoom-all"),
-        Binding("a,shift+left", "pan(-1)", id="pan-left"),
-        Binding("d,shift+right", "pan(1)", id="pan-right"),
+        Binding("plus,equals_sign", "zoom(0.5)", priority=True, id="zoom-in"),
+        Binding("minus,underscore", "zoom(2)", priority=True, id="zoom-out"),
+        Binding("0", "zoom(1e18)", priority=True, id="zoom-all"),
+        Binding("a,shift+left", "pan(-1)", priority=True, id="pan-left"),
+        Binding("d,shift+right", "pan(1)", priority=True, id="pan-right"),
     ]
 
     finest_scale: ClassVar[float]  # Of one cell.

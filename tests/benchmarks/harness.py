@@ -1,5 +1,6 @@
 import os
 import platform
+import random
 import statistics
 from pathlib import Path
 
@@ -16,3 +17,11 @@ def summary(values, unit, digits=2):
         f"median {median:.{digits}f} {unit}, quartiles {low:.{digits}f} to {high:.{digits}f}, "
         f"largest {max(values):.{digits}f}, of {len(values)}"
     )
+
+
+def median_with_interval(fractions):
+    """The interval is a bootstrap's, at 95%."""
+    generator = random.Random(0)
+    draws = (generator.choices(fractions, k=len(fractions)) for _ in range(1000))
+    medians = sorted(map(statistics.median, draws))
+    return f"{statistics.median(fractions):+.1%} ({medians[25]:+.1%} to {medians[-25]:+.1%})"

@@ -28,9 +28,13 @@ def calls(report):
 
 
 class Recording:
-    """`liveprof record`, from when its hooks are live. Afterwards, `report` is its JSON report."""
+    """`liveprof record`, from when its hooks are live. Afterwards, `report` is its JSON report.
+
+    So that counts can be compared, it is exact unless it is given a budget.
+    """
 
     def __init__(self, *arguments, command=LIVEPROF, **options):
+        arguments += () if "--budget" in arguments else ("--exact",)
         self._folder = tempfile.TemporaryDirectory()
         os.chmod(self._folder.name, 0o777)
         self.path = Path(self._folder.name, "run.mcap")

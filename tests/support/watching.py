@@ -10,7 +10,9 @@ from tests.support.waiting import until
 class Watching:
     def __init__(self, *pids, recorder=None, **options):
         processes = [ProcessHandle.find(pid) for pid in pids]
-        self.monitor = Monitor(processes, Options(**options), recorder)
+        self.monitor = Monitor(
+            processes, Options(**{"exact": "budget" not in options} | options), recorder
+        )
 
     def __enter__(self):
         until(lambda: self.monitor.is_ready)

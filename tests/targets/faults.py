@@ -78,5 +78,6 @@ def run():
         globals()[state["loop"]]()
 
 
-threading.Thread(target=run, name="loop", daemon=True).start()
-serve(globals())
+# Not the other way round: a second OpenMP team would keep the first from spinning on two cores.
+threading.Thread(target=serve, args=(globals(),), daemon=True).start()
+run()

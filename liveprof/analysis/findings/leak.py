@@ -8,6 +8,7 @@ from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LOADING_OP, Case, Finding
 from liveprof.analysis.snapshot import TIME_STEP, HoldingRow, Series
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import NOT_SAMPLED
 
 # Slow leaks, and those that grow once in a long step, only show over longer stretches.
 STRETCH_SECONDS = (13, 60, 240, 1000, 4000)
@@ -23,6 +24,13 @@ def find(case: Case) -> Iterator[Finding]:
     for device in dict.fromkeys(each.device for _, each in rates):
         own = [(rate, each) for rate, each in rates if each.device == device]
         (rate, holding), whole = max(own, key=lambda pair: pair[0]), sum(pair[0] for pair in own)
+        if holding.op == NOT_SAMPLED:
+            seen = (
+                each.op
+                for each in case.process.holdings
+                if each.line == holding.line and each.op != NOT_SAMPLED
+            )
+            holding = holding._replace(op=next(seen, None) or "An op")
         site = words.site(holding.op, holding.line)
         like = f" like {words.inputs(((holding.dtype, holding.shape),))}" * bool(holding.shape)
         evidence = (

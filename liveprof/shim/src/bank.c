@@ -16,6 +16,7 @@ struct bank *bank_create(void) {
 
 void bank_empty(struct bank *bank) {
     tally_empty(&bank->tally);
+    bank->workload = (struct workload){0};
     bank->shaped.candidates = bank->shaped.next_pick = 0;
     bank->unshaped.candidates = bank->unshaped.next_pick = 0;
     for (size_t i = 0; bank->has_call_samples && i < CALL_SAMPLES; i++)
@@ -34,19 +35,19 @@ static unsigned latency_bucket(uint64_t duration) {
     return (shift << OCTAVE_BITS) + (unsigned)(duration >> shift);
 }
 
-void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self,
-                     uint64_t total) {
+void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self, uint64_t total,
+                     uint32_t weight) {
     uint64_t *calls = tally_values(&bank->tally, tally_key(TALLY_CALLS, op, caller));
     if (UNLIKELY(!calls)) return;
-    calls[COLUMN_CALLS]++;
+    calls[COLUMN_CALLS] += weight;
     calls[COLUMN_SELF] += self;
-    calls[COLUMN_TOTAL] += total;
+    calls[COLUMN_TOTAL] += total * weight;
     if (total > calls[COLUMN_LONGEST]) calls[COLUMN_LONGEST] = total;
 
     unsigned bucket = latency_bucket(total);
     uint64_t key = tally_key(TALLY_LATENCY, op, (uint16_t)(bucket / TALLY_COLUMNS));
     uint64_t *buckets = tally_values(&bank->tally, key);
-    if (LIKELY(buckets)) buckets[bucket % TALLY_COLUMNS]++;
+    if (LIKELY(buckets)) buckets[bucket % TALLY_COLUMNS] += weight;
 }
 
 void bank_sample_call(struct bank *bank, const struct call_sample *call) {

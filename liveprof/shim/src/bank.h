@@ -33,7 +33,15 @@ struct tensor_reservoir {
     struct tensor_sample samples[TENSOR_SAMPLES];
 };
 
+// What the hooks have done, for the budget. The first and the last are scaled up from the sample.
+struct workload {
+    uint64_t calls;
+    uint64_t cost;
+    uint64_t full_cost;
+};
+
 struct bank {
+    struct workload workload;
     struct tally tally;
     uint64_t random_state;
     // Tensors with a shape have their own, or the many without one would crowd them out.
@@ -46,8 +54,9 @@ struct bank {
 struct bank *bank_create(void);
 void bank_empty(struct bank *bank);
 
-void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self,
-                     uint64_t total);
+// `self` is scaled already.
+void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self, uint64_t total,
+                     uint32_t weight);
 void bank_sample_call(struct bank *bank, const struct call_sample *call);
 void bank_sample_tensor(struct bank *bank, const struct tensor *freed);
 

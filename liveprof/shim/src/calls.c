@@ -1,8 +1,9 @@
 #include "calls.h"
 
+#include "budget.h"
 #include "capture.h"
 #include "clock.h"
-#include "detail_schedule.h"
+#include "sampling.h"
 
 #define MAX_BACKGROUND_CALLS 1024
 
@@ -23,9 +24,10 @@ struct call *call_innermost(struct thread *thread) {
 
 // Each moment goes to whichever call is innermost, so self times add up however calls overlap.
 static void charge(struct thread *thread, struct call *innermost, uint64_t now) {
-    if (innermost)
-        STORE(innermost->self, innermost->self + clock_between(thread->last_switch, now));
+    uint64_t time = clock_between(thread->last_switch, now) * thread->self_weight;
+    if (innermost) STORE(innermost->self, innermost->self + time);
     thread->last_switch = now;
+    STORE(thread->self_weight, sampling_weight_at(now));
 }
 
 static void publish(struct call *place, const struct call *call) {
@@ -35,7 +37,9 @@ static void publish(struct call *place, const struct call *call) {
     place->caller = call->caller;
     place->owner = call->owner;
     place->module = call->module;
-    place->is_operator = call->is_operator;
+    STORE(place->is_operator, call->is_operator);
+    STORE(place->weight, call->weight);
+    place->is_of_torch = call->is_of_torch;
     place->is_detailed = call->is_detailed;
     place->attribution = call->attribution;
     RELEASE(place->token, LOAD(call->token));
@@ -57,6 +61,7 @@ struct call *call_begin(struct thread *thread, const void *token, struct op op) 
         .owner = is_inside_operator ? parent->owner : op.id,
         .module = is_inside_operator ? parent->module : NO_NAME,
         .is_operator = op.is_operator,
+        .weight = 1,
     };
     charge(thread, parent, call.start);
     publish(&thread->calls[thread->depth], &call);
@@ -64,11 +69,12 @@ struct call *call_begin(struct thread *thread, const void *token, struct op op) 
     return &thread->calls[thread->depth - 1];
 }
 
-void call_begin_background(const void *token, struct op op) {
+void call_begin_background(const void *token, struct op op, uint32_t weight) {
     for (struct call *call = background_calls; call < background_calls + MAX_BACKGROUND_CALLS;
          call++) {
         if (LOAD(call->token) || !REPLACE(call->token, NULL, token)) continue;
         STORE(call->op, op.id);
+        STORE(call->weight, (uint8_t)weight);
         STORE(call->start, clock_fast());
         return;
     }
@@ -80,10 +86,10 @@ static void count_module(struct bank *bank, const struct call *call, uint64_t to
     enum tally_kind kind = is_sampled ? TALLY_MODULE : TALLY_INSTANCE;
     uint64_t *values = tally_values(&bank->tally, tally_key(kind, call->op, call->module));
     if (!values) return;
-    values[COLUMN_SELF] += is_sampled ? details_weight() * call->self : call->self;
+    values[COLUMN_SELF] += is_sampled ? LOAD(sampling.detail_weight) * call->self : call->self;
     if (call->attribution != IS_ITS_MODULE) return;
-    values[COLUMN_CALLS]++;
-    values[COLUMN_TOTAL] += total;
+    values[COLUMN_CALLS] += call->weight;
+    values[COLUMN_TOTAL] += total * call->weight;
 }
 
 static void sample(struct bank *bank, const struct call *call, const struct inputs *inputs,
@@ -95,13 +101,22 @@ static void sample(struct bank *bank, const struct call *call, const struct inpu
                 .op = call->op, .module = call->module, .duration = total, .inputs = *inputs});
 }
 
+static void count_cost(struct workload *workload, const struct call *call) {
+    uint32_t cost = call->is_of_torch ? TORCH_CALL_COST : NATIVE_CALL_COST;
+    workload->calls += call->is_of_torch * call->weight;
+    workload->cost += cost + call->is_detailed * DETAIL_COST;
+    workload->full_cost += cost * call->weight;
+}
+
 // A call that began on another thread has no `inputs`.
 static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
                   uint64_t now) {
     struct bank *bank = thread_take_bank(thread);
     if (UNLIKELY(!bank)) return;
     uint64_t total = clock_between(call->start, now);
-    bank_count_call(bank, call->op, call->caller, call->self, total);
+    count_cost(&bank->workload, call);
+    if (LIKELY(call->weight || call->self))
+        bank_count_call(bank, call->op, call->caller, call->self, total, call->weight);
     if (UNLIKELY(call->attribution)) count_module(bank, call, total);
     if (UNLIKELY(call->is_detailed)) sample(bank, call, inputs, total);
     capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
@@ -137,8 +152,10 @@ static bool end_among(struct thread *thread, struct call *calls, uint32_t length
                       uint64_t now) {
     for (struct call *call = calls; call < calls + length; call++) {
         if (ACQUIRE(call->token) != token) continue;
-        struct call ended = {
-            .start = LOAD(call->start), .self = LOAD(call->self), .op = LOAD(call->op)};
+        struct call ended = {.start = LOAD(call->start),
+                             .self = LOAD(call->self),
+                             .op = LOAD(call->op),
+                             .weight = LOAD(call->weight)};
         if (REPLACE(call->token, token, NULL)) count(thread, &ended, NULL, now);
         return true;
     }

@@ -33,6 +33,10 @@ bool capture_init(void) {
     return (calls = pages_reserve(MAX_CALLS * sizeof *calls));
 }
 
+bool capture_is_on(void) {
+    return capture.owner;
+}
+
 bool capture_is_owned_by(const void *owner) {
     return capture.owner == owner;
 }

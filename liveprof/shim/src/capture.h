@@ -12,6 +12,7 @@ bool capture_init(void);
 bool capture_start(const void *owner, uint64_t span);
 // Ends it if it is this owner's, and gives its memory back.
 void capture_drop(const void *owner);
+bool capture_is_on(void);
 bool capture_is_owned_by(const void *owner);
 void capture_forget_after_fork(void);
 

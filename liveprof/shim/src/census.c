@@ -91,8 +91,8 @@ static void count_holding(struct tensor *tensor, uint32_t slot, uint64_t now) {
     uint64_t *held = tally_values(&holdings, holding_key(tensor));
     if (!held) return;
     if (share_shape(tensor) != SHAPE_UNKNOWN || !held[HELD_TENSORS]) held[HELD_EXAMPLE] = slot;
-    held[HELD_TENSORS]++;
-    held[HELD_BYTES] += tensor->bytes;
+    held[HELD_TENSORS] += tensor->weight;
+    held[HELD_BYTES] += tensor->bytes * tensor->weight;
     uint64_t age = clock_between(tensor->born, now);
     if (age > held[HELD_LONGEST]) held[HELD_LONGEST] = age;
 }

@@ -30,6 +30,10 @@ uint64_t clock_of_thread(void) {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+uint64_t clock_of_process(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 uint64_t clock_fast(void) {
     if (UNLIKELY(!cycle_scale)) return clock_monotonic();
     return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * cycle_scale >> SCALE_SHIFT);

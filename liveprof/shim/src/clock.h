@@ -12,8 +12,9 @@ uint64_t clock_monotonic(void);
 // difference of two readings means anything.
 uint64_t clock_fast(void);
 
-// The CPU time of the calling thread. It takes a system call.
+// The CPU time of the calling thread, and of all. Each takes a system call.
 uint64_t clock_of_thread(void);
+uint64_t clock_of_process(void);
 
 // Cores can disagree by a few cycles, and a negative difference must not wrap to centuries.
 static inline uint64_t clock_between(uint64_t earlier, uint64_t later) {

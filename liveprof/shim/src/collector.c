@@ -1,12 +1,12 @@
 #include "collector.h"
 
 #include "allocations.h"
+#include "budget.h"
 #include "calls.h"
 #include "capture.h"
 #include "census.h"
 #include "clock.h"
 #include "cuda_thread.h"
-#include "detail_schedule.h"
 #include "events.h"
 #include "gpu_memory.h"
 #include "hooks.h"
@@ -14,6 +14,7 @@
 #include "launcher.h"
 #include "modules.h"
 #include "python_lines.h"
+#include "sampling.h"
 #include "simulation.h"
 
 #define TOTAL_ROWS 262144
@@ -24,8 +25,7 @@
 #define FINAL_PATIENCE (50 * MILLISECOND)
 
 struct extent {
-    uint64_t span;
-    uint64_t dropped;
+    uint64_t span, covered, dropped, cost;
     struct memory_level memory[DEVICES];
 };
 
@@ -74,6 +74,8 @@ void collector_start(void) {
     epoch_extent = (struct extent){0};
     epoch_start = last_tick = clock_monotonic();
     last_tick_fast = clock_fast();
+    budget_reset();
+    sampling_take_gaps(clock_monotonic());
     threads_set_epoch(++epochs);
 }
 
@@ -88,6 +90,7 @@ static void merge_reservoir(struct tensor_reservoir *into, const struct tensor_r
 
 static void drain_bank(struct bank *bank) {
     const struct tally *counts = &bank->tally;
+    budget_add(bank);
     for (const struct tally_row *row = counts->rows; row < counts->rows + counts->count; row++)
         tally_merge_row(row_kind(row) == TALLY_MODULE ? &module_counts : &tick_counts, row);
     merge_reservoir(&samples->shaped, &bank->shaped);
@@ -114,8 +117,7 @@ static void write_samples(struct batch *batch) {
 }
 
 static void write_extent(struct batch *batch, const struct extent *extent) {
-    // The hooks are never off for part of a tick, so all of its span is covered.
-    BATCH_NUMBERS(batch, "tick", extent->span, extent->span, extent->dropped);
+    BATCH_NUMBERS(batch, "tick", extent->span, extent->covered, extent->dropped, extent->cost);
     if (launcher_announced_engine()) {
         batch_event(batch, "engine", 2);
         pack_string(batch->out, launcher_announced_engine());
@@ -133,15 +135,10 @@ static void write_extent(struct batch *batch, const struct extent *extent) {
     gpu_memory_write_pools(batch);
 }
 
-static uint64_t calls_in(const struct tally *tally) {
-    uint64_t calls = 0;
-    for (const struct tally_row *row = tally->rows; row < tally->rows + tally->count; row++)
-        if (row_kind(row) == TALLY_CALLS) calls += row->values[COLUMN_CALLS];
-    return calls;
-}
-
 static void add_to_epoch(const struct extent *tick) {
     epoch_extent.span += tick->span;
+    epoch_extent.covered += tick->covered;
+    epoch_extent.cost += tick->cost;
     epoch_extent.dropped += tick->dropped;
     for (uint8_t device = 0; device < DEVICES; device++) {
         struct memory_level *level = &epoch_extent.memory[device];
@@ -166,7 +163,12 @@ void collector_write_tick(struct packer *out, bool is_final) {
     tally_merge(&epoch_counts, &tick_counts);
     // Time with no hooks on would dilute every rate.
     uint64_t span = lease_is_empty(hooks_active()) ? 0 : now - last_tick;
-    struct extent extent = {.span = span, .dropped = take_drops()};
+    struct extent extent = {
+        .span = span,
+        .covered = clock_between(sampling_take_gaps(now), span),
+        .dropped = take_drops(),
+        .cost = budget_end_tick(span, hooks_budget()),
+    };
     for (uint8_t device = 0; device < DEVICES; device++)
         extent.memory[device] = allocations_take_level(device);
     add_to_epoch(&extent);
@@ -183,7 +185,6 @@ void collector_write_tick(struct packer *out, bool is_final) {
     write_names(&batch, &names_reported);
     batch_end(&batch);
 
-    details_plan_tick(calls_in(&tick_counts), extent.span, hooks_active().is_exact);
     hooks_maintain();
     last_tick = now;
     last_tick_fast = now_fast;

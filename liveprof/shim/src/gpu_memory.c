@@ -58,8 +58,8 @@ static void count_holders(uint8_t device) {
         uint64_t *held =
             tally_values(&failure.holders, tally_key(TALLY_HOLDING, tensor.op, tensor.line));
         if (!held) return;
-        held[HELD_TENSORS]++;
-        held[HELD_BYTES] += tensor.bytes;
+        held[HELD_TENSORS] += tensor.weight;
+        held[HELD_BYTES] += tensor.bytes * tensor.weight;
     }
 }
 
@@ -69,7 +69,7 @@ COLD void gpu_memory_ran_out(uint8_t device, uint64_t requested) {
     const struct call *call = call_innermost(thread);
     failure.device = device;
     failure.op = call ? call->owner : NO_NAME;
-    failure.line = python_current_line(thread);
+    failure.line = python_current_line(thread).id;
     failure.requested = requested;
     failure.pool = pool_of(device);
     count_holders(device);

@@ -12,6 +12,7 @@
 #include "openmp.h"
 #include "ort_kernels.h"
 #include "pages.h"
+#include "sampling.h"
 #include "sites.h"
 #include "spans.h"
 
@@ -70,7 +71,7 @@ static void count_tokens(struct thread *thread, uint64_t rows) {
     // The first step may not have been spread over the beams yet.
     uint64_t tokens = thread->search_inputs ?: rows / thread->beam_size;
     thread->search_inputs = 0;
-    thread_count(thread, tally_key(TALLY_TOKENS, 0, 0), 0, tokens);
+    thread_count(thread, tally_key(TALLY_TOKENS, 0, 0), 0, tokens, 0);
 }
 
 static void begin_search(struct thread *thread, const struct site *site, const uint64_t *search) {
@@ -106,6 +107,7 @@ static bool begin_timing(struct thread *thread, const struct site *site, struct 
     struct call *begun = call_begin(thread, call, op);
     if (!begun) return false;
     begun->is_detailed = has_inputs;
+    if (site->is_sampled) call_stands_for_others(thread, begun);
     if (site->has_modules) {
         begun->module = module ?: outer_module;
         begun->attribution = module ? IS_ITS_MODULE : IS_IN_ITS_MODULE;
@@ -230,7 +232,8 @@ static bool leave(struct hooked_call *call) {
 
 bool hooked_call_enter(struct hooked_call *call) {
     const struct site *site = &sites[call->site];
-    bool is_active = site_is_in(&active_sites, call->site);
+    bool is_active = site_is_in(&active_sites, call->site) &&
+                     (!site->is_sampled || LOAD(sampling.times_operators));
     call->original = site->original;
     return is_active && (site->is_opaque ? call_keeping_wide_vectors(call, enter) : enter(call));
 }

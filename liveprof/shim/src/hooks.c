@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "allocator_hooks.h"
+#include "capture.h"
 #include "clock.h"
 #include "cuda_thread.h"
-#include "detail_schedule.h"
 #include "fork_lock.h"
 #include "kernels.h"
 #include "nvtx.h"
@@ -30,6 +30,7 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     return (struct lease){
         .sites = wanted,
         .is_exact = plan->is_exact,
+        .budget = plan->budget,
         .counts_ranges = plan->counts_ranges,
         .watches_cuda = plan->watches_cuda,
         .times_kernels = *plan->cupti,
@@ -41,6 +42,7 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
 
 void lease_add(struct lease *sum, const struct lease *part) {
     sum->is_exact |= part->is_exact;
+    if (part->budget > sum->budget) sum->budget = part->budget;
     sum->counts_ranges |= part->counts_ranges;
     sum->watches_cuda |= part->watches_cuda;
     sum->times_kernels |= part->times_kernels;
@@ -72,14 +74,34 @@ bool hooks_count_memory(void) {
     return active.hooks_allocator || sites_count_memory(&active.sites, &(struct site_set){0});
 }
 
+// A kernel is tied to the op that launched it, and a capture lists every call.
+static uint32_t budget_of(const struct lease *lease) {
+    return lease->is_exact || lease->times_kernels || capture_is_on() ? 0 : lease->budget;
+}
+
+uint32_t hooks_budget(void) {
+    return budget_of(&active);
+}
+
+void hooks_follow_schedule(void) {
+    if (!hooks_budget()) sampling_stop();
+    uint64_t now = clock_monotonic();
+    struct sampling_due due = sampling_due(now);
+    due.details &= active.reads_details;
+    fork_lock();
+    if (!is_frozen) torch_callbacks_set(active.times_ops, due);
+    fork_unlock();
+    next_change = sampling_follow(due, now);
+}
+
 struct plan_problems hooks_apply(struct lease wanted) {
     struct plan_problems problems = {0};
-    if (!wanted.reads_details) details_reset();
-    uint64_t now = clock_monotonic();
-    next_change = details_next_change(now);
+    if (lease_is_empty(wanted)) sampling_reset();
     fork_lock();
     if (!is_frozen) {
-        torch_callbacks_set(wanted.times_ops, wanted.reads_details && details_are_due(now));
+        // Before the allocator, so that no tensor is seen without its op.
+        if (wanted.times_ops > active.times_ops)
+            torch_callbacks_set(true, (struct sampling_due){.operators = true});
         if (wanted.hooks_allocator) problems.allocator = allocator_hooks_install();
         else allocator_hooks_remove();
         torch_factories_set(wanted.hooks_allocator && wanted.reads_details);
@@ -90,6 +112,7 @@ struct plan_problems hooks_apply(struct lease wanted) {
         if (problems.allocator) active.hooks_allocator = false;
     }
     fork_unlock();
+    hooks_follow_schedule();
     cuda_set(wanted.watches_cuda && !LOAD(is_frozen), wanted.times_kernels);
     return problems;
 }

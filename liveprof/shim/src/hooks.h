@@ -13,6 +13,7 @@ struct plan_problems {
 struct lease {
     bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
     bool watches_cuda, times_kernels;
+    uint32_t budget;
     struct site_set sites;
 };
 
@@ -30,10 +31,14 @@ struct plan_problems hooks_apply(struct lease wanted);
 bool lease_is_empty(struct lease lease);
 
 bool hooks_count_memory(void);
+// Zero while every call must be seen.
+uint32_t hooks_budget(void);
 struct lease hooks_active(void);
 
-// Mends the hooks, and follows the schedule of details. Call at each tick, and at the next change.
+// Mends the hooks. Call at each tick.
 void hooks_maintain(void);
+// Turns on and off those that are sampled. Call at the next change.
+void hooks_follow_schedule(void);
 uint64_t hooks_next_change(void);
 
 // The engine's static objects are about to be destroyed, so we must never call it again.

@@ -91,7 +91,7 @@ void journal_in_flight(struct journal *journal, uint64_t cycle, uint64_t before,
 
 void journal_layer(struct journal *journal, struct layer layer) {
     uint64_t cycles = layer.end - layer.start;
-    bank_count_call(journal->totals, layer.op, 0, cycles, cycles);
+    bank_count_call(journal->totals, layer.op, 0, cycles, cycles, 1);
     if (journal->layer_count < JOURNAL_LAYERS) journal->layers[journal->layer_count++] = layer;
 }
 

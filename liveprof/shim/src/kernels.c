@@ -170,7 +170,7 @@ static void count(const struct activity *record, uint32_t ordinal, uint32_t corr
         bool is_copy = record->kind != KIND_KERNEL;
         uint64_t time = record->end - record->start;
         uint16_t launcher = charge_launchers(bank, correlation, time);
-        bank_count_call(bank, op_on(device, is_copy, name), launcher, is_copy ? 0 : time, time);
+        bank_count_call(bank, op_on(device, is_copy, name), launcher, is_copy ? 0 : time, time, 1);
         count_busy(bank, device, record);
     }
     thread_return_bank(thread, bank);

@@ -65,7 +65,7 @@ static uint64_t start(enum message_type type, const void *message) {
     static uint64_t started;
     uint64_t id = STARTED_RANGE | FETCH_ADD(started, 1);
     if (LOAD(is_counting))
-        call_begin_background((void *)id, (struct op){id_of(type, message), false});
+        call_begin_background((void *)id, (struct op){id_of(type, message), false}, 1);
     return id;
 }
 

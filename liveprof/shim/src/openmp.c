@@ -1,5 +1,6 @@
 #include "openmp.h"
 
+#include "budget.h"
 #include "clock.h"
 
 struct region {
@@ -13,7 +14,8 @@ _Static_assert(sizeof(struct region) <= sizeof((struct hooked_call *)0)->scratch
 
 static void count(struct thread *thread, enum team_column column, uint64_t since) {
     uint64_t time = clock_between(since, clock_of_thread());
-    thread_count(thread, tally_key(TALLY_TEAM, thread->tid, 0), column, time);
+    thread_count(thread, tally_key(TALLY_TEAM, thread->tid, 0), column, time,
+                 2 * THREAD_CLOCK_COST);
 }
 
 // A worker spins between bodies, inside the runtime, so its work is what can be timed. The leader

@@ -8,6 +8,7 @@
 #define RANGES_PERCENT 50
 
 struct names op_names;
+uint16_t unsampled_op;
 static uint16_t overflow_op;
 
 bool ops_init(void) {
@@ -15,6 +16,7 @@ bool ops_init(void) {
     if (!names_init(&op_names, MAX_OPS)) return false;
     overflow_op =
         names_intern(&op_names, (struct text){overflow_name, sizeof overflow_name - 1}, 100);
+    unsampled_op = range_named("(op not sampled)");
     return true;
 }
 

@@ -8,6 +8,8 @@
 #define OVERFLOW_NAME "(names past the limit)"
 
 extern struct names op_names;
+// Stands for the op that made a tensor, when that was not seen.
+extern uint16_t unsampled_op;
 
 struct op {
     uint16_t id;

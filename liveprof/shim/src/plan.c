@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "budget.h"
 #include "modules.h"
 
 #define READ_STRING(map, into, field) \
@@ -80,6 +81,8 @@ static void read_frames(struct cursor map, struct frame_layout *layout) {
 void plan_read(struct cursor map, struct plan *plan) {
     memset(plan, 0, sizeof *plan);
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
+    struct cursor budget = unpack_key(map, "budget");
+    if (is_present(budget)) plan->budget = (uint32_t)unpack_uint(budget, WHOLE_BUDGET);
     plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));
     plan->functions = unpack_key(map, "functions");
 

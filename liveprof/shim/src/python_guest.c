@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "budget.h"
 #include "clock.h"
 #include "nvtx.h"
 #include "python_api.h"
@@ -130,6 +131,7 @@ static void *run_job(void *unused) {
     } else {
         job.result.failed = true;
     }
+    budget_add_own_work(clock_of_thread());
     void (*on_done)(void) = job.on_done;
     RELEASE(job.state, DONE);
     on_done();

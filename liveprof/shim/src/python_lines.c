@@ -119,13 +119,16 @@ static const void *innermost_frame(void) {
     return frame;
 }
 
-uint16_t python_current_line(struct thread *thread) {
-    uint16_t innermost = NO_NAME;
+struct python_line python_current_line(struct thread *thread) {
+    struct python_line innermost = {NO_NAME, 0};
     const void *frame = innermost_frame();
     for (int depth = 0; frame && depth < MAX_FRAMES; depth++) {
         const struct cached_line *cached = line_of(thread, frame);
-        if (cached && !cached->is_skipped) return cached->line;
-        if (cached && innermost == NO_NAME) innermost = cached->line;
+        if (cached && !cached->is_skipped)
+            return (struct python_line){cached->line,
+                                        scatter(innermost.place) ^ cached->fingerprint};
+        if (cached && innermost.id == NO_NAME)
+            innermost = (struct python_line){cached->line, cached->fingerprint};
         frame = FIELD(void *, frame, layout.previous);
     }
     return innermost;

@@ -16,9 +16,14 @@ bool python_lines_init(void);
 // Returns a problem, or NULL. The first layout stays, since hooks may be reading it.
 const char *python_lines_enable(const struct frame_layout *layout);
 
+struct python_line {
+    uint16_t id;
+    uint64_t place;  // A hash of its instruction and the innermost one. Zero outside Python.
+};
+
 // The innermost line outside the skipped paths, or NO_NAME. The caller holds its thread's bank,
 // which makes Python's exit wait for it.
-uint16_t python_current_line(struct thread *thread);
+struct python_line python_current_line(struct thread *thread);
 
 // The innermost known module that is being called, or NO_NAME.
 uint16_t python_current_module(struct thread *thread);

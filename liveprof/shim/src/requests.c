@@ -130,6 +130,7 @@ static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cu
     uint64_t span = unpack_uint(unpack_key(request, "span"), MAX_CAPTURE_SPAN);
     if (subscriber->is_broken) return;
     reply_without_value(subscriber, id, capture_start(subscriber, span) ? NULL : "busy");
+    hooks_follow_schedule();
 }
 
 static void handle_captured(struct subscriber *subscriber, uint64_t id) {

@@ -177,7 +177,7 @@ static void serve(void) {
         requests_tend_guest();
         if (has_caller) accept_subscriber();
         if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
-        if (clock_monotonic() >= hooks_next_change()) hooks_maintain();
+        if (clock_monotonic() >= hooks_next_change()) hooks_follow_schedule();
         flush_if_exiting();
     }
 }

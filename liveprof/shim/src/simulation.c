@@ -73,7 +73,7 @@ static void pop(uint64_t cycle, uint64_t address, int is_write) {
         if (!request.is_present) count_drop();
         if (!request.is_present || !threads_epoch()) continue;
         bank_count_call(journal->totals, latency_ops[request.is_write], NO_NAME, 0,
-                        clock_between(request.pushed, cycle));
+                        clock_between(request.pushed, cycle), 1);
         journal_pop(journal, request, cycle);
         journal_in_flight(journal, cycle, in_flight + 1, in_flight);
     }

@@ -63,6 +63,7 @@ static void read_site(struct cursor map, struct site *site) {
     site->has_modules = unpack_bool(unpack_key(map, "has_modules"));
     site->is_root = unpack_bool(unpack_key(map, "is_root"));
     site->is_opaque = unpack_bool(unpack_key(map, "is_opaque")) && has_wide_vectors();
+    site->is_sampled = site->op.is_operator || unpack_bool(unpack_key(map, "is_opaque"));
     site->is_on_gpu = unpack_bool(unpack_key(map, "is_on_gpu"));
     unpack_string(unpack_key(map, "label"), site->label, sizeof site->label);
     plan_read_dtypes(unpack_key(map, "dtypes"), site->dtypes, MAX_SITE_DTYPES);

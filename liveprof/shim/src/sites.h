@@ -33,6 +33,7 @@ struct site {
     struct op op;
     uint16_t role;
     bool merges, has_modules, is_root, is_opaque, is_on_gpu;
+    bool is_sampled;  // Layers and requests never are: they give the others their place.
     uint8_t dtypes[MAX_SITE_DTYPES];
     char label[MAX_LABEL];
 };

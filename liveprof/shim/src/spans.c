@@ -17,7 +17,7 @@ void span_count(const char *kind, const char *name, uint64_t duration) {
     if (id == NO_NAME) {
         count_drop();
     } else {
-        bank_count_call(bank, id, NO_NAME, 0, duration);
+        bank_count_call(bank, id, NO_NAME, 0, duration, 1);
         uint64_t now = clock_fast();
         capture_call(LOAD(thread->tid), id, clock_between(duration, now), now);
     }

@@ -20,6 +20,7 @@ struct record {
     uint16_t op;
     uint16_t line;
     uint8_t device;
+    uint8_t weight;
 };
 
 static struct {
@@ -84,6 +85,7 @@ static void load(uint32_t slot, struct tensor *tensor) {
     tensor->op = ACQUIRE(record->op);
     tensor->line = ACQUIRE(record->line);
     tensor->device = ACQUIRE(record->device);
+    tensor->weight = ACQUIRE(record->weight);
     tensor->shape.words[0] = ACQUIRE(record->shape[0]);
     tensor->shape.words[1] = ACQUIRE(record->shape[1]);
 }
@@ -97,9 +99,14 @@ bool tensor_table_insert(const struct tensor *tensor) {
     RELEASE(record->op, tensor->op);
     RELEASE(record->line, tensor->line);
     RELEASE(record->device, tensor->device);
+    RELEASE(record->weight, tensor->weight);
     store_shape(record, tensor->shape);
     RELEASE(record->id, tensor->id);
     return true;
+}
+
+bool tensor_table_has(uint64_t address) {
+    return find(address) != NO_SLOT;
 }
 
 bool tensor_table_remove(uint64_t address, struct tensor *removed) {

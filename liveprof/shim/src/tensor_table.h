@@ -17,6 +17,7 @@ struct tensor {
     uint16_t op;
     uint16_t line;
     uint8_t device;
+    uint8_t weight;  // How many tensors it stands for.
     struct shape shape;
 };
 
@@ -26,6 +27,8 @@ void tensor_table_clear(void);
 
 // False if there is no room.
 bool tensor_table_insert(const struct tensor *tensor);
+// Even while the table is being cleared.
+bool tensor_table_has(uint64_t address);
 // False if the address is not in the table.
 bool tensor_table_remove(uint64_t address, struct tensor *removed);
 // Does nothing to a tensor that is older than `born_since`.

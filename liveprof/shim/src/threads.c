@@ -103,6 +103,7 @@ COLD static struct thread *claim_state(void) {
     if (!thread) thread = create_state();
     if (thread && pthread_setspecific(state_key, thread) == 0) {
         thread->is_ours = false;
+        thread->random_state = (uint32_t)clock_fast();
         STORE(thread->tid, (uint32_t)syscall(SYS_gettid));
         return thread;
     }
@@ -146,11 +147,13 @@ void thread_return_bank(struct thread *thread, struct bank *bank) {
     RELEASE(thread->bank, bank);
 }
 
-void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount) {
+void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount,
+                  uint32_t cost) {
     struct bank *bank = thread_take_bank(thread);
     if (UNLIKELY(!bank)) return;
     uint64_t *values = tally_values(&bank->tally, key);
     if (LIKELY(values)) values[column] += amount;
+    bank->workload.cost += cost;
     thread_return_bank(thread, bank);
 }
 

@@ -14,7 +14,8 @@
 // How a call's time goes to its module.
 enum attribution { IS_NOT_ATTRIBUTED, IS_SAMPLED, IS_IN_ITS_MODULE, IS_ITS_MODULE };
 
-// A call in progress. Other threads read `token`, `op`, `start` and `self`.
+// A call in progress. Other threads read `token`, `op`, `start`, `self`, `weight` and
+// `is_operator`.
 struct call {
     const void *token;  // Names the call at its end; NULL once another thread has ended it.
     uint64_t start;
@@ -26,6 +27,8 @@ struct call {
     bool is_operator;
     bool is_detailed;
     uint8_t attribution;
+    uint8_t weight;  // How many calls it stands for.
+    bool is_of_torch;
 };
 
 // A call that the trampoline has wrapped.
@@ -51,6 +54,8 @@ struct thread {
     uint32_t depth;
     uint64_t last_tensor_id;
     uint64_t last_switch;  // When the innermost call last changed.
+    uint32_t self_weight;  // Of the time since then.
+    uint32_t random_state;
     uint32_t frame_count;
     uint32_t dropped_ranges;  // Pushed when there was no room, and not yet popped.
     uint32_t leader;          // Of its OpenMP team. The collector reads this, and `role`.
@@ -85,8 +90,9 @@ void thread_mark_ours(void);
 struct bank *thread_take_bank(struct thread *thread);
 void thread_return_bank(struct thread *thread, struct bank *bank);
 
-// Takes the bank, adds to one counter, and returns it.
-void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount);
+// Takes the bank, adds to one counter and to our cost, and returns it.
+void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount,
+                  uint32_t cost);
 
 // States are never freed; one whose thread has ended goes to the next new thread.
 uint32_t threads_count(void);

@@ -1,7 +1,6 @@
 #include "torch_callbacks.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
 #include "calls.h"
 #include "clock.h"
@@ -10,6 +9,7 @@
 #include "torch_tensors.h"
 
 #define RECORD_SCOPES 10
+#define LABELS (1u << 7)  // RecordScope::USER_SCOPE.
 #define FAKE_WORDS 128
 
 typedef struct record_function RecordFunction;
@@ -47,15 +47,31 @@ static struct {
 
 static bool is_found, has_ever_changed;
 static size_t inputs_offset, outputs_offset;
-static uint64_t timing_handle, detail_handle;
+static uint64_t label_handle, timing_handle, detail_handle;
+
+static inline void begin(const RecordFunction *function, bool is_sampled) {
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread || thread->is_ours)) return;
+    struct op op = op_named(thread, torch.name(function));
+    if (UNLIKELY(!op.is_operator && torch.is_async(function))) {
+        call_begin_background(function, op, is_sampled ? sampling_weight_at(clock_fast()) : 1);
+        return;
+    }
+    struct call *call = call_begin(thread, function, op);
+    if (UNLIKELY(!call)) return;
+    call->is_of_torch = true;
+    if (is_sampled) call_stands_for_others(thread, call);
+}
+
+static void **on_label_start(void **context, const RecordFunction *function) {
+    *context = NULL;
+    begin(function, false);
+    return context;
+}
 
 static void **on_start(void **context, const RecordFunction *function) {
     *context = NULL;
-    struct thread *thread = thread_current();
-    if (UNLIKELY(!thread || thread->is_ours)) return context;
-    struct op op = op_named(thread, torch.name(function));
-    if (UNLIKELY(!op.is_operator && torch.is_async(function))) call_begin_background(function, op);
-    else call_begin(thread, function, op);
+    begin(function, true);
     return context;
 }
 
@@ -126,9 +142,11 @@ const char *torch_callbacks_allow_details(const struct tensor_layout *layout) {
     return NULL;
 }
 
-static void set_callback(uint64_t *handle, bool is_wanted, struct callback callback) {
+static void set_callback(uint64_t *handle, bool is_wanted, unsigned scopes,
+                         struct callback callback) {
     callback.probability = 1;
-    memset(callback.scopes, true, sizeof callback.scopes);
+    for (int scope = 0; scope < RECORD_SCOPES; scope++)
+        callback.scopes[scope] = scopes >> scope & 1;
     if (is_wanted && !*handle) *handle = torch.add(callback);
     has_ever_changed |= is_wanted;
     if (!is_wanted && *handle) {
@@ -137,10 +155,13 @@ static void set_callback(uint64_t *handle, bool is_wanted, struct callback callb
     }
 }
 
-void torch_callbacks_set(bool is_timing, bool is_detailing) {
-    set_callback(&timing_handle, is_timing, (struct callback){.start = on_start, .end = on_end});
+void torch_callbacks_set(bool is_timing, struct sampling_due due) {
+    set_callback(&label_handle, is_timing, LABELS,
+                 (struct callback){.start = on_label_start, .end = on_end});
+    set_callback(&timing_handle, is_timing && due.operators, ~LABELS,
+                 (struct callback){.start = on_start, .end = on_end});
     set_callback(
-        &detail_handle, is_timing && is_detailing,
+        &detail_handle, is_timing && due.details, ~0u,
         (struct callback){.start = on_detailed_start, .needs_inputs = true, .needs_outputs = true});
 }
 

@@ -1,0 +1,25 @@
+// Estimates what we cost the target, and samples as much as keeps that under the budget.
+#pragma once
+
+#include "bank.h"
+
+#define WHOLE_BUDGET 1000000  // Budgets are in millionths of the target's time.
+
+// In nanoseconds, with the engine's own part and the cache misses of a real model. They are fitted
+// to `tests/benchmarks/overhead.py`.
+enum cost {
+    TORCH_CALL_COST = 250,
+    NATIVE_CALL_COST = 110,
+    DETAIL_COST = 450,
+    TENSOR_COST = 130,
+    PASSED_TENSOR_COST = 15,
+    THREAD_CLOCK_COST = 300,
+};
+
+void budget_reset(void);
+// With each thread's bank, at a tick.
+void budget_add(const struct bank *bank);
+// From any thread of ours but the shim's own, which is counted anyway.
+void budget_add_own_work(uint64_t time);
+// Returns the time by which the target was held up. With no `budget`, every call is counted.
+uint64_t budget_end_tick(uint64_t span, uint32_t budget);

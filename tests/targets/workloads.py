@@ -1,0 +1,133 @@
+"""What the benchmarks time: `NAME [MODEL]`. Each step of a workload does the same work."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import threading
+import time
+
+from commands import serve
+
+
+def gpt2(**sizes):
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    if sizes:
+        return transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=512, **sizes))
+    return transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+
+
+def adds():
+    global model  # Or liveprof would spend its first seconds searching every library for one.
+    one, add, model = torch.ones(1), torch.add, torch.nn.Linear(1, 1)
+
+    def step():
+        for _ in range(1000):
+            add(one, one)
+
+    return step
+
+
+def narrow_gpt2():
+    model, tokens = gpt2(n_embd=64, n_head=4, n_layer=4).eval(), torch.arange(8)[None]
+    return torch.no_grad()(lambda: model(tokens))
+
+
+def distilgpt2():
+    model, tokens = gpt2().eval(), torch.arange(1)[None]
+    return torch.no_grad()(lambda: model(tokens))
+
+
+def training():
+    model, tokens = gpt2(n_embd=128, n_head=4, n_layer=2), torch.arange(128).view(4, 32)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0)
+
+    def step():
+        optimizer.zero_grad()
+        model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def ctranslate2():
+    from ctranslate2 import Translator
+
+    model, sentence = Translator(sys.argv[2], intra_threads=1), ["▁The", "▁house", "</s>"]
+    options = {"beam_size": 1, "min_decoding_length": 2, "max_decoding_length": 2}
+    return lambda: model.translate_batch([sentence], **options)
+
+
+def onnxruntime():
+    import numpy as np
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(sys.argv[2], options)
+    inputs = {each.name: np.ones((1, 32), "int64") for each in session.get_inputs()}
+    return lambda: session.run(None, inputs)
+
+
+def mindspore():
+    import mindspore
+    import numpy as np
+    from mindspore import nn
+
+    mindspore.set_device("CPU")
+    mindspore.device_context.cpu.op_tuning.threads_num(1)
+    blocks = [(nn.Dense(512, 1024), nn.GELU(), nn.Dense(1024, 512)) for _ in range(4)]
+    network = nn.SequentialCell([cell for block in blocks for cell in block])
+    ones = mindspore.Tensor(np.ones((32, 512), "float32"))
+    return lambda: network(ones).asnumpy()
+
+
+def run(seconds):
+    """Returns the time of a step: on the wall, or if that is more, of all threads on a CPU."""
+    steps, cpu, start = 0, time.process_time(), time.perf_counter()
+    while (wall := time.perf_counter() - start) < seconds:
+        step()
+        steps += 1
+    return max(wall, time.process_time() - cpu) / steps
+
+
+def run_steps(count):
+    for _ in range(count):
+        step()
+
+
+def keep_running():
+    threading.Thread(target=run, args=(1e9,), daemon=True).start()
+
+
+def start_torch_profiler():
+    profilers.enter_context(torch.profiler.profile(profile_memory=True))
+
+
+def start_memray(path):
+    import memray
+
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    profilers.enter_context(memray.Tracker(path))
+
+
+def start_empty_callback(library):
+    ctypes.CDLL(library).set_empty_callback(True)
+    profilers.callback(ctypes.CDLL(library).set_empty_callback, False)
+
+
+def stop_profilers():
+    profilers.close()
+
+
+if sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore"):
+    import torch
+
+    torch.set_num_threads(1)
+profilers, step = contextlib.ExitStack(), globals()[sys.argv[1]]()
+run_steps(3)
+serve(globals())
