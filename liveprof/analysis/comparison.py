@@ -13,6 +13,7 @@ from liveprof.protocol.simulation import DEVICE
 
 GATED_SHARE = 0.05  # Of op time. Smaller ops only count through the sum.
 GATED_BYTES = 1 << 20
+SAMPLED_PEAK_ERROR = 512 << 10  # Two sampled tensors.
 THREAD_NOISE = 0.03  # In cores.
 
 
@@ -154,7 +155,8 @@ def _memory(before: Measures, after: Measures, per: str) -> Iterator[Change]:
     rows = [run.snapshot.rows(Period.TOTAL, lambda figures: figures.memory) for run in runs]
     for device in sorted({row.device for each in rows for row in each}):
         own = [[row for row in each if row.device == device] for each in rows]
-        peaks = [Estimate(max(r.peak_bytes for r in each), 0.0) if each else None for each in own]
+        error = SAMPLED_PEAK_ERROR * any(row.is_sampled for each in own for row in each)
+        peaks = [Estimate(max(r.peak_bytes for r in each), error) if each else None for each in own]
         peak = _change("peak", device, "bytes", *peaks)
         yield peak._replace(is_gated=(peak.after or 0) >= GATED_BYTES)
         made = (

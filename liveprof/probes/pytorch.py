@@ -51,6 +51,7 @@ MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 # A search holds the GIL, so the next waits until that has cost the target this share at most.
 SEARCH_COST = 0.005
 SEARCH_INTERVAL_SECONDS = 2.0
+PATIENCE_ONCE_FOUND = 4  # Times that wait.
 RETRY_SECONDS = 10.0
 MODEL_LOADING_SECONDS = 30.0  # A program that has only just started is given this long.
 _CUDA_POOLS = "Tensors on a GPU cannot be seen: the cudaMallocAsync backend does not report them."
@@ -171,7 +172,8 @@ class PyTorchProbe(Probe):
             self._adopt(modules, [_FoundParameter(*row) for row in parameters])
 
         now = time.monotonic()
-        affordable = now + max(SEARCH_INTERVAL_SECONDS, cost / SEARCH_COST)
+        wait = max(SEARCH_INTERVAL_SECONDS, cost / SEARCH_COST)
+        affordable = now + wait * (PATIENCE_ONCE_FOUND if self._parameters else 1)
         if is_thorough:
             self._next_thorough_search = affordable
         else:

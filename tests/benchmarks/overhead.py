@@ -27,7 +27,7 @@ from tests.support.watching import Watching
 
 TURN_SECONDS, TWINS_TURN_SECONDS = 0.025, 0.005
 BLOCK_SECONDS = 1.5  # Six of the periods in which liveprof samples.
-SETTLING_SECONDS = 0.8
+SETTLING_SECONDS = 1.5
 TORCH_WORKLOADS = ("adds", "narrow_gpt2", "distilgpt2", "training")
 WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", "mindspore")
 PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)

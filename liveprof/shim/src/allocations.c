@@ -10,7 +10,7 @@
 
 #define ID_BLOCK 256
 // The most that one sampled tensor stands for. So all of over half of this are followed.
-#define SAMPLED_BYTES (64u << 10)
+#define SAMPLED_BYTES (256u << 10)
 
 // Every allocation writes these, so they keep off the cache lines that hooks only read.
 static struct level {
@@ -46,7 +46,7 @@ static void raise_level(struct level *level, uint64_t bytes) {
 // allocators hand out the same few over and over, and those would be all in the sample or all out
 // of it.
 static uint8_t draw_weight(struct thread *thread, size_t bytes) {
-    size_t weight = 2 * LOAD(sampling.weight);
+    size_t weight = 3 * LOAD(sampling.weight);
     if (bytes * weight > SAMPLED_BYTES) weight = SAMPLED_BYTES / bytes;
     if (weight <= 1) return 1;
     if (UNLIKELY(!LOAD(has_passed_any))) STORE(has_passed_any, true);

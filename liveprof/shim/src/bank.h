@@ -33,11 +33,13 @@ struct tensor_reservoir {
     struct tensor_sample samples[TENSOR_SAMPLES];
 };
 
-// What the hooks have done, for the budget. The first and the last are scaled up from the sample.
+// What the hooks have done, in the units of `budget.h`.
 struct workload {
-    uint64_t calls;
     uint64_t cost;
-    uint64_t full_cost;
+    uint64_t full_cost;  // Had nothing been sampled.
+    uint64_t calls;      // Of torch, scaled up.
+    uint32_t timings;    // Of the hook itself.
+    uint32_t timed;
 };
 
 struct bank {

@@ -4,13 +4,15 @@
 #include "sampling.h"
 
 // Of the budget. The rest is for what cannot be sampled, and for the error of the estimate.
-#define CALLS_SHARE 0.45
-#define DETAILS_SHARE 0.15
+#define CALLS_SHARE 0.35
+#define DETAILS_SHARE 0.1
 #define EXACT_DETAILS_COST 0.009  // Of the target's time.
+#define LEAST_TIMINGS 8
 
 static struct workload tick;
 static uint64_t busiest_thread;
 static uint64_t own_work, own_clock, process_clock;
+static double nanoseconds_a_unit = 0.5;
 static double full_cost;  // Of counting everything, as a share of the target's time.
 
 void budget_reset(void) {
@@ -27,6 +29,8 @@ void budget_add(const struct bank *bank) {
     tick.calls += bank->workload.calls;
     tick.cost += bank->workload.cost;
     tick.full_cost += bank->workload.full_cost;
+    tick.timings += bank->workload.timings;
+    tick.timed += bank->workload.timed;
     if (bank->workload.cost > busiest_thread) busiest_thread = bank->workload.cost;
 }
 
@@ -50,6 +54,7 @@ static uint32_t weight_for(double cost, double allowed) {
     return cost < allowed * (MAX_WEIGHT - 1) ? (uint32_t)(cost / allowed) + 1 : MAX_WEIGHT;
 }
 
+// `time` is in the units of a cost.
 static void aim(double time, double allowed) {
     // Up at once, and down by halves: a window may only have missed a burst.
     double latest = (double)tick.full_cost / time;
@@ -61,10 +66,11 @@ static void aim(double time, double allowed) {
 }
 
 uint64_t budget_end_tick(uint64_t span, uint32_t budget) {
-    double threads = parallelism(span ?: 1);
+    if (tick.timings >= LEAST_TIMINGS) nanoseconds_a_unit = tick.timed / 100.0 / tick.timings;
+    double scale = nanoseconds_a_unit / parallelism(span ?: 1);
     // A tick that was asked for early says too little of the rate.
-    if (span >= TICK_INTERVAL / 8) aim((double)span * threads, (double)budget / WHOLE_BUDGET);
-    uint64_t cost = (uint64_t)((double)tick.cost / threads) + EXCHANGE(own_work, 0) +
+    if (span >= TICK_INTERVAL / 8) aim((double)span / scale, (double)budget / WHOLE_BUDGET);
+    uint64_t cost = (uint64_t)((double)tick.cost * scale) + EXCHANGE(own_work, 0) +
                     time_since(&own_clock, clock_of_thread());
     tick = (struct workload){0};
     busiest_thread = 0;

@@ -5,15 +5,16 @@
 
 #define WHOLE_BUDGET 1000000  // Budgets are in millionths of the target's time.
 
-// In nanoseconds, with the engine's own part and the cache misses of a real model. They are fitted
-// to `tests/benchmarks/overhead.py`.
+// With the engine's own part, in percent of the time that it takes to count one call's end. That is
+// measured as it runs, since cache misses make all of it three times dearer in a model than in a
+// loop. They are fitted to `tests/benchmarks/overhead.py`.
 enum cost {
-    TORCH_CALL_COST = 250,
-    NATIVE_CALL_COST = 110,
-    DETAIL_COST = 450,
-    TENSOR_COST = 130,
-    PASSED_TENSOR_COST = 15,
-    THREAD_CLOCK_COST = 300,
+    TORCH_CALL_COST = 650,
+    NATIVE_CALL_COST = 250,
+    DETAIL_COST = 1000,
+    TENSOR_COST = 350,
+    PASSED_TENSOR_COST = 70,
+    THREAD_CLOCK_COST = 500,
 };
 
 void budget_reset(void);

@@ -6,6 +6,8 @@
 #include "sampling.h"
 
 #define MAX_BACKGROUND_CALLS 1024
+#define TIMED_BITS 5                    // One hook in 32 times itself.
+#define LONGEST_HOOK (2 * MICROSECOND)  // Or it was interrupted.
 
 static struct call background_calls[MAX_BACKGROUND_CALLS];
 
@@ -101,11 +103,16 @@ static void sample(struct bank *bank, const struct call *call, const struct inpu
                 .op = call->op, .module = call->module, .duration = total, .inputs = *inputs});
 }
 
-static void count_cost(struct workload *workload, const struct call *call) {
+static void count_cost(struct workload *workload, const struct call *call, uint64_t hook_start) {
     uint32_t cost = call->is_of_torch ? TORCH_CALL_COST : NATIVE_CALL_COST;
     workload->calls += call->is_of_torch * call->weight;
     workload->cost += cost + call->is_detailed * DETAIL_COST;
     workload->full_cost += cost * call->weight;
+    if (LIKELY(scatter(hook_start) >> (64 - TIMED_BITS)) || call->is_detailed) return;
+    uint64_t time = clock_between(hook_start, clock_fast());
+    if (time >= LONGEST_HOOK) return;
+    workload->timings++;
+    workload->timed += (uint32_t)time;
 }
 
 // A call that began on another thread has no `inputs`.
@@ -114,12 +121,12 @@ static void count(struct thread *thread, const struct call *call, const struct i
     struct bank *bank = thread_take_bank(thread);
     if (UNLIKELY(!bank)) return;
     uint64_t total = clock_between(call->start, now);
-    count_cost(&bank->workload, call);
     if (LIKELY(call->weight || call->self))
         bank_count_call(bank, call->op, call->caller, call->self, total, call->weight);
     if (UNLIKELY(call->attribution)) count_module(bank, call, total);
     if (UNLIKELY(call->is_detailed)) sample(bank, call, inputs, total);
     capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
+    count_cost(&bank->workload, call, now);
     thread_return_bank(thread, bank);
 }
 

@@ -9,6 +9,7 @@
 #define FIRST_LEVEL_BITS 8
 #define BUCKET_SLOTS 8  // Their addresses fill one cache line.
 #define LEVEL_START(level) (((1u << (level)) - 1) * (BUCKET_SLOTS << FIRST_LEVEL_BITS))
+#define CROWD_BITS 7
 #define NO_SLOT UINT32_MAX
 _Static_assert(LEVEL_START(LEVELS) == TENSOR_SLOTS, "the header's size is that of all levels");
 
@@ -26,6 +27,8 @@ struct record {
 static struct {
     uint64_t addresses[TENSOR_SLOTS];
     struct record records[TENSOR_SLOTS];
+    // How many addresses have each hash. It stays in the cache, and answers most vain searches.
+    uint32_t crowds[1 << CROWD_BITS];
 } * table;
 
 static unsigned levels_used;
@@ -49,7 +52,12 @@ static uint32_t first_slot(uint64_t address, unsigned level) {
     return LEVEL_START(level) + (uint32_t)bucket * BUCKET_SLOTS;
 }
 
+static uint32_t *crowd_of(uint64_t address) {
+    return &table->crowds[scatter(address) >> (64 - CROWD_BITS)];
+}
+
 static uint32_t find(uint64_t address) {
+    if (!LOAD(*crowd_of(address))) return NO_SLOT;
     for (unsigned level = 0, used = LOAD(levels_used); level < used; level++) {
         uint32_t first = first_slot(address, level);
         for (uint32_t slot = first; slot < first + BUCKET_SLOTS; slot++)
@@ -93,6 +101,7 @@ static void load(uint32_t slot, struct tensor *tensor) {
 bool tensor_table_insert(const struct tensor *tensor) {
     uint32_t slot = claim(tensor->address);
     if (UNLIKELY(slot == NO_SLOT)) return false;
+    FETCH_ADD(*crowd_of(tensor->address), 1);
     struct record *record = &table->records[slot];
     RELEASE(record->bytes, tensor->bytes);
     RELEASE(record->born, tensor->born);
@@ -115,6 +124,7 @@ bool tensor_table_remove(uint64_t address, struct tensor *removed) {
     load(slot, removed);
     RELEASE(table->records[slot].id, 0);
     RELEASE(table->addresses[slot], 0);
+    FETCH_ADD(*crowd_of(address), -1u);
     return true;
 }
 

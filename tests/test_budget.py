@@ -1,0 +1,103 @@
+"""Sampling, on a program that does little but dispatch. How fast it runs is for the benchmarks."""
+
+import pytest
+
+from liveprof.analysis.snapshot import Period
+from liveprof.formats import text_report
+from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
+from tests.support.target import line_of
+from tests.support.terminal import Terminal
+from tests.support.waiting import until
+from tests.support.watching import Watching
+
+SECOND = 10**9
+
+
+def coverage(watching):
+    return watching.monitor.snapshot().processes[0].figures[Period.RECENT].coverage
+
+
+def for_seconds(watching, seconds):
+    return watching.until(lambda report: report["duration"] > seconds * SECOND)
+
+
+def test_sampled_figures_are_scaled_and_labelled_and_labels_are_exact(start):
+    target = start("busy")
+    target("switch", "mix")
+    with Watching(target.pid, budget=2) as watching:
+        first = target("rounds")
+        for_seconds(watching, 10)
+        rounds = target("rounds") - first
+    report = watching.report
+    (process,), ops = report["processes"], by_name(report["ops"])
+    assert process["coverage"] < 0.5
+    assert process["cost"] > 0
+    assert ops["label"]["calls"] == pytest.approx(rounds, rel=0.05)
+    # Wide, since a busy machine takes the core away for whole windows.
+    assert ops["aten::add"]["calls"] == pytest.approx(200 * rounds, rel=0.45)
+    assert ops["aten::neg"]["calls"] / ops["aten::add"]["calls"] == pytest.approx(0.25, rel=0.1)
+    assert report["memory"][0]["allocations"] == pytest.approx(251 * rounds, rel=0.1)
+    assert (ops["aten::add"]["sampled"], report["memory"][0]["exact"]) == (True, False)
+    assert "scaled up from" in text_report.render(watching.monitor.snapshot(), [])
+
+
+def test_sampling_does_not_lock_onto_a_rhythm(start):
+    target = start("busy")
+    target("switch", "in_rhythm")
+    with Watching(target.pid, budget=2) as watching:
+        before = calls(for_seconds(watching, 2))
+        after = calls(for_seconds(watching, 12))
+    sines, cosines = (after[name] - before.get(name, 0) for name in ("aten::sin", "aten::cos"))
+    assert 0.1 < sines / (sines + cosines) < 0.9
+
+
+def test_no_freed_tensor_stays_live(start):
+    target = start("busy")
+    with Watching(target.pid, budget=0.5) as watching:
+        until(lambda: coverage(watching) < 0.5)
+        target("switch", "churn")
+        watching.until(lambda report: report["memory"][0]["live_bytes"] > 4 << 20)
+        target("let_go")
+        # One of the adds may be in hand, and stand for up to 192.
+        watching.until(lambda report: report["memory"][0]["live_bytes"] <= 192 * 4)
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+def test_a_leak_still_names_its_op_and_line(start, size):
+    target = start("busy")
+    with Watching(target.pid, budget=2) as watching:
+        until(lambda: coverage(watching) < 0.5)
+        target("switch", f"leak_{size}")
+        site = f"aten::clone at busy.py:{line_of('busy', f'the {size} leak')}"
+        until(lambda: site in str(watching.report["findings"]), 90, lambda: watching.report, 0.2)
+        assert coverage(watching) < 0.5
+
+
+def test_a_quiet_program_is_counted_exactly(start):
+    target = start("timed_ops")
+    with Recording(target.pid, "--budget", 2) as recording:
+        target("take_naps", 300, 0.002)
+    nap = by_name(recording.report["ops"])["test::nap"]
+    assert (nap["calls"], nap["sampled"], recording.report["memory"][0]["exact"]) == (
+        300,
+        False,
+        True,
+    )
+
+
+def test_an_exact_viewer_or_a_capture_ends_the_sampling_while_it_lasts(start):
+    target = start("busy")
+    with Terminal(*LIVEPROF, "attach", target.pid) as terminal:
+        terminal.shows("~ sampled", "cost ", "Ops · sampled")
+        with Recording(target.pid, "--duration", 1) as exact:
+            exact.wait()
+        with Recording(target.pid, "--budget", 1, "--capture", 0.3, "--duration", 1) as captured:
+            captured.wait()
+    assert exact.report["processes"][0]["coverage"] > 0.9
+    assert captured.report["captures"][0]["calls"] > 1000
+
+
+@pytest.mark.parametrize("flags", [["0"], ["101"], ["x"], ["2", "--exact"]])
+def test_a_budget_that_makes_no_sense_is_refused(flags):
+    finished = liveprof("attach", 1, "--budget", *flags)
+    assert (finished.returncode, "--budget" in finished.stderr) == (2, True)
