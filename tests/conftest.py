@@ -47,7 +47,12 @@ def start_native(cleanup, compiled):
 
 
 @pytest.fixture(autouse=True)
-def _in_colour(monkeypatch):
+def _with_no_settings_of_the_users(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("COLORTERM", "truecolor")
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.delenv("LC_ALL", raising=False)
     monkeypatch.delenv("NO_COLOR", raising=False)
 
 

@@ -27,9 +27,10 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     shutil.copytree(ROOT / "liveprof", folder / "liveprof", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(ROOT / "themes", folder / "themes")
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Everything"]):
         run("git", *command, cwd=folder)

@@ -39,10 +39,8 @@ class GpuWorkFold:
         for name in sorted({name for name, _ in busy}):
             yield GpuBusy(name, busy.get((name, 0), 0), busy.get((name, 1), 0))
 
-    def times_of(self, op: int, period: Period) -> tuple[int | None, int | None]:
-        """Unknown for every op while no kernel has been timed."""
-        times = self._times[period]
-        return (times.get((op, 0), 0), times.get((op, 1), 0)) if times else (None, None)
+    def times(self, period: Period) -> dict[tuple[int, int], int]:
+        return dict(self._times[period])
 
     def busy(self, period: Period) -> tuple[GpuBusy, ...]:
         times = self._busy[period]

@@ -35,6 +35,7 @@ class Histograms:
             if counts := ledger.restated(reading):
                 yield OpLatency(op, latency.encode(counts))
 
-    def of(self, op: int, period: Period) -> tuple[tuple[int, int], ...]:
-        self._by_op[op].advance(self._time)
-        return tuple(sorted(self._by_op[op][period].items()))
+    def over(self, period: Period) -> dict[int, dict[int, int]]:
+        for ledger in self._by_op.values() if period is Period.RECENT else ():
+            ledger.advance(self._time)
+        return {op: dict(ledger[period]) for op, ledger in self._by_op.items()}

@@ -5,7 +5,9 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import accumulate
+from operator import itemgetter
 
+from liveprof.analysis.deferred import Deferred
 from liveprof.analysis.ledger import WINDOW
 from liveprof.analysis.snapshot import TIME_STEP, Period, Series
 from liveprof.protocol.clock import SECOND
@@ -53,8 +55,8 @@ class History:
     def _points(self, period: Period) -> Sequence[Point]:
         return self._latest if period is Period.RECENT else self._coarse
 
-    def values(self, period: Period) -> tuple[float, ...]:
-        return tuple(value for _, value in self._points(period))
+    def values(self, period: Period) -> Sequence[float]:
+        return Deferred(map, itemgetter(1), tuple(self._points(period)))
 
     def series(self) -> Series:
         """The whole, at its finest for the latest part."""
@@ -63,9 +65,8 @@ class History:
 
     def within(self, period: Period, now: int) -> list[Point]:
         """Unlike the charts' `values`, the recent period here is only the window."""
-        start = now - WINDOW if period is Period.RECENT else -1
-        points = ((steps * TIME_STEP, value) for steps, value in self._points(period))
-        return [point for point in points if point[0] > start]
+        start = (now - WINDOW) // TIME_STEP if period is Period.RECENT else -1
+        return [(time * TIME_STEP, value) for time, value in self._points(period) if time > start]
 
     def growth(self, period: Period, now: int) -> float | None:
         """The slope per second of a straight line through it. Zero if it only wobbles."""

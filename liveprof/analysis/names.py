@@ -1,5 +1,5 @@
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event, Line, ModuleName, OpName
+from liveprof.protocol.events import PAST_THE_LIMIT, Event, Line, ModuleName, OpName
 
 
 class Names:
@@ -9,9 +9,11 @@ class Names:
         self._ops: dict[int, OpName] = {}
         self._modules: dict[int, str] = {}
         self._lines: dict[int, Line] = {}
+        self.past_the_limit: set[int] = set()
 
     def add(self, batch: Batch) -> None:
         self._ops.update((op.id, op) for op in batch[OpName])
+        self.past_the_limit.update(op.id for op in batch[OpName] if op.name == PAST_THE_LIMIT)
         self._modules.update((module.id, module.path) for module in batch[ModuleName])
         self._lines.update((line.id, line) for line in batch[Line])
 

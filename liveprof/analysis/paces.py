@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from liveprof.analysis.history import History
@@ -57,8 +57,8 @@ class PaceFold:
             for op, history in histories.items() if moment.reading is Reading.PAST else ():
                 yield history.course(level, str(op), moment.time)
 
-    def latencies(self, op: int, period: Period) -> tuple[float, ...]:
-        return self._latencies[op].values(period) if op in self._latencies else ()
+    def latencies(self, period: Period) -> dict[int, Sequence[float]]:
+        return {op: history.values(period) for op, history in self._latencies.items()}
 
     def rows(self) -> tuple[PaceRow, ...]:
         named = ((op, self._names.op(op)) for op in self._latencies)

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
-from liveprof.analysis.ops import latencies, module_rows
+from liveprof.analysis.deferred import Deferred
+from liveprof.analysis.op_rows import latencies, module_rows
 from liveprof.analysis.snapshot import Link, ModuleRow, OpRow, Origin, Share, SpanRow
 
 ALL = Origin(-1, 0)
@@ -24,13 +25,18 @@ def _sum(rows: Sequence[object], field: str) -> Any:
     return sum(known) if known else None
 
 
-def _summed(kind: Any, rows: Iterable[Any], order: str) -> tuple[Any, ...]:
+def _summed(kind: Any, parts: Iterable[Iterable[Any]], order: str) -> tuple[Any, ...]:
     """Of links or shares, which are a name and then numbers."""
-    groups = _grouped(rows, lambda row: row.name)
+    groups = _grouped(chain(*parts), lambda row: row.name)
     sums = (
         kind(each[0].name, *(_sum(each, field) for field in kind._fields[1:])) for each in groups
     )
     return tuple(sorted(sums, key=lambda row: -getattr(row, order)))
+
+
+def _summed_trend(rows: list[OpRow]) -> list[float]:
+    ticks = zip_longest(*(row.trend[::-1] for row in rows), fillvalue=0.0)
+    return [sum(tick) for tick in ticks][::-1]
 
 
 def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
@@ -42,7 +48,6 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
         histogram, max((row.longest or 0 for row in rows), default=0) or None
     )
     sums = ("calls", "rate", "self_time", "total_time", "gpu_self", "gpu_total")
-    ticks = zip_longest(*(reversed(row.trend) for row in rows), fillvalue=0.0)
     return rows[0]._replace(
         origin=ALL,
         **{field: _sum(rows, field) for field in sums},
@@ -52,10 +57,10 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
         longest=longest,
         is_sampled=any(row.is_sampled for row in rows),
         histogram=histogram,
-        trend=tuple(map(sum, ticks))[::-1],
-        callers=_summed(Link, (each for row in rows for each in row.callers), "total_time"),
-        callees=_summed(Link, (each for row in rows for each in row.callees), "total_time"),
-        modules=_summed(Share, (each for row in rows for each in row.modules), "self_time"),
+        trend=Deferred(_summed_trend, rows),
+        callers=Deferred(_summed, Link, [row.callers for row in rows], "total_time"),
+        callees=Deferred(_summed, Link, [row.callees for row in rows], "total_time"),
+        modules=Deferred(_summed, Share, [row.modules for row in rows], "self_time"),
     )
 
 

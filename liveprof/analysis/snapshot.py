@@ -3,7 +3,7 @@
 Unknown is None. Durations are in the unit of the source's clock, and rates are per second.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, TypeVar
@@ -83,11 +83,11 @@ class OpRow(NamedTuple):
     longest: int | None
     is_sampled: bool
     histogram: tuple[tuple[int, int], ...]
-    trend: tuple[float, ...]  # Its self time in each recent tick, as a fraction of the tick.
-    callers: tuple[Link, ...]
-    callees: tuple[Link, ...]
-    modules: tuple[Share, ...]
-    inputs: tuple[InputRow, ...]
+    trend: Sequence[float]  # Its self time in each recent tick, as a fraction of the tick.
+    callers: Sequence[Link]
+    callees: Sequence[Link]
+    modules: Sequence[Share]
+    inputs: Sequence[InputRow]
     gpu_self: int | None = None  # Of the kernels and copies that it launched itself,
     gpu_total: int | None = None  # and with those of its callees.
 
@@ -97,7 +97,7 @@ class SpanRow(NamedTuple):
 
     kind: str
     times: OpRow  # With no self time, callers or modules.
-    history: tuple[float, ...]  # The mean time of those that ended, in each tick that had any.
+    history: Sequence[float]  # The mean time of those that ended, in each tick that had any.
 
 
 class ModuleRow(NamedTuple):
@@ -155,9 +155,9 @@ class MemoryRow(NamedTuple):
     growth: float | None
     unknown_frees: int
     is_exact: bool
-    live_history: tuple[float, ...]
-    peak_history: tuple[float, ...]
-    rate_history: tuple[float, ...]
+    live_history: Sequence[float]
+    peak_history: Sequence[float]
+    rate_history: Sequence[float]
     pool: MemoryPool | None = None
     is_sampled: bool = False
 
@@ -241,7 +241,7 @@ class GpuRow(NamedTuple):
     origin: Origin  # Of the source that carries its host's readings.
     state: GpuState
     users: tuple[GpuUser, ...]
-    histories: Mapping[Period, Mapping[str, tuple[float, ...]]]
+    histories: Mapping[Period, Mapping[str, Sequence[float]]]
     host: str = ""
     cuda_names: tuple[str, ...] = ()  # What the watched processes call it.
     our_users: tuple[GpuUser, ...] = ()
@@ -332,14 +332,14 @@ class Figures:
     cpu: float | None
     tokens: int | None
     replicas: int
-    ops: tuple[OpRow, ...]
-    spans: tuple[SpanRow, ...]
-    modules: tuple[ModuleRow, ...]
+    ops: Sequence[OpRow]
+    spans: Sequence[SpanRow]
+    modules: Sequence[ModuleRow]
     threads: tuple[ThreadRow, ...]
     groups: tuple[GroupRow, ...]
     memory: tuple[MemoryRow, ...]
     op_memory: tuple[OpMemoryRow, ...]
-    resident_history: tuple[float, ...]
+    resident_history: Sequence[float]
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
     coverage: float = 1.0  # The share of the time in which ops were seen.
@@ -363,12 +363,13 @@ class ProcessSnapshot:
     notices: tuple[Notice, ...]
     resources: Resources | None
     dropped: int
+    has_too_many_names: bool
     is_sampled: bool
     figures: Mapping[Period, Figures]
     tensors: tuple[TensorRow, ...]  # The largest and the oldest.
     parameter_bytes: int | None
     holdings: tuple[HoldingRow, ...]
-    activity: tuple[ActivityRow, ...]  # Newest first.
+    activity: Sequence[ActivityRow]  # Newest first.
     marks: tuple[MarkRow, ...]
     captures: tuple[CaptureRow, ...]
     losses: tuple[str, ...]

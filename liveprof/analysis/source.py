@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from liveprof.analysis.deferred import Deferred
 from liveprof.analysis.gpu_work import GpuWorkFold
 from liveprof.analysis.gpus import GpuFold
 from liveprof.analysis.history import History
@@ -9,7 +10,8 @@ from liveprof.analysis.holdings import HoldingFold
 from liveprof.analysis.ledger import Ledger, Moment, Reading
 from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
-from liveprof.analysis.ops import OpFold, module_rows
+from liveprof.analysis.op_rows import module_rows
+from liveprof.analysis.ops import OpFold
 from liveprof.analysis.simulation import SimulationFold
 from liveprof.analysis.snapshot import (
     CaptureRow,
@@ -207,6 +209,7 @@ class SourceFold:
             engines=tuple((self._announced | {each.name: each for each in self._engines}).values()),
             notices=self._notices,
             resources=self._resources,
+            has_too_many_names=self._ops.has_too_many_names,
             dropped=self._ticks[Period.TOTAL].get("dropped", 0),
             is_sampled=self._is_sampled(Period.TOTAL),
             figures={period: self._figures(origin, period) for period in Period},
@@ -243,7 +246,8 @@ class SourceFold:
 
     def _figures(self, origin: Origin, period: Period) -> Figures:
         span = self._ticks[period].get("span", 0)
-        ops, spans = self._ops.rows(origin, period, span, self._is_sampled(period))
+        counts = self._ops.counts(origin, period, span, self._is_sampled(period))
+        ops = Deferred(counts.ops)
         threads = self._teams.placed(self._threads.rows(origin, period), period, span)
         was_sampled, ticks = self._is_sampled(Period.TOTAL), self._ticks[period]
         has_tokens = "tokens" in self._ticks[Period.TOTAL]
@@ -253,9 +257,9 @@ class SourceFold:
             cpu=self._threads.cpu(period),
             tokens=self._ticks[period].get("tokens", 0) if has_tokens else None,
             replicas=self._teams.replicas,
-            ops=tuple(ops),
-            spans=tuple(spans),
-            modules=tuple(module_rows(origin, ops)),
+            ops=ops,
+            spans=Deferred(counts.spans),
+            modules=Deferred(module_rows, origin, ops),
             threads=tuple(threads),
             groups=tuple(group_rows(origin, threads)),
             memory=tuple(

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from liveprof.analysis.deferred import Deferred
 from liveprof.analysis.ledger import Moment, Reading
 from liveprof.analysis.names import Names
 from liveprof.analysis.snapshot import ActivityRow, Origin, TensorRow
@@ -126,11 +127,11 @@ class TensorFold:
             for each in heapq.nlargest(LARGEST_SHOWN, earlier, key=lambda each: each.bytes)
         ]
 
-    def _row(self, origin: Origin, seen: _Seen) -> TensorRow:
+    def _row(self, origin: Origin, seen: _Seen, *, may_be_named: bool = True) -> TensorRow:
         tensor = seen.tensor
-        parameter = self._parameters.get((tensor.device, tensor.address))
+        parameter = may_be_named and self._parameters.get((tensor.device, tensor.address))
         # The list of parameters can be seconds old, and an address is soon reused.
-        if parameter and parameter.bytes == tensor.bytes and tensor.id in self._live:
+        if parameter and parameter.bytes == tensor.bytes:
             tensor = tensor._replace(
                 name=parameter.name,
                 dtype=parameter.dtype,
@@ -151,9 +152,9 @@ class TensorFold:
             is_shape_inferred=tensor.is_shape_inferred,
         )
 
-    def activity(self, origin: Origin) -> tuple[ActivityRow, ...]:
-        newest_first = sorted(self._activity, key=lambda change: change.time)[::-1]
-        return tuple(
-            ActivityRow(time, self._row(origin, seen), lifetime)
-            for time, seen, lifetime in newest_first
-        )
+    def activity(self, origin: Origin) -> Sequence[ActivityRow]:
+        def rows(changes: list[_Change]) -> Iterator[ActivityRow]:
+            for time, seen, lifetime in sorted(changes, key=lambda change: change.time)[::-1]:
+                yield ActivityRow(time, self._row(origin, seen, may_be_named=False), lifetime)
+
+        return Deferred(rows, list(self._activity))

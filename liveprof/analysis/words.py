@@ -4,9 +4,9 @@ import os
 import re
 from datetime import datetime, timezone
 
-from liveprof.analysis.snapshot import FailureRow, Period, ProcessSnapshot
+from liveprof.analysis.snapshot import FailureRow, ProcessSnapshot
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import PAST_THE_LIMIT, Engine, Line, Shape
+from liveprof.protocol.events import Engine, Line, Shape
 from liveprof.protocol.gpu import NO_DRIVER, GpuState
 
 UNKNOWN = "–"
@@ -233,7 +233,7 @@ def caveats(process: ProcessSnapshot) -> list[str]:
         said.append(f"{counted(process.dropped, 'event')} had to be dropped, so totals may be low.")
     if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):
         said.append("There were too many live tensors to follow, so live bytes are inexact.")
-    if any(op.name == PAST_THE_LIMIT for op in process.figures[Period.TOTAL].ops):
+    if process.has_too_many_names:
         said.append("It has used more names than liveprof can keep, so later ones share one row.")
     return said
 

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 
 from liveprof.cli import (
     agent,
+    ascii_only,
     attach,
+    completion,
     demo,
     diff,
     doctor,
@@ -27,16 +29,28 @@ from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 from liveprof.version import __version__
 
-COMMANDS = (attach, run, record, replay, report, diff, export, simulate, tune, header, doctor, demo)
+COMMANDS = (
+    *(attach, run, record, replay, report, diff, export, tune),
+    *(demo, simulate, header, doctor, completion),
+)
+EXAMPLES = """examples:
+  liveprof attach 4182                watch a running process
+  liveprof run -- python train.py     start one, and watch it from its first op
+  liveprof demo                       needs no process
+  liveprof COMMAND --help
+"""
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="liveprof",
         description="See the ops, threads and tensors of a running ML process.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"liveprof {__version__}")
+    parser.set_defaults(parser=parser, ascii=False, format="text")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         summary, _, examples = (command.__doc__ or "").partition("\n\n")
@@ -60,6 +74,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if list(sys.argv[1:] if argv is None else argv) == ["agent"]:
         return agent.run()
     arguments = _parser().parse_args(argv)
+    if arguments.ascii or ascii_only.is_wanted_by_locale():
+        ascii_only.apply_to(sys.stderr)
+        ascii_only.apply_to(sys.stdout if arguments.format == "text" else None)  # Data stays whole.
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

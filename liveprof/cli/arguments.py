@@ -175,6 +175,20 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_ascii(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ascii", action="store_true", help="use no other characters")
+
+
+def add_screen(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--theme", metavar="NAME", help="dark, light, colorblind, high-contrast, terminal or yours"
+    )
+    parser.add_argument(
+        "--low-bandwidth", action="store_true", help="update every 3 seconds, in 16 colours"
+    )
+    add_ascii(parser)
+
+
 def add_lock_clocks(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lock-clocks",

@@ -5,6 +5,7 @@ examples:
   liveprof attach 4182
   liveprof attach gpu-7:4182 gpu-8:977
   liveprof attach 4182 -o run.mcap    record it too
+  liveprof attach 4182 --once         print a report instead
 """
 
 import argparse
@@ -23,16 +24,22 @@ SECONDS_WITHOUT_A_TERMINAL = 3.0
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser)
     arguments.add_attaching(parser, needs_pid=False)
+    arguments.add_screen(parser)
+    parser.add_argument(
+        "--once", action="store_true", help="watch for 3 seconds, and print a report"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    has_ui = watching.has_terminal()
-    options.pids = options.pids or [(None, pid) for pid in _pick(has_ui)]
+    has_ui = watching.has_terminal() and not options.once
+    options.pids = options.pids or [(None, pid) for pid in _pick(options, has_ui)]
     if not options.pids:
         return 0
     with watching.start_monitor(options, has_ui=has_ui) as monitor:
         interruption = watching.Interruption()  # Not before: Ctrl-C must end a prompt of ssh's.
-        status = (_show if has_ui else _print_once)(monitor, interruption)
+        status = (
+            _show(options, monitor, interruption) if has_ui else _print_once(monitor, interruption)
+        )
     if has_ui:
         watching.say_findings(monitor)
     watching.say_recordings(monitor)
@@ -40,7 +47,7 @@ def run(options: argparse.Namespace) -> int:
     return status
 
 
-def _pick(has_ui: bool) -> list[int]:
+def _pick(options: argparse.Namespace, has_ui: bool) -> list[int]:
     watching.require_linux()
     from liveprof.monitor.candidates import CandidateSearch
 
@@ -50,23 +57,26 @@ def _pick(has_ui: bool) -> list[int]:
         from liveprof.tui.picker import PickerApp
 
         interruption = watching.Interruption()
-        screen.run(picker := PickerApp(search.look, lambda: interruption.has_come), interruption)
+        picker = PickerApp(search.look, lambda: interruption.has_come, screen.settings_for(options))
+        screen.run(picker, interruption)
         interruption.withdraw()
         search.close()
         return picker.return_value or []
     found = [f"{each.pid} ({each.engines or each.command[:40]})" for each in search.look()[:10]]
     running = f" These are running: {', '.join(found)}." if found else ""
     raise LiveprofError(
-        f"Name a process: with no terminal, there is no list to pick from.{running}", status=2
+        f"Name a process: with no screen, there is no list to pick from.{running}", status=2
     )
 
 
-def _show(monitor: "Monitor", interruption: watching.Interruption) -> int:
+def _show(
+    options: argparse.Namespace, monitor: "Monitor", interruption: watching.Interruption
+) -> int:
     # Only now, so that this slow import overlaps the injection.
     from liveprof.cli import screen
     from liveprof.tui.live import LiveFeed
 
-    return screen.show(LiveFeed(monitor), interruption, monitor.close)
+    return screen.show(options, LiveFeed(monitor), interruption, monitor.close)
 
 
 def _print_once(monitor: "Monitor", interruption: watching.Interruption) -> int:

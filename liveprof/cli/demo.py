@@ -1,4 +1,9 @@
-"""Watch ResNet-18's tensors go in and out of DRAM on the built-in NPU simulator."""
+"""Watch ResNet-18's tensors go in and out of DRAM on the built-in NPU simulator.
+
+examples:
+  liveprof demo
+  liveprof demo --no-ui -o demo.mcap
+"""
 
 import argparse
 

@@ -27,6 +27,7 @@ REGRESSION_STATUS, TROUBLE_STATUS = 1, 2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, "before", "after")
+    arguments.add_ascii(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
         "--per", choices=("step", "call", "run"), help="by default the first that both can tell"

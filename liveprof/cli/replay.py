@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, "file")
+    arguments.add_screen(parser)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--at", metavar="TIME", help="open paused here: 90, 1:30, or a mark")
     where.add_argument("--follow", action="store_true", help="open at the end, and keep up")
@@ -55,4 +56,4 @@ def run(options: argparse.Namespace) -> int:
         from liveprof.cli import screen
         from liveprof.tui.replay import ReplayFeed
 
-        return screen.show(ReplayFeed(player), watching.Interruption(), lambda: None)
+        return screen.show(options, ReplayFeed(player), watching.Interruption(), lambda: None)

@@ -40,6 +40,7 @@ TABLES = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, "file")
+    arguments.add_ascii(parser)
     parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
     parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
     parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser)
     arguments.add_lock_clocks(parser)
+    arguments.add_screen(parser)
     parser.add_argument("--no-ui", action="store_true", help="leave the terminal to the program")
     parser.add_argument(
         "--read-output",
@@ -62,14 +63,14 @@ def run(options: argparse.Namespace) -> int:
     launch = Launch(options, command, collecting)
     with watching.clock_lock(options):
         if has_ui:
-            program = _run_with_ui(launch)
+            program = _run_with_ui(options, launch)
         else:
             program = launch.run_plainly(OutputLog() if options.read_output else None)
     _say_outcome(program, has_ui=has_ui)
     return _exit_as(program.process.returncode or 0)
 
 
-def _run_with_ui(launch: Launch) -> "LaunchedProgram":
+def _run_with_ui(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram":
     from liveprof.monitor.output_log import OutputLog
 
     interruption, log = watching.Interruption(), OutputLog()
@@ -86,7 +87,9 @@ def _run_with_ui(launch: Launch) -> "LaunchedProgram":
 
     try:
         with program.monitor as monitor:
-            screen.show(LiveFeed(monitor), interruption, monitor.close, LiveProgram(program, log))
+            screen.show(
+                options, LiveFeed(monitor), interruption, monitor.close, LiveProgram(program, log)
+            )
     finally:
         if program.process.poll() is None:
             say(f"pid {program.process.pid} is still running. Its output goes to {log.path}")

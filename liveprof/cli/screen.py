@@ -1,32 +1,64 @@
 """Runs the app so that no state of the terminal can keep liveprof from ending in good order."""
 
+import argparse
 import contextlib
+import gc
 import io
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
-from textual.app import App
-
 from liveprof.cli.watching import POLL_SECONDS, Interruption
+from liveprof.errors import LiveprofError
+from liveprof.tui import settings, themes
 from liveprof.tui.app import LiveprofApp
+from liveprof.tui.base_app import BaseApp
 from liveprof.tui.feed import Feed, Program
+from liveprof.tui.repainter import Repainter
 
 GRACE_SECONDS = 3.0
+LOW_BANDWIDTH_REFRESH = 1 / 3
+GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, and next to no cycles.
 
 
-class _ForgivingFile(io.FileIO):
+class _Terminal(io.TextIOWrapper):
     """If a write to a terminal that has hung up raised, Textual would wait on it for ever."""
 
-    def write(self, data: Any, /) -> int:
+    def __init__(self) -> None:
+        file = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        super().__init__(file, sys.stdout.encoding, sys.stdout.errors)
+        self._repainter = Repainter()
+
+    def write(self, text: str, /) -> int:
         with contextlib.suppress(OSError):
-            return super().write(data)
-        return len(data)
+            columns, rows = os.get_terminal_size(self.fileno())
+            super().write(self._repainter.shortened(text, (columns, rows)))
+        return len(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            super().flush()
+
+
+def settings_for(options: argparse.Namespace) -> settings.Settings:
+    """A theme that does not exist is only a notice: by now, a program may have been started."""
+    chosen = settings.load()
+    if options.low_bandwidth:
+        chosen.theme, chosen.refresh = themes.PLAINEST, min(chosen.refresh, LOW_BANDWIDTH_REFRESH)
+    if options.theme in chosen.themes:
+        chosen.theme = options.theme
+    elif options.theme:
+        chosen.problems.append(
+            f"There is no theme {options.theme}: try {', '.join(chosen.themes)}."
+        )
+    return chosen
 
 
 def show(
+    options: argparse.Namespace,
     feed: Feed,
     interruption: Interruption,
     clean_up: Callable[[], None],
@@ -34,29 +66,38 @@ def show(
     *,
     is_simulation: bool = False,
 ) -> int:
-    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation)
+    chosen = settings_for(options)
+    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation, chosen)
     return run(app, interruption, clean_up)
 
 
-def run(app: App[Any], interruption: Interruption, clean_up: Callable[[], object] = bool) -> int:
+def run(
+    app: BaseApp[Any], interruption: Interruption, clean_up: Callable[[], object] = bool
+) -> int:
     """`clean_up` is only called if the app is stuck, and then this process ends."""
     has_ended = threading.Event()
 
     def end_if_stuck() -> None:
-        while not (interruption.has_come or has_ended.wait(10 * POLL_SECONDS)):
+        while not (interruption.has_come or has_ended.wait(25 * POLL_SECONDS)):
             pass
         if not has_ended.wait(GRACE_SECONDS):
             clean_up()
             os._exit(0)
 
     threading.Thread(target=end_if_stuck, daemon=True).start()
-    terminal = _ForgivingFile(sys.stdout.fileno(), "w", closefd=False)
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
     # Textual draws on this, though the user may well have sent stderr to a log.
-    standard_error = sys.__stderr__
-    sys.__stderr__ = io.TextIOWrapper(io.BufferedWriter(terminal), "utf-8")  # type: ignore[misc]
+    standard_error, sys.__stderr__ = sys.__stderr__, _Terminal()  # type: ignore[misc]
     try:
         app.run()
     finally:
         sys.__stderr__ = standard_error  # type: ignore[misc]
         has_ended.set()
+    if app.crash:
+        place = traceback.extract_tb(app.crash.__traceback__)[-1]
+        raise LiveprofError(
+            f"The screen has a bug: {app.crash!r} at {os.path.basename(place.filename)}:"
+            f"{place.lineno}. The process is unharmed, and any recording is whole."
+        )
     return 0 if interruption.has_come else app.return_code or 0

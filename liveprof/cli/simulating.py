@@ -26,6 +26,7 @@ _PROGRAM = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_output(parser)
     parser.add_argument("--no-ui", action="store_true", help="print a report instead")
+    arguments.add_screen(parser)
     parser.set_defaults(max_size=None, keep=None)
 
 
@@ -46,7 +47,7 @@ def run(
         launch = Launch(
             options, [sys.executable, "-c", _PROGRAM, str(job.fileno()), *sys.path], collecting
         )
-        program = _show(launch) if has_ui else launch.run_plainly()
+        program = _show(options, launch) if has_ui else launch.run_plainly()
         # It leaves the reason for a failure in the place of its job.
         job.seek(0)
         if program.process.returncode == 1:
@@ -58,7 +59,7 @@ def run(
     return 0 if has_ui or not program.process.returncode else 128 - program.process.returncode
 
 
-def _show(launch: Launch) -> "LaunchedProgram":
+def _show(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram":
     interruption = watching.Interruption()
     program = launch.start({}, stdin=subprocess.DEVNULL, start_new_session=True)
     from liveprof.cli import screen
@@ -66,7 +67,7 @@ def _show(launch: Launch) -> "LaunchedProgram":
 
     try:
         with program.monitor as monitor:
-            screen.show(LiveFeed(monitor), interruption, monitor.close, is_simulation=True)
+            screen.show(options, LiveFeed(monitor), interruption, monitor.close, is_simulation=True)
     finally:
         program.process.kill()
         program.process.wait()

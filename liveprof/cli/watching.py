@@ -30,7 +30,8 @@ def require_linux() -> None:
 
 
 def has_terminal() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+    streams = (sys.stdin, sys.stdout)
+    return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
 
 
 def find_process(pid: int) -> "ProcessHandle":

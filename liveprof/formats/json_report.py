@@ -156,7 +156,7 @@ def _op(op: rows.OpRow) -> Record:
 def _span(span: rows.SpanRow) -> Record:
     as_op = _op(span.times)
     keys = ("source", "pid", "name", "device", "calls", "total", "p50", "p99", "max")
-    return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": span.history}
+    return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": list(span.history)}
 
 
 def _link(link: rows.Link) -> Record:

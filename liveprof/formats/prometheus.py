@@ -62,7 +62,7 @@ class Metrics:
         return iter(families.values())
 
     def _samples(self, snapshot: Snapshot) -> Iterator[Sample]:
-        findings = {(each.origin, each.kind) for each in findings_in(snapshot) if each.is_current}
+        findings = {(each.origin, each.kind) for each in findings_in(snapshot, only_current=True)}
         for process in [each for each in snapshot.processes if not each.ending][:MAX_WORKERS]:
             worker = snapshot.labels[process.origin.source]
             labels = {

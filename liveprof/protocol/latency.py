@@ -4,9 +4,11 @@ On the wire a histogram is a flat array of pairs. Each is the step from the last
 from zero, and then the bucket's count.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from operator import itemgetter
 
 OCTAVE_BITS = 4
 LAST_BUCKET = 975  # Of the largest 64-bit duration.
@@ -46,10 +48,8 @@ def added(first: Sequence[int], second: Sequence[int]) -> tuple[int, ...]:
 
 def quantile(counts: Sequence[tuple[int, int]], fraction: float) -> int | None:
     """The middle of the bucket that holds it: within 3.2%. `counts` are in order of bucket."""
-    rank = fraction * sum(count for _, count in counts)
-    seen = 0
-    for bucket, count in counts:
-        seen += count
-        if seen >= rank and count:
-            return (bucket_start(bucket) + bucket_start(bucket + 1) - 1) // 2
-    return None
+    seen = list(accumulate(map(itemgetter(1), counts)))
+    if not seen or not seen[-1]:
+        return None
+    bucket = counts[bisect_left(seen, min(max(fraction * seen[-1], 1), seen[-1]))][0]
+    return (bucket_start(bucket) + bucket_start(bucket + 1) - 1) // 2

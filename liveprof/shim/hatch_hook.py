@@ -1,4 +1,4 @@
-"""Puts the compiled shim into the wheel. On other platforms the wheel only reads recordings."""
+"""Puts the themes and the compiled shim into the wheel. Other platforms get no shim."""
 
 import runpy
 from pathlib import Path
@@ -9,6 +9,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class ShimBuildHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version != "editable":
+            build_data["force_include"]["themes"] = "liveprof/themes"
         build = runpy.run_path(str(Path(self.root, "liveprof", "shim", "build.py")))
         if not build["is_supported_platform"]():
             return

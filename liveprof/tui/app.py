@@ -1,25 +1,28 @@
 """The application: asks its feed for a snapshot when it is ready to draw one."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
+from textual.screen import Screen
 
 from liveprof.analysis.snapshot import Period, ThreadRow
 from liveprof.analysis.workers import worker_rows
 from liveprof.errors import LiveprofError
+from liveprof.tui import keys, palette
+from liveprof.tui.base_app import BaseApp
 from liveprof.tui.chrome import Header, KeyHints, Notices
 from liveprof.tui.feed import Control, Feed, Key, Program
-from liveprof.tui.help import TABLE_KEYS, WORKER_KEY, help_page
-from liveprof.tui.keys import BINDINGS
+from liveprof.tui.help import GENERAL_KEYS, TABLE_KEYS, WORKER_KEY, help_page
 from liveprof.tui.page import Page
 from liveprof.tui.pager import Pager
 from liveprof.tui.prompt import Prompt
 from liveprof.tui.replay import ReplayFeed, TimeBar
+from liveprof.tui.settings import Settings
 from liveprof.tui.stack_page import StackPage
 from liveprof.tui.table import Table
 from liveprof.tui.tabs.findings import FindingsTab
@@ -38,10 +41,10 @@ from liveprof.tui.tabs.workers import WorkersTab
 from liveprof.tui.text import Span
 from liveprof.tui.view import EMPTY_VIEW
 
-REFRESH_SECONDS = 0.5
 # Until the first ops show, or for this long, every moment counts.
 EAGER_REFRESH_SECONDS = 0.1
 EAGER_SECONDS = 3.0
+EXIT_POLL_SECONDS = 0.5
 BUSIEST_SHARE = 0.2  # With very many workers, it refreshes less often and keys still answer.
 ROOMY_SIZE = (130, 34)
 
@@ -51,11 +54,11 @@ _QUIT_QUESTION = [
 _STOPPING = [Span(" Waiting for it to stop.  l leave it   s kill it   esc go back", "warn")]
 
 
-class LiveprofApp(App[None]):
-    CSS_PATH = "app.tcss"
-    ENABLE_COMMAND_PALETTE = False
+class LiveprofApp(BaseApp[None]):
+    ENABLE_COMMAND_PALETTE = True
+    COMMAND_PALETTE_BINDING = "ctrl+p"
     AUTO_FOCUS = None
-    BINDINGS: ClassVar[list[BindingType]] = BINDINGS
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.APP)
 
     def __init__(
         self,
@@ -63,8 +66,9 @@ class LiveprofApp(App[None]):
         should_exit: Callable[[], bool] = bool,
         program: Program | None = None,
         is_simulation: bool = False,
+        settings: Settings | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(settings)
         self._feed = feed
         self._should_exit = should_exit
         self._view = EMPTY_VIEW
@@ -89,7 +93,7 @@ class LiveprofApp(App[None]):
         self._header = Header()
         self._notices = Notices()
         self._pager = Pager()
-        self._hints = KeyHints()
+        self._hints = KeyHints(self.settings.keymap)
         self._time_bar = TimeBar(feed.player) if isinstance(feed, ReplayFeed) else None
 
     def _offer(self, tabs: list[Tab]) -> None:
@@ -109,6 +113,21 @@ class LiveprofApp(App[None]):
         if self._time_bar:
             return [*own, *feeds, *general]
         return [*own, *general[:3], *feeds, *general[3:]]
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        controls = {name for name, each in keys.APP.items() if each.action.startswith("control")}
+        useless = controls - self._feed.controls().keys()
+        useless |= set() if isinstance(self._tab, ThreadsTab) else {"stack"}
+        useless |= set() if len(self._view.whole.processes) > 1 else {"next-worker"}
+        return palette.commands(self, screen, self._header.tabs, useless)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While the palette is open, the keys are its own."""
+        return len(self.screen_stack) == 1 or action == "command_palette"
+
+    def action_choose_theme(self, name: str) -> None:
+        self.use_theme(name)
+        self._carry_out(lambda: self.settings.keep_theme(name))
 
     @property
     def _is_on_table(self) -> bool:
@@ -130,27 +149,30 @@ class LiveprofApp(App[None]):
     def on_mount(self) -> None:
         self.action_go_to(0)
         self._poll()
+        self.set_interval(EXIT_POLL_SECONDS, self._exit_if_due)
 
     def on_resize(self, event: events.Resize) -> None:
         width, height = event.size
         self.set_class(width < ROOMY_SIZE[0] or height < ROOMY_SIZE[1], "-small")
 
-    def _poll(self) -> None:
+    def _exit_if_due(self) -> None:
         has_stopped = self._is_stopping_program and self._program and not self._program.is_running()
         if has_stopped or self._should_exit():
             self.exit()
-            return
+
+    def _poll(self) -> None:
         began = time.thread_time()
         self._refresh_view()
         affordable = (time.thread_time() - began) / BUSIEST_SHARE
         is_eager = time.monotonic() < self._eager_until and not self._view.rows(lambda f: f.ops)
         # Each poll sets the next, so none pile up behind a terminal that has stalled.
-        self.set_timer(
-            EAGER_REFRESH_SECONDS if is_eager else max(REFRESH_SECONDS, affordable), self._poll
-        )
+        wait = max(1 / self.settings.refresh, affordable)
+        self.set_timer(EAGER_REFRESH_SECONDS if is_eager else wait, self._poll)
 
     def _refresh_view(self) -> None:
         self._view = replace(self._view, whole=self._feed.snapshot())
+        if len(self.screen_stack) > 1:
+            return
         if self._view.snapshot.simulations and self._possible_tabs is self._process_tabs:
             self._offer(self._simulation_tabs)
             self.action_go_to(0)
@@ -165,7 +187,7 @@ class LiveprofApp(App[None]):
         self._header.status = self._feed.status()
         if isinstance(self._feed, ReplayFeed):
             self._header.elapsed = self._feed.player.position - self._feed.player.whole.start
-        self._notices.failures = self._feed.failures()
+        self._notices.failures = [*self._feed.failures(), *self.settings.problems]
         self._hints.keys = self._keys
         for canvas in (self._header, self._notices, self._time_bar, self._hints):
             if canvas:
@@ -206,9 +228,13 @@ class LiveprofApp(App[None]):
 
     def action_help(self) -> None:
         specs = [table.spec for table in self._tab.tables]
-        keys, notices = self._keys, self._notices.lines
+        explained = [
+            key._replace(keys=keys.as_mapped(key.keys, self.settings.keymap))
+            for key in (*GENERAL_KEYS, *self._keys)
+        ]
+        notices = self._notices.lines
         self._open_page(
-            "Help", lambda view, width: help_page(specs, keys, notices(width), view, width)
+            "Help", lambda view, width: help_page(specs, explained, notices(width), view, width)
         )
 
     def action_go_back(self) -> None:

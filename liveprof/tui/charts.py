@@ -1,5 +1,6 @@
 """Bars and charts, made of block characters."""
 
+import functools
 from collections.abc import Sequence
 
 from liveprof.tui.text import Line, Span
@@ -40,10 +41,14 @@ def area(values: Sequence[float], width: int, height: int, top: float) -> list[s
         max(round(value / top * height * 8), 1) if value > 0 and top > 0 else 0
         for value in values[-width:]
     ]
-    return [
-        "".join(_HEIGHTS[min(max(column - 8 * row, 0), 8)] for column in eighths).rjust(width)
-        for row in reversed(range(height))
-    ]
+    columns = (_column(min(each, 8 * height), height) for each in eighths)
+    rows = map("".join, zip(*columns, strict=True)) if eighths else [""] * height
+    return [row.rjust(width) for row in rows]
+
+
+@functools.lru_cache(4096)
+def _column(eighths: int, height: int) -> str:
+    return "".join(_HEIGHTS[min(max(eighths - 8 * row, 0), 8)] for row in reversed(range(height)))
 
 
 def squeezed(values: Sequence[float], width: int) -> Sequence[float]:

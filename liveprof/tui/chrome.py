@@ -1,7 +1,7 @@
 """What stands around every tab: the header, the notices, and the line of keys."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from textual import events
 from textual.geometry import Size
@@ -11,6 +11,7 @@ from liveprof.analysis import words
 from liveprof.analysis.snapshot import sum_known
 from liveprof.tui.canvas import Canvas
 from liveprof.tui.feed import Key
+from liveprof.tui.keys import as_mapped
 from liveprof.tui.prompt import Prompt
 from liveprof.tui.text import Line, Role, Span, shorten, spread, width_of, without_folders, wrapped
 
@@ -92,7 +93,7 @@ class Header(Canvas):
         if self.view.rows(lambda figures: figures.ops) and not snapshot.simulations:
             figures = list(map(self.view.figures, snapshot.processes))
             if cost := max(each.cost or 0 for each in figures):
-                parts.append(Span(f"cost {words.percent(cost)}", "muted"))
+                parts.append(Span(f"cost {max(cost, 0.001):.1%}", "muted"))
             is_sampled = any(each.coverage < 1 for each in figures)
             parts.append(Span("~ sampled", "warn") if is_sampled else Span("exact", "muted"))
         return [span for part in parts for span in (Span(" "), part, Span(" "))]
@@ -165,6 +166,10 @@ class KeyHints(Canvas):
     _message: Line | None = None
     _message_ends = 0.0
 
+    def __init__(self, keymap: Mapping[str, str]) -> None:
+        super().__init__()
+        self._keymap = keymap
+
     def tell(self, text: str | None, role: Role = "good") -> None:
         self._message = [Span(f" {text}", role)] if text else None
         self._message_ends = time.monotonic() + MESSAGE_SECONDS
@@ -178,8 +183,9 @@ class KeyHints(Canvas):
         if self._message and time.monotonic() < self._message_ends:
             return [self._message]
         line: Line = []
-        for keys, hint in (("q", "quit"), ("?", "help"), *(key[:2] for key in self.keys)):
-            pair = [Span(f" {keys} ", "accent"), Span(f"{hint} ", "muted")]
+        hints = [("q", "quit"), ("?", "help"), *(key[:2] for key in self.keys), (":", "more")]
+        for keys, hint in hints:
+            pair = [Span(f" {as_mapped(keys, self._keymap)} ", "accent"), Span(f"{hint} ", "muted")]
             if width_of(line + pair) <= width + 1:
                 line += pair
         return [line]

@@ -3,13 +3,13 @@
 from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.content import Content
 
 from liveprof.analysis import traffic, words
 from liveprof.analysis.snapshot import DramTensorRow, SimulationSnapshot
 from liveprof.protocol.simulation import TensorTraffic
-from liveprof.tui import dram_strips, timeline_strip
+from liveprof.tui import dram_strips, keys, timeline_strip
 from liveprof.tui.dram_strips import Axis
 from liveprof.tui.text import Line, Role, Span, fit, shorten, wrapped
 from liveprof.tui.zooming import ZoomingCanvas
@@ -21,10 +21,7 @@ MAX_LAYER_ROWS = 2
 class DramChart(ZoomingCanvas):
     """It follows the newest cycle and the newest tensors, until the user moves away from them."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("v", "switch_rows", priority=True, id="dram-rows"),
-        Binding("z", "fit_tensor", priority=True, id="zoom-tensor"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.DRAM)
     finest_scale = 1.0
 
     def __init__(self) -> None:
@@ -160,7 +157,7 @@ class DramChart(ZoomingCanvas):
         self._shows_channels, self._top = not self._shows_channels, 0
         self.redraw()
 
-    def action_fit_tensor(self) -> None:
+    def action_fit(self) -> None:
         if self._rows and self._simulation:
             self._picked = self._rows[self._index].serial
             lane = self._simulation.lanes[TensorTraffic, self._picked]

@@ -15,7 +15,7 @@ _LONGEST = 2**62
 _MARKS = {
     (True, False): Span("▀", "good"),
     (False, True): Span("▄", "warn"),
-    (True, True): Span("█", "accent"),
+    (True, True): Span("█", "chart"),
 }
 
 
@@ -79,4 +79,4 @@ def in_flight(simulation: SimulationSnapshot, axis: Axis) -> list[float]:
 
 def heights(values: list[float], top: float) -> Line:
     # Short of a full block, which would merge with the row above.
-    return [Span(charts.area(values, len(values), 1, top * 8 / 7)[0], "accent")]
+    return [Span(charts.area(values, len(values), 1, top * 8 / 7)[0], "chart")]

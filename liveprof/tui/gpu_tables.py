@@ -1,6 +1,6 @@
 """The tables of GPUs, of who uses them, and of their kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -70,12 +70,12 @@ def _unit(unit: str) -> Callable[[float | None], str]:
     return lambda value: words.in_unit(value, unit)
 
 
-def _history(level: str, values: tuple[float, ...], width: int) -> Line:
+def _history(level: str, values: Sequence[float], width: int) -> Line:
     room, unit = max(width - _HISTORY_LABELS, 1), _UNITS.get(level, "%")
     top = 100 if unit == "%" else max(values)
     chart = charts.area(charts.squeezed(values, room), room, 1, top * 8 / 7)[0]
     latest = words.in_unit(values[-1], unit)
-    return [Span(f"{level:<12}", "muted"), Span(f"{latest:>11} "), Span(chart, "accent")]
+    return [Span(f"{level:<12}", "muted"), Span(f"{latest:>11} "), Span(chart, "chart")]
 
 
 def _gpu_page(row: GpuRow, view: View, width: int) -> list[Line]:

@@ -45,19 +45,14 @@ class _Chart(Canvas):
             *(charts.area(values, width, height, top) for values in (near, far)), strict=True
         )
         return [
-            [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), *_overlay(*pair)]
+            [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), _overlay(*pair)]
             for y, pair in enumerate(rows)
         ]
 
 
-def _overlay(near: str, far: str) -> Line:
-    line: Line = []
-    for front, back in zip(near, far, strict=True):
-        span = Span(front, "accent") if front != " " or back == " " else Span("░", "muted")
-        if line and line[-1].role == span.role:
-            span = span._replace(text=line.pop().text + span.text)
-        line.append(span)
-    return line
+def _overlay(near: str, far: str) -> Span:
+    pairs = zip(near, far, strict=True)
+    return Span("".join(["░" if front == " " != back else front for front, back in pairs]), "chart")
 
 
 def _summary(parts: Iterable[tuple[str, str]], width: int) -> Line:

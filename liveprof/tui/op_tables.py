@@ -46,7 +46,7 @@ def histogram(op: OpRow, width: int, in_words: Callable[[int], str] = words.dura
     rows = charts.area(shown, len(shown), _HISTOGRAM_HEIGHT, max(shown))
     return [
         *heading("Calls by total time, on a log scale"),
-        *([Span(row, "accent")] for row in rows),
+        *([Span(row, "chart")] for row in rows),
         spread([Span(low, "muted")], [Span(high, "muted")], max(len(shown), 18)),
     ]
 
@@ -103,7 +103,7 @@ def _why_no_ops(view: View) -> str:
 
 
 def _share_bar(row: OpRow | ModuleRow, width: int) -> Line:
-    return [Span(charts.bar(row.share, width), "accent")]
+    return [Span(charts.bar(row.share, width), "chart")]
 
 
 def _ops_of_module(module: ModuleRow, _: int) -> Line:

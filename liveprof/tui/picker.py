@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from liveprof.analysis import words
 from liveprof.monitor.candidates import Candidate
+from liveprof.tui.base_app import BaseApp
 from liveprof.tui.canvas import Canvas
 from liveprof.tui.columns import Column, Layout, figure_column, name_column
 from liveprof.tui.scrolling import ScrollingCanvas
+from liveprof.tui.settings import Settings
 from liveprof.tui.text import Line, Span, fit, without_folders, wrapped
 
 REFRESH_SECONDS = 1.0
@@ -82,19 +84,20 @@ class _Hints(Canvas):
         return [[span for pair in pairs for span in pair]]
 
 
-class PickerApp(App[list[int]]):
-    CSS_PATH = "app.tcss"
-    ENABLE_COMMAND_PALETTE = False
+class PickerApp(BaseApp[list[int]]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "attach"),
-        Binding("space", "mark"),
+        Binding("enter", "attach", priority=True),
+        Binding("space", "mark", priority=True),
         Binding("q,escape,ctrl+c", "quit"),
     ]
 
     def __init__(
-        self, look: Callable[[], Sequence[Candidate]], should_exit: Callable[[], bool]
+        self,
+        look: Callable[[], Sequence[Candidate]],
+        should_exit: Callable[[], bool],
+        settings: Settings,
     ) -> None:
-        super().__init__()
+        super().__init__(settings)
         self._look, self._should_exit = look, should_exit
         self._list = _List()
 

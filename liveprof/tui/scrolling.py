@@ -1,25 +1,18 @@
 from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
+from liveprof.tui import keys
 from liveprof.tui.canvas import Canvas
 
-_ALL_THE_WAY = 1_000_000
 _WHEEL_ROWS = 3
 
 
 class ScrollingCanvas(Canvas, can_focus=True):
     """Gives arrows, vi keys and the wheel one meaning everywhere."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "move(-1)", priority=True, id="row-up"),
-        Binding("down,j", "move(1)", priority=True, id="row-down"),
-        Binding("pageup", "move_page(-1)", priority=True, id="page-up"),
-        Binding("pagedown", "move_page(1)", priority=True, id="page-down"),
-        Binding("home,g", f"move({-_ALL_THE_WAY})", priority=True, id="first-row"),
-        Binding("end,G", f"move({_ALL_THE_WAY})", priority=True, id="last-row"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.SCROLLING)
 
     def move(self, rows: int) -> None:
         """Moves by this many rows, or as far as there are any. `draw` shows the result."""

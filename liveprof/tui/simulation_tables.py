@@ -40,7 +40,7 @@ LAYERS: TableSpec[OpRow] = TableSpec(
         figure_column(
             "share", 6, lambda row: row.share, words.percent, "Of the cycles of all layers."
         ),
-        Column("", 5, lambda row, room: [Span(charts.bar(row.share, room), "accent")], widest=24),
+        Column("", 5, lambda row, room: [Span(charts.bar(row.share, room), "chart")], widest=24),
         figure_column("cycles", 13, lambda row: row.total_time, words.exactly, is_sortable=False),
         figure_column("runs", 7, lambda row: row.calls, words.number, "A run counts when it ends."),
         figure_column(

@@ -21,7 +21,7 @@ def latency_chart(span: SpanRow, width: int, height: int) -> list[Line]:
     top = max(values, default=0)
     labels = {height - 1: "0", 0: words.duration(top)}
     return [
-        [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), Span(row, "accent")]
+        [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), Span(row, "chart")]
         for y, row in enumerate(charts.area(values, room, height, top))
     ]
 

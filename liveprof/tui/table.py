@@ -46,6 +46,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
         self.filter_text = ""
         self._sorted_by = next((c for c in spec.columns if c.title == spec.sorted_by), None)
         self._rows: list[RowT] = []
+        self._all_rows: Sequence[RowT] = ()
         self._cursor = 0
         self._top = 0
         # Once the user has picked a row, the cursor stays on it as the order changes.
@@ -79,14 +80,14 @@ class Table(ScrollingCanvas, Generic[RowT]):
             rows = self.spec.rows(replace(self.view, whole=self.view.baseline))
             earlier = {self._key(row): row for row in rows}
             columns.append(self.spec.change.column(lambda row: earlier.get(self._key(row))))
-        return Layout(columns, width, self.spec.rows(self.view))
+        return Layout(columns, width, self._all_rows)
 
     def _matches(self, row: RowT) -> bool:
         text = " ".join(column.text(row) for column in self._columns if column.text).casefold()
         return all(word in text for word in self.filter_text.casefold().split())
 
     def _arrange(self) -> None:
-        rows = self.spec.rows(self.view)
+        rows = self._all_rows = self.spec.rows(self.view)
         self._rows = [row for row in rows if self._matches(row)] if self.filter_text else list(rows)
         if self._sorted_by and self._sorted_by.sort_key:
             self._rows.sort(key=self._sorted_by.sort_key)

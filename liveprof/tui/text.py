@@ -10,10 +10,11 @@ from liveprof.analysis.words import printable
 
 _PATH = re.compile(r"[^:,#]*\.[^,#]*")
 
+_PERHAPS_WIDE = re.compile("[^ -~\xae-\u02ff–…←-↙−⏎─-◼⚠✖]")
 _FOLDERS = re.compile(r"(?<!\S)/\S*/(?=\S)")
 
 Role = Literal[
-    "plain", "muted", "heading", "strong", "accent", "good", "warn", "bad", "selected",
+    "plain", "muted", "heading", "strong", "accent", "chart", "good", "warn", "bad", "selected",
     "block-1", "block-2", "block-3", "block-4",
 ]  # fmt: skip
 
@@ -26,15 +27,25 @@ class Span(NamedTuple):
 Line = list[Span]
 
 
+def is_narrow(text: str) -> bool:
+    """A quick test that each character is sure to take one cell."""
+    return text.isascii() or not _PERHAPS_WIDE.search(text)
+
+
 def width_of(line: Line) -> int:
     return sum(cell_len(printable(span.text)) for span in line)
 
 
 def fit(line: Line, width: int, *, align_right: bool = False) -> Line:
     """Pads or cuts the line to exactly this many cells."""
-    line = [Span(printable(span.text), span.role) for span in line]
-    spare = width - sum(cell_len(span.text) for span in line)
-    if spare >= 0:
+    whole = "".join([text for text, _ in line])
+    if not whole.isprintable():
+        line = [Span(printable(text), role) for text, role in line]
+        whole = printable(whole)
+    spare = width - (len(whole) if is_narrow(whole) else sum(cell_len(text) for text, _ in line))
+    if spare == 0:
+        return line
+    if spare > 0:
         return [Span(" " * spare), *line] if align_right else [*line, Span(" " * spare)]
     fitted: Line = []
     for span in line if width > 0 else ():

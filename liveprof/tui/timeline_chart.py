@@ -4,12 +4,12 @@ import bisect
 from typing import ClassVar, NamedTuple
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.content import Content
 
 from liveprof.analysis import words
 from liveprof.analysis.timeline import Row, Timeline, thread_of
-from liveprof.tui import timeline_strip
+from liveprof.tui import keys, timeline_strip
 from liveprof.tui.text import Line, Span, fit, shorten, spread, wrapped
 from liveprof.tui.zooming import ZoomingCanvas
 
@@ -28,11 +28,7 @@ class _Lane(NamedTuple):
 class TimelineChart(ZoomingCanvas):
     finest_scale = 5.0
     label_width = LABEL_WIDTH
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("z", "fit_call", priority=True, id="zoom-call"),
-        Binding("A", "go_to_call(-1)", priority=True, id="call-before"),
-        Binding("D", "go_to_call(1)", priority=True, id="call-after"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.TIMELINE)
 
     def __init__(self) -> None:
         super().__init__()
@@ -138,7 +134,7 @@ class TimelineChart(ZoomingCanvas):
                 index = bisect.bisect(lane.row.starts, self._cursor - lane.offset) - (direction > 0)
             self._centre_on(max(min(index + direction, len(lane.row.ops) - 1), 0), self._span)
 
-    def action_fit_call(self) -> None:
+    def action_fit(self) -> None:
         if self._lanes and (index := self._chosen_call()) is not None:
             start, end, _ = self._lanes[self._lane].row[index]
             self._centre_on(index, max((end - start) * 1.25, self.finest_scale * self._columns))
@@ -152,4 +148,4 @@ class TimelineChart(ZoomingCanvas):
         if (y := self._point(event)) is not None:
             self.action_move(self._top + y - _HEADING_ROWS - self._lane)
             if event.chain == 2:
-                self.action_fit_call()
+                self.action_fit()

@@ -38,9 +38,14 @@ class View:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [
-            each for each in findings_in(self.whole) if self.worker in (None, each.origin.source)
-        ]
+        return self._shown(findings_in(self.whole))
+
+    @cached_property
+    def current_findings(self) -> list[Finding]:
+        return self._shown(findings_in(self.whole, only_current=True))
+
+    def _shown(self, findings: list[Finding]) -> list[Finding]:
+        return [each for each in findings if self.worker in (None, each.origin.source)]
 
     @cached_property
     def ops(self) -> list[OpRow]:

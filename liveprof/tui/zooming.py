@@ -1,8 +1,9 @@
 from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
+from liveprof.tui import keys
 from liveprof.tui.feed import Key
 from liveprof.tui.scrolling import ScrollingCanvas
 
@@ -15,13 +16,7 @@ ZOOM_KEYS = (
 class ZoomingCanvas(ScrollingCanvas):
     """Rows with labels, across an axis that can be zoomed and panned."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("plus,equals_sign", "zoom(0.5)", priority=True, id="zoom-in"),
-        Binding("minus,underscore", "zoom(2)", priority=True, id="zoom-out"),
-        Binding("0", "zoom(1e18)", priority=True, id="zoom-all"),
-        Binding("a,shift+left", "pan(-1)", priority=True, id="pan-left"),
-        Binding("d,shift+right", "pan(1)", priority=True, id="pan-right"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.ZOOMING)
 
     finest_scale: ClassVar[float]  # Of one cell.
     label_width = 0

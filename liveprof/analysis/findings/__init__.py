@@ -36,18 +36,16 @@ _OF_A_PERIOD: tuple[Rule, ...] = (
 )
 
 
-def findings_in(snapshot: Snapshot) -> list[Finding]:
+def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Finding]:
     """Those that hold now come first, then those that only hold of the whole run."""
     found: dict[tuple[object, ...], Finding] = {}
     processes = () if snapshot.simulations else snapshot.processes
-    for period, rules in (
-        (Period.RECENT, _OF_THE_PRESENT + _OF_A_PERIOD),
-        (Period.TOTAL, _OF_A_PERIOD),
-    ):
+    for period in [Period.RECENT] if only_current else Period:
+        rules = _OF_THE_PRESENT + _OF_A_PERIOD if period is Period.RECENT else _OF_A_PERIOD
         workers = worker_rows(snapshot, period) if len(processes) > 1 else ()
         for rule in rules:
             for finding in (
                 f for each in processes for f in rule(Case(snapshot, each, period, workers))
             ):
                 found.setdefault(finding[:3], finding)
-    return list(found.values())
+    return [each for each in found.values() if each.is_current or not only_current]

@@ -39,7 +39,7 @@ class BriefFindings(Canvas):
     _height = 0
 
     def draw(self, width: int, height: int) -> list[Line]:
-        current = [each for each in self.view.findings if each.is_current]
+        current = self.view.current_findings
         texts = [f" ✖ {title_of(each, self.view.whole)}: {each.evidence}" for each in current]
         if len(current) == 1:
             evidence = wrapped(texts[0], width - 1, "bad", indent="   ")
