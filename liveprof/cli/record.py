@@ -76,7 +76,7 @@ def run(options: argparse.Namespace) -> int:
     said: set[str] = set()
     with contextlib.ExitStack() as stack:
         server = options.prometheus and stack.enter_context(_metrics_server(*options.prometheus))
-        monitor = stack.enter_context(watching.start_monitor(options))
+        monitor = stack.enter_context(watching.start_monitor(options, is_unhurried=True))
         interruption = watching.Interruption()
         interruption.wait(monitor, until=lambda: monitor.is_ready)
         watching.raise_failures(monitor)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from liveprof.monitor.recorder import Recorder
 
 POLL_SECONDS = 0.02
+LONGEST_POLL_SECONDS = 0.2
 
 
 def require_linux() -> None:
@@ -44,14 +45,19 @@ def find_process(pid: int) -> "ProcessHandle":
     return found
 
 
-def start_monitor(arguments: argparse.Namespace, *, has_ui: bool = False) -> "Monitor":
+def start_monitor(
+    arguments: argparse.Namespace, *, has_ui: bool = False, is_unhurried: bool = False
+) -> "Monitor":
     """Of several processes or hosts, one that cannot be had does not stop the others."""
     require_linux()
     from liveprof.monitor.link import Link
     from liveprof.monitor.monitor import Monitor
 
     options = replace(
-        options_of(arguments, has_ui), ignore_seccomp=arguments.ignore_seccomp, follows_workers=True
+        options_of(arguments, has_ui),
+        ignore_seccomp=arguments.ignore_seccomp,
+        follows_workers=True,
+        is_unhurried=is_unhurried,
     )
     processes, links, problems = [], [], []
     for host, pid in dict.fromkeys((host, None if host else pid) for host, pid in arguments.pids):
@@ -164,7 +170,9 @@ class Interruption:
         self, monitor: "Monitor", seconds: float = math.inf, until: Callable[[], bool] = bool
     ) -> None:
         deadline = time.monotonic() + seconds
+        pause = POLL_SECONDS
         while not (self.has_come or monitor.have_all_exited or monitor.failures or until()):
             if (left := deadline - time.monotonic()) <= 0:
                 return
-            time.sleep(min(left, POLL_SECONDS))
+            time.sleep(min(left, pause))
+            pause = min(pause * 1.02, LONGEST_POLL_SECONDS)

@@ -20,6 +20,7 @@ from liveprof.target.refusal import STILL_LOADING, RefusedError
 from liveprof.target.subscription import ClosedError, RequestError, Subscription
 
 LOOK_SECONDS = 0.2  # For an engine that is being imported.
+HOOKED_LOOK_SECONDS = 1.0
 RETRY_SECONDS = 2.0
 FLUSH_SECONDS = 1.0
 
@@ -235,7 +236,7 @@ class Inside:
             self.is_hooked.set()
             session.learn(self.living_tids)
             self._settle(hurriers)
-            self._rest(LOOK_SECONDS)
+            self._rest(HOOKED_LOOK_SECONDS if self.knowledge.is_at_rest else LOOK_SECONDS)
 
     def _begin_capture(self, session: Session) -> None:
         if self._wanted_capture and self.knowledge.has_ops and not session.is_capturing:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import operator
 import os
+import time
 
 from liveprof.linux import proc
 from liveprof.linux.elf import ElfError
@@ -18,6 +19,7 @@ from liveprof.probes.probe import Probe
 from liveprof.protocol.events import Event, Notice
 from liveprof.protocol.plan import HookPlan
 
+SETTLING_SECONDS = 10.0
 _KNOWN_ENGINES = ", ".join(probe.title for probe in PROBES)
 _NOT_PYTHON = (
     f"This is not a Python process, and it has no engine that liveprof knows ({_KNOWN_ENGINES}). "
@@ -41,6 +43,7 @@ class Knowledge:
         self._process = process
         self._options = options
         self._libraries: dict[str, int] = {}  # Where each starts, by its path.
+        self._changed_at = time.monotonic()
         self._studied: dict[str, int] = {}
         self._wishes = [ExportsProbe(wish) for wish in dict.fromkeys(options.probes)]
         root = proc.path(process.pid, "root")
@@ -53,6 +56,7 @@ class Knowledge:
         self.plan_problems: dict[str, str] = {}
         self.function_problems: dict[str, str] = {}
         self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
+        self.is_unhurried = options.is_unhurried
         self.is_collecting = options.is_collecting
         self.gaps: dict[str, str] = {}  # What may be missing from the totals, by topic.
 
@@ -63,6 +67,12 @@ class Knowledge:
     @property
     def has_ops(self) -> bool:
         return bool(self.probes) or self.has_announced_engine or self.cuda.is_timing_possible
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it has an engine, and nothing is being waited for."""
+        is_new = time.monotonic() < self._changed_at + SETTLING_SECONDS
+        return bool(self._probes) and not (is_new or self.function_problems)
 
     @property
     def is_worth_entering(self) -> bool:
@@ -82,7 +92,9 @@ class Knowledge:
         self.cuda.look_at(loaded.keys())
         for wish in self._wishes:
             wish.look_at(loaded)
-        self._libraries = {path: mapping.start for path, mapping in loaded.items()}
+        starts = {path: mapping.start for path, mapping in loaded.items()}
+        if starts != self._libraries:
+            self._libraries, self._changed_at = starts, time.monotonic()
 
     def study_libraries(self, read: LibraryReader) -> None:
         if (loaded := self._libraries) != self._studied:
@@ -97,7 +109,9 @@ class Knowledge:
         plans = (probe.plan() for probe in self.probes if self.is_collecting)
         cuda = self.cuda.plan()  # CUPTI stays on between stretches: it is slow to go and to come.
         budget = round(self._options.budget * 10_000)
-        shared = HookPlan(self._options.exact, self.is_collecting, budget, cuda=cuda)
+        shared = HookPlan(
+            self._options.exact, self.is_collecting, budget, self.is_unhurried, cuda=cuda
+        )
         return functools.reduce(operator.or_, plans, shared)
 
     def events(self) -> list[Event]:

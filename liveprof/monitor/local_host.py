@@ -17,6 +17,7 @@ from liveprof.samplers.host import HostSampler
 # How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
 SETTLE_SECONDS = 2.0
 SEARCH_SECONDS = 1.0
+MANY_PROCESSES = 4
 MAX_PROCESSES = 512
 MAX_FORKS = 384  # DataLoaders fork anew in each epoch, and must leave room for restarted ranks.
 _TOO_MANY = "It has started too many processes for liveprof to watch them all."
@@ -55,6 +56,8 @@ class LocalHost:
                 self._by_process[process] = Watcher(
                     process, self._options, self.sampler, self._wiring
                 )
+                for watcher in self.watchers if len(self._by_process) >= MANY_PROCESSES else ():
+                    watcher.slow_down()
             return self._by_process.get(process)
 
     def _keep_looking(self, search: WorkerSearch) -> None:

@@ -15,6 +15,7 @@ class Options:
     notices: tuple[str, ...] = ()  # To show about each process.
     wants_nvtx: bool = False  # In a program that we start.
     title: str | None = None  # To show in the place of the command.
+    is_unhurried: bool = False  # One reading a second will do, which takes half the work.
     follows_workers: bool = False
     may_inject: bool = True  # If not, a process is expected to start the shim itself.
     is_collecting: bool = True  # At first.

@@ -9,7 +9,8 @@ from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination, RecordingSeries
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import ProcessTimes
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import ProcessTimes, Tick
 
 PATIENCE_SECONDS = 0.53  # Just more than a tick, so that a crash costs two of them at most.
 MAX_BACKLOG = 2048
@@ -89,6 +90,8 @@ class Recorder:
             self._write(batch, time.monotonic() + PATIENCE_SECONDS)
         elif held := self._held.pop(batch.source, None):
             self._write(merging.merged(held[0], batch), held[1])
+        elif batch[Tick][0].span > 1.5 * PATIENCE_SECONDS * SECOND:  # It is as long as two.
+            self._write(batch, time.monotonic())
         else:
             self._held[batch.source] = (batch, time.monotonic() + PATIENCE_SECONDS)
 

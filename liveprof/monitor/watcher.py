@@ -63,6 +63,14 @@ class Watcher:
         self.inside.knowledge.cuda.is_timing_wanted = is_wanted
         self.inside.hurry()
 
+    def slow_down(self) -> None:
+        self._options = replace(self._options, is_unhurried=True)
+        self.inside.knowledge.is_unhurried = True
+
+    @property
+    def _pause(self) -> float:
+        return SAMPLE_SECONDS * (2 if self._options.is_unhurried else 1)
+
     def ask_to_stop(self) -> None:
         self._is_stopping = True
         self._wake.set()
@@ -104,7 +112,7 @@ class Watcher:
     def _sample_until_end(self, sampler: ProcessSampler, first: proc.Stat) -> str:
         next_keyframe = clock.now() + KEYFRAME_INTERVAL
         while True:
-            self._wake.wait(0 if self._is_stopping else SAMPLE_SECONDS)
+            self._wake.wait(0 if self._is_stopping else self._pause)
             self._wake.clear()
             is_last = self._is_stopping
             stat = self._process.stat()

@@ -127,6 +127,7 @@ class HookPlan:
     exact: bool = False
     ranges: bool = False  # Whether to count those of NVTX.
     budget: int = 0  # In millionths of the target's time. With none, nothing is sampled.
+    unhurried: bool = False  # One tick a second will do.
     functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None

@@ -7,11 +7,11 @@ from liveprof.tui.app import LiveprofApp
 SMALL, LARGE = (80, 24), (160, 45)
 
 
-def drive(feed, *steps, size=(120, 40)):
+def drive(feed, *steps, size=(120, 40), settings=None):
     """Each step is keys to press, or batches to add. Returns the screen after each."""
 
     async def run():
-        app = LiveprofApp(feed)
+        app = LiveprofApp(feed, settings=settings)
         screens = []
         async with app.run_test(size=size) as pilot:
             for step in steps:

@@ -51,6 +51,10 @@ class Terminal:
 
         return until(screen_with_all, describe=lambda: self.text)
 
+    def resize(self, columns, rows):
+        self._screen.resize(rows, columns)
+        self.child.setwinsize(rows, columns)
+
     def press(self, keys):
         self.child.send(keys)
 

@@ -25,6 +25,21 @@ def run_threads(count, at_once):
             thread.join()
 
 
+def hold(thread_count, tensor_count):
+    """Each thread runs some ops, and then stays for ever with its share of the tensors."""
+    barrier = threading.Barrier(thread_count + 1)
+
+    def work():
+        held = [torch.neg(ONE) for _ in range(tensor_count // thread_count)]
+        torch.nn.functional.layer_norm(torch.cat(held[:9]), [9]).softmax(0).sum()
+        barrier.wait()
+        threading.Event().wait()
+
+    for _ in range(thread_count):
+        threading.Thread(target=work, daemon=True).start()
+    barrier.wait()
+
+
 class Squares(torch.utils.data.Dataset):
     def __len__(self):
         return 16

@@ -1,7 +1,7 @@
 """A place in a recording, with the analysis of all that came before it."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Container, Iterator
 
 from liveprof.analysis import places
 from liveprof.analysis.analysis import Analysis
@@ -25,9 +25,9 @@ WARM_UP = WINDOW + 2 * SECOND
 class Cursor:
     """At a time, it has taken in the file up to the first batch that is later than that."""
 
-    def __init__(self, reader: RecordingReader, only_source: int | None = None) -> None:
+    def __init__(self, reader: RecordingReader, only: Container[int] | None = None) -> None:
         self._reader = reader
-        self._only_source = only_source
+        self._only = only
         self._ended: dict[int, SourceFold] = {}
         self._reached = 0
         self._start_at(0, [])
@@ -55,8 +55,8 @@ class Cursor:
         self._fold(self.take_until(time))
 
     def seek(self, time: int, last_seen: int | None = None) -> None:
-        """Gives the state that playing from the start would. `last_seen` is of the only source."""
-        latest = (time if last_seen is None else last_seen) - WARM_UP
+        """Gives the state that playing from the start would. `last_seen` is of its only sources."""
+        latest = min(time if last_seen is None else last_seen, self._reader.end) - WARM_UP
         is_behind = time < self._reached
         for chunk in self._reader.checkpoints(before=latest):
             if chunk < self._next_chunk and not is_behind:
@@ -80,23 +80,25 @@ class Cursor:
 
     def _fold(self, batches: Iterator[Batch]) -> None:
         for batch in batches:
-            if self._only_source in (None, batch.source):
+            if self._only is None or batch.source in self._only:
                 self.analysis.add(batch)
 
     def _mend_idle_sources(self, checkpoint_time: int, time: int) -> None:
         """One that has ended keeps its last window, and that began before the checkpoint."""
         sources = self.analysis.sources
-        for source, fold in sources.items() if self._only_source is None else ():
+        stale: dict[int, dict[int, int]] = defaultdict(dict)
+        for source, fold in sources.items() if self._only is None else ():
             if fold.time - WINDOW >= checkpoint_time or fold.start > checkpoint_time:
                 continue
-            mended = self._ended.get(source)
-            if mended is None or mended.time != fold.time:
-                alone = Cursor(self._reader, source)
-                alone.seek(min(time, fold.time + WINDOW), last_seen=fold.time)
-                mended = alone.analysis.sources.get(source, fold)
-            sources[source] = mended
-            if mended.ending:
-                self._ended[source] = mended
+            if (mended := self._ended.get(source)) and mended.time == fold.time:
+                sources[source] = mended
+            else:  # Workers end together, and are played together.
+                stale[fold.time // WINDOW][source] = fold.time
+        for ends in stale.values():
+            apart = Cursor(self._reader, ends)
+            apart.seek(min(time, max(ends.values()) + WINDOW), last_seen=min(ends.values()))
+            sources |= apart.analysis.sources
+            self._ended |= {n: fold for n, fold in apart.analysis.sources.items() if fold.ending}
 
 
 def totals_of(reader: RecordingReader) -> Snapshot:

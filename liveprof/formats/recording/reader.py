@@ -13,6 +13,7 @@ from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 
 _STREAM = (Channel.CHANGES, Channel.KEYFRAMES)
+_LAST_CHUNKS = 4
 _PLACES_NAMED = 5
 
 
@@ -31,6 +32,11 @@ class RecordingReader:
     @property
     def is_finished(self) -> bool:
         return self._container.is_finished
+
+    @property
+    def end(self) -> int:
+        """About the time of its last batch."""
+        return max((chunk.time for chunk in self._container.chunks[-_LAST_CHUNKS:]), default=0)
 
     def refresh(self) -> None:
         with self._reading:

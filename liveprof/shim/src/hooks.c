@@ -30,6 +30,7 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     return (struct lease){
         .sites = wanted,
         .is_exact = plan->is_exact,
+        .is_unhurried = plan->is_unhurried,
         .budget = plan->budget,
         .counts_ranges = plan->counts_ranges,
         .watches_cuda = plan->watches_cuda,

@@ -13,6 +13,7 @@ struct plan_problems {
 struct lease {
     bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
     bool watches_cuda, times_kernels;
+    bool is_unhurried;  // Of one subscriber: every other tick would do.
     uint32_t budget;
     struct site_set sites;
 };

@@ -83,6 +83,7 @@ void plan_read(struct cursor map, struct plan *plan) {
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
     struct cursor budget = unpack_key(map, "budget");
     if (is_present(budget)) plan->budget = (uint32_t)unpack_uint(budget, WHOLE_BUDGET);
+    plan->is_unhurried = unpack_bool(unpack_key(map, "unhurried"));
     plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));
     plan->functions = unpack_key(map, "functions");
 

@@ -62,7 +62,7 @@ struct frame_layout {
 };
 
 struct plan {
-    bool is_exact, counts_ranges, watches_cuda;
+    bool is_exact, is_unhurried, counts_ranges, watches_cuda;
     uint32_t budget;
     char cupti[MAX_PATH];  // Empty unless kernels are to be timed.
     bool has_callbacks, has_allocator, has_tensors, has_frames;

@@ -30,11 +30,13 @@ static void queue(struct subscriber *subscriber, const struct packer *frame) {
 void stream_tick(bool is_final) {
     if (next_tick == NEVER) return;
     struct packer tick = {0}, keyframe = {0};
+    bool is_unhurried = !simulation_is_open();
     collector_write_tick(&tick, is_final);
     uint64_t now = clock_monotonic();
 
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->has_said_hello) continue;
+        is_unhurried &= subscriber->lease.is_unhurried;
         subscriber_send(subscriber);
         // One that is behind skips ticks, and a keyframe later brings its totals up to date.
         if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
@@ -51,7 +53,7 @@ void stream_tick(bool is_final) {
     }
     packer_free(&tick);
     packer_free(&keyframe);
-    next_tick = now + TICK_INTERVAL;
+    next_tick = now + TICK_INTERVAL * (is_unhurried ? 2 : 1);
 }
 
 static void begin_epoch(void) {
