@@ -123,9 +123,9 @@ def test_the_palette_runs_commands_and_keeps_a_theme(folder):
         terminal.shows("aten::addmm")
         for typed, command in (("tab thr", "Tab: Threads"), ("theme light", "Theme: light")):
             terminal.press(":")
-            terminal.shows("Tab: Overview")
+            terminal.shows("Filter the rows")
             terminal.press(typed)
-            until(lambda: "Tab: Overview" not in terminal.text)
+            until(lambda: "Filter the rows" not in terminal.text)
             terminal.shows(command, typed)
             terminal.press("\r")
             terminal.shows("Threads · last 10 s", "q quit")

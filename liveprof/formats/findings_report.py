@@ -7,7 +7,7 @@ from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import title_of
 from liveprof.analysis.snapshot import Snapshot
 
-WIDTH = 100
+WIDTH = 78
 
 
 def lines(snapshot: Snapshot) -> Iterator[str]:

@@ -128,7 +128,8 @@ class PyTorchProbe(Probe):
                     self._problems["cuda"] = _CUDA_POOLS
                 self._search(guest, layout, is_thorough=False)
                 # Looking inside libraries takes seconds, so it is a last resort.
-                if not self._parameters and now >= self._next_thorough_search:
+                lacks_a_model = not self._parameters and self._role.loader is None
+                if lacks_a_model and now >= self._next_thorough_search:
                     self._search(guest, layout, is_thorough=True)
                 self._problems.pop("modules", None)
             except GuestError as error:

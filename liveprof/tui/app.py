@@ -108,6 +108,8 @@ class LiveprofApp(BaseApp[None]):
         if self._possible_tabs is self._simulation_tabs:
             general = tuple(key for key in general if key.hint not in ("period", "baseline"))
             feeds = tuple(key for key in feeds if key.hint not in ("capture", "kernels"))
+        if not self._view.whole.gpus and not any(each.cuda for each in self._view.processes):
+            feeds = tuple(key for key in feeds if key.hint != "kernels")
         if len(self._view.whole.processes) > 1:
             own = [WORKER_KEY, *own]
         if self._time_bar:
@@ -119,7 +121,7 @@ class LiveprofApp(BaseApp[None]):
         useless = controls - self._feed.controls().keys()
         useless |= set() if isinstance(self._tab, ThreadsTab) else {"stack"}
         useless |= set() if len(self._view.whole.processes) > 1 else {"next-worker"}
-        return palette.commands(self, screen, self._header.tabs, useless)
+        return palette.commands(self, screen.focused, self._header.tabs, useless)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """While the palette is open, the keys are its own."""

@@ -19,7 +19,7 @@ def by_factor(before: float, after: float) -> str:
 
 
 def by_points(before: float, after: float) -> str:
-    return f"{100 * (after - before):+.0f} pts"
+    return f"{round(100 * (after - before)):+} pts"
 
 
 def by_size(before: float, after: float) -> str:

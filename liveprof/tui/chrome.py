@@ -92,7 +92,7 @@ class Header(Canvas):
             parts.insert(0, Span(f"{words.number(rate)} tokens/s", "strong"))
         if self.view.rows(lambda figures: figures.ops) and not snapshot.simulations:
             figures = list(map(self.view.figures, snapshot.processes))
-            if cost := max(each.cost or 0 for each in figures):
+            if cost := max((each.cost or 0 for each in figures if each.ops), default=0):
                 parts.append(Span(f"cost {max(cost, 0.001):.1%}", "muted"))
             is_sampled = any(each.coverage < 1 for each in figures)
             parts.append(Span("~ sampled", "warn") if is_sampled else Span("exact", "muted"))

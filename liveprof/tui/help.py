@@ -12,7 +12,7 @@ from liveprof.tui.view import View
 TABLE_KEYS = (
     Key("/", "filter", "Show only the rows with all the words that you type. Escape clears that."),
     Key("s", "sort", "Sort by the next column. S goes back."),
-    Key("⏎", "details", "Show the row's details."),
+    Key("enter", "details", "Show the row's details."),
     Key("b", "baseline", "Show in each table the change from this moment. Again, to stop."),
     Key("w", "period", "Switch between the last 10 seconds and all the time since the attach."),
     Key("tab", "panel", "Go to the next table."),

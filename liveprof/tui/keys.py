@@ -78,7 +78,7 @@ TIMELINE = {
     "call-before": Command("A", "go_to_call(-1)"),
     "call-after": Command("D", "go_to_call(1)"),
 }
-DRAM = {"dram-rows": Command("v", "switch_rows", "Switch between tensors and channels")}
+DRAM = {"dram-rows": Command("v", "switch_rows")}
 ALL = APP | SCROLLING | ZOOMING | TIMELINE | DRAM
 
 
@@ -87,13 +87,13 @@ def bindings(commands: Mapping[str, Command]) -> list[BindingType]:
     return [Binding(*command, priority=True, id=name) for name, command in commands.items()]
 
 
-def _first(keys: str) -> str:
-    return format_key(keys.split(",")[0])
+def first_of(keys: str) -> str:
+    return format_key(keys.split(",")[0]).replace("⏎", "enter")
 
 
 def as_mapped(shown: str, keymap: Mapping[str, str]) -> str:
     """Puts the user's own keys in the place of the usual ones, in a hint such as "< >"."""
-    replacements = {_first(ALL[name].keys): _first(keys) for name, keys in keymap.items()}
+    replacements = {first_of(ALL[name].keys): first_of(keys) for name, keys in keymap.items()}
     return " ".join(replacements.get(key, key) for key in shown.split())
 
 

@@ -5,23 +5,26 @@ from functools import partial
 from typing import Any
 
 from textual.app import SystemCommand
-from textual.screen import Screen
+from textual.widget import Widget
 
+from liveprof.tui import keys
 from liveprof.tui.base_app import BaseApp
+from liveprof.tui.zooming import ZoomingCanvas
 
 
 def commands(
-    app: BaseApp[Any], screen: Screen[Any], tabs: Sequence[str], useless: Container[str | None]
+    app: BaseApp[Any], focused: Widget | None, tabs: Sequence[str], useless: Container[str]
 ) -> Iterator[SystemCommand]:
     def command(title: str, action: str, node: Any = app) -> SystemCommand:
         return SystemCommand(title, "", partial(app.run_action, action, node))
 
     for index, label in enumerate(tabs):
         yield command(f"Tab: {label}", f"go_to({index})")
-    first_keys = {each.binding.id: each for each in reversed(screen.active_bindings.values())}
-    for node, binding, _, _ in first_keys.values():
-        if binding.description and binding.id and binding.id not in useless:
-            title = f"{binding.description}  ({app.get_key_display(binding)})"
-            yield command(title, binding.action, node)
+    offered = [(keys.APP, app), *[(keys.ZOOMING, focused)] * isinstance(focused, ZoomingCanvas)]
+    for group, node in offered:
+        for name, (usual, action, title) in group.items():
+            if title and name not in useless:
+                key = keys.first_of(app.settings.keymap.get(name, usual))
+                yield command(f"{title}  ({key})", action, node)
     for name in filter(str.isprintable, app.settings.themes):
         yield command(f"Theme: {name.replace('[', '(')}", f"choose_theme({name!r})")

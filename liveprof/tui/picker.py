@@ -21,7 +21,7 @@ _NONE = (
     "No process here has loaded an engine that liveprof knows. One will show when it does. Any "
     "other can be named by its pid, and `liveprof demo` needs none."
 )
-_HINTS = {"⏎": "attach, with its workers", "space": "add another", "q": "quit"}
+_HINTS = {"enter": "attach, with its workers", "space": "add another", "q": "quit"}
 _COLUMNS: list[Column[Candidate]] = [
     figure_column("pid", 7, lambda row: row.pid, str),
     name_column("user", 8, lambda row: row.user, widest=12, dispensable=1, role="muted"),

@@ -11,7 +11,7 @@ from textual.message import Message
 from liveprof.analysis.snapshot import Origin
 from liveprof.analysis.words import printable
 from liveprof.tui.baseline import Change
-from liveprof.tui.columns import Column, Layout, name_column
+from liveprof.tui.columns import Column, Layout
 from liveprof.tui.page import Page
 from liveprof.tui.scrolling import ScrollingCanvas
 from liveprof.tui.text import Line, Span, fit, wrapped
@@ -51,13 +51,8 @@ class Table(ScrollingCanvas, Generic[RowT]):
         self._top = 0
         # Once the user has picked a row, the cursor stays on it as the order changes.
         self._picked: Hashable | None = None
-        self._worker_column: Column[RowT] = name_column(
-            "worker",
-            6,
-            lambda row: self.view.whole.labels[spec.origin(row).source].removeprefix("pid "),
-            widest=12,
-            role="muted",
-            is_sortable=False,
+        self._worker_column: Column[RowT] = Column(
+            "worker", 6, self._worker_cell, text=self._worker_of, widest=12
         )
         self._titles = ("", "")
 
@@ -65,6 +60,14 @@ class Table(ScrollingCanvas, Generic[RowT]):
     def current(self) -> RowT | None:
         self._arrange()  # It may not have been drawn yet.
         return self._rows[self._cursor] if self._rows else None
+
+    def _worker_of(self, row: RowT) -> str:
+        return self.view.whole.labels[self.spec.origin(row).source].removeprefix("pid ")
+
+    def _worker_cell(self, row: RowT, room: int) -> Line:
+        """Its number is what tells it from the others."""
+        kind, space, number = self._worker_of(row).rpartition(" ")
+        return [Span(kind[: max(room - len(number) - 1, 1)] + space + number, "muted")]
 
     def _key(self, row: RowT) -> Hashable:
         return self.spec.origin(row), self.spec.identity(row)

@@ -222,7 +222,9 @@ ACTIVITY: TableSpec[ActivityRow] = TableSpec(
     columns=[
         Column("", 1, _sign),
         figure_column("size", 8, lambda row: row.tensor.bytes, words.size, is_sortable=False),
-        name_column("shape", 11, lambda row: _shape(row.tensor), widest=18, is_sortable=False),
+        name_column(
+            "shape", 11, lambda row: _shape(row.tensor), widest=18, dispensable=1, is_sortable=False
+        ),
         name_column("op", 12, lambda row: row.tensor.op or _NO_OP, widest=30, is_sortable=False),
         name_column(
             "line",

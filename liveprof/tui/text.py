@@ -10,7 +10,7 @@ from liveprof.analysis.words import printable
 
 _PATH = re.compile(r"[^:,#]*\.[^,#]*")
 
-_PERHAPS_WIDE = re.compile("[^ -~\xae-\u02ff–…←-↙−⏎─-◼⚠✖]")
+_PERHAPS_WIDE = re.compile("[^ -~\xae-\u02ff–…←-↙−─-◼⚠✖]")
 _FOLDERS = re.compile(r"(?<!\S)/\S*/(?=\S)")
 
 Role = Literal[

@@ -159,7 +159,7 @@ GROUPS: TableSpec[GroupRow] = TableSpec(
     rows=lambda view: view.rows(lambda figures: figures.groups),
     columns=[
         name_column("threads", 11, _group_name, "A pool, with its size.", widest=30),
-        Column("", 4, _group_bar, widest=24),
+        Column("", 4, _group_bar, widest=24, dispensable=1),
         figure_column("run", 5, lambda row: row.busy, words.percent, "Summed: 100% is one core."),
         _SPIN,
         figure_column("wait", 5, lambda row: row.waiting, words.percent, dispensable=1),

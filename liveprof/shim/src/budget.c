@@ -4,6 +4,7 @@
 #include "sampling.h"
 
 // Of the budget. The rest is for what cannot be sampled, and for the error of the estimate.
+#define ALL_CALLS_SHARE 0.7  // It is worth more to need no sampling at all.
 #define CALLS_SHARE 0.35
 #define DETAILS_SHARE 0.1
 #define EXACT_DETAILS_COST 0.009  // Of the target's time.
@@ -59,7 +60,8 @@ static void aim(double time, double allowed) {
     // Up at once, and down by halves: a window may only have missed a burst.
     double latest = (double)tick.full_cost / time;
     full_cost = latest > full_cost / 2 ? latest : full_cost / 2;
-    uint32_t weight = allowed ? weight_for(full_cost, allowed * CALLS_SHARE) : 1;
+    bool fits = !allowed || full_cost <= allowed * ALL_CALLS_SHARE;
+    uint32_t weight = fits ? 1 : weight_for(full_cost, allowed * CALLS_SHARE);
     double details = (double)tick.calls * DETAIL_COST / time / weight;
     sampling_aim(weight,
                  weight_for(details, allowed ? allowed * DETAILS_SHARE : EXACT_DETAILS_COST));

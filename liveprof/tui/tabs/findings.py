@@ -9,7 +9,7 @@ from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.text import Line, Span, wrapped
 from liveprof.tui.view import View
 
-MAX_BRIEF_LINES = 4
+MAX_BRIEF_LINES = 5
 _NOTHING = (
     "Nothing is wrong that liveprof looks for: a leak, starved, spinning or throttled threads, a "
     "slowdown, a straggler, or a throttled or idle GPU. Most show in 5 s, and a leak in 15."
