@@ -39,7 +39,7 @@ def test_no_such_pid(command, tmp_path):
     [
         (["attach", "python"], "'python' is not a process id"),
         (["attach", "0"], "'0' is not a process id"),
-        (["record", "1"], "-o/--output"),
+        (["record", "1"], "Add -o FILE"),
         (["record", "1", "-o", "x", "--duration", "nan"], "not a positive number"),
         (["report", "missing.mcap"], "Cannot read missing.mcap: No such file"),
         (["report", "."], ". is a folder, and has no DRAM traces"),

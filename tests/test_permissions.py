@@ -60,7 +60,8 @@ def test_another_user_can_neither_subscribe_nor_control_and_is_told_the_fix(star
     with Recording(target.pid, command=(*BOB, *LIVEPROF)) as recording:
         pass
     assert "It belongs to another user (uid 60001)." in recording.messages
-    assert f"sudo {sys.executable} -m liveprof record {target.pid} -o /" in recording.messages
+    fix = f"sudo {sys.executable} -m liveprof record {target.pid} --exact -o /"
+    assert fix in recording.messages
     assert by_name(recording.report["threads"])["main"]["tid"] == target.pid
 
 

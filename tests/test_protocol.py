@@ -25,12 +25,12 @@ def test_a_batch_survives_encoding(batch):
 def test_unknown_kinds_fields_and_keys_are_skipped_and_new_fields_have_defaults():
     tables = [
         ["from_the_future", [[1]]],
-        ["tick", [[5, 5, 0, "new"]]],
+        ["tick", [[5, 5, 0, 7, "new"]]],
         ["process", [["h", 1, 2, 0, "c"]]],
     ]
     batch = decode({"time": 7, "cycle": 3, "events": tables})
     assert batch.tables == {
-        Tick: [Tick(5, 5, 0)],
+        Tick: [Tick(5, 5, 0, 7)],
         Process: [Process("h", 1, 2, 0, "c", None, "ns")],
     }
 

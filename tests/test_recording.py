@@ -107,6 +107,7 @@ def assert_contains(whole, part):
         assert whole == part
 
 
-def test_the_golden_recording_of_format_1_still_gives_its_report():
-    expected = json.loads((DATA / "format-1.json").read_text())
-    assert_contains(report_of(DATA / "format-1.mcap"), expected)
+@pytest.mark.parametrize("name", ["format-1", "format-1-gpu-double", "format-1-simulation"])
+def test_the_golden_recordings_of_format_1_still_give_their_reports(name):
+    expected = json.loads((DATA / f"{name}.json").read_text())
+    assert_contains(report_of(DATA / f"{name}.mcap"), expected)

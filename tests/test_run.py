@@ -142,7 +142,7 @@ def test_a_program_does_not_wait_for_a_stopped_viewer_and_the_gap_is_recorded(ou
 def test_with_the_screen_output_is_in_a_tab_and_comes_back_at_the_end():
     with Terminal(*LIVEPROF, "run", "--", *PROGRAM, 5) as terminal:
         terminal.shows("aten::neg", "has exited")
-        terminal.press("7")
+        terminal.press("8")
         terminal.shows("last words")
         terminal.press("q")
         assert terminal.exit_status() == 5
@@ -154,8 +154,8 @@ def talker(tmp_path):
     with Terminal(
         *LIVEPROF, "run", "--", *PROGRAM, "talk", env={"TMPDIR": str(tmp_path)}
     ) as terminal:
-        terminal.shows("7 Output")
-        terminal.press("7")
+        terminal.shows("8 Output")
+        terminal.press("8")
         program = ProcessHandle.find(
             int(re.search(r"\[b\]pid (\d+)\[/b\]", terminal.shows("[/b]"))[1])
         )

@@ -164,7 +164,7 @@ def test_names_stay_text():
 def test_several_processes_show_together_or_one_alone():
     feed = SceneFeed(itertools.chain(scene.batches(), scene.batches(source=1, pid=777)))
     together, threads, alone = drive(feed, "2", "3", "2 o o")
-    assert (together.count("aten::addmm  "), "2,304" in together) == (1, True)
+    assert len(re.findall(r"aten::addmm  .*2,304", together)) == 1
     assert re.search(r"777 +main.*4182 +main|4182 +main.*777 +main", threads, re.DOTALL)
     assert ("only pid 777" in alone, "2,304" in alone) == (True, False)
 

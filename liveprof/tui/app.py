@@ -163,6 +163,8 @@ class LiveprofApp(BaseApp[None]):
             self.exit()
 
     def _poll(self) -> None:
+        if not self.is_running:  # Its widgets are being taken down.
+            return
         began = time.thread_time()
         self._refresh_view()
         affordable = (time.thread_time() - began) / BUSIEST_SHARE

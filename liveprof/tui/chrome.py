@@ -186,6 +186,6 @@ class KeyHints(Canvas):
         hints = [("q", "quit"), ("?", "help"), *(key[:2] for key in self.keys), (":", "more")]
         for keys, hint in hints:
             pair = [Span(f" {as_mapped(keys, self._keymap)} ", "accent"), Span(f"{hint} ", "muted")]
-            if width_of(line + pair) <= width + 1:
+            if width_of(line + pair) <= width:
                 line += pair
         return [line]

@@ -17,11 +17,15 @@ def find(case: Case) -> Iterator[Finding]:
     measured = [each for each in case.figures.threads if each.spinning is not None]
     team = measured or [each for each in case.figures.threads if each.group == "openmp"]
     busy = [each.busy or 0 for each in team]
-    spun = sum_known(each.spinning for each in measured) if measured else _at_least(case, busy)
-    if not spun or spun < LEAST_CORES or spun < LEAST_SHARE * sum(busy):
+    wanted = [(each.busy or 0) + (each.waiting or 0) for each in team]
+    spun = sum_known(t.spinning for t in measured) if measured else _estimate(case, busy, wanted)
+    if not spun or spun < LEAST_SHARE * sum(busy):
+        return
+    # On a crowded machine they get less of the cores, and would burn them all the same.
+    if spun * sum(wanted) < LEAST_CORES * sum(busy):
         return
     evidence = (
-        f"OpenMP threads burn {'' if measured else 'at least '}{spun:.1f} cores waiting for work, "
+        f"OpenMP threads burn {'' if measured else 'about '}{spun:.1f} cores waiting for work, "
         f"which is {words.percent(spun / sum(busy))} of their CPU time."
     )
     settings = dict(case.process.definition.settings)
@@ -32,9 +36,11 @@ def find(case: Case) -> Iterator[Finding]:
     yield case.finding("spinning", "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
 
 
-def _at_least(case: Case, busy: list[float]) -> float | None:
+def _estimate(case: Case, busy: list[float], wanted: list[float]) -> float | None:
     """In PyTorch it is not measured. But a team has no work while no op is running."""
     is_in_a_long_op = any(call.elapsed > SECOND for t in case.figures.threads for call in t.stack)
     if not case.has_engine("pytorch") or not case.time_in_ops or is_in_a_long_op:
         return None
-    return sum(max(each - case.time_in_ops, 0) for each in busy)
+    in_ops = case.time_in_ops
+    pairs = zip(busy, wanted, strict=True)
+    return sum(ran * (1 - in_ops / runnable) for ran, runnable in pairs if runnable > in_ops)
