@@ -77,6 +77,26 @@ def test_slowdown(pace, fires):
     assert (list(seen), seen.get("slowdown", 36) <= 38) == (["slowdown"] * fires, True)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (2 * 10**6, 4 * 10**6, "aten::addmm slowed with it"),
+        (10**4, 4 * 10**6, "aten::addmm became large then"),
+        (2 * 10**6, 2 * 10**6, "No large op slowed with it"),
+    ],
+)
+def test_a_slower_step_names_the_op_behind_it(before, after, said):
+    analysis, step = Analysis.of(scene.batches(0)), e.OpName(9, "step", "cpu", "step")
+    for tick in range(1, 60):
+        each, steps = (before, 100) if tick < 40 else (after, 50)
+        events = [e.Tick(TICK, TICK, 0), step, *scene.calls(step.id, 0, steps, 0, TICK // steps)]
+        events += scene.calls(ADDMM, 0, steps, steps * each, each)
+        analysis.add(Batch.of(0, START + tick * TICK, events))
+    (finding,) = findings_in(analysis.snapshot())
+    assert finding.evidence.startswith("step has been 2.0 times slower")
+    assert said in finding.evidence
+
+
 def kinds_with_gpu(**fields):
     snapshot = Analysis.of(scene.in_order(scene.batches(), gpu_scene.batches(**fields))).snapshot()
     return {each.kind for each in findings_in(snapshot) if each.kind.startswith("gpu")}

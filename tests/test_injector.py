@@ -28,7 +28,19 @@ from tests.support.waiting import until
 KILL_PROCESS, TRAP, RETURN_ERRNO = 0x80000000, 0x30000, 0x50000
 
 
+def has_safe_moment(target):
+    """On a crowded machine one search may find none. The monitor then tries again, too."""
+    try:
+        entry.enter(target.handle).close()
+    except RefusedError as refusal:
+        if refusal.may_pass and "borrowed safely" in str(refusal):
+            return False
+        raise
+    return True
+
+
 def assert_entered(target):
+    until(lambda: has_safe_moment(target))
     with subscribed(target.pid) as subscription:
         subscription.request("flush")
     target.assert_unharmed()

@@ -20,22 +20,30 @@ ACCURACY_SECONDS = 20
 
 
 def watched(target, **options):
-    """Each op's share, and its calls for each step that the program really made."""
+    """Each op's share, its calls a second, and its calls for each step that was really made."""
     with Watching(target.pid, **options) as watching:
         steps = ACCURACY_SECONDS / target("run", ACCURACY_SECONDS)
     ops = by_name(watching.report["ops"])
     whole = sum(op["self"] for op in ops.values())
-    return {name: (op["self"] / whole, (op["calls"] or 0) / steps) for name, op in ops.items()}
+    return {
+        name: (op["self"] / whole, count / ACCURACY_SECONDS, count / steps)
+        for name, op in ops.items()
+        if (count := op["calls"])
+    }
 
 
 def accuracy():
     for workload in ("adds", "narrow_gpt2", "training"):
         with Target("workloads", workload) as target:
             exact, sampled = watched(target, exact=True), watched(target, budget=2)
-        pairs = [(exact[name], sampled.get(name, (0, 0))) for name in list(exact)[:10]]
+        pairs = [(exact[name], sampled.get(name, (0, 0, 0))) for name in list(exact)[:10]]
         shares = max(abs(ours[0] - true[0]) for true, ours in pairs)
-        counts = max((ours[1] / true[1] - 1 for true, ours in pairs), key=abs)
-        print(f"{workload}: shares within {shares * 100:.1f} points, calls within {counts:+.1%}")
+        rates, counts = (
+            max((ours[column] / true[column] - 1 for true, ours in pairs), key=abs)
+            for column in (1, 2)
+        )
+        print(f"{workload}: shares within {shares * 100:.1f} points, calls a second {rates:+.1%},")
+        print(f"  calls a step {counts:+.1%}")
 
 
 def shim_memory():

@@ -29,17 +29,13 @@ def find(case: Case) -> Iterator[Finding]:
     figures = case.figures
     times = {(op.name, "op"): op.self_time for op in figures.ops}
     times |= {(span.times.name, span.kind): span.times.total_time for span in figures.spans}
-    changes = [
-        (pace, change)
-        for pace in sorted(case.process.paces, key=lambda pace: -times.get(pace[:2], 0))
-        if times.get(pace[:2], 0) > LEAST_SHARE * figures.span
-        and (change := _change_in(pace.latency))
-    ]
+    paces = sorted(case.process.paces, key=lambda pace: -times.get(pace[:2], 0))
+    large = [pace for pace in paces if times.get(pace[:2], 0) > LEAST_SHARE * figures.span]
+    changes = [(pace, change) for pace in large if (change := _change_in(pace.latency))]
     # A step's own finding names the op.
-    ops = [pace for pace, _ in changes if pace.kind == "op"]
-    for pace, change in ([each for each in changes if each[0].kind != "op"] or changes)[
-        :MAX_FINDINGS
-    ]:
+    outermost = [each for each in changes if each[0].kind != "op"] or changes
+    ops = [pace for pace in large if pace.kind == "op"]
+    for pace, change in outermost[:MAX_FINDINGS]:
         yield _finding(case, pace, change, ops)
 
 
@@ -77,6 +73,15 @@ def _likeliest_cut(values: list[int]) -> int:
     )
 
 
+def _has_grown_since(series: Series, step: int) -> bool:
+    """An op with no past has, since only large ones are followed."""
+    before = [value for time, value in series if time < step]
+    after = [value for time, value in series if time >= step]
+    if not (before and after):
+        return bool(after)
+    return statistics.median(after) >= LEAST_FACTOR * statistics.median(before)
+
+
 def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> Finding:
     when = words.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
     name = pace.name if pace.kind in ("op", pace.name) else f"The {pace.kind} {pace.name}"
@@ -84,13 +89,16 @@ def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> 
         f"{name} has been {change.after / max(change.before, 1):.1f} times slower since {when}: "
         f"{words.duration(change.after)}, from {words.duration(change.before)}."
     )
-    op = pace if pace.kind == "op" else next(iter(ops), None)
+    grown = (op for op in ops if _has_grown_since(op.latency, change.step))
+    op = pace if pace.kind == "op" else next(grown, None)
     if op is None:
         advice = "Look outside the ops: press p in the Threads tab for its Python stack."
         return case.finding(
             "slowdown", pace.name, f"{evidence} No large op slowed with it.", advice
         )
-    evidence += f" {op.name} slowed with it." * (op is not pace)
+    if op is not pace:
+        has_past = op.latency[0][0] < change.step
+        evidence += f" {op.name} {'slowed with it' if has_past else 'became large then'}."
     growth = _growth_of_inputs(op.elements, change.step)
     if growth is None:
         shapes, advice = "Its shapes are unknown.", "See what else began then, in the Threads tab."
