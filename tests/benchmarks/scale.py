@@ -1,5 +1,7 @@
 """How true sampled figures are, and how liveprof's time and memory grow."""
 
+import os
+import statistics
 import sys
 import time
 import tracemalloc
@@ -11,38 +13,50 @@ from liveprof.formats import json_report
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.benchmarks.harness import machine
+from tests.benchmarks.overhead import started
 from tests.support import scene
 from tests.support.commands import by_name, calls
 from tests.support.target import Target
 from tests.support.watching import Watching
 
-ACCURACY_SECONDS = 20
+ACCURACY_SECONDS = 30
+TURN_SECONDS = 0.1
 
 
-def watched(target, **options):
-    """Each op's share, its calls a second, and its calls for each step that was really made."""
+def watched(target, twin, **options):
+    """Each op's share, its rate, and its calls for each step that the program really made.
+
+    The machine's speed drifts, so the rate goes by the pace of an untouched twin on the same core.
+    """
+    steps, seconds, paces = 0, 0.0, []
+    steps_a_turn = round(TURN_SECONDS / twin("run", 1))
     with Watching(target.pid, **options) as watching:
-        steps = ACCURACY_SECONDS / target("run", ACCURACY_SECONDS)
+        while seconds < ACCURACY_SECONDS:
+            before = time.perf_counter()
+            target("run_steps", steps_a_turn)
+            steps, seconds = steps + steps_a_turn, seconds + time.perf_counter() - before
+            paces.append(twin("run", TURN_SECONDS / 10))
     ops = by_name(watching.report["ops"])
-    whole = sum(op["self"] for op in ops.values())
+    whole, twins_steps = sum(op["self"] for op in ops.values()), seconds / statistics.mean(paces)
     return {
-        name: (op["self"] / whole, count / ACCURACY_SECONDS, count / steps)
+        name: (op["self"] / whole, count / twins_steps, count / steps)
         for name, op in ops.items()
         if (count := op["calls"])
     }
 
 
 def accuracy():
+    core = max(os.sched_getaffinity(0))
     for workload in ("adds", "narrow_gpt2", "training"):
-        with Target("workloads", workload) as target:
-            exact, sampled = watched(target, exact=True), watched(target, budget=2)
+        with started(workload, core) as target, started(workload, core) as twin:
+            exact, sampled = watched(target, twin, exact=True), watched(target, twin, budget=2)
         pairs = [(exact[name], sampled.get(name, (0, 0, 0))) for name in list(exact)[:10]]
         shares = max(abs(ours[0] - true[0]) for true, ours in pairs)
         rates, counts = (
             max((ours[column] / true[column] - 1 for true, ours in pairs), key=abs)
             for column in (1, 2)
         )
-        print(f"{workload}: shares within {shares * 100:.1f} points, calls a second {rates:+.1%},")
+        print(f"{workload}: shares within {shares * 100:.1f} points, rates {rates:+.1%},")
         print(f"  calls a step {counts:+.1%}")
 
 
@@ -93,7 +107,7 @@ def time_and_memory(**sizes):
 
 
 def growth():
-    bases = {"ops": 1000, "names": 200, "tensors": 10_000, "threads": 200, "length": 1000}
+    bases = {"ops": 1000, "names": 200, "tensors": 10_000, "threads": 200, "length": 500}
     for name, base in bases.items():
         small, large = (time_and_memory(**{name: base * factor}) for factor in (1, 10))
         times, memory = (after / before for before, after in zip(small, large, strict=True))
