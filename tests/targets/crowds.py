@@ -62,6 +62,8 @@ def keep_busy():
 
 def fork_beside_ops(count):
     """Each child runs an op, and tells whether it was left any socket of liveprof's."""
+    # An op's first call takes the lock of `atexit`. A fork then hangs the child, watched or not.
+    torch.abs(ONE)
     threading.Thread(target=keep_busy, daemon=True).start()
     statuses = set()
     for _ in range(count):

@@ -12,6 +12,7 @@
 #include "clock.h"
 #include "cupti.h"
 #include "devices.h"
+#include "fork_lock.h"
 #include "threads.h"
 
 #define ROUND_INTERVAL (100 * MILLISECOND)
@@ -78,7 +79,7 @@ static void leave_before_cuda_does(void) {
 
 // Handlers run last first, and CUDA and CUPTI add theirs at any step of starting.
 static bool stay_ahead_of_exit(void) {
-    return !LOAD(is_exiting) && atexit(leave_before_cuda_does) == 0;
+    return !LOAD(is_exiting) && fork_safe_atexit(leave_before_cuda_does);
 }
 
 static void do_round(void) {

@@ -5,5 +5,10 @@
 // it.
 #pragma once
 
+#include <stdbool.h>
+
 void fork_lock(void);
 void fork_unlock(void);
+
+// glibc does not free the lock of `atexit` in a child, which would then hang when it exits.
+bool fork_safe_atexit(void (*handler)(void));

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -44,7 +43,7 @@ static void flush_at_exit(void) {
 
 void server_exit_before_engine(void) {
     static bool is_registered;
-    if (!is_registered) is_registered = atexit(flush_at_exit) == 0;
+    if (!is_registered) is_registered = fork_safe_atexit(flush_at_exit);
 }
 
 // With the fork lock held.
@@ -86,11 +85,17 @@ static const char *open_descriptors(void) {
     return problem;
 }
 
+static bool watch_forks(void) {
+    static bool is_watching;
+    if (!is_watching)
+        is_watching = pthread_atfork(prepare_for_fork, fork_unlock, become_inert_child) == 0;
+    return is_watching;
+}
+
 static const char *start(void) {
     if (!is_initialized) {
         clock_calibrate();
-        if (!collector_init() || atexit(flush_at_exit) != 0 ||
-            pthread_atfork(prepare_for_fork, fork_unlock, become_inert_child) != 0)
+        if (!collector_init() || !watch_forks() || !fork_safe_atexit(flush_at_exit))
             return "it has no memory to spare";
         RELEASE(is_initialized, true);
     }
