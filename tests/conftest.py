@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from liveprof.shim import build
 from tests.support import gpu_doubles, native
+from tests.support.commands import compile_as_pip_does
 from tests.support.target import Target
 
 settings.register_profile(
@@ -14,7 +15,8 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
-    """An editable install does not notice a change to the C."""
+    compile_as_pip_does()
+    # An editable install does not notice a change to the C.
     newest = max(path.stat().st_mtime for path in build.SOURCE_FOLDER.parent.rglob("*.[chS]"))
     if not build.OUTPUT.exists() or build.OUTPUT.stat().st_mtime < newest:
         build.compile_library()

@@ -36,5 +36,7 @@ if __name__ == "__main__":
                 picture = asyncio.run(picture_of(watching.monitor))
         finally:
             target.kill()
+    # Some viewers would drop the spaces that align the columns.
+    picture = picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
     # It would fetch its font from elsewhere.
     PICTURE.write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))

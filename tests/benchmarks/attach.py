@@ -7,6 +7,7 @@ from pathlib import Path
 from liveprof.linux.process import ProcessHandle
 from liveprof.target import injector_process
 from tests.benchmarks.harness import machine, summary
+from tests.support.commands import compile_as_pip_does
 from tests.support.target import Target
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
@@ -31,6 +32,7 @@ def milliseconds_paused():
 
 if __name__ == "__main__":
     print(machine())
+    compile_as_pip_does()
     print(
         "Command to first op row:", summary([seconds_to_first_op_row() for _ in range(ROUNDS)], "s")
     )

@@ -1,5 +1,6 @@
 """Runs liveprof's commands as a user would."""
 
+import compileall
 import os
 import signal
 import subprocess
@@ -17,6 +18,11 @@ def liveprof(*arguments, command=LIVEPROF, **options):
     return subprocess.run(
         [*command, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
     )
+
+
+def compile_as_pip_does():
+    """Under PYTHONDONTWRITEBYTECODE, an editable install is compiled anew at every start."""
+    compileall.compile_dir(Path(__file__).parents[2] / "liveprof", quiet=1)
 
 
 def by_name(rows):
