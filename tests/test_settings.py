@@ -58,7 +58,7 @@ def test_text_has_the_contrast_that_wcag_asks_for(name):
         ("[colors]\nfocus = 'blurple'", "colors.focus is not a colour"),
         ("[styles]\nwarn = 'blod red'", "styles.warn is not a style"),
         ("[styles]\nwarn = 'link http://x'", "styles.warn is not a style"),
-        ("[styles]\nwarm = 'red'", "'warm' is unknown; is it warn?"),
+        ("[styles]\nwarm = 'red'", "'warm' is unknown; the nearest is warn"),
         ("colors = 3", "colors must be a table"),
         ("based_on = 'nothing'", "based_on: 'nothing' is unknown"),
         ("[colors", "it is not TOML"),
@@ -69,7 +69,7 @@ def test_text_has_the_contrast_that_wcag_asks_for(name):
 )
 def test_a_bad_theme_is_named_with_its_field_and_the_rest_load(folder, content, problem):
     (folder / "themes" / "bad.toml").write_text(content)
-    (folder / "themes" / "mine.toml").write_text("based_on = 'light'\n[styles]\nwarn = 'blue'")
+    (folder / "themes" / "mine.toml").write_text("based_on = 'Light'\n[styles]\nwarn = 'blue'")
     loaded = user_settings.load()
     assert list(loaded.themes) == [*SHIPPED, "mine"]
     assert loaded.themes["mine"].colors == loaded.themes["light"].colors

@@ -78,7 +78,8 @@ def _read(path: Path, bases: Mapping[str, Theme]) -> Theme:
         toml_file.check_known(name, name, ("based-on", "colors", "styles"))
     base = Theme({}, {})
     if bases:
-        toml_file.check_known("based_on", name := str(table.get("based-on", DEFAULT)), bases)
+        name = str(table.get("based-on", DEFAULT)).lower()
+        toml_file.check_known("based_on", name, bases)
         base = bases[name]
     colors, styles = (toml_file.fields_of(n, table.get(n, {})) for n in ("colors", "styles"))
     return Theme(

@@ -55,5 +55,5 @@ def fields_of(name: str, table: object) -> dict[str, Any]:
 def check_known(field: str, name: str, known: Iterable[str]) -> None:
     if name not in (names := list(known)):
         close = difflib.get_close_matches(name, names, 1)
-        hint = f"is it {close[0]}?" if close else f"there are {', '.join(names[:13])}"
+        hint = f"the nearest is {close[0]}" if close else f"there are {', '.join(names[:13])}"
         raise FieldError(f"{field}: {name[:40]!r} is unknown; {hint}")
