@@ -58,13 +58,17 @@ def test_leak(held, age, by):
     ("pace", "fires"),
     [
         (lambda t: 1 if t < 30 else 2, True),
+        (lambda t: 1 + t / 30 if t < 30 else 30, True),
         (lambda t: 1, False),
         (lambda t: 5 if t < 8 else 1, False),
         (lambda t: 0.3 if t % 30 >= 22 else 1, False),
         (lambda t: 4 if 30 < t < 32 else 1, False),
         (lambda t: 1 + t % 40 / 40, False),
     ],
-    ids=["doubled", "steady", "warm-up", "evaluation", "a hiccup", "growing sequences"],
+    ids=[
+        *("doubled", "a leap after a drift"),
+        *("steady", "warm-up", "evaluation", "a hiccup", "growing sequences"),
+    ],
 )
 def test_slowdown(pace, fires):
     generator = random.Random(0)

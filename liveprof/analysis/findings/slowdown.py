@@ -56,7 +56,9 @@ def _change_in(series: Series) -> _Change | None:
     usual = before[len(before) * 4 // 5 - 1]
     is_clear = min(after[len(after) // 4], now) >= LEAST_FACTOR * usual > 0
     is_sudden = near_after >= math.sqrt(LEAST_FACTOR) * 1.1 * near_before
-    was_creeping = near_before >= LEAST_FACTOR * statistics.median(values[: max(cut // 3, 1)])
+    # An earlier drift explains a small jump, but not a leap.
+    drift = near_before / max(statistics.median(values[: max(cut // 3, 1)]), 1)
+    was_creeping = drift >= LEAST_FACTOR and near_after <= drift**2 * near_before
     has_lasted = min(series[cut][0] - series[0][0], series[-1][0] - series[cut][0]) >= LEAST_STEPS
     if was_creeping or not (is_clear and is_sudden and has_lasted):
         return None
