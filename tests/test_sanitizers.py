@@ -24,9 +24,11 @@ def test_hooks_viewers_and_garbage_at_once(tmp_path, sanitizer):
     )
 
     with (tmp_path / "errors").open("w+") as errors:
-        # Older sanitizers cannot live with the address randomization of newer kernels.
         options = {"stdin": subprocess.PIPE, "stderr": errors}
-        with native.NativeTarget(["setarch", "-R", program], **options) as target:
+        # Older sanitizers cannot live with the address randomization of newer kernels. At full
+        # priority, the storm would starve the targets of the tests beside it.
+        command = ["nice", "-n", "5", "setarch", "-R", program]
+        with native.NativeTarget(command, **options) as target:
             for _ in range(4):
                 batches = []
                 with subscribed(target.pid, batches.append) as subscription:

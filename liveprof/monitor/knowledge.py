@@ -84,6 +84,9 @@ class Knowledge:
         if stat is None or stat.virtual_size == self._virtual_size:
             return
         loaded = MemoryMap.of(self._process.pid).libraries()
+        # One that is exiting has lost its maps, and would pass for a native program.
+        if not ((after := self._process.stat()) and after.virtual_size):
+            return
         self._virtual_size = stat.virtual_size
         self.python_library = cpython.find_library(map(os.path.basename, loaded))
         for probe in PROBES:
