@@ -11,8 +11,6 @@ from tests.support.waiting import until
 from tests.support.watching import Watching
 
 SECOND = 10**9
-# A budget is a share of wall time, so a target on a busy machine can fit in the default one.
-TIGHT_BUDGET = 1
 
 
 def coverage(watching):
@@ -26,7 +24,7 @@ def for_seconds(watching, seconds):
 def test_sampled_figures_are_scaled_and_labelled_and_labels_are_exact(start):
     target = start("busy")
     target("switch", "mix")
-    with Watching(target.pid, budget=TIGHT_BUDGET) as watching:
+    with Watching(target.pid, budget=2) as watching:
         first = target("rounds")
         for_seconds(watching, 10)
         rounds = target("rounds") - first
@@ -67,7 +65,7 @@ def test_no_freed_tensor_stays_live(start):
 @pytest.mark.parametrize("size", ["small", "large"])
 def test_a_leak_still_names_its_op_and_line(start, size):
     target = start("busy")
-    with Watching(target.pid, budget=TIGHT_BUDGET) as watching:
+    with Watching(target.pid, budget=2) as watching:
         until(lambda: coverage(watching) < 0.5)
         target("switch", f"leak_{size}")
         site = f"aten::clone at busy.py:{line_of('busy', f'the {size} leak')}"

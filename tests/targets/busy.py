@@ -61,6 +61,8 @@ def rounds():
 
 
 def run():
+    # It holds for one thread. A team of two would spend a busy machine's time at its barriers.
+    torch.set_num_threads(1)
     while True:
         for _ in range(200):
             torch.add(ONE, ONE)
