@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import signal
 import socket
 from collections import Counter
@@ -138,12 +139,19 @@ def test_a_capture_is_bounded_and_says_so(start):
     assert (capture["calls"], capture["full"]) == (500_000, True)
 
 
+def seconds_on(screen):
+    minutes, seconds = re.search(r" (\d\d):(\d\d) ", screen).groups()
+    return 60 * int(minutes) + int(seconds)
+
+
 def test_keys_record_with_the_history_and_mark_and_capture(start, tmp_path):
     target = start("training")
     with Terminal(*LIVEPROF, "attach", target.pid, cwd=tmp_path) as terminal:
         terminal.shows("PyTorch 2.13")
         target("train", 3)
-        terminal.shows("aten::")
+        trained = seconds_on(terminal.shows("aten::"))
+        # A mark is only exact to a second, and the clock on the screen lags and is rounded down.
+        until(lambda: seconds_on(terminal.shows("PyTorch")) >= trained + 3)
         terminal.press("mwarm\r")
         terminal.shows("Marked as warm")
         terminal.press("rc5")
