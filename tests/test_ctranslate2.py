@@ -86,7 +86,8 @@ def test_replicas_are_grouped_with_their_teams(start):
 
 @pytest.mark.parametrize(("spins", "is_mostly_spinning"), [("infinite", True), ("0", False)])
 def test_spinning_is_told_from_work(start, spins, is_mostly_spinning):
-    env = {"GOMP_SPINCOUNT": spins}
+    # With MKL there is a second team, which would keep this one from spinning on two cores.
+    env = {"GOMP_SPINCOUNT": spins, "CT2_USE_MKL": "0"}
     target = start("translating", models.for_ctranslate2(models.T5), "1", "2", env=env)
     with Watching(target.pid) as watching:
         target("translate", 16, 1)

@@ -101,6 +101,28 @@ def test_a_slower_step_names_the_op_behind_it(before, after, said):
     assert said in finding.evidence
 
 
+@pytest.mark.parametrize(
+    ("setting", "are_regions_seen", "fires"),
+    [
+        (("OMP_WAIT_POLICY", "ACTIVE"), True, True),
+        (("GOMP_SPINCOUNT", "infinite"), True, True),
+        (("GOMP_SPINCOUNT", "0"), True, False),
+        (("OMP_NUM_THREADS", "4"), True, False),
+        (("OMP_WAIT_POLICY", "active"), False, False),
+    ],
+)
+def test_a_team_with_no_known_work_only_spins_if_told_to(setting, are_regions_seen, fires):
+    outside, probes = scene.opening(probes=[e.Engine("ctranslate2", "4.9.4")])
+    outside.tables[e.Process] = [outside[e.Process][0]._replace(settings=(setting,))]
+    analysis = Analysis.of([outside, probes])
+    roles = [e.ThreadRole(4182, 0, 4182)] * are_regions_seen
+    for tick in range(1, 20):
+        analysis.add(scene.outside_tick(tick))
+        analysis.add(Batch.of(0, START + tick * TICK, [e.Tick(TICK, TICK, 0), *roles]))
+    said = [each.evidence for each in findings_in(analysis.snapshot()) if each.kind == "spinning"]
+    assert ["burn about 1.0 cores" in each for each in said] == [True] * fires
+
+
 def kinds_with_gpu(**fields):
     snapshot = Analysis.of(scene.in_order(scene.batches(), gpu_scene.batches(**fields))).snapshot()
     return {each.kind for each in findings_in(snapshot) if each.kind.startswith("gpu")}

@@ -65,12 +65,13 @@ def test_starvation_names_the_setting_that_clears_it(start):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="on one core, OpenMP does not spin")
-@pytest.mark.parametrize("engine", ["pytorch", "ctranslate2"])
+@pytest.mark.parametrize("engine", ["pytorch", "ctranslate2", "ctranslate2 with MKL"])
 def test_spinning_names_the_setting_that_clears_it(start, engine):
     def started(policy):
         env = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": policy}
         if engine == "pytorch":
             return start("faults", "now_and_then", env=env)
+        env["CT2_USE_MKL"] = "1" if "MKL" in engine else "0"  # Or the CPU's maker would decide.
         return start(
             "translating", models.for_ctranslate2(models.T5), "1", "2", "now and then", env=env
         )

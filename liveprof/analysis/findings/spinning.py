@@ -4,43 +4,70 @@ from collections.abc import Iterator
 
 from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
-from liveprof.analysis.snapshot import sum_known
+from liveprof.analysis.snapshot import ThreadRow, sum_known
 from liveprof.protocol.clock import SECOND
 
 LEAST_CORES = 0.25
 LEAST_SHARE = 0.5  # Of the CPU time of those threads.
+_SPIN_LIMITS = ("GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
 def find(case: Case) -> Iterator[Finding]:
     if case.figures.span < LEAST_SPAN:
         return
-    measured = [each for each in case.figures.threads if each.spinning is not None]
-    team = measured or [each for each in case.figures.threads if each.group == "openmp"]
-    busy = [each.busy or 0 for each in team]
-    wanted = [(each.busy or 0) + (each.waiting or 0) for each in team]
-    spun = sum_known(t.spinning for t in measured) if measured else _estimate(case, busy, wanted)
-    if not spun or spun < LEAST_SHARE * sum(busy):
-        return
+    threads = case.figures.threads
+    measured = [each for each in threads if each.spinning is not None]
+    others = [each for each in threads if each.spinning is None and each.group == "openmp"]
+    if (spun := sum_known(each.spinning for each in measured)) and _is_wasteful(measured, spun):
+        yield _finding(case, measured, spun, is_estimate=False)
+    elif (spun := _estimate(case, others, bool(measured))) and _is_wasteful(others, spun):
+        yield _finding(case, others, spun, is_estimate=True)
+
+
+def _busy(team: list[ThreadRow]) -> float:
+    return sum(each.busy or 0 for each in team)
+
+
+def _runnable(thread: ThreadRow) -> float:
+    return (thread.busy or 0) + (thread.waiting or 0)
+
+
+def _is_wasteful(team: list[ThreadRow], spun: float) -> bool:
+    share = spun / _busy(team)
     # On a crowded machine they get less of the cores, and would burn them all the same.
-    if spun * sum(wanted) < LEAST_CORES * sum(busy):
-        return
+    return share >= LEAST_SHARE and share * sum(map(_runnable, team)) >= LEAST_CORES
+
+
+def _estimate(case: Case, team: list[ThreadRow], are_regions_seen: bool) -> float | None:
+    if case.has_engine("pytorch"):
+        return _time_outside_ops(case, team)
+    # With MKL, CTranslate2 packs weights in a team of the loading thread, which never works again.
+    # Unless told to spin, that team sleeps, and threads that are busy work for another library.
+    return _busy(team) if are_regions_seen and _is_told_to_spin(case) else None
+
+
+def _time_outside_ops(case: Case, team: list[ThreadRow]) -> float | None:
+    """A team has no work while no op is running."""
+    is_in_a_long_op = any(call.elapsed > SECOND for t in case.figures.threads for call in t.stack)
+    if not (in_ops := case.time_in_ops) or is_in_a_long_op:
+        return None
+    return sum((t.busy or 0) * (1 - in_ops / _runnable(t)) for t in team if _runnable(t) > in_ops)
+
+
+def _is_told_to_spin(case: Case) -> bool:
+    settings = dict(case.process.definition.settings)
+    has_limit = any(settings.get(name, "0") != "0" for name in _SPIN_LIMITS)
+    return has_limit or settings.get("OMP_WAIT_POLICY", "").lower() == "active"
+
+
+def _finding(case: Case, team: list[ThreadRow], spun: float, *, is_estimate: bool) -> Finding:
     evidence = (
-        f"OpenMP threads burn {'' if measured else 'about '}{spun:.1f} cores waiting for work, "
-        f"which is {words.percent(spun / sum(busy))} of their CPU time."
+        f"OpenMP threads burn {'about ' * is_estimate}{spun:.1f} cores waiting for work, "
+        f"which is {words.percent(spun / _busy(team))} of their CPU time."
     )
     settings = dict(case.process.definition.settings)
-    culprit = next((name for name in ("GOMP_SPINCOUNT", "KMP_BLOCKTIME") if name in settings), None)
+    culprit = next((name for name in _SPIN_LIMITS if name in settings), None)
     advice = f"Unset {culprit}, and set" if culprit else "Set"
     if policy := settings.get("OMP_WAIT_POLICY"):
         evidence += f" It has OMP_WAIT_POLICY={policy}."
-    yield case.finding("spinning", "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
-
-
-def _estimate(case: Case, busy: list[float], wanted: list[float]) -> float | None:
-    """In PyTorch it is not measured. But a team has no work while no op is running."""
-    is_in_a_long_op = any(call.elapsed > SECOND for t in case.figures.threads for call in t.stack)
-    if not case.has_engine("pytorch") or not case.time_in_ops or is_in_a_long_op:
-        return None
-    in_ops = case.time_in_ops
-    pairs = zip(busy, wanted, strict=True)
-    return sum(ran * (1 - in_ops / runnable) for ran, runnable in pairs if runnable > in_ops)
+    return case.finding("spinning", "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
