@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.gpu_throttled import gpus_of, mean_of
+from liveprof.analysis.findings.thread_settings import demand_of
 
 LEAST_IDLE = 0.5
 WITHOUT_A_PAUSE = 0.7  # Of the time. Less, and it may just be a server with little to do.
@@ -14,10 +15,8 @@ def find(case: Case) -> Iterator[Finding]:
     figures = case.figures
     if figures.span < LEAST_SPAN or case.is_loading or not (idleness := _idleness(case)):
         return
-    thread = max(
-        figures.threads, key=lambda each: (each.busy or 0) + (each.waiting or 0), default=None
-    )
-    ready = (thread.busy or 0) + (thread.waiting or 0) if thread else 0
+    thread = max(figures.threads, key=demand_of, default=None)
+    ready = demand_of(thread) if thread else 0
     loader = sum(op.total_time for op in figures.ops if "DataLoader" in op.name) / figures.span
     stepping = (
         sum(span.times.total_time for span in figures.spans if span.kind == "step") / figures.span

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.thread_settings import demand_of
 from liveprof.analysis.snapshot import ThreadRow, sum_known
 from liveprof.protocol.clock import SECOND
 
@@ -28,14 +29,10 @@ def _busy(team: list[ThreadRow]) -> float:
     return sum(each.busy or 0 for each in team)
 
 
-def _runnable(thread: ThreadRow) -> float:
-    return (thread.busy or 0) + (thread.waiting or 0)
-
-
 def _is_wasteful(team: list[ThreadRow], spun: float) -> bool:
     share = spun / _busy(team)
     # On a crowded machine they get less of the cores, and would burn them all the same.
-    return share >= LEAST_SHARE and share * sum(map(_runnable, team)) >= LEAST_CORES
+    return share >= LEAST_SHARE and share * sum(map(demand_of, team)) >= LEAST_CORES
 
 
 def _estimate(case: Case, team: list[ThreadRow], are_regions_seen: bool) -> float | None:
@@ -51,7 +48,7 @@ def _time_outside_ops(case: Case, team: list[ThreadRow]) -> float | None:
     is_in_a_long_op = any(call.elapsed > SECOND for t in case.figures.threads for call in t.stack)
     if not (in_ops := case.time_in_ops) or is_in_a_long_op:
         return None
-    return sum((t.busy or 0) * (1 - in_ops / _runnable(t)) for t in team if _runnable(t) > in_ops)
+    return sum((t.busy or 0) * (1 - in_ops / demand_of(t)) for t in team if demand_of(t) > in_ops)
 
 
 def _is_told_to_spin(case: Case) -> bool:

@@ -1,14 +1,14 @@
 """The setting that makes an engine run a given number of threads."""
 
 from liveprof.analysis.findings.finding import Case
-from liveprof.analysis.snapshot import GroupRow
+from liveprof.analysis.snapshot import GroupRow, ThreadRow
 
 BUSY = 0.25  # Of the time, running or ready to.
 _VARIABLES = {"openblas": "OPENBLAS_NUM_THREADS", "tokenizers": "RAYON_NUM_THREADS"}
 
 
-def demand_of(group: GroupRow) -> float:
-    return (group.busy or 0) + (group.waiting or 0)
+def demand_of(row: GroupRow | ThreadRow) -> float:
+    return (row.busy or 0) + (row.waiting or 0)
 
 
 def working_pools(case: Case) -> list[GroupRow]:
