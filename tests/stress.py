@@ -6,6 +6,7 @@ Each cycle borrows a thread with the real injector, subscribes, turns every hook
 import sys
 
 import psutil
+from liveprof.target.guest import TargetPython
 
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
@@ -14,7 +15,6 @@ from liveprof.probes.pytorch import PyTorchProbe
 from liveprof.protocol.events import OpCalls
 from liveprof.target import injector, libc, safe_point
 from liveprof.target.borrowed_thread import BorrowedThread
-from liveprof.target.guest import TargetPython
 from liveprof.target.syscalls import Syscall
 from tests.support.shim import subscribed
 from tests.support.target import Target

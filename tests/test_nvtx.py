@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from liveprof.probes import PROBES
-from liveprof.shim import launched
+from liveprof.shim import loader
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
-from tests.support.files import report_of
+from tests.support.files import report_of, report_so_far
 from tests.support.waiting import until
 
 
@@ -17,7 +17,9 @@ def callers(report):
 
 def test_run_sees_every_range(start, tmp_path):
     path = tmp_path / "run.mcap"
-    target = start("ranges", python=sys.executable, prefix=(*LIVEPROF, "run", "-o", path, "--"))
+    target = start(
+        "ranges", python=sys.executable, prefix=(*LIVEPROF, "run", "--nvtx", "-o", path, "--")
+    )
     target("work")
     assert not target("is_patched")
     assert target.finish() == (0, "")
@@ -33,16 +35,28 @@ def test_run_sees_every_range(start, tmp_path):
 
 def test_a_late_attach_sees_some_and_says_which_and_leaves_no_patch(start):
     target = start("ranges")
-    with Recording(target.pid) as recording:
+    with Recording(target.pid, "--nvtx") as recording:
         target("work")
     assert callers(recording.report) == {"outer": None}
     assert "only `with nvtx.annotate` is shown" in recording.messages
     until(lambda: not target("is_patched"))
 
 
+@pytest.mark.parametrize("way", ["attach", "run"])
+def test_the_package_is_left_off_unless_it_is_asked_for(start, tmp_path, cleanup, way):
+    path = tmp_path / "run.mcap"
+    target = start("ranges", prefix=(*LIVEPROF, "run", "-o", path, "--") * (way == "run"))
+    if way == "attach":
+        path = cleanup.enter_context(Recording(target.pid)).path
+    assert target("use_unchecked_arguments") == "DummyDomain"
+    assert not target("is_patched")
+    until(lambda: "Add --nvtx" in str(report_so_far(path)))
+    assert target.finish() == (0, "")
+
+
 def test_ranges_that_overlap_each_keep_their_own_time(start):
     target = start("ranges")
-    with Recording(target.pid) as recording:
+    with Recording(target.pid, "--nvtx") as recording:
         target("overlap")
     ops = by_name(recording.report["ops"])
     assert ops["second"]["total"] >= 50_000_000
@@ -65,4 +79,4 @@ def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):
 
 
 def test_run_watches_for_the_import_of_every_engine():
-    assert {probe.module for probe in PROBES} <= set(launched.WATCHED_IMPORTS)
+    assert {probe.module for probe in PROBES} <= set(loader.WATCHED_IMPORTS)

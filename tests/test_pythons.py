@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from liveprof.target.guest import TargetPython
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.probes import cpython
 from liveprof.protocol.plan import Allocator, HookPlan
-from liveprof.target.guest import TargetPython
 from tests.support.commands import Recording, by_name, calls, liveprof
 from tests.support.files import report_of
 from tests.support.shim import subscribed

@@ -2,23 +2,25 @@
 
 import signal
 import socket
+from concurrent import futures
 
 import pytest
 
 from liveprof.analysis.analysis import Analysis
+from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
 from liveprof.protocol.events import Tick
-from liveprof.protocol.guest import GuestError, NoPythonError
 from liveprof.protocol.plan import HookPlan
 from liveprof.shim import build
 from liveprof.target import entry
-from liveprof.target.guest import TargetPython
-from liveprof.target.subscription import ClosedError, RequestError
+from liveprof.target.refusal import RefusedError
+from liveprof.target.subscription import RequestError
 from tests.support.commands import Recording, calls
 from tests.support.garbage import HELLO, messages_until_closed, send_garbage
 from tests.support.shim import shim_files, subscribed
+from tests.support.waiting import until
 from tests.support.watching import Watching
 
 
@@ -47,26 +49,16 @@ def test_what_cannot_be_done_is_answered_and_the_subscription_goes_on(start_nati
         )
         with pytest.raises(RequestError, match="unknown request"):
             subscription.request("from the future")
-        with pytest.raises(NoPythonError, match="does not export Python's C API"):
-            TargetPython(subscription, "").call("interpreter", "version")
+        with pytest.raises(RequestError, match="has no Python"):
+            subscription.request("instrument", functions=[], spans=True)
         assert not subscription.closed.is_set()
-
-
-def test_an_error_in_guest_code_comes_to_us_and_not_to_the_targets_stderr(start):
-    target = start("plain")
-    with subscribed(target.pid) as subscription:
-        with pytest.raises(GuestError, match="KeyError"):
-            TargetPython(subscription, "").call("torch_layout", "measure")
-        with pytest.raises(RequestError, match="could not evaluate"):
-            subscription.request("evaluate", library="", expression="exit(3) syntax error")
-    assert target.finish() == (0, "")
 
 
 def test_the_seventeenth_subscriber_is_turned_away(start_native, cleanup):
     target = start_native("sleeping")
     for _ in range(16):
         cleanup.enter_context(subscribed(target.pid))
-    with pytest.raises(ClosedError), subscribed(target.pid):
+    with pytest.raises(RefusedError, match="as many viewers"), subscribed(target.pid):
         pass
 
 
@@ -124,8 +116,8 @@ def test_a_shim_of_another_version_lives_beside_ours(start, tmp_path):
     target("start_shim", str(other))
     with Recording(target.pid) as recording:
         target("add", 4)
+        assert sum("liveprof-ctl" in link for link in shim_files(target.pid)) == 2
     assert calls(recording.report) == {"aten::add": 4}
-    assert sum("liveprof-ctl" in link for link in shim_files(target.pid)) == 2
 
 
 def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(start_native):
@@ -136,3 +128,17 @@ def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(st
         target.process.send_signal(signal.SIGCONT)
         target.await_beats(10)
         subscription.request("flush")
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_request_to_a_stopped_target_times_out(start_native, monkeypatch, size):
+    """The large plan does not even fit into the socket."""
+    monkeypatch.setattr("liveprof.target.subscription.REPLY_SECONDS", 0.3)
+    target = start_native("sleeping")
+    with subscribed(target.pid) as subscription:
+        target.process.send_signal(signal.SIGSTOP)
+        until(lambda: all(proc.stat(target.pid, tid).is_stopped for tid in proc.tids(target.pid)))
+        with pytest.raises(futures.TimeoutError):
+            subscription.lease(HookPlan(modules=((1, 2, 3, "module"),) * size))
+        target.process.send_signal(signal.SIGCONT)
+    target.assert_unharmed()

@@ -73,16 +73,25 @@ def start(
         if _running:
             raise LiveprofError("liveprof is already running. Call liveprof.stop() first.")
         own_process = _load()(output, force=force, exact=exact, kernels=kernels)
-        _running = Profile(own_process, steps, collect)
-        _running._apply()
-        # Again each time, so that it runs before the handlers of whatever was imported since.
-        atexit.unregister(_stop_quietly)
-        atexit.register(_stop_quietly)
-        # Its children skip those handlers, and run its own instead.
-        if multiprocessing := sys.modules.get("multiprocessing.util"):
-            multiprocessing.Finalize(None, _stop_quietly, exitpriority=0)
-        _begin_step()
-        return _running
+        try:
+            _running = Profile(own_process, steps, collect)
+            _stop_at_exit()
+            own_process.start()
+            _running._apply()
+            _begin_step()
+            return _running
+        except BaseException:
+            _stop_quietly()
+            raise
+
+
+def _stop_at_exit() -> None:
+    # Again each time, so that it runs before the handlers of whatever was imported since.
+    atexit.unregister(_stop_quietly)
+    atexit.register(_stop_quietly)
+    # Its children skip those handlers, and run its own instead.
+    if multiprocessing := sys.modules.get("multiprocessing.util"):
+        multiprocessing.Finalize(None, _stop_quietly, exitpriority=0)
 
 
 def stop() -> None:
@@ -92,9 +101,16 @@ def stop() -> None:
     """
     global _running
     with _lock:
-        stopping, _running = _running, None
-        if stopping:
+        if not (stopping := _running):
+            return
+        try:
             stopping._own_process.close()
+        except BaseException:
+            stopping._own_process.close()  # An interrupt must not leave the recording unfinished.
+            raise
+        finally:
+            _running = None
+        stopping._own_process.raise_failures()
 
 
 def collect(is_on: bool) -> None:
@@ -128,17 +144,19 @@ def profile(
     kernels: bool = False,
 ) -> Iterator[Profile]:
     """Runs the profiler for a `with` block. The options are those of `start`."""
-    started = start(
-        output=output, force=force, exact=exact, collect=collect, steps=steps, kernels=kernels
-    )
+    earlier, started = _running, None
     try:
+        started = start(
+            output=output, force=force, exact=exact, collect=collect, steps=steps, kernels=kernels
+        )
         yield started
-    except BaseException:
         if _running is started:
+            stop()
+    except BaseException:
+        # An interrupt may have come before `started` was set.
+        if _running is started or not (started or earlier):
             _stop_quietly()
         raise
-    if _running is started:
-        stop()
 
 
 def _stop_quietly() -> None:
@@ -168,7 +186,6 @@ def _forget_in_child() -> None:
     if _running:
         _running._own_process.disown()
     _lock, _running, _step_start = threading.RLock(), None, 0
-    spans.SINKS.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -158,6 +158,11 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         "--cupti", metavar="PATH", help="the libcupti to load, if the process has none of its own"
     )
     parser.add_argument(
+        "--nvtx",
+        action="store_true",
+        help="show the ranges of Python's nvtx package, which then checks and keeps their labels",
+    )
+    parser.add_argument(
         "--function",
         metavar="MODULE:QUALNAME",
         type=function,

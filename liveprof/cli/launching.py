@@ -1,19 +1,18 @@
 """What the commands that start a program share."""
 
 import argparse
-import contextlib
+import functools
+import os
 import signal
-import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from liveprof.cli import watching
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
     from liveprof.monitor.options import Options
-    from liveprof.monitor.output_log import OutputLog
-    from liveprof.monitor.program import LaunchedProgram
+    from liveprof.monitor.program import Child, ChildT, LaunchedProgram
 
 
 class Launch:
@@ -24,31 +23,44 @@ class Launch:
         self._command = command
         self._options = options
 
-    def start(self, env: dict[str, str], **popen_options: Any) -> "LaunchedProgram":
+    def start(self, spawn: "Callable[..., ChildT]") -> "LaunchedProgram[ChildT]":
         from liveprof.monitor.program import LaunchedProgram
 
         recorder = watching.start_recorder(self._arguments)
         try:
-            return LaunchedProgram(self._command, self._options, recorder, env, **popen_options)
+            return LaunchedProgram(self._command, self._options, recorder, {}, spawn)
         except LiveprofError:
             if recorder and recorder.path.is_file():
                 recorder.path.unlink()
             raise
 
-    def run_plainly(self, output: "OutputLog | None" = None) -> "LaunchedProgram":
-        """Returns when it has ended. Its stdout goes through `output`, if there is one."""
+    def run_plainly(self, *, reads_output: bool = False) -> "LaunchedProgram[Child]":
+        """Returns when it has ended."""
         from liveprof.monitor import signal_relay
+        from liveprof.monitor.kept_program import KeptProgram, OutputQueue
+        from liveprof.monitor.program import plainly
 
         # Before any thread starts, so that only the relay can receive them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal_relay.AWAITED)
-        with output.echoed_to(sys.stdout.buffer) if output else contextlib.nullcontext():
+        program: LaunchedProgram[Child]
+        if reads_output:
+            (source, end), output = os.pipe(), OutputQueue()
             program = self.start(
-                {},
-                preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),
-                stdout=output and output.descriptor,
+                functools.partial(
+                    KeptProgram,
+                    source=source,
+                    end=end,
+                    streams=["stdout"],
+                    on_output=output.add,
+                    blocked=mask,
+                )
             )
-            with program.monitor:
-                if output:
-                    program.read_output_from(output.path)
-                signal_relay.wait_for(program.process)
+            os.close(source)
+            program.read_output_from(output)
+        else:
+            program = self.start(
+                plainly(preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
+            )
+        with program.monitor:
+            signal_relay.wait_for(program.process)
         return program

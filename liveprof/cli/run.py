@@ -9,13 +9,13 @@ examples:
 
 import argparse
 import contextlib
+import functools
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from liveprof.cli import arguments, watching
 from liveprof.cli.launching import Launch
@@ -23,7 +23,9 @@ from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
-    from liveprof.monitor.program import LaunchedProgram
+    from liveprof.monitor.program import Child, LaunchedProgram
+    from liveprof.monitor.program_terminal import ProgramTerminal
+    from liveprof.monitor.signal_relay import ScreenRelay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,21 +41,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-nvtx",
         action="store_true",
-        help="do not turn on its NVTX ranges, as any NVTX tool does",
+        help="do not turn on the NVTX ranges of its native code, as any NVTX tool does",
     )
     parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER)
 
 
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
-    from liveprof.monitor.output_log import OutputLog
-
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         raise LiveprofError("Name a program, as in: liveprof run -- python train.py", status=2)
     # Before --force has replaced anything.
     if not shutil.which(command[0]) and not os.path.exists(command[0]):
         raise LiveprofError(f"Cannot run {command[0]}: No such file or program.", status=127)
+
+    if options.nvtx and options.no_nvtx:
+        raise LiveprofError("--nvtx and --no-nvtx contradict each other.", status=2)
 
     has_ui = watching.has_terminal() and not options.no_ui
     collecting = replace(
@@ -62,44 +65,76 @@ def run(options: argparse.Namespace) -> int:
 
     launch = Launch(options, command, collecting)
     with watching.clock_lock(options):
-        if has_ui:
-            program = _run_with_ui(options, launch)
-        else:
-            program = launch.run_plainly(OutputLog() if options.read_output else None)
-    _say_outcome(program, has_ui=has_ui)
-    return _exit_as(program.process.returncode or 0)
+        status = _run_with_ui(options, launch) if has_ui else _run_plainly(options, launch)
+    return _exit_as(status)
 
 
-def _run_with_ui(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram":
-    from liveprof.monitor.output_log import OutputLog
+def _run_plainly(options: argparse.Namespace, launch: Launch) -> int:
+    program = launch.run_plainly(reads_output=options.read_output)
+    _say_outcome(program, has_ui=False)
+    return int(program.process.returncode)
 
-    interruption, log = watching.Interruption(), OutputLog()
-    streams = {"stdin": subprocess.DEVNULL, "stdout": log.descriptor, "stderr": log.descriptor}
+
+def _run_with_ui(options: argparse.Namespace, launch: Launch) -> int:
+    from liveprof.monitor.kept_program import KeptProgram, OutputQueue
+    from liveprof.monitor.program_terminal import ProgramTerminal
+    from liveprof.monitor.signal_relay import ScreenRelay
+
+    terminal, output = ProgramTerminal(), OutputQueue()
+
+    def take_output(block: bytes) -> None:
+        terminal.add_output(block)
+        output.add(block)
+
+    spawn = functools.partial(
+        KeptProgram,
+        source=terminal.source,
+        end=terminal.end,
+        streams=terminal.streams,
+        on_output=take_output,
+        log=terminal.log,
+    )
     try:
-        # In a session of its own, which a hang-up of our terminal does not reach.
-        program = launch.start({"PYTHONUNBUFFERED": "1"}, start_new_session=True, **streams)
+        program = launch.start(spawn)
     except LiveprofError:
-        os.unlink(log.path)
+        terminal.remove_log()
         raise
-    program.read_output_from(log.path)
+    relay = ScreenRelay(program.process)
+    program.read_output_from(output)
     from liveprof.cli import screen
     from liveprof.tui.live import LiveFeed, LiveProgram
 
+    def end_now() -> NoReturn:
+        program.monitor.close()
+        os._exit(_exit_as(_status_of(program, relay)))
+
     try:
         with program.monitor as monitor:
-            screen.show(
-                options, LiveFeed(monitor), interruption, monitor.close, LiveProgram(program, log)
-            )
+            screen.show(options, LiveFeed(monitor), relay, end_now, LiveProgram(program, terminal))
     finally:
-        if program.process.poll() is None:
-            say(f"pid {program.process.pid} is still running. Its output goes to {log.path}")
-        else:
-            with contextlib.suppress(OSError):
-                log.move_to(sys.stdout.buffer)
-    return program
+        _hand_back(terminal, program.process)
+    _say_outcome(program, has_ui=True)
+    return _status_of(program, relay)
 
 
-def _say_outcome(program: "LaunchedProgram", *, has_ui: bool) -> None:
+def _status_of(program: "LaunchedProgram[Child]", relay: "ScreenRelay") -> int:
+    """To leave it running is a success only if the user chose that."""
+    status = program.process.poll()
+    return -signal.SIGHUP * relay.has_hung_up if status is None else status
+
+
+def _hand_back(terminal: "ProgramTerminal", process: "Child") -> None:
+    if process.poll() is None:
+        place = terminal.log or "nowhere, since no temporary file could be made"
+        say(f"pid {process.pid} is still running. Its output goes to {place}")
+        return
+    with contextlib.suppress(OSError):
+        if dropped := terminal.write_to(sys.stdout.buffer):
+            say(f"liveprof: the first {dropped:,} bytes of its output were not kept.")
+        terminal.remove_log()
+
+
+def _say_outcome(program: "LaunchedProgram[Child]", *, has_ui: bool) -> None:
     from liveprof.formats import text_report
 
     monitor = program.monitor

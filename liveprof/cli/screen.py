@@ -9,9 +9,9 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-from liveprof.cli.watching import POLL_SECONDS, Interruption
+from liveprof.cli.watching import POLL_SECONDS
 from liveprof.errors import LiveprofError
 from liveprof.tui import settings, themes
 from liveprof.tui.app import LiveprofApp
@@ -22,6 +22,11 @@ from liveprof.tui.repainter import Repainter
 GRACE_SECONDS = 3.0
 LOW_BANDWIDTH_REFRESH = 1 / 3
 GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, and next to no cycles.
+
+
+class Interruption(Protocol):
+    @property
+    def has_come(self) -> bool: ...
 
 
 class _Terminal(io.TextIOWrapper):

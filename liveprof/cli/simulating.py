@@ -13,7 +13,7 @@ from liveprof.cli.launching import Launch
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
-    from liveprof.monitor.program import LaunchedProgram
+    from liveprof.monitor.program import Child, LaunchedProgram
     from liveprof.simulator.config import Config
     from liveprof.simulator.model import Model
 
@@ -59,9 +59,11 @@ def run(
     return 0 if has_ui or not program.process.returncode else 128 - program.process.returncode
 
 
-def _show(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram":
+def _show(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram[Child]":
+    from liveprof.monitor.program import plainly
+
     interruption = watching.Interruption()
-    program = launch.start({}, stdin=subprocess.DEVNULL, start_new_session=True)
+    program = launch.start(plainly(stdin=subprocess.DEVNULL, start_new_session=True))
     from liveprof.cli import screen
     from liveprof.tui.live import LiveFeed
 

@@ -91,6 +91,7 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
         budget=arguments.budget or DEFAULT_BUDGET,
         functions=tuple(arguments.function),
         probes=tuple(arguments.probe),
+        wants_nvtx_package=arguments.nvtx,
         kernels=arguments.kernels,
         cupti=arguments.cupti and os.path.abspath(arguments.cupti),
         capture=arguments.capture,

@@ -1,5 +1,6 @@
 import errno
 import os
+import weakref
 from types import TracebackType
 
 from liveprof.linux import proc
@@ -8,8 +9,12 @@ from liveprof.linux import proc
 class Memory:
     """Another process's memory. It stays that of the image it was opened on, even after an exec."""
 
-    def __init__(self, pid: int, *, writable: bool = False) -> None:
-        self._file = os.open(proc.path(pid, "mem"), os.O_RDWR if writable else os.O_RDONLY)
+    def __init__(self, pid: int, *, writable: bool = False, descriptor: int | None = None) -> None:
+        """It takes over `descriptor`, which the process has opened for us."""
+        if descriptor is None:
+            descriptor = os.open(proc.path(pid, "mem"), os.O_RDWR if writable else os.O_RDONLY)
+        self._file = descriptor
+        self._close = weakref.finalize(self, os.close, descriptor)
 
     def __enter__(self) -> "Memory":
         return self
@@ -17,7 +22,7 @@ class Memory:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        os.close(self._file)
+        self._close()
 
     def read(self, address: int, size: int) -> bytes:
         data = os.pread(self._file, size, address) if 0 <= address < 2**63 else b""

@@ -78,6 +78,12 @@ def parse_cpu_list(text: str) -> frozenset[int]:
     return frozenset(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
 
 
+def environment(pid: int) -> dict[str, str]:
+    """As it was when the program started."""
+    pairs = (entry.partition("=") for entry in read(pid, "environ").split("\0"))
+    return {name: value for name, _, value in pairs if name}
+
+
 def descriptors(pid: int) -> dict[int, str]:
     """What each open descriptor refers to."""
     links = {}

@@ -7,11 +7,11 @@ import pwd
 import time
 from typing import NamedTuple
 
+from liveprof.cpython import interpreter
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
-from liveprof.probes import cpython
 from liveprof.protocol.gpu import GpuState, GpuUser
 from liveprof.samplers.host import HostSampler
 from liveprof.samplers.process import describe
@@ -71,7 +71,9 @@ class CandidateSearch:
         except PermissionError:
             engines = None
         if not (
-            engines or uses or (engines is None and cpython.find_library([stat.name]) is not None)
+            engines
+            or uses
+            or (engines is None and interpreter.find_library([stat.name]) is not None)
         ):
             return []
         span = (time.monotonic() - self._looked_at) * os.sysconf("SC_CLK_TCK")

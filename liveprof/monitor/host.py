@@ -35,7 +35,7 @@ class Host(Protocol):
     def time_kernels(self, is_wanted: bool) -> None: ...
 
     def python_stack(self, source: int, tid: int) -> list[Line]:
-        """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
+        """Raises UnreadableError with the reason if there is none."""
 
     def ask_to_stop(self) -> None: ...
 

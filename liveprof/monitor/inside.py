@@ -5,19 +5,17 @@ import threading
 from collections.abc import Callable
 from concurrent import futures
 
-from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
 from liveprof.monitor.session import Session
-from liveprof.probes import cpython
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Engine, Event, Keyframe, Line
-from liveprof.protocol.guest import GuestError, NoPythonError
-from liveprof.target import entry, rendezvous
-from liveprof.target.refusal import STILL_LOADING, RefusedError
-from liveprof.target.subscription import ClosedError, RequestError, Subscription
+from liveprof.protocol.events import PROBES_SCOPE, Engine, Event, Keyframe
+from liveprof.target import entry, preflight, rendezvous
+from liveprof.target.injector_process import Way
+from liveprof.target.refusal import RefusedError
+from liveprof.target.subscription import ClosedError, RequestError
 
 LOOK_SECONDS = 0.2  # For an engine that is being imported.
 HOOKED_LOOK_SECONDS = 1.0
@@ -25,8 +23,8 @@ RETRY_SECONDS = 2.0
 FLUSH_SECONDS = 1.0
 
 _LAPSED = (
-    "liveprof was held up for so long that the hooks came off. Calls in that time may be missing, "
-    "and live tensors may count from its return."
+    "The hooks were off for a time, since liveprof was held up or the program closed its socket. "
+    "Calls in that time may be missing, and live tensors may count from their return."
 )
 _NATIVE = "A native program is entered once it runs, so its first calls are missing."
 _CAPTURE_REFUSED = "The calls were not captured, because another viewer was capturing."
@@ -61,7 +59,7 @@ class Inside:
         self._publishing = threading.RLock()
         # The hooks are on, or we know that they will not be for now.
         self.is_hooked = threading.Event()
-        # And the target's Python has told all that it can at once.
+        # And its spans and functions are connected, for which its GIL must come free.
         self.is_settled = threading.Event()
         self.living_tids: frozenset[int] = frozenset()
 
@@ -95,9 +93,8 @@ class Inside:
     def set_collecting(self, is_collecting: bool) -> None:
         self.knowledge.is_collecting = is_collecting
         if session := self._session:
-            with contextlib.suppress(ClosedError, RequestError, GuestError, NoPythonError):
-                if guest := session.guest(is_urgent=True):
-                    session.connect_timing(guest)
+            with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
+                session.instrument()
                 session.lease()
 
     @property
@@ -109,19 +106,6 @@ class Inside:
         """Begins at once if its ops are hooked, and otherwise when they are."""
         self._wanted_capture = seconds
         self._wake.set()
-
-    def python_stack(self, tid: int) -> list[Line]:
-        """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
-        try:
-            if not (guest := self._session and self._session.guest(is_urgent=True)):
-                raise GuestError("liveprof is not inside a Python here")
-            inner_tid = proc.namespace_ids(proc.status(self._process.pid, tid))[-1]
-            stack = cpython.stack(guest, inner_tid, is_main=tid == self._process.pid)
-        except (*proc.GONE, ClosedError):
-            raise GuestError("the thread has ended") from None
-        if stack is None:
-            raise GuestError("the thread was not started by Python's threading module")
-        return stack
 
     def restate(self) -> None:
         with self._publishing:
@@ -173,58 +157,56 @@ class Inside:
         """Under `run` too, for a native program: it has no way to load the shim itself."""
         knowledge = self.knowledge
         has_work = knowledge.probes or knowledge.cuda.is_timing_possible
-        return self._options.may_inject or bool(has_work and knowledge.python_library is None)
+        return self._options.may_inject or bool(has_work and not knowledge.python.is_present)
 
     def _pass_on(self, batch: Batch) -> None:
         self.knowledge.has_announced_engine |= Engine in batch
         self._publish(self.knowledge.cuda.read(batch))
 
     def _is_time_to_enter(self) -> bool:
-        self.knowledge.look_at_libraries()
-        is_loading = STILL_LOADING in (self.knowledge.obstacle or "")
-        if self._may_inject and self.knowledge.is_worth_entering and not is_loading:
-            return True
+        knowledge = self.knowledge
+        knowledge.look_at_libraries()
+        knowledge.python.refresh(self.living_tids)
         has_shim = rendezvous.find(self._process.pid) is not None
-        if not self._may_inject and self._session is None:
-            is_wanted = self.knowledge.probes or self._options.functions
-            is_missed = is_wanted and self.knowledge.is_worth_entering and not has_shim
-            self.knowledge.obstacle = _NOT_STARTED if is_missed else None
+        if self._may_inject:
+            if knowledge.python.is_denied and not (has_shim or knowledge.is_worth_entering):
+                raise PermissionError
+            return has_shim or knowledge.is_worth_entering
+        if self._session is None:
+            is_wanted = knowledge.probes or self._options.functions
+            is_missed = is_wanted and knowledge.is_worth_entering and not has_shim
+            if is_missed:
+                preflight.check_room(self._process.pid)
+            knowledge.obstacle = _NOT_STARTED if is_missed else None
         return has_shim
 
     def _subscribe_and_serve(self) -> None:
-        # A new shim would have new ids, which this source could not tell from the old.
-        may_inject = self._may_inject and self._session is None
-        connection = entry.enter(
-            self._process, may_inject=may_inject, ignore_seccomp=self._options.ignore_seccomp
+        subscription = entry.subscribe(
+            self._process,
+            self._source,
+            self._pass_on,
+            # Another copy of the shim would have new ids, which this source could not tell apart.
+            Way(self._may_inject, self._session is None, self._options.ignore_seccomp),
         )
-        subscription = Subscription(connection, self._source, self._pass_on)
-        has_opened = False
         try:
-            subscription.open()
-            has_opened = True
             self.knowledge.obstacle = None
             if self._session:
                 self.knowledge.gaps["lapse"] = _LAPSED
-                for probe in self.knowledge.probes:
-                    probe.hurry()
-            elif may_inject and not self._options.may_inject:
+            elif self._may_inject and not self._options.may_inject:
                 self.knowledge.gaps["start"] = _NATIVE
-            self._session = Session(subscription, self.knowledge, self._options, self.announce)
+            self._session = Session(subscription, self.knowledge, self.announce)
             self._serve(self._session)
-        except futures.TimeoutError:
-            raise RefusedError("It does not answer. Is it stopped?", may_pass=True) from None
-        except RequestError as error:
-            raise RefusedError(f"liveprof's library in it refused: {error}.") from None
+        except (futures.TimeoutError, RequestError) as error:
+            raise entry.refusal_for(self._process, error) from None
         except ClosedError:
-            if not has_opened and not subscription.fault:
-                raise RefusedError("It has as many viewers as it takes.", may_pass=True) from None
+            pass
         finally:
             if self._is_stopping and self._session:
                 self._session.finish_capture()
                 subscription.flush(FLUSH_SECONDS)
             subscription.close()
         if subscription.fault:
-            raise RefusedError(f"What it sent is not liveprof's protocol: {subscription.fault}.")
+            raise entry.refusal_for(self._process, subscription.fault)
 
     def _serve(self, session: Session) -> None:
         while not (self._is_stopping or session.subscription.closed.is_set()):
@@ -232,9 +214,11 @@ class Inside:
                 session.hurry()
             self.knowledge.look_at_libraries()
             session.lease()
+            session.learn()
             self._begin_capture(session)
             self.is_hooked.set()
-            session.learn(self.living_tids)
+            self.knowledge.python.refresh(self.living_tids, is_urgent=bool(hurriers))
+            session.instrument()
             self._settle(hurriers)
             self._rest(HOOKED_LOOK_SECONDS if self.knowledge.is_at_rest else LOOK_SECONDS)
 

@@ -3,21 +3,24 @@
 import contextlib
 import functools
 import operator
-import os
 import time
+from collections.abc import Collection
 
+from liveprof.cpython.heap import UnreadableError
 from liveprof.linux import proc
 from liveprof.linux.elf import ElfError
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import Options
-from liveprof.probes import PROBES, cpython
+from liveprof.monitor.target_python import TargetPython
+from liveprof.probes import PROBES, nvtx
 from liveprof.probes.cuda import CudaProbe
 from liveprof.probes.exports import ExportsProbe
 from liveprof.probes.library import Library, LibraryReader
 from liveprof.probes.probe import Probe
 from liveprof.protocol.events import Event, Notice
-from liveprof.protocol.plan import HookPlan
+from liveprof.protocol.plan import HookPlan, TimedFunction
+from liveprof.target import launch
 
 SETTLING_SECONDS = 10.0
 _KNOWN_ENGINES = ", ".join(probe.title for probe in PROBES)
@@ -29,12 +32,13 @@ _NO_ENGINE = (
     f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
     "memory; ops will appear if it imports one."
 )
+_PYTHON_IS_UNREAD = "Python's thread names, lines and modules are not shown"
 _PARTS = {
     "callbacks": "Ops are not shown",
     "allocator": "Tensor memory is not shown",
     "tensors": "Shapes and modules are not shown",
     "functions": "Some functions are not timed",
-    "frames": "Tensors are shown without Python lines",
+    "lines": "Tensors are shown without Python lines",
 }
 
 
@@ -51,11 +55,10 @@ class Knowledge:
         self.has_announced_engine = False
         self._virtual_size: int | None = None
         self._probes: dict[type[Probe], Probe] = {}
-        self.python_library: str | None = None
+        self.python = TargetPython(process.pid)
         self.obstacle: str | None = None  # Why we are not inside.
         self.plan_problems: dict[str, str] = {}
         self.function_problems: dict[str, str] = {}
-        self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
         self.is_unhurried = options.is_unhurried
         self.is_collecting = options.is_collecting
         self.gaps: dict[str, str] = {}  # What may be missing from the totals, by topic.
@@ -76,7 +79,23 @@ class Knowledge:
 
     @property
     def is_worth_entering(self) -> bool:
-        return self.has_ops or self.python_library is not None
+        """All else is read from outside."""
+        is_asked = self._options.functions and self.python.is_present
+        return bool(self.has_ops or is_asked or self.python.has_spans)
+
+    @property
+    def timed_functions(self) -> tuple[TimedFunction, ...]:
+        is_late = self._lacks_nvtx_ranges and self._options.wants_nvtx_package
+        asked = map(TimedFunction, dict.fromkeys(self._options.functions))
+        return (*asked, *(nvtx.ANNOTATIONS if is_late else ()))
+
+    @property
+    def _lacks_nvtx_ranges(self) -> bool:
+        return nvtx.NvtxProbe in self._probes and not self._is_nvtx_package_on
+
+    @functools.cached_property
+    def _is_nvtx_package_on(self) -> bool:
+        return launch.has_turned_on_nvtx_package(self._process.pid)
 
     def look_at_libraries(self) -> None:
         stat = self._process.stat()
@@ -88,7 +107,6 @@ class Knowledge:
         if not ((after := self._process.stat()) and after.virtual_size):
             return
         self._virtual_size = stat.virtual_size
-        self.python_library = cpython.find_library(map(os.path.basename, loaded))
         for probe in PROBES:
             if probe not in self._probes and any(map(probe.library.search, loaded)):
                 self._probes[probe] = probe()
@@ -98,6 +116,17 @@ class Knowledge:
         starts = {path: mapping.start for path, mapping in loaded.items()}
         if starts != self._libraries:
             self._libraries, self._changed_at = starts, time.monotonic()
+            self.python.look_at(starts)
+
+    def learn(self, called_models: Collection[int]) -> None:
+        """From the target's Python, if that can be read just now."""
+        if not (python := self.python.interpreter()):
+            return
+        with contextlib.suppress(UnreadableError):
+            self.cuda.learn(python)
+        for probe in self.probes:
+            with contextlib.suppress(UnreadableError):
+                probe.learn(python, called_models)
 
     def study_libraries(self, read: LibraryReader) -> None:
         if (loaded := self._libraries) != self._studied:
@@ -113,7 +142,12 @@ class Knowledge:
         cuda = self.cuda.plan()  # CUPTI stays on between stretches: it is slow to go and to come.
         budget = round(self._options.budget * 10_000)
         shared = HookPlan(
-            self._options.exact, self.is_collecting, budget, self.is_unhurried, cuda=cuda
+            self._options.exact,
+            self.is_collecting,
+            budget,
+            self.is_unhurried,
+            cuda=cuda,
+            python=self.python.plan(),
         )
         return functools.reduce(operator.or_, plans, shared)
 
@@ -122,7 +156,12 @@ class Knowledge:
         if self.obstacle:
             events.append(Notice("entry", self.obstacle))
         elif not self.has_ops:
-            events.append(Notice("engine", _NO_ENGINE if self.is_worth_entering else _NOT_PYTHON))
+            events.append(Notice("engine", _NO_ENGINE if self.python.is_present else _NOT_PYTHON))
+        if self.python.problem and not self.obstacle:
+            events.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
+        if self._lacks_nvtx_ranges:
+            wanted = self._options.wants_nvtx_package
+            events.append(Notice("nvtx", nvtx.IS_LATE if wanted else nvtx.IS_OFF))
         for part, problem in self.plan_problems.items():
             events.append(Notice(part, f"{_PARTS.get(part, 'Something is off')}: {problem}."))
         for name, problem in self.function_problems.items():

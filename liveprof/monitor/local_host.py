@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from liveprof.cpython.heap import UnreadableError
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.host import Wiring
 from liveprof.monitor.options import Options
 from liveprof.monitor.watcher import Watcher
 from liveprof.monitor.workers import WorkerSearch
 from liveprof.protocol.events import Line
-from liveprof.protocol.guest import GuestError
 from liveprof.samplers.host import HostSampler
 
 # How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
@@ -104,8 +104,8 @@ class LocalHost:
     def python_stack(self, source: int, tid: int) -> list[Line]:
         for watcher in self.watchers:
             if watcher.source == source:
-                return watcher.inside.python_stack(tid)
-        raise GuestError("the thread has ended")
+                return watcher.inside.knowledge.python.stack(tid)
+        raise UnreadableError("the thread has ended")
 
     def ask_to_stop(self) -> None:
         with self._watching:

@@ -5,11 +5,11 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import BinaryIO
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.traces import following, onnxim_log
 from liveprof.formats.traces.stream import Stream
+from liveprof.monitor.kept_program import OutputQueue
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended, Event, Loss, Process
@@ -19,14 +19,21 @@ SEARCHED_BYTES = 1 << 16
 
 class LogSource:
     def __init__(
-        self, file: BinaryIO, describe: Callable[[], list[Event]], is_running: Callable[[], bool]
+        self,
+        output: OutputQueue,
+        describe: Callable[[], list[Event]],
+        is_running: Callable[[], bool],
     ) -> None:
-        self._file = file
+        self._output = output
         self._describe = describe
         self._is_running = is_running
         self.has_ended = threading.Event()
 
     def batches(self, source: int) -> Iterator[Batch]:
+        with contextlib.closing(self._output):
+            yield from self._batches(source)
+
+    def _batches(self, source: int) -> Iterator[Batch]:
         blocks, start = following.growing(self._read, self.has_ended), b""
         while not onnxim_log.recognises(start):
             if len(start) > SEARCHED_BYTES or (block := next(blocks, None)) is None:
@@ -40,7 +47,7 @@ class LogSource:
     def _read(self, count: int) -> bytes:
         if not self._is_running():
             self.has_ended.set()
-        return self._file.read(count)
+        return self._output.read(count)
 
     def _as_live(self, batch: Batch) -> Batch:
         if Process in batch:

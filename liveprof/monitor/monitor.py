@@ -8,6 +8,7 @@ from types import TracebackType
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.snapshot import CaptureRow, Snapshot
+from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
@@ -22,7 +23,6 @@ from liveprof.monitor.remote_host import RemoteHost
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls, Line, Mark
-from liveprof.protocol.guest import GuestError
 
 DETACH_SECONDS = 6.0  # A shim that has not heard from us by then takes its hooks off by itself.
 MAX_MARK_LENGTH = 200
@@ -65,11 +65,11 @@ class Monitor:
         self._logs.append((log, self._start_thread(publish_all)))
 
     def python_stack(self, source: int, tid: int) -> list[Line]:
-        """Waits for the target's GIL. Raises GuestError with the reason if there is none."""
+        """Raises UnreadableError with the reason if there is none."""
         for host in self._hosts:
             if source in host.living_sources:
                 return host.python_stack(source, tid)
-        raise GuestError("the thread has ended")
+        raise UnreadableError("the thread has ended")
 
     def capture(self, seconds: float) -> None:
         for host in self._hosts:

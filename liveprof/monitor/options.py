@@ -13,7 +13,8 @@ class Options:
     kernels: bool = False
     cupti: str | None = None  # Its path, as the target sees it.
     notices: tuple[str, ...] = ()  # To show about each process.
-    wants_nvtx: bool = False  # In a program that we start.
+    wants_nvtx: bool = False  # Of native code, in a program that we start.
+    wants_nvtx_package: bool = False
     title: str | None = None  # To show in the place of the command.
     is_unhurried: bool = False  # One reading a second will do, which takes half the work.
     follows_workers: bool = False

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 from liveprof.analysis.snapshot import Snapshot
@@ -13,72 +14,137 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
 from liveprof.monitor.recorder import Recorder
+from liveprof.monitor.watcher import Watcher
 from liveprof.probes import PROBES
 from liveprof.shim import loader
 from liveprof.target import rendezvous
+from liveprof.target.launch import Launcher
 
 HOOK_SECONDS = 2.0
 
 
 class OwnProcess:
-    """It starts with collection off."""
+    """It starts with collection off.
+
+    A KeyboardInterrupt can strike the program's thread between any two instructions. So one thread
+    of ours both starts and ends the monitor, and the program's thread only asks and waits.
+    """
 
     def __init__(
         self, output: str | os.PathLike[str] | None, *, force: bool, exact: bool, kernels: bool
     ) -> None:
+        self._destination = None if output is None else Destination(Path(output), force)
+        self._options = Options(exact, kernels=kernels, may_inject=False, is_collecting=False)
+        self._monitor: Monitor | None = None
+        self._watcher: Watcher | None = None
+        self._imports: loader.ImportWatcher | None = None
+        self._error: Exception | None = None
+        self._is_disowned = False
+        # Our thread or `close`, whichever comes first, takes this in one step.
+        self._turn: dict[str, str] = {}
+        self._has_started, self._must_end, self._has_ended = _Flag(), _Flag(), _Flag()
+
+    def start(self) -> None:
+        """Whatever it raises, `close` must follow."""
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            # Our threads inherit this, so that they take no signal that the program waits for.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            threading.Thread(target=self._live, name="liveprof", daemon=True).start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._has_started.wait()
+        if error := self._error:
+            self._error = None
+            raise error
+        if self._imports:
+            sys.meta_path.insert(0, self._imports)
+
+    def _live(self) -> None:
+        if self._turn.setdefault("taken by", "thread") != "thread":
+            return
+        try:
+            with contextlib.ExitStack() as running:
+                self._begin(running)
+                self._has_started.set()
+                self._must_end.wait()
+        except Exception as error:
+            self._error = error
+        finally:
+            self._has_started.set()
+            self._has_ended.set()
+
+    def _begin(self, running: contextlib.ExitStack) -> None:
         process = ProcessHandle.find(int(os.readlink("/proc/self")))
         try:
             if rendezvous.find(process.pid) is None:
                 loader.start_shim()
         except OSError as error:
             raise LiveprofError(f"liveprof cannot start in this process: {error}.") from None
-        # Our threads inherit this. Or they would take signals that the program means to wait for.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            recorder = Recorder(Destination(Path(output), force)) if output is not None else None
-            options = Options(exact, kernels=kernels, may_inject=False, is_collecting=False)
-            self._monitor = Monitor([], options, recorder)
-            watcher = self._monitor.local.watch(process)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        recorder = Recorder(self._destination) if self._destination else None
+        self._monitor = running.enter_context(Monitor([], self._options, recorder))
+        watcher = self._watcher = self._monitor.local.watch(process)
         assert watcher
-        self._watcher = watcher
-        self._is_disowned = False
-        self._imports = loader.ImportWatcher([probe.module for probe in PROBES], self._hurry)
-        sys.meta_path.insert(0, self._imports)
-        self._hurry()
-
-    def _hurry(self) -> None:
-        self._watcher.hurry(HOOK_SECONDS)
+        # Now, not when the shim notices that we have gone: the program may be about to time itself.
+        running.callback(self.set_collecting, False)
+        launcher = running.enter_context(contextlib.closing(Launcher()))
+        launcher.serve(lambda _: watcher.hurry(HOOK_SECONDS), lambda *_: None)
+        engines = [probe.module for probe in PROBES]
+        self._imports = loader.ImportWatcher(engines, "liveprof_await_hooks", launcher.name)
+        watcher.hurry(HOOK_SECONDS)
 
     def set_collecting(self, is_collecting: bool) -> None:
-        inside = self._watcher.inside
-        if is_collecting != inside.knowledge.is_collecting:
-            inside.set_collecting(is_collecting)
+        if self._watcher and is_collecting != self._watcher.inside.knowledge.is_collecting:
+            self._watcher.inside.set_collecting(is_collecting)
 
     def snapshot(self) -> Snapshot:
         if self._is_disowned:
             raise LiveprofError(
                 "This profile belongs to the process that this one was forked from."
             )
+        assert self._monitor
+        assert self._watcher
         self._watcher.inside.flush()
         return self._monitor.snapshot()
 
     def close(self) -> None:
+        """It may be called again, if it was interrupted. The monitor ends in any case."""
+        self._must_end.set()
         self._stop_watching_imports()
-        # Now, not when the shim notices that we have gone: the program may be about to time itself.
-        self.set_collecting(False)
-        self._monitor.close()
-        if failures := self._monitor.failures:
+        if self._turn.setdefault("taken by", "close") != "close":
+            self._has_ended.wait()
+
+    def raise_failures(self) -> None:
+        if self._error:
+            raise self._error
+        if self._monitor and (failures := self._monitor.failures):
             raise LiveprofError(" ".join(failures))
 
     def disown(self) -> None:
         """In a forked child."""
         self._is_disowned = True
         self._stop_watching_imports()
-        if self._monitor.recorder:
+        if self._monitor and self._monitor.recorder:
             self._monitor.recorder.disown()
 
     def _stop_watching_imports(self) -> None:
-        with contextlib.suppress(ValueError):
+        if self._imports and self._imports in sys.meta_path:
             sys.meta_path.remove(self._imports)
+
+
+class _Flag:
+    """An event for one waiter. An interrupt could leave a `threading.Event` locked."""
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self._gate = threading.Lock()
+        self._gate.acquire()
+
+    def set(self) -> None:
+        self._is_set = True
+        with contextlib.suppress(RuntimeError):
+            self._gate.release()
+
+    def wait(self) -> None:
+        while not self._is_set:
+            self._gate.acquire()

@@ -1,14 +1,17 @@
 """A program that liveprof has started, and the monitor that follows it and its children."""
 
 import contextlib
+import functools
 import os
 import signal
-from collections.abc import Sequence
-from typing import Any
+import subprocess
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
 from liveprof import shim
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.kept_program import OutputQueue
 from liveprof.monitor.log_source import LogSource
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
@@ -16,32 +19,50 @@ from liveprof.monitor.recorder import Recorder
 from liveprof.protocol.events import Event, ProcessTimes
 from liveprof.samplers import command_line
 from liveprof.samplers.process import describe
-from liveprof.target.launch import Launcher
+from liveprof.target.launch import NVTX_PACKAGE_VARIABLE, Launcher
 
 HOOK_SECONDS = 3.0  # Longer than a program waits.
 
 _NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 _GAVE_UP = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
-_FORKED = "It was forked, so its first moments are missing, and perhaps its last half second."
+_FORKED = "It was forked, so its first ops are missing, and perhaps its last half second."
 
 
-class LaunchedProgram:
-    """`popen_options` are those of `subprocess.Popen`."""
+class Child(Protocol):
+    """A `subprocess.Popen`, or a `KeptProgram`."""
 
+    pid: int
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+
+ChildT = TypeVar("ChildT", bound=Child, covariant=True)
+
+
+def plainly(**options: Any) -> Callable[..., subprocess.Popen[Any]]:
+    """The program gets the descriptors that we were given. Our own all close on exec."""
+    return functools.partial(subprocess.Popen, close_fds=False, **options)
+
+
+class LaunchedProgram(Generic[ChildT]):
     def __init__(
         self,
         command: Sequence[str],
         options: Options,
         recorder: Recorder | None,
         env: dict[str, str],
-        **popen_options: Any,
+        spawn: Callable[..., ChildT],
     ) -> None:
         launcher = self._launcher = Launcher()
         if options.probes or options.functions:  # No import tells when those are due.
             env = env | {"LIVEPROF_AT_ONCE": "1"}
         if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
             env = env | {_NVTX_VARIABLE: str(shim.LIBRARY)}
-        self.process = launcher.start(command, env, **popen_options)
+            env |= {NVTX_PACKAGE_VARIABLE: "1"} if options.wants_nvtx_package else {}
+        self.process = launcher.start(command, env, spawn)
         # Not `find`, which refuses one that has already exited.
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
         self._handle = handle
@@ -54,11 +75,11 @@ class LaunchedProgram:
         self._launcher.close()
         self.monitor.close()
 
-    def read_output_from(self, path: str) -> None:
+    def read_output_from(self, output: OutputQueue) -> None:
         def description() -> list[Event]:
             return [self._definition, ProcessTimes(0, 0), *self.monitor.local.sampler.events]
 
-        self.monitor.follow(LogSource(open(path, "rb"), description, self._handle.is_alive))  # noqa: SIM115
+        self.monitor.follow(LogSource(output, description, lambda: self.process.poll() is None))
 
     def _hook(self, process: ProcessHandle) -> None:
         if watcher := self.monitor.local.watch(process):

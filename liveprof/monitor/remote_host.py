@@ -8,6 +8,7 @@ from concurrent import futures
 from dataclasses import asdict, replace
 from typing import Any
 
+from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.monitor.channel import PING_SECONDS, SILENCE_SECONDS, messages_from
 from liveprof.monitor.host import Wiring
@@ -16,7 +17,6 @@ from liveprof.monitor.options import Options
 from liveprof.monitor.remote_sources import RemoteSources
 from liveprof.protocol import clock, codec
 from liveprof.protocol.events import Line
-from liveprof.protocol.guest import GuestError
 from liveprof.protocol.validation import checker
 
 FIRST_PINGS = 4
@@ -67,7 +67,7 @@ class RemoteHost:
             answer = f"{self._link.host} does not answer"
         del self._stacks[number]
         if not checker(tuple[tuple[int, str, int, str], ...])(answer):
-            raise GuestError(str(answer))
+            raise UnreadableError(str(answer))
         return [Line(*each) for each in answer]
 
     def ask_to_stop(self) -> None:

@@ -8,6 +8,7 @@ import sys
 import time
 
 from liveprof.linux import proc
+from liveprof.monitor.program import Child
 
 FORWARDED = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 # A hang-up of ours must never end the program. One of the terminal's reaches it by itself.
@@ -38,7 +39,7 @@ class _Witness:
         self._process.communicate()
 
 
-def wait_for(program: subprocess.Popen[bytes]) -> None:
+def wait_for(program: Child) -> None:
     """`AWAITED` must be blocked in every thread."""
     witness = _Witness()
     while program.poll() is None:
@@ -55,3 +56,26 @@ def wait_for(program: subprocess.Popen[bytes]) -> None:
             if not went_to_group or os.getpgid(program.pid) != os.getpgrp():
                 program.send_signal(arrived.si_signo)
     witness.dismiss()
+
+
+class ScreenRelay:
+    """For a program on a terminal of its own, which no signal to our group or terminal reaches."""
+
+    def __init__(self, program: Child) -> None:
+        self._program = program
+        self._has_forwarded = self.has_hung_up = False
+        for number in (*FORWARDED, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, self._note)
+
+    @property
+    def has_come(self) -> bool:
+        """Whether it is time for the screen to end."""
+        return self.has_hung_up or (self._has_forwarded and self._program.poll() is not None)
+
+    def _note(self, number: int, _: object) -> None:
+        if number == signal.SIGHUP:
+            self.has_hung_up = True
+        else:
+            self._has_forwarded = True
+            self._program.send_signal(number)

@@ -105,7 +105,9 @@ class Watcher:
 
     def _sample(self, sampler: ProcessSampler, stat: proc.Stat) -> Batch | None:
         try:
-            return sampler.sample(stat, self.inside.knowledge.thread_names, self._is_stopping)
+            return sampler.sample(
+                stat, self.inside.knowledge.python.thread_names, self._is_stopping
+            )
         except proc.GONE:
             return None
 

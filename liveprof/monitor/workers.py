@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import psutil
 
+from liveprof.cpython import interpreter
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
-from liveprof.probes import cpython
 
 MAX_DEPTH = 8
 MAX_DESCENDANTS = 4096
@@ -90,5 +90,5 @@ def _interest(process: ProcessHandle, knowledge: Knowledge) -> int:
         knowledge.look_at_libraries()
     except OSError:
         stat = process.stat()
-        return int(stat is not None and cpython.find_library([stat.name]) is not None)
-    return 2 if knowledge.probes else int(knowledge.is_worth_entering)
+        return int(stat is not None and interpreter.find_library([stat.name]) is not None)
+    return 2 if knowledge.probes else int(knowledge.python.is_present)

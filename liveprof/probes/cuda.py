@@ -7,11 +7,12 @@ import sysconfig
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux.demangling import demangled
+from liveprof.probes import torch_state
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Event, Notice, OpName
 from liveprof.protocol.gpu import KernelTiming
-from liveprof.protocol.guest import Guest, ask
 from liveprof.protocol.plan import Cuda
 
 _TOOLKIT_LIBRARY = re.compile(r"/lib(?:cudart|cublas|cublasLt)(?:-\w+)?\.so\.(\d+)")
@@ -72,10 +73,10 @@ class CudaProbe:
         may_start = self._is_free or not self._has_loaded("libtorch_python")
         return Cuda(self._found or "" if self.is_timing_wanted and may_start else "")
 
-    def learn(self, guest: Guest) -> None:
+    def learn(self, python: Interpreter) -> None:
         """CUPTI itself cannot always tell that torch.profiler is using it."""
         if self.is_timing_possible and not self._is_free:
-            self._is_free = not ask(guest, bool, "torch_layout", "is_profiling")
+            self._is_free = not torch_state.is_profiling(python)
 
     def read(self, batch: Batch) -> Batch:
         """Notes how the timing goes, and gives kernels the names that people know them by."""

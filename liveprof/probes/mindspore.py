@@ -1,13 +1,13 @@
 """MindSpore on the CPU: the launch of each kernel, and its memory pool."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux.demangling import demangled
 from liveprof.probes.library import Library
 from liveprof.probes.probe import NativeProbe
-from liveprof.protocol.guest import Guest, ask
 from liveprof.protocol.plan import FunctionHook, HookPlan
 
 KNOWN_VERSIONS = (2, 10), (2, 10)
@@ -34,13 +34,12 @@ class MindSporeProbe(NativeProbe):
                 "and GPUs is not supported yet."
             )
 
-    def learn(self, guest: Guest) -> bool:
-        self.version = self.version or ask(
-            guest, str | None, "interpreter", "version_of", self.module
-        )
+    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+        heap = python.heap()
+        if self.version is None and (module := python.imported(heap, self.module)):
+            self.version = heap.string(heap.follow(module, "__version__")) or "?"
         if self.version and not self.is_version(*KNOWN_VERSIONS):
             self.note_unknown_version("all its kernels count as one op")
-        return False
 
     def plan(self) -> HookPlan:
         if self.version is None:  # Only its Python can tell whether kernels may be asked.

@@ -3,23 +3,28 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from liveprof.cpython.heap import WORD
+from liveprof.cpython.interpreter import Interpreter
 from liveprof.probes.library import Library, gathered
 from liveprof.probes.probe import NativeProbe
 from liveprof.probes.vtables import Classes
-from liveprof.protocol.plan import FunctionHook
+from liveprof.protocol.plan import ON_PYTHONS_HEAP, FunctionHook, HookPlan, Slot
 
 KNOWN_VERSIONS = (1, 17), (1, 32)  # In which the places below hold.
 COMPUTE, INFO_OFFSET = 2, 8
 ASK_THE_TYPE = "?"  # As the name of a hook. The API answers that since 1.24.
 API_RUN = 9
+RUN_METHODS = ("run", "run_with_iobinding", "run_with_ort_values")
+BINDINGS = "onnxruntime.capi.onnxruntime_pybind11_state"
 DTYPES = (
     *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"),
     *("float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"),
 )
 
+_RUN = FunctionHook(reading="step", label="run")
 _ALLOCATORS = re.compile(r"onnxruntime::(CPUAllocator|\w*Arena)")
 _PROVIDER = re.compile(r"libonnxruntime_providers_(?!shared)")
 _MIN_API_LENGTH = 200
@@ -31,6 +36,27 @@ class OnnxRuntimeProbe(NativeProbe):
     title = "ONNX Runtime"
     module = "onnxruntime"
     library = re.compile(r"/(onnxruntime_pybind11_state|libonnxruntime(-\w+)?\.so)[^/]*$")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._runs: list[FunctionHook] = []
+
+    def plan(self) -> HookPlan:
+        return super().plan() | HookPlan(functions=tuple(self._runs))
+
+    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+        """Python calls each method of the C++ session through a pointer in its `PyMethodDef`."""
+        heap = python.heap()
+        if self._runs or not (bindings := python.imported(heap, BINDINGS)):
+            return
+        members = heap.attributes(heap.follow(bindings, "InferenceSession"))
+        slots = []
+        for method in filter(None, map(members.get, RUN_METHODS)):
+            function = heap.field(method, 0)
+            if heap.type_name(function) == "builtin_function_or_method":
+                pointer = heap.field(function, 0) + WORD
+                slots.append(Slot(ON_PYTHONS_HEAP, pointer, heap.number(pointer)))
+        self._runs = gathered((replace(_RUN, function=each.resting_value), each) for each in slots)
 
     def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]:
         classes = Classes(library)
@@ -47,11 +73,8 @@ class OnnxRuntimeProbe(NativeProbe):
             self.notices["kernels"] = "ONNX Runtime's ops are not shown: this build has no RTTI."
         elif is_known and "providers" not in self.notices:  # Their arenas are of the same class.
             places += self._allocators(classes)
-        if library.name.startswith("onnxruntime_pybind11"):
-            runs = ("run", "run_with_iobinding", "run_with_ort_values")
-            self.steps = tuple((f"onnxruntime:InferenceSession.{name}", "run") for name in runs)
-        elif api:
-            places.append((FunctionHook(reading="step", label="run"), api + 8 * API_RUN))
+        if api and not library.name.startswith("onnxruntime_pybind11"):
+            places.append((_RUN, api + WORD * API_RUN))
         slots = ((hook, library.slot(address)) for hook, address in places)
         return gathered((replace(hook, function=slot.resting_value), slot) for hook, slot in slots)
 

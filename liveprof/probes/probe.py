@@ -1,11 +1,11 @@
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import ClassVar
 
+from liveprof.cpython.interpreter import Interpreter
 from liveprof.probes.library import Library
 from liveprof.protocol.events import Engine, Event, Notice
-from liveprof.protocol.guest import Guest
 from liveprof.protocol.plan import FunctionHook, HookPlan
 
 
@@ -16,12 +16,9 @@ class Probe(ABC):
     module: ClassVar[str]  # Whose import loads it.
     library: ClassVar[re.Pattern[str]]  # Is found in the path of a library that means it is loaded.
 
-    # Python functions to time as steps, by "module:qualname", with their names.
-    steps: tuple[tuple[str, str], ...] = ()
-
     @abstractmethod
     def plan(self) -> HookPlan:
-        """The best plan so far. The first should not need the target's Python, which may hang."""
+        """The best plan so far."""
 
     @abstractmethod
     def events(self) -> list[Event]:
@@ -30,12 +27,14 @@ class Probe(ABC):
     def study(self, libraries: Sequence[Library]) -> None:  # noqa: B027
         """Gets all the loaded ones, whenever they have changed."""
 
-    def learn(self, guest: Guest) -> bool:
-        """Asks the target's Python one thing, if any is due. Returns whether more is due now."""
-        return False
+    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:  # noqa: B027
+        """Reads what is due from the target's Python. UnreadableError means to try again later.
+
+        `called_models` are the addresses of those that the hooks have seen, and have no name for.
+        """
 
     def hurry(self) -> None:  # noqa: B027
-        """Makes due all that is quick to ask."""
+        """Makes all that it learns due now."""
 
 
 class NativeProbe(Probe):

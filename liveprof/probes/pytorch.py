@@ -1,24 +1,25 @@
 """PyTorch: ops through RecordFunction callbacks, and memory through c10's allocators."""
 
-import math
+import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from liveprof.probes import cpython
+from liveprof.cpython.heap import Heap, UnreadableError
+from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
+from liveprof.probes import torch_state
 from liveprof.probes.library import Library
 from liveprof.probes.probe import Probe
-from liveprof.protocol.events import Engine, Event, Notice, Parameter, Role, Settings, Shape
-from liveprof.protocol.guest import Guest, GuestError, ask
+from liveprof.probes.torch_models import FoundParameter, Listing, ModelReader, element_size
+from liveprof.protocol.events import Engine, Event, Notice, Parameter, Role, Settings
 from liveprof.protocol.plan import (
     Allocator,
     Callbacks,
     FunctionHook,
     HookPlan,
+    LineFilter,
     ModulePlace,
-    TensorLayout,
 )
 
 CALLBACKS = Callbacks(
@@ -48,31 +49,10 @@ CUDA_REPORTS = {
 }
 MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 
-# A search holds the GIL, so the next waits until that has cost the target this share at most.
-SEARCH_COST = 0.005
-SEARCH_INTERVAL_SECONDS = 2.0
-PATIENCE_ONCE_FOUND = 4  # Times that wait.
-RETRY_SECONDS = 10.0
-MODEL_LOADING_SECONDS = 30.0  # A program that has only just started is given this long.
+# Listing the models takes our own CPU time: this share of a core at most, or more for a new one.
+LISTING_COST, NEW_MODEL_COST = 0.002, 0.05
+LISTING_INTERVAL_SECONDS = 2.0
 _CUDA_POOLS = "Tensors on a GPU cannot be seen: the cudaMallocAsync backend does not report them."
-
-
-class _FoundParameter(NamedTuple):
-    module: str
-    name: str
-    storage: int
-    data: int
-    offset: int
-    device: str
-    bytes: int
-    dtype: str
-    shape: Shape
-
-
-_ROW = tuple[str, str, int, int, int, str, int, str, Shape]
-_SEARCH_RESULT = tuple[
-    float, int, tuple[tuple[tuple[int, int, str], ...], tuple[_ROW, ...], bool] | None
-]
 
 
 class PyTorchProbe(Probe):
@@ -86,10 +66,10 @@ class PyTorchProbe(Probe):
         self._settings: Settings = ()
         self._role = Role(None, None)
         self._parameters: list[Parameter] = []
-        self._digest = 0
         self._problems: dict[str, str] = {}
-        self._next_search = 0.0
-        self._next_thorough_search = time.monotonic() + SEARCH_INTERVAL_SECONDS
+        self._roots: list[int] = []
+        self._called: Collection[int] = ()
+        self._next_listing = self._earliest_listing = 0.0
 
     def plan(self) -> HookPlan:
         return self._plan
@@ -111,92 +91,64 @@ class PyTorchProbe(Probe):
                     self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
 
     def hurry(self) -> None:
-        self._next_search = 0.0
-        self._next_thorough_search = time.monotonic() + MODEL_LOADING_SECONDS
+        self._next_listing = 0.0
 
-    def learn(self, guest: Guest) -> bool:
-        if self._version is None:
-            return self._learn_layouts(guest)
-        layout, now = self._plan.tensors, time.monotonic()
-        if layout and now >= self._next_search:
-            try:
-                self._settings = ask(guest, Settings, "torch_layout", "thread_settings")
-                self._role = Role(
-                    *ask(guest, tuple[int | None, int | None], "torch_layout", "role")
-                )
-                if self._plan.functions and ask(guest, bool, "torch_layout", "uses_cuda_pools"):
-                    self._problems["cuda"] = _CUDA_POOLS
-                self._search(guest, layout, is_thorough=False)
-                # Looking inside libraries takes seconds, so it is a last resort.
-                lacks_a_model = not self._parameters and self._role.loader is None
-                if lacks_a_model and now >= self._next_thorough_search:
-                    self._search(guest, layout, is_thorough=True)
-                self._problems.pop("modules", None)
-            except GuestError as error:
-                retry = time.monotonic() + max(RETRY_SECONDS, 20 * (time.monotonic() - now))
-                self._next_search = self._next_thorough_search = retry
-                self._problems["modules"] = f"Modules and parameters are not named: {error}."
-        return False
-
-    def _learn_layouts(self, guest: Guest) -> bool:
-        described = ask(guest, tuple[str, str] | None, "torch_layout", "describe")
-        if described is None:
-            return False
-        self._version, folder = described
-        try:
-            frames = replace(cpython.frame_layout(guest, folder), module_methods=MODULE_METHODS)
-            self._plan = replace(self._plan, frames=frames)
-        except GuestError as error:
-            self._problems["lines"] = f"Tensors are shown without Python lines: {error}."
-        try:
-            answer_type = tuple[int, int, int, int, int, tuple[str, ...]]
-            measured = ask(guest, answer_type, "torch_layout", "measure")
-            self._plan = replace(self._plan, tensors=TensorLayout(*measured))
-        except GuestError as error:
-            self._problems["shapes"] = f"Shapes and modules are not shown: {error}."
-        return True
-
-    def _search(self, guest: Guest, layout: TensorLayout, *, is_thorough: bool) -> None:
-        offsets = (layout.storage, layout.storage_offset, layout.data)
-        is_fresh = not self._next_search
-        effort = "thorough" if is_thorough else "fresh" if is_fresh else "routine"
-        cost, self._digest, found = ask(
-            guest, _SEARCH_RESULT, "torch_models", "search", effort, offsets, self._digest
+    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+        heap = python.heap()
+        if self._version is None and (torch := python.imported(heap, self.module)):
+            self._learn_layouts(python, heap, torch)
+        has_new_model = not {*called_models} <= {*self._called}
+        due = (
+            min(self._next_listing, self._earliest_listing) if has_new_model else self._next_listing
         )
-        if found is not None:
-            modules, parameters, is_whole = found
-            self._problems.pop("listing", None)
-            if not is_whole:
-                self._problems["listing"] = (
-                    "Its models are too large for all their parts to be named."
-                )
-            self._adopt(modules, [_FoundParameter(*row) for row in parameters])
+        if self._version is None or time.monotonic() < due:
+            return
+        started = time.thread_time()
+        if self._plan.tensors:
+            reader = ModelReader(python, heap, self._plan.tensors)
+            self._adopt(reader.list_models([*self._roots, *called_models]))
+        self._called = called_models
+        cost, now = time.thread_time() - started, time.monotonic()
+        self._next_listing = now + max(LISTING_INTERVAL_SECONDS, cost / LISTING_COST)
+        self._earliest_listing = now + cost / NEW_MODEL_COST
 
-        now = time.monotonic()
-        wait = max(SEARCH_INTERVAL_SECONDS, cost / SEARCH_COST)
-        affordable = now + wait * (PATIENCE_ONCE_FOUND if self._parameters else 1)
-        if is_thorough:
-            self._next_thorough_search = affordable
-        else:
-            self._next_search = affordable
+        self._role = torch_state.role(python, heap)
+        self._settings = torch_state.thread_settings(python, heap)
+        if torch_state.uses_cuda_pools(python, heap):
+            self._problems["cuda"] = _CUDA_POOLS
 
-    def _adopt(self, modules: Sequence[tuple[int, int, str]], found: list[_FoundParameter]) -> None:
+    def _learn_layouts(self, python: Interpreter, heap: Heap, torch: int) -> None:
+        version = heap.string(heap.follow(torch, "__version__"))
+        folder = os.path.dirname(heap.string(heap.follow(torch, "__file__")) or "?/")
+        skipped = (f"{folder}/", INTERPRETERS_OWN_FILE)
+        self._plan = replace(self._plan, lines=LineFilter(skipped, MODULE_METHODS))
+        try:
+            self._plan = replace(self._plan, tensors=torch_state.tensor_layout(python, heap, torch))
+        except UnreadableError as error:
+            self._problems["shapes"] = f"Shapes and modules are not shown: {error}."
+        self._version = version or "?"
+
+    def _adopt(self, listing: Listing) -> None:
+        self._problems.pop("listing", None)
+        if not listing.is_whole:
+            self._problems["listing"] = "Its models are too large for all their parts to be named."
         # Tied weights are one tensor with several names, and no backward op tells which it meant.
-        by_place: dict[tuple[int, int, int], list[_FoundParameter]] = {}
-        for parameter in found:
+        by_place: dict[tuple[int, int, int], list[FoundParameter]] = {}
+        for parameter in listing.parameters:
             place = (parameter.storage, parameter.data, parameter.offset)
             by_place.setdefault(place, []).append(parameter)
-        places = [ModulePlace(address, kind, 0, path) for address, kind, path in modules]
-        for place, tied in by_place.items():
-            places.append(ModulePlace(*place, _joined([each.module for each in tied])))
-        self._plan = replace(self._plan, modules=tuple(places))
+        places = [
+            ModulePlace(*place, _joined([each.module for each in tied]))
+            for place, tied in by_place.items()
+        ]
+        self._roots = listing.roots
+        self._plan = replace(self._plan, modules=(*listing.modules, *places))
         self._parameters = [_as_event(tied) for tied in by_place.values()]
 
 
-def _as_event(tied: list[_FoundParameter]) -> Parameter:
+def _as_event(tied: list[FoundParameter]) -> Parameter:
     first = tied[0]
-    element_size = first.bytes // max(math.prod(first.shape), 1)
-    address = (first.data + first.offset * element_size) % 2**64
+    address = (first.data + first.offset * element_size(first.dtype)) % 2**64
     name = _joined([each.name for each in tied])
     return Parameter(name, first.device, address, first.bytes, first.dtype, first.shape)
 

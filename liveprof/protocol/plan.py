@@ -55,6 +55,24 @@ class FrameLayout:
     function: int
     ascii_data: int
     compact_data: int
+    callee: int  # Of a frame's function. 0 before Python 3.12.
+
+
+@dataclass(frozen=True)
+class Python:
+    """The target's interpreter."""
+
+    library: str  # Its soname, or "" if it is part of the program.
+    minor: int
+    is_free_threaded: bool
+    collector_switch: int  # In the interpreter, on 3.9, which has no function for that.
+    frames: FrameLayout
+
+
+@dataclass(frozen=True)
+class LineFilter:
+    """Asks for the Python line of each tensor, and the module of each sampled call."""
+
     skipped: tuple[str, ...] = ()  # Frames in files with these prefixes are passed over.
     module_methods: tuple[str, ...] = ()  # In those files, these take a module as `self`.
 
@@ -75,10 +93,13 @@ class ModulePlace(NamedTuple):
     module: str
 
 
+ON_PYTHONS_HEAP = 0  # Such a slot must last for as long as the interpreter.
+
+
 class Slot(NamedTuple):
     """A pointer through which a function is called."""
 
-    library: int  # The address where it starts.
+    library: int  # The address where it starts, or ON_PYTHONS_HEAP.
     address: int
     resting_value: int
 
@@ -122,6 +143,13 @@ class FunctionHook:
     slots: tuple[Slot, ...] = ()
 
 
+class TimedFunction(NamedTuple):
+    """A Python function, for the `instrument` request."""
+
+    name: str  # As "module:qualname".
+    role: Literal["span", "range start", "range end"] = "span"
+
+
 @dataclass(frozen=True)
 class HookPlan:
     exact: bool = False
@@ -132,7 +160,8 @@ class HookPlan:
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None
     tensors: TensorLayout | None = None
-    frames: FrameLayout | None = None
+    python: Python | None = None
+    lines: LineFilter | None = None
     cuda: Cuda | None = None
     modules: tuple[ModulePlace, ...] | None = None
 

@@ -1,19 +1,20 @@
 """Starts the shim in this very process. For `liveprof run` and the Python API.
 
-Under `run` this file is loaded by its path, so it needs only Python 3.9 and its standard library.
+Under `run` this file is loaded by its path, in every Python from 3.9 on. So it imports nothing that
+Python has not loaded already, until the program imports an engine.
 """
 
-from __future__ import annotations
-
+import _weakref
 import os
 import sys
 
-TYPE_CHECKING = False  # Importing `typing` would slow the start of every Python.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
     from typing import Any
 
 LIBRARY_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libliveprof.so")
+WATCHED_IMPORTS = ("torch", "ctranslate2", "onnxruntime", "mindspore", "nvtx", "liveprof")
 
 
 def start_shim() -> None:
@@ -26,45 +27,41 @@ def start_shim() -> None:
         raise OSError(problem.decode())
 
 
-def join(launcher: str, *, waits: bool) -> bool:
-    """As `src/launcher.h` describes. With anything amiss, the program just goes on."""
-    try:
-        import ctypes
-
-        return bool(ctypes.CDLL(LIBRARY_PATH).liveprof_join(launcher.encode(), waits) & 0xFF)
-    except (OSError, ImportError):
-        return False
+def prepare_launched(launcher: str) -> None:
+    """Nothing is loaded until the program imports an engine, so its helpers are left alone."""
+    watcher = ImportWatcher(WATCHED_IMPORTS, "liveprof_join", launcher)
+    sys.meta_path.insert(0, watcher)
+    if os.environ.get("LIVEPROF_AT_ONCE"):
+        watcher.callback()(None)
 
 
 class ImportWatcher:
-    """An entry for `sys.meta_path` that calls back once one of some modules has been imported."""
+    """Calls a function of `src/launcher.h` each time that the import of one of some modules ends.
 
-    def __init__(self, names: Collection[str], on_import: Callable[[], None]) -> None:
-        self._names = set(names)
-        self._on_import = on_import
+    It stands on `sys.meta_path` to hear of imports, but finds nothing, so each goes as it would.
+    """
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+    def __init__(self, names: "Collection[str]", function: str, launcher: str) -> None:
+        self._names = names
+        self._function = function
+        self._launcher = launcher
+        self._endings: dict[str, object] = {}
+
+    def callback(self) -> "Callable[[object], object]":
+        """It is all C, since Python would swallow a KeyboardInterrupt in a weak reference's."""
+        import ctypes
+        import types
+
+        function = ctypes.CDLL(LIBRARY_PATH)[self._function]
+        function.argtypes, function.restype = (ctypes.c_char_p, ctypes.py_object), None
+        return types.MethodType(function, self._launcher.encode())
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
         if name not in self._names:
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
-        spec = next(filter(None, specs), None)
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader, self._on_import)  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    def __init__(self, real: Any, on_import: Callable[[], None]) -> None:
-        self._real = real
-        self._on_import = on_import
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._real
-        self._real.exec_module(module)
-        # Python would say so only after we return, and probes leave a module alone until then.
-        module.__spec__._initializing = False
-        self._on_import()
+            return
+        try:
+            # An import has a lock for its module, and drops that as its last step.
+            lock = sys.modules["_frozen_importlib"]._module_locks[name]()
+            self._endings[name] = _weakref.ref(lock, self.callback())
+        except (KeyError, OSError, ImportError):
+            return  # Somebody only asks where it is, or the shim cannot be loaded here.

@@ -8,6 +8,7 @@ import struct
 from typing import BinaryIO
 
 from liveprof.linux import elf, proc
+from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.target.borrowed_thread import BorrowedThread, call_failure
 from liveprof.target.libc import Libc
@@ -16,7 +17,7 @@ from liveprof.target.syscalls import Syscall
 
 _PAGE_SIZE = 4096
 _TABLE_OFFSET = 0x200
-_TABLE = struct.Struct("<10Q32s64s")
+_TABLE = struct.Struct("<13Q32s64s")
 _ENTRY_NAME = b"liveprof_serve"
 _FILE_NAME_OFFSET = 0x400
 _FILE_NAME = b"liveprof-shim\0"
@@ -31,6 +32,7 @@ class Bootstrap:
         self._memory = memory
         self._libc = libc
         self._own_pids = proc.namespace_ids(proc.status(pid))
+        self._spare_descriptor = _highest_free_descriptor(pid)
         image = elf.Image.from_file(library)
         code = image.symbol("liveprof_bootstrap")
         if code is None or code.size > _TABLE_OFFSET:
@@ -64,12 +66,10 @@ class Bootstrap:
         """A memfd works across users and namespaces, and with nothing writable."""
         self._memory.write(page + _FILE_NAME_OFFSET, _FILE_NAME)
         descriptor = thread.syscall(Syscall.MEMFD_CREATE, page + _FILE_NAME_OFFSET, _MFD_CLOEXEC)
-        if descriptor >= _FIRST_FREE_DESCRIPTOR:
-            return descriptor
-        # The target has closed a standard stream, and what it prints must not land in our code.
+        # The program may count on its next number, above all if that is a standard stream's.
         try:
             return thread.syscall(
-                Syscall.FCNTL, descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_FREE_DESCRIPTOR
+                Syscall.FCNTL, descriptor, fcntl.F_DUPFD_CLOEXEC, self._spare_descriptor
             )
         finally:
             thread.syscall(Syscall.CLOSE, descriptor)
@@ -89,6 +89,24 @@ class Bootstrap:
         table = _TABLE.pack(
             *(libc.errno_location, libc.pthread_create, libc.pthread_self, libc.pthread_detach),
             *(libc.dlopen, libc.dlsym, libc.dlerror, libc.dlopen_flags),
-            *(descriptor, len(self._library), _ENTRY_NAME, path.encode()),
+            *(descriptor, len(self._library)),
+            *(libc.pthread_attr_init, libc.pthread_attr_setstacksize, libc.stack_size),
+            *(_ENTRY_NAME, path.encode()),
         )
         return self._code.ljust(_TABLE_OFFSET, b"\0") + table
+
+
+def _highest_free_descriptor(pid: int) -> int:
+    """Within its present table. To make that grow would hold the thread up for milliseconds."""
+    size = int(proc.status(pid)["FDSize"])
+    numbers = range(
+        _FIRST_FREE_DESCRIPTOR, min(size, proc.soft_limit(pid, "Max open files") or size)
+    )
+    return max(set(numbers) - proc.descriptors(pid).keys(), default=_FIRST_FREE_DESCRIPTOR)
+
+
+def is_being_loaded(pid: int, memory_map: MemoryMap) -> bool:
+    """Whether an earlier injector has left a library that the loader has not got to yet."""
+    name = f"/memfd:{_FILE_NAME[:-1].decode()}"
+    given = sum(link.startswith(name) for link in proc.descriptors(pid).values())
+    return given > sum(each.path == name and each.is_executable for each in memory_map)

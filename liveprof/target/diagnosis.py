@@ -19,6 +19,7 @@ def of_process(process: ProcessHandle) -> str:
         # The kernel asks the same right for this as for ptrace.
         with Memory(pid, writable=True):
             preflight.check_program(pid, MemoryMap.of(pid))
+        preflight.check_room(pid)
         status = proc.status(pid)
     except OSError as error:
         raise entry.refusal_for(process, error) from None

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from liveprof import shim
 from liveprof.linux import elf, proc
@@ -23,6 +24,14 @@ _PROGRAM = (
 )
 
 
+class Way(NamedTuple):
+    """How far we may go to get into a process."""
+
+    may_inject: bool = True
+    may_load: bool = True  # If not, only a shim that it has already may be given a new thread.
+    ignore_seccomp: bool = False
+
+
 def require_library() -> None:
     if not shim.LIBRARY.exists():
         raise RefusedError(
@@ -31,10 +40,12 @@ def require_library() -> None:
         )
 
 
-def inject(process: ProcessHandle, *, ignore_seccomp: bool) -> float:
+def inject(process: ProcessHandle, way: Way) -> float:
     """Returns the target's pause in seconds. Raises PermissionError if the kernel says no."""
     require_library()
-    arguments = map(str, (process.pid, process.start_ticks, int(ignore_seccomp)))
+    arguments = map(
+        str, (process.pid, process.start_ticks, int(way.may_load), int(way.ignore_seccomp))
+    )
     finished = subprocess.run(
         [sys.executable, "-I", "-S", "-c", _PROGRAM, _PACKAGE_PARENT, *arguments],
         stdin=subprocess.DEVNULL,
@@ -53,7 +64,7 @@ def inject(process: ProcessHandle, *, ignore_seccomp: bool) -> float:
     raise RefusedError(f"liveprof's injector ended early ({last_words}).")
 
 
-def main(pid: str, start_ticks: str, ignore_seccomp: str) -> None:
+def main(pid: str, start_ticks: str, may_load: str, ignore_seccomp: str) -> None:
     from liveprof.target import injector, rendezvous
 
     process = ProcessHandle(int(pid), int(start_ticks))
@@ -63,7 +74,9 @@ def main(pid: str, start_ticks: str, ignore_seccomp: str) -> None:
         fcntl.flock(os.open(proc.path(process.pid, "task"), os.O_RDONLY), fcntl.LOCK_EX)
         if rendezvous.find(process.pid) is None:
             library = shim.LIBRARY.read_bytes()
-            pause = injector.inject(process, library, ignore_seccomp=ignore_seccomp == "1")
+            pause = injector.inject(
+                process, library, may_load=may_load == "1", ignore_seccomp=ignore_seccomp == "1"
+            )
             outcome = {"pause": pause}
     except RefusedError as refusal:
         outcome = {"refusal": str(refusal), "may_pass": refusal.may_pass}

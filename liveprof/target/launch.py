@@ -6,10 +6,9 @@ import secrets
 import select
 import socket
 import struct
-import subprocess
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from liveprof import shim
 from liveprof.errors import LiveprofError
@@ -19,28 +18,43 @@ from liveprof.linux.process import ProcessHandle
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # As a shell's.
 _CREDENTIALS = struct.Struct("3i")
 _GREETING_SECONDS = 5.0
+NVTX_PACKAGE_VARIABLE = "LIVEPROF_NVTX_PACKAGE"
 _GOING_ON = b"!"  # Any other greeting means that it is waiting.
+
+ChildT = TypeVar("ChildT")
+
+
+def has_turned_on_nvtx_package(pid: int) -> bool:
+    try:
+        return NVTX_PACKAGE_VARIABLE in proc.environment(pid)
+    except OSError:
+        return False
+
+
+def _given_environment() -> dict[str, str]:
+    """In the C locale, Python sets LC_CTYPE for itself, and the program must not inherit that."""
+    given = proc.environment(int(os.readlink("/proc/self"))).get("LC_CTYPE")
+    others = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
+    return others if given is None else others | {"LC_CTYPE": given}
 
 
 class Launcher:
     def __init__(self) -> None:
         # Abstract, so there is nothing to clean up. It can only ask us to look at its caller.
-        self._name = f"liveprof-{secrets.token_hex(16)}"
+        self.name = f"liveprof-{secrets.token_hex(16)}"
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind("\0" + self._name)
+        self._listener.bind("\0" + self.name)
         self._listener.listen(socket.SOMAXCONN)
 
     def start(
-        self, command: Sequence[str], env: dict[str, str], **options: Any
-    ) -> subprocess.Popen[bytes]:
+        self, command: Sequence[str], env: dict[str, str], spawn: Callable[..., ChildT]
+    ) -> ChildT:
+        """`spawn` takes the command and `env`, as `subprocess.Popen` does."""
         paths = filter(None, [str(shim.SITE_FOLDER), os.environ.get("PYTHONPATH")])
-        ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_LAUNCHER": self._name}
+        ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_LAUNCHER": self.name}
         ours["LIVEPROF_SIM"] = str(shim.LIBRARY)
         try:
-            # It gets the descriptors that we were given. Our own all close on exec.
-            return subprocess.Popen(
-                command, env=os.environ | ours | env, close_fds=False, **options
-            )
+            return spawn(command, env=_given_environment() | ours | env)
         except OSError as error:
             status = (
                 NOT_FOUND_STATUS if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE_STATUS

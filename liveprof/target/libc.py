@@ -1,5 +1,6 @@
 """Finds, in the target's memory, the parts of its C library that the injector uses."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _SIGRETURN_CODES = (
     bytes.fromhex("48c7c00f000000 0f05"),  # mov rax, 15; syscall
     bytes.fromhex("b80f000000 0f05"),  # mov eax, 15; syscall
 )
+_STACK_SIZE = 2 << 20
 _RTLD_NOW, _RTLD_DLOPEN = 0x2, 0x80000000
 
 
@@ -30,12 +32,16 @@ class Libc:
     syscall: int
     errno_location: int
     pthread_create: int
+    pthread_attr_init: int
+    pthread_attr_setstacksize: int
     pthread_self: int
     pthread_detach: int
     dlopen: int
     dlsym: int
     dlerror: int  # Zero without libdl.
     dlopen_flags: int
+    exit: elf.Symbol
+    stack_size: int  # For a thread of ours. Its thread-local storage is taken from that.
     sigreturn: int
     sigreturn_code: bytes
     # The files whose code may be holding a lock that pthread_create needs.
@@ -66,18 +72,23 @@ def find(memory: Memory, memory_map: MemoryMap) -> Libc:
     sigreturn, sigreturn_code = _find_sigreturn(memory, memory_map, parts["c"].path)
     glibc = {mapping.path for mapping in parts.values()}
     loaders = {mapping.path for mapping in memory_map if _LOADER.match(mapping.file_name)}
-    allocators = _definers_of("calloc", memory, memory_map) - glibc - loaders
+    libraries = _images(memory, memory_map)
+    allocators = _definers_of("calloc", libraries) - glibc - loaders
     return Libc(
         mmap=required("mmap"),
         syscall=required("syscall"),
         errno_location=required("__errno_location"),
         pthread_create=required("pthread_create"),
+        pthread_attr_init=required("pthread_attr_init"),
+        pthread_attr_setstacksize=required("pthread_attr_setstacksize"),
         pthread_self=required("pthread_self"),
         pthread_detach=required("pthread_detach"),
         dlopen=required("dlopen" if has_libdl else "__libc_dlopen_mode"),
         dlsym=required("dlsym" if has_libdl else "__libc_dlsym"),
         dlerror=optional("dlerror"),
         dlopen_flags=_RTLD_NOW if has_libdl else _RTLD_NOW | _RTLD_DLOPEN,
+        exit=images[-1].symbol("exit") or elf.Symbol(0, 0),
+        stack_size=_STACK_SIZE + _thread_local_size(libraries),
         sigreturn=sigreturn,
         sigreturn_code=sigreturn_code,
         locking_code=frozenset({*glibc, *loaders, *allocators, "[vdso]"}),
@@ -96,13 +107,23 @@ def _find_sigreturn(memory: Memory, memory_map: MemoryMap, libc_path: str) -> tu
     raise RefusedError("Its C library is not one that liveprof knows how to enter.")
 
 
-def _definers_of(symbol: str, memory: Memory, memory_map: MemoryMap) -> set[str]:
+def _images(memory: Memory, memory_map: MemoryMap) -> dict[str, elf.Image]:
+    images = {}
+    for path, mapping in memory_map.libraries().items():
+        with contextlib.suppress(elf.ElfError, OSError):  # Not a library, or unloaded just now.
+            images[path] = elf.Image(memory.read, mapping.start)
+    return images
+
+
+def _thread_local_size(libraries: dict[str, elf.Image]) -> int:
+    return sum(len(each) for image in libraries.values() for each in image.ranges(elf.PT_TLS))
+
+
+def _definers_of(symbol: str, libraries: dict[str, elf.Image]) -> set[str]:
     """By what they export, since an allocator can have any name or be part of the program."""
     definers = set()
-    for path, mapping in memory_map.libraries().items():
-        try:
-            if elf.Image(memory.read, mapping.start).symbol(symbol):
+    for path, image in libraries.items():
+        with contextlib.suppress(elf.ElfError, OSError):
+            if image.symbol(symbol):
                 definers.add(path)
-        except (elf.ElfError, OSError):
-            continue  # Not a library, or unloaded just now.
     return definers

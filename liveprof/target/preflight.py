@@ -5,10 +5,18 @@ import re
 
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
+from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 from liveprof.target import libc, seccomp
 from liveprof.target.refusal import RefusedError
 
+AMPLE_ROOM = 2 << 30  # Ten times what the shim reserves. `shim/src/pages.c` asks for the same.
+SPARE_DESCRIPTORS = 32
+_MEMORY_LIMITS = {
+    "VmSize": ("Max address space", "ulimit -v"),
+    "VmData": ("Max data size", "ulimit -d"),
+}
+_SEARCHED_STACK = 1 << 20
 _MUSL = re.compile(r"/ld-musl-|/libc\.musl-|-musl/libc\.so$")
 
 
@@ -23,6 +31,49 @@ def check_state(process: ProcessHandle) -> None:
         raise RefusedError(
             f"It is stopped. Resume it with `kill -CONT {process.pid}`.", may_pass=True
         )
+
+
+def check_room(pid: int) -> None:
+    """What we take under a limit, the program may need later."""
+    status = proc.status(pid)
+    for field, (name, command) in _MEMORY_LIMITS.items():
+        limit = proc.soft_limit(pid, name)
+        if limit and (room := limit - (int(status.get(field, "0").split()[0]) << 10)) < AMPLE_ROOM:
+            raise RefusedError(
+                f"Its limit on memory (`{command}`) leaves {max(room, 0) >> 20} MiB, and liveprof "
+                f"only enters with {AMPLE_ROOM >> 30} GiB to spare. Raise it with `prlimit`.",
+                may_pass=True,
+            )
+    limit = proc.soft_limit(pid, "Max open files")
+    if limit is not None and limit - len(proc.descriptors(pid)) < SPARE_DESCRIPTORS:
+        raise RefusedError(
+            "It is close to its limit on open files (`ulimit -n`). Raise that with `prlimit`.",
+            may_pass=True,
+        )
+
+
+def check_not_exiting(pid: int, memory: Memory, exit_function: elf.Symbol) -> None:
+    """Exit handlers may have destroyed what our hooks would call.
+
+    `exit` never returns, so a return address inside it on any stack means that it is running.
+    """
+    memory_map = MemoryMap.of(pid)
+    stacks = {each for each in memory_map if each.path == "[stack]"}
+    starts = {}
+    for tid in proc.tids(pid):
+        with contextlib.suppress(*proc.GONE):
+            words = proc.read(pid, "syscall", tid).split()
+            if len(words) > 2 and (stack := memory_map.at(pointer := int(words[-2], 16) & ~7)):
+                starts[stack] = pointer
+    for stack in stacks | starts.keys():
+        start = max(starts.get(stack, stack.start), stack.end - _SEARCHED_STACK)
+        with contextlib.suppress(OSError):
+            content = memoryview(memory.read(start, stack.end - start)).cast("Q")
+            inside = range(
+                exit_function.address + 1, exit_function.address + exit_function.size + 1
+            )
+            if not set(inside).isdisjoint(content):
+                raise RefusedError("It is exiting.")
 
 
 def _check_thread(status: dict[str, str]) -> None:

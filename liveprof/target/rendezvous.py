@@ -12,7 +12,7 @@ from typing import NamedTuple
 from liveprof.linux import proc
 from liveprof.target.refusal import RefusedError
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 _ADVERTISEMENT = re.compile(r"/memfd:liveprof-ctl:(\d+):(fd|abstract):(\w+)")
 _CREDENTIALS = struct.Struct("3i")

@@ -1,41 +1,77 @@
 """Decides which thread to borrow, and whether it has stopped somewhere safe."""
 
+import contextlib
 import random
+import time
+from collections.abc import Callable, Iterator
 
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
-from liveprof.target import syscalls
+from liveprof.target import seccomp, syscalls, waits
 from liveprof.target.libc import Libc
 from liveprof.target.ptrace import Registers
+from liveprof.target.waits import Effect
 
 STACK_NEEDED = 64 << 10
+# A timeout that began this lately may begin again: a busy machine would delay the thread as much.
+FRESH_WAIT_SECONDS = 0.003
+WATCHING_SECONDS = 0.03
 _SIGNAL_FRAME_ROOM = 16 << 10
 _USER_CODE_SEGMENT = 0x33
-_NEVER = 3
 
 
-def threads_by_preference(pid: int) -> list[int]:
-    """Idle threads first, since nobody misses them; then running ones.
+class ThreadPicker:
+    """Watches the threads, for those that a stop would not disturb.
 
-    No others are even stopped: that would cut a large `write` short.
+    `retries_itself` tells a thread that takes an EINTR in its stride, and keeps to its deadline.
     """
-    tids = proc.tids(pid)
-    random.shuffle(tids)
-    reluctance = {tid: _reluctance(pid, tid) for tid in tids}
-    return sorted((tid for tid in tids if reluctance[tid] != _NEVER), key=reluctance.__getitem__)
 
+    def __init__(self, pid: int, retries_itself: Callable[[int], bool]) -> None:
+        self._pid = pid
+        self._retries_itself = retries_itself
+        self._started = time.monotonic()
+        self._distrusted: set[int] = set()  # Seen in a call that a stop would cut short.
+        self._last_looks: dict[int, tuple[str, float]] = {}
+        self._filters: dict[int, int] = {}
 
-def _reluctance(pid: int, tid: int) -> int:
-    try:
-        words = proc.read(pid, "syscall", tid).split()
-    except OSError:
-        return 2
-    if len(words) < 4:
-        return 2
-    number = int(words[0])
-    if not syscalls.is_idle(number, int(words[2], 16), int(words[3], 16)):
-        return _NEVER
-    return 1 if syscalls.restarts_its_timeout(number) else 0
+    def candidates(self) -> Iterator[int]:
+        """One round, idle threads first. Each is looked at again just before it is given."""
+        tids = self._most_filtered()
+        random.shuffle(tids)
+        for may_be_running in (False, True):
+            for tid in tids:
+                with contextlib.suppress(*proc.GONE):
+                    if self._may_stop(tid, may_be_running=may_be_running):
+                        yield tid
+
+    def _most_filtered(self) -> list[int]:
+        """The hooks run on every thread, so it is the strictest filters that must be checked."""
+        tids = proc.tids(self._pid)
+        for tid in set(tids) - self._filters.keys():
+            with contextlib.suppress(*proc.GONE):
+                self._filters[tid] = seccomp.filter_count(proc.status(self._pid, tid))
+        most = max(self._filters.values(), default=0)
+        return [tid for tid in tids if self._filters.get(tid) == most]
+
+    def _may_stop(self, tid: int, *, may_be_running: bool) -> bool:
+        call = waits.current_call(self._pid, tid)
+        if call is None:
+            # It may be about to make any call, so we first see what kinds it makes.
+            is_known = time.monotonic() - self._started > WATCHING_SECONDS
+            return may_be_running and is_known and tid not in self._distrusted
+        effect = waits.effect_of_stop(self._pid, call)
+        if effect is Effect.UNSAFE and syscalls.moves_data(call.number):
+            self._distrusted.add(tid)
+        if effect is Effect.RESTARTS_TIMEOUT:
+            return self._retries_itself(tid) or self._has_just_begun_to_wait(tid)
+        return effect is Effect.NONE and not may_be_running
+
+    def _has_just_begun_to_wait(self, tid: int) -> bool:
+        now = time.monotonic()
+        switches = proc.status(self._pid, tid)["voluntary_ctxt_switches"]
+        before, then = self._last_looks.get(tid, (switches, now))
+        self._last_looks[tid] = switches, now
+        return switches != before and time.monotonic() - then < FRESH_WAIT_SECONDS
 
 
 def objection(

@@ -22,6 +22,8 @@ _LIKELY_ARGUMENTS: dict[int, list[tuple[int, ...]]] = {
     Syscall.CLONE: [(_THREAD_CLONE_FLAGS,)],
     Syscall.SOCKET: [(1, 0x80801)],
     Syscall.SOCKETPAIR: [(1, 0x80802)],
+    Syscall.FUTEX: [(0, command) for command in (128, 129, 133, 137)],
+    Syscall.RT_SIGACTION: [(number,) for number in (32, 33)],
     Syscall.PRCTL: [(15,), (3,)],
 }
 
@@ -74,7 +76,7 @@ def refuse_fatal_filters(filters: list[bytes]) -> None:
 
 def refuse_unread_filters(status: dict[str, str]) -> None:
     """A filter that we share, such as a container's own, has not killed us, so it is let pass."""
-    if _filter_count(status) > _filter_count(proc.status(os.getpid())):
+    if filter_count(status) > filter_count(proc.status(os.getpid())):
         raise RefusedError(
             "It has a seccomp filter, which might kill it for liveprof's system calls, and only "
             "root can read that. Run liveprof as root, or add --ignore-seccomp if you know that "
@@ -82,7 +84,7 @@ def refuse_unread_filters(status: dict[str, str]) -> None:
         )
 
 
-def _filter_count(status: dict[str, str]) -> int:
+def filter_count(status: dict[str, str]) -> int:
     return int(status.get("Seccomp_filters", is_filtered(status)))
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import os
+import select
 import socket
 import threading
 import time
@@ -11,13 +13,16 @@ from dataclasses import replace
 from typing import Any
 
 from liveprof.errors import LiveprofError
+from liveprof.linux.memory import Memory
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.plan import HookPlan
+from liveprof.protocol.validation import checker
 from liveprof.target.rendezvous import PROTOCOL_VERSION
 
 LEASE_SECONDS = 30.0
 HELLO_SECONDS = 3.0
+REPLY_SECONDS = 20.0  # The shim may have to wait for the loader, but a stopped one never answers.
 
 
 class ClosedError(LiveprofError):
@@ -47,7 +52,7 @@ class Subscription:
         self._sending = threading.Lock()
         self._hello_sent = 0
         self._clock_offset: int | None = None
-        self.undoings: dict[str, None] = {}  # Python expressions, for when we have gone.
+        self._gifts: list[int] = []  # Descriptors that the shim has passed.
         self.closed = threading.Event()
         self.fault: codec.ProtocolError | None = None
         self._reader = threading.Thread(target=self._read, name="subscription", daemon=True)
@@ -61,7 +66,7 @@ class Subscription:
 
     def lease(self, plan: HookPlan) -> dict[str, str]:
         """Replaces this subscriber's plan. Returns the problem with each part that stays off."""
-        problems = self.request("lease", plan=plan.as_message())
+        problems = self.request("lease", REPLY_SECONDS, plan=plan.as_message())
         if not isinstance(problems, dict):
             raise RequestError("the shim's reply is malformed")
         return {str(part): problem for part, problem in problems.items() if type(problem) is str}
@@ -76,18 +81,33 @@ class Subscription:
             raise RequestError("the shim's reply is malformed")
         return content
 
+    def open_memory(self) -> Memory:
+        """The process's own view of its memory, for when the kernel denies us ours."""
+        self.request("memory")
+        if not self._gifts:
+            raise RequestError("the shim's reply is malformed")
+        return Memory(0, descriptor=self._gifts.pop())
+
+    def called_models(self) -> tuple[int, ...]:
+        """The addresses of models that the hooks have seen being called, and have no name for."""
+        addresses: tuple[int, ...] = self.request("models")
+        if not checker(tuple[int, ...])(addresses):
+            raise RequestError("the shim's reply is malformed")
+        return addresses
+
     def flush(self, timeout: float) -> None:
         """Returns once all that has been counted so far is delivered, or cannot be."""
         with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
             self.request("flush", timeout=timeout)
 
-    def request(self, name: str, timeout: float | None = None, **fields: object) -> Any:
+    def request(self, name: str, timeout: float | None = REPLY_SECONDS, **fields: object) -> Any:
+        """Raises `futures.TimeoutError`. Only a wait for the GIL should have no timeout."""
         request_id = next(self._request_ids)
         reply = self._awaited[request_id] = futures.Future()
         try:
             if self.closed.is_set():
                 raise ClosedError
-            self._send({"request": name, "id": request_id, **fields}, timeout)
+            self._send({"request": name, "id": request_id, **fields}, timeout or REPLY_SECONDS)
             return reply.result(timeout)
         finally:
             self._awaited.pop(request_id, None)
@@ -99,17 +119,29 @@ class Subscription:
         if self._reader.is_alive():
             self._reader.join()
         self._connection.close()
+        while self._gifts:
+            os.close(self._gifts.pop())
 
-    def _send(self, message: dict[str, Any], patience: float | None) -> None:
+    def _send(self, message: dict[str, Any], patience: float) -> None:
+        deadline = time.monotonic() + patience
         # Another thread can be stuck sending a large plan to a stopped target.
-        if not self._sending.acquire(timeout=-1 if patience is None else patience):
-            return
+        if not self._sending.acquire(timeout=patience):
+            raise futures.TimeoutError
         try:
-            self._connection.sendall(codec.frame(message), socket.MSG_NOSIGNAL)
-        except OSError:
+            unsent = memoryview(frame := codec.frame(message))
+            (room := select.poll()).register(self._connection, select.POLLOUT)
+            while unsent and room.poll(max(deadline - time.monotonic(), 0) * 1000):
+                with contextlib.suppress(BlockingIOError):
+                    flags = socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT
+                    unsent = unsent[self._connection.send(unsent, flags) :]
+            if 0 < len(unsent) < len(frame):  # Nothing can follow half a frame.
+                self._connection.shutdown(socket.SHUT_RDWR)
+        except (OSError, ValueError):
             raise ClosedError from None
         finally:
             self._sending.release()
+        if unsent:
+            raise futures.TimeoutError
 
     def _read(self) -> None:
         frames = codec.FrameReader()
@@ -121,7 +153,7 @@ class Subscription:
                 # Only reading renews the lease, so the hooks come off for a viewer that is stuck.
                 if time.monotonic() - renewed > self._lease_seconds / 10:
                     renewed = time.monotonic()
-                    with contextlib.suppress(ClosedError):
+                    with contextlib.suppress(ClosedError, futures.TimeoutError):
                         self._send({"request": "renew", "id": 0}, patience=0)
         except codec.ProtocolError as fault:
             self.fault = fault
@@ -133,9 +165,13 @@ class Subscription:
 
     def _receive(self) -> bytes:
         try:
-            return self._connection.recv(1 << 18)
+            data, descriptors, _, _ = socket.recv_fds(self._connection, 1 << 18, 1)
         except OSError:
             return b""
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            self._gifts.append(descriptor)
+        return data
 
     def _deliver(self, message: dict[str, Any]) -> None:
         match message:

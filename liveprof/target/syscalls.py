@@ -18,6 +18,7 @@ class Syscall(IntEnum):
     MPROTECT = 10
     MUNMAP = 11
     BRK = 12
+    RT_SIGACTION = 13
     RT_SIGPROCMASK = 14
     RT_SIGRETURN = 15
     PREAD = 17
@@ -50,19 +51,24 @@ class Syscall(IntEnum):
     MKDIR = 83
     RMDIR = 84
     UNLINK = 87
+    READLINK = 89
     CHMOD = 90
+    GETRLIMIT = 97
+    SYSINFO = 99
     GETEUID = 107
     RT_SIGTIMEDWAIT = 128
     RT_SIGSUSPEND = 130
     PRCTL = 157
     GETTID = 186
     FUTEX = 202
+    SCHED_GETAFFINITY = 204
     IO_GETEVENTS = 208
     RESTART_SYSCALL = 219
     SEMTIMEDOP = 220
     CLOCK_GETTIME = 228
     CLOCK_NANOSLEEP = 230
     EPOLL_WAIT = 232
+    TGKILL = 234
     WAITID = 247
     OPENAT = 257
     NEWFSTATAT = 262
@@ -72,12 +78,15 @@ class Syscall(IntEnum):
     EPOLL_PWAIT = 281
     ACCEPT4 = 288
     RECVMMSG = 299
+    PRLIMIT = 302
     SENDMMSG = 307
     GETRANDOM = 318
     MEMFD_CREATE = 319
     RSEQ = 334
     IO_URING_ENTER = 426
+    PIDFD_OPEN = 434
     CLONE3 = 435
+    PIDFD_GETFD = 438
     EPOLL_PWAIT2 = 441
 
 
@@ -99,13 +108,15 @@ _BROKEN_BY_A_STOP = _calls("""
     io_uring_enter
 """)
 
-# All that loading and running the shim may call.
+_TRANSFERS = _calls("read readv recvfrom recvmsg recvmmsg write writev sendto sendmsg sendmmsg")
+
+# All that loading and running the shim may call, with any glibc. A test checks it against a trace.
 NEEDED_BY_THE_SHIM = _calls("""
     read open openat close stat fstat newfstatat pread pwrite mmap mprotect munmap mremap madvise
     brk rt_sigprocmask rt_sigreturn poll nanosleep clock_nanosleep clock_gettime getpid gettid
     geteuid socket socketpair bind listen accept4 getsockname getsockopt sendto recvfrom clone
     clone3 exit fcntl mkdir rmdir unlink chmod prctl futex set_robust_list rseq getrandom
-    memfd_create
+    memfd_create rt_sigaction sendmsg readlink getrlimit prlimit tgkill sysinfo sched_getaffinity
 """)
 
 _FUTEX_COMMAND_MASK = 0x7F
@@ -125,8 +136,9 @@ def is_idle(number: int, second_argument: int, third_argument: int) -> bool:
     return command == _FUTEX_WAIT_BITSET or (command == _FUTEX_WAIT and not is_lock)
 
 
-def restarts_its_timeout(number: int) -> bool:
-    return number in _BROKEN_BY_A_STOP
+def moves_data(number: int) -> bool:
+    """If it has moved a part, a stop makes it return with that."""
+    return number in _TRANSFERS
 
 
 def without_spurious_eintr(registers: Registers) -> Registers:

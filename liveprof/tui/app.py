@@ -20,7 +20,7 @@ from liveprof.tui.feed import Control, Feed, Key, Program
 from liveprof.tui.help import GENERAL_KEYS, TABLE_KEYS, WORKER_KEY, help_page
 from liveprof.tui.page import Page
 from liveprof.tui.pager import Pager
-from liveprof.tui.prompt import Prompt
+from liveprof.tui.prompt import ACCEPTING, Prompt
 from liveprof.tui.replay import ReplayFeed, TimeBar
 from liveprof.tui.settings import Settings
 from liveprof.tui.stack_page import StackPage
@@ -120,6 +120,7 @@ class LiveprofApp(BaseApp[None]):
         controls = {name for name, each in keys.APP.items() if each.action.startswith("control")}
         useless = controls - self._feed.controls().keys()
         useless |= set() if isinstance(self._tab, ThreadsTab) else {"stack"}
+        useless |= set() if self._program else {"input"}
         useless |= set() if len(self._view.whole.processes) > 1 else {"next-worker"}
         return palette.commands(self, screen.focused, self._header.tabs, useless)
 
@@ -152,6 +153,8 @@ class LiveprofApp(BaseApp[None]):
         self.action_go_to(0)
         self._poll()
         self.set_interval(EXIT_POLL_SECONDS, self._exit_if_due)
+        if self._program:
+            self.set_interval(EXIT_POLL_SECONDS, self._offer_input_if_awaited)
 
     def on_resize(self, event: events.Resize) -> None:
         width, height = event.size
@@ -161,6 +164,11 @@ class LiveprofApp(BaseApp[None]):
         has_stopped = self._is_stopping_program and self._program and not self._program.is_running()
         if has_stopped or self._should_exit():
             self.exit()
+
+    def _offer_input_if_awaited(self) -> None:
+        is_free = not (self._hints.prompt or self._hints.question) and len(self.screen_stack) == 1
+        if self._program and is_free and self._program.has_begun_to_wait_for_input():
+            self.action_input()
 
     def _poll(self) -> None:
         if not self.is_running:  # Its widgets are being taken down.
@@ -320,6 +328,12 @@ class LiveprofApp(BaseApp[None]):
             self._hints.prompt = Prompt("filter:", hint, table.filter_text, table.set_filter)
             self._show()
 
+    def action_input(self) -> None:
+        outputs = [index for index, tab in enumerate(self._tabs) if isinstance(tab, OutputTab)]
+        if self._program and outputs:
+            self.action_go_to(outputs[0])
+            self._carry_out(self._program.input_prompt)
+
     def action_stack(self) -> None:
         thread = self._tab.chosen.current if isinstance(self._tab, ThreadsTab) else None
         if isinstance(thread, ThreadRow):
@@ -331,13 +345,16 @@ class LiveprofApp(BaseApp[None]):
             self._answer(self._program, event.key)
         elif prompt and isinstance(event, events.Key) and event.key != "ctrl+c":
             self._type(prompt, event)
+        elif prompt and isinstance(event, events.Paste):
+            prompt.paste(event.text)
+            self._hints.redraw()
         else:
             await super().on_event(event)
 
     def _type(self, prompt: Prompt, key: events.Key) -> None:
         if prompt.take(key):
             self._hints.prompt = None
-            if key.key == "enter":
+            if key.key in ACCEPTING:
                 self._carry_out(lambda: prompt.on_accept(prompt.text))
         self._hints.redraw()
 

@@ -178,7 +178,11 @@ class KeyHints(Canvas):
         if self.question:
             return [self.question]
         if prompt := self.prompt:
-            typed = [Span(f" {prompt.label} ", "accent"), Span(prompt.text), Span(" ", "selected")]
+            typed = [
+                Span(f" {prompt.label} ", "accent"),
+                Span(prompt.shown_text),
+                Span(" ", "selected"),
+            ]
             return [spread(typed, [Span(f"{prompt.hint} ", "muted")], width)]
         if self._message and time.monotonic() < self._message_ends:
             return [self._message]

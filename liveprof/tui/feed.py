@@ -52,7 +52,7 @@ class Feed(ABC):
         return ()
 
     def python_stack(self, source: int, tid: int) -> list[Frame]:
-        """May wait for ever. Raises LiveprofError with the reason if there is none."""
+        """May wait for another host. Raises LiveprofError with the reason if there is none."""
         raise LiveprofError("a recording has no stacks")
 
     def _freeze_or_thaw(self) -> None:
@@ -67,3 +67,8 @@ class Program(Protocol):
     def is_running(self) -> bool: ...
 
     def stop(self) -> None: ...
+
+    def has_begun_to_wait_for_input(self) -> bool:
+        """True once for each wait."""
+
+    def input_prompt(self) -> Prompt: ...

@@ -9,8 +9,8 @@ from liveprof.analysis.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.monitor.monitor import Monitor
-from liveprof.monitor.output_log import OutputLog
-from liveprof.monitor.program import LaunchedProgram
+from liveprof.monitor.program import Child, LaunchedProgram
+from liveprof.monitor.program_terminal import ProgramTerminal
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Line as Frame
@@ -22,13 +22,34 @@ CAPTURE_SECONDS = 2.0
 
 
 class LiveProgram:
-    def __init__(self, program: LaunchedProgram, log: OutputLog) -> None:
+    def __init__(self, program: LaunchedProgram[Child], terminal: ProgramTerminal) -> None:
         self._process = program.process
-        self.output = log.last_lines
+        self._terminal = terminal
+        self._has_asked = False
+        self.output = terminal.last_lines
         self.stop = program.stop
 
     def is_running(self) -> bool:
         return self._process.poll() is None
+
+    def has_begun_to_wait_for_input(self) -> bool:
+        was_waiting, self._has_asked = self._has_asked, self._terminal.is_read_by(self._process.pid)
+        return self._has_asked and not was_waiting
+
+    def input_prompt(self) -> Prompt:
+        if not self.is_running():
+            raise LiveprofError("The program has ended.")
+        return Prompt(
+            "input for it:",
+            "enter send · ctrl+d end of input · esc close",
+            on_accept=lambda text: self._type(text + "\n"),
+            on_end_of_input=lambda text: self._type(text + "\x04"),
+            is_secret=self._terminal.hides_input,
+        )
+
+    def _type(self, text: str) -> None:
+        self._terminal.type(text)
+        self._has_asked = False
 
 
 class LiveFeed(Feed):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from textual import events
 
-MAX_LENGTH = 200
-_CLOSING = ("enter", "escape", "up", "down", "tab")
+MAX_LENGTH = 4000  # A terminal takes a line of 4,095 bytes.
+ACCEPTING = ("enter", "ctrl+j")
+_CLOSING = (*ACCEPTING, "escape", "up", "down", "tab")
 
 
 def _nothing(text: str) -> None:
@@ -20,9 +21,22 @@ class Prompt:
     text: str = ""
     on_change: Callable[[str], None] = _nothing
     on_accept: Callable[[str], str | None] = _nothing  # Returns something to tell the user.
+    on_end_of_input: Callable[[str], None] | None = None
+    is_secret: bool = False
+
+    @property
+    def shown_text(self) -> str:
+        return "*" * len(self.text) if self.is_secret else self.text
+
+    def paste(self, text: str) -> None:
+        self.text = (self.text + "".join(filter(str.isprintable, text)))[:MAX_LENGTH]
+        self.on_change(self.text)
 
     def take(self, key: events.Key) -> bool:
         """Returns whether that closes it."""
+        if key.key == "ctrl+d" and self.on_end_of_input:
+            self.on_end_of_input(self.text)
+            return True
         typed = self.text + (key.character or "") * key.is_printable
         edits = {"backspace": typed[:-1], "ctrl+u": "", "escape": ""}
         self.text = edits.get(key.key, typed)[:MAX_LENGTH]

@@ -9,11 +9,11 @@ from liveprof.tui.feed import Feed
 from liveprof.tui.text import Line, Span, shorten, wrapped
 from liveprof.tui.view import View
 
-_WAITING = "Waiting for the GIL. If this stays, native code is holding it."
+_WAITING = "Reading it."
 
 
 class StackPage:
-    """Asks once, and off the event loop, since the answer may never come."""
+    """Asks once, and off the event loop, since another host may be slow to answer."""
 
     def __init__(self, feed: Feed, thread: ThreadRow) -> None:
         self._thread = thread

@@ -10,7 +10,7 @@ from liveprof.analysis.snapshot import Figures, Period
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import Options
-from liveprof.monitor.program import LaunchedProgram
+from liveprof.monitor.program import LaunchedProgram, plainly
 from liveprof.protocol.clock import SECOND
 from liveprof.tuning.meters import Meter
 from liveprof.tuning.output import Output
@@ -55,7 +55,7 @@ class ProbeMeter(Meter):
         self._starts: dict[int, float] = {}
         self._is_watching = False
         collecting = Options(exact=True, may_inject=False)
-        self._program = LaunchedProgram(command, collecting, None, env, **options)
+        self._program = LaunchedProgram(command, collecting, None, env, plainly(**options))
         return self._program.process
 
     def has_enough(self, pid: int) -> bool:

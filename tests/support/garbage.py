@@ -11,11 +11,12 @@ from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
 from liveprof.protocol.plan import HookPlan
 from liveprof.target import entry
+from liveprof.target.rendezvous import PROTOCOL_VERSION
 from tests.support import strategies
 from tests.support.shim import subscribed
 from tests.support.waiting import until
 
-HELLO = {"request": "hello", "id": 1, "version": 1, "lease": 30 * 10**9}
+HELLO = {"request": "hello", "id": 1, "version": PROTOCOL_VERSION, "lease": 30 * 10**9}
 
 
 def messages_until_closed(connection, data):
@@ -30,7 +31,7 @@ def messages_until_closed(connection, data):
         return []
 
 
-REQUESTS = ["hello", "lease", "flush", "evaluate", "capture", "captured"]
+REQUESTS = ["hello", "lease", "flush", "instrument", "memory", "models", "capture", "captured"]
 PLAN = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR, modules=((1, 2, 3, "a"),)).as_message()
 requests = st.fixed_dictionaries(
     {"request": st.sampled_from(REQUESTS), "id": st.just(1)},
@@ -38,8 +39,8 @@ requests = st.fixed_dictionaries(
         "plan": st.dictionaries(st.sampled_from(list(PLAN)), strategies.msgpack_values).map(
             lambda parts: PLAN | parts
         ),
-        "expression": strategies.msgpack_values,
-        "library": strategies.msgpack_values,
+        "functions": strategies.msgpack_values,
+        "spans": strategies.msgpack_values,
         "span": strategies.numbers,
     },
 ).map(codec.frame)

@@ -9,14 +9,12 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 from liveprof.target import entry
-from liveprof.target.subscription import Subscription
 
 
 @contextlib.contextmanager
 def subscribed(pid, on_batch=lambda batch: None, **options):
-    subscription = Subscription(entry.enter(ProcessHandle.find(pid)), 0, on_batch, **options)
+    subscription = entry.subscribe(ProcessHandle.find(pid), 0, on_batch, **options)
     try:
-        subscription.open()
         yield subscription
     finally:
         subscription.close()

@@ -9,7 +9,7 @@ from commands import serve
 listener = socket.socket(socket.AF_UNIX)
 listener.bind("")
 listener.listen()
-advertisement = os.memfd_create(f"liveprof-ctl:1:abstract:{listener.getsockname()[1:].decode()}")
+advertisement = os.memfd_create(f"liveprof-ctl:2:abstract:{listener.getsockname()[1:].decode()}")
 answer = b""
 
 

@@ -5,6 +5,8 @@ import time
 import nvtx
 from commands import serve
 
+OWN_CODE = nvtx.annotate.__enter__.__code__
+
 
 @nvtx.annotate()
 def decorated():
@@ -30,7 +32,12 @@ def overlap():
 
 
 def is_patched():
-    return hasattr(nvtx.annotate.__enter__, "__wrapped__")
+    return nvtx.annotate.__enter__.__code__ is not OWN_CODE
+
+
+def use_unchecked_arguments():
+    with nvtx.annotate(7, color="no such colour"):
+        return type(nvtx.get_domain()).__name__
 
 
 serve(globals())

@@ -112,7 +112,7 @@ static void count_free(struct bank *bank, const struct tensor *tensor) {
 
 void allocation_freeing(const void *address, uint8_t device) {
     // Every free is looked up, so sampling cannot make a leak of a tensor that has gone.
-    if (LOAD(has_passed_any) && !tensor_table_has((uintptr_t)address)) return;
+    if (LOAD(has_passed_any) && !tensor_table_may_have((uintptr_t)address)) return;
     // The interpreter's teardown frees everything, and would erase what the program held at its
     // end.
     if (UNLIKELY(!threads_epoch() || python_is_finalizing())) return;
@@ -120,13 +120,18 @@ void allocation_freeing(const void *address, uint8_t device) {
     struct bank *bank = thread ? thread_take_bank(thread) : NULL;
 
     // Even with no bank to count in, or the tensor would look like a leak.
+    if (UNLIKELY(!bank) && !threads_visit()) return;
     struct tensor tensor;
     bool is_known = tensor_table_remove((uintptr_t)address, &tensor);
     if (LIKELY(is_known)) FETCH_ADD(levels[tensor.device].live, -tensor.bytes * tensor.weight);
-    if (UNLIKELY(!bank)) return;
+    if (UNLIKELY(!bank)) {
+        threads_leave();
+        return;
+    }
 
     if (LIKELY(is_known)) count_free(bank, &tensor);
-    else if (!thread->is_ours) count_gap(bank, device, COLUMN_UNKNOWN_FREES);
+    else if (!thread->is_ours && !LOAD(has_passed_any))
+        count_gap(bank, device, COLUMN_UNKNOWN_FREES);
     thread_return_bank(thread, bank);
 }
 
@@ -137,7 +142,7 @@ struct memory_level allocations_take_level(uint8_t device) {
 }
 
 void allocations_forget(void) {
-    tensor_table_clear();
+    tensor_table_destroy();
     STORE(has_passed_any, false);
     for (struct level *level = levels; level < levels + DEVICES; level++) {
         STORE(level->live, 0);

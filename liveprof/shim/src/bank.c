@@ -9,9 +9,17 @@
 
 struct bank *bank_create(void) {
     struct bank *bank = pages_reserve(sizeof *bank);
-    if (!bank || !tally_init(&bank->tally, BANK_ROWS, BANK_CHAIN_BITS)) return NULL;
+    if (!bank || !tally_init(&bank->tally, BANK_ROWS, BANK_CHAIN_BITS)) {
+        bank_destroy(bank);
+        return NULL;
+    }
     bank->random_state = clock_fast();
     return bank;
+}
+
+void bank_destroy(struct bank *bank) {
+    if (bank) tally_destroy(&bank->tally);
+    pages_release(bank, sizeof *bank);
 }
 
 void bank_empty(struct bank *bank) {

@@ -54,6 +54,7 @@ struct bank {
 };
 
 struct bank *bank_create(void);
+void bank_destroy(struct bank *bank);
 void bank_empty(struct bank *bank);
 
 // `self` is scaled already.

@@ -14,8 +14,11 @@
 #define DLOPEN_FLAGS    (TABLE + 0x38)
 #define LIBRARY_FD      (TABLE + 0x40)
 #define LIBRARY_SIZE    (TABLE + 0x48)
-#define ENTRY_NAME      (TABLE + 0x50)
-#define LIBRARY_PATH    (TABLE + 0x70)
+#define ATTR_INIT       (TABLE + 0x50)
+#define ATTR_STACK_SIZE (TABLE + 0x58)
+#define STACK_SIZE      (TABLE + 0x60)
+#define ENTRY_NAME      (TABLE + 0x68)
+#define LIBRARY_PATH    (TABLE + 0x88)
 
 #define SYS_CLOSE       3
 #define SYS_PWRITE      18
@@ -30,13 +33,19 @@ liveprof_bootstrap:
 // Runs in the borrowed thread, whose registers the injector, or else the signal frame that this
 // returns into, will restore. So only errno needs saving.
 .Lpage:
-    sub rsp, 24                                 // A pthread_t, and alignment for the calls.
+    sub rsp, 72                                 // A pthread_t, then its attributes.
     call qword ptr [rip + .Lpage + ERRNO_LOCATION]
     mov rbx, rax
     mov r12d, [rbx]
 
+    lea rdi, [rsp + 8]
+    call qword ptr [rip + .Lpage + ATTR_INIT]
+    lea rdi, [rsp + 8]
+    mov rsi, [rip + .Lpage + STACK_SIZE]
+    call qword ptr [rip + .Lpage + ATTR_STACK_SIZE]
+
     mov rdi, rsp
-    xor esi, esi
+    lea rsi, [rsp + 8]
     lea rdx, [rip + .Lnew_thread]
     xor ecx, ecx
     call qword ptr [rip + .Lpage + PTHREAD_CREATE]
@@ -45,7 +54,7 @@ liveprof_bootstrap:
     mov edi, eax                                // A harmless system call from this page tells the
     mov eax, SYS_GETPID                         // injector that we are done, and carries the result.
     syscall                                     // A breakpoint would kill a target whose injector
-    add rsp, 24                                 // has died.
+    add rsp, 72                                 // has died.
     ret
 
 // Runs in the new thread, which holds no lock and so can call dlopen.
@@ -68,9 +77,8 @@ liveprof_bootstrap:
     test rax, rax
     jz .Lloader_failed
 
-    call rax                                    // Returns a problem, or NULL.
-    test rax, rax
-    jnz .Lreport
+    mov rdi, [rip + .Lpage + STACK_SIZE]
+    call rax
     jmp .Lend
 
 .Lloader_failed:

@@ -29,8 +29,8 @@ static struct {
     uint32_t count, next, written;
 } capture;
 
-bool capture_init(void) {
-    return (calls = pages_reserve(MAX_CALLS * sizeof *calls));
+void capture_release(void) {
+    if (!capture.owner) pages_release(EXCHANGE(calls, NULL), MAX_CALLS * sizeof *calls);
 }
 
 bool capture_is_on(void) {
@@ -47,7 +47,8 @@ void capture_forget_after_fork(void) {
 }
 
 bool capture_start(const void *owner, uint64_t span) {
-    if (capture.owner) return false;
+    if (capture.owner || !pages_reserve_once((void **)&calls, MAX_CALLS * sizeof *calls))
+        return false;
     capture = (__typeof__(capture)){owner, clock_fast(), clock_monotonic(), .end = 0};
     STORE(serial, serial % UINT16_MAX + 1);
     STORE(claimed, 0);

@@ -6,7 +6,8 @@
 #define MAX_CAPTURE_SPAN (30 * SECOND)
 #define BACKGROUND_TID 0
 
-bool capture_init(void);
+// Gives back the addresses of its buffer, unless one is under way. No hook may be running.
+void capture_release(void);
 
 // False if one is under way. `owner` only tells subscribers apart.
 bool capture_start(const void *owner, uint64_t span);

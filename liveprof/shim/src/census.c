@@ -38,14 +38,14 @@ static struct {
 
 static struct tally holdings;
 
-bool census_init(void) {
+bool census_create(void) {
     census = pages_reserve(sizeof *census);
     return census && tally_init(&holdings, HOLDING_ROWS, HOLDING_CHAIN_BITS);
 }
 
-void census_clear(void) {
-    pages_clear(census, sizeof *census);
-    tally_release(&holdings);
+void census_destroy(void) {
+    pages_release(EXCHANGE(census, NULL), sizeof *census);
+    tally_destroy(&holdings);
 }
 
 // Remembers the tensor's shape if it has one, or else lends it one.

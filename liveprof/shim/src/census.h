@@ -4,8 +4,8 @@
 #include "bank.h"
 #include "batch.h"
 
-bool census_init(void);
-void census_clear(void);
+bool census_create(void);
+void census_destroy(void);
 
 // Reports the listed tensors that have gone, those born before `born_before` that are not yet
 // listed, and what each op and line holds.

@@ -22,6 +22,7 @@
 #define CALL_SAMPLES_PER_TICK 24
 #define MODULES_INTERVAL (4 * SECOND)
 #define TICK_PATIENCE (2 * MILLISECOND)
+#define STOP_PATIENCE (2 * SECOND)
 #define FINAL_PATIENCE (50 * MILLISECOND)
 
 struct extent {
@@ -40,10 +41,13 @@ static uint64_t epoch_start;  // Doubles as the epoch's name on the wire.
 static uint64_t last_tick, last_tick_fast;
 
 bool collector_init(void) {
-    samples = bank_create();
-    return samples && threads_init() && ops_init() && modules_init() && python_lines_init() &&
-           tensor_table_init() && census_init() && capture_init() && instances_init() &&
-           gpu_memory_init() && tally_init(&module_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
+    return threads_init() && ops_init() && modules_init() && python_lines_init() &&
+           instances_init() && gpu_memory_init();
+}
+
+static bool create_tables(void) {
+    return (samples = bank_create()) && tensor_table_create() && census_create() &&
+           tally_init(&module_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&tick_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS) &&
            tally_init(&epoch_counts, TOTAL_ROWS, TOTAL_CHAIN_BITS);
 }
@@ -52,31 +56,34 @@ static void discard_bank(struct bank *bank) {
     tally_release(&bank->tally);
 }
 
-void collector_stop(void) {
-    threads_set_epoch(0);
-    threads_collect(discard_bank, FINAL_PATIENCE);
+bool collector_stop(void) {
+    if (!threads_stop(STOP_PATIENCE)) return false;
     simulation_collect(discard_bank, FINAL_PATIENCE);
     calls_forget_background();
     allocations_forget();
     gpu_memory_forget();
-    census_clear();
-    tally_release(&tick_counts);
-    tally_release(&epoch_counts);
-    tally_release(&module_counts);
+    census_destroy();
+    capture_release();
+    bank_destroy(EXCHANGE(samples, NULL));
+    tally_destroy(&tick_counts);
+    tally_destroy(&epoch_counts);
+    tally_destroy(&module_counts);
     modules_sent = 0;
+    return true;
 }
 
-void collector_start(void) {
+bool collector_start(void) {
     static uint32_t epochs;
     // Again, for a thread that slept inside a hook through the last stop.
-    collector_stop();
+    if (!collector_stop() || !create_tables()) return false;
     take_drops();
     epoch_extent = (struct extent){0};
     epoch_start = last_tick = clock_monotonic();
     last_tick_fast = clock_fast();
     budget_reset();
     sampling_take_gaps(clock_monotonic());
-    threads_set_epoch(++epochs);
+    threads_start(++epochs);
+    return true;
 }
 
 // Each thread's samples compete for one set of places, so a tick's size does not grow with threads.

@@ -5,10 +5,10 @@
 
 bool collector_init(void);
 
-// Begins a new epoch, with all totals at zero.
-void collector_start(void);
-// Stops the counting and gives its memory back.
-void collector_stop(void);
+// Begins a new epoch, with all totals at zero. False if there is no memory, or no stop.
+bool collector_start(void);
+// Stops the counting and gives its memory back. False if that must wait for a thread in a hook.
+bool collector_stop(void);
 
 // Writes a frame of what has changed since the last one. A tick that `is_final` lists the youngest
 // tensors too, since there may be no later one for them to outlive.

@@ -147,6 +147,10 @@ void cuda_write_state(struct batch *batch) {
     cupti_write_state(batch);
 }
 
+bool cuda_has_thread(void) {
+    return ACQUIRE(is_running);
+}
+
 void cuda_forget_after_fork(void) {
     is_running = is_wanted = is_exiting = false;
     memset(gpus, 0, sizeof gpus);

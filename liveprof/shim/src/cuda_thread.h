@@ -17,4 +17,5 @@ void cuda_flush(bool is_forced);
 // The GPUs that the target has a context on, and whether kernels are being timed.
 void cuda_write_state(struct batch *batch);
 
+bool cuda_has_thread(void);
 void cuda_forget_after_fork(void);

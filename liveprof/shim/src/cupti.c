@@ -79,7 +79,7 @@ static void note_graphs(const struct api_call *call) {
 static bool is_safe_point(int domain) {
     return (domain == DOMAIN_RUNTIME || !LOAD(has_seen_runtime)) && LOAD(open_captures) <= 0 &&
            !pthread_equal(pthread_self(), LOAD(our_thread)) && !LOAD(is_exiting) &&
-           !python_is_exiting() && !python_is_finalizing();
+           !python_is_finalizing();
 }
 
 static void on_api_call(void *unused, int domain, uint32_t id, const struct api_call *call) {

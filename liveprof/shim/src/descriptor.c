@@ -1,13 +1,24 @@
 #include "descriptor.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define USUAL_LIMIT 1024
+
+// The program gets the lowest free number each time, and may count on which that is. If it has
+// closed a standard stream, what it prints must not come to us either.
+static int lowest_for_us(void) {
+    struct rlimit limit = {USUAL_LIMIT, USUAL_LIMIT};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return STDERR_FILENO + 1 +
+           (int)(limit.rlim_cur < USUAL_LIMIT ? limit.rlim_cur : USUAL_LIMIT) * 3 / 4;
+}
+
 bool descriptor_adopt(struct descriptor *descriptor, int number) {
-    if (number >= 0 && number <= STDERR_FILENO) {
-        // The target has closed a standard stream, and what it prints must not come to us.
-        int moved = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (number >= 0 && number < lowest_for_us()) {
+        int moved = fcntl(number, F_DUPFD_CLOEXEC, lowest_for_us());
         close(number);
         number = moved;
     }

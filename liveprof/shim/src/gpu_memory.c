@@ -52,15 +52,17 @@ static struct pool pool_of(uint8_t device) {
 
 static void count_holders(uint8_t device) {
     tally_empty(&failure.holders);
+    if (!threads_visit()) return;
     for (uint32_t slot = 0, extent = tensor_table_extent(); slot < extent; slot++) {
         struct tensor tensor;
         if (!tensor_table_read(slot, &tensor) || tensor.device != device) continue;
         uint64_t *held =
             tally_values(&failure.holders, tally_key(TALLY_HOLDING, tensor.op, tensor.line));
-        if (!held) return;
+        if (!held) break;
         held[HELD_TENSORS] += tensor.weight;
         held[HELD_BYTES] += tensor.bytes * tensor.weight;
     }
+    threads_leave();
 }
 
 COLD void gpu_memory_ran_out(uint8_t device, uint64_t requested) {

@@ -9,6 +9,7 @@
 #include "clock.h"
 #include "gpu_memory.h"
 #include "instances.h"
+#include "launcher.h"
 #include "openmp.h"
 #include "ort_kernels.h"
 #include "pages.h"
@@ -18,8 +19,9 @@
 
 #define UNWIND_CLEANUP_PHASE 2
 #define UNWIND_CONTINUE 8
-#define TORCH_CUDA 1     // As a c10::DeviceType.
-#define SEARCH_INPUTS 4  // How many arguments after the search itself.
+#define CONTEXT_WORDS 19  // As far as the stack pointer, in libgcc's and in LLVM's.
+#define TORCH_CUDA 1      // As a c10::DeviceType.
+#define SEARCH_INPUTS 4   // How many arguments after the search itself.
 
 // A std::vector<int64_t>.
 struct vector {
@@ -187,6 +189,7 @@ static bool read_arguments(struct thread *thread, const struct site *site,
 
 static bool enter(struct hooked_call *call) {
     const struct site *site = &sites[call->site];
+    if (site->op.id && !launcher_is_counting()) return false;
     struct thread *thread = thread_current();
     if (UNLIKELY(!thread || thread->is_ours)) return false;
     abandon_frames_below(thread, call + 1);
@@ -243,12 +246,30 @@ void hooked_call_leave(struct hooked_call *call) {
     else leave(call);
 }
 
-// It asks the unwinder nothing, since the target may have several, linked into its libraries.
-int hooked_call_unwind(int version, int actions) {
-    (void)version;
+// We cannot ask the unwinder which frame it is at, since the target may have several, linked into
+// its libraries. But each keeps that frame's stack pointer near the start of its context. The other
+// stack addresses there lie deeper, so the outermost match is the one. NULL if we do not list it.
+static const struct hooked_call *being_unwound(const struct thread *thread,
+                                               const uintptr_t *context) {
+    for (uint32_t index = 0; index < thread->frame_count; index++) {
+        const struct hooked_call *call = thread->frames[index].call;
+        uintptr_t stack_pointer =
+            ((uintptr_t)call - SAVED_VECTORS_SIZE - COPIED_STACK) & -STACK_ALIGNMENT;
+        for (size_t word = 0; word < CONTEXT_WORDS; word++)
+            if (context[word] == stack_pointer) return call;
+    }
+    return NULL;
+}
+
+int hooked_call_unwind(int version, int actions, uint64_t kind, const void *exception,
+                       const uintptr_t *context) {
+    (void)version, (void)kind, (void)exception;
     struct thread *thread = actions & UNWIND_CLEANUP_PHASE ? thread_current() : NULL;
-    uint32_t count = thread ? thread->frame_count : 0;
-    if (!count) return UNWIND_CONTINUE;
+    const struct hooked_call *call = thread ? being_unwound(thread, context) : NULL;
+    if (!call) return UNWIND_CONTINUE;
+    abandon_frames_below(thread, call);
+    uint32_t count = thread->frame_count;
+    if (!count || thread->frames[count - 1].call != call) return UNWIND_CONTINUE;
     struct hooked_frame frame = end_innermost(thread, count);
     const struct site *site = &sites[frame.site];
     if (site->reading == READ_ALLOCATION && site->is_on_gpu)

@@ -9,6 +9,7 @@
 #include "fork_lock.h"
 #include "kernels.h"
 #include "nvtx.h"
+#include "python_api.h"
 #include "python_lines.h"
 #include "torch_callbacks.h"
 #include "torch_factories.h"
@@ -19,11 +20,13 @@ static bool is_frozen;
 
 struct lease hooks_prepare(const struct plan *plan, struct plan_problems *problems) {
     *problems = (struct plan_problems){0};
+    if (plan->has_python) python_use(&plan->python);
+    if (LOAD(is_frozen) || python_is_finalizing()) return active;
     if (plan->has_callbacks) problems->callbacks = torch_callbacks_find(&plan->callbacks);
     if (plan->has_allocator) problems->allocator = allocator_hooks_find(&plan->allocator);
     if (plan->has_tensors) problems->tensors = torch_callbacks_allow_details(&plan->tensors);
     if (plan->has_tensors && !problems->tensors) torch_factories_find(&plan->callbacks);
-    if (plan->has_frames) problems->frames = python_lines_enable(&plan->frames);
+    if (plan->has_lines) problems->lines = python_lines_enable(&plan->lines);
     if (*plan->cupti) cuda_use_cupti(plan->cupti);
     struct site_set wanted = {0};
     if (is_present(plan->functions)) problems->functions = sites_prepare(plan->functions, &wanted);
@@ -137,18 +140,29 @@ void hooks_freeze(void) {
     fork_unlock();
 }
 
-void hooks_prepare_for_fork(void) {
-    if (!is_frozen) torch_callbacks_refresh_thread();
-}
-
-void hooks_go_inert(void) {
+static void remove_all(void) {
     active = (struct lease){0};
-    next_change = NEVER;
-    threads_set_epoch(0);
-    threads_forget_after_fork();
-    cuda_forget_after_fork();
+    if (!is_frozen) torch_callbacks_set(false, (struct sampling_due){0});
     allocator_hooks_remove();
     torch_factories_set(false);
     nvtx_set(false);
     sites_apply(&active.sites);
+}
+
+void hooks_forget_after_fork(bool stay) {
+    const struct sampling_due operators = {.operators = true};
+    next_change = NEVER;
+    threads_forget_after_fork();
+    cuda_forget_after_fork();
+    torch_callbacks_unlock_after_fork();
+    sampling_reset();
+    sampling_follow(operators, 0);
+    if (!stay) remove_all();
+    else if (!is_frozen) torch_callbacks_set(active.times_ops, operators);
+}
+
+void hooks_remove_inherited(void) {
+    fork_lock();
+    remove_all();
+    fork_unlock();
 }

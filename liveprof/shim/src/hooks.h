@@ -6,7 +6,7 @@
 
 // Why each part of a plan cannot be had; NULL where it can.
 struct plan_problems {
-    const char *callbacks, *allocator, *tensors, *frames, *functions;
+    const char *callbacks, *allocator, *tensors, *lines, *functions;
 };
 
 // The parts of a plan that are ready to be turned on.
@@ -44,7 +44,7 @@ uint64_t hooks_next_change(void);
 
 // The engine's static objects are about to be destroyed, so we must never call it again.
 void hooks_freeze(void);
-// With the fork lock held, on the thread that forks.
-void hooks_prepare_for_fork(void);
-// With the fork lock held, in the child. Takes no lock of the engine's.
-void hooks_go_inert(void);
+// With the fork lock held, in the child. Hooks that stay count nothing, but notice the first op.
+void hooks_forget_after_fork(bool stay);
+// Takes off those that stayed.
+void hooks_remove_inherited(void);

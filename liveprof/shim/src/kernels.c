@@ -28,7 +28,8 @@ static struct {
     struct busy_times busy[DEVICES];
 } * table;
 
-// Each is the ids of the ops that a thread was in, outermost first.
+// Each is the ids of the ops that a thread was in, outermost first. They are never cleared, since a
+// launch from the last tracing may still be adding one.
 static struct names paths;
 
 static bool is_counting, has_gap;
@@ -40,7 +41,6 @@ void kernels_set_counting(bool is_wanted) {
 bool kernels_reset(void) {
     if (!table) return names_init(&paths, MAX_PATHS) && (table = pages_reserve(sizeof *table));
     pages_clear(table, sizeof *table);
-    names_clear(&paths);
     return true;
 }
 

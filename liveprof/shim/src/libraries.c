@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include "pages.h"
-
 #define EACH_SEGMENT(segment, library) \
     for (const Elf64_Phdr *segment = library->segments; segment < library->segments_end; segment++)
 
@@ -37,17 +35,6 @@ bool library_has_slot(const struct library *library, uintptr_t address) {
         uintptr_t offset = address - (library->bias + segment->p_vaddr);
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_W && offset < segment->p_memsz)
             return address % sizeof(void *) == 0;
-    }
-    return false;
-}
-
-// The loader protects the whole pages of the RELRO segment once it has filled them in.
-bool library_is_read_only(const struct library *library, uintptr_t address) {
-    EACH_SEGMENT (segment, library) {
-        uintptr_t start = library->bias + segment->p_vaddr;
-        if (segment->p_type == PT_GNU_RELRO && address >= PAGE_START(start) &&
-            address < PAGE_START(start + segment->p_memsz))
-            return true;
     }
     return false;
 }

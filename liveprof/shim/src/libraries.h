@@ -19,7 +19,6 @@ void library_close(struct library *library);
 
 // Whether the address is that of a pointer among its data.
 bool library_has_slot(const struct library *library, uintptr_t address);
-bool library_is_read_only(const struct library *library, uintptr_t address);
 
 // Copies what it has of this range, and leaves the rest of `out` alone.
 void library_read(const struct library *library, uintptr_t address, size_t size, uint8_t *out);

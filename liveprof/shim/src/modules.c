@@ -5,6 +5,7 @@
 #define MAX_MODULES 32768
 #define SLOT_BITS 18
 #define SLOTS (1u << SLOT_BITS)
+#define UNNAMED_BITS 8
 #define MODULE_MASK UINT64_C(0xffff)
 _Static_assert(SLOTS >= 2 * MAX_PLACES, "probing must meet an empty slot");
 
@@ -13,6 +14,7 @@ struct names module_names;
 // One word an entry, a hash of the place above the module's id, so hooks can read during an update.
 static uint64_t *entries;
 static uint32_t entries_used;
+static uint64_t unnamed[1 << UNNAMED_BITS];
 
 bool modules_init(void) {
     entries = pages_reserve(SLOTS * sizeof *entries);
@@ -52,4 +54,18 @@ uint16_t module_at(struct place place) {
     uint64_t fingerprint = fingerprint_of(place);
     uint64_t entry = LOAD(*entry_for(fingerprint));
     return (entry & ~MODULE_MASK) == fingerprint ? (uint16_t)entry : NO_NAME;
+}
+
+void modules_note_unnamed(uint64_t object) {
+    STORE(unnamed[scatter(object) >> (64 - UNNAMED_BITS)], object);
+}
+
+void modules_pack_unnamed(struct packer *out) {
+    struct open_array array = pack_array_begin(out);
+    for (size_t i = 0; i < LENGTH(unnamed); i++) {
+        uint64_t object = LOAD(unnamed[i]);
+        if (object) pack_uint(out, object);
+        array.count += object != 0;
+    }
+    pack_array_end(out, array);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "names.h"
+#include "packer.h"
 
 #define MAX_PLACES 131072
 
@@ -23,3 +24,8 @@ void modules_add(struct place place, struct text module);
 // From any thread. NO_NAME if the place is no module's.
 uint16_t module_at(struct place place);
 bool modules_are_known(void);
+
+// From any thread: a module that has no name is being called, inside no other.
+void modules_note_unnamed(uint64_t object);
+// The latest of those, for the viewer to look at. They are only addresses, and may be stale.
+void modules_pack_unnamed(struct packer *out);

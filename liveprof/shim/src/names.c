@@ -5,22 +5,15 @@
 #include "pages.h"
 
 #define ARENA_BYTES_PER_NAME 160
+#define BLOCK_SIZE (32768 * ARENA_BYTES_PER_NAME / MAX_ARENA_BLOCKS)
+#define BLOCK_OVERHANG PAGE_BYTES  // For a name that starts at the end of its block.
 
 bool names_init(struct names *names, uint32_t capacity) {
     names->capacity = capacity;
     names->arena_size = (size_t)capacity * ARENA_BYTES_PER_NAME;
-    names->arena = pages_reserve(names->arena_size);
     names->by_id = pages_reserve(capacity * sizeof *names->by_id);
     names->by_hash = pages_reserve(2 * capacity * sizeof *names->by_hash);
-    return names->arena && names->by_id && names->by_hash;
-}
-
-void names_clear(struct names *names) {
-    pages_clear(names->by_hash, 2 * names->capacity * sizeof *names->by_hash);
-    pages_clear(names->by_id, names->capacity * sizeof *names->by_id);
-    pages_clear(names->arena, names->arena_size);
-    STORE(names->issued, 0);
-    STORE(names->arena_used, 0);
+    return names->by_id && names->by_hash;
 }
 
 const struct name *names_get(const struct names *names, uint32_t id) {
@@ -46,10 +39,13 @@ static uint16_t store(struct names *names, struct text text, unsigned percent) {
     size_t size = (sizeof(struct name) + text.length + alignment) & ~(alignment - 1);
     size_t offset = FETCH_ADD(names->arena_used, size);
     if (offset + size > names->arena_size) return NO_NAME;
+    char *block =
+        pages_reserve_once(&names->arena[offset / BLOCK_SIZE], BLOCK_SIZE + BLOCK_OVERHANG);
+    if (!block) return NO_NAME;
     uint32_t id = FETCH_ADD(names->issued, 1) + 1;
     if (id >= names->capacity) return NO_NAME;
 
-    struct name *name = (void *)(names->arena + offset);
+    struct name *name = (void *)(block + offset % BLOCK_SIZE);
     name->length = (uint32_t)text.length;
     memcpy(name->bytes, text.bytes, text.length);
     RELEASE(names->by_id[id], name);

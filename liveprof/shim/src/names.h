@@ -6,6 +6,7 @@
 
 #define NO_NAME 0
 #define MAX_NAME_LENGTH 1024
+#define MAX_ARENA_BLOCKS 20
 
 struct name {
     uint32_t length;
@@ -17,16 +18,13 @@ struct names {
     uint32_t issued;
     size_t arena_used;
     size_t arena_size;
-    char *arena;
+    void *arena[MAX_ARENA_BLOCKS];  // Each is reserved when it is first needed.
     struct name **by_id;
     uint16_t *by_hash;  // Twice the capacity, so that probing always meets an empty slot.
 };
 
 // `capacity` is a power of two, at most 32768.
 bool names_init(struct names *names, uint32_t capacity);
-
-// No id may be in use.
-void names_clear(struct names *names);
 
 // Returns NO_NAME if the name is new and the table is fuller than `percent`.
 uint16_t names_intern(struct names *names, struct text text, unsigned percent);

@@ -1,5 +1,7 @@
 #include "nvtx.h"
 
+#include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -11,6 +13,8 @@
 #define CALLBACKS_TABLE 1
 #define CORE_MODULE 1
 #define DOMAINS_MODULE 5
+#define PAYLOAD_EXTENSION 2
+#define IS_DOMAIN_ENABLED 7   // Among that extension's functions.
 #define UNTRACKED_DEPTH (-2)  // What pushes and pops return with no tool at all.
 #define MAX_DOMAINS 256
 #define STARTED_RANGE (UINT64_C(1) << 63)  // Keeps their tokens apart from addresses.
@@ -26,6 +30,15 @@ struct attributes {
 struct callbacks {
     size_t size;
     int (*get_functions)(int module, void ****table, unsigned *last);
+};
+
+struct nvtx_extension {
+    uint16_t version, size, id, compatibility;
+    size_t segment_count;
+    struct {
+        size_t id, function_count;
+        void **functions;
+    } * segments;
 };
 
 // Their addresses are the domains' handles, and the tokens of their ranges.
@@ -48,7 +61,7 @@ static uint16_t id_of(enum message_type type, const void *message) {
 }
 
 static int push(const void *domain, enum message_type type, const void *message) {
-    struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
+    struct thread *thread = LOAD(is_counting) && launcher_is_counting() ? thread_current() : NULL;
     if (thread && !call_begin(thread, domain ?: domains, (struct op){id_of(type, message), false}))
         thread->dropped_ranges++;
     return UNTRACKED_DEPTH;
@@ -110,6 +123,14 @@ static void install(const struct callbacks *callbacks, int module, void *const *
         if (ours[id] && table[id]) *table[id] = ours[id];
 }
 
+// Once it finds a tool, Python's `nvtx` package raises on arguments that it ignored before, and
+// keeps every label for life. So it is told that there is none, unless the user has asked.
+static bool is_declined(const void *caller) {
+    Dl_info info;
+    return dladdr(caller, &info) && strstr(info.dli_fname, "/nvtx/_lib/") &&
+           !getenv("LIVEPROF_NVTX_PACKAGE");
+}
+
 int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id)) {
     static void *const core[] = {[4] = start_event, start_ascii, start_wide, end,
                                  push_event,        push_ascii,  push_wide,  pop};
@@ -117,9 +138,27 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id)) {
         [2] = start_in,        end_in,        push_in,       pop_in,
         [10] = register_ascii, register_wide, create_domain, create_wide_domain};
     const struct callbacks *callbacks = get_table(CALLBACKS_TABLE);
-    if (!callbacks || !launcher_announce_engine("nvtx")) return 0;
+    if (!callbacks || is_declined(get_table) || !launcher_announce_engine("nvtx")) return 0;
     install(callbacks, CORE_MODULE, core, LENGTH(core));
     install(callbacks, DOMAINS_MODULE, in_domains, LENGTH(in_domains));
+    return 1;
+}
+
+static uint8_t say_yes(void) {
+    return true;
+}
+
+static uint8_t say_no(void) {
+    return false;
+}
+
+// This is how the package asks. Left alone, NVTX says yes as soon as any tool can be loaded.
+int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension) {
+    if (extension->id != PAYLOAD_EXTENSION || !extension->segment_count ||
+        extension->segments->function_count <= IS_DOMAIN_ENABLED)
+        return 1;
+    void **functions = extension->segments->functions;
+    functions[IS_DOMAIN_ENABLED] = is_declined(functions) ? say_no : say_yes;
     return 1;
 }
 

@@ -5,6 +5,9 @@
 
 // Each library that was built with NVTX calls this once.
 EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
+// And this, once for each extension that it uses.
+struct nvtx_extension;
+EXPORTED int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension);
 
 // While they are not wanted, no range begins.
 void nvtx_set(bool is_wanted);

@@ -69,13 +69,25 @@ static void read_frames(struct cursor map, struct frame_layout *layout) {
     READ_OFFSET(map, layout, function);
     READ_OFFSET(map, layout, ascii_data);
     READ_OFFSET(map, layout, compact_data);
+    READ_OFFSET(map, layout, callee);
     struct cursor item;
     layout->frame_path_length =
         unpack_array(unpack_key(map, "frame_path"), LENGTH(layout->frame_path), &item);
     for (uint32_t i = 0; i < layout->frame_path_length; i++)
         layout->frame_path[i] = (uint32_t)unpack_uint(unpack_next(&item), MAX_OFFSET);
-    layout->skipped_count = READ_STRINGS(map, layout, skipped);
-    layout->module_method_count = READ_STRINGS(map, layout, module_methods);
+}
+
+static void read_python(struct cursor map, struct python_plan *plan) {
+    READ_STRING(map, plan, library);
+    READ_OFFSET(map, plan, minor);
+    READ_OFFSET(map, plan, collector_switch);
+    plan->is_free_threaded = unpack_bool(unpack_key(map, "is_free_threaded"));
+    read_frames(unpack_key(map, "frames"), &plan->frames);
+}
+
+static void read_line_filter(struct cursor map, struct line_filter *filter) {
+    filter->skipped_count = READ_STRINGS(map, filter, skipped);
+    filter->module_method_count = READ_STRINGS(map, filter, module_methods);
 }
 
 void plan_read(struct cursor map, struct plan *plan) {
@@ -96,8 +108,10 @@ void plan_read(struct cursor map, struct plan *plan) {
         read_allocator(part, &plan->allocator);
     if ((plan->has_tensors = is_present(part = unpack_key(map, "tensors"))))
         read_tensors(part, &plan->tensors);
-    if ((plan->has_frames = is_present(part = unpack_key(map, "frames"))))
-        read_frames(part, &plan->frames);
+    if ((plan->has_python = is_present(part = unpack_key(map, "python"))))
+        read_python(part, &plan->python);
+    if ((plan->has_lines = is_present(part = unpack_key(map, "lines"))))
+        read_line_filter(part, &plan->lines);
 }
 
 void plan_load_modules(struct cursor map) {

@@ -55,6 +55,18 @@ struct frame_layout {
     uint32_t function;
     uint32_t ascii_data;
     uint32_t compact_data;
+    uint32_t callee;
+};
+
+struct python_plan {
+    char library[MAX_SYMBOL];
+    uint32_t minor;
+    uint32_t collector_switch;
+    bool is_free_threaded;
+    struct frame_layout frames;
+};
+
+struct line_filter {
     uint32_t skipped_count;
     char skipped[MAX_SKIPPED_PATHS][MAX_SKIPPED_PATH];
     uint32_t module_method_count;
@@ -65,11 +77,12 @@ struct plan {
     bool is_exact, is_unhurried, counts_ranges, watches_cuda;
     uint32_t budget;
     char cupti[MAX_PATH];  // Empty unless kernels are to be timed.
-    bool has_callbacks, has_allocator, has_tensors, has_frames;
+    bool has_callbacks, has_allocator, has_tensors, has_python, has_lines;
     struct callback_plan callbacks;
     struct allocator_plan allocator;
     struct tensor_layout tensors;
-    struct frame_layout frames;
+    struct python_plan python;
+    struct line_filter lines;
     struct cursor functions;
 };
 

@@ -13,17 +13,16 @@ extern struct names line_names;
 
 bool python_lines_init(void);
 
-// Returns a problem, or NULL. The first layout stays, since hooks may be reading it.
-const char *python_lines_enable(const struct frame_layout *layout);
+// Returns a problem, or NULL. The first filter stays, since hooks may be reading it.
+const char *python_lines_enable(const struct line_filter *filter);
 
 struct python_line {
     uint16_t id;
     uint64_t place;  // A hash of its instruction and the innermost one. Zero outside Python.
 };
 
-// The innermost line outside the skipped paths, or NO_NAME. The caller holds its thread's bank,
-// which makes Python's exit wait for it.
+// The innermost line outside the skipped paths, or NO_NAME.
 struct python_line python_current_line(struct thread *thread);
 
-// The innermost known module that is being called, or NO_NAME.
+// The innermost known module that is being called, or NO_NAME. It notes models that have no name.
 uint16_t python_current_module(struct thread *thread);

@@ -5,7 +5,7 @@
 #include "descriptor.h"
 
 #ifndef PROTOCOL_VERSION
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #endif
 
 // Returns a problem, or NULL.

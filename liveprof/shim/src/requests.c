@@ -1,19 +1,19 @@
 #include "requests.h"
 
+#include <fcntl.h>
+
 #include "capture.h"
 #include "clock.h"
 #include "cuda_thread.h"
+#include "fork_lock.h"
+#include "instrument.h"
 #include "libraries.h"
-#include "python_guest.h"
+#include "modules.h"
 #include "rendezvous.h"
 #include "server.h"
 #include "stream.h"
 
 #define MAX_READ (1u << 20)
-
-// Each subscriber leaves at most one, and no new one can be left while any is waiting.
-static struct packer undoings[MAX_SUBSCRIBERS];
-static size_t undoing_count;
 
 // The caller packs one value, then ends the frame.
 static size_t begin_reply(struct packer *out, uint64_t id, const char *error) {
@@ -80,30 +80,34 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     pack_problem(out, "allocator", problems.allocator ?: late.allocator);
     pack_problem(out, "functions", problems.functions ?: late.functions);
     pack_problem(out, "tensors", problems.tensors);
-    pack_problem(out, "frames", problems.frames);
+    pack_problem(out, "lines", problems.lines);
     pack_frame_end(out, frame);
 }
 
-static void handle_evaluate(struct subscriber *subscriber, uint64_t id, struct cursor request) {
-    char library[MAX_SYMBOL];
-    unpack_string(unpack_key(request, "library"), library, sizeof library);
-    struct text expression = unpack_text(unpack_key(request, "expression"));
-    struct cursor undo = unpack_key(request, "undo");
-    struct text undoing = is_present(undo) ? unpack_text(undo) : (struct text){"", 0};
-    if (subscriber->is_broken) return;
+static unsigned index_of(const struct subscriber *subscriber) {
+    return (unsigned)(subscriber - subscribers);
+}
 
-    bool is_busy = guest_is_busy() || undoing_count;
-    // A search takes seconds and can start over. What is being asked now has somebody waiting.
-    if (is_busy && is_present(unpack_key(request, "urgent"))) guest_cancel();
-    const char *problem = is_busy ? "busy" : guest_start(library, expression, server_wake);
-    if (problem) {
-        reply_without_value(subscriber, id, problem);
-    } else {
-        subscriber->awaits_guest = true;
-        subscriber->guest_request = id;
-        if (undoing.length) packer_free(&subscriber->undo);
-        packer_append(&subscriber->undo, undoing.bytes, undoing.length);
-    }
+static void handle_instrument(struct subscriber *subscriber, uint64_t id, struct cursor request) {
+    const char *problem = instrument_ask(index_of(subscriber), request, server_wake);
+    if (problem) reply_without_value(subscriber, id, problem);
+    subscriber->instrument_request = id;
+}
+
+// The kernel checks the right to a process's memory when it is opened, and a process has its own.
+static void handle_memory(struct subscriber *subscriber, uint64_t id) {
+    fork_lock();
+    descriptor_close(&subscriber->gift);
+    bool is_open =
+        descriptor_adopt(&subscriber->gift, open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+    fork_unlock();
+    reply_without_value(subscriber, id, is_open ? NULL : "it cannot open its own memory");
+}
+
+static void handle_models(struct subscriber *subscriber, uint64_t id) {
+    size_t frame = begin_reply(&subscriber->outbox, id, NULL);
+    modules_pack_unnamed(&subscriber->outbox);
+    pack_frame_end(&subscriber->outbox, frame);
 }
 
 static void handle_read(struct subscriber *subscriber, uint64_t id, struct cursor request) {
@@ -144,42 +148,23 @@ static void handle_captured(struct subscriber *subscriber, uint64_t id) {
     pack_frame_end(&subscriber->outbox, frame);
 }
 
-static void reply_with_guest_result(struct subscriber *subscriber, const struct packer *result) {
-    subscriber->awaits_guest = false;
-    if (result->failed) {
-        reply_without_value(subscriber, subscriber->guest_request, "Python could not evaluate it");
-        return;
-    }
-    size_t frame = begin_reply(&subscriber->outbox, subscriber->guest_request, NULL);
-    pack_text(&subscriber->outbox, (struct text){(const char *)result->bytes, result->length});
-    pack_frame_end(&subscriber->outbox, frame);
-}
-
 void requests_note_leaving(struct subscriber *subscriber) {
     capture_drop(subscriber);
-    if (subscriber->awaits_guest) guest_cancel();
-    if (subscriber->undo.length) undoings[undoing_count++] = subscriber->undo;
+    instrument_withdraw(1u << index_of(subscriber));
 }
 
-void requests_tend_guest(void) {
-    struct packer result;
-    if (guest_finish(&result)) {
-        EACH_SUBSCRIBER (subscriber) {
-            if (subscriber->awaits_guest) reply_with_guest_result(subscriber, &result);
-        }
-        packer_free(&result);
+void requests_pass_on_answers(struct subscriber *subscriber) {
+    struct packer answers;
+    if (!instrument_take_answers(index_of(subscriber), &answers)) return;
+    uint64_t id = subscriber->instrument_request;
+    if (answers.failed) {
+        reply_without_value(subscriber, id, "its Python is exiting, or could not read the request");
+    } else {
+        size_t frame = begin_reply(&subscriber->outbox, id, NULL);
+        packer_append(&subscriber->outbox, answers.bytes, answers.length);
+        pack_frame_end(&subscriber->outbox, frame);
     }
-    while (undoing_count && !guest_is_busy()) {
-        struct packer *undo = &undoings[--undoing_count];
-        guest_start("", (struct text){(const char *)undo->bytes, undo->length}, server_wake);
-        packer_free(undo);
-    }
-}
-
-void requests_forget_after_fork(void) {
-    undoing_count = 0;
-    capture_forget_after_fork();
-    guest_forget_after_fork();
+    packer_free(&answers);
 }
 
 void request_handle(struct subscriber *subscriber, struct cursor request) {
@@ -192,8 +177,12 @@ void request_handle(struct subscriber *subscriber, struct cursor request) {
         handle_hello(subscriber, id, request);
     } else if (text_equals(name, "lease")) {
         handle_lease(subscriber, id, request);
-    } else if (text_equals(name, "evaluate")) {
-        handle_evaluate(subscriber, id, request);
+    } else if (text_equals(name, "instrument")) {
+        handle_instrument(subscriber, id, request);
+    } else if (text_equals(name, "memory")) {
+        handle_memory(subscriber, id);
+    } else if (text_equals(name, "models")) {
+        handle_models(subscriber, id);
     } else if (text_equals(name, "read")) {
         handle_read(subscriber, id, request);
     } else if (text_equals(name, "capture")) {

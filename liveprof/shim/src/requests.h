@@ -5,10 +5,8 @@
 
 void request_handle(struct subscriber *subscriber, struct cursor request);
 
-// Stops what it was waiting for, and takes over its undoing.
+// Withdraws all that it had asked for but its lease.
 void requests_note_leaving(struct subscriber *subscriber);
 
-// Replies to whoever is waiting for the guest, if it has finished, and starts what is to be undone.
-void requests_tend_guest(void);
-
-void requests_forget_after_fork(void);
+// Replies to its `instrument` request, if that has been carried out.
+void requests_pass_on_answers(struct subscriber *subscriber);

@@ -1,15 +1,22 @@
 #include "server.h"
 
+#include <errno.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "capture.h"
 #include "clock.h"
 #include "collector.h"
+#include "cuda_thread.h"
 #include "fork_lock.h"
+#include "forks.h"
+#include "instrument.h"
+#include "launcher.h"
+#include "own_thread.h"
+#include "pages.h"
 #include "rendezvous.h"
 #include "requests.h"
 #include "simulation.h"
@@ -17,11 +24,21 @@
 
 #define EXIT_PATIENCE (200 * MILLISECOND)
 #define REFUSAL_PAUSE (10 * MILLISECOND)
+#define FIRST_VIEWER_PATIENCE (5 * SECOND)
+#define STEP_ASIDE_PATIENCE (100 * MILLISECOND)
+#define LONGEST_SLEEP TICK_INTERVAL  // So that we notice when the program's last thread has ended.
 
 enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
+enum presence { PRESENT, ASKED_ASIDE, ASIDE };
+
+struct liveprof_status liveprof_status;
 
 static bool is_serving, is_initialized;
+static bool is_resident;        // It stays when no viewer is left,
+static uint64_t awaited_until;  // or else only until the first has come, or this time.
 static enum exit_stage exit_stage;
+static enum presence presence;
+static long own_tid;
 // A socket pair, since every eventfd has the same inode and could not be told from the target's.
 static struct descriptor wake_reader, wake_writer;
 
@@ -54,20 +71,11 @@ static void close_descriptors(void) {
     rendezvous_close();
 }
 
-static void prepare_for_fork(void) {
-    fork_lock();
-    hooks_prepare_for_fork();
-}
-
-static void become_inert_child(void) {
-    is_serving = false;
+void server_forget_after_fork(void) {
+    is_serving = is_resident = false;
     exit_stage = NOT_EXITING;
-    hooks_go_inert();
-    stream_forget_after_fork();
-    simulation_forget_after_fork();
-    requests_forget_after_fork();
+    presence = PRESENT;
     close_descriptors();
-    fork_unlock();
 }
 
 static const char *open_descriptors(void) {
@@ -85,20 +93,16 @@ static const char *open_descriptors(void) {
     return problem;
 }
 
-static bool watch_forks(void) {
-    static bool is_watching;
-    if (!is_watching)
-        is_watching = pthread_atfork(prepare_for_fork, fork_unlock, become_inert_child) == 0;
-    return is_watching;
-}
-
 static const char *start(void) {
+    launcher_stop_following();
     if (!is_initialized) {
+        if (!pages_have_room()) return "its limit on memory leaves too little room";
         clock_calibrate();
-        if (!collector_init() || !watch_forks() || !fork_safe_atexit(flush_at_exit))
+        if (!collector_init() || !forks_watch() || !fork_safe_atexit(flush_at_exit))
             return "it has no memory to spare";
         RELEASE(is_initialized, true);
     }
+    awaited_until = clock_monotonic() + FIRST_VIEWER_PATIENCE;
     return open_descriptors();
 }
 
@@ -123,6 +127,7 @@ static void remove_lapsed_subscribers(void) {
     bool has_removed = false;
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->is_broken && clock_monotonic() < subscriber->expiry) continue;
+        if (subscriber->has_said_hello) awaited_until = 0;
         requests_note_leaving(subscriber);
         subscriber_remove(subscriber);
         has_removed = true;
@@ -135,7 +140,8 @@ static bool await_work(void) {
     struct pollfd watched[2 + MAX_SUBSCRIBERS] = {{rendezvous_listener()->number, POLLIN, 0},
                                                   {wake_reader.number, POLLIN, 0}};
     nfds_t count = 2;
-    uint64_t deadline = stream_next_tick();
+    uint64_t deadline = clock_monotonic() + LONGEST_SLEEP;
+    if (stream_next_tick() < deadline) deadline = stream_next_tick();
     if (hooks_next_change() < deadline) deadline = hooks_next_change();
     EACH_SUBSCRIBER (subscriber) {
         short events = subscriber->outbox.length ? POLLIN | POLLOUT : POLLIN;
@@ -143,8 +149,7 @@ static bool await_work(void) {
         if (subscriber->expiry < deadline) deadline = subscriber->expiry;
     }
     uint64_t milliseconds = clock_between(clock_monotonic(), deadline) / MILLISECOND + 1;
-    return poll(watched, count, deadline == NEVER ? -1 : (int)milliseconds) > 0 &&
-           watched[0].revents;
+    return poll(watched, count, (int)milliseconds) > 0 && watched[0].revents;
 }
 
 // If the target was stopped, its viewers had nothing to read, and so no reason to renew.
@@ -167,72 +172,111 @@ static void flush_if_exiting(void) {
     RELEASE(exit_stage, FLUSHED);
 }
 
-static void serve(void) {
+static bool is_wanted(void) {
+    if (own_threads_are_alone(1 + cuda_has_thread() + instrument_has_thread())) return false;
+    EACH_SUBSCRIBER (subscriber) return true;
+    return LOAD(is_resident) || clock_monotonic() < awaited_until;
+}
+
+// Returns true if it has only stepped aside.
+static bool serve(void) {
     for (;;) {
         bool has_caller = await_work();
-        if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) return;
+        if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) return false;
         char wake_up;
         recv(wake_reader.number, &wake_up, 1, 0);
+        if (REPLACE(presence, ASKED_ASIDE, ASIDE)) return true;
         EACH_SUBSCRIBER (subscriber) {
             subscriber_receive(subscriber, request_handle);
+            requests_pass_on_answers(subscriber);
             subscriber_send(subscriber);
         }
         excuse_own_delay();
         remove_lapsed_subscribers();
-        requests_tend_guest();
         if (has_caller) accept_subscriber();
         if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
         if (clock_monotonic() >= hooks_next_change()) hooks_follow_schedule();
         flush_if_exiting();
+        if (!is_wanted()) return false;
     }
 }
 
 static void stop(void) {
+    stream_tick(true);
     EACH_SUBSCRIBER (subscriber) subscriber->is_broken = true;
     remove_lapsed_subscribers();
-    requests_tend_guest();
+    // In one step, so that whoever finds no socket can start another thread.
     fork_lock();
     close_descriptors();
+    STORE(is_resident, false);
+    RELEASE(is_serving, false);
     fork_unlock();
 }
 
 static void *serve_until_stopped(void *unused) {
     prctl(PR_SET_NAME, "liveprof");
-    serve();
-    stop();
-    RELEASE(is_serving, false);
+    STORE(own_tid, syscall(SYS_gettid));
+    if (!serve()) stop();
     return unused;
 }
 
-// The target's signals are not for our threads. This leaves open only the one that glibc sends each
-// thread for setgid(). An injected thread inherits that one blocked too, and setgid() would hang.
-static sigset_t block_signals(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    return before;
+// False if another thread is serving.
+static bool claim(void) {
+    fork_lock();
+    bool is_first = !EXCHANGE(is_serving, true);
+    fork_unlock();
+    return is_first;
 }
 
-const char *liveprof_serve(void) {
-    block_signals();
-    if (!REPLACE(is_serving, false, true)) return NULL;
-    const char *problem = start();
+static const char *note_attempt(const char *problem) {
     if (problem) RELEASE(is_serving, false);
-    else serve_until_stopped(NULL);
+    STORE(liveprof_status.problem, problem);
+    (void)__atomic_add_fetch(&liveprof_status.attempts, 1, __ATOMIC_RELEASE);
     return problem;
+}
+
+static void *serve_injected(void *unused) {
+    own_thread_block_signals();
+    bool is_first = claim();
+    const char *problem = note_attempt(is_first ? start() : NULL);
+    return is_first && !problem ? serve_until_stopped(unused) : unused;
+}
+
+void liveprof_serve(size_t stack_size) {
+    STORE(own_thread_stack_size, stack_size);
+    serve_injected(NULL);
+}
+
+void liveprof_resume(size_t stack_size) {
+    int targets_errno = errno;
+    STORE(own_thread_stack_size, stack_size);
+    bool has_started = own_thread_start(serve_injected);
+    errno = targets_errno;
+    // As in `bootstrap.S`, this harmless call tells the injector that we are done, and how it went.
+    syscall(SYS_getpid, has_started ? 0L : (long)EAGAIN);
 }
 
 const char *liveprof_start(void) {
-    if (!REPLACE(is_serving, false, true)) return NULL;
-    const char *problem = start();
-    if (!problem) {
-        pthread_t thread;
-        sigset_t callers_mask = block_signals();
-        if (pthread_create(&thread, NULL, serve_until_stopped, NULL) == 0) pthread_detach(thread);
-        else problem = "it may not start another thread";
-        pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
-        if (problem) stop();
-    }
-    if (problem) RELEASE(is_serving, false);
-    return problem;
+    STORE(is_resident, true);
+    if (!claim()) return NULL;
+    const char *problem = note_attempt(start());
+    if (problem || own_thread_start(serve_until_stopped)) return problem;
+    stop();
+    return "it may not start another thread";
+}
+
+bool server_step_aside(void) {
+    if (!ACQUIRE(is_serving) || !REPLACE(presence, PRESENT, ASKED_ASIDE)) return false;
+    server_wake();
+    // The kernel counts a thread for a moment after it has ended, and until then it can be
+    // signalled.
+    uint64_t deadline = clock_monotonic() + STEP_ASIDE_PATIENCE;
+    while (clock_monotonic() < deadline && ACQUIRE(is_serving) &&
+           (ACQUIRE(presence) != ASIDE || syscall(SYS_tgkill, getpid(), LOAD(own_tid), 0) == 0))
+        clock_sleep(20 * MICROSECOND);
+    return !REPLACE(presence, ASKED_ASIDE, PRESENT);
+}
+
+void server_go_on(void) {
+    if (REPLACE(presence, ASIDE, PRESENT) && !own_thread_start(serve_until_stopped)) stop();
 }

@@ -26,6 +26,7 @@ static uint32_t open_count;
 static struct layer open_layers[MAX_OPEN_LAYERS];
 
 static struct journal *take(uint64_t cycle) {
+    launcher_is_counting();
     struct journal *journal;
     while (UNLIKELY(!(journal = EXCHANGE(current, NULL)))) {
         if (is_torn) return NULL;
@@ -148,7 +149,7 @@ bool simulation_is_open(void) {
 
 void simulation_forget_after_fork(void) {
     // The thread that had the journal is not in this process, and may have left anything half done.
-    is_torn = is_open && !current;
+    is_torn |= is_open && !current;
     is_open &= !is_torn;
 }
 

@@ -5,6 +5,7 @@
 
 #include "libraries.h"
 #include "plan.h"
+#include "python_api.h"
 #include "slots.h"
 
 #define MAX_SITE_SLOTS 16384
@@ -16,6 +17,7 @@ static uint32_t site_count, slot_count;
 static struct site_slot {
     struct slot slot;
     uint32_t site;
+    bool is_pythons;  // It is on the heap, and may go with the interpreter.
 } slots[MAX_SITE_SLOTS];
 
 static enum reading reading_named(struct cursor value) {
@@ -90,10 +92,11 @@ static const char *add_slot(struct cursor row, uint32_t site) {
         if (slots[i].site == site && (uintptr_t)slots[i].slot.address == address) return NULL;
     if (slot_count == MAX_SITE_SLOTS) return "there are too many calls to hook";
     // It is never closed, so that the slot stays there.
-    bool is_open = (start && library.start == start) || library_open(&library, start);
-    if (!is_open || !library_has_slot(&library, address)) return "a library has been unloaded";
-    struct slot slot = {(void **)address, resting_value, library_is_read_only(&library, address)};
-    slots[slot_count] = (struct site_slot){slot, site};
+    bool is_there = start ? (library.start == start || library_open(&library, start)) &&
+                                library_has_slot(&library, address)
+                          : python_is_known();
+    if (!is_there) return "a library has been unloaded";
+    slots[slot_count] = (struct site_slot){{(void **)address, resting_value}, site, !start};
     RELEASE(slot_count, slot_count + 1);  // A fork may come at any time.
     return NULL;
 }
@@ -119,6 +122,7 @@ const char *sites_apply(const struct site_set *wanted) {
     const char *problem = NULL;
     for (const struct site_slot *each = slots; each < slots + slot_count; each++) {
         void *original = sites[each->site].original, *stub = (void *)trampoline_stubs[each->site];
+        if (each->is_pythons && python_is_finalizing()) continue;
         if (!site_is_in(wanted, each->site)) slot_restore(&each->slot, original, stub);
         else if (!slot_take(&each->slot, original, stub))
             problem = "the kernel refused to unprotect the engine's pointers";

@@ -2,8 +2,11 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "libraries.h"
 #include "pages.h"
@@ -22,12 +25,11 @@ static const void *dynamic_table(const struct link_map *library, Elf64_Sxword ta
     return (const void *)(value && value < library->l_addr ? value + library->l_addr : value);
 }
 
-static bool is_read_only(void **slot) {
+// It is never closed, so that the slot stays there.
+static bool keep_loaded(void **slot) {
     Dl_info info;
     struct library library;
-    // It is never closed, so that the slot stays there.
-    return dladdr(slot, &info) && library_open(&library, (uintptr_t)info.dli_fbase) &&
-           library_is_read_only(&library, (uintptr_t)slot);
+    return dladdr(slot, &info) && library_open(&library, (uintptr_t)info.dli_fbase);
 }
 
 static bool are_in_one_library(const void *first, const void *second) {
@@ -48,8 +50,8 @@ static void add_slots(struct redirection *redirection, const struct link_map *li
         if (ELF64_R_TYPE(relocations[i].r_info) != kind) continue;
         if (strcmp(strings + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name, symbol)) continue;
         void **address = (void **)(library->l_addr + relocations[i].r_offset);
-        redirection->slots[redirection->count++] =
-            (struct slot){address, LOAD(*address), is_read_only(address)};
+        if (keep_loaded(address))
+            redirection->slots[redirection->count++] = (struct slot){address, LOAD(*address)};
     }
 }
 
@@ -77,10 +79,17 @@ void slots_protect(void) {
     open_page = NULL;
 }
 
+// The program or another tool may have changed what the loader set, so we ask the kernel: it fails
+// to add zero to a word that cannot be written. Nobody waits on either futex.
+static bool is_writable(void **address) {
+    int nobody = 0, add_zero = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0);
+    return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address, add_zero) >= 0;
+}
+
 static bool replace(const struct slot *slot, void *from, void *to) {
     if (LOAD(*slot->address) != from) return true;
     void *page = (void *)PAGE_START(slot->address);
-    if (slot->is_read_only && page != open_page) {
+    if (page != open_page && !is_writable(slot->address)) {
         slots_protect();
         if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0) return false;
         open_page = page;

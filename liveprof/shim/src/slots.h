@@ -9,7 +9,6 @@
 struct slot {
     void **address;
     void *resting_value;  // The function, or the stub that would bind it at its first call.
-    bool is_read_only;
 };
 
 // False if the kernel refuses. Both leave alone a slot that another tool has taken since: our hook

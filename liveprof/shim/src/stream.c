@@ -57,9 +57,12 @@ void stream_tick(bool is_final) {
 }
 
 static void begin_epoch(void) {
-    collector_start();
-    EACH_SUBSCRIBER (subscriber) subscriber->is_in_step = false;
-    next_tick = 0;
+    bool has_started = collector_start();
+    EACH_SUBSCRIBER (subscriber) {
+        subscriber->is_in_step = false;
+        subscriber->is_broken |= !has_started;
+    }
+    next_tick = has_started ? 0 : NEVER;
     stream_tick(false);
 }
 
@@ -76,7 +79,7 @@ struct plan_problems stream_follow_leases(void) {
     bool is_losing_kernels = before.times_kernels && !wanted.times_kernels;
     if (is_wanted && (is_shrinking || is_switching || is_losing_kernels)) stream_tick(true);
     struct plan_problems problems = hooks_apply(wanted);
-    if (!is_wanted && next_tick != NEVER) {
+    if (!is_wanted) {
         collector_stop();
         modules_clear();
         instances_forget();
@@ -84,6 +87,7 @@ struct plan_problems stream_follow_leases(void) {
     } else if (is_wanted && (next_tick == NEVER || is_shrinking)) {
         begin_epoch();
     }
-    if (lease_exceeds(&wanted, &before)) next_tick = clock_monotonic() + FIRST_TICK_DELAY;
+    if (next_tick != NEVER && lease_exceeds(&wanted, &before))
+        next_tick = clock_monotonic() + FIRST_TICK_DELAY;
     return problems;
 }

@@ -27,6 +27,7 @@ bool subscriber_add(struct descriptor connection) {
 void subscriber_remove(struct subscriber *subscriber) {
     fork_lock();
     descriptor_close(&subscriber->connection);
+    descriptor_close(&subscriber->gift);
     fork_unlock();
     packer_free(&subscriber->inbox);
     packer_free(&subscriber->outbox);
@@ -81,6 +82,28 @@ void subscriber_receive(struct subscriber *subscriber,
     consume(&subscriber->inbox, offset);
 }
 
+static ssize_t send_outbox(struct subscriber *subscriber) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct iovec bytes = {subscriber->outbox.bytes, subscriber->outbox.length};
+    struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
+    if (descriptor_is_ours(&subscriber->gift)) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), &subscriber->gift.number, sizeof(int));
+    }
+    // Without MSG_NOSIGNAL, a viewer that has died would raise SIGPIPE in the target.
+    ssize_t sent = sendmsg(subscriber->connection.number, &message, MSG_NOSIGNAL);
+    if (sent > 0 && subscriber->gift.number) {
+        fork_lock();
+        descriptor_close(&subscriber->gift);
+        fork_unlock();
+    }
+    return sent;
+}
+
 void subscriber_send(struct subscriber *subscriber) {
     struct packer *outbox = &subscriber->outbox;
     if (outbox->failed || !descriptor_is_ours(&subscriber->connection)) {
@@ -88,8 +111,7 @@ void subscriber_send(struct subscriber *subscriber) {
         return;
     }
     if (!outbox->length) return;
-    // Without MSG_NOSIGNAL, a viewer that has died would raise SIGPIPE in the target.
-    ssize_t sent = send(subscriber->connection.number, outbox->bytes, outbox->length, MSG_NOSIGNAL);
+    ssize_t sent = send_outbox(subscriber);
     if (sent >= 0) consume(outbox, (size_t)sent);
     else if (!is_only_busy(sent)) subscriber->is_broken = true;
 }

@@ -18,9 +18,8 @@ struct subscriber {
     uint64_t lease_length;
     uint64_t expiry;  // Each request puts it off.
     struct lease lease;
-    bool awaits_guest;
-    uint64_t guest_request;
-    struct packer undo;  // Python to evaluate once it has gone.
+    uint64_t instrument_request;  // The id of the last.
+    struct descriptor gift;       // To be passed with the next bytes that are sent.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];

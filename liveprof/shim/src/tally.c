@@ -80,3 +80,8 @@ void tally_release(struct tally *tally) {
     pages_clear(tally->chains, whole_size(tally));
     tally->count = 0;
 }
+
+void tally_destroy(struct tally *tally) {
+    pages_release(tally->chains, whole_size(tally));
+    *tally = (struct tally){0};
+}

@@ -86,6 +86,8 @@ void tally_sort(struct tally *tally, int (*compare)(const void *, const void *))
 void tally_empty(struct tally *tally);
 // Empties the table and gives its memory back.
 void tally_release(struct tally *tally);
+// Gives its addresses back too. It can then only be initialized again.
+void tally_destroy(struct tally *tally);
 
 // Something happened that no table had room for.
 void count_drop(void);

@@ -9,7 +9,7 @@
 #define FIRST_LEVEL_BITS 8
 #define BUCKET_SLOTS 8  // Their addresses fill one cache line.
 #define LEVEL_START(level) (((1u << (level)) - 1) * (BUCKET_SLOTS << FIRST_LEVEL_BITS))
-#define CROWD_BITS 7
+#define CROWD_BITS 10
 #define NO_SLOT UINT32_MAX
 _Static_assert(LEVEL_START(LEVELS) == TENSOR_SLOTS, "the header's size is that of all levels");
 
@@ -27,19 +27,21 @@ struct record {
 static struct {
     uint64_t addresses[TENSOR_SLOTS];
     struct record records[TENSOR_SLOTS];
-    // How many addresses have each hash. It stays in the cache, and answers most vain searches.
-    uint32_t crowds[1 << CROWD_BITS];
 } * table;
+
+// How many addresses have each hash. It stays in the cache, and answers most vain searches.
+static uint32_t crowds[1 << CROWD_BITS];
 
 static unsigned levels_used;
 
-bool tensor_table_init(void) {
+bool tensor_table_create(void) {
     table = pages_reserve(sizeof *table);
     return table;
 }
 
-void tensor_table_clear(void) {
-    pages_clear(table, sizeof *table);
+void tensor_table_destroy(void) {
+    pages_release(EXCHANGE(table, NULL), sizeof *table);
+    for (size_t i = 0; i < LENGTH(crowds); i++) STORE(crowds[i], 0);
     STORE(levels_used, 0);
 }
 
@@ -53,7 +55,7 @@ static uint32_t first_slot(uint64_t address, unsigned level) {
 }
 
 static uint32_t *crowd_of(uint64_t address) {
-    return &table->crowds[scatter(address) >> (64 - CROWD_BITS)];
+    return &crowds[scatter(address) >> (64 - CROWD_BITS)];
 }
 
 static uint32_t find(uint64_t address) {
@@ -114,8 +116,8 @@ bool tensor_table_insert(const struct tensor *tensor) {
     return true;
 }
 
-bool tensor_table_has(uint64_t address) {
-    return find(address) != NO_SLOT;
+bool tensor_table_may_have(uint64_t address) {
+    return LOAD(*crowd_of(address));
 }
 
 bool tensor_table_remove(uint64_t address, struct tensor *removed) {

@@ -21,14 +21,14 @@ struct tensor {
     struct shape shape;
 };
 
-bool tensor_table_init(void);
-// No hook may be inside the table.
-void tensor_table_clear(void);
+// It lasts for one epoch. A hook that uses it must hold a bank or be visiting: see `threads.h`.
+bool tensor_table_create(void);
+void tensor_table_destroy(void);
 
 // False if there is no room.
 bool tensor_table_insert(const struct tensor *tensor);
-// Even while the table is being cleared.
-bool tensor_table_has(uint64_t address);
+// A quick first look, which any hook may take at any time.
+bool tensor_table_may_have(uint64_t address);
 // False if the address is not in the table.
 bool tensor_table_remove(uint64_t address, struct tensor *removed);
 // Does nothing to a tensor that is older than `born_since`.

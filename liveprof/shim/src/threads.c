@@ -17,6 +17,7 @@ static pthread_key_t state_key;
 static struct thread *states[MAX_THREADS];
 static uint32_t states_count;
 static uint32_t current_epoch;
+static uint32_t visitors;
 static bool is_out_of_memory;
 static struct bank *spare_bank;
 
@@ -50,7 +51,7 @@ void threads_forget_after_fork(void) {
     // Any of them may have been half written, so none is used again.
     memset(states, 0, sizeof states);
     memset(recent_states, 0, sizeof recent_states);
-    states_count = 0;
+    states_count = visitors = current_epoch = 0;
     spare_bank = NULL;
     pthread_setspecific(state_key, NULL);
 }
@@ -59,9 +60,27 @@ uint32_t threads_epoch(void) {
     return ACQUIRE(current_epoch);
 }
 
-void threads_set_epoch(uint32_t epoch) {
+void threads_start(uint32_t epoch) {
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        struct bank *bank = thread && thread->has_no_bank ? bank_create() : NULL;
+        if (!bank) continue;
+        thread->has_no_bank = false;
+        thread_return_bank(thread, bank);
+    }
     STORE(is_out_of_memory, false);
     (void)EXCHANGE(current_epoch, epoch);
+}
+
+bool threads_visit(void) {
+    __atomic_fetch_add(&visitors, 1, __ATOMIC_SEQ_CST);
+    if (LIKELY(threads_epoch())) return true;
+    threads_leave();
+    return false;
+}
+
+void threads_leave(void) {
+    __atomic_fetch_sub(&visitors, 1, __ATOMIC_RELEASE);
 }
 
 uint32_t threads_count(void) {
@@ -139,7 +158,7 @@ struct bank *thread_take_bank(struct thread *thread) {
     struct bank *bank = EXCHANGE(thread->bank, NULL);
     if (LIKELY(bank && thread->epoch == threads_epoch())) return bank;
     if (bank) thread_return_bank(thread, bank);
-    else count_drop();
+    else if (threads_epoch()) count_drop();
     return NULL;
 }
 
@@ -173,7 +192,7 @@ void threads_collect(void (*drain)(struct bank *), uint64_t patience) {
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
         struct bank *bank;
-        while (thread && (bank = await_bank(thread, deadline))) {
+        while (thread && !thread->has_no_bank && (bank = await_bank(thread, deadline))) {
             if (!REPLACE(thread->bank, bank, spare_bank)) continue;
             drain(bank);
             bank_empty(bank);
@@ -183,10 +202,27 @@ void threads_collect(void (*drain)(struct bank *), uint64_t patience) {
     }
 }
 
+static bool take_bank_away(struct thread *thread, uint64_t deadline) {
+    for (struct bank *bank; !thread->has_no_bank && (bank = await_bank(thread, deadline));)
+        if ((thread->has_no_bank = REPLACE(thread->bank, bank, NULL))) bank_destroy(bank);
+    return thread->has_no_bank;
+}
+
+bool threads_stop(uint64_t patience) {
+    (void)EXCHANGE(current_epoch, 0);
+    uint64_t deadline = clock_monotonic() + patience;
+    bool have_all_left = true;
+    for (uint32_t index = 0; index < threads_count(); index++)
+        if (threads_get(index)) have_all_left &= take_bank_away(threads_get(index), deadline);
+    while (ACQUIRE(visitors) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
+    bank_destroy(EXCHANGE(spare_bank, NULL));
+    return have_all_left && clock_monotonic() < deadline;
+}
+
 void threads_await_hooks(uint64_t patience) {
     uint64_t deadline = clock_monotonic() + patience;
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
-        if (thread) await_bank(thread, deadline);
+        if (thread && !thread->has_no_bank) await_bank(thread, deadline);
     }
 }

@@ -48,6 +48,7 @@ struct cached_line {
 struct thread {
     struct bank *bank;
     const void *owner;  // Its thread's control block, or NULL while the state is free.
+    bool has_no_bank;   // Between epochs. Only the collector uses this.
     bool is_ours;       // The shim's own work is not the target's.
     uint32_t tid;
     uint32_t epoch;  // In which `calls` were made.
@@ -80,7 +81,14 @@ void threads_forget_after_fork(void);
 
 // Hooks count while the epoch is not zero. Each stretch of counting has a new one.
 uint32_t threads_epoch(void);
-void threads_set_epoch(uint32_t epoch);
+void threads_start(uint32_t epoch);
+// Ends the epoch, and takes all banks away. Returns true once no hook holds a bank or is visiting,
+// after which none can, and false if one is still doing so after `patience`.
+bool threads_stop(uint64_t patience);
+
+// For a hook that uses the epoch's tables, but holds no bank. If this is true, it must leave again.
+bool threads_visit(void);
+void threads_leave(void);
 
 // The calling thread's state. NULL while nothing counts, or with no room for another thread.
 struct thread *thread_current(void);

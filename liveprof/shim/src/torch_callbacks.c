@@ -1,11 +1,15 @@
 #include "torch_callbacks.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include "calls.h"
 #include "clock.h"
+#include "fork_lock.h"
+#include "launcher.h"
 #include "modules.h"
 #include "python_lines.h"
+#include "slots.h"
 #include "torch_tensors.h"
 
 #define RECORD_SCOPES 10
@@ -45,12 +49,13 @@ static struct {
     size_t (*count_outputs)(const RecordFunction *);
 } torch;
 
-static bool is_found, has_ever_changed;
+static bool is_found;
+static pthread_mutex_t *torchs_lock;
 static size_t inputs_offset, outputs_offset;
 static uint64_t label_handle, timing_handle, detail_handle;
 
 static inline void begin(const RecordFunction *function, bool is_sampled) {
-    struct thread *thread = thread_current();
+    struct thread *thread = launcher_is_counting() ? thread_current() : NULL;
     if (UNLIKELY(!thread || thread->is_ours)) return;
     struct op op = op_named(thread, torch.name(function));
     if (UNLIKELY(!op.is_operator && torch.is_async(function))) {
@@ -103,6 +108,29 @@ static void on_end(const RecordFunction *function, void *context) {
     call_end(thread, function, now);
 }
 
+static int note_lock(pthread_mutex_t *mutex);
+static struct redirection locking = {.hook = (void *)note_lock};
+static pthread_t lock_finder;
+
+static int note_lock(pthread_mutex_t *mutex) {
+    if (pthread_equal(pthread_self(), LOAD(lock_finder))) torchs_lock = mutex;
+    return ((int (*)(pthread_mutex_t *))LOAD(locking.original))(mutex);
+}
+
+// The lock is private to torch, so we watch which one it takes to add a callback that has no scope.
+static bool find_lock(void *library) {
+    if (redirection_find(&locking, library, "pthread_mutex_lock")) return false;
+    fork_lock();
+    redirection_apply(&locking);
+    STORE(lock_finder, pthread_self());
+    uint64_t handle = torch.add((struct callback){.start = on_start, .probability = 1});
+    STORE(lock_finder, 0);
+    redirection_undo(&locking);
+    torch.remove(handle);
+    fork_unlock();
+    return torchs_lock;
+}
+
 #define BIND(field) ((torch.field = (__typeof__(torch.field))dlsym(library, plan->field)) != NULL)
 
 const char *torch_callbacks_find(const struct callback_plan *plan) {
@@ -111,9 +139,11 @@ const char *torch_callbacks_find(const struct callback_plan *plan) {
     void *library = dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return "the engine's library is not loaded";
     if (!BIND(get_active)) return "this version of the engine is too old";
-    is_found = BIND(add) && BIND(remove) && BIND(name) && BIND(is_async) && BIND(count_inputs) &&
-               BIND(count_outputs);
-    return is_found ? NULL : "the engine lacks a function that liveprof calls";
+    if (!(BIND(add) && BIND(remove) && BIND(name) && BIND(is_async) && BIND(count_inputs) &&
+          BIND(count_outputs)))
+        return "the engine lacks a function that liveprof calls";
+    is_found = find_lock(library);
+    return is_found ? NULL : "the lock on the engine's callbacks cannot be found";
 }
 
 // Asks torch to count the values of a fake RecordFunction, in which each word betrays its index.
@@ -148,7 +178,6 @@ static void set_callback(uint64_t *handle, bool is_wanted, unsigned scopes,
     for (int scope = 0; scope < RECORD_SCOPES; scope++)
         callback.scopes[scope] = scopes >> scope & 1;
     if (is_wanted && !*handle) *handle = torch.add(callback);
-    has_ever_changed |= is_wanted;
     if (!is_wanted && *handle) {
         torch.remove(*handle);
         *handle = 0;
@@ -165,7 +194,6 @@ void torch_callbacks_set(bool is_timing, struct sampling_due due) {
         (struct callback){.start = on_detailed_start, .needs_inputs = true, .needs_outputs = true});
 }
 
-void torch_callbacks_refresh_thread(void) {
-    uint64_t ignored[64];
-    if (has_ever_changed) torch.get_active(ignored, 0);
+void torch_callbacks_unlock_after_fork(void) {
+    if (torchs_lock) *torchs_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

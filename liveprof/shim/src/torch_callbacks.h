@@ -14,6 +14,6 @@ const char *torch_callbacks_allow_details(const struct tensor_layout *layout);
 // Takes torch's lock if anything changes.
 void torch_callbacks_set(bool is_timing, struct sampling_due due);
 
-// After a change, each thread takes torch's lock at its next op, to copy the callbacks. In a forked
-// child that lock could be held for ever, so the thread that forks makes its copy beforehand.
-void torch_callbacks_refresh_thread(void);
+// After a change, each thread takes torch's lock at its next op, to copy the callbacks. If a fork
+// came just then, the child has a lock that nobody will release.
+void torch_callbacks_unlock_after_fork(void);

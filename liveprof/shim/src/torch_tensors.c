@@ -44,16 +44,21 @@ void torch_read_inputs(const struct torch_value *values, size_t count, struct in
     }
 }
 
+static void set_shape(uint64_t address, uint64_t born_since, const void *tensor) {
+    if (!threads_visit()) return;
+    tensor_table_set_shape(address, born_since, shape_of_tensor(tensor));
+    threads_leave();
+}
+
 void torch_shape_new_tensor(const void *tensor) {
     struct place place = place_of(tensor);
-    if (place.detail) tensor_table_set_shape(place.detail, 0, shape_of_tensor(tensor));
+    if (place.detail) set_shape(place.detail, 0, tensor);
 }
 
 void torch_shape_allocations(const struct torch_value *values, size_t count, uint64_t call_start) {
     for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
         if (values[i].tag != TAG_TENSOR) continue;
         struct place place = place_of(values[i].payload);
-        if (place.detail && !place.offset)
-            tensor_table_set_shape(place.detail, call_start, shape_of_tensor(values[i].payload));
+        if (place.detail && !place.offset) set_shape(place.detail, call_start, values[i].payload);
     }
 }

@@ -5,7 +5,7 @@
 
 #include "trampoline.h"
 
-#define VECTORS         (-HOOKED_CALL_SIZE - 8 * 16)    // From rbp, like the next.
+#define VECTORS         (-HOOKED_CALL_SIZE - SAVED_VECTORS_SIZE)  // From rbp, like the next.
 #define CALL            (-HOOKED_CALL_SIZE)
 #define ARGUMENT(index) (CALL + 8 * (index))
 #define SAVED_RAX       (CALL + 48)
@@ -76,7 +76,7 @@ begin_function trampoline
     .cfi_personality PCREL_SDATA4, hooked_call_unwind
     push_frame
     sub rsp, COPIED_STACK - VECTORS
-    and rsp, -64                                        // As a vector on the stack would need.
+    and rsp, -STACK_ALIGNMENT
     mov [rbp + ARGUMENT(0)], rdi
     mov [rbp + ARGUMENT(1)], rsi
     mov [rbp + ARGUMENT(2)], rdx

@@ -5,6 +5,8 @@
 #define STUB_SIZE 16
 #define COPIED_STACK 256
 #define HOOKED_CALL_SIZE 128
+#define SAVED_VECTORS_SIZE (8 * 16)
+#define STACK_ALIGNMENT 64  // As a vector on the stack would need.
 
 #ifndef __ASSEMBLER__
 
@@ -36,6 +38,7 @@ bool call_keeping_wide_vectors(struct hooked_call *call, bool (*function)(struct
 bool hooked_call_enter(struct hooked_call *call);
 void hooked_call_leave(struct hooked_call *call);
 // The trampoline's personality routine.
-int hooked_call_unwind(int version, int actions);
+int hooked_call_unwind(int version, int actions, uint64_t kind, const void *exception,
+                       const uintptr_t *context);
 
 #endif

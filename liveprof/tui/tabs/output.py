@@ -1,6 +1,6 @@
 from textual.app import ComposeResult
 
-from liveprof.tui.feed import Program
+from liveprof.tui.feed import Key, Program
 from liveprof.tui.scrolling import ScrollingCanvas
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.text import Line, Span
@@ -34,6 +34,7 @@ class OutputView(ScrollingCanvas):
 
 class OutputTab(Tab):
     label = "Output"
+    keys = (Key("i", "input", "Type a line for the program. This opens by itself when it asks."),)
 
     def __init__(self, program: Program | None) -> None:
         super().__init__()

@@ -1,0 +1,141 @@
+"""Rewrites a function of Python 3.11 so that the shim can time it, in its own frame.
+
+That version has no `sys.monitoring`, and both a wrapper and a hook on frame evaluation would make
+callers keep their arguments alive. So a prologue leaves one value at the bottom of the function's
+stack, and each return drops it first. An exception drops it too, as it empties the stack. Here that
+value is None, which is what pickling and compilers see. `shim/src/timed_code.c` makes it a timer.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from liveprof.cpython import lines
+from liveprof.cpython.lines import UNIT, Location
+
+MAX_UNITS = 20_000  # So that one EXTENDED_ARG holds any jump, even after they have all grown.
+
+_POP_TOP, _NOP, _RETURN_VALUE, _SWAP, _LOAD_CONST = 1, 9, 83, 99, 100
+_EXTENDED_ARG, _RESUME = 144, 151
+_FORWARD_JUMPS = {93, 110, 111, 112, 114, 115, 123, 128, 129}
+_BACKWARD_JUMPS = {134, 140, 173, 174, 175, 176}
+_PROLOGUE_UNITS = 3
+
+_ENTRY_START, _MORE_DIGITS, _DIGIT_BITS = 0x80, 0x40, 6  # In the table of exceptions.
+_ONE_DEEPER = 2  # An entry's depth stands above one bit of flags.
+
+
+class Code(NamedTuple):
+    """The parts of a code object that change."""
+
+    bytecode: bytes
+    line_table: bytes
+    exception_table: bytes
+
+
+class _Instruction(NamedTuple):
+    start: int  # In units, like `end`. It takes in its EXTENDED_ARGs.
+    end: int
+    opcode: int
+    argument: int
+
+    @property
+    def target(self) -> int | None:
+        if self.opcode in _BACKWARD_JUMPS:
+            return self.end - self.argument
+        return self.end + self.argument if self.opcode in _FORWARD_JUMPS else None
+
+
+def with_timer(code: Code, none_index: int) -> tuple[Code, int]:
+    """Returns the new code, and the offset of its prologue. Raises ValueError if it cannot.
+
+    `none_index` is where the constants will have a None.
+    """
+    instructions = list(_instructions(code.bytecode))
+    first = next((each for each in instructions if each.opcode == _RESUME), None)
+    if first is None or max(len(code.bytecode) // UNIT, none_index) > MAX_UNITS:
+        raise ValueError("it is too long")
+
+    # How many units each old one turns into, and so where each moves to.
+    sizes = [1] * (len(code.bytecode) // UNIT)
+    for each in instructions:
+        if each.opcode == _RETURN_VALUE:
+            sizes[each.start] += 2
+        elif each.target is not None and each.end - each.start == 1 and _may_outgrow(each):
+            sizes[each.start] += 1
+    line_table = _moved_lines(code.line_table, sizes, first.end)
+    sizes[first.start] += _PROLOGUE_UNITS
+    moved = [0, *itertools.accumulate(sizes)]
+
+    bytecode = bytearray()
+    for each in instructions:
+        units = moved[each.end] - moved[each.start]
+        if each is first:
+            bytecode += _encoded(_RESUME, 0, 1) + _encoded(_LOAD_CONST, none_index, 2)
+            bytecode += _encoded(_NOP, 0, 1)
+        elif each.opcode == _RETURN_VALUE:
+            bytecode += bytes([_SWAP, 2, _POP_TOP, 0, _RETURN_VALUE, 0])
+        elif each.target is not None:
+            bytecode += _encoded(each.opcode, abs(moved[each.target] - moved[each.end]), units)
+        else:
+            bytecode += _encoded(each.opcode, each.argument, units)
+    handlers = _moved_handlers(code.exception_table, moved)
+    return Code(bytes(bytecode), line_table, handlers), (moved[first.start] + 1) * UNIT
+
+
+def _may_outgrow(jump: _Instruction) -> bool:
+    """A unit turns into three at most. Short jumps stay as they are, and so stay specialised."""
+    return 3 * jump.argument > 0xFF
+
+
+def _instructions(bytecode: bytes) -> Iterator[_Instruction]:
+    start = argument = 0
+    for end, (opcode, byte) in enumerate(zip(bytecode[::2], bytecode[1::2], strict=True), 1):
+        argument = argument << 8 | byte
+        if opcode != _EXTENDED_ARG:
+            yield _Instruction(start, end, opcode, argument)
+            start, argument = end, 0
+
+
+def _encoded(opcode: int, argument: int, units: int) -> bytes:
+    opcodes = [_EXTENDED_ARG] * (units - 1) + [opcode]
+    return bytes(itertools.chain(*zip(opcodes, argument.to_bytes(units, "big"), strict=True)))
+
+
+def _moved_lines(table: bytes, sizes: list[int], prologue: int) -> bytes:
+    """The prologue has no line, so that a debugger does not stop there."""
+    entries, end = [], 0
+    for location in lines.locations(table):
+        start, end = end, end + location.units
+        units = sum(sizes[start:end])
+        while units:
+            entries.append(location._replace(units=min(units, 8)).encoded())
+            units -= min(units, 8)
+            if location.kind != lines.NO_LOCATION:
+                location = Location(lines.NO_COLUMNS, 1, b"\0")  # The same line again.
+        if start < prologue <= end:
+            entries.append(Location(lines.NO_LOCATION, _PROLOGUE_UNITS, b"").encoded())
+    return b"".join(entries)
+
+
+def _moved_handlers(table: bytes, moved: list[int]) -> bytes:
+    numbers, result = _numbers(table), bytearray()
+    for start, length, handler, depth in zip(numbers, numbers, numbers, numbers, strict=True):
+        entry = (moved[start], moved[start + length] - moved[start], moved[handler])
+        digits = b"".join(map(_digits, (*entry, depth + _ONE_DEEPER)))
+        result += bytes([digits[0] | _ENTRY_START]) + digits[1:]
+    return bytes(result)
+
+
+def _numbers(table: bytes) -> Iterator[int]:
+    value = 0
+    for byte in table:
+        value = value << _DIGIT_BITS | byte % _MORE_DIGITS
+        if not byte & _MORE_DIGITS:
+            yield value
+            value = 0
+
+
+def _digits(value: int, flag: int = 0) -> bytes:
+    higher, digit = divmod(value, _MORE_DIGITS)
+    return (_digits(higher, _MORE_DIGITS) if higher else b"") + bytes([digit | flag])

@@ -1,0 +1,214 @@
+"""Python objects, known by their addresses in another process.
+
+The program runs on while we read, so any pointer may be stale. Every length is bounded, and
+whatever makes no sense raises UnreadableError. The worst outcome is an answer that is out of date.
+"""
+
+import functools
+import struct
+from typing import NamedTuple
+
+from liveprof.cpython.layout import Layout
+from liveprof.errors import LiveprofError
+from liveprof.linux.elf import Reader
+
+WORD = 8
+MAX_ITEMS = 1 << 17
+MAX_BYTES = 1 << 22
+MAX_TEXT = 4096
+_PAGE = 4096
+_CACHED_PAGES = 2048
+_MAX_TYPE_NAME = 128
+
+# Of a type's flags.
+_INLINE_VALUES, _MANAGED_DICT = 1 << 2, 1 << 4
+_IS_INT, _IS_BYTES, _IS_STR, _IS_DICT, _IS_TYPE = (1 << bit for bit in (24, 27, 28, 29, 31))
+
+_WIDTH_MASK, _COMPACT, _ASCII = 7, 8, 16  # Of a string's state, from its width on.
+_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
+_DIGIT_BITS = 30
+_VALUES_ARE_VALID = 3  # The byte that says so, in inline values.
+
+
+class UnreadableError(LiveprofError):
+    """The target's Python cannot be read, or changed while it was."""
+
+
+class _Type(NamedTuple):
+    name: str
+    flags: int
+    ancestors: tuple[int, ...]  # Itself first.
+
+
+class Heap:
+    """It keeps what it has read, so make a new one for each question."""
+
+    def __init__(self, read: Reader, layout: Layout) -> None:
+        self.layout = layout
+        self._page = functools.lru_cache(_CACHED_PAGES)(lambda index: read(index * _PAGE, _PAGE))
+        self._types: dict[int, _Type] = {}
+        self._names: dict[int, str | None] = {}
+
+    def read(self, address: int, size: int) -> bytes:
+        if not 0 <= size <= MAX_BYTES:
+            raise UnreadableError("an object changed while it was read")
+        first, offset = divmod(address, _PAGE)
+        try:
+            if offset + size <= _PAGE:
+                return self._page(first)[offset : offset + size]
+            pages = map(self._page, range(first, (address + size - 1) // _PAGE + 1))
+            return b"".join(pages)[offset : offset + size]
+        except OSError:
+            raise UnreadableError("an object went while it was read") from None
+
+    def number(self, address: int, size: int = WORD) -> int:
+        return int.from_bytes(self.read(address, size), "little", signed=True)
+
+    def words(self, address: int, count: int) -> tuple[int, ...]:
+        content = self.read(address, count * WORD)
+        return struct.unpack(f"<{count}q", content)
+
+    def c_string(self, address: int, limit: int) -> str:
+        text = self.read(address, min(limit, _PAGE - address % _PAGE))
+        if b"\0" not in text:
+            text = self.read(address, limit)
+        return text.partition(b"\0")[0].decode(errors="replace")
+
+    def field(self, thing: int, index: int) -> int:
+        """One of the words that follow an object's header."""
+        return self.number(thing + self.layout.header + index * WORD)
+
+    def type_of(self, thing: int) -> int:
+        return self.field(thing, -1)
+
+    def type_name(self, thing: int) -> str:
+        return self._type(thing).name
+
+    def is_instance(self, thing: int, kind: int) -> bool:
+        """False too for an object that has been freed, or was never there."""
+        try:
+            # A freed object keeps its type, but its reference count is zero.
+            is_alive = any(self.words(thing, self.layout.header // WORD - 1))
+            return is_alive and kind in self._type(thing).ancestors
+        except UnreadableError:
+            return False
+
+    def string(self, thing: int) -> str | None:
+        """None unless it is a str. A long one is cut."""
+        if not thing or not self._type(thing).flags & _IS_STR:
+            return None
+        layout = self.layout
+        state = self.number(thing + layout.string_state, 4) >> layout.string_width_bit
+        data = thing + (layout.compact_data if ~state & (_ASCII | _COMPACT) else layout.ascii_data)
+        if (width := state & _WIDTH_MASK) not in _ENCODINGS:
+            raise UnreadableError("a string changed while it was read")
+        length = min(self.field(thing, 0), MAX_TEXT)
+        content = self.read(data if state & _COMPACT else self.number(data), length * width)
+        return content.decode(_ENCODINGS[width], errors="replace")
+
+    def count(self, thing: int) -> int | None:
+        """None unless it is an int from 0 to 2**60."""
+        if not thing or not self._type(thing).flags & _IS_INT:
+            return None
+        length = self.field(thing, 0)
+        if self.layout.minor >= 12:  # The sign has moved to the low bits, where 2 is negative.
+            length = -1 if length & 2 else length >> 3
+        if not 0 <= length <= 2:
+            return None
+        digits = struct.unpack(
+            f"<{length}I", self.read(thing + self.layout.header + WORD, 4 * length)
+        )
+        return sum(digit << place * _DIGIT_BITS for place, digit in enumerate(digits))
+
+    def byte_string(self, thing: int) -> bytes:
+        self._require(thing, _IS_BYTES)
+        return self.read(thing + self.layout.bytes_data, self.field(thing, 0))
+
+    def items(self, dictionary: int) -> list[tuple[int, int]]:
+        self._require(dictionary, _IS_DICT)
+        keys = self.number(dictionary + self.layout.dict_keys)
+        return self._entries(keys, self.number(dictionary + self.layout.dict_values))
+
+    def by_name(self, dictionary: int) -> dict[str, int]:
+        """The items whose keys are strings."""
+        return self._named(self.items(dictionary))
+
+    def attributes(self, thing: int) -> dict[str, int]:
+        """What `vars` would give, of a module, a class or an instance. Nothing for no object."""
+        if not thing:
+            return {}
+        flags, layout = self._type(thing).flags, self.layout
+        if flags & _IS_TYPE:
+            dictionary = self.number(thing + layout.type_dict)
+        elif layout.managed_dict and flags & _MANAGED_DICT:
+            if values := self._inline_values(thing, flags):
+                keys = self.number(self.type_of(thing) + layout.type_shared_keys)
+                return self._named(self._entries(keys, values))
+            dictionary = self.number(thing + layout.managed_dict)
+        else:
+            offset = self.number(self.type_of(thing) + layout.type_dict_offset)
+            dictionary = self.number(thing + offset) if offset > 0 else 0
+        return self.by_name(dictionary) if dictionary else {}
+
+    def follow(self, thing: int, *names: str) -> int:
+        """The end of a chain of attributes, or 0 if one is missing."""
+        for name in names:
+            thing = self.attributes(thing).get(name, 0)
+        return thing
+
+    def _type(self, thing: int) -> _Type:
+        kind, layout = self.type_of(thing), self.layout
+        if kind not in self._types:
+            if not self.number(self.type_of(kind) + layout.type_flags) & _IS_TYPE:
+                raise UnreadableError("an object went while it was read")
+            mro = self.number(kind + layout.type_mro)
+            self._types[kind] = _Type(
+                self.c_string(self.number(kind + layout.type_name), _MAX_TYPE_NAME),
+                self.number(kind + layout.type_flags),
+                self.words(mro + layout.tuple_items, self.field(mro, 0)) if mro else (kind,),
+            )
+        return self._types[kind]
+
+    def _require(self, thing: int, flag: int) -> None:
+        if not self._type(thing).flags & flag:
+            raise UnreadableError("an object is not of the expected type")
+
+    def _named(self, items: list[tuple[int, int]]) -> dict[str, int]:
+        # Instances share their keys, so each is decoded once.
+        self._names |= {key: self.string(key) for key, _ in items if key not in self._names}
+        return {name: value for key, value in items if (name := self._names[key]) is not None}
+
+    def _inline_values(self, thing: int, flags: int) -> int:
+        """Since 3.11, an instance keeps bare values until somebody asks for its `__dict__`."""
+        layout = self.layout
+        if layout.minor == 11:
+            return self.number(thing + layout.managed_dict - WORD)
+        if layout.minor == 12:
+            tagged = self.number(thing + layout.managed_dict)
+            return tagged + 1 if tagged & 1 else 0
+        if not flags & _INLINE_VALUES:
+            return 0
+        values = thing + self.number(self.type_of(thing) + layout.type_size)
+        return values if self.number(values + _VALUES_ARE_VALID, 1) else 0
+
+    def _entries(self, keys: int, values: int) -> list[tuple[int, int]]:
+        layout = self.layout
+        count = self.number(keys + layout.keys_count)
+        if layout.minor >= 11:
+            _, index_bits, kind = self.read(keys + WORD, 3)
+            index_bytes, width = 1 << index_bits, 2 if kind else 3
+        else:
+            slots = self.number(keys + WORD)
+            index_bytes, width = slots * (1 if slots <= 0xFF else 2 if slots <= 0xFFFF else 4), 3
+        if count > MAX_ITEMS:
+            raise UnreadableError(f"a dictionary has over {MAX_ITEMS:,} items")
+        # An entry is a key and a value, after their hash unless all keys are strings.
+        entries = self.words(keys + layout.keys_indices + index_bytes, count * width)
+        if values and layout.minor >= 13:
+            count = min(count, self.read(values, 1)[0])  # Their capacity.
+        found = (
+            self.words(values + layout.values_items, count)
+            if values
+            else entries[width - 1 :: width]
+        )
+        return [pair for pair in zip(entries[width - 2 :: width], found, strict=False) if all(pair)]

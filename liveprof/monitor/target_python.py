@@ -1,0 +1,119 @@
+"""The Python in one watched process, as far as it can be read from outside."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+
+from liveprof.cpython import interpreter
+from liveprof.cpython.heap import UnreadableError
+from liveprof.cpython.interpreter import Interpreter
+from liveprof.linux import proc
+from liveprof.linux.memory import Memory
+from liveprof.protocol.events import Line
+from liveprof.protocol.plan import FrameLayout, Python
+
+ROUTINE_SECONDS = 10.0
+SPANS_SECONDS = 1.0
+SPANS_MODULE = "liveprof.api.spans"
+STACK_ATTEMPTS = 20
+
+
+class TargetPython:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._libraries: Mapping[str, int] = {}
+        self._library: str | None = None
+        self._interpreter: Interpreter | None = None
+        self._named_tids: frozenset[int] = frozenset()
+        self._next_naming = self._next_look_for_spans = 0.0
+        self._memory: Memory | None = None
+        self.is_denied = False  # The kernel keeps us out of its memory, as Yama does.
+        self.problem: str | None = None
+        self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
+        self.has_spans = False  # Whether the program has imported liveprof.
+
+    @property
+    def is_present(self) -> bool:
+        return self._library is not None
+
+    def look_at(self, libraries: Mapping[str, int]) -> None:
+        self._libraries = libraries
+        self._library = interpreter.find_library(map(os.path.basename, libraries))
+        self.problem = None
+        if self._interpreter:
+            self._interpreter.libraries = libraries
+
+    def use_memory(self, memory: Memory) -> None:
+        self._memory, self.is_denied = memory, False
+
+    def interpreter(self) -> Interpreter | None:
+        if self.is_present and not (self._interpreter or self.is_denied or self.problem):
+            try:
+                self._memory = self._memory or Memory(self._pid)
+                self._interpreter = Interpreter(self._memory.read, self._libraries)
+            except OSError:
+                self.is_denied = True
+            except UnreadableError as error:
+                self.problem = str(error)
+        return self._interpreter
+
+    def plan(self) -> Python | None:
+        if not (python := self.interpreter()):
+            return None
+        layout = python.layout
+        frames = FrameLayout(
+            frame_path=layout.frame_path,
+            code=layout.frame_code,
+            previous=layout.frame_previous,
+            first_local=layout.frame_locals,
+            instruction=layout.frame_instruction,
+            instruction_scale=layout.instruction_scale,
+            bytecode=layout.code_bytecode,
+            file=layout.code_file,
+            function=layout.code_name,
+            ascii_data=layout.ascii_data,
+            compact_data=layout.compact_data,
+            callee=layout.frame_function,
+        )
+        return Python(
+            self._library or "",
+            layout.minor,
+            layout.is_free_threaded,
+            layout.interpreter_collects,
+            frames,
+        )
+
+    def refresh(self, living_tids: frozenset[int], *, is_urgent: bool = False) -> None:
+        """Reads what is due of its threads' names, and whether it has spans."""
+        if not (python := self.interpreter()):
+            return
+        now = time.monotonic()
+        with contextlib.suppress(UnreadableError):
+            if living_tids - self._named_tids or now >= self._next_naming:
+                # A thread that has ended keeps its name until the sampler has seen it go.
+                kept = {tid: name for tid, name in self.thread_names.items() if tid in living_tids}
+                self.thread_names = kept | python.thread_names()
+                self._named_tids, self._next_naming = living_tids, now + ROUTINE_SECONDS
+            if not self.has_spans and (is_urgent or now >= self._next_look_for_spans):
+                self.has_spans = bool(python.imported(python.heap(), SPANS_MODULE))
+                self._next_look_for_spans = now + SPANS_SECONDS
+
+    def stack(self, tid: int) -> list[Line]:
+        """Raises UnreadableError with the reason if there is none."""
+        if not (python := self.interpreter()):
+            absence = "liveprof may not read its memory" if self.is_denied else "it has no Python"
+            raise UnreadableError(self.problem or absence)
+        try:
+            inner_tid = proc.namespace_ids(proc.status(self._pid, tid))[-1]
+        except proc.GONE:
+            raise UnreadableError("the thread has ended") from None
+        for _ in range(STACK_ATTEMPTS):
+            try:
+                frames = python.stack(inner_tid)
+            except UnreadableError:
+                continue
+            if not frames:
+                raise UnreadableError("the thread is not running Python")
+            return [Line(0, *frame) for frame in frames]
+        raise UnreadableError("its stack changes too quickly to be read")

@@ -1,0 +1,96 @@
+"""Reads PyTorch's layouts and settings from its memory. Asking it would start its thread pools."""
+
+import re
+
+from liveprof.cpython.heap import WORD, Heap, UnreadableError
+from liveprof.cpython.interpreter import Interpreter
+from liveprof.protocol.events import Role, Settings
+from liveprof.protocol.plan import TensorLayout
+
+MAX_DTYPES = 64
+MAX_DTYPE_NAME = 23
+
+_UNDEFINED_TENSOR = "_ZN3c1019UndefinedTensorImpl10_singletonE"
+_CUDA_ALLOCATOR = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+# The rank, five sizes, five strides and the offset of a tensor that was never set up.
+_UNSET_GEOMETRY = (1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0)
+# By the place of the sizes. The first field of a tensor, and of a storage, follows two reference
+# counts, which were a word each up to 2.1.
+_FIRST_FIELD = {72: 24, 64: 16, 56: 16}
+
+# Each of these functions begins by loading the count that the program has set, if it has.
+_THREAD_COUNTS = {
+    "intra-op threads": "_ZN2at16init_num_threadsEv",
+    "inter-op threads": "_ZN2at23get_num_interop_threadsEv",
+}
+_LOAD_OF_GLOBAL = re.compile(rb"\x8b[\x05\x0d\x15\x1d\x2d\x35\x3d](....)", re.DOTALL)
+_SEARCHED_CODE = 64
+_MAX_THREADS = 1 << 16
+
+
+def tensor_layout(python: Interpreter, heap: Heap, torch: int) -> TensorLayout:
+    """Measured on the one tensor that is always there."""
+    undefined = python.native_symbol("libc10.so", _UNDEFINED_TENSOR)
+    for sizes, first_field in _FIRST_FIELD.items():
+        if heap.words(undefined + sizes, len(_UNSET_GEOMETRY)) == _UNSET_GEOMETRY:
+            offset = sizes + (len(_UNSET_GEOMETRY) - 1) * WORD
+            dtype = offset + 2 * WORD  # Past the number of elements.
+            names = _dtype_names(heap, torch)
+            return TensorLayout(first_field, sizes, offset, dtype, first_field, names)
+    raise UnreadableError("a tensor's fields are in an unknown place")
+
+
+def _dtype_names(heap: Heap, torch: int) -> tuple[str, ...]:
+    members = heap.attributes(torch)
+    names = {}
+    for member in members.values():
+        if heap.is_instance(member, members.get("dtype", 0)):
+            code = member + heap.layout.header  # One byte, which its name follows.
+            names[heap.number(code, 1)] = heap.c_string(code + 1, MAX_DTYPE_NAME)
+    return tuple(names.get(code, "") for code in range(MAX_DTYPES))
+
+
+def thread_settings(python: Interpreter, heap: Heap) -> Settings:
+    settings = []
+    for name, symbol in _THREAD_COUNTS.items():
+        function = python.native_symbol("libtorch_cpu.so", symbol)
+        if function and (load := _LOAD_OF_GLOBAL.search(heap.read(function, _SEARCHED_CODE))):
+            distance = int.from_bytes(load[1], "little", signed=True)
+            count = heap.number(function + load.end() + distance, 4)
+            settings.append((name, str(count) if 0 < count < _MAX_THREADS else "default"))
+    return tuple(settings)
+
+
+def role(python: Interpreter, heap: Heap) -> Role:
+    modules = python.modules(heap)
+    loader = heap.follow(modules.get("torch.utils.data._utils.worker", 0), "_worker_info", "id")
+    rank = _rank(heap, modules.get("torch.distributed.distributed_c10d", 0))
+    return Role(rank, heap.count(loader))
+
+
+def _rank(heap: Heap, distributed: int) -> int | None:
+    """A C++ ProcessGroup has its rank beside its size, and Python knows the size."""
+    members = heap.attributes(distributed)
+    group = heap.follow(members.get("_world", 0), "_default_pg")
+    groups = members.get("_pg_group_ranks")
+    if not (groups and (ranks := dict(heap.items(groups)).get(group))):
+        return None
+    size = len(heap.items(ranks))
+    words = heap.words(heap.field(group, 0), 6)[2:]
+    pairs = (divmod(word, 1 << 32) for word in words)
+    return next((rank for its_size, rank in pairs if rank < its_size == size), None)
+
+
+def is_profiling(python: Interpreter) -> bool:
+    heap = python.heap()
+    profiler = python.modules(heap).get("torch.autograd.profiler", 0)
+    return python.is_true(heap.follow(profiler, "_is_profiler_enabled"))
+
+
+def uses_cuda_pools(python: Interpreter, heap: Heap) -> bool:
+    """By the C++ class of the allocator, which is chosen when the library loads."""
+    allocator = python.native_symbol("libc10_cuda.so", _CUDA_ALLOCATOR)
+    if not (allocator and heap.number(allocator)):
+        return False
+    type_info = heap.number(heap.number(heap.number(allocator)) - WORD)
+    return "CudaMallocAsync" in heap.c_string(heap.number(type_info + WORD), 128)
