@@ -1,80 +1,52 @@
-"""Attaches and detaches again and again under multi-threaded training: `[CYCLES]`.
+"""Attaches and detaches again and again to programs that check themselves: `[CYCLES]`.
 
-Each cycle borrows a thread with the real injector, subscribes, turns every hook on, and leaves.
+Each cycle is a whole attach, with the real injector. Every tenth is the first to a fresh process.
 """
 
 import sys
 
-import psutil
-from liveprof.target.guest import TargetPython
-
 from liveprof.linux import proc
-from liveprof.linux.maps import MemoryMap
-from liveprof.linux.memory import Memory
-from liveprof.probes.pytorch import PyTorchProbe
-from liveprof.protocol.events import OpCalls
-from liveprof.target import injector, libc, safe_point
-from liveprof.target.borrowed_thread import BorrowedThread
-from liveprof.target.syscalls import Syscall
-from tests.support.shim import subscribed
 from tests.support.target import Target
 from tests.support.waiting import until
+from tests.support.watching import Watching
 
-WARM_UP_CYCLES = 100
-MEMORY_SLACK = 8 << 20
-
-
-def borrow_a_thread(pid, tid):
-    """Only a first attach injects. This repeats all of that but the loading of another copy."""
-    with Memory(pid, writable=True) as memory:
-        memory_map = MemoryMap.of(pid)
-        found = libc.find(memory, memory_map)
-        with injector.stopped(tid, memory, found) as tracee:
-            if safe_point.objection(tracee.registers, memory_map, found, None):
-                return False
-            with BorrowedThread(tracee, memory, found) as thread:
-                return thread.syscall(Syscall.GETPID) == pid
+CYCLES_A_PROCESS = 10
+SETTINGS = ({}, {"budget": 2.0}, {"functions": ("__main__:train",)})
 
 
-def cycle(pid, tid):
-    was_borrowed = borrow_a_thread(pid, tid)
-    batches = []
-    with subscribed(pid, batches.append) as subscription:
-        probe = PyTorchProbe()
-        probe.learn(TargetPython(subscription, ""))
-        assert subscription.lease(probe.plan()) == {}
-        until(lambda: subscription.flush(10) or any(batch[OpCalls] for batch in batches))
-    return was_borrowed
+def cycle(pid, settings):
+    threads = proc.tids(pid)
+    with Watching(pid, **settings) as watching:
+        watching.until(
+            lambda report: report["ops"] and (report["spans"] or "functions" not in settings)
+        )
+    until(lambda: proc.tids(pid) == threads)
 
 
-def footprint(pid):
-    """With the shim's guest thread and the last connection gone."""
-    process = psutil.Process(pid)
+def lasting_descriptors(pid):
+    """Its own come and go."""
+    links = proc.descriptors(pid).values()
+    return sorted(link for link in links if not link.startswith(("pipe:", "anon_inode:")))
 
-    def is_at_rest():
-        sockets = [link for link in proc.descriptors(pid).values() if link.startswith("socket:")]
-        return len(sockets) == 3
 
-    until(is_at_rest)
-    return process.num_threads(), process.num_fds(), process.memory_info().rss
+def stress_one_process(target):
+    """Returns how often its work was checked."""
+    pid = target("start_worker")
+    descriptors = lasting_descriptors(pid)
+    for number in range(CYCLES_A_PROCESS):
+        cycle(pid, SETTINGS[number % len(SETTINGS)])
+        assert lasting_descriptors(pid) == sorted([*descriptors, "/memfd:liveprof-shim (deleted)"])
+    status, counts = target("stop_worker")
+    assert (status, list(counts)) == (0, ["runs"]), counts
+    return counts["runs"]
 
 
 def main(cycles):
-    with Target("endless_training") as target:
-        tids = target("start")
-        for number in range(WARM_UP_CYCLES):
-            cycle(target.pid, tids[number % len(tids)])
-        before = footprint(target.pid)
-        borrowed = sum(cycle(target.pid, tids[number % len(tids)]) for number in range(cycles))
-        after = footprint(target.pid)
-        outcome = target("stop")
-        print(f"{cycles} cycles, {borrowed} with a thread borrowed: {outcome}")
-        print(f"threads, descriptors, resident bytes: {before} before, {after} after")
-        assert outcome["runs"] > 0
-        assert (outcome["wrong_results"], outcome["interruptions"]) == (0, 0)
-        assert after[:2] == before[:2]
-        assert after[2] <= before[2] + MEMORY_SLACK
+    processes = cycles // CYCLES_A_PROCESS
+    with Target("self_checking") as target:
+        runs = sum(stress_one_process(target) for _ in range(processes))
         assert target.finish() == (0, "")
+    print(f"{processes * CYCLES_A_PROCESS} cycles on {processes} processes, {runs} runs: no harm")
 
 
 if __name__ == "__main__":

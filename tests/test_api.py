@@ -109,6 +109,11 @@ def test_a_process_that_called_start_is_attached_to_without_ptrace(start):
     until(lambda: not program("has_sinks"))
 
 
+def test_an_interrupt_at_any_line_leaves_no_profiler_behind(start, tmp_path):
+    assert start("api", "late")("interrupt_everywhere", str(tmp_path)) > 50
+    assert all(report_of(path)["complete"] for path in tmp_path.glob("*.mcap"))
+
+
 def test_mistakes_are_named():
     with pytest.raises(TypeError, match="steps must be a range"):
         liveprof.start(steps=(1, 2))

@@ -1,7 +1,12 @@
 """`--function`, and Python stacks."""
 
+import os
+import pickle
+
+from liveprof.linux import proc
 from tests.support.commands import LIVEPROF, Recording, by_name
-from tests.support.target import line_of
+from tests.support.pythons import each_python
+from tests.support.target import FOLDER, line_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -14,6 +19,9 @@ NAMES = [
     "Service.version",
     "counter",
     "cached",
+    "decorated",
+    "ticks",
+    "examine",
 ]
 
 
@@ -21,32 +29,54 @@ def timing(*names):
     return [word for name in names for word in ("--function", f"__main__:{name}")]
 
 
-def test_functions_of_every_kind_are_timed_behave_the_same_and_are_put_back(start):
-    target = start("handlers")
-    expected = target("call_all")
+@each_python
+def test_functions_of_every_kind_are_timed_and_behave_the_same(start, python):
+    target = start("handlers", python=python)
+    expected = target("call_all"), target("observe")
     with Recording(target.pid, *timing(*NAMES)) as recording:
         assert not target("is_untouched")
-        assert target("call_all") == expected
+        assert (target("call_all"), target("observe")) == expected
     spans = by_name(recording.report["spans"])
-    assert {name: spans[f"__main__:{name}"]["calls"] for name in NAMES} == (
-        dict.fromkeys(NAMES, 1) | {"handle": 2}
-    )
+    counts = {name: spans[f"__main__:{name}"]["calls"] for name in NAMES}
+    assert counts == dict.fromkeys(NAMES, 1) | {"handle": 2, "fetch": 3}
     assert spans["__main__:handle"]["total"] >= 40_000_000
-    assert spans["__main__:fetch"]["total"] >= 20_000_000
+    assert spans["__main__:fetch"]["total"] >= 60_000_000
     until(lambda: target("is_untouched"))
     assert target.finish() == (0, "")
 
 
-def test_a_function_is_put_back_when_its_last_viewer_is_killed(start):
-    target = start("handlers")
+@each_python
+def test_a_fork_gives_no_warning_and_its_child_keeps_nothing(start, python):
+    target = start("handlers", python=python)
+    with Recording(target.pid, *timing("handle")) as recording:
+        until(lambda: len(proc.tids(target.pid)) == 2)
+        assert [target("is_untouched_in_a_child") for _ in range(3)] == [True] * 3
+        target("call_all")
+    assert [span["calls"] for span in recording.report["spans"]] == [2]
+    assert target.finish() == (0, "")
+
+
+@each_python
+def test_a_function_is_timed_once_for_two_viewers_and_until_the_last_is_killed(start, python):
+    target = start("handlers", python=python)
     arguments = (target.pid, *timing("handle"))
     with Recording(*arguments) as first, Recording(*arguments) as second:
-        for recording in (first, second):
-            target("call_all")
-            assert not target("is_untouched")
-            recording.process.kill()
-            recording.process.wait()
+        target("call_all")
+        first.stop()
+        target("call_all")
+        second.until(lambda report: [span["calls"] for span in report["spans"]] == [4])
+        second.process.kill()
+        second.process.wait()
+    assert [span["calls"] for span in first.report["spans"]] == [2]
     until(lambda: target("is_untouched"))
+
+
+def test_a_timed_function_can_be_pickled_by_value(start):
+    target = start("handlers")
+    with Recording(target.pid, *timing("handle")):
+        pickled = bytes.fromhex(target("pickled"))
+    assert b"liveprof" not in pickled.replace(os.fsencode(FOLDER), b"")
+    assert pickle.loads(pickled)(4, 0) == (8, (), {})
 
 
 def test_a_timed_function_can_still_be_compiled(start):

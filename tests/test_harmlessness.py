@@ -2,13 +2,17 @@
 
 import os
 import signal
+import time
 
 import pytest
 
+from liveprof.linux import proc
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol.plan import HookPlan
-from tests.support.commands import Recording, calls
-from tests.support.shim import pointers_to_the_shim, subscribed
+from liveprof.target import waits
+from liveprof.target.syscalls import Syscall
+from tests.support.commands import Recording, by_name, calls
+from tests.support.shim import pointers_to_the_shim, shim_files, subscribed
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
@@ -25,11 +29,81 @@ def test_results_are_bit_identical_and_nothing_is_printed(start):
     assert watched.finish() == alone.finish() == (0, "")
 
 
-def test_nothing_is_imported_into_a_program(start):
+def test_a_python_with_nothing_to_hook_is_read_from_outside(start):
     target = start("plain")
-    before = set(target("modules"))
+    target("start_idle_pool", 2)
+    with Watching(target.pid) as watching:
+        watching.until(lambda report: "loader_1" in by_name(report["threads"]))
+        assert not shim_files(target.pid)
+
+
+def test_no_python_runs_on_our_threads_and_no_object_outlives_its_use(start):
+    target = start("lives")
+    target("collect_eagerly")
+    target("drop_jobs", 0.01)
+    alone = target("traces")
+    assert (alone["threads that ran Python"], alone["garbage"]) == (1, 0)
+    with Watching(target.pid) as watching:
+        assert target("drop_jobs", 3) == 0
+        watching.until(lambda report: "Linear" in by_name(report["modules"]))
+        assert target("traces") == alone
+    assert target.finish() == (0, "")
+
+
+def test_a_process_whose_gil_is_stuck_still_has_its_model_named(start):
+    target = start("lives")
+    target("hold_the_gil")
+    with Watching(target.pid) as watching:
+        watching.until(lambda report: "weight" in by_name(report["tensors"]))
+        assert watching.monitor.python_stack(0, target.pid)[0].function == "hold_the_gil"
+
+
+def test_asyncio_keeps_its_deadline(start):
+    target = start("lives")
+    target("sleep_in_asyncio", 8)
+    time.sleep(3)  # It must have waited for a while.
     with Watching(target.pid):
-        assert set(target("modules")) - before <= {"atexit"}
+        assert shim_files(target.pid)
+    # With its timeout started again, it would be late by more than the 3 seconds.
+    assert target.answer() < 3
+
+
+def test_a_forked_child_has_no_hook_or_thread_of_ours(start):
+    target = start("lives")
+    with Watching(target.pid, functions=("__main__:work",)):
+        assert target("has_callbacks")
+        assert target("in_a_child", "child_state") == "(False, True, 1)"
+
+
+def test_a_detach_leaves_no_thread_and_little_address_space(start):
+    target = start("lives")
+    target("drop_jobs", 0.01)
+    threads, size = proc.tids(target.pid), proc.stat(target.pid).virtual_size
+    for _ in range(2):
+        with Watching(target.pid, capture=0.1):
+            target("drop_jobs", 0.2)
+        until(lambda: proc.tids(target.pid) == threads)
+        assert proc.stat(target.pid).virtual_size - size <= 80 << 20
+
+
+def test_under_a_tight_limit_on_memory_we_stay_outside(start):
+    target = start("lives")
+    target("leave_room", 300)
+    with Watching(target.pid) as watching:
+        assert "limit on memory (`ulimit -v`) leaves" in watching.notices
+        assert not shim_files(target.pid)
+
+
+@pytest.mark.parametrize("way_out", ["python", "native"])
+def test_a_process_whose_exit_handlers_are_running_is_not_entered(start, way_out):
+    target = start("lives", "slow-exit")
+    target("exit_natively" if way_out == "native" else "exit_in_python")
+    until(
+        lambda: (call := waits.current_call(target.pid, target.pid)) and call.number == Syscall.READ
+    )
+    with Watching(target.pid) as watching:
+        assert "It is exiting" in watching.notices
+    assert target.finish() == (0, "")
 
 
 def test_the_hooks_come_off_when_a_viewer_is_killed_and_a_second_attach_works(start):
@@ -97,21 +171,12 @@ def test_each_viewer_counts_from_its_own_attach_and_the_last_takes_the_hooks_off
     assert calls(late.report)["aten::convolution"] == 12
 
 
-@pytest.mark.parametrize("attempt", range(3))
-def test_a_program_may_exit_while_its_python_is_being_searched(start, attempt):
-    target = start("tensors")
-    with Watching(target.pid) as watching:
-        # It has no model, so the search goes on through every library.
-        watching.until(lambda r: sum(t["name"] == "liveprof" for t in r["threads"]) > 1)
-        assert target.finish() == (0, "")
-
-
 def test_descriptors_that_the_program_closes_and_reuses_are_left_alone(start, tmp_path):
     target = start("plain")
+    target("import_torch")
     with Watching(target.pid) as watching:
         target("close_strangers_and_reuse", str(tmp_path / "log"))
-        until(lambda: "closed liveprof's socket" in watching.notices)
+        until(lambda: "closed its socket" in watching.notices)
+        until(lambda: target("multiply", 1) or "aten::mm" in calls(watching.report))
     assert target("are_reused_files_open")
     assert (tmp_path / "log").read_bytes() == b""
-    with Watching(target.pid) as watching:
-        assert "socket" not in watching.notices

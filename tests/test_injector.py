@@ -1,7 +1,6 @@
 """Each hazard of entering a process: it is entered or refused, and in both cases unharmed."""
 
 import concurrent.futures
-import contextlib
 import errno
 import itertools
 import os
@@ -16,8 +15,10 @@ import pytest
 from liveprof import shim
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
+from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
-from liveprof.target import entry, injector, libc, rendezvous
+from liveprof.target import entry, injector, libc, preflight, rendezvous, waits
+from liveprof.target.injector_process import Way
 from liveprof.target.ptrace import Tracee
 from liveprof.target.refusal import RefusedError
 from liveprof.target.syscalls import Syscall
@@ -25,6 +26,7 @@ from tests.support.native import NativeTarget
 from tests.support.shim import shim_files, subscribed
 from tests.support.waiting import until
 
+WAITS = (Syscall.EPOLL_WAIT, Syscall.RT_SIGTIMEDWAIT, Syscall.RECVFROM)
 KILL_PROCESS, TRAP, RETURN_ERRNO = 0x80000000, 0x30000, 0x50000
 
 
@@ -48,7 +50,7 @@ def assert_entered(target):
 
 def assert_refused(target, reason, **options):
     with pytest.raises(RefusedError, match=reason):
-        entry.enter(target.handle, **options)
+        entry.enter(target.handle, Way(**options))
     target.assert_unharmed()
 
 
@@ -97,17 +99,68 @@ def test_a_thread_short_of_stack_is_not_borrowed(start_native):
     assert_refused(start_native("small_stack"), "64 KiB of stack")
 
 
-def test_a_target_that_keeps_replacing_itself_survives(start_native):
-    target = start_native("exec_loop", "4000")
-    library = shim.LIBRARY.read_bytes()
-    for _ in range(15):
+@pytest.mark.parametrize("step", ["check_room", "check_not_exiting", "_seize", "_await_shim"])
+def test_a_target_that_replaces_itself_in_the_middle_survives(start_native, monkeypatch, step):
+    target = start_native("exec_on_request", stdin=subprocess.PIPE, bufsize=0)
+    owner = next(each for each in (preflight, injector, injector._Injection) if hasattr(each, step))
+    own_step, replacements = getattr(owner, step), []
+
+    def after_an_exec(*arguments):
+        if not replacements:
+            target.process.stdin.write(b"!")
+            replacements.append(until(lambda: "again" in proc.read(target.pid, "cmdline")))
+            target.await_beats()
+        return own_step(*arguments)
+
+    monkeypatch.setattr(owner, step, after_an_exec)
+    with pytest.raises((RefusedError, OSError)):
+        injector.inject(target.handle, shim.LIBRARY.read_bytes())
+    assert replacements
+    assert not shim_files(target.pid)
+    assert_entered(target)
+
+
+@pytest.mark.parametrize(
+    ("kind", "result"),
+    [("epoll", 0), ("signal", -1), ("timeout", -1), ("all", 200), ("least", 200)],
+)
+def test_a_wait_that_a_stop_would_change_is_sat_out(start_native, kind, result):
+    target = start_native("waiting", kind, stdout=subprocess.PIPE)
+    until(lambda: target.counters.beats == 50)
+    until(lambda: (call := waits.current_call(target.pid, target.pid)) and call.number in WAITS)
+    switches = proc.status(target.pid)["voluntary_ctxt_switches"]
+    with pytest.raises(RefusedError, match="keeps trying") as refusal:
+        injector.inject(target.handle, shim.LIBRARY.read_bytes())
+    assert refusal.value.may_pass
+    assert int(proc.status(target.pid)["voluntary_ctxt_switches"]) <= int(switches) + 2
+    assert int(target.process.stdout.readline().split()[0]) == result
+    assert_entered(target)
+
+
+@pytest.mark.parametrize("program", [("large_write",), ("waiting", "all")])
+def test_a_transfer_that_begins_just_as_we_stop_its_thread_is_finished(start_native, program):
+    target = start_native(*program, stdout=subprocess.PIPE)
+    transfers = (Syscall.WRITE, Syscall.RECVFROM)
+    until(lambda: (call := waits.current_call(target.pid, target.pid)) and call.number in transfers)
+    with Memory(target.pid, writable=True) as memory:
+        its_libc = libc.find(memory, MemoryMap.of(target.pid))
         with (
-            contextlib.suppress(RefusedError, OSError, ValueError),
-            pytest.MonkeyPatch.context() as patch,
+            pytest.raises(injector.UnsafePointError),
+            injector.stopped(target.pid, memory, its_libc, bool),
         ):
-            patch.setattr(injector, "LOAD_SECONDS", 0.05)
-            injector.inject(target.handle, library)
-        target.assert_unharmed()
+            pass
+    if program == ("large_write",):
+        assert len(target.process.stdout.read(1 << 20)) == 1 << 20
+    else:
+        assert target.process.stdout.readline().startswith(b"200 ")
+    target.assert_unharmed()
+
+
+def test_it_ends_with_its_own_last_thread(start_native):
+    target = start_native("last_thread", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with subscribed(target.pid):
+        assert target.process.communicate(timeout=30) == (b"result", None)
+    assert target.process.returncode == 0
 
 
 def test_a_stopped_target_stays_stopped_and_can_be_entered_later(start_native):
@@ -178,7 +231,7 @@ def test_a_libc_that_was_upgraded_on_disk(start_native, tmp_path):
 
 
 @pytest.mark.parametrize("verdict", [KILL_PROCESS, TRAP])
-@pytest.mark.parametrize("syscall", [Syscall.MEMFD_CREATE, Syscall.SOCKET])
+@pytest.mark.parametrize("syscall", [Syscall.MEMFD_CREATE, Syscall.SOCKET, Syscall.RT_SIGACTION])
 def test_a_seccomp_filter_that_kills_is_refused(start_native, syscall, verdict):
     assert_refused(start_native("seccomp", str(syscall.value), str(verdict)), "seccomp filter")
 
@@ -203,14 +256,14 @@ def test_a_call_that_fails_is_reported(start_native, syscall, reason):
 def test_a_seccomp_filter_on_another_call_is_no_obstacle(start_native):
     reboot = 169
     target = start_native("seccomp", str(reboot), str(KILL_PROCESS))
-    entry.enter(target.handle, ignore_seccomp=True).close()
+    entry.enter(target.handle, Way(ignore_seccomp=True)).close()
     assert_entered(target)
 
 
 def test_a_target_out_of_descriptors_is_refused(start_native):
     target = start_native("sleeping")
     resource.prlimit(target.pid, resource.RLIMIT_NOFILE, (3, 3))
-    assert_refused(target, "Too many open files")
+    assert_refused(target, "limit on open files")
 
 
 def test_closed_standard_streams_stay_closed(start_native):
@@ -219,18 +272,32 @@ def test_closed_standard_streams_stay_closed(start_native):
         assert min(proc.descriptors(target.pid)) > 2
 
 
-def test_viewers_that_start_together_load_one_shim(start_native):
+def test_viewers_that_start_together_load_one_shim(start_native, cleanup):
     target = start_native("sleeping")
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for connection in pool.map(entry.enter, [target.handle] * 4):
-            connection.close()
+            cleanup.enter_context(connection)
     assert len(proc.tids(target.pid)) == 2
 
 
-def test_a_second_attach_needs_no_ptrace(start_native):
+def test_a_second_viewer_needs_no_ptrace(start_native):
     target = start_native("sleeping")
-    assert_entered(target)
-    tracee = Tracee(target.pid)  # Now nobody else can trace it.
-    assert rendezvous.find(target.pid)
-    assert_entered(target)
-    tracee.detach()
+    with subscribed(target.pid):
+        tracee = Tracee(target.pid)  # Now nobody else can trace it.
+        assert_entered(target)
+        tracee.detach()
+
+
+def test_our_thread_goes_with_the_last_viewer_and_the_library_is_used_again(start_native):
+    target = start_native("sleeping")
+    descriptors = proc.descriptors(target.pid)
+    for _ in range(3):
+        assert_entered(target)
+        until(lambda: proc.tids(target.pid) == [target.pid])
+        assert rendezvous.find(target.pid) is None
+        (library,) = proc.descriptors(target.pid).items() - descriptors.items()
+        assert library[0] > 32
+    assert (
+        sum("liveprof" in each.path and each.is_executable for each in MemoryMap.of(target.pid))
+        == 1
+    )

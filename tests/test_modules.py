@@ -48,9 +48,8 @@ def test_backward_ops_are_charged_to_their_module(start):
 def test_a_frozen_model_in_a_threads_locals_is_found_and_nothing_is_kept_alive(start):
     target = start("hidden_model")
     with Watching(target.pid) as watching:
-        watching.until(lambda report: "encoder.weight" in tensor_names(report))
-        target("ask", "run")
-        watching.until(lambda report: "encoder" in by_name(report["modules"]))
+        watching.until(lambda r: target("ask", "run") or "encoder" in by_name(r["modules"]))
+        assert "encoder.weight" in tensor_names(watching.report)
         assert target("is_scratch_alive")
         target("ask", "drop scratch")
         assert not target("is_scratch_alive")
@@ -60,16 +59,31 @@ def test_a_model_that_only_a_library_holds_is_found(start):
     target = start("hidden_model")
     target("ask", "move to a library")
     with Watching(target.pid) as watching:
-        watching.until(lambda report: "encoder.weight" in tensor_names(report))
+        watching.until(lambda r: target("ask", "run") or "encoder.weight" in tensor_names(r))
 
 
 def test_a_model_made_after_the_attach_names_its_tensors(start):
     target = start("hidden_model")
     with Watching(target.pid) as watching:
+        watching.until(lambda r: target("ask", "run") or "encoder.weight" in tensor_names(r))
         target("ask", "replace")
+        target("ask", "run")
         report = watching.until(
             lambda report: by_name(report["tensors"]).get("decoder.weight", {}).get("id")
         )
     assert by_name(report["tensors"])["decoder.weight"]["op"] == "aten::empty"
     assert tensor_names(report) >= {"decoder.weight", "decoder.bias"}
     assert "encoder.weight" not in tensor_names(report)
+
+
+def test_what_is_read_of_parameters_and_settings_is_what_torch_says(start):
+    target = start("parameters")
+    with Watching(target.pid) as watching:
+        report = watching.until(lambda report: report["tensors"])
+    listed = {
+        each["name"]: [each["dtype"], list(each["shape"]), each["bytes"]]
+        for each in report["tensors"]
+    }
+    assert listed == target("describe")
+    settings = report["processes"][0]["engine_settings"]["pytorch"]
+    assert settings == {"intra-op threads": "3", "inter-op threads": "5"}

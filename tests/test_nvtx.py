@@ -4,6 +4,8 @@ import importlib.util
 import sys
 from pathlib import Path
 
+import pytest
+
 from liveprof.probes import PROBES
 from liveprof.shim import loader
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof

@@ -11,6 +11,7 @@ import pytest
 
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor import target_python
 from liveprof.target import permissions, rendezvous
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.native import NativeTarget
@@ -49,10 +50,10 @@ def test_an_unprivileged_target(start, viewer):
 
 
 @needs_root
-def test_another_user_can_neither_subscribe_nor_control_and_is_told_the_fix(start):
+def test_another_user_can_neither_subscribe_nor_control_and_is_told_the_fix(start, cleanup):
     target = start("plain", prefix=ALICE)
-    with subscribed(target.pid):
-        path = f"/proc/{target.pid}/fd/{rendezvous.find(target.pid).name}"
+    cleanup.enter_context(subscribed(target.pid))
+    path = f"/proc/{target.pid}/fd/{rendezvous.find(target.pid).name}"
     connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
     assert liveprof(path, command=(*ALICE, sys.executable, "-c", connect)).returncode == 0
     assert "PermissionError" in liveprof(path, command=(*BOB, sys.executable, "-c", connect)).stderr
@@ -81,26 +82,47 @@ def test_root_without_the_capability(start, env, fix):
 
 
 @needs_root
-def test_an_undumpable_target_and_an_unreadable_filter(compiled, cleanup):
+def test_an_undumpable_target(compiled, cleanup):
     undumpable = cleanup.enter_context(NativeTarget([*ALICE, compiled("undumpable")]))
     assert "not dumpable" in liveprof("doctor", undumpable.pid, command=(*ALICE, *LIVEPROF)).stdout
-    if not permissions.yama_scope():
-        filtered = cleanup.enter_context(NativeTarget([*ALICE, compiled("seccomp"), "169", "0"]))
-        finished = liveprof("doctor", filtered.pid, command=(*ALICE, *LIVEPROF))
-        assert "--ignore-seccomp" in finished.stdout
 
 
-@pytest.mark.parametrize(("scope", "fix"), [("1", "sudo /"), ("3", "until a reboot")])
+@needs_root
+@pytest.mark.skipif(permissions.yama_scope() > 0, reason="Yama is in the way before the filter")
+def test_a_filter_that_cannot_be_read(compiled, cleanup):
+    filtered = cleanup.enter_context(NativeTarget([*ALICE, compiled("seccomp"), "169", "0"]))
+    finished = liveprof("doctor", filtered.pid, command=(*ALICE, *LIVEPROF))
+    assert "--ignore-seccomp" in finished.stdout
+
+
+def test_where_its_memory_is_denied_the_shim_lends_us_its_own_view(start, monkeypatch):
+    """Only a machine's owner should turn Yama on, so the denial here is made up."""
+
+    def denied(pid):
+        raise PermissionError
+
+    target = start("hidden_model")
+    target("ask", "run")
+    monkeypatch.setattr(target_python, "Memory", denied)
+    with Watching(target.pid) as watching:
+        watching.until(lambda r: any(each["name"].endswith("(engine)") for each in r["threads"]))
+
+
+@pytest.mark.parametrize(
+    ("scope", "fix"),
+    [("1", "--cap-add SYS_PTRACE" if os.geteuid() == 0 else "sudo /"), ("3", "until a reboot")],
+)
 def test_yama_is_named(start_native, monkeypatch, tmp_path, scope, fix):
     """With a made-up setting, since only the machine's owner should change the real one."""
     (tmp_path / "scope").write_text(scope)
     monkeypatch.setattr(permissions, "YAMA_SCOPE", tmp_path / "scope")
     monkeypatch.setattr(permissions, "may_trace_anyone", lambda: False)
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     pid = start_native("sleeping").pid
     explanation = permissions.explain_denial(pid)
     assert f"ptrace_scope is {scope}" in explanation
     assert "liveprof run" in explanation
-    assert fix in explanation or (os.geteuid(), scope) == (0, "1")
+    assert fix in explanation
 
 
 @needs_root
@@ -129,28 +151,28 @@ def test_a_container_with_a_read_only_root(start, has_shared_memory, route):
     with Watching(inner.pid) as watching:
         target("start_hanging")
         report = watching.until(lambda r: by_name(r["threads"]).get("stuck", {}).get("stack"))
+        assert rendezvous.find(inner.pid).kind == route
     stuck = by_name(report["threads"])["stuck"]
     assert stuck["stack"][0]["op"] == "test::hang"
     assert stuck["tid"] in proc.tids(inner.pid)
-    assert rendezvous.find(inner.pid).kind == route
     assert target.stderr == ""
 
 
 @needs_root
 @needs_namespaces
-def test_an_abstract_socket_turns_other_users_away(start):
+def test_an_abstract_socket_turns_other_users_away(start, cleanup):
     mounts = "".join(
         f"mount -o bind,ro {f} {f} && " for f in ("/dev/shm", "/tmp", "/run", "/var/tmp")
     )
     target = start(
         "plain", prefix=("unshare", "-m", "sh", "-c", mounts + 'exec "$@"', "sh", *ALICE)
     )
-    with subscribed(target.pid):
-        route = rendezvous.find(target.pid)
+    cleanup.enter_context(subscribed(target.pid))
+    route = rendezvous.find(target.pid)
     hello = (
         "import socket, sys; from liveprof.protocol import codec\n"
         "s = socket.socket(socket.AF_UNIX); s.connect('\\0' + sys.argv[1])\n"
-        "s.send(codec.frame({'request': 'hello', 'id': 1, 'version': 1, 'lease': 10**9}))\n"
+        "s.send(codec.frame({'request': 'hello', 'id': 1, 'version': 2, 'lease': 10**9}))\n"
         "print(bool(s.recv(1)))"
     )
     answers = [
@@ -220,11 +242,12 @@ def test_doctor_diagnoses_without_touching(start):
 
 
 @pytest.mark.parametrize("has_shim", [False, True])
-def test_a_stopped_process_is_shown_from_outside_and_entered_once_it_resumes(start, has_shim):
+def test_a_stopped_process_is_shown_from_outside_and_entered_once_it_resumes(
+    start, cleanup, has_shim
+):
     target = start("tensors")
     if has_shim:
-        with subscribed(target.pid):
-            pass
+        cleanup.enter_context(subscribed(target.pid))
     os.kill(target.pid, signal.SIGSTOP)
     until(lambda: ProcessHandle.find(target.pid).stat().is_stopped)
     with Watching(target.pid) as watching:

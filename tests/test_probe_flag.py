@@ -57,7 +57,7 @@ def test_every_kind_of_call_passes_through_and_is_counted(target):
     assert calls(recording.report) == dict.fromkeys(EACH_ROUND, 3)
     throw = by_name(recording.report["ops"])["toy_throw_inner"]
     assert calls({"ops": throw["callers"]}) == {"toy_throw": 3}
-    assert "1 of the 16 functions that match are not timed" in recording.messages
+    assert "1 of the 17 functions that match are not timed" in recording.messages
     assert "safely: toy_never_called." in recording.messages
     assert (recording.report["dropped"], target.finish()) == (0, (0, ""))
 
@@ -68,6 +68,12 @@ def test_calls_left_by_a_longjmp_are_dropped_and_leave_no_trace(target):
     (op,) = recording.report["ops"]
     assert (op["name"], op["callers"][0]["name"]) == ("toy_survive_jump", None)
     assert recording.report["dropped"] == 2
+
+
+def test_an_exception_ends_its_own_call_and_not_one_that_a_longjmp_left(target):
+    with Recording(target.pid, "--probe", WISH) as recording:
+        target("stale")
+    assert (calls(recording.report), recording.report["dropped"]) == ({"toy_jump_then_throw": 1}, 1)
 
 
 def test_a_fibers_first_call_and_a_compared_pointer_are_unharmed(tmp_path):

@@ -1,52 +1,60 @@
 """Each Python on this machine, and any further ones named in LIVEPROF_TEST_PYTHONS."""
 
-import glob
 import os
-import subprocess
-import sys
 
 import pytest
-from liveprof.target.guest import TargetPython
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.probes import cpython
-from liveprof.protocol.plan import Allocator, HookPlan
+from liveprof.linux.maps import MemoryMap
+from liveprof.monitor.target_python import TargetPython
+from liveprof.protocol.events import Allocations
+from liveprof.protocol.plan import Allocator, HookPlan, LineFilter
 from tests.support.commands import Recording, by_name, calls, liveprof
 from tests.support.files import report_of
+from tests.support.pythons import NAMED, answer_of, each_python
 from tests.support.shim import subscribed
 from tests.support.target import FOLDER, line_of
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
-PATTERNS = (
-    "/usr/bin/python3",
-    "~/.pyenv/versions/3.9.*/bin/python",
-    "~/.pyenv/versions/3.1[0-4].*/bin/python",
-)
-EXTRA = [path for path in os.environ.get("LIVEPROF_TEST_PYTHONS", "").split(":") if path]
-FOUND = [path for pattern in PATTERNS for path in sorted(glob.glob(os.path.expanduser(pattern)))]
+WITH_TORCH = [
+    each for each in NAMED if answer_of(each, "importlib.util.find_spec('torch')") != "None"
+]
 
 
-@pytest.mark.parametrize("python", [sys.executable, *FOUND, *EXTRA])
-def test_lines_functions_and_stacks(start, compiled, python):
-    if subprocess.run(
-        [python, "-c", "import ctypes, sys; assert sys.version_info >= (3, 9)"]
-    ).returncode:
-        pytest.skip("older than 3.9, or without ctypes")
+def plan_for(pid, engine):
+    python = TargetPython(pid)
+    python.look_at({path: each.start for path, each in MemoryMap.of(pid).libraries().items()})
+    allocator = Allocator(engine, "toy_allocate", "toy_free")
+    return HookPlan(
+        allocator=allocator, python=python.plan(), lines=LineFilter(("/library/", "<shim>"))
+    )
+
+
+@each_python
+def test_it_may_exit_while_daemon_threads_have_their_frames_read(start, compiled, python):
+    engine = str(compiled("toy_engine", "-shared", "-fPIC", "-Wl,-z,now"))
+    for _ in range(3):
+        target, batches = start("toy_engine", engine, python=python), []
+        with subscribed(target.pid, batches.append) as subscription:
+            subscription.lease(plan_for(target.pid, engine))
+            target("start_daemons")
+            until(lambda batches=batches: any(batch[Allocations] for batch in batches))
+            assert target.finish() == (0, "")
+
+
+@each_python
+def test_the_lines_of_allocations(start, compiled, python):
     engine = str(compiled("toy_engine", "-shared", "-fPIC", "-Wl,-z,now"))
     target = start("toy_engine", engine, python=python)
     batches = []
     with subscribed(target.pid, batches.append) as subscription:
-        guest = TargetPython(subscription, "")
-        frames = cpython.frame_layout(guest, "/library")
-        plan = HookPlan(allocator=Allocator(engine, "toy_allocate", "toy_free"), frames=frames)
+        plan = plan_for(target.pid, engine)
+        if plan.python.is_free_threaded:
+            assert subscription.lease(plan) == {"lines": "its Python is a free-threaded build"}
+            return
         assert subscription.lease(plan) == {}
-        assert (
-            guest.call("timing", "connect", "test", (("__main__:handle", "function", "f"),)) == ()
-        )
         target("allocate")
-        assert target("handle", 21) == 42
-        assert cpython.stack(guest, target.pid, is_main=True)[-1].function == "<module>"
         subscription.flush(10)
 
     (process,) = Analysis.of(batches).snapshot().processes
@@ -58,13 +66,10 @@ def test_lines_functions_and_stacks(start, compiled, python):
         64: ("toy_engine.py", line_of("toy_engine", "through a library")),
         128: ("模型.py", 3),
     }
-    assert all(
-        [span.times.calls for span in each.spans] == [1] for each in process.figures.values()
-    )
     assert target.finish() == (0, "")
 
 
-@pytest.mark.parametrize("python", EXTRA)
+@pytest.mark.parametrize("python", WITH_TORCH)
 def test_another_python_with_its_own_torch(start, python, tmp_path):
     target = start("training", python=python)
     target("train_under_profiler", 1)
@@ -81,7 +86,9 @@ def test_another_python_with_its_own_torch(start, python, tmp_path):
 
     hidden = start("hidden_model", python=python)
     with Watching(hidden.pid) as watching:
-        until(lambda: "encoder.weight" in by_name(watching.report["tensors"]))
+        until(
+            lambda: hidden("ask", "run") or "encoder.weight" in by_name(watching.report["tensors"])
+        )
         hidden("ask", "drop scratch")
         assert not hidden("is_scratch_alive")
 

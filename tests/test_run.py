@@ -121,6 +121,44 @@ def test_the_programs_own_sitecustomize_and_path_are_kept(tmp_path, output):
     assert (under.stdout, under.stderr) == ("mine\n" + alone.stdout, "")  # We are Python too.
 
 
+def test_imports_are_as_they_are_alone(output):
+    script = (
+        "import sys; early = sorted(sys.modules)\n"
+        "import copy, importlib.util\n"
+        "spec = copy.deepcopy(importlib.util.find_spec('onnxruntime'))\n"
+        "import onnxruntime\n"
+        "print(early, type(spec.loader), type(onnxruntime.__loader__))"
+    )
+    alone = liveprof(command=(sys.executable, "-c", script))
+    under = liveprof("run", "-o", output, "--", sys.executable, "-c", script)
+    assert "SourceFileLoader" in alone.stdout
+    assert (under.stdout, under.stderr) == (alone.stdout, "")
+    assert report_of(output)["processes"][0]["engines"] == ["onnxruntime"]
+
+
+def test_a_forked_child_has_one_thread_until_it_works(start, output):
+    target = start("lives", prefix=(*LIVEPROF, "run", "-o", output, "--"))
+    assert target("in_a_child", "child_state").endswith(", 1)")
+    assert target.finish() == (0, "")
+
+
+def test_the_locale_that_python_sets_for_itself_is_not_passed_on(output):
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(("LC_", "LANG"))
+    }
+    printed = liveprof("run", "-o", output, "--", "env", env=env).stdout
+    assert "PATH=" in printed
+    assert "LC_CTYPE" not in printed
+
+
+def test_under_a_tight_limit_on_memory_it_runs_unwatched_and_we_say_why():
+    script = "import onnxruntime; print(input())"
+    limited = ("prlimit", f"--as={2 << 30}", sys.executable, "-c", script)
+    finished = liveprof("run", "--", *limited, input="done")
+    assert (finished.returncode, finished.stdout) == (0, "done\n")
+    assert "limit on memory" in finished.stderr
+
+
 def test_a_missing_program(output):
     output.write_text("precious")
     finished = liveprof("run", "-o", output, "--force", "--", "no-such-program")
@@ -187,3 +225,72 @@ def test_the_program_and_its_output_outlive_the_screen(talker, tmp_path, way):
     (log,) = Path(tmp_path).glob("liveprof-*.log")
     until(lambda: "still here" in log.read_text())
     assert program.is_alive()
+
+
+def on_screen(script, *, shell='exec "$@"', **options):
+    command = (*LIVEPROF, "run", "--", sys.executable, "-c", script)
+    return Terminal("sh", "-c", shell, "sh", *command, **options)
+
+
+def test_prompts_and_passwords_are_answered_from_the_screen():
+    script = (
+        "import getpass, sys\n"
+        "print(input('name? ').upper(), len(getpass.getpass()), sys.stdout.isatty())\n"
+        "print(repr(sys.stdin.read()))"
+    )
+    with on_screen(script) as terminal:
+        terminal.shows("name?", "input for it:")
+        terminal.press("quinn\r")
+        terminal.shows("Password:", "input for it:")
+        terminal.press("hunter2")
+        terminal.shows("*******")
+        terminal.press("\r")
+        terminal.shows("QUINN 7 True", "input for it:")
+        terminal.press("\x04")
+        terminal.shows("''", "has exited")
+        terminal.press("q")
+        assert terminal.exit_status() == 0
+    assert b"hunter2" not in terminal.output
+
+
+def test_a_redirection_holds_with_the_screen(tmp_path):
+    script = "import sys; print('to the log', file=sys.stderr)"
+    with on_screen(script, shell='exec "$@" 2>errors', cwd=tmp_path) as terminal:
+        terminal.shows("has exited")
+        assert (tmp_path / "errors").read_text() == "to the log\n"
+
+
+@pytest.mark.parametrize("blocks", ["unlimited", "64"])
+def test_endless_output_is_capped_and_a_full_folder_does_not_kill(tmp_path, blocks):
+    script = "for _ in range(40_000): print('x' * 999)\nprint('the last line')"
+    shell = f'ulimit -f {blocks}; exec "$@"'
+    with on_screen(script, shell=shell, env={"TMPDIR": str(tmp_path)}) as terminal:
+        terminal.shows("8 Output")
+        terminal.press("8")
+        terminal.shows("the last line", "has exited")
+        (log,) = tmp_path.glob("liveprof-*.log")
+        assert log.stat().st_size <= 32 << 20
+        assert log.read_text().endswith("the last line\n")
+
+
+def test_with_the_screen_a_signal_reaches_the_program_and_its_status_is_ours():
+    script = (
+        "import signal, sys; signal.signal(15, lambda *_: sys.exit(3)); print('up'); signal.pause()"
+    )
+    with on_screen(script) as terminal:
+        terminal.shows("8 Output")
+        terminal.press("8")
+        terminal.shows("│up")
+        terminal.child.kill(signal.SIGTERM)
+        assert terminal.exit_status() == 3
+
+
+def test_what_the_program_leaves_running_gets_no_hang_up(tmp_path):
+    script = "import subprocess; subprocess.Popen('read _ <go; echo >survived', shell=True)"
+    os.mkfifo(tmp_path / "go")
+    with on_screen(script, cwd=tmp_path, env={"TMPDIR": str(tmp_path)}) as terminal:
+        terminal.shows("has exited")
+        terminal.press("q")
+        assert terminal.exit_status() == 0
+    os.close(until(lambda: os.open(tmp_path / "go", os.O_WRONLY | os.O_NONBLOCK)))
+    until((tmp_path / "survived").exists)

@@ -1,6 +1,7 @@
 """What is mapped where in a process."""
 
 import bisect
+import mmap
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -44,9 +45,16 @@ class MemoryMap:
         """The first mapping of each file whose code is loaded, by its path."""
         latest_header: dict[str, Mapping] = {}
         loaded: dict[str, Mapping] = {}
-        for mapping in self:
-            # A program may also map a library as plain data, so go by where the code is.
-            if mapping.offset == 0 and mapping.path.startswith("/"):
+        for before, mapping in zip([None, *self], self, strict=False):
+            # A program may also map a library as plain data, so go by where the code is. In a small
+            # one that lld has linked, the code starts in the same page of the file as the header.
+            is_next_part = (
+                before
+                and before.path == mapping.path
+                and before.end - before.start == mmap.PAGESIZE
+            )
+            is_header = mapping.offset == 0 and not (is_next_part and mapping.is_executable)
+            if is_header and mapping.path.startswith("/"):
                 latest_header[mapping.path] = mapping
             if mapping.is_executable and mapping.path in latest_header:
                 loaded.setdefault(mapping.path, latest_header[mapping.path])

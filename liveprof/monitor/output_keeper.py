@@ -65,6 +65,7 @@ class _Keeper:
         self._alarm, ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(ringer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         self._program = self._start(job)
         self._tell(self._program.pid)
         # Only the program acts on what is meant for its job.

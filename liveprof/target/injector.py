@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import BinaryIO
 
 from liveprof.cpython.heap import UnreadableError
@@ -15,7 +15,7 @@ from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
-from liveprof.target import libc, preflight, resident, safe_point, seccomp, syscalls
+from liveprof.target import libc, preflight, resident, safe_point, seccomp, syscalls, transfers
 from liveprof.target.bootstrap import Bootstrap, is_being_loaded
 from liveprof.target.borrowed_thread import BorrowedThread, call_failure
 from liveprof.target.ptrace import FaultError, Tracee
@@ -27,7 +27,7 @@ LOAD_SECONDS = 15.0  # The new thread waits for the loader, which a large import
 _STILL_LOADING = "It is busy loading libraries, and has not got to liveprof's yet."
 
 
-class _UnsafePointError(Exception):
+class UnsafePointError(Exception):
     pass
 
 
@@ -123,11 +123,11 @@ class _Injection:
                     if objection := safe_point.objection(
                         registers, self._map, self._libc, self._stack_limit
                     ):
-                        raise _UnsafePointError(objection)
+                        raise UnsafePointError(objection)
                     with BorrowedThread(tracee, self._memory, self._libc) as thread:
                         use(thread)
                 return time.perf_counter() - started
-            except _UnsafePointError as objection:
+            except UnsafePointError as objection:
                 reason = str(objection)
                 time.sleep(0.001)
                 self._map = MemoryMap.of(self._pid)
@@ -140,7 +140,7 @@ class _Injection:
         )
 
     def _candidates(self) -> Iterator[int]:
-        picker = safe_point.ThreadPicker(self._pid, self._retries_itself)
+        picker = safe_point.ThreadPicker(self._pid, self._retries_itself, self._python_threads())
         deadline = time.monotonic() + SEARCH_SECONDS
         while time.monotonic() < deadline:
             yield from itertools.takewhile(
@@ -155,6 +155,11 @@ class _Injection:
             return Interpreter(self._memory.read, starts)
         except UnreadableError:
             return None
+
+    def _python_threads(self) -> Collection[int]:
+        with contextlib.suppress(UnreadableError):
+            return self._python.thread_names().keys() if self._python else ()
+        return ()
 
     def _retries_itself(self, tid: int) -> bool:
         """Python's `selectors`, and so asyncio, wait again for just the time that is left."""
@@ -189,6 +194,9 @@ def stopped(
         tracee.registers = syscalls.without_spurious_eintr(registers)
         if registers.rax == -errno.EINTR and retries_itself(tid):
             tracee.registers = registers
+        if transfers.is_cut_short(tid, registers) and its_libc.is_still_loaded(memory):
+            transfers.finish(tracee, memory, its_libc)
+            raise UnsafePointError("in the middle of moving data")
         if not is_running:
             raise RefusedError("It has just been stopped.", may_pass=True)
         if not its_libc.is_still_loaded(memory):

@@ -3,7 +3,7 @@
 import contextlib
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
@@ -16,6 +16,9 @@ STACK_NEEDED = 64 << 10
 # A timeout that began this lately may begin again: a busy machine would delay the thread as much.
 FRESH_WAIT_SECONDS = 0.003
 WATCHING_SECONDS = 0.03
+# Starting a thread calls malloc, and glibc reserves 64 MiB for each thread that does so for the
+# first time. So for this long, we only take those that are sure to have done it before.
+CHOOSY_SECONDS = 0.3
 _SIGNAL_FRAME_ROOM = 16 << 10
 _USER_CODE_SEGMENT = 0x33
 
@@ -24,11 +27,16 @@ class ThreadPicker:
     """Watches the threads, for those that a stop would not disturb.
 
     `retries_itself` tells a thread that takes an EINTR in its stride, and keeps to its deadline.
+    `python_tids` are the ids of Python's threads in their own PID namespace.
     """
 
-    def __init__(self, pid: int, retries_itself: Callable[[int], bool]) -> None:
+    def __init__(
+        self, pid: int, retries_itself: Callable[[int], bool], python_tids: Collection[int]
+    ) -> None:
         self._pid = pid
         self._retries_itself = retries_itself
+        self._python_tids = python_tids
+        self._allocating = {pid}
         self._started = time.monotonic()
         self._distrusted: set[int] = set()  # Seen in a call that a stop would cut short.
         self._last_looks: dict[int, tuple[str, float]] = {}
@@ -37,6 +45,8 @@ class ThreadPicker:
     def candidates(self) -> Iterator[int]:
         """One round, idle threads first. Each is looked at again just before it is given."""
         tids = self._most_filtered()
+        if time.monotonic() - self._started < CHOOSY_SECONDS:
+            tids = [tid for tid in tids if tid in self._allocating]
         random.shuffle(tids)
         for may_be_running in (False, True):
             for tid in tids:
@@ -49,7 +59,10 @@ class ThreadPicker:
         tids = proc.tids(self._pid)
         for tid in set(tids) - self._filters.keys():
             with contextlib.suppress(*proc.GONE):
-                self._filters[tid] = seccomp.filter_count(proc.status(self._pid, tid))
+                status = proc.status(self._pid, tid)
+                self._filters[tid] = seccomp.filter_count(status)
+                if proc.namespace_ids(status)[-1] in self._python_tids:
+                    self._allocating.add(tid)
         most = max(self._filters.values(), default=0)
         return [tid for tid in tids if self._filters.get(tid) == most]
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import multiprocessing
 import os
 import resource
 import signal
 import sys
+import threading
 
 from commands import serve
 
@@ -181,6 +183,34 @@ def raise_with_a_full_disk(output):
             raise KeyError
     except KeyError:
         return "caught"
+
+
+def interrupt_everywhere(folder):
+    """Raises at each line of `profile` in turn. Returns at how many."""
+
+    def trace(frame, event, _):
+        nonlocal lines_left
+        if not frame.f_code.co_filename.endswith(("profiler.py", "own_process.py")):
+            return None
+        if event == "line" and (lines_left := lines_left - 1) == 0:
+            raise KeyboardInterrupt
+        return trace
+
+    for line in itertools.count(1):
+        lines_left = line
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.settrace(trace)
+            with liveprof.profile(output=f"{folder}/{line}.mcap"):
+                pass
+        sys.settrace(None)
+        if lines_left > 0:
+            break
+        liveprof.stop()
+        for thread in set(threading.enumerate()) - {threading.main_thread()}:
+            thread.join(20)
+            assert not thread.is_alive(), (line, thread)
+        assert not any("liveprof" in repr(each) for each in sys.meta_path), line
+    return line
 
 
 def start_idle():

@@ -1,5 +1,6 @@
 """Many threads, brief threads, forks and compiled code."""
 
+import ctypes
 import os
 import threading
 
@@ -8,6 +9,10 @@ from commands import serve
 
 torch.set_num_threads(1)
 ONE = torch.ones(1)
+
+
+def start_shim(path):
+    assert not ctypes.CDLL(path).liveprof_start()
 
 
 def run_threads(count, at_once):

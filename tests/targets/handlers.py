@@ -1,10 +1,17 @@
 """Functions of every kind, held by a router as a web framework holds them."""
 
 import asyncio
+import ctypes
 import functools
 import inspect
+import marshal
+import os
+import sys
 import threading
 import time
+import traceback
+import types
+import weakref
 
 from commands import serve
 
@@ -58,6 +65,41 @@ def make_counter():
     return counter
 
 
+def passing_on(function):
+    @functools.wraps(function)
+    def wrapper():
+        return function()
+
+    return wrapper
+
+
+async def ticks():
+    yield await asyncio.sleep(0)
+
+
+async def overlap():
+    return await asyncio.gather(fetch("a"), fetch("b")), [each async for each in ticks()]
+
+
+def examine(batch):
+    reference = weakref.ref(batch)
+    del batch
+    return reference() is None, [(each.name, each.lineno) for each in traceback.extract_stack()]
+
+
+def observe():
+    copy = types.FunctionType(marshal.loads(marshal.dumps(handle.__code__)), globals())
+    return examine(Base()), copy(3, 0, factor=2), sorted(globals())
+
+
+def pickled():
+    import cloudpickle
+
+    return cloudpickle.dumps(handle).hex()
+
+
+# These two share their code, and only the first is timed.
+decorated, its_twin = passing_on(int), passing_on(float)
 counter = make_counter()
 ROUTES = [handle, stream, fetch, fail, Service.greet, Service.version, counter, cached.__wrapped__]
 CODES = [route.__code__ for route in ROUTES]
@@ -70,13 +112,25 @@ def call_all():
         fail()
     except KeyError:
         results += [asyncio.run(fetch("k")), greet(Service()), version(), counter(), cached()]
+    results += [decorated(), its_twin(), asyncio.run(overlap())]
     return results, [(str(inspect.signature(route)), inspect.getsource(route)) for route in ROUTES]
 
 
 def is_untouched():
-    if any("liveprof" in name for name in globals()):
-        return False
-    return all(route.__code__ is code for route, code in zip(ROUTES, CODES))
+    if sys.version_info >= (3, 12):
+        return not any(map(sys.monitoring.get_tool, range(6)))
+    evaluator = ctypes.pythonapi._PyInterpreterState_GetEvalFrameFunc
+    interpreter = ctypes.pythonapi.PyInterpreterState_Main
+    evaluator.restype = interpreter.restype = ctypes.c_void_p
+    usual = ctypes.cast(ctypes.pythonapi._PyEval_EvalFrameDefault, ctypes.c_void_p).value
+    has_own_code = all(route.__code__ is code for route, code in zip(ROUTES, CODES))
+    return has_own_code and evaluator(ctypes.c_void_p(interpreter())) == usual
+
+
+def is_untouched_in_a_child():
+    if not (child := os.fork()):
+        os._exit(not is_untouched())
+    return not os.waitpid(child, 0)[1]
 
 
 def wait_for_ever(started):

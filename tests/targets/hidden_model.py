@@ -1,5 +1,6 @@
 """Keeps its model as vLLM does: frozen out of the collector's sight, deep in a thread's locals."""
 
+import collections
 import gc
 import json
 import queue
@@ -13,8 +14,8 @@ from commands import serve
 requests, replies = queue.Queue(), queue.Queue()
 
 
-def new_model():
-    return torch.nn.ModuleDict({"encoder": torch.nn.Linear(64, 32)})
+def new_model(part="encoder"):
+    return torch.nn.Sequential(collections.OrderedDict({part: torch.nn.Linear(64, 32)}))
 
 
 def engine():
@@ -28,9 +29,9 @@ def engine():
         elif request == "move to a library":
             json.hidden = core.worker.models.pop()
         elif request == "replace":
-            core.worker.models[:] = [torch.nn.ModuleDict({"decoder": torch.nn.Linear(64, 8)})]
+            core.worker.models[:] = [new_model("decoder")]
         else:
-            core.worker.models[0]["encoder"](torch.ones(4, 64))
+            (core.worker.models or [json.hidden])[0](torch.ones(4, 64))
         replies.put(None)
 
 

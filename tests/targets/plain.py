@@ -56,8 +56,8 @@ def modules():
 def close_strangers_and_reuse(path):
     """As a daemon does. Returns once each number that was closed is a file of its own."""
     global reused
-    os.closerange(3, 256)
-    reused = [os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) for _ in range(32)]
+    os.closerange(3, 1000)
+    reused = [os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) for _ in range(900)]
 
 
 def are_reused_files_open():

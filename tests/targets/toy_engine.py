@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import threading
 
 from commands import serve
 
@@ -17,8 +18,9 @@ def allocate():
     exec(compile("\n\nengine.make(128)", "/tmp/模型.py", "exec"))
 
 
-def handle(value, *, factor=2):
-    return value * factor
+def start_daemons():
+    for _ in range(3):
+        threading.Thread(target=lambda: engine.churn_for_ever(), daemon=True).start()
 
 
 serve(globals())

@@ -17,15 +17,23 @@
 static bool has_stepped_aside;  // Under the fork lock.
 
 // From 3.12, `os.fork()` prints a warning if the process has another thread just afterwards. So
-// ours ends first, and comes back when the main thread next runs Python.
+// ours ends first, and comes back when that call has returned.
 static bool would_warn(void) {
     return python_is_known() && python.plan.minor >= 12 && syscall(SYS_gettid) == getpid() &&
            python.Py_IsInitialized() && python.PyGILState_Check();
 }
 
-static int go_on(void *unused) {
-    (void)unused;
-    server_go_on();
+static bool is_called_from(const void *caller) {
+    const void *frame = python_own_frame();
+    while (frame && (frame = FIELD(void *, frame, python.plan.frames.previous)))
+        if (frame == caller) return true;
+    return false;
+}
+
+// The program's own handlers for forks run Python too, and some versions count only after them.
+static int go_on(void *forking_frame) {
+    if (!is_called_from(forking_frame) || python.Py_AddPendingCall(go_on, forking_frame) != 0)
+        server_go_on();
     return 0;
 }
 
@@ -39,7 +47,8 @@ static void in_parent(void) {
     int forks_errno = errno;
     bool is_aside = has_stepped_aside;
     fork_unlock();
-    if (is_aside && python.Py_AddPendingCall(go_on, NULL) != 0) server_go_on();
+    if (is_aside && python.Py_AddPendingCall(go_on, (void *)python_own_frame()) != 0)
+        server_go_on();
     errno = forks_errno;
 }
 

@@ -48,6 +48,13 @@ static void jump() {
     toy_survive_jump();
 }
 
+static void throw_past_a_stale_call() {
+    try {
+        toy_jump_then_throw();
+    } catch (const std::runtime_error &) {
+    }
+}
+
 static void *wait_for_a_byte(void *) {
     toy_wait(pipe_ends[0]);
     return nullptr;
@@ -61,6 +68,7 @@ int main() {
     for (char line[64]; fgets(line, sizeof line, stdin); printf("[%ld, %ld]\n", +wrong, +rounds)) {
         if (strstr(line, "call_each")) std::thread(call_each).join();
         if (strstr(line, "jump")) jump();
+        if (strstr(line, "stale")) throw_past_a_stale_call();
         if (strstr(line, "start_waiting"))
             pthread_create(&waiter, nullptr, wait_for_a_byte, nullptr);
         if (strstr(line, "release"))

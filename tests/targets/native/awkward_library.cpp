@@ -61,6 +61,11 @@ void toy_survive_jump() {
     jmp_buf place;
     if (!setjmp(place)) toy_jump(&place);
 }
+void toy_jump_then_throw() {
+    jmp_buf place;
+    if (!setjmp(place)) toy_jump(&place);
+    throw std::runtime_error("thrown");
+}
 void toy_wait(int descriptor) {
     char byte;
     if (read(descriptor, &byte, 1) < 0) _exit(3);

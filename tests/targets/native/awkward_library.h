@@ -26,6 +26,7 @@ void toy_errno();
 void toy_throw();
 void toy_jump(jmp_buf *);
 void toy_survive_jump();
+void toy_jump_then_throw();
 void toy_wait(int descriptor);
 }
 

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "../liveprof_sim.h"
 #include "allocations.h"
@@ -17,6 +19,8 @@
 
 #define THREADS 4
 #define SHARED_TENSORS 3000
+
+void churn(int bytes);  // Of the toy engine, whose slots the viewer hooks.
 
 static void *tensors[SHARED_TENSORS];
 
@@ -46,6 +50,7 @@ static void simulate(unsigned *seed, const char *label) {
 static void *run_ops(void *argument) {
     unsigned seed = (unsigned)(uintptr_t)argument;
     for (int round = 0; round < 300; round++) {
+        churn(1 + round);
         struct thread *thread = thread_current();
         if (!thread) continue;
         char label[32], outer, inner, background;
@@ -64,12 +69,23 @@ static void *run_ops(void *argument) {
     return NULL;
 }
 
+static void fork_and_work(void) {
+    int status;
+    pid_t child = fork();
+    if (!child) {
+        span_count("span", "in a child", 5);
+        _exit(0);
+    }
+    if (waitpid(child, &status, 0) != child || status) abort();
+}
+
 int main(void) {
     if (liveprof_start()) return 2;
     for (uintptr_t seed = 0; !poll(&(struct pollfd){0, POLLIN, 0}, 1, 1); beat(0)) {
         pthread_t threads[THREADS];
         for (int i = 0; i < THREADS; i++)
             pthread_create(&threads[i], NULL, run_ops, (void *)++seed);
+        fork_and_work();
         for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     }
 }

@@ -13,3 +13,11 @@ void make(int bytes) {
     toy_free(toy_allocate(8));
     toy_allocate((size_t)bytes);
 }
+
+void churn(int bytes) {
+    toy_free(toy_allocate((size_t)bytes));
+}
+
+void churn_for_ever(void) {
+    for (;;) churn(8);
+}

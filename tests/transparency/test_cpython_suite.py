@@ -1,0 +1,32 @@
+"""CPython's own tests. LIVEPROF_TEST_PYTHONS names further Pythons that have them."""
+
+import importlib.util
+import sys
+
+import pytest
+
+from tests.support.pythons import NAMED
+from tests.transparency import IS_FULL
+from tests.transparency.ways import assert_transparent
+
+pytestmark = [
+    pytest.mark.timeout(3600),
+    pytest.mark.skipif(not importlib.util.find_spec("test"), reason="this Python has no tests"),
+]
+
+SHORT = [
+    "test_gc test_finalization test_weakset test_fork1 test_wait4 test_select test_poll test_epoll",
+    "test_threading test_thread test_threadsignals test_threading_local",
+    "test_asyncio.test_timeouts test_asyncio.test_taskgroups test_asyncio.test_unix_events",
+]
+REST = [
+    *("test_weakref", "test_signal test_selectors", "test_subprocess", "test_asyncio"),
+    *("test_multiprocessing_fork", "test_multiprocessing_forkserver", "test_multiprocessing_spawn"),
+]
+
+
+@pytest.mark.parametrize("python", [sys.executable, *NAMED])
+@pytest.mark.parametrize("modules", SHORT + REST * IS_FULL)
+def test_cpythons_own_tests(modules, python):
+    facts = assert_transparent("cpython_tests", *modules.split(), python=python)
+    assert sum(fact.endswith(": passed") for fact in facts) > 20
