@@ -153,8 +153,16 @@ class Heap:
     def follow(self, thing: int, *names: str) -> int:
         """The end of a chain of attributes, or 0 if one is missing."""
         for name in names:
-            thing = self.attributes(thing).get(name, 0)
+            thing = thing and (self.attributes(thing).get(name) or self._slot(thing, name))
         return thing
+
+    def _slot(self, thing: int, name: str) -> int:
+        """One of its class's `__slots__`, or 0."""
+        descriptor = self.attributes(self.type_of(thing)).get(name)
+        if not descriptor or self.type_name(descriptor) != "member_descriptor":
+            return 0
+        # Its definition follows its class and two names, and has a name, a kind and the offset.
+        return self.number(thing + self.number(self.field(descriptor, 3) + 2 * WORD))
 
     def _type(self, thing: int) -> _Type:
         kind, layout = self.type_of(thing), self.layout

@@ -80,8 +80,8 @@ class Knowledge:
     @property
     def is_worth_entering(self) -> bool:
         """All else is read from outside."""
-        is_asked = self._options.functions and self.python.is_present
-        return bool(self.has_ops or is_asked or self.python.has_spans)
+        has_more = self._options.functions or self.cuda.is_loaded or self.python.has_spans
+        return self.has_ops or bool(has_more and self.python.is_present)
 
     @property
     def timed_functions(self) -> tuple[TimedFunction, ...]:

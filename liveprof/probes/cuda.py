@@ -58,11 +58,15 @@ class CudaProbe:
         return any(os.path.basename(path).startswith(prefix) for path in self._libraries)
 
     @property
+    def is_loaded(self) -> bool:
+        return self._has_loaded("libcuda.so")
+
+    @property
     def is_timing_possible(self) -> bool:
-        return self.is_timing_wanted and self._has_loaded("libcuda.so")
+        return self.is_timing_wanted and self.is_loaded
 
     def plan(self) -> Cuda | None:
-        if not self._has_loaded("libcuda.so"):
+        if not self.is_loaded:
             return None
         if self.is_timing_wanted and not self._has_searched:
             # A second copy beside the program's own would not know that the first is in use.
@@ -96,7 +100,7 @@ class CudaProbe:
     def _why_launch_times(self) -> str | None:
         if self._has_loaded("libhsa-runtime"):
             return f"{_LAUNCH_TIMES} Kernels and memory on AMD's GPUs are not supported."
-        if not self._has_loaded("libcuda.so"):
+        if not self.is_loaded:
             return (
                 "No kernels are timed: it has not loaded CUDA." if self.is_timing_wanted else None
             )

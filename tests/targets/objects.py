@@ -27,6 +27,12 @@ class Crowded(Exception):  # noqa: N818
     __init__ = Plain.__init__
 
 
+class Slotted:
+    __slots__ = ("filled", "unset")
+
+
+slotted = Slotted()
+slotted.filled = 9
 inline, materialized, grown, shrunk, fixed = Plain(), Plain(), Plain(), Plain(), Crowded()
 vars(materialized)
 for number in range(300):
