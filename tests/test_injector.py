@@ -62,9 +62,12 @@ def assert_refused(target, reason, **options):
     ],
 )
 def test_a_busy_or_waiting_target_does_not_notice(compiled, program):
-    for _ in range(8):
+    for _ in range(5):
         with NativeTarget([compiled(program)]) as target:
+            threads = proc.tids(target.pid)
             assert_entered(target)
+            until(lambda threads=threads, pid=target.pid: proc.tids(pid) == threads)
+            assert_entered(target)  # This time, the library is there already.
 
 
 @pytest.mark.parametrize("program", ["sleeping", "vector_loop", "signals"])

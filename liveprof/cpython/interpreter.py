@@ -52,6 +52,7 @@ class Interpreter:
         except OSError:
             raise UnreadableError("its memory cannot be read") from None
         self._modules = 0
+        self._module_names: dict[tuple[int, int], str | None] = {}
 
     def heap(self) -> Heap:
         return Heap(self._read, self.layout)
@@ -71,7 +72,11 @@ class Interpreter:
     def modules(self, heap: Heap) -> dict[str, int]:
         """`sys.modules`."""
         self._modules = self._modules or self._find_modules(heap)
-        return heap.by_name(self._modules)
+        # Thousands of names take long to decode, and seldom change.
+        items = heap.items(self._modules)
+        known = self._module_names
+        self._module_names = {item: known.get(item) or heap.string(item[0]) for item in items}
+        return {name: module for (_, module), name in self._module_names.items() if name}
 
     def imported(self, heap: Heap, name: str) -> int:
         """The module, or 0 until its import has ended."""

@@ -14,7 +14,7 @@ from liveprof.protocol.events import Line
 from liveprof.protocol.plan import FrameLayout, Python
 
 ROUTINE_SECONDS = 10.0
-SPANS_SECONDS = 1.0
+RETRY_SECONDS = SPANS_SECONDS = 1.0
 SPANS_MODULE = "liveprof.api.spans"
 STACK_ATTEMPTS = 20
 
@@ -26,7 +26,7 @@ class TargetPython:
         self._library: str | None = None
         self._interpreter: Interpreter | None = None
         self._named_tids: frozenset[int] = frozenset()
-        self._next_naming = self._next_look_for_spans = 0.0
+        self._next_attempt = self._next_naming = self._next_look_for_spans = 0.0
         self._memory: Memory | None = None
         self.is_denied = False  # The kernel keeps us out of its memory, as Yama does.
         self.problem: str | None = None
@@ -40,7 +40,7 @@ class TargetPython:
     def look_at(self, libraries: Mapping[str, int]) -> None:
         self._libraries = libraries
         self._library = interpreter.find_library(map(os.path.basename, libraries))
-        self.problem = None
+        self._next_attempt = 0.0
         if self._interpreter:
             self._interpreter.libraries = libraries
 
@@ -48,14 +48,21 @@ class TargetPython:
         self._memory, self.is_denied = memory, False
 
     def interpreter(self) -> Interpreter | None:
-        if self.is_present and not (self._interpreter or self.is_denied or self.problem):
+        is_due = (
+            not (self._interpreter or self.is_denied) and time.monotonic() >= self._next_attempt
+        )
+        if self.is_present and is_due:
             try:
                 self._memory = self._memory or Memory(self._pid)
                 self._interpreter = Interpreter(self._memory.read, self._libraries)
             except OSError:
                 self.is_denied = True
             except UnreadableError as error:
-                self.problem = str(error)
+                # It may only be starting, or have just exited, so the first failure is not told.
+                self.problem = str(error) if self._next_attempt else self.problem
+                self._next_attempt = time.monotonic() + RETRY_SECONDS
+            else:
+                self.problem = None
         return self._interpreter
 
     def plan(self) -> Python | None:

@@ -7,13 +7,14 @@ from types import TracebackType
 from liveprof.linux.memory import Memory
 from liveprof.target import signal_frame
 from liveprof.target.libc import Libc
-from liveprof.target.ptrace import Registers, Tracee
+from liveprof.target.ptrace import SETXID_SIGNAL, Registers, Tracee
 from liveprof.target.refusal import RefusedError
 from liveprof.target.syscalls import Syscall
 
 _ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _DIRECTION_FLAG = 0x400
-_ALL_SIGNALS = 2**64 - 1
+# While a thread in setgid() waits for all others to take this signal, pthread_create() waits for it.
+_BLOCKED_SIGNALS = 2**64 - 1 - (1 << SETXID_SIGNAL - 1)
 _NO_SYSCALL = -1
 _MAX_ERRNO = 4095
 
@@ -57,7 +58,7 @@ class BorrowedThread:
             **dict(zip(_ARGUMENT_REGISTERS, arguments, strict=False)),
         )
         # Only now that the frame is armed: if we died before, nothing would unblock them.
-        self._tracee.signal_mask = _ALL_SIGNALS
+        self._tracee.signal_mask = _BLOCKED_SIGNALS
         while not until(registers := self._tracee.finish_syscall()):
             pass
         return registers
@@ -68,7 +69,7 @@ class BorrowedThread:
             function = self._libc.mmap
         else:
             function, arguments = self._libc.syscall, (number, *arguments)
-        result: int = self.call(function, *arguments, until=lambda _: True).rax
+        result: int = self.call(function, *arguments, until=lambda now: now.orig_rax == number).rax
         if -_MAX_ERRNO <= result < 0:
             raise call_failure(number.name.lower(), -result)
         return result

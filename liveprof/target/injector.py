@@ -88,7 +88,9 @@ class _Injection:
 
     def _resume(self, shim: resident.ResidentShim, thread: BorrowedThread) -> None:
         finished = thread.call(
-            shim.resume, self._libc.stack_size, until=lambda now: now.orig_rax == Syscall.GETPID
+            shim.resume,
+            self._libc.stack_size,
+            until=lambda now: (now.orig_rax, now.rsi) == (Syscall.GETPID, shim.resume),
         )
         if finished.rdi:
             raise call_failure("pthread_create", finished.rdi)

@@ -17,6 +17,7 @@ _WAIT_ALL = 0x40000000
 _NOTE_XSTATE = 0x202
 _MAX_XSTATE = 1 << 16
 _FILTER_INSTRUCTION_SIZE = 8
+SETXID_SIGNAL = 33  # glibc sends it to every thread for setgid() and the like.
 _PATIENCE = 2.0
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -103,7 +104,7 @@ class Tracee:
         self._resume(_SYSCALL)
         while (stop := self._wait())[0] != _SYSCALL_STOP:
             signal_number, event = stop
-            if event != _EVENT_STOP and signal_number != signal.SIGSTOP:
+            if event != _EVENT_STOP and signal_number not in (signal.SIGSTOP, SETXID_SIGNAL):
                 raise FaultError(signal.strsignal(signal_number))
             # SIGSTOP cannot be blocked. It stops the others now, and this thread when we let go.
             self._resume(_SYSCALL, 0 if event else signal_number)

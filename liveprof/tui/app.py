@@ -120,7 +120,6 @@ class LiveprofApp(BaseApp[None]):
         controls = {name for name, each in keys.APP.items() if each.action.startswith("control")}
         useless = controls - self._feed.controls().keys()
         useless |= set() if isinstance(self._tab, ThreadsTab) else {"stack"}
-        useless |= set() if self._program else {"input"}
         useless |= set() if len(self._view.whole.processes) > 1 else {"next-worker"}
         return palette.commands(self, screen.focused, self._header.tabs, useless)
 
@@ -168,7 +167,7 @@ class LiveprofApp(BaseApp[None]):
     def _offer_input_if_awaited(self) -> None:
         is_free = not (self._hints.prompt or self._hints.question) and len(self.screen_stack) == 1
         if self._program and is_free and self._program.has_begun_to_wait_for_input():
-            self.action_input()
+            self._ask_for_input()
 
     def _poll(self) -> None:
         if not self.is_running:  # Its widgets are being taken down.
@@ -235,6 +234,8 @@ class LiveprofApp(BaseApp[None]):
     def action_details(self) -> None:
         if self._pager.page:
             self.action_go_back()
+        elif isinstance(self._tab, OutputTab):
+            self._ask_for_input()
         elif self._is_on_table and (page := self._tab.chosen.details()):
             self._open_page("Details", page)
 
@@ -328,7 +329,7 @@ class LiveprofApp(BaseApp[None]):
             self._hints.prompt = Prompt("filter:", hint, table.filter_text, table.set_filter)
             self._show()
 
-    def action_input(self) -> None:
+    def _ask_for_input(self) -> None:
         outputs = [index for index, tab in enumerate(self._tabs) if isinstance(tab, OutputTab)]
         if self._program and outputs:
             self.action_go_to(outputs[0])

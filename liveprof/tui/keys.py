@@ -37,7 +37,6 @@ APP = {
     "filter": Command("slash", "edit_filter", "Filter the rows"),
     "back": Command("escape", "go_back"),
     "stack": Command("p", "stack", "Show the thread's Python stack"),
-    "input": Command("i", "input", "Type a line of input for the program"),
     "period": Command("w", "change_period", "Switch the period: 10 seconds, or all"),
     "next-worker": Command("o", "step_worker(1)", "Show one worker alone, or the next"),
     "previous-worker": Command("O", "step_worker(-1)"),

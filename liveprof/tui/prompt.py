@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from textual import events
 
 MAX_LENGTH = 4000  # A terminal takes a line of 4,095 bytes.
+SHOWN_LENGTH = 60
 ACCEPTING = ("enter", "ctrl+j")
 _CLOSING = (*ACCEPTING, "escape", "up", "down", "tab")
 
@@ -26,7 +27,8 @@ class Prompt:
 
     @property
     def shown_text(self) -> str:
-        return "*" * len(self.text) if self.is_secret else self.text
+        """Its end, which is where the typing goes on."""
+        return ("*" * len(self.text) if self.is_secret else self.text)[-SHOWN_LENGTH:]
 
     def paste(self, text: str) -> None:
         self.text = (self.text + "".join(filter(str.isprintable, text)))[:MAX_LENGTH]

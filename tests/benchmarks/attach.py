@@ -1,16 +1,21 @@
-"""How soon ops are on the screen, and how long the target is paused."""
+"""How soon ops are on the screen, how long the target is held up, and what a detach leaves."""
 
 import sys
 import time
 from pathlib import Path
 
+from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.instrumentation import instrument
+from liveprof.protocol.plan import TimedFunction
 from liveprof.target import injector_process
 from tests.benchmarks.harness import machine, summary
 from tests.support.commands import compile_as_pip_does
+from tests.support.shim import subscribed
 from tests.support.target import Target
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
+from tests.support.watching import Watching
 
 ROUNDS = 7
 
@@ -27,7 +32,30 @@ def seconds_to_first_op_row():
 def milliseconds_paused():
     """From before the thread is seized until after it is released."""
     with Target("generate", "forever") as target:
-        return 1000 * injector_process.inject(ProcessHandle.find(target.pid), ignore_seccomp=False)
+        return 1000 * injector_process.inject(
+            ProcessHandle.find(target.pid), injector_process.Way()
+        )
+
+
+def milliseconds_to_connect_a_function():
+    """The whole request, on an idle target. The GIL is held for only a part of that."""
+    with Target("handlers") as target, Watching(target.pid, functions=("__main__:fail",)):
+        with subscribed(target.pid) as subscription:
+            started = time.perf_counter()
+            assert not instrument(
+                subscription, [TimedFunction("__main__:handle")], counts_spans=False
+            )
+            return 1000 * (time.perf_counter() - started)
+
+
+def mebibytes_left(**options):
+    with Target("lives") as target:
+        target("drop_jobs", 0.01)
+        threads, size = proc.tids(target.pid), proc.stat(target.pid).virtual_size
+        with Watching(target.pid, **options):
+            target("drop_jobs", 0.5)
+        until(lambda: proc.tids(target.pid) == threads)
+        return (proc.stat(target.pid).virtual_size - size) / 2**20
 
 
 if __name__ == "__main__":
@@ -37,3 +65,8 @@ if __name__ == "__main__":
         "Command to first op row:", summary([seconds_to_first_op_row() for _ in range(ROUNDS)], "s")
     )
     print("Pause of one thread:", summary([milliseconds_paused() for _ in range(ROUNDS)], "ms"))
+    connecting = [milliseconds_to_connect_a_function() for _ in range(ROUNDS)]
+    print("Connecting a function:", summary(connecting, "ms"))
+    for name, functions in (("by default", ()), ("with --function", ("__main__:work",))):
+        left = [mebibytes_left(functions=functions) for _ in range(3)]
+        print(f"Address space left {name}:", summary(left, "MiB"))

@@ -80,6 +80,8 @@ def outcome(way, python, program, *arguments):
         redirection = ["sh", "-c", 'exec "$@" >"$0" 2>&1', printed]
         command = [*redirection, python, PROGRAMS / f"{program}.py", seen, *arguments]
         env = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        # With its telemetry thread, ONNX Runtime hangs at the exit of a forked child, even alone.
+        env["ORT_DISABLE_TELEMETRY"] = "1"
         status = way(command, folder, cwd=folder, env=env, stdin=subprocess.DEVNULL)
         text = printed.read_text(errors="replace")
         assert seen.exists(), f"it ended with {status}:\n{text[-3000:]}"
@@ -98,5 +100,5 @@ def assert_transparent(program, *arguments, python=sys.executable):
             if not (new or lost) or len(references) > MORE_RUNS_ALONE:
                 break
             references.append(outcome(alone, python, program, *arguments))
-        assert (sorted(new), sorted(lost)) == ([], []), way.__name__
+        assert not (new or lost), f"{way.__name__} has {sorted(new)} and lacks {sorted(lost)}"
     return references[0]

@@ -253,7 +253,7 @@ void liveprof_resume(size_t stack_size) {
     bool has_started = own_thread_start(serve_injected);
     errno = targets_errno;
     // As in `bootstrap.S`, this harmless call tells the injector that we are done, and how it went.
-    syscall(SYS_getpid, has_started ? 0L : (long)EAGAIN);
+    syscall(SYS_getpid, has_started ? 0L : (long)EAGAIN, liveprof_resume);
 }
 
 const char *liveprof_start(void) {

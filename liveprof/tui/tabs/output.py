@@ -34,7 +34,9 @@ class OutputView(ScrollingCanvas):
 
 class OutputTab(Tab):
     label = "Output"
-    keys = (Key("i", "input", "Type a line for the program. This opens by itself when it asks."),)
+    keys = (
+        Key("enter", "input", "Type a line for the program. This opens by itself when it asks."),
+    )
 
     def __init__(self, program: Program | None) -> None:
         super().__init__()
