@@ -56,7 +56,10 @@ class Bootstrap:
 
             # If the call below is cut short, the thread is still using the page.
             cleanup = undo.pop_all()
-        finished = thread.call(page, until=lambda now: page <= now.rip < page + _PAGE_SIZE)
+        finished = thread.call(
+            page,
+            until=lambda now: now.orig_rax == Syscall.GETPID and 0 <= now.rip - page < _PAGE_SIZE,
+        )
         if finished.rdi:
             cleanup.close()
             raise call_failure("pthread_create", finished.rdi)

@@ -13,8 +13,9 @@ from liveprof.target.syscalls import Syscall
 
 _ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _DIRECTION_FLAG = 0x400
-# While a thread in setgid() waits for all others to take this signal, pthread_create() waits for it.
-_BLOCKED_SIGNALS = 2**64 - 1 - (1 << SETXID_SIGNAL - 1)
+_ALL_SIGNALS = 2**64 - 1
+# A thread in setgid() waits for all others to take that signal, and pthread_create() waits for it.
+_BLOCKED_IN_CALLS = _ALL_SIGNALS - (1 << SETXID_SIGNAL - 1)
 _NO_SYSCALL = -1
 _MAX_ERRNO = 4095
 
@@ -40,6 +41,10 @@ class BorrowedThread:
         # Stuck inside a call, it may hold a lock. Let it finish; the signal frame will restore it.
         if isinstance(error, TimeoutError | ProcessLookupError):
             return
+        if (
+            self._tracee.is_stopped
+        ):  # Or a handler could begin, which the steps below would cut off.
+            self._tracee.signal_mask = _ALL_SIGNALS
         self._tracee.stop()
         self._tracee.signal_mask = self._signal_mask
         self._tracee.xstate = self._xstate
@@ -58,7 +63,7 @@ class BorrowedThread:
             **dict(zip(_ARGUMENT_REGISTERS, arguments, strict=False)),
         )
         # Only now that the frame is armed: if we died before, nothing would unblock them.
-        self._tracee.signal_mask = _BLOCKED_SIGNALS
+        self._tracee.signal_mask = _BLOCKED_IN_CALLS
         while not until(registers := self._tracee.finish_syscall()):
             pass
         return registers

@@ -39,13 +39,14 @@ def milliseconds_paused():
 
 def milliseconds_to_connect_a_function():
     """The whole request, on an idle target. The GIL is held for only a part of that."""
-    with Target("handlers") as target, Watching(target.pid, functions=("__main__:fail",)):
-        with subscribed(target.pid) as subscription:
-            started = time.perf_counter()
-            assert not instrument(
-                subscription, [TimedFunction("__main__:handle")], counts_spans=False
-            )
-            return 1000 * (time.perf_counter() - started)
+    with (
+        Target("handlers") as target,
+        Watching(target.pid, functions=("__main__:fail",)),
+        subscribed(target.pid) as subscription,
+    ):
+        started = time.perf_counter()
+        assert not instrument(subscription, [TimedFunction("__main__:handle")], counts_spans=False)
+        return 1000 * (time.perf_counter() - started)
 
 
 def mebibytes_left(**options):

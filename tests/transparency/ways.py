@@ -100,5 +100,5 @@ def assert_transparent(program, *arguments, python=sys.executable):
             if not (new or lost) or len(references) > MORE_RUNS_ALONE:
                 break
             references.append(outcome(alone, python, program, *arguments))
-        assert not (new or lost), f"{way.__name__} has {sorted(new)} and lacks {sorted(lost)}"
+        assert not new | lost, f"{way.__name__} has {sorted(new)} and lacks {sorted(lost)}"
     return references[0]
