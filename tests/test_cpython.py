@@ -57,6 +57,7 @@ def test_objects_threads_and_stacks(start, python):
     assert not heap.is_instance(variables["fixed"], variables["Plain"])
 
     assert interpreter.thread_names() == {target.pid: "MainThread", tid: "wäiter"}
+    assert interpreter.thread_ids() == {target.pid, tid}
     until(lambda: target("stack_of_waiter")[0][2] == "generate")
     assert [list(frame) for frame in interpreter.stack(tid)] == target("stack_of_waiter")
 

@@ -83,6 +83,11 @@ class Interpreter:
         module = self.modules(heap).get(name, 0)
         return 0 if self.is_true(heap.follow(module, "__spec__", "_initializing")) else module
 
+    def thread_ids(self) -> set[int]:
+        """Of the threads that Python knows, in their own PID namespace."""
+        heap = self.heap()
+        return {self._thread_id(heap, thread) for thread in self._threads(heap)} - {0}
+
     def thread_names(self) -> dict[int, str]:
         """By each thread's id in its own PID namespace."""
         heap, names = self.heap(), {}
@@ -102,8 +107,7 @@ class Interpreter:
         """Innermost first. Empty if the thread is not running Python."""
         heap = self.heap()
         for thread in self._threads(heap):
-            descriptor = heap.number(thread + self.layout.thread_id)
-            if descriptor and heap.number(descriptor + _THREAD_ID_OFFSET, 4) == inner_tid:
+            if self._thread_id(heap, thread) == inner_tid:
                 frames = (self._describe(heap, *each) for each in self._frames(heap, thread))
                 return [frame for frame in frames if frame.file != INTERPRETERS_OWN_FILE]
         return []
@@ -172,6 +176,11 @@ class Interpreter:
                 return
             yield thread
             link = thread + self.layout.thread_next
+
+    def _thread_id(self, heap: Heap, thread: int) -> int:
+        """0 until the thread has started."""
+        descriptor = heap.number(thread + self.layout.thread_id)
+        return descriptor and heap.number(descriptor + _THREAD_ID_OFFSET, 4)
 
     def _frames(self, heap: Heap, thread: int) -> Iterator[tuple[int, int]]:
         """Each with its code. The interpreter's own frames have none, and are passed over."""

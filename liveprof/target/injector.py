@@ -160,7 +160,7 @@ class _Injection:
 
     def _python_threads(self) -> Collection[int]:
         with contextlib.suppress(UnreadableError):
-            return self._python.thread_names().keys() if self._python else ()
+            return self._python.thread_ids() if self._python else ()
         return ()
 
     def _retries_itself(self, tid: int) -> bool:

@@ -97,7 +97,11 @@ def objection(
     if code.path in libc.allocators:
         return "inside the memory allocator"
     if registers.orig_rax >= 0:
-        if not syscalls.is_idle(registers.orig_rax, registers.rsi, registers.rdx):
+        # The `syscall` instruction leaves its return address in rcx.
+        if registers.rip != registers.rcx:
+            return "at the start of a signal handler"
+        is_idle = syscalls.is_idle(registers.orig_rax, registers.rsi, registers.rdx)
+        if not is_idle or syscalls.may_be_changing_ids(registers):
             return "in a system call that may be made under a lock"
     elif code.path in libc.locking_code:
         return "inside the C library"

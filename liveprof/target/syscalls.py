@@ -122,6 +122,7 @@ NEEDED_BY_THE_SHIM = _calls("""
 _FUTEX_COMMAND_MASK = 0x7F
 _FUTEX_WAIT, _FUTEX_WAIT_BITSET = 0, 9
 _CONTENDED_LOCK = 2
+_OWN_FRAMES = 512
 
 # What the kernel leaves in rax for a call that it means to restart.
 _ERESTARTSYS, _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 512, 514, 516
@@ -134,6 +135,14 @@ def is_idle(number: int, second_argument: int, third_argument: int) -> bool:
     # A thread that waits for one of libc's locks may hold another.
     is_lock = third_argument & 0xFFFFFFFF == _CONTENDED_LOCK
     return command == _FUTEX_WAIT_BITSET or (command == _FUTEX_WAIT and not is_lock)
+
+
+def may_be_changing_ids(registers: Registers) -> bool:
+    """setgid() holds the lock of pthread_create() while it waits, on a word in its own frame."""
+    is_plain_wait = (
+        registers.orig_rax == Syscall.FUTEX and registers.rsi & _FUTEX_COMMAND_MASK == _FUTEX_WAIT
+    )
+    return bool(is_plain_wait and 0 <= registers.rdi - registers.rsp < _OWN_FRAMES)
 
 
 def moves_data(number: int) -> bool:
