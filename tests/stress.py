@@ -3,6 +3,7 @@
 Each cycle is a whole attach, with the real injector. Every tenth is the first to a fresh process.
 """
 
+import contextlib
 import sys
 
 from liveprof.linux import proc
@@ -14,13 +15,22 @@ CYCLES_A_PROCESS = 10
 SETTINGS = ({}, {"budget": 2.0}, {"functions": ("__main__:train",)})
 
 
+def our_threads(pid):
+    """By name, since OpenMP's own threads come and go."""
+    names = []
+    for tid in proc.tids(pid):
+        with contextlib.suppress(*proc.GONE):
+            names.append(proc.read(pid, "comm", tid))
+    return [name for name in names if name.startswith("liveprof")]
+
+
 def cycle(pid, settings):
-    threads = proc.tids(pid)
     with Watching(pid, **settings) as watching:
         watching.until(
             lambda report: report["ops"] and (report["spans"] or "functions" not in settings)
         )
-    until(lambda: proc.tids(pid) == threads)
+        assert our_threads(pid)
+    until(lambda: not our_threads(pid))
 
 
 def lasting_descriptors(pid):

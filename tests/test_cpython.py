@@ -51,6 +51,10 @@ def test_objects_threads_and_stacks(start, python):
         assert strings == target("strings_of", name), name
     counts = {key: heap.count(each) for key, each in heap.by_name(variables["ordered"]).items()}
     assert counts == {"zero": 0, "small": 7, "large": 2**45 + 3, "negative": None}
+    assert {0, 7} < {heap.count(each) for each in heap.parts(variables["ordered"], 8)}
+    assert not heap.parts(variables["ordered"], 3)
+    (pair,) = heap.parts(variables["nested"], 4)
+    assert [heap.string(each) for each in heap.parts(pair, 4)] == ["left", "right"]
     slots = [heap.count(heap.follow(variables["slotted"], name)) for name in ("filled", "unset")]
     assert slots == [9, None]
     assert heap.is_instance(variables["inline"], variables["Plain"])

@@ -6,6 +6,7 @@ whatever makes no sense raises UnreadableError. The worst outcome is an answer t
 
 import functools
 import struct
+from collections.abc import Collection
 from typing import NamedTuple
 
 from liveprof.cpython.layout import Layout
@@ -22,7 +23,8 @@ _MAX_TYPE_NAME = 128
 
 # Of a type's flags.
 _INLINE_VALUES, _MANAGED_DICT = 1 << 2, 1 << 4
-_IS_INT, _IS_BYTES, _IS_STR, _IS_DICT, _IS_TYPE = (1 << bit for bit in (24, 27, 28, 29, 31))
+_IS_INT, _IS_LIST, _IS_TUPLE, _IS_BYTES, _IS_STR, _IS_DICT = (1 << bit for bit in range(24, 30))
+_IS_TYPE = 1 << 31
 
 _WIDTH_MASK, _COMPACT, _ASCII = 7, 8, 16  # Of a string's state, from its width on.
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
@@ -149,6 +151,18 @@ class Heap:
             offset = self.number(self.type_of(thing) + layout.type_dict_offset)
             dictionary = self.number(thing + offset) if offset > 0 else 0
         return self.by_name(dictionary) if dictionary else {}
+
+    def parts(self, thing: int, limit: int) -> Collection[int]:
+        """The items of a list, a tuple or a dict, unless it has more, or else its attributes."""
+        flags = self._type(thing).flags
+        if not flags & (_IS_LIST | _IS_TUPLE | _IS_DICT):
+            return self.attributes(thing).values()
+        if not 0 < (length := self.field(thing, 0)) <= limit:
+            return ()
+        if flags & _IS_DICT:
+            return [value for _, value in self.items(thing)]
+        first = self.field(thing, 1) if flags & _IS_LIST else thing + self.layout.tuple_items
+        return self.words(first, length)
 
     def follow(self, thing: int, *names: str) -> int:
         """The end of a chain of attributes, or 0 if one is missing."""

@@ -1,7 +1,7 @@
 """Lists the program's `nn.Module`s and their parameters, from its memory.
 
 There is no search of the heap. A model is known once the hooks have seen it being called, or while
-a variable of the script or of a running function has it, directly or as an attribute.
+a variable of the script or of a running function has it, or holds it at most two steps away.
 """
 
 import contextlib
@@ -19,7 +19,9 @@ from liveprof.protocol.plan import ModulePlace, TensorLayout
 
 MAX_LISTED = 65536
 MAX_LISTING_BYTES = 5 << 20
-MAX_VARIABLES = 2000
+MAX_OBJECTS = 2000  # That are looked at for being models, in each step from the variables.
+MAX_STEPS = 2
+MAX_CONTAINER_ITEMS = 32  # A longer one holds data.
 _ROW_BYTES = 120  # Besides its names.
 _INLINE_RANK, _MAX_RANK = 5, 64
 _DEVICE_OFFSET = 3 * WORD  # From a storage's data, past that pointer's owner and its deleter.
@@ -66,7 +68,7 @@ class ModelReader:
         listing = Listing([], [], [], is_whole=True)
         size = 0
         classes: Counter[str] = Counter()
-        for position, tree in enumerate(self._models({*candidates, *self._in_variables()})):
+        for position, tree in enumerate(self._models({*candidates, *self._near_variables()})):
             listing.roots.append(root := next(iter(tree)))
             classes[kind := self._heap.type_name(root)] += 1
             label = kind if classes[kind] == 1 else f"{kind}#{classes[kind]}"
@@ -86,18 +88,22 @@ class ModelReader:
     def _is_module(self, thing: int) -> bool:
         return self._heap.is_instance(thing, self._module_type)
 
-    def _in_variables(self) -> Iterator[int]:
+    def _near_variables(self) -> Iterator[int]:
+        """So that a model is named before its first call, and even if it lies idle."""
         heap = self._heap
-        variables = itertools.chain(
+        things: Iterable[int] = itertools.chain(
             heap.attributes(self._script).values(), self._python.local_variables(heap)
         )
-        for variable in set(itertools.islice(variables, MAX_VARIABLES)):
-            with contextlib.suppress(UnreadableError):
-                value = heap.field(variable, 0) if heap.type_name(variable) == "cell" else variable
-                if self._is_module(value):
-                    yield value
-                elif heap.type_name(value) not in _NOT_HOLDERS:
-                    yield from heap.attributes(value).values()
+        for step in range(MAX_STEPS + 1):
+            held: list[int] = []
+            for thing in dict.fromkeys(itertools.islice(things, MAX_OBJECTS)):
+                with contextlib.suppress(UnreadableError):
+                    value = heap.field(thing, 0) if heap.type_name(thing) == "cell" else thing
+                    if self._is_module(value):
+                        yield value
+                    elif step < MAX_STEPS and heap.type_name(value) not in _NOT_HOLDERS:
+                        held += heap.parts(value, MAX_CONTAINER_ITEMS)
+            things = held
 
     def _models(self, candidates: set[int]) -> Iterator[Tree]:
         """The trees that are not part of another, the largest first."""

@@ -31,6 +31,7 @@ class Slotted:
     __slots__ = ("filled", "unset")
 
 
+nested = [("left", "right")]
 slotted = Slotted()
 slotted.filled = 9
 inline, materialized, grown, shrunk, fixed = Plain(), Plain(), Plain(), Plain(), Crowded()
