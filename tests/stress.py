@@ -47,7 +47,7 @@ def stress_one_process(target):
         cycle(pid, SETTINGS[number % len(SETTINGS)])
         assert lasting_descriptors(pid) == sorted([*descriptors, "/memfd:liveprof-shim (deleted)"])
     status, counts = target("stop_worker")
-    assert (status, list(counts)) == (0, ["runs"]), counts
+    assert (status, list(counts), target.stderr) == (0, ["runs"], ""), (counts, target.stderr)
     return counts["runs"]
 
 

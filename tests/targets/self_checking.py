@@ -84,6 +84,8 @@ def keep_checking(check):
 
 
 def work(orders, results):
+    # After a fork, PyTorch makes its thread pool anew, and raises if two threads race to do that.
+    torch.set_num_threads(1)
     threads = [threading.Thread(target=keep_checking, args=(check,)) for check in CHECKS]
     for thread in threads:
         thread.start()
@@ -99,6 +101,7 @@ def start_worker():
     global worker, pipes
     pipes = (*os.pipe(), *os.pipe())
     if not (worker := os.fork()):
+        os.close(pipes[1])  # So that it ends if its parent does.
         work(pipes[0], pipes[3])
         os._exit(0)
     os.close(pipes[3])
