@@ -151,12 +151,15 @@ def test_the_locale_that_python_sets_for_itself_is_not_passed_on(output):
     assert "LC_CTYPE" not in printed
 
 
-def test_under_a_tight_limit_on_memory_it_runs_unwatched_and_we_say_why():
+@pytest.mark.parametrize(
+    ("limit", "cause"), [(f"--as={2 << 30}", "limit on memory"), ("--nofile=29", "on open files")]
+)
+def test_under_a_tight_limit_it_runs_unwatched_and_we_say_why(limit, cause):
     script = "import onnxruntime; print(input())"
-    limited = ("prlimit", f"--as={2 << 30}", sys.executable, "-c", script)
+    limited = ("prlimit", limit, sys.executable, "-c", script)
     finished = liveprof("run", "--", *limited, input="done")
     assert (finished.returncode, finished.stdout) == (0, "done\n")
-    assert "limit on memory" in finished.stderr
+    assert cause in finished.stderr
 
 
 def test_a_missing_program(output):

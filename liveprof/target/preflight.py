@@ -11,7 +11,7 @@ from liveprof.target import libc, seccomp
 from liveprof.target.refusal import RefusedError
 
 AMPLE_ROOM = 2 << 30  # Ten times what the shim reserves. `shim/src/pages.c` asks for the same.
-SPARE_DESCRIPTORS = 32
+SPARE_DESCRIPTORS = 32  # As in `shim/src/descriptor.c`.
 _MEMORY_LIMITS = {
     "VmSize": ("Max address space", "ulimit -v"),
     "VmData": ("Max data size", "ulimit -d"),

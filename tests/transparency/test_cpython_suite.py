@@ -19,14 +19,25 @@ SHORT = [
     "test_threading test_thread test_threadsignals test_threading_local",
     "test_asyncio.test_timeouts test_asyncio.test_taskgroups test_asyncio.test_unix_events",
 ]
-REST = [
-    *("test_weakref", "test_signal test_selectors", "test_subprocess", "test_asyncio"),
-    *("test_multiprocessing_fork", "test_multiprocessing_forkserver", "test_multiprocessing_spawn"),
-]
+REST = ["test_weakref", "test_signal test_selectors", "test_subprocess", "test_asyncio"]
+
+each_python = pytest.mark.parametrize("python", [sys.executable, *NAMED])
 
 
-@pytest.mark.parametrize("python", [sys.executable, *NAMED])
+def assert_tests_transparent(modules, python):
+    facts = assert_transparent("cpython_tests", *modules, python=python)
+    assert sum(fact.endswith(": passed") for fact in facts) > 20
+
+
+@each_python
 @pytest.mark.parametrize("modules", SHORT + REST * IS_FULL)
 def test_cpythons_own_tests(modules, python):
-    facts = assert_transparent("cpython_tests", *modules.split(), python=python)
-    assert sum(fact.endswith(": passed") for fact in facts) > 20
+    assert_tests_transparent([f"test.{name}" for name in modules.split()], python)
+
+
+@pytest.mark.skipif(not IS_FULL, reason="each takes minutes")
+@each_python
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_cpythons_tests_of_multiprocessing(method, python, monkeypatch):
+    monkeypatch.setenv("START_METHOD", method)
+    assert_tests_transparent(["multiprocessing_tests"], python)

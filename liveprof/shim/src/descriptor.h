@@ -14,6 +14,9 @@ struct descriptor {
     ino_t inode;
 };
 
+// Whether the program is far enough from its limit not to miss the few that we take.
+bool descriptors_have_room(void);
+
 // Takes what a call returned, which may be -1. The caller holds the fork lock, or a child forked
 // just now would keep the descriptor open without our knowing.
 bool descriptor_adopt(struct descriptor *descriptor, int number);

@@ -95,6 +95,7 @@ static const char *open_descriptors(void) {
 
 static const char *start(void) {
     launcher_stop_following();
+    if (!descriptors_have_room()) return "it is close to its limit on file descriptors";
     if (!is_initialized) {
         if (!pages_have_room()) return "its limit on memory leaves too little room";
         clock_calibrate();

@@ -13,7 +13,11 @@ from test import support
 LEAST_SECONDS = 5  # So that an attach has time to come.
 
 # A test may only be listed here if it does nothing but count threads or descriptors.
-EXCUSED = {}
+EXCUSED = {
+    "test.test_subprocess.POSIXProcessTestCase.test_pass_fds_redirected": (
+        "It lists all descriptors of a child Python, and `run` follows children."
+    ),
+}
 
 model = None
 if __name__ == "__main__" and importlib.util.find_spec("torch"):
@@ -45,7 +49,7 @@ def main(path, *modules):
         work()
         time.sleep(0.01)
     for name in modules:
-        module = importlib.import_module(f"test.{name}")
+        module = importlib.import_module(name)
         unittest.defaultTestLoader.loadTestsFromModule(module).run(result)
     for test, _ in result.skipped:
         result.outcomes[test.id()] = "skipped"
