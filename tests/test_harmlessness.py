@@ -2,10 +2,13 @@
 
 import os
 import signal
+import threading
 import time
 
 import pytest
 
+from liveprof.analysis.analysis import Analysis
+from liveprof.formats import json_report
 from liveprof.linux import proc
 from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol.plan import HookPlan
@@ -136,6 +139,25 @@ def test_the_target_runs_on_while_a_viewer_is_stopped_and_no_call_is_lost(start)
         target("train", 200)
         recording.process.send_signal(signal.SIGCONT)
     assert calls(recording.report)["aten::convolution"] == 200
+
+
+def test_a_slow_viewer_gets_its_whole_backlog_before_it_leaves(start):
+    target, batches, may_read = start("training"), [], threading.Lock()
+
+    def read_slowly(batch):
+        with may_read:
+            time.sleep(0.2)
+            batches.append(batch)
+
+    with subscribed(target.pid, read_slowly) as subscription:
+        subscription.lease(HookPlan(callbacks=CALLBACKS))
+        with may_read:
+            for _ in range(10):
+                target("train", 1)
+                subscription.flush(0.1)
+        subscription.flush(1)
+        report = json_report.build(Analysis.of(batches).snapshot(), [])
+    assert calls(report)["aten::convolution"] == 10
 
 
 def test_a_viewer_that_stops_reading_loses_its_lease(start, cleanup):

@@ -23,6 +23,7 @@ from liveprof.target.rendezvous import PROTOCOL_VERSION
 LEASE_SECONDS = 30.0
 HELLO_SECONDS = 3.0
 REPLY_SECONDS = 20.0  # The shim may have to wait for the loader, but a stopped one never answers.
+_SLICE_SECONDS = 0.1
 
 
 class ClosedError(LiveprofError):
@@ -50,6 +51,7 @@ class Subscription:
         self._request_ids = itertools.count(1)
         self._awaited: dict[int, futures.Future[Any]] = {}
         self._sending = threading.Lock()
+        self._messages_read = 0
         self._hello_sent = 0
         self._clock_offset: int | None = None
         self._gifts: list[int] = []  # Descriptors that the shim has passed.
@@ -108,7 +110,7 @@ class Subscription:
             if self.closed.is_set():
                 raise ClosedError
             self._send({"request": name, "id": request_id, **fields}, timeout or REPLY_SECONDS)
-            return reply.result(timeout)
+            return reply.result() if timeout is None else self._await(reply, timeout)
         finally:
             self._awaited.pop(request_id, None)
 
@@ -121,6 +123,21 @@ class Subscription:
         self._connection.close()
         while self._gifts:
             os.close(self._gifts.pop())
+
+    def _await(self, reply: futures.Future[Any], timeout: float) -> Any:
+        """Gives up once the shim has been silent for so long, since a reply can follow a backlog.
+
+        Time is counted in slices, so a spell in which we were stopped, as by Ctrl-Z, is only one.
+        """
+        silent_slices = 0
+        for _ in range(round(max(timeout, REPLY_SECONDS) / _SLICE_SECONDS)):
+            messages_read = self._messages_read
+            if futures.wait([reply], _SLICE_SECONDS).done:
+                return reply.result()
+            silent_slices = silent_slices + 1 if messages_read == self._messages_read else 0
+            if silent_slices * _SLICE_SECONDS >= timeout:
+                break
+        raise futures.TimeoutError
 
     def _send(self, message: dict[str, Any], patience: float) -> None:
         deadline = time.monotonic() + patience
@@ -150,6 +167,7 @@ class Subscription:
             while data := self._receive():
                 for message in frames.feed(data):
                     self._deliver(message)
+                    self._messages_read += 1
                 # Only reading renews the lease, so the hooks come off for a viewer that is stuck.
                 if time.monotonic() - renewed > self._lease_seconds / 10:
                     renewed = time.monotonic()
