@@ -19,6 +19,9 @@ from tests.support.shim import pointers_to_the_shim, shim_files, subscribed
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
+# On a busy machine, OpenMP's spinning would make the training outlast a stopped viewer's lease.
+NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE"}
+
 
 def test_results_are_bit_identical_and_nothing_is_printed(start):
     watched, alone = start("training"), start("training")
@@ -133,7 +136,7 @@ def test_the_hooks_come_off_when_a_viewer_is_killed_and_a_second_attach_works(st
 
 
 def test_the_target_runs_on_while_a_viewer_is_stopped_and_no_call_is_lost(start):
-    target = start("training")
+    target = start("training", env=NO_SPINNING)
     with Recording(target.pid) as recording:
         recording.process.send_signal(signal.SIGSTOP)
         target("train", 200)
@@ -142,7 +145,7 @@ def test_the_target_runs_on_while_a_viewer_is_stopped_and_no_call_is_lost(start)
 
 
 def test_a_slow_viewer_gets_its_whole_backlog_before_it_leaves(start):
-    target, batches, may_read = start("training"), [], threading.Lock()
+    target, batches, may_read = start("training", env=NO_SPINNING), [], threading.Lock()
 
     def read_slowly(batch):
         with may_read:

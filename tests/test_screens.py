@@ -33,7 +33,11 @@ def test_page(snap_compare, keys):
 
 
 def test_spans_and_output_tabs(snap_compare):
-    program = types.SimpleNamespace(output=lambda: ["step 1"], is_running=lambda: True)
+    program = types.SimpleNamespace(
+        output=lambda: ["step 1"],
+        is_running=lambda: True,
+        has_begun_to_wait_for_input=lambda: False,
+    )
     app = LiveprofApp(SceneFeed([*scene.opening(), *scene.span_ticks()]), program=program)
     assert snap_compare(app, press=["8", "9", "q"], terminal_size=SMALL)
 
