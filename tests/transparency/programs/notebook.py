@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import sys
 import time
 
@@ -9,7 +10,7 @@ from jupyter_client.manager import KernelManager
 
 SECONDS_A_ROUND = 10
 SET_UP = """
-import asyncio, subprocess, threading, time, torch
+import asyncio, os, subprocess, threading, time, torch
 torch.manual_seed(0)
 model = torch.nn.Linear(8, 8)
 class Noisy:
@@ -22,8 +23,16 @@ CELLS = {
     "awaited": "await asyncio.sleep(0.2, 'rested')",
     "shell": "subprocess.check_output(['echo', 'hello'])",
     "failed": "model(torch.ones(3))",
-    "interrupted": "print('looping', flush=True)\nwhile True: time.sleep(0.01)",
+    "interrupted": "os.mknod('looping')\nwhile True: time.sleep(0.01)",
 }
+
+
+def interrupt_once_looping(manager):
+    """A file is the signal, since an interrupt can break the kernel's own code for printing."""
+    while not os.path.exists("looping"):
+        time.sleep(0.01)
+    os.remove("looping")
+    manager.interrupt_kernel()
 
 
 def work(manager, client, cell):
@@ -31,8 +40,8 @@ def work(manager, client, cell):
 
     def note(message):
         content = message["content"]
-        if content.get("text") == "looping\n":
-            manager.interrupt_kernel()
+        if "looping" in content.get("code", ""):
+            interrupt_once_looping(manager)
         elif message["msg_type"] in ("execute_result", "error", "stream"):
             shown = content.get("data", {}).get("text/plain")
             outputs.append(shown or content.get("ename") or content["text"])
