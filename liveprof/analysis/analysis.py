@@ -1,8 +1,8 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from liveprof.analysis.gpus import gpus_of
-from liveprof.analysis.snapshot import ProcessSnapshot, Snapshot
+from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.source import SourceFold
 from liveprof.analysis.workers import labels_of
 from liveprof.protocol.batch import Batch
@@ -37,15 +37,37 @@ class Analysis:
 
     def snapshot(self) -> Snapshot:
         folds = [fold for _, fold in sorted(self.sources.items())]
-        processes = tuple(fold.snapshot() for fold in folds)
-        # Clocks do not mix, and a simulator's own calls tell more than its log.
-        if best := max(map(_detail_of_simulation, processes), default=0):
-            processes = tuple(each for each in processes if _detail_of_simulation(each) == best)
-        if any(process.engines for process in processes):
-            processes = tuple(map(_without_engine_notice, processes))
         start = min((fold.start for fold in folds), default=0)
         end = max((fold.time for fold in folds), default=0)
-        return Snapshot(start, end, processes, gpus_of(processes), labels_of(processes))
+        processes = [fold.snapshot() for fold in folds]
+        if not (best := max(map(_detail_of_simulation, processes), default=0)):
+            return _snapshot_of(start, end, processes)
+        # A simulator's own calls tell more than its log.
+        simulated = [each for each in processes if _detail_of_simulation(each) == best]
+        others = _worth_showing([fold.snapshot_on_host() for fold in folds], processes)
+        beside = _snapshot_of(start, end, others) if others else None
+        return replace(_snapshot_of(start, end, simulated), beside=beside)
+
+
+def _snapshot_of(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> Snapshot:
+    if any(process.engines for process in processes):
+        processes = list(map(_without_engine_notice, processes))
+    return Snapshot(start, end, tuple(processes), gpus_of(processes), labels_of(processes))
+
+
+def _worth_showing(
+    on_host: Sequence[ProcessSnapshot], processes: Sequence[ProcessSnapshot]
+) -> list[ProcessSnapshot]:
+    """A simulator itself, or a wrapper around another process, is only if it has calls too."""
+    implied = {(each.definition.host, each.origin.pid) for each in processes if each.simulation}
+    implied |= {(each.definition.host, each.definition.parent) for each in processes}
+    return [
+        each
+        for each in on_host
+        if (each.definition.host, each.origin.pid) not in implied
+        or each.figures[Period.TOTAL].ops
+        or each.figures[Period.TOTAL].spans
+    ]
 
 
 def _detail_of_simulation(process: ProcessSnapshot) -> int:

@@ -49,6 +49,14 @@ def of_process(process: ProcessSnapshot) -> Facts:
     }
 
 
+def of_process_for_reading(process: ProcessSnapshot) -> Facts:
+    """With the remarks that do not tell two runs apart."""
+    facts = of_process(process)
+    if facts["environment"] and not process.definition.are_settings_current:
+        facts["environment"] += " (when it started)"
+    return facts
+
+
 def main_process(snapshot: Snapshot) -> ProcessSnapshot:
     """The first with an engine, since the very first is often a wrapper. There must be one."""
     return max(snapshot.processes, key=lambda process: bool(process.engines))

@@ -1,10 +1,10 @@
 """What `diff` compares of one run: figures that do not depend on how long it was watched."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from itertools import pairwise
 
-from liveprof.analysis import estimates
+from liveprof.analysis import estimates, pooling, words
 from liveprof.analysis.estimates import Estimate
 from liveprof.analysis.snapshot import OpRow, Period, Snapshot
 
@@ -19,12 +19,14 @@ class Measures:
 
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self.snapshot = snapshots[-1]
-        totals = [Counter[Hashable](), *map(_totals, snapshots)]
+        rows = self.snapshot.rows(Period.TOTAL, lambda figures: figures.ops)
+        shared = pooling.names_in_several_engines(rows)
+        totals = [Counter[Hashable](), *(_totals(each, shared) for each in snapshots)]
         self.totals = totals[-1]
         self._stretches = [later - earlier for earlier, later in pairwise(totals)]
         self.ops: dict[OpKey, list[OpRow]] = defaultdict(list)
-        for op in self.snapshot.rows(Period.TOTAL, lambda figures: figures.ops):
-            self.ops[op.name, op.device].append(op)
+        for op in rows:
+            self.ops[_key_of(op, shared)].append(op)
         self.spans: dict[OpKey, list[OpRow]] = defaultdict(list)
         for span in self.snapshot.rows(Period.TOTAL, lambda figures: figures.spans):
             self.spans[span.times.name, span.kind].append(span.times)
@@ -62,17 +64,22 @@ class Measures:
         return estimates.with_spread_of(estimate, [pair for op in rows for pair in op.histogram])
 
 
-def _totals(snapshot: Snapshot) -> Counter[Hashable]:
+def _key_of(op: OpRow, shared_names: Container[str]) -> OpKey:
+    """With its engine only where that is needed, since a trace may not tell the engine."""
+    return words.op_of_engine(op.name, op.engine if op.name in shared_names else None), op.device
+
+
+def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashable]:
     totals: Counter[Hashable] = Counter()
     for process in snapshot.processes:
         figures = process.figures[Period.TOTAL]
         for op in figures.ops:
-            key = (op.name, op.device)
+            key = _key_of(op, shared_names)
             totals.update({("self", key): op.self_time, ("calls", key): op.calls or 0})
             totals.update({("op time", op.device): op.self_time, CALLS: op.calls or 0})
         for kind, times, _ in figures.spans:
             key = (times.name, kind)
-            totals.update({("span time", key): times.total_time, ("spans", key): times.calls or 0})
+            totals.update({("span time", key): times.summed_time, ("spans", key): times.calls or 0})
         # The program's own steps go before an engine's runs.
         steps = {
             each.times.name: each.times.calls or 0 for each in figures.spans if each.kind == "step"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from liveprof.analysis import words
 from liveprof.analysis.deferred import Deferred
 from liveprof.analysis.ledger import per_second
 from liveprof.analysis.names import Names
@@ -30,6 +31,7 @@ class OpCounts:
     calls: Mapping[Edge, int]
     self_times: Mapping[Edge, int]
     total_times: Mapping[Edge, int]
+    nested_times: Mapping[int, int]
     longest: Mapping[int, int]
     histograms: Mapping[int, Mapping[int, int]]
     module_times: Mapping[tuple[int, int], int]
@@ -41,7 +43,9 @@ class OpCounts:
 
     def ops(self) -> list[OpRow]:
         rows = [self._row(op) for op in self._callers if self.names.op(op).kind == "op"]
-        return sorted(rows, key=lambda row: (-row.self_time, row.name, row.device))
+        return sorted(
+            rows, key=lambda row: (-row.self_time, row.name, row.device, row.engine or "")
+        )
 
     def spans(self) -> list[SpanRow]:
         rows = [
@@ -79,6 +83,10 @@ class OpCounts:
         is_sampled = self.is_sampled and (name.kind, name.device) == ("op", "cpu")
         # Unknown for every op while no kernel has been timed.
         has_gpu_time = self.gpu_times and name.device == "cpu"
+        summed_time = max(sum(callers.values()), self_time * is_sampled)
+        total_time = summed_time - callers.get(op, 0) - self.nested_times.get(op, 0)
+        if total_time < summed_time:  # The outermost call may not have ended yet.
+            total_time = min(max(total_time, self_time, longest or 0), summed_time)
         return OpRow(
             origin=self.origin,
             name=name.name,
@@ -87,7 +95,7 @@ class OpCounts:
             rate=per_second(count, self.span) if count else None,
             self_time=self_time,
             share=self_time / (self._device_times[name.device] or 1),
-            total_time=max(sum(callers.values()), self_time * is_sampled),
+            total_time=total_time,
             p50=p50,
             p99=p99,
             longest=longest if count else None,
@@ -100,6 +108,9 @@ class OpCounts:
             inputs=Deferred(self._inputs, op),
             gpu_self=self.gpu_times.get((op, 0), 0) if has_gpu_time else None,
             gpu_total=self.gpu_times.get((op, 1), 0) if has_gpu_time else None,
+            engine=name.engine,
+            shows_engine=self.names.title(op) != name.name,
+            nested_time=summed_time - total_time,
         )
 
     def _trend_of(self, op: int) -> list[float]:
@@ -160,7 +171,7 @@ def module_rows(origin: Origin, ops: Sequence[OpRow]) -> list[ModuleRow]:
     by_module: dict[str, list[Share]] = defaultdict(list)
     for op in ops:
         for share in op.modules:
-            by_module[share.name].append(Share(op.name, *share[1:]))
+            by_module[share.name].append(Share(words.op_title(op), *share[1:]))
     devices = {op.device for op in ops if op.modules}
     all_self_time = sum(op.self_time for op in ops if op.device in devices) or 1
     rows = []

@@ -15,7 +15,7 @@ from liveprof.analysis.snapshot import (
     Period,
 )
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, Event, ModuleTime, OpCalls, Tick
+from liveprof.protocol.events import CallSample, Event, ModuleTime, NestedTime, OpCalls, Tick
 
 SAMPLES_PER_OP = 16
 TREND_TICKS = 20
@@ -30,6 +30,7 @@ class OpFold:
         self._calls: Ledger[Edge] = Ledger()
         self._self_time: Ledger[Edge] = Ledger()
         self._total_time: Ledger[Edge] = Ledger()
+        self._nested_time: Ledger[int] = Ledger()
         self._histograms = Histograms()
         self._module_time: Ledger[tuple[int, int]] = Ledger()
         self._module_calls: Ledger[tuple[int, tuple[int, str]]] = Ledger()
@@ -42,6 +43,7 @@ class OpFold:
         self._calls.record(moment, ((edge, each.calls) for edge, each in edges))
         self._self_time.record(moment, ((edge, each.self_time) for edge, each in edges))
         self._total_time.record(moment, ((edge, each.total_time) for edge, each in edges))
+        self._nested_time.record(moment, batch[NestedTime])
         self._longest.add(batch, moment)
         self._histograms.add(batch, moment)
         self._module_time.record(
@@ -74,6 +76,7 @@ class OpFold:
         for edge in sorted({*calls, *self_time, *total_time}):
             counts = (each.get(edge, 0) for each in (calls, self_time, total_time))
             yield OpCalls._make((*edge, *counts, self._longest.restated(*edge, reading)))
+        yield from map(NestedTime._make, sorted(self._nested_time.restated(reading).items()))
         yield from self._histograms.restate(reading)
         counted = self._module_calls.restated(reading)
         for (op, module), time in sorted(self._module_time.restated(reading).items()):
@@ -86,7 +89,7 @@ class OpFold:
 
     def advance(self, time: int) -> None:
         ledgers = (self._calls, self._self_time, self._total_time, self._module_time)
-        for ledger in (*ledgers, self._module_calls):
+        for ledger in (*ledgers, self._module_calls, self._nested_time):
             ledger.advance(time)
         self._histograms.advance(time)
         self._longest.advance(time)
@@ -102,6 +105,7 @@ class OpFold:
             calls=dict(self._calls[period]),
             self_times=dict(self._self_time[period]),
             total_times=dict(self._total_time[period]),
+            nested_times=dict(self._nested_time[period]),
             longest=dict(self._longest.over(period)),
             histograms=self._histograms.over(period),
             module_times=dict(self._module_time[period]),

@@ -67,7 +67,7 @@ class PaceFold:
         ]
         return tuple(
             PaceRow(
-                name.name,
+                self._names.title(op),
                 name.kind,
                 self._latencies[op].series(),
                 self._elements[op].series() if op in self._elements else (),

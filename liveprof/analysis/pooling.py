@@ -47,7 +47,7 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
     p50, p99, longest = latencies(
         histogram, max((row.longest or 0 for row in rows), default=0) or None
     )
-    sums = ("calls", "rate", "self_time", "total_time", "gpu_self", "gpu_total")
+    sums = ("calls", "rate", "self_time", "total_time", "nested_time", "gpu_self", "gpu_total")
     return rows[0]._replace(
         origin=ALL,
         **{field: _sum(rows, field) for field in sums},
@@ -68,6 +68,11 @@ def _are_of_one(rows: Iterable[OpRow]) -> bool:
     return len({row.origin for row in rows}) < 2
 
 
+def names_in_several_engines(rows: Iterable[OpRow]) -> set[str]:
+    names = Counter(name for name, engine in {(row.name, row.engine) for row in rows} if engine)
+    return {name for name, engines in names.items() if engines > 1}
+
+
 def ops(rows: list[OpRow]) -> list[OpRow]:
     """Each rank has its own GPU, so a kernel's rows on all of them become one too."""
     if _are_of_one(rows):
@@ -75,8 +80,12 @@ def ops(rows: list[OpRow]) -> list[OpRow]:
     times: Counter[bool] = Counter()
     for row in rows:
         times[row.device == "cpu"] += row.self_time
-    groups = _grouped(rows, lambda row: (row.name, row.device == "cpu"))
-    pooled = (_pooled(each, times[each[0].device == "cpu"]) for each in groups)
+    groups = _grouped(rows, lambda row: (row.name, row.engine, row.device == "cpu"))
+    shared = names_in_several_engines(rows)
+    pooled = (
+        _pooled(each, times[each[0].device == "cpu"])._replace(shows_engine=each[0].name in shared)
+        for each in groups
+    )
     return [row if row.device == "cpu" else row._replace(device="cuda") for row in pooled]
 
 

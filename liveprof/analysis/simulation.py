@@ -85,6 +85,20 @@ class SimulationFold:
             simulation=simulation,
         )
 
+    def left_out_of(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        """The process without the simulation. Its front end may well run an engine."""
+        if self._state is None:
+            return process
+        figures = {
+            period: replace(
+                each,
+                ops=tuple(op for op in each.ops if op.device != sim.DEVICE),
+                spans=tuple(span for span in each.spans if span.times.device != sim.DEVICE),
+            )
+            for period, each in process.figures.items()
+        }
+        return replace(process, figures=figures)
+
     def _snapshot(self, origin: Origin, state: sim.Simulation) -> rows.SimulationSnapshot:
         counts = self._counts[Period.TOTAL]
 

@@ -90,6 +90,19 @@ class OpRow(NamedTuple):
     inputs: Sequence[InputRow]
     gpu_self: int | None = None  # Of the kernels and copies that it launched itself,
     gpu_total: int | None = None  # and with those of its callees.
+    engine: str | None = None
+    shows_engine: bool = False  # Another engine has an op of the same name.
+    nested_time: int = 0  # Of calls inside another of its own. `total_time` has that only once.
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """What tells it from the other ops of its device."""
+        return self.name, self.engine
+
+    @property
+    def summed_time(self) -> int:
+        """Of each call, added up: what a mean is taken of."""
+        return self.total_time + self.nested_time
 
 
 class SpanRow(NamedTuple):
@@ -160,6 +173,7 @@ class MemoryRow(NamedTuple):
     rate_history: Sequence[float]
     pool: MemoryPool | None = None
     is_sampled: bool = False
+    has_gaps: bool = False  # The hooks were off for a time.
 
 
 class OpMemoryRow(NamedTuple):
@@ -343,6 +357,8 @@ class Figures:
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
     coverage: float = 1.0  # The share of the time in which ops were seen.
+    is_sampled: bool = False
+    unhooked: int = 0  # The time in which the hooks were wanted but off.
     cost: float | None = None  # The share by which liveprof slows it, by its own estimate.
 
     @property
@@ -394,6 +410,18 @@ class Snapshot:
     processes: tuple[ProcessSnapshot, ...]
     gpus: tuple[GpuRow, ...] = ()
     labels: Mapping[int, str] = field(default_factory=dict)  # What to call each source.
+    # Cycles and seconds cannot be added. So with a simulation, what ran on the host is kept apart.
+    beside: "Snapshot | None" = None
+
+    @property
+    def parts(self) -> list["Snapshot"]:
+        """One for each clock."""
+        return [self, self.beside] if self.beside else [self]
+
+    @property
+    def everything(self) -> list[ProcessSnapshot]:
+        """The processes on either clock."""
+        return [process for part in self.parts for process in part.processes]
 
     @property
     def clock(self) -> str:
@@ -414,7 +442,7 @@ class Snapshot:
 
     @property
     def marks(self) -> list[MarkRow]:
-        return sorted(mark for process in self.processes for mark in process.marks)
+        return sorted({mark for process in self.everything for mark in process.marks})
 
     @property
     def captures(self) -> list[CaptureRow]:
@@ -422,7 +450,7 @@ class Snapshot:
 
     @property
     def losses(self) -> list[str]:
-        return [loss for process in self.processes for loss in process.losses]
+        return list(dict.fromkeys(loss for each in self.everything for loss in each.losses))
 
     def rows(self, period: Period, pick: Callable[[Figures], Iterable[RowT]]) -> list[RowT]:
         """One kind of row, from every process."""

@@ -7,7 +7,7 @@ from liveprof.analysis.gpu_work import GpuWorkFold
 from liveprof.analysis.gpus import GpuFold
 from liveprof.analysis.history import History
 from liveprof.analysis.holdings import HoldingFold
-from liveprof.analysis.ledger import Ledger, Moment, Reading
+from liveprof.analysis.ledger import WINDOW, Ledger, Moment, Reading
 from liveprof.analysis.memory import MemoryFold
 from liveprof.analysis.names import Names
 from liveprof.analysis.op_rows import module_rows
@@ -42,7 +42,7 @@ class SourceFold:
         self._host = events.Host()
         self._gpus: tuple[events.Gpu, ...] = ()
         self.start = self.time = start
-        self._snapshot: ProcessSnapshot | None = None
+        self._snapshots: tuple[ProcessSnapshot, ProcessSnapshot] | None = None
         self._epochs: dict[str, int] = {}
         self.ending: str | None = None
         self._notes: deque[tuple[int, events.Event]] = deque(maxlen=NOTES_KEPT)
@@ -66,13 +66,13 @@ class SourceFold:
         self._holdings = HoldingFold(self._names)
 
     def add(self, batch: Batch) -> None:
-        self._snapshot = None
+        self._snapshots = None
         moment = Moment(batch.time, self._reading_of(batch))
         self._names.add(batch)
         self._definition = next(iter(batch[events.Process]), self._definition)
         for host in batch[events.Host]:
             self._host, self._gpus = host, tuple(batch[events.Gpu])
-        for kind in (events.Mark, events.Capture, events.Loss, OutOfMemory):
+        for kind in (events.Mark, events.Capture, events.Loss, events.HookGap, OutOfMemory):
             self._notes.extend((batch.time, note) for note in batch.tables.get(kind, ()))
         if events.ProcessTimes in batch:
             self._add_process_scope(batch, moment)
@@ -191,8 +191,17 @@ class SourceFold:
         ]
 
     def snapshot(self) -> ProcessSnapshot:
-        self._snapshot = self._snapshot or self._simulation.shown(self._take_snapshot())
-        return self._snapshot
+        return self._both_snapshots()[0]
+
+    def snapshot_on_host(self) -> ProcessSnapshot:
+        """The same, unless it is a simulator: then what it did besides, in real time."""
+        return self._both_snapshots()[1]
+
+    def _both_snapshots(self) -> tuple[ProcessSnapshot, ProcessSnapshot]:
+        if not self._snapshots:
+            whole = self._take_snapshot()
+            self._snapshots = self._simulation.shown(whole), self._simulation.left_out_of(whole)
+        return self._snapshots
 
     def _take_snapshot(self) -> ProcessSnapshot:
         origin = Origin(self._source, self._definition.pid)
@@ -244,6 +253,11 @@ class SourceFold:
     def _is_sampled(self, period: Period) -> bool:
         return self._ticks[period].get("covered", 0) < self._ticks[period].get("span", 0)
 
+    def _unhooked(self, period: Period) -> int:
+        gaps = [(time, note.span) for time, note in self._notes if type(note) is events.HookGap]
+        since = self.start if period is Period.TOTAL else self.time - WINDOW
+        return sum(max(min(span, end - since), 0) for end, span in gaps)
+
     def _figures(self, origin: Origin, period: Period) -> Figures:
         span = self._ticks[period].get("span", 0)
         counts = self._ops.counts(origin, period, span, self._is_sampled(period))
@@ -251,6 +265,7 @@ class SourceFold:
         threads = self._teams.placed(self._threads.rows(origin, period), period, span)
         was_sampled, ticks = self._is_sampled(Period.TOTAL), self._ticks[period]
         has_tokens = "tokens" in self._ticks[Period.TOTAL]
+        unhooked, has_gaps = self._unhooked(period), bool(self._unhooked(Period.TOTAL))
         return Figures(
             span=span,
             watched=self._threads.span(period),
@@ -263,13 +278,19 @@ class SourceFold:
             threads=tuple(threads),
             groups=tuple(group_rows(origin, threads)),
             memory=tuple(
-                row._replace(pool=self._gpu_work.pools.get(row.device), is_sampled=was_sampled)
+                row._replace(
+                    pool=self._gpu_work.pools.get(row.device),
+                    is_sampled=was_sampled,
+                    has_gaps=has_gaps,
+                )
                 for row in self._memory.rows(origin, period, span)
             ),
             op_memory=tuple(self._memory.op_rows(origin, period, span)),
             resident_history=self._resident.values(period),
             throttled=self._threads.throttled(period),
             gpu_busy=self._gpu_work.busy(period),
-            coverage=min(ticks.get("covered", 0) / span, 1.0) if span else 1.0,
+            coverage=min(ticks.get("covered", 0) / (span + unhooked), 1.0) if span else 1.0,
+            is_sampled=self._is_sampled(period),
+            unhooked=unhooked,
             cost=ticks["cost"] / span if span and "cost" in ticks else None,
         )

@@ -121,6 +121,7 @@ class ThreadFold:
             self._counts[period].get((thread.tid, counter), 0) for counter in _COUNTERS
         )
         latest = self._latest.get(thread.tid)
+        has_switches = span and latest and latest.voluntary_switches is not None
         has_ended = thread.tid in self._ended
         stack = () if has_ended else self._stacks.get(thread.inner_tid, ())
         return ThreadRow(
@@ -136,10 +137,10 @@ class ThreadFold:
             if span and latest and latest.waiting is not None
             else None,
             spinning=None,
-            voluntary_switches=voluntary if span else None,
-            forced_switches=forced if span else None,
-            switch_rate=per_second(voluntary + forced, span),
-            stack=tuple(CallInProgress(self._names.op(op).name, time) for op, time in stack),
+            voluntary_switches=voluntary if has_switches else None,
+            forced_switches=forced if has_switches else None,
+            switch_rate=per_second(voluntary + forced, span) if has_switches else None,
+            stack=tuple(CallInProgress(self._names.title(op), time) for op, time in stack),
         )
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from datetime import datetime, timezone
 
-from liveprof.analysis.snapshot import FailureRow, ProcessSnapshot
+from liveprof.analysis.snapshot import FailureRow, OpRow, Period, ProcessSnapshot
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Engine, Line, Shape
 from liveprof.protocol.gpu import NO_DRIVER, GpuState
@@ -176,6 +176,14 @@ def engine(known: Engine) -> str:
     return f"{_ENGINE_TITLES.get(known.name, known.name)} {known.version or ''}".strip()
 
 
+def op_of_engine(name: str, engine: str | None) -> str:
+    return f"{name} ({_ENGINE_TITLES.get(engine, engine)})" if engine else name
+
+
+def op_title(op: OpRow) -> str:
+    return op_of_engine(op.name, op.engine) if op.shows_engine else op.name
+
+
 def cores(process: ProcessSnapshot) -> str:
     if process.resources is None or process.cores is None:
         return "unknown cores"
@@ -229,6 +237,10 @@ def caveats(process: ProcessSnapshot) -> list[str]:
     if process.host.gpu_problem not in (None, NO_DRIVER):
         said.append(f"The state of the GPUs is unknown: {process.host.gpu_problem}.")
     said += (failure(each) for each in process.failures[-1:])
+    if unhooked := process.figures[Period.TOTAL].unhooked:
+        said.append(
+            f"The hooks were off for {duration(unhooked)}, and nothing in that was counted."
+        )
     if process.dropped:
         said.append(f"{counted(process.dropped, 'event')} had to be dropped, so totals may be low.")
     if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):

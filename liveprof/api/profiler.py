@@ -37,7 +37,7 @@ class Profile:
         if format not in REPORTS:
             raise ValueError(f"format must be one of {', '.join(REPORTS)}, not {format!r}")
         snapshot = self._own_process.snapshot()
-        for notice in (each for process in snapshot.processes for each in process.notices):
+        for notice in (each for process in snapshot.everything for each in process.notices):
             if format == "ct2" and notice.topic == "gpu":  # That format has no room for it.
                 warnings.warn(
                     notice.text.replace("--kernels or press K", "kernels=True"),
@@ -81,17 +81,17 @@ def start(
             _begin_step()
             return _running
         except BaseException:
-            _stop_quietly()
+            _stop_without_raising()
             raise
 
 
 def _stop_at_exit() -> None:
     # Again each time, so that it runs before the handlers of whatever was imported since.
-    atexit.unregister(_stop_quietly)
-    atexit.register(_stop_quietly)
+    atexit.unregister(_stop_without_raising)
+    atexit.register(_stop_without_raising)
     # Its children skip those handlers, and run its own instead.
     if multiprocessing := sys.modules.get("multiprocessing.util"):
-        multiprocessing.Finalize(None, _stop_quietly, exitpriority=0)
+        multiprocessing.Finalize(None, _stop_without_raising, exitpriority=0)
 
 
 def stop() -> None:
@@ -155,14 +155,17 @@ def profile(
     except BaseException:
         # An interrupt may have come before `started` was set.
         if _running is started or not (started or earlier):
-            _stop_quietly()
+            _stop_without_raising()
         raise
 
 
-def _stop_quietly() -> None:
+def _stop_without_raising() -> None:
     """For when the program is ending or raising: our failure must not take the place of that."""
-    with contextlib.suppress(LiveprofError):
+    try:
         stop()
+    except LiveprofError as error:
+        with contextlib.suppress(OSError, ValueError):
+            print(f"liveprof: {error}", file=sys.stderr, flush=True)
 
 
 def _load() -> "type[OwnProcess]":

@@ -4,18 +4,42 @@ import functools
 import sys
 from collections.abc import Callable
 from time import perf_counter_ns
+from types import FrameType
 from typing import Any, TypeVar, cast
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+_Starts = dict[int, list[tuple[bool, int]]]  # By frame: whether each is nested, and when it began.
 
 # Each shim in this process puts its `count_span` here while it has a viewer. Viewers of other
 # versions do so too, so this name and module must stay.
 SINKS: list[Callable[[str, str, int], object]] = []
 
 
+# For each name, the frames that are in such a span, with how many each is in.
+_open_frames: dict[str, dict[int, int]] = {}
+
+
 def count(kind: str, name: str, duration: int) -> None:
     for sink in SINKS:
         sink(kind, name, duration)
+
+
+def _open(name: str, frame: FrameType) -> bool:
+    """Returns whether this span lies inside another of its name, and not just beside one."""
+    frames = _open_frames.setdefault(name, {})
+    outer: FrameType | None = frame if frames else None
+    while outer and id(outer) not in frames:
+        outer = outer.f_back
+    frames[id(frame)] = frames.get(id(frame), 0) + 1
+    return outer is not None
+
+
+def _close(name: str, frame: int) -> None:
+    frames = _open_frames.get(name, {})
+    if (left := frames.pop(frame, 1) - 1) > 0:
+        frames[frame] = left
+    elif not frames:
+        _open_frames.pop(name, None)
 
 
 class span:  # noqa: N801
@@ -28,24 +52,30 @@ class span:  # noqa: N801
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._starts: dict[int, list[int]] | None = None
+        self._starts: _Starts | None = None
 
     def __enter__(self) -> None:
         if SINKS:
             # By the frame of the `with`, since threads and tasks may share one object.
             if self._starts is None:
                 self._starts = {}
-            self._starts.setdefault(id(sys._getframe(1)), []).append(perf_counter_ns())
+            frame = sys._getframe(1)
+            is_nested = _open(self._name, frame)
+            self._starts.setdefault(id(frame), []).append((is_nested, perf_counter_ns()))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._starts:
             self._end(self._starts, id(sys._getframe(1)), perf_counter_ns())
 
-    def _end(self, starts: dict[int, list[int]], frame: int, now: int) -> None:
+    def _end(self, starts: _Starts, frame: int, now: int) -> None:
         # `ExitStack` and the like enter in one frame and leave in another.
         key = frame if frame in starts else next(iter(starts.copy()), frame)
         if begun := starts.pop(key, None):
-            count("span", self._name, now - begun.pop())
+            is_nested, start = begun.pop()
+            _close(self._name, key)
+            count("span", self._name, now - start)
+            if is_nested:
+                count("nested span", self._name, now - start)
             if begun:
                 starts[key] = begun
 

@@ -6,10 +6,12 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from liveprof import faults
 from liveprof.cli import (
     agent,
+    arguments,
     ascii_only,
     attach,
     completion,
@@ -25,8 +27,10 @@ from liveprof.cli import (
     simulate,
     tune,
 )
+from liveprof.cli.ending import BUG_STATUS, exit_as
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
+from liveprof.log import LOG
 from liveprof.version import __version__
 
 COMMANDS = (
@@ -64,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         command.add_arguments(subparser)
+        arguments.add_log(subparser)
         subparser.set_defaults(run=command.run)
     return parser
 
@@ -71,15 +76,37 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    if list(sys.argv[1:] if argv is None else argv) == ["agent"]:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words == ["agent"]:
         return agent.run()
-    arguments = _parser().parse_args(argv)
-    if arguments.ascii or ascii_only.is_wanted_by_locale():
+    options = _parser().parse_args(argv)
+    if options.ascii or ascii_only.is_wanted_by_locale():
         ascii_only.apply_to(sys.stderr)
-        ascii_only.apply_to(sys.stdout if arguments.format == "text" else None)  # Data stays whole.
+        ascii_only.apply_to(sys.stdout if options.format == "text" else None)  # Data stays whole.
+    with contextlib.ExitStack() as stack:
+        bugs = stack.enter_context(contextlib.closing(faults.Collector()))
+        status = _status_of(lambda: _run(options, words, stack))
+        for fault in bugs.faults:
+            say(fault)
+        if bugs.faults and not status:
+            status = BUG_STATUS
+        LOG.info("ending with status %d", status)
+    return exit_as(status)
+
+
+def _run(options: argparse.Namespace, words: Sequence[str], stack: contextlib.ExitStack) -> int:
+    if options.log:
+        from liveprof.cli import log_file
+
+        stack.enter_context(log_file.logging_to(options.log, words[0], words[1:]))
+    status: int = options.run(options)
+    sys.stdout.flush()
+    return status
+
+
+def _status_of(command: Callable[[], int]) -> int:
     try:
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
+        return command()
     except LiveprofError as error:
         say(f"liveprof: {error}")
         return error.status
@@ -89,10 +116,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         _discard_output()
         return 0
     except OSError as error:
+        LOG.error("cannot go on", exc_info=error)
         _discard_output()
         say(f"liveprof: {error.filename or 'Cannot go on'}: {error.strerror or error}.")
         return 1
-    return status
+    except Exception as error:
+        faults.report(faults.describe(error))
+        return BUG_STATUS
 
 
 def _discard_output() -> None:

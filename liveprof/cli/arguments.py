@@ -123,7 +123,9 @@ def add_output(parser: argparse.ArgumentParser) -> None:
         type=output_path,
         help="record to this file",
     )
-    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    parser.add_argument(
+        "--force", action="store_true", help="replace FILE, once the new one holds something"
+    )
 
 
 def add_collecting(parser: argparse.ArgumentParser) -> None:
@@ -156,6 +158,11 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--cupti", metavar="PATH", help="the libcupti to load, if the process has none of its own"
+    )
+    parser.add_argument(
+        "--full-command",
+        action="store_true",
+        help="show and store its whole command line, with any secrets in it",
     )
     parser.add_argument(
         "--nvtx",
@@ -211,6 +218,20 @@ def add_inputs(parser: argparse.ArgumentParser, *names: str) -> None:
         metavar="TABLE",
         type=Path,
         help="for a trace of DRAM addresses: each tensor's id, name, address and size",
+    )
+
+
+def add_clock(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--clock",
+        choices=("ns", "cycles"),
+        help="of a recording with a simulator and other processes, take only those on this clock",
+    )
+
+
+def add_log(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--log", metavar="FILE", type=output_path, help="add liveprof's own log to this file"
     )
 
 

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from liveprof.cli import arguments
+from liveprof.cli import arguments, clocks
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
@@ -27,6 +27,7 @@ REGRESSION_STATUS, TROUBLE_STATUS = 1, 2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, "before", "after")
+    arguments.add_clock(parser)
     arguments.add_ascii(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
@@ -77,11 +78,11 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
     from liveprof.analysis.measures import DIVISORS
 
     paths = (options.before, options.after)
-    runs, problems = zip(*(_measure(path, options.allocations) for path in paths), strict=True)
-    clocks = [run.snapshot.clock for run in runs]
-    if clocks[0] != clocks[1]:
+    runs, problems = zip(*(_measure(path, options) for path in paths), strict=True)
+    units = [run.snapshot.clock for run in runs]
+    if units[0] != units[1]:
         raise LiveprofError(
-            f"{paths[0]} counts in {clocks[0]} and {paths[1]} in {clocks[1]}. Times on different "
+            f"{paths[0]} counts in {units[0]} and {paths[1]} in {units[1]}. Times on different "
             "clocks cannot be compared."
         )
     lacking = {
@@ -92,24 +93,29 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
         raise LiveprofError(
             f"{lacking[options.per][0]} has no {options.per}s counted. Choose another --per."
         )
-    known = (per for per in lacking if not lacking[per] and clocks[0] == "ns")
+    known = (per for per in lacking if not lacking[per] and units[0] == "ns")
     per = options.per or next(known, "run")
     comparison = compare(runs[0], runs[1], per)
     return comparison, list(zip(map(str, paths), problems, strict=True))
 
 
-def _measure(path: Path, allocations: Path | None) -> tuple["Measures", list[str]]:
+def _measure(path: Path, options: argparse.Namespace) -> tuple["Measures", list[str]]:
     from liveprof.analysis.measures import Measures
     from liveprof.formats import input_file
     from liveprof.formats.recording.cursor import Cursor, totals_of
 
-    with ProgressBar() as progress, input_file.opened(path, progress, allocations) as reader:
+    with (
+        ProgressBar() as progress,
+        input_file.opened(path, progress, options.allocations) as reader,
+    ):
         reader.verify(progress)
-        whole, cursor, snapshots = totals_of(reader), Cursor(reader), []
+        everything, cursor, snapshots = totals_of(reader), Cursor(reader), []
+        whole = clocks.part_on(options.clock, everything)
+        clocks.say_what_is_left_out(whole)
         if not whole.processes:
             raise LiveprofError(f"{path} ends before anything was recorded.")
         for index in range(1, 1 if whole.simulations else STRETCHES):
             cursor.seek(whole.start + (whole.end - whole.start) * index // STRETCHES)
-            snapshots.append(cursor.analysis.snapshot())
+            snapshots.append(cursor.analysis.snapshot().parts[-1])
             progress("Comparing", index / STRETCHES)
-        return Measures([*snapshots, whole]), [*whole.losses, *reader.problems]
+        return Measures([*snapshots, whole]), [*everything.losses, *reader.problems]

@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
                 _print("note", event.text)
         return True
 
-    process = watching.find_process(options.pid) if options.pid else None
+    process = watching.find_process(options.pid)[1] if options.pid else None
     _print("liveprof", f"{__version__}, on Linux {platform.release()} {platform.machine()}")
     for label, fact in diagnosis.of_machine():
         _print(label, fact)

@@ -15,7 +15,7 @@ examples:
 
 import argparse
 
-from liveprof.cli import arguments
+from liveprof.cli import arguments, clocks
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
@@ -33,6 +33,7 @@ FORMATS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, "file")
+    arguments.add_clock(parser)
     parser.add_argument("--format", choices=FORMATS, required=True, metavar="FORMAT")
     parser.add_argument(
         "-o",
@@ -58,10 +59,13 @@ def run(options: argparse.Namespace) -> int:
         ProgressBar() as progress,
         input_file.opened(options.file, progress, options.allocations) as reader,
     ):
-        EXPORTS[options.format](reader, file, progress)
         whole = totals_of(reader)
+        part = clocks.part_on(options.clock, whole)
+        EXPORTS[options.format](reader, part, file, progress)
+    if options.format in ("perfetto", "tensor-csv"):
+        clocks.say_what_is_left_out(part)
     for problem in (*whole.losses, *reader.problems):
         say(f"Incomplete: {problem}")
-    if options.format == "perfetto" and not whole.captures and not whole.simulations:
+    if options.format == "perfetto" and not part.captures and not part.simulations:
         say("It has counters but no single calls. For those, record with --capture SECONDS.")
     return 0

@@ -30,8 +30,8 @@ class Launch:
         try:
             return LaunchedProgram(self._command, self._options, recorder, {}, spawn)
         except LiveprofError:
-            if recorder and recorder.path.is_file():
-                recorder.path.unlink()
+            if recorder:
+                recorder.discard()
             raise
 
     def run_plainly(self, *, reads_output: bool = False) -> "LaunchedProgram[Child]":

@@ -1,6 +1,7 @@
 """Record a running process to a file, with no screen.
 
-It ends after --duration, when the process exits, or on Ctrl-C. SIGUSR1 sets a mark.
+It ends after --duration, when the process exits, or on Ctrl-C, and says which. SIGUSR1 sets a mark.
+The exit status is 1 if it was never let into the process.
 
 examples:
   liveprof record 4182 -o run.mcap --duration 60
@@ -14,6 +15,7 @@ import math
 import signal
 from typing import TYPE_CHECKING
 
+from liveprof.analysis.snapshot import Period
 from liveprof.cli import arguments, watching
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
@@ -85,7 +87,7 @@ def run(options: argparse.Namespace) -> int:
         if options.lock_clocks:
             stack.enter_context(watching.clock_lock(options, _gpus_in_use(monitor, interruption)))
         watching.say_caveats(monitor, said)
-        pids = dict.fromkeys(str(each.origin.pid) for each in monitor.snapshot().processes)
+        pids = dict.fromkeys(str(each.origin.pid) for each in monitor.snapshot().everything)
         places = filter(None, [options.output, server and server.url])
         say(f"recording pid {', '.join(pids)} to {' and '.join(map(str, places))}")
 
@@ -96,7 +98,27 @@ def run(options: argparse.Namespace) -> int:
             return False
 
         interruption.wait(monitor, options.duration, until=set_marks)
+        say(f"stopping, since {_why_it_ends(monitor, interruption, options.duration)}")
     watching.say_caveats(monitor, said)
     watching.say_findings(monitor)
+    watching.say_if_not_replaced(monitor)
     watching.raise_failures(monitor)
+    if _was_refused_throughout(monitor):
+        raise LiveprofError("It could not be entered, so only threads and memory were recorded.")
     return 0
+
+
+def _why_it_ends(monitor: "Monitor", interruption: watching.Interruption, duration: float) -> str:
+    if monitor.failures:
+        return "the recording has failed" if monitor.recording_failures else "liveprof has a bug"
+    if interruption.signal:
+        return f"{interruption.signal.name} has come"
+    if monitor.have_all_exited:
+        return "every process that it followed has exited"
+    return f"the {duration:g} seconds of --duration are over"
+
+
+def _was_refused_throughout(monitor: "Monitor") -> bool:
+    processes = monitor.snapshot().everything
+    was_refused = any(notice.topic == "entry" for each in processes for notice in each.notices)
+    return was_refused and not any(each.figures[Period.TOTAL].span for each in processes)

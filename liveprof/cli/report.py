@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from liveprof.analysis import words
 from liveprof.analysis.snapshot import Period
-from liveprof.cli import arguments
+from liveprof.cli import arguments, clocks
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
@@ -40,6 +40,7 @@ TABLES = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_inputs(parser, "file")
+    arguments.add_clock(parser)
     arguments.add_ascii(parser)
     parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
     parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
@@ -59,17 +60,17 @@ def run(options: argparse.Namespace) -> int:
         input_file.opened(options.file, progress, options.allocations) as reader,
     ):
         reader.verify(progress)
-        snapshot = cursor.totals_of(reader)
-        losses = snapshot.losses
+        whole = cursor.totals_of(reader)
+        snapshot, losses = clocks.part_on(options.clock, whole), whole.losses
         if options.start is not None or options.end is not None:
             snapshot = _totals_in_stretch(options, reader, snapshot, progress)
         problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
     if options.format in ("csv", "ct2"):  # These have no place for it.
         for problem in (*snapshot.losses, *problems):
             say(f"Incomplete: {problem}")
-        for caveat in dict.fromkeys(c for each in snapshot.processes for c in words.caveats(each)):
+        for caveat in dict.fromkeys(c for each in snapshot.everything for c in words.caveats(each)):
             say(f"Note: {caveat}")
-        for figures in [p.figures[Period.TOTAL] for p in snapshot.processes if p.is_sampled][:1]:
+        for figures in [p.figures[Period.TOTAL] for p in snapshot.everything if p.is_sampled][:1]:
             say(f"Note: {words.sampling(figures.coverage)}")
     if options.format == "csv":
         sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
@@ -91,6 +92,8 @@ def _totals_in_stretch(
     if start > end:
         raise LiveprofError("--from must come before --to.", status=2)
     part = totals_between(reader, start, min(end, whole.end), progress)
+    if part.beside and not whole.beside:
+        part = clocks.part_on(whole.clock, part)
     if part.clock != whole.clock or (_has_ticks(whole) and not _has_ticks(part)):
         raise LiveprofError(
             "Counts come in ticks of about a second of real time, and none ends in that stretch.",

@@ -18,6 +18,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from liveprof.cli import arguments, watching
+from liveprof.cli.ending import exit_as
 from liveprof.cli.launching import Launch
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
@@ -51,7 +52,6 @@ def run(options: argparse.Namespace) -> int:
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         raise LiveprofError("Name a program, as in: liveprof run -- python train.py", status=2)
-    # Before --force has replaced anything.
     if not shutil.which(command[0]) and not os.path.exists(command[0]):
         raise LiveprofError(f"Cannot run {command[0]}: No such file or program.", status=127)
 
@@ -65,8 +65,7 @@ def run(options: argparse.Namespace) -> int:
 
     launch = Launch(options, command, collecting)
     with watching.clock_lock(options):
-        status = _run_with_ui(options, launch) if has_ui else _run_plainly(options, launch)
-    return _exit_as(status)
+        return _run_with_ui(options, launch) if has_ui else _run_plainly(options, launch)
 
 
 def _run_plainly(options: argparse.Namespace, launch: Launch) -> int:
@@ -106,7 +105,7 @@ def _run_with_ui(options: argparse.Namespace, launch: Launch) -> int:
 
     def end_now() -> NoReturn:
         program.monitor.close()
-        os._exit(_exit_as(_status_of(program, relay)))
+        os._exit(exit_as(_status_of(program, relay)))
 
     try:
         with program.monitor as monitor:
@@ -142,23 +141,12 @@ def _say_outcome(program: "LaunchedProgram[Child]", *, has_ui: bool) -> None:
         watching.say_findings(monitor)
     if has_ui:
         watching.say_recordings(monitor)
-    elif not monitor.recorder:
+    elif monitor.recorder:
+        watching.say_if_not_replaced(monitor)
+    else:
         for line in text_report.render(monitor.snapshot(), []).splitlines():
             say(line)
-    for failure in monitor.failures:
+    for failure in monitor.recording_failures:
         say(f"liveprof: {failure}")
     if monitor.local.unwatched:
         say(f"liveprof: {monitor.local.unwatched} processes past its limit were not watched.")
-
-
-def _exit_as(status: int) -> int:
-    """Dies of the same signal, since shells and supervisors tell that from an exit code."""
-    if status < 0:
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
-        with contextlib.suppress(OSError):
-            signal.signal(-status, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
-        signal.raise_signal(-status)
-    return status if status >= 0 else 128 - status

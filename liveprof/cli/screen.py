@@ -7,12 +7,11 @@ import io
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from liveprof import faults
 from liveprof.cli.watching import POLL_SECONDS
-from liveprof.errors import LiveprofError
 from liveprof.tui import settings, themes
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.base_app import BaseApp
@@ -89,7 +88,7 @@ def run(
             clean_up()
             os._exit(0)
 
-    threading.Thread(target=end_if_stuck, daemon=True).start()
+    faults.start_thread("watchdog", end_if_stuck)
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
     # Textual draws on this, though the user may well have sent stderr to a log.
@@ -100,9 +99,5 @@ def run(
         sys.__stderr__ = standard_error  # type: ignore[misc]
         has_ended.set()
     if app.crash:
-        place = traceback.extract_tb(app.crash.__traceback__)[-1]
-        raise LiveprofError(
-            f"The screen has a bug: {app.crash!r} at {os.path.basename(place.filename)}:"
-            f"{place.lineno}. The process is unharmed, and any recording is whole."
-        )
+        faults.report(faults.describe(app.crash))
     return 0 if interruption.has_come else app.return_code or 0

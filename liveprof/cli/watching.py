@@ -35,14 +35,15 @@ def has_terminal() -> bool:
     return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
 
 
-def find_process(pid: int) -> "ProcessHandle":
+def find_process(pid: int) -> tuple["ProcessHandle", "ProcessHandle"]:
+    """The one that was named, and the one that is watched for now."""
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.workers import through_wrappers
 
     named = ProcessHandle.find(pid)
     if (found := through_wrappers(named)) != named:
         say(f"pid {pid} is a wrapper around Python, pid {found.pid}.")
-    return found
+    return named, found
 
 
 def start_monitor(
@@ -68,7 +69,7 @@ def start_monitor(
                 link.open(may_prompt=has_terminal())
                 links.append(link)
             elif pid:
-                processes.append(find_process(pid))
+                processes.append(find_process(pid)[0])
         except LiveprofError as error:
             problems.append(str(error))
     if not processes and not links:
@@ -95,6 +96,7 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
         kernels=arguments.kernels,
         cupti=arguments.cupti and os.path.abspath(arguments.cupti),
         capture=arguments.capture,
+        full_command=arguments.full_command,
         keeps_history=has_ui,
     )
 
@@ -127,16 +129,23 @@ def say_findings(monitor: "Monitor") -> None:
 
 def say_recordings(monitor: "Monitor") -> None:
     for recorder in monitor.recorders:
-        say(f"recorded to {recorder.path}")
+        say(recorder.kept_old_file or f"recorded to {recorder.path}")
+
+
+def say_if_not_replaced(monitor: "Monitor") -> None:
+    for message in filter(None, (each.kept_old_file for each in monitor.recorders)):
+        say(message)
 
 
 def raise_failures(monitor: "Monitor") -> None:
-    if failures := monitor.failures or ([] if monitor.snapshot().processes else monitor.refusals):
+    """Bugs are not among them, since `main` tells of those."""
+    refusals = [] if monitor.snapshot().processes else monitor.refusals
+    if failures := monitor.recording_failures or refusals:
         raise LiveprofError(" ".join(failures))
 
 
 def say_caveats(monitor: "Monitor", already_said: set[str]) -> None:
-    processes = monitor.snapshot().processes
+    processes = monitor.snapshot().everything
     caveats = [
         f"pid {each.origin.pid}: {text}" for each in processes for text in words.caveats(each)
     ]
@@ -150,7 +159,7 @@ class Interruption:
     """Turns the signals that ask us to end into a flag, so that we can end in good order."""
 
     def __init__(self) -> None:
-        self.has_come = False
+        self.signal: signal.Signals | None = None
         self._earlier: dict[int, Any] = {}
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
@@ -164,8 +173,12 @@ class Interruption:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
 
-    def _note(self, *_: object) -> None:
-        self.has_come = True
+    @property
+    def has_come(self) -> bool:
+        return self.signal is not None
+
+    def _note(self, number: int, _: object) -> None:
+        self.signal = signal.Signals(number)
 
     def wait(
         self, monitor: "Monitor", seconds: float = math.inf, until: Callable[[], bool] = bool

@@ -9,8 +9,8 @@ from liveprof.formats.csv_rows import write_rows
 
 # Scripts may go by position, so new columns go at the end.
 TABLES = {
-    "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total",
-    "spans": "name kind calls total p50 p99 max",
+    "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total engine clock",
+    "spans": "name kind calls total p50 p99 max clock",
     "modules": "name self sampled calls total",
     "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
     "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact "

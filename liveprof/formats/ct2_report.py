@@ -9,6 +9,7 @@ from liveprof.errors import LiveprofError
 
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
+    snapshot = snapshot.parts[-1]
     if snapshot.simulations:
         raise LiveprofError("The ct2 format is in milliseconds, and a simulation has none.")
     own: Counter[str] = Counter()
@@ -18,7 +19,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
         available += figures.span * max(figures.replicas, 1) if figures.ops else 0
         timed_on_gpu = [op for op in figures.ops if op.gpu_total is not None]
         for op in timed_on_gpu or figures.ops:
-            name = words.printable(op.name)
+            name = words.printable(words.op_title(op))
             own[name] += op.self_time if op.gpu_self is None else op.gpu_self
             totals[name] += op.total_time if op.gpu_total is None else op.gpu_total
     width, so_far, lines = max(map(len, own), default=0), 0, []

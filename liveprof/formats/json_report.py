@@ -23,10 +23,9 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
 
 
 def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
-    processes, total = snapshot.processes, Period.TOTAL
-    main = description.main_process(snapshot) if processes else None
-    workers = {row.origin: row for row in worker_rows(snapshot, total)}
+    main = description.main_process(snapshot) if snapshot.processes else None
     problems = [*snapshot.losses, *problems]
+    parts = list(map(_tables, snapshot.parts))
     return {
         "schema": SCHEMA,
         "clock": snapshot.clock,
@@ -35,11 +34,34 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "duration": snapshot.duration,
         "complete": not problems,
         "problems": list(problems),
-        "dropped": sum(process.dropped for process in processes),
+        "dropped": sum({each.origin: each.dropped for each in snapshot.everything}.values()),
         "host": _host(main) if main else {"hostname": None},
+        **{name: [row for part in parts for row in part[name]] for name in parts[0]},
+        "marks": [
+            {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
+        ],
+        "gpus": gpu_report.records(snapshot.parts[-1]),
+        "findings": [
+            {
+                **each.origin._asdict(),
+                **_fields(each, "kind evidence advice"),
+                "current": each.is_current,
+            }
+            for each in findings_in(snapshot)
+        ],
+    }
+
+
+def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
+    """Of the processes on one clock."""
+    processes, total, clock = snapshot.processes, Period.TOTAL, {"clock": snapshot.clock}
+    workers = {row.origin: row for row in worker_rows(snapshot, total)}
+    return {
         "processes": [_process(each, workers[each.origin]) for each in processes],
-        "ops": [_op(row) for row in snapshot.rows(total, lambda figures: figures.ops)],
-        "spans": [_span(row) for row in snapshot.rows(total, lambda figures: figures.spans)],
+        "ops": [_op(row) | clock for row in snapshot.rows(total, lambda figures: figures.ops)],
+        "spans": [
+            _span(row) | clock for row in snapshot.rows(total, lambda figures: figures.spans)
+        ],
         "modules": [
             _module(row, p.is_sampled) for p in processes for row in p.figures[total].modules
         ],
@@ -56,25 +78,13 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
             for each in snapshot.simulations
             for row in each.channels
         ],
-        "marks": [
-            {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
-        ],
         "captures": [_capture(row, snapshot.start) for row in snapshot.captures],
-        "gpus": gpu_report.records(snapshot),
         "gpu_time": [
             {**process.origin._asdict(), **each._asdict(), "idle": 1 - each.busy / each.span}
             for process in processes
             for each in process.figures[total].gpu_busy
         ],
         "out_of_memory": [_failure(row, snapshot.start) for p in processes for row in p.failures],
-        "findings": [
-            {
-                **each.origin._asdict(),
-                **_fields(each, "kind evidence advice"),
-                "current": each.is_current,
-            }
-            for each in findings_in(snapshot)
-        ],
     }
 
 
@@ -111,6 +121,8 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "engine_versions": {engine.name: engine.version for engine in process.engines},
         "engine_settings": {engine.name: dict(engine.settings) for engine in process.engines},
         "environment": dict(definition.settings),
+        "environment_current": definition.are_settings_current,
+        "clock": definition.clock,
         "ending": process.ending,
         "cores": process.cores,
         "cpu": total.cpu,
@@ -121,6 +133,7 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "parameter_bytes": process.parameter_bytes,
         "notices": words.caveats(process),
         "cost": total.cost,
+        "unhooked": total.unhooked,
         "coverage": total.coverage if total.span else None,
     }
 
@@ -129,6 +142,7 @@ def _op(op: rows.OpRow) -> Record:
     return {
         **op.origin._asdict(),
         "name": op.name,
+        "engine": op.engine,
         "device": op.device,
         "calls": op.calls,
         "self": op.self_time,
@@ -190,7 +204,7 @@ def _memory(memory: rows.MemoryRow) -> Record:
         **memory.origin._asdict(),
         **_fields(memory, "device allocations frees allocated_bytes live_bytes peak_bytes"),
         "unknown_frees": None if memory.is_sampled else memory.unknown_frees,
-        "exact": memory.is_exact and not memory.is_sampled,
+        "exact": memory.is_exact and not (memory.is_sampled or memory.has_gaps),
         "pool_allocated_bytes": memory.pool and memory.pool.allocated,
         "pool_reserved_bytes": memory.pool and memory.pool.reserved,
     }

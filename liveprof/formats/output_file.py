@@ -10,11 +10,10 @@ from typing import BinaryIO
 from liveprof.errors import LiveprofError
 
 
-def create(path: Path, *, force: bool) -> BinaryIO:
+def create(path: Path, *, force: bool = False) -> BinaryIO:
+    """`force` is for what is no regular file, such as a pipe. A file is replaced by renaming."""
     try:
-        if force and path.is_file() and not path.is_symlink():
-            path.unlink()  # Or it would keep its old permissions.
-        return open(path, "wb" if force else "xb", opener=_open_privately)
+        return open(path, "wb" if force else "xb", opener=open_privately)
     except FileExistsError:
         raise _exists(path) from None
     except OSError as error:
@@ -33,7 +32,7 @@ def whole_or_nothing(path: Path, *, force: bool) -> Iterator[BinaryIO]:
     final = Path(os.path.realpath(path))
     partial = final.with_name(f".liveprof-{secrets.token_hex(4)}.partial")
     try:
-        with open(partial, "xb", opener=_open_privately) as file:
+        with open(partial, "xb", opener=open_privately) as file:
             yield file
         partial.replace(final)
     except OSError as error:
@@ -48,7 +47,7 @@ def _exists(path: Path) -> LiveprofError:
     return LiveprofError(f"{path} already exists. {advice}")
 
 
-def _open_privately(name: str, flags: int) -> int:
+def open_privately(name: str, flags: int) -> int:
     is_new = not os.path.lexists(name)
     descriptor = os.open(name, flags | os.O_EXCL if is_new else flags, 0o600)
     invoker = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")

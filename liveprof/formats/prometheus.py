@@ -34,7 +34,7 @@ _HELP = {
     "tensor_allocated_bytes": ("counter", "All allocations of tensors"),
     "dropped_events": ("counter", "Events that could not be counted"),
     "cost_ratio": ("gauge", "By how much liveprof slows it, over the last 10 s: an estimate"),
-    "coverage_ratio": ("gauge", "Time in which ops were seen. Under 1, they are scaled up"),
+    "coverage_ratio": ("gauge", "Time in which ops were seen. Under 1, some were not"),
     "finding": ("gauge", "1 while a finding of this kind holds"),
     "gpu_utilization_ratio": ("gauge", "Time with a kernel running"),
     "gpu_memory_used_bytes": ("gauge", "Memory in use by all processes"),
@@ -44,13 +44,16 @@ _HELP = {
     "gpu_throttled": ("gauge", "1 while power or heat holds the clock down"),
 }
 
+Key = tuple[str, ...]  # A name, and the labels that go with it.
 Labels = dict[str, str]
 Sample = tuple[str, str, Labels, float | None]  # A metric, and the suffix of this sample's name.
 
 
 class Metrics:
     def __init__(self) -> None:
-        self._chosen: dict[tuple[int, str], dict[tuple[str, str], None]] = defaultdict(dict)
+        self._chosen: dict[tuple[int, str], dict[Key, None]] = defaultdict(dict)
+        # What a process is called changes as we learn more, but a new label would cut its series.
+        self._workers: dict[tuple[str, int], str] = {}
 
     def of(self, snapshot: Snapshot) -> Iterator[Metric]:
         families = {
@@ -63,25 +66,36 @@ class Metrics:
 
     def _samples(self, snapshot: Snapshot) -> Iterator[Sample]:
         findings = {(each.origin, each.kind) for each in findings_in(snapshot, only_current=True)}
-        for process in [each for each in snapshot.processes if not each.ending][:MAX_WORKERS]:
-            worker = snapshot.labels[process.origin.source]
+        # A simulation's cycles are no seconds, so of a simulator there is only the process.
+        living = {
+            process.origin.source: (process, part.labels[process.origin.source])
+            for part in snapshot.parts
+            for process in part.processes
+            if not process.ending
+        }
+        names = {_life_of(process): label for process, label in living.values()}
+        self._workers = {life: self._workers.get(life, label) for life, label in names.items()}
+        self._chosen = defaultdict(
+            dict, {owner: kept for owner, kept in self._chosen.items() if owner[0] in living}
+        )
+        for process, _ in list(living.values())[:MAX_WORKERS]:
             labels = {
                 "host": process.definition.host,
                 "pid": str(process.origin.pid),
-                "worker": worker,
+                "worker": self._workers[_life_of(process)],
             }
-            yield from self._calls(process, labels)
+            yield from () if process.simulation else self._calls(process, labels)
             yield from _levels(process, labels)
             for kind in KINDS:
                 yield "finding", "", labels | {"kind": kind}, (process.origin, kind) in findings
-        for gpu in snapshot.gpus:
-            yield from _gpu(gpu, snapshot.process(gpu.origin).definition.host)
+        for gpu in (on_host := snapshot.parts[-1]).gpus:
+            yield from _gpu(gpu, on_host.process(gpu.origin).definition.host)
 
     def _calls(self, process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:
         figures, source = process.figures[Period.TOTAL], process.origin.source
-        ops = [((op.name, op.device), op) for op in figures.ops]
-        for (name, device), rows in self._bounded(ops, (source, "op")).items():
-            own = labels | {"op": name, "device": device}
+        ops = [((op.name, op.device, op.engine or ""), op) for op in figures.ops]
+        for (name, device, engine), rows in self._bounded(ops, (source, "op")).items():
+            own = labels | {"op": name, "device": device, "engine": engine}
             yield from _histogram("op_latency_seconds", own, rows)
             yield "op_self_seconds", "_total", own, sum(op.self_time for op in rows) / SECOND
         spans = [((span.times.name, span.kind), span.times) for span in figures.spans]
@@ -91,17 +105,22 @@ class Metrics:
             )
 
     def _bounded(
-        self, rows: Sequence[tuple[tuple[str, str], OpRow]], owner: tuple[int, str]
-    ) -> dict[tuple[str, str], list[OpRow]]:
+        self, rows: Sequence[tuple[Key, OpRow]], owner: tuple[int, str]
+    ) -> dict[Key, list[OpRow]]:
         """The rest are left out. Their sum would fall, as no counter may, when one is chosen."""
         chosen, found = self._chosen[owner], defaultdict(list)
-        for index, ((name, detail), row) in enumerate(rows):
-            key = (words.printable(name)[:MAX_LABEL], detail)
+        for index, ((name, *details), row) in enumerate(rows):
+            key = (words.printable(name)[:MAX_LABEL], *details)
             if index < LEADERS and len(chosen) < MAX_NAMES:
                 chosen[key] = None
             if key in chosen:
                 found[key].append(row)
         return found
+
+
+def _life_of(process: ProcessSnapshot) -> tuple[str, int]:
+    """The same through an exec."""
+    return process.definition.host, process.origin.pid
 
 
 def _histogram(name: str, labels: Labels, rows: list[OpRow]) -> Iterator[Sample]:
@@ -112,7 +131,7 @@ def _histogram(name: str, labels: Labels, rows: list[OpRow]) -> Iterator[Sample]
     for edge, so_far in zip(edges, accumulate(counts[i] for i in range(len(edges))), strict=True):
         yield name, "_bucket", labels | {"le": edge}, so_far
     yield name, "_count", labels, counts.total()
-    yield name, "_sum", labels, sum(row.total_time for row in rows) / SECOND
+    yield name, "_sum", labels, sum(row.summed_time for row in rows) / SECOND
 
 
 def _levels(process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:

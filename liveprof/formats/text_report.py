@@ -15,10 +15,11 @@ ROWS_SHOWN = 10
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
     lines += ["", *findings_report.lines(snapshot)]
-    lines += _workers(snapshot) if len(snapshot.processes) > 1 else ()
-    for process in snapshot.processes:
-        lines += ["", *_process(process, snapshot)]
-    lines += gpu_report.lines(snapshot)
+    for part in snapshot.parts:
+        lines += _workers(part) if len(part.processes) > 1 else ()
+        for process in part.processes:
+            lines += ["", *_process(process, part)]
+    lines += gpu_report.lines(snapshot.parts[-1])
     lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
     return as_text(lines)
 
@@ -50,7 +51,7 @@ def _run(snapshot: Snapshot) -> Iterator[str]:
     yield from table("Marks", ">time <label", marks, OPS_SHOWN)
     process = description.main_process(snapshot)
     facts = description.of_time(snapshot) | description.of_host(process)
-    facts |= description.of_process(process) | {"command": None}
+    facts |= description.of_process_for_reading(process) | {"command": None}
     yield ""
     yield "Run"
     yield from (f"  {label:<13}{value}" for label, value in facts.items() if value)
@@ -101,7 +102,7 @@ def _spans(figures: Figures) -> Iterator[str]:
 def _ops(figures: Figures, device: str) -> Iterator[str]:
     ops = [
         (
-            op.name,
+            words.op_title(op),
             words.percent(op.share),
             *map(words.duration, (op.self_time, op.total_time)),
             *map(words.duration, (op.gpu_self, op.gpu_total)),

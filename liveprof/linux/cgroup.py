@@ -44,7 +44,10 @@ def memory_left(memberships: str, mounts: bytes) -> int | None:
 
 
 def _whereabouts(pid: int) -> tuple[str, bytes]:
-    return proc.read(pid, "cgroup"), Path("/proc/self/mountinfo").read_bytes()
+    try:
+        return proc.read(pid, "cgroup"), Path("/proc/self/mountinfo").read_bytes()
+    except OSError:
+        return "", b""
 
 
 def _statistics(path: Path) -> dict[str, int]:

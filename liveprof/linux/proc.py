@@ -1,5 +1,6 @@
 """The files of one process, or of one of its threads, under `/proc`."""
 
+import errno
 import os
 from typing import NamedTuple
 
@@ -15,11 +16,13 @@ class Stat(NamedTuple):
     start_ticks: int
     virtual_size: int
     resident_pages: int
-    layout: tuple[int, ...]  # Where the code and the stack were put. An exec changes it.
+    layout: tuple[int, ...]  # Where the code and the stack were put. An exec may change it.
+    threads: int = 1
 
     @property
     def has_exited(self) -> bool:
-        return self.state in "ZXx"
+        """The state is that of the main thread, which the others may outlive."""
+        return self.state in "ZXx" and self.threads <= 1
 
     @property
     def is_stopped(self) -> bool:
@@ -39,6 +42,15 @@ def read(pid: int, name: str, tid: int | None = None) -> str:
         return os.fsdecode(file.read())
 
 
+def read_if_present(pid: int, name: str, tid: int | None = None) -> str:
+    """For the files that some kernels and sandboxes lack."""
+    try:
+        return read(pid, name, tid)
+    except FileNotFoundError:
+        os.stat(path(pid, "stat", tid))  # If the task itself has gone, that is raised.
+        return ""
+
+
 def parse_stat(text: str) -> Stat:
     # The name may hold anything, brackets and spaces too.
     name, _, rest = text.partition("(")[2].rpartition(")")
@@ -52,6 +64,7 @@ def parse_stat(text: str) -> Stat:
         virtual_size=int(field[23]),
         resident_pages=int(field[24]),
         layout=(int(field[26]), int(field[27]), int(field[28])),
+        threads=int(field[20]),
     )
 
 
@@ -59,9 +72,18 @@ def stat(pid: int, tid: int | None = None) -> Stat:
     return parse_stat(read(pid, "stat", tid))
 
 
-def status(pid: int, tid: int | None = None) -> dict[str, str]:
-    pairs = (line.partition(":") for line in read(pid, "status", tid).split("\n"))
-    return {key: value.strip() for key, _, value in pairs}
+class Status(dict[str, str]):
+    """The lines of a `status` file. Whoever can do without one asks with `get`."""
+
+    def __missing__(self, key: str) -> str:
+        raise OSError(errno.ENODATA, f"this kernel's /proc/PID/status has no line {key}")
+
+
+def status(pid: int, tid: int | None = None) -> Status:
+    pairs = (line.partition(":") for line in read_if_present(pid, "status", tid).split("\n"))
+    fields = Status({key: value.strip() for key, _, value in pairs})
+    fields.setdefault("Pid", str(tid or pid))
+    return fields
 
 
 def namespace_ids(status_fields: dict[str, str]) -> list[int]:
@@ -80,8 +102,14 @@ def parse_cpu_list(text: str) -> frozenset[int]:
 
 def environment(pid: int) -> dict[str, str]:
     """As it was when the program started."""
-    pairs = (entry.partition("=") for entry in read(pid, "environ").split("\0"))
+    pairs = (entry.partition("=") for entry in read_if_present(pid, "environ").split("\0"))
     return {name: value for name, _, value in pairs if name}
+
+
+def command_line(pid: int) -> list[str]:
+    """Empty for a kernel thread, and for a moment during an exec."""
+    text = read_if_present(pid, "cmdline").rstrip("\0")
+    return text.split("\0") if text else []
 
 
 def descriptors(pid: int) -> dict[int, str]:
@@ -96,7 +124,9 @@ def descriptors(pid: int) -> dict[int, str]:
 
 
 def soft_limit(pid: int, name: str) -> int | None:
-    """None if unlimited. `name` is as `/proc/PID/limits` spells it."""
-    line = next(line for line in read(pid, "limits").split("\n") if line.startswith(name))
-    value = line.removeprefix(name).split()[0]
+    """None if unlimited or unknown. `name` is as `/proc/PID/limits` spells it."""
+    lines = read_if_present(pid, "limits").split("\n")
+    value = next(
+        (line.removeprefix(name).split()[0] for line in lines if line.startswith(name)), ""
+    )
     return int(value) if value.isdigit() else None

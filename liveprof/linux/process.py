@@ -1,3 +1,6 @@
+import contextlib
+import os
+import weakref
 from dataclasses import dataclass
 
 from liveprof.errors import LiveprofError
@@ -15,7 +18,7 @@ class ProcessHandle:
     def find(cls, pid: int) -> "ProcessHandle":
         """The id of a thread gives its process."""
         try:
-            pid = int(proc.status(pid)["Tgid"])
+            pid = int(proc.status(pid).get("Tgid", pid))
             stat = proc.stat(pid)
         except (*proc.GONE, PermissionError):
             raise LiveprofError(
@@ -36,3 +39,45 @@ class ProcessHandle:
 
     def is_alive(self) -> bool:
         return self.stat() is not None
+
+
+class Program:
+    """What a process runs now, up to its next exec.
+
+    An open `maps` stays tied to the memory that it was opened on, and reads as empty once that has
+    gone. So an exec is noticed even where the new program has the same addresses.
+    """
+
+    def __init__(self, process: ProcessHandle) -> None:
+        self.process = process
+        self._maps: int | None = None
+        with contextlib.suppress(OSError):
+            maps = os.open(proc.path(process.pid, "maps"), os.O_RDONLY)
+            self._close = weakref.finalize(self, os.close, maps)
+            self._maps = maps if os.pread(maps, 1, 0) else None
+        self.first_stat = process.stat()
+
+    def close(self) -> None:
+        if self._maps is not None:
+            self._maps = None
+            self._close()
+
+    def is_running(self) -> bool:
+        if self._has_lost_its_memory():
+            return False
+        stat = self.process.stat()
+        # A child of `vfork` leaves its memory to its parent, so only its addresses tell.
+        return stat is not None and not stat.has_other_layout_than(self.first_stat or stat)
+
+    def is_replaced(self) -> bool:
+        """Whether an exec has come, and has got far enough for its command to be read."""
+        with contextlib.suppress(*proc.GONE):
+            if not self.is_running() and (stat := self.process.stat()):
+                return all(stat.layout) or bool(proc.command_line(self.process.pid))
+        return False
+
+    def _has_lost_its_memory(self) -> bool:
+        try:
+            return (maps := self._maps) is not None and not os.pread(maps, 1, 0)
+        except OSError:
+            return False

@@ -5,11 +5,11 @@ The agent first prints a line with its version, which has to be the viewer's own
 
 import os
 import queue
-import threading
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from liveprof import faults
 from liveprof.protocol import codec
 
 GREETING = b"liveprof-agent "
@@ -25,9 +25,8 @@ class Sender:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._backlog: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
         self.has_failed = False
-        self._thread.start()
+        self._thread = faults.start_thread("sender", self._run)
 
     def send(self, message: dict[str, Any]) -> None:
         self.has_failed |= self._backlog.qsize() >= MAX_BACKLOG

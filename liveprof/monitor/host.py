@@ -1,19 +1,19 @@
 """What the monitor asks of each machine that it watches processes on."""
 
 from collections.abc import Callable, Iterator
-from threading import Thread
 from typing import NamedTuple, Protocol
 
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Line
 
+FIRST_SOURCE = 0  # It also carries what is about no one process.
+
 
 class Wiring(NamedTuple):
-    """What a host is given. All three are for any thread."""
+    """What a host is given. Both are for any thread."""
 
     source_ids: Iterator[int]
     publish: Callable[[Batch], None]
-    start_thread: Callable[[Callable[[], None]], Thread]
 
 
 class Host(Protocol):

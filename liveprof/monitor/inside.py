@@ -5,13 +5,15 @@ import threading
 from collections.abc import Callable
 from concurrent import futures
 
-from liveprof.linux.process import ProcessHandle
+from liveprof.linux.process import Program
+from liveprof.log import LOG
+from liveprof.monitor.hook_gaps import HookGaps
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.monitor.options import Options
 from liveprof.monitor.session import Session
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Engine, Event, Keyframe
+from liveprof.protocol.events import PROBES_SCOPE, Engine, Event, HookGap, Keyframe, Notice
 from liveprof.target import entry, preflight, rendezvous
 from liveprof.target.injector_process import Way
 from liveprof.target.refusal import RefusedError
@@ -21,11 +23,10 @@ LOOK_SECONDS = 0.2  # For an engine that is being imported.
 HOOKED_LOOK_SECONDS = 1.0
 RETRY_SECONDS = 2.0
 FLUSH_SECONDS = 1.0
+HELD_UP = 10 * clock.SECOND  # Behind the shim by this much, we may have skipped ticks.
 
-_LAPSED = (
-    "The hooks were off for a time, since liveprof was held up or the program closed its socket. "
-    "Calls in that time may be missing, and live tensors may count from their return."
-)
+_HELD_UP = "liveprof was held up when the process ended, so its last calls may be missing."
+_NO_MAIN_THREAD = "Its main thread has ended, and the kernel shows its memory only through that."
 _NATIVE = "A native program is entered once it runs, so its first calls are missing."
 _CAPTURE_REFUSED = "The calls were not captured, because another viewer was capturing."
 _NOT_STARTED = (
@@ -39,18 +40,22 @@ class Inside:
 
     def __init__(
         self,
-        process: ProcessHandle,
+        program: Program,
         source: int,
         options: Options,
         publish: Callable[[Batch], None],
     ) -> None:
-        self._process = process
+        self.program = program
+        self._process = process = program.process
         self._source = source
         self._options = options
         self._publish = publish
         self.knowledge = Knowledge(process, options)
         self.knowledge.gaps |= {f"given {n}": text for n, text in enumerate(options.notices)}
         self._session: Session | None = None
+        self._hook_gaps = HookGaps()
+        self._last_seen_running = 0
+        self._is_behind = False
         self._is_stopping = False
         self._wanted_capture = options.capture
         self._wake = threading.Event()
@@ -78,6 +83,12 @@ class Inside:
             session.finish_capture()
             session.subscription.flush(FLUSH_SECONDS)
             session.subscription.close()
+        is_running = self.program.is_running()
+        last_seen = clock.now() if is_running else self._last_seen_running
+        self._publish_gaps(self._hook_gaps.end_without_hooks(last_seen))
+        if self._is_behind and not is_running:
+            self.knowledge.gaps["end"] = _HELD_UP
+            self.announce()
 
     def hurry(self) -> threading.Event:
         """Looks at the process now. The event is set once the hooks fit what it has loaded."""
@@ -116,8 +127,15 @@ class Inside:
     def announce(self) -> None:
         with self._publishing:
             if (events := self.knowledge.events()) != self._published:
+                for notice in {*events} - {*(self._published or ())}:
+                    if isinstance(notice, Notice | Engine):
+                        LOG.info("source %d: %s", self._source, notice)
                 self._published = events
                 self.restate()
+
+    def _publish_gaps(self, gaps: list[HookGap]) -> None:
+        if gaps and self.knowledge.is_collecting:
+            self._publish(Batch.of(self._source, clock.now(), gaps))
 
     def _rest(self, seconds: float | None) -> None:
         self._wake.wait(seconds)
@@ -133,6 +151,9 @@ class Inside:
     def _visit(self) -> float | None:
         """Stays inside for as long as it can. Returns how long to wait before trying again."""
         delay: float | None = LOOK_SECONDS
+        if not self.program.is_running():
+            return None  # What the process runs now, if anything, is another source.
+        self._last_seen_running = clock.now()
         hurriers = self._take_hurriers()
         try:
             if self._is_time_to_enter():
@@ -140,15 +161,17 @@ class Inside:
                 hurriers = []
                 self._subscribe_and_serve()
         except (RefusedError, OSError) as error:
-            if self._is_stopping or not self._process.is_alive():
+            if self._is_stopping or not self.program.is_running():
                 return None
+            self._hook_gaps.begin()
             refusal = (
                 entry.refusal_for(self._process, error) if isinstance(error, OSError) else error
             )
             self.knowledge.obstacle = f"Ops and tensors cannot be shown. {refusal}"
             delay = RETRY_SECONDS if refusal.may_pass else None
             hurriers += self._take_hurriers()
-        self.announce()
+        if self._published is None or self.program.is_running():
+            self.announce()
         self._settle(hurriers)
         return delay
 
@@ -161,10 +184,14 @@ class Inside:
 
     def _pass_on(self, batch: Batch) -> None:
         self.knowledge.has_announced_engine |= Engine in batch
+        self._is_behind = clock.now() - batch.time > HELD_UP
+        self._hook_gaps.take(batch)
         self._publish(self.knowledge.cuda.read(batch))
 
     def _is_time_to_enter(self) -> bool:
         knowledge = self.knowledge
+        if (stat := self._process.stat()) and stat.state == "Z" and not self._session:
+            raise RefusedError(_NO_MAIN_THREAD)
         knowledge.look_at_libraries()
         knowledge.python.refresh(self.living_tids)
         has_shim = rendezvous.find(self._process.pid) is not None
@@ -189,10 +216,9 @@ class Inside:
             Way(self._may_inject, self._session is None, self._options.ignore_seccomp),
         )
         try:
+            LOG.info("source %d is connected", self._source)
             self.knowledge.obstacle = None
-            if self._session:
-                self.knowledge.gaps["lapse"] = _LAPSED
-            elif self._may_inject and not self._options.may_inject:
+            if not self._session and self._may_inject and not self._options.may_inject:
                 self.knowledge.gaps["start"] = _NATIVE
             self._session = Session(subscription, self.knowledge, self.announce)
             self._serve(self._session)
@@ -205,8 +231,11 @@ class Inside:
                 self._session.finish_capture()
                 subscription.flush(FLUSH_SECONDS)
             subscription.close()
-        if subscription.fault:
-            raise entry.refusal_for(self._process, subscription.fault)
+            LOG.info("source %d is disconnected", self._source)
+            if not self._is_stopping:
+                self._hook_gaps.begin()
+        if subscription.protocol_error:
+            raise entry.refusal_for(self._process, subscription.protocol_error)
 
     def _serve(self, session: Session) -> None:
         while not (self._is_stopping or session.subscription.closed.is_set()):
@@ -214,6 +243,7 @@ class Inside:
                 session.hurry()
             self.knowledge.look_at_libraries()
             session.lease()
+            self._publish_gaps(self._hook_gaps.end())
             session.learn()
             self._begin_capture(session)
             self.is_hooked.set()

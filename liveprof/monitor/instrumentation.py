@@ -10,6 +10,8 @@ from liveprof.cpython import bytecode
 from liveprof.protocol.plan import TimedFunction
 from liveprof.target.subscription import RequestError, Subscription
 
+AWAITED = "it is not defined yet, and will be timed from its first call"
+
 
 def instrument(
     subscription: Subscription, functions: Sequence[TimedFunction], *, counts_spans: bool
@@ -35,7 +37,9 @@ def instrument(
     if any("rewrite" in wish for wish in wishes):
         answers = _ask(subscription, wishes, counts_spans)
     for wish, answer in zip(wishes, answers, strict=True):
-        if answer is not None:
+        if answer is True:
+            problems[wish["name"]] = AWAITED
+        elif answer is not None:
             problem = answer if isinstance(answer, str) else "it has just been redefined"
             problems.setdefault(wish["name"], problem)
     return problems

@@ -9,9 +9,9 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Collection, Sequence
 
+from liveprof import faults
 from liveprof.monitor import output_keeper
 
 _BLOCK = 1 << 16
@@ -54,8 +54,7 @@ class KeptProgram:
         self.pid = int(self._news.recv(32) or -1)
         if self.pid < 0:
             raise OSError(-self.pid, os.strerror(-self.pid))
-        self._pump = threading.Thread(target=self._pass_on, args=(on_output,), daemon=True)
-        self._pump.start()
+        self._pump = faults.start_thread("output", self._pass_on, on_output)
 
     def _send_job(self, job: str) -> None:
         """In a file, since an environment can be larger than a packet."""
@@ -70,7 +69,8 @@ class KeptProgram:
         while self._copy in select.select(watched, [], [])[0] and (
             block := os.read(self._copy, _BLOCK)
         ):
-            on_output(block)
+            with faults.reported():  # Reading must go on, or the program would block.
+                on_output(block)
         # Without the keeper, nobody can learn how it ended.
         self.returncode = int(self._news.recv(32) or -signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGCHLD)  # As for a child of our own.

@@ -32,6 +32,7 @@ _NO_ENGINE = (
     f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
     "memory; ops will appear if it imports one."
 )
+_NO_FUNCTIONS = "--function matches nothing, since this is not a Python process."
 _PYTHON_IS_UNREAD = "Python's thread names, lines and modules are not shown"
 _PARTS = {
     "callbacks": "Ops are not shown",
@@ -157,6 +158,9 @@ class Knowledge:
             events.append(Notice("entry", self.obstacle))
         elif not self.has_ops:
             events.append(Notice("engine", _NO_ENGINE if self.python.is_present else _NOT_PYTHON))
+        if self._options.functions and not (self.python.is_present or self.obstacle):
+            # Under that topic, it is left out for a wrapper around a program with an engine.
+            events.append(Notice("function" if self.has_ops else "engine", _NO_FUNCTIONS))
         if self.python.problem and not self.obstacle:
             events.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
         if self._lacks_nvtx_ranges:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,13 @@ RETRY_PATIENCE_SECONDS = 20.0
 MAX_CHATTER = 1 << 16  # What a login script may print before the agent starts.
 _NOT_FOUND_STATUS, _USAGE_STATUS = 127, 2
 _FIRST_THAT_EXISTS = 'for p; do command -v "$p" >/dev/null && exec "$p" agent; done; exit 127'
+
+
+def _ignore_our_signals() -> None:
+    """To prompt, ssh must be in our process group. But it has to outlive a Ctrl-C, since the last
+    counts come through it. It ends when its input does."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
 
 
 class Link:
@@ -46,6 +54,7 @@ class Link:
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 start_new_session=not may_prompt,
+                preexec_fn=_ignore_our_signals,
             )
         except OSError as error:
             os.close(our_output)
@@ -54,7 +63,15 @@ class Link:
             os.close(its_input)
         assert self._process.stdout
         self.sender, self.descriptor = Sender(our_output), self._process.stdout.fileno()
-        version = self._greeting(None if may_prompt else time.monotonic() + RETRY_PATIENCE_SECONDS)
+        deadline = None if may_prompt else time.monotonic() + RETRY_PATIENCE_SECONDS
+        try:
+            version = self._greeting(deadline)
+        except KeyboardInterrupt:
+            # At a prompt, ssh hears of it too, and needs a moment to turn the echo back on.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.2)
+            self.close()
+            raise
         if version != __version__:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(0 if version else 1)

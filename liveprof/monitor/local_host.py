@@ -5,8 +5,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from liveprof import faults
 from liveprof.cpython.heap import UnreadableError
 from liveprof.linux.process import ProcessHandle
+from liveprof.log import LOG
 from liveprof.monitor.host import Wiring
 from liveprof.monitor.options import Options
 from liveprof.monitor.watcher import Watcher
@@ -17,9 +19,10 @@ from liveprof.samplers.host import HostSampler
 # How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
 SETTLE_SECONDS = 2.0
 SEARCH_SECONDS = 1.0
+STAGE_SECONDS = 0.2  # Between two stages of a script.
 MANY_PROCESSES = 4
 MAX_PROCESSES = 512
-MAX_FORKS = 384  # DataLoaders fork anew in each epoch, and must leave room for restarted ranks.
+MAX_MINOR = 384  # DataLoaders fork anew in each epoch, and must leave room for restarted ranks.
 _TOO_MANY = "It has started too many processes for liveprof to watch them all."
 
 
@@ -35,11 +38,12 @@ class LocalHost:
         self._stop = threading.Event()
         self._hooked_at: float | None = None
         self.unwatched = 0  # Processes past the limit.
-        for process in processes:
+        self._search = WorkerSearch(processes if options.follows_workers else ())
+        for process in self._search.first_stages() if options.follows_workers else processes:
             self.watch(process)
         if options.follows_workers:
-            self._look_for_workers(search := WorkerSearch())
-            wiring.start_thread(lambda: self._keep_looking(search))
+            self._look_for_workers()
+            faults.start_thread("search", self._keep_looking)
 
     @property
     def watchers(self) -> list[Watcher]:
@@ -50,8 +54,10 @@ class LocalHost:
         with self._watching:
             if process not in self._by_process and not self._stop.is_set():
                 if len(self._by_process) >= limit:
+                    LOG.warning("pid %d is past the limit on processes", process.pid)
                     self.unwatched += 1
                     self.watchers[0].inside.knowledge.gaps["workers"] = _TOO_MANY
+                    self.watchers[0].inside.announce()
                     return None
                 self._by_process[process] = Watcher(
                     process, self._options, self.sampler, self._wiring
@@ -60,16 +66,16 @@ class LocalHost:
                     watcher.slow_down()
             return self._by_process.get(process)
 
-    def _keep_looking(self, search: WorkerSearch) -> None:
-        while not self._stop.wait(SEARCH_SECONDS):
-            self._look_for_workers(search)
+    def _keep_looking(self) -> None:
+        while not self._stop.wait(SEARCH_SECONDS if self.living_sources else STAGE_SECONDS):
+            self._look_for_workers()
 
-    def _look_for_workers(self, search: WorkerSearch) -> None:
+    def _look_for_workers(self) -> None:
         living = [
             each for each, watcher in list(self._by_process.items()) if watcher.thread.is_alive()
         ]
-        for worker, is_a_fork in search.new_beneath(living):
-            self.watch(worker, MAX_FORKS if is_a_fork else MAX_PROCESSES)
+        for worker, is_minor in self._search.new_beneath(living):
+            self.watch(worker, MAX_MINOR if is_minor else MAX_PROCESSES)
 
     @property
     def living_sources(self) -> list[int]:
@@ -77,7 +83,8 @@ class LocalHost:
 
     @property
     def has_finished(self) -> bool:
-        return not self.living_sources
+        is_awaiting_a_stage = not self._stop.is_set() and self._search.living_roots
+        return not (self.living_sources or is_awaiting_a_stage)
 
     @property
     def is_ready(self) -> bool:

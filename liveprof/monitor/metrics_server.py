@@ -6,6 +6,7 @@ from types import TracebackType
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
 
+from liveprof import faults
 from liveprof.analysis.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.prometheus import Metrics
@@ -26,7 +27,11 @@ class MetricsServer(Collector):
         self.url = f"http://{place}:{self._server.server_port}/metrics"
 
     def collect(self) -> Iterator[Metric]:
-        return self._metrics.of(self.snapshot())
+        try:
+            return self._metrics.of(self.snapshot())
+        except Exception as error:  # The server's thread is the library's, and only answers 500.
+            faults.report(faults.describe(error))
+            raise
 
     def __enter__(self) -> "MetricsServer":
         return self

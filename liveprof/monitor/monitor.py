@@ -3,16 +3,17 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import TracebackType
 
+from liveprof import faults
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.snapshot import CaptureRow, Snapshot
 from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.host import Host, Wiring
+from liveprof.monitor.host import FIRST_SOURCE, Host, Wiring
 from liveprof.monitor.link import Link
 from liveprof.monitor.local_host import LocalHost
 from liveprof.monitor.log_source import LogSource
@@ -22,7 +23,7 @@ from liveprof.monitor.recorder import Recorder
 from liveprof.monitor.remote_host import RemoteHost
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls, Line, Mark
+from liveprof.protocol.events import Calls, Line, Loss, Mark
 
 DETACH_SECONDS = 6.0  # A shim that has not heard from us by then takes its hooks off by itself.
 MAX_MARK_LENGTH = 200
@@ -47,11 +48,11 @@ class Monitor:
         self._capture_times: dict[int, int] = {}
         self._marks = itertools.count(1)
         self._folding = threading.Lock()
-        self._faults: list[str] = []
+        self._faults = faults.Collector(self._record_fault)
         self._logs: list[tuple[LogSource, threading.Thread]] = []
         self.times_kernels = options.kernels
         self.unreached: list[str] = []
-        self._wiring = Wiring(itertools.count(), self._publish, self._start_thread)
+        self._wiring = Wiring(itertools.count(FIRST_SOURCE), self._publish)
         self.local = LocalHost(processes, options, self._wiring)
         self._remotes = [RemoteHost(link, options, self._wiring) for link in links]
         self._hosts: list[Host] = [self.local, *self._remotes]
@@ -62,7 +63,7 @@ class Monitor:
                 self._publish(batch)
 
         source = next(self._wiring.source_ids)
-        self._logs.append((log, self._start_thread(publish_all)))
+        self._logs.append((log, faults.start_thread("log", publish_all)))
 
     def python_stack(self, source: int, tid: int) -> list[Line]:
         """Raises UnreadableError with the reason if there is none."""
@@ -132,6 +133,7 @@ class Monitor:
             thread.join()
         for recorder in self.recorders:
             recorder.finish()
+        self._faults.close()
 
     def snapshot(self) -> Snapshot:
         with self._folding:
@@ -154,7 +156,11 @@ class Monitor:
     @property
     def failures(self) -> list[str]:
         """What has gone wrong in liveprof itself."""
-        return [*self._faults, *filter(None, (each.failure for each in self.recorders))]
+        return [*self._faults.faults, *self.recording_failures]
+
+    @property
+    def recording_failures(self) -> list[str]:
+        return [each.failure for each in self.recorders if each.failure]
 
     def _publish(self, batch: Batch) -> None:
         with self._folding:
@@ -173,13 +179,5 @@ class Monitor:
         if len(self._captured[batch.source]) < MAX_CAPTURE_BATCHES:
             self._captured[batch.source].append(codec.encode_batch(batch))
 
-    def _start_thread(self, body: Callable[[], None]) -> threading.Thread:
-        def run() -> None:
-            try:
-                body()
-            except Exception as error:  # A traceback would be drawn over, or lost with the screen.
-                self._faults.append(f"liveprof has a bug, and stopped collecting: {error!r}")
-
-        thread = threading.Thread(target=run, name="monitor", daemon=True)
-        thread.start()
-        return thread
+    def _record_fault(self, fault: str) -> None:
+        self._publish(Batch.of(FIRST_SOURCE, clock.now(), [Loss(fault)]))

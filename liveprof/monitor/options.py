@@ -15,6 +15,7 @@ class Options:
     notices: tuple[str, ...] = ()  # To show about each process.
     wants_nvtx: bool = False  # Of native code, in a program that we start.
     wants_nvtx_package: bool = False
+    full_command: bool = False  # With whatever secrets are in it.
     title: str | None = None  # To show in the place of the command.
     is_unhurried: bool = False  # One reading a second will do, which takes half the work.
     follows_workers: bool = False

@@ -7,6 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
+from liveprof import faults
 from liveprof.analysis.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
@@ -50,7 +51,7 @@ class OwnProcess:
         try:
             # Our threads inherit this, so that they take no signal that the program waits for.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            threading.Thread(target=self._live, name="liveprof", daemon=True).start()
+            faults.start_thread("liveprof", self._live)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._has_started.wait()
@@ -68,8 +69,10 @@ class OwnProcess:
                 self._begin(running)
                 self._has_started.set()
                 self._must_end.wait()
-        except Exception as error:
+        except LiveprofError as error:
             self._error = error
+        except Exception as error:
+            self._error = LiveprofError(faults.report(faults.describe(error)))
         finally:
             self._has_started.set()
             self._has_ended.set()

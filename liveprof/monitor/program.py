@@ -66,7 +66,8 @@ class LaunchedProgram(Generic[ChildT]):
         # Not `find`, which refuses one that has already exited.
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
         self._handle = handle
-        self._definition = describe(handle, 0)._replace(command=command_line.masked(command))
+        shown = command_line.describe(command, is_full=options.full_command)
+        self._definition = describe(handle, 0)._replace(command=shown)
         self.monitor = Monitor([handle], options, recorder)
         self._stop_signal = signal.SIGTERM
         launcher.serve(self._hook, self._note_gap)

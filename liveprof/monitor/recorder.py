@@ -1,16 +1,20 @@
 """Writes batches to a recording from a thread of its own, so a slow disk holds up nothing else."""
 
+import contextlib
 import queue
-import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination, RecordingSeries
-from liveprof.protocol import merging
+from liveprof.log import LOG
+from liveprof.monitor.host import FIRST_SOURCE
+from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import ProcessTimes, Tick
+from liveprof.protocol.events import PROBES_SCOPE, Loss, Notice, OpCalls, ProcessTimes, Tick
+from liveprof.protocol.simulation import Simulation
 
 PATIENCE_SECONDS = 0.53  # Just more than a tick, so that a crash costs two of them at most.
 MAX_BACKLOG = 2048
@@ -28,13 +32,22 @@ class Recorder:
         # Each source's tick that waits to be merged with its next, and until when.
         self._held: dict[int, tuple[Batch, float]] = {}
         self._next_flush: float | None = None
-        self._thread = threading.Thread(
-            target=self._run, args=(history,), name="recorder", daemon=True
-        )
-        self._thread.start()
+        self._has_samples = False
+        self._unrefused: set[int] = set()  # The sources that we were let into, or need not enter.
+        self._thread = faults.start_thread("recorder", self._run, history)
+
+    @property
+    def kept_old_file(self) -> str | None:
+        """Once it has finished: why `force` has not replaced the file, if it has not."""
+        if not self._series.old_file:
+            return None
+        if self._has_samples:
+            new_file = self._series.first_path
+            return f"{self.path} was not replaced. The little that was seen is in {new_file}."
+        return f"{self.path} was not replaced, since nothing was recorded."
 
     def add(self, batch: Batch) -> None:
-        if self._backlog.qsize() >= MAX_BACKLOG:
+        if self.failure is None and self._backlog.qsize() >= MAX_BACKLOG:
             self._fail("the disk cannot keep up")
         if self.failure is None:
             self._backlog.put(batch)
@@ -44,11 +57,16 @@ class Recorder:
         if waits:
             self._thread.join()
 
+    def discard(self) -> None:
+        self.finish()
+        self._series.remove()
+
     def disown(self) -> None:
         """In a forked child, whose copy of the file's buffer must never reach the file."""
         self._series.disown()
 
     def _fail(self, cause: str) -> None:
+        LOG.error("the recording has failed: %s", cause)
         self.failure = self.failure or (
             f"Recording to {self._series.path} has stopped: {cause}. What it holds can be read."
         )
@@ -56,15 +74,31 @@ class Recorder:
     def _run(self, history: Iterable[Batch]) -> None:
         try:
             for batch in history:
-                self._take(batch)
+                with self._surviving_bugs():
+                    self._take(batch)
             self._write_until_finished()
-            self._release(list(self._held))
+            with self._surviving_bugs():
+                self._release(list(self._held))
             self._series.close(is_whole=self.failure is None)
         except OSError as error:
             self._fail(error.strerror or str(error))
         except LiveprofError as error:
             self._fail(str(error).rstrip("."))
-        self._series.abandon()
+        finally:
+            self._series.abandon()
+            if self._series.old_file and not self._has_samples:
+                self._series.remove()
+
+    @contextlib.contextmanager
+    def _surviving_bugs(self) -> Iterator[None]:
+        """A bug costs the batch that it strikes. The file says so, and is finished as usual."""
+        try:
+            yield
+        except (OSError, LiveprofError):
+            raise
+        except Exception as error:
+            loss = Loss(faults.report(faults.describe(error)))
+            self._write(Batch.of(FIRST_SOURCE, clock.now(), [loss]), time.monotonic())
 
     def _write_until_finished(self) -> None:
         while True:
@@ -74,12 +108,14 @@ class Recorder:
                 batch = self._backlog.get(timeout=soonest and max(soonest - time.monotonic(), 0))
             except queue.Empty:
                 now = time.monotonic()
-                self._release([source for source, (_, due) in self._held.items() if due <= now])
+                with self._surviving_bugs():
+                    self._release([source for source, (_, due) in self._held.items() if due <= now])
                 self._flush()
                 continue
             if batch is None:
                 return
-            self._take(batch)
+            with self._surviving_bugs():
+                self._take(batch)
             if self._next_flush and self._next_flush <= time.monotonic():
                 self._flush()
 
@@ -103,6 +139,19 @@ class Recorder:
     def _write(self, batch: Batch, due: float) -> None:
         self._series.write(batch)
         self._next_flush = min(due, self._next_flush or due)
+        if self._series.old_file and self._is_worth_keeping(batch):
+            self._series.replace_old_file()
+
+    def _is_worth_keeping(self, batch: Batch) -> bool:
+        """Counts of the hooks are. Threads alone are, unless we were refused all else."""
+        if batch.keyframe and batch.keyframe.scope == PROBES_SCOPE:
+            self._unrefused.discard(batch.source)
+            if all(notice.topic != "entry" for notice in batch[Notice]):
+                self._unrefused.add(batch.source)
+        is_sample = ProcessTimes in batch and not batch.keyframe
+        self._has_samples |= is_sample or Tick in batch
+        has_counts = OpCalls in batch or Simulation in batch
+        return has_counts or (is_sample and batch.source in self._unrefused)
 
     def _flush(self) -> None:
         self._next_flush = None

@@ -2,14 +2,17 @@
 
 import contextlib
 import itertools
+import logging
 import threading
 import time
 from concurrent import futures
 from dataclasses import asdict, replace
 from typing import Any
 
+from liveprof import faults
 from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
+from liveprof.log import LOG
 from liveprof.monitor.channel import PING_SECONDS, SILENCE_SECONDS, messages_from
 from liveprof.monitor.host import Wiring
 from liveprof.monitor.link import Link
@@ -39,8 +42,8 @@ class RemoteHost:
         self._pongs = 0
         self._is_ready = self.is_capturing = self.has_finished = False
         self.refusal: str | None = None
-        self._thread = wiring.start_thread(self._run)
-        wiring.start_thread(self._keep_pinging)
+        self._thread = faults.start_thread(f"link {link.host}", self._run)
+        faults.start_thread("pinger", self._keep_pinging)
 
     @property
     def living_sources(self) -> list[int]:
@@ -108,6 +111,7 @@ class RemoteHost:
 
     def _reconnect(self, cause: str) -> bool:
         host, wait = self._link.host, 1.0
+        LOG.info("the link to %s has ended: %s", host, cause)
         lost = f"The link to {host} is down, and the hooks there come off. Trying again."
         while not self._stop.is_set():
             self._sources.set_notice(f"{lost} ({cause})")
@@ -136,6 +140,15 @@ class RemoteHost:
                     self._sources.end_the_absent("exit")
                 if has_finished:
                     self._finish()
+            case _:
+                self._take_news(message)
+
+    def _take_news(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"fault": str(fault)}:
+                faults.announce(f"On {self._link.host}: {fault}")
+            case {"log": str(text)}:
+                LOG.info("on %s: %s", self._link.host, text)
             case {"refusal": str(text)}:
                 self.refusal = f"On {self._link.host}: {text}"
                 self._finish()
@@ -157,6 +170,7 @@ class RemoteHost:
                 "watch": self._link.pids,
                 "known": self._known,
                 "options": asdict(self._options),
+                "log": LOG.isEnabledFor(logging.INFO),
             }
             self._link.sender.send(wish)
 

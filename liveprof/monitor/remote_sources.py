@@ -1,12 +1,13 @@
 """Turns an agent's batches into ours: with our ids, on our clock, and unbroken by a lost link."""
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from liveprof.monitor.hook_gaps import HookGaps
 from liveprof.monitor.host import Wiring
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Ended, Keyframe, Notice, Process
+from liveprof.protocol.events import PROBES_SCOPE, Ended, Keyframe, Notice, Process, Tick
 
 PINGS_KEPT = 16
 MAX_SOURCES = 4096
@@ -18,6 +19,7 @@ class _Source:
     knowledge: Batch  # Its last probes scope.
     time: int = 0
     has_ended: bool = False
+    hook_gaps: HookGaps = field(default_factory=HookGaps)
 
 
 class RemoteSources:
@@ -36,6 +38,8 @@ class RemoteSources:
         return next((n for n, each in list(self._by_their_id.items()) if each.id == source), None)
 
     def begin_connection(self) -> None:
+        for source in self._by_their_id.values():
+            source.hook_gaps.begin()
         self._by_their_id = {}
         self._pings.clear()
 
@@ -56,7 +60,14 @@ class RemoteSources:
             source.knowledge = batch
             self._publish_knowledge(source)
         else:
-            self._wiring.publish(replace(batch, source=source.id, time=time))
+            self._wiring.publish(batch := replace(batch, source=source.id, time=time))
+            self._follow_hooks(source, batch)
+
+    def _follow_hooks(self, source: _Source, batch: Batch) -> None:
+        """The agent tells of its own gaps. Those between two agents are ours to tell."""
+        source.hook_gaps.take(batch)
+        if batch.keyframe and Tick in batch and (gaps := source.hook_gaps.end_after_loss()):
+            self._wiring.publish(Batch.of(source.id, batch.time, gaps))
 
     def _source_of(self, process: Process, their_id: int) -> _Source:
         if known := self._by_their_id.get(their_id):
@@ -87,4 +98,5 @@ class RemoteSources:
         for source in self._by_process.values():
             if not source.has_ended and source.id not in present:
                 source.has_ended = True
-                self._wiring.publish(Batch.of(source.id, clock.now(), [Ended(reason)]))
+                gaps = source.hook_gaps.end_without_hooks(clock.now())
+                self._wiring.publish(Batch.of(source.id, clock.now(), [*gaps, Ended(reason)]))

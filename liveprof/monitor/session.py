@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from concurrent import futures
 
+from liveprof import faults
+from liveprof.log import LOG
 from liveprof.monitor import instrumentation
 from liveprof.monitor.knowledge import Knowledge
 from liveprof.protocol.clock import SECOND
@@ -42,6 +44,7 @@ class Session:
             if plan != self._leased:
                 self._knowledge.plan_problems = self.subscription.lease(plan)
                 self._leased = plan
+                LOG.debug("leased a plan with %d function hooks", len(plan.functions))
             self._on_news()
 
     @property
@@ -51,8 +54,7 @@ class Session:
     def capture(self, seconds: float) -> None:
         """Returns once it has begun. Raises RequestError if another is under way."""
         self.subscription.request("capture", CAPTURE_PATIENCE_SECONDS, span=int(seconds * SECOND))
-        self._capturing = threading.Thread(target=self._fetch_capture, args=(seconds,), daemon=True)
-        self._capturing.start()
+        self._capturing = faults.start_thread("capture", self._fetch_capture, seconds)
 
     def finish_capture(self) -> None:
         self._cut_capture_short.set()
@@ -96,10 +98,13 @@ class Session:
                 )
                 self._instrumented = wanted
             except RequestError as error:
+                if wanted == self._instrumented:  # Its Python is exiting, and nothing has changed.
+                    return
                 problems = {function.name: str(error) for function in functions}
-            for name in knowledge.function_problems.keys() - problems.keys():
-                late = f"{name} was not defined at first, so its first calls may be missing."
-                knowledge.gaps[f"late {name}"] = late
+            for name, problem in knowledge.function_problems.items():
+                if name not in problems and problem != instrumentation.AWAITED:
+                    late = f"{name} was not defined at first, so its first calls may be missing."
+                    knowledge.gaps[f"late {name}"] = late
             knowledge.function_problems = problems
             pause = MISSING_FUNCTION_SECONDS if problems else ROUTINE_SECONDS
             self._next_instrumenting = time.monotonic() + pause

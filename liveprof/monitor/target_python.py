@@ -28,6 +28,7 @@ class TargetPython:
         self._named_tids: frozenset[int] = frozenset()
         self._next_attempt = self._next_naming = self._next_look_for_spans = 0.0
         self._memory: Memory | None = None
+        self.granted_memory: Memory | None = None  # From the shim.
         self.is_denied = False  # The kernel keeps us out of its memory, as Yama does.
         self.problem: str | None = None
         self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
@@ -45,7 +46,8 @@ class TargetPython:
             self._interpreter.libraries = libraries
 
     def use_memory(self, memory: Memory) -> None:
-        self._memory, self.is_denied = memory, False
+        self._memory = self.granted_memory = memory
+        self.is_denied = False
 
     def interpreter(self) -> Interpreter | None:
         is_due = (

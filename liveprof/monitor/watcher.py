@@ -5,8 +5,10 @@ import threading
 import time
 from dataclasses import replace
 
+from liveprof import faults
 from liveprof.linux import proc
-from liveprof.linux.process import ProcessHandle
+from liveprof.linux.process import ProcessHandle, Program
+from liveprof.log import LOG
 from liveprof.monitor.host import Wiring
 from liveprof.monitor.inside import Inside
 from liveprof.monitor.options import Options
@@ -28,12 +30,11 @@ class Watcher:
         self._process = process
         self._options = options
         self._host = host
-        self._source_ids, self._publish, self._start_thread = wiring
+        self._source_ids, self._publish = wiring
         self._is_stopping = False
         self._wake = threading.Event()
-        self._first_stat: proc.Stat | None = None
         self.source, self.inside = self._new_source()
-        self.thread = self._start_thread(self._run)
+        self.thread = faults.start_thread(f"watcher {process.pid}", self._run)
 
     def hurry(self, seconds: float) -> None:
         """Returns once the hooks fit what the process has loaded, or after this long."""
@@ -43,8 +44,7 @@ class Watcher:
             if inside is not self.inside:  # Also after an exec.
                 inside = self.inside
                 done = inside.hurry()
-            stat = self._process.stat()
-            if stat is None or stat.has_other_layout_than(self._first_stat or stat):
+            if not inside.program.is_running():
                 self._wake.set()
                 time.sleep(_HURRY_POLL_SECONDS)
             elif done.wait(_HURRY_POLL_SECONDS) and inside is self.inside:
@@ -77,7 +77,7 @@ class Watcher:
 
     def _new_source(self) -> tuple[int, Inside]:
         source = next(self._source_ids)
-        return source, Inside(self._process, source, self._options, self._publish)
+        return source, Inside(Program(self._process), source, self._options, self._publish)
 
     def _run(self) -> None:
         for execs in itertools.count():
@@ -86,27 +86,31 @@ class Watcher:
             self.source, self.inside = self._new_source()
 
     def _watch_program(self, execs: int) -> str:
-        first = self._first_stat = self._process.stat()
-        definition = describe(self._process, execs)
+        first = self.inside.program.first_stat
+        definition = describe(self._process, execs, full_command=self._options.full_command)
+        LOG.info("source %d is pid %d, after %d execs", self.source, definition.pid, execs)
         definition = definition._replace(command=self._options.title or definition.command)
         sampler = ProcessSampler(definition, self._host, self.source)
         if first:
             self._sample(sampler, first)
         self._publish(sampler.keyframe())
         self.inside.living_tids = sampler.threads.inner_tids
-        self._start_thread(self.inside.run)
+        faults.start_thread(f"inside {definition.pid}", self.inside.run)
         try:
             reason = self._sample_until_end(sampler, first) if first else "exit"
         finally:
             self.inside.stop()
+            self.inside.program.close()
             self._host.release(self.source)
+        LOG.info("source %d has ended: %s", self.source, reason)
         self._publish(Batch.of(self.source, clock.now(), [Ended(reason)]))
         return reason
 
     def _sample(self, sampler: ProcessSampler, stat: proc.Stat) -> Batch | None:
+        python = self.inside.knowledge.python
         try:
             return sampler.sample(
-                stat, self.inside.knowledge.python.thread_names, self._is_stopping
+                stat, python.thread_names, python.granted_memory, self._is_stopping
             )
         except proc.GONE:
             return None
@@ -120,10 +124,11 @@ class Watcher:
             stat = self._process.stat()
             if stat is None:
                 return "exit"
-            if stat.has_other_layout_than(first):
+            if self.inside.program.is_replaced():
                 return "exec"
-            # On its way out, a process has no memory for a moment. A kernel thread never has any.
-            if stat.virtual_size or not first.virtual_size:
+            # On its way out, a process has no memory for a moment. A kernel thread never has any,
+            # and none is shown once the main thread has ended before the others.
+            if stat.virtual_size or not first.virtual_size or stat.state == "Z":
                 if batch := self._sample(sampler, stat):
                     self._publish(batch)
                 self.inside.living_tids = sampler.threads.inner_tids

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 
 import psutil
 
@@ -16,38 +17,78 @@ MAX_DEPTH = 8
 MAX_DESCENDANTS = 4096
 
 
-class WorkerSearch:
-    """A worker is a descendant that has loaded an engine. No other is ever entered."""
+class _Interest(IntEnum):
+    NONE = 0
+    PYTHON = 1
+    ENGINE = 2
 
-    def __init__(self) -> None:
-        self._candidates: dict[ProcessHandle, Knowledge | None] = {}  # None once it was given.
+
+class WorkerSearch:
+    """Follows the processes that the user has named, for as long as they live.
+
+    A worker is a descendant that has loaded an engine. A stage is the one Python that a wrapper,
+    such as a shell script, runs just now. No other descendant is ever entered.
+    """
+
+    def __init__(self, named: Sequence[ProcessHandle]) -> None:
+        self._stages: dict[ProcessHandle, ProcessHandle | None] = dict.fromkeys(named)
+        self._knowledge: dict[ProcessHandle, Knowledge] = {}
+        self._given: set[ProcessHandle] = set()
+
+    @property
+    def living_roots(self) -> list[ProcessHandle]:
+        return [each for each in self._stages if each.is_alive()]
+
+    def first_stages(self) -> list[ProcessHandle]:
+        """With no Python beneath it, or several, a named process stands for itself."""
+        self._stages = {root: self._nearest_python(root) for root in self._stages}
+        return [stage or root for root, stage in self._stages.items()]
 
     def new_beneath(self, watched: Sequence[ProcessHandle]) -> list[tuple[ProcessHandle, bool]]:
-        """Each with whether it is a fork that runs its parent's program."""
-        parents = dict(_descendants(watched))
-        self._candidates = {
-            each: self._candidates[each] if each in self._candidates else Knowledge(each, Options())
-            for each in parents
+        """Each with whether it is minor: a fork that runs its parent's program, or a mere stage."""
+        roots = self.living_roots
+        parents = dict(_descendants(list(dict.fromkeys([*roots, *watched]))))
+        present = {*roots, *parents}
+        self._knowledge = {p: known for p, known in self._knowledge.items() if p in present}
+        self._given = self._given & present | {*watched}
+        found = {
+            each: _is_a_fork(each, parent)
+            for each, parent in parents.items()
+            if each not in self._given and self._interest(each) is _Interest.ENGINE
         }
-        found = [
-            each
-            for each, known in self._candidates.items()
-            if known and _interest(each, known) == 2
-        ]
-        self._candidates |= dict.fromkeys(found)
-        return [(each, _is_a_fork(each, parents[each])) for each in found]
+        for root in roots:
+            if not ((stage := self._stages[root]) and stage.is_alive()):
+                stage = self._stages[root] = self._nearest_python(root)
+                if stage and stage not in self._given:
+                    found.setdefault(stage, True)
+        self._given |= found.keys()
+        return list(found.items())
+
+    def _nearest_python(self, process: ProcessHandle) -> ProcessHandle | None:
+        level = [process]
+        for _ in range(MAX_DEPTH):
+            interests = {each: self._interest(each) for each in level}
+            if best := max(interests.values(), default=_Interest.NONE):
+                pythons = [each for each in level if interests[each] == best]
+                return pythons[0] if len(pythons) == 1 else None
+            level = [child for parent in level for child in _children(parent)][:MAX_DESCENDANTS]
+        return None
+
+    def _interest(self, process: ProcessHandle) -> _Interest:
+        if process not in self._knowledge:
+            self._knowledge[process] = Knowledge(process, Options())
+        knowledge = self._knowledge[process]
+        try:
+            knowledge.look_at_libraries()
+        except OSError:
+            stat = process.stat()
+            return _Interest(stat is not None and interpreter.find_library([stat.name]) is not None)
+        return _Interest.ENGINE if knowledge.probes else _Interest(knowledge.python.is_present)
 
 
 def through_wrappers(process: ProcessHandle) -> ProcessHandle:
     """The one Python beneath a shell or `uv run`. With none or several, the process itself."""
-    level = [process]
-    for _ in range(MAX_DEPTH):
-        interests = {each: _interest(each, Knowledge(each, Options())) for each in level}
-        if best := max(interests.values(), default=0):
-            pythons = [each for each in level if interests[each] == best]
-            return pythons[0] if len(pythons) == 1 else process
-        level = [child for parent in level for child in _children(parent)]
-    return process
+    return WorkerSearch([process]).first_stages()[0]
 
 
 def _descendants(roots: Sequence[ProcessHandle]) -> Iterator[tuple[ProcessHandle, ProcessHandle]]:
@@ -82,13 +123,3 @@ def _child_pids(pid: int) -> Iterator[int]:
 def _is_a_fork(process: ProcessHandle, parent: ProcessHandle) -> bool:
     own, its = process.stat(), parent.stat()
     return bool(own and its and own.layout == its.layout)
-
-
-def _interest(process: ProcessHandle, knowledge: Knowledge) -> int:
-    """2 with an engine, 1 for any other Python, and otherwise 0."""
-    try:
-        knowledge.look_at_libraries()
-    except OSError:
-        stat = process.stat()
-        return int(stat is not None and interpreter.find_library([stat.name]) is not None)
-    return 2 if knowledge.probes else int(knowledge.python.is_present)

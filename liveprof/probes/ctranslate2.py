@@ -20,6 +20,7 @@ _REQUEST = re.compile(
     r"models::(\w+Replica::(?:run_\w+|encode|generate|align|detect_language|forward|score))\("
 )
 _ALLOCATOR = re.compile(r"(cpu|cuda)::\w+Allocator::(allocate|free)\(")
+_ROOT_DESTRUCTOR = re.compile(r"layers::\w+::~\w*(En|De)coder\(\)")
 _SEARCH = re.compile(r"(Beam|Greedy)Search::search\(layers::Decoder&")
 _OTHER_SCOPES = {
     "layers::dot_product_attention(": "dot_product_attention",
@@ -61,6 +62,8 @@ class CTranslate2Probe(NativeProbe):
         if found := _ALLOCATOR.match(function):
             allocator = FunctionHook(reading="allocation", argument=1, is_on_gpu=found[1] == "cuda")
             return replace(allocator, reading="free") if found[2] == "free" else allocator
+        if _ROOT_DESTRUCTOR.fullmatch(function):
+            return FunctionHook(reading="destruction")
         hook = None if "{lambda" in function else _scope(function)
         if not self.is_version(*KNOWN_VERSIONS):
             return hook

@@ -61,7 +61,12 @@ class ExportsProbe(Probe):
         safe = {key: name for key, name in matches.items() if not _UNSAFE.search(key[0])}
         callers = _callers(owners, usable)
         if len(safe) <= MAX_FUNCTIONS:
-            self._hooks = tuple(_hooks(safe, callers, libraries))
+            self._hooks = tuple(
+                replace(hook, engine=owner.name)
+                for hook in _hooks(safe, callers, libraries)
+                for owner in owners
+                if owner.has_code_at(hook.function)
+            )
         missed = sorted({*matches.values()} - {hook.name for hook in self._hooks})
         self._problem = None
         if not owners:

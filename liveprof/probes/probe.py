@@ -1,6 +1,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from liveprof.cpython.interpreter import Interpreter
@@ -51,7 +52,10 @@ class NativeProbe(Probe):
     def study(self, libraries: Sequence[Library]) -> None:
         for library in libraries:
             if library.start not in self._hooks and self.library.search(library.path):
-                self._hooks[library.start] = tuple(self.hooks_in(library, libraries))
+                hooks = self.hooks_in(library, libraries)
+                self._hooks[library.start] = tuple(
+                    replace(hook, engine=self.module) for hook in hooks
+                )
 
     def plan(self) -> HookPlan:
         return HookPlan(functions=tuple(hook for each in self._hooks.values() for hook in each))

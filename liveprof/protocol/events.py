@@ -51,16 +51,22 @@ class Mark(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """Says what was missing from the file that this one was made from."""
+    """Says what is missing: from the file that this one was made from, or by our own fault."""
 
     text: str
+
+
+class HookGap(NamedTuple):
+    """The hooks were wanted but off for this long, until now."""
+
+    span: int
 
 
 # The process scope: what can be read from outside.
 
 
 class Process(NamedTuple):
-    """Defines the source. `started` is in nanoseconds since 1970."""
+    """Defines the source. `started` is in nanoseconds since 1970. A later one replaces it."""
 
     host: str
     pid: int
@@ -71,6 +77,7 @@ class Process(NamedTuple):
     clock: str = "ns"
     settings: Settings = ()  # The few variables of its environment that bear on speed.
     parent: int = 0
+    are_settings_current: bool = False  # If not, they are those that the program started with.
 
 
 class Host(NamedTuple):
@@ -140,8 +147,8 @@ class ThreadTimes(NamedTuple):
     tid: int
     running: int
     waiting: int | None
-    voluntary_switches: int
-    forced_switches: int
+    voluntary_switches: int | None
+    forced_switches: int | None
     state: str
 
 
@@ -206,6 +213,7 @@ class OpName(NamedTuple):
     name: str
     device: str
     kind: str = "op"
+    engine: str | None = None  # Or for `--probe`, the library.
 
 
 class ModuleName(NamedTuple):
@@ -232,6 +240,16 @@ class OpCalls(NamedTuple):
     self_time: int
     total_time: int
     longest: int
+
+
+class NestedTime(NamedTuple):
+    """Counter: the total time of those calls that lay inside another call of the same op.
+
+    It leaves out the calls whose direct caller is that op, since `OpCalls` tells those.
+    """
+
+    op: int
+    time: int
 
 
 class OpLatency(NamedTuple):
@@ -381,6 +399,7 @@ Event = (
     | Course
     | Mark
     | Loss
+    | HookGap
     | Process
     | Host
     | Gpu
@@ -399,6 +418,7 @@ Event = (
     | ModuleName
     | Line
     | OpCalls
+    | NestedTime
     | OpLatency
     | ModuleTime
     | CallSample

@@ -13,6 +13,7 @@ from liveprof.protocol.batch import Batch
 _COUNTERS: dict[Any, tuple[int, tuple[Any, ...]]] = {
     e.Tick: (0, (operator.add,) * 4),
     e.OpCalls: (2, (*(operator.add,) * 3, max)),
+    e.NestedTime: (1, (operator.add,)),
     e.OpLatency: (1, (latency.added,)),
     e.ModuleTime: (2, (operator.add,) * 3),
     e.TeamTimes: (1, (operator.add,) * 2),

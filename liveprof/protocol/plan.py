@@ -118,6 +118,7 @@ Reading = Literal[
     "ort kernel",  # See `shim/src/ort_kernels.h`.
     "team",  # It is `GOMP_parallel`.
     "step",  # It is timed as a step called `label`.
+    "destruction",  # Of `argument`, a root among the modules.
 ]
 
 
@@ -126,6 +127,7 @@ class FunctionHook:
     """A function of any signature. Arguments go by their register, from 0 to 5."""
 
     name: str = ""  # Of the op. Without one it is not timed.
+    engine: str = ""  # Ops of one name in two engines are two ops.
     is_operator: bool = False  # Allocations inside it are charged to it, not to its callees.
     merges: bool = False  # A call from an op of the same name is part of that call.
     has_modules: bool = False

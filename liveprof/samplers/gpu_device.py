@@ -26,6 +26,7 @@ MEMORY_TEMPERATURE, PCIE_SENT, PCIE_RECEIVED = 82, 197, 198
 ACTIVITIES = {"sm_activity": 2, "tensor_activity": 5, "dram_activity": 10}
 _VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal")
 _LAST_PERFORMANCE_STATE = 15
+_PID_LIMIT = 1 << 22
 _HOSTS_PID_NAMESPACE = "pid:[4026531836]"
 
 Reading = list[GpuState | GpuUser]
@@ -39,7 +40,7 @@ def _name_of(pid: int) -> str | None:
     try:
         process = psutil.Process(pid)
         return f"{process.name()} ({process.username()})"
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return None
 
 
@@ -157,8 +158,10 @@ class DeviceReader:
     def _users(self, memory_total: int | None) -> list[GpuUser] | None:
         if (processes := self._get("ComputeRunningProcesses")) is None:
             return None
+        # A driver whose struct is wider than the bindings know gives numbers that are no pids.
+        processes = [each for each in processes if 0 < each.pid < _PID_LIMIT]
         # The driver gives the host's pids. In a container, one of them may be some other process.
-        is_local = os.readlink("/proc/self/ns/pid") == _HOSTS_PID_NAMESPACE
+        is_local = os.path.realpath("/proc/self/ns/pid").endswith(_HOSTS_PID_NAMESPACE)
         shares = self._shares() if processes else None
         return [
             GpuUser(

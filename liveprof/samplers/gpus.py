@@ -3,6 +3,7 @@
 import threading
 import time
 
+from liveprof import faults
 from liveprof.protocol.events import Gpu
 from liveprof.protocol.gpu import GpuState
 from liveprof.samplers.gpu_device import DeviceReader, Reading
@@ -22,20 +23,29 @@ class _Board:
         self._latest: tuple[float, Reading] = (time.monotonic(), [])
         self.description: Gpu | None = None
         self.has_read = threading.Event()
-        threading.Thread(target=self._run, name="gpu", daemon=True).start()
+        faults.start_thread("gpu", self._run_or_give_up)
 
     def reading(self) -> Reading:
         read_at, reading = self._latest
         is_stale = time.monotonic() - read_at > PATIENCE_SECONDS
         return [self._blank._replace(problem=_SILENT)] if is_stale else reading
 
+    def _run_or_give_up(self) -> None:
+        try:
+            self._run()
+        except Exception:
+            self._give_up("liveprof has a bug")  # Otherwise the driver would get the blame.
+            raise
+
+    def _give_up(self, problem: str) -> None:
+        self._latest = (float("inf"), [self._blank._replace(problem=problem)])
+        self.has_read.set()
+
     def _run(self) -> None:
         nvml, instances = self._nvml, dict[str, DeviceReader]()
         handle, code = nvml.attempt("DeviceGetHandleByIndex", self._index)
         if code:
-            problem = f"NVML cannot open it, with error {code}"
-            self._latest = (float("inf"), [self._blank._replace(problem=problem)])
-            self.has_read.set()
+            self._give_up(f"NVML cannot open it, with error {code}")
             return
         board = DeviceReader(nvml, handle, str(self._index))
         self._blank, pci = board.blank, nvml.get("PciInfo", handle)

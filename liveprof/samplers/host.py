@@ -11,7 +11,9 @@ from pathlib import Path
 
 import psutil
 
+from liveprof import faults
 from liveprof.errors import LiveprofError
+from liveprof.log import LOG
 from liveprof.protocol.events import Event, Gpu, Host
 from liveprof.protocol.gpu import NO_DRIVER
 from liveprof.samplers.gpus import READING_SECONDS, GpuSampler
@@ -32,7 +34,7 @@ class HostSampler:
         self._next_reading = 0.0
         self._stop = threading.Event()
         has_host = threading.Event()
-        threading.Thread(target=self._read, args=(has_host,), name="host", daemon=True).start()
+        faults.start_thread("host", self._read, has_host)
         has_host.wait(PATIENCE_SECONDS)
 
     def gpu_reading_for(self, source: int, *, is_last: bool) -> list[Event]:
@@ -63,6 +65,7 @@ class HostSampler:
         try:
             self._gpus = GpuSampler(self._stop)
         except LiveprofError as error:
+            LOG.info("NVML cannot be used: %s", error)
             lacks_library = str(error) == NO_DRIVER and host.driver
             problem = "libnvidia-ml.so.1 is not installed" if lacks_library else str(error)
             self.events = [host._replace(gpu_problem=problem), *listed]
@@ -83,23 +86,31 @@ def _field(text: str, name: str) -> str | None:
     return found[1].strip() if found else None
 
 
+def memory_of_host(name: str) -> int | None:
+    """A line of `/proc/meminfo`, in bytes."""
+    kibibytes = (_field(_text("/proc/meminfo"), name) or "").removesuffix(" kB")
+    return 1024 * int(kibibytes) if kibibytes.isdecimal() else None
+
+
 def _host() -> Host:
-    processors, system, memory, megahertz = _text("/proc/cpuinfo"), None, None, None
+    processors = _text("/proc/cpuinfo")
+    system = megahertz = cpus = cores = None
     with contextlib.suppress(OSError):
         system = platform.freedesktop_os_release().get("PRETTY_NAME")
     with contextlib.suppress(ValueError):
-        memory = 1024 * int((_field(_text("/proc/meminfo"), "MemTotal") or "").removesuffix("kB"))
-    with contextlib.suppress(ValueError):
         megahertz = float(_field(processors, "cpu MHz") or "")
+    with contextlib.suppress(OSError):
+        cpus = psutil.cpu_count()
+        cores = psutil.cpu_count(logical=False)
     return Host(
         address=_address(),
         system=system,
         kernel=f"{platform.system()} {platform.release()}",
         cpu=_field(processors, "model name"),
-        cpus=psutil.cpu_count(),
-        cores=psutil.cpu_count(logical=False),
+        cpus=cpus,
+        cores=cores,
         megahertz=megahertz,
-        memory=memory,
+        memory=memory_of_host("MemTotal"),
         driver=driver(),
     )
 

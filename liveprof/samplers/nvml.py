@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from liveprof.errors import LiveprofError
+from liveprof.log import LOG
 from liveprof.protocol.gpu import NO_DRIVER
 
 NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, FUNCTION_NOT_FOUND, GPU_IS_LOST = 3, 4, 6, 13, 15
@@ -23,6 +24,7 @@ class Nvml:
         import pynvml
 
         self.api: ModuleType = pynvml
+        self._logged: set[str] = set()
         if code := self.attempt("Init")[1]:
             raise LiveprofError(_FAILURES_TO_START.get(code, f"NVML fails with error {code}"))
 
@@ -34,7 +36,11 @@ class Nvml:
             return None, error.value
         except AttributeError:  # An older pynvml.
             return None, FUNCTION_NOT_FOUND
-        except UnicodeDecodeError:  # Some drivers under WSL.
+        # A library that lacks a function raises another kind, and so do some drivers' names.
+        except Exception as error:
+            if name not in self._logged:
+                self._logged.add(name)
+                LOG.warning("nvml%s failed: %r", name, error)
             return None, NOT_SUPPORTED
 
     def get(self, names: str, *arguments: object) -> Any:

@@ -12,6 +12,7 @@ from liveprof.samplers import thread_origin
 
 # What tells the members of a pool apart: "ThreadPoolExecutor-0_3", "Thread-7 (work)".
 _SERIAL_NUMBER = re.compile(r"[-_ :/#]*\d+(?=( \(.*\))?$)")
+_SWITCHES = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
 
 
 def ticks_to_time(ticks: int) -> int:
@@ -88,13 +89,15 @@ class ThreadSampler:
         else:
             running = ticks_to_time(proc.stat(self._pid, tid).cpu_ticks)
         status = proc.status(self._pid, tid)
-        voluntary = int(status["voluntary_ctxt_switches"])
-        forced = int(status["nonvoluntary_ctxt_switches"])
+        voluntary, forced = (
+            int(status[name]) if status.keys() >= {*_SWITCHES} else None for name in _SWITCHES
+        )
+        state = status.get("State") or proc.stat(self._pid, tid).state
         return _Reading(
-            totals=ThreadTimes(tid, running, waiting, voluntary, forced, status["State"][0]),
+            totals=ThreadTimes(tid, running, waiting, voluntary, forced, state[0]),
             inner_tid=proc.namespace_ids(status)[-1],
-            kernel_name=status["Name"],
-            cpus=proc.parse_cpu_list(status["Cpus_allowed_list"]),
+            kernel_name=status.get("Name") or proc.stat(self._pid, tid).name,
+            cpus=proc.parse_cpu_list(status.get("Cpus_allowed_list", "")),
         )
 
     def _place_new_threads(self, before: Mapping[int, _Reading]) -> None:
@@ -121,7 +124,11 @@ def _change(old: ThreadTimes, new: ThreadTimes) -> ThreadTimes:
         return new
     return new._replace(
         running=new.running - old.running,
-        waiting=None if new.waiting is None else max(new.waiting - (old.waiting or 0), 0),
-        voluntary_switches=max(new.voluntary_switches - old.voluntary_switches, 0),
-        forced_switches=max(new.forced_switches - old.forced_switches, 0),
+        waiting=_growth(old.waiting, new.waiting),
+        voluntary_switches=_growth(old.voluntary_switches, new.voluntary_switches),
+        forced_switches=_growth(old.forced_switches, new.forced_switches),
     )
+
+
+def _growth(old: int | None, new: int | None) -> int | None:
+    return None if new is None else max(new - (old or 0), 0)

@@ -56,8 +56,8 @@ def subscribe(
             subscription.open()
         except (ClosedError, RequestError, futures.TimeoutError) as error:
             subscription.close()
-            if subscription.fault or not isinstance(error, ClosedError):
-                raise refusal_for(process, subscription.fault or error) from None
+            if subscription.protocol_error or not isinstance(error, ClosedError):
+                raise refusal_for(process, subscription.protocol_error or error) from None
         else:
             return subscription
     raise RefusedError("It has as many viewers as it takes.", may_pass=True)

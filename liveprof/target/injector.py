@@ -118,6 +118,7 @@ class _Injection:
         reason = "in a system call that must not be interrupted"
         for tid in self._candidates():
             try:
+                preflight.await_running(self._process)
                 self._check_filters_of(tid)
                 started = time.perf_counter()
                 with stopped(tid, self._memory, self._libc, self._retries_itself) as tracee:
@@ -200,7 +201,7 @@ def stopped(
             transfers.finish(tracee, memory, its_libc)
             raise UnsafePointError("in the middle of moving data")
         if not is_running:
-            raise RefusedError("It has just been stopped.", may_pass=True)
+            raise UnsafePointError("stopped by a signal")
         if not its_libc.is_still_loaded(memory):
             raise RefusedError("It has just started another program.", may_pass=True)
         yield tracee

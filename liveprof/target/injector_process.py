@@ -13,9 +13,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from liveprof import shim
+from liveprof import faults, shim
 from liveprof.linux import elf, proc
 from liveprof.linux.process import ProcessHandle
+from liveprof.log import LOG
 from liveprof.target.refusal import RefusedError
 
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
@@ -55,12 +56,16 @@ def inject(process: ProcessHandle, way: Way) -> float:
     )
     match json.loads(finished.stdout or "null"):
         case {"pause": float(pause)}:
+            LOG.info("pid %d was paused for %.1f ms", process.pid, 1000 * pause)
             return pause
         case {"refusal": str(message), "may_pass": bool(may_pass)}:
             raise RefusedError(message, may_pass=may_pass)
-        case {"errno": int(number)}:
-            raise OSError(number, os.strerror(number))
+        case {"errno": int(number), "reason": str(reason)}:
+            raise OSError(number, reason)
     last_words = finished.stderr.strip().rpartition("\n")[2] or f"status {finished.returncode}"
+    LOG.error("the injector ended with %d:\n%s", finished.returncode, finished.stderr)
+    if finished.returncode > 0:  # It raised, and was not killed.
+        faults.report(f"{last_words}, in the injector")
     raise RefusedError(f"liveprof's injector ended early ({last_words}).")
 
 
@@ -83,5 +88,5 @@ def main(pid: str, start_ticks: str, may_load: str, ignore_seccomp: str) -> None
     except elf.ElfError:
         outcome = {"refusal": "Its libraries changed while they were read.", "may_pass": True}
     except OSError as error:
-        outcome = {"errno": error.errno or errno.ESRCH}
+        outcome = {"errno": error.errno or errno.ESRCH, "reason": error.strerror or repr(error)}
     print(json.dumps(outcome))

@@ -6,11 +6,10 @@ import secrets
 import select
 import socket
 import struct
-import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from liveprof import shim
+from liveprof import faults, shim
 from liveprof.errors import LiveprofError
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
@@ -74,10 +73,10 @@ class Launcher:
         def accept_all() -> None:
             with self._listener, contextlib.suppress(OSError):
                 while True:
-                    arguments = (self._listener.accept()[0], hook, note_gap)
-                    threading.Thread(target=_greet, args=arguments, daemon=True).start()
+                    connection, _ = self._listener.accept()
+                    faults.start_thread("greeter", _greet, connection, hook, note_gap)
 
-        threading.Thread(target=accept_all, name="launcher", daemon=True).start()
+        faults.start_thread("launcher", accept_all)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
@@ -12,6 +13,7 @@ from liveprof.target.refusal import RefusedError
 
 AMPLE_ROOM = 2 << 30  # Ten times what the shim reserves. `shim/src/pages.c` asks for the same.
 SPARE_DESCRIPTORS = 32  # As in `shim/src/descriptor.c`.
+STOP_PATIENCE_SECONDS = 1.0
 _MEMORY_LIMITS = {
     "VmSize": ("Max address space", "ulimit -v"),
     "VmData": ("Max data size", "ulimit -d"),
@@ -21,16 +23,23 @@ _MUSL = re.compile(r"/ld-musl-|/libc\.musl-|-musl/libc\.so$")
 
 
 def check_state(process: ProcessHandle) -> None:
-    stat = process.stat()
-    if stat is None:
+    if not process.is_alive():
         raise RefusedError("It has exited.")
     for tid in proc.tids(process.pid):
         with contextlib.suppress(*proc.GONE):
             _check_thread(proc.status(process.pid, tid))
-    if stat.is_stopped:
-        raise RefusedError(
-            f"It is stopped. Resume it with `kill -CONT {process.pid}`.", may_pass=True
-        )
+    await_running(process)
+
+
+def await_running(process: ProcessHandle) -> None:
+    """A CPU limiter stops and resumes a process many times a second."""
+    deadline = time.monotonic() + STOP_PATIENCE_SECONDS
+    while (stat := process.stat()) and stat.is_stopped:
+        if time.monotonic() > deadline:
+            raise RefusedError(
+                f"It is stopped. Resume it with `kill -CONT {process.pid}`.", may_pass=True
+            )
+        time.sleep(0.001)
 
 
 def check_room(pid: int) -> None:
@@ -77,7 +86,7 @@ def check_not_exiting(pid: int, memory: Memory, exit_function: elf.Symbol) -> No
 
 
 def _check_thread(status: dict[str, str]) -> None:
-    if tracer := int(status["TracerPid"]):
+    if tracer := int(status.get("TracerPid", 0)):
         raise RefusedError(
             f"A debugger or tracer ({proc.stat(tracer).name}, pid {tracer}) is attached to it. "
             "Detach that first.",

@@ -6,9 +6,9 @@ import os
 import re
 import socket
 import struct
-import threading
 from typing import NamedTuple
 
+from liveprof import faults
 from liveprof.linux import proc
 from liveprof.target.refusal import RefusedError
 
@@ -62,9 +62,7 @@ def _socket_in_network_of(pid: int) -> socket.socket:
 
     # On a thread of its own, which takes the change of namespace with it when it ends.
     with open(namespace, "rb") as file:
-        visitor = threading.Thread(target=enter_and_make, args=(file.fileno(),))
-        visitor.start()
-        visitor.join()
+        faults.start_thread("namespace", enter_and_make, file.fileno()).join()
     if not made:
         raise PermissionError(errno.EPERM, "cannot enter its network namespace")
     return made[0]

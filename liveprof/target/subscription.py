@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import os
 import select
 import socket
@@ -12,8 +13,10 @@ from concurrent import futures
 from dataclasses import replace
 from typing import Any
 
+from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.linux.memory import Memory
+from liveprof.log import LOG
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.plan import HookPlan
@@ -56,15 +59,16 @@ class Subscription:
         self._clock_offset: int | None = None
         self._gifts: list[int] = []  # Descriptors that the shim has passed.
         self.closed = threading.Event()
-        self.fault: codec.ProtocolError | None = None
-        self._reader = threading.Thread(target=self._read, name="subscription", daemon=True)
+        self.protocol_error: codec.ProtocolError | None = None
+        self._reader: threading.Thread | None = None
 
     def open(self) -> None:
         """Says hello. A keyframe follows, then ticks."""
-        self._reader.start()
+        self._reader = faults.start_thread("subscription", self._read)
         self._hello_sent = clock.now()
         lease = int(self._lease_seconds * clock.SECOND)
-        self.request("hello", HELLO_SECONDS, version=PROTOCOL_VERSION, lease=lease)
+        wants_log = LOG.isEnabledFor(logging.INFO)
+        self.request("hello", HELLO_SECONDS, version=PROTOCOL_VERSION, lease=lease, log=wants_log)
 
     def lease(self, plan: HookPlan) -> dict[str, str]:
         """Replaces this subscriber's plan. Returns the problem with each part that stays off."""
@@ -118,7 +122,7 @@ class Subscription:
         """From any thread. The shim then takes this subscriber's hooks off."""
         with contextlib.suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
-        if self._reader.is_alive():
+        if self._reader:
             self._reader.join()
         self._connection.close()
         while self._gifts:
@@ -173,8 +177,8 @@ class Subscription:
                     renewed = time.monotonic()
                     with contextlib.suppress(ClosedError, futures.TimeoutError):
                         self._send({"request": "renew", "id": 0}, patience=0)
-        except codec.ProtocolError as fault:
-            self.fault = fault
+        except codec.ProtocolError as error:
+            self.protocol_error = error
         finally:
             self.closed.set()
             for request_id in list(self._awaited):
@@ -195,6 +199,8 @@ class Subscription:
         match message:
             case {"reply": int(request_id)}:
                 self._resolve(request_id, message.get("error"), message.get("value"))
+            case {"log": str(text), "age": int(age)}:
+                LOG.info("shim of source %d, %.3f s ago: %s", self._source, age / 1e9, text)
             case {"events": _} if self._clock_offset is not None:
                 batch = codec.decode_batch(message)
                 # Never in the future, whatever the shim says.

@@ -10,6 +10,7 @@ from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
 from textual.screen import Screen
 
+from liveprof import faults
 from liveprof.analysis.snapshot import Period, ThreadRow
 from liveprof.analysis.workers import worker_rows
 from liveprof.errors import LiveprofError
@@ -70,11 +71,13 @@ class LiveprofApp(BaseApp[None]):
     ) -> None:
         super().__init__(settings)
         self._feed = feed
+        self._bugs = faults.Collector()
         self._should_exit = should_exit
         self._view = EMPTY_VIEW
         self._eager_until = time.monotonic() + EAGER_SECONDS
         self._program = program
         self._is_stopping_program = False
+        self._is_beside_simulation = False  # Of a run with both, the host's side is shown.
         # Those that can turn up later come last, so that no tab's number ever changes.
         shared = (HostTab(), OutputTab(program))
         self._process_tabs: list[Tab] = [
@@ -110,7 +113,7 @@ class LiveprofApp(BaseApp[None]):
             feeds = tuple(key for key in feeds if key.hint not in ("capture", "kernels"))
         if not self._view.whole.gpus and not any(each.cuda for each in self._view.processes):
             feeds = tuple(key for key in feeds if key.hint != "kernels")
-        if len(self._view.whole.processes) > 1:
+        if self._view.has_several_processes:
             own = [WORKER_KEY, *own]
         if self._time_bar:
             return [*own, *feeds, *general]
@@ -120,7 +123,7 @@ class LiveprofApp(BaseApp[None]):
         controls = {name for name, each in keys.APP.items() if each.action.startswith("control")}
         useless = controls - self._feed.controls().keys()
         useless |= set() if isinstance(self._tab, ThreadsTab) else {"stack"}
-        useless |= set() if len(self._view.whole.processes) > 1 else {"next-worker"}
+        useless |= set() if self._view.has_several_processes else {"next-worker"}
         return palette.commands(self, screen.focused, self._header.tabs, useless)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -147,6 +150,9 @@ class LiveprofApp(BaseApp[None]):
         if self._time_bar:
             yield self._time_bar
         yield self._hints
+
+    def on_unmount(self) -> None:
+        self._bugs.close()
 
     def on_mount(self) -> None:
         self.action_go_to(0)
@@ -181,11 +187,15 @@ class LiveprofApp(BaseApp[None]):
         self.set_timer(EAGER_REFRESH_SECONDS if is_eager else wait, self._poll)
 
     def _refresh_view(self) -> None:
-        self._view = replace(self._view, whole=self._feed.snapshot())
+        parts = self._feed.snapshot().parts
+        shown, *others = reversed(parts) if self._is_beside_simulation else parts
+        self._view = replace(self._view, whole=shown, other_clock=next(iter(others), None))
         if len(self.screen_stack) > 1:
             return
-        if self._view.snapshot.simulations and self._possible_tabs is self._process_tabs:
-            self._offer(self._simulation_tabs)
+        wanted = self._process_tabs if others else self._possible_tabs
+        wanted = self._simulation_tabs if shown.simulations else wanted
+        if wanted is not self._possible_tabs:
+            self._offer(wanted)
             self.action_go_to(0)
         # Once offered, a tab stays, though a replay may go back to before it had anything.
         self._tabs += [
@@ -198,7 +208,10 @@ class LiveprofApp(BaseApp[None]):
         self._header.status = self._feed.status()
         if isinstance(self._feed, ReplayFeed):
             self._header.elapsed = self._feed.player.position - self._feed.player.whole.start
-        self._notices.failures = [*self._feed.failures(), *self.settings.problems]
+        self._notices.failures = [
+            *dict.fromkeys([*self._feed.failures(), *self._bugs.faults]),
+            *self.settings.problems,
+        ]
         self._hints.keys = self._keys
         for canvas in (self._header, self._notices, self._time_bar, self._hints):
             if canvas:
@@ -296,7 +309,10 @@ class LiveprofApp(BaseApp[None]):
         self._show()
 
     def action_step_worker(self, step: int) -> None:
-        """Goes round the workers and back to all. In the Workers tab, to the one that is picked."""
+        """Goes round the workers and back to all, or on to those on the other clock.
+
+        In the Workers tab, it goes to the one that is picked.
+        """
         view = self._view
         rows = worker_rows(view.whole, view.period) if len(view.whole.processes) > 1 else []
         sources = [None, *(row.origin.source for row in rows)]
@@ -304,8 +320,11 @@ class LiveprofApp(BaseApp[None]):
         worker = sources[(index + step) % len(sources)]
         if isinstance(self._tab, WorkersTab) and (picked := self._tab.chosen.current):
             worker = None if picked.origin.source == view.worker else picked.origin.source
+        elif view.other_clock and worker is None:
+            self._is_beside_simulation = not self._is_beside_simulation
+            view = replace(view, baseline=None)
         self._view = replace(view, worker=worker)
-        self._show()
+        self._refresh_view()
 
     def action_control(self, name: str) -> None:
         if control := self._feed.controls().get(name):

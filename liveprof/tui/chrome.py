@@ -94,8 +94,9 @@ class Header(Canvas):
             figures = list(map(self.view.figures, snapshot.processes))
             if cost := max((each.cost or 0 for each in figures if each.ops), default=0):
                 parts.append(Span(f"cost {max(cost, 0.001):.1%}", "muted"))
-            is_sampled = any(each.coverage < 1 for each in figures)
-            parts.append(Span("~ sampled", "warn") if is_sampled else Span("exact", "muted"))
+            flaws = ["~ sampled"] * any(each.is_sampled for each in figures)
+            flaws += ["gaps"] * any(each.unhooked for each in figures)
+            parts.append(Span(", ".join(flaws), "warn") if flaws else Span("exact", "muted"))
         return [span for part in parts for span in (Span(" "), part, Span(" "))]
 
     def on_click(self, event: events.Click) -> None:
@@ -132,6 +133,10 @@ class Notices(Canvas):
             others = f" and {len(workers) - 1} more" if len(workers) > 1 else ""
             prefix = f"{workers[0]}{others}: " if len(processes) > 1 else ""
             said.append((prefix + caveat, "warn"))
+        if other := self.view.other_clock:
+            pids = ", ".join(str(each.origin.pid) for each in other.processes[:4])
+            what = "runs a simulation" if other.simulations else "also works on the host's clock"
+            said.append((f"Pid {pids} {what}. Press o to see that.", "accent"))
         return said
 
     def lines(self, width: int) -> list[Line]:

@@ -56,7 +56,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         f"{words.size(row.allocated_bytes)} on {row.device}, in {row.allocations:,} tensors; "
         f"{words.size(row.live_bytes)} is live"
         for row in view.rows(lambda figures: figures.op_memory)
-        if row.op == op.name and op.origin in (row.origin, pooling.ALL)
+        if row.op in (op.name, words.op_title(op)) and op.origin in (row.origin, pooling.ALL)
     ]
     p50, p99, longest = map(words.duration, (op.p50, op.p99, op.longest))
     summary = [
@@ -74,7 +74,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         ("allocated", "; ".join(made) or None),
     ]
     return [
-        *wrapped(op.name, width, "strong"),
+        *wrapped(words.op_title(op), width, "strong"),
         *facts(summary, width),
         *histogram(op, width),
         *section("Inputs of the latest sampled calls", _INPUT_COLUMNS, op.inputs, width),
@@ -111,7 +111,7 @@ def _ops_of_module(module: ModuleRow, _: int) -> Line:
 
 
 _NAME: Column[OpRow] = name_column(
-    "op", 18, lambda op: op.name, "The engine's own name for it.", widest=52
+    "op", 18, words.op_title, "The engine's own name for it.", widest=52
 )
 _SHARE: Column[OpRow] = figure_column(
     "share",
@@ -135,7 +135,7 @@ _TOTAL: Column[OpRow] = figure_column(
     8,
     lambda op: op.total_time,
     words.duration,
-    "The same, with the ops it calls.",
+    "The same, with the ops it calls. A call inside another of its own counts once.",
     dispensable=1,
 )
 _GPU: Column[OpRow] = figure_column(
@@ -198,11 +198,11 @@ OPS = TableSpec(
         _TREND,
     ],
     origin=lambda op: op.origin,
-    identity=lambda op: (op.name, op.device),
+    identity=lambda op: (op.key, op.device),
     details=_op_details,
     when_empty=_why_no_ops,
     change=Change(
-        lambda op: op.calls and (op.self_time or op.total_time) / op.calls,
+        lambda op: op.calls and (op.self_time or op.summed_time) / op.calls,
         by_factor,
         "In the self time of one call.",
     ),

@@ -1,7 +1,6 @@
 """The page that shows a thread's Python stack."""
 
-import threading
-
+from liveprof import faults
 from liveprof.analysis.snapshot import ThreadRow
 from liveprof.errors import LiveprofError
 from liveprof.protocol.events import Line as Frame
@@ -19,7 +18,7 @@ class StackPage:
         self._thread = thread
         self._frames: list[Frame] = []
         self._status = _WAITING
-        threading.Thread(target=self._ask, args=(feed,), daemon=True).start()
+        faults.start_thread("stack", self._ask, feed)
 
     def _ask(self, feed: Feed) -> None:
         try:

@@ -20,6 +20,7 @@ class View:
     period: Period
     baseline: Snapshot | None = None
     worker: int | None = None  # The only source to show.
+    other_clock: Snapshot | None = None  # The part of the run that `whole` leaves out.
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -35,6 +36,10 @@ class View:
     @property
     def processes(self) -> tuple[ProcessSnapshot, ...]:
         return self.snapshot.processes
+
+    @property
+    def has_several_processes(self) -> bool:
+        return len(self.whole.processes) > 1 or self.other_clock is not None
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -39,7 +39,9 @@ _OF_A_PERIOD: tuple[Rule, ...] = (
 def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Finding]:
     """Those that hold now come first, then those that only hold of the whole run."""
     found: dict[tuple[object, ...], Finding] = {}
-    processes = () if snapshot.simulations else snapshot.processes
+    if snapshot.simulations:
+        return findings_in(snapshot.beside, only_current=only_current) if snapshot.beside else []
+    processes = snapshot.processes
     for period in [Period.RECENT] if only_current else Period:
         rules = _OF_THE_PRESENT + _OF_A_PERIOD if period is Period.RECENT else _OF_A_PERIOD
         workers = worker_rows(snapshot, period) if len(processes) > 1 else ()

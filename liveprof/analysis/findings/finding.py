@@ -10,6 +10,7 @@ from liveprof.analysis.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
 
 LEAST_SPAN = 5 * SECOND  # Anything shorter may be a passing moment.
+LEAST_OVERLAP = 0.6  # Of the time from the first one's start to the last one's end.
 
 # What builds, fills and moves a model's weights.
 LOADING_OP = re.compile(
@@ -28,8 +29,14 @@ class Finding(NamedTuple):
 
 
 def title_of(finding: Finding, snapshot: Snapshot) -> str:
-    whose = f" in {snapshot.labels[finding.origin.source]}" * (len(snapshot.processes) > 1)
+    label = snapshot.parts[-1].labels[finding.origin.source]
+    whose = f" in {label}" * (len(snapshot.everything) > 1)
     return f"{finding.kind}{whose}{'' if finding.is_current else ', earlier'}"
+
+
+def _length(process: ProcessSnapshot, period: Period) -> int:
+    figures = process.figures[period]
+    return max(figures.watched, figures.span)
 
 
 @dataclass(frozen=True)
@@ -43,14 +50,19 @@ class Case:
     def figures(self) -> Figures:
         return self.process.figures[self.period]
 
+    def ran_along_with(self, other: ProcessSnapshot) -> bool:
+        """Whether the two's figures are of the same stretch of time, and so can be added."""
+        ends = [each.time for each in (self.process, other)]
+        starts = [each.time - _length(each, self.period) for each in (self.process, other)]
+        return min(ends) - max(starts) >= LEAST_OVERLAP * (max(ends) - min(starts))
+
     @property
     def neighbours(self) -> list[ProcessSnapshot]:
-        """The watched processes on its host that are running, or ran as long as it did."""
+        """The watched processes on its host that ran along with it, and itself."""
         return [
             each
             for each in self.snapshot.processes
-            if each.definition.host == self.process.definition.host
-            and each.time >= self.process.time - LEAST_SPAN
+            if each.definition.host == self.process.definition.host and self.ran_along_with(each)
         ]
 
     @property

@@ -27,7 +27,7 @@ class _Change(NamedTuple):
 
 def find(case: Case) -> Iterator[Finding]:
     figures = case.figures
-    times = {(op.name, "op"): op.self_time for op in figures.ops}
+    times = {(words.op_title(op), "op"): op.self_time for op in figures.ops}
     times |= {(span.times.name, span.kind): span.times.total_time for span in figures.spans}
     paces = sorted(case.process.paces, key=lambda pace: -times.get(pace[:2], 0))
     large = [pace for pace in paces if times.get(pace[:2], 0) > LEAST_SHARE * figures.span]
@@ -105,7 +105,12 @@ def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> 
     if growth is None:
         shapes, advice = "Its shapes are unknown.", "See what else began then, in the Threads tab."
     elif growth >= LARGER_INPUTS:
-        rows = (row for each in case.figures.ops if each.name == op.name for row in each.inputs[:1])
+        rows = (
+            row
+            for each in case.figures.ops
+            if words.op_title(each) == op.name
+            for row in each.inputs[:1]
+        )
         example = "".join(f", to {words.inputs(row.inputs)}" for row in rows)
         shapes = f"Its inputs grew {growth:.1f} times{example}."
         advice = "Bound the batch size or the length of the inputs, or group them by length."

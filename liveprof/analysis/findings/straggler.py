@@ -18,7 +18,7 @@ def find(case: Case) -> Iterator[Finding]:
         if row.is_a_rank
         and row.waiting is not None
         and row.process.figures[case.period].span >= LEAST_SPAN
-        and abs(row.process.time - case.process.time) <= LEAST_SPAN
+        and case.ran_along_with(row.process)
     ]
     ranks.sort(key=lambda row: row.waiting or 0)
     if len(ranks) < 2 or ranks[0].origin != case.process.origin:
@@ -41,12 +41,12 @@ def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[st
     if (own.computing or 0) - (other.computing or 0) < gap / 2:
         advice = "See what it does there, such as loading or logging: press p in its Threads tab."
         return "Its extra time is outside the ops.", advice
-    shares = {op.name: op.self_time / theirs.span for op in theirs.ops}
+    shares = {op.key: op.self_time / theirs.span for op in theirs.ops}
     op = max(
-        case.figures.ops, key=lambda op: op.self_time / case.figures.span - shares.get(op.name, 0)
+        case.figures.ops, key=lambda op: op.self_time / case.figures.span - shares.get(op.key, 0)
     )
     cause = (
-        f"It spends {words.percent(op.self_time / case.figures.span)} of the time in {op.name}, "
-        f"and {other.label} {words.percent(shares.get(op.name, 0))}."
+        f"It spends {words.percent(op.self_time / case.figures.span)} of the time in "
+        f"{words.op_title(op)}, and {other.label} {words.percent(shares.get(op.key, 0))}."
     )
     return cause, "Give it no more data than the others, and as many cores and as fast a GPU."

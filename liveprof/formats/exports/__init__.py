@@ -1,13 +1,14 @@
-"""One file an export. Each takes a recording, and writes to a file that is open."""
+"""One file an export. Each takes a recording with its totals, and writes to a file that is open."""
 
 from collections.abc import Callable
 from typing import BinaryIO
 
+from liveprof.analysis.snapshot import Snapshot
 from liveprof.formats.exports import gpu_csv, perfetto, recording, session, tensor_csv
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 
-EXPORTS: dict[str, Callable[[RecordingReader, BinaryIO, Progress], None]] = {
+EXPORTS: dict[str, Callable[[RecordingReader, Snapshot, BinaryIO, Progress], None]] = {
     "perfetto": perfetto.write,
     "session-csv": session.write_csv,
     "session-yaml": session.write_yaml,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from liveprof.analysis import words
+from liveprof.analysis.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
-from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.gpu import GpuState
 
@@ -29,8 +29,8 @@ COLUMNS = {
 }
 
 
-def write(reader: RecordingReader, file: BinaryIO, progress: Progress) -> None:
-    snapshot = totals_of(reader)
+def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress) -> None:
+    snapshot = snapshot.parts[-1]
     if not snapshot.gpus:
         raise LiveprofError(f"{reader.name} has no readings of a GPU.")
     hosts = {each.origin.source: each.definition.host for each in snapshot.processes}

@@ -14,7 +14,6 @@ from liveprof.analysis.snapshot import Period, Snapshot
 from liveprof.analysis.timeline import Timeline, thread_of
 from liveprof.formats.exports.perfetto_cycles import SimulationExport
 from liveprof.formats.progress import Progress
-from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
@@ -27,10 +26,10 @@ _FIRST_MADE_UP_ID = 1 << 23  # Above any pid or tid of Linux.
 Event = dict[str, Any]
 
 
-def write(reader: RecordingReader, file: BinaryIO, progress: Progress) -> None:
+def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress) -> None:
     with io.TextIOWrapper(file, "ascii") as text:
         text.write('{"displayTimeUnit": "ns", "traceEvents": [')
-        for index, event in enumerate(_Export(totals_of(reader)).events(reader, progress)):
+        for index, event in enumerate(_Export(snapshot).events(reader, progress)):
             text.write(("," if index else "") + "\n" + json.dumps(event))
         text.write("\n]}\n")
 
@@ -153,11 +152,11 @@ class _Export:
                 yield self._event("C", name, batch.source, batch.time, args=arguments)
 
     def _op_shares(self, batch: Batch, span: int) -> dict[str, float]:
-        names, times = self._lifetimes[batch.source].names, Counter[str]()
+        names, times = self._lifetimes[batch.source].names, Counter[object]()
         for calls in batch[e.OpCalls]:
-            times[names.op(calls.op).name] += calls.self_time
+            times[names.op(calls.op).name, names.op(calls.op).engine] += calls.self_time
         top = self._processes[batch.source].figures[Period.TOTAL].ops[:COUNTED_OPS]
-        return {op.name: round(times[op.name] / span, 4) for op in top}
+        return {words.op_title(op): round(times[op.key] / span, 4) for op in top}
 
     def _tensor(self, source: int, lifetime: Lifetime) -> Iterator[Event]:
         tensor, names = lifetime.tensor, self._lifetimes[source].names

@@ -2,6 +2,7 @@
 
 from typing import BinaryIO
 
+from liveprof.analysis.snapshot import Snapshot
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.writer import RecordingWriter
@@ -9,7 +10,7 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Loss
 
 
-def write(reader: RecordingReader, file: BinaryIO, progress: Progress) -> None:
+def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress) -> None:
     writer = RecordingWriter(file)
     source = time = 0
     for batch in reader.batches(progress):

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO
 import yaml
 
 from liveprof.analysis import description, words
+from liveprof.analysis.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
-from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.reader import RecordingReader
 
 _TIME = "%Y-%m-%d %H:%M:%S"
@@ -20,19 +20,22 @@ _LEFT_EMPTY = (
 )
 
 
-def write_csv(reader: RecordingReader, file: BinaryIO, progress: Progress) -> None:
-    session, text = _session(reader), io.StringIO()
+def write_csv(
+    reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress
+) -> None:
+    session, text = _session(reader, snapshot), io.StringIO()
     row = [json.dumps(value) if isinstance(value, dict) else value for value in session.values()]
     write_rows(text, list(session), [row])
     file.write(text.getvalue().encode())
 
 
-def write_yaml(reader: RecordingReader, file: BinaryIO, progress: Progress) -> None:
-    file.write(yaml.safe_dump(_session(reader), sort_keys=False).encode())
+def write_yaml(
+    reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress
+) -> None:
+    file.write(yaml.safe_dump(_session(reader, snapshot), sort_keys=False).encode())
 
 
-def _session(reader: RecordingReader) -> dict[str, Any]:
-    snapshot = totals_of(reader)
+def _session(reader: RecordingReader, snapshot: Snapshot) -> dict[str, Any]:
     if not snapshot.processes:
         raise LiveprofError(f"{reader.name} ends before it describes its run.")
     process = description.main_process(snapshot)

@@ -12,7 +12,6 @@ from liveprof.analysis.lifetimes import Lifetime, Lifetimes
 from liveprof.analysis.snapshot import Snapshot
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
-from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.simulation import UNMAPPED, TensorTraffic
@@ -28,8 +27,7 @@ TRAFFIC_COLUMNS = (
 )
 
 
-def write(reader: RecordingReader, file: BinaryIO, progress: Progress) -> None:
-    snapshot = totals_of(reader)
+def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress) -> None:
     columns, rows = (TRAFFIC_COLUMNS, _traffic) if snapshot.simulations else (COLUMNS, _lifetimes)
     with io.TextIOWrapper(file, "utf-8", newline="") as text:
         write_rows(text, columns, rows(snapshot, reader.batches(progress)))

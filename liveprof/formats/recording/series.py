@@ -20,7 +20,11 @@ class Destination:
 
 
 class RecordingSeries:
-    """Its methods raise OSError if the disk does."""
+    """Its methods raise OSError if the disk does.
+
+    A file that is to be replaced stands until `replace_old_file`. Until then, the new one lies
+    beside it, under a name that a user would find after a crash.
+    """
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
@@ -30,7 +34,15 @@ class RecordingSeries:
         self._free_paths = (path for path in numbered if not os.path.lexists(path))
         self._paths: deque[Path] = deque()
         self._flushed_size = self._largest_flush = 0
-        self._open(first, force=destination.force)
+        self.old_file: Path | None = None
+        if destination.force and first.is_file():
+            old = self.old_file = Path(os.path.realpath(first))
+            tags = itertools.chain(["new"], (f"new{n}" for n in itertools.count(2)))
+            beside = (old.with_name(f"{old.stem}.{tag}{old.suffix}") for tag in tags)
+            self._open(next(path for path in beside if not os.path.lexists(path)), force=False)
+        else:
+            self._open(first, force=destination.force)
+        self.first_path = self.path
 
     @property
     def path(self) -> Path:
@@ -49,6 +61,17 @@ class RecordingSeries:
         if limit:
             # Ahead of time, with room for one more of the largest, but not for a freak.
             self._is_full = size + min(self._largest_flush * 5 // 4, limit // 2) > limit
+
+    def replace_old_file(self) -> None:
+        if self.old_file and self._paths[0] == self.first_path:
+            self.flush()
+            self._paths[0] = self.first_path = self.first_path.replace(self.old_file)
+            self.old_file = None
+
+    def remove(self) -> None:
+        """For a recording that has come to nothing."""
+        if self.first_path.is_file():
+            self.first_path.unlink()
 
     def close(self, *, is_whole: bool) -> None:
         if is_whole:

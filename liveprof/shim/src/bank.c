@@ -58,6 +58,11 @@ void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t s
     if (LIKELY(buckets)) buckets[bucket % TALLY_COLUMNS] += weight;
 }
 
+void bank_count_nested(struct bank *bank, uint16_t op, uint64_t time) {
+    uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_NESTED, op, 0));
+    if (values) values[0] += time;
+}
+
 void bank_sample_call(struct bank *bank, const struct call_sample *call) {
     struct call_sample *kept = &bank->calls[call->op % CALL_SAMPLES];
     uint32_t candidates = kept->candidates + 1;

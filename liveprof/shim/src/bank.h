@@ -60,6 +60,7 @@ void bank_empty(struct bank *bank);
 // `self` is scaled already.
 void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self, uint64_t total,
                      uint32_t weight);
+void bank_count_nested(struct bank *bank, uint16_t op, uint64_t time);
 void bank_sample_call(struct bank *bank, const struct call_sample *call);
 void bank_sample_tensor(struct bank *bank, const struct tensor *freed);
 

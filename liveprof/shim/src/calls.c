@@ -115,6 +115,15 @@ static void count_cost(struct workload *workload, const struct call *call, uint6
     workload->timed += (uint32_t)time;
 }
 
+// Whether a call of the same op lies further out than its caller. It is asked at the call's end, so
+// that one which only overlaps it does not count.
+static bool is_nested_indirectly(const struct thread *thread, const struct call *call) {
+    if (call->caller == call->op) return false;
+    for (const struct call *outer = thread->calls; outer < call; outer++)
+        if (UNLIKELY(LOAD(outer->op) == call->op) && LOAD(outer->token)) return true;
+    return false;
+}
+
 // A call that began on another thread has no `inputs`.
 static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
                   uint64_t now) {
@@ -123,6 +132,8 @@ static void count(struct thread *thread, const struct call *call, const struct i
     uint64_t total = clock_between(call->start, now);
     if (LIKELY(call->weight || call->self))
         bank_count_call(bank, call->op, call->caller, call->self, total, call->weight);
+    if (inputs && UNLIKELY(is_nested_indirectly(thread, call)))
+        bank_count_nested(bank, call->op, total * call->weight);
     if (UNLIKELY(call->attribution)) count_module(bank, call, total);
     if (UNLIKELY(call->is_detailed)) sample(bank, call, inputs, total);
     capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
@@ -147,6 +158,8 @@ COLD static bool end_out_of_order(struct thread *thread, const void *token, uint
     if (!call) return false;
     uint32_t index = (uint32_t)(call - thread->calls);
     count(thread, &thread->calls[index], &thread->inputs[index], now);
+    // The next call outlasts this one, so it was not made by it.
+    if (index + 1 < thread->depth) thread->calls[index + 1].caller = call->caller;
     for (; index + 1 < thread->depth; index++) {
         publish(&thread->calls[index], &thread->calls[index + 1]);
         thread->inputs[index] = thread->inputs[index + 1];

@@ -15,13 +15,16 @@ static void write_op_name(struct batch *batch, uint32_t id, const struct name *n
     bool is_on_gpu = name->bytes[0] == GPU_MARK, is_layer = name->bytes[0] == LAYER_MARK;
     const char *text = name->bytes + (is_on_gpu ? 2 : is_layer);
     const char *colon = text[0] == SPAN_MARK ? strchr(text, ':') : NULL;
-    batch_event(batch, "op_name", colon ? 4 : 3);
+    batch_event(batch, "op_name", 5);
     pack_uint(batch->out, id);
     pack_string(batch->out, colon ? colon + 1 : text);
     bool is_request = colon && strncmp(text + 1, "request:", 8) == 0;
     if (is_layer || is_request) pack_string(batch->out, "npu");
     else pack_device(batch->out, is_on_gpu ? (uint8_t)name->bytes[1] : CPU);
     if (colon) pack_text(batch->out, (struct text){text + 1, (size_t)(colon - text - 1)});
+    else pack_string(batch->out, "op");
+    const struct name *engine = names_get(&op_names, name->group);
+    pack_string(batch->out, engine ? engine->bytes : NULL);
 }
 
 static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
@@ -91,6 +94,9 @@ static void write_row(struct batch *batch, const struct tally_row *row) {
     case TALLY_CALLS:
         BATCH_NUMBERS(batch, "op_calls", row_op(row), row_detail(row), values[COLUMN_CALLS],
                       values[COLUMN_SELF], values[COLUMN_TOTAL], values[COLUMN_LONGEST]);
+        break;
+    case TALLY_NESTED:
+        BATCH_NUMBERS(batch, "nested_time", row_op(row), values[0]);
         break;
     case TALLY_MODULE:
         BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF]);

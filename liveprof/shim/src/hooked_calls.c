@@ -95,7 +95,7 @@ static bool begin_timing(struct thread *thread, const struct site *site, struct 
     uint16_t module = NO_NAME;
     if (site->reading == READ_NAME) {
         const char *name = FIELD(const char *, subject, site->offset);
-        if (*name) op.id = op_named(thread, name).id;
+        if (*name) op.id = op_named(thread, site->engine, name).id;
     } else if (site->reading == READ_ORT_KERNEL) {
         ort_name_kernel(site, subject, &op.id, &module);
     }
@@ -104,7 +104,7 @@ static bool begin_timing(struct thread *thread, const struct site *site, struct 
 
     uint16_t outer_module = site->has_modules && parent ? parent->module : NO_NAME;
     if (*site->label && (outer_module || site->is_root))
-        module = instance_named(outer_module, call->arguments[0], site);
+        module = instance_named(outer_module, call->arguments[0], site->label);
     bool has_inputs = site->reading == READ_ORT_KERNEL && ort_read_inputs(thread, site, call);
     struct call *begun = call_begin(thread, call, op);
     if (!begun) return false;
@@ -182,6 +182,9 @@ static bool read_arguments(struct thread *thread, const struct site *site,
     case READ_STEP:
         call->scratch[0] = clock_fast();
         return true;
+    case READ_DESTRUCTION:
+        instance_destroyed(*argument);
+        return false;
     default:
         return site->reading == READ_SHAPE;
     }
@@ -191,7 +194,8 @@ static bool enter(struct hooked_call *call) {
     const struct site *site = &sites[call->site];
     if (site->op.id && !launcher_is_counting()) return false;
     struct thread *thread = thread_current();
-    if (UNLIKELY(!thread || thread->is_ours)) return false;
+    // What our own thread frees, the program has allocated.
+    if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(site->reading)))) return false;
     abandon_frames_below(thread, call + 1);
     uint32_t count = thread->frame_count;
     if (UNLIKELY(count == MAX_DEPTH)) {

@@ -6,51 +6,75 @@
 #include "modules.h"
 #include "pages.h"
 
-#define SLOT_BITS 16
-#define SLOTS (1u << SLOT_BITS)
-#define MAX_ENTRIES (SLOTS / 2)
-#define VALUE_MASK UINT64_C(0xffff)
-
-// Each is a hash above a value: of an object, its module; of a kind of sibling, their count.
-static uint64_t *entries;
-static uint32_t entries_used;
+// A tree of the names that have been given, indexed by their ids. The roots are NO_NAME's children.
+// Nodes are only ever added, so hooks need no lock.
+static struct instance {
+    uint64_t object;  // That has this name now, or zero.
+    uint32_t label_hash;
+    uint16_t first_child, next_sibling;
+} * instances;
 
 bool instances_init(void) {
-    return (entries = pages_reserve(SLOTS * sizeof *entries));
+    return (instances = pages_reserve(MAX_MODULES * sizeof *instances));
 }
 
 void instances_forget(void) {
-    pages_clear(entries, SLOTS * sizeof *entries);
-    STORE(entries_used, 0);
+    pages_clear(instances, MAX_MODULES * sizeof *instances);
 }
 
-// Adds it if it is new. NULL if there is no room.
-static uint64_t *entry_for(uint16_t parent, uint16_t op, uint64_t object) {
-    uint64_t key = hash_pair((uint64_t)parent << 16 | op, object) & ~VALUE_MASK;
-    for (uint64_t slot = key >> (64 - SLOT_BITS);; slot = (slot + 1) % SLOTS) {
-        if (UNLIKELY(!LOAD(entries[slot]))) {
-            if (LOAD(entries_used) >= MAX_ENTRIES) return NULL;
-            if (REPLACE(entries[slot], 0, key)) FETCH_ADD(entries_used, 1);
+#define EACH_CHILD(child, parent)                                        \
+    for (uint16_t child = ACQUIRE(instances[parent].first_child); child; \
+         child = ACQUIRE(instances[child].next_sibling))
+
+static uint32_t hash_label(const char *label) {
+    uint64_t hash = 0;
+    while (*label) hash = hash_pair(hash, (uint8_t)*label++);
+    return (uint32_t)(hash >> 32);
+}
+
+static uint16_t intern_path(uint16_t parent, const char *label, unsigned number) {
+    const struct name *outer = names_get(&module_names, parent);
+    char path[MAX_NAME_LENGTH];
+    int length = snprintf(path, sizeof path, "%s%s%s%u", outer ? outer->bytes : "",
+                          outer ? "." : "", label, number);
+    // Paths that were cut could be equal, and would tie the tree into a loop.
+    if (length >= (int)sizeof path) return NO_NAME;
+    return names_intern(&module_names, (struct text){path, (size_t)length});
+}
+
+// Gives it the first of its label's names that is free, or else a new one.
+COLD static uint16_t take_name(uint16_t parent, uint64_t object, const char *label) {
+    uint32_t label_hash = hash_label(label);
+    unsigned number = 0;
+    for (uint16_t *link = &instances[parent].first_child;;) {
+        if (!ACQUIRE(*link)) {
+            uint16_t added = intern_path(parent, label, number);
+            if (added == NO_NAME) return NO_NAME;
+            STORE(instances[added].label_hash, label_hash);
+            REPLACE(*link, NO_NAME, added);
         }
-        if ((LOAD(entries[slot]) & ~VALUE_MASK) == key) return &entries[slot];
+        uint16_t id = ACQUIRE(*link);
+        struct instance *each = &instances[id];
+        if (LOAD(each->label_hash) == label_hash) {
+            if (REPLACE(each->object, 0, object) || LOAD(each->object) == object) return id;
+            number++;
+        }
+        link = &each->next_sibling;
     }
 }
 
-COLD static uint16_t name_next(uint16_t parent, const struct site *site) {
-    uint64_t *siblings = entry_for(parent, site->op.id, 0);
-    if (!siblings || (LOAD(*siblings) & VALUE_MASK) >= MAX_ENTRIES) return NO_NAME;
-    unsigned number = (unsigned)(FETCH_ADD(*siblings, 1) & VALUE_MASK);
-    const struct name *outer = names_get(&module_names, parent);
-    char path[MAX_NAME_LENGTH];
-    snprintf(path, sizeof path, "%s%s%s%u", outer ? outer->bytes : "", outer ? "." : "",
-             site->label, number);
-    return names_intern(&module_names, (struct text){path, strlen(path)}, 100);
+uint16_t instance_named(uint16_t parent, uint64_t object, const char *label) {
+    EACH_CHILD (child, parent)
+        if (LOAD(instances[child].object) == object) return child;
+    return take_name(parent, object, label);
 }
 
-uint16_t instance_named(uint16_t parent, uint64_t object, const struct site *site) {
-    uint64_t *place = entry_for(parent, site->op.id, object);
-    if (UNLIKELY(!place)) return NO_NAME;
-    uint64_t entry = LOAD(*place);
-    if (UNLIKELY(!(entry & VALUE_MASK))) REPLACE(*place, entry, entry | name_next(parent, site));
-    return (uint16_t)LOAD(*place);
+static void free_name(uint16_t id) {
+    EACH_CHILD (child, id) free_name(child);
+    RELEASE(instances[id].object, 0);
+}
+
+void instance_destroyed(uint64_t root) {
+    EACH_CHILD (each, NO_NAME)
+        if (LOAD(instances[each].object) == root) free_name(each);
 }

@@ -1,6 +1,7 @@
 #include "instrument.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 
 #include "budget.h"
@@ -62,8 +63,9 @@ static void set_span_owners(uint32_t owners) {
     if (!owners && index >= 0) python.PyList_SetSlice(list, index, index + 1, NULL);
 }
 
-// A new reference, or NULL if the program has dropped it.
+// A new reference, or NULL if the program has dropped it, or has not defined it yet.
 static PyObject *function_of(const struct timed_function *timed) {
+    if (!timed->weak_reference) return NULL;
     OWNED function = python.PyObject_CallObject(timed->weak_reference, NULL);
     if (function == python._Py_NoneStruct) return NULL;
     python.Py_IncRef(function);
@@ -73,11 +75,23 @@ static PyObject *function_of(const struct timed_function *timed) {
 static void clear(struct timed_function *timed) {
     python.Py_DecRef(timed->weak_reference);
     python.Py_DecRef(timed->own_code);
+    python.Py_DecRef(timed->constants);
     *timed = (struct timed_function){0};
+}
+
+// For an entry that began with the code alone: ties it to its function, if that exists by now.
+static void adopt_if_defined(struct timed_function *timed) {
+    char problem[MAX_PROBLEM];
+    PyObject *function = timed->constants ? python_function_named(timed->name, problem) : NULL;
+    if (!function || python.PyFunction_GetCode(function) != timed->code) return;
+    if (!(timed->weak_reference = python.PyWeakref_NewRef(function, NULL))) return;
+    method()->adopt(timed, function);
+    python.Py_DecRef(EXCHANGE(timed->constants, NULL));
 }
 
 static void disown(struct timed_function *timed, uint32_t owners) {
     if ((timed->owners &= ~owners)) return;
+    adopt_if_defined(timed);
     OWNED function = function_of(timed);
     method()->stop(timed, function, EXCHANGE(timed->code, NULL));
     python.PyErr_Clear();
@@ -135,6 +149,7 @@ static void end_slice(struct slice *slice) {
 
 static struct timed_function *entry_of(PyObject *function) {
     EACH_TIMED_FUNCTION (each) {
+        adopt_if_defined(each);
         OWNED its_function = function_of(each);
         if (its_function == function && each->code == python.PyFunction_GetCode(function))
             return each;
@@ -142,8 +157,9 @@ static struct timed_function *entry_of(PyObject *function) {
     return NULL;
 }
 
-static struct timed_function *start_timing(PyObject *function, const char *name, struct cursor wish,
-                                           struct packer *answer) {
+// NULL, with an answer, if there is none.
+static struct timed_function *new_entry(const char *name, struct cursor wish,
+                                        struct packer *answer) {
     uint32_t index = 0;
     while (index < timed_function_count && timed_functions[index].code) index++;
     if (index == MAX_TIMED_FUNCTIONS) {
@@ -157,13 +173,49 @@ static struct timed_function *start_timing(PyObject *function, const char *name,
                   : text_equals(role, "range start") ? STARTS_RANGE
                                                      : ENDS_RANGE;
     if (timed->role == IS_SPAN) timed->span = span_named("function", name);
+    snprintf(timed->name, sizeof timed->name, "%s", name);
     timed->since = clock_fast();
-    timed->weak_reference = python.PyWeakref_NewRef(function, NULL);
-    if (!timed->weak_reference || !watch_forks())
+    return timed;
+}
+
+// `function` is NULL for code that is still only a constant.
+static struct timed_function *start_timing(struct timed_function *timed, PyObject *function,
+                                           PyObject *code, struct cursor wish,
+                                           struct packer *answer) {
+    if (function) timed->weak_reference = python.PyWeakref_NewRef(function, NULL);
+    if ((function && !timed->weak_reference) || !watch_forks())
         pack_string(answer, "Python has no memory to spare");
-    else if (method()->start(timed, function, wish, answer)) return timed;
+    else if (method()->start(timed, function, code, wish, answer)) return timed;
     clear(timed);
     return NULL;
+}
+
+static struct timed_function *grant_function(PyObject *found, const char *name, struct cursor wish,
+                                             struct packer *answer) {
+    python.Py_IncRef(found);  // The program's audit hooks could let the GIL pass.
+    OWNED function = found;
+    struct timed_function *timed = entry_of(function);
+    if (!timed && (timed = new_entry(name, wish, answer)))
+        timed = start_timing(timed, function, python.PyFunction_GetCode(function), wish, answer);
+    if (timed) pack_nil(answer);
+    return timed;
+}
+
+// Times the code before it is a function, since the first call can follow the `def` at once.
+static struct timed_function *grant_definition(struct definition definition, const char *name,
+                                               struct cursor wish, struct packer *answer) {
+    OWNED constants = python_attribute(definition.outer_code, "co_consts");
+    PyObject *code = python.PyTuple_GetItem(constants, definition.index);
+    struct timed_function *timed = NULL;
+    EACH_TIMED_FUNCTION (each)
+        if (each->code == code) timed = each;
+    if (!timed && (timed = new_entry(name, wish, answer))) {
+        python.Py_IncRef(timed->constants = constants);
+        timed->constant_index = definition.index;
+        timed = start_timing(timed, NULL, code, wish, answer);
+    }
+    if (timed) pack_bool(answer, true);
+    return timed;
 }
 
 // Packs one answer. Returns the function's entry, or NULL if it is not being timed.
@@ -171,15 +223,14 @@ static struct timed_function *grant(struct cursor wish, struct packer *answer) {
     char name[MAX_SYMBOL], problem[MAX_PROBLEM];
     unpack_string(unpack_key(wish, "name"), name, sizeof name);
     PyObject *found = python_function_named(name, problem);
-    if (!found) {
-        pack_string(answer, problem);
-        return NULL;
-    }
-    python.Py_IncRef(found);  // The program's audit hooks could let the GIL pass.
-    OWNED function = found;
-    struct timed_function *timed = entry_of(function) ?: start_timing(function, name, wish, answer);
-    if (timed) pack_nil(answer);
-    return timed;
+    if (found) return grant_function(found, name, wish, answer);
+    struct definition definition = python_definition_named(name);
+    if (definition.outer_code &&
+        (method() != &timing_by_code ||
+         timed_code_is_stored_plainly(definition.outer_code, definition.index)))
+        return grant_definition(definition, name, wish, answer);
+    pack_string(answer, problem);
+    return NULL;
 }
 
 static void carry_out(uint32_t owner, const struct packer *request, struct packer *answers) {

@@ -1,6 +1,5 @@
 #include "kernels.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "calls.h"
@@ -69,8 +68,14 @@ void kernels_note_launch(uint32_t correlation) {
     for (uint32_t i = 0; i < thread->depth; i++) ops[i] = LOAD(thread->calls[i].op);
     struct text path = {(const char *)ops, thread->depth * sizeof *ops};
     uint32_t tag = correlation >> LAUNCH_BITS << 16;
-    uint32_t id = names_intern(&paths, path, 100) ?: ONLY_AN_OP | ops[thread->depth - 1];
+    uint32_t id = names_intern(&paths, path) ?: ONLY_AN_OP | ops[thread->depth - 1];
     RELEASE(*launch_of(correlation), tag | id);
+}
+
+static bool is_on_path(struct text path, uint16_t op) {
+    for (size_t offset = 0; offset < path.length; offset += sizeof op)
+        if (!memcmp(path.bytes + offset, &op, sizeof op)) return true;
+    return false;
 }
 
 // Returns the innermost op. The launch is not forgotten, since that of a graph has many kernels.
@@ -88,7 +93,7 @@ static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64
         memcpy(&op, path.bytes + offset, sizeof op);
         uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_TIME, op, 0));
         if (!values) break;
-        values[COLUMN_TOTAL] += time;
+        if (!is_on_path((struct text){path.bytes, offset}, op)) values[COLUMN_TOTAL] += time;
         if (offset + sizeof op == path.length) values[COLUMN_SELF] += time;
     }
     return op;
@@ -139,13 +144,9 @@ static void count_busy(struct bank *bank, uint8_t device, const struct activity 
 }
 
 static uint16_t op_on(uint8_t device, bool is_copy, const char *name) {
-    static const char copy_prefix[] = {SPAN_MARK, 'c', 'o', 'p', 'y', ':', '\0'};
-    char marked[MAX_NAME_LENGTH];
-    snprintf(marked, sizeof marked, "%c%c%s%s", GPU_MARK, device, is_copy ? copy_prefix : "", name);
-    uint16_t id = range_named(marked);
-    if (id) return id;
-    snprintf(marked + 2, sizeof marked - 2, "%s", OVERFLOW_NAME);
-    return op_called((struct text){marked, strlen(marked)});
+    char marks[] = {GPU_MARK, (char)device, SPAN_MARK, 'c', 'o', 'p', 'y', ':', '\0'};
+    if (!is_copy) marks[2] = '\0';
+    return marked_op(KERNEL_NAME, marks, name);
 }
 
 static const char *name_of_copy(uint8_t direction) {

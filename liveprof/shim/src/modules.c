@@ -2,7 +2,6 @@
 
 #include "pages.h"
 
-#define MAX_MODULES 32768
 #define SLOT_BITS 18
 #define SLOTS (1u << SLOT_BITS)
 #define UNNAMED_BITS 8
@@ -43,7 +42,7 @@ static uint64_t *entry_for(uint64_t fingerprint) {
 }
 
 void modules_add(struct place place, struct text module) {
-    uint16_t id = names_intern(&module_names, module, 100);
+    uint16_t id = names_intern(&module_names, module);
     if (id == NO_NAME || entries_used == MAX_PLACES) return;
     uint64_t fingerprint = fingerprint_of(place);
     STORE(*entry_for(fingerprint), fingerprint | id);

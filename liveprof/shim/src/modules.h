@@ -5,6 +5,7 @@
 #include "names.h"
 #include "packer.h"
 
+#define MAX_MODULES 32768
 #define MAX_PLACES 131072
 
 extern struct names module_names;

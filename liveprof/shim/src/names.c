@@ -31,12 +31,23 @@ static uint32_t hash_text(struct text text) {
     return (uint32_t)(hash >> 32);
 }
 
-static uint16_t store(struct names *names, struct text text, unsigned percent) {
-    if (LOAD(names->issued) + 1 >= names->capacity * percent / 100) return NO_NAME;
-    if (LOAD(names->arena_used) >= names->arena_size * percent / 100) return NO_NAME;
+static bool take_from(struct name_share *share, size_t size) {
+    if (LOAD(share->names) >= NAMES_IN_A_SHARE ||
+        LOAD(share->bytes) >= NAMES_IN_A_SHARE * ARENA_BYTES_PER_NAME)
+        return false;
+    FETCH_ADD(share->names, 1);
+    FETCH_ADD(share->bytes, size);
+    return true;
+}
+
+static uint16_t store(struct names *names, uint16_t group, struct text text,
+                      struct name_share *share) {
+    if (LOAD(names->issued) + 1 >= names->capacity) return NO_NAME;
+    if (LOAD(names->arena_used) >= names->arena_size) return NO_NAME;
 
     size_t alignment = _Alignof(struct name);
     size_t size = (sizeof(struct name) + text.length + alignment) & ~(alignment - 1);
+    if (share && !take_from(share, size)) return NO_NAME;
     size_t offset = FETCH_ADD(names->arena_used, size);
     if (offset + size > names->arena_size) return NO_NAME;
     char *block =
@@ -46,25 +57,32 @@ static uint16_t store(struct names *names, struct text text, unsigned percent) {
     if (id >= names->capacity) return NO_NAME;
 
     struct name *name = (void *)(block + offset % BLOCK_SIZE);
-    name->length = (uint32_t)text.length;
+    name->length = (uint16_t)text.length;
+    name->group = group;
     memcpy(name->bytes, text.bytes, text.length);
     RELEASE(names->by_id[id], name);
     return (uint16_t)id;
 }
 
-uint16_t names_intern(struct names *names, struct text text, unsigned percent) {
+uint16_t names_intern(struct names *names, struct text text) {
+    return names_intern_in(names, 0, text, NULL);
+}
+
+uint16_t names_intern_in(struct names *names, uint16_t group, struct text text,
+                         struct name_share *share) {
     if (text.length > MAX_NAME_LENGTH) text.length = MAX_NAME_LENGTH;
     uint32_t mask = 2 * names->capacity - 1;
     uint16_t stored = NO_NAME;
     for (uint32_t slot = hash_text(text) & mask;; slot = (slot + 1) & mask) {
         if (ACQUIRE(names->by_hash[slot]) == NO_NAME) {
-            if (stored == NO_NAME) stored = store(names, text, percent);
+            if (stored == NO_NAME) stored = store(names, group, text, share);
             // The loser of a race for one name wastes its id and takes the winner's.
             if (stored == NO_NAME || REPLACE(names->by_hash[slot], NO_NAME, stored)) return stored;
         }
         uint16_t id = ACQUIRE(names->by_hash[slot]);
         const struct name *name = names_get(names, id);
-        if (name->length == text.length && memcmp(name->bytes, text.bytes, text.length) == 0)
+        if (name->group == group && name->length == text.length &&
+            memcmp(name->bytes, text.bytes, text.length) == 0)
             return id;
     }
 }

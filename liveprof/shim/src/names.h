@@ -7,10 +7,12 @@
 #define NO_NAME 0
 #define MAX_NAME_LENGTH 1024
 #define MAX_ARENA_BLOCKS 20
+#define NAMES_IN_A_SHARE 4000
 
 struct name {
-    uint32_t length;
-    char bytes[];  // With a NUL after the last.
+    uint16_t length;
+    uint16_t group;  // The same text in another group is another name.
+    char bytes[];    // With a NUL after the last.
 };
 
 struct names {
@@ -23,11 +25,20 @@ struct names {
     uint16_t *by_hash;  // Twice the capacity, so that probing always meets an empty slot.
 };
 
+// What one kind of name has taken of a table that several kinds share.
+struct name_share {
+    uint32_t names;
+    size_t bytes;
+};
+
 // `capacity` is a power of two, at most 32768.
 bool names_init(struct names *names, uint32_t capacity);
 
-// Returns NO_NAME if the name is new and the table is fuller than `percent`.
-uint16_t names_intern(struct names *names, struct text text, unsigned percent);
+// Returns NO_NAME if the name is new and the table is full.
+uint16_t names_intern(struct names *names, struct text text);
+// Also returns NO_NAME if the name is new and its share, which may be NULL, is used up.
+uint16_t names_intern_in(struct names *names, uint16_t group, struct text text,
+                         struct name_share *share);
 
 // NULL for an id that is not issued, or whose name another thread is still writing.
 const struct name *names_get(const struct names *names, uint32_t id);

@@ -57,7 +57,7 @@ static uint16_t id_of(enum message_type type, const void *message) {
         used += put_utf8(name + used, (uint32_t)*each++);
     name[used] = '\0';
     const char *text = type == ASCII && message ? message : name;
-    return range_or_overflow(*text ? text : "(unnamed range)");
+    return label_named(nvtx_engine, *text ? text : "(unnamed range)");
 }
 
 static int push(const void *domain, enum message_type type, const void *message) {
@@ -97,7 +97,7 @@ static uint64_t start_in(const void *domain, const struct attributes *event) {
 }
 
 static const void *create_domain(const char *name) {
-    return &domains[name ? 1 + range_or_overflow(name) % (MAX_DOMAINS - 1) : 0];
+    return &domains[name ? 1 + label_named(nvtx_engine, name) % (MAX_DOMAINS - 1) : 0];
 }
 
 // clang-format off

@@ -48,10 +48,10 @@ static struct text text_of(const struct site *site, enum entry entry, const void
 void ort_name_kernel(const struct site *site, const void *kernel, uint16_t *op, uint16_t *node) {
     char buffer[MAX_NAME_LENGTH];
     struct text text = text_of(site, GET_NODE_NAME, kernel, buffer);
-    if (text.length) *node = names_intern(&module_names, text, 100);
+    if (text.length) *node = names_intern(&module_names, text);
     if (!text_equals(name_text(names_get(&op_names, *op)), ASK_THE_TYPE)) return;
     text = text_of(site, GET_OPERATOR_TYPE, kernel, buffer);
-    if (text.length) *op = op_called(text);
+    if (text.length) *op = op_called(OPERATOR_NAME, site->engine, text);
 }
 
 static struct shape shape_of_value(const struct site *site, const void *value) {

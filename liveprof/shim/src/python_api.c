@@ -32,12 +32,16 @@ bool python_is_finalizing(void) {
 
 // At exit, Python frees the states of daemon threads, though never their frames. It says that it is
 // finalizing first, so what was read from a state is good if it has not said so afterwards.
-const void *python_own_frame(void) {
+const void *python_frame_of(const void *thread_state) {
     const struct frame_layout *layout = &python.plan.frames;
-    const void *frame = python.PyGILState_GetThisThreadState();
+    const void *frame = thread_state;
     for (uint32_t step = 0; frame && step < layout->frame_path_length; step++)
         frame = python.Py_IsInitialized() ? FIELD(void *, frame, layout->frame_path[step]) : NULL;
     return python.Py_IsInitialized() ? frame : NULL;
+}
+
+const void *python_own_frame(void) {
+    return python_frame_of(python.PyGILState_GetThisThreadState());
 }
 
 PyObject *python_attribute(PyObject *owner, const char *name) {

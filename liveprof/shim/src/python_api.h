@@ -28,6 +28,8 @@ struct python_method {
     X(int, PyGILState_Ensure, void)                                                  \
     X(void, PyGILState_Release, int)                                                 \
     X(void *, PyGILState_GetThisThreadState, void)                                   \
+    X(void *, PyInterpreterState_ThreadHead, void *)                                 \
+    X(void *, PyThreadState_Next, void *)                                            \
     X(void *, PyInterpreterState_Main, void)                                         \
     X(void *, _PyInterpreterState_GetEvalFrameFunc, void *)                          \
     X(void, _PyInterpreterState_SetEvalFrameFunc, void *, void *)                    \
@@ -99,6 +101,8 @@ bool python_is_finalizing(void);
 
 // The calling thread's innermost frame, or NULL. It needs no GIL.
 const void *python_own_frame(void);
+// That of any thread, for a caller that holds the GIL.
+const void *python_frame_of(const void *thread_state);
 
 static inline PyObject *frame_object(const void *frame, uint32_t offset) {
     // Since Python 3.14 the low bits of the pointer are flags.

@@ -80,7 +80,7 @@ COLD static void resolve(const void *code, int instruction, struct cached_line *
     cached->is_skipped = is_skipped(file);
     cached->is_module_method = cached->is_skipped && is_module_method(function);
     struct text text = {name, (size_t)(end - name)};
-    cached->line = number > 0 ? names_intern(&line_names, text, 100) : NO_NAME;
+    cached->line = number > 0 ? names_intern(&line_names, text) : NO_NAME;
 }
 
 // The offset in the bytecode: a count before Python 3.11, a pointer since.

@@ -11,3 +11,11 @@ PyObject *python_global(const char *module, const char *name);
 
 // `name` is "module:qualname". Returns NULL and writes the problem if that is no Python function.
 PyObject *python_function_named(const char *name, char problem[MAX_PROBLEM]);
+
+// The `def` of a function, in a module that is being imported or run and may yet get to it.
+struct definition {
+    PyObject *outer_code;  // Of the module or the class. NULL if there is no single such `def`.
+    ptrdiff_t index;       // Among its constants.
+};
+
+struct definition python_definition_named(const char *name);

@@ -8,6 +8,7 @@
 #include "fork_lock.h"
 #include "instrument.h"
 #include "libraries.h"
+#include "log.h"
 #include "modules.h"
 #include "rendezvous.h"
 #include "server.h"
@@ -28,6 +29,7 @@ static size_t begin_reply(struct packer *out, uint64_t id, const char *error) {
 }
 
 static void reply_without_value(struct subscriber *subscriber, uint64_t id, const char *error) {
+    if (error) log_message("viewer %u is refused: %s", subscriber_index(subscriber), error);
     size_t frame = begin_reply(&subscriber->outbox, id, error);
     pack_nil(&subscriber->outbox);
     pack_frame_end(&subscriber->outbox, frame);
@@ -36,6 +38,7 @@ static void reply_without_value(struct subscriber *subscriber, uint64_t id, cons
 static void handle_hello(struct subscriber *subscriber, uint64_t id, struct cursor request) {
     uint64_t version = unpack_uint(unpack_key(request, "version"), UINT32_MAX);
     uint64_t lease_length = unpack_uint(unpack_key(request, "lease"), MAX_LEASE);
+    subscriber->wants_log = unpack_bool(unpack_key(request, "log"));
     if (subscriber->is_broken) return;
     if (version != PROTOCOL_VERSION) {
         reply_without_value(subscriber, id, "the shim speaks another version of the protocol");
@@ -47,6 +50,7 @@ static void handle_hello(struct subscriber *subscriber, uint64_t id, struct curs
     pack_uint(&subscriber->outbox, clock_monotonic());
     pack_frame_end(&subscriber->outbox, frame);
 
+    log_message("viewer %u has come", subscriber_index(subscriber));
     subscriber->has_said_hello = true;
     subscriber->lease_length = lease_length;
     stream_follow_leases();
@@ -54,6 +58,7 @@ static void handle_hello(struct subscriber *subscriber, uint64_t id, struct curs
 }
 
 static void pack_problem(struct packer *out, const char *part, const char *problem) {
+    if (problem) log_message("%s cannot be hooked: %s", part, problem);
     pack_string(out, part);
     pack_string(out, problem);
 }
@@ -84,12 +89,8 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     pack_frame_end(out, frame);
 }
 
-static unsigned index_of(const struct subscriber *subscriber) {
-    return (unsigned)(subscriber - subscribers);
-}
-
 static void handle_instrument(struct subscriber *subscriber, uint64_t id, struct cursor request) {
-    const char *problem = instrument_ask(index_of(subscriber), request, server_wake);
+    const char *problem = instrument_ask(subscriber_index(subscriber), request, server_wake);
     if (problem) reply_without_value(subscriber, id, problem);
     subscriber->instrument_request = id;
 }
@@ -150,12 +151,12 @@ static void handle_captured(struct subscriber *subscriber, uint64_t id) {
 
 void requests_note_leaving(struct subscriber *subscriber) {
     capture_drop(subscriber);
-    instrument_withdraw(1u << index_of(subscriber));
+    instrument_withdraw(1u << subscriber_index(subscriber));
 }
 
 void requests_pass_on_answers(struct subscriber *subscriber) {
     struct packer answers;
-    if (!instrument_take_answers(index_of(subscriber), &answers)) return;
+    if (!instrument_take_answers(subscriber_index(subscriber), &answers)) return;
     uint64_t id = subscriber->instrument_request;
     if (answers.failed) {
         reply_without_value(subscriber, id, "its Python is exiting, or could not read the request");

@@ -15,6 +15,7 @@
 #include "forks.h"
 #include "instrument.h"
 #include "launcher.h"
+#include "log.h"
 #include "own_thread.h"
 #include "pages.h"
 #include "rendezvous.h"
@@ -128,6 +129,8 @@ static void remove_lapsed_subscribers(void) {
     bool has_removed = false;
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->is_broken && clock_monotonic() < subscriber->expiry) continue;
+        log_message("viewer %u %s", subscriber_index(subscriber),
+                    subscriber->is_broken ? "has gone" : "has let its lease lapse");
         if (subscriber->has_said_hello) awaited_until = 0;
         requests_note_leaving(subscriber);
         subscriber_remove(subscriber);
@@ -163,7 +166,10 @@ static void excuse_own_delay(void) {
 static void flush_if_exiting(void) {
     static bool has_ticked;
     if (ACQUIRE(exit_stage) != FLUSH_WANTED) return;
-    if (!has_ticked) stream_tick(true);
+    if (!has_ticked) {
+        log_message("the program is exiting");
+        stream_tick(true);
+    }
     has_ticked = true;
     EACH_SUBSCRIBER (subscriber) {
         // It will have no chance to ask.
@@ -183,13 +189,17 @@ static bool is_wanted(void) {
 static bool serve(void) {
     for (;;) {
         bool has_caller = await_work();
-        if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) return false;
+        if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) {
+            log_message("the program has closed our descriptors");
+            return false;
+        }
         char wake_up;
         recv(wake_reader.number, &wake_up, 1, 0);
         if (REPLACE(presence, ASKED_ASIDE, ASIDE)) return true;
         EACH_SUBSCRIBER (subscriber) {
             subscriber_receive(subscriber, request_handle);
             requests_pass_on_answers(subscriber);
+            if (subscriber->wants_log) log_write(&subscriber->outbox, &subscriber->messages_sent);
             subscriber_send(subscriber);
         }
         excuse_own_delay();

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 
 #include "../liveprof_sim.h"
 #include "clock.h"
@@ -80,10 +79,8 @@ static void pop(uint64_t cycle, uint64_t address, int is_write) {
     }
 }
 
-static uint16_t marked_op(char mark, const char *name) {
-    char marked[MAX_NAME_LENGTH];
-    snprintf(marked, sizeof marked, "%c%s", mark, name ?: "");
-    return op_called((struct text){marked, __builtin_strlen(marked)});
+static uint16_t layer_named(const char *name) {
+    return marked_op(LAYER_NAME, (char[]){LAYER_MARK, '\0'}, name ?: "");
 }
 
 static void set_open_layer(uint32_t index, uint16_t op, uint64_t start) {
@@ -92,7 +89,7 @@ static void set_open_layer(uint32_t index, uint16_t op, uint64_t start) {
 }
 
 static void begin_layer(uint64_t cycle, const char *name) {
-    uint16_t op = marked_op(LAYER_MARK, name);
+    uint16_t op = layer_named(name);
     WITH_JOURNAL (journal, cycle) {
         if (open_count == MAX_OPEN_LAYERS) continue;  // Its end will count as dropped.
         set_open_layer(open_count, op, cycle);
@@ -101,7 +98,7 @@ static void begin_layer(uint64_t cycle, const char *name) {
 }
 
 static void end_layer(uint64_t cycle, const char *name) {
-    uint16_t op = marked_op(LAYER_MARK, name);
+    uint16_t op = layer_named(name);
     WITH_JOURNAL (journal, cycle) {
         uint32_t index = 0;
         while (index < open_count && open_layers[index].op != op) index++;
@@ -130,8 +127,8 @@ static void open_once(void) {
     if (!(current = journal_create()) || !(collected = journal_create()) || !dram_tensors_init() ||
         !dram_requests_init() || !launcher_announce_engine("simulator"))
         return;
-    latency_ops[0] = marked_op(SPAN_MARK, "request:read");
-    latency_ops[1] = marked_op(SPAN_MARK, "request:write");
+    latency_ops[0] = span_named("request", "read");
+    latency_ops[1] = span_named("request", "write");
     RELEASE(is_open, true);
 }
 

@@ -33,16 +33,17 @@ static enum reading reading_named(struct cursor value) {
                                         "name",
                                         "ort kernel",
                                         "team",
-                                        "step"};
+                                        "step",
+                                        "destruction"};
     for (enum reading reading = 0; reading < LENGTH(names); reading++)
         if (text_equals(unpack_text(value), names[reading])) return reading;
     *value.failed = true;
     return READ_NOTHING;
 }
 
-static uint16_t name_in(struct cursor value) {
+static uint16_t name_in(struct cursor value, uint16_t engine) {
     struct text name = unpack_text(value);
-    return name.length && !*value.failed ? op_called(name) : NO_NAME;
+    return name.length && !*value.failed ? op_called(NAMED_BY_VIEWER, engine, name) : NO_NAME;
 }
 
 static bool has_wide_vectors(void) {
@@ -58,9 +59,10 @@ static void read_site(struct cursor map, struct site *site) {
     site->reading = reading_named(unpack_key(map, "reading"));
     site->argument = (uint32_t)unpack_uint(unpack_key(map, "argument"), REGISTER_ARGUMENTS - 1);
     site->offset = (uint32_t)unpack_uint(unpack_key(map, "offset"), MAX_OFFSET);
-    site->op.id = name_in(unpack_key(map, "name"));
+    site->engine = name_in(unpack_key(map, "engine"), NO_NAME);
+    site->op.id = name_in(unpack_key(map, "name"), site->engine);
     site->op.is_operator = unpack_bool(unpack_key(map, "is_operator"));
-    site->role = name_in(unpack_key(map, "role"));
+    site->role = name_in(unpack_key(map, "role"), NO_NAME);
     site->merges = unpack_bool(unpack_key(map, "merges"));
     site->has_modules = unpack_bool(unpack_key(map, "has_modules"));
     site->is_root = unpack_bool(unpack_key(map, "is_root"));

@@ -23,6 +23,7 @@ enum reading {
     READ_ORT_KERNEL,
     READ_TEAM,
     READ_STEP,
+    READ_DESTRUCTION,
 };
 
 struct site {
@@ -31,7 +32,7 @@ struct site {
     enum reading reading;
     uint32_t argument, offset;
     struct op op;
-    uint16_t role;
+    uint16_t engine, role;  // Among the names of ops.
     bool merges, has_modules, is_root, is_opaque, is_on_gpu;
     bool is_sampled;  // Layers and requests never are: they give the others their place.
     uint8_t dtypes[MAX_SITE_DTYPES];

@@ -3,6 +3,7 @@
 #include "clock.h"
 #include "collector.h"
 #include "instances.h"
+#include "log.h"
 #include "modules.h"
 #include "simulation.h"
 #include "subscriber.h"
@@ -40,6 +41,8 @@ void stream_tick(bool is_final) {
         subscriber_send(subscriber);
         // One that is behind skips ticks, and a keyframe later brings its totals up to date.
         if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
+            if (subscriber->is_in_step)
+                log_message("viewer %u is behind, and skips ticks", subscriber_index(subscriber));
             subscriber->is_in_step = false;
             continue;
         }
@@ -58,6 +61,9 @@ void stream_tick(bool is_final) {
 
 static void begin_epoch(void) {
     bool has_started = collector_start();
+    log_message(has_started
+                    ? "counting begins anew"
+                    : "counting cannot begin: there is no memory, or a thread is stuck in a hook");
     EACH_SUBSCRIBER (subscriber) {
         subscriber->is_in_step = false;
         subscriber->is_broken |= !has_started;
@@ -79,6 +85,10 @@ struct plan_problems stream_follow_leases(void) {
     bool is_losing_kernels = before.times_kernels && !wanted.times_kernels;
     if (is_wanted && (is_shrinking || is_switching || is_losing_kernels)) stream_tick(true);
     struct plan_problems problems = hooks_apply(wanted);
+    if (is_wanted)
+        log_message("hooks: ops %d, allocator %d, details %d, kernels %d, budget %u ppm",
+                    wanted.times_ops, wanted.hooks_allocator, wanted.reads_details,
+                    wanted.times_kernels, hooks_budget());
     if (!is_wanted) {
         collector_stop();
         modules_clear();

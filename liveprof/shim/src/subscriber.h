@@ -14,6 +14,8 @@ struct subscriber {
     bool is_broken;
     bool has_said_hello;
     bool is_in_step;  // It has had every tick since a keyframe.
+    bool wants_log;
+    uint64_t messages_sent;  // Of the log.
     uint64_t next_keyframe;
     uint64_t lease_length;
     uint64_t expiry;  // Each request puts it off.
@@ -27,6 +29,10 @@ extern struct subscriber subscribers[MAX_SUBSCRIBERS];
 #define EACH_SUBSCRIBER(name)                                                                 \
     for (struct subscriber *name = subscribers; name < subscribers + MAX_SUBSCRIBERS; name++) \
         if (name->connection.number)
+
+static inline unsigned subscriber_index(const struct subscriber *subscriber) {
+    return (unsigned)(subscriber - subscribers);
+}
 
 // False if there is no room.
 bool subscriber_add(struct descriptor connection);

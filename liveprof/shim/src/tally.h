@@ -7,6 +7,7 @@
 // What a row counts. After each kind: the two parts of its key, then the meaning of its values.
 enum tally_kind {
     TALLY_CALLS,     // op, caller: enum call_column
+    TALLY_NESTED,    // op, nothing: as `NestedTime` in `protocol/events.py`
     TALLY_LATENCY,   // op, bucket / TALLY_COLUMNS: calls in each of that many buckets
     TALLY_MODULE,    // op, module: COLUMN_SELF, scaled up from a sample
     TALLY_INSTANCE,  // op, module: enum call_column, of every call

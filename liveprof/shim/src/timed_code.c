@@ -14,25 +14,29 @@
 #define UNARY_POSITIVE 10
 #define LOAD_CONST 100
 #define EXTENDED_ARG 144
+#define MAKE_FUNCTION 132
+#define STORE_NAME 90
 #define TUPLE_LENGTH 16
+#define TUPLE_ITEMS 24
+#define NESTED_FLAG 0x10000  // Beside the id of its span, in a timer.
 
 static PyObject *starter;  // It lasts for ever, since a call may begin just as the timing ends.
 
 static void stop_timer(PyObject *timer) {
     uint64_t start = (uintptr_t)python.PyCapsule_GetPointer(timer, NULL);
-    span_add((uint16_t)(uintptr_t)python.PyCapsule_GetContext(timer),
-             clock_between(start, clock_fast()));
+    uintptr_t context = (uintptr_t)python.PyCapsule_GetContext(timer);
+    span_add((uint16_t)context, clock_between(start, clock_fast()), context & NESTED_FLAG);
 }
 
 static PyObject *start_timer(PyObject *self) {
     (void)self;
     const void *frame = python_own_frame();
     EACH_TIMED_FUNCTION (each) {
-        if (!frame || each->code != frame_object(frame, python.plan.frames.code)) continue;
+        if (!frame || !timed_function_runs_in(each, frame)) continue;
         if (!timed_function_entered(each, frame)) break;
+        uintptr_t context = each->span | (timed_call_is_nested(each, frame) ? NESTED_FLAG : 0);
         PyObject *timer = python.PyCapsule_New((void *)clock_fast(), NULL, stop_timer);
-        if (timer && !python.PyCapsule_SetContext(timer, (void *)(uintptr_t)each->span))
-            return timer;
+        if (timer && !python.PyCapsule_SetContext(timer, (void *)context)) return timer;
         python.PyErr_Clear();
     }
     return python_none();
@@ -115,9 +119,27 @@ static PyObject *rewritten(PyObject *code, PyObject *constants, struct cursor re
     return new;
 }
 
-static bool start(struct timed_function *timed, PyObject *function, struct cursor wish,
-                  struct packer *answer) {
-    PyObject *code = python.PyFunction_GetCode(function);
+// Python has no call that changes a tuple which others hold too.
+static void set_constant(const struct timed_function *timed, PyObject *code) {
+    PyObject **items = (PyObject **)((char *)timed->constants + TUPLE_ITEMS);
+    python.Py_IncRef(code);
+    python.Py_DecRef(EXCHANGE(items[timed->constant_index], code));
+}
+
+bool timed_code_is_stored_plainly(PyObject *outer_code, ptrdiff_t constant_index) {
+    struct text bytecode = part_of(outer_code, "co_code");
+    const uint8_t *unit = (const uint8_t *)bytecode.bytes, *end = unit + bytecode.length;
+    for (ptrdiff_t argument = 0; unit + 4 < end; unit += 2) {
+        argument = argument << 8 | unit[1];
+        if (unit[0] == LOAD_CONST && argument == constant_index && unit[2] == MAKE_FUNCTION)
+            return unit[4] == STORE_NAME || unit[4] == EXTENDED_ARG;
+        if (unit[0] != EXTENDED_ARG) argument = 0;
+    }
+    return false;
+}
+
+static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
+                  struct cursor wish, struct packer *answer) {
     OWNED constants = python_attribute(code, "co_consts");
     struct cursor rewrite = unpack_key(wish, "rewrite");
     if (!is_present(rewrite) || !has_bytecode(code, unpack_text(unpack_key(rewrite, "original")))) {
@@ -126,10 +148,11 @@ static bool start(struct timed_function *timed, PyObject *function, struct curso
     }
     OWNED new = rewritten(code, constants, rewrite);
     python.Py_IncRef(timed->own_code = code);
-    if (!new || python.PyObject_SetAttrString(function, "__code__", new)) {
+    if (!new || (function && python.PyObject_SetAttrString(function, "__code__", new))) {
         pack_string(answer, "its code could not be replaced");
         return false;
     }
+    if (!function) set_constant(timed, new);
     RELEASE(timed->code, new);
     return true;
 }
@@ -137,6 +160,12 @@ static bool start(struct timed_function *timed, PyObject *function, struct curso
 static void stop(struct timed_function *timed, PyObject *function, const PyObject *code) {
     if (function && python.PyFunction_GetCode(function) == code)
         python.PyObject_SetAttrString(function, "__code__", timed->own_code);
+    if (timed->constants) set_constant(timed, timed->own_code);
 }
 
-const struct timing_method timing_by_code = {start, stop};
+static void adopt(struct timed_function *timed, PyObject *function) {
+    (void)function;
+    set_constant(timed, timed->own_code);
+}
+
+const struct timing_method timing_by_code = {start, stop, adopt};

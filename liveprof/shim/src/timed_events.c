@@ -10,13 +10,10 @@ static int tool = NO_TOOL;
 
 // The frame that an event is about is the thread's innermost.
 static void report(void (*note)(const struct timed_function *, const void *)) {
-    const struct frame_layout *layout = &python.plan.frames;
     const void *frame = python_own_frame();
     if (!frame) return;
     EACH_TIMED_FUNCTION (each)
-        if (each->identity == (uintptr_t)frame_object(frame, layout->callee) &&
-            each->code == frame_object(frame, layout->code))
-            note(each, frame);
+        if (timed_function_runs_in(each, frame)) note(each, frame);
 }
 
 static PyObject *on_start(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
@@ -68,10 +65,9 @@ static bool claim_tool(void) {
            MONITORING("set_events", "ii", tool, unwind_event());
 }
 
-static bool start(struct timed_function *timed, PyObject *function, struct cursor wish,
-                  struct packer *answer) {
+static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
+                  struct cursor wish, struct packer *answer) {
     (void)wish;
-    PyObject *code = python.PyFunction_GetCode(function);
     if ((tool == NO_TOOL && !claim_tool()) ||
         !MONITORING("set_local_events", "iOi", tool, code, PY_START | PY_RETURN)) {
         free_tool_if_idle();
@@ -84,12 +80,15 @@ static bool start(struct timed_function *timed, PyObject *function, struct curso
 }
 
 static void stop(struct timed_function *timed, PyObject *function, const PyObject *code) {
-    (void)timed;
     bool is_shared = false;
     EACH_TIMED_FUNCTION (other) is_shared |= other->code == code;
-    if (function && !is_shared && python.PyFunction_GetCode(function) == code)
-        MONITORING("set_local_events", "iOi", tool, code, 0);
+    bool is_alive = timed->constants || (function && python.PyFunction_GetCode(function) == code);
+    if (is_alive && !is_shared) MONITORING("set_local_events", "iOi", tool, code, 0);
     free_tool_if_idle();
 }
 
-const struct timing_method timing_by_events = {start, stop};
+static void adopt(struct timed_function *timed, PyObject *function) {
+    timed->identity = (uintptr_t)function;
+}
+
+const struct timing_method timing_by_events = {start, stop, adopt};

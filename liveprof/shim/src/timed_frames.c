@@ -13,14 +13,8 @@ static bool is_suspended(const void *frame) {
 }
 
 static const struct timed_function *function_of(const void *frame) {
-    const struct frame_layout *layout = &python.plan.frames;
-    EACH_TIMED_FUNCTION (each) {
-        if (each->code != frame_object(frame, layout->code)) continue;
-        const uint64_t *cells = &FIELD(uint64_t, frame, layout->first_local) + each->first_cell;
-        uint64_t identity = 0;
-        for (uint32_t i = 0; i < each->cell_count; i++) identity = hash_pair(identity, cells[i]);
-        if (identity == each->identity) return each;
-    }
+    EACH_TIMED_FUNCTION (each)
+        if (timed_function_runs_in(each, frame)) return each;
     return NULL;
 }
 
@@ -44,11 +38,16 @@ static void set_evaluator(void *function) {
     python._PyInterpreterState_SetEvalFrameFunc(python.PyInterpreterState_Main(), function);
 }
 
-static bool start(struct timed_function *timed, PyObject *function, struct cursor wish,
-                  struct packer *answer) {
-    (void)wish;
-    PyObject *code = python.PyFunction_GetCode(function);
+static void adopt(struct timed_function *timed, PyObject *function) {
     PyObject *closure = python.PyFunction_GetClosure(function);
+    timed->cell_count = closure ? (uint32_t)python.PyTuple_Size(closure) : 0;
+    for (uint32_t i = 0; i < timed->cell_count; i++)
+        timed->identity = hash_pair(timed->identity, (uintptr_t)python.PyTuple_GetItem(closure, i));
+}
+
+static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
+                  struct cursor wish, struct packer *answer) {
+    (void)wish;
     OWNED locals = python_attribute(code, "co_nlocals");
     OWNED own_cells = python_attribute(code, "co_cellvars");
     bool is_free = evaluator() == python._PyEval_EvalFrameDefault || evaluator() == evaluate;
@@ -57,9 +56,7 @@ static bool start(struct timed_function *timed, PyObject *function, struct curso
         return false;
     }
     timed->first_cell = (uint32_t)(python.PyLong_AsLong(locals) + python.PyTuple_Size(own_cells));
-    timed->cell_count = closure ? (uint32_t)python.PyTuple_Size(closure) : 0;
-    for (uint32_t i = 0; i < timed->cell_count; i++)
-        timed->identity = hash_pair(timed->identity, (uintptr_t)python.PyTuple_GetItem(closure, i));
+    if (function) adopt(timed, function);
     // A frame's cells are read by this code's layout, so its address must not go to another.
     python.Py_IncRef(timed->own_code = code);
     RELEASE(timed->code, code);
@@ -74,4 +71,4 @@ static void stop(struct timed_function *timed, PyObject *function, const PyObjec
         set_evaluator(python._PyEval_EvalFrameDefault);
 }
 
-const struct timing_method timing_by_frames = {start, stop};
+const struct timing_method timing_by_frames = {start, stop, adopt};

@@ -17,6 +17,7 @@ uint32_t timed_function_count;
 static struct open_call {
     const void *frame;
     uint64_t start;
+    bool is_nested;
 } (*buckets)[BUCKET_CALLS];
 
 bool timed_functions_exist(void) {
@@ -45,6 +46,23 @@ bool timed_function_entered(const struct timed_function *function, const void *f
     return false;
 }
 
+bool timed_function_runs_in(const struct timed_function *function, const void *frame) {
+    const struct frame_layout *layout = &python.plan.frames;
+    if (function->code != frame_object(frame, layout->code)) return false;
+    if (!function->identity) return true;
+    if (layout->callee) return function->identity == (uintptr_t)frame_object(frame, layout->callee);
+    const uint64_t *cells = &FIELD(uint64_t, frame, layout->first_local) + function->first_cell;
+    uint64_t identity = 0;
+    for (uint32_t i = 0; i < function->cell_count; i++) identity = hash_pair(identity, cells[i]);
+    return identity == function->identity;
+}
+
+bool timed_call_is_nested(const struct timed_function *function, const void *frame) {
+    while ((frame = FIELD(void *, frame, python.plan.frames.previous)))
+        if (timed_function_runs_in(function, frame)) return true;
+    return false;
+}
+
 // NULL if there is no memory.
 static struct open_call *bucket_of(const void *frame) {
     void *table = pages_reserve_once((void **)&buckets, sizeof *buckets << BUCKET_BITS);
@@ -64,6 +82,7 @@ void timed_call_begin(const struct timed_function *function, const void *frame) 
     }
     const void *evicted = EXCHANGE(chosen->frame, frame);
     if (evicted && evicted != frame) count_drop();
+    STORE(chosen->is_nested, timed_call_is_nested(function, frame));
     STORE(chosen->start, clock_fast());
 }
 
@@ -72,8 +91,10 @@ void timed_call_end(const struct timed_function *function, const void *frame) {
     for (struct open_call *call = bucket; bucket && call < bucket + BUCKET_CALLS; call++) {
         if (LOAD(call->frame) != frame) continue;
         uint64_t start = EXCHANGE(call->start, 0);
+        bool is_nested = LOAD(call->is_nested);
         STORE(call->frame, NULL);
-        if (start >= function->since) span_add(function->span, clock_between(start, clock_fast()));
+        if (start >= function->since)
+            span_add(function->span, clock_between(start, clock_fast()), is_nested);
         return;
     }
 }

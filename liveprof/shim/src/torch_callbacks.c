@@ -57,7 +57,7 @@ static uint64_t label_handle, timing_handle, detail_handle;
 static inline void begin(const RecordFunction *function, bool is_sampled) {
     struct thread *thread = launcher_is_counting() ? thread_current() : NULL;
     if (UNLIKELY(!thread || thread->is_ours)) return;
-    struct op op = op_named(thread, torch.name(function));
+    struct op op = op_named(thread, pytorch_engine, torch.name(function));
     if (UNLIKELY(!op.is_operator && torch.is_async(function))) {
         call_begin_background(function, op, is_sampled ? sampling_weight_at(clock_fast()) : 1);
         return;

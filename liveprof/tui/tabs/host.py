@@ -23,7 +23,7 @@ def _page(view: View, width: int) -> list[Line]:
         lines += _section("Machine", description.of_host(process), width)
     for process in snapshot.processes:
         title = f"Process {process.origin.pid or words.UNKNOWN}"
-        lines += _section(title, description.of_process(process), width)
+        lines += _section(title, description.of_process_for_reading(process), width)
     if marks := snapshot.marks:
         length = snapshot.end - snapshot.start
         pairs = ((words.offset(time - snapshot.start, length), label) for time, label in marks)

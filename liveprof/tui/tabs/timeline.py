@@ -2,6 +2,7 @@ import threading
 
 from textual.app import ComposeResult
 
+from liveprof import faults
 from liveprof.analysis.snapshot import CaptureRow
 from liveprof.analysis.timeline import Timeline
 from liveprof.tui.feed import Feed, Key
@@ -36,8 +37,7 @@ class TimelineTab(Tab):
         if wanted != self._wanted and not (self._loading and self._loading.is_alive()):
             # Half a million calls take seconds to lay out.
             self._wanted = wanted
-            self._loading = threading.Thread(target=self._load, args=(wanted,), daemon=True)
-            self._loading.start()
+            self._loading = faults.start_thread("timeline", self._load, wanted)
             self._loading.join(0.05)
         if (loaded := self._loaded) is not None:
             self._loaded = None

@@ -24,7 +24,7 @@ def _state(row: WorkerRow, _: int) -> Line:
 def _details(row: WorkerRow, view: View, width: int) -> list[Line]:
     known = {"host": row.process.definition.host, "pid": str(row.origin.pid)}
     notes = [("note", text) for text in words.caveats(row.process)]
-    pairs = [*known.items(), *description.of_process(row.process).items(), *notes]
+    pairs = [*known.items(), *description.of_process_for_reading(row.process).items(), *notes]
     return [*wrapped(row.label, width, "strong"), *facts(pairs, width)]
 
 

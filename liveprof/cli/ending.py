@@ -1,0 +1,19 @@
+"""How liveprof's own process ends."""
+
+import contextlib
+import signal
+
+BUG_STATUS = 70  # EX_SOFTWARE
+
+
+def exit_as(status: int) -> int:
+    """If negative, dies of that signal, since supervisors tell that from an exit code."""
+    if status < 0:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+        signal.raise_signal(-status)
+    return status if status >= 0 else 128 - status

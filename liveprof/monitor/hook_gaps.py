@@ -1,0 +1,51 @@
+"""Notices the stretches in which a process's hooks were wanted, but off."""
+
+from liveprof.protocol import clock
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import HookGap, Tick
+
+ENTRY_ALLOWANCE = 2 * clock.SECOND  # Getting in takes a moment, and counts start from then.
+
+
+class HookGaps:
+    """It is shown each batch of the hooks, and told when the connection comes and goes."""
+
+    def __init__(self) -> None:
+        self._epoch: int | None = None
+        self._last_tick: int | None = None
+        self._since: int | None = None
+        self._epoch_before: int | None = None
+
+    def take(self, batch: Batch) -> None:
+        if Tick in batch:
+            if self._epoch is None:  # We have just connected, and not asked for hooks yet.
+                self._since = self._since or batch.time
+            self._last_tick = batch.time
+            self._epoch = batch.keyframe.epoch if batch.keyframe else self._epoch
+
+    def begin(self) -> None:
+        """The hooks are wanted from now on, or have just been lost."""
+        if self._since is None:
+            self._since, self._epoch_before = self._last_tick or clock.now(), self._epoch
+
+    def end(self) -> list[HookGap]:
+        """The hooks are on."""
+        if self._since is None or self._epoch_before is not None:
+            return self.end_after_loss()
+        span, self._since = clock.now() - self._since, None
+        return [HookGap(span)] if span > ENTRY_ALLOWANCE else []
+
+    def end_after_loss(self) -> list[HookGap]:
+        """The same, but a late start does not count."""
+        since, self._since = self._since, None
+        # In one epoch another viewer has kept them on, and a keyframe has restored the totals.
+        if since is None or self._epoch_before in (None, self._epoch):
+            return []
+        return [HookGap(clock.now() - since)]
+
+    def end_without_hooks(self, last_seen: int) -> list[HookGap]:
+        """They never came back. The program was still running at `last_seen`."""
+        since, self._since = self._since, None
+        if since is None or self._epoch_before is None or last_seen - since <= ENTRY_ALLOWANCE:
+            return []
+        return [HookGap(last_seen - since)]
