@@ -21,7 +21,6 @@ from liveprof.tuning.benchmarks import ct2_folder, timing
 from liveprof.tuning.grid import Grid, Pair
 from liveprof.tuning.results import Measurement, Results
 from liveprof.tuning.sweep import Sweep
-from liveprof.tuning.work_log import Reading, Stretch, WorkLog, combined_rate
 from tests.support import models
 from tests.support.commands import LIVEPROF, liveprof
 from tests.support.terminal import Terminal
@@ -80,7 +79,7 @@ def test_a_translate_binary_gets_the_scripts_flags_and_gives_its_csv(stand_in):
     assert (finished.returncode, header) == (0, HEADER)
     assert [",".join(row[:3]) for row in rows] == ["1,2,200.5", "2,1,1500000.0", "1,1,100.0"]
     assert all(0 < int(row[3]) < 25 for row in rows)  # So liveprof's own is not in it.
-    assert [run["stdin"] for run in stand_in.runs] == ["▁a b\nc\n"] * 4
+    assert [run["stdin"] for run in stand_in.runs] == ["▁a b\nc\n"] * 7
     assert stand_in.runs[2]["arguments"] == [
         *("--model", "a b", "--beam_size", "1", "--inter_threads", "2", "--intra_threads", "1"),
         *("--log_throughput", "--device", "cpu"),
@@ -121,10 +120,19 @@ def test_counts_go_into_arguments_and_environment_and_a_pattern_is_read(stand_in
 def test_close_contenders_are_rerun_in_turn_and_called_a_tie(stand_in):
     finished = stand_in.tune({"1x2": [1, 100, 104, 96, 102, 98], "2x1": [99], "1x1": [50]})
     order = [run["pair"] for run in stand_in.runs]
-    assert order == ["1x2", "1x2", "2x1", "1x1", *["2x1", "1x2", "1x2", "2x1"] * 2]
+    rest = ["1x2", "2x1", "2x1", "1x2", "1x2", "2x1"]
+    assert order == ["1x2", "1x2", "2x1", "1x1", "2x1", "1x2", "1x1", *rest]
     assert speeds(finished.stdout) == {"1x2": "100.0", "2x1": "99.0", "1x1": "50.0"}
     assert "(5 runs, 96 to 104)" in finished.stderr
-    assert "cannot be told apart from 2 × 1" in finished.stderr
+    assert "No clear winner. These 2 cannot be told apart" in finished.stderr
+    assert "--inter_threads 2 --intra_threads 1\n    99 tokens/s" in finished.stderr
+    assert "Recommended" not in finished.stderr
+
+
+def test_one_bad_run_does_not_lose_a_pair_the_sweep(stand_in):
+    finished = stand_in.tune({"1x2": [100], "2x1": [30, 200], "1x1": [10]})
+    assert "Recommended" not in finished.stderr
+    assert "apart:\n  --inter_threads 2 --intra_threads 1" in finished.stderr
 
 
 def test_failures_are_marked_rows_and_leave_nothing_running(stand_in):
@@ -137,6 +145,7 @@ def test_failures_are_marked_rows_and_leave_nothing_running(stand_in):
     ]
     assert (finished.returncode, speeds(finished.stdout)["2x1"]) == (0, "7.0")
     assert all(text in finished.stderr for text in ("exit code 1", "signal 9", "no such model"))
+    assert "went unranked: 1 × 3, 3 × 1, 1 × 2." in finished.stderr
     assert "\x1b" not in finished.stderr
     assert stand_in.survivors == []
 
@@ -166,15 +175,15 @@ def test_no_trial_outlives_it(stand_in, cleanup, number):
 
 
 def test_a_terminal_shows_a_heat_map_and_ctrl_c_keeps_the_results(stand_in):
-    plan = {"1x3": ["heavy"], "3x1": ["fail"], "1x2": [500], "2x1": ["hang"]}
+    plan = {"1x3": ["heavy"], "3x1": ["fail"], "1x2": [450], "2x1": ["hang"]}
     flags = ("--max-threads", 3, "--max-memory", "64MiB", "--", *PROGRAM, "--src", "text")
     with Terminal(*LIVEPROF, "tune", *flags, size=(80, 24), env=stand_in.env(plan)) as terminal:
-        terminal.shows("*1,000!█", "500 ▅", "running", "trial (4/5): 2 × 1", "[bold]no such model")
+        terminal.shows("*1,000!█", "450 ▄", "running", "trial (4/5): 2 × 1", "[bold]no such model")
         terminal.press("\x03")
         assert terminal.exit_status() == 0
         terminal.shows(
-            *("1,2,500.0,", "*1,000!█", "Stopped early, after 3 pairs"),
-            "Recommended: --inter_threads 1 --intra_threads 3",
+            *("1,2,450.0,", "*1,000!█", "Stopped early, after 3 pairs"),
+            "Best so far: --inter_threads 1 --intra_threads 3",
             "Best under 64.0 MiB: --inter_threads 1 --intra_threads 2",
         )
     assert stand_in.survivors == []
@@ -182,7 +191,7 @@ def test_a_terminal_shows_a_heat_map_and_ctrl_c_keeps_the_results(stand_in):
 
 def test_the_memory_of_workers_is_added_up():
     program = (
-        "import os, time; pid = os.fork(); kept = b'x' * (60 << 20); time.sleep(0.9); "
+        "import os, time; pid = os.fork(); kept = b'x' * (60 << 20); time.sleep(2); "
         "pid and (os.wait(), print('rate', {inter}))"
     )
     flags = ("--max-threads", 1, "--pattern", r"rate (\d)")
@@ -227,21 +236,7 @@ def test_the_probes_count_the_tokens_of_an_endless_program():
     finished = tuned("--max-threads", 1, "--duration", 0.1, "--", "env", *command)
     assert table(finished.stdout)[0] == HEADER
     assert float(speeds(finished.stdout)["1x1"]) > 0
-    assert "rough" not in finished.stderr
-
-
-@pytest.mark.parametrize(
-    ("program", "unit", "note"),
-    [
-        ("import liveprof\nfor _ in range(9): liveprof.step()", "steps/s", "rough"),
-        ("pass", "commands/s", "loading included"),
-    ],
-    ids=["steps", "no work"],
-)
-def test_the_probes_say_what_they_counted(program, unit, note):
-    finished = tuned("--max-threads", 1, "--", sys.executable, "-c", program, "{intra}")
-    assert table(finished.stdout)[0][2] == unit
-    assert note in finished.stderr
+    assert "check of the work" not in finished.stderr
 
 
 @pytest.mark.parametrize(
@@ -258,12 +253,24 @@ def test_the_probes_say_what_they_counted(program, unit, note):
         ("--pattern ( -- true {inter}", "not a regular expression"),
         ("--pattern x -- true {inter}", "needs a group"),
         ("--pattern (x) --duration 1 -- true {inter}", "runs to its end"),
+        ("--measure steps -- true", "every trial would be the same"),
+        ("--measure steps --pattern (x) -- true {inter}", "does not go with"),
+        ("--measure command --duration 1 -- true {inter}", "Drop --duration"),
         ("--duration 5 --timeout 2 -- true {inter}", "must be longer"),
     ],
 )
 def test_bad_arguments_are_refused_with_the_cause(capsys, arguments, message):
     assert main(["tune", *arguments.split()]) != 0
     assert message in capsys.readouterr().err
+
+
+def test_no_secret_of_the_command_or_the_environment_is_written(stand_in):
+    secrets = {"arguments": ("--key", "hunter2", "{intra}"), "env": {"KEY": "hunter2{inter}"}}
+    swept = stand_in.tune({"1x1": [5, 5, "fail"]}, "--pattern", r"speed: (\S+)", **secrets)
+    refused = liveprof("tune", "--", "KEY=hunter2", "true", "{intra}")
+    assert "Setting KEY" in swept.stderr
+    assert "env KEY=..." in refused.stderr
+    assert "hunter2" not in swept.stdout + swept.stderr + refused.stderr
 
 
 def test_limits_are_refused_at_once(tmp_path):
@@ -303,7 +310,7 @@ def test_many_cores_get_a_coarse_grid_that_is_refined():
 
 def test_a_steady_small_lead_is_told_apart():
     results = swept(Grid(2), {(1, 2): 100, (2, 1): 92, (1, 1): 10}.get)
-    assert [len(row.runs) for row in results.ranked()] == [3, 3, 1]
+    assert [len(row.runs) for row in results.ranked()] == [3, 3, 2]
     assert [row.pair for row in results.contenders()] == [(1, 2)]
 
 
@@ -326,16 +333,9 @@ def test_a_large_heat_map_fits_and_keeps_the_best_in_sight():
     assert any(line.plain.split()[0] == "5" and "*999,999" in line.plain for line in lines)
 
 
-def test_loading_and_shutdown_are_left_out_of_a_rate():
-    log = WorkLog(0)
-    for second, done in enumerate([0, 0, 0, 3, 13, 23, 33, 35, 35, 35], 1):
-        log.add(Reading(second, done))
-    assert log.stretch() == Stretch(4, 7, 10)
-
-
-def test_processes_add_up_side_by_side_but_not_in_sequence():
-    assert combined_rate([Stretch(0, 9, 10), Stretch(1, 10, 20)]) == 30
-    assert combined_rate([Stretch(0, 4, 10), Stretch(30, 35, 10)]) == 10
+def test_a_benchmark_counts_neither_of_its_first_two_calls():
+    amounts = iter([10**12, 10**12])
+    assert timing.measure(lambda: next(amounts, 0), 1, 0.01) == 0
 
 
 def test_an_error_in_one_caller_ends_a_benchmark():

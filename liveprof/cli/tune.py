@@ -2,6 +2,8 @@
 
 A command with {inter} or {intra} in its arguments or environment gets each pair
 of counts there. One with neither is run as CTranslate2's translate binary.
+A command is ranked by --pattern, or by the tokens, steps or runs that liveprof
+counts in it, and is refused if there are none or they differ in size.
 The results go to stdout as CSV. Ctrl-C keeps those so far.
 
 examples:
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from liveprof.tuning.workloads import Workload
 
 MAX_THREADS = 1024
+CROWDING_CPUS = 0.2
+MEASURES = ("tokens", "steps", "optimizer-steps", "runs", "command")
 
 
 def _threads(text: str) -> int:
@@ -45,6 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--onnx", metavar="MODEL", type=Path, help="tune this model in ONNX Runtime")
     add("--pattern", metavar="REGEX", help="its first group is the throughput in COMMAND's output")
     add(
+        "--measure",
+        metavar="UNIT",
+        choices=MEASURES,
+        help=f"what is the same work under every setting: one of {', '.join(MEASURES)}",
+    )
+    add(
         "--max-threads",
         metavar="N",
         type=_threads,
@@ -56,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--duration",
         metavar="SECONDS",
         type=arguments.seconds,
-        help="end each trial after this much work; by default 3 for a model, none for a command",
+        help="how long to time each trial; by default 3 for a model, and a command to its end",
     )
     add(
         "--timeout",
@@ -106,13 +116,17 @@ def _workload(options: argparse.Namespace) -> "Workload":
             "--ct2, --onnx or --duration.",
             status=2,
         )
+    if options.measure and (options.pattern is not None or not command):
+        raise LiveprofError("--measure does not go with --ct2, --onnx or --pattern.", status=2)
+    if options.measure == "command" and options.duration:
+        raise LiveprofError("--measure command runs it to its end. Drop --duration.", status=2)
     if options.duration and options.timeout and options.timeout <= options.duration:
         raise LiveprofError("--timeout must be longer than --duration.", status=2)
     if options.ct2:
         return workloads.of_ct2_model(options.ct2, options.duration)
     if options.onnx:
         return workloads.of_onnx_model(options.onnx, options.duration)
-    return workloads.of_command(command, options.pattern, options.duration)
+    return workloads.of_command(command, options.pattern, options.duration, options.measure)
 
 
 def _grid(options: argparse.Namespace, workload: "Workload") -> "Grid":
@@ -137,12 +151,18 @@ def _grid(options: argparse.Namespace, workload: "Workload") -> "Grid":
 
 def _run_and_report(sweep: "Sweep", stdin_path: str) -> bool:
     """Returns whether it was interrupted."""
-    from liveprof.tuning import report
+    from liveprof.tuning import cores, report
     from liveprof.tuning.display import Display
+    from liveprof.tuning.errors import UnrankableError
 
-    interruption, display = watching.Interruption(), Display(sweep, say)
+    interruption, display, load = watching.Interruption(), Display(sweep, say), cores.OtherLoad()
+    has_verdict = False
     try:
         sweep.run(stdin_path, display, lambda: interruption.has_come)
+        has_verdict = True
+    except UnrankableError:
+        sweep.results.rows.clear()  # Side by side in a file, they would still read as a ranking.
+        raise
     finally:
         display.stop()
         try:
@@ -150,9 +170,23 @@ def _run_and_report(sweep: "Sweep", stdin_path: str) -> bool:
                 report.write_csv(sys.stdout, sweep)
                 sys.stdout.flush()
         finally:  # Even with stdout broken, the answer is told.
-            display.leave_map()
-            if interruption.has_come:
-                say(f"Stopped early, after {words.counted(len(sweep.results.rows), 'pair')}.")
-            for line in report.verdict(sweep):
-                say(line)
+            if has_verdict:
+                display.leave_map()
+                _say_verdict(sweep, load.cpus(), was_interrupted=interruption.has_come)
     return interruption.has_come
+
+
+def _say_verdict(sweep: "Sweep", others: float, *, was_interrupted: bool) -> None:
+    from liveprof.tuning import cores, report
+
+    if was_interrupted:
+        say(f"Stopped early, after {words.counted(len(sweep.results.rows), 'pair')}.")
+    cpus = cores.available().logical
+    was_crowded = others > max(cpus - sweep.grid.threads, 0) + CROWDING_CPUS
+    if was_crowded and len(sweep.results.ranked()) > 1:
+        say(
+            f"Other programs kept {others:.1f} of {words.counted(cpus, 'CPU')} busy, "
+            "so this is the ranking beside them."
+        )
+    for line in report.verdict(sweep, is_finished=not was_interrupted):
+        say(line)

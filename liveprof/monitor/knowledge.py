@@ -139,6 +139,8 @@ class Knowledge:
 
     def plan(self) -> HookPlan:
         plans = (probe.plan() for probe in self.probes if self.is_collecting)
+        if self._options.counts_work_only:
+            plans = (each.for_counting_work(has_labels=not self._options.exact) for each in plans)
         cuda = self.cuda.plan()  # CUPTI stays on between stretches: it is slow to go and to come.
         budget = round(self._options.budget * 10_000)
         shared = HookPlan(

@@ -21,4 +21,5 @@ class Options:
     may_inject: bool = True  # If not, a process is expected to start the shim itself.
     is_collecting: bool = True  # At first.
     capture: float | None = None  # Seconds, from when a process's ops are hooked.
+    counts_work_only: bool = False  # Leave out every hook that steps and tokens do not need.
     keeps_history: bool = False  # For a recording that is started later.

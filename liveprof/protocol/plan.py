@@ -171,6 +171,11 @@ class HookPlan:
         taken = {name: getattr(other, name) for name in lacking}
         return replace(self, **taken, functions=self.functions + other.functions)
 
+    def for_counting_work(self, *, has_labels: bool) -> "HookPlan":
+        """Only what counts steps and tokens. PyTorch's labels bring the timing of its ops along."""
+        kept = (each for each in self.functions if each.reading in ("step", "search", "tokens"))
+        return HookPlan(functions=tuple(kept), callbacks=self.callbacks if has_labels else None)
+
     def as_message(self) -> dict[str, Any]:
         long_parts = {"modules": self.modules, "functions": list(map(vars, self.functions))}
         return asdict(replace(self, modules=None, functions=())) | long_parts

@@ -1,9 +1,12 @@
 """How many threads this process can really run at once."""
 
 import os
+import time
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from liveprof.analysis import words
 from liveprof.linux import cgroup
@@ -33,6 +36,24 @@ class Cores(NamedTuple):
 def available() -> Cores:
     allowed = os.sched_getaffinity(0)
     return Cores(len(allowed), count_physical(allowed), cgroup.cpu_quota(os.getpid()))
+
+
+class OtherLoad:
+    """How many of our CPUs other programs have kept busy, on average, since this was made."""
+
+    def __init__(self) -> None:
+        self._cpus = os.sched_getaffinity(0)
+        self._start, self._at_start = time.monotonic(), self._others_seconds()
+
+    def cpus(self) -> float:
+        return (self._others_seconds() - self._at_start) / (time.monotonic() - self._start)
+
+    def _others_seconds(self) -> float:
+        """Our own time includes that of the trials that have ended."""
+        ours = os.times()
+        each_cpu = enumerate(psutil.cpu_times(percpu=True))
+        busy = (times.user + times.nice + times.system for n, times in each_cpu if n in self._cpus)
+        return sum(busy) - ours.user - ours.system - ours.children_user - ours.children_system
 
 
 def count_physical(cpus: Collection[int], folder: Path = _CPUS) -> int:

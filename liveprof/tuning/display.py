@@ -17,7 +17,7 @@ from liveprof.tuning.schedule import Turn
 from liveprof.tuning.sweep import Sweep
 
 _BAR = 20
-_VERDICT_LINES = 9  # Left free, so that the map is still in sight at the end.
+_VERDICT_LINES = 11  # Left free, so that the map is still in sight at the end.
 
 
 class Display:

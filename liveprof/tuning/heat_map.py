@@ -22,6 +22,7 @@ def draw(
     sweep: Sweep, planned: Iterable[Pair], running: Pair | None, width: int, height: int
 ) -> list[Text]:
     rows, ranked = sweep.results.rows, sweep.results.ranked()
+    contenders = sweep.results.contenders()
     # Where not all fit, these have the first claim to a row and a column.
     wanted = [row.pair for row in ranked]
     wanted[1:1] = [running] if running else []
@@ -39,19 +40,19 @@ def draw(
         lines.append(line := Text.assemble((f"{inter:>{_LABEL - 1}} ", "bold")))
         for pair in (Pair(inter, intra) for intra in shown_intras):
             if row := rows.get(pair):
-                line.append(_cell(row, ranked, sweep.max_memory))
+                line.append(_cell(row, contenders, sweep.max_memory))
             else:
                 sign = "running" if pair == running else "·" if pair in wanted else ""
                 line.append(f"{sign:>{_CELL - 2}}  ")
-    legend = f"{_BARS[0]} slow  {_BARS[-1]} fast  * best  · not run"
+    legend = f"{_BARS[0]} slow  {_BARS[-1]} fast  * may be best  · not run"
     return [*lines, Text(legend + ("  ! over --max-memory" if sweep.max_memory else ""), "dim")]
 
 
-def _cell(row: Row, ranked: list[Row], max_memory: int | None) -> Text:
+def _cell(row: Row, contenders: list[Row], max_memory: int | None) -> Text:
     if row.failure:
         return Text(f"{row.failure.mark:>{_CELL - 2}}  ", "bold red")
-    level = round(row.throughput / ranked[0].throughput * (len(_BARS) - 1))
+    level = round(row.throughput / contenders[0].throughput * (len(_BARS) - 1))
     text = figure(row.throughput)
-    best = "*" if row is ranked[0] else ""
+    best = "*" if row in contenders else ""
     over = "!" if max_memory and row.memory > max_memory else " "
     return Text(f"{best + text:>{_CELL - 2}}{over}{_BARS[level]}", _STYLES[level])

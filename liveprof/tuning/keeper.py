@@ -39,10 +39,11 @@ def main(channel: int, command: list[str]) -> None:
         return
     _tell(channel, pid)
 
+    was_signalled = False
     # It is left unreaped, so that its pid still names its group and nobody else's.
     while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         is_dismissed = channel in select.select([channel, woken], [], [])[0]
-        if is_dismissed or set(os.read(woken, 256)) != {signal.SIGCHLD}:
+        if is_dismissed or (was_signalled := set(os.read(woken, 256)) != {signal.SIGCHLD}):
             break
     seconds = time.monotonic() - start
     for kill in (os.killpg, os.kill):
@@ -50,6 +51,8 @@ def main(channel: int, command: list[str]) -> None:
             kill(pid, signal.SIGKILL)
     _, status, usage = os.wait4(pid, 0)
     peak = max([usage.ru_maxrss, *_end_orphans()])
+    if was_signalled:  # The trial did not fail by itself, so it must not be reported as failed.
+        os.kill(os.getpid(), signal.SIGKILL)
     _tell(channel, os.waitstatus_to_exitcode(status), peak, seconds)
 
 

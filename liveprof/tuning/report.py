@@ -6,11 +6,11 @@ from typing import TextIO
 from liveprof.analysis import words
 from liveprof.formats.csv_rows import write_rows
 from liveprof.tuning.grid import largest_first
-from liveprof.tuning.results import MIN_RUNS, Row
+from liveprof.tuning.results import Row
 from liveprof.tuning.sweep import Sweep
 from liveprof.tuning.workloads import filled
 
-MAX_TIES = 3
+MAX_LISTED = 3
 
 
 def write_csv(file: TextIO, sweep: Sweep) -> None:
@@ -35,41 +35,45 @@ def rate(throughput: float, unit: str) -> str:
     return f"{figure(throughput)} {unit}" if "/" in unit else f"{unit} {figure(throughput)}"
 
 
-def verdict(sweep: Sweep) -> Iterator[str]:
+def verdict(sweep: Sweep, *, is_finished: bool = True) -> Iterator[str]:
     """Nothing, if no trial has succeeded."""
     results, limit = sweep.results, sweep.max_memory
     if not (ranked := results.ranked()):
         return
-    if failed := len(results.rows) - len(ranked):
-        yield f"{failed} of {words.counted(len(results.rows), 'pair')} failed or hung."
-    yield from _choice("Recommended", results.contenders(), sweep)
+    if failed := [str(row.pair) for row in results.rows.values() if row.failure]:
+        names = ", ".join(failed[:MAX_LISTED]) + ", …" * (len(failed) > MAX_LISTED)
+        tried = words.counted(len(results.rows), "pair")
+        yield f"{len(failed)} of {tried} failed or hung, and so went unranked: {names}."
+    title = "Recommended" if is_finished else "Best so far"
+    yield from _choice(title, "", results.contenders(), sweep)
     if limit is None:
         return
     if not (fitting := results.contenders(limit)):
         least = min(ranked, key=lambda row: row.memory)
         yield f"Nothing fits in {words.size(limit)}. The smallest is {least.pair}:"
         yield f"  {_figures(least, sweep)}"
-    elif fitting[0] is ranked[0]:
+    elif len(fitting) == 1 and fitting == results.contenders():
         yield f"{ranked[0].pair} is also the best under {words.size(limit)}."
     else:
-        yield from _choice(f"Best under {words.size(limit)}", fitting, sweep)
+        yield from _choice("Best", f" under {words.size(limit)}", fitting, sweep)
 
 
-def _choice(title: str, contenders: list[Row], sweep: Sweep) -> Iterator[str]:
-    best, *ties = contenders
-    yield f"{title}: {filled(sweep.workload.setting, best.pair)}"
-    yield f"  {_figures(best, sweep)}"
-    for row in ties[:MAX_TIES]:
-        yield f"  It cannot be told apart from {row.pair}: {_figures(row, sweep, is_brief=True)}"
-    if len(ties) > MAX_TIES:
-        yield f"  Nor from {len(ties) - MAX_TIES} more."
+def _choice(title: str, condition: str, contenders: list[Row], sweep: Sweep) -> Iterator[str]:
+    if len(contenders) == 1:
+        yield f"{title}{condition}: {filled(sweep.workload.setting, contenders[0].pair)}"
+        yield f"  {_figures(contenders[0], sweep)}"
+        return
+    yield f"No clear winner{condition}. These {len(contenders)} cannot be told apart:"
+    for row in contenders[:MAX_LISTED]:
+        yield f"  {filled(sweep.workload.setting, row.pair)}"
+        yield f"    {_figures(row, sweep)}"
+    if len(contenders) > MAX_LISTED:
+        yield f"  And {len(contenders) - MAX_LISTED} more."
 
 
-def _figures(row: Row, sweep: Sweep, *, is_brief: bool = False) -> str:
+def _figures(row: Row, sweep: Sweep) -> str:
     text = f"{rate(row.throughput, sweep.workload.meter.unit)}, "
-    if is_brief:
-        return text + words.size(row.memory)
     runs, values = words.counted(len(row.runs), "run"), [run.throughput for run in row.runs]
-    if len(values) >= MIN_RUNS:
+    if len(values) > 1:
         runs += f", {figure(min(values))} to {figure(max(values))}"
     return f"{text}peak memory {words.size(row.memory)} ({runs})"

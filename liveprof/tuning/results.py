@@ -9,7 +9,9 @@ from liveprof.analysis import estimates
 from liveprof.analysis.estimates import Estimate
 from liveprof.tuning.grid import Pair
 
-CLOSE = 0.2  # A pair that is further behind than this is taken to be slower, even on one run.
+# A pair is slower if its best run is this far behind the leader's worst. A single run must be
+# further behind, since something else on the machine may have held it up.
+CLOSE, CLOSE_ON_ONE_RUN = 0.2, 0.5
 MIN_RUNS = 3  # To know a pair's noise.
 
 
@@ -50,9 +52,12 @@ class Row:
         return Estimate(self.throughput, spread / math.sqrt(count), count - 1)
 
     def may_equal(self, leader: "Row") -> bool:
+        best = max(run.throughput for run in self.runs)
+        leaders_worst = min(run.throughput for run in leader.runs)
+        if best < leaders_worst * (1 - (CLOSE if len(self.runs) > 1 else CLOSE_ON_ONE_RUN)):
+            return False
         noise = estimates.noise(leader.estimate, self.estimate)
-        margin = CLOSE * leader.throughput if noise is None else noise
-        return leader.throughput - self.throughput <= margin
+        return noise is None or leader.throughput - self.throughput <= noise
 
 
 class Results:

@@ -1,6 +1,6 @@
 """The order of the trials. Each choice rests on the results of those before it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from liveprof.tuning.grid import Grid, Pair
@@ -8,7 +8,7 @@ from liveprof.tuning.results import Results
 
 MAX_CONTENDERS = 4
 MAX_RUNS = 5
-MAX_ROUNDS = 6  # Two more than one pair needs, for one that comes to the front late.
+MAX_ROUNDS = 8  # Twice what one pair needs, for one that comes to the front late.
 
 
 class Turn(NamedTuple):
@@ -16,14 +16,22 @@ class Turn(NamedTuple):
     stage: str
     number: int
     of: int
-    counts: bool = True
+    counts: bool = True  # If not, the meter may use it to look at the work, at any cost.
 
 
-def turns(grid: Grid, results: Results, max_memory: int | None) -> Iterator[Turn]:
+def turns(
+    grid: Grid,
+    results: Results,
+    max_memory: int | None,
+    wants_check: Callable[[Pair], bool] = lambda _: False,
+) -> Iterator[Turn]:
     """The caller adds each outcome to `results` before it takes the next turn."""
     limits = list(dict.fromkeys([None, max_memory]))
     first_pass = grid.first_pass()
     yield Turn(first_pass[0], "warm-up", 1, 1, counts=False)
+    # Work that depends on a count differs the most between the extremes.
+    extremes = [max(first_pass, key=lambda pair: (pair.inter, -pair.intra)), Pair(1, 1)]
+    yield from _checks([pair for pair in extremes if pair != first_pass[0]], wants_check)
     yield from _stage("trial", first_pass)
 
     leaders = (row.pair for limit in limits for row in results.ranked(limit)[:1])
@@ -35,10 +43,25 @@ def turns(grid: Grid, results: Results, max_memory: int | None) -> Iterator[Turn
         # Back and forth, so that a machine that warms up or gets busy favours none.
         yield from _stage(f"rematch {number}", pairs[::-1] if number % 2 else pairs)
 
+    if len(results.ranked()) > 1:
+        winners = (row.pair for limit in limits for row in results.ranked(limit)[:1])
+        yield from _checks(list(winners), wants_check)
+
+
+def _checks(pairs: list[Pair], wants_check: Callable[[Pair], bool]) -> Iterator[Turn]:
+    for pair in filter(wants_check, dict.fromkeys(pairs)):
+        yield Turn(pair, "check of the work", 1, 1, counts=False)
+
 
 def _undecided(results: Results, max_memory: int | None) -> list[Pair]:
-    rows = results.contenders(max_memory)[:MAX_CONTENDERS]
-    return [row.pair for row in rows if len(rows) > 1 and len(row.runs) < MAX_RUNS]
+    """One run settles nothing near the top: any run can be held up by something else."""
+    ranked, contenders = results.ranked(max_memory), results.contenders(max_memory)
+    if len(ranked) < 2:
+        return []
+    rows = [row for row in (*ranked[:MAX_CONTENDERS], *contenders) if len(row.runs) < 2]
+    if len(contenders) > 1:
+        rows += (row for row in contenders[:MAX_CONTENDERS] if len(row.runs) < MAX_RUNS)
+    return [row.pair for row in rows]
 
 
 def _stage(name: str, pairs: list[Pair]) -> Iterator[Turn]:

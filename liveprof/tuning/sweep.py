@@ -1,13 +1,17 @@
 """Runs the trials, one at a time."""
 
+import contextlib
 import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from liveprof.analysis import words
+from liveprof.errors import LiveprofError
 from liveprof.protocol.clock import SECOND
 from liveprof.tuning import schedule
+from liveprof.tuning.errors import OwnFaultError
 from liveprof.tuning.grid import Grid, Pair
 from liveprof.tuning.output import Output
 from liveprof.tuning.results import Failure, Measurement, Outcome, Results
@@ -37,18 +41,21 @@ class Sweep:
         self.last_words = ""  # The last line that the latest trial printed.
         self._timeout = timeout
         self._thread_seconds: float | None = None  # Of the first trial that succeeded.
+        self._faults: list[str] = []
 
     def run(self, stdin_path: str, listener: Listener, is_interrupted: Callable[[], bool]) -> None:
-        for turn in schedule.turns(self.grid, self.results, self.max_memory):
-            output = Output(self.workload.meter.pattern)
-            if is_interrupted():
-                return
-            if not (outcome := self._try(turn, stdin_path, output, listener, is_interrupted)):
-                return
-            if turn.counts:
-                self.results.add(turn.pair, outcome)
-            self.last_words = output.last_lines[-1] if output.last_lines else ""
-            listener.finished(turn, outcome, output)
+        meter = self.workload.meter
+        with _collecting_thread_errors(self._faults):
+            for turn in schedule.turns(self.grid, self.results, self.max_memory, meter.wants_check):
+                output = Output(meter.pattern)
+                if is_interrupted():
+                    return
+                if not (outcome := self._try(turn, stdin_path, output, listener, is_interrupted)):
+                    return
+                if turn.counts:
+                    self.results.add(turn.pair, outcome)
+                self.last_words = output.last_lines[-1] if output.last_lines else ""
+                listener.finished(turn, outcome, output)
 
     def timeout_for(self, pair: Pair) -> float:
         """With half the threads, a healthy trial may take twice as long."""
@@ -67,7 +74,8 @@ class Sweep:
         workload, meter, timeout = self.workload, self.workload.meter, self.timeout_for(turn.pair)
         command, env = workload.command_for(turn.pair), workload.env_for(turn.pair)
         listener.running(turn, 0)
-        start, was_enough = time.monotonic(), False
+        meter.prepare(turn.pair, is_check=not turn.counts)
+        start, was_enough, hang = time.monotonic(), False, None
         trial = TrialProcess(
             meter.spawn, command, env, stdin_path, output, reads_stdout=not workload.is_translator
         )
@@ -75,19 +83,28 @@ class Sweep:
             while not trial.wait(POLL_SECONDS) and not (was_enough := meter.has_enough(trial.pid)):
                 if is_interrupted():
                     return None
+                if self._faults or meter.faults:
+                    break
                 if (seconds := time.monotonic() - start) > timeout:
                     limit = words.duration(timeout * SECOND)
-                    return Failure("hung", f"killed after {limit}; see --timeout and --duration")
+                    hang = Failure("hung", f"killed after {limit}; see --timeout and --duration")
+                    break
                 listener.running(turn, seconds)
         finally:
             ending = trial.end()
             meter.stop()
-        if ending and (was_enough or not ending.status):
-            return self._measure(turn.pair, output, ending)
+        if faults := self._faults or meter.faults:
+            raise OwnFaultError(faults[0])
         if trial.start_error:
             return Failure("failed", f"cannot run {command[0]}: {trial.start_error}")
-        # A signal that was meant for us may reach the trial too.
-        return None if is_interrupted() else Failure("failed", _cause(ending))
+        if ending and not hang and (was_enough or not ending.status):
+            return self._measure(turn.pair, output, ending)
+        if is_interrupted():  # A signal that was meant for us may reach the trial too.
+            return None
+        if not ending:
+            raise _loss_of_keeper(trial.keeper_status, output)
+        meter.note_failure(output, ending.status)
+        return hang or Failure("failed", _cause(ending.status))
 
     def _measure(self, pair: Pair, output: Output, ending: Ending) -> Outcome:
         throughput = self.workload.meter.throughput(output, ending.seconds)
@@ -97,9 +114,32 @@ class Sweep:
         return Measurement(throughput, ending.memory)
 
 
-def _cause(ending: Ending | None) -> str:
-    if not ending:
-        return "liveprof's helper was killed"
-    if ending.status > 0:
-        return f"exit code {ending.status}"
-    return f"signal {-ending.status}, {signal.strsignal(-ending.status)}"
+@contextlib.contextmanager
+def _collecting_thread_errors(faults: list[str]) -> Iterator[None]:
+    """A thread that died may have left work uncounted, and its pair would pass for a slow one."""
+    earlier = threading.excepthook
+
+    def collect(error: threading.ExceptHookArgs) -> None:
+        faults.append(f"A thread raised {error.exc_value!r}")
+        earlier(error)
+
+    threading.excepthook = collect
+    try:
+        yield
+    finally:
+        threading.excepthook = earlier
+
+
+def _loss_of_keeper(status: int, output: Output) -> LiveprofError:
+    if status < 0:
+        return LiveprofError(
+            "liveprof's helper process was killed, so its trial has no result. Run tune again."
+        )
+    quote = "".join(f": {line}" for line in list(output.last_lines)[-1:])
+    return OwnFaultError(f"Its helper process ended with {_cause(status)}{quote}")
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"exit code {status}"
+    return f"signal {-status}, {signal.strsignal(-status)}"

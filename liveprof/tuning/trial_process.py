@@ -11,13 +11,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import psutil
-
 from liveprof.tuning import keeper
+from liveprof.tuning.memory_peak import MemoryPeak
 from liveprof.tuning.output import Output
 
 _CHUNK = 1 << 16
-_MEMORY_SECONDS = 0.5
 
 Spawn = Callable[..., "subprocess.Popen[bytes]"]
 
@@ -48,7 +46,6 @@ class TrialProcess:
         reads_stdout: bool,
     ) -> None:
         self._output = output
-        self._memory, self._next_weighing = 0, 0.0
         self._channel, theirs = socket.socketpair()
         self._pipe, writing_end = os.pipe()
         self._awaited = [self._channel.fileno(), self._pipe]
@@ -62,6 +59,7 @@ class TrialProcess:
                 stderr=pipe,
                 start_new_session=True,  # Ctrl-C is for us, or it would pass for a failure.
             )
+        self._memory = MemoryPeak(self._keeper.pid)
         # With no pid the keeper has gone, so `wait` returns at once.
         self.pid = int(self._read_line() or 0)
         self.start_error = os.strerror(-self.pid) if self.pid < 0 else None
@@ -69,7 +67,7 @@ class TrialProcess:
     def wait(self, seconds: float) -> bool:
         """Returns whether it has ended."""
         deadline = time.monotonic() + seconds
-        self._weigh()
+        self._memory.sample()
         while (left := deadline - time.monotonic()) > 0:
             ready = select.select(self._awaited, [], [], left)[0]
             if self._channel.fileno() in ready:
@@ -79,7 +77,7 @@ class TrialProcess:
         return False
 
     def end(self) -> Ending | None:
-        """Kills whatever is left of it. None if somebody killed the keeper."""
+        """Kills whatever is left of it. None if the keeper has died without a word."""
         self._channel.shutdown(socket.SHUT_WR)
         figures = self._read_line().split()
         self._keeper.wait()
@@ -95,7 +93,13 @@ class TrialProcess:
         os.close(self._pipe)
         if not figures:
             return None
-        return Ending(int(figures[0]), max(int(figures[1]) * 1024, self._memory), float(figures[2]))
+        memory = max(int(figures[1]) * 1024, self._memory.bytes)
+        return Ending(int(figures[0]), memory, float(figures[2]))
+
+    @property
+    def keeper_status(self) -> int:
+        """Known after `end`. It is negative for a signal."""
+        return self._keeper.returncode
 
     def _read_line(self) -> bytes:
         line = b""  # By the byte, so that `select` still sees the next one.
@@ -106,20 +110,3 @@ class TrialProcess:
     def _read_output(self) -> bool:
         self._output.feed(data := os.read(self._pipe, _CHUNK))
         return bool(data)
-
-    def _weigh(self) -> None:
-        """The kernel keeps only the peak of the largest process, so several must be sampled."""
-        if time.monotonic() >= self._next_weighing:
-            self._next_weighing = time.monotonic() + _MEMORY_SECONDS
-            with contextlib.suppress(psutil.Error):
-                family = psutil.Process(self._keeper.pid).children(recursive=True)
-                if len(family) > 1:
-                    self._memory = max(self._memory, sum(map(_share_of_memory, family)))
-
-
-def _share_of_memory(process: psutil.Process) -> int:
-    """Pages that forked workers share count once."""
-    try:
-        return process.memory_full_info().pss
-    except psutil.Error:
-        return 0

@@ -1,63 +1,110 @@
-"""Turns counts of work, read tick by tick, into a rate that leaves out loading and shutdown."""
+"""Turns counts of work, read tick by tick, into a rate without loading, warm-up or shutdown."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
+
+WARM_UP_SHARE = 0.25  # Of the count, not of the time, so that it is the same under every setting.
+MAX_READINGS = 256
+MIN_UNITS, MIN_SECONDS = 4, 0.9
+# Without a clock of its own, a count can be out by one unit or by one tick, whichever is less.
+# Either of these keeps that to 5% at worst, and it varies from run to run like any other noise.
+PRECISE_UNITS, PRECISE_SECONDS = 20, 20.0
+MIN_TIMED = 0.9  # The share of the count that must be in processes which can be timed.
+MOSTLY = 0.6
 
 
 class Reading(NamedTuple):
     seconds: float
     done: int
+    worked: float | None = None  # The seconds that exactly those units took.
+    allocated: Mapping[str, int] = {}  # The bytes of tensors, by the op that made them.
 
 
 class Stretch(NamedTuple):
     start: float
     end: float
     rate: float
-    is_rough: bool = False  # It takes in time before or after the work.
+    done: int = 0
+    allocated: Mapping[str, int] = {}
+
+
+class Rate(NamedTuple):
+    value: float
+    seconds: float  # Over which it was taken.
+    stretches: list[Stretch]  # One for each process.
 
 
 class WorkLog:
-    """One count in one process. It keeps only the readings at which a stretch may begin or end."""
+    """One count in one process."""
 
-    def __init__(self, start: float) -> None:
-        self._idle = Reading(start, 0)
-        self._working: list[Reading] = []  # The first, and the last two.
+    def __init__(self) -> None:
+        self._working: list[Reading] = []  # Only those at which the count had risen.
+
+    @property
+    def done(self) -> int:
+        return self._working[-1].done if self._working else 0
+
+    @property
+    def working_seconds(self) -> float:
+        return self._working[-1].seconds - self._working[0].seconds if self._working else 0.0
 
     def add(self, reading: Reading) -> None:
-        latest = (self._working or [self._idle])[-1]
-        if reading.seconds <= latest.seconds:
-            return
-        if reading.done > latest.done:
+        if reading.done > self.done:
             self._working.append(reading)
-            del self._working[1:-2]
-        elif not self._working:
-            self._idle = reading
+            if len(self._working) > MAX_READINGS:
+                # Thin them out where they are the densest, to keep them spread over the count.
+                counts = [each.done for each in self._working]
+                inner = range(1, len(counts) - 2)
+                del self._working[min(inner, key=lambda at: counts[at + 1] - counts[at - 1])]
 
-    def stretch(self) -> Stretch | None:
-        """The first and the last tick with work were only partly spent on it."""
-        if not self._working:
+    def stretch(self, start: float = -math.inf, end: float = math.inf) -> Stretch | None:
+        """None if there has been too little work to give a rate that can be compared."""
+        readings = [each for each in self._working if each.done >= self.done * WARM_UP_SHARE]
+        if readings and readings[-1].worked is None:
+            readings.pop()  # The last tick with work was only partly spent on it.
+        if not (readings := [each for each in readings if start <= each.seconds <= end]):
             return None
-        is_rough = len(self._working) < 3
-        start, end = (self._idle, self._working[-1]) if is_rough else self._working[:2]
-        rate = (end.done - start.done) / (end.seconds - start.seconds)
-        return Stretch(start.seconds, end.seconds, rate, is_rough)
+        first, last = readings[0], readings[-1]
+        done, seconds = last.done - first.done, last.seconds - first.seconds
+        if done < MIN_UNITS or seconds < MIN_SECONDS:
+            return None
+        if first.worked is not None and last.worked is not None:
+            seconds = last.worked - first.worked
+        elif done < PRECISE_UNITS and seconds < PRECISE_SECONDS:
+            return None
+        allocated = Counter(last.allocated) - Counter(first.allocated)
+        return Stretch(first.seconds, last.seconds, done / seconds, done, allocated)
 
 
-def combined_rate(stretches: Sequence[Stretch]) -> float:
-    """The median over time of their sum: processes add up side by side, but not in sequence."""
-    edges = sorted({edge for each in stretches for edge in (each.start, each.end)})
-    levels = [
-        (sum(each.rate for each in stretches if each.start <= start < each.end), end - start)
+def steady_rate(logs: Iterable[WorkLog]) -> Rate | None:
+    """Of all processes together, over the time in which the most of them were working.
+
+    While one is still loading or has finished, the others have the machine to themselves. None if
+    too much of the work is in processes that cannot be timed, since it would go missing.
+    """
+    logs = list(logs)
+    timed = {log: stretch for log in logs if (stretch := log.stretch())}
+    if not timed or sum(log.done for log in timed) < sum(log.done for log in logs) * MIN_TIMED:
+        return None
+    edges = sorted({edge for each in timed.values() for edge in (each.start, each.end)})
+    teams = {
+        (start, end): [log for log, each in timed.items() if each.start <= start < each.end]
         for start, end in pairwise(edges)
-    ]
-    return _weighted_median(level for level in levels if level[0])
+    }
+    most = max(map(len, teams.values()))
+    done = seconds = 0.0
+    for (start, end), team in teams.items():
+        parts = [_part_of(log, timed[log], start, end) for log in team if len(team) == most]
+        if parts and all(parts):
+            done += sum(part.rate for part in parts if part) * (end - start)
+            seconds += end - start
+    return Rate(done / seconds, seconds, list(timed.values())) if seconds else None
 
 
-def _weighted_median(weighted: Iterable[tuple[float, float]]) -> float:
-    ordered = sorted(weighted)
-    left = sum(weight for _, weight in ordered) / 2
-    for value, weight in ordered:
-        if (left := left - weight) < 0:
-            return value
-    return ordered[-1][0]
+def _part_of(log: WorkLog, whole: Stretch, start: float, end: float) -> Stretch | None:
+    """The ticks of two processes never line up, so a stretch that mostly fits is left uncut."""
+    is_mostly_inside = end - start >= (whole.end - whole.start) * MOSTLY
+    return log.stretch(start, end) or (whole if is_mostly_inside else None)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from liveprof.errors import LiveprofError
 from liveprof.tuning.grid import Pair
-from liveprof.tuning.meters import BenchmarkMeter, Meter
+from liveprof.tuning.meters import BenchmarkMeter, CommandMeter, Meter, PatternMeter
 from liveprof.tuning.output import compile_pattern
 
 INTER, INTRA = "{inter}", "{intra}"
@@ -48,11 +48,13 @@ def filled(text: str, pair: Pair) -> str:
     return text.replace(INTER, str(pair.inter)).replace(INTRA, str(pair.intra))
 
 
-def of_command(command: Sequence[str], pattern: str | None, duration: float | None) -> Workload:
+def of_command(
+    command: Sequence[str], pattern: str | None, duration: float | None, measure: str | None = None
+) -> Workload:
     _require_program(command[0])
     env = {name: value for name, value in os.environ.items() if _has_placeholder(value)}
     is_template = bool(env) or any(map(_has_placeholder, command))
-    if not is_template and (pattern is not None or duration):
+    if not is_template and (pattern is not None or duration or measure):
         raise LiveprofError(
             f"Put {INTER} or {INTRA} in the command or its environment, or every trial would be "
             f"the same. For example: -- env OMP_NUM_THREADS={INTRA} python train.py",
@@ -60,16 +62,22 @@ def of_command(command: Sequence[str], pattern: str | None, duration: float | No
         )
     if not is_template:
         return _of_translator(command)
-    if pattern is None:
-        from liveprof.tuning.probe_meter import ProbeMeter
-
-        meter: Meter = ProbeMeter(duration)
-    else:
-        meter = Meter("throughput", compile_pattern(pattern), "no line matched --pattern")
+    meter = _meter(pattern, duration, measure)
     texts = (*command, *env.values())
     used = (each for each in (INTER, INTRA) if any(each in text for text in texts))
     setting = ", ".join(f"{each[1:-1]}={each}" for each in used)
     return Workload(meter, (), command, env, takes_stdin=True, setting=setting)
+
+
+def _meter(pattern: str | None, duration: float | None, measure: str | None) -> Meter:
+    if pattern is not None:
+        return PatternMeter(compile_pattern(pattern))
+    if measure == "command":
+        return CommandMeter()
+    from liveprof.tuning.probe_meter import ProbeMeter
+    from liveprof.tuning.units import UNITS
+
+    return ProbeMeter(duration, UNITS[measure] if measure else None)
 
 
 def _of_translator(command: Sequence[str]) -> Workload:
@@ -121,7 +129,10 @@ def _has_placeholder(text: str) -> bool:
 
 def _require_program(name: str) -> None:
     if re.match(r"\w+=", name) and not os.path.exists(name):
-        raise LiveprofError(f"To set a variable, put `env` in front: -- env {name} ...", status=2)
+        variable = name.partition("=")[0]  # Its value may be a secret.
+        raise LiveprofError(
+            f"To set a variable, put `env` in front: -- env {variable}=...", status=2
+        )
     if shutil.which(name) or _has_placeholder(name):
         return
     if os.path.exists(name) and os.sep in name:

@@ -24,10 +24,13 @@ def main(folder: str, seconds: str, inter: str, intra: str) -> None:
     with timing.errors_as_messages():
         kind = ct2_folder.kind_of(Path(folder))
         load = getattr(ctranslate2.models if kind == "Whisper" else ctranslate2, kind)
-        model = load(folder, device="cpu", inter_threads=int(inter), intra_threads=int(intra))
+        with timing.blaming_the_engine():
+            model = load(folder, device="cpu", inter_threads=int(inter), intra_threads=int(intra))
         job = _JOBS[kind](model, ct2_folder.source_vocabulary(Path(folder)))
         # A caller for each replica, or the others would have nothing to do.
-        throughput = timing.measure(job.work, int(inter), float(seconds))
+        throughput = timing.measure(
+            timing.blaming_the_engine()(job.work), int(inter), float(seconds)
+        )
         timing.print_result(throughput, "tokens/s", job.description)
 
 

@@ -47,7 +47,10 @@ def spec_in(start: bytes) -> str | None:
 def source_vocabulary(folder: Path) -> list[str]:
     for stem in ("shared_vocabulary", "source_vocabulary", "vocabulary"):
         if (path := folder / f"{stem}.json").exists():
-            return list(json.loads(path.read_bytes()))
+            try:
+                return list(json.loads(path.read_bytes()))
+            except (OSError, ValueError, TypeError) as error:
+                raise LiveprofError(f"Cannot read {path} as a list of tokens: {error}") from None
         if (path := folder / f"{stem}.txt").exists():
             return path.read_text("utf-8", "replace").rstrip("\n").split("\n")
     raise LiveprofError(f"There is no vocabulary in {folder}.")

@@ -22,7 +22,9 @@ def main(path: str, seconds: str, inter: str, intra: str) -> None:
         options.log_severity_level = 4  # It raises whatever it would log.
         if int(inter) > 1:  # In the other mode it has no inter-op threads.
             options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        with timing.blaming_the_engine():
+            providers = ["CPUExecutionProvider"]
+            session = onnxruntime.InferenceSession(path, options, providers=providers)
         feed = {each.name: _made_up(each) for each in session.get_inputs()}
         shapes = ", ".join(f"{name}{words.shape(array.shape)}" for name, array in feed.items())
 

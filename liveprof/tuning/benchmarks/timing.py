@@ -7,14 +7,19 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from liveprof.errors import LiveprofError
+
+WARM_UP_SHARE = 0.1  # Of the time that is then measured.
+OWN_FAULT_STATUS = 70  # EX_SOFTWARE.
+
 
 def measure(work: Callable[[], int], callers: int, seconds: float) -> float:
-    """The sum of what `work` returns, per second. Each caller's first call is not counted."""
+    """The sum of what `work` returns, per second. Each caller warms up first, uncounted."""
     warm, rates = threading.Barrier(callers), list[float]()
 
     def call_repeatedly() -> None:
         try:
-            work()
+            _warm_up(work, seconds * WARM_UP_SHARE)
             warm.wait()
             start, done = time.perf_counter(), work()
             while time.perf_counter() - start < seconds and not warm.broken:
@@ -35,14 +40,34 @@ def measure(work: Callable[[], int], callers: int, seconds: float) -> float:
     return sum(rates)
 
 
+def _warm_up(work: Callable[[], int], seconds: float) -> None:
+    """An engine may learn its memory's layout in the first call, and allocate it in the second."""
+    work()
+    start = time.perf_counter()
+    work()
+    while time.perf_counter() - start < seconds:
+        work()
+
+
 def print_result(throughput: float, unit: str, description: str) -> None:
     print(f"\nresult: {throughput:.6g} {unit} {' '.join(description.split())}", flush=True)
 
 
 @contextlib.contextmanager
-def errors_as_messages() -> Iterator[None]:
-    """An engine's errors have no common class."""
+def blaming_the_engine() -> Iterator[None]:
+    """For calls into an engine, whose errors have no common class."""
     try:
         yield
     except Exception as error:
+        raise LiveprofError(str(error) or type(error).__name__) from None
+
+
+@contextlib.contextmanager
+def errors_as_messages() -> Iterator[None]:
+    try:
+        yield
+    except (LiveprofError, MemoryError) as error:
         sys.exit(str(error) or type(error).__name__)
+    except Exception as error:
+        print(repr(error), file=sys.stderr)
+        sys.exit(OWN_FAULT_STATUS)
