@@ -21,9 +21,8 @@ def _is_usable(python):
 
 NAMED = [path for path in os.environ.get("LIVEPROF_TEST_PYTHONS", "").split(":") if path]
 _FOUND = [path for pattern in PATTERNS for path in sorted(glob.glob(os.path.expanduser(pattern)))]
-each_python = pytest.mark.parametrize(
-    "python", [sys.executable, *filter(_is_usable, _FOUND), *NAMED]
-)
+ALL = [sys.executable, *filter(_is_usable, _FOUND), *NAMED]
+each_python = pytest.mark.parametrize("python", ALL)
 
 
 def answer_of(python, expression):
