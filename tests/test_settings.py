@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from liveprof.errors import LiveprofError
 from liveprof.tui import settings as user_settings
 from liveprof.tui import themes
 from liveprof.tui.app import LiveprofApp
@@ -61,13 +62,33 @@ def test_text_has_the_contrast_that_wcag_asks_for(name):
         ("[styles]\nwarm = 'red'", "'warm' is unknown; the nearest is warn"),
         ("colors = 3", "colors must be a table"),
         ("based_on = 'nothing'", "based_on: 'nothing' is unknown"),
-        ("[colors", "it is not TOML"),
-        ("x = " + "[" * 5000, "nested"),
-        ("#" * 70_000, "larger than 64 KiB"),
+        ("colours = 3", "'colours' is unknown; the nearest is colors"),
+        ("[styles]\nwarn = bold", "a line is not TOML, and is left out: Invalid value (at line 3"),
+        ("[styles]\nWARN = 'red'\nwarn = 'blue'", "'warn' is given twice"),
     ],
     ids=range(9),
 )
-def test_a_bad_theme_is_named_with_its_field_and_the_rest_load(folder, content, problem):
+def test_a_bad_field_of_a_theme_is_named_and_costs_no_other(folder, content, problem):
+    section = "colors" if "[styles]" in content else "styles"
+    good = {"colors": "colors.border = 'red'", "styles": "styles.selected = 'red'"}[section]
+    (folder / "themes" / "mine.toml").write_text(f"{good}\n{content}")
+    loaded = user_settings.load()
+    mine, dark = loaded.themes["mine"], loaded.themes["dark"]
+    color = mine.colors["border"] if section == "colors" else mine.styles["selected"].color
+    assert (color.name, mine.colors["focus"]) == ("red", dark.colors["focus"])
+    assert [("mine.toml" in each, problem in each) for each in loaded.problems] == [(True, True)]
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("not TOML\n" * 20, "it is not TOML"),
+        ("x = " + "[" * 5000, "nested"),
+        ("#" * 70_000, "larger than 64 KiB"),
+    ],
+    ids=range(3),
+)
+def test_a_theme_that_cannot_be_read_is_named_and_the_rest_load(folder, content, problem):
     (folder / "themes" / "bad.toml").write_text(content)
     (folder / "themes" / "mine.toml").write_text("based_on = 'Light'\n[styles]\nwarn = 'blue'")
     loaded = user_settings.load()
@@ -83,6 +104,16 @@ def test_settings_are_read_however_they_were_saved(folder, encoding):
     loaded = user_settings.load()
     assert (loaded.theme, loaded.refresh, loaded.problems) == ("light", 0.5, [])
     assert loaded.keymap == {"next-tab": "f5,semicolon"}
+
+
+def test_a_bad_line_or_byte_costs_no_other_setting_and_is_never_written_over(folder):
+    content = "# Größe\ntheme = light\nrefresh = 4\n".encode("cp1252")
+    (folder / "config.toml").write_bytes(content)
+    loaded = user_settings.load()
+    assert (loaded.refresh, ["at line 2" in each for each in loaded.problems]) == (4, [True])
+    with pytest.raises(LiveprofError, match="not UTF-8"):
+        loaded.keep_theme("dark")
+    assert (folder / "config.toml").read_bytes() == content
 
 
 def test_a_bad_setting_is_shown_and_the_others_hold(folder):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
 from liveprof.formats import input_file
-from liveprof.formats.traces import address_trace, allocation_table, onnxim_log, tables
+from liveprof.formats.traces import address_trace, allocation_table, onnxim_log
 from liveprof.formats.traces.stream import Stream
 from liveprof.monitor.player import Player
 from tests.support.commands import LIVEPROF, by_name, liveprof
@@ -121,15 +121,16 @@ def test_the_crashed_log_keeps_its_layer_and_says_where_it_died():
 
 @needs_shared
 def test_a_table_with_no_header():
-    first, second, *_ = allocation_table.read(ONNXIM / "resnet18_tpuv4_alloc_table.txt")
+    table = allocation_table.read(ONNXIM / "resnet18_tpuv4_alloc_table.txt")
+    first, second, *_ = (each[:4] for each in table.allocations)
+    assert "1 as the id, 2 as the address, 3 as the size, 4 as the name" in table.remarks[0]
     assert (first, second) == ((0, "fc.weight", 0, 1024000), (1, "fc.bias", 1024256, 2000))
 
 
 @needs_shared
 def test_a_real_run_of_scalesim():
     counts = list(map(sum, requests(report_of(SHARED / "scalesim")).values()))
-    # One of the 1,342 words of the second input cannot be told from padding.
-    assert counts == [300, 216, 2048, 1341, 1152, 5184]
+    assert counts == [300, 216, 2048, 1342, 1152, 5184]
 
 
 def test_scalesims_padding_and_prefetch(tmp_path):
@@ -143,6 +144,51 @@ def test_scalesims_padding_and_prefetch(tmp_path):
     assert (requests(report)["layer1.ifmap"], requests(report)["layer1.ofmap"]) == ((4, 0), (0, 1))
     assert cycles(report) == {"layer0": 20, "layer1": 20}
     assert report["problems"][0] == "layer0 has no trace of its filter."
+
+
+@pytest.fixture
+def scalesim_run(tmp_path):
+    """Its input has the words 0, 1 and 2, of which the 1 looks like padding."""
+    (tmp_path / "layer0").mkdir()
+    traces = {"IFMAP": "0.0,2.0,1.0\n1.0,0.0,-1.0\n2.0,-1.0,1.0\n", "FILTER": "0.0,70.0,71.0\n"}
+    for name, text in {**traces, "OFMAP": "8.0,90.0,91.0\n9.0,92.0,93.0\n"}.items():
+        (tmp_path / "layer0" / f"{name}_DRAM_TRACE.csv").write_text(text)
+    (tmp_path / "DETAILED_ACCESS_REPORT.csv").write_text(
+        "LayerID, DRAM IFMAP Reads, DRAM OFMAP Stop Cycle,\n0, 3, 9.0,\n"
+    )
+    return tmp_path
+
+
+def test_scalesims_report_tells_a_word_from_padding(scalesim_run):
+    report = report_of(scalesim_run)
+    assert (requests(report)["layer0.ifmap"], report["problems"]) == ((3, 0), [])
+
+
+@pytest.mark.parametrize("kept", ["8.0,90.0,91.0\n", "8.0,90.0,91.0\n9.0,9", ""])
+def test_a_cut_trace_of_scalesim_is_called_so(scalesim_run, kept):
+    (scalesim_run / "layer0" / "OFMAP_DRAM_TRACE.csv").write_text(kept)
+    assert "OFMAP_DRAM_TRACE.csv was cut short" in report_of(scalesim_run)["problems"][-1]
+
+
+def test_a_missing_layer_of_scalesim_is_named(scalesim_run):
+    with (scalesim_run / "DETAILED_ACCESS_REPORT.csv").open("a") as file:
+        file.write("1, 5, 20.0,\n")
+    assert report_of(scalesim_run)["problems"] == ["The run has no DRAM traces of 'layer1'."]
+
+
+@pytest.mark.parametrize(
+    ("log", "problem"),
+    [
+        (LOG + END_OF_LOG.replace("at 1000", "at 1e3"), "line 6: "),
+        (LOG + "\0" * 40 + END_OF_LOG[70:], "1 line of the log could not be read"),
+        (LOG + END_OF_LOG.split("\n", 2)[2], "no end for the layers 'gemm'"),
+        ((LOG + END_OF_LOG) * 2, "Line 9 starts a second simulation"),
+    ],
+    ids=range(4),
+)
+def test_what_a_log_lacks_is_named(report_on, log, problem):
+    report = report_on(log)
+    assert (cycles(report)["conv"], problem in " ".join(report["problems"])) == (690, True)
 
 
 @st.composite
@@ -211,19 +257,6 @@ def test_bad_lines_are_named_and_the_rest_kept(report_on):
 )
 def test_what_is_unclear_is_refused_with_the_cause(report_on, trace, table, message):
     assert message in report_on(trace, plain(table), refusal)
-
-
-@given(st.integers(0, 2**64 - 1), st.sampled_from(["{:d}", "{:,}", "{:#x}", "{:X}h", "{:d}.0"]))
-def test_numbers_in_any_spelling(value, spelling):
-    assert tables.number(spelling.format(value)) == value
-
-
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 9)), max_size=12), st.integers(0, 50))
-def test_an_address_goes_to_the_tensor_that_starts_last(spans, address):
-    allocations = [allocation_table.Allocation(i, "", *span) for i, span in enumerate(spans)]
-    holders = [(start, i) for i, (start, size) in enumerate(spans) if 0 <= address - start < size]
-    expected = max(holders, default=(0, None))[1]
-    assert allocation_table.AddressMap(allocations).index_at(address) == expected
 
 
 WORDS = [*(LOG + END_OF_LOG).splitlines(True), *plain(TRACE).splitlines(True), *'",; \n-0xf9²']

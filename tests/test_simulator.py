@@ -176,6 +176,7 @@ def test_a_configuration_with_a_section_for_each_core(encoding, folder):
     [
         ({"num_cores": 10**9}, "num_cores is 1000000000. Make it a whole number from 1 to 256"),
         ({"precision": "2"}, 'precision is "2"'),
+        ({"Precision": 4}, "'Precision' is given twice"),
         ({"precision": True}, "precision is true"),
         ({"dram_freq": 0}, "dram_freq is 0"),
         ({"dram_freq": float("nan")}, "dram_freq is NaN"),
@@ -193,6 +194,17 @@ def test_a_configuration_with_a_section_for_each_core(encoding, folder):
 def test_a_bad_field_is_named(changes, complaint, folder):
     with pytest.raises(LiveprofError, match=rf"npu\.json.*{complaint}"):
         small_npu(folder, **changes)
+
+
+def test_fields_with_no_effect_are_named_and_case_does_not_matter(folder):
+    values = {name.upper(): value for name, value in SMALL_NPU.items()}
+    (folder / "typed.json").write_text(json.dumps(values | {"dram_req_sise": 64, "icnt_freq": 1}))
+    notices = []
+    assert config.load(folder / "typed.json", notices) == small_npu(folder)
+    assert notices == [
+        "These fields of typed.json have no effect here: dram_req_sise (is it dram_req_size?), "
+        "icnt_freq."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveprof.formats.traces import sorting
+from liveprof.formats import sorting
 from liveprof.formats.traces.json_events import JsonEvents
 from tests.support.commands import by_name, calls, liveprof
 from tests.support.files import SHARED, command, needs_shared, output_of, report_of
@@ -126,7 +126,7 @@ def test_older_dialects(report_on):
 
 def test_what_is_malformed_is_counted_and_the_rest_kept(report_on):
     bad = [event("negative", 1, -1), event(7, 1, 1), event("never", "soon", 1), {"ph": "X"}]
-    text = json.dumps([EVENTS[0], *bad, event('a"b', 1, 1), *EVENTS[1:]]).replace('\\"', '"')
+    text = json.dumps([EVENTS[0], *bad, event("broken", 1, 77), *EVENTS[1:]]).replace("77", "?")
     report = report_on(text.encode())
     assert (calls(report), report["dropped"]) == ({"outer": 1, "inner": 2}, 5)
     assert report["problems"] == ["5 events of the trace were malformed, and left out."]
@@ -199,3 +199,133 @@ def test_sorting_through_a_file_is_stable(records):
         for record in records:
             sorter.add(record)
     assert list(sorter) == sorted(records, key=lambda record: record[:2])
+
+
+def notices(report):
+    return " ".join(report["processes"][0]["notices"])
+
+
+def totals(rows):
+    return {row["name"]: (row["calls"], row["total"]) for row in rows}
+
+
+def kernel(name, start, duration, stream=7):
+    return event(name, start, duration, cat="kernel", pid=0, tid=stream)
+
+
+@pytest.mark.parametrize("ending", [", {}]", ",\n", ""])
+def test_the_endings_that_the_format_allows_are_complete(report_on, ending):
+    report = report_on((json.dumps(EVENTS)[:-1] + ending).encode())
+    assert (calls(report), report["problems"]) == ({"outer": 1, "inner": 2}, [])
+
+
+@pytest.mark.parametrize("lost", [1, 3, 6])
+def test_an_object_that_lacks_its_end_was_cut(report_on, lost):
+    assert "The trace was cut short." in report_on(TEXT[:-lost].encode())["problems"]
+
+
+def test_a_trace_with_a_bad_checksum_is_called_damaged(report_on):
+    report = report_on(gzip.compress(TEXT.encode())[:-8] + bytes(8))
+    assert ["The gzip file is damaged" in each for each in report["problems"]] == [True]
+
+
+def test_async_events_are_spans_matched_by_their_ids(report_on):
+    def edge(phase, name, time, **more):
+        return {"ph": phase, "name": name, "cat": "io", "pid": 1, "tid": 1, "ts": time, **more}
+
+    report = report_on(
+        [
+            *(
+                edge("b", "get", 0, id="a"),
+                edge("b", "parse", 1, id="a"),
+                edge("S", "put", 2, id=7),
+            ),
+            *(edge("e", "get", 30, id="a", tid=2), edge("e", "", 40, id="a")),
+            *(
+                edge("b", "far", 3, id2={"global": 7}),
+                edge("e", "far", 8, id2={"global": 7}, pid=2),
+            ),
+            *(edge("F", "put", 13, id=7), edge("b", "hung", 5, id=9)),
+        ]
+    )
+    lengths = {"get": 30, "parse": 39, "put": 11, "far": 5}
+    assert totals(report["spans"]) == {name: (1, 1000 * each) for name, each in lengths.items()}
+    assert report["problems"] == ["1 event of the trace was begun but never ended."]
+
+
+def test_events_that_are_not_shown_are_named(report_on):
+    others = [event("queue", 1, 0, ph="C"), event("[OutOfMemory]", 2, 0, ph="i"), {"ph": "?"}]
+    events = [event("aten::mm", 1, 2, cat="cpu_op"), event("dma", 1, 2, cat="new_chip"), *others]
+    said = notices(report_on({"traceEvents": events, "samples": [{}]}))
+    for part in ("1 counter value ('queue')", "[OutOfMemory]", "'?'", "'samples'", "'new_chip'"):
+        assert part in said
+
+
+@pytest.mark.parametrize("duration", [0, 1.6e15])
+def test_a_kernel_with_no_start_is_counted_and_adds_no_time(report_on, duration):
+    report = report_on([kernel("k", 1.6e15, 40), kernel("k", 0, duration)])
+    assert (totals(report["ops"]), report["duration"]) == ({"k": (2, 40_000)}, 40_000)
+    assert "1 event with no time" in notices(report)
+
+
+def test_a_kernel_cannot_outlast_the_next_on_its_stream(report_on):
+    beside, early = kernel("beside", 20, 5, stream=8), kernel("early", 140, 30)
+    report = report_on([kernel("next", 100, 50), kernel("long", 10, 9e6), beside, early])
+    lengths = {"long": 90, "next": 50, "beside": 5, "early": 30}
+    assert totals(report["ops"]) == {name: (1, 1000 * each) for name, each in lengths.items()}
+    assert (report["duration"], "1 kernel that outlasted" in notices(report)) == (160_000, True)
+
+
+@pytest.mark.parametrize("number", ["0,750000", "1,250", "12,345,678", "1.234,5", "-nan"])
+def test_a_number_in_any_locale_costs_no_event(report_on, number):
+    text = json.dumps([event("op", i, 77, args={"x": 88, "grid": [1, 200]}) for i in (0, 9)])
+    report = report_on(text.replace("77", "2,5").replace("88", number).encode())
+    assert (totals(report["ops"]), report["problems"]) == ({"op": (2, 5000)}, [])
+
+
+def test_a_duration_that_could_be_read_in_two_ways_is_not_guessed(report_on):
+    text = json.dumps([event("sure", 0, 1), event("unsure", 0, 77)]).replace("77", "1,500")
+    report = report_on(text.encode())
+    assert (calls(report), report["dropped"], "'unsure'" in notices(report)) == (
+        {"sure": 1},
+        1,
+        True,
+    )
+
+
+@pytest.mark.parametrize("name", ['say "hi"', 'a", b', r"C:\Users\x.py(3): f", 'd["k"] {"}x', '"'])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_name_that_was_written_raw_is_kept(report_on, name, indent):
+    text = json.dumps({"traceEvents": [event("NAME", 0, 1), event("NAME", 2, 1)]}, indent=indent)
+    report = report_on(text.replace("NAME", name).encode())
+    assert (calls(report), report["problems"]) == ({name: 2}, [])
+
+
+def test_the_steps_of_the_autograd_profiler(report_on):
+    lanes = ("CPU functions", "CUDA functions")
+    report = report_on([event(f"ProfilerStep#{i}", 9 * i, 8, pid=p) for i in (4, 5) for p in lanes])
+    assert (report["ops"], totals(report["spans"])) == ([], {"step": (2, 16_000)})
+
+
+def test_frees_with_no_address_are_matched_by_size(report_on):
+    sizes = enumerate([100, 30, 100, -100, 50, -30, -7])
+    events = [
+        event("[memory]", t, 0, ph="i", args={"Device Type": 0, "Bytes": b}) for t, b in sizes
+    ]
+    (memory,) = report_on(events)["memory"]
+    assert (memory["frees"], memory["peak_bytes"], memory["live_bytes"]) == (2, 230, 150)
+
+
+def test_the_lanes_of_an_npu_are_not_taken_for_the_cpu(report_on):
+    label = {"ph": "M", "name": "process_labels", "pid": 5, "args": {"labels": "NPU 0"}}
+    report = report_on([event("aten::mm", 5, 2), event("Idle", 0, 800, pid=5), label])
+    assert (calls(report), report["duration"]) == ({"aten::mm": 1}, 2000)
+    assert report["problems"] == ["These lanes of an NPU cannot be read: '5'."]
+
+
+@given(st.lists(st.tuples(st.integers(0, len(TEXT)), st.sampled_from('",{}[]\\:1\0')), max_size=4))
+def test_any_damage_to_the_text_ends_with_events_or_none(changes):
+    text = TEXT
+    for place, character in changes:
+        text = text[:place] + character + text[place:]
+    assert all(type(each) is dict for each in JsonEvents(iter([text.encode()]), set()))

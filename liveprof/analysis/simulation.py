@@ -73,7 +73,7 @@ class SimulationFold:
             return process
         simulation = self._snapshot(process.origin, self._state)
         figures = self._figures(process.origin, process.figures[Period.TOTAL], simulation.elapsed)
-        clock = "index" if process.definition.clock == "index" else "cycles"
+        clock = {"index": "index", sim.SIMULATED_NS: "ns"}.get(process.definition.clock, "cycles")
         return replace(
             process,
             definition=process.definition._replace(clock=clock),

@@ -1,7 +1,9 @@
 """Figures and names as people read them, the same on the screen and in reports."""
 
+import itertools
 import os
 import re
+from collections.abc import Iterable
 from datetime import datetime, timezone
 
 from liveprof.analysis.snapshot import FailureRow, ProcessSnapshot
@@ -87,6 +89,12 @@ def utc(time: int, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str | None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(names: Iterable[str], most: int = 8) -> str:
+    """Words from a user's file, for a message about them."""
+    first = [repr(name[:60]) for name in itertools.islice(names, most + 1)]
+    return ", ".join(first[:most]) + ", …" * (len(first) > most)
 
 
 def exactly(count: int | None) -> str:

@@ -46,8 +46,10 @@ def run(options: argparse.Namespace) -> int:
     from liveprof.simulator import config, npu
     from liveprof.simulator.onnx_model import load
 
-    hardware = config.load(options.config)
+    notices: list[str] = []
+    hardware = config.load(options.config, notices)
     model = load(options.model, dict(options.dim))
+    model.notices += notices
     npu.check(model, hardware)
     title = f"{options.model.name} on {options.config.stem if options.config else 'a TPUv4'}"
     return simulating.run(options, title, model, hardware, options.pace)

@@ -1,23 +1,24 @@
 """Opens a recording or a trace, by what it holds and whatever it is called."""
 
 import contextlib
-import gzip
-import io
 import tempfile
-import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from liveprof.errors import LiveprofError
+from liveprof.formats.content import BLOCK, Content, other_kind
 from liveprof.formats.progress import Progress, quietly
+from liveprof.formats.recording import rewritten
 from liveprof.formats.recording.container import is_mcap
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.formats.traces import (
     IMPORTERS,
     Importer,
+    address_columns,
     address_trace,
     following,
     onnxim_log,
@@ -25,16 +26,7 @@ from liveprof.formats.traces import (
 )
 from liveprof.formats.traces.stream import Stream
 from liveprof.protocol.batch import Batch
-
-_BLOCK = 1 << 18
-_GZIP_MAGIC = b"\x1f\x8b"
-_OTHER_KINDS = {
-    b"PK\x03\x04": "a zip archive. Unpack it first",
-    b"SQLite format 3": "an SQLite database",
-    b"\xfd7zXZ": "compressed with xz. Unpack it first",
-    b"BZh": "compressed with bzip2. Unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
-}
+from liveprof.protocol.events import Ended, Loss
 
 
 @contextlib.contextmanager
@@ -49,10 +41,10 @@ def opened(
     with contextlib.ExitStack() as files:
         try:
             if path.is_dir():
-                file = _converted(_batches_of_folder(path, progress), files)
+                batches = _batches_of_folder(path, progress, allocations)
+                reader = RecordingReader(_converted(batches, files), str(path))
             else:
-                file = _as_recording(path, files, progress, allocations, follows)
-            reader = RecordingReader(file, str(path))
+                reader = _open_file(path, files, progress, allocations, follows)
         except OSError as error:
             raise LiveprofError(
                 f"Cannot read {error.filename or path}: {error.strerror or error}."
@@ -60,47 +52,100 @@ def opened(
         yield reader
 
 
-def _batches_of_folder(path: Path, progress: Progress) -> Iterator[Batch]:
+def _batches_of_folder(path: Path, progress: Progress, allocations: Path | None) -> Iterator[Batch]:
     if not (layers := scalesim.layers_in(path)):
+        example = min((each for each in path.iterdir() if each.is_file()), default=None)
         raise LiveprofError(
-            f"{path} is a folder, and has no DRAM traces of SCALE-Sim. Name a file."
+            f"{path} is a folder. Name one file{f', such as {example}' if example else ''}. The "
+            "only folders that open whole are those with DRAM traces of SCALE-Sim."
         )
+    if allocations:
+        raise _needless_table(path)
     return scalesim.batches(layers, progress)
 
 
-def _as_recording(
+def _needless_table(path: Path) -> LiveprofError:
+    return LiveprofError(f"--allocations goes with a trace of addresses, and {path} is not one.")
+
+
+def _open_file(
     path: Path,
     files: contextlib.ExitStack,
     progress: Progress,
     allocations: Path | None,
     follows: bool,
-) -> BinaryIO:
+) -> RecordingReader:
     file: BinaryIO = files.enter_context(path.open("rb"))
     if not file.seekable():
-        file, follows = _kept(iter(partial(file.read, _BLOCK), b""), files), False
-    start, is_gzipped = next(_blocks(file, quietly), b""), _is_gzipped(file)
-    if not start:
-        raise LiveprofError(f"{path} is empty.")
-    importer = None if is_mcap(start) else _importer_for(start, path, allocations)
-    if allocations and importer is not address_trace:
-        raise LiveprofError(f"--allocations goes with a trace of addresses, and {path} is not one.")
-    if importer is None:
-        return _kept(_blocks(file, progress), files) if is_gzipped else file
-    size = file.seek(0, io.SEEK_END)
-    if follows and importer in (address_trace, onnxim_log) and not is_gzipped:
-        return files.enter_context(following.converted(importer, file, str(path), allocations))
-    stream = Stream(str(path), _blocks(file, progress), size, progress, allocations)
-    return _converted(importer.batches(stream), files)
+        file, follows = _kept(iter(partial(file.read, BLOCK), b""), files), False
+    content, name = Content(file), str(path)
+    with _blaming_damage(content):
+        if not (start := content.start()):
+            raise LiveprofError(
+                f"Nothing of {path} can be read." if content.damage else f"{path} is empty."
+            )
+        importer = None if is_mcap(start) else _importer_for(start, path, allocations)
+        if allocations and importer is not address_trace:
+            raise _needless_table(path)
+        if importer is None:
+            plain = _kept(content.blocks(progress), files) if content.is_gzipped else file
+            return _open_recording(plain, name, content.damage, files, progress)
+        if follows and importer in (address_trace, onnxim_log) and not content.is_gzipped:
+            growing = following.converted(importer, file, name, content.size, allocations)
+            return RecordingReader(files.enter_context(growing), name)
+        stream = Stream(
+            name,
+            content.blocks(progress),
+            content.size,
+            progress,
+            allocations,
+            is_damaged=lambda: content.damage is not None,
+        )
+        batches = _ending_with_damage(importer.batches(stream), content)
+        return RecordingReader(_converted(batches, files), name)
+
+
+@contextlib.contextmanager
+def _blaming_damage(content: Content) -> Iterator[None]:
+    """Damage to the gzip file is the likely cause of whatever else is wrong with it."""
+    try:
+        yield
+    except LiveprofError as error:
+        if content.damage is None:
+            raise
+        raise LiveprofError(f"{content.damage} {error}") from None
+
+
+def _ending_with_damage(batches: Iterator[Batch], content: Content) -> Iterator[Batch]:
+    is_said = False
+    for batch in batches:
+        if content.damage and Ended in batch and not is_said:
+            losses, is_said = [Loss(content.damage), *batch[Loss]], True
+            batch = replace(batch, tables={**batch.tables, Loss: losses})
+        yield batch
+
+
+def _open_recording(
+    file: BinaryIO, name: str, damage: str | None, files: contextlib.ExitStack, progress: Progress
+) -> RecordingReader:
+    problems = [damage] if damage else []
+    reader = RecordingReader(file, name, problems)
+    if reader.is_rewritten:
+        return RecordingReader(
+            _converted(rewritten.batches(file, name, progress), files), name, problems
+        )
+    return reader
 
 
 def _importer_for(start: bytes, path: Path, allocations: Path | None) -> Importer:
-    kind = next((kind for magic, kind in _OTHER_KINDS.items() if start.startswith(magic)), None)
+    kind = other_kind(start)
     for importer in () if kind else IMPORTERS:
         if importer.recognises(start) or (allocations and importer is address_trace):
             return importer
+    cause = f"It is {kind}." if kind else address_columns.why_not_one(start)
     raise LiveprofError(
-        f"{path} is not a liveprof recording, nor a trace that liveprof knows."
-        + (f" It is {kind}." if kind else " Make one with `liveprof record`.")
+        f"{path} is not a liveprof recording, nor a trace that liveprof knows. "
+        + (cause or "Make one with `liveprof record`.")
     )
 
 
@@ -118,21 +163,3 @@ def _converted(batches: Iterator[Batch], files: contextlib.ExitStack) -> BinaryI
         writer.write(batch)
     writer.finish()
     return file
-
-
-def _is_gzipped(file: BinaryIO) -> bool:
-    file.seek(0)
-    return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-
-
-def _blocks(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
-    """A gzip stream that is cut or damaged ends there, and so does what it holds."""
-    is_gzipped, size = _is_gzipped(file), file.seek(0, io.SEEK_END)
-    file.seek(0)
-    content = (
-        gzip.GzipFile(fileobj=file, mode="rb") if is_gzipped else cast(io.BufferedReader, file)
-    )
-    with contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile):
-        while block := content.read1(_BLOCK):
-            progress("Reading", file.tell() / (size or 1))
-            yield block

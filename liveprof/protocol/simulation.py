@@ -8,6 +8,7 @@ A size of zero beside a count that is not is unknown.
 from typing import NamedTuple
 
 DEVICE = "npu"
+SIMULATED_NS = "simulated-ns"  # As the clock of a process whose cycles are nanoseconds.
 UNMAPPED = 0  # As a tensor's serial.
 
 

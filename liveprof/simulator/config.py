@@ -1,13 +1,18 @@
 """The NPU's hardware, from one of ONNXim's JSON configurations."""
 
+import difflib
 import json
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, get_args
 
+from liveprof import decoding
 from liveprof.errors import LiveprofError
 from liveprof.simulator.model import Pass
 
 MAX_FILE_SIZE = 1 << 20
+FIELDS_NAMED = 24
 
 # Ramulator is not run. These stand in for it, in clocks of the DRAM.
 _ACCESS_CLOCKS = 44
@@ -54,33 +59,54 @@ class Config(NamedTuple):
     megahertz: int
 
 
-def load(path: Path | None) -> Config:
+def load(path: Path | None, notices: list[str] | None = None) -> Config:
+    """The fields that have no effect are named in `notices`."""
     top = _Fields(_TPUV4, "the default") if path is None else _Fields(_parsed(path), str(path))
     cores, megahertz = top.number("num_cores", 256), top.number("core_freq", 100_000)
-    return Config(
+    config = Config(
         cores, _only_core(top, cores), _dram(top, megahertz), top.number("precision", 8), megahertz
     )
+    if path and notices is not None and (unused := list(dict.fromkeys(top.unused()))):
+        names = ", ".join(unused[:FIELDS_NAMED]) + ", …" * (len(unused) > FIELDS_NAMED)
+        notices.append(f"These fields of {path.name} have no effect here: {names}.")
+    return config
 
 
 class _Fields:
     def __init__(self, values: dict[str, Any], file: str, prefix: str = "") -> None:
         self.values, self._file, self._prefix = values, file, prefix
+        self._asked: set[str] = set()
+        self._sections: list[_Fields] = []
+
+    def value(self, name: str, default: object = None) -> Any:
+        self._asked.add(name)
+        return self.values.get(name, default)
 
     def number(self, name: str, most: int, default: int | None = None, least: int = 1) -> int:
-        value: Any = self.values.get(name, default)
+        value = self.value(name, default)
         if type(value) not in (int, float) or not least <= value <= most or value % 1:
             raise self.refusal(name, f"a whole number from {least} to {most:,}")
         return int(value)
 
     def choice(self, name: str, *choices: str) -> str:
-        if (value := self.values.get(name, choices[0])) not in choices:
+        if (value := str(self.value(name, choices[0])).strip().lower()) not in choices:
             raise self.refusal(name, " or ".join(f'"{choice}"' for choice in choices))
-        return str(value)
+        return value
 
     def section(self, name: str) -> "_Fields":
-        if not isinstance(values := self.values.get(name), dict):
+        if not isinstance(values := self.value(name), dict):
             raise self.refusal(name, "an object")
-        return _Fields(values, self._file, f"{self._prefix}{name}.")
+        self._sections.append(_Fields(values, self._file, f"{self._prefix}{name}."))
+        return self._sections[-1]
+
+    def unused(self) -> Iterator[str]:
+        """Each with the absent field that it may be a misspelling of."""
+        absent = sorted(self._asked - self.values.keys())
+        for name in (each[:40] for each in self.values if each not in self._asked):
+            close = difflib.get_close_matches(name, absent, 1, cutoff=0.85)
+            yield f"{name} (is it {close[0]}?)" if close else name
+        for section in self._sections:
+            yield from section.unused()
 
     def refusal(self, name: str, wanted: str) -> LiveprofError:
         found = "missing"
@@ -100,11 +126,20 @@ def _parsed(path: Path) -> dict[str, Any]:
     if len(content) > MAX_FILE_SIZE:
         raise LiveprofError(f"{path} is over 1 MiB. {advice}")
     try:
-        values = json.loads(content)
+        values = json.loads(decoding.text_of(content), object_pairs_hook=partial(_object, path))
     except (ValueError, RecursionError) as error:
         raise LiveprofError(f"{path} is not JSON: {error}. {advice}") from None
     if not isinstance(values, dict):
         raise LiveprofError(f"{path} holds no JSON object. {advice}")
+    return values
+
+
+def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """With its names in lower case."""
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if values.setdefault(name.strip().lower(), value) != value:
+            raise LiveprofError(f"In {path}, {name[:40]!r} is given twice. Remove one.")
     return values
 
 
@@ -140,9 +175,9 @@ def _dram(top: _Fields, core_megahertz: int) -> Dram:
     if top.choice("dram_type", "ramulator2", "ramulator", "simple") == "simple":
         clocks, latency = 1, top.number("dram_latency", 100_000, least=0)
     else:
-        if not isinstance(standard := top.values.get("dram_config_path", ""), str):
+        if not isinstance(standard := top.value("dram_config_path", ""), str):
             raise top.refusal("dram_config_path", "a file's name")
-        burst = _DDR_CLOCKS_A_REQUEST if "DDR" in standard.rpartition("/")[2].upper() else 1
+        burst = _DDR_CLOCKS_A_REQUEST if "DDR" in PureWindowsPath(standard).name.upper() else 1
         clocks = max(top.number("dram_nbl", 1024, default=burst), _LEAST_CLOCKS_A_REQUEST)
         latency = _ACCESS_CLOCKS
     cycles_a_clock = core_megahertz / top.number("dram_freq", 100_000)

@@ -68,7 +68,7 @@ class DramChart(ZoomingCanvas):
         ruler = timeline_strip.axis(*axis, timeline_strip.CYCLE_UNITS).ljust(axis.cells)
         x = self._cursor_column
         ruled = [Span(ruler[:x], "muted"), Span("▼", "accent"), Span(ruler[x + 1 :], "muted")]
-        unit = "request" if self.view.snapshot.clock == "index" else "cycle"
+        unit = {"index": "request", "ns": "nanosecond"}.get(self.view.snapshot.clock, "cycle")
         lines = [self._line(unit, words.number(round(self._cursor)), ruled, "muted")]
         for strip in dram_strips.layers(simulation, axis)[:MAX_LAYER_ROWS]:
             lines.append(self._line("layer", "", strip, "muted"))

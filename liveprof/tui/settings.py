@@ -29,7 +29,8 @@ class Settings:
         if not self.path or not re.fullmatch(r"[\w .-]+", name):
             raise LiveprofError("The theme is not kept for next time.")
         try:
-            text = toml_file.text_of(self.path) if self.path.exists() else ""
+            # Strictly, or bytes that are not text would be written back as something else.
+            text = toml_file.text_of(self.path, "strict") if self.path.exists() else ""
             text, count = _THEME_LINE.subn(line := f'theme = "{name}"', text, 1)
             self.path.parent.mkdir(parents=True, exist_ok=True)
             draft = (real := self.path.resolve()).with_suffix(f".{os.getpid()}")
@@ -45,28 +46,27 @@ def load() -> Settings:
     path = folder / "config.toml"
     themes, problems = load_all(folder / "themes" if os.path.isdir(folder / "themes") else None)
     settings = Settings(themes, problems=problems, path=path)
+    bad_fields: list[str] = []
     try:
-        table = toml_file.table_of(path) if os.path.exists(path) else {}
+        table = toml_file.table_of(path, bad_fields) if os.path.exists(path) else {}
     except FieldError as error:
         table = {}
         problems.append(f"{path} is left out: {error}.")
     for name, value in table.items():
-        try:
-            _take(settings, name, value)
-        except FieldError as error:
-            problems.append(f"In {path}, {error}.")
+        with toml_file.one_field(bad_fields):
+            _take(settings, name, value, bad_fields)
+    problems += (f"In {path}, {problem}." for problem in bad_fields)
     return settings
 
 
-def _take(settings: Settings, name: str, value: Any) -> None:
+def _take(settings: Settings, name: str, value: Any, problems: list[str]) -> None:
     toml_file.check_known(name, name, ("theme", "refresh", "keys"))
     if name == "theme":
-        toml_file.check_known("theme", str(value).lower(), settings.themes)
-        settings.theme = value.lower()
+        toml_file.check_known("theme", theme := str(value).lower(), settings.themes)
+        settings.theme = theme
     elif name == "keys":
-        wishes = toml_file.fields_of("keys", value)
-        settings.keymap, problems = keys.keymap_from(wishes)
-        settings.problems += (f"In {settings.path}, {problem}." for problem in problems)
+        settings.keymap, bad_keys = keys.keymap_from(toml_file.fields_of("keys", value, problems))
+        problems += bad_keys
     elif type(value) in (int, float) and SLOWEST_REFRESH <= value <= FASTEST_REFRESH:
         settings.refresh = value
     else:

@@ -1,7 +1,7 @@
 """Themes: the TOML files that come with liveprof, and the user's."""
 
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ DEFAULT, PLAINEST = "dark", "terminal"
 MAX_THEMES = 100
 COLORS = ("background", "foreground", "border", "focus")
 ROLES: tuple[Role, ...] = typing.get_args(Role)
+ValueT = typing.TypeVar("ValueT")
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has them inside the package, and a checkout beside it.
@@ -58,33 +59,50 @@ def _in_css(color: Color) -> str:
 
 
 def load_all(users_folder: Path | None) -> tuple[dict[str, Theme], list[str]]:
-    """Those that can be read, and what is wrong with each of the others."""
+    """Those that can be read, and what is wrong with any."""
     own = next(folder for folder in _OWN_FOLDERS if (folder / f"{DEFAULT}.toml").exists())
-    themes = {DEFAULT: _read(own / f"{DEFAULT}.toml", {})}
+    themes = {DEFAULT: _read(own / f"{DEFAULT}.toml", {}, [])}
     problems = []
     for folder in filter(None, (own, users_folder)):
-        bases = dict(themes)
-        for path in sorted(folder.glob("*.[tT][oO][mM][lL]"))[:MAX_THEMES]:
+        bases, paths = dict(themes), sorted(folder.glob("*.[tT][oO][mM][lL]"))
+        for path in paths[:MAX_THEMES]:
+            bad_fields: list[str] = []
             try:
-                themes[path.stem.lower()] = _read(path, bases)
+                themes[path.stem.lower()] = _read(path, bases, bad_fields)
             except FieldError as error:
                 problems.append(f"{path} is left out: {error}.")
+            problems += (f"In {path}, {problem}." for problem in bad_fields)
+        if len(paths) > MAX_THEMES:
+            problems.append(
+                f"{paths[MAX_THEMES]} and those after it are left out: the limit is {MAX_THEMES} "
+                "themes."
+            )
     return themes, problems
 
 
-def _read(path: Path, bases: Mapping[str, Theme]) -> Theme:
-    table = toml_file.table_of(path)
+def _read(path: Path, bases: Mapping[str, Theme], problems: list[str]) -> Theme:
+    """A bad field is added to `problems`, and has the value of the theme's base."""
+    table = toml_file.table_of(path, problems)
     for name in table:
-        toml_file.check_known(name, name, ("based-on", "colors", "styles"))
-    base = Theme({}, {})
+        with toml_file.one_field(problems):
+            toml_file.check_known(name, name, ("based-on", "colors", "styles"))
+    base = bases.get(DEFAULT, Theme({}, {}))
     if bases:
-        name = str(table.get("based-on", DEFAULT)).lower()
-        toml_file.check_known("based_on", name, bases)
-        base = bases[name]
-    colors, styles = (toml_file.fields_of(n, table.get(n, {})) for n in ("colors", "styles"))
+        with toml_file.one_field(problems):
+            name = str(table.get("based-on", DEFAULT)).lower()
+            toml_file.check_known("based_on", name, bases)
+            base = bases[name]
+
+    def section(title: str, parse: Callable[[str, object], ValueT]) -> dict[str, ValueT]:
+        values = {}
+        with toml_file.one_field(problems):
+            for name, value in toml_file.fields_of(title, table.get(title, {}), problems).items():
+                with toml_file.one_field(problems):
+                    values[name] = parse(name, value)
+        return values
+
     return Theme(
-        {**base.colors, **{name: _color(name, value) for name, value in colors.items()}},
-        {**base.styles, **{name: _style(name, value) for name, value in styles.items()}},
+        {**base.colors, **section("colors", _color)}, {**base.styles, **section("styles", _style)}
     )
 
 

@@ -1,8 +1,10 @@
 """Finds the chunks of a finished, cut, damaged or growing file, by hopping from record to record.
 
-MCAP's own readers need the footer, which a recording that was cut short lacks.
+MCAP's own readers need the footer, which a recording that was cut short lacks. This takes the
+layout to be that of liveprof's writer, and only notices if it is another.
 """
 
+import itertools
 import struct
 import zlib
 from typing import BinaryIO, NamedTuple
@@ -12,7 +14,7 @@ from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 
 from liveprof.errors import LiveprofError
-from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX
+from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX, Channel
 
 _MAX_SMALL_RECORD = 1 << 16
 _SEARCH_BLOCK = 1 << 14
@@ -24,6 +26,14 @@ _INDEX = struct.Struct("<H4xQ")
 _COMPRESSION = b"\x04\0\0\0zstd"
 _COMPRESSION_OFFSET = _RECORD.size + 28
 _DATA_END = (Opcode.DATA_END, 4)
+_OTHER_COMPRESSIONS = (b"\0\0\0\0", b"\x03\0\0\0lz4")
+_LIBRARY = b"liveprof "
+_TOPICS = {each.name.lower().encode(): each for each in Channel}
+_CHANNEL = struct.Struct("<H2xI")
+_ENDING_SIZE = 2 * _RECORD.size + 4 + 20 + len(MCAP0_MAGIC)  # With no summary before the footer.
+# Our channels follow the header. Other writers define theirs inside the chunks.
+_OTHER_BEGINNINGS = (Opcode.CHUNK, Opcode.SCHEMA, Opcode.ATTACHMENT, Opcode.METADATA)
+_MSGPACK_MAPS = range(0x80, 0x90)
 
 
 class DamageError(Exception):
@@ -47,6 +57,16 @@ def is_mcap(start: bytes) -> bool:
     return MCAP0_MAGIC.startswith(start[: len(MCAP0_MAGIC)])
 
 
+def _has_other_compression(head: bytes, length: int) -> bool:
+    """A length that agrees with the record's follows the name, which damage would not give."""
+    for name in _OTHER_COMPRESSIONS:
+        data_offset = _COMPRESSION_OFFSET + len(name) + 8
+        packed = int.from_bytes(head[data_offset - 8 : data_offset], "little")
+        if head.startswith(name, _COMPRESSION_OFFSET):
+            return data_offset + packed == _RECORD.size + length
+    return False
+
+
 class Container:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
@@ -57,6 +77,8 @@ class Container:
         self.index: list[IndexEntry] = []
         self.gaps: list[int] = []  # The chunk that follows each stretch of garbage.
         self.is_finished = False
+        self.is_rewritten = False
+        self._records = self._renumbered = 0
         self.refresh()
 
     def refresh(self) -> None:
@@ -66,12 +88,14 @@ class Container:
         self._size = self._file.seek(0, 2)
         if not self._offset and self._has_our_header():
             self._offset = len(MCAP0_MAGIC)
-        while self._offset and self._hop():
+        while self._offset and not self.is_rewritten and self._hop():
             pass
         if self._read(max(self._size - len(MCAP0_MAGIC), 1), len(MCAP0_MAGIC)) == MCAP0_MAGIC:
             self.is_finished = True
             if self._read(self._offset, _RECORD.size) != _RECORD.pack(*_DATA_END):
                 self.gaps.append(len(self.chunks))
+            else:
+                self.is_rewritten |= self._size - self._offset > _ENDING_SIZE or self._is_shuffled()
 
     def messages(self, index: int) -> list[tuple[int, bytes]]:
         """Each with its channel. Raises DamageError."""
@@ -100,8 +124,11 @@ class Container:
             return False
         profile = start[body + 4 : body + 4 + length].decode(errors="replace")
         version = profile.removeprefix(PROFILE_PREFIX)
+        library = start[body + 4 + length + 4 :]
         if version == profile or not version.isdecimal() or len(version) > 9:
-            raise LiveprofError(f"{self._name} is an MCAP file, but not one that liveprof wrote.")
+            self.is_rewritten = True  # Some tools drop the profile, so the channels must tell.
+            return True
+        self.is_rewritten = not _LIBRARY.startswith(library[: len(_LIBRARY)])
         if int(version) > FORMAT_VERSION:
             raise LiveprofError(
                 f"{self._name} is in format {version}, and this liveprof reads up to format "
@@ -115,8 +142,12 @@ class Container:
             return False
         opcode, length = _RECORD.unpack_from(head)
         end = self._offset + _RECORD.size + length
+        if end <= self._size and self._is_foreign(opcode, length, head):
+            self.is_rewritten = True
+            return False
         if end <= self._size and self._take(opcode, length, head):
             self._offset = end
+            self._records += 1
             return True
         # With no chunk after it, this may be a record that is still being written.
         following = self._next_chunk_after(self._offset)
@@ -124,6 +155,24 @@ class Container:
             self.gaps.append(len(self.chunks))
             self._offset = following
         return bool(following)
+
+    def _is_shuffled(self) -> bool:
+        """Our own chunks seldom go back in time, though a damaged time can make one seem to."""
+        steps_back = sum(a.time > b.time for a, b in itertools.pairwise(self.chunks))
+        return steps_back > max(len(self.chunks) // 4, 2)
+
+    def _is_foreign(self, opcode: int, length: int, head: bytes) -> bool:
+        """Whether the record is sound, unlike damage, and yet not one that our writer makes."""
+        body = head[_RECORD.size :]
+        if self._records == 1 and opcode in _OTHER_BEGINNINGS:
+            return True
+        if opcode == Opcode.CHANNEL and len(body) >= _CHANNEL.size:
+            number, topic_length = _CHANNEL.unpack_from(body)
+            self._renumbered += _TOPICS.get(body[_CHANNEL.size :][:topic_length], number) != number
+            return self._renumbered > 1
+        if opcode == Opcode.MESSAGE and min(length, len(body)) > _MESSAGE.size:
+            return body[_MESSAGE.size] in _MSGPACK_MAPS
+        return opcode == Opcode.CHUNK and _has_other_compression(head, length)
 
     def _take(self, opcode: int, length: int, head: bytes) -> bool:
         """False for damage. A bad opcode or length must not make us hop over a chunk."""

@@ -1,7 +1,7 @@
 """Reads batches from any place in a recording, and keeps track of what it lacks."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from liveprof.analysis import words
@@ -20,8 +20,9 @@ _PLACES_NAMED = 5
 class RecordingReader:
     """Chunks go by their number. One that is damaged reads as empty."""
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
+    def __init__(self, file: BinaryIO, name: str, known_problems: Sequence[str] = ()) -> None:
         self.name = name
+        self._known_problems = known_problems
         self._container = Container(file, name)
         self._reading = threading.Lock()  # Captures are loaded off the screen's thread.
         self._damaged: set[int] = set()
@@ -32,6 +33,11 @@ class RecordingReader:
     @property
     def is_finished(self) -> bool:
         return self._container.is_finished
+
+    @property
+    def is_rewritten(self) -> bool:
+        """Then another MCAP tool has laid it out, and only `rewritten.batches` reads it right."""
+        return self._container.is_rewritten
 
     @property
     def end(self) -> int:
@@ -50,7 +56,7 @@ class RecordingReader:
 
     @property
     def problems(self) -> list[str]:
-        found = []
+        found = list(self._known_problems)
         if places := sorted({*self._damaged, *self._container.gaps}):
             times = dict.fromkeys(map(self._time_before, places[:_PLACES_NAMED]))
             found.append(

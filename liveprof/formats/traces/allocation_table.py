@@ -1,128 +1,263 @@
-"""The table of `--allocations`: each tensor's id, name, address and size."""
+"""The table of `--allocations`: each tensor's id, name, address and size, and when it lives."""
 
-import bisect
+import io
 import itertools
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from liveprof.analysis import words
+from liveprof.decoding import UNDECODABLE, text_of
 from liveprof.errors import LiveprofError
-from liveprof.formats.traces import tables
-from liveprof.formats.traces.stream import text_of
+from liveprof.formats.content import Content, other_kind
+from liveprof.formats.traces import address_map
+from liveprof.formats.traces.address_map import NEVER, Allocation
+from liveprof.formats.traces.tables import cells, headings, numbers
+from liveprof.formats.traces.tables.headings import SIZE_UNITS, TIME_UNITS, Column, Role, Table
+from liveprof.formats.traces.tables.numbers import CellError, Numbers
 
 MAX_SIZE = 32 << 20
 MAX_TENSORS = 1 << 17
-_SAMPLE = 200
-_NESTING_SEARCHED = 16
-_COLUMNS = {
-    "id": "(tensor)?(id|index|no|number)",
-    "name": "(tensor)?name|tensor|label",
-    "address": "(dram|base|start)?addr(ess)?|base|start|offset",
-    "size": "(size|length|len)(in)?(bytes|b)?|n?(um)?bytes",
-    "end": "end(addr(ess)?)?",
+
+_TENSOR = "(?:tensor|buffer|buf|alloc|allocation|region|operand)?"
+_MEMORY = "(?:dram|mem|memory|phys|physical)?"
+_ADDRESS = "(?:addr|address|adr)"
+_TIME = "(?:time|timestamp|at|ts)"
+_DECLARED = "(?:alloc|allocated|allocation|malloc|declared?|created?|birth|born)"
+_RELEASED = "(?:freed?|dealloc|deallocated|deallocation|released?|death|died)"
+
+
+def _moments(event: str, edge: str) -> tuple[str, ...]:
+    """A word for an edge, such as `end`, stands for a time only if more follows."""
+    return (
+        f"{event}{_TIME}?",
+        f"{edge}(?:{_TIME}|(?=.))(?!{headings.BASE})",
+        f"(?:cycle|{_TIME})(?:{event}|{edge})",
+    )
+
+
+_ROLES = {
+    "id": Role((f"{_TENSOR}id|tid|uid", f"{_TENSOR}(?:index|idx|no|nr|num|number)")),
+    "name": Role((f"{_TENSOR}name", f"{_TENSOR}label|tensor|buffer|operand")),
+    "address": Role(
+        (
+            f"{_TENSOR}{_MEMORY}(?:base|start|starting|begin|first)?{_MEMORY}{_ADDRESS}(?:base|start|begin)?",
+            f"{_MEMORY}base|ptr|pointer|dataptr",
+            f"{_MEMORY}(?:start|begin|(?:start|byte)?offset)",
+        ),
+        SIZE_UNITS,
+    ),
+    "size": Role(
+        (
+            f"{_TENSOR}(?:total|byte|mem|memory)?(?:size|sz)",
+            f"{_TENSOR}(?:n|num|numberof|total)?(?=.*b)|bytecount",
+            "(?:byte)?(?:length|len)",
+        ),
+        SIZE_UNITS,
+    ),
+    "end": Role(
+        (f"{_MEMORY}(?:end|ending|stop|last){_ADDRESS}|{_ADDRESS}end|end(?:offset)?",), SIZE_UNITS
+    ),
+    "declared": Role(_moments(_DECLARED, "(?:start|begin)"), TIME_UNITS),
+    "released": Role(_moments(_RELEASED, "(?:end|stop)"), TIME_UNITS),
 }
+_LIFETIME = ("declared", "released")
 _ADVICE = "Give it a header line, such as: id,name,address,size"
 
-
-class Allocation(NamedTuple):
-    id: int
-    name: str
-    address: int
-    size: int
+Rows = dict[int, list[str]]  # By their line.
 
 
-class AddressMap:
-    """By the same rule as the shim: of those that hold an address, the one that starts last."""
-
-    def __init__(self, allocations: Sequence[Allocation]) -> None:
-        self._spans = sorted((each.address, i, each.size) for i, each in enumerate(allocations))
-        self._starts = [start for start, _, _ in self._spans]
-
-    def index_at(self, address: int) -> int | None:
-        end = bisect.bisect_right(self._starts, address)
-        for place in range(end - 1, max(end - _NESTING_SEARCHED, 0) - 1, -1):
-            start, index, size = self._spans[place]
-            if address < start + size:
-                return index
-        return None
-
-    def overlaps(self) -> int:
-        spans = (span for span in self._spans if span[2])
-        return sum(a[0] + a[2] > b[0] for a, b in itertools.pairwise(spans))
+class AllocationTable(NamedTuple):
+    allocations: list[Allocation]
+    remarks: list[str]  # What was assumed, or left out.
 
 
-def read(path: Path, *, is_growing: bool = False) -> list[Allocation]:
+def read(path: Path, clock: str = headings.CYCLES, *, is_growing: bool = False) -> AllocationTable:
+    """Lifetimes are used if they are on the trace's `clock`."""
+    lines = [line for line in cells.numbered(_lines_of(path, is_growing)) if line]
+    table = headings.table_of(lines, _ROLES, str(path))
+    rows = {n: row for n, text in lines if (row := cells.cells(text, table.separator))}
+    rows = {n: row for n, row in rows.items() if _may_be_a_tensor(table, n, row)}
+    data = {n: row for n, row in rows.items() if sum(map(numbers.is_number, row)) >= 2}
+    remarks: list[str] = []
+    if table.headings:
+        _check_columns(table, clock, path, remarks)
+        data = {n: row for n, row in rows.items() if n in data or _has_a_figure(table, row)}
+        table = replace(table, rows=list(data.values()))
+    elif data:
+        table = _guessed(replace(table, rows=list(data.values())), data, path)
+        remarks.append(table.guess(path.name))
+    if not data and not (is_growing and table.headings):
+        raise LiveprofError(f"{path} has no rows with an address and a size. {_ADVICE}")
+    if len(data) > MAX_TENSORS:
+        raise _too_large(path)
+    allocations = _parsed(table, data, path, remarks)
+    if notes := [n for n in rows if n not in data and (table.headings or n > min(data))]:
+        first = words.quoted([table.separator.join(rows[notes[0]])])
+        remarks.append(
+            f"{path.name} has {words.counted(len(notes), 'line')} with no tensor, the first being "
+            f"line {notes[0]}: {first}."
+        )
+    if any(UNDECODABLE in each.name for each in allocations):
+        remarks.append(f"{path.name} is not UTF-8, so some names have {UNDECODABLE} for a letter.")
+    return AllocationTable(allocations, [*table.remarks(path.name), *remarks])
+
+
+def _lines_of(path: Path, is_growing: bool) -> list[str]:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_SIZE + 1)
+            content = Content(io.BytesIO(packed := file.read(MAX_SIZE + 1)))
     except OSError as error:
         raise LiveprofError(f"Cannot read {path}: {error.strerror or error}.") from None
-    lines = text_of(content).splitlines(keepends=True)
-    if len(content) > MAX_SIZE or len(lines) > 2 * MAX_TENSORS:
-        raise LiveprofError(f"{path} is too large: the limit is {MAX_TENSORS:,} tensors.")
-    if is_growing and lines and not lines[-1].endswith("\n"):
-        lines.pop()
-    separator = tables.separator_of(lines[:_SAMPLE])
-    rows = {n: row for n, line in enumerate(lines, 1) if (row := tables.cells(line, separator))}
-    return _allocations(rows, path)
+    whole = content.start(MAX_SIZE + 1)
+    if max(len(whole), len(packed)) > MAX_SIZE:
+        raise _too_large(path)
+    if content.damage:
+        raise LiveprofError(f"Cannot read {path}. {content.damage}")
+    if kind := other_kind(whole):
+        raise LiveprofError(f"{path} is not a table of text. It is {kind}.")
+    lines = io.StringIO(text_of(whole).replace("\r\r\n", "\n"), newline=None).read().split("\n")
+    if len(lines) > 2 * MAX_TENSORS:
+        raise _too_large(path)
+    return lines[:-1] if is_growing else lines
 
 
-def _allocations(rows: dict[int, list[str]], path: Path) -> list[Allocation]:
-    for line, row in itertools.islice(rows.items(), 20):
-        header = tables.header_in(row, _COLUMNS)
-        if "address" in header and header.keys() & {"size", "end"}:
-            # Notes, totals and the header again have no address.
-            data = {n: r for n, r in rows.items() if n > line and _has_numbers(r)}
-            return _parsed(data, header, path)
-    data = {line: row for line, row in rows.items() if _has_numbers(row)}
-    if not data:
-        raise LiveprofError(f"{path} has no rows with an address and a size. {_ADVICE}")
-    return _guessed(data, path)
+def _too_large(path: Path) -> LiveprofError:
+    return LiveprofError(f"{path} is too large: the limit is {MAX_TENSORS:,} tensors, in 32 MiB.")
 
 
-def _has_numbers(row: list[str]) -> bool:
-    return sum(map(tables.is_number, row)) >= 2 and not row[0].startswith("#")
+def _may_be_a_tensor(table: Table, line: int, row: list[str]) -> bool:
+    return not (
+        cells.is_blank(row)
+        or cells.is_total(row)
+        or table.is_title(line, row)
+        or table.is_header(row)
+    )
 
 
-def _parsed(rows: dict[int, list[str]], header: dict[str, int], path: Path) -> list[Allocation]:
-    is_hex = {
-        name: tables.has_bare_hex(cell for row in rows.values() for cell in row[place : place + 1])
-        for name, place in header.items()
-    }
-    allocations, width = [], min(map(len, rows.values()), default=0)
-    for index, (line, row) in enumerate(rows.items()):
+def _has_a_figure(table: Table, row: list[str]) -> bool:
+    """In its place, one is enough to show that the row is meant as a tensor."""
+    columns = (table.columns[role] for role in ("address", "size", "end") if role in table.columns)
+    return len(row) > 1 and any(numbers.is_number(column.cell(row)) for column in columns)
+
+
+def _check_columns(table: Table, clock: str, path: Path, remarks: list[str]) -> None:
+    columns = table.columns
+    if "address" not in columns:
+        raise table.lacking(str(path), "has the address", _ADVICE)
+    if "size" in columns:
+        columns.pop("end", None)
+    elif "end" not in columns:
+        raise table.lacking(str(path), "has the size in bytes, KiB, MiB or GiB", _ADVICE)
+    if any(columns[role].clock != clock for role in _LIFETIME if role in columns):
+        remarks.append(f"The times in {path.name} are not on the trace's clock.")
+        for role in _LIFETIME:
+            columns.pop(role, None)
+
+
+def _readers(table: Table, path: Path) -> dict[str, Numbers]:
+    samples = {role: table.sample(column.place) for role, column in table.columns.items()}
+    addresses = [*samples["address"], *samples.get("end", ())]
+    if numbers.has_lost_digits(addresses):
+        raise LiveprofError(f"{path}: {numbers.LOST_DIGITS}")
+    readers = {}
+    for role in samples.keys() - {"name"}:
+        is_address = role in ("address", "end")
+        is_hex = (
+            numbers.has_bare_hex(addresses)
+            if is_address
+            else numbers.has_hex_amounts(samples[role])
+        )
+        readers[role] = table.numbers(role, is_hex=is_hex, is_exact=is_address or role == "id")
+    return dict(sorted(readers.items(), key=lambda item: table.columns[item[0]].place))
+
+
+def _parsed(table: Table, rows: Rows, path: Path, remarks: list[str]) -> list[Allocation]:
+    readers, name = _readers(table, path), table.columns.get("name")
+    width = len(table.headings) or min(map(len, rows.values()))
+    # Where spaces separate, a name in the last column may have some too.
+    has_long_names = name is not None and name.place == width - 1 and table.separator == " "
+    found = []
+    for line, row in rows.items():
+        if len(row) > width and not has_long_names:
+            raise LiveprofError(
+                f"{path}, line {line} has {len(row)} cells, and the table {width} columns. Put "
+                "quotes around any cell that has the separator in it."
+            )
         values = {}
-        for name in header.keys() - {"name"}:
-            cell = "".join(row[header[name] : header[name] + 1])
+        for role, reader in readers.items():
+            cell = table.columns[role].cell(row)
             try:
-                values[name] = tables.number(cell, is_hex=is_hex[name])
-            except ValueError:
+                if not (role in _LIFETIME and numbers.is_absent(cell)):
+                    values[role] = reader.read(cell)
+            except CellError as error:
                 raise LiveprofError(
-                    f"{path}, line {line}: the {name} {cell[:40]!r} is not a whole number."
+                    f"{path}, line {line}: the {role} {cell[:40]!r} {error}."
                 ) from None
-        # Where spaces separate, a name in the last column may have some too.
-        place = header.get("name", len(row))
-        name = " ".join(row[place : place + 1 + (len(row) - width) * (place == width - 1)])
-        size = values.get("size", max(values.get("end", 0) - values["address"], 0))
-        allocations.append(Allocation(values.get("id", index), name, values["address"], size))
-    return allocations
+        _check_order(values, f"{path}, line {line}")
+        text = (
+            ""
+            if name is None
+            else " ".join(row[name.place :])
+            if has_long_names
+            else name.cell(row)
+        )
+        found.append((text, values))
+    remarks += (
+        f"A spreadsheet may have rounded the {role} {reader.rounded!r} of {path.name}."
+        for role, reader in readers.items()
+        if reader.rounded
+    )
+    ends = [values for _, values in found if "end" in values]
+    if has_last_bytes := bool(ends) and all(v["end"] % 2 > v["address"] % 2 for v in ends):
+        remarks.append(f"Each end in {path.name} is odd, so it is taken as its tensor's last byte.")
+    return [
+        Allocation(
+            values.get("id", index),
+            text,
+            values["address"],
+            values["end"] + has_last_bytes - values["address"] if ends else values["size"],
+            values.get("declared", 0),
+            values.get("released", NEVER),
+        )
+        for index, (text, values) in enumerate(found)
+    ]
 
 
-def _guessed(rows: dict[int, list[str]], path: Path) -> list[Allocation]:
+def _check_order(values: dict[str, int], place: str) -> None:
+    if values.get("end", NEVER) < values["address"]:
+        raise LiveprofError(f"{place}: the end is below the address.")
+    if values.get("released", NEVER) < values.get("declared", 0):
+        raise LiveprofError(f"{place}: the tensor is freed before it is allocated.")
+
+
+def _guessed(table: Table, rows: Rows, path: Path) -> Table:
     """Of the orders in which ids differ and tensors do not overlap, the one that packs best."""
     width = min(map(len, rows.values()))
-    numeric = [i for i in range(width) if all(tables.is_number(row[i]) for row in rows.values())]
+    numeric = [i for i in range(width) if all(numbers.is_number(row[i]) for row in rows.values())]
     named = dict(zip(["name"], (i for i in range(width) if i not in numeric), strict=False))
     roles = ("id", "address", "size")[-len(numeric) :]
-    readings = []
+    readings, cause = [], ""
     for order in itertools.permutations(numeric) if len(numeric) in (2, 3) else ():
+        places = {**dict(zip(roles, order, strict=True)), **named}
+        reading = replace(table, columns={role: Column(place) for role, place in places.items()})
         try:
-            found = _parsed(rows, {**dict(zip(roles, order, strict=True)), **named}, path)
-        except LiveprofError:
+            found = _parsed(reading, rows, path, [])
+        except LiveprofError as error:
+            cause = cause or f" {error}"
             continue
-        if len({each.id for each in found}) == len(found) and not AddressMap(found).overlaps():
+        if len({each.id for each in found}) == len(found) and not address_map.overlaps(found):
             span = max(e.address + e.size for e in found) - min(e.address for e in found)
-            readings.append((sum(each.size for each in found) / (span or 1), found))
-    if not readings:
-        raise LiveprofError(f"It cannot be told which column of {path} is which. {_ADVICE}")
+            readings.append((sum(each.size for each in found) / (span or 1), reading))
+    # One tensor packs as well in any order.
+    if not readings or (len(rows) == 1 and not (readings := _with_hex_address(readings))):
+        raise LiveprofError(f"It cannot be told which column of {path} is which. {_ADVICE}.{cause}")
     return max(readings, key=lambda reading: reading[0])[1]
+
+
+def _with_hex_address(readings: list[tuple[float, Table]]) -> list[tuple[float, Table]]:
+    return [
+        (packing, table)
+        for packing, table in readings
+        if not table.columns["address"].cell(table.rows[0]).isdecimal()
+    ]

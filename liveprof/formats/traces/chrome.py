@@ -1,28 +1,34 @@
 """Chrome's JSON trace format, which `torch.profiler`, ONNX Runtime and many others write."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
 from liveprof.analysis import words
+from liveprof.decoding import text_of
 from liveprof.errors import LiveprofError
 from liveprof.formats.traces import chrome_dialects as dialects
 from liveprof.formats.traces import chrome_processes, playback
+from liveprof.formats.traces.chrome_omissions import Omissions
 from liveprof.formats.traces.json_events import JsonEvents
-from liveprof.formats.traces.stream import Stream, text_of
+from liveprof.formats.traces.stream import Stream
 from liveprof.formats.traces.trace import Trace
 from liveprof.protocol.batch import Batch
 
 MAX_MICROSECONDS = 2**62 // 1000
 MAX_OPEN_CALLS = 512  # In one thread.
+MAX_OPEN_SPANS = 1 << 16
 STRANGERS_ALLOWED = 100  # Objects before the first event.
 
+_OPENING = re.compile(r'\s*(\{\s*("|}|$)|\[\s*([{\]]|$))')
+_UNCLOSED = "The trace has no closing bracket. Its format allows that, so a cut would not show."
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def recognises(start: bytes) -> bool:
-    return text_of(start).lstrip().startswith(("{", "["))
+    return _OPENING.match(text_of(start)) is not None
 
 
 def batches(stream: Stream) -> Iterator[Batch]:
@@ -32,13 +38,21 @@ def batches(stream: Stream) -> Iterator[Batch]:
         reader.take(event)
         if not reader.phases and reader.malformed + events.malformed > STRANGERS_ALLOWED:
             break
-    trace = reader.trace
+    trace, omissions = reader.trace, reader.omissions
+    cut = " It was cut short." if events.is_cut else ""
     if not reader.phases:
-        raise LiveprofError(f"{name} looks like JSON, but has no events of a Chrome-format trace.")
-    if not trace.records.count:
-        raise LiveprofError(f"{name} is a trace, but has no whole call or allocation.")
+        raise LiveprofError(
+            f"{name} looks like JSON, but has no events of a Chrome-format trace.{cut}"
+        )
+    omitted_lanes = reader.places.leave_out_lanes(trace)
+    remarks = [*omissions.remarks(events.header, reader.engine), *trace.settle_times()]
+    if not trace.extents:
+        causes = " ".join([*omitted_lanes, *remarks, cut]).strip()
+        raise LiveprofError(
+            f"{name} is a trace, but has no whole call or allocation. {causes}".strip()
+        )
 
-    unended = sum(map(len, reader.open_calls.values()))
+    unended = sum(map(len, [*reader.open_calls.values(), *reader.open_spans.values()]))
     losses = {
         "malformed, and left out": reader.malformed + events.malformed,
         "begun but never ended": unended,
@@ -50,9 +64,17 @@ def batches(stream: Stream) -> Iterator[Batch]:
         for what, count in losses.items()
         if count
     ]
-    if events.is_cut:
+    trace.losses += omitted_lanes
+    if events.is_cut or (events.is_unclosed and stream.is_damaged()):
         trace.losses.append("The trace was cut short.")
-    reader.places.describe(trace, events.header, name, reader.engine, reader.python_frames)
+    elif events.is_unclosed:
+        remarks.append(_UNCLOSED)
+    if events.repaired:
+        remarks.append(
+            f"{words.counted(events.repaired, 'event')} of the trace had to be repaired, for raw "
+            "quotes in a name or commas in a number."
+        )
+    reader.places.describe(trace, events.header, name, reader.engine, remarks)
     return playback.play(trace, stream.progress)
 
 
@@ -60,13 +82,16 @@ class _Reader:
     def __init__(self) -> None:
         self.trace = Trace()
         self.places = chrome_processes.Places()
+        self.omissions = Omissions()
         self.open_calls: dict[Any, list[dict[str, Any]]] = defaultdict(list)
+        self.open_spans: dict[Any, list[dict[str, Any]]] = {}
         self.engine: str | None = None
         self.phases = 0
         self.malformed = 0
-        self.python_frames = 0
 
     def take(self, event: dict[str, Any]) -> None:
+        if not event:  # Some writers end with one, so that a comma can follow each of the others.
+            return
         try:
             phase = event["ph"]
             self.phases += 1
@@ -77,12 +102,44 @@ class _Reader:
             elif phase == "E":
                 begun = self.open_calls.get((event.get("pid"), event.get("tid")), []).pop()
                 self._add_call(begun, _nanoseconds(event["ts"]) - _nanoseconds(begun["ts"]))
+            elif phase in ("b", "S"):
+                self._begin_span(event)
+            elif phase in ("e", "F"):
+                self._end_span(event)
             elif phase == "M":
                 self.places.name(event)
             elif event.get("name") == "[memory]":
                 self._add_allocation(event)
+            else:
+                self.omissions.add_event(event)
         except (*_MALFORMED, IndexError):
             self.malformed += 1
+            self.omissions.add_malformed(event)
+
+    def _begin_span(self, event: dict[str, Any]) -> None:
+        key = _span_key(event)
+        if (
+            len(self.open_spans) == MAX_OPEN_SPANS
+            or len(self.open_spans.get(key, ())) == MAX_OPEN_CALLS
+        ):
+            raise ValueError
+        self.open_spans.setdefault(key, []).append(
+            {each: event.get(each) for each in ("name", "pid", "tid", "ts")}
+        )
+
+    def _end_span(self, event: dict[str, Any]) -> None:
+        """An async event may end on another thread, and need not nest in its thread's calls."""
+        stack = self.open_spans[key := _span_key(event)]
+        names = [each["name"] for each in reversed(stack)]
+        begun = stack.pop(-1 - names.index(event["name"]) if event.get("name") in names else -1)
+        if not stack:
+            del self.open_spans[key]
+        start = _nanoseconds(begun["ts"])
+        if (duration := _nanoseconds(event["ts"]) - start) < 0 or type(begun["name"]) is not str:
+            raise ValueError
+        if (thread := self.places.thread(begun, None)) is not None:
+            op = self.trace.op(begun["name"], "cpu", "span")
+            self.trace.add_call(start, duration, thread, op, 0, (), 0)
 
     def _begin(self, event: dict[str, Any]) -> None:
         if self.places.thread(event, None) is not None:
@@ -95,20 +152,31 @@ class _Reader:
         start = _nanoseconds(event["ts"])
         if duration < 0:
             raise ValueError
-        self.python_frames += event.get("cat") == "python_function"
         if (call := dialects.call_of(event)) is None:
+            self.omissions.python_frames += event.get("cat") == "python_function"
             return
+        if call.engine is None:
+            self.omissions.add_category(event.get("cat"))
         self.engine = self.engine or call.engine
         if (thread := self.places.thread(event, call.gpu)) is not None:
             trace = self.trace
             op = trace.op(call.name, call.gpu or "cpu", call.kind)
             module = trace.module(call.module) if call.module else 0
-            trace.add_call(start, duration, thread, op, module, call.inputs, call.correlation)
+            add = trace.add_kernel if call.is_on_stream else trace.add_call
+            add(start, duration, thread, op, module, call.inputs, call.correlation)
 
     def _add_allocation(self, event: dict[str, Any]) -> None:
         time, allocation = _nanoseconds(event["ts"]), dialects.allocation_of(event)
+        self.omissions.has_no_addresses |= allocation[2] is None
         if (thread := self.places.thread(event, None)) is not None:
             self.trace.add_allocation(time, thread, *allocation)
+
+
+def _span_key(event: dict[str, Any]) -> tuple[Any, ...]:
+    """An id holds within its process, unless it says that it is global."""
+    ids = event.get("id2") or {"local": event["id"]}
+    pid = None if "global" in ids else event.get("pid")
+    return pid, event.get("cat"), event.get("scope"), ids.get("global", ids.get("local"))
 
 
 def _nanoseconds(microseconds: int | Decimal | str) -> int:

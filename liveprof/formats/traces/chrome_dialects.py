@@ -36,6 +36,7 @@ _KINETO_DTYPES = {
 _NOT_TENSORS = ("", "Scalar", "ScalarList", "TensorList", "GenericList")
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}
 _NODE_SUFFIX = "_kernel_time"
+_STEP = "ProfilerStep#"
 
 
 class Call(NamedTuple):
@@ -46,6 +47,7 @@ class Call(NamedTuple):
     module: str | None = None
     inputs: Inputs = ()
     correlation: int = 0  # Ties a kernel or a copy to the call of the runtime that launched it.
+    is_on_stream: bool = False  # A kernel whose thread is a stream, which runs one at a time.
 
 
 def call_of(event: Event) -> Call | None:
@@ -61,7 +63,10 @@ def call_of(event: Event) -> Call | None:
         meaning = _KINETO[lower]
         return meaning and _kineto_call(name, *meaning, event, arguments)
     if event.get("pid") == "CUDA functions":  # The autograd profiler, before Kineto.
-        return Call(name, gpu=_device("cuda", event.get("tid")), engine="pytorch")
+        gpu = _device("cuda", event.get("tid"))
+        return None if name.startswith(_STEP) else Call(name, gpu=gpu, engine="pytorch")
+    if name.startswith(_STEP):
+        return Call("step", "step", engine="pytorch")
     return Call(name, engine="pytorch" if event.get("pid") == "CPU functions" else None)
 
 
@@ -85,10 +90,9 @@ def _kineto_call(name: str, kind: str, is_on_gpu: bool, event: Event, arguments:
         gpu = _device("cuda", arguments.get("device", event.get("pid"))) if is_on_gpu else None
         correlation = arguments.get("correlation")
         is_valid = isinstance(correlation, int) and 0 <= correlation < 2**63
-        return Call(
-            name, kind, gpu, "pytorch", correlation=int(correlation or 0) if is_valid else 0
-        )
-    if name.startswith("ProfilerStep#"):
+        launch = int(correlation or 0) if is_valid else 0
+        return Call(name, kind, gpu, "pytorch", correlation=launch, is_on_stream=kind == "op")
+    if name.startswith(_STEP):
         return Call("step", "step", engine="pytorch")
     shapes = arguments.get("Input Dims") or arguments.get("Input dims")
     if not shapes:

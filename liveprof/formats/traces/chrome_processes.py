@@ -12,6 +12,8 @@ HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "ho
 MAX_LABEL = 256
 _FIRST_MADE_UP_TID = 2**32  # Above any real one.
 _KINETO_THREAD = re.compile(r"^thread \d+ \((.+)\)$")
+_ASCEND_LANES = ("Ascend Hardware", "Overlap Analysis", "HCCL")
+_DEVICE_LANE = re.compile(r"/device:(GPU|TPU)")
 
 
 class Places:
@@ -19,6 +21,7 @@ class Places:
         self._threads: dict[tuple[Any, Any, str | None], int] = {}  # By pid, tid and GPU.
         self._pids: dict[Any, None] = {}
         self._names: dict[tuple[str, str | None], str] = {}
+        self._npu_pids: set[str] = set()
         self.refused = 0
 
     def thread(self, event: dict[str, Any], gpu: str | None) -> int | None:
@@ -43,9 +46,34 @@ class Places:
         if what in ("process_name", "thread_name") and len(self._names) < 4 * MAX_THREADS:
             tid = _label(event.get("tid")) if what == "thread_name" else None
             self._names[_label(event.get("pid")), tid] = _label(event["args"]["name"])
+        is_npu = what == "process_labels" and _label(event["args"].get("labels")).startswith("NPU")
+        if is_npu and len(self._npu_pids) < MAX_PROCESSES:
+            self._npu_pids.add(_label(event.get("pid")))
+
+    def leave_out_lanes(self, trace: Trace) -> list[str]:
+        """Ascend's profiler writes an NPU's work, and sums made of it, as if they were processes.
+
+        Taken for calls on the CPU, they would all be wrong. Returns what that has lost.
+        """
+        names = {pid: self._names.get((_label(pid), None), _label(pid)) for pid in self._pids}
+        lanes = {
+            pid: name
+            for pid, name in names.items()
+            if name in _ASCEND_LANES or _label(pid) in self._npu_pids
+        }
+        for key in [key for key in self._threads if key[0] in lanes]:
+            trace.leave_out(self._threads.pop(key))
+        self._pids = {pid: None for pid in self._pids if pid not in lanes}
+        text = f"These lanes of an NPU cannot be read: {words.quoted(lanes.values())}."
+        return [text] if lanes else []
 
     def describe(
-        self, trace: Trace, header: dict[str, Any], path: str, engine: str | None, frames: int
+        self,
+        trace: Trace,
+        header: dict[str, Any],
+        path: str,
+        engine: str | None,
+        remarks: list[str],
     ) -> None:
         """A GPU is written as a process, but its work belongs to the one that was profiled."""
         processes = {pid: self._process(pid, header, path) for pid in self._pids or [None]}
@@ -54,9 +82,13 @@ class Places:
             owner = first if gpu else processes[pid]
             owner.threads[number] = self._thread(owner, number, pid, tid, gpu)
         first.knowledge += [e.Engine(engine, None)] if engine else []
-        if frames:
-            text = f"The trace's {words.counted(frames, 'Python frame')} are not shown."
-            first.knowledge.append(e.Notice("frames", text))
+        names = (self._names.get((_label(pid), None), "") for pid in processes)
+        if devices := [name for name in names if _DEVICE_LANE.match(name)]:
+            remarks = [
+                *remarks,
+                f"The times of {words.quoted(devices)} are a device's, though shown under cpu.",
+            ]
+        first.knowledge += (e.Notice("trace", text) for text in remarks)
         trace.processes = list(processes.values())
         trace.origin = _number(header.get("baseTimeNanoseconds"), 2**62) or 0
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from liveprof.analysis import words
+from liveprof.decoding import text_of
 from liveprof.errors import LiveprofError
-from liveprof.formats.traces.stream import Stream, text_of
+from liveprof.formats.traces.stream import Stream
 from liveprof.formats.traces.trace import MAX_NAME_LENGTH, MAX_NAMES
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
@@ -56,8 +57,13 @@ def batches(stream: Stream) -> Iterator[Batch]:
             e.OpCalls(ids[row.name], 0, 0, row.time, _total_time(row, whole), 0) for row in table
         )
         yield Batch.of(0, time, [e.Tick(whole, whole, 0), *calls])
-    broken = sum(bool(_START_OF_ROW.match(line)) for line in lines) - len(rows)
-    losses = [e.Loss(f"{words.counted(broken, 'row')} could not be read.")] if broken > 0 else []
+    broken = [line for line in lines if _START_OF_ROW.search(line) and not _row_in(line)]
+    losses = []
+    if broken:
+        text = f"{words.counted(len(broken), 'row')} could not be read: {words.quoted(broken, 3)}."
+        losses.append(e.Loss(text))
+    if not all(map(_is_whole, _tables(rows))):
+        losses.append(e.Loss("Rows are missing: the shares do not add up to their running total."))
     yield Batch.of(0, time, [*losses, e.Ended("detach")])
 
 
@@ -88,8 +94,12 @@ def _whole_time(table: list[_Row]) -> int:
     """What its shares are of: the wall time of all replicas. Rows may have been left out."""
     time, shares = sum(row.time for row in table), sum(row.share for row in table)
     so_far = max(row.shares_so_far for row in table)
-    is_whole = abs(so_far - shares) <= 0.0001 * len(table)
-    return round(time / ((so_far if is_whole else shares) or 1))
+    return round(time / ((so_far if _is_whole(table) else shares) or 1))
+
+
+def _is_whole(table: list[_Row]) -> bool:
+    so_far = max(row.shares_so_far for row in table)
+    return abs(so_far - sum(row.share for row in table)) <= 0.0001 * len(table)
 
 
 def _total_time(row: _Row, whole: int) -> int:

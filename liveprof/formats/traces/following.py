@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from liveprof.errors import LiveprofError
+from liveprof.formats.content import BLOCK
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.formats.traces import Importer
 from liveprof.formats.traces.stream import Stream
@@ -15,14 +16,13 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Loss
 
 POLL_SECONDS = 0.25
-_BLOCK = 1 << 18
 
 
 def growing(read: Callable[[int], bytes], has_ended: threading.Event) -> Iterator[bytes]:
     """With an empty block each time that it has caught up."""
     while True:
         is_last = has_ended.is_set()
-        yield from iter(lambda: read(_BLOCK), b"")
+        yield from iter(lambda: read(BLOCK), b"")
         if is_last:
             return
         yield b""
@@ -31,10 +31,10 @@ def growing(read: Callable[[int], bytes], has_ended: threading.Event) -> Iterato
 
 @contextlib.contextmanager
 def converted(
-    importer: Importer, file: BinaryIO, name: str, allocations: Path | None
+    importer: Importer, file: BinaryIO, name: str, size: int, allocations: Path | None
 ) -> Iterator[BinaryIO]:
     """A recording that grows with it."""
-    stop, size = threading.Event(), file.tell()
+    stop = threading.Event()
     file.seek(0)
     blocks = growing(lambda count: b"" if stop.is_set() else file.read(count), stop)
     batches = importer.batches(Stream(name, blocks, size, allocations=allocations, is_growing=True))

@@ -3,16 +3,20 @@
 Profilers do write invalid JSON, and a streaming parser such as ijson cannot go on past that.
 """
 
-import codecs
+import itertools
 import json
 import re
 from collections.abc import Iterator, Set
 from decimal import Decimal
 from typing import Any
 
+from liveprof.decoding import Decoder
+from liveprof.formats.traces import json_repair
+
 MAX_VALUE = 4 << 20
 MAX_HEADER = 16 << 20  # All that stands before the events.
 MAX_KEYS = 200
+MAX_REPAIRED = 1 << 16
 _LOOKAHEAD = 256
 
 _SPACE = re.compile(r"[\s,]*")
@@ -25,11 +29,13 @@ _BAD = object()
 
 
 class JsonEvents:
-    """Once it has been read to its end, `header` has the `wanted` keys of the outer object."""
+    """Once it has been read to its end, `header` has the outer object. Of a key that is not
+    `wanted`, it has only whether the value holds anything.
+    """
 
     def __init__(self, blocks: Iterator[bytes], wanted: Set[str]) -> None:
         self._wanted = wanted
-        self._texts = _decoded(blocks)
+        self._texts = map(Decoder().decode, blocks)
         # Floats would round away the nanoseconds of a time since 1970.
         self._decode = json.JSONDecoder(parse_float=Decimal, strict=False).raw_decode
         self._text = ""
@@ -37,7 +43,9 @@ class JsonEvents:
         self._passed = 0
         self.header: dict[str, Any] = {}
         self.malformed = 0
+        self.repaired = 0
         self.is_cut = False
+        self.is_unclosed = False  # The format lets a bare array do without its last bracket.
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         opening = self._peek()
@@ -51,8 +59,11 @@ class JsonEvents:
                 if self._peek() == "[":  # Another trace has been appended.
                     self._at += 1
                 elif not self._skip(_MORE_EVENTS):
+                    self.is_cut = (
+                        opening == "{" and "}" not in self._text[-_LOOKAHEAD:].rpartition("]")[2]
+                    )
                     return
-            elif type(event := self._value()) is dict:
+            elif type(event := self._value()) is dict or (event := self._repaired()):
                 yield event
             elif self._skip(_NEXT_EVENT):
                 self.malformed += 1
@@ -60,7 +71,25 @@ class JsonEvents:
                 self.malformed += 1
                 self.is_cut = not _CLOSING.search(self._text[-4096:])
                 return
-        self.is_cut = True
+        self.is_cut, self.is_unclosed = opening == "{", opening == "["
+
+    def _repaired(self) -> dict[str, Any] | None:
+        while len(self._text) - self._at < MAX_REPAIRED and self._read_more():
+            pass
+        limit = self._at + MAX_REPAIRED
+        following = _NEXT_EVENT.search(self._text, self._at, limit)
+        text = self._text[self._at : following.end() if following else limit]
+        if not text.startswith("{"):
+            return None
+        try:
+            event, end = self._decode(repaired := json_repair.repaired(text))
+        except (ValueError, ArithmeticError, RecursionError):
+            return None
+        # What follows it may have been repaired too, so its end is found by counting braces.
+        braces = re.finditer("}", text)
+        self._at += next(itertools.islice(braces, repaired.count("}", 0, end) - 1, None)).end()
+        self.repaired += 1
+        return dict(event)
 
     def _read_header(self) -> bool:
         """Returns whether it has come to the events."""
@@ -71,7 +100,7 @@ class JsonEvents:
             self._at = key.end()
             if (value := self._value()) is _BAD or len(self.header) == MAX_KEYS:
                 break
-            self.header[key[1]] = value if key[1] in self._wanted else None
+            self.header[key[1]] = value if key[1] in self._wanted else bool(value)
         return False
 
     def _read_more(self) -> bool:
@@ -115,10 +144,3 @@ class JsonEvents:
                 return False
         self._at = found.end()
         return True
-
-
-def _decoded(blocks: Iterator[bytes]) -> Iterator[str]:
-    first = next(blocks, b"")
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(first))("replace")
-    yield decoder.decode(first)
-    yield from map(decoder.decode, blocks)

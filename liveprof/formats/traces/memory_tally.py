@@ -24,6 +24,8 @@ class MemoryTally:
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._live: dict[tuple[str, int], _Block] = {}
+        self._unplaced: dict[tuple[str, int], list[_Block]] = {}  # With no address: by their size.
+        self._live_count = 0
         self._held: dict[tuple[int, str], dict[int, _Block]] = defaultdict(dict)
         self._held_bytes: Counter[tuple[int, str]] = Counter()
         self._levels: Counter[str] = Counter()
@@ -39,7 +41,7 @@ class MemoryTally:
 
     def add(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
         # An address that is handed out again was freed by a thread that the trace did not cover.
-        if address is not None and (block := self._live.pop((device, address), None)):
+        if block := self._take_live(device, size, address):
             self._free(block, time)
         elif size < 0:
             self._gaps[device][0] += 1
@@ -47,16 +49,30 @@ class MemoryTally:
         if size > 0:
             self._allocate(time, op, device, size, address)
 
+    def _take_live(self, device: str, size: int, address: int | None) -> _Block | None:
+        """With no address, a free is of the latest block of its size, which keeps totals right."""
+        if address is not None:
+            return self._live.pop((device, address), None)
+        if not (blocks := self._unplaced.get((device, -size))):
+            return None
+        if len(blocks) == 1:
+            del self._unplaced[device, -size]
+        return blocks.pop()
+
     def _allocate(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
         counts = self._counts[op, device]
         counts[:2] = counts[0] + 1, counts[1] + size
-        if address is None or len(self._live) == MAX_LIVE:
+        if self._live_count == MAX_LIVE:
             self._gaps[device][1] += 1
             self._levels[device] += 0
             return
-        block = _Block(next(self._ids), device, address, size, time, op)
-        self._live[device, address] = self._held[op, device][block.id] = block
-        self._young[block.id] = block
+        block = _Block(next(self._ids), device, address or 0, size, time, op)
+        if address is None:
+            self._unplaced.setdefault((device, size), []).append(block)
+        else:
+            self._live[device, address] = block
+        self._young[block.id] = self._held[op, device][block.id] = block
+        self._live_count += 1
         self._held_bytes[op, device] += size
         self._levels[device] += size
         self._peaks[device] = max(self._peaks[device], self._levels[device])
@@ -66,6 +82,7 @@ class MemoryTally:
         counts = self._counts[site]
         counts[2:] = counts[2] + 1, counts[3] + block.bytes
         del self._held[site][block.id]
+        self._live_count -= 1
         self._held_bytes[site] -= block.bytes
         self._levels[block.device] -= block.bytes
         if self._young.pop(block.id, None) is None:

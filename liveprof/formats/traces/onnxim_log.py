@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from liveprof.analysis import words
+from liveprof.decoding import text_of
 from liveprof.formats.traces.simulation_tally import SimulationTally
-from liveprof.formats.traces.stream import Stream, text_of
+from liveprof.formats.traces.stream import Stream
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Notice
@@ -34,6 +36,13 @@ _CHANNEL = re.compile(
     rf"(?:channel|-ch)_(\d{{1,4}}): (avg )?bw utilization \S+ \({_NUMBER} reads, {_NUMBER} writes",
     re.IGNORECASE,
 )
+_BEGINNING = re.compile(r"\] =+start simulation", re.IGNORECASE)
+# The start of each line that has figures for us.
+_WANTED = re.compile(
+    r"\] (start layer|layer .* finish|total compute time|simulation finished)|"
+    r"core \[\d+\] : systolic array utilization|(channel|-ch)_\d+: (avg )?bw utilization",
+    re.IGNORECASE,
+)
 _NO_ADDRESSES = (
     "ONNXim's log has no tensors, and only at the debug level all its channels. For both, build it "
     "with `liveprof header`."
@@ -56,6 +65,18 @@ def batches(stream: Stream) -> Iterator[Batch]:
     ending = "".join(f" in layer {name}" for name in list(tally.open_layers)[:1])
     error = f" Its first error: {log.error}" if log.error else ""
     losses = [f"The log ends{ending} before the simulation did.{error}"] * (not log.has_finished)
+    if log.has_finished and tally.open_layers:
+        losses.append(f"The log has no end for the layers {words.quoted(tally.open_layers)}.")
+    if log.second_start:
+        losses.append(
+            f"Line {log.second_start} starts a second simulation, which is left out. Give it a "
+            "file of its own."
+        )
+    if log.unread:
+        losses.append(
+            f"{words.counted(log.unread, 'line')} of the log could not be read, the first being "
+            f"{log.first_unread}."
+        )
     yield from tally.finish(losses)
 
 
@@ -69,8 +90,23 @@ class _Log:
         self._channels: dict[int, tuple[int, int, int]] = {}  # A cycle, and the requests up to it.
         self.error: str | None = None
         self.has_finished = False
+        self._line = self.unread = 0
+        self.first_unread = ""
+        self.second_start: int | None = None
 
     def take(self, line: str) -> None:
+        self._line += 1
+        if self.second_start:  # Its cycles start again, and would be mixed with those of the first.
+            return
+        if _BEGINNING.search(line) and self._tally.cycle:
+            self.second_start = self._line
+            return
+        if (not self._read(line) and _WANTED.search(line)) or "\0" in line:
+            self.unread += 1
+            self.first_unread = self.first_unread or f"line {self._line}: {line[-80:]!r}"
+
+    def _read(self, line: str) -> bool:
+        """Returns whether it was understood."""
         tally = self._tally
         if found := _LENGTH.search(line):
             self.end_layer(int(found[1]))
@@ -91,6 +127,9 @@ class _Log:
             self.has_finished |= found.re is _END
         elif found := _ERROR.search(line):
             self.error = self.error or found[1]
+        else:
+            return False
+        return True
 
     def end_layer(self, length: int | None) -> None:
         if self._ending:

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterator
 
 from liveprof.formats.progress import Progress
+from liveprof.formats.sorting import Record
 from liveprof.formats.traces.call_tally import Call, CallTally
 from liveprof.formats.traces.memory_tally import MemoryTally
-from liveprof.formats.traces.sorting import Record
 from liveprof.formats.traces.trace import ALLOCATION, Trace, TraceProcess
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
@@ -67,8 +67,9 @@ class _Playback:
 
     def take(self, index: int, record: Record) -> Iterator[Batch]:
         time, negated_duration, thread, *details = record
+        if (source := self._source_of.get(thread)) is None:  # Its lane is left out.
+            return
         yield from self._advance_to(time)
-        source = self._source_of[thread]
         if negated_duration == ALLOCATION:
             source.memory.add(time, source.calls.owner(thread), *details)
         else:

@@ -1,46 +1,56 @@
 """The output folder of SCALE-Sim: three DRAM traces for each layer, in words."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from liveprof.analysis import words
+from liveprof.decoding import text_of
 from liveprof.errors import LiveprofError
+from liveprof.formats.content import Content
 from liveprof.formats.progress import Progress
-from liveprof.formats.traces import tables
-from liveprof.formats.traces.simulation_tally import SimulationTally
-from liveprof.formats.traces.sorting import Sorter
-from liveprof.formats.traces.stream import MAX_TICK_CHARACTERS, TICKS, Stream, text_of
+from liveprof.formats.sorting import Sorter
+from liveprof.formats.traces.simulation_tally import MAX_ROWS_A_TICK, SimulationTally
+from liveprof.formats.traces.stream import TICKS, Stream
+from liveprof.formats.traces.tables import cells, numbers
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Notice
 from liveprof.protocol.simulation import DramTensor, Request
 
 OPERANDS = ("ifmap", "filter", "ofmap")
+MAX_LAYERS = 100_000
+LOSSES_NAMED = 5
 _IN_WORDS = "A request here is one word. SCALE-Sim's traces have no pops and no sizes."
+_NO_REPORT = (
+    "The run has no DETAILED_ACCESS_REPORT.csv to check its traces against, so a read of address 1 "
+    "at the end of a row is taken for padding."
+)
 
 
 def layers_in(folder: Path) -> list[Path]:
     """Of this run, or of the only run in this folder."""
-    found = [
+    found = {
         path.parent
         for pattern in ("*", "*/*", "*/*/*")
         for path in folder.glob(pattern)
-        if path.name.lower() == "ifmap_dram_trace.csv"
+        if re.fullmatch(f"({'|'.join(OPERANDS)})_dram_trace.csv", path.name.lower())
         and re.fullmatch(r"layer\d+", path.parent.name)
-    ]
+    }
     if len(runs := sorted({path.parent for path in found})) > 1:
         raise LiveprofError(f"{folder} has several runs of SCALE-Sim. Name one, such as {runs[0]}.")
-    return sorted(found, key=lambda path: int(path.name.removeprefix("layer")))
+    return sorted(found, key=_number_of)
 
 
 def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
     tally = SimulationTally(str(layers[0].absolute().parent), "scalesim")
     tally.knowledge.append(Notice("words", _IN_WORDS))
-    losses: list[str] = []
+    reports = _reports_in(layers[0].absolute().parent)
+    if not reports:
+        tally.knowledge.append(Notice("report", _NO_REPORT))
+    losses = _missing_layers(layers, reports)
     for index, folder in enumerate(layers):
         progress("Reading", index / len(layers))
-        rows, start = _rows_of(folder, losses), tally.cycle
+        rows, start = _rows_of(folder, reports.get(_number_of(folder), {}), losses), tally.cycle
         tensors = [
             DramTensor(
                 3 * index + i + 1, 3 * index + i, f"{folder.name}.{name}", None, None, start, None
@@ -50,7 +60,7 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
         tally.events += tensors
         tally.open_layers = {folder.name: start}
         stride, shift = (
-            min(max(rows.count * len(layers) // TICKS, 1), MAX_TICK_CHARACTERS // 32),
+            min(max(rows.count * len(layers) // TICKS, 1), MAX_ROWS_A_TICK),
             None,
         )
         for number, (cycle, operand, count) in enumerate(rows, 1):
@@ -65,36 +75,93 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
         tally.open_layers = {}
         tally.add_layer(folder.name, start, tally.cycle)
         tally.events += [each._replace(released=tally.cycle) for each in tensors]
-    yield from tally.finish(losses[:5])
+    if (more := len(losses) - LOSSES_NAMED) > 1:
+        losses[LOSSES_NAMED:] = [f"There are {more:,} more such problems."]
+    yield from tally.finish(losses)
 
 
-def _rows_of(folder: Path, losses: list[str]) -> Sorter:
-    rows, files = Sorter(), {path.name.lower(): path for path in folder.iterdir()}
+def _reports_in(run: Path) -> dict[int, dict[str, int]]:
+    """By layer: what SCALE-Sim itself has counted, under its headings in lower case."""
+    path = _files_in(run).get("detailed_access_report.csv")
+    rows = list(_cells_in(path)) if path else []
+    names = next(
+        ([each.lower() for each in row] for row in rows if row[0].lower() == "layerid"), []
+    )
+    reports = (dict(zip(names, _numbers_in(row) or (), strict=False)) for row in rows)
+    return {report["layerid"]: report for report in reports if report}
+
+
+def _missing_layers(layers: list[Path], reports: dict[int, dict[str, int]]) -> list[str]:
+    found = set(map(_number_of, layers))
+    missing = sorted({*range(min(max(found), MAX_LAYERS)), *reports} - found)
+    names = words.quoted(f"layer{number}" for number in missing)
+    return [f"The run has no DRAM traces of {names}."] if missing else []
+
+
+def _number_of(layer: Path) -> int:
+    return int(layer.name.removeprefix("layer"))
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.name.lower(): path for path in folder.iterdir()}
+
+
+def _rows_of(folder: Path, report: dict[str, int], losses: list[str]) -> Sorter:
+    rows, files = Sorter(), _files_in(folder)
     for operand, name in enumerate(OPERANDS):
-        if not (path := files.get(f"{name}_dram_trace.csv")):
-            losses.append(f"{folder.name} has no trace of its {name}.")
-            continue
-        bad = 0
-        for row in _cells_in(path):
-            try:
-                cycle, *addresses = (int(float(cell.replace(",", "."))) for cell in row)
-            except (ValueError, OverflowError):
-                bad += tables.is_number(row[0].lstrip("-"))
-                continue
-            while name != "ofmap" and addresses[-1:] == [1]:  # It pads reads with ones too.
-                addresses.pop()
-            if (count := sum(address >= 0 for address in addresses)) and abs(cycle) < 2**56:
+        if path := files.get(f"{name}_dram_trace.csv"):
+            for cycle, count in _words_in(path, name, report, losses):
                 rows.add((cycle, operand, count))
-        losses += [
-            f"{words.counted(bad, 'row')} of {folder.name}/{path.name} could not be read."
-        ] * bool(bad)
+        else:
+            losses.append(f"{folder.name} has no trace of its {name}.")
     return rows
+
+
+def _words_in(
+    path: Path, operand: str, report: dict[str, int], losses: list[str]
+) -> Iterator[tuple[int, int]]:
+    """Each cycle, with how many were read or written in it."""
+    title, is_read = f"{path.parent.name}/{path.name}", operand != "ofmap"
+    doubtful: list[int] = []  # The cycles in which a 1 follows an address, and may be one too.
+    last_cycle, total, width, bad = None, 0, 0, 0
+    for row in _cells_in(path):
+        if (
+            not (values := _numbers_in(row)) or len(row) < width
+        ):  # All rows are padded to one width.
+            bad += any(numbers.is_number(cell.lstrip("-")) for cell in row) or "\0" in row[0]
+            continue
+        (cycle, *addresses), width = values, width or len(row)
+        last_cycle = cycle if last_cycle is None else max(cycle, last_cycle)
+        while is_read and addresses[-1:] == [1]:  # It pads reads with ones too.
+            addresses.pop()
+        if len(addresses) + 1 < len(row) and min(addresses, default=0) >= 0:
+            doubtful.append(cycle)
+        if count := sum(address >= 0 for address in addresses):
+            total += count
+            yield cycle, count
+    if bad:
+        losses.append(f"{words.counted(bad, 'row')} of {title} could not be read.")
+    stop = report.get(f"dram {operand} stop cycle")
+    if stop is not None and (last_cycle is None or last_cycle < stop):
+        losses.append(f"{title} was cut short: SCALE-Sim's report has it end at cycle {stop:,}.")
+    elif 0 < (lacking := report.get(f"dram {operand} reads", 0) - total) <= len(doubtful):
+        yield from ((cycle, 1) for cycle in doubtful[:lacking])
+
+
+def _numbers_in(row: list[str]) -> list[int] | None:
+    """None unless all are whole, as an address that a spreadsheet has cut up is not."""
+    try:
+        values = [float(cell.replace(",", ".")) for cell in row]
+    except ValueError:
+        return None
+    return (
+        list(map(int, values)) if all(abs(v) < 2**56 and v.is_integer() for v in values) else None
+    )
 
 
 def _cells_in(path: Path) -> Iterator[list[str]]:
     with path.open("rb") as file:
-        first = file.read(1 << 16)
-        separator = tables.separator_of(text_of(first).splitlines()[:200])
-        blocks = itertools.chain([first], iter(lambda: file.read(1 << 18), b""))
-        lines = filter(None, Stream(str(path), blocks).lines())
-        yield from filter(None, (tables.cells(line, separator) for line in lines))
+        content = Content(file)
+        separator = cells.separator_of(text_of(content.start()).splitlines()[:200])
+        lines = filter(None, Stream(str(path), content.blocks()).lines())
+        yield from filter(None, (cells.cells(line, separator) for line in lines))

@@ -1,5 +1,7 @@
 """Turns what a simulator's file tells into batches, by the same rules as the shim."""
 
+import heapq
+import itertools
 import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
@@ -16,6 +18,7 @@ TICK = SECOND // 5  # A file has no time of its own to be played in.
 WINDOWS_PER_TICK = 32
 REQUESTS_PER_TICK = 32
 MAX_IN_FLIGHT = 1 << 18
+MAX_ROWS_A_TICK = 1 << 15
 
 
 class SimulationTally:
@@ -24,12 +27,15 @@ class SimulationTally:
         self.knowledge: list[e.Event] = [e.Engine(engine, None)] if engine else []
         self.events: list[e.Event] = []  # To go into the next tick as they are.
         self.open_layers: dict[str, int] = {}
+        self.awaits_pops = False  # Otherwise, pushes need not be remembered.
         self.dropped = self.cycle = 0
         self._time = self._last_cycle = self._in_flight = 0
         self._has_popped = False
         self._said: list[e.Event] | None = None
         self._ops: dict[tuple[str, str], int] = {}
         self._pending: dict[tuple[int | None, bool], deque[sim.Request]] = {}
+        self._due: list[tuple[int, int, sim.Request]] = []  # A heap of those with a known pop.
+        self._order = itertools.count()
         self._start_tick()
 
     def _start_tick(self) -> None:
@@ -39,25 +45,43 @@ class SimulationTally:
         self._latest: deque[sim.Request] = deque(maxlen=REQUESTS_PER_TICK)
 
     def push(self, request: sim.Request, size: int = 0, count: int = 1) -> None:
+        """If it says when it is popped, that is done when the time comes."""
+        if self._due:
+            self._pop_due(request.pushed)
         self.cycle = max(self.cycle, request.pushed)
         self._pushes.append((request, size, count))
-        self._latest.append(request)
-        if request.address is not None and self._in_flight < MAX_IN_FLIGHT:
+        if request.popped is not None:
+            self._latest.append(request._replace(popped=None))
+            heapq.heappush(self._due, (request.popped, next(self._order), request))
+        else:
+            self._latest.append(request)
+            if not self.awaits_pops or self._in_flight >= MAX_IN_FLIGHT:
+                return
             self._pending.setdefault((request.address, request.is_write), deque()).append(request)
-            self._in_flight += 1
-            self._levels.append((request.pushed, self._in_flight, self._in_flight))
+        self._in_flight += 1
+        self._levels.append((request.pushed, self._in_flight, self._in_flight))
 
-    def pop(self, cycle: int, address: int, is_write: bool) -> None:
+    def pop(self, cycle: int, address: int, is_write: bool) -> bool:
+        """Returns whether it has a push."""
         self.cycle, self._has_popped = max(self.cycle, cycle), True
         if not (waiting := self._pending.get((address, is_write))):
             self.dropped += 1
-            return
-        request = waiting.popleft()
+            return False
+        self._complete(waiting.popleft(), cycle)
         if not waiting:
             del self._pending[address, is_write]
+        return True
+
+    def _pop_due(self, cycle: float) -> None:
+        while self._due and (self._due[0][0] <= cycle or len(self._due) == MAX_IN_FLIGHT):
+            popped, _, request = heapq.heappop(self._due)
+            self.cycle, self._has_popped = max(self.cycle, popped), True
+            self._complete(request, popped)
+
+    def _complete(self, request: sim.Request, cycle: int) -> None:
         self._in_flight -= 1
         self._levels.append((cycle, self._in_flight + 1, self._in_flight))
-        op = self._op("write" if is_write else "read", "request")
+        op = self._op("write" if request.is_write else "read", "request")
         self._durations[op].append(max(cycle - request.pushed, 0))
         self._latest.append(request._replace(popped=cycle))
 
@@ -91,6 +115,7 @@ class SimulationTally:
         yield Batch.of(0, self._time, events)
 
     def finish(self, losses: list[str]) -> Iterator[Batch]:
+        self._pop_due(float("inf"))
         yield from self.tick()
         yield Batch.of(0, self._time, [*map(e.Loss, losses), e.Ended("detach")])
 

@@ -1,12 +1,11 @@
 """A file as importers get it."""
 
-import codecs
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from liveprof.decoding import Decoder
 from liveprof.errors import LiveprofError
 from liveprof.formats.progress import Progress, quietly
 
@@ -17,7 +16,7 @@ MAX_TICK_CHARACTERS = 1 << 20
 _LINE_END = re.compile(r"\r*\n|\r(?!\r*$)")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stream:
     name: str
     blocks: Iterator[bytes]  # An empty one means that a growing file has nothing new yet.
@@ -25,17 +24,19 @@ class Stream:
     progress: Progress = quietly
     allocations: Path | None = None
     is_growing: bool = False
+    is_damaged: Callable[[], bool] = lambda: False  # Known once the blocks have ended.
+    unended_line: int | None = None  # The number of the last, once that is known to have no end.
 
     def lines(self) -> Iterator[str | None]:
         """With None wherever a tick should end."""
-        first = next(self.blocks, b"")
-        decode = codecs.getincrementaldecoder(json.detect_encoding(first))("replace").decode
+        decoder = Decoder()
         stride = min(self.size // TICKS or MAX_TICK_CHARACTERS, MAX_TICK_CHARACTERS)
-        rest, unticked = "", 0
-        for block in (each for blocks in ([first], self.blocks) for each in blocks):
-            *whole, rest = _LINE_END.split(rest + decode(block))
+        rest, unticked, count = "", 0, 0
+        for block in self.blocks:
+            *whole, rest = _LINE_END.split(rest + decoder.decode(block))
             if len(rest) > MAX_LINE:
                 raise LiveprofError(f"{self.name} has a line of over {MAX_LINE:,} characters.")
+            count += len(whole)
             for line in whole:
                 yield line
                 if (unticked := unticked + len(line) + 1) >= stride:
@@ -44,8 +45,6 @@ class Stream:
             if unticked and not block:
                 unticked = 0
                 yield None
-        yield rest
-
-
-def text_of(start: bytes) -> str:
-    return start.decode(json.detect_encoding(start), "replace")
+        self.unended_line = None if rest.endswith("\r") else count + 1
+        # The start of a number would pass for a number.
+        yield "" if self.is_damaged() else rest + decoder.decode(b"", is_last=True)
