@@ -170,6 +170,13 @@ def test_a_cut_trace_of_scalesim_is_called_so(scalesim_run, kept):
     assert "OFMAP_DRAM_TRACE.csv was cut short" in report_of(scalesim_run)["problems"][-1]
 
 
+def test_a_trace_of_scalesim_with_decimal_commas(scalesim_run):
+    path = scalesim_run / "layer0" / "OFMAP_DRAM_TRACE.csv"
+    path.write_text(path.read_text().replace(",", ";").replace(".", ","))
+    report = report_of(scalesim_run)
+    assert (requests(report)["layer0.ofmap"], report["problems"]) == ((0, 4), [])
+
+
 def test_a_missing_layer_of_scalesim_is_named(scalesim_run):
     with (scalesim_run / "DETAILED_ACCESS_REPORT.csv").open("a") as file:
         file.write("1, 5, 20.0,\n")
@@ -287,6 +294,15 @@ def test_a_trace_and_its_table_are_followed_as_they_grow(tmp_path):
             with path.open("a") as file:
                 file.write(rest)
         until(lambda: seen() == EXPECTED)
+
+
+def test_a_followed_trace_that_is_written_anew_is_not_mixed_with_the_old(tmp_path):
+    (trace := tmp_path / "trace").write_text(plain(TRACE))
+    with input_file.opened(trace, follows=True) as reader:
+        player = Player(reader)
+        trace.write_text(plain(TRACE[:2]))
+        until(lambda: player.snapshot() and player.whole.losses)
+        assert player.whole.losses == [f"{trace} has been written anew. Open it again."]
 
 
 def printing_the_log(gate):

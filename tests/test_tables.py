@@ -51,6 +51,7 @@ def requests(report):
     [
         "Tensor Name,start addr,Size (bytes)\nw,0x4000,3072\n",
         "tensorName;baseAddress;sizeInBytes\nw;16384;3.072,00\n",
+        "name;address;size\nw;16.384,0;3.072\n",
         "Name,Address (hex),Size [KiB]\nw,4000,3\n",
         "#,Buffer,DRAM Address,nbytes\n0,w,0x4000,3072\n",
         "name,addr,size (MiB)\nw,0x4000,0.0029296875\n",
@@ -66,7 +67,7 @@ def requests(report):
         gzip.compress(b"name,address,size\nw,0x4000,3072\n"),
         "name\taddress\tsize\r\nw\t0x4000\t3072\r\n".encode("utf-16"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_table_as_people_type_it_reads_like_a_clean_one(run, table):
     report = run(table=table)

@@ -138,8 +138,9 @@ def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """With its names in lower case."""
     values: dict[str, Any] = {}
     for name, value in pairs:
-        if values.setdefault(name.strip().lower(), value) != value:
+        if (key := name.strip().lower()) in values and values[key] != value:
             raise LiveprofError(f"In {path}, {name[:40]!r} is given twice. Remove one.")
+        values[key] = value
     return values
 
 

@@ -78,7 +78,8 @@ class Container:
         self.gaps: list[int] = []  # The chunk that follows each stretch of garbage.
         self.is_finished = False
         self.is_rewritten = False
-        self._records = self._renumbered = 0
+        self._records = 0
+        self._renumbered = 0
         self.refresh()
 
     def refresh(self) -> None:
@@ -172,7 +173,7 @@ class Container:
             return self._renumbered > 1
         if opcode == Opcode.MESSAGE and min(length, len(body)) > _MESSAGE.size:
             return body[_MESSAGE.size] in _MSGPACK_MAPS
-        return opcode == Opcode.CHUNK and _has_other_compression(head, length)
+        return _has_other_compression(head, length) if opcode == Opcode.CHUNK else False
 
     def _take(self, opcode: int, length: int, head: bytes) -> bool:
         """False for damage. A bad opcode or length must not make us hop over a chunk."""

@@ -1,6 +1,7 @@
 """Imports a file while it is being written."""
 
 import contextlib
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -36,7 +37,13 @@ def converted(
     """A recording that grows with it."""
     stop = threading.Event()
     file.seek(0)
-    blocks = growing(lambda count: b"" if stop.is_set() else file.read(count), stop)
+
+    def read(count: int) -> bytes:
+        if os.fstat(file.fileno()).st_size < file.tell():
+            raise LiveprofError(f"{name} has been written anew. Open it again.")
+        return b"" if stop.is_set() else file.read(count)
+
+    blocks = growing(read, stop)
     batches = importer.batches(Stream(name, blocks, size, allocations=allocations, is_growing=True))
     with tempfile.TemporaryDirectory() as folder:
         writer = RecordingWriter((path := Path(folder, "recording")).open("wb"))
@@ -62,4 +69,7 @@ def _write_rest(batches: Iterator[Batch], writer: RecordingWriter) -> None:
                 time = batch.time
         except LiveprofError as error:
             writer.write(Batch.of(0, time, [Loss(str(error))]))
+        except Exception as error:  # A traceback would be drawn over, and the file seem to stall.
+            text = f"liveprof has stopped following it, by a fault of its own: {error!r}"
+            writer.write(Batch.of(0, time, [Loss(text)]))
         writer.finish()

@@ -81,14 +81,18 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
 
 
 def _reports_in(run: Path) -> dict[int, dict[str, int]]:
-    """By layer: what SCALE-Sim itself has counted, under its headings in lower case."""
+    """By layer: what SCALE-Sim itself has counted, under its headings as `dramifmapreads`."""
     path = _files_in(run).get("detailed_access_report.csv")
-    rows = list(_cells_in(path)) if path else []
-    names = next(
-        ([each.lower() for each in row] for row in rows if row[0].lower() == "layerid"), []
-    )
-    reports = (dict(zip(names, _numbers_in(row) or (), strict=False)) for row in rows)
-    return {report["layerid"]: report for report in reports if report}
+    names: list[str] = []
+    reports = {}
+    for row in _cells_in(path) if path else ():
+        squashed = [re.sub("[^a-z]", "", cell.lower()) for cell in row]
+        names = squashed if {"layerid", "dramifmapreads"} <= set(squashed) else names
+        pairs = zip(names, (_numbers_in([cell]) for cell in row), strict=False)
+        report = {name: values[0] for name, values in pairs if values}
+        if "layerid" in report:
+            reports[report["layerid"]] = report
+    return reports
 
 
 def _missing_layers(layers: list[Path], reports: dict[int, dict[str, int]]) -> list[str]:
@@ -141,17 +145,19 @@ def _words_in(
             yield cycle, count
     if bad:
         losses.append(f"{words.counted(bad, 'row')} of {title} could not be read.")
-    stop = report.get(f"dram {operand} stop cycle")
+    stop = report.get(f"dram{operand}stopcycle")
     if stop is not None and (last_cycle is None or last_cycle < stop):
         losses.append(f"{title} was cut short: SCALE-Sim's report has it end at cycle {stop:,}.")
-    elif 0 < (lacking := report.get(f"dram {operand} reads", 0) - total) <= len(doubtful):
-        yield from ((cycle, 1) for cycle in doubtful[:lacking])
+    elif (lacking := report.get(f"dram{operand}reads", 0) - total) <= len(doubtful):
+        yield from ((cycle, 1) for cycle in doubtful[: max(lacking, 0)])
+    elif not bad:
+        losses.append(f"{title} has {total:,} reads, and SCALE-Sim's report {total + lacking:,}.")
 
 
 def _numbers_in(row: list[str]) -> list[int] | None:
     """None unless all are whole, as an address that a spreadsheet has cut up is not."""
     try:
-        values = [float(cell.replace(",", ".")) for cell in row]
+        values = [float(cell.replace(",", ".").replace("−", "-")) for cell in row]
     except ValueError:
         return None
     return (

@@ -9,7 +9,7 @@ from liveprof.formats.traces.tables.numbers import is_number
 
 MAX_LINES_A_ROW = 4
 
-_SEPARATORS = (",", ";", "\t", "|")
+_SEPARATORS = (";", "\t", "|", ",")  # In a tie, the commas are decimal marks.
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 _COMMENT = ("#", "//")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)

@@ -11,7 +11,7 @@ from liveprof.analysis import words
 from liveprof.errors import LiveprofError
 from liveprof.formats.traces.tables import cells
 from liveprof.formats.traces.tables.cells import Line
-from liveprof.formats.traces.tables.numbers import Numbers, is_number
+from liveprof.formats.traces.tables.numbers import Numbers, decimal_mark, is_number
 
 LINES_SEARCHED = 200
 MAX_COLUMNS = 256
@@ -92,6 +92,9 @@ class Table:
             self.sample(column.place),
             self.separator,
             scale=unit.scale,
+            table_mark=decimal_mark(
+                c for each in self.columns.values() for c in self.sample(each.place)
+            ),
             is_hex=column.base == "hex" if column.base else is_hex,
             has_fractions=not is_exact and (unit.scale > 1 or unit.base_unit == NANOSECONDS),
             is_exact=is_exact,

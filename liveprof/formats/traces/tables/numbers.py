@@ -64,7 +64,8 @@ class Numbers:
     """Reads the cells of one column, whose `sample` tells how they are written.
 
     A number is multiplied by `scale`. It may have a fraction only if the column `has_fractions`.
-    One that `is_exact`, as an address is, must have all its digits.
+    One that `is_exact`, as an address is, must have all its digits. `table_mark` is the decimal
+    mark that the other columns show, for when this one does not.
     """
 
     def __init__(
@@ -73,13 +74,15 @@ class Numbers:
         separator: str = ",",
         *,
         scale: Decimal | int = 1,
+        table_mark: str | None = None,
         is_hex: bool = False,
         has_fractions: bool = False,
         is_exact: bool = False,
     ) -> None:
         self.is_hex = is_hex
         self._scale, self._has_fractions, self._is_exact = scale, has_fractions, is_exact
-        self._marks = _decimal_marks(sample, separator, has_fractions)
+        mark = decimal_mark(sample) or table_mark
+        self._marks = mark or _likely_marks(sample, separator, has_fractions)
         self.rounded: str | None = None  # The first cell that may have lost digits.
 
     def read(self, cell: str) -> int:
@@ -131,14 +134,21 @@ def _readings(digits: str, marks: str) -> list[Decimal]:
     ]
 
 
-def _decimal_marks(sample: Sequence[str], separator: str, has_fractions: bool) -> str:
-    """Those that the column can have. Where there are two, a cell such as 1.024 is ambiguous."""
-    numbers = [each[1] for each in map(_DECIMAL.fullmatch, sample) if each and not each[2]]
-    possible = [
-        mark for mark, pattern in _WITH_MARK.items() if all(map(pattern.fullmatch, numbers))
-    ]
-    if len(possible) == 1:
-        return possible[0]
+def _plain_digits(sample: Iterable[str]) -> list[str]:
+    return [each[1] for each in map(_DECIMAL.fullmatch, sample) if each and not each[2]]
+
+
+def decimal_mark(sample: Iterable[str]) -> str | None:
+    """The only one that these cells can have, if they tell."""
+    numbers = _plain_digits(cell for cell in sample if "." in cell or "," in cell)
+    fits = [{m for m, pattern in _WITH_MARK.items() if pattern.fullmatch(n)} for n in numbers]
+    possible = set(_WITH_MARK).intersection(*filter(None, fits))
+    return possible.pop() if len(possible) == 1 else None
+
+
+def _likely_marks(sample: Sequence[str], separator: str, has_fractions: bool) -> str:
+    """Where there are two, a cell such as 1.024 is ambiguous."""
+    numbers = _plain_digits(sample)
     has_points = any("." in each for each in numbers)
     if has_fractions:
         return ".," if separator == ";" or (not has_points and separator != ",") else "."
