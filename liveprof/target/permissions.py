@@ -66,7 +66,9 @@ def _sudo_command(pid: int) -> str:
     """With absolute paths, since sudo drops the PATH that leads to a virtual environment."""
     program = Path(sys.argv[0]).absolute()
     command = [str(program)] if program.name == "liveprof" else [sys.executable, "-m", "liveprof"]
-    is_repeatable = sys.argv[1:2] in (["attach"], ["record"])
+    # The notice is stored in recordings, and a command for ssh may hold a password.
+    names_ssh = any(word.startswith("--ssh") for word in sys.argv)
+    is_repeatable = sys.argv[1:2] in (["attach"], ["record"]) and not names_ssh
     return shlex.join(
         ["sudo", *command, *(sys.argv[1:] if is_repeatable else ["attach", str(pid)])]
     )

@@ -42,6 +42,7 @@ class CallTally:
 
     def _start_tick(self) -> None:
         self._edges: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        self._nested: Counter[int] = Counter()
         self._buckets: dict[int, Counter[int]] = defaultdict(Counter)
         self._nodes: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0])
         self._samples: dict[int, list[e.CallSample]] = defaultdict(list)
@@ -86,9 +87,17 @@ class CallTally:
             stack[-1].self_time += now - self._switched[thread]
         self._switched[thread] = now
 
+    def _count_nesting(self, call: Call) -> None:
+        """A call whose direct caller is the same op is told by its edge, so it is left out."""
+        stack = self._stacks[call.thread]
+        outer_calls = stack[: stack.index(call)] if call.caller != call.op else ()
+        if any(outer.op == call.op for outer in outer_calls):
+            self._nested[call.op] += call.end - call.start
+
     def end(self, call: Call) -> None:
         if call.is_stacked:
             self._charge(call.thread, call.end)
+            self._count_nesting(call)
             self._stacks[call.thread].remove(call)
         total, sums = call.end - call.start, self._edges[call.op, call.caller]
         sums[:] = sums[0] + 1, sums[1] + call.self_time, sums[2] + total, max(sums[3], total)
@@ -108,6 +117,7 @@ class CallTally:
         events: list[e.Event] = [
             *(self._names[op - 1] for op in used - self._defined),
             *(e.OpCalls._make((*edge, *sums)) for edge, sums in self._edges.items()),
+            *map(e.NestedTime._make, self._nested.items()),
             *(e.OpLatency(op, latency.encode(counts)) for op, counts in self._buckets.items()),
             *(e.ModuleTime._make((*pair, *sums)) for pair, sums in self._nodes.items()),
             *self._gpus.take_tick(),

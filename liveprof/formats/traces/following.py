@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.formats.content import BLOCK
 from liveprof.formats.recording.writer import RecordingWriter
@@ -49,8 +50,7 @@ def converted(
         writer = RecordingWriter((path := Path(folder, "recording")).open("wb"))
         writer.write(next(batches))  # Here, where the user can be told what is wrong with it.
         writer.flush()
-        thread = threading.Thread(target=_write_rest, args=(batches, writer), daemon=True)
-        thread.start()
+        thread = faults.start_thread("follower", _write_rest, batches, writer)
         try:
             with path.open("rb") as recording:
                 yield recording
@@ -69,7 +69,8 @@ def _write_rest(batches: Iterator[Batch], writer: RecordingWriter) -> None:
                 time = batch.time
         except LiveprofError as error:
             writer.write(Batch.of(0, time, [Loss(str(error))]))
-        except Exception as error:  # A traceback would be drawn over, and the file seem to stall.
-            text = f"liveprof has stopped following it, by a fault of its own: {error!r}"
-            writer.write(Batch.of(0, time, [Loss(text)]))
+        except OSError as error:
+            writer.write(Batch.of(0, time, [Loss(f"Following has stopped: {error.strerror}.")]))
+        except Exception as error:  # The screen reads only the recording, so it is said there.
+            writer.write(Batch.of(0, time, [Loss(faults.report(faults.describe(error)))]))
         writer.finish()

@@ -30,8 +30,8 @@ class GpuTally:
         self._busy[device][0] += max(end - until, 0)
         self._busy[device][1] += max(end - max(until, start), 0)
         ops = self._launches.get(correlation) or self._older_launches.get(correlation, ())
-        for depth, op in enumerate(ops, 1):
-            self._times[op][0] += (end - start) * (depth == len(ops))
+        for op in dict.fromkeys(ops):  # An op that is nested in itself counts once.
+            self._times[op][0] += (end - start) * (op == ops[-1])
             self._times[op][1] += end - start
         return ops[-1] if ops else 0
 
