@@ -80,6 +80,19 @@ def test_our_failure_does_not_replace_the_programs_exception(start, tmp_path):
     assert start("api", "late")("raise_with_a_full_disk", str(tmp_path / "run.mcap")) == "caught"
 
 
+def test_a_recording_that_cannot_be_written_is_reported_at_exit(start, tmp_path):
+    program = start("api", "late")
+    program("start_with_a_full_disk", str(tmp_path / "run.mcap"))
+    status, printed = program.finish()
+    assert (status, printed.startswith("liveprof: Recording to")) == (0, True)
+
+
+def test_a_span_nested_in_itself_counts_once_in_its_total(target):
+    elapsed, report = target("nest_spans")
+    span = by_name(report["spans"])["same"]
+    assert (span["calls"], 50_000_000 <= span["total"] <= elapsed) == (2, True)
+
+
 def test_starting_twice_stopping_twice_and_exceptions(target):
     seen, first, second = target("misuse")
     assert seen == ["liveprof is already running. Call liveprof.stop() first.", "the program's own"]

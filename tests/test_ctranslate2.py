@@ -54,6 +54,19 @@ def test_translation(start, python, beam_size):
 
 
 @each_wheel
+def test_a_reloaded_model_keeps_its_layers(start, python):
+    target = start("translating", models.for_ctranslate2(models.T5), "1", "1", python=python)
+    with Recording(target.pid) as once:
+        target("translate", 1, 2)
+    with Recording(target.pid) as thrice:
+        for _ in range(3):
+            target("reload")
+            target("translate", 1, 2)
+    expected = {layer["name"]: 3 * layer["calls"] for layer in once.report["modules"]}
+    assert calls({"ops": thrice.report["modules"]}) == expected != {}
+
+
+@each_wheel
 def test_whisper(start, python):
     target = start("translating", models.for_ctranslate2(models.WHISPER), "1", "2", python=python)
     unwatched, error = target("transcribe"), target("fail")

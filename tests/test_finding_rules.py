@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -121,6 +122,20 @@ def test_a_team_with_no_known_work_only_spins_if_told_to(setting, are_regions_se
         analysis.add(Batch.of(0, START + tick * TICK, [e.Tick(TICK, TICK, 0), *roles]))
     said = [each.evidence for each in findings_in(analysis.snapshot()) if each.kind == "spinning"]
     assert ["burn about 1.0 cores" in each for each in said] == [True] * fires
+
+
+@pytest.mark.parametrize("delay", [0, 20], ids=["together", "one after another"])
+def test_only_processes_that_were_alive_together_starve_each_other(delay):
+    streams = [
+        [
+            replace(batch, time=batch.time + source * delay * TICK)
+            for batch in scene.batches(20, source, 4182 + source)
+        ]
+        for source in range(8)
+    ]
+    findings = findings_in(Analysis.of(scene.in_order(*streams)).snapshot())
+    said = [each.evidence for each in findings if each.kind == "starvation"]
+    assert ["In 8 processes together" in each for each in said] == [True] * (not delay)
 
 
 def kinds_with_gpu(**fields):

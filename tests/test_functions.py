@@ -3,9 +3,12 @@
 import os
 import pickle
 
+import pytest
+
 from liveprof.linux import proc
-from tests.support.commands import LIVEPROF, Recording, by_name
-from tests.support.pythons import each_python
+from tests.support.commands import LIVEPROF, Recording, by_name, liveprof
+from tests.support.files import report_of
+from tests.support.pythons import answer_of, each_python
 from tests.support.target import FOLDER, line_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
@@ -84,6 +87,24 @@ def test_a_timed_function_can_still_be_compiled(start):
     with Recording(target.pid, *timing("activate")) as recording:
         assert target("compile_and_script") == [1, 1, 1]
     assert [span["calls"] for span in recording.report["spans"]] == [1]
+
+
+@each_python
+def test_a_new_process_is_timed_from_its_first_call_and_recursion_counts_once(python, tmp_path):
+    if answer_of(python, "'t' in sys.abiflags") == "True":
+        pytest.skip("a free-threaded Python's functions are only found once they are defined")
+    flags = ("-o", tmp_path / "run.mcap", *timing("work"))
+    finished = liveprof("run", *flags, "--", python, FOLDER / "early_calls.py")
+    assert (finished.returncode, finished.stderr) == (0, "")
+    (span,) = report_of(tmp_path / "run.mcap")["spans"]
+    assert span["calls"] == 20
+    assert 50_000_000 <= span["total"] <= int(finished.stdout) * 1.0001
+
+
+def test_a_function_of_a_program_with_no_python_gets_a_notice(start_native):
+    with Recording(start_native("sleeping").pid, *timing("work")) as recording:
+        pass
+    assert "--function matches nothing" in recording.messages
 
 
 def test_what_cannot_be_timed_is_named(start):

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.commands import LIVEPROF, Recording, liveprof
+from tests.support.commands import LIVEPROF, Recording, liveprof, patched_liveprof
 from tests.support.files import exported, output_of, report_so_far, rows_of
 from tests.support.gpu_doubles import needs_compilers, needs_host_pids, uuid_of
 from tests.support.target import Target
@@ -126,6 +126,17 @@ def test_who_is_on_a_gpu(target, driver):
     assert (other["is_target"], other["memory"], other["utilization"]) == (False, None, 0)
     assert psutil.Process().name() in other["name"]
     assert (gpus["5"]["users"][0]["memory"], gpus["5"]["is_target"]) == (None, False)
+
+
+def test_a_pid_that_cannot_exist_is_dropped(target, driver):
+    driver["users"] = f"5 0 {GIB} 0\n5 {2**32 - 1} {GIB} 0\n5 {os.getpid()} {GIB} 0\n"
+    assert [user["host_pid"] for user in readings(target, driver)["5"]["users"]] == [os.getpid()]
+
+
+def test_any_exception_of_the_bindings_costs_only_its_own_field(target, driver):
+    broken = patched_liveprof("import pynvml\npynvml.nvmlDeviceGetPowerUsage = lambda _: 1 / 0")
+    latest = readings(target, driver, command=broken)["3"]["latest"]
+    assert (latest["watts"], latest["temperature"]) == (None, 55)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a PID namespace needs root")

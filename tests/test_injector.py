@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 
@@ -17,9 +18,9 @@ from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
-from liveprof.target import entry, injector, libc, preflight, rendezvous, waits
+from liveprof.target import entry, injector, libc, preflight, rendezvous, syscalls, transfers, waits
 from liveprof.target.injector_process import Way
-from liveprof.target.ptrace import Tracee
+from liveprof.target.ptrace import Registers, Tracee
 from liveprof.target.refusal import RefusedError
 from liveprof.target.syscalls import Syscall
 from tests.support.native import NativeTarget
@@ -140,11 +141,12 @@ def test_a_wait_that_a_stop_would_change_is_sat_out(start_native, kind, result):
     assert_entered(target)
 
 
-@pytest.mark.parametrize("program", [("large_write",), ("waiting", "all")])
-def test_a_transfer_that_begins_just_as_we_stop_its_thread_is_finished(start_native, program):
-    target = start_native(*program, stdout=subprocess.PIPE)
-    transfers = (Syscall.WRITE, Syscall.RECVFROM)
-    until(lambda: (call := waits.current_call(target.pid, target.pid)) and call.number in transfers)
+def stop_in_a_transfer(target):
+    def is_in_one():
+        call = waits.current_call(target.pid, target.pid)
+        return call and syscalls.moves_data(call.number)
+
+    until(is_in_one)
     with Memory(target.pid, writable=True) as memory:
         its_libc = libc.find(memory, MemoryMap.of(target.pid))
         with (
@@ -152,11 +154,34 @@ def test_a_transfer_that_begins_just_as_we_stop_its_thread_is_finished(start_nat
             injector.stopped(target.pid, memory, its_libc, bool),
         ):
             pass
-    if program == ("large_write",):
-        assert len(target.process.stdout.read(1 << 20)) == 1 << 20
-    else:
-        assert target.process.stdout.readline().startswith(b"200 ")
+
+
+@pytest.mark.parametrize("call", ["write", "writev", "sendmsg"])
+def test_a_write_that_begins_just_as_we_stop_its_thread_is_finished(start_native, call):
+    ours, its = socket.socketpair()
+    with ours, its:
+        target = start_native("large_write", call, stdout=its)
+        stop_in_a_transfer(target)
+        assert ours.recv(1 << 20, socket.MSG_WAITALL) == bytes(i % 251 for i in range(1 << 20))
     target.assert_unharmed()
+
+
+@pytest.mark.parametrize("kind", ["all", "message"])
+def test_a_whole_receive_that_begins_just_as_we_stop_its_thread_is_finished(start_native, kind):
+    target = start_native("waiting", kind, stdout=subprocess.PIPE)
+    stop_in_a_transfer(target)
+    assert target.process.stdout.readline().startswith(b"200 ")
+    target.assert_unharmed()
+
+
+@pytest.mark.parametrize("family", [socket.AF_UNIX, socket.AF_INET])
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+def test_a_short_datagram_is_not_taken_for_a_cut_receive(family, kind):
+    with socket.socket(family, kind) as connection, Memory(os.getpid()) as memory:
+        call = {"rdi": connection.fileno(), "rsi": 4096, "rdx": 200, "r10": socket.MSG_WAITALL}
+        registers = Registers(orig_rax=Syscall.RECVFROM, rax=50, **call)
+        rest = transfers.rest_of(os.getpid(), registers, memory)
+    assert rest == [(4096 + 50, 150)] * (kind == socket.SOCK_STREAM)
 
 
 def test_it_ends_with_its_own_last_thread(start_native):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
-from liveprof.samplers.command_line import masked
 from liveprof.target import libc, seccomp
 
 
@@ -69,27 +68,3 @@ def test_a_filter_is_evaluated_on_the_number_and_the_arguments(number, argument)
 @given(st.binary(max_size=80))
 def test_any_filter_gives_a_verdict(program):
     assert 0 <= seccomp.evaluate(program, 1) < 2**32
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["--api-key", "hunter2"],
-        ["--api-key", "other", "hunter2"],
-        ["--hf_token=hunter2"],
-        ["db.password=hunter2"],
-        ["--url", "postgres://me:hunter2@db/x"],
-        ["https://host/path?token=hunter2&page=2"],
-        ["--config", '{"secret": "hunter2"}'],
-        ["sh", "-c", "serve --auth-token hunter2 --port 1"],
-        ["-H", "Authorization: Bearer hunter2"],
-        ["hf_hunter2hunter2hunter2"],
-    ],
-)
-def test_secrets_on_a_command_line_are_masked(arguments):
-    assert "hunter2" not in masked(["serve", *arguments])
-
-
-def test_everyday_options_are_not_masked():
-    command = "vllm serve org/model --tokenizer gpt2 --max-tokens 64 --keys=3 --monkey patch"
-    assert masked(command.split()) == command

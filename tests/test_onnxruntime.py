@@ -5,6 +5,7 @@ import pytest
 from liveprof.probes import onnxruntime
 from tests.support import models
 from tests.support.commands import Recording, by_name, calls
+from tests.support.files import output_of
 from tests.support.target import pythons_with
 from tests.support.watching import Watching
 
@@ -60,6 +61,26 @@ def test_two_engines_in_one_process(start):
     ops = by_name(report["ops"])
     dtypes = [ops[name]["inputs"][0]["tensors"][0]["dtype"] for name in ("aten::mm", "Softmax")]
     assert dtypes == ["float32", "float32"]
+
+
+def test_ops_of_one_name_in_two_engines_are_two_rows(start):
+    target = start("onnx_session", models.minilm())
+    target("multiply_in_torch")
+    with Recording(target.pid) as recording:
+        target("run", 1)
+        target("label_in_torch", "Softmax")
+        recording.stop()
+        text = output_of("report", recording.path)
+    rows = {op["engine"]: op["calls"] for op in recording.report["ops"] if op["name"] == "Softmax"}
+    assert rows == {"onnxruntime": 6, "pytorch": 1}
+    assert "Softmax (ONNX Runtime)" in text
+
+
+def test_a_free_on_a_thread_of_liveprofs_counts(start):
+    target = start("onnx_session", models.minilm())
+    (memory,) = target("have_the_profilers_thread_free_an_output")["memory"]
+    assert (memory["live_bytes"], memory["exact"]) == (0, True)
+    assert memory["frees"] == memory["allocations"] > 0
 
 
 def test_an_unknown_version_still_shows_ops(start, monkeypatch):

@@ -1,10 +1,17 @@
 """Ops of real PyTorch processes."""
 
+import json
+import signal
 import statistics
+import time
 
 import pytest
 
-from tests.support.commands import Recording, by_name, calls
+from liveprof.target.ptrace import Tracee
+from tests.support.commands import Recording, by_name, calls, patched_liveprof
+from tests.support.files import report_of
+from tests.support.shim import pointers_to_the_shim
+from tests.support.waiting import until
 from tests.support.watching import Watching
 
 BUCKET_ERROR = 0.032
@@ -113,8 +120,30 @@ def test_calls_nested_past_the_limit_are_counted_as_dropped(start):
     assert "12 events had to be dropped" in recording.messages
 
 
-def test_endless_labels_do_not_crowd_out_operators(start):
+def test_an_op_nested_in_itself_counts_once_in_a_trace_too(tmp_path):
+    events = [
+        {"ph": "X", "name": name, "pid": 1, "tid": 1, "ts": depth, "dur": 100 - 2 * depth}
+        for depth, name in enumerate("abaab")
+    ]
+    (tmp_path / "trace").write_text(json.dumps(events))
+    totals = {op["name"]: op["total"] for op in report_of(tmp_path / "trace")["ops"]}
+    assert totals == {"a": 100_000, "b": 98_000}
+
+
+@pytest.mark.parametrize("names", ["aaa", "aba", "abcab"])
+def test_an_op_nested_in_itself_counts_once_in_its_total(start, names):
     target = start("timed_ops")
+    with Recording(target.pid) as recording:
+        elapsed = target("nest_labels", list(names))
+    ops = by_name(recording.report["ops"])
+    for name in names:
+        assert ops[name]["calls"] == names.count(name)
+        assert 50_000_000 <= ops[name]["total"] <= elapsed * 1.0001
+
+
+def test_endless_labels_crowd_out_no_other_kind_of_name(start):
+    target = start("timed_ops")
+    target("use_a_span")
     with Watching(target.pid) as watching:
         for first in range(0, 6000, 2000):
             target("label", [f"request {number}" for number in range(first, first + 2000)])
@@ -122,11 +151,51 @@ def test_endless_labels_do_not_crowd_out_operators(start):
                 lambda report, first=first: calls(report).get("aten::neg") == first + 2000
             )
         target("end_label_elsewhere")
+        target("use_a_span")
+    with Recording(target.pid, "--function", "__main__:fail") as later:
+        target("fail")
     counted = calls(watching.report)
     labels = [name for name in counted if name.startswith("request")]
-    assert 4000 < len(labels) < 4096
-    assert len(labels) + counted["(names past the limit)"] == 6001
-    assert counted["aten::cos"] == 1
+    assert (len(labels), counted["(names past the limit)"]) == (4000, 2000)
+    assert counted["aten::cos"] == counted["traveller"] == 1
+    assert by_name(watching.report["spans"])["late span"]["calls"] == 1
+    assert by_name(later.report["spans"])["__main__:fail"]["calls"] == 1
+
+
+def test_time_with_the_hooks_off_is_neither_covered_nor_exact(start):
+    target = start("timed_ops")
+    forgetful = patched_liveprof(
+        "from liveprof.target.subscription import Subscription as S\n"
+        "S.__init__.__defaults__ = (1.5,)"
+    )
+    with Recording(target.pid, command=forgetful) as recording:
+        target("label", ["before"])
+        recording.until(lambda report: "before" in calls(report))
+        recording.process.send_signal(signal.SIGSTOP)
+        until(lambda: not pointers_to_the_shim(target.pid, "libc10.so"))
+        off = time.monotonic_ns()
+        target("take_naps", 1, 1.0)
+        off = time.monotonic_ns() - off
+        recording.process.send_signal(signal.SIGCONT)
+        recording.until(lambda report: report["processes"][0]["unhooked"])
+        target("label", ["after"])
+    (process,), (memory,) = recording.report["processes"], recording.report["memory"]
+    assert calls(recording.report) == {"before": 1, "after": 1, "aten::neg": 2}
+    assert process["unhooked"] >= off
+    assert process["coverage"] <= 1 - off / recording.report["duration"]
+    assert "The hooks were off for" in process["notices"][0]
+    assert not memory["exact"]
+
+
+def test_a_late_entry_is_a_gap_too(start):
+    target = start("timed_ops")
+    tracee = Tracee(target.pid)  # Now nobody else can trace it.
+    with Watching(target.pid) as watching:
+        watching.until(lambda report: report["duration"] > 3e9)
+        tracee.detach()
+        (process,) = watching.until(lambda r: r["processes"][0]["unhooked"])["processes"]
+    assert process["unhooked"] > 2e9
+    assert watching.report["processes"][0]["coverage"] < 0.9
 
 
 def test_an_engine_imported_after_the_attach_is_picked_up(start):

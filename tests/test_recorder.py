@@ -77,6 +77,16 @@ def test_it_describes_its_run_and_keeps_no_secrets(start):
     assert [mark["label"] for mark in report["marks"]] == ["mark1"]
 
 
+def test_the_environment_is_the_current_one(start):
+    target = start("plain", env={"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"})
+    with Recording(target.pid) as recording:
+        target("set_variables", {"MKL_NUM_THREADS": "3", "RANK": "5", "HF_TOKEN": "hunter2"})
+    (process,) = recording.report["processes"]
+    assert {"OMP_NUM_THREADS", "HF_TOKEN"}.isdisjoint(process["environment"])
+    assert (process["environment"]["MKL_NUM_THREADS"], process["rank"]) == ("3", 5)
+    assert process["environment_current"]
+
+
 def test_gpus_are_read_from_made_up_driver_files(tmp_path, monkeypatch):
     files = {
         "version": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  570.86.15  Thu Jan 23\n",

@@ -12,6 +12,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.support import scene
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
+from tests.support.files import report_of
 from tests.support.servers import Prometheus, Sshd, fetch, needs_prometheus, needs_sshd
 from tests.support.shim import pointers_to_the_shim
 from tests.support.terminal import Terminal
@@ -68,6 +69,21 @@ def test_a_dropped_link_takes_the_hooks_off_is_shown_and_is_tried_again(start, s
         target("take_naps", 3, 0.001)
     assert (len(recording.report["processes"]), calls(recording.report)["test::nap"]) == (1, 5)
     assert "was down for a while" in notices(recording.report)
+    assert recording.report["processes"][0]["unhooked"] > 0
+
+
+@needs_sshd
+def test_ctrl_c_keeps_the_last_counts_and_leaves_no_notice(start, sshd, tmp_path):
+    target, path, log = start("timed_ops"), tmp_path / "run.mcap", tmp_path / "log"
+    flags = ("-o", path, "--exact", "--log", log, *sshd.flags)
+    with Terminal(*LIVEPROF, "record", f"box:{target.pid}", *flags) as terminal:
+        terminal.shows("recording pid")
+        target("take_naps", 7, 0.001)
+        terminal.press("\x03")
+        assert terminal.exit_status() == 0
+    report = report_of(path)
+    assert (calls(report), report["processes"][0]["notices"]) == ({"test::nap": 7}, [])
+    assert "on box: shim of source" in log.read_text()
 
 
 @needs_sshd
@@ -149,3 +165,19 @@ def test_the_number_of_series_is_bounded_whatever_the_names():
         ]
     names = {sample.labels["op"] for sample in samples if "op" in sample.labels}
     assert (len(names), max(map(len, names))) == (prometheus.MAX_NAMES, prometheus.MAX_LABEL)
+
+
+def test_a_process_keeps_its_labels_for_life():
+    analysis, metrics = Analysis.of(scene.batches(2)), prometheus.Metrics()
+
+    def labels():
+        samples = (each for family in metrics.of(analysis.snapshot()) for each in family.samples)
+        return {each.labels["worker"] for each in samples if each.labels.get("pid") == "4182"}
+
+    first, title = labels(), analysis.snapshot().labels[0]
+    opening = next(scene.opening())
+    opening.tables[e.Process] = [opening[e.Process][0]._replace(rank=3)]
+    for batch in (opening, *scene.batches(2, source=1, pid=5000)):
+        analysis.add(batch)
+    assert analysis.snapshot().labels[0] == "rank 3" != title
+    assert labels() == first == {title}

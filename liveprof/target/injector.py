@@ -197,8 +197,8 @@ def stopped(
         tracee.registers = syscalls.without_spurious_eintr(registers)
         if registers.rax == -errno.EINTR and retries_itself(tid):
             tracee.registers = registers
-        if transfers.is_cut_short(tid, registers) and its_libc.is_still_loaded(memory):
-            transfers.finish(tracee, memory, its_libc)
+        if its_libc.is_still_loaded(memory) and (rest := transfers.rest_of(tid, registers, memory)):
+            transfers.finish(tracee, rest, memory, its_libc)
             raise UnsafePointError("in the middle of moving data")
         if not is_running:
             raise UnsafePointError("stopped by a signal")

@@ -83,3 +83,8 @@ class Recording:
     def wait(self):
         self.messages += self.process.communicate(timeout=60)[1]
         assert self.process.returncode == 0, self.messages
+
+
+def patched_liveprof(code):
+    """The command, after this Python has changed something about it."""
+    return sys.executable, "-c", f"{code}\nfrom liveprof.cli import main\nraise SystemExit(main())"

@@ -10,6 +10,7 @@ import resource
 import signal
 import sys
 import threading
+import time
 
 from commands import serve
 
@@ -183,6 +184,20 @@ def raise_with_a_full_disk(output):
             raise KeyError
     except KeyError:
         return "caught"
+
+
+def start_with_a_full_disk(output):
+    liveprof.start(output=output)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(output) or 200, -1))
+
+
+def nest_spans():
+    with liveprof.profile() as profile:
+        start = time.perf_counter_ns()
+        with liveprof.span("same"), liveprof.span("other"), liveprof.span("same"):
+            time.sleep(0.05)
+        elapsed = time.perf_counter_ns() - start
+    return elapsed, report(profile)
 
 
 def interrupt_everywhere(folder):

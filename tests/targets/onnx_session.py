@@ -1,9 +1,11 @@
 """An ONNX Runtime session on MiniLM, with profiling off: `MODEL`."""
 
 import collections
+import gc
 import hashlib
 import json
 import sys
+import threading
 
 import numpy as np
 import onnxruntime
@@ -56,6 +58,36 @@ def multiply_in_torch():
     import torch
 
     torch.mm(torch.ones(20, 20), torch.ones(20, 20))
+
+
+def label_in_torch(name):
+    import torch
+
+    with torch.profiler.record_function(name):
+        pass
+
+
+def have_the_profilers_thread_free_an_output():
+    import liveprof
+
+    freed = threading.Lock()
+    freed.acquire()
+
+    class Cycle:
+        def __del__(self):
+            freed.release()
+
+    with liveprof.profile() as profile:
+        gc.disable()
+        cycle = Cycle()
+        cycle.members = cycle, session.run(None, INPUTS)
+        del cycle
+        gc.set_threshold(1)
+        gc.enable()
+        freed.acquire()  # This thread allocates nothing more, so another one collects.
+        gc.set_threshold(700)
+        gc.collect()
+    return json.loads(profile.report(format="json"))
 
 
 session = new_session()

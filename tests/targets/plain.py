@@ -49,6 +49,11 @@ def hold_the_gil():
     ctypes.PyDLL(None).pause()
 
 
+def set_variables(variables):
+    del os.environ["OMP_NUM_THREADS"]
+    os.environ.update(variables)
+
+
 def modules():
     return sorted(sys.modules)
 

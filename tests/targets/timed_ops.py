@@ -1,5 +1,6 @@
 """Ops whose durations are known, because the program times them itself."""
 
+import contextlib
 import threading
 import time
 
@@ -78,6 +79,23 @@ def label(names):
     for name in names:
         with record_function(name):
             torch.neg(ONE)
+
+
+def nest_labels(names):
+    """Returns the time from just outside the first."""
+    start = time.perf_counter_ns()
+    with contextlib.ExitStack() as stack:
+        for name in names:
+            stack.enter_context(record_function(name))
+        time.sleep(0.05)
+    return time.perf_counter_ns() - start
+
+
+def use_a_span():
+    import liveprof
+
+    with liveprof.span("late span"):
+        torch.neg(ONE)
 
 
 def overlap_labels():

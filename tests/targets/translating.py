@@ -38,6 +38,12 @@ def translate(sentences, tokens, beam_size=1, batch_size=0):
     return [(each.hypotheses[0], each.scores[0]) for each in results]
 
 
+def reload():
+    global model
+    model = None
+    model = kind(folder, inter_threads=inter, intra_threads=intra)
+
+
 def transcribe():
     noise = np.random.default_rng(0).normal(size=(1, 80, 3000)).astype("float32")
     features = ctranslate2.StorageView.from_array(noise)

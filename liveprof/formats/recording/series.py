@@ -65,6 +65,7 @@ class RecordingSeries:
     def replace_old_file(self) -> None:
         if self.old_file and self._paths[0] == self.first_path:
             self.flush()
+            os.fsync(self._file.fileno())  # Otherwise a power cut could lose both files.
             self._paths[0] = self.first_path = self.first_path.replace(self.old_file)
             self.old_file = None
 

@@ -41,6 +41,10 @@ static long wait_in(const char *kind) {
                    sizeof(struct timeval));
     else send_in_halves(pair[1]);
     if (!strcmp(kind, "least")) setsockopt(pair[0], SOL_SOCKET, SO_RCVLOWAT, &size, sizeof size);
+    if (!strcmp(kind, "message")) {
+        struct msghdr header = {.msg_iov = &(struct iovec){whole, sizeof whole}, .msg_iovlen = 1};
+        return recvmsg(pair[0], &header, MSG_WAITALL);
+    }
     return recv(pair[0], whole, sizeof whole, strcmp(kind, "all") ? 0 : MSG_WAITALL);
 }
 
