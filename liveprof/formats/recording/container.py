@@ -169,7 +169,8 @@ class Container:
             return True
         if opcode == Opcode.CHANNEL and len(body) >= _CHANNEL.size:
             number, topic_length = _CHANNEL.unpack_from(body)
-            self._renumbered += _TOPICS.get(body[_CHANNEL.size :][:topic_length], number) != number
+            if _TOPICS.get(body[_CHANNEL.size :][:topic_length], number) != number:
+                self._renumbered += 1
             return self._renumbered > 1
         if opcode == Opcode.MESSAGE and min(length, len(body)) > _MESSAGE.size:
             return body[_MESSAGE.size] in _MSGPACK_MAPS
