@@ -285,3 +285,9 @@ def test_an_overlap_in_both_space_and_time_is_found(tensors):
         for a, b in itertools.combinations(tensors, 2)
     )
     assert bool(address_map.overlaps(tensors)) == expected
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_header_alone_is_a_trace_with_no_requests(run, separator):
+    header = separator.join(["cycle", "access", "address"])
+    assert "has no requests" in run(f"{header}\n", command=refusal)

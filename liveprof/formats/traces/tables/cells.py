@@ -73,6 +73,8 @@ def separator_of(lines: Sequence[str]) -> str:
         return sum(len(cells(line, separator)) > 1 for line in lines)
 
     best = max(_SEPARATORS, key=lambda separator: (agreeing(separator), cutting(separator)))
+    if cutting(best) and not agreeing(" "):  # Such as a header with no rows yet.
+        return best
     return best if 2 * max(agreeing(best), cutting(best) - 1) > agreeing(" ") else " "
 
 
