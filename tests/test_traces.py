@@ -329,3 +329,21 @@ def test_any_damage_to_the_text_ends_with_events_or_none(changes):
     for place, character in changes:
         text = text[:place] + character + text[place:]
     assert all(type(each) is dict for each in JsonEvents(iter([text.encode()]), set()))
+
+
+@pytest.mark.parametrize("written", [str, float])
+def test_ids_that_a_script_has_written_back_as_text_or_floats(report_on, written):
+    def trace(number):
+        ids = {"device": number(3), "correlation": number(9)}
+        return [
+            event("aten::mm", 10, 20, cat="cpu_op", pid=number(41)),
+            event("cudaLaunchKernel", 15, 5, cat="cuda_runtime", pid=number(41), args=ids),
+            event("gemm", 40, 100, cat="kernel", pid=number(3), tid=7, args=ids),
+        ]
+
+    report = report_on(trace(written))
+    assert (by_name(report["ops"])["gemm"]["device"], report["processes"][0]["pid"]) == (
+        "cuda:3",
+        41,
+    )
+    assert report["ops"] == report_on(trace(int))["ops"]

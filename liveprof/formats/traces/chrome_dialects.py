@@ -1,5 +1,6 @@
 """What each writer means by an event. A malformed one raises whatever its use of it raises."""
 
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from liveprof.formats.traces.trace import Inputs
@@ -34,7 +35,7 @@ _KINETO_DTYPES = {
     "unsigned char": "uint8",
 }
 _NOT_TENSORS = ("", "Scalar", "ScalarList", "TensorList", "GenericList")
-_DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}
+_DEVICE_TYPES: dict[int | None, str] = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}
 _NODE_SUFFIX = "_kernel_time"
 _STEP = "ProfilerStep#"
 
@@ -73,7 +74,7 @@ def call_of(event: Event) -> Call | None:
 def allocation_of(event: Event) -> tuple[str, int, int | None]:
     """The device, the bytes and the address."""
     arguments = event["args"]
-    kind = _DEVICE_TYPES.get(arguments["Device Type"], "device")
+    kind = _DEVICE_TYPES.get(whole_number(arguments["Device Type"], MAX_DEVICES), "device")
     size, address = arguments["Bytes"], arguments.get("Addr")
     if type(size) is not int or abs(size) >= 2**56 or not isinstance(address, int | None):
         raise ValueError
@@ -81,16 +82,23 @@ def allocation_of(event: Event) -> tuple[str, int, int | None]:
     return device, size, None if address is None else address % 2**64
 
 
+def whole_number(value: object, limit: int) -> int | None:
+    """Scripts that edit a trace write a 7 back as 7.0 or "7"."""
+    if isinstance(value, str) and (text := value.strip()).isdecimal():
+        value = Decimal(text)
+    if isinstance(value, bool) or not isinstance(value, int | Decimal):
+        return None
+    return int(value) if 0 <= value < limit and value == int(value) else None
+
+
 def _device(kind: str, index: object) -> str:
-    return f"{kind}:{index if type(index) is int and 0 <= index < MAX_DEVICES else 0}"
+    return f"{kind}:{whole_number(index, MAX_DEVICES) or 0}"
 
 
 def _kineto_call(name: str, kind: str, is_on_gpu: bool, event: Event, arguments: Event) -> Call:
     if is_on_gpu or kind == "runtime":
         gpu = _device("cuda", arguments.get("device", event.get("pid"))) if is_on_gpu else None
-        correlation = arguments.get("correlation")
-        is_valid = isinstance(correlation, int) and 0 <= correlation < 2**63
-        launch = int(correlation or 0) if is_valid else 0
+        launch = whole_number(arguments.get("correlation"), 2**63) or 0
         return Call(name, kind, gpu, "pytorch", correlation=launch, is_on_stream=kind == "op")
     if name.startswith(_STEP):
         return Call("step", "step", engine="pytorch")

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from liveprof.analysis import words
+from liveprof.formats.traces.chrome_dialects import whole_number
 from liveprof.formats.traces.trace import MAX_PROCESSES, MAX_THREADS, Trace, TraceProcess
 from liveprof.protocol import events as e
 
@@ -127,5 +128,4 @@ def _label(value: object) -> str:
 
 
 def _number(value: object, limit: int = _FIRST_MADE_UP_TID) -> int | None:
-    text = _label(value)
-    return int(text) if text.isascii() and text.isdigit() and int(text) < limit else None
+    return whole_number(value, limit)
