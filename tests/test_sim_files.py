@@ -326,3 +326,8 @@ def test_with_no_screen_the_log_is_read_on_request_and_passed_on(tmp_path):
     finished = liveprof("run", "--read-output", "-o", path, "--", *printing_the_log(tmp_path))
     assert (finished.returncode, finished.stdout) == (0, LOG + END_OF_LOG)
     assert cycles(report_of(path)) == {"conv": 690, "gemm": 300}
+
+
+def test_a_log_after_the_output_of_a_long_build(report_on):
+    report = report_on("Building an object file\n" * 30_000 + LOG + END_OF_LOG)
+    assert (cycles(report), report["problems"]) == ({"conv": 690, "gemm": 300}, [])

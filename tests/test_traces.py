@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from liveprof.formats import sorting
 from liveprof.formats.traces.json_events import JsonEvents
 from tests.support.commands import by_name, calls, liveprof
-from tests.support.files import SHARED, command, needs_shared, output_of, report_of
+from tests.support.files import SHARED, command, needs_shared, output_of, refusal_of, report_of
 from tests.support.onnx_models import save_perceptron
 
 
@@ -347,3 +347,13 @@ def test_ids_that_a_script_has_written_back_as_text_or_floats(report_on, written
         41,
     )
     assert report["ops"] == report_on(trace(int))["ops"]
+
+
+def test_ctranslate2s_table_at_the_end_of_a_long_log(report_on):
+    log = b"Translated a batch\n" * 40_000 + b"100.00% 100.00% 100.00% Gemm 12.50ms\n"
+    assert by_name(report_on(log)["ops"])["Gemm"]["total"] == 12_500_000
+
+
+def test_text_before_the_json_is_named_as_the_cause(tmp_path):
+    (tmp_path / "trace").write_text(f"Profiling done\n{TEXT}")
+    assert "other text before the JSON" in refusal_of("report", tmp_path / "trace")

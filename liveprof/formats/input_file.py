@@ -20,6 +20,8 @@ from liveprof.formats.traces import (
     Importer,
     address_columns,
     address_trace,
+    chrome,
+    ct2_table,
     following,
     onnxim_log,
     scalesim,
@@ -84,7 +86,7 @@ def _open_file(
             raise LiveprofError(
                 f"Nothing of {path} can be read." if content.damage else f"{path} is empty."
             )
-        importer = None if is_mcap(start) else _importer_for(start, path, allocations)
+        importer = None if is_mcap(start) else _importer_for(content, start, path, allocations)
         if allocations and importer is not address_trace:
             raise _needless_table(path)
         if importer is None:
@@ -137,12 +139,21 @@ def _open_recording(
     return reader
 
 
-def _importer_for(start: bytes, path: Path, allocations: Path | None) -> Importer:
+def _importer_for(content: Content, start: bytes, path: Path, allocations: Path | None) -> Importer:
     kind = other_kind(start)
     for importer in () if kind else IMPORTERS:
         if importer.recognises(start) or (allocations and importer is address_trace):
             return importer
-    cause = f"It is {kind}." if kind else address_columns.why_not_one(start)
+    if not kind:  # These two are printed, so any amount of other output may come first.
+        text = content.start(ct2_table.MAX_SIZE)
+        for importer in (onnxim_log, ct2_table):
+            if importer.recognises(text):
+                return importer
+    cause = (
+        f"It is {kind}."
+        if kind
+        else chrome.why_not_one(start) or address_columns.why_not_one(start)
+    )
     raise LiveprofError(
         f"{path} is not a liveprof recording, nor a trace that liveprof knows. "
         + (cause or "Make one with `liveprof record`.")

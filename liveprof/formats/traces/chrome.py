@@ -23,12 +23,20 @@ MAX_OPEN_SPANS = 1 << 16
 STRANGERS_ALLOWED = 100  # Objects before the first event.
 
 _OPENING = re.compile(r'\s*(\{\s*("|}|$)|\[\s*([{\]]|$))')
+_EVENTS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"')
 _UNCLOSED = "The trace has no closing bracket. Its format allows that, so a cut would not show."
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def recognises(start: bytes) -> bool:
     return _OPENING.match(text_of(start)) is not None
+
+
+def why_not_one(start: bytes) -> str | None:
+    """For a file that is not recognised, and yet holds a trace."""
+    if _EVENTS.search(text_of(start)):
+        return "It has other text before the JSON of a Chrome-format trace. Remove that."
+    return None
 
 
 def batches(stream: Stream) -> Iterator[Batch]:

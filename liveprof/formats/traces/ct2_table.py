@@ -68,8 +68,9 @@ def batches(stream: Stream) -> Iterator[Batch]:
 
 
 def _lines(content: bytes) -> list[str]:
+    """Those that may be rows."""
     text = io.StringIO(text_of(content), newline=None)
-    return [" ".join(line[: 2 * MAX_NAME_LENGTH].split()) for line in text]
+    return [" ".join(line[: 2 * MAX_NAME_LENGTH].split()) for line in text if "%" in line]
 
 
 def _row_in(line: str) -> _Row | None:
