@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import shutil
 import sys
 from collections import Counter
 
@@ -331,3 +332,9 @@ def test_with_no_screen_the_log_is_read_on_request_and_passed_on(tmp_path):
 def test_a_log_after_the_output_of_a_long_build(report_on):
     report = report_on("Building an object file\n" * 30_000 + LOG + END_OF_LOG)
     assert (cycles(report), report["problems"]) == ({"conv": 690, "gemm": 300}, [])
+
+
+def test_a_layer_that_scalesims_report_lacks_is_called_unchecked(scalesim_run):
+    shutil.copytree(scalesim_run / "layer0", scalesim_run / "layer1")
+    notices = report_of(scalesim_run)["processes"][0]["notices"]
+    assert "has a row for 'layer1'. There a cut would not show" in notices[-1]

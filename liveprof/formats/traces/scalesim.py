@@ -21,9 +21,9 @@ OPERANDS = ("ifmap", "filter", "ofmap")
 MAX_LAYERS = 100_000
 LOSSES_NAMED = 5
 _IN_WORDS = "A request here is one word. SCALE-Sim's traces have no pops and no sizes."
-_NO_REPORT = (
-    "The run has no DETAILED_ACCESS_REPORT.csv to check its traces against, so a read of address 1 "
-    "at the end of a row is taken for padding."
+_UNCHECKED = (
+    "No DETAILED_ACCESS_REPORT.csv has a row for {}. There a cut would not show, and a read of "
+    "address 1 at the end of a row is taken for padding."
 )
 
 
@@ -45,8 +45,8 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
     tally = SimulationTally(str(layers[0].absolute().parent), "scalesim")
     tally.knowledge.append(Notice("words", _IN_WORDS))
     reports = _reports_in(layers[0].absolute().parent)
-    if not reports:
-        tally.knowledge.append(Notice("report", _NO_REPORT))
+    if unchecked := [each.name for each in layers if _number_of(each) not in reports]:
+        tally.knowledge.append(Notice("report", _UNCHECKED.format(words.quoted(unchecked))))
     losses = _missing_layers(layers, reports)
     for index, folder in enumerate(layers):
         progress("Reading", index / len(layers))
@@ -129,9 +129,8 @@ def _words_in(
     doubtful: list[int] = []  # The cycles in which a 1 follows an address, and may be one too.
     last_cycle, total, width, bad = None, 0, 0, 0
     for row in _cells_in(path):
-        if (
-            not (values := _numbers_in(row)) or len(row) < width
-        ):  # All rows are padded to one width.
+        # All rows are padded to one width.
+        if not (values := _numbers_in(row)) or len(row) < width:
             bad += any(numbers.is_number(cell.lstrip("-")) for cell in row) or "\0" in row[0]
             continue
         (cycle, *addresses), width = values, width or len(row)
