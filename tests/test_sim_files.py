@@ -297,6 +297,21 @@ def test_a_trace_and_its_table_are_followed_as_they_grow(tmp_path):
         until(lambda: seen() == EXPECTED)
 
 
+def test_a_followed_trace_is_judged_by_all_the_rows_that_it_has(tmp_path):
+    """Only its last address shows that they are in hex."""
+    (trace := tmp_path / "trace").write_text("cycle,access,address\n1,read,100\n2,read,1c0\n")
+    (table := tmp_path / "table").write_text("name,address,size\nw,0x100,256\n")
+    with input_file.opened(trace, allocations=table, follows=True) as reader:
+        player = Player(reader)
+
+        def reads():
+            player.snapshot()
+            rows = (row for each in player.whole.simulations for row in each.tensors)
+            return {row.name: row.amounts[0] for row in rows}
+
+        until(lambda: reads() == {"w": 2})
+
+
 def test_a_followed_trace_that_is_written_anew_is_not_mixed_with_the_old(tmp_path):
     (trace := tmp_path / "trace").write_text(plain(TRACE))
     with input_file.opened(trace, follows=True) as reader:

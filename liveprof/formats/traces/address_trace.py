@@ -31,7 +31,7 @@ def batches(stream: Stream) -> Iterator[Batch]:
     sample: list[Line | None] = []
     for line in lines:
         sample.append(line)
-        if len(sample) == SAMPLE_LINES or (line is None and stream.is_growing):
+        if len(sample) == SAMPLE_LINES or stream.has_caught_up:
             break
     table = address_columns.table_of([line for line in sample if line], stream.name)
     return _Import(stream, table).batches(itertools.chain(sample, lines))

@@ -24,6 +24,7 @@ class Stream:
     progress: Progress = quietly
     allocations: Path | None = None
     is_growing: bool = False
+    has_caught_up: bool = False  # With a growing file, at least once.
     is_damaged: Callable[[], bool] = lambda: False  # Known once the blocks have ended.
     unended_line: int | None = None  # The number of the last, once that is known to have no end.
 
@@ -42,8 +43,8 @@ class Stream:
                 if (unticked := unticked + len(line) + 1) >= stride:
                     unticked = 0
                     yield None
-            if unticked and not block:
-                unticked = 0
+            if not block and (unticked or not self.has_caught_up):
+                unticked, self.has_caught_up = 0, True
                 yield None
         self.unended_line = None if rest.endswith("\r") else count + 1
         # The start of a number would pass for a number.
