@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import shutil
 import sys
 from collections import Counter
 
@@ -296,6 +297,21 @@ def test_a_trace_and_its_table_are_followed_as_they_grow(tmp_path):
         until(lambda: seen() == EXPECTED)
 
 
+def test_a_followed_trace_is_judged_by_all_the_rows_that_it_has(tmp_path):
+    """Only its last address shows that they are in hex."""
+    (trace := tmp_path / "trace").write_text("cycle,access,address\n1,read,100\n2,read,1c0\n")
+    (table := tmp_path / "table").write_text("name,address,size\nw,0x100,256\n")
+    with input_file.opened(trace, allocations=table, follows=True) as reader:
+        player = Player(reader)
+
+        def reads():
+            player.snapshot()
+            rows = (row for each in player.whole.simulations for row in each.tensors)
+            return {row.name: row.amounts[0] for row in rows}
+
+        until(lambda: reads() == {"w": 2})
+
+
 def test_a_followed_trace_that_is_written_anew_is_not_mixed_with_the_old(tmp_path):
     (trace := tmp_path / "trace").write_text(plain(TRACE))
     with input_file.opened(trace, follows=True) as reader:
@@ -326,3 +342,14 @@ def test_with_no_screen_the_log_is_read_on_request_and_passed_on(tmp_path):
     finished = liveprof("run", "--read-output", "-o", path, "--", *printing_the_log(tmp_path))
     assert (finished.returncode, finished.stdout) == (0, LOG + END_OF_LOG)
     assert cycles(report_of(path)) == {"conv": 690, "gemm": 300}
+
+
+def test_a_log_after_the_output_of_a_long_build(report_on):
+    report = report_on("Building an object file\n" * 30_000 + LOG + END_OF_LOG)
+    assert (cycles(report), report["problems"]) == ({"conv": 690, "gemm": 300}, [])
+
+
+def test_a_layer_that_scalesims_report_lacks_is_called_unchecked(scalesim_run):
+    shutil.copytree(scalesim_run / "layer0", scalesim_run / "layer1")
+    notices = report_of(scalesim_run)["processes"][0]["notices"]
+    assert "has a row for 'layer1'. There a cut would not show" in notices[-1]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from liveprof.formats import sorting
 from liveprof.formats.traces.json_events import JsonEvents
 from tests.support.commands import by_name, calls, liveprof
-from tests.support.files import SHARED, command, needs_shared, output_of, report_of
+from tests.support.files import SHARED, command, needs_shared, output_of, refusal_of, report_of
 from tests.support.onnx_models import save_perceptron
 
 
@@ -329,3 +329,31 @@ def test_any_damage_to_the_text_ends_with_events_or_none(changes):
     for place, character in changes:
         text = text[:place] + character + text[place:]
     assert all(type(each) is dict for each in JsonEvents(iter([text.encode()]), set()))
+
+
+@pytest.mark.parametrize("written", [str, float])
+def test_ids_that_a_script_has_written_back_as_text_or_floats(report_on, written):
+    def trace(number):
+        ids = {"device": number(3), "correlation": number(9)}
+        return [
+            event("aten::mm", 10, 20, cat="cpu_op", pid=number(41)),
+            event("cudaLaunchKernel", 15, 5, cat="cuda_runtime", pid=number(41), args=ids),
+            event("gemm", 40, 100, cat="kernel", pid=number(3), tid=7, args=ids),
+        ]
+
+    report = report_on(trace(written))
+    assert (by_name(report["ops"])["gemm"]["device"], report["processes"][0]["pid"]) == (
+        "cuda:3",
+        41,
+    )
+    assert report["ops"] == report_on(trace(int))["ops"]
+
+
+def test_ctranslate2s_table_at_the_end_of_a_long_log(report_on):
+    log = b"Translated a batch\n" * 40_000 + b"100.00% 100.00% 100.00% Gemm 12.50ms\n"
+    assert by_name(report_on(log)["ops"])["Gemm"]["total"] == 12_500_000
+
+
+def test_text_before_the_json_is_named_as_the_cause(tmp_path):
+    (tmp_path / "trace").write_text(f"Profiling done\n{TEXT}")
+    assert "other text before the JSON" in refusal_of("report", tmp_path / "trace")
