@@ -42,7 +42,7 @@ def test_no_such_pid(command, tmp_path):
         (["record", "1"], "Add -o FILE"),
         (["record", "1", "-o", "x", "--duration", "nan"], "not a positive number"),
         (["report", "missing.mcap"], "Cannot read missing.mcap: No such file"),
-        (["report", "."], ". is a folder, and has no DRAM traces"),
+        (["report", "."], ". is a folder. Name one file."),
         (["report", __file__], "is not a liveprof recording"),
     ],
 )
@@ -152,7 +152,7 @@ def test_an_exec_is_followed_as_a_new_source(start):
         watching.until(lambda report: report["processes"][-1]["engine_versions"].get("pytorch"))
         target("multiply", 2)
     before, after = watching.report["processes"]
-    assert (before["ending"], after["command"].split()[-1]) == ("exec", "again")
+    assert (before["ending"], after["command"].split()[-1]) == ("exec", "***")
     assert calls(watching.report)["aten::mm"] == 2
 
 

@@ -153,7 +153,9 @@ def test_its_own_table_opens_and_prints_the_same(tmp_path, content):
 def test_tables_add_up_and_compare_and_a_broken_row_is_counted(tmp_path):
     (tmp_path / "once").write_text(TABLE)
     (tmp_path / "twice").write_text(2 * TABLE + "  1.00%   1.00%  91.00% Ad")
-    assert report_of(tmp_path / "twice")["problems"] == ["1 row could not be read."]
+    assert report_of(tmp_path / "twice")["problems"] == [
+        "1 row could not be read: '1.00% 1.00% 91.00% Ad'."
+    ]
     text = output_of("diff", tmp_path / "once", tmp_path / "twice")
     assert re.search(r"Self time a run.*Gemm Awq +cpu +120 ms +240 ms +\+100.0%", text, re.DOTALL)
 

@@ -48,6 +48,10 @@ def is_hooked(pid):
     )
 
 
+def naps_in(report):
+    return [op["calls"] for op in report["ops"] if op["name"] == "test::nap"]
+
+
 def test_a_script_is_followed_through_its_stages_and_retries(cleanup):
     script = Script(
         cleanup, "$python plain.py; sleep 2; for i in 1 2; do $python timed_ops.py; done"
@@ -58,10 +62,10 @@ def test_a_script_is_followed_through_its_stages_and_retries(cleanup):
         for naps in (3, 4):
             recording.until(is_hooked(pid := script.next_pid()), timeout=90)
             script.call(f'["take_naps", {naps}, 0.001]')
-            recording.until(lambda r, naps=naps: naps in [op["calls"] for op in r["ops"]])
+            recording.until(lambda r, naps=naps: naps in naps_in(r))
             psutil.Process(pid).kill()
         recording.wait()
-    assert [op["calls"] for op in recording.report["ops"]] == [3, 4]
+    assert naps_in(recording.report) == [3, 4]
     assert "stopping, since every process that it followed has exited" in recording.messages
 
 

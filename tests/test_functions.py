@@ -6,8 +6,7 @@ import pickle
 import pytest
 
 from liveprof.linux import proc
-from tests.support.commands import LIVEPROF, Recording, by_name, liveprof
-from tests.support.files import report_of
+from tests.support.commands import LIVEPROF, Recording, by_name
 from tests.support.pythons import answer_of, each_python
 from tests.support.target import FOLDER, line_of
 from tests.support.terminal import Terminal
@@ -90,15 +89,16 @@ def test_a_timed_function_can_still_be_compiled(start):
 
 
 @each_python
-def test_a_new_process_is_timed_from_its_first_call_and_recursion_counts_once(python, tmp_path):
+def test_a_loading_module_is_timed_from_its_first_call_and_recursion_counts_once(start, python):
     if answer_of(python, "'t' in sys.abiflags") == "True":
         pytest.skip("a free-threaded Python's functions are only found once they are defined")
-    flags = ("-o", tmp_path / "run.mcap", *timing("work"))
-    finished = liveprof("run", *flags, "--", python, FOLDER / "early_calls.py")
-    assert (finished.returncode, finished.stderr) == (0, "")
-    (span,) = report_of(tmp_path / "run.mcap")["spans"]
+    target = start("early_calls", python=python)
+    with Recording(target.pid, *timing("work")) as recording:
+        elapsed = target("go on")
+    (span,) = recording.report["spans"]
     assert span["calls"] == 20
-    assert 50_000_000 <= span["total"] <= int(finished.stdout) * 1.0001
+    assert 50_000_000 <= span["total"] <= elapsed * 1.0001
+    assert "may be missing" not in recording.messages
 
 
 def test_a_function_of_a_program_with_no_python_gets_a_notice(start_native):

@@ -201,7 +201,7 @@ def test_descriptors_that_the_program_closes_and_reuses_are_left_alone(start, tm
     target("import_torch")
     with Watching(target.pid) as watching:
         target("close_strangers_and_reuse", str(tmp_path / "log"))
-        until(lambda: "closed its socket" in watching.notices)
+        until(lambda: "The hooks were off for" in watching.notices)
         until(lambda: target("multiply", 1) or "aten::mm" in calls(watching.report))
     assert target("are_reused_files_open")
     assert (tmp_path / "log").read_bytes() == b""

@@ -71,7 +71,8 @@ def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):
     finished = liveprof("run", "-o", tmp_path / "run.mcap", "--", program)
     assert (finished.returncode, finished.stdout + finished.stderr) == (0, "")
     report = report_of(tmp_path / "run.mcap")
-    assert callers(report) == {"outer": None, "registered": "outer", "wide 模": "registered"}
+    # A range that outlasts another was not called by it.
+    assert callers(report) == {"outer": None, "registered": None, "wide 模": "registered"}
     (process,) = report["processes"]
     assert (set(calls(report).values()), process["engines"], process["notices"]) == (
         {3},

@@ -58,7 +58,7 @@ def test_another_user_can_neither_subscribe_nor_control_and_is_told_the_fix(star
     assert liveprof(path, command=(*ALICE, sys.executable, "-c", connect)).returncode == 0
     assert "PermissionError" in liveprof(path, command=(*BOB, sys.executable, "-c", connect)).stderr
 
-    with Recording(target.pid, command=(*BOB, *LIVEPROF)) as recording:
+    with Recording(target.pid, command=(*BOB, *LIVEPROF), status=1) as recording:
         pass
     assert "It belongs to another user (uid 60001)." in recording.messages
     fix = f"sudo {sys.executable} -m liveprof record {target.pid} --exact -o /"
@@ -254,7 +254,7 @@ def test_a_stopped_process_is_shown_from_outside_and_entered_once_it_resumes(
         assert "stopped" in watching.notices
         assert by_name(watching.report["threads"])["main"]["state"] == "stopped"
         os.kill(target.pid, signal.SIGCONT)
-        watching.until(lambda report: report["memory"] and not watching.notices)
+        watching.until(lambda report: report["memory"] and "stopped" not in watching.notices)
 
 
 @pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")

@@ -85,10 +85,11 @@ def test_a_crash_restores_the_terminal_and_finishes_the_file(start, tmp_path):
     with Terminal(sys.executable, "-c", program, "attach", target.pid, "-o", path) as terminal:
         terminal.shows("PyTorch 2.13")
         terminal.press("b")
-        assert terminal.exit_status() == 1
+        assert terminal.exit_status() == 70
     last_words = terminal.output.rpartition(LEAVE_ALTERNATE_SCREEN)[2]
     assert (b"ZeroDivisionError" in last_words, b"Traceback" in last_words) == (True, False)
-    assert report_of(path)["complete"]
+    (problem,) = report_of(path)["problems"]
+    assert problem.startswith("liveprof has a bug (ZeroDivisionError")
     until(lambda: not target("has_callbacks"))
 
 

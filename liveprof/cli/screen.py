@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from liveprof import faults
+from liveprof.cli.ending import BUG_STATUS
 from liveprof.cli.watching import POLL_SECONDS
 from liveprof.tui import settings, themes
 from liveprof.tui.app import LiveprofApp
@@ -100,4 +101,5 @@ def run(
         has_ended.set()
     if app.crash:
         faults.report(faults.describe(app.crash))
+        return BUG_STATUS
     return 0 if interruption.has_come else app.return_code or 0

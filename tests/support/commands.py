@@ -39,7 +39,8 @@ class Recording:
     So that counts can be compared, it is exact unless it is given a budget.
     """
 
-    def __init__(self, *arguments, command=LIVEPROF, **options):
+    def __init__(self, *arguments, command=LIVEPROF, status=0, **options):
+        self._status = status
         arguments += () if "--budget" in arguments else ("--exact",)
         self._folder = tempfile.TemporaryDirectory()
         os.chmod(self._folder.name, 0o777)
@@ -82,7 +83,7 @@ class Recording:
 
     def wait(self):
         self.messages += self.process.communicate(timeout=60)[1]
-        assert self.process.returncode == 0, self.messages
+        assert self.process.returncode == self._status, self.messages
 
 
 def patched_liveprof(code):

@@ -2,7 +2,7 @@
 
 import functools
 
-from liveprof.formats.traces.allocation_table import AddressMap, Allocation
+from liveprof.formats.traces.address_map import AddressMap, Allocation
 from liveprof.formats.traces.simulation_tally import SimulationTally
 from liveprof.protocol import simulation as sim
 from liveprof.simulator import config, npu, resnet

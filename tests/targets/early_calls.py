@@ -1,6 +1,10 @@
-"""Calls its functions as soon as it has defined them, and ends."""
+"""Loads until it gets a line, and then calls its function as soon as it has defined it."""
 
+import os
 import time
+
+print(os.getpid(), flush=True)
+input()
 
 
 def work(depth):
@@ -13,4 +17,5 @@ def work(depth):
 start = time.perf_counter_ns()
 for _ in range(5):
     work(3)
-print(time.perf_counter_ns() - start)
+print(time.perf_counter_ns() - start, flush=True)
+input()

@@ -38,7 +38,8 @@ static void reply_without_value(struct subscriber *subscriber, uint64_t id, cons
 static void handle_hello(struct subscriber *subscriber, uint64_t id, struct cursor request) {
     uint64_t version = unpack_uint(unpack_key(request, "version"), UINT32_MAX);
     uint64_t lease_length = unpack_uint(unpack_key(request, "lease"), MAX_LEASE);
-    subscriber->wants_log = unpack_bool(unpack_key(request, "log"));
+    struct cursor log = unpack_key(request, "log");
+    subscriber->wants_log = is_present(log) && unpack_bool(log);
     if (subscriber->is_broken) return;
     if (version != PROTOCOL_VERSION) {
         reply_without_value(subscriber, id, "the shim speaks another version of the protocol");

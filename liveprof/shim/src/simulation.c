@@ -50,13 +50,18 @@ static void release(uint64_t cycle, uint64_t id) {
     WITH_JOURNAL (journal, cycle) dram_tensor_release(cycle ?: now, id);
 }
 
+// Larger numbers share the last row. If they wrapped, they would add to a real unit's figures.
+static uint16_t unit_number(uint32_t number) {
+    return number < UINT16_MAX ? (uint16_t)number : UINT16_MAX;
+}
+
 static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, int is_write,
                  uint32_t core, uint32_t channel) {
     WITH_JOURNAL (journal, cycle) {
         uint32_t tensor =
             id == LIVEPROF_BY_ADDRESS ? dram_tensor_at(address) : dram_tensor_with_id(id);
-        struct request request = {address,           cycle,    tensor, (uint16_t)core,
-                                  (uint16_t)channel, is_write, true};
+        struct request request = {address,  cycle, tensor, unit_number(core), unit_number(channel),
+                                  is_write, true};
         bool is_kept = dram_request_add(request);
         STORE(in_flight, in_flight + is_kept);
         if (!threads_epoch()) continue;
@@ -118,7 +123,7 @@ static void end_layer(uint64_t cycle, const char *name) {
 static void core_busy(uint64_t cycle, uint32_t core, uint64_t cycles) {
     WITH_JOURNAL (journal, cycle) {
         uint64_t *values =
-            tally_values(&journal->totals->tally, tally_key(TALLY_CORE, (uint16_t)core, 0));
+            tally_values(&journal->totals->tally, tally_key(TALLY_CORE, unit_number(core), 0));
         if (values) values[0] += cycles;
     }
 }

@@ -55,9 +55,9 @@ static void *run_ops(void *argument) {
         if (!thread) continue;
         char label[32], outer, inner, background;
         snprintf(label, sizeof label, "label %d", rand_r(&seed) % 500);
-        call_begin(thread, &outer, op_named(thread, label));
-        call_begin(thread, &inner, op_named(thread, "toy::op"));
-        call_begin_background(&background, op_named(thread, "background"), 1);
+        call_begin(thread, &outer, op_named(thread, NO_NAME, label));
+        call_begin(thread, &inner, op_named(thread, NO_NAME, "toy::op"));
+        call_begin_background(&background, op_named(thread, NO_NAME, "background"), 1);
         replace_tensor(&seed);
         bool is_in_order = rand_r(&seed) % 8;
         call_end(thread, is_in_order ? &inner : &outer, clock_fast());
