@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from liveprof.target import entry
 from liveprof.target.ptrace import Tracee
 from tests.support.commands import Recording, by_name, calls, patched_liveprof
 from tests.support.files import report_of
@@ -187,7 +188,15 @@ def test_time_with_the_hooks_off_is_neither_covered_nor_exact(start):
     assert not memory["exact"]
 
 
-def test_a_late_entry_is_a_gap_too(start):
+def test_a_slow_entry_is_a_gap(start, monkeypatch):
+    real_subscribe = entry.subscribe
+    monkeypatch.setattr(entry, "subscribe", lambda *a: time.sleep(2.5) or real_subscribe(*a))
+    with Watching(start("timed_ops").pid) as watching:
+        report = watching.until(lambda report: report["processes"][0]["unhooked"] > 2.5e9)
+    assert "The hooks were off for" in report["processes"][0]["notices"][0]
+
+
+def test_the_time_in_which_entry_was_refused_is_a_gap(start):
     target = start("timed_ops")
     tracee = Tracee(target.pid)  # Now nobody else can trace it.
     with Watching(target.pid) as watching:

@@ -4,7 +4,7 @@ from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import HookGap, Tick
 
-ENTRY_ALLOWANCE = 2 * clock.SECOND  # Getting in takes a moment, and counts start from then.
+ENTRY_ALLOWANCE = 2 * clock.SECOND  # To connect, and again to hook. Counts start from then.
 
 
 class HookGaps:
@@ -15,11 +15,17 @@ class HookGaps:
         self._last_tick: int | None = None
         self._since: int | None = None
         self._epoch_before: int | None = None
+        self._unwanted_at = clock.now()
+
+    def note_unwanted(self) -> None:
+        """The process has just been seen to have nothing to hook."""
+        self._unwanted_at = clock.now()
 
     def take(self, batch: Batch) -> None:
         if Tick in batch:
             if self._epoch is None:  # We have just connected, and not asked for hooks yet.
-                self._since = self._since or batch.time
+                was_slow = batch.time - self._unwanted_at > ENTRY_ALLOWANCE
+                self._since = self._since or (self._unwanted_at if was_slow else batch.time)
             self._last_tick = batch.time
             self._epoch = batch.keyframe.epoch if batch.keyframe else self._epoch
 

@@ -160,6 +160,8 @@ class Inside:
                 self._hurriers += hurriers
                 hurriers = []
                 self._subscribe_and_serve()
+            else:
+                self._hook_gaps.note_unwanted()
         except (RefusedError, OSError) as error:
             if self._is_stopping or not self.program.is_running():
                 return None
