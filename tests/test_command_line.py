@@ -37,6 +37,8 @@ def test_a_secret_is_masked_in_any_form_and_place(words, form, secret):
         ("python -u -m vllm.serve --model org/name", "python -u -m vllm.serve --model ***"),
         ("python gone.py --lr 3e-4 --steps=10 --data /tmp depth=12", None),
         ("uv run python train.py", "uv *** python train.py"),
+        ("python train -m hunter2", "python *** -m ***"),
+        ("serve --password --hunter2", "serve --password ***"),
         ("python -c print(1)", "python -c ***"),
         ("serve --password 123456 --pin=1234", "serve --password *** --pin=***"),
         ("serve --account 1234567890123456", "serve --account ***"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -134,7 +135,15 @@ def test_refused_throughout_is_a_failure_and_replaces_nothing(start, cleanup, ol
     assert report_of(path.with_name("run.new.mcap"))["threads"]
 
 
-@pytest.mark.parametrize("script", ["#!/missing/interpreter\n", "#!/bin/sh\nexit 3\n"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "#!/missing/interpreter\n",
+        "#!/bin/sh\nexit 3\n",
+        f"#!{sys.executable}\nimport torch, tourch\n",
+    ],
+    ids=["cannot start", "ends at once", "fails to import"],
+)
 def test_force_keeps_the_old_file_if_the_program_does_not_get_going(old_recording, script):
     path, content = old_recording
     (program := path.with_name("train")).write_text(script)
@@ -143,10 +152,25 @@ def test_force_keeps_the_old_file_if_the_program_does_not_get_going(old_recordin
     assert path.read_bytes() == content
 
 
+def test_force_keeps_the_old_file_if_the_program_fails_right_after_start(old_recording):
+    path, content = old_recording
+    program = f"import liveprof; liveprof.start(output={str(path)!r}, force=True); 1 / 0"
+    assert "was not replaced" in liveprof(command=(sys.executable, "-c", program)).stderr
+    assert path.read_bytes() == content
+
+
+def test_a_recording_that_is_deleted_meanwhile_is_reported(start, tmp_path):
+    with Recording(start("plain").pid, status=1) as recording:
+        shutil.copy(recording.path, tmp_path / "other")
+        shutil.move(tmp_path / "other", recording.path)
+        recording.wait()
+    assert "has stopped: the file has been deleted or replaced." in recording.messages
+
+
 def test_force_replaces_the_old_file_while_the_new_one_still_grows(start, cleanup, old_recording):
     target, (path, content) = start("timed_ops"), old_recording
     command = [sys.executable, "-m", "liveprof", "record", str(target.pid), "-o", path, "--force"]
     cleanup.callback(cleanup.enter_context(subprocess.Popen(command)).terminate)
-    until(lambda: path.read_bytes() != content)
+    until(lambda: target("take_naps", 1, 0.001) or path.read_bytes() != content)
     assert report_of(path)["processes"][0]["pid"] == target.pid
     assert [each.name for each in path.parent.glob("*.mcap")] == [path.name]

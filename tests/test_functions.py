@@ -2,11 +2,13 @@
 
 import os
 import pickle
+import sys
 
 import pytest
 
 from liveprof.linux import proc
-from tests.support.commands import LIVEPROF, Recording, by_name
+from tests.support.commands import LIVEPROF, Recording, by_name, liveprof
+from tests.support.files import report_of
 from tests.support.pythons import answer_of, each_python
 from tests.support.target import FOLDER, line_of
 from tests.support.terminal import Terminal
@@ -99,6 +101,14 @@ def test_a_loading_module_is_timed_from_its_first_call_and_recursion_counts_once
     assert span["calls"] == 20
     assert 50_000_000 <= span["total"] <= elapsed * 1.0001
     assert "may be missing" not in recording.messages
+
+
+def test_spawned_workers_are_timed_from_their_first_call_with_no_false_notice(tmp_path):
+    flags = ("-o", tmp_path / "run.mcap", *timing("negate"))
+    assert liveprof("run", *flags, "--", sys.executable, FOLDER / "spawning.py").returncode == 0
+    report = report_of(tmp_path / "run.mcap")
+    assert [span["calls"] for span in report["spans"]] == [50, 50]
+    assert "not being timed" not in str([each["notices"] for each in report["processes"]])
 
 
 def test_a_function_of_a_program_with_no_python_gets_a_notice(start_native):

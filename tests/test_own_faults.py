@@ -99,10 +99,16 @@ def test_a_log_grows_from_run_to_run_and_never_goes_into_another_file(tmp_path):
     log, other = tmp_path / "log", tmp_path / "notes"
     for _ in range(2):
         assert command("report", tmp_path / "missing", "--log", log).returncode == 1
-    assert log.read_text().count("said: liveprof: Cannot read") == 2
+    assert log.read_text().count("ending with status 1") == 2
     other.write_text("precious")
     assert "is no log of liveprof's" in refusal_of("report", DATA / "format-1.mcap", "--log", other)
     assert other.read_text() == "precious"
+
+
+def test_a_mistyped_command_leaves_no_secret_in_the_log(tmp_path):
+    finished = liveprof("run", "--log", tmp_path / "log", "--", "TOKEN=hunter2", "python")
+    assert (finished.returncode, "hunter2" in finished.stderr) == (127, True)
+    assert "hunter2" not in (tmp_path / "log").read_text()
 
 
 def test_a_log_on_a_full_disk_stops_nothing():

@@ -50,8 +50,7 @@ class Analysis:
 
 
 def _snapshot_of(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> Snapshot:
-    if any(process.engines for process in processes):
-        processes = list(map(_without_engine_notice, processes))
+    processes = _without_needless_notices(processes)
     return Snapshot(start, end, tuple(processes), gpus_of(processes), labels_of(processes))
 
 
@@ -75,6 +74,15 @@ def _detail_of_simulation(process: ProcessSnapshot) -> int:
     return 1 + is_called if process.simulation else 0
 
 
-def _without_engine_notice(process: ProcessSnapshot) -> ProcessSnapshot:
-    """That a wrapper has no engine is no news when the program beneath it has."""
-    return replace(process, notices=tuple(n for n in process.notices if n.topic != "engine"))
+def _without_needless_notices(processes: Sequence[ProcessSnapshot]) -> list[ProcessSnapshot]:
+    """That a wrapper or a helper lacks an engine or a function is no news when another has it."""
+    settled = {"engine" for each in processes if each.engines} | {
+        f"function {span.times.name}"
+        for each in processes
+        for span in each.figures[Period.TOTAL].spans
+        if span.kind == "function"
+    }
+    return [
+        replace(each, notices=tuple(n for n in each.notices if n.topic not in settled))
+        for each in processes
+    ]

@@ -99,6 +99,10 @@ def stop() -> None:
 
     Raises if the recording could not be written in full.
     """
+    _stop(went_well=True)
+
+
+def _stop(*, went_well: bool) -> None:
     global _running
     with _lock:
         if not (stopping := _running):
@@ -110,7 +114,7 @@ def stop() -> None:
             raise
         finally:
             _running = None
-        stopping._own_process.raise_failures()
+        stopping._own_process.settle(went_well=went_well)
 
 
 def collect(is_on: bool) -> None:
@@ -162,7 +166,7 @@ def profile(
 def _stop_without_raising() -> None:
     """For when the program is ending or raising: our failure must not take the place of that."""
     try:
-        stop()
+        _stop(went_well=False)
     except LiveprofError as error:
         with contextlib.suppress(OSError, ValueError):
             print(f"liveprof: {error}", file=sys.stderr, flush=True)

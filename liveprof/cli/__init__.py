@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 
 from liveprof import faults
@@ -98,6 +99,8 @@ def _run(options: argparse.Namespace, words: Sequence[str], stack: contextlib.Ex
     if options.log:
         from liveprof.cli import log_file
 
+        if (output := vars(options).get("output")) and output.resolve() == options.log.resolve():
+            raise LiveprofError("--log and -o name the same file.", status=2)
         stack.enter_context(log_file.logging_to(options.log, words[0], words[1:]))
     status: int = options.run(options)
     sys.stdout.flush()
@@ -108,6 +111,7 @@ def _status_of(command: Callable[[], int]) -> int:
     try:
         return command()
     except LiveprofError as error:
+        LOG.info("refused in:\n%s", "".join(traceback.format_tb(error.__traceback__)).rstrip())
         say(f"liveprof: {error}")
         return error.status
     except KeyboardInterrupt:

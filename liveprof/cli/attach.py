@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
         )
     if has_ui:
         watching.say_findings(monitor)
-    watching.say_recordings(monitor)
+    watching.settle_recordings(monitor, went_well=watching.went_well(monitor), says_where=True)
     watching.raise_failures(monitor)
     return status
 

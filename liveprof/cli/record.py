@@ -15,7 +15,6 @@ import math
 import signal
 from typing import TYPE_CHECKING
 
-from liveprof.analysis.snapshot import Period
 from liveprof.cli import arguments, watching
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
@@ -101,9 +100,9 @@ def run(options: argparse.Namespace) -> int:
         say(f"stopping, since {_why_it_ends(monitor, interruption, options.duration)}")
     watching.say_caveats(monitor, said)
     watching.say_findings(monitor)
-    watching.say_if_not_replaced(monitor)
+    watching.settle_recordings(monitor, went_well=watching.went_well(monitor), says_where=False)
     watching.raise_failures(monitor)
-    if _was_refused_throughout(monitor):
+    if watching.was_refused_throughout(monitor):
         raise LiveprofError("It could not be entered, so only threads and memory were recorded.")
     return 0
 
@@ -116,9 +115,3 @@ def _why_it_ends(monitor: "Monitor", interruption: watching.Interruption, durati
     if monitor.have_all_exited:
         return "every process that it followed has exited"
     return f"the {duration:g} seconds of --duration are over"
-
-
-def _was_refused_throughout(monitor: "Monitor") -> bool:
-    processes = monitor.snapshot().everything
-    was_refused = any(notice.topic == "entry" for each in processes for notice in each.notices)
-    return was_refused and not any(each.figures[Period.TOTAL].span for each in processes)

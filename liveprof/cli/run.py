@@ -139,11 +139,8 @@ def _say_outcome(program: "LaunchedProgram[Child]", *, has_ui: bool) -> None:
     monitor = program.monitor
     if has_ui or monitor.recorder:
         watching.say_findings(monitor)
-    if has_ui:
-        watching.say_recordings(monitor)
-    elif monitor.recorder:
-        watching.say_if_not_replaced(monitor)
-    else:
+    watching.settle_recordings(monitor, went_well=not program.process.poll(), says_where=has_ui)
+    if not (has_ui or monitor.recorder):
         for line in text_report.render(monitor.snapshot(), []).splitlines():
             say(line)
     for failure in monitor.recording_failures:

@@ -54,7 +54,7 @@ def run(
             raise LiveprofError(job.read().decode(errors="replace"))
     if not has_ui:
         sys.stdout.write(text_report.render(program.monitor.snapshot(), []))
-    watching.say_recordings(program.monitor)
+    watching.settle_recordings(program.monitor, went_well=False, says_where=True)
     watching.raise_failures(program.monitor)
     return 0 if has_ui or not program.process.returncode else 128 - program.process.returncode
 

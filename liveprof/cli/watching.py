@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from liveprof.analysis import words
+from liveprof.analysis.snapshot import Period
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
@@ -127,14 +128,25 @@ def say_findings(monitor: "Monitor") -> None:
         say(line)
 
 
-def say_recordings(monitor: "Monitor") -> None:
+def was_refused_throughout(monitor: "Monitor") -> bool:
+    processes = monitor.snapshot().everything
+    was_refused = any(notice.topic == "entry" for each in processes for notice in each.notices)
+    return was_refused and not any(each.figures[Period.TOTAL].span for each in processes)
+
+
+def went_well(monitor: "Monitor") -> bool:
+    """We were let in, and it was we who left. A process that ended first may have crashed."""
+    has_outlived_us = any(each.ending == "detach" for each in monitor.snapshot().everything)
+    return has_outlived_us and not was_refused_throughout(monitor)
+
+
+def settle_recordings(monitor: "Monitor", *, went_well: bool, says_where: bool) -> None:
+    """Under `--force`, a recording with no counts replaces a file only if the run went well."""
     for recorder in monitor.recorders:
-        say(recorder.kept_old_file or f"recorded to {recorder.path}")
-
-
-def say_if_not_replaced(monitor: "Monitor") -> None:
-    for message in filter(None, (each.kept_old_file for each in monitor.recorders)):
-        say(message)
+        if went_well:
+            recorder.replace_old_file()
+        if recorder.kept_old_file or says_where:
+            say(recorder.kept_old_file or f"recorded to {recorder.path}")
 
 
 def raise_failures(monitor: "Monitor") -> None:

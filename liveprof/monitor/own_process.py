@@ -117,11 +117,17 @@ class OwnProcess:
         if self._turn.setdefault("taken by", "close") != "close":
             self._has_ended.wait()
 
-    def raise_failures(self) -> None:
+    def settle(self, *, went_well: bool) -> None:
+        """After `close`. Raises if the recording is not whole, or not where it was asked for."""
         if self._error:
             raise self._error
         if self._monitor and (failures := self._monitor.failures):
             raise LiveprofError(" ".join(failures))
+        for recorder in self._monitor.recorders if self._monitor else ():
+            if went_well:
+                recorder.replace_old_file()
+            if recorder.kept_old_file:
+                raise LiveprofError(recorder.kept_old_file)
 
     def disown(self) -> None:
         """In a forked child."""

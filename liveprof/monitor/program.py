@@ -25,7 +25,7 @@ HOOK_SECONDS = 3.0  # Longer than a program waits.
 
 _NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 _GAVE_UP = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
-_FORKED = "It was forked, so its first ops are missing, and perhaps its last half second."
+_FORKED = "It was forked, so its first calls are missing, and perhaps its last half second."
 
 
 class Child(Protocol):

@@ -13,7 +13,7 @@ from liveprof.monitor.host import FIRST_SOURCE
 from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import PROBES_SCOPE, Loss, Notice, OpCalls, ProcessTimes, Tick
+from liveprof.protocol.events import Loss, OpCalls, ProcessTimes, Tick
 from liveprof.protocol.simulation import Simulation
 
 PATIENCE_SECONDS = 0.53  # Just more than a tick, so that a crash costs two of them at most.
@@ -33,7 +33,6 @@ class Recorder:
         self._held: dict[int, tuple[Batch, float]] = {}
         self._next_flush: float | None = None
         self._has_samples = False
-        self._unrefused: set[int] = set()  # The sources that we were let into, or need not enter.
         self._thread = faults.start_thread("recorder", self._run, history)
 
     @property
@@ -57,6 +56,11 @@ class Recorder:
         if waits:
             self._thread.join()
 
+    def replace_old_file(self) -> None:
+        """Once it has finished, for a run that went well. One with counts needs no such word."""
+        if self._has_samples and not self.failure:
+            self._series.replace_old_file()
+
     def discard(self) -> None:
         self.finish()
         self._series.remove()
@@ -68,7 +72,8 @@ class Recorder:
     def _fail(self, cause: str) -> None:
         LOG.error("the recording has failed: %s", cause)
         self.failure = self.failure or (
-            f"Recording to {self._series.path} has stopped: {cause}. What it holds can be read."
+            f"Recording to {self._series.path} has stopped: {cause}."
+            + " What it holds can be read." * self._series.path.exists()
         )
 
     def _run(self, history: Iterable[Batch]) -> None:
@@ -139,19 +144,9 @@ class Recorder:
     def _write(self, batch: Batch, due: float) -> None:
         self._series.write(batch)
         self._next_flush = min(due, self._next_flush or due)
-        if self._series.old_file and self._is_worth_keeping(batch):
+        self._has_samples |= Tick in batch or (ProcessTimes in batch and not batch.keyframe)
+        if OpCalls in batch or Simulation in batch:
             self._series.replace_old_file()
-
-    def _is_worth_keeping(self, batch: Batch) -> bool:
-        """Counts of the hooks are. Threads alone are, unless we were refused all else."""
-        if batch.keyframe and batch.keyframe.scope == PROBES_SCOPE:
-            self._unrefused.discard(batch.source)
-            if all(notice.topic != "entry" for notice in batch[Notice]):
-                self._unrefused.add(batch.source)
-        is_sample = ProcessTimes in batch and not batch.keyframe
-        self._has_samples |= is_sample or Tick in batch
-        has_counts = OpCalls in batch or Simulation in batch
-        return has_counts or (is_sample and batch.source in self._unrefused)
 
     def _flush(self) -> None:
         self._next_flush = None

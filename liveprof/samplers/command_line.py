@@ -46,7 +46,9 @@ def _safe_arguments(words: Sequence[str], pid: int | None) -> Iterator[str]:
     for previous, word in itertools.pairwise(words):
         option = previous if _OPTION.fullmatch(previous) and previous != "--" else ""
         assignment = _ASSIGNMENT.fullmatch(word)
-        if _OPTION.fullmatch(word):
+        if _NAMES_A_PASSWORD.search(option):
+            yield MASK
+        elif _OPTION.fullmatch(word):
             awaits_script &= word != "-c"
             yield word
         elif awaits_script and (_MODULE if option == "-m" else _SCRIPT).fullmatch(word):
@@ -59,6 +61,8 @@ def _safe_arguments(words: Sequence[str], pid: int | None) -> Iterator[str]:
             awaits_script = True  # Behind a wrapper, as in `uv run python train.py`.
             yield word
         else:
+            # It may be a script with no suffix, and then a later `-m` is the script's own.
+            awaits_script &= bool(option) and not _is_path(word, pid)
             yield _safe_value(option, word, pid)
 
 

@@ -1,5 +1,6 @@
 """A recording that goes on in a new file whenever one is full. Each file stands alone."""
 
+import errno
 import itertools
 import os
 from collections import deque
@@ -55,6 +56,7 @@ class RecordingSeries:
 
     def flush(self) -> None:
         self._writer.flush()
+        self._check_not_deleted()
         size, limit = self._writer.size, self._destination.max_size
         self._largest_flush = max(self._largest_flush, size - self._flushed_size)
         self._flushed_size = size
@@ -64,8 +66,9 @@ class RecordingSeries:
 
     def replace_old_file(self) -> None:
         if self.old_file and self._paths[0] == self.first_path:
-            self.flush()
-            os.fsync(self._file.fileno())  # Otherwise a power cut could lose both files.
+            self._writer.flush()
+            with self.first_path.open("rb") as new:
+                os.fsync(new.fileno())  # Otherwise a power cut could lose both files.
             self._paths[0] = self.first_path = self.first_path.replace(self.old_file)
             self.old_file = None
 
@@ -75,6 +78,7 @@ class RecordingSeries:
             self.first_path.unlink()
 
     def close(self, *, is_whole: bool) -> None:
+        self._check_not_deleted()
         if is_whole:
             self._writer.finish()
         else:
@@ -88,8 +92,14 @@ class RecordingSeries:
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._file.fileno(), inheritable=False)
 
+    def _check_not_deleted(self) -> None:
+        """Writing would go on to succeed, and all of it would vanish at the close."""
+        if self._had_a_name and not os.fstat(self._file.fileno()).st_nlink:
+            raise OSError(errno.ENOENT, "the file has been deleted or replaced")
+
     def _open(self, path: Path, *, force: bool) -> None:
         self._file = output_file.create(path, force=force)
+        self._had_a_name = os.fstat(self._file.fileno()).st_nlink > 0
         self._paths.append(path)
         self._writer = RecordingWriter(self._file, self._destination.max_size)
         self._is_full = False

@@ -10,10 +10,6 @@ static PyObject *type_of(PyObject *thing) {
     return type;  // The object keeps it alive.
 }
 
-static PyObject *module_named(const char *name) {
-    return python.PyDict_GetItemString(python.PyImport_GetModuleDict(), name);
-}
-
 static PyObject *member_of(PyObject *owner, const char *name) {
     bool is_class = python.PyType_IsSubtype(type_of(owner), python.PyType_Type);
     OWNED own = is_class ? NULL : python.PyObject_GenericGetDict(owner, NULL);
@@ -21,6 +17,22 @@ static PyObject *member_of(PyObject *owner, const char *name) {
     python.PyErr_Clear();
     PyObject *member = own ? python.PyDict_GetItemString(own, name) : NULL;
     return member || !key ? member : python._PyType_Lookup(is_class ? owner : type_of(owner), key);
+}
+
+static bool is_string(PyObject *string, const char *expected) {
+    const char *text = python.PyUnicode_AsUTF8AndSize(string, NULL);
+    python.PyErr_Clear();
+    return text && strcmp(text, expected) == 0;
+}
+
+static PyObject *module_named(const char *name) {
+    PyObject *modules = python.PyImport_GetModuleDict();
+    // A worker that multiprocessing spawns loads the script under this name first.
+    PyObject *script =
+        strcmp(name, "__main__") == 0 ? python.PyDict_GetItemString(modules, "__mp_main__") : NULL;
+    PyObject *its_name = script ? member_of(script, "__name__") : NULL;
+    if (its_name && is_string(its_name, "__mp_main__")) return script;
+    return python.PyDict_GetItemString(modules, name);
 }
 
 PyObject *python_global(const char *module, const char *name) {
@@ -73,12 +85,6 @@ PyObject *python_function_named(const char *name, char problem[MAX_PROBLEM]) {
     if (type_of(found) == python.PyFunction_Type) return found;
     describe_type(found, problem);
     return NULL;
-}
-
-static bool is_string(PyObject *string, const char *expected) {
-    const char *text = python.PyUnicode_AsUTF8AndSize(string, NULL);
-    python.PyErr_Clear();
-    return text && strcmp(text, expected) == 0;
 }
 
 static bool is_code_named(PyObject *thing, const char *name) {
