@@ -169,4 +169,6 @@ def test_each_command_has_examples_that_it_accepts():
         lines = re.findall(
             r"^  (?:nohup )?liveprof ([^|<>&\n]*?)(?:  |[|<>&]|$)", examples, re.MULTILINE
         )
-        assert {cli._parser().parse_args(shlex.split(line)).run for line in lines} == {command.run}
+        assert {cli.make_parser().parse_args(shlex.split(line)).run for line in lines} == {
+            command.run
+        }

@@ -46,7 +46,7 @@ EXAMPLES = """examples:
 """
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="liveprof",
         description="See the ops, threads and tensors of a running ML process.",
@@ -80,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words == ["agent"]:
         return agent.run()
-    options = _parser().parse_args(argv)
+    options = make_parser().parse_args(argv)
     if options.ascii or ascii_only.is_wanted_by_locale():
         ascii_only.apply_to(sys.stderr)
         ascii_only.apply_to(sys.stdout if options.format == "text" else None)  # Data stays whole.

@@ -34,8 +34,6 @@ class Nvml:
             return getattr(self.api, f"nvml{name}")(*arguments), 0
         except self.api.NVMLError as error:
             return None, error.value
-        except AttributeError:  # An older pynvml.
-            return None, FUNCTION_NOT_FOUND
         # A library that lacks a function raises another kind, and so do some drivers' names.
         except Exception as error:
             if name not in self._logged:

@@ -11,6 +11,7 @@ from liveprof.tui import keys, toml_file
 from liveprof.tui.themes import Theme, load_all
 from liveprof.tui.toml_file import FieldError
 
+FIELDS = ("theme", "refresh", "keys")
 SLOWEST_REFRESH, FASTEST_REFRESH = 0.1, 10
 _THEME_LINE = re.compile(r"^[ \t]*theme[ \t]*=[ \t]*(\".*?\"|'.*?')", re.MULTILINE | re.IGNORECASE)
 
@@ -60,7 +61,7 @@ def load() -> Settings:
 
 
 def _take(settings: Settings, name: str, value: Any, problems: list[str]) -> None:
-    toml_file.check_known(name, name, ("theme", "refresh", "keys"))
+    toml_file.check_known(name, name, FIELDS)
     if name == "theme":
         toml_file.check_known("theme", theme := str(value).lower(), settings.themes)
         settings.theme = theme
