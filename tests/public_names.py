@@ -15,11 +15,11 @@ import liveprof.sim
 from liveprof import cli
 from liveprof.analysis import findings
 from liveprof.analysis.analysis import Analysis
-from liveprof.formats import csv_report, prometheus
 from liveprof.formats.recording import Channel
+from liveprof.formats.reports import csv_report, prometheus
 from liveprof.protocol import codec
 from liveprof.protocol.events import Course
-from liveprof.tui import keys, settings, themes
+from liveprof.tui.config import keys, settings, themes
 from tests.support import gpu_scene, scene, simulated_scene
 from tests.support.files import DATA, output_of, report_of, saved
 

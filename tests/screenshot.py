@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from liveprof.tui.app import LiveprofApp
-from liveprof.tui.live import LiveFeed
-from liveprof.tui.settings import Settings
+from liveprof.tui.config.settings import Settings
+from liveprof.tui.feeds.live import LiveFeed
 from tests.support.target import FOLDER
 from tests.support.watching import Watching
 

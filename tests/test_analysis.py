@@ -5,13 +5,14 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveprof.analysis import history, words
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.snapshot import Period
-from liveprof.formats import json_report, text_report
+from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.windows import time_series
+from liveprof.formats.reports import json_report, text_report
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
+from liveprof.text import formatting
 from tests.support import scene, strategies
 from tests.support.scene import START, TICK
 
@@ -81,7 +82,7 @@ def test_what_was_not_measured_is_unknown():
 
 def test_growth_and_pools():
     recent = figures(scene.batches(), Period.RECENT)
-    assert words.growth(recent.memory[0].growth) == "▲ 6.00 MiB/s"
+    assert formatting.growth(recent.memory[0].growth) == "▲ 6.00 MiB/s"
     assert [(group.name, group.threads, round(group.busy, 2)) for group in recent.groups] == [
         ("openmp", 3, 1.0),
         ("main", 1, 0.81),
@@ -90,10 +91,10 @@ def test_growth_and_pools():
 
 
 def test_a_level_that_only_wobbles_is_steady():
-    level = history.History()
+    level = time_series.History()
     for index in range(20):
         level.add(index * TICK, 5000 if index == 3 else 1000)
-    assert words.growth(level.growth(Period.RECENT, 20 * TICK)) == "steady"
+    assert formatting.growth(level.growth(Period.RECENT, 20 * TICK)) == "steady"
 
 
 def test_threads_that_come_and_go_do_not_pile_up():
@@ -105,10 +106,10 @@ def test_threads_that_come_and_go_do_not_pile_up():
 
 
 def test_a_history_is_bounded_and_keeps_its_peaks():
-    peaks = history.History(merge=max)
+    peaks = time_series.History(merge=max)
     for index in range(20_000):
         peaks.add(index, 99 if index == 1234 else 1)
-    assert len(peaks.values(Period.TOTAL)) <= history.POINTS
+    assert len(peaks.values(Period.TOTAL)) <= time_series.POINTS
     assert max(peaks.values(Period.TOTAL)) == 99
     assert set(peaks.values(Period.RECENT)) == {1}
 
@@ -122,6 +123,6 @@ def test_any_well_formed_events_give_reports(batches):
 
 @given(st.integers(0, 10**15))
 def test_figures_fit_their_columns(value):
-    assert len(words.duration(value)) <= 7
-    assert len(words.size(value)) <= 8
-    assert len(words.number(value)) <= 7
+    assert len(formatting.duration(value)) <= 7
+    assert len(formatting.size(value)) <= 8
+    assert len(formatting.number(value)) <= 7

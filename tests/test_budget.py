@@ -2,8 +2,8 @@
 
 import pytest
 
-from liveprof.analysis.snapshot import Period
-from liveprof.formats import text_report
+from liveprof.analysis.model.snapshot import Period
+from liveprof.formats.reports import text_report
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.target import line_of
 from tests.support.terminal import Terminal

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveprof.samplers.command_line import masked
+from liveprof.pollers.command_line import masked
 from tests.support.commands import Recording
 
 FORMS = [

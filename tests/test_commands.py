@@ -165,7 +165,7 @@ def test_a_report_needs_nothing_of_linux(tmp_path):
     """As on Windows, where these modules do not exist."""
     golden = os.path.join(os.path.dirname(__file__), "data", "format-1.mcap")
     program = (
-        "import sys; sys.modules.update(dict.fromkeys(['fcntl', 'pwd', 'liveprof.target']))\n"
+        "import sys; sys.modules.update(dict.fromkeys(['fcntl', 'pwd', 'liveprof.attach']))\n"
         "from liveprof.cli import main\n"
         f"main(['report', {golden!r}]); sys.platform = 'win32'; sys.exit(main(['attach', '1']))"
     )

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liveprof.formats.traces import ct2_table
-from liveprof.probes import ctranslate2
+from liveprof.engines import ctranslate2
+from liveprof.formats.importers import ct2_table
 from tests.support import models
 from tests.support.commands import Recording, by_name, calls
 from tests.support.files import output_of, report_of

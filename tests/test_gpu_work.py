@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from liveprof.analysis import words
+from liveprof.engines.ctranslate2 import CTranslate2Probe
 from liveprof.linux import proc
-from liveprof.probes.ctranslate2 import CTranslate2Probe
+from liveprof.text import formatting
 from tests.support import gpu_doubles, models
 from tests.support.commands import LIVEPROF, Recording, by_name, calls
 from tests.support.files import command
@@ -261,4 +261,4 @@ def test_a_key_turns_the_timing_of_kernels_on_and_off(on_gpu):
     ],
 )
 def test_kernel_names_are_cut_to_what_tells_them_apart(name, short):
-    assert words.kernel(name) == short
+    assert formatting.kernel(name) == short

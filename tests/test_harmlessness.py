@@ -8,12 +8,12 @@ import time
 import pytest
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.formats import json_report
+from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.inject import waits
+from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
+from liveprof.formats.reports import json_report
 from liveprof.linux import proc
-from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol.plan import HookPlan
-from liveprof.target import waits
-from liveprof.target.syscalls import Syscall
 from tests.support.commands import Recording, by_name, calls
 from tests.support.shim import pointers_to_the_shim, shim_files, subscribed
 from tests.support.waiting import until

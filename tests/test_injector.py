@@ -14,15 +14,18 @@ import sys
 import pytest
 
 from liveprof import shim
+from liveprof.attach.arch.x86_64 import syscalls
+from liveprof.attach.arch.x86_64.ptrace import Registers, Tracee
+from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.checks import preflight
+from liveprof.attach.connect import entry, rendezvous
+from liveprof.attach.inject import injector, libc, transfers, waits
+from liveprof.attach.inject.injector_process import Way
+from liveprof.attach.refusal import RefusedError
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
-from liveprof.target import entry, injector, libc, preflight, rendezvous, syscalls, transfers, waits
-from liveprof.target.injector_process import Way
-from liveprof.target.ptrace import Registers, Tracee
-from liveprof.target.refusal import RefusedError
-from liveprof.target.syscalls import Syscall
 from tests.support.native import NativeTarget
 from tests.support.shim import shim_files, subscribed
 from tests.support.waiting import until

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from liveprof.attach.checks import seccomp
+from liveprof.attach.inject import libc
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
-from liveprof.target import libc, seccomp
 
 
 @given(st.text(max_size=15))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from liveprof.probes import PROBES
+from liveprof.engines import PROBES
 from liveprof.shim import loader
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.files import report_of, report_so_far

@@ -2,7 +2,7 @@
 
 import pytest
 
-from liveprof.probes import onnxruntime
+from liveprof.engines import onnxruntime
 from tests.support import models
 from tests.support.commands import Recording, by_name, calls
 from tests.support.files import output_of

@@ -16,9 +16,9 @@ from tests.support.terminal import Terminal
 PLACES = {
     "recorder": ("liveprof.formats.recording.series:RecordingSeries", "write"),
     "subscription": ("liveprof.protocol.codec", "decode_batch"),
-    "watcher": ("liveprof.samplers.process:ProcessSampler", "sample"),
-    "inside": ("liveprof.monitor.session:Session", "lease"),
-    "search": ("liveprof.monitor.workers:WorkerSearch", "new_beneath"),
+    "watcher": ("liveprof.pollers.process:ProcessSampler", "sample"),
+    "inside": ("liveprof.monitor.process.session:Session", "lease"),
+    "search": ("liveprof.monitor.discovery.workers:WorkerSearch", "new_beneath"),
 }
 
 

@@ -9,10 +9,11 @@ import sys
 import psutil
 import pytest
 
+from liveprof.attach.checks import permissions
+from liveprof.attach.connect import rendezvous
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor import target_python
-from liveprof.target import permissions, rendezvous
+from liveprof.monitor.process import target_python
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.native import NativeTarget
 from tests.support.shim import is_root_with, shim_files, subscribed

@@ -6,7 +6,7 @@ import pytest
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.linux.maps import MemoryMap
-from liveprof.monitor.target_python import TargetPython
+from liveprof.monitor.process.target_python import TargetPython
 from liveprof.protocol.events import Allocations
 from liveprof.protocol.plan import Allocator, HookPlan, LineFilter
 from tests.support.commands import Recording, by_name, calls, liveprof

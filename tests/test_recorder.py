@@ -11,13 +11,13 @@ from datetime import datetime, timezone
 import psutil
 import pytest
 
-from liveprof.analysis.timeline import Timeline
+from liveprof.analysis.views.timeline import Timeline
 from liveprof.formats import input_file
 from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.series import Destination, RecordingSeries
-from liveprof.monitor.recorder import Recorder
+from liveprof.monitor.recording.recorder import Recorder
+from liveprof.pollers import host
 from liveprof.protocol.events import Gpu
-from liveprof.samplers import host
 from tests.support import scene
 from tests.support.commands import LIVEPROF, Recording, calls
 from tests.support.files import report_of

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.formats import prometheus
+from liveprof.formats.reports import prometheus
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.support import scene
@@ -89,7 +89,9 @@ def test_ctrl_c_keeps_the_last_counts_and_leaves_no_notice(start, sshd, tmp_path
 @needs_sshd
 def test_an_agent_that_hears_nothing_takes_the_hooks_off(start, sshd, tmp_path):
     target = start("timed_ops")
-    impatient = stand_in(tmp_path, "import liveprof.monitor.channel as c; c.SILENCE_SECONDS = 3")
+    impatient = stand_in(
+        tmp_path, "import liveprof.monitor.hosts.ssh.channel as c; c.SILENCE_SECONDS = 3"
+    )
     with Recording(f"box:{target.pid}", *sshd.flags, *impatient) as recording:
         assert pointers_to_the_shim(target.pid, "libc10.so")
         recording.process.send_signal(signal.SIGSTOP)

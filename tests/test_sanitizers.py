@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from liveprof.engines.exports import ExportsProbe
+from liveprof.engines.library import Library
 from liveprof.linux.maps import MemoryMap
-from liveprof.probes.exports import ExportsProbe
-from liveprof.probes.library import Library
 from liveprof.protocol.events import Calls, OpCalls, OpName
 from liveprof.protocol.plan import Allocator, HookPlan
 from liveprof.shim import build

@@ -8,11 +8,11 @@ import pytest
 
 from liveprof.formats import input_file
 from liveprof.formats.progress import quietly
-from liveprof.monitor.player import Player
+from liveprof.monitor.recording.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.tui.app import LiveprofApp
-from liveprof.tui.replay import ReplayFeed
+from liveprof.tui.feeds.replay import ReplayFeed
 from tests.support import gpu_scene, scene
 from tests.support.files import reader_of, written
 from tests.support.scene import START, TICK, SceneFeed

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.snapshot import Period
+from liveprof.analysis.model.snapshot import Period
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.monitor.player import Player
+from liveprof.monitor.recording.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
-from liveprof.tui import settings as user_settings
-from liveprof.tui import themes
 from liveprof.tui.app import LiveprofApp
+from liveprof.tui.config import settings as user_settings
+from liveprof.tui.config import themes
 from tests.support import scene
 from tests.support.commands import LIVEPROF
 from tests.support.files import written

@@ -7,16 +7,16 @@ from concurrent import futures
 import pytest
 
 from liveprof.analysis.analysis import Analysis
+from liveprof.attach.connect import entry
+from liveprof.attach.connect.subscription import RequestError
+from liveprof.attach.refusal import RefusedError
+from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
-from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
 from liveprof.protocol.events import Tick
 from liveprof.protocol.plan import HookPlan
 from liveprof.shim import build
-from liveprof.target import entry
-from liveprof.target.refusal import RefusedError
-from liveprof.target.subscription import RequestError
 from tests.support.commands import Recording, calls
 from tests.support.garbage import HELLO, messages_until_closed, send_garbage
 from tests.support.shim import shim_files, subscribed
@@ -133,7 +133,7 @@ def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(st
 @pytest.mark.parametrize("size", [1, 100_000])
 def test_a_request_to_a_stopped_target_times_out(start_native, monkeypatch, size):
     """The large plan does not even fit into the socket."""
-    monkeypatch.setattr("liveprof.target.subscription.REPLY_SECONDS", 0.3)
+    monkeypatch.setattr("liveprof.attach.connect.subscription.REPLY_SECONDS", 0.3)
     target = start_native("sleeping")
     with subscribed(target.pid) as subscription:
         target.process.send_signal(signal.SIGSTOP)

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liveprof.analysis import traffic
 from liveprof.analysis.analysis import Analysis
+from liveprof.analysis.windows import traffic
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.simulation import TensorTraffic

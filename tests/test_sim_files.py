@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
 from liveprof.formats import input_file
-from liveprof.formats.traces import address_trace, allocation_table, onnxim_log
-from liveprof.formats.traces.stream import Stream
-from liveprof.monitor.player import Player
+from liveprof.formats.importers.simulators import address_trace, allocation_table, onnxim_log
+from liveprof.formats.importers.stream import Stream
+from liveprof.monitor.recording.player import Player
 from tests.support.commands import LIVEPROF, by_name, liveprof
 from tests.support.files import SHARED, needs_shared, refusal_of, report_of
 from tests.support.terminal import Terminal

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
-from liveprof.simulator import config, npu, onnx_model
+from liveprof.simulator import config, npu
+from liveprof.simulator.onnx import onnx_model
 from liveprof.simulator.resnet import resnet18
 from tests.support.files import SHARED, needs_shared
 from tests.support.simulation import SMALL_NPU, Run, node, saved_model, small_npu

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
-from liveprof.simulator import onnx_model
+from liveprof.simulator.onnx import onnx_model
 from tests.support.models import minilm
 from tests.support.simulation import Run, node, saved_model
 

@@ -13,9 +13,9 @@ import threading
 
 import pytest
 
+from liveprof.attach.arch.x86_64.syscalls import NEEDED_BY_THE_SHIM, Syscall
+from liveprof.attach.inject import waits
 from liveprof.linux import proc
-from liveprof.target import waits
-from liveprof.target.syscalls import NEEDED_BY_THE_SHIM, Syscall
 from tests.support.commands import Recording, calls
 from tests.support.waiting import until
 

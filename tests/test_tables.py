@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
-from liveprof.formats.traces import address_map, allocation_table
-from liveprof.formats.traces.address_map import AddressMap, Allocation
-from liveprof.formats.traces.tables.numbers import CellError, Numbers
+from liveprof.formats.importers.simulators import address_map, allocation_table
+from liveprof.formats.importers.simulators.address_map import AddressMap, Allocation
+from liveprof.formats.importers.tables.numbers import CellError, Numbers
 from tests.support.commands import by_name
 from tests.support.files import refusal_of, report_of
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from liveprof.linux import cgroup
-from liveprof.samplers.threads import group_of
+from liveprof.pollers.threads import group_of
 from tests.support.cgroups import CpuGroup
 from tests.support.commands import by_name
 from tests.support.watching import Watching

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.formats import sorting
-from liveprof.formats.traces.json_events import JsonEvents
+from liveprof.formats.importers.chrome.json_events import JsonEvents
 from tests.support.commands import by_name, calls, liveprof
 from tests.support.files import SHARED, command, needs_shared, output_of, refusal_of, report_of
 from tests.support.onnx_models import save_perceptron

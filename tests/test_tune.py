@@ -15,12 +15,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveprof.cli import main, tune
-from liveprof.tuning import cores, heat_map, output, schedule, workloads
+from liveprof.cli import main
+from liveprof.cli.commands import tune
+from liveprof.tuning import cores, heat_map, schedule
 from liveprof.tuning.benchmarks import ct2_folder, timing
 from liveprof.tuning.grid import Grid, Pair
+from liveprof.tuning.measure import output
 from liveprof.tuning.results import Measurement, Results
 from liveprof.tuning.sweep import Sweep
+from liveprof.tuning.trial import workloads
 from tests.support import models
 from tests.support.commands import LIVEPROF, liveprof
 from tests.support.terminal import Terminal

@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveprof.analysis.snapshot import Period
+from liveprof.analysis.model.snapshot import Period
 from liveprof.cli import main
 from liveprof.monitor.monitor import Monitor
-from liveprof.tuning import keeper, output, probe_meter, same_work, work_log, workloads
 from liveprof.tuning.grid import Pair
-from liveprof.tuning.meters import Meter
-from liveprof.tuning.work_log import Reading, WorkLog, steady_rate
+from liveprof.tuning.measure import output, same_work, work_log
+from liveprof.tuning.measure.meters import Meter
+from liveprof.tuning.measure.work_log import Reading, WorkLog, steady_rate
+from liveprof.tuning.trial import keeper, workloads
 from tests.support import models
 
 BATCHES = (sys.executable, Path(__file__).parent / "targets" / "batches.py")
@@ -56,7 +57,7 @@ def assert_refused(result, *causes):
 
 
 def test_ops_are_no_measure(tune, monkeypatch):
-    monkeypatch.setattr(probe_meter, "SEARCH_SECONDS_OF_OPS", 1)
+    monkeypatch.setattr(hook_meter, "SEARCH_SECONDS_OF_OPS", 1)
     result = tune(*ENDLESS, "--", *BATCHES, "inference", "split", "{inter}")
     assert_refused(result, "no steps, tokens or runs", "liveprof.step()", "--pattern")
 
@@ -246,7 +247,9 @@ def test_an_exception_in_any_thread_ends_the_sweep(tune, monkeypatch):
 
 
 def test_an_exception_in_the_monitor_ends_even_an_endless_trial(tune, monkeypatch):
-    monkeypatch.setattr("liveprof.monitor.watcher.Watcher._run", lambda _: {}["planted"])
+    monkeypatch.setattr(
+        "liveprof.monitor.process.process_monitor.Watcher._run", lambda _: {}["planted"]
+    )
     assert_our_fault(tune("--max-threads", 1, "--", "sleep", "100{intra}"), "planted")
 
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from liveprof.analysis.gpus import gpus_of
-from liveprof.analysis.snapshot import Period, ProcessSnapshot, Snapshot
-from liveprof.analysis.source import SourceFold
-from liveprof.analysis.workers import labels_of
+from liveprof.analysis.aggregate.gpus import gpus_of
+from liveprof.analysis.aggregate.source import SourceFold
+from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.views.workers import labels_of
 from liveprof.protocol.batch import Batch
 
 

@@ -32,7 +32,7 @@ class Profile:
 
     def report(self, format: str = "text") -> str:
         """The totals so far, as `liveprof report` prints them: "text", "json", "csv" or "ct2"."""
-        from liveprof.formats.reports import REPORTS
+        from liveprof.formats.reports.registry import REPORTS
 
         if format not in REPORTS:
             raise ValueError(f"format must be one of {', '.join(REPORTS)}, not {format!r}")

@@ -10,10 +10,9 @@ import traceback
 from collections.abc import Callable, Sequence
 
 from liveprof import faults
-from liveprof.cli import (
+from liveprof.cli import arguments, ascii_only
+from liveprof.cli.commands import (
     agent,
-    arguments,
-    ascii_only,
     attach,
     completion,
     demo,

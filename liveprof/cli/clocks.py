@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 

@@ -11,8 +11,8 @@ from liveprof.cli import watching
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
+    from liveprof.monitor.launch.program import Child, ChildT, LaunchedProgram
     from liveprof.monitor.options import Options
-    from liveprof.monitor.program import Child, ChildT, LaunchedProgram
 
 
 class Launch:
@@ -24,7 +24,7 @@ class Launch:
         self._options = options
 
     def start(self, spawn: "Callable[..., ChildT]") -> "LaunchedProgram[ChildT]":
-        from liveprof.monitor.program import LaunchedProgram
+        from liveprof.monitor.launch.program import LaunchedProgram
 
         recorder = watching.start_recorder(self._arguments)
         try:
@@ -36,9 +36,9 @@ class Launch:
 
     def run_plainly(self, *, reads_output: bool = False) -> "LaunchedProgram[Child]":
         """Returns when it has ended."""
-        from liveprof.monitor import signal_relay
-        from liveprof.monitor.kept_program import KeptProgram, OutputQueue
-        from liveprof.monitor.program import plainly
+        from liveprof.monitor.launch import signal_relay
+        from liveprof.monitor.launch.kept_program import KeptProgram, OutputQueue
+        from liveprof.monitor.launch.program import plainly
 
         # Before any thread starts, so that only the relay can receive them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal_relay.AWAITED)

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from liveprof.analysis.words import printable
 from liveprof.errors import LiveprofError
 from liveprof.formats import output_file
 from liveprof.log import LOG
-from liveprof.samplers import command_line
+from liveprof.pollers import command_line
+from liveprof.text.formatting import printable
 from liveprof.version import __version__
 
 MAX_BYTES = 16 << 20  # Then it becomes FILE.1, and a new one begins.

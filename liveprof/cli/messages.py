@@ -1,7 +1,7 @@
 import contextlib
 import sys
 
-from liveprof.analysis.words import printable
+from liveprof.text.formatting import printable
 
 
 def say(message: str) -> None:

@@ -13,10 +13,10 @@ from typing import Any, Protocol
 from liveprof import faults
 from liveprof.cli.ending import BUG_STATUS
 from liveprof.cli.watching import POLL_SECONDS
-from liveprof.tui import settings, themes
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.base_app import BaseApp
-from liveprof.tui.feed import Feed, Program
+from liveprof.tui.config import settings, themes
+from liveprof.tui.feeds.feed import Feed, Program
 from liveprof.tui.repainter import Repainter
 
 GRACE_SECONDS = 3.0

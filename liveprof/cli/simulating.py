@@ -13,7 +13,7 @@ from liveprof.cli.launching import Launch
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
-    from liveprof.monitor.program import Child, LaunchedProgram
+    from liveprof.monitor.launch.program import Child, LaunchedProgram
     from liveprof.simulator.config import Config
     from liveprof.simulator.model import Model
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(
     options: argparse.Namespace, title: str, model: "Model", config: "Config", pace: int | None
 ) -> int:
-    from liveprof.formats import text_report
+    from liveprof.formats.reports import text_report
     from liveprof.monitor.options import Options
 
     has_ui = watching.has_terminal() and not options.no_ui
@@ -60,12 +60,12 @@ def run(
 
 
 def _show(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram[Child]":
-    from liveprof.monitor.program import plainly
+    from liveprof.monitor.launch.program import plainly
 
     interruption = watching.Interruption()
     program = launch.start(plainly(stdin=subprocess.DEVNULL, start_new_session=True))
     from liveprof.cli import screen
-    from liveprof.tui.live import LiveFeed
+    from liveprof.tui.feeds.live import LiveFeed
 
     try:
         with program.monitor as monitor:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from liveprof.analysis import words
-from liveprof.analysis.snapshot import Period
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import Period
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.monitor import Monitor
     from liveprof.monitor.options import Options
-    from liveprof.monitor.recorder import Recorder
+    from liveprof.monitor.recording.recorder import Recorder
 
 POLL_SECONDS = 0.02
 LONGEST_POLL_SECONDS = 0.2
@@ -39,7 +39,7 @@ def has_terminal() -> bool:
 def find_process(pid: int) -> tuple["ProcessHandle", "ProcessHandle"]:
     """The one that was named, and the one that is watched for now."""
     from liveprof.linux.process import ProcessHandle
-    from liveprof.monitor.workers import through_wrappers
+    from liveprof.monitor.discovery.workers import through_wrappers
 
     named = ProcessHandle.find(pid)
     if (found := through_wrappers(named)) != named:
@@ -52,7 +52,7 @@ def start_monitor(
 ) -> "Monitor":
     """Of several processes or hosts, one that cannot be had does not stop the others."""
     require_linux()
-    from liveprof.monitor.link import Link
+    from liveprof.monitor.hosts.ssh.connection import Link
     from liveprof.monitor.monitor import Monitor
 
     options = replace(
@@ -105,14 +105,14 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
 def clock_lock(
     arguments: argparse.Namespace, uuids: Sequence[str] = ()
 ) -> contextlib.AbstractContextManager[None]:
-    from liveprof.monitor.clock_lock import locked
+    from liveprof.monitor.gpu_clocks.clock_lock import locked
 
     return locked(uuids) if arguments.lock_clocks else contextlib.nullcontext()
 
 
 def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":
     from liveprof.formats.recording.series import Destination
-    from liveprof.monitor.recorder import Recorder
+    from liveprof.monitor.recording.recorder import Recorder
 
     if not arguments.output:
         return None
@@ -122,7 +122,7 @@ def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":
 
 
 def say_findings(monitor: "Monitor") -> None:
-    from liveprof.formats import findings_report
+    from liveprof.formats.reports import findings_report
 
     for line in findings_report.lines(monitor.snapshot()):
         say(line)
@@ -159,7 +159,7 @@ def raise_failures(monitor: "Monitor") -> None:
 def say_caveats(monitor: "Monitor", already_said: set[str]) -> None:
     processes = monitor.snapshot().everything
     caveats = [
-        f"pid {each.origin.pid}: {text}" for each in processes for text in words.caveats(each)
+        f"pid {each.origin.pid}: {text}" for each in processes for text in phrases.caveats(each)
     ]
     for message in (*(monitor.refusals if processes else ()), *caveats):
         if message not in already_said:

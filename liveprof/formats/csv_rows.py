@@ -2,7 +2,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from liveprof.analysis import words
+from liveprof.text import formatting
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -19,8 +19,8 @@ def _cell(value: object) -> object:
         case bool():
             return str(value).lower()
         case tuple():
-            return words.shape(value)
+            return formatting.shape(value)
         case str():
-            text = words.printable(value)
+            text = formatting.printable(value)
             return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
     return value

@@ -10,23 +10,20 @@ from typing import BinaryIO
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.content import BLOCK, Content, other_kind
+from liveprof.formats.importers import IMPORTERS, Importer, ct2_table, following
+from liveprof.formats.importers.chrome import chrome_trace
+from liveprof.formats.importers.simulators import (
+    address_columns,
+    address_trace,
+    onnxim_log,
+    scalesim,
+)
+from liveprof.formats.importers.stream import Stream
 from liveprof.formats.progress import Progress, quietly
 from liveprof.formats.recording import rewritten
 from liveprof.formats.recording.container import is_mcap
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.writer import RecordingWriter
-from liveprof.formats.traces import (
-    IMPORTERS,
-    Importer,
-    address_columns,
-    address_trace,
-    chrome,
-    ct2_table,
-    following,
-    onnxim_log,
-    scalesim,
-)
-from liveprof.formats.traces.stream import Stream
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended, Loss
 
@@ -152,7 +149,7 @@ def _importer_for(content: Content, start: bytes, path: Path, allocations: Path 
     cause = (
         f"It is {kind}."
         if kind
-        else chrome.why_not_one(start) or address_columns.why_not_one(start)
+        else chrome_trace.why_not_one(start) or address_columns.why_not_one(start)
     )
     raise LiveprofError(
         f"{path} is not a liveprof recording, nor a trace that liveprof knows. "

@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
 
 from liveprof import faults
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.errors import LiveprofError
-from liveprof.formats.prometheus import Metrics
+from liveprof.formats.reports.prometheus import Metrics
 
 
 class MetricsServer(Collector):

@@ -8,19 +8,19 @@ from types import TracebackType
 
 from liveprof import faults
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.snapshot import CaptureRow, Snapshot
+from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.host import FIRST_SOURCE, Host, Wiring
-from liveprof.monitor.link import Link
-from liveprof.monitor.local_host import LocalHost
-from liveprof.monitor.log_source import LogSource
+from liveprof.monitor.hosts.host import FIRST_SOURCE, Host, Wiring
+from liveprof.monitor.hosts.local_host import LocalHost
+from liveprof.monitor.hosts.ssh.connection import Link
+from liveprof.monitor.hosts.ssh.remote_host import RemoteHost
+from liveprof.monitor.launch.log_source import LogSource
 from liveprof.monitor.options import Options
-from liveprof.monitor.recent import RecentBatches
-from liveprof.monitor.recorder import Recorder
-from liveprof.monitor.remote_host import RemoteHost
+from liveprof.monitor.recording.recent import RecentBatches
+from liveprof.monitor.recording.recorder import Recorder
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls, Line, Loss, Mark

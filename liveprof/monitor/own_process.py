@@ -8,18 +8,18 @@ import threading
 from pathlib import Path
 
 from liveprof import faults
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.attach.connect import rendezvous
+from liveprof.attach.connect.launch import Launcher
+from liveprof.engines import PROBES
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
-from liveprof.monitor.recorder import Recorder
-from liveprof.monitor.watcher import Watcher
-from liveprof.probes import PROBES
+from liveprof.monitor.process.process_monitor import Watcher
+from liveprof.monitor.recording.recorder import Recorder
 from liveprof.shim import loader
-from liveprof.target import rendezvous
-from liveprof.target.launch import Launcher
 
 HOOK_SECONDS = 2.0
 

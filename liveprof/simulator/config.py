@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, get_args
 
-from liveprof import decoding
 from liveprof.errors import LiveprofError
 from liveprof.simulator.model import Pass
+from liveprof.text import decoding
 
 MAX_FILE_SIZE = 1 << 20
 FIELDS_NAMED = 24

@@ -11,36 +11,37 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from liveprof import faults
-from liveprof.analysis.snapshot import Period, ThreadRow
-from liveprof.analysis.workers import worker_rows
+from liveprof.analysis.model.snapshot import Period, ThreadRow
+from liveprof.analysis.views.workers import worker_rows
 from liveprof.errors import LiveprofError
-from liveprof.tui import keys, palette
+from liveprof.tui import palette
 from liveprof.tui.base_app import BaseApp
-from liveprof.tui.chrome import Header, KeyHints, Notices
-from liveprof.tui.feed import Control, Feed, Key, Program
-from liveprof.tui.help import GENERAL_KEYS, TABLE_KEYS, WORKER_KEY, help_page
-from liveprof.tui.page import Page
-from liveprof.tui.pager import Pager
-from liveprof.tui.prompt import ACCEPTING, Prompt
-from liveprof.tui.replay import ReplayFeed, TimeBar
-from liveprof.tui.settings import Settings
-from liveprof.tui.stack_page import StackPage
-from liveprof.tui.table import Table
+from liveprof.tui.config import keys
+from liveprof.tui.config.settings import Settings
+from liveprof.tui.feeds.feed import Control, Feed, Key, Program
+from liveprof.tui.feeds.replay import ReplayFeed, TimeBar
 from liveprof.tui.tabs.findings import FindingsTab
-from liveprof.tui.tabs.gpu import GpuTab
+from liveprof.tui.tabs.gpu.tab import GpuTab
 from liveprof.tui.tabs.host import HostTab
-from liveprof.tui.tabs.ops import OpsTab
+from liveprof.tui.tabs.ops.tab import OpsTab
 from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.overview import OverviewTab
-from liveprof.tui.tabs.simulation import CoresTab, DramTab, DramTensorsTab, LayersTab
-from liveprof.tui.tabs.spans import SpansTab
+from liveprof.tui.tabs.simulation.tab import CoresTab, DramTab, DramTensorsTab, LayersTab
+from liveprof.tui.tabs.spans.tab import SpansTab
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.tabs.tensors import TensorsTab
-from liveprof.tui.tabs.threads import ThreadsTab
-from liveprof.tui.tabs.timeline import TimelineTab
+from liveprof.tui.tabs.tensors.tab import TensorsTab
+from liveprof.tui.tabs.threads.stack_page import StackPage
+from liveprof.tui.tabs.threads.tab import ThreadsTab
+from liveprof.tui.tabs.timeline.tab import TimelineTab
 from liveprof.tui.tabs.workers import WorkersTab
-from liveprof.tui.text import Span
 from liveprof.tui.view import EMPTY_VIEW
+from liveprof.tui.widgets.chrome import Header, KeyHints, Notices
+from liveprof.tui.widgets.help import GENERAL_KEYS, TABLE_KEYS, WORKER_KEY, help_page
+from liveprof.tui.widgets.page import Page
+from liveprof.tui.widgets.pager import Pager
+from liveprof.tui.widgets.prompt import ACCEPTING, Prompt
+from liveprof.tui.widgets.table import Table
+from liveprof.tui.widgets.text import Span
 
 # Until the first ops show, or for this long, every moment counts.
 EAGER_REFRESH_SECONDS = 0.1

@@ -6,9 +6,9 @@ from typing import TypeVar
 from rich.style import Style
 from textual.app import App
 
-from liveprof.tui import themes
-from liveprof.tui.settings import Settings
-from liveprof.tui.text import Role
+from liveprof.tui.config import themes
+from liveprof.tui.config.settings import Settings
+from liveprof.tui.widgets.text import Role
 
 ResultT = TypeVar("ResultT")
 

@@ -7,9 +7,9 @@ from typing import Any
 from textual.app import SystemCommand
 from textual.widget import Widget
 
-from liveprof.tui import keys
 from liveprof.tui.base_app import BaseApp
-from liveprof.tui.zooming import ZoomingCanvas
+from liveprof.tui.config import keys
+from liveprof.tui.widgets.zooming import ZoomingCanvas
 
 
 def commands(

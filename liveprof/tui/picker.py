@@ -7,14 +7,14 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from liveprof.analysis import words
-from liveprof.monitor.candidates import Candidate
+from liveprof.monitor.discovery.candidates import Candidate
+from liveprof.text import formatting
 from liveprof.tui.base_app import BaseApp
-from liveprof.tui.canvas import Canvas
-from liveprof.tui.columns import Column, Layout, figure_column, name_column
-from liveprof.tui.scrolling import ScrollingCanvas
-from liveprof.tui.settings import Settings
-from liveprof.tui.text import Line, Span, fit, without_folders, wrapped
+from liveprof.tui.config.settings import Settings
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.columns import Column, Layout, figure_column, name_column
+from liveprof.tui.widgets.scrolling import ScrollingCanvas
+from liveprof.tui.widgets.text import Line, Span, fit, without_folders, wrapped
 
 REFRESH_SECONDS = 1.0
 _NONE = (
@@ -26,14 +26,17 @@ _COLUMNS: list[Column[Candidate]] = [
     figure_column("pid", 7, lambda row: row.pid, str),
     name_column("user", 8, lambda row: row.user, widest=12, dispensable=1, role="muted"),
     name_column(
-        "engine", 12, lambda row: words.UNKNOWN if row.engines is None else row.engines, widest=24
+        "engine",
+        12,
+        lambda row: formatting.UNKNOWN if row.engines is None else row.engines,
+        widest=24,
     ),
-    figure_column("cpu", 5, lambda row: row.cpu, words.percent),
-    figure_column("memory", 9, lambda row: row.resident, words.size),
+    figure_column("cpu", 5, lambda row: row.cpu, formatting.percent),
+    figure_column("memory", 9, lambda row: row.resident, formatting.size),
     Column(
         "gpu", 4, lambda row, _: [Span(row.gpus)], is_telling=lambda rows: any(r.gpus for r in rows)
     ),
-    figure_column("on it", 9, lambda row: row.gpu_memory, words.size, is_optional=True),
+    figure_column("on it", 9, lambda row: row.gpu_memory, formatting.size, is_optional=True),
     Column("command", 16, lambda row, _: [Span(without_folders(row.command))], widest=200),
 ]
 

@@ -3,11 +3,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from liveprof.analysis import pooling
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
-from liveprof.analysis.ledger import WINDOW
-from liveprof.analysis.snapshot import Figures, OpRow, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.snapshot import Figures, OpRow, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.views import pooling
+from liveprof.analysis.windows.counter import WINDOW
 
 RowT = TypeVar("RowT")
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import psutil
 
-from liveprof.analysis import words
 from liveprof.linux import cgroup
+from liveprof.text import formatting
 
 _CPUS = Path("/sys/devices/system/cpu")
 
@@ -25,7 +25,7 @@ class Cores(NamedTuple):
         return max(1, min(self.physical, int(self.quota or self.physical)))
 
     def __str__(self) -> str:
-        text = words.counted(self.physical, "physical core")
+        text = formatting.counted(self.physical, "physical core")
         if self.logical > self.physical:
             text += f" ({self.logical} logical)"
         if self.quota and self.quota < self.physical:

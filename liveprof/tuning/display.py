@@ -8,10 +8,10 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from liveprof.analysis import words
 from liveprof.protocol.clock import SECOND
+from liveprof.text import formatting
 from liveprof.tuning import heat_map, report
-from liveprof.tuning.output import Output
+from liveprof.tuning.measure.output import Output
 from liveprof.tuning.results import Failure, Outcome
 from liveprof.tuning.schedule import Turn
 from liveprof.tuning.sweep import Sweep
@@ -46,7 +46,7 @@ class Display:
         if self._live and self._drawn != (turn, int(seconds)):
             self._drawn = turn, int(seconds)
             done = _BAR * (turn.number - 1) // turn.of
-            clock = words.clock_time(int((time.monotonic() - self._start) * SECOND))
+            clock = formatting.clock_time(int((time.monotonic() - self._start) * SECOND))
             status = f"{'█' * done:░<{_BAR}} {_name(turn)}, {int(seconds)} s   {clock}"
             with contextlib.suppress(OSError):
                 self._live.start()
@@ -64,7 +64,9 @@ class Display:
                 for line in lines:
                     self._say(f"  | {line}")
         elif not self._live:
-            figures = f"{report.rate(outcome.throughput, meter.unit)}, {words.size(outcome.memory)}"
+            figures = (
+                f"{report.rate(outcome.throughput, meter.unit)}, {formatting.size(outcome.memory)}"
+            )
             self._say(f"{_name(turn)}: {figures if turn.counts else 'discarded'}")
 
     def stop(self) -> None:
@@ -90,7 +92,7 @@ class Display:
             self._say_plainly(message)
             return
         with contextlib.suppress(OSError):
-            self._console.print(Text(words.printable(message)))
+            self._console.print(Text(formatting.printable(message)))
 
 
 def _name(turn: Turn) -> str:

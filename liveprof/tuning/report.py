@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from liveprof.analysis import words
 from liveprof.formats.csv_rows import write_rows
+from liveprof.text import formatting
 from liveprof.tuning.grid import largest_first
 from liveprof.tuning.results import Row
 from liveprof.tuning.sweep import Sweep
-from liveprof.tuning.workloads import filled
+from liveprof.tuning.trial.workloads import filled
 
 MAX_LISTED = 3
 
@@ -28,7 +28,7 @@ def _cells(row: Row) -> tuple[object, ...]:
 
 def figure(throughput: float) -> str:
     """Small ones keep enough digits to be compared."""
-    return f"{throughput:.3g}" if throughput < 100 else words.number(throughput)
+    return f"{throughput:.3g}" if throughput < 100 else formatting.number(throughput)
 
 
 def rate(throughput: float, unit: str) -> str:
@@ -42,7 +42,7 @@ def verdict(sweep: Sweep, *, is_finished: bool = True) -> Iterator[str]:
         return
     if failed := [str(row.pair) for row in results.rows.values() if row.failure]:
         names = ", ".join(failed[:MAX_LISTED]) + ", …" * (len(failed) > MAX_LISTED)
-        tried = words.counted(len(results.rows), "pair")
+        tried = formatting.counted(len(results.rows), "pair")
         yield f"{len(failed)} of {tried} failed or hung, and so went unranked: {names}."
     title = "Recommended" if is_finished else "Best so far"
     yield from _choice(title, "", results.contenders(), sweep)
@@ -50,12 +50,12 @@ def verdict(sweep: Sweep, *, is_finished: bool = True) -> Iterator[str]:
         return
     if not (fitting := results.contenders(limit)):
         least = min(ranked, key=lambda row: row.memory)
-        yield f"Nothing fits in {words.size(limit)}. The smallest is {least.pair}:"
+        yield f"Nothing fits in {formatting.size(limit)}. The smallest is {least.pair}:"
         yield f"  {_figures(least, sweep)}"
     elif len(fitting) == 1 and fitting == results.contenders():
-        yield f"{ranked[0].pair} is also the best under {words.size(limit)}."
+        yield f"{ranked[0].pair} is also the best under {formatting.size(limit)}."
     else:
-        yield from _choice("Best", f" under {words.size(limit)}", fitting, sweep)
+        yield from _choice("Best", f" under {formatting.size(limit)}", fitting, sweep)
 
 
 def _choice(title: str, condition: str, contenders: list[Row], sweep: Sweep) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _choice(title: str, condition: str, contenders: list[Row], sweep: Sweep) -> 
 
 def _figures(row: Row, sweep: Sweep) -> str:
     text = f"{rate(row.throughput, sweep.workload.meter.unit)}, "
-    runs, values = words.counted(len(row.runs), "run"), [run.throughput for run in row.runs]
+    runs, values = formatting.counted(len(row.runs), "run"), [run.throughput for run in row.runs]
     if len(values) > 1:
         runs += f", {figure(min(values))} to {figure(max(values))}"
-    return f"{text}peak memory {words.size(row.memory)} ({runs})"
+    return f"{text}peak memory {formatting.size(row.memory)} ({runs})"

@@ -5,8 +5,8 @@ import statistics
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from liveprof.analysis import estimates
-from liveprof.analysis.estimates import Estimate
+from liveprof.analysis.diff import estimates
+from liveprof.analysis.diff.estimates import Estimate
 from liveprof.tuning.grid import Pair
 
 # A pair is slower if its best run is this far behind the leader's worst. A single run must be

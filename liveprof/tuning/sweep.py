@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from liveprof.analysis import words
 from liveprof.errors import LiveprofError
 from liveprof.protocol.clock import SECOND
+from liveprof.text import formatting
 from liveprof.tuning import schedule
 from liveprof.tuning.errors import OwnFaultError
 from liveprof.tuning.grid import Grid, Pair
-from liveprof.tuning.output import Output
+from liveprof.tuning.measure.output import Output
 from liveprof.tuning.results import Failure, Measurement, Outcome, Results
 from liveprof.tuning.schedule import Turn
-from liveprof.tuning.trial_process import Ending, TrialProcess
-from liveprof.tuning.workloads import Workload
+from liveprof.tuning.trial.trial_process import Ending, TrialProcess
+from liveprof.tuning.trial.workloads import Workload
 
 POLL_SECONDS = 0.2
 FIRST_TIMEOUT = 1800.0  # Until a trial has shown how long one takes.
@@ -86,7 +86,7 @@ class Sweep:
                 if self._faults or meter.faults:
                     break
                 if (seconds := time.monotonic() - start) > timeout:
-                    limit = words.duration(timeout * SECOND)
+                    limit = formatting.duration(timeout * SECOND)
                     hang = Failure("hung", f"killed after {limit}; see --timeout and --duration")
                     break
                 listener.running(turn, seconds)

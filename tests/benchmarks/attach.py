@@ -4,11 +4,11 @@ import sys
 import time
 from pathlib import Path
 
+from liveprof.attach.inject import injector_process
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.instrumentation import instrument
+from liveprof.monitor.process.instrumentation import instrument
 from liveprof.protocol.plan import TimedFunction
-from liveprof.target import injector_process
 from tests.benchmarks.harness import machine, summary
 from tests.support.commands import compile_as_pip_does
 from tests.support.shim import subscribed

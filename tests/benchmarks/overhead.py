@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from liveprof.analysis.snapshot import Period
+from liveprof.analysis.model.snapshot import Period
 from tests.benchmarks.harness import machine, median_with_interval
 from tests.support import models
 from tests.support.native import Compiler

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from liveprof.formats import input_file
 from liveprof.formats.recording.writer import RecordingWriter
-from liveprof.monitor.player import Player
+from liveprof.monitor.recording.player import Player
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Ended, Tick
 from tests.benchmarks.harness import machine, summary

@@ -9,7 +9,7 @@ import tracemalloc
 import psutil
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.formats import json_report
+from liveprof.formats.reports import json_report
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.benchmarks.harness import machine

@@ -6,9 +6,9 @@ import signal
 import sys
 
 from liveprof import shim
+from liveprof.attach.arch.x86_64.ptrace import Tracee
+from liveprof.attach.inject import injector
 from liveprof.linux.process import ProcessHandle
-from liveprof.target import injector
-from liveprof.target.ptrace import Tracee
 
 pid, fatal_step = map(int, sys.argv[1:])
 steps = itertools.count(1)

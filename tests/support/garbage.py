@@ -6,12 +6,12 @@ import socket
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from liveprof.attach.connect import entry
+from liveprof.attach.connect.rendezvous import PROTOCOL_VERSION
+from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
-from liveprof.probes.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.protocol import codec
 from liveprof.protocol.plan import HookPlan
-from liveprof.target import entry
-from liveprof.target.rendezvous import PROTOCOL_VERSION
 from tests.support import strategies
 from tests.support.shim import subscribed
 from tests.support.waiting import until

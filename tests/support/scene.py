@@ -6,7 +6,7 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
-from liveprof.tui.feed import Feed
+from liveprof.tui.feeds.feed import Feed
 
 START = 1_800_000_000 * 10**9
 TICK = 500_000_000

@@ -4,11 +4,11 @@ import contextlib
 import os
 import subprocess
 
+from liveprof.attach.connect import entry
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
-from liveprof.target import entry
 
 
 @contextlib.contextmanager

@@ -2,8 +2,8 @@
 
 import functools
 
-from liveprof.formats.traces.address_map import AddressMap, Allocation
-from liveprof.formats.traces.simulation_tally import SimulationTally
+from liveprof.formats.importers.simulators.address_map import AddressMap, Allocation
+from liveprof.formats.importers.simulators.simulation_counter import SimulationTally
 from liveprof.protocol import simulation as sim
 from liveprof.simulator import config, npu, resnet
 

@@ -1,6 +1,6 @@
 """Watches a process from inside the test, to wait on what liveprof has seen."""
 
-from liveprof.formats import json_report
+from liveprof.formats.reports import json_report
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from liveprof.errors import LiveprofError
-from liveprof.formats import json_report
+from liveprof.formats.reports import json_report
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options

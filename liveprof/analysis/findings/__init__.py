@@ -13,8 +13,8 @@ from liveprof.analysis.findings import (
     straggler,
 )
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.snapshot import Period, Snapshot
-from liveprof.analysis.workers import worker_rows
+from liveprof.analysis.model.snapshot import Period, Snapshot
+from liveprof.analysis.views.workers import worker_rows
 
 Rule = Callable[[Case], Iterable[Finding]]
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
+from liveprof.text import formatting
 
 LEAST_SHARE = 0.25  # Of the scheduler's periods.
 LEAST_WAITING = 0.1  # In cores. An idle process can share a cgroup with a busy one.
@@ -20,7 +20,8 @@ def find(case: Case) -> Iterator[Finding]:
     if sum(pool.waiting or 0 for pool in pools) < LEAST_WAITING and demand < quota / 2:
         return
     evidence = (
-        f"Its cgroup's quota of {quota:g} cores stops it in {words.percent(figures.throttled)} of "
+        f"Its cgroup's quota of {quota:g} cores stops it in "
+        f"{formatting.percent(figures.throttled)} of "
         f"the scheduler's periods. Its threads could use {demand:.1f}."
     )
     wanted = max(math.ceil(demand - LEAST_WAITING), math.floor(quota) + 1)

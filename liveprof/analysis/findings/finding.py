@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from liveprof.analysis.snapshot import Figures, Origin, Period, ProcessSnapshot, Snapshot
-from liveprof.analysis.workers import WorkerRow
+from liveprof.analysis.model.snapshot import Figures, Origin, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.views.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
 
 LEAST_SPAN = 5 * SECOND  # Anything shorter may be a passing moment.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.gpu_throttled import gpus_of, mean_of
 from liveprof.analysis.findings.thread_settings import demand_of
+from liveprof.text import formatting
 
 LEAST_IDLE = 0.5
 WITHOUT_A_PAUSE = 0.7  # Of the time. Less, and it may just be a server with little to do.
@@ -23,16 +23,16 @@ def find(case: Case) -> Iterator[Finding]:
     )
     in_ops = case.time_in_ops or 0
     if loader >= 0.25:
-        cause = f"{words.percent(loader)} of the time goes to waiting for the DataLoader"
+        cause = f"{formatting.percent(loader)} of the time goes to waiting for the DataLoader"
         advice = "Raise the DataLoader's num_workers, and set pin_memory=True."
     elif max(ready, stepping) < WITHOUT_A_PAUSE:
         return
     elif in_ops >= 0.4:
         rate = sum(op.rate or 0 for op in figures.ops if op.device == "cpu")
-        cause = f"the host is busy with {words.number(rate)} ops a second"
+        cause = f"the host is busy with {formatting.number(rate)} ops a second"
         advice = 'Use larger batches, or CUDA graphs: torch.compile(mode="reduce-overhead").'
     else:
-        cause = f"the host spends {words.percent(1 - in_ops)} of the time outside any op"
+        cause = f"the host spends {formatting.percent(1 - in_ops)} of the time outside any op"
         advice = "Move that work to other processes. In the Threads tab, p shows what it is."
     # With several, some may only hold a context. It takes all of them to be idle.
     name, idle = min(idleness.items(), key=lambda pair: pair[1])
@@ -40,7 +40,7 @@ def find(case: Case) -> Iterator[Finding]:
         yield case.finding(
             "gpu-idle",
             "",
-            f"{name} is idle {words.percent(idle)} of the time, while {cause}.",
+            f"{name} is idle {formatting.percent(idle)} of the time, while {cause}.",
             advice,
         )
 

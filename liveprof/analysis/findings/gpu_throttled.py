@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Iterator
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.snapshot import GpuRow, Period
+from liveprof.analysis.model.snapshot import GpuRow, Period
+from liveprof.text import formatting
 
 LEAST_READINGS = 5
 RECENT_READINGS = 10
@@ -18,7 +18,7 @@ def gpus_of(case: Case) -> list[GpuRow]:
     return [
         row
         for row in case.snapshot.gpus
-        if words.uuid_digits(row.state) in uuids
+        if formatting.uuid_digits(row.state) in uuids
         or any(each.pid == origin.pid for each in row.our_users)
     ]
 
@@ -38,11 +38,11 @@ def find(case: Case) -> Iterator[Finding]:
         if percent < LEAST_PERCENT or clock > SLOW_CLOCK * state.max_sm_clock:
             continue
         reasons = ", ".join(state.throttles or ())
-        power, limit = (words.in_unit(each, "W") for each in (state.watts, state.watts_limit))
+        power, limit = (formatting.in_unit(each, "W") for each in (state.watts, state.watts_limit))
         evidence = (
             f"GPU {state.label} is throttled {percent:.0f}% of the time"
             f"{f' ({reasons})' * bool(reasons)}: {clock:,.0f} of {state.max_sm_clock:,} MHz, at "
-            f"{words.in_unit(state.temperature, '°C')} and {power} of {limit}."
+            f"{formatting.in_unit(state.temperature, '°C')} and {power} of {limit}."
         )
         if "heat" in reasons:
             advice = "Check its fans and the air that it gets, or move the work to a cooler GPU."

@@ -4,11 +4,11 @@ import bisect
 from collections.abc import Iterator
 from itertools import pairwise
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LOADING_OP, Case, Finding
-from liveprof.analysis.snapshot import TIME_STEP, HoldingRow, Series
+from liveprof.analysis.model.snapshot import TIME_STEP, HoldingRow, Series
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import NOT_SAMPLED
+from liveprof.text import formatting
 
 # Slow leaks, and those that grow once in a long step, only show over longer stretches.
 STRETCH_SECONDS = (13, 60, 240, 1000, 4000)
@@ -31,14 +31,15 @@ def find(case: Case) -> Iterator[Finding]:
                 if each.line == holding.line and each.op != NOT_SAMPLED
             )
             holding = holding._replace(op=next(seen, None) or "An op")
-        site = words.site(holding.op, holding.line)
-        like = f" like {words.inputs(((holding.dtype, holding.shape),))}" * bool(holding.shape)
+        site = formatting.site(holding.op, holding.line)
+        like = f" like {formatting.inputs(((holding.dtype, holding.shape),))}" * bool(holding.shape)
         evidence = (
-            f"{site} keeps {words.size_rate(rate)} on {device}: {words.size(holding.bytes)} so "
-            f"far, in {words.counted(holding.tensors, 'tensor')}{like}."
+            f"{site} keeps {formatting.size_rate(rate)} on {device}: "
+            f"{formatting.size(holding.bytes)} so "
+            f"far, in {formatting.counted(holding.tensors, 'tensor')}{like}."
         )
         if len(own) > 1:
-            evidence += f" With {len(own) - 1} more lines, it is {words.size_rate(whole)}."
+            evidence += f" With {len(own) - 1} more lines, it is {formatting.size_rate(whole)}."
         yield case.finding(
             "leak", device, evidence + _forecast(case, device, whole), _advice(holding, len(own))
         )
@@ -97,7 +98,7 @@ def _forecast(case: Case, device: str, rate: float) -> str:
     return (
         ""
         if left is None
-        else f" {limit} runs out in about {words.duration(left / rate * SECOND)}."
+        else f" {limit} runs out in about {formatting.duration(left / rate * SECOND)}."
     )
 
 
@@ -109,14 +110,16 @@ def _room_on(case: Case, device: str) -> tuple[int | None, str]:
     pools = (row.pool for row in case.figures.memory if row.device == device and row.pool)
     cached = sum(pool.reserved - pool.allocated for pool in pools)
     uuids = [each.uuid for each in case.process.cuda if each.device == device]
-    for state in (row.state for row in case.snapshot.gpus if words.uuid_digits(row.state) in uuids):
+    for state in (
+        row.state for row in case.snapshot.gpus if formatting.uuid_digits(row.state) in uuids
+    ):
         if state.memory_total and state.memory_used is not None:
             return max(state.memory_total - state.memory_used + cached, 0), "The GPU's memory"
     return None, ""
 
 
 def _advice(holding: HoldingRow, lines: int) -> str:
-    where = words.line(holding.line) if holding.line else holding.op or "it"
+    where = formatting.line(holding.line) if holding.line else holding.op or "it"
     if lines > 2:
         return (
             "So many lines suggest a kept autograd graph: store loss.item() or tensor.detach(), "

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.snapshot import TIME_STEP, PaceRow, Series
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import TIME_STEP, PaceRow, Series
 from liveprof.protocol.clock import SECOND
+from liveprof.text import formatting
 
 LEAST_FACTOR = 1.5
 LEAST_SHARE = 0.1  # Of the time, now.
@@ -27,7 +28,7 @@ class _Change(NamedTuple):
 
 def find(case: Case) -> Iterator[Finding]:
     figures = case.figures
-    times = {(words.op_title(op), "op"): op.self_time for op in figures.ops}
+    times = {(phrases.op_title(op), "op"): op.self_time for op in figures.ops}
     times |= {(span.times.name, span.kind): span.times.total_time for span in figures.spans}
     paces = sorted(case.process.paces, key=lambda pace: -times.get(pace[:2], 0))
     large = [pace for pace in paces if times.get(pace[:2], 0) > LEAST_SHARE * figures.span]
@@ -85,11 +86,11 @@ def _has_grown_since(series: Series, step: int) -> bool:
 
 
 def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> Finding:
-    when = words.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
+    when = formatting.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
     name = pace.name if pace.kind in ("op", pace.name) else f"The {pace.kind} {pace.name}"
     evidence = (
         f"{name} has been {change.after / max(change.before, 1):.1f} times slower since {when}: "
-        f"{words.duration(change.after)}, from {words.duration(change.before)}."
+        f"{formatting.duration(change.after)}, from {formatting.duration(change.before)}."
     )
     grown = (op for op in ops if _has_grown_since(op.latency, change.step))
     op = pace if pace.kind == "op" else next(grown, None)
@@ -108,10 +109,10 @@ def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> 
         rows = (
             row
             for each in case.figures.ops
-            if words.op_title(each) == op.name
+            if phrases.op_title(each) == op.name
             for row in each.inputs[:1]
         )
-        example = "".join(f", to {words.inputs(row.inputs)}" for row in rows)
+        example = "".join(f", to {formatting.inputs(row.inputs)}" for row in rows)
         shapes = f"Its inputs grew {growth:.1f} times{example}."
         advice = "Bound the batch size or the length of the inputs, or group them by length."
     else:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.thread_settings import demand_of
-from liveprof.analysis.snapshot import ThreadRow, sum_known
+from liveprof.analysis.model.snapshot import ThreadRow, sum_known
 from liveprof.protocol.clock import SECOND
+from liveprof.text import formatting
 
 LEAST_CORES = 0.25
 LEAST_SHARE = 0.5  # Of the CPU time of those threads.
@@ -60,7 +60,7 @@ def _is_told_to_spin(case: Case) -> bool:
 def _finding(case: Case, team: list[ThreadRow], spun: float, *, is_estimate: bool) -> Finding:
     evidence = (
         f"OpenMP threads burn {'about ' * is_estimate}{spun:.1f} cores waiting for work, "
-        f"which is {words.percent(spun / _busy(team))} of their CPU time."
+        f"which is {formatting.percent(spun / _busy(team))} of their CPU time."
     )
     settings = dict(case.process.definition.settings)
     culprit = next((name for name in _SPIN_LIMITS if name in settings), None)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from liveprof.analysis import words
 from liveprof.analysis.findings import cpu_throttled
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
+from liveprof.text import formatting
 
 EXCESS = 1.4
 LEAST_WAITING = 0.25  # Of the time for which threads are ready.
@@ -40,6 +40,7 @@ def _evidence(cases: list[Case], cores: int) -> str | None:
     if not cores or demand < EXCESS * cores or waiting < LEAST_WAITING * demand:
         return None
     return (
-        f"On average {demand:.1f} threads are ready to run on {words.counted(cores, 'core')}, and "
-        f"they wait for one {words.percent(waiting / demand)} of the time."
+        f"On average {demand:.1f} threads are ready to run on "
+        f"{formatting.counted(cores, 'core')}, and "
+        f"they wait for one {formatting.percent(waiting / demand)} of the time."
     )

@@ -3,9 +3,10 @@
 import statistics
 from collections.abc import Iterator
 
-from liveprof.analysis import words
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
-from liveprof.analysis.workers import WorkerRow
+from liveprof.analysis.model import phrases
+from liveprof.analysis.views.workers import WorkerRow
+from liveprof.text import formatting
 
 LEAST_GAP = 0.25  # Of the time.
 MOST_WAITING = 0.6  # Of that of the next least.
@@ -29,8 +30,8 @@ def find(case: Case) -> Iterator[Finding]:
         return
     evidence = (
         f"The others wait for {own.label}, pid {own.origin.pid} on {own.process.definition.host}: "
-        f"they are in collectives {words.percent(usual)} of the time, and it only "
-        f"{words.percent(waits[0])}."
+        f"they are in collectives {formatting.percent(usual)} of the time, and it only "
+        f"{formatting.percent(waits[0])}."
     )
     cause, advice = _cause(case, own, others[len(others) // 2], usual - waits[0])
     yield case.finding("straggler", "", f"{evidence} {cause}", advice)
@@ -46,7 +47,7 @@ def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[st
         case.figures.ops, key=lambda op: op.self_time / case.figures.span - shares.get(op.key, 0)
     )
     cause = (
-        f"It spends {words.percent(op.self_time / case.figures.span)} of the time in "
-        f"{words.op_title(op)}, and {other.label} {words.percent(shares.get(op.key, 0))}."
+        f"It spends {formatting.percent(op.self_time / case.figures.span)} of the time in "
+        f"{phrases.op_title(op)}, and {other.label} {formatting.percent(shares.get(op.key, 0))}."
     )
     return cause, "Give it no more data than the others, and as many cores and as fast a GPU."

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import BinaryIO
 
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.formats.exports import gpu_csv, perfetto, recording, session, tensor_csv
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader

@@ -4,13 +4,13 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from liveprof.analysis import words
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.gpu import GpuState
+from liveprof.text import formatting
 
 COLUMNS = {
     "gpu_clock__MHz": "sm_clock",
@@ -39,7 +39,7 @@ def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress:
     def rows() -> Iterator[list[object]]:
         for batch in reader.batches(progress):
             prefix = f"{hosts.get(batch.source)}:" * has_several
-            time = words.utc(batch.time, "%Y-%m-%d %H:%M:%S")
+            time = formatting.utc(batch.time, "%Y-%m-%d %H:%M:%S")
             for state in () if batch.keyframe else batch[GpuState]:
                 yield [prefix + state.label, time, *(_value(state, each) for each in COLUMNS)]
 

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from liveprof.analysis import words
-from liveprof.analysis.gpus import LEVELS
-from liveprof.analysis.lifetimes import Lifetime, Lifetimes
-from liveprof.analysis.snapshot import Period, Snapshot
-from liveprof.analysis.timeline import Timeline, thread_of
+from liveprof.analysis.aggregate.gpus import LEVELS
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import Period, Snapshot
+from liveprof.analysis.views.lifetimes import Lifetime, Lifetimes
+from liveprof.analysis.views.timeline import Timeline, thread_of
 from liveprof.formats.exports.perfetto_cycles import SimulationExport
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
@@ -19,6 +19,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.gpu import GpuState
+from liveprof.text import formatting
 
 COUNTED_OPS = 10
 _FIRST_MADE_UP_ID = 1 << 23  # Above any pid or tid of Linux.
@@ -156,7 +157,7 @@ class _Export:
         for calls in batch[e.OpCalls]:
             times[names.op(calls.op).name, names.op(calls.op).engine] += calls.self_time
         top = self._processes[batch.source].figures[Period.TOTAL].ops[:COUNTED_OPS]
-        return {words.op_title(op): round(times[op.key] / span, 4) for op in top}
+        return {phrases.op_title(op): round(times[op.key] / span, 4) for op in top}
 
     def _tensor(self, source: int, lifetime: Lifetime) -> Iterator[Event]:
         tensor, names = lifetime.tensor, self._lifetimes[source].names
@@ -165,9 +166,9 @@ class _Export:
         arguments = {
             "name": tensor.name,
             "bytes": tensor.bytes,
-            "shape": tensor.shape and words.shape(tensor.shape),
+            "shape": tensor.shape and formatting.shape(tensor.shape),
             "dtype": tensor.dtype,
-            "line": words.line(names.line(tensor.line)) if tensor.line else None,
+            "line": formatting.line(names.line(tensor.line)) if tensor.line else None,
             "freed": lifetime.freed is not None,
         }
         known = {key: value for key, value in arguments.items() if value not in (None, ())}

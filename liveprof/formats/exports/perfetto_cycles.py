@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from liveprof.analysis.names import Names
-from liveprof.analysis.snapshot import ProcessSnapshot
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 

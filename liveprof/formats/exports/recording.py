@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.writer import RecordingWriter

@@ -6,12 +6,13 @@ from typing import Any, BinaryIO
 
 import yaml
 
-from liveprof.analysis import description, words
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.views import description
 from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
+from liveprof.text import formatting
 
 _TIME = "%Y-%m-%d %H:%M:%S"
 _LEFT_EMPTY = (
@@ -44,7 +45,7 @@ def _session(reader: RecordingReader, snapshot: Snapshot) -> dict[str, Any]:
     is_count_known = process.gpus or (host.kernel and not host.driver)
     return {
         "username": None,
-        "start_timestamp": words.utc(snapshot.start, _TIME),
+        "start_timestamp": formatting.utc(snapshot.start, _TIME),
         "hostname": process.definition.host or None,
         "ip": host.address,
         "nvidia_driver_version": host.driver,
@@ -62,5 +63,5 @@ def _session(reader: RecordingReader, snapshot: Snapshot) -> dict[str, Any]:
             and "_".join(gpu.name.removeprefix("NVIDIA ").replace("-", " ").split()),
         },
         **dict.fromkeys(_LEFT_EMPTY),
-        "end_timestamp": words.utc(snapshot.end, _TIME),
+        "end_timestamp": formatting.utc(snapshot.end, _TIME),
     }

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from liveprof.analysis.lifetimes import Lifetime, Lifetimes
-from liveprof.analysis.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.views.lifetimes import Lifetime, Lifetimes
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader

@@ -3,11 +3,11 @@
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator
 
-from liveprof.analysis import places
+from liveprof.analysis.aggregate.source import SourceFold
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.ledger import WINDOW
-from liveprof.analysis.snapshot import Snapshot
-from liveprof.analysis.source import SourceFold
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.views import time_spec
+from liveprof.analysis.windows.counter import WINDOW
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording import Channel
 from liveprof.formats.recording.reader import RecordingReader
@@ -123,7 +123,7 @@ def time_of_place(reader: RecordingReader, whole: Snapshot, text: str) -> int:
             low = max(low, batch.time)
         return low
 
-    return places.time_of(text, whole, time_at_cycle)
+    return time_spec.time_of(text, whole, time_at_cycle)
 
 
 def totals_between(reader: RecordingReader, start: int, end: int, progress: Progress) -> Snapshot:

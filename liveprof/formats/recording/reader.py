@@ -4,13 +4,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from liveprof.analysis import words
-from liveprof.analysis.snapshot import CaptureRow
+from liveprof.analysis.model.snapshot import CaptureRow
 from liveprof.formats.progress import Progress, quietly
 from liveprof.formats.recording import Channel
 from liveprof.formats.recording.container import Container, DamageError
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
+from liveprof.text import formatting
 
 _STREAM = (Channel.CHANGES, Channel.KEYFRAMES)
 _LAST_CHUNKS = 4
@@ -60,7 +60,7 @@ class RecordingReader:
         if places := sorted({*self._damaged, *self._container.gaps}):
             times = dict.fromkeys(map(self._time_before, places[:_PLACES_NAMED]))
             found.append(
-                f"{words.counted(len(places), 'damaged part')} of the file could not be read, "
+                f"{formatting.counted(len(places), 'damaged part')} of the file could not be read, "
                 f"after {', '.join(times)}{' and later' if len(places) > _PLACES_NAMED else ''}."
             )
         if not self.is_finished:
@@ -109,7 +109,9 @@ class RecordingReader:
 
     def _time_before(self, chunk: int) -> str:
         chunks = self._container.chunks
-        return words.clock_time(max(chunks[chunk - 1].time - chunks[0].time, 0) if chunk else 0)
+        return formatting.clock_time(
+            max(chunks[chunk - 1].time - chunks[0].time, 0) if chunk else 0
+        )
 
 
 def _batch_messages(channel: int, message: dict[str, Any]) -> tuple[Any, ...]:

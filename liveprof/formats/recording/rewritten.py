@@ -12,7 +12,6 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import BinaryIO
 
-from liveprof.analysis import words
 from liveprof.errors import LiveprofError
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording import Channel
@@ -21,6 +20,7 @@ from liveprof.formats.sorting import Sorter
 from liveprof.protocol import codec
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.text import formatting
 
 # A file of another program's is refused after this much, and not after its gigabytes.
 FOREIGN_BYTES_SEARCHED = 256 << 20
@@ -39,7 +39,7 @@ def batches(file: BinaryIO, name: str, progress: Progress) -> Iterator[Batch]:
         problems = []
         if damaged := mcap.damaged + stream.damaged:
             problems.append(
-                f"{words.counted(damaged, 'damaged part')} of the file could not be read."
+                f"{formatting.counted(damaged, 'damaged part')} of the file could not be read."
             )
         if not mcap.is_whole:
             problems.append(
@@ -137,15 +137,18 @@ class _Stream:
             cause = "has no messages left of the topics `changes` and `keyframes`."
         else:
             found = (
-                f" It has the topics {words.quoted(topics)}." if topics else " It has no topics."
+                f" It has the topics {formatting.quoted(topics)}."
+                if topics
+                else " It has no topics."
             )
             cause = f"is an MCAP file, but not one that liveprof wrote.{found}"
         raise LiveprofError(" ".join([self._name, cause, *problems]))
 
     def notices(self) -> list[e.Notice]:
         text = (
-            f"The file has {words.counted(self._foreign.total(), 'message')} of other topics than "
-            f"liveprof's, not shown: {words.quoted(self._foreign)}."
+            f"The file has {formatting.counted(self._foreign.total(), 'message')} "
+            "of other topics than "
+            f"liveprof's, not shown: {formatting.quoted(self._foreign)}."
         )
         return [e.Notice("topics", text)] if self._foreign else []
 
@@ -208,9 +211,9 @@ class _Gaps:
             yield "The recording's first messages are missing, with what they counted and named."
         if self._gaps:
             yield (
-                f"Messages are missing in {words.counted(self._gaps, 'place')}, first before "
-                f"{words.clock_time(self._first_gap)}, so totals may be low."
+                f"Messages are missing in {formatting.counted(self._gaps, 'place')}, first before "
+                f"{formatting.clock_time(self._first_gap)}, so totals may be low."
             )
         if self._calls_listed < self._calls_captured:
-            missing = words.counted(self._calls_captured - self._calls_listed, "captured call")
+            missing = formatting.counted(self._calls_captured - self._calls_listed, "captured call")
             yield f"The topic `calls` lacks {missing}."

@@ -2,12 +2,12 @@ from textual.app import ComposeResult
 from textual.geometry import Size
 
 from liveprof.analysis.findings.finding import title_of
-from liveprof.tui.canvas import Canvas
-from liveprof.tui.page import facts
-from liveprof.tui.pager import Pager
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.text import Line, Span, wrapped
 from liveprof.tui.view import View
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.page import facts
+from liveprof.tui.widgets.pager import Pager
+from liveprof.tui.widgets.text import Line, Span, wrapped
 
 MAX_BRIEF_LINES = 5
 _NOTHING = (

@@ -1,15 +1,16 @@
 from textual.app import ComposeResult
 
-from liveprof.analysis import description, words
-from liveprof.tui.page import facts, heading
-from liveprof.tui.pager import Pager
+from liveprof.analysis.views import description
+from liveprof.text import formatting
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.text import Line
 from liveprof.tui.view import View
+from liveprof.tui.widgets.page import facts, heading
+from liveprof.tui.widgets.pager import Pager
+from liveprof.tui.widgets.text import Line
 
 
 def _section(title: str, known: description.Facts, width: int) -> list[Line]:
-    pairs = ((label, value or words.UNKNOWN) for label, value in known.items())
+    pairs = ((label, value or formatting.UNKNOWN) for label, value in known.items())
     return [*heading(title), *facts(pairs, width)]
 
 
@@ -22,11 +23,11 @@ def _page(view: View, width: int) -> list[Line]:
     for process in {each.definition.host: each for each in snapshot.processes}.values():
         lines += _section("Machine", description.of_host(process), width)
     for process in snapshot.processes:
-        title = f"Process {process.origin.pid or words.UNKNOWN}"
+        title = f"Process {process.origin.pid or formatting.UNKNOWN}"
         lines += _section(title, description.of_process_for_reading(process), width)
     if marks := snapshot.marks:
         length = snapshot.end - snapshot.start
-        pairs = ((words.offset(time - snapshot.start, length), label) for time, label in marks)
+        pairs = ((formatting.offset(time - snapshot.start, length), label) for time, label in marks)
         lines += [*heading("Marks"), *facts(pairs, width)]
     return lines[1:]
 

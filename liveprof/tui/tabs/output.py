@@ -1,10 +1,10 @@
 from textual.app import ComposeResult
 
-from liveprof.tui.feed import Key, Program
-from liveprof.tui.scrolling import ScrollingCanvas
+from liveprof.tui.feeds.feed import Key, Program
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.text import Line, Span
 from liveprof.tui.view import View
+from liveprof.tui.widgets.scrolling import ScrollingCanvas
+from liveprof.tui.widgets.text import Line, Span
 
 
 class OutputView(ScrollingCanvas):

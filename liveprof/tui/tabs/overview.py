@@ -1,12 +1,15 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from liveprof.tui import gpu_tables, op_tables, tensor_tables, thread_tables
-from liveprof.tui.memory_chart import MemoryChart
-from liveprof.tui.table import Table
 from liveprof.tui.tabs.findings import BriefFindings
+from liveprof.tui.tabs.gpu import gpu_tables
+from liveprof.tui.tabs.ops import op_tables
 from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.tabs.tensors import tensor_tables
+from liveprof.tui.tabs.tensors.memory_chart import MemoryChart
+from liveprof.tui.tabs.threads import thread_tables
 from liveprof.tui.view import View
+from liveprof.tui.widgets.table import Table
 
 
 class OverviewTab(Tab):

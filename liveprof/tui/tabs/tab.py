@@ -3,11 +3,11 @@ from typing import Any, ClassVar
 
 from textual.containers import Container
 
-from liveprof.tui.canvas import Canvas
-from liveprof.tui.feed import Key
-from liveprof.tui.scrolling import ScrollingCanvas
-from liveprof.tui.table import Table
+from liveprof.tui.feeds.feed import Key
 from liveprof.tui.view import View
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.scrolling import ScrollingCanvas
+from liveprof.tui.widgets.table import Table
 
 
 class Tab(Container):

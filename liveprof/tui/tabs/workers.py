@@ -1,15 +1,17 @@
 from textual.app import ComposeResult
 
-from liveprof.analysis import description, words
-from liveprof.analysis.workers import WorkerRow, worker_rows
-from liveprof.tui import charts
-from liveprof.tui.baseline import Change, by_factor
-from liveprof.tui.columns import Column, figure_column, name_column
-from liveprof.tui.page import facts
-from liveprof.tui.table import Table, TableSpec
+from liveprof.analysis.model import phrases
+from liveprof.analysis.views import description
+from liveprof.analysis.views.workers import WorkerRow, worker_rows
+from liveprof.text import formatting
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.text import Line, Span, wrapped
 from liveprof.tui.view import View
+from liveprof.tui.widgets import charts
+from liveprof.tui.widgets.baseline import Change, by_factor
+from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.page import facts
+from liveprof.tui.widgets.table import Table, TableSpec
+from liveprof.tui.widgets.text import Line, Span, wrapped
 
 
 def _state(row: WorkerRow, _: int) -> Line:
@@ -23,7 +25,7 @@ def _state(row: WorkerRow, _: int) -> Line:
 
 def _details(row: WorkerRow, view: View, width: int) -> list[Line]:
     known = {"host": row.process.definition.host, "pid": str(row.origin.pid)}
-    notes = [("note", text) for text in words.caveats(row.process)]
+    notes = [("note", text) for text in phrases.caveats(row.process)]
     pairs = [*known.items(), *description.of_process_for_reading(row.process).items(), *notes]
     return [*wrapped(row.label, width, "strong"), *facts(pairs, width)]
 
@@ -39,7 +41,7 @@ WORKERS: TableSpec[WorkerRow] = TableSpec(
             "step",
             8,
             lambda row: row.step,
-            words.duration,
+            formatting.duration,
             "The p50 of its steps, or else the time between those of its optimizer.",
         ),
         Column(
@@ -52,25 +54,25 @@ WORKERS: TableSpec[WorkerRow] = TableSpec(
             "ops",
             5,
             lambda row: row.computing,
-            words.percent,
+            formatting.percent,
             "Time in ops, or with --kernels in kernels.",
         ),
         figure_column(
             "wait",
             5,
             lambda row: row.waiting,
-            words.percent,
+            formatting.percent,
             "Time in collectives. With NCCL it needs --kernels. The least is the straggler's.",
         ),
         figure_column(
-            "cpu", 5, lambda row: row.cpu, words.percent, "100% is one core.", dispensable=1
+            "cpu", 5, lambda row: row.cpu, formatting.percent, "100% is one core.", dispensable=1
         ),
-        figure_column("tensors", 9, lambda row: row.tensor_bytes, words.size),
+        figure_column("tensors", 9, lambda row: row.tensor_bytes, formatting.size),
         figure_column(
             "resident",
             9,
             lambda row: row.process.resources and row.process.resources.resident,
-            words.size,
+            formatting.size,
         ),
         Column("", 8, _state),
     ],

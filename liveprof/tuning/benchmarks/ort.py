@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
-from liveprof.analysis import words
 from liveprof.errors import LiveprofError
+from liveprof.text import formatting
 from liveprof.tuning.benchmarks import timing
 
 LENGTH, IMAGE_SIDE, CHANNELS = 128, 224, 3
@@ -26,7 +26,7 @@ def main(path: str, seconds: str, inter: str, intra: str) -> None:
             providers = ["CPUExecutionProvider"]
             session = onnxruntime.InferenceSession(path, options, providers=providers)
         feed = {each.name: _made_up(each) for each in session.get_inputs()}
-        shapes = ", ".join(f"{name}{words.shape(array.shape)}" for name, array in feed.items())
+        shapes = ", ".join(f"{name}{formatting.shape(array.shape)}" for name, array in feed.items())
 
         def work() -> int:
             try:

@@ -1,0 +1,215 @@
+"""Turns the counts of one period into a row for each op and each module."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import (
+    InputRow,
+    Link,
+    ModuleRow,
+    OpRow,
+    Origin,
+    Share,
+    SpanRow,
+)
+from liveprof.analysis.windows.counter import per_second
+from liveprof.protocol import latency
+from liveprof.protocol.events import CallSample
+
+MODULE_COUNTERS = ("calls", "total_time")
+
+Edge = tuple[int, int]  # An op and its caller.
+DetailT = TypeVar("DetailT", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class OpCounts:
+    """Copies, so that rows can be made from them while the fold goes on."""
+
+    origin: Origin
+    names: Names
+    span: int
+    is_sampled: bool
+    calls: Mapping[Edge, int]
+    self_times: Mapping[Edge, int]
+    total_times: Mapping[Edge, int]
+    nested_times: Mapping[int, int]
+    longest: Mapping[int, int]
+    histograms: Mapping[int, Mapping[int, int]]
+    module_times: Mapping[tuple[int, int], int]
+    module_calls: Mapping[tuple[int, tuple[int, str]], int]
+    gpu_times: Mapping[tuple[int, int], int]  # By op, and self or total.
+    samples: Mapping[int, Sequence[CallSample]]
+    trend: Sequence[Mapping[int, float]]
+    span_histories: Mapping[int, Sequence[float]]
+
+    def ops(self) -> list[OpRow]:
+        rows = [self._row(op) for op in self._callers if self.names.op(op).kind == "op"]
+        return sorted(
+            rows, key=lambda row: (-row.self_time, row.name, row.device, row.engine or "")
+        )
+
+    def spans(self) -> list[SpanRow]:
+        rows = [
+            SpanRow(kind, self._row(op), self.span_histories.get(op, ()))
+            for op in self._callers
+            if (kind := self.names.op(op).kind) != "op"
+        ]
+        return sorted(rows, key=lambda row: (-row.times.total_time, row.times.name, row.kind))
+
+    @cached_property
+    def _callers(self) -> dict[int, dict[int, int]]:
+        """With the total time for each."""
+        return _by_op({**dict.fromkeys(self.calls, 0), **self.total_times})
+
+    @cached_property
+    def _modules(self) -> dict[int, dict[int, int]]:
+        return _by_op(self.module_times)
+
+    @cached_property
+    def _self_times(self) -> dict[int, int]:
+        return {op: sum(times.values()) for op, times in _by_op(self.self_times).items()}
+
+    @cached_property
+    def _device_times(self) -> dict[str, int]:
+        times: dict[str, int] = defaultdict(int)
+        for op, time in self._self_times.items():
+            times[self.names.op(op).device] += time
+        return times
+
+    def _row(self, op: int) -> OpRow:
+        name, callers, self_time = self.names.op(op), self._callers[op], self._self_times.get(op, 0)
+        count = sum([self.calls.get((op, caller), 0) for caller in callers])
+        histogram = tuple(sorted(self.histograms.get(op, {}).items()))
+        p50, p99, longest = latencies(histogram, self.longest.get(op))
+        is_sampled = self.is_sampled and (name.kind, name.device) == ("op", "cpu")
+        # Unknown for every op while no kernel has been timed.
+        has_gpu_time = self.gpu_times and name.device == "cpu"
+        summed_time = max(sum(callers.values()), self_time * is_sampled)
+        total_time = summed_time - callers.get(op, 0) - self.nested_times.get(op, 0)
+        if total_time < summed_time:  # The outermost call may not have ended yet.
+            total_time = min(max(total_time, self_time, longest or 0), summed_time)
+        return OpRow(
+            origin=self.origin,
+            name=name.name,
+            device=name.device,
+            calls=count or None,
+            rate=per_second(count, self.span) if count else None,
+            self_time=self_time,
+            share=self_time / (self._device_times[name.device] or 1),
+            total_time=total_time,
+            p50=p50,
+            p99=p99,
+            longest=longest if count else None,
+            is_sampled=is_sampled,
+            histogram=histogram,
+            trend=Deferred(self._trend_of, op),
+            callers=Deferred(self._links, op, 0) if count else (),
+            callees=Deferred(self._links, op, 1),
+            modules=Deferred(self._shares, op, self_time),
+            inputs=Deferred(self._inputs, op),
+            gpu_self=self.gpu_times.get((op, 0), 0) if has_gpu_time else None,
+            gpu_total=self.gpu_times.get((op, 1), 0) if has_gpu_time else None,
+            engine=name.engine,
+            shows_engine=self.names.title(op) != name.name,
+            nested_time=summed_time - total_time,
+        )
+
+    def _trend_of(self, op: int) -> list[float]:
+        return [tick.get(op, 0.0) for tick in self.trend]
+
+    @cached_property
+    def _edges(self) -> dict[tuple[int, int], list[Edge]]:
+        """By an op, and which end of the edge it is."""
+        edges = defaultdict(list)
+        for edge in ((op, caller) for op in self._callers for caller in self._callers[op]):
+            edges[edge[0], 0].append(edge)
+            edges[edge[1], 1].append(edge)
+        return edges
+
+    def _links(self, op: int, end: int) -> list[Link]:
+        links = (
+            Link(
+                self.names.op_name(edge[1 - end]),
+                self.calls.get(edge, 0),
+                self.total_times.get(edge, 0),
+            )
+            for edge in self._edges.get((op, end), ())
+        )
+        return sorted(links, key=lambda link: (-link.total_time, link.name or ""))
+
+    def _shares(self, op: int, self_time: int) -> list[Share]:
+        """Divides the op's time in the proportions of its sampled calls."""
+        sampled, counted = self._modules.get(op, {}), self.module_calls
+        whole = sum(sampled.values())
+        shares = (
+            Share(
+                path,
+                self_time * time // whole,
+                *(counted.get((op, (module, name))) for name in MODULE_COUNTERS) if counted else (),
+            )
+            for module, time in sampled.items()
+            if (path := self.names.module(module))
+        )
+        return sorted(shares, key=lambda share: (-share.self_time, share.name))
+
+    def _inputs(self, op: int) -> list[InputRow]:
+        alike: dict[Any, list[CallSample]] = defaultdict(list)
+        for sample in self.samples.get(op, ()):
+            alike[sample.inputs].append(sample)
+        rows = (
+            InputRow(
+                inputs=inputs,
+                samples=len(samples),
+                mean_time=sum(sample.duration for sample in samples) // len(samples),
+                module=self.names.module(samples[-1].module),
+            )
+            for inputs, samples in alike.items()
+        )
+        return sorted(rows, key=lambda row: -row.samples * row.mean_time)
+
+
+def module_rows(origin: Origin, ops: Sequence[OpRow]) -> list[ModuleRow]:
+    by_module: dict[str, list[Share]] = defaultdict(list)
+    for op in ops:
+        for share in op.modules:
+            by_module[share.name].append(Share(phrases.op_title(op), *share[1:]))
+    devices = {op.device for op in ops if op.modules}
+    all_self_time = sum(op.self_time for op in ops if op.device in devices) or 1
+    rows = []
+    for path, shares in by_module.items():
+        time = sum(share.self_time for share in shares)
+        shares.sort(key=lambda share: -share.self_time)
+        calls = sum(share.calls or 0 for share in shares) or None
+        total = sum(share.total_time or 0 for share in shares) or None
+        rows.append(
+            ModuleRow(origin, path, time, time / all_self_time, tuple(shares), calls, total)
+        )
+    return sorted(rows, key=lambda row: (-row.self_time, row.path))
+
+
+def latencies(
+    histogram: tuple[tuple[int, int], ...], longest: int | None
+) -> tuple[int | None, int | None, int | None]:
+    if histogram and (longest is None or latency.bucket_of(longest) < histogram[-1][0]):
+        # The longest call was in ticks that we missed, so only its bucket is known.
+        longest = latency.quantile(histogram, 1.0)
+    p50, p99 = (latency.quantile(histogram, fraction) for fraction in (0.5, 0.99))
+    if longest is None or p50 is None or p99 is None:
+        return None, None, longest
+    if len(histogram) == histogram[0][1] == 1:
+        return longest, longest, longest
+    return min(p50, longest), min(p99, longest), longest
+
+
+def _by_op(counts: Mapping[tuple[int, DetailT], int]) -> dict[int, dict[DetailT, int]]:
+    grouped: dict[int, dict[DetailT, int]] = defaultdict(dict)
+    for (op, detail), count in counts.items():
+        grouped[op][detail] = count
+    return grouped

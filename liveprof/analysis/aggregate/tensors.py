@@ -1,0 +1,160 @@
+"""Keeps the live tensors, and the latest allocations and frees."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import ActivityRow, Origin, TensorRow
+from liveprof.analysis.windows.counter import Moment, Reading
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Event, Parameter, Tensor, TensorFreed
+
+LARGEST_SHOWN = 500
+OLDEST_SHOWN = 200
+ACTIVITY_KEPT = 200
+LISTED_ACTIVITY_PER_TICK = 12
+MAX_LIVE = 1 << 17  # More than a shim ever lists.
+
+
+class _Seen(NamedTuple):
+    tensor: Tensor
+    born: int
+
+
+class _Change(NamedTuple):
+    time: int
+    seen: _Seen
+    lifetime: int | None  # None for an allocation.
+
+
+def _change(seen: _Seen, lifetime: int | None) -> _Change:
+    return _Change(seen.born + (lifetime or 0), seen, lifetime)
+
+
+class TensorFold:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._live: dict[int, _Seen] = {}
+        self._activity: deque[_Change] = deque(maxlen=ACTIVITY_KEPT)
+        self._parameters: dict[tuple[str, int], Parameter] = {}
+        self._rows: tuple[TensorRow, ...] | None = None
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return list(self._parameters.values())
+
+    def set_parameters(self, parameters: Sequence[Parameter]) -> None:
+        self._parameters = {(each.device, each.address): each for each in parameters}
+        self._rows = None
+
+    @property
+    def parameter_bytes(self) -> int | None:
+        return sum(each.bytes for each in self._parameters.values()) if self._parameters else None
+
+    def add(self, batch: Batch, moment: Moment) -> None:
+        seen = [_Seen(tensor, batch.time - tensor.age) for tensor in batch[Tensor]]
+        if moment.reading is Reading.PAST:
+            self._activity.extend(_change(each, each.tensor.lifetime) for each in seen)
+            return
+        living = [each for each in seen if each.tensor.lifetime is None]
+        samples = [each for each in seen if each.tensor.lifetime is not None]
+        if batch.keyframe:
+            self._live.clear()
+        else:
+            self._note_activity(batch, living, samples)
+        self._live.update((each.tensor.id, each) for each in living[: MAX_LIVE - len(self._live)])
+        for event in batch[TensorFreed]:
+            self._live.pop(event.id, None)
+        if batch.keyframe or living or TensorFreed in batch:
+            self._rows = None
+
+    def _note_activity(self, batch: Batch, living: list[_Seen], samples: list[_Seen]) -> None:
+        made = {each.tensor.id: each for each in living if each.tensor.id not in self._live}
+        # A listed tensor's free may have been sampled too, and then has its exact time.
+        unsampled = {event.id for event in batch[TensorFreed]} - {s.tensor.id for s in samples}
+        freed = list(filter(None, (self._live.get(i) or made.get(i) for i in sorted(unsampled))))
+
+        changes = [_change(each, None) for each in [*made.values()][-LISTED_ACTIVITY_PER_TICK:]]
+        for each in freed[-LISTED_ACTIVITY_PER_TICK:]:
+            changes.append(_change(each, max(batch.time - each.born, 0)))
+        for each in samples[-ACTIVITY_KEPT:]:
+            if each.tensor.id not in self._live and each.tensor.id not in made:
+                changes.append(_change(each, None))
+            changes.append(_change(each, each.tensor.lifetime))
+        self._activity.extend(changes)
+
+    def restate(self, moment: Moment) -> Iterator[Event]:
+        """In the past, each tensor stands for one line of activity."""
+        if moment.reading is Reading.PAST:
+            listed = [(change.seen, change.lifetime) for change in self._activity]
+        else:
+            listed = [(seen, None) for seen in self._live.values()]
+        for seen, lifetime in listed:
+            yield seen.tensor._replace(age=moment.time - seen.born, lifetime=lifetime)
+
+    def rows(self, origin: Origin) -> tuple[TensorRow, ...]:
+        if self._rows is None:
+            rows = [*self._live_rows(origin), *self._earlier_parameter_rows(origin)]
+            self._rows = tuple(sorted(rows, key=lambda row: (-row.bytes, row.id or 0)))
+        return self._rows
+
+    def _live_rows(self, origin: Origin) -> list[TensorRow]:
+        live = self._live.values()
+        largest = heapq.nlargest(LARGEST_SHOWN, live, key=lambda seen: seen.tensor.bytes)
+        oldest = heapq.nsmallest(OLDEST_SHOWN, live, key=lambda seen: seen.born)
+        return [self._row(origin, seen) for seen in dict.fromkeys([*largest, *oldest])]
+
+    def _earlier_parameter_rows(self, origin: Origin) -> list[TensorRow]:
+        listed = {(seen.tensor.device, seen.tensor.address) for seen in self._live.values()}
+        earlier = [each for place, each in self._parameters.items() if place not in listed]
+        return [
+            TensorRow(
+                origin=origin,
+                id=None,
+                name=each.name,
+                device=each.device,
+                bytes=each.bytes,
+                born=None,
+                op=None,
+                line=None,
+                dtype=each.dtype,
+                shape=each.shape,
+                is_shape_inferred=False,
+            )
+            for each in heapq.nlargest(LARGEST_SHOWN, earlier, key=lambda each: each.bytes)
+        ]
+
+    def _row(self, origin: Origin, seen: _Seen, *, may_be_named: bool = True) -> TensorRow:
+        tensor = seen.tensor
+        parameter = may_be_named and self._parameters.get((tensor.device, tensor.address))
+        # The list of parameters can be seconds old, and an address is soon reused.
+        if parameter and parameter.bytes == tensor.bytes:
+            tensor = tensor._replace(
+                name=parameter.name,
+                dtype=parameter.dtype,
+                shape=parameter.shape,
+                is_shape_inferred=False,
+            )
+        return TensorRow(
+            origin=origin,
+            id=tensor.id,
+            name=tensor.name,
+            device=tensor.device,
+            bytes=tensor.bytes,
+            born=seen.born,
+            op=self._names.op_name(tensor.op),
+            line=self._names.line(tensor.line),
+            dtype=tensor.dtype,
+            shape=tensor.shape,
+            is_shape_inferred=tensor.is_shape_inferred,
+        )
+
+    def activity(self, origin: Origin) -> Sequence[ActivityRow]:
+        def rows(changes: list[_Change]) -> Iterator[ActivityRow]:
+            for time, seen, lifetime in sorted(changes, key=lambda change: change.time)[::-1]:
+                yield ActivityRow(time, self._row(origin, seen, may_be_named=False), lifetime)
+
+        return Deferred(rows, list(self._activity))

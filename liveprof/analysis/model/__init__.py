@@ -1,0 +1,1 @@
+"""What is known at one moment, as immutable rows and snapshots."""

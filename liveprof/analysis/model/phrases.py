@@ -1,0 +1,69 @@
+"""What screens and reports say of a process, in the same words."""
+
+from liveprof.analysis.model.snapshot import FailureRow, OpRow, Period, ProcessSnapshot
+from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.text import formatting
+
+_ENDINGS = {"exit": "has exited", "exec": "has started another program"}
+
+
+def op_title(op: OpRow) -> str:
+    return formatting.op_of_engine(op.name, op.engine) if op.shows_engine else op.name
+
+
+def cores(process: ProcessSnapshot) -> str:
+    if process.resources is None or process.cores is None:
+        return "unknown cores"
+    text = f"{round(process.cores, 2):g} core{'' if process.cores == 1 else 's'}"
+    is_limited = process.cores < process.resources.cpus
+    return f"{text} by quota, of {process.resources.cpus}" if is_limited else text
+
+
+def failure(row: FailureRow) -> str:
+    text = (
+        f"{row.device} ran out of memory: {formatting.site(row.op, row.line)} "
+        f"asked for {formatting.size(row.requested)}"
+    )
+    if row.allocated is not None:
+        text += (
+            f", with {formatting.size(row.allocated)} allocated of "
+            f"{formatting.size(row.reserved)} reserved"
+        )
+    largest = (
+        f" The most, {formatting.size(h.bytes)}, was held by {formatting.site(*h[:2])}."
+        for h in row.holders[:1]
+    )
+    return f"{text}.{''.join(largest)}"
+
+
+def is_blind(process: ProcessSnapshot) -> bool:
+    """Whether a notice says that its ops cannot be seen."""
+    return any(notice.topic in ("entry", "engine", "callbacks") for notice in process.notices)
+
+
+def caveats(process: ProcessSnapshot) -> list[str]:
+    """All that someone must know to read this process's figures rightly."""
+    said = [notice.text for notice in process.notices]
+    if process.host.gpu_problem not in (None, NO_DRIVER):
+        said.append(f"The state of the GPUs is unknown: {process.host.gpu_problem}.")
+    said += (failure(each) for each in process.failures[-1:])
+    if unhooked := process.figures[Period.TOTAL].unhooked:
+        said.append(
+            f"The hooks were off for {formatting.duration(unhooked)}, "
+            "and nothing in that was counted."
+        )
+    if process.dropped:
+        said.append(
+            f"{formatting.counted(process.dropped, 'event')} had "
+            "to be dropped, so totals may be low."
+        )
+    if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):
+        said.append("There were too many live tensors to follow, so live bytes are inexact.")
+    if process.has_too_many_names:
+        said.append("It has used more names than liveprof can keep, so later ones share one row.")
+    return said
+
+
+def ending(process: ProcessSnapshot) -> str | None:
+    what = _ENDINGS.get(process.ending or "")
+    return what and f"Process {process.origin.pid} {what}."

@@ -1,0 +1,1 @@
+"""What screens and reports work out from a snapshot, beyond its rows."""

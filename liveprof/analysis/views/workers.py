@@ -1,0 +1,105 @@
+"""Processes as the workers of one job: what to call each, and the figures that set them apart."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from liveprof.analysis.model.snapshot import (
+    Figures,
+    Origin,
+    Period,
+    ProcessSnapshot,
+    Snapshot,
+    sum_known,
+)
+from liveprof.protocol.clock import SECOND
+
+# Those of gloo last until the others have arrived. NCCL's ops do not, but its kernels do.
+_WAITING = re.compile(r"gloo:|mpi:|(void )?nccl(Dev)?Kernel")
+_COLLECTIVE = re.compile(r"gloo:|mpi:|nccl:|c10d::|_c10d_functional::|record_param_comms")
+_TITLE = re.compile(r"\w+::(\S{1,24})")  # As vLLM, SGLang and Ray name their processes.
+
+
+class WorkerRow(NamedTuple):
+    origin: Origin
+    label: str
+    process: ProcessSnapshot
+    is_a_rank: bool
+    step: float | None
+    computing: float | None  # These two are shares of the time.
+    waiting: float | None
+    cpu: float | None
+    tensor_bytes: float | None
+
+
+def labels_of(processes: Sequence[ProcessSnapshot]) -> dict[int, str]:
+    by_pid = {(each.definition.host, each.origin.pid): each for each in processes}
+    parents = {(each.definition.host, each.definition.parent) for each in processes}
+
+    def label(process: ProcessSnapshot) -> str:
+        host, rank = process.definition.host, process.definition.rank
+        parent = by_pid.get((host, process.definition.parent))
+        if process.loader is not None:
+            return f"loader {'' if rank is None else f'{rank}.'}{process.loader}"
+        if rank is not None:  # A rank's children inherit its environment.
+            return f"helper {rank}" if parent and parent.definition.rank == rank else f"rank {rank}"
+        if title := _TITLE.match(process.definition.command):
+            return title[1]
+        if (host, process.origin.pid) in parents:
+            return "main" if process.figures[Period.TOTAL].ops else "launcher"
+        return f"pid {process.origin.pid}"
+
+    return {each.origin.source: label(each) for each in processes}
+
+
+def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
+    """The ranks first, in order."""
+    rows = [
+        _row(each, snapshot.labels.get(each.origin.source, ""), period)
+        for each in snapshot.processes
+    ]
+    return sorted(
+        rows,
+        key=lambda row: (
+            bool(row.process.ending),
+            not row.is_a_rank,
+            row.process.definition.rank or 0,
+        ),
+    )
+
+
+def _row(process: ProcessSnapshot, label: str, period: Period) -> WorkerRow:
+    figures = process.figures[period]
+    waits = [op.total_time for op in figures.ops if _WAITING.match(op.name)]
+    own = (
+        op for op in figures.ops if not _WAITING.match(op.name) and not _COLLECTIVE.match(op.name)
+    )
+    on_host, on_gpu = 0, 0
+    for op in own:
+        on_host, on_gpu = (
+            (on_host + op.self_time, on_gpu)
+            if op.device == "cpu"
+            else (on_host, on_gpu + op.self_time)
+        )
+    return WorkerRow(
+        origin=process.origin,
+        label=label,
+        process=process,
+        is_a_rank=label.startswith("rank "),
+        step=_step_time(figures),
+        computing=(on_gpu or on_host) / figures.span if figures.span and figures.ops else None,
+        waiting=min(sum(waits) / figures.span, 1.0) if waits and figures.span else None,
+        cpu=figures.cpu,
+        tensor_bytes=sum_known(
+            row.pool.allocated if row.pool else row.live_bytes for row in figures.memory
+        ),
+    )
+
+
+def _step_time(figures: Figures) -> float | None:
+    """Of its own steps, or else from how often its optimizer steps."""
+    for span in figures.spans:
+        if span.kind == "step":
+            return span.times.p50
+    rates = (op.rate for op in figures.ops if op.name.startswith("Optimizer.step#") and op.rate)
+    return SECOND / rate if (rate := min(rates, default=0)) else None

@@ -1,0 +1,97 @@
+"""A level over time, in bounded memory."""
+
+import bisect
+import statistics
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from operator import itemgetter
+
+from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.snapshot import TIME_STEP, Period, Series
+from liveprof.analysis.windows.counter import WINDOW
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Course
+
+POINTS = 240
+MIN_GROWTH_SPAN = 2 * SECOND
+MIN_CORRELATION = 0.7
+
+Point = tuple[int, int]
+
+
+class History:
+    """Keeps the latest points as they came, and all of them at ever coarser steps."""
+
+    def __init__(self, merge: Callable[[Sequence[float]], float] = statistics.fmean) -> None:
+        self._merge = merge
+        self._latest: deque[Point] = deque(maxlen=POINTS)
+        self._coarse: list[Point] = []
+        self._count = 0
+
+    def add(self, time: int, value: float) -> None:
+        time, value = time // TIME_STEP, round(value)
+        self._latest.append((time, value))
+        step = 1 << (self._count // POINTS).bit_length()
+        if unmerged := self._count % step:
+            earlier = [point[1] for point in self._coarse[-1:]] * min(unmerged, POINTS)
+            value = round(self._merge([*earlier, value]))
+            del self._coarse[-1:]
+        self._coarse.append((time, value))
+        self._count += 1
+        if len(self._coarse) >= POINTS and not self._count % step:
+            pairs = zip(self._coarse[::2], self._coarse[1::2], strict=False)
+            self._coarse = [(new[0], round(self._merge([old[1], new[1]]))) for old, new in pairs]
+
+    def course(self, level: str, subject: str, now: int) -> Course:
+        latest, whole = (_backwards(points, now) for points in (self._latest, self._coarse))
+        return Course(level, subject, self._count, latest, whole)
+
+    def restore(self, course: Course, now: int) -> None:
+        self._count = course.points
+        self._latest = deque(_forwards(course.latest, now), maxlen=POINTS)
+        self._coarse = _forwards(course.whole, now)
+
+    def _points(self, period: Period) -> Sequence[Point]:
+        return self._latest if period is Period.RECENT else self._coarse
+
+    def values(self, period: Period) -> Sequence[float]:
+        return Deferred(map, itemgetter(1), tuple(self._points(period)))
+
+    def series(self) -> Series:
+        """The whole, at its finest for the latest part."""
+        since = self._latest[0][0] if self._latest else 0
+        return (*self._coarse[: bisect.bisect_left(self._coarse, (since,))], *self._latest)
+
+    def within(self, period: Period, now: int) -> list[Point]:
+        """Unlike the charts' `values`, the recent period here is only the window."""
+        start = (now - WINDOW) // TIME_STEP if period is Period.RECENT else -1
+        return [(time * TIME_STEP, value) for time, value in self._points(period) if time > start]
+
+    def growth(self, period: Period, now: int) -> float | None:
+        """The slope per second of a straight line through it. Zero if it only wobbles."""
+        points = self.within(period, now)
+        if not points or points[-1][0] - points[0][0] < MIN_GROWTH_SPAN:
+            return None
+        seconds = [(time - now) / SECOND for time, _ in points]
+        values = [value for _, value in points]
+        try:
+            if abs(statistics.correlation(seconds, values)) < MIN_CORRELATION:
+                return 0.0
+        except statistics.StatisticsError:  # It is constant.
+            return 0.0
+        return statistics.linear_regression(seconds, values).slope
+
+
+def _backwards(points: Sequence[Point], now: int) -> tuple[int, ...]:
+    flat: list[int] = []
+    later = now // TIME_STEP
+    for time, value in reversed(points):
+        flat += (max(later - time, 0), value)
+        later = min(later, time)
+    return tuple(flat)
+
+
+def _forwards(flat: Sequence[int], now: int) -> list[Point]:
+    pairs = zip(accumulate(flat[: 2 * POINTS : 2]), flat[1::2], strict=False)
+    return [(now // TIME_STEP - age, value) for age, value in pairs][::-1]

@@ -1,0 +1,1 @@
+"""All that depends on the processor. Each architecture has a package here."""

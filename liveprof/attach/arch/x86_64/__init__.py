@@ -1,0 +1,1 @@
+"""Registers, signal frames and system calls of x86-64."""

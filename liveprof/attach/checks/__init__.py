@@ -1,0 +1,1 @@
+"""Decides whether a process can be entered safely, and explains why not."""

@@ -1,0 +1,46 @@
+"""Tells whether a process could be entered, without stopping it or writing to it."""
+
+from liveprof import shim
+from liveprof.attach.checks import permissions, preflight, seccomp
+from liveprof.attach.connect import entry, rendezvous
+from liveprof.attach.inject import injector_process
+from liveprof.linux import proc
+from liveprof.linux.maps import MemoryMap
+from liveprof.linux.memory import Memory
+from liveprof.linux.process import ProcessHandle
+
+
+def of_process(process: ProcessHandle) -> str:
+    """Raises RefusedError as an attach would."""
+    pid = process.pid
+    try:
+        if rendezvous.find(pid):
+            return "liveprof's library is already in it, so attaching needs no ptrace."
+        injector_process.require_library()
+        preflight.check_state(process)
+        # The kernel asks the same right for this as for ptrace.
+        with Memory(pid, writable=True):
+            preflight.check_program(pid, MemoryMap.of(pid))
+        preflight.check_room(pid)
+        status = proc.status(pid)
+    except OSError as error:
+        raise entry.refusal_for(process, error) from None
+    if not seccomp.is_filtered(status):
+        return "It can be attached to."
+    if not permissions.may_read_seccomp_filters():
+        seccomp.refuse_unread_filters(status)
+    return "It can be attached to, unless its seccomp filter is found to forbid that."
+
+
+def of_machine() -> list[tuple[str, str]]:
+    scope = permissions.yama_scope()
+    if scope == 3 or (scope and not permissions.may_trace_anyone()):
+        reach = f"only those under `liveprof run`, as kernel.yama.ptrace_scope is {scope}"
+        reach += "" if scope == 3 else "; with sudo, any"
+    else:
+        reach = "any" if permissions.may_trace_anyone() else "your own"
+    has_library = shim.LIBRARY.exists()
+    return [
+        ("library", str(shim.LIBRARY) if has_library else "missing: it is only for Linux x86-64"),
+        ("processes", reach if has_library else "none, but their threads can be shown"),
+    ]

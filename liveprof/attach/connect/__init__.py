@@ -1,0 +1,1 @@
+"""Finds a shim that is running, and talks to it."""

@@ -1,0 +1,228 @@
+"""A connection to a shim: requests go in, and replies and batches of events come out."""
+
+import contextlib
+import itertools
+import logging
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent import futures
+from dataclasses import replace
+from typing import Any
+
+from liveprof import faults
+from liveprof.attach.connect.rendezvous import PROTOCOL_VERSION
+from liveprof.errors import LiveprofError
+from liveprof.linux.memory import Memory
+from liveprof.log import LOG
+from liveprof.protocol import clock, codec
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.plan import HookPlan
+from liveprof.protocol.validation import checker
+
+LEASE_SECONDS = 30.0
+HELLO_SECONDS = 3.0
+REPLY_SECONDS = 20.0  # The shim may have to wait for the loader, but a stopped one never answers.
+_SLICE_SECONDS = 0.1
+
+
+class ClosedError(LiveprofError):
+    """The shim has gone, or has let the lease lapse."""
+
+
+class RequestError(LiveprofError):
+    """The shim answered no."""
+
+
+class Subscription:
+    """`on_batch` is called from a thread of the subscription's own."""
+
+    def __init__(
+        self,
+        connection: socket.socket,
+        source: int,
+        on_batch: Callable[[Batch], None],
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> None:
+        self._connection = connection
+        self._source = source
+        self._on_batch = on_batch
+        self._lease_seconds = lease_seconds
+        self._request_ids = itertools.count(1)
+        self._awaited: dict[int, futures.Future[Any]] = {}
+        self._sending = threading.Lock()
+        self._messages_read = 0
+        self._hello_sent = 0
+        self._clock_offset: int | None = None
+        self._gifts: list[int] = []  # Descriptors that the shim has passed.
+        self.closed = threading.Event()
+        self.protocol_error: codec.ProtocolError | None = None
+        self._reader: threading.Thread | None = None
+
+    def open(self) -> None:
+        """Says hello. A keyframe follows, then ticks."""
+        self._reader = faults.start_thread("subscription", self._read)
+        self._hello_sent = clock.now()
+        lease = int(self._lease_seconds * clock.SECOND)
+        wants_log = LOG.isEnabledFor(logging.INFO)
+        self.request("hello", HELLO_SECONDS, version=PROTOCOL_VERSION, lease=lease, log=wants_log)
+
+    def lease(self, plan: HookPlan) -> dict[str, str]:
+        """Replaces this subscriber's plan. Returns the problem with each part that stays off."""
+        problems = self.request("lease", REPLY_SECONDS, plan=plan.as_message())
+        if not isinstance(problems, dict):
+            raise RequestError("the shim's reply is malformed")
+        return {str(part): problem for part, problem in problems.items() if type(problem) is str}
+
+    def read(self, library: int, address: int, size: int) -> bytes:
+        """Of the library that starts at this address. What lies outside it reads as zeros."""
+        try:
+            content = self.request("read", library=library, address=address % 2**63, size=size)
+        except RequestError as error:
+            raise OSError(str(error)) from None
+        if type(content) is not bytes or len(content) != size:
+            raise RequestError("the shim's reply is malformed")
+        return content
+
+    def open_memory(self) -> Memory:
+        """The process's own view of its memory, for when the kernel denies us ours."""
+        self.request("memory")
+        if not self._gifts:
+            raise RequestError("the shim's reply is malformed")
+        return Memory(0, descriptor=self._gifts.pop())
+
+    def called_models(self) -> tuple[int, ...]:
+        """The addresses of models that the hooks have seen being called, and have no name for."""
+        addresses: tuple[int, ...] = self.request("models")
+        if not checker(tuple[int, ...])(addresses):
+            raise RequestError("the shim's reply is malformed")
+        return addresses
+
+    def flush(self, timeout: float) -> None:
+        """Returns once all that has been counted so far is delivered, or cannot be."""
+        with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
+            self.request("flush", timeout=timeout)
+
+    def request(self, name: str, timeout: float | None = REPLY_SECONDS, **fields: object) -> Any:
+        """Raises `futures.TimeoutError`. Only a wait for the GIL should have no timeout."""
+        request_id = next(self._request_ids)
+        reply = self._awaited[request_id] = futures.Future()
+        try:
+            if self.closed.is_set():
+                raise ClosedError
+            self._send({"request": name, "id": request_id, **fields}, timeout or REPLY_SECONDS)
+            return reply.result() if timeout is None else self._await(reply, timeout)
+        finally:
+            self._awaited.pop(request_id, None)
+
+    def close(self) -> None:
+        """From any thread. The shim then takes this subscriber's hooks off."""
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        if self._reader:
+            self._reader.join()
+        self._connection.close()
+        while self._gifts:
+            os.close(self._gifts.pop())
+
+    def _await(self, reply: futures.Future[Any], timeout: float) -> Any:
+        """Gives up once the shim has been silent for so long, since a reply can follow a backlog.
+
+        Time is counted in slices, so a spell in which we were stopped, as by Ctrl-Z, is only one.
+        """
+        silent_slices = 0
+        for _ in range(round(max(timeout, REPLY_SECONDS) / _SLICE_SECONDS)):
+            messages_read = self._messages_read
+            if futures.wait([reply], _SLICE_SECONDS).done:
+                return reply.result()
+            silent_slices = silent_slices + 1 if messages_read == self._messages_read else 0
+            if silent_slices * _SLICE_SECONDS >= timeout:
+                break
+        raise futures.TimeoutError
+
+    def _send(self, message: dict[str, Any], patience: float) -> None:
+        deadline = time.monotonic() + patience
+        # Another thread can be stuck sending a large plan to a stopped target.
+        if not self._sending.acquire(timeout=patience):
+            raise futures.TimeoutError
+        try:
+            unsent = memoryview(frame := codec.frame(message))
+            (room := select.poll()).register(self._connection, select.POLLOUT)
+            while unsent and room.poll(max(deadline - time.monotonic(), 0) * 1000):
+                with contextlib.suppress(BlockingIOError):
+                    flags = socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT
+                    unsent = unsent[self._connection.send(unsent, flags) :]
+            if 0 < len(unsent) < len(frame):  # Nothing can follow half a frame.
+                self._connection.shutdown(socket.SHUT_RDWR)
+        except (OSError, ValueError):
+            raise ClosedError from None
+        finally:
+            self._sending.release()
+        if unsent:
+            raise futures.TimeoutError
+
+    def _read(self) -> None:
+        frames = codec.FrameReader()
+        renewed = time.monotonic()
+        try:
+            while data := self._receive():
+                for message in frames.feed(data):
+                    self._deliver(message)
+                    self._messages_read += 1
+                # Only reading renews the lease, so the hooks come off for a viewer that is stuck.
+                if time.monotonic() - renewed > self._lease_seconds / 10:
+                    renewed = time.monotonic()
+                    with contextlib.suppress(ClosedError, futures.TimeoutError):
+                        self._send({"request": "renew", "id": 0}, patience=0)
+        except codec.ProtocolError as error:
+            self.protocol_error = error
+        finally:
+            self.closed.set()
+            for request_id in list(self._awaited):
+                if reply := self._awaited.pop(request_id, None):
+                    reply.set_exception(ClosedError())
+
+    def _receive(self) -> bytes:
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self._connection, 1 << 18, 1)
+        except OSError:
+            return b""
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            self._gifts.append(descriptor)
+        return data
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"reply": int(request_id)}:
+                self._resolve(request_id, message.get("error"), message.get("value"))
+            case {"log": str(text), "age": int(age)}:
+                LOG.info("shim of source %d, %.3f s ago: %s", self._source, age / 1e9, text)
+            case {"events": _} if self._clock_offset is not None:
+                batch = codec.decode_batch(message)
+                # Never in the future, whatever the shim says.
+                moment = min(max(batch.time + self._clock_offset, 0), clock.now())
+                self._on_batch(replace(batch, source=self._source, time=moment))
+
+    def _resolve(self, request_id: int, error: object, value: Any) -> None:
+        if self._clock_offset is None and error is None:
+            self._align_clocks(value)
+        if reply := self._awaited.pop(request_id, None):
+            if error is None:
+                reply.set_result(value)
+            else:
+                reply.set_exception(RequestError(str(error)))
+
+    def _align_clocks(self, hello: object) -> None:
+        match hello:
+            case {"time": int(shim_time)}:
+                # The shim has our monotonic clock, unless it is in a time namespace.
+                if self._hello_sent <= shim_time + clock.MONOTONIC_ORIGIN <= clock.now():
+                    self._clock_offset = clock.MONOTONIC_ORIGIN
+                else:
+                    self._clock_offset = clock.now() - shim_time
+            case _:
+                raise codec.ProtocolError("the reply to our hello has no time")

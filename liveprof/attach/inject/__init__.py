@@ -1,0 +1,1 @@
+"""Loads the shim into a running process with ptrace."""

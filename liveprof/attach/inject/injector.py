@@ -1,0 +1,228 @@
+"""Loads the shim into a running process, by borrowing one thread for a few milliseconds."""
+
+import contextlib
+import errno
+import functools
+import itertools
+import os
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import BinaryIO
+
+from liveprof.attach.arch.x86_64 import syscalls
+from liveprof.attach.arch.x86_64.ptrace import FaultError, Tracee
+from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.checks import preflight, seccomp
+from liveprof.attach.inject import libc, resident, safe_point, transfers
+from liveprof.attach.inject.bootstrap import Bootstrap, is_being_loaded
+from liveprof.attach.inject.borrowed_thread import BorrowedThread, call_failure
+from liveprof.attach.refusal import RefusedError
+from liveprof.cpython.heap import UnreadableError
+from liveprof.cpython.interpreter import Interpreter
+from liveprof.linux import elf, proc
+from liveprof.linux.maps import MemoryMap
+from liveprof.linux.memory import Memory
+from liveprof.linux.process import ProcessHandle
+
+SEARCH_SECONDS = 2.0
+LOAD_SECONDS = 15.0  # The new thread waits for the loader, which a large import can hold for long.
+_STILL_LOADING = "It is busy loading libraries, and has not got to liveprof's yet."
+
+
+class UnsafePointError(Exception):
+    pass
+
+
+def inject(
+    process: ProcessHandle, library: bytes, *, may_load: bool = True, ignore_seccomp: bool = False
+) -> float:
+    """Returns, once the shim is listening, for how many seconds the borrowed thread was paused.
+
+    A copy that is there already only needs a new thread. Without `may_load`, there must be one.
+    """
+    preflight.check_state(process)
+    # Before the maps are read, so that an exec at any later time shows as memory that is gone.
+    with Memory(process.pid, writable=True) as memory:
+        if not process.is_alive():
+            raise ProcessLookupError
+        injection = _Injection(process, memory, library, ignore_seccomp=ignore_seccomp)
+        return injection.run(may_load=may_load)
+
+
+class _Injection:
+    def __init__(
+        self, process: ProcessHandle, memory: Memory, library: bytes, *, ignore_seccomp: bool
+    ) -> None:
+        self._process = process
+        self._pid = process.pid
+        self._memory = memory
+        self._library = library
+        self._image = elf.Image.from_file(library)
+        self._ignore_seccomp = ignore_seccomp
+        self._map = MemoryMap.of(self._pid)
+        preflight.check_program(self._pid, self._map)
+        preflight.check_room(self._pid)
+        self._libc = libc.find(memory, self._map)
+        self._stack_limit = proc.soft_limit(self._pid, "Max stack size")
+        self._library_file: BinaryIO | None = None
+
+    def run(self, *, may_load: bool) -> float:
+        preflight.check_not_exiting(self._pid, self._memory, self._libc.exit)
+        shim = resident.find(self._memory, self._map, self._image)
+        attempts = shim.status().attempts if shim else 0
+        if shim and attempts:
+            pause = self._borrow_a_thread(functools.partial(self._resume, shim))
+        elif shim or is_being_loaded(self._pid, self._map):
+            raise RefusedError(_STILL_LOADING, may_pass=True)
+        elif may_load:
+            bootstrap = Bootstrap(self._pid, self._library, self._memory, self._libc)
+            pause = self._borrow_a_thread(functools.partial(self._load, bootstrap))
+        else:
+            raise RefusedError("It has just started another program.", may_pass=True)
+        with self._library_file or contextlib.nullcontext():
+            self._await_shim(attempts)
+        # From now on, the shim's own exit handler runs before those of any engine.
+        preflight.check_not_exiting(self._pid, self._memory, self._libc.exit)
+        return pause
+
+    def _load(self, bootstrap: Bootstrap, thread: BorrowedThread) -> None:
+        self._library_file = bootstrap.run(thread)
+
+    def _resume(self, shim: resident.ResidentShim, thread: BorrowedThread) -> None:
+        finished = thread.call(
+            shim.resume,
+            self._libc.stack_size,
+            until=lambda now: (now.orig_rax, now.rsi) == (Syscall.GETPID, shim.resume),
+        )
+        if finished.rdi:
+            raise call_failure("pthread_create", finished.rdi)
+
+    def _await_shim(self, earlier_attempts: int) -> None:
+        deadline = time.monotonic() + LOAD_SECONDS
+        shim = None
+        while time.monotonic() < deadline:
+            if self._library_file and (problem := self._library_file.read()):
+                reason = problem.rstrip(b"\0").decode(errors="replace")
+                raise RefusedError(f"It could not load liveprof's library: {reason}.")
+            if not self._process.is_alive() or not self._libc.is_still_loaded(self._memory):
+                raise ProcessLookupError
+            shim = shim or resident.find(self._memory, MemoryMap.of(self._pid), self._image)
+            # The loader maps a library piece by piece.
+            with contextlib.suppress(OSError):
+                if shim and (status := shim.status()).attempts > earlier_attempts:
+                    if status.problem:
+                        raise RefusedError(f"liveprof's library could not start: {status.problem}.")
+                    return
+            time.sleep(0.002)
+        raise RefusedError(_STILL_LOADING, may_pass=True)
+
+    def _borrow_a_thread(self, use: Callable[[BorrowedThread], None]) -> float:
+        reason = "in a system call that must not be interrupted"
+        for tid in self._candidates():
+            try:
+                preflight.await_running(self._process)
+                self._check_filters_of(tid)
+                started = time.perf_counter()
+                with stopped(tid, self._memory, self._libc, self._retries_itself) as tracee:
+                    registers = tracee.registers
+                    if objection := safe_point.objection(
+                        registers, self._map, self._libc, self._stack_limit
+                    ):
+                        raise UnsafePointError(objection)
+                    with BorrowedThread(tracee, self._memory, self._libc) as thread:
+                        use(thread)
+                return time.perf_counter() - started
+            except UnsafePointError as objection:
+                reason = str(objection)
+                time.sleep(0.001)
+                self._map = MemoryMap.of(self._pid)
+            except proc.GONE:
+                continue
+        raise RefusedError(
+            f"No thread of it could be borrowed safely: the last one was {reason}. liveprof "
+            "keeps trying.",
+            may_pass=True,
+        )
+
+    def _candidates(self) -> Iterator[int]:
+        picker = safe_point.ThreadPicker(self._pid, self._retries_itself, self._python_threads())
+        deadline = time.monotonic() + SEARCH_SECONDS
+        while time.monotonic() < deadline:
+            yield from itertools.takewhile(
+                lambda _: time.monotonic() < deadline, picker.candidates()
+            )
+            time.sleep(0.0005)
+
+    @functools.cached_property
+    def _python(self) -> Interpreter | None:
+        starts = {path: mapping.start for path, mapping in self._map.libraries().items()}
+        try:
+            return Interpreter(self._memory.read, starts)
+        except UnreadableError:
+            return None
+
+    def _python_threads(self) -> Collection[int]:
+        with contextlib.suppress(UnreadableError):
+            return self._python.thread_ids() if self._python else ()
+        return ()
+
+    def _retries_itself(self, tid: int) -> bool:
+        """Python's `selectors`, and so asyncio, wait again for just the time that is left."""
+        inner_tid = proc.namespace_ids(proc.status(self._pid, tid))[-1]
+        with contextlib.suppress(UnreadableError):
+            for frame in self._python.stack(inner_tid)[:1] if self._python else ():
+                return (os.path.basename(frame.file), frame.function) == ("selectors.py", "select")
+        return False
+
+    def _check_filters_of(self, tid: int) -> None:
+        """In a stop of its own, so that the thread does not wait while they are evaluated."""
+        status = proc.status(self._pid, tid)
+        if not seccomp.is_filtered(status):
+            return
+        with stopped(tid, self._memory, self._libc, self._retries_itself) as tracee:
+            filters = tracee.seccomp_filters()
+        if filters is not None:
+            seccomp.refuse_fatal_filters(filters)
+        elif not self._ignore_seccomp:
+            seccomp.refuse_unread_filters(status)
+
+
+@contextlib.contextmanager
+def stopped(
+    tid: int, memory: Memory, its_libc: libc.Libc, retries_itself: Callable[[int], bool]
+) -> Iterator[Tracee]:
+    tracee = _seize(tid)
+    try:
+        is_running = tracee.stop()
+        registers = tracee.registers
+        # First, in case we die: a late timer is better than an error that nobody expects.
+        tracee.registers = syscalls.without_spurious_eintr(registers)
+        if registers.rax == -errno.EINTR and retries_itself(tid):
+            tracee.registers = registers
+        if its_libc.is_still_loaded(memory) and (rest := transfers.rest_of(tid, registers, memory)):
+            transfers.finish(tracee, rest, memory, its_libc)
+            raise UnsafePointError("in the middle of moving data")
+        if not is_running:
+            raise UnsafePointError("stopped by a signal")
+        if not its_libc.is_still_loaded(memory):
+            raise RefusedError("It has just started another program.", may_pass=True)
+        yield tracee
+    except TimeoutError:
+        raise RefusedError("A thread of it did not respond.", may_pass=True) from None
+    except FaultError as fault:
+        raise RefusedError(f"A call in it failed ({fault}), and was undone.") from None
+    finally:
+        # If it never stops, the kernel lets go of it when this process ends.
+        with contextlib.suppress(ProcessLookupError, ChildProcessError, TimeoutError):
+            tracee.detach()
+
+
+def _seize(tid: int) -> Tracee:
+    try:
+        return Tracee(tid)
+    except PermissionError:
+        # The kernel says the same of a thread that is exiting, or that a debugger just took.
+        status = proc.status(tid)
+        if status["State"][0] in "ZX" or status["TracerPid"] != "0":
+            raise ProcessLookupError from None
+        raise

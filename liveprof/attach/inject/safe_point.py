@@ -1,0 +1,124 @@
+"""Decides which thread to borrow, and whether it has stopped somewhere safe."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from liveprof.attach.arch.x86_64 import syscalls
+from liveprof.attach.arch.x86_64.ptrace import Registers
+from liveprof.attach.checks import seccomp
+from liveprof.attach.inject import waits
+from liveprof.attach.inject.libc import Libc
+from liveprof.attach.inject.waits import Effect
+from liveprof.linux import proc
+from liveprof.linux.maps import MemoryMap
+
+STACK_NEEDED = 64 << 10
+# A timeout that began this lately may begin again: a busy machine would delay the thread as much.
+FRESH_WAIT_SECONDS = 0.003
+WATCHING_SECONDS = 0.03
+# Starting a thread calls malloc, and glibc reserves 64 MiB for each thread that does so for the
+# first time. So for this long, we only take those that are sure to have done it before.
+CHOOSY_SECONDS = 0.3
+_SIGNAL_FRAME_ROOM = 16 << 10
+_USER_CODE_SEGMENT = 0x33
+
+
+class ThreadPicker:
+    """Watches the threads, for those that a stop would not disturb.
+
+    `retries_itself` tells a thread that takes an EINTR in its stride, and keeps to its deadline.
+    `python_tids` are the ids of Python's threads in their own PID namespace.
+    """
+
+    def __init__(
+        self, pid: int, retries_itself: Callable[[int], bool], python_tids: Collection[int]
+    ) -> None:
+        self._pid = pid
+        self._retries_itself = retries_itself
+        self._python_tids = python_tids
+        self._allocating = {pid}
+        self._started = time.monotonic()
+        self._distrusted: set[int] = set()  # Seen in a call that a stop would cut short.
+        self._last_looks: dict[int, tuple[str, float]] = {}
+        self._filters: dict[int, int] = {}
+
+    def candidates(self) -> Iterator[int]:
+        """One round, idle threads first. Each is looked at again just before it is given."""
+        tids = self._most_filtered()
+        if time.monotonic() - self._started < CHOOSY_SECONDS:
+            tids = [tid for tid in tids if tid in self._allocating]
+        random.shuffle(tids)
+        for may_be_running in (False, True):
+            for tid in tids:
+                with contextlib.suppress(*proc.GONE):
+                    if self._may_stop(tid, may_be_running=may_be_running):
+                        yield tid
+
+    def _most_filtered(self) -> list[int]:
+        """The hooks run on every thread, so it is the strictest filters that must be checked."""
+        tids = proc.tids(self._pid)
+        for tid in set(tids) - self._filters.keys():
+            with contextlib.suppress(*proc.GONE):
+                status = proc.status(self._pid, tid)
+                self._filters[tid] = seccomp.filter_count(status)
+                if proc.namespace_ids(status)[-1] in self._python_tids:
+                    self._allocating.add(tid)
+        most = max(self._filters.values(), default=0)
+        return [tid for tid in tids if self._filters.get(tid) == most]
+
+    def _may_stop(self, tid: int, *, may_be_running: bool) -> bool:
+        call = waits.current_call(self._pid, tid)
+        if call is None:
+            # It may be about to make any call, so we first see what kinds it makes.
+            is_known = time.monotonic() - self._started > WATCHING_SECONDS
+            return may_be_running and is_known and tid not in self._distrusted
+        effect = waits.effect_of_stop(self._pid, call)
+        if effect is Effect.UNSAFE and syscalls.moves_data(call.number):
+            self._distrusted.add(tid)
+        if effect is Effect.RESTARTS_TIMEOUT:
+            return self._retries_itself(tid) or self._has_just_begun_to_wait(tid)
+        return effect is Effect.NONE and not may_be_running
+
+    def _has_just_begun_to_wait(self, tid: int) -> bool:
+        now = time.monotonic()
+        switches = proc.status(self._pid, tid)["voluntary_ctxt_switches"]
+        before, then = self._last_looks.get(tid, (switches, now))
+        self._last_looks[tid] = switches, now
+        return switches != before and time.monotonic() - then < FRESH_WAIT_SECONDS
+
+
+def objection(
+    registers: Registers, memory_map: MemoryMap, libc: Libc, stack_limit: int | None
+) -> str | None:
+    """Why pthread_create must not be called from here, if there is a reason."""
+    code = memory_map.at(registers.rip)
+    if code is None or registers.cs != _USER_CODE_SEGMENT:
+        return "in code that had only just been loaded"
+    if code.path in libc.allocators:
+        return "inside the memory allocator"
+    if registers.orig_rax >= 0:
+        # The `syscall` instruction leaves its return address in rcx.
+        if registers.rip != registers.rcx:
+            return "at the start of a signal handler"
+        is_idle = syscalls.is_idle(registers.orig_rax, registers.rsi, registers.rdx)
+        if not is_idle or syscalls.may_be_changing_ids(registers):
+            return "in a system call that may be made under a lock"
+    elif code.path in libc.locking_code:
+        return "inside the C library"
+    if not _has_stack(registers.rsp, memory_map, stack_limit):
+        return f"short of the {STACK_NEEDED >> 10} KiB of stack that it would need"
+    return None
+
+
+def _has_stack(stack_pointer: int, memory_map: MemoryMap, stack_limit: int | None) -> bool:
+    stack = memory_map.at(stack_pointer)
+    if stack is None or "w" not in stack.permissions or stack.path == "[heap]":
+        return False
+    mapped = stack_pointer - stack.start
+    if stack.path != "[stack]":
+        return mapped >= STACK_NEEDED
+    # The main stack grows when the thread touches it, but not when we write to it.
+    may_grow = stack_limit is None or stack.end - stack_pointer + STACK_NEEDED <= stack_limit
+    return mapped >= STACK_NEEDED or (may_grow and mapped >= _SIGNAL_FRAME_ROOM)

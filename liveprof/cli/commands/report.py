@@ -1,0 +1,112 @@
+"""Print the totals of a recording or a trace.
+
+A TIME counts from the start, as 90, 1:30 or 250ms; from the end, as --from=-5m; or is a mark.
+In a simulation it is a cycle.
+
+examples:
+  liveprof report run.mcap --from 1:00 --to 2:00
+  liveprof report run.mcap --format json | jq '.ops[0]'
+  liveprof report trace.json.gz --format csv --table memory
+"""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import Period
+from liveprof.cli import arguments, clocks
+from liveprof.cli.messages import say
+from liveprof.cli.progress_bar import ProgressBar
+from liveprof.errors import LiveprofError
+from liveprof.text import formatting
+
+if TYPE_CHECKING:
+    from liveprof.analysis.model.snapshot import Snapshot
+    from liveprof.formats.recording.reader import RecordingReader
+
+TABLES = (
+    "ops",
+    "spans",
+    "modules",
+    "threads",
+    "memory",
+    "op_memory",
+    "holdings",
+    "tensors",
+    "channels",
+    "findings",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_inputs(parser, "file")
+    arguments.add_clock(parser)
+    arguments.add_ascii(parser)
+    parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
+    parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
+    parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")
+    parser.add_argument("--to", dest="end", metavar="TIME", help="leave out what came after")
+
+
+def run(options: argparse.Namespace) -> int:
+    from liveprof.formats import input_file
+    from liveprof.formats.recording import cursor
+    from liveprof.formats.reports import csv_report
+    from liveprof.formats.reports.registry import REPORTS
+
+    if options.table and options.format != "csv":
+        raise LiveprofError("--table goes with --format csv. The others have all tables.", status=2)
+    with (
+        ProgressBar() as progress,
+        input_file.opened(options.file, progress, options.allocations) as reader,
+    ):
+        reader.verify(progress)
+        whole = cursor.totals_of(reader)
+        snapshot, losses = clocks.part_on(options.clock, whole), whole.losses
+        if options.start is not None or options.end is not None:
+            snapshot = _totals_in_stretch(options, reader, snapshot, progress)
+        problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
+    if options.format in ("csv", "ct2"):  # These have no place for it.
+        for problem in (*snapshot.losses, *problems):
+            say(f"Incomplete: {problem}")
+        for caveat in dict.fromkeys(
+            c for each in snapshot.everything for c in phrases.caveats(each)
+        ):
+            say(f"Note: {caveat}")
+        for figures in [p.figures[Period.TOTAL] for p in snapshot.everything if p.is_sampled][:1]:
+            say(f"Note: {formatting.sampling(figures.coverage)}")
+    if options.format == "csv":
+        sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
+    else:
+        sys.stdout.write(REPORTS[options.format](snapshot, problems))
+    return 0
+
+
+def _totals_in_stretch(
+    options: argparse.Namespace, reader: "RecordingReader", whole: "Snapshot", progress: ProgressBar
+) -> "Snapshot":
+    from liveprof.formats.recording.cursor import time_of_place, totals_between
+
+    start = whole.start if options.start is None else time_of_place(reader, whole, options.start)
+    end = whole.end if options.end is None else time_of_place(reader, whole, options.end)
+    if start >= whole.end or (end <= whole.start and not whole.simulations):
+        length = formatting.time_on(whole.clock, whole.duration)
+        raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)
+    if start > end:
+        raise LiveprofError("--from must come before --to.", status=2)
+    part = totals_between(reader, start, min(end, whole.end), progress)
+    if part.beside and not whole.beside:
+        part = clocks.part_on(whole.clock, part)
+    if part.clock != whole.clock or (_has_ticks(whole) and not _has_ticks(part)):
+        raise LiveprofError(
+            "Counts come in ticks of about a second of real time, and none ends in that stretch.",
+            status=2,
+        )
+    if part.simulations:
+        say(f"The nearest ticks run from {part.cycle - part.duration:,} to {part.cycle:,}.")
+    return part
+
+
+def _has_ticks(snapshot: "Snapshot") -> bool:
+    return any(each.span for process in snapshot.processes for each in process.figures.values())

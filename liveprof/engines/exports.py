@@ -1,0 +1,146 @@
+"""`--probe LIBRARY:PATTERN`: the exported functions of any native library."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from liveprof.engines.adapter import Probe
+from liveprof.engines.library import Library, gathered
+from liveprof.linux import elf, linking
+from liveprof.linux.demangling import demangled, without_parameters
+from liveprof.protocol.events import Event, Notice
+from liveprof.protocol.plan import FunctionHook, HookPlan
+
+MAX_FUNCTIONS = 2000
+_NAMES_SHOWN = 3
+
+# The hooks themselves run on these, and many of their functions look at who called them.
+_SYSTEM = re.compile(r"(ld-|lib(c|dl|pthread|gcc_s|unwind|[atlm]san)[.-]|(memfd:|lib)liveprof)")
+# They return twice, or on another stack.
+_UNSAFE = re.compile(
+    r"setjmp|(get|swap|_f)context$|vfork$|^_*clone\d?$|^dl(m?open|v?sym)$|^_Unwind_"
+)
+
+
+class ExportsProbe(Probe):
+    def __init__(self, wish: str) -> None:
+        self._wish = wish
+        library, _, self._pattern = wish.partition(":")
+        self._library = os.path.basename(library)
+        self._hooks: tuple[FunctionHook, ...] = ()
+        self._problem: str | None = None
+        self.is_loaded = False
+
+    def look_at(self, paths: Iterable[str]) -> None:
+        self.is_loaded = any(self._is_named(os.path.basename(path)) for path in paths)
+
+    def plan(self) -> HookPlan:
+        return HookPlan(functions=self._hooks)
+
+    def events(self) -> list[Event]:
+        absence = f"no library like {self._library} is loaded yet"
+        problem = self._problem if self.is_loaded else absence
+        return (
+            [Notice(f"probe {self._wish}", f"--probe {self._wish}: {problem}.")] if problem else []
+        )
+
+    def _is_named(self, file_name: str) -> bool:
+        return self._library in file_name or fnmatchcase(file_name, self._library)
+
+    def study(self, libraries: Sequence[Library]) -> None:
+        usable = [each for each in libraries if not _SYSTEM.match(each.name) and _is_linked(each)]
+        owners = [each for each in usable if self._is_named(each.name)]
+        matches = {
+            (symbol, address): name
+            for owner in owners
+            for symbol, address in owner.linking.exported_functions().items()
+            if (name := self._name_if_matching(symbol))
+        }
+        safe = {key: name for key, name in matches.items() if not _UNSAFE.search(key[0])}
+        callers = _callers(owners, usable)
+        if len(safe) <= MAX_FUNCTIONS:
+            self._hooks = tuple(
+                replace(hook, engine=owner.name)
+                for hook in _hooks(safe, callers, libraries)
+                for owner in owners
+                if owner.has_code_at(hook.function)
+            )
+        missed = sorted({*matches.values()} - {hook.name for hook in self._hooks})
+        self._problem = None
+        if not owners:
+            self._problem = "the system's own libraries cannot be hooked safely"
+        elif not matches:
+            self._problem = f"no function that {owners[0].name} exports matches"
+        elif len(safe) > MAX_FUNCTIONS:
+            self._problem = f"{len(safe):,} functions match, and the limit is {MAX_FUNCTIONS:,}"
+        else:
+            partly = _partly_hooked(self._hooks, safe, callers)
+            problems = [
+                f"{len(missed)} of the {len(set(matches.values()))} functions that match are not "
+                f"timed, since no call to them can be hooked safely: {_some(missed)}"
+                * bool(missed),
+                f"calls through a pointer are not counted for {_some(partly)}" * bool(partly),
+            ]
+            self._problem = "; and ".join(filter(None, problems)) or None
+
+    def _name_if_matching(self, symbol: str) -> str | None:
+        name = without_parameters(demangled(symbol))
+        return name if any(fnmatchcase(each, self._pattern) for each in (name, symbol)) else None
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + ", and more" * (len(names) > _NAMES_SHOWN)
+
+
+def _partly_hooked(
+    hooks: Sequence[FunctionHook], names: dict[tuple[str, int], str], callers: list[Library]
+) -> list[str]:
+    slots = {slot.address for hook in hooks for slot in hook.slots}
+    pointed_at = {
+        each.symbol
+        for caller in callers
+        for each in caller.linking.references
+        if each.address not in slots
+    }
+    hooked = {hook.name for hook in hooks}
+    return sorted(hooked & {name for (symbol, _), name in names.items() if symbol in pointed_at})
+
+
+def _is_linked(library: Library) -> bool:
+    try:
+        return library.image.table(elf.DT_SYMTAB) is not None
+    except (OSError, elf.ElfError):
+        return False
+
+
+def _callers(owners: list[Library], usable: list[Library]) -> list[Library]:
+    """Themselves, and those that were linked against them. The others have millions of symbols."""
+    names = {name for each in owners for name in (each.name, each.linking.names()[0])}
+    return [
+        each
+        for each in usable
+        if each in owners or names & set(map(os.path.basename, each.linking.names()[1]))
+    ]
+
+
+def _hooks(
+    names: dict[tuple[str, int], str], callers: list[Library], loaded: Sequence[Library]
+) -> list[FunctionHook]:
+    symbols, hook = {symbol for symbol, _ in names}, FunctionHook(is_opaque=True)
+    return gathered(
+        (
+            replace(hook, name=names[call.symbol, function], function=function),
+            caller.slot(call.address),
+        )
+        for caller in callers
+        for call in caller.calls()
+        if call.symbol in symbols
+        # Any other pointer among its data may be compared with the function's address.
+        and (
+            call.kind != linking.ABSOLUTE or call.address in caller.linking.exported_vtable_entries
+        )
+        and (function := caller.target_of(call, loaded))
+        and (call.symbol, function) in names
+    )

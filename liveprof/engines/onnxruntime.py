@@ -1,0 +1,130 @@
+"""ONNX Runtime: each kernel's `Compute`, with its node and inputs, and its allocators."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from liveprof.cpython.heap import WORD
+from liveprof.cpython.interpreter import Interpreter
+from liveprof.engines.adapter import NativeProbe
+from liveprof.engines.library import Library, gathered
+from liveprof.engines.vtables import Classes
+from liveprof.protocol.plan import ON_PYTHONS_HEAP, FunctionHook, HookPlan, Slot
+
+KNOWN_VERSIONS = (1, 17), (1, 32)  # In which the places below hold.
+COMPUTE, INFO_OFFSET = 2, 8
+ASK_THE_TYPE = "?"  # As the name of a hook. The API answers that since 1.24.
+API_RUN = 9
+RUN_METHODS = ("run", "run_with_iobinding", "run_with_ort_values")
+BINDINGS = "onnxruntime.capi.onnxruntime_pybind11_state"
+DTYPES = (
+    *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool"),
+    *("float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"),
+)
+
+_RUN = FunctionHook(reading="step", label="run")
+_ALLOCATORS = re.compile(r"onnxruntime::(CPUAllocator|\w*Arena)")
+_PROVIDER = re.compile(r"libonnxruntime_providers_(?!shared)")
+_MIN_API_LENGTH = 200
+_NEIGHBOURHOOD_BITS = 16
+_RETURN_OF_ADDRESS = re.compile(rb"\x48\x8d\x05(....)\xc3", re.DOTALL)  # lea rax, [rip + N]; ret
+
+
+class OnnxRuntimeProbe(NativeProbe):
+    title = "ONNX Runtime"
+    module = "onnxruntime"
+    library = re.compile(r"/(onnxruntime_pybind11_state|libonnxruntime(-\w+)?\.so)[^/]*$")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._runs: list[FunctionHook] = []
+
+    def plan(self) -> HookPlan:
+        return super().plan() | HookPlan(functions=tuple(self._runs))
+
+    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+        """Python calls each method of the C++ session through a pointer in its `PyMethodDef`."""
+        heap = python.heap()
+        if self._runs or not (bindings := python.imported(heap, BINDINGS)):
+            return
+        members = heap.attributes(heap.follow(bindings, "InferenceSession"))
+        slots = []
+        for method in filter(None, map(members.get, RUN_METHODS)):
+            function = heap.field(method, 0)
+            if heap.type_name(function) == "builtin_function_or_method":
+                pointer = heap.field(function, 0) + WORD
+                slots.append(Slot(ON_PYTHONS_HEAP, pointer, heap.number(pointer)))
+        self._runs = gathered((replace(_RUN, function=each.resting_value), each) for each in slots)
+
+    def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]:
+        classes = Classes(library)
+        api, self.version = next(_find_api(library, classes), (0, None))
+        is_known = self.is_version(*KNOWN_VERSIONS)
+        if not is_known:
+            self.note_unknown_version("ops go by their C++ class, with no nodes, shapes or memory")
+        if any(_PROVIDER.match(each.name) for each in loaded):
+            self.notices["providers"] = (
+                "Only the nodes and memory that ONNX Runtime's CPU provider has are shown."
+            )
+        places = list(self._kernels(classes, api if is_known else 0))
+        if not places:
+            self.notices["kernels"] = "ONNX Runtime's ops are not shown: this build has no RTTI."
+        elif is_known and "providers" not in self.notices:  # Their arenas are of the same class.
+            places += self._allocators(classes)
+        if api and not library.name.startswith("onnxruntime_pybind11"):
+            places.append((_RUN, api + WORD * API_RUN))
+        slots = ((hook, library.slot(address)) for hook, address in places)
+        return gathered((replace(hook, function=slot.resting_value), slot) for hook, slot in slots)
+
+    def _kernels(self, classes: Classes, api: int) -> Iterator[tuple[FunctionHook, int]]:
+        hook = FunctionHook(is_operator=True)
+        if api:
+            hook = replace(hook, reading="ort kernel", argument=1, offset=INFO_OFFSET)
+            hook = replace(hook, has_modules=True, address=api, dtypes=DTYPES)
+        knows_types = self.is_version((1, 24), KNOWN_VERSIONS[1])
+        for vtable in classes.vtables("N11onnxruntime8OpKernelE"):
+            own_name = vtable.name.partition("<")[0].rpartition("::")[2]
+            yield (
+                replace(hook, name=ASK_THE_TYPE if knows_types else own_name),
+                vtable.place(COMPUTE),
+            )
+
+    def _allocators(self, classes: Classes) -> Iterator[tuple[FunctionHook, int]]:
+        has_streams = self.is_version((1, 23), KNOWN_VERSIONS[1])
+        allocating, freeing = ((2, 4), 5) if has_streams else ((2,), 3)
+        for vtable in classes.vtables("N11onnxruntime10IAllocatorE"):
+            if _ALLOCATORS.fullmatch(vtable.name):
+                yield FunctionHook(reading="free", argument=1), vtable.place(freeing)
+                for index in allocating:
+                    yield FunctionHook(reading="allocation", argument=1), vtable.place(index)
+
+
+def _find_api(library: Library, classes: Classes) -> Iterator[tuple[int, str]]:
+    """The C API's table, and the version.
+
+    Python's module has the API but does not export it. It is a very long run of pointers to code.
+    Elsewhere stands a pair of pointers, to functions near those, which return it and the version.
+    """
+    tables: set[int] = set()
+    neighbourhoods: Counter[int] = Counter()
+    address = classes.start
+    for is_code, group in itertools.groupby(classes.words, library.has_code_at):
+        words = list(group)
+        if is_code and len(words) >= _MIN_API_LENGTH:
+            tables.update(range(address, address + 8 * len(words), 8))
+            neighbourhoods.update(word >> _NEIGHBOURHOOD_BITS for word in set(words))
+        address += 8 * len(words)
+    for get_api, get_version in itertools.pairwise(classes.words):
+        if all(neighbourhoods[word >> _NEIGHBOURHOOD_BITS] for word in (get_api, get_version)):
+            found = itertools.product(
+                tables.intersection(_addresses_returned(library, get_api, 64)),
+                map(library.linking.text_at, _addresses_returned(library, get_version, 12)),
+            )
+            yield from (each for each in found if re.fullmatch(r"1\.\d+\.\d+\S*", each[1]))
+
+
+def _addresses_returned(library: Library, function: int, size: int) -> Iterator[int]:
+    for found in _RETURN_OF_ADDRESS.finditer(library.read(function, size)):
+        yield function + found.end(1) + int.from_bytes(found[1], "little", signed=True)

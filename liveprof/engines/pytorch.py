@@ -1,0 +1,158 @@
+"""PyTorch: ops through RecordFunction callbacks, and memory through c10's allocators."""
+
+import os
+import re
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from liveprof.cpython.heap import Heap, UnreadableError
+from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
+from liveprof.engines import torch_state
+from liveprof.engines.adapter import Probe
+from liveprof.engines.library import Library
+from liveprof.engines.torch_models import FoundParameter, Listing, ModelReader, element_size
+from liveprof.protocol.events import Engine, Event, Notice, Parameter, Role, Settings
+from liveprof.protocol.plan import (
+    Allocator,
+    Callbacks,
+    FunctionHook,
+    HookPlan,
+    LineFilter,
+    ModulePlace,
+)
+
+CALLBACKS = Callbacks(
+    library="libtorch_cpu.so",
+    # From 1.12. Before that, adding a callback while ops run was a data race.
+    get_active="_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
+    add="_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
+    remove="_ZN2at14removeCallbackEm",
+    name="_ZNK2at14RecordFunction4nameEv",
+    is_async="_ZNK2at14RecordFunction7isAsyncEv",
+    count_inputs="_ZNK2at14RecordFunction10num_inputsEv",
+    count_outputs="_ZNK2at14RecordFunction11num_outputsEv",
+    factories=(
+        "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySet"
+        "ENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE",
+        "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14"
+        "DispatchKeySetENS1_10ScalarTypeE",
+    ),
+)
+ALLOCATOR = Allocator(
+    library="libc10.so", allocate="_ZN3c109alloc_cpuEm", free="_ZN3c108free_cpuEPv"
+)
+
+CUDA_REPORTS = {
+    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE": FunctionHook(reading="memory report"),
+    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE": FunctionHook(reading="failure report"),
+}
+MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
+
+# Listing the models takes our own CPU time: this share of a core at most, or more for a new one.
+LISTING_COST, NEW_MODEL_COST = 0.002, 0.05
+LISTING_INTERVAL_SECONDS = 2.0
+_CUDA_POOLS = "Tensors on a GPU cannot be seen: the cudaMallocAsync backend does not report them."
+
+
+class PyTorchProbe(Probe):
+    title = "PyTorch"
+    module = "torch"
+    library = re.compile(r"/libtorch_cpu\.so$")
+
+    def __init__(self) -> None:
+        self._plan = HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR)
+        self._version: str | None = None
+        self._settings: Settings = ()
+        self._role = Role(None, None)
+        self._parameters: list[Parameter] = []
+        self._problems: dict[str, str] = {}
+        self._roots: list[int] = []
+        self._called: Collection[int] = ()
+        self._next_listing = self._earliest_listing = 0.0
+
+    def plan(self) -> HookPlan:
+        return self._plan
+
+    def events(self) -> list[Event]:
+        return [
+            Engine("pytorch", self._version, self._settings),
+            *([self._role] if self._role != (None, None) else []),
+            *(Notice(f"pytorch {topic}", text) for topic, text in self._problems.copy().items()),
+            *self._parameters,
+        ]
+
+    def study(self, libraries: Sequence[Library]) -> None:
+        for library in libraries:
+            if library.name == "libc10_cuda.so" and not self._plan.functions:
+                hooks = tuple(library.hooks(CUDA_REPORTS.get, libraries))
+                self._plan = replace(self._plan, functions=hooks)
+                if not hooks:
+                    self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
+
+    def hurry(self) -> None:
+        self._next_listing = 0.0
+
+    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+        heap = python.heap()
+        if self._version is None and (torch := python.imported(heap, self.module)):
+            self._learn_layouts(python, heap, torch)
+        has_new_model = not {*called_models} <= {*self._called}
+        due = (
+            min(self._next_listing, self._earliest_listing) if has_new_model else self._next_listing
+        )
+        if self._version is None or time.monotonic() < due:
+            return
+        started = time.thread_time()
+        if self._plan.tensors:
+            reader = ModelReader(python, heap, self._plan.tensors)
+            self._adopt(reader.list_models([*self._roots, *called_models]))
+        self._called = called_models
+        cost, now = time.thread_time() - started, time.monotonic()
+        self._next_listing = now + max(LISTING_INTERVAL_SECONDS, cost / LISTING_COST)
+        self._earliest_listing = now + cost / NEW_MODEL_COST
+
+        self._role = torch_state.role(python, heap)
+        self._settings = torch_state.thread_settings(python, heap)
+        if torch_state.uses_cuda_pools(python, heap):
+            self._problems["cuda"] = _CUDA_POOLS
+
+    def _learn_layouts(self, python: Interpreter, heap: Heap, torch: int) -> None:
+        version = heap.string(heap.follow(torch, "__version__"))
+        folder = os.path.dirname(heap.string(heap.follow(torch, "__file__")) or "?/")
+        skipped = (f"{folder}/", INTERPRETERS_OWN_FILE)
+        self._plan = replace(self._plan, lines=LineFilter(skipped, MODULE_METHODS))
+        try:
+            self._plan = replace(self._plan, tensors=torch_state.tensor_layout(python, heap, torch))
+        except UnreadableError as error:
+            self._problems["shapes"] = f"Shapes and modules are not shown: {error}."
+        self._version = version or "?"
+
+    def _adopt(self, listing: Listing) -> None:
+        self._problems.pop("listing", None)
+        if not listing.is_whole:
+            self._problems["listing"] = "Its models are too large for all their parts to be named."
+        # Tied weights are one tensor with several names, and no backward op tells which it meant.
+        by_place: dict[tuple[int, int, int], list[FoundParameter]] = {}
+        for parameter in listing.parameters:
+            place = (parameter.storage, parameter.data, parameter.offset)
+            by_place.setdefault(place, []).append(parameter)
+        places = [
+            ModulePlace(*place, _joined([each.module for each in tied]))
+            for place, tied in by_place.items()
+        ]
+        self._roots = listing.roots
+        self._plan = replace(self._plan, modules=(*listing.modules, *places))
+        self._parameters = [_as_event(tied) for tied in by_place.values()]
+
+
+def _as_event(tied: list[FoundParameter]) -> Parameter:
+    first = tied[0]
+    address = (first.data + first.offset * element_size(first.dtype)) % 2**64
+    name = _joined([each.name for each in tied])
+    return Parameter(name, first.device, address, first.bytes, first.dtype, first.shape)
+
+
+def _joined(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return " = ".join(distinct if len(distinct) <= 3 else [*distinct[:2], "…"])

@@ -1,0 +1,19 @@
+"""Other tools' traces. Each importer turns one format into batches, as a process sends them."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from liveprof.formats.importers import ct2_table
+from liveprof.formats.importers.chrome import chrome_trace
+from liveprof.formats.importers.simulators import address_trace, onnxim_log
+from liveprof.formats.importers.stream import Stream
+from liveprof.protocol.batch import Batch
+
+
+class Importer(Protocol):
+    def recognises(self, start: bytes) -> bool: ...
+
+    def batches(self, stream: Stream) -> Iterator[Batch]: ...
+
+
+IMPORTERS: tuple[Importer, ...] = (onnxim_log, ct2_table, chrome_trace, address_trace)

@@ -1,0 +1,155 @@
+"""Counts one process's calls from a trace, by the same rules as the shim."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from liveprof.formats.importers.calls.gpu_counter import GpuTally
+from liveprof.formats.importers.calls.trace import Inputs
+from liveprof.protocol import events as e
+from liveprof.protocol import latency
+
+SAMPLES_PER_OP = 4  # In each tick.
+MAX_DEPTH = 512
+_CALLS_PER_BATCH = 1 << 15
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    thread: int
+    start: int
+    end: int
+    op: int
+    module: int
+    inputs: Inputs
+    caller: int = 0
+    owner: int = 0  # The op that its allocations are charged to.
+    self_time: int = 0
+    is_stacked: bool = False
+
+
+class CallTally:
+    def __init__(self, names: Sequence[e.OpName], threads: Mapping[int, e.Thread]) -> None:
+        self._names = names
+        self._threads = threads
+        self._gpus = GpuTally()
+        self._defined: set[int] = set()
+        self._stacks: dict[int, list[Call]] = defaultdict(list)
+        self._switched: dict[int, int] = {}  # When each thread's innermost call last changed.
+        self._captured = [array("q") for _ in e.Calls._fields]
+        self._start_tick()
+
+    def _start_tick(self) -> None:
+        self._edges: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        self._nested: Counter[int] = Counter()
+        self._buckets: dict[int, Counter[int]] = defaultdict(Counter)
+        self._nodes: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0])
+        self._samples: dict[int, list[e.CallSample]] = defaultdict(list)
+
+    def owner(self, thread: int) -> int:
+        stack = self._stacks[thread]
+        return stack[-1].owner if stack else 0
+
+    def begin(
+        self,
+        thread: int,
+        start: int,
+        end: int,
+        op: int,
+        module: int,
+        inputs: Inputs,
+        correlation: int,
+    ) -> Call:
+        call, name = Call(thread, start, end, op, module, inputs, owner=op), self._names[op - 1]
+        stack = self._stacks[thread]
+        if name.device != "cpu":
+            call.caller = self._gpus.add(name.device, start, end, correlation)
+        elif correlation:
+            self._gpus.note_launch(correlation, tuple(each.op for each in stack))
+        if name.kind != "op":
+            return call
+        if name.device != "cpu" or len(stack) == MAX_DEPTH:  # Kernels call nothing.
+            call.self_time = end - start
+            return call
+        self._charge(thread, start)
+        if stack and end <= (parent := stack[-1]).end:
+            call.caller = parent.op
+            if _is_operator(self._names[parent.op - 1].name):
+                call.owner = parent.owner
+        call.is_stacked = True
+        stack.append(call)
+        return call
+
+    def _charge(self, thread: int, now: int) -> None:
+        """Each moment goes to the innermost call, so self times add up however calls overlap."""
+        if stack := self._stacks[thread]:
+            stack[-1].self_time += now - self._switched[thread]
+        self._switched[thread] = now
+
+    def _count_nesting(self, call: Call) -> None:
+        """A call whose direct caller is the same op is told by its edge, so it is left out."""
+        stack = self._stacks[call.thread]
+        outer_calls = stack[: stack.index(call)] if call.caller != call.op else ()
+        if any(outer.op == call.op for outer in outer_calls):
+            self._nested[call.op] += call.end - call.start
+
+    def end(self, call: Call) -> None:
+        if call.is_stacked:
+            self._charge(call.thread, call.end)
+            self._count_nesting(call)
+            self._stacks[call.thread].remove(call)
+        total, sums = call.end - call.start, self._edges[call.op, call.caller]
+        sums[:] = sums[0] + 1, sums[1] + call.self_time, sums[2] + total, max(sums[3], total)
+        self._buckets[call.op][latency.bucket_of(total)] += 1
+        if call.module:
+            node = self._nodes[call.op, call.module]
+            node[:] = node[0] + call.self_time, node[1] + 1, node[2] + total
+        if call.inputs and len(samples := self._samples[call.op]) < SAMPLES_PER_OP:
+            samples.append(e.CallSample(call.op, call.module, total, call.inputs))
+        row = (self._threads[call.thread].inner_tid, call.op, call.start, total)
+        for column, value in zip(self._captured, row, strict=True):
+            column.append(value)
+
+    def take_tick(self, now: int) -> list[e.Event]:
+        stacks = {thread: stack for thread, stack in self._stacks.items() if stack}
+        used = {*self._buckets, *(call.op for stack in stacks.values() for call in stack)}
+        events: list[e.Event] = [
+            *(self._names[op - 1] for op in used - self._defined),
+            *(e.OpCalls._make((*edge, *sums)) for edge, sums in self._edges.items()),
+            *map(e.NestedTime._make, self._nested.items()),
+            *(e.OpLatency(op, latency.encode(counts)) for op, counts in self._buckets.items()),
+            *(e.ModuleTime._make((*pair, *sums)) for pair, sums in self._nodes.items()),
+            *self._gpus.take_tick(),
+            *(sample for samples in self._samples.values() for sample in samples),
+            *(
+                e.ThreadCalls(
+                    self._threads[thread].inner_tid, tuple((c.op, now - c.start) for c in stack)
+                )
+                for thread, stack in stacks.items()
+            ),
+        ]
+        self._defined |= used
+        self._start_tick()
+        return events
+
+    def take_capture(self, now: int, span: int) -> Iterator[list[e.Event]]:
+        tids, ops, starts, durations = self._captured
+        self._captured = [array("q") for _ in e.Calls._fields]
+        names = [self._names[op - 1] for op in set(ops)]
+        for index in range(0, len(ops), _CALLS_PER_BATCH):
+            part = slice(index, index + _CALLS_PER_BATCH)
+            ages = tuple(now - start for start in starts[part])
+            yield [
+                e.Calls(tuple(tids[part]), tuple(ops[part]), ages, tuple(durations[part])),
+                *names,
+            ]
+            names = []
+        if ops:
+            yield [e.Capture(span, len(ops), is_full=False)]
+
+
+def _is_operator(name: str) -> bool:
+    """Like `aten::mm`, and unlike a backward node or a label."""
+    _, separator, rest = name.partition("::")
+    return bool(separator) and ":" not in rest and " " not in rest

@@ -1,0 +1,120 @@
+"""Plays a trace in the order of time, and cuts it into ticks and captures."""
+
+import heapq
+from collections.abc import Iterator
+
+from liveprof.formats.importers.calls.call_counter import Call, CallTally
+from liveprof.formats.importers.calls.memory_counter import MemoryTally
+from liveprof.formats.importers.calls.trace import ALLOCATION, Trace, TraceProcess
+from liveprof.formats.progress import Progress
+from liveprof.formats.sorting import Record
+from liveprof.protocol import events as e
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
+
+LONGEST_TICK = SECOND // 2
+FEWEST_TICKS = 100
+CAPTURED_CALLS = 500_000
+_PROGRESS_STEP = 4096
+
+
+def play(trace: Trace, progress: Progress) -> Iterator[Batch]:
+    playback = _Playback(trace)
+    yield from playback.begin()
+    for index, record in enumerate(trace.records):
+        yield from playback.take(index, record)
+        if not index % _PROGRESS_STEP:
+            progress("Adding up", index / trace.records.count)
+    yield from playback.end()
+
+
+class _Source:
+    def __init__(self, number: int, process: TraceProcess, names: list[e.OpName]) -> None:
+        self.number = number
+        self.process = process
+        self.calls = CallTally(names, process.threads)
+        self.memory = MemoryTally()
+
+
+class _Playback:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._names = [e.OpName(number, *key) for key, number in trace.ops.items()]
+        self._sources = [_Source(*each, self._names) for each in enumerate(trace.processes)]
+        self._source_of = {
+            thread: each for each in self._sources for thread in each.process.threads
+        }
+        self._endings: list[tuple[int, int, Call]] = []
+        self._tick = max(min((trace.last - trace.first) // FEWEST_TICKS, LONGEST_TICK), 1)
+        self._last_tick = self._last_capture = trace.first
+        self._captured = 0
+
+    def _batch(self, source: _Source, time: int, events: list[e.Event]) -> Batch:
+        return Batch.of(source.number, self._trace.origin + time, events)
+
+    def begin(self) -> Iterator[Batch]:
+        modules = [e.ModuleName(number, path) for path, number in self._trace.modules.items()]
+        for source in self._sources:
+            process, is_first = source.process, source.number == 0
+            outside = [process.definition, *process.description, *process.threads.values()]
+            scopes: dict[str, list[e.Event]] = {
+                e.PROCESS_SCOPE: [e.ProcessTimes(0, 0), *outside],
+                e.PROBES_SCOPE: process.knowledge,
+                e.HOOKS_SCOPE: [e.Tick(0, 0, 0), *(modules if is_first else [])],
+            }
+            for scope, events in scopes.items():
+                yield self._batch(source, self._trace.first, [e.Keyframe(scope), *events])
+
+    def take(self, index: int, record: Record) -> Iterator[Batch]:
+        time, negated_duration, thread, *details = record
+        if (source := self._source_of.get(thread)) is None:  # Its lane is left out.
+            return
+        yield from self._advance_to(time)
+        if negated_duration == ALLOCATION:
+            source.memory.add(time, source.calls.owner(thread), *details)
+        else:
+            call = source.calls.begin(thread, time, time - negated_duration, *details)
+            # Of calls that end together, the innermost goes first.
+            heapq.heappush(self._endings, (call.end, -index, call))
+
+    def end(self) -> Iterator[Batch]:
+        trace = self._trace
+        yield from self._advance_to(trace.last)
+        yield from self._ticks(trace.last, trace.dropped)
+        yield from self._captures(trace.last)
+        losses = list(map(e.Loss, trace.losses))
+        for source in self._sources:
+            yield self._batch(source, trace.last, [*losses, e.Ended("detach")])
+            losses = []
+
+    def _advance_to(self, time: int) -> Iterator[Batch]:
+        endings = self._endings
+        while endings and endings[0][0] <= time:
+            end, _, call = heapq.heappop(endings)
+            if end > self._last_tick + self._tick:
+                yield from self._ticks_before(end)
+            self._source_of[call.thread].calls.end(call)
+            self._captured += 1
+            if self._captured == CAPTURED_CALLS:
+                yield from self._captures(end)
+        if time > self._last_tick + self._tick:
+            yield from self._ticks_before(time)
+
+    def _ticks_before(self, time: int) -> Iterator[Batch]:
+        yield from self._ticks(self._last_tick + self._tick)
+        # One more stands for all the empty ones, of which a stray time could make billions.
+        if empty := (time - 1 - self._last_tick) // self._tick:
+            yield from self._ticks(self._last_tick + empty * self._tick)
+
+    def _ticks(self, time: int, dropped: int = 0) -> Iterator[Batch]:
+        span, self._last_tick = time - self._last_tick, time
+        for source in self._sources:
+            events = [*source.calls.take_tick(time), *source.memory.take_tick(time)]
+            yield self._batch(source, time, [e.Tick(span, span, dropped), *events])
+            dropped = 0
+
+    def _captures(self, time: int) -> Iterator[Batch]:
+        span, self._last_capture, self._captured = time - self._last_capture, time, 0
+        for source in self._sources:
+            for events in source.calls.take_capture(time, span):
+                yield self._batch(source, time, events)

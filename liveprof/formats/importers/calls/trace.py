@@ -1,0 +1,146 @@
+"""What importers fill in: calls and allocations in any order, and what is known of their makers."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+from liveprof.formats.sorting import Record, Sorter
+from liveprof.protocol import events as e
+from liveprof.protocol.clock import SECOND
+from liveprof.text import formatting
+
+MAX_NAMES = 16_384
+MAX_NAME_LENGTH = 4096
+MAX_THREADS = 4096
+MAX_PROCESSES = 512
+ALLOCATION = 1  # Stands where a call has its negated duration.
+ROUNDING = 2000  # Old traces give starts and durations in whole microseconds.
+# If nothing else has happened by then, what happened at zero has no time.
+LATEST_START, LATEST_START_OF_KERNELS = 24 * 3600 * SECOND, SECOND
+
+Inputs = tuple[tuple[str | None, e.Shape | None], ...]
+
+
+@dataclass
+class TraceProcess:
+    definition: e.Process
+    threads: dict[int, e.Thread] = field(default_factory=dict)  # By their number in the trace.
+    description: list[e.Event] = field(default_factory=list)  # `Host` and each `Gpu`.
+    knowledge: list[e.Event] = field(default_factory=list)  # Its probes scope.
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.records = Sorter()
+        self.processes: list[TraceProcess] = []
+        self.ops: dict[tuple[str, str, str], int] = {}
+        self.modules: dict[str, int] = {}
+        self.origin = 0  # To add to every time.
+        self.first = self.last = 0  # Known once its times are settled.
+        self.extents: dict[int, list[int]] = {}  # The first and last time of each thread.
+        self._kernels, self._at_zero = Sorter(), Sorter()
+        self._streams: set[int] = set()
+        self._left_out: set[int] = set()
+        self.dropped = 0
+        self.losses: list[str] = []
+
+    def op(self, name: str, device: str, kind: str) -> int:
+        key = (name[:MAX_NAME_LENGTH], device, kind)
+        if key not in self.ops and len(self.ops) >= MAX_NAMES:
+            key = (e.PAST_THE_LIMIT, device, kind)
+        return self.ops.setdefault(key, len(self.ops) + 1)
+
+    def module(self, path: str) -> int:
+        if len(self.modules) >= MAX_NAMES:
+            return self.modules.get(path[:MAX_NAME_LENGTH], 0)
+        return self.modules.setdefault(path[:MAX_NAME_LENGTH], len(self.modules) + 1)
+
+    def add_call(
+        self,
+        start: int,
+        duration: int,
+        thread: int,
+        op: int,
+        module: int,
+        inputs: Inputs,
+        correlation: int,
+    ) -> None:
+        # A caller must sort before a callee that starts with it.
+        self._add((start, -duration, thread, op, module, inputs, correlation), start + duration)
+
+    def add_kernel(self, start: int, duration: int, thread: int, *details: Any) -> None:
+        """Like a call, but its thread is a stream, and its times are checked against the next's."""
+        self._kernels.add((thread, start, duration, *details))
+
+    def add_allocation(
+        self, time: int, thread: int, device: str, size: int, address: int | None
+    ) -> None:
+        """A free has a negative size. Old traces give no address."""
+        self._add((time, ALLOCATION, thread, device, size, address), time)
+
+    def _add(self, record: Record, end: int) -> None:
+        start, _, thread = record[:3]
+        if not start:
+            self._at_zero.add(record)
+            return
+        self._include(thread, start, end)
+        self.records.add(record)
+
+    def _include(self, thread: int, start: int, end: int) -> None:
+        if (extent := self.extents.get(thread)) is None:
+            self.extents[thread] = [start, end]
+        else:
+            extent[0], extent[1] = min(extent[0], start), max(extent[1], end)
+
+    def leave_out(self, thread: int) -> None:
+        self._left_out.add(thread)
+
+    def settle_times(self) -> list[str]:
+        """Mends those that cannot be true, once all are in. Returns what it has done."""
+        remarks = []
+        if overruns := self._settle_kernels():
+            remarks.append(
+                f"The trace has {formatting.counted(overruns, 'kernel')} "
+                "that outlasted the next on the "
+                "same stream, which cannot be. Each is taken to end when that one starts."
+            )
+        for thread in self._left_out:
+            self.extents.pop(thread, None)
+        if untimed := self._settle_zeros():
+            remarks.append(
+                f"The trace has {formatting.counted(untimed, 'event')} "
+                "with no time but a 0. Each is "
+                "counted, and adds nothing to any time."
+            )
+        self.first = min((start for start, _ in self.extents.values()), default=0)
+        self.last = max((end for _, end in self.extents.values()), default=0)
+        return remarks
+
+    def _settle_kernels(self) -> int:
+        """Returns how many were cut back. A kernel may start before the last has quite ended."""
+        overruns = 0
+        for kernel, following in itertools.pairwise(itertools.chain(self._kernels, [None])):
+            thread, start, duration, *details = kernel or ()
+            is_followed = following and following[0] == thread and 0 < start < following[1]
+            if following and is_followed and start + duration > sum(following[1:3]) + ROUNDING:
+                duration, overruns = following[1] - start, overruns + 1
+            self._streams.add(thread)
+            self.add_call(start, duration, thread, *details)
+        return overruns
+
+    def _settle_zeros(self) -> int:
+        """A time of zero is the trace's start, or if that is long after, stands for none.
+
+        Returns how many had none.
+        """
+        first = min((start for start, _ in self.extents.values()), default=0)
+        untimed = 0
+        for _, negated_duration, thread, *details in self._at_zero:
+            if thread in self._left_out:
+                continue
+            start = 0
+            if first > (LATEST_START_OF_KERNELS if thread in self._streams else LATEST_START):
+                start, negated_duration, untimed = first, max(negated_duration, 0), untimed + 1
+            self._include(thread, start, start + max(-negated_duration, 0))
+            self.records.add((start, negated_duration, thread, *details))
+        return untimed

@@ -1,0 +1,1 @@
+"""Chrome's JSON trace format, in the dialects of its writers."""

@@ -1,0 +1,81 @@
+"""Keeps account of what a Chrome-format trace has that liveprof does not show, to name it."""
+
+from collections import Counter
+from typing import Any
+
+from liveprof.text import formatting
+
+MAX_KINDS = 32
+NAMES_KEPT = 4
+
+_PHASES = {
+    **dict.fromkeys("iIn", "instant event"),
+    **dict.fromkeys("stf", "flow event"),
+    **dict.fromkeys("NOD", "object event"),
+    **dict.fromkeys("Vv", "memory dump"),
+    **dict.fromkeys("Tp", "async step"),
+    "C": "counter value",
+    "P": "sample",
+    "R": "mark",
+}
+# Kineto's flows repeat its correlation ids, and its two instants the bounds of the trace.
+_KNOWN_FLOWS = ("ac2g", "async_cpu_to_gpu", "async_gpu", "async", "fwdbwd", "forward_backward")
+_KNOWN_INSTANTS = ("Iteration Start: PyTorch Profiler", "Record Window End")
+# Those of the outer object's keys under which the format keeps events.
+_OTHER_EVENTS = ("samples", "systemTraceEvents", "powerTraceAsString")
+_NO_ADDRESSES = (
+    "The trace's allocations have no addresses, so each free is matched with the latest of its "
+    "size. Totals are exact, but a tensor's lifetime and maker may be another's of that size."
+)
+
+
+class Omissions:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._names: dict[str, dict[str, None]] = {}
+        self._categories: dict[str, None] = {}
+        self._malformed: dict[str, None] = {}
+        self.python_frames = 0
+        self.has_no_addresses = False
+
+    def add_event(self, event: dict[str, Any]) -> None:
+        phase, name = str(event["ph"]), event.get("name")
+        if (phase in "stf" and event.get("cat") in _KNOWN_FLOWS) or name in _KNOWN_INSTANTS:
+            return
+        kind = _PHASES.get(phase) or f"{phase[:8]!r} event"
+        if kind not in self._counts and len(self._counts) >= MAX_KINDS:
+            kind = "other event"
+        self._counts[kind] += 1
+        _remember(self._names.setdefault(kind, {}), name)
+
+    def add_malformed(self, event: dict[str, Any]) -> None:
+        _remember(self._malformed, event.get("name"))
+
+    def add_category(self, category: object) -> None:
+        """Of a call that no known writer's rule has covered."""
+        _remember(self._categories, category)
+
+    def remarks(self, header: dict[str, Any], engine: str | None) -> list[str]:
+        parts = [
+            formatting.counted(count, kind) + (f" ({names})" if names else "")
+            for kind, count in self._counts.items()
+            for names in [formatting.quoted(self._names[kind], NAMES_KEPT - 1)]
+        ]
+        parts += [formatting.counted(self.python_frames, "Python frame")] * bool(self.python_frames)
+        parts += [repr(key) for key in _OTHER_EVENTS if header.get(key)]
+        said = [f"Not shown from the trace: {'; '.join(parts)}."] if parts else []
+        if self._malformed:
+            said.append(
+                f"Among its malformed events: {formatting.quoted(self._malformed, NAMES_KEPT - 1)}."
+            )
+        if engine and self._categories:
+            said.append(
+                "Events of these unknown categories are shown as ops on the CPU: "
+                f"{formatting.quoted(self._categories, NAMES_KEPT - 1)}."
+            )
+        return said + [_NO_ADDRESSES] * self.has_no_addresses
+
+
+def _remember(names: dict[str, None], name: object) -> None:
+    if len(names) < NAMES_KEPT and isinstance(name, str) and name:
+        names[name[:100]] = None

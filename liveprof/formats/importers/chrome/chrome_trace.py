@@ -1,0 +1,198 @@
+"""Chrome's JSON trace format, which `torch.profiler`, ONNX Runtime and many others write."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from liveprof.errors import LiveprofError
+from liveprof.formats.importers.calls import playback
+from liveprof.formats.importers.calls.trace import Trace
+from liveprof.formats.importers.chrome import chrome_dialects as dialects
+from liveprof.formats.importers.chrome import chrome_processes
+from liveprof.formats.importers.chrome.chrome_omissions import Omissions
+from liveprof.formats.importers.chrome.json_events import JsonEvents
+from liveprof.formats.importers.stream import Stream
+from liveprof.protocol.batch import Batch
+from liveprof.text import formatting
+from liveprof.text.decoding import text_of
+
+MAX_MICROSECONDS = 2**62 // 1000
+MAX_OPEN_CALLS = 512  # In one thread.
+MAX_OPEN_SPANS = 1 << 16
+STRANGERS_ALLOWED = 100  # Objects before the first event.
+
+_OPENING = re.compile(r'\s*(\{\s*("|}|$)|\[\s*([{\]]|$))')
+_EVENTS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"')
+_UNCLOSED = "The trace has no closing bracket. Its format allows that, so a cut would not show."
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
+
+
+def recognises(start: bytes) -> bool:
+    return _OPENING.match(text_of(start)) is not None
+
+
+def why_not_one(start: bytes) -> str | None:
+    """For a file that is not recognised, and yet holds a trace."""
+    if _EVENTS.search(text_of(start)):
+        return "It has other text before the JSON of a Chrome-format trace. Remove that."
+    return None
+
+
+def batches(stream: Stream) -> Iterator[Batch]:
+    name = stream.name
+    events, reader = JsonEvents(stream.blocks, chrome_processes.HEADER_KEYS), _Reader()
+    for event in events:
+        reader.take(event)
+        if not reader.phases and reader.malformed + events.malformed > STRANGERS_ALLOWED:
+            break
+    trace, omissions = reader.trace, reader.omissions
+    cut = " It was cut short." if events.is_cut else ""
+    if not reader.phases:
+        raise LiveprofError(
+            f"{name} looks like JSON, but has no events of a Chrome-format trace.{cut}"
+        )
+    omitted_lanes = reader.places.leave_out_lanes(trace)
+    remarks = [*omissions.remarks(events.header, reader.engine), *trace.settle_times()]
+    if not trace.extents:
+        causes = " ".join([*omitted_lanes, *remarks, cut]).strip()
+        raise LiveprofError(
+            f"{name} is a trace, but has no whole call or allocation. {causes}".strip()
+        )
+
+    unended = sum(map(len, [*reader.open_calls.values(), *reader.open_spans.values()]))
+    losses = {
+        "malformed, and left out": reader.malformed + events.malformed,
+        "begun but never ended": unended,
+        "left out, in threads or processes past the limit": reader.places.refused,
+    }
+    trace.dropped = sum(losses.values())
+    trace.losses = [
+        f"{formatting.counted(count, 'event')} of the trace "
+        f"{'was' if count == 1 else 'were'} {what}."
+        for what, count in losses.items()
+        if count
+    ]
+    trace.losses += omitted_lanes
+    if events.is_cut or (events.is_unclosed and stream.is_damaged()):
+        trace.losses.append("The trace was cut short.")
+    elif events.is_unclosed:
+        remarks.append(_UNCLOSED)
+    if events.repaired:
+        remarks.append(
+            f"{formatting.counted(events.repaired, 'event')} of the "
+            "trace had to be repaired, for raw "
+            "quotes in a name or commas in a number."
+        )
+    reader.places.describe(trace, events.header, name, reader.engine, remarks)
+    return playback.play(trace, stream.progress)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self.places = chrome_processes.Places()
+        self.omissions = Omissions()
+        self.open_calls: dict[Any, list[dict[str, Any]]] = defaultdict(list)
+        self.open_spans: dict[Any, list[dict[str, Any]]] = {}
+        self.engine: str | None = None
+        self.phases = 0
+        self.malformed = 0
+
+    def take(self, event: dict[str, Any]) -> None:
+        if not event:  # Some writers end with one, so that a comma can follow each of the others.
+            return
+        try:
+            phase = event["ph"]
+            self.phases += 1
+            if phase == "X":
+                self._add_call(event, _nanoseconds(event["dur"]))
+            elif phase == "B":
+                self._begin(event)
+            elif phase == "E":
+                begun = self.open_calls.get((event.get("pid"), event.get("tid")), []).pop()
+                self._add_call(begun, _nanoseconds(event["ts"]) - _nanoseconds(begun["ts"]))
+            elif phase in ("b", "S"):
+                self._begin_span(event)
+            elif phase in ("e", "F"):
+                self._end_span(event)
+            elif phase == "M":
+                self.places.name(event)
+            elif event.get("name") == "[memory]":
+                self._add_allocation(event)
+            else:
+                self.omissions.add_event(event)
+        except (*_MALFORMED, IndexError):
+            self.malformed += 1
+            self.omissions.add_malformed(event)
+
+    def _begin_span(self, event: dict[str, Any]) -> None:
+        key = _span_key(event)
+        if (
+            len(self.open_spans) == MAX_OPEN_SPANS
+            or len(self.open_spans.get(key, ())) == MAX_OPEN_CALLS
+        ):
+            raise ValueError
+        self.open_spans.setdefault(key, []).append(
+            {each: event.get(each) for each in ("name", "pid", "tid", "ts")}
+        )
+
+    def _end_span(self, event: dict[str, Any]) -> None:
+        """An async event may end on another thread, and need not nest in its thread's calls."""
+        stack = self.open_spans[key := _span_key(event)]
+        names = [each["name"] for each in reversed(stack)]
+        begun = stack.pop(-1 - names.index(event["name"]) if event.get("name") in names else -1)
+        if not stack:
+            del self.open_spans[key]
+        start = _nanoseconds(begun["ts"])
+        if (duration := _nanoseconds(event["ts"]) - start) < 0 or type(begun["name"]) is not str:
+            raise ValueError
+        if (thread := self.places.thread(begun, None)) is not None:
+            op = self.trace.op(begun["name"], "cpu", "span")
+            self.trace.add_call(start, duration, thread, op, 0, (), 0)
+
+    def _begin(self, event: dict[str, Any]) -> None:
+        if self.places.thread(event, None) is not None:
+            stack = self.open_calls[event.get("pid"), event.get("tid")]
+            if len(stack) == MAX_OPEN_CALLS:
+                raise ValueError
+            stack.append(event)
+
+    def _add_call(self, event: dict[str, Any], duration: int) -> None:
+        start = _nanoseconds(event["ts"])
+        if duration < 0:
+            raise ValueError
+        if (call := dialects.call_of(event)) is None:
+            self.omissions.python_frames += event.get("cat") == "python_function"
+            return
+        if call.engine is None:
+            self.omissions.add_category(event.get("cat"))
+        self.engine = self.engine or call.engine
+        if (thread := self.places.thread(event, call.gpu)) is not None:
+            trace = self.trace
+            op = trace.op(call.name, call.gpu or "cpu", call.kind)
+            module = trace.module(call.module) if call.module else 0
+            add = trace.add_kernel if call.is_on_stream else trace.add_call
+            add(start, duration, thread, op, module, call.inputs, call.correlation)
+
+    def _add_allocation(self, event: dict[str, Any]) -> None:
+        time, allocation = _nanoseconds(event["ts"]), dialects.allocation_of(event)
+        self.omissions.has_no_addresses |= allocation[2] is None
+        if (thread := self.places.thread(event, None)) is not None:
+            self.trace.add_allocation(time, thread, *allocation)
+
+
+def _span_key(event: dict[str, Any]) -> tuple[Any, ...]:
+    """An id holds within its process, unless it says that it is global."""
+    ids = event.get("id2") or {"local": event["id"]}
+    pid = None if "global" in ids else event.get("pid")
+    return pid, event.get("cat"), event.get("scope"), ids.get("global", ids.get("local"))
+
+
+def _nanoseconds(microseconds: int | Decimal | str) -> int:
+    if isinstance(microseconds, str):
+        microseconds = Decimal(microseconds)
+    if not 0 <= microseconds < MAX_MICROSECONDS:
+        raise ValueError
+    return int(microseconds * 1000)

@@ -1,0 +1,146 @@
+"""Reads the events of a JSON trace one at a time, and finds its way again after a bad one.
+
+Profilers do write invalid JSON, and a streaming parser such as ijson cannot go on past that.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Set
+from decimal import Decimal
+from typing import Any
+
+from liveprof.formats.importers.chrome import json_repair
+from liveprof.text.decoding import Decoder
+
+MAX_VALUE = 4 << 20
+MAX_HEADER = 16 << 20  # All that stands before the events.
+MAX_KEYS = 200
+MAX_REPAIRED = 1 << 16
+_LOOKAHEAD = 256
+
+_SPACE = re.compile(r"[\s,]*")
+_KEY = re.compile(r'"([^"]{0,200})"\s*:\s*')
+_EVENTS_KEY = re.compile(r'"traceEvents"\s*:\s*\[')
+_NEXT_EVENT = re.compile(r'[,}]\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id)")')
+_MORE_EVENTS = re.compile(f"{_EVENTS_KEY.pattern}|{_NEXT_EVENT.pattern}")
+_CLOSING = re.compile(r"\][^\[\]{]*\Z")
+_BAD = object()
+
+
+class JsonEvents:
+    """Once it has been read to its end, `header` has the outer object. Of a key that is not
+    `wanted`, it has only whether the value holds anything.
+    """
+
+    def __init__(self, blocks: Iterator[bytes], wanted: Set[str]) -> None:
+        self._wanted = wanted
+        self._texts = map(Decoder().decode, blocks)
+        # Floats would round away the nanoseconds of a time since 1970.
+        self._decode = json.JSONDecoder(parse_float=Decimal, strict=False).raw_decode
+        self._text = ""
+        self._at = 0
+        self._passed = 0
+        self.header: dict[str, Any] = {}
+        self.malformed = 0
+        self.repaired = 0
+        self.is_cut = False
+        self.is_unclosed = False  # The format lets a bare array do without its last bracket.
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        opening = self._peek()
+        self._at += 1
+        if opening == "{" and not self._read_header() and not self._skip(_EVENTS_KEY, MAX_HEADER):
+            return
+        while character := self._peek():
+            if character == "]":
+                self._at += 1
+                self._read_header()
+                if self._peek() == "[":  # Another trace has been appended.
+                    self._at += 1
+                elif not self._skip(_MORE_EVENTS):
+                    self.is_cut = (
+                        opening == "{" and "}" not in self._text[-_LOOKAHEAD:].rpartition("]")[2]
+                    )
+                    return
+            elif type(event := self._value()) is dict or (event := self._repaired()):
+                yield event
+            elif self._skip(_NEXT_EVENT):
+                self.malformed += 1
+            else:
+                self.malformed += 1
+                self.is_cut = not _CLOSING.search(self._text[-4096:])
+                return
+        self.is_cut, self.is_unclosed = opening == "{", opening == "["
+
+    def _repaired(self) -> dict[str, Any] | None:
+        while len(self._text) - self._at < MAX_REPAIRED and self._read_more():
+            pass
+        limit = self._at + MAX_REPAIRED
+        following = _NEXT_EVENT.search(self._text, self._at, limit)
+        text = self._text[self._at : following.end() if following else limit]
+        if not text.startswith("{"):
+            return None
+        try:
+            event, end = self._decode(repaired := json_repair.repaired(text))
+        except (ValueError, ArithmeticError, RecursionError):
+            return None
+        # What follows it may have been repaired too, so its end is found by counting braces.
+        braces = re.finditer("}", text)
+        self._at += next(itertools.islice(braces, repaired.count("}", 0, end) - 1, None)).end()
+        self.repaired += 1
+        return dict(event)
+
+    def _read_header(self) -> bool:
+        """Returns whether it has come to the events."""
+        while self._peek() and (key := _KEY.match(self._text, self._at)):
+            if events := _EVENTS_KEY.match(self._text, self._at):
+                self._at = events.end()
+                return True
+            self._at = key.end()
+            if (value := self._value()) is _BAD or len(self.header) == MAX_KEYS:
+                break
+            self.header[key[1]] = value if key[1] in self._wanted else bool(value)
+        return False
+
+    def _read_more(self) -> bool:
+        more = next(self._texts, None)
+        if more is not None:
+            self._passed += self._at
+            self._text, self._at = self._text[self._at :] + more, 0
+        return more is not None
+
+    def _peek(self) -> str:
+        """The next character that means anything, with enough after it to hold a key."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if len(self._text) - self._at >= _LOOKAHEAD or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def _value(self) -> Any:
+        while True:
+            try:
+                value, self._at = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                is_partial = error.pos > len(self._text) - 16 or "Unterminated" in error.msg
+                if is_partial and self._read_as_much_again():
+                    continue
+                return _BAD
+            except (ValueError, ArithmeticError, RecursionError):
+                return _BAD
+            return value
+
+    def _read_as_much_again(self) -> bool:
+        held = len(self._text) - self._at
+        while len(self._text) - self._at < min(2 * held, MAX_VALUE) and self._read_more():
+            pass
+        return len(self._text) - self._at > held
+
+    def _skip(self, pattern: re.Pattern[str], limit: float = float("inf")) -> bool:
+        """Moves past the next match."""
+        while not (found := pattern.search(self._text, self._at)):
+            self._at = max(self._at, len(self._text) - _LOOKAHEAD)
+            if self._passed > limit or not self._read_more():
+                return False
+        self._at = found.end()
+        return True

@@ -1,0 +1,1 @@
+"""The traces, tables and logs of DRAM and NPU simulators."""

@@ -1,0 +1,167 @@
+"""Turns what a simulator's file tells into batches, by the same rules as the shim."""
+
+import heapq
+import itertools
+import os
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from typing import Any
+
+from liveprof.formats.importers.calls.trace import MAX_NAME_LENGTH, MAX_NAMES
+from liveprof.protocol import events as e
+from liveprof.protocol import latency
+from liveprof.protocol import simulation as sim
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
+
+TICK = SECOND // 5  # A file has no time of its own to be played in.
+WINDOWS_PER_TICK = 32
+REQUESTS_PER_TICK = 32
+MAX_IN_FLIGHT = 1 << 18
+MAX_ROWS_A_TICK = 1 << 15
+
+
+class SimulationTally:
+    def __init__(self, name: str, engine: str | None, clock: str = "cycles") -> None:
+        self.process = e.Process("", 0, 0, 0, os.path.basename(name.rstrip("/")), clock=clock)
+        self.knowledge: list[e.Event] = [e.Engine(engine, None)] if engine else []
+        self.events: list[e.Event] = []  # To go into the next tick as they are.
+        self.open_layers: dict[str, int] = {}
+        self.awaits_pops = False  # Otherwise, pushes need not be remembered.
+        self.dropped = self.cycle = 0
+        self._time = self._last_cycle = self._in_flight = 0
+        self._has_popped = False
+        self._said: list[e.Event] | None = None
+        self._ops: dict[tuple[str, str], int] = {}
+        self._pending: dict[tuple[int | None, bool], deque[sim.Request]] = {}
+        self._due: list[tuple[int, int, sim.Request]] = []  # A heap of those with a known pop.
+        self._order = itertools.count()
+        self._start_tick()
+
+    def _start_tick(self) -> None:
+        self._pushes: list[tuple[sim.Request, int, int]] = []
+        self._levels: list[tuple[int, int, int]] = []
+        self._durations: dict[int, list[int]] = defaultdict(list)
+        self._latest: deque[sim.Request] = deque(maxlen=REQUESTS_PER_TICK)
+
+    def push(self, request: sim.Request, size: int = 0, count: int = 1) -> None:
+        """If it says when it is popped, that is done when the time comes."""
+        if self._due:
+            self._pop_due(request.pushed)
+        self.cycle = max(self.cycle, request.pushed)
+        self._pushes.append((request, size, count))
+        if request.popped is not None:
+            self._latest.append(request._replace(popped=None))
+            heapq.heappush(self._due, (request.popped, next(self._order), request))
+        else:
+            self._latest.append(request)
+            if not self.awaits_pops or self._in_flight >= MAX_IN_FLIGHT:
+                return
+            self._pending.setdefault((request.address, request.is_write), deque()).append(request)
+        self._in_flight += 1
+        self._levels.append((request.pushed, self._in_flight, self._in_flight))
+
+    def pop(self, cycle: int, address: int, is_write: bool) -> bool:
+        """Returns whether it has a push."""
+        self.cycle, self._has_popped = max(self.cycle, cycle), True
+        if not (waiting := self._pending.get((address, is_write))):
+            self.dropped += 1
+            return False
+        self._complete(waiting.popleft(), cycle)
+        if not waiting:
+            del self._pending[address, is_write]
+        return True
+
+    def _pop_due(self, cycle: float) -> None:
+        while self._due and (self._due[0][0] <= cycle or len(self._due) == MAX_IN_FLIGHT):
+            popped, _, request = heapq.heappop(self._due)
+            self.cycle, self._has_popped = max(self.cycle, popped), True
+            self._complete(request, popped)
+
+    def _complete(self, request: sim.Request, cycle: int) -> None:
+        self._in_flight -= 1
+        self._levels.append((cycle, self._in_flight + 1, self._in_flight))
+        op = self._op("write" if request.is_write else "read", "request")
+        self._durations[op].append(max(cycle - request.pushed, 0))
+        self._latest.append(request._replace(popped=cycle))
+
+    def add_layer(self, name: str, start: int, end: int) -> None:
+        self.cycle = max(self.cycle, end)
+        self._durations[op := self._op(name, "op")].append(end - start)
+        self.events.append(sim.Layer(op, start, end))
+
+    def tick(self) -> Iterator[Batch]:
+        if self._said is None:
+            yield Batch.of(0, 0, [e.Keyframe(e.PROCESS_SCOPE), self.process])
+            opening: list[e.Event] = [
+                e.Keyframe(e.HOOKS_SCOPE),
+                e.Tick(0, 0, 0),
+                sim.Simulation(0, None),
+            ]
+            yield Batch.of(0, 0, opening)
+        if self._said != self.knowledge:
+            self._said = list(self.knowledge)
+            yield Batch.of(0, self._time, [e.Keyframe(e.PROBES_SCOPE), *self._said])
+        self._time += TICK
+        in_progress = [sim.Layer(self._op(n, "op"), at) for n, at in self.open_layers.items()]
+        events = [
+            e.Tick(TICK, TICK, self.dropped),
+            sim.Simulation(self.cycle, self._in_flight if self._has_popped else None),
+            sim.Cycles(self.cycle - self._last_cycle),
+            *(*self.events, *in_progress, *self._calls(), *self._traffic(), *self._latest),
+        ]
+        self.events, self.dropped, self._last_cycle = [], 0, self.cycle
+        self._start_tick()
+        yield Batch.of(0, self._time, events)
+
+    def finish(self, losses: list[str]) -> Iterator[Batch]:
+        self._pop_due(float("inf"))
+        yield from self.tick()
+        yield Batch.of(0, self._time, [*map(e.Loss, losses), e.Ended("detach")])
+
+    def _op(self, name: str, kind: str) -> int:
+        key = (name[:MAX_NAME_LENGTH], kind)
+        if key not in self._ops and len(self._ops) >= MAX_NAMES:
+            key = (e.PAST_THE_LIMIT, kind)
+        if key not in self._ops:
+            self._ops[key] = len(self._ops) + 1
+            self.events.append(e.OpName(self._ops[key], key[0], sim.DEVICE, kind))
+        return self._ops[key]
+
+    def _calls(self) -> Iterator[e.Event]:
+        requests = {self._ops.get((name, "request")) for name in ("read", "write")}
+        for op, times in self._durations.items():
+            total = sum(times)
+            yield e.OpCalls(op, 0, len(times), 0 if op in requests else total, total, max(times))
+            yield e.OpLatency(op, latency.encode(Counter(map(latency.bucket_of, times))))
+
+    def _traffic(self) -> Iterator[e.Event]:
+        cycles = [request.pushed for request, _, _ in self._pushes] + [
+            c for c, _, _ in self._levels
+        ]
+        span = max(cycles, default=0) - min(cycles, default=0)
+        width = 1 << (span // WINDOWS_PER_TICK).bit_length()
+        sums: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        for request, size, count in self._pushes:
+            start, direction = request.pushed - request.pushed % width, request.is_write
+            for lane in (
+                (sim.TensorTraffic, request.serial),
+                (sim.ChannelTraffic, request.channel),
+            ):
+                if lane[1] is not None:
+                    amounts = sums[(*lane, start, width)]
+                    amounts[direction] += count
+                    amounts[2 + direction] += size
+        totals: dict[tuple[Any, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        for (kind, *place), amounts in sums.items():
+            yield kind(*place, *amounts)
+            whole = totals[
+                sim.TensorRequests if kind is sim.TensorTraffic else sim.ChannelRequests, place[0]
+            ]
+            whole[:] = map(sum, zip(whole, amounts, strict=True))
+        yield from (kind(subject, *amounts) for (kind, subject), amounts in totals.items())
+        levels: dict[int, tuple[int, int]] = {}
+        for cycle, most, last in self._levels:
+            start = cycle - cycle % width
+            levels[start] = (max(most, levels.get(start, (0, 0))[0]), last)
+        yield from (sim.InFlight(start, width, *level) for start, level in levels.items())

@@ -1,0 +1,51 @@
+"""A file as importers get it."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from liveprof.errors import LiveprofError
+from liveprof.formats.progress import Progress, quietly
+from liveprof.text.decoding import Decoder
+
+MAX_LINE = 1 << 16
+TICKS = 100  # That a file is cut into, unless that would make one larger than the next.
+MAX_TICK_CHARACTERS = 1 << 20
+
+_LINE_END = re.compile(r"\r*\n|\r(?!\r*$)")
+
+
+@dataclass
+class Stream:
+    name: str
+    blocks: Iterator[bytes]  # An empty one means that a growing file has nothing new yet.
+    size: int = 0
+    progress: Progress = quietly
+    allocations: Path | None = None
+    is_growing: bool = False
+    has_caught_up: bool = False  # With a growing file, at least once.
+    is_damaged: Callable[[], bool] = lambda: False  # Known once the blocks have ended.
+    unended_line: int | None = None  # The number of the last, once that is known to have no end.
+
+    def lines(self) -> Iterator[str | None]:
+        """With None wherever a tick should end."""
+        decoder = Decoder()
+        stride = min(self.size // TICKS or MAX_TICK_CHARACTERS, MAX_TICK_CHARACTERS)
+        rest, unticked, count = "", 0, 0
+        for block in self.blocks:
+            *whole, rest = _LINE_END.split(rest + decoder.decode(block))
+            if len(rest) > MAX_LINE:
+                raise LiveprofError(f"{self.name} has a line of over {MAX_LINE:,} characters.")
+            count += len(whole)
+            for line in whole:
+                yield line
+                if (unticked := unticked + len(line) + 1) >= stride:
+                    unticked = 0
+                    yield None
+            if not block and (unticked or not self.has_caught_up):
+                unticked, self.has_caught_up = 0, True
+                yield None
+        self.unended_line = None if rest.endswith("\r") else count + 1
+        # The start of a number would pass for a number.
+        yield "" if self.is_damaged() else rest + decoder.decode(b"", is_last=True)

@@ -1,0 +1,31 @@
+"""One table of the JSON report, as CSV."""
+
+import io
+from collections.abc import Sequence
+
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.formats.csv_rows import write_rows
+from liveprof.formats.reports import json_report
+
+# Scripts may go by position, so new columns go at the end.
+TABLES = {
+    "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total engine clock",
+    "spans": "name kind calls total p50 p99 max clock",
+    "modules": "name self sampled calls total",
+    "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
+    "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact "
+    "pool_allocated_bytes pool_reserved_bytes",
+    "op_memory": "op device allocations allocated_bytes live_bytes",
+    "holdings": "op file line function device tensors bytes oldest_age dtype shape",
+    "tensors": "id name bytes device op file line function age dtype shape "
+    "address dram_reads dram_writes dram_read_bytes dram_written_bytes",
+    "findings": "kind current evidence advice",
+    "channels": "channel dram_reads dram_writes dram_read_bytes dram_written_bytes",
+}
+
+
+def render(snapshot: Snapshot, problems: Sequence[str], table: str = "ops") -> str:
+    columns, text = ["source", "pid", *TABLES[table].split()], io.StringIO()
+    records = json_report.build(snapshot, problems)[table]
+    write_rows(text, columns, ([record[name] for name in columns] for record in records))
+    return text.getvalue()

@@ -1,0 +1,268 @@
+"""The JSON report. Scripts depend on its keys, so none is ever removed or given a new meaning."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from liveprof.analysis.findings import findings_in
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model import snapshot as rows
+from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.views import description
+from liveprof.analysis.views.workers import WorkerRow, worker_rows
+from liveprof.formats.reports import gpu_report
+from liveprof.protocol.events import Line
+from liveprof.text import formatting
+
+SCHEMA = 1
+_ISO_TIME = "%Y-%m-%dT%H:%M:%SZ"
+
+Record = dict[str, Any]
+
+
+def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
+    return json.dumps(build(snapshot, problems), indent=2) + "\n"
+
+
+def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
+    main = description.main_process(snapshot) if snapshot.processes else None
+    problems = [*snapshot.losses, *problems]
+    parts = list(map(_tables, snapshot.parts))
+    return {
+        "schema": SCHEMA,
+        "clock": snapshot.clock,
+        "start": formatting.utc(snapshot.start, _ISO_TIME),
+        "end": formatting.utc(snapshot.end, _ISO_TIME),
+        "duration": snapshot.duration,
+        "complete": not problems,
+        "problems": list(problems),
+        "dropped": sum({each.origin: each.dropped for each in snapshot.everything}.values()),
+        "host": _host(main) if main else {"hostname": None},
+        **{name: [row for part in parts for row in part[name]] for name in parts[0]},
+        "marks": [
+            {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
+        ],
+        "gpus": gpu_report.records(snapshot.parts[-1]),
+        "findings": [
+            {
+                **each.origin._asdict(),
+                **_fields(each, "kind evidence advice"),
+                "current": each.is_current,
+            }
+            for each in findings_in(snapshot)
+        ],
+    }
+
+
+def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
+    """Of the processes on one clock."""
+    processes, total, clock = snapshot.processes, Period.TOTAL, {"clock": snapshot.clock}
+    workers = {row.origin: row for row in worker_rows(snapshot, total)}
+    return {
+        "processes": [_process(each, workers[each.origin]) for each in processes],
+        "ops": [_op(row) | clock for row in snapshot.rows(total, lambda figures: figures.ops)],
+        "spans": [
+            _span(row) | clock for row in snapshot.rows(total, lambda figures: figures.spans)
+        ],
+        "modules": [
+            _module(row, p.is_sampled) for p in processes for row in p.figures[total].modules
+        ],
+        "threads": [_thread(row) for row in snapshot.rows(total, lambda figures: figures.threads)],
+        "memory": [_memory(row) for row in snapshot.rows(total, lambda figures: figures.memory)],
+        "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
+        "holdings": [_holding(row) for process in processes for row in process.holdings],
+        "tensors": [
+            *(_tensor(row, process.time) for process in processes for row in process.tensors),
+            *(_dram_tensor(row) for each in snapshot.simulations for row in each.tensors),
+        ],
+        "channels": [
+            {**row.origin._asdict(), "channel": row.channel, **_amounts(row.amounts)}
+            for each in snapshot.simulations
+            for row in each.channels
+        ],
+        "captures": [_capture(row, snapshot.start) for row in snapshot.captures],
+        "gpu_time": [
+            {**process.origin._asdict(), **each._asdict(), "idle": 1 - each.busy / each.span}
+            for process in processes
+            for each in process.figures[total].gpu_busy
+        ],
+        "out_of_memory": [_failure(row, snapshot.start) for p in processes for row in p.failures],
+    }
+
+
+def _host(process: ProcessSnapshot) -> Record:
+    return {"hostname": process.definition.host or None, **process.host._asdict()}
+
+
+def _failure(row: rows.FailureRow, start: int) -> Record:
+    return {
+        **row.origin._asdict(),
+        "time": row.time - start,
+        **_fields(row, "device requested allocated reserved op"),
+        **_place(row.line),
+        "holders": [_fields(each, "op tensors bytes") | _place(each.line) for each in row.holders],
+    }
+
+
+def _capture(row: rows.CaptureRow, start: int) -> Record:
+    span, calls, is_full = row.capture
+    time = row.time - span - start
+    return {"source": row.source, "time": time, "duration": span, "calls": calls, "full": is_full}
+
+
+def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
+    definition, resources = process.definition, process.resources
+    total = process.figures[Period.TOTAL]
+    return {
+        **process.origin._asdict(),
+        "host": definition.host,
+        "rank": definition.rank,
+        **_fields(worker, "label step computing waiting"),
+        "command": definition.command,
+        "engines": [engine.name for engine in process.engines],
+        "engine_versions": {engine.name: engine.version for engine in process.engines},
+        "engine_settings": {engine.name: dict(engine.settings) for engine in process.engines},
+        "environment": dict(definition.settings),
+        "environment_current": definition.are_settings_current,
+        "clock": definition.clock,
+        "ending": process.ending,
+        "cores": process.cores,
+        "cpu": total.cpu,
+        "tokens": total.tokens,
+        "tokens_per_second": total.token_rate,
+        "in_flight": process.simulation and process.simulation.in_flight,
+        "resident_bytes": resources.resident if resources else None,
+        "parameter_bytes": process.parameter_bytes,
+        "notices": phrases.caveats(process),
+        "cost": total.cost,
+        "unhooked": total.unhooked,
+        "coverage": total.coverage if total.span else None,
+    }
+
+
+def _op(op: rows.OpRow) -> Record:
+    return {
+        **op.origin._asdict(),
+        "name": op.name,
+        "engine": op.engine,
+        "device": op.device,
+        "calls": op.calls,
+        "self": op.self_time,
+        "total": op.total_time,
+        "p50": op.p50,
+        "p99": op.p99,
+        "max": op.longest,
+        "sampled": op.is_sampled,
+        "gpu_self": op.gpu_self,
+        "gpu_total": op.gpu_total,
+        "callers": [_link(link) for link in op.callers],
+        "callees": [_link(link) for link in op.callees],
+        "modules": [{"name": share.name, "self": share.self_time} for share in op.modules],
+        "inputs": [
+            {
+                "tensors": [{"dtype": dtype, "shape": shape} for dtype, shape in row.inputs],
+                "samples": row.samples,
+                "mean": row.mean_time,
+            }
+            for row in op.inputs
+        ],
+    }
+
+
+def _span(span: rows.SpanRow) -> Record:
+    as_op = _op(span.times)
+    keys = ("source", "pid", "name", "device", "calls", "total", "p50", "p99", "max")
+    return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": list(span.history)}
+
+
+def _link(link: rows.Link) -> Record:
+    return {"name": link.name, "calls": link.calls, "total": link.total_time}
+
+
+def _module(module: rows.ModuleRow, is_sampled: bool) -> Record:
+    return {
+        **module.origin._asdict(),
+        "name": module.path,
+        "self": module.self_time,
+        "calls": module.calls,
+        "total": module.total_time,
+        "sampled": is_sampled or module.calls is None,
+    }
+
+
+def _thread(thread: rows.ThreadRow) -> Record:
+    return {
+        **thread.origin._asdict(),
+        **_fields(
+            thread, "tid name group busy waiting spinning voluntary_switches forced_switches"
+        ),
+        "state": formatting.thread_state(thread.state),
+        "stack": [call._asdict() for call in thread.stack],
+    }
+
+
+def _memory(memory: rows.MemoryRow) -> Record:
+    return {
+        **memory.origin._asdict(),
+        **_fields(memory, "device allocations frees allocated_bytes live_bytes peak_bytes"),
+        "unknown_frees": None if memory.is_sampled else memory.unknown_frees,
+        "exact": memory.is_exact and not (memory.is_sampled or memory.has_gaps),
+        "pool_allocated_bytes": memory.pool and memory.pool.allocated,
+        "pool_reserved_bytes": memory.pool and memory.pool.reserved,
+    }
+
+
+def _op_memory(memory: rows.OpMemoryRow) -> Record:
+    return {
+        **memory.origin._asdict(),
+        **_fields(memory, "op device allocations allocated_bytes live_bytes"),
+    }
+
+
+def _holding(holding: rows.HoldingRow) -> Record:
+    return {
+        **holding.origin._asdict(),
+        **_fields(holding, "op device tensors bytes oldest_age dtype shape"),
+        **_place(holding.line),
+    }
+
+
+def _tensor(tensor: rows.TensorRow, now: int) -> Record:
+    return {
+        **tensor.origin._asdict(),
+        **_fields(tensor, "id name bytes device op dtype shape"),
+        "shape_inferred": tensor.is_shape_inferred,
+        "age": None if tensor.born is None else now - tensor.born,
+        **_place(tensor.line),
+        **dict.fromkeys(("address", "declared", "released")),
+        **_amounts(None),
+    }
+
+
+def _dram_tensor(row: rows.DramTensorRow) -> Record:
+    return {
+        **row.origin._asdict(),
+        **{key: getattr(row.tensor, key, None) for key in ("id", "name", "bytes")},
+        "name": row.name,
+        "device": "dram",
+        **dict.fromkeys(("op", "dtype", "shape", "shape_inferred", "age")),
+        **_place(None),
+        **{key: getattr(row.tensor, key, None) for key in ("address", "declared", "released")},
+        **_amounts(row.amounts),
+    }
+
+
+def _amounts(amounts: rows.Amounts | None) -> Record:
+    return {f"dram_{name}": getattr(amounts, name, None) for name in rows.Amounts._fields}
+
+
+def _place(line: Line | None) -> Record:
+    return {
+        "file": line and line.file,
+        "line": line and line.number,
+        "function": line and line.function,
+    }
+
+
+def _fields(row: object, names: str) -> Record:
+    return {name: getattr(row, name) for name in names.split()}

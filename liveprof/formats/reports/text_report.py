@@ -1,0 +1,209 @@
+"""The report for people: plain text, with the top rows of each table."""
+
+from collections.abc import Iterator, Sequence
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import Figures, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.views import description
+from liveprof.analysis.views.workers import worker_rows
+from liveprof.formats.reports import findings_report, gpu_report, simulation_report
+from liveprof.text import formatting
+from liveprof.text.text_table import as_text, table
+
+OPS_SHOWN = 20
+ROWS_SHOWN = 10
+
+
+def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
+    lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
+    lines += ["", *findings_report.lines(snapshot)]
+    for part in snapshot.parts:
+        lines += _workers(part) if len(part.processes) > 1 else ()
+        for process in part.processes:
+            lines += ["", *_process(process, part)]
+    lines += gpu_report.lines(snapshot.parts[-1])
+    lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
+    return as_text(lines)
+
+
+def _workers(snapshot: Snapshot) -> Iterator[str]:
+    rows = [
+        (
+            *(
+                row.label,
+                row.process.definition.host,
+                str(row.origin.pid),
+                formatting.duration(row.step),
+            ),
+            *map(formatting.percent, (row.computing, row.waiting, row.cpu)),
+            *map(
+                formatting.size,
+                (row.tensor_bytes, row.process.resources and row.process.resources.resident),
+            ),
+        )
+        for row in worker_rows(snapshot, Period.TOTAL)
+    ]
+    columns = "<worker <host >pid >step >in-ops >in-collectives >cpu >tensors >resident"
+    yield from table("Workers", columns, rows, 4 * OPS_SHOWN)
+
+
+def _run(snapshot: Snapshot) -> Iterator[str]:
+    length = snapshot.end - snapshot.start
+    marks = [
+        (formatting.offset(time - snapshot.start, length), label) for time, label in snapshot.marks
+    ]
+    yield from table("Marks", ">time <label", marks, OPS_SHOWN)
+    process = description.main_process(snapshot)
+    facts = description.of_time(snapshot) | description.of_host(process)
+    facts |= description.of_process_for_reading(process) | {"command": None}
+    yield ""
+    yield "Run"
+    yield from (f"  {label:<13}{value}" for label, value in facts.items() if value)
+
+
+def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
+    definition, figures = process.definition, process.figures[Period.TOTAL]
+    facts = [
+        f"pid {definition.pid or formatting.UNKNOWN} on {definition.host or 'an unknown host'}",
+        *map(formatting.engine, process.engines),
+        formatting.time_on(snapshot.clock, snapshot.duration),
+        *([f"{formatting.number(figures.token_rate)} tokens/s"] if figures.tokens else []),
+        *([f"cost {formatting.percent(figures.cost)}"] if figures.cost else []),
+    ]
+    yield definition.command
+    yield " · ".join(facts)
+    yield from filter(None, [phrases.ending(process)])
+    yield from (f"Note: {caveat}" for caveat in phrases.caveats(process))
+    if process.is_sampled:
+        yield f"Note: {formatting.sampling(figures.coverage)}"
+    if process.simulation:
+        yield from simulation_report.lines(process.simulation, figures)
+        return
+    yield from _spans(figures)
+    for device in sorted({op.device for op in figures.ops}):
+        yield from _ops(figures, device)
+    yield from _modules(figures)
+    if figures.watched:
+        yield from _threads(process, figures)
+    yield from _memory(process, figures)
+
+
+def _spans(figures: Figures) -> Iterator[str]:
+    spans = [
+        (
+            times.name,
+            kind,
+            formatting.exactly(times.calls),
+            *map(formatting.duration, (times.total_time, times.p50, times.p99, times.longest)),
+        )
+        for kind, times, _ in figures.spans
+    ]
+    yield from table(
+        "Steps and spans", "<name <kind >calls >total >p50 >p99 >max", spans, OPS_SHOWN
+    )
+
+
+def _ops(figures: Figures, device: str) -> Iterator[str]:
+    ops = [
+        (
+            phrases.op_title(op),
+            formatting.percent(op.share),
+            *map(formatting.duration, (op.self_time, op.total_time)),
+            *map(formatting.duration, (op.gpu_self, op.gpu_total)),
+            "~" * op.is_sampled + formatting.exactly(op.calls),
+            *map(formatting.duration, (op.p50, op.p99, op.longest)),
+        )
+        for op in figures.ops
+        if op.device == device
+    ]
+    title = "Ops" if device == "cpu" else f"Kernels on {device}"
+    for each in figures.gpu_busy:
+        title += f", which was idle {formatting.percent(1 - each.busy / each.span)} of the time" * (
+            each.device == device
+        )
+    columns = "<op >share >self >total >gpu >gpu-total >calls >p50 >p99 >max"
+    yield from table(title, columns, ops, OPS_SHOWN)
+
+
+def _modules(figures: Figures) -> Iterator[str]:
+    modules = [
+        (
+            module.path,
+            formatting.percent(module.share),
+            *map(formatting.duration, (module.self_time, module.total_time)),
+            formatting.exactly(module.calls),
+        )
+        for module in figures.modules
+    ]
+    title = (
+        "Layers and nodes"
+        if any(m.calls for m in figures.modules)
+        else "Modules, from sampled calls"
+    )
+    yield from table(title, "<module >share >self >total >calls", modules, ROWS_SHOWN)
+
+
+def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
+    threads = [
+        (
+            thread.name,
+            str(thread.tid),
+            *map(formatting.percent, (thread.busy, thread.spinning, thread.waiting)),
+            formatting.number(thread.switch_rate),
+            " ".join(
+                f"{call.op} for {formatting.duration(call.elapsed)}" for call in thread.stack[-1:]
+            ),
+        )
+        for thread in figures.threads
+    ]
+    title = (
+        f"Threads, using {formatting.percent(figures.cpu)} of one "
+        f"core; allowed {phrases.cores(process)}"
+    )
+    yield from table(
+        title, "<thread >tid >running >spinning >waiting >switches/s <in", threads, ROWS_SHOWN
+    )
+
+
+def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
+    yield ""
+    if process.resources:
+        yield f"Process memory: {formatting.size(process.resources.resident)} resident"
+    for row in figures.memory:
+        yield (
+            f"Tensors made on {row.device} since attach: {formatting.size(row.live_bytes)} live, "
+            f"{formatting.size(row.peak_bytes)} at peak; {row.allocations:,} allocations of "
+            f"{formatting.size(row.allocated_bytes)}, {row.frees:,} frees"
+        )
+        if row.pool:
+            allocated, reserved = map(formatting.size, row.pool[1:])
+            yield f"  Its allocator has {allocated} allocated in all, of {reserved} reserved"
+    for failure in process.failures[-1:]:
+        holders = [
+            (formatting.site(*h[:2]), formatting.size(h.bytes), f"{h.tensors:,}")
+            for h in failure.holders
+        ]
+        title = f"Largest holders when {failure.device} ran out of memory"
+        yield from table(title, "<op >live >tensors", holders, ROWS_SHOWN)
+    holdings = [
+        (
+            row.op or formatting.UNKNOWN,
+            formatting.line(row.line),
+            formatting.size(row.bytes),
+            f"{row.tensors:,}",
+            formatting.inputs(((row.dtype, row.shape),)),
+        )
+        for row in process.holdings
+    ]
+    yield from table("Live tensors by line", "<op <line >live >tensors <like", holdings, ROWS_SHOWN)
+    tensors = [
+        (
+            formatting.size(row.bytes),
+            formatting.shape(row.shape, row.is_shape_inferred),
+            row.dtype or formatting.UNKNOWN,
+            formatting.duration(None if row.born is None else process.time - row.born),
+            row.name or f"{row.op or formatting.UNKNOWN} at {formatting.line(row.line)}",
+        )
+        for row in process.tensors
+    ]
+    yield from table("Largest tensors", ">size <shape <dtype >age <what", tensors, ROWS_SHOWN)

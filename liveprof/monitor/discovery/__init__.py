@@ -1,0 +1,1 @@
+"""Finds the processes that are worth watching."""

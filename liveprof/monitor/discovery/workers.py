@@ -1,0 +1,125 @@
+"""Finds the processes beneath others: the Python in a wrapper, and the workers of a launcher."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+import psutil
+
+from liveprof.cpython import interpreter
+from liveprof.linux import proc
+from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.options import Options
+from liveprof.monitor.process.target_state import Knowledge
+
+MAX_DEPTH = 8
+MAX_DESCENDANTS = 4096
+
+
+class _Interest(IntEnum):
+    NONE = 0
+    PYTHON = 1
+    ENGINE = 2
+
+
+class WorkerSearch:
+    """Follows the processes that the user has named, for as long as they live.
+
+    A worker is a descendant that has loaded an engine. A stage is the one Python that a wrapper,
+    such as a shell script, runs just now. No other descendant is ever entered.
+    """
+
+    def __init__(self, named: Sequence[ProcessHandle]) -> None:
+        self._stages: dict[ProcessHandle, ProcessHandle | None] = dict.fromkeys(named)
+        self._knowledge: dict[ProcessHandle, Knowledge] = {}
+        self._given: set[ProcessHandle] = set()
+
+    @property
+    def living_roots(self) -> list[ProcessHandle]:
+        return [each for each in self._stages if each.is_alive()]
+
+    def first_stages(self) -> list[ProcessHandle]:
+        """With no Python beneath it, or several, a named process stands for itself."""
+        self._stages = {root: self._nearest_python(root) for root in self._stages}
+        return [stage or root for root, stage in self._stages.items()]
+
+    def new_beneath(self, watched: Sequence[ProcessHandle]) -> list[tuple[ProcessHandle, bool]]:
+        """Each with whether it is minor: a fork that runs its parent's program, or a mere stage."""
+        roots = self.living_roots
+        parents = dict(_descendants(list(dict.fromkeys([*roots, *watched]))))
+        present = {*roots, *parents}
+        self._knowledge = {p: known for p, known in self._knowledge.items() if p in present}
+        self._given = self._given & present | {*watched}
+        found = {
+            each: _is_a_fork(each, parent)
+            for each, parent in parents.items()
+            if each not in self._given and self._interest(each) is _Interest.ENGINE
+        }
+        for root in roots:
+            if not ((stage := self._stages[root]) and stage.is_alive()):
+                stage = self._stages[root] = self._nearest_python(root)
+                if stage and stage not in self._given:
+                    found.setdefault(stage, True)
+        self._given |= found.keys()
+        return list(found.items())
+
+    def _nearest_python(self, process: ProcessHandle) -> ProcessHandle | None:
+        level = [process]
+        for _ in range(MAX_DEPTH):
+            interests = {each: self._interest(each) for each in level}
+            if best := max(interests.values(), default=_Interest.NONE):
+                pythons = [each for each in level if interests[each] == best]
+                return pythons[0] if len(pythons) == 1 else None
+            level = [child for parent in level for child in _children(parent)][:MAX_DESCENDANTS]
+        return None
+
+    def _interest(self, process: ProcessHandle) -> _Interest:
+        if process not in self._knowledge:
+            self._knowledge[process] = Knowledge(process, Options())
+        knowledge = self._knowledge[process]
+        try:
+            knowledge.look_at_libraries()
+        except OSError:
+            stat = process.stat()
+            return _Interest(stat is not None and interpreter.find_library([stat.name]) is not None)
+        return _Interest.ENGINE if knowledge.probes else _Interest(knowledge.python.is_present)
+
+
+def through_wrappers(process: ProcessHandle) -> ProcessHandle:
+    """The one Python beneath a shell or `uv run`. With none or several, the process itself."""
+    return WorkerSearch([process]).first_stages()[0]
+
+
+def _descendants(roots: Sequence[ProcessHandle]) -> Iterator[tuple[ProcessHandle, ProcessHandle]]:
+    """Each with its parent."""
+    level, seen = list(roots), set(roots)
+    for _ in range(MAX_DEPTH):
+        pairs = [(c, parent) for parent in level for c in _children(parent) if c not in seen]
+        level = [child for child, _ in pairs[: max(MAX_DESCENDANTS - len(seen), 0)]]
+        seen.update(level)
+        yield from pairs[: len(level)]
+
+
+def _children(process: ProcessHandle) -> Iterator[ProcessHandle]:
+    # We may well have been started from the same shell.
+    for pid in sorted(set(_child_pids(process.pid)) - {os.getpid()}):
+        with contextlib.suppress(*proc.GONE, PermissionError):
+            if not (stat := proc.stat(pid)).has_exited and stat.parent == process.pid:
+                yield ProcessHandle(pid, stat.start_ticks)
+
+
+def _child_pids(pid: int) -> Iterator[int]:
+    with contextlib.suppress(OSError, psutil.Error):
+        if not os.path.exists(proc.path(pid, "children", pid)):
+            # This reads all of /proc.
+            yield from (child.pid for child in psutil.Process(pid).children())
+            return
+        for tid in proc.tids(pid):
+            with contextlib.suppress(*proc.GONE):
+                yield from map(int, proc.read(pid, "children", tid).split())
+
+
+def _is_a_fork(process: ProcessHandle, parent: ProcessHandle) -> bool:
+    own, its = process.stat(), parent.stat()
+    return bool(own and its and own.layout == its.layout)

@@ -1,0 +1,1 @@
+"""`--lock-clocks`: pins the clocks of GPUs, and puts them back however liveprof ends."""

@@ -1,0 +1,1 @@
+"""The machines that processes are watched on."""

@@ -1,0 +1,1 @@
+"""Watches processes on another machine, through an agent that ssh starts there."""

@@ -1,0 +1,1 @@
+"""Starts a program for `liveprof run`, and looks after its terminal and signals."""

@@ -1,0 +1,99 @@
+"""A program that liveprof has started, and the monitor that follows it and its children."""
+
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from liveprof import shim
+from liveprof.attach.connect.launch import NVTX_PACKAGE_VARIABLE, Launcher
+from liveprof.linux import proc
+from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.launch.kept_program import OutputQueue
+from liveprof.monitor.launch.log_source import LogSource
+from liveprof.monitor.monitor import Monitor
+from liveprof.monitor.options import Options
+from liveprof.monitor.recording.recorder import Recorder
+from liveprof.pollers import command_line
+from liveprof.pollers.process import describe
+from liveprof.protocol.events import Event, ProcessTimes
+
+HOOK_SECONDS = 3.0  # Longer than a program waits.
+
+_NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
+_GAVE_UP = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
+_FORKED = "It was forked, so its first calls are missing, and perhaps its last half second."
+
+
+class Child(Protocol):
+    """A `subprocess.Popen`, or a `KeptProgram`."""
+
+    pid: int
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+
+ChildT = TypeVar("ChildT", bound=Child, covariant=True)
+
+
+def plainly(**options: Any) -> Callable[..., subprocess.Popen[Any]]:
+    """The program gets the descriptors that we were given. Our own all close on exec."""
+    return functools.partial(subprocess.Popen, close_fds=False, **options)
+
+
+class LaunchedProgram(Generic[ChildT]):
+    def __init__(
+        self,
+        command: Sequence[str],
+        options: Options,
+        recorder: Recorder | None,
+        env: dict[str, str],
+        spawn: Callable[..., ChildT],
+    ) -> None:
+        launcher = self._launcher = Launcher()
+        if options.probes or options.functions:  # No import tells when those are due.
+            env = env | {"LIVEPROF_AT_ONCE": "1"}
+        if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
+            env = env | {_NVTX_VARIABLE: str(shim.LIBRARY)}
+            env |= {NVTX_PACKAGE_VARIABLE: "1"} if options.wants_nvtx_package else {}
+        self.process = launcher.start(command, env, spawn)
+        # Not `find`, which refuses one that has already exited.
+        handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
+        self._handle = handle
+        shown = command_line.describe(command, is_full=options.full_command)
+        self._definition = describe(handle, 0)._replace(command=shown)
+        self.monitor = Monitor([handle], options, recorder)
+        self._stop_signal = signal.SIGTERM
+        launcher.serve(self._hook, self._note_gap)
+
+    def stop_watching(self) -> None:
+        self._launcher.close()
+        self.monitor.close()
+
+    def read_output_from(self, output: OutputQueue) -> None:
+        def description() -> list[Event]:
+            return [self._definition, ProcessTimes(0, 0), *self.monitor.local.sampler.events]
+
+        self.monitor.follow(LogSource(output, description, lambda: self.process.poll() is None))
+
+    def _hook(self, process: ProcessHandle) -> None:
+        if watcher := self.monitor.local.watch(process):
+            watcher.hurry(HOOK_SECONDS)
+
+    def _note_gap(self, process: ProcessHandle, was_forked: bool) -> None:
+        if watcher := self.monitor.local.watch(process):
+            watcher.inside.knowledge.gaps["start"] = _FORKED if was_forked else _GAVE_UP
+            watcher.inside.announce()
+
+    def stop(self) -> None:
+        """Asks its process group to end; the second time, kills it. It must have its own."""
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, self._stop_signal)
+        self._stop_signal = signal.SIGKILL

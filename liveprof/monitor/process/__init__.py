@@ -1,0 +1,1 @@
+"""Follows one process: from outside, and through its shim."""

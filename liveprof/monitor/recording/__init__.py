@@ -1,0 +1,1 @@
+"""Writes the live stream to a recording, and plays one back."""

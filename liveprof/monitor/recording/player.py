@@ -1,0 +1,77 @@
+"""Moves through a recording as time passes, and follows one that is still being written."""
+
+import time
+
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.formats.recording.cursor import END, Cursor, time_of_place
+from liveprof.formats.recording.reader import RecordingReader
+from liveprof.protocol import merging
+
+SPEEDS = (1 / 1000, 1 / 100, 1 / 10, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 60, 240, 1200)
+
+
+class Player:
+    def __init__(self, reader: RecordingReader) -> None:
+        self.reader = reader
+        self._at_end = Cursor(reader)
+        self._at_end.seek(END)
+        self.whole = self._at_end.analysis.snapshot()
+        self._cursor = Cursor(reader)
+        self.position = self.whole.start
+        self.speed: float = 1
+        self.is_playing = True
+        self._looked = time.monotonic_ns()
+
+    def snapshot(self) -> Snapshot:
+        """At the present position, which moves on first if it is playing."""
+        self._follow()
+        now = time.monotonic_ns()
+        elapsed, self._looked = now - self._looked, now
+        self.go_to(self.position + round(elapsed * self.speed * self.is_playing))
+        return self._cursor.analysis.snapshot()
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.position >= self.whole.end
+
+    def go_to(self, position: int) -> None:
+        self.position = max(min(position, self.whole.end), self.whole.start)
+        self._cursor.seek(self.position)
+        if self.is_at_end and self.reader.is_finished:
+            self.is_playing = False
+
+    def go_to_place(self, text: str) -> None:
+        self.go_to(time_of_place(self.reader, self.whole, text))
+
+    def play_or_pause(self) -> None:
+        self.is_playing, self._looked = not self.is_playing, time.monotonic_ns()
+        if self.is_playing and self.is_at_end and self.reader.is_finished:
+            self.go_to(self.whole.start)
+
+    def change_speed(self, step: int) -> None:
+        self.speed = SPEEDS[max(min(SPEEDS.index(self.speed) + step, len(SPEEDS) - 1), 0)]
+
+    def step(self, direction: int) -> None:
+        """To the next tick of the hooks, or the one before. With no hooks, to the next batch."""
+        self.is_playing = False
+        ahead = [b for b in self._cursor.neighbours() if (b.time - self.position) * direction > 0]
+        times = [batch.time for batch in [*filter(merging.is_tick, ahead)] or ahead]
+        self.go_to(min(times, default=END) if direction > 0 else max(times, default=0))
+
+    def go_to_mark(self, direction: int) -> str | None:
+        """Pauses there, and returns its label."""
+        for mark in self.whole.marks[::direction]:
+            if (mark.time - self.position) * direction > 0:
+                self.is_playing = False
+                self.go_to(mark.time)
+                return mark.label
+        return None
+
+    def _follow(self) -> None:
+        if not self.reader.is_finished:
+            self.reader.refresh()
+            if self._at_end.upcoming():
+                keeps_up = self.is_playing and self.is_at_end
+                self._at_end.seek(END)
+                self.whole = self._at_end.analysis.snapshot()
+                self.position = self.whole.end if keeps_up else self.position

@@ -1,0 +1,150 @@
+"""Describes this machine from its own files and NVML. Nothing is looked up or connected to."""
+
+import contextlib
+import ipaddress
+import platform
+import re
+import socket
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from liveprof import faults
+from liveprof.errors import LiveprofError
+from liveprof.log import LOG
+from liveprof.pollers.gpus import READING_SECONDS, GpuSampler
+from liveprof.protocol.events import Event, Gpu, Host
+from liveprof.protocol.gpu import NO_DRIVER
+
+NVIDIA_FOLDER = Path("/proc/driver/nvidia")
+PCI_FOLDER = Path("/sys/bus/pci/devices")
+PATIENCE_SECONDS = 0.2
+
+
+class HostSampler:
+    """On a thread of its own, since the driver waits for a GPU that sleeps or hangs."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._gpus: GpuSampler | None = None
+        self._carrier: int | None = None
+        self._claiming = threading.Lock()
+        self._next_reading = 0.0
+        self._stop = threading.Event()
+        has_host = threading.Event()
+        faults.start_thread("host", self._read, has_host)
+        has_host.wait(PATIENCE_SECONDS)
+
+    def gpu_reading_for(self, source: int, *, is_last: bool) -> list[Event]:
+        """If one is due. They all go to the first source that asks, until it is released."""
+        with self._claiming:
+            self._carrier = source if self._carrier is None else self._carrier
+            is_due = is_last or time.monotonic() >= self._next_reading
+            if not (self._gpus and source == self._carrier and is_due):
+                return []
+            reading = self._gpus.reading()
+            # Less than a whole second, or it would often slip to the third sample of the process.
+            self._next_reading = time.monotonic() + 0.8 * READING_SECONDS * bool(reading)
+            return list(reading)
+
+    def release(self, source: int) -> None:
+        with self._claiming:
+            self._carrier = None if self._carrier == source else self._carrier
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def _read(self, has_host: threading.Event) -> None:
+        host = _host()
+        self.events = [host]
+        has_host.set()
+        listed = gpus()
+        self.events = [host, *listed]
+        try:
+            self._gpus = GpuSampler(self._stop)
+        except LiveprofError as error:
+            LOG.info("NVML cannot be used: %s", error)
+            lacks_library = str(error) == NO_DRIVER and host.driver
+            problem = "libnvidia-ml.so.1 is not installed" if lacks_library else str(error)
+            self.events = [host._replace(gpu_problem=problem), *listed]
+        else:
+            host = host._replace(driver=self._gpus.driver or host.driver)
+            self.events = [host, *self._gpus.descriptions()]
+
+
+def _text(path: Path | str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _field(text: str, name: str) -> str | None:
+    found = re.search(rf"^{name}[ \t]*:[ \t]*(\S.*)$", text, re.MULTILINE)
+    return found[1].strip() if found else None
+
+
+def memory_of_host(name: str) -> int | None:
+    """A line of `/proc/meminfo`, in bytes."""
+    kibibytes = (_field(_text("/proc/meminfo"), name) or "").removesuffix(" kB")
+    return 1024 * int(kibibytes) if kibibytes.isdecimal() else None
+
+
+def _host() -> Host:
+    processors = _text("/proc/cpuinfo")
+    system = megahertz = cpus = cores = None
+    with contextlib.suppress(OSError):
+        system = platform.freedesktop_os_release().get("PRETTY_NAME")
+    with contextlib.suppress(ValueError):
+        megahertz = float(_field(processors, "cpu MHz") or "")
+    with contextlib.suppress(OSError):
+        cpus = psutil.cpu_count()
+        cores = psutil.cpu_count(logical=False)
+    return Host(
+        address=_address(),
+        system=system,
+        kernel=f"{platform.system()} {platform.release()}",
+        cpu=_field(processors, "model name"),
+        cpus=cpus,
+        cores=cores,
+        megahertz=megahertz,
+        memory=memory_of_host("MemTotal"),
+        driver=driver(),
+    )
+
+
+def _address() -> str | None:
+    """That of the interface with the default route, if there is one, and IPv4 if it can be."""
+    routes = (line.split() for line in _text("/proc/net/route").splitlines())
+    defaults = {route[0] for route in routes if route[1:2] == ["00000000"]}
+    found = []
+    with contextlib.suppress(OSError):
+        for interface, addresses in psutil.net_if_addrs().items():
+            for each in addresses:
+                if each.family in (socket.AF_INET, socket.AF_INET6):
+                    address = ipaddress.ip_address(each.address)
+                    is_local = address.is_loopback or address.is_link_local
+                    found.append(
+                        (is_local, interface not in defaults, address.version, str(address))
+                    )
+    return min(found)[-1] if found else None
+
+
+def driver() -> str | None:
+    found = re.search(r"^NVRM.*?\s(\d+(\.\d+)+)\s", _text(NVIDIA_FOLDER / "version"))
+    return found[1] if found else None
+
+
+def gpus() -> list[Gpu]:
+    found = []
+    with contextlib.suppress(OSError):
+        for folder in sorted((NVIDIA_FOLDER / "gpus").iterdir()):
+            information, pci_id = _text(folder / "information"), None
+            with contextlib.suppress(ValueError):
+                device, vendor = (_text(PCI_FOLDER / folder.name / n) for n in ("device", "vendor"))
+                pci_id = int(device, 16) << 16 | int(vendor, 16)
+            name = _field(information, "Model") or "unknown"
+            found.append(Gpu(name, _field(information, "GPU UUID"), pci_id))
+    return found

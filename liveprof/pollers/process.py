@@ -1,0 +1,145 @@
+"""Produces the process scope of one source."""
+
+import contextlib
+import mmap
+import operator
+import socket
+import time
+from collections.abc import Mapping
+
+from liveprof.linux import cgroup, proc
+from liveprof.linux.memory import Memory
+from liveprof.linux.process import ProcessHandle
+from liveprof.pollers import command_line
+from liveprof.pollers.environment import EnvironmentReader
+from liveprof.pollers.host import HostSampler, memory_of_host
+from liveprof.pollers.threads import ThreadSampler, ticks_to_time
+from liveprof.protocol import clock
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import (
+    PROCESS_SCOPE,
+    Event,
+    Keyframe,
+    Process,
+    ProcessTimes,
+    Resources,
+)
+
+LIMITS_INTERVAL = 5 * clock.SECOND
+RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
+# Nothing else of the environment is ever kept.
+SETTINGS = (
+    *("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_SPINCOUNT"),
+    *("KMP_AFFINITY", "KMP_BLOCKTIME", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("TOKENIZERS_PARALLELISM", "CUDA_VISIBLE_DEVICES"),
+)
+
+
+def describe(process: ProcessHandle, execs: int, *, full_command: bool = False) -> Process:
+    """All but its environment."""
+    stat, arguments = process.stat(), []
+    with contextlib.suppress(OSError):
+        arguments = proc.command_line(process.pid)
+    command = command_line.describe(arguments, process.pid, is_full=full_command)
+    since_boot = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    boot = (time.time_ns() - since_boot) // clock.SECOND * clock.SECOND
+    return Process(
+        host=socket.gethostname(),
+        pid=process.pid,
+        started=boot + ticks_to_time(process.start_ticks),
+        execs=execs,
+        command=command or (stat.name if stat else ""),
+        parent=stat.parent if stat else 0,
+    )
+
+
+def _with_environment(definition: Process, environment: EnvironmentReader) -> Process:
+    variables = environment.variables
+    rank = next((variables[name] for name in RANKS if name in variables), "")
+    return definition._replace(
+        rank=int(rank) if rank.isdecimal() and len(rank) < 10 else None,
+        settings=tuple((name, variables[name][:200]) for name in SETTINGS if name in variables),
+        are_settings_current=environment.is_current,
+    )
+
+
+class ProcessSampler:
+    """Its methods raise one of `proc.GONE` if the process exits meanwhile."""
+
+    def __init__(self, definition: Process, host: HostSampler, source: int) -> None:
+        self._host = host
+        self._said_of_host = host.events
+        self._environment = EnvironmentReader(definition.pid, (*RANKS, *SETTINGS))
+        self._definition = _with_environment(definition, self._environment)
+        self._source = source
+        self.threads = ThreadSampler(definition.pid)
+        self._first_time = clock.now()
+        self._counts: tuple[int, ...] = (self._first_time, 0, 0, 0)  # As the kernel last gave them.
+        self._totals = ProcessTimes(0, 0)
+        self._quota: cgroup.Quota | None = None
+        self._resources = Resources(0, None, None)
+        self._next_limits_reading = 0
+
+    def sample(
+        self, stat: proc.Stat, python_names: Mapping[int, str], memory: Memory | None, is_last: bool
+    ) -> Batch:
+        """`memory` is the shim's view, where the kernel denies us our own."""
+        now = clock.now()
+        events = self.threads.sample(python_names)
+        if self._host.events is not self._said_of_host:
+            self._said_of_host = self._host.events
+            events += self._said_of_host
+        events += self._host.gpu_reading_for(self._source, is_last=is_last)
+        if is_last or now >= self._next_limits_reading:
+            events += self._read_environment(memory)
+            self._read_limits()
+            # A program sets its own variables early.
+            interval = min(now - self._first_time, LIMITS_INTERVAL)
+            self._next_limits_reading = now + interval
+        resident = (
+            stat.resident_pages * mmap.PAGESIZE if stat.virtual_size else self._resources.resident
+        )
+        self._resources = self._resources._replace(cpus=self.threads.cpus, resident=resident)
+        counts = (
+            now,
+            ticks_to_time(stat.cpu_ticks),
+            *(cgroup.throttling(self._quota) if self._quota else (0, 0)),
+        )
+        times = ProcessTimes(
+            *(max(new - old, 0) for new, old in zip(counts, self._counts, strict=True))
+        )
+        self._counts = counts
+        self._totals = ProcessTimes(*map(operator.add, self._totals, times))
+        return Batch.of(self._source, now, [times, self._resources, *events])
+
+    def _read_environment(self, memory: Memory | None) -> list[Event]:
+        self._environment.refresh(memory)
+        before, self._definition = (
+            self._definition,
+            _with_environment(self._definition, self._environment),
+        )
+        return [] if self._definition == before else [self._definition]
+
+    def _read_limits(self) -> None:
+        quota, left = cgroup.limits_of(self._definition.pid)
+        if quota and (not self._quota or quota.folder != self._quota.folder):
+            self._counts = (*self._counts[:2], *cgroup.throttling(quota))
+        self._quota, available = quota, memory_of_host("MemAvailable")
+        nearest = min((each for each in (left, available) if each is not None), default=None)
+        # In whole 16 MiB, so that it does not change with every reading.
+        rounded = nearest and nearest >> 24 << 24
+        self._resources = self._resources._replace(
+            quota=quota and quota.cores,
+            memory_left=rounded,
+            is_memory_of_cgroup=nearest != available,
+        )
+
+    def keyframe(self) -> Batch:
+        """Restates everything up to the last sample."""
+        opening: list[Event] = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
+        levels = [*self._host.events, self._resources]
+        return Batch.of(
+            self._source,
+            self._counts[0],
+            [*opening, self._totals, *levels, *self.threads.restate()],
+        )

@@ -1,0 +1,1 @@
+"""Reads an ONNX model, and works out the shapes of its tensors."""

@@ -1,0 +1,1 @@
+"""Figures as people read them, and text as people save it."""

@@ -1,0 +1,210 @@
+"""Figures and names as people read them, the same on the screen and in reports."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable
+from datetime import datetime, timezone
+
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Engine, Line, Shape
+from liveprof.protocol.gpu import GpuState
+
+UNKNOWN = "–"
+
+_ENGINE_TITLES = {
+    "pytorch": "PyTorch",
+    "ctranslate2": "CTranslate2",
+    "onnxruntime": "ONNX Runtime",
+    "mindspore": "MindSpore",
+    "nvtx": "NVTX",
+    "onnxim": "ONNXim",
+    "scalesim": "SCALE-Sim",
+}
+_THREAD_STATES = {
+    "R": "running",
+    "S": "asleep",
+    "D": "in I/O",
+    "T": "stopped",
+    "t": "traced",
+    "X": "ended",
+    "Z": "ended",
+}
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that nothing from a target can steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.{2 if value < 9.995 else 1 if value < 99.95 else 0}f}"
+
+
+def duration(nanoseconds: float | None) -> str:
+    if nanoseconds is None:
+        return UNKNOWN
+    if nanoseconds < 999.5:
+        return f"{nanoseconds:.0f} ns"
+    for unit, length, limit in (("µs", 1e3, 999.5), ("ms", 1e6, 999.5), ("s", 1e9, 599.5)):
+        if nanoseconds / length < limit:
+            return f"{_three_digits(nanoseconds / length)} {unit}"
+    minutes = nanoseconds / SECOND / 60
+    if minutes >= 72 * 60:
+        return f"{minutes / 60 / 24:,.0f} days"
+    return f"{minutes:.0f} min" if minutes < 180 else f"{_three_digits(minutes / 60)} h"
+
+
+def time_on(clock: str, time: float | None) -> str:
+    if clock == "ns" or time is None:
+        return duration(time)
+    return counted(round(time), "cycle" if clock == "cycles" else "request")
+
+
+def address(value: int | None) -> str:
+    return UNKNOWN if value is None else f"{value:#x}"
+
+
+def clock_time(nanoseconds: int) -> str:
+    minutes, seconds = divmod(nanoseconds // SECOND, 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
+
+
+def offset(nanoseconds: int, whole: int) -> str:
+    """A place in a recording of this length."""
+    return clock_time(nanoseconds) if whole >= 10 * SECOND else f"{nanoseconds / SECOND:.3f} s"
+
+
+def utc(time: int, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str | None:
+    """None for a trace that counts from its own start, or from the boot."""
+    seconds = time // SECOND
+    is_date = 10**9 < seconds < 10**10
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime(pattern) if is_date else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(names: Iterable[str], most: int = 8) -> str:
+    """Words from a user's file, for a message about them."""
+    first = [repr(name[:60]) for name in itertools.islice(names, most + 1)]
+    return ", ".join(first[:most]) + ", …" * (len(first) > most)
+
+
+def exactly(count: int | None) -> str:
+    return UNKNOWN if count is None else f"{count:,}"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return UNKNOWN
+    if count < 999.5:
+        return f"{count:.0f} B"
+    for unit in ("KiB", "MiB", "GiB", "TiB"):
+        count /= 1024
+        if count < 999.5:
+            return f"{_three_digits(count)} {unit}"
+    return f"{_three_digits(count / 1024)} PiB"
+
+
+def size_rate(per_second: float | None) -> str:
+    return UNKNOWN if per_second is None else f"{size(per_second)}/s"
+
+
+def growth(per_second: float | None) -> str:
+    if per_second is None:
+        return ""
+    if abs(per_second) < 1:
+        return "steady"
+    return f"{'▲' if per_second > 0 else '▼'} {size_rate(abs(per_second))}"
+
+
+def number(value: float | None) -> str:
+    """At most seven characters."""
+    if value is None:
+        return UNKNOWN
+    if isinstance(value, float) and 0 < value < 9.95:
+        return f"{value:.1f}" if value >= 0.05 else "<0.1"
+    if value < 999_999.5:
+        return f"{value:,.0f}"
+    for unit in "MGT":
+        value /= 1e6 if unit == "M" else 1e3
+        if value < 999.5:
+            return f"{_three_digits(value)}{unit}"
+    return f"{value * 1e12:.1e}"
+
+
+def percent(fraction: float | None) -> str:
+    if fraction is None:
+        return UNKNOWN
+    if 0 < fraction < 0.0005:
+        return "<0.1%"
+    return f"{fraction:.1%}" if 0 < fraction < 0.0995 else f"{fraction:.0%}"
+
+
+def shape(dimensions: Shape | None, is_inferred: bool = False) -> str:
+    if dimensions is None:
+        return UNKNOWN
+    return f"{'~' if is_inferred else ''}[{','.join(map(str, dimensions))}]"
+
+
+def inputs(tensors: tuple[tuple[str | None, Shape | None], ...]) -> str:
+    """A dtype is named where it differs from the one before."""
+    described, previous = [], None
+    for dtype, dimensions in tensors:
+        described.append(f"{dtype if dtype and dtype != previous else ''}{shape(dimensions)}")
+        previous = dtype
+    return " ".join(described)
+
+
+def line(place: Line | None) -> str:
+    return f"{os.path.basename(place.file)}:{place.number}" if place else UNKNOWN
+
+
+def kernel(name: str) -> str:
+    """A C++ name cut down to the function, and the functor that says what it does."""
+    outline = name.replace("(anonymous namespace)::", "").removeprefix("void ")
+    if name.startswith("Mem") or not (found := re.match(r"(?:\w+::)*(\w+)(<.*)?", outline)):
+        return name
+    functor = re.search(r"\b(\w*(?:Functor|_kernel|Kernel|Ops|cutlass_)\w*)", found[2] or "")
+    return f"{found[1]}<{functor[1]}>" if functor else found[1]
+
+
+def thread_state(letter: str) -> str:
+    return _THREAD_STATES.get(letter, UNKNOWN)
+
+
+def engine(known: Engine) -> str:
+    return f"{_ENGINE_TITLES.get(known.name, known.name)} {known.version or ''}".strip()
+
+
+def op_of_engine(name: str, engine: str | None) -> str:
+    return f"{name} ({_ENGINE_TITLES.get(engine, engine)})" if engine else name
+
+
+def in_unit(value: float | None, unit: str) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f} {unit}"
+
+
+def uuid_digits(state: GpuState) -> str:
+    """As CUDA gives them, without NVML's prefix and dashes."""
+    return state.uuid.partition("-")[2].replace("-", "").lower()
+
+
+def throttles(state: GpuState) -> str:
+    return UNKNOWN if state.throttles is None else ", ".join(state.throttles) or "no"
+
+
+def site(op: str | None, place: Line | None) -> str:
+    return (op or "code outside any op") + (f" at {line(place)}" if place else "")
+
+
+def sampling(coverage: float) -> str:
+    return (
+        f"Ops and small tensors are scaled up from {percent(coverage)} of the time. --exact counts "
+        "them all."
+    )

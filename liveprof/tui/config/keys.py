@@ -1,0 +1,128 @@
+"""Every key, by the id of its binding. Users' files name those ids, so none may change."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+from textual.keys import Keys, format_key, key_to_character
+
+from liveprof.tui.config.toml_file import FieldError, check_known
+
+ALL_THE_WAY = 1_000_000
+
+
+class Command(NamedTuple):
+    keys: str
+    action: str
+    title: str = ""  # In the palette.
+
+
+def _control(name: str, key: str, title: str) -> dict[str, Command]:
+    """Each feed answers those that it knows."""
+    return {name: Command(key, f"control({name!r})", title)}
+
+
+APP = {
+    "leave": Command("q", "leave"),
+    "quit": Command("ctrl+c,ctrl+q", "ask_to_quit", "Quit"),
+    **{f"tab-{index + 1}": Command(str(index + 1), f"go_to({index})") for index in range(9)},
+    "next-tab": Command("right,l", "step_tab(1)"),
+    "previous-tab": Command("left,h", "step_tab(-1)"),
+    "next-table": Command("tab", "step_table(1)", "Go to the next table"),
+    "previous-table": Command("shift+tab", "step_table(-1)"),
+    "sort-next": Command("s", "sort(1)", "Sort by the next column"),
+    "sort-previous": Command("S", "sort(-1)"),
+    "details": Command("enter", "details", "Show the row's details"),
+    "filter": Command("slash", "edit_filter", "Filter the rows"),
+    "back": Command("escape", "go_back"),
+    "stack": Command("p", "stack", "Show the thread's Python stack"),
+    "period": Command("w", "change_period", "Switch the period: 10 seconds, or all"),
+    "next-worker": Command("o", "step_worker(1)", "Show one worker alone, or the next"),
+    "previous-worker": Command("O", "step_worker(-1)"),
+    "baseline": Command("b", "baseline", "Set or remove the baseline"),
+    "help": Command("question_mark", "help", "Help: the keys and the columns"),
+    "palette": Command("colon,ctrl+p", "command_palette"),
+    **_control("pause", "space", "Pause or go on"),
+    **_control("record", "r", "Start or stop recording"),
+    **_control("mark", "m", "Set a mark"),
+    **_control("capture", "c", "Capture every call for two seconds"),
+    **_control("kernels", "K", "Time GPU kernels, or stop"),
+    **_control("step-back", "comma", "Step back"),
+    **_control("step-ahead", "full_stop", "Step ahead"),
+    **_control("jump-back", "less_than_sign", "Jump back"),
+    **_control("jump-ahead", "greater_than_sign", "Jump ahead"),
+    **_control("slower", "left_square_bracket", "Play slower"),
+    **_control("faster", "right_square_bracket", "Play faster"),
+    **_control("mark-back", "N", "Go to the mark before"),
+    **_control("mark-ahead", "n", "Go to the next mark"),
+    **_control("go-to", "t", "Go to a time"),
+}
+SCROLLING = {
+    "row-up": Command("up,k", "move(-1)"),
+    "row-down": Command("down,j", "move(1)"),
+    "page-up": Command("pageup,ctrl+b", "move_page(-1)"),
+    "page-down": Command("pagedown,ctrl+f", "move_page(1)"),
+    "first-row": Command("home,g", f"move({-ALL_THE_WAY})"),
+    "last-row": Command("end,G", f"move({ALL_THE_WAY})"),
+}
+ZOOMING = {
+    "zoom-in": Command("plus,equals_sign", "zoom(0.5)", "Zoom in"),
+    "zoom-out": Command("minus,underscore", "zoom(2)", "Zoom out"),
+    "zoom-all": Command("0", "zoom(1e18)", "Zoom out to all"),
+    "zoom-fit": Command("z", "fit", "Zoom to what is chosen"),
+    "pan-left": Command("a,shift+left", "pan(-1)"),
+    "pan-right": Command("d,shift+right", "pan(1)"),
+}
+TIMELINE = {
+    "call-before": Command("A", "go_to_call(-1)"),
+    "call-after": Command("D", "go_to_call(1)"),
+}
+DRAM = {"dram-rows": Command("v", "switch_rows")}
+ALL = APP | SCROLLING | ZOOMING | TIMELINE | DRAM
+
+
+def bindings(commands: Mapping[str, Command]) -> list[BindingType]:
+    # With priority, so that keys which arrive in one packet act in the order they were typed.
+    return [Binding(*command, priority=True, id=name) for name, command in commands.items()]
+
+
+def first_of(keys: str) -> str:
+    return format_key(keys.split(",")[0]).replace("⏎", "enter")
+
+
+def as_mapped(shown: str, keymap: Mapping[str, str]) -> str:
+    """Puts the user's own keys in the place of the usual ones, in a hint such as "< >"."""
+    replacements = {first_of(ALL[name].keys): first_of(keys) for name, keys in keymap.items()}
+    return " ".join(replacements.get(key, key) for key in shown.split())
+
+
+def keymap_from(wishes: Mapping[str, object]) -> tuple[dict[str, str], list[str]]:
+    """With what is wrong with each wish that is left out."""
+    keymap, problems = {}, []
+    for name, wish in wishes.items():
+        try:
+            check_known("keys", name, ALL)
+            keys = wish if isinstance(wish, list) and wish else [wish]
+            keymap[name] = ",".join(_key_named(name, str(key)) for key in keys)
+        except FieldError as error:
+            problems.append(str(error))
+    while clash := _clash_in(keymap):
+        del keymap[clash[0]]
+        problems.append("keys.{} has the same key as {}; give that another".format(*clash))
+    return keymap, problems
+
+
+def _key_named(name: str, key: str) -> str:
+    if len(key) == 1 and key.isprintable():
+        return "comma" if key == "," else next(iter(Binding.make_bindings([(key, "")]))).key
+    bare = re.sub(r"^((ctrl|alt|shift)\+)+", "", key.lower())
+    if bare in {each.value for each in Keys} or (bare and key_to_character(bare)):
+        return key.lower()
+    raise FieldError(f"keys.{name} is not a key, such as 'x', 'ctrl+x' or 'f5'")
+
+
+def _clash_in(keymap: Mapping[str, str]) -> tuple[str, str] | None:
+    keys = {name: set(keymap.get(name, each.keys).split(",")) for name, each in ALL.items()}
+    pairs = ((one, other) for one in keymap for other in ALL if one != other)
+    return next(((one, other) for one, other in pairs if keys[one] & keys[other]), None)

@@ -1,0 +1,1 @@
+"""Where the screens get their snapshots: live processes, or a recording."""

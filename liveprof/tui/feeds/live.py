@@ -1,0 +1,139 @@
+"""The feed of running processes."""
+
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
+from liveprof.errors import LiveprofError
+from liveprof.formats.recording.series import Destination
+from liveprof.monitor.launch.program import Child, LaunchedProgram
+from liveprof.monitor.launch.program_terminal import ProgramTerminal
+from liveprof.monitor.monitor import Monitor
+from liveprof.protocol import clock
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Line as Frame
+from liveprof.tui.feeds.feed import Control, Feed, Key
+from liveprof.tui.widgets.prompt import Prompt
+from liveprof.tui.widgets.text import Line, Span
+
+CAPTURE_SECONDS = 2.0
+
+
+class LiveProgram:
+    def __init__(self, program: LaunchedProgram[Child], terminal: ProgramTerminal) -> None:
+        self._process = program.process
+        self._terminal = terminal
+        self._has_asked = False
+        self.output = terminal.last_lines
+        self.stop = program.stop
+
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def has_begun_to_wait_for_input(self) -> bool:
+        was_waiting, self._has_asked = self._has_asked, self._terminal.is_read_by(self._process.pid)
+        return self._has_asked and not was_waiting
+
+    def input_prompt(self) -> Prompt:
+        if not self.is_running():
+            raise LiveprofError("The program has ended.")
+        return Prompt(
+            "input for it:",
+            "enter send · ctrl+d end of input · esc close",
+            on_accept=lambda text: self._type(text + "\n"),
+            on_end_of_input=lambda text: self._type(text + "\x04"),
+            is_secret=self._terminal.hides_input,
+        )
+
+    def _type(self, text: str) -> None:
+        self._terminal.type(text)
+        self._has_asked = False
+
+
+class LiveFeed(Feed):
+    keys = (
+        Key("space", "pause", "Freeze the screen. Collecting and recording go on."),
+        Key("r", "record", "Record to a new file, with the last minute or two. Again, to stop."),
+        Key("m", "mark", "Name this moment, to find it in the recording."),
+        Key("c", "capture", "List every call for two seconds, for the Timeline tab."),
+        Key("K", "kernels", "Time each kernel on the GPU, with CUPTI. Again, to stop."),
+    )
+    no_capture = "Press c to capture every call for two seconds."
+
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__()
+        self._monitor = monitor
+
+    def latest(self) -> Snapshot:
+        return self._monitor.snapshot()
+
+    def controls(self) -> Mapping[str, Control]:
+        ours: dict[str, Control] = {"record": self._record, "mark": self._mark}
+        return {**super().controls(), **ours, "capture": self._capture, "kernels": self._kernels}
+
+    def status(self) -> Line:
+        monitor, parts = self._monitor, super().status()
+        if monitor.is_capturing:
+            parts.append(Span("capturing", "warn"))
+        if monitor.have_all_exited:
+            parts.append(Span("ended", "warn"))
+        elif monitor.recorder and not monitor.recorder.failure:
+            parts.append(Span("● rec", "bad"))
+        return parts
+
+    def failures(self) -> list[str]:
+        return self._monitor.failures + self._monitor.refusals
+
+    def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
+        return self._monitor.calls_of(capture)
+
+    def python_stack(self, source: int, tid: int) -> list[Frame]:
+        return self._monitor.python_stack(source, tid)
+
+    def _record(self) -> Prompt | str:
+        monitor = self._monitor
+        if (recorder := monitor.recorder) and not recorder.failure:
+            # It may be a night's work, and cannot be taken up again.
+            return Prompt(
+                f"stop recording to {recorder.path}?",
+                "enter stop · esc go on",
+                on_accept=self._stop,
+            )
+        pids = [process.origin.pid for process in monitor.snapshot().processes]
+        path = Path(f"liveprof-{pids[0] if pids else 0}-{time.strftime('%Y%m%d-%H%M%S')}.mcap")
+        monitor.stop_recording()
+        monitor.start_recording(Destination(path))
+        return f"Recording to {path}, with the recent history."
+
+    def _stop(self, _: str) -> str:
+        self._monitor.stop_recording()
+        return "The recording is finished."
+
+    def _mark(self) -> Prompt:
+        moment = clock.now()  # Typing the name takes a while.
+
+        def set_mark(label: str) -> str:
+            label = self._monitor.mark(label, moment)
+            return f"Marked as {label}." + " Press r to keep it." * (not self._monitor.recorder)
+
+        return Prompt("name of the mark:", "enter set · esc cancel", on_accept=set_mark)
+
+    def _kernels(self) -> str:
+        self._monitor.time_kernels(is_wanted := not self._monitor.times_kernels)
+        return (
+            "Timing kernels. They show in the GPU tab."
+            if is_wanted
+            else "No longer timing kernels."
+        )
+
+    def _capture(self) -> str:
+        processes = self._monitor.snapshot().parts[-1].processes
+        if any(process.simulation for process in processes):
+            raise LiveprofError("A simulation needs no capture: the DRAM tab has all of it.")
+        if all(process.ending or phrases.is_blind(process) for process in processes):
+            raise LiveprofError("No ops can be seen, so there is nothing to capture.")
+        if not self._monitor.is_capturing:
+            self._monitor.capture(CAPTURE_SECONDS)
+        return "Capturing every call. They will show in the Timeline tab."

@@ -1,0 +1,13 @@
+from textual.app import ComposeResult
+
+from liveprof.tui.tabs.ops import op_tables
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.widgets.table import Table
+
+
+class OpsTab(Tab):
+    label = "Ops"
+
+    def compose(self) -> ComposeResult:
+        yield Table(op_tables.OPS, id="ops")
+        yield Table(op_tables.MODULES, id="modules")

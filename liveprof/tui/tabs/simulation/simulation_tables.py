@@ -1,0 +1,219 @@
+"""The tables of a simulation, whose times are cycles."""
+
+from collections.abc import Callable
+from typing import Any
+
+from liveprof.analysis.model.snapshot import ChannelRow, DramTensorRow, OpRow, RequestRow, ThreadRow
+from liveprof.text import formatting
+from liveprof.tui.tabs.ops.op_tables import histogram
+from liveprof.tui.view import View
+from liveprof.tui.widgets import charts
+from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.page import facts
+from liveprof.tui.widgets.table import TableSpec
+from liveprof.tui.widgets.text import Line, Span, wrapped
+
+
+def _page(title: str, pairs: list[tuple[str, str | None]], width: int) -> list[Line]:
+    return [*wrapped(title, width, "strong"), *facts(pairs, width)]
+
+
+def _if_untold(what: str) -> Callable[[View], str]:
+    return lambda _: f"The simulator has told of no {what} so far."
+
+
+def _times_page(row: OpRow, view: View, width: int) -> list[Line]:
+    p50, p99, longest = map(formatting.exactly, (row.p50, row.p99, row.longest))
+    summary: list[tuple[str, str | None]] = [
+        ("count", formatting.exactly(row.calls)),
+        ("cycles", formatting.exactly(row.total_time)),
+        ("each", f"p50 {p50}, p99 {p99}, max {longest}"),
+    ]
+    return [*_page(row.name, summary, width), *histogram(row, width, formatting.number)]
+
+
+LAYERS: TableSpec[OpRow] = TableSpec(
+    title=lambda _: "Layers",
+    rows=lambda view: view.rows(lambda figures: figures.ops),
+    columns=[
+        name_column("layer", 24, lambda row: row.name, widest=64),
+        figure_column(
+            "share", 6, lambda row: row.share, formatting.percent, "Of the cycles of all layers."
+        ),
+        Column("", 5, lambda row, room: [Span(charts.bar(row.share, room), "chart")], widest=24),
+        figure_column(
+            "cycles", 13, lambda row: row.total_time, formatting.exactly, is_sortable=False
+        ),
+        figure_column(
+            "runs", 7, lambda row: row.calls, formatting.number, "A run counts when it ends."
+        ),
+        figure_column(
+            "max", 8, lambda row: row.longest, formatting.number, "Its longest run.", dispensable=1
+        ),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.name,
+    details=_times_page,
+    when_empty=_if_untold("layer's end"),
+    sorted_by="share",
+)
+
+LATENCIES: TableSpec[OpRow] = TableSpec(
+    title=lambda _: "Push to pop",
+    rows=lambda view: view.rows(lambda figures: (span.times for span in figures.spans)),
+    columns=[
+        name_column("", 5, lambda row: row.name, is_sortable=False),
+        figure_column(
+            "pops", 7, lambda row: row.calls, formatting.number, dispensable=3, is_sortable=False
+        ),
+        figure_column("p50", 7, lambda row: row.p50, formatting.number, "In cycles."),
+        figure_column("p99", 7, lambda row: row.p99, formatting.number, dispensable=1),
+        figure_column("max", 7, lambda row: row.longest, formatting.number, dispensable=2),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.name,
+    details=_times_page,
+    when_empty=_if_untold("pop"),
+)
+
+CORES: TableSpec[ThreadRow] = TableSpec(
+    title=lambda _: "Cores",
+    rows=lambda view: view.rows(lambda figures: figures.threads),
+    columns=[
+        name_column("core", 10, lambda row: row.name, is_sortable=False),
+        figure_column("busy", 6, lambda row: row.busy, formatting.percent, "Of all cycles so far."),
+        Column("", 8, lambda row, room: charts.load_bar(row.busy, None, None, room), widest=60),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.tid,
+    details=lambda row, _, width: _page(row.name, [("busy", formatting.percent(row.busy))], width),
+    when_empty=_if_untold("busy core"),
+)
+
+_AMOUNTS: list[Column[Any]] = [
+    figure_column("reads", 8, lambda row: row.amounts.reads, formatting.number, "Requests pushed."),
+    figure_column("writes", 8, lambda row: row.amounts.writes, formatting.number),
+    figure_column("read", 9, lambda row: row.amounts.read_bytes, formatting.size, is_optional=True),
+    figure_column(
+        "written", 9, lambda row: row.amounts.written_bytes, formatting.size, is_optional=True
+    ),
+]
+
+
+def _amounts(row: ChannelRow | DramTensorRow) -> list[tuple[str, str | None]]:
+    reads, writes, read, written = row.amounts
+    return [
+        ("reads", f"{reads:,}, of {formatting.size(read)}"),
+        ("writes", f"{writes:,}, of {formatting.size(written)}"),
+    ]
+
+
+CHANNELS: TableSpec[ChannelRow] = TableSpec(
+    title=lambda _: "Channels",
+    rows=lambda view: [row for each in view.snapshot.simulations for row in each.channels],
+    columns=[
+        name_column("channel", 10, lambda row: str(row.channel), is_sortable=False),
+        *_AMOUNTS,
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.channel,
+    details=lambda row, _, width: _page(f"Channel {row.channel}", _amounts(row), width),
+    when_empty=_if_untold("channel"),
+)
+
+
+def _tensor_page(row: DramTensorRow, view: View, width: int) -> list[Line]:
+    if not (tensor := row.tensor):
+        return _page("Addresses in no tensor", _amounts(row), width)
+    summary: list[tuple[str, str | None]] = [
+        ("id", str(tensor.id)),
+        ("address", formatting.address(tensor.address)),
+        ("size", f"{formatting.size(tensor.bytes)} ({formatting.exactly(tensor.bytes)} bytes)"),
+        ("declared", f"at cycle {tensor.declared:,}"),
+        ("released", None if tensor.released is None else f"at cycle {tensor.released:,}"),
+    ]
+    return _page(row.name, summary + _amounts(row), width)
+
+
+def _tensors_title(view: View) -> str:
+    memory = view.rows(lambda figures: figures.memory)
+    live, peak = (
+        formatting.size(sum(getattr(row, n) for row in memory))
+        for n in ("live_bytes", "peak_bytes")
+    )
+    return f"Tensors · {live} live, {peak} at peak" if memory else "Tensors"
+
+
+TENSORS: TableSpec[DramTensorRow] = TableSpec(
+    title=_tensors_title,
+    rows=lambda view: [row for each in view.snapshot.simulations for row in each.tensors],
+    columns=[
+        figure_column(
+            "id", 6, lambda row: row.tensor and row.tensor.id, formatting.exactly, is_sortable=False
+        ),
+        name_column(" tensor", 18, lambda row: f" {row.name}", widest=64),
+        figure_column(
+            "address",
+            12,
+            lambda row: row.tensor and row.tensor.address,
+            formatting.address,
+            dispensable=1,
+        ),
+        figure_column("size", 9, lambda row: row.tensor and row.tensor.bytes, formatting.size),
+        *_AMOUNTS,
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.serial,
+    details=_tensor_page,
+    when_empty=_if_untold("tensor"),
+)
+
+
+def _what(row: RequestRow, _: int) -> Line:
+    event = "push" if row.request.popped is None else "pop "
+    return [
+        Span(f"{event} "),
+        Span("write", "warn") if row.request.is_write else Span("read", "good"),
+    ]
+
+
+def _cycle(row: RequestRow) -> int:
+    return row.request.pushed if row.request.popped is None else row.request.popped
+
+
+def _took(row: RequestRow) -> int | None:
+    return None if row.request.popped is None else max(row.request.popped - row.request.pushed, 0)
+
+
+def _request_page(row: RequestRow, view: View, width: int) -> list[Line]:
+    request = row.request
+    numbers = ((name, getattr(request, name)) for name in ("pushed", "popped", "core", "channel"))
+    summary: list[tuple[str, str | None]] = [("address", formatting.address(request.address))]
+    summary += [(name, formatting.exactly(value)) for name, value in numbers]
+    return _page(f"A {'write' if request.is_write else 'read'} of {row.tensor}", summary, width)
+
+
+def _figure(
+    title: str, width: int, value: Callable[[RequestRow], int | None], rank: int
+) -> Column[RequestRow]:
+    in_words = formatting.address if title == "address" else lambda n: "" if n is None else f"{n:,}"
+    return figure_column(title, width, value, in_words, dispensable=rank, is_sortable=False)
+
+
+REQUESTS: TableSpec[RequestRow] = TableSpec(
+    title=lambda _: "Latest pushes and pops",
+    rows=lambda view: [row for each in view.snapshot.simulations for row in each.requests],
+    columns=[
+        _figure("cycle", 10, _cycle, 0),
+        Column("", 10, _what),
+        name_column("tensor", 16, lambda row: row.tensor, widest=48, is_sortable=False),
+        _figure("address", 12, lambda row: row.request.address, 2),
+        _figure("core", 4, lambda row: row.request.core, 4),
+        _figure("channel", 7, lambda row: row.request.channel, 3),
+        _figure("took", 6, _took, 1),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.request,
+    details=_request_page,
+    when_empty=_if_untold("single request"),
+)

@@ -1,0 +1,78 @@
+"""The table of steps, spans and functions, and the chart of their latency over time."""
+
+from liveprof.analysis.model.snapshot import SpanRow
+from liveprof.analysis.views import pooling
+from liveprof.text import formatting
+from liveprof.tui.tabs.ops.op_tables import histogram
+from liveprof.tui.view import View
+from liveprof.tui.widgets import charts
+from liveprof.tui.widgets.baseline import Change, by_factor
+from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.page import facts, heading
+from liveprof.tui.widgets.table import TableSpec
+from liveprof.tui.widgets.text import Line, Span, wrapped
+
+_CHART_HEIGHT = 6
+_AXIS_WIDTH = 8
+
+
+def latency_chart(span: SpanRow, width: int, height: int) -> list[Line]:
+    room = max(width - _AXIS_WIDTH, 1)
+    values = charts.squeezed(span.history, room)
+    top = max(values, default=0)
+    labels = {height - 1: "0", 0: formatting.duration(top)}
+    return [
+        [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), Span(row, "chart")]
+        for y, row in enumerate(charts.area(values, room, height, top))
+    ]
+
+
+def _details(span: SpanRow, view: View, width: int) -> list[Line]:
+    times = span.times
+    p50, p99, longest = map(formatting.duration, (times.p50, times.p99, times.longest))
+    summary = [
+        ("period", view.period.value),
+        (
+            "calls",
+            f"{formatting.exactly(times.calls)}, or {formatting.number(times.rate)} a second",
+        ),
+        ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
+    ]
+    return [
+        *wrapped(f"{times.name} ({span.kind})", width, "strong"),
+        *facts(summary, width),
+        *heading("Mean latency over time"),
+        *latency_chart(span, width, _CHART_HEIGHT),
+        *histogram(times, width),
+    ]
+
+
+SPANS: TableSpec[SpanRow] = TableSpec(
+    title=lambda view: f"Steps, spans and functions · {view.period.value}",
+    rows=lambda view: pooling.spans(view.rows(lambda figures: figures.spans)),
+    columns=[
+        name_column("name", 16, lambda row: row.times.name, widest=44),
+        name_column("kind", 8, lambda row: row.kind, role="muted", dispensable=2),
+        figure_column(
+            "total", 8, lambda row: row.times.total_time, formatting.duration, "Wall time."
+        ),
+        figure_column("calls/s", 8, lambda row: row.times.rate, formatting.number),
+        figure_column("p50", 8, lambda row: row.times.p50, formatting.duration),
+        figure_column("p99", 8, lambda row: row.times.p99, formatting.duration),
+        figure_column("max", 8, lambda row: row.times.longest, formatting.duration, dispensable=1),
+        Column(
+            " latency",
+            11,
+            lambda row, width: [Span(f" {charts.sparkline(row.history, width - 1)}", "muted")],
+            "The mean of each half second in which one ended.",
+            widest=41,
+        ),
+    ],
+    origin=lambda row: row.times.origin,
+    identity=lambda row: (row.kind, row.times.name),
+    details=_details,
+    change=Change(lambda row: row.times.p50, by_factor, "In p50."),
+    when_empty=lambda view: f"None has ended ({view.period.value}).",
+    sorted_by="total",
+    names_workers=False,
+)

@@ -1,0 +1,32 @@
+from textual.app import ComposeResult
+from textual.content import Content
+
+from liveprof.text.formatting import printable
+from liveprof.tui.tabs.spans import span_tables
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.view import View
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.table import Table
+from liveprof.tui.widgets.text import Line
+
+
+class LatencyChart(Canvas):
+    """Of the row under the cursor."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        span = self.query_ancestor(SpansTab).chosen.current
+        title = printable(f"Mean latency over time · {span.times.name}") if span else ""
+        if title != self.border_title:
+            self.border_title = Content(title)
+        return span_tables.latency_chart(span, width, height) if span else []
+
+
+class SpansTab(Tab):
+    label = "Spans"
+
+    def is_wanted(self, view: View) -> bool:
+        return any(each.spans for process in view.processes for each in process.figures.values())
+
+    def compose(self) -> ComposeResult:
+        yield Table(span_tables.SPANS, id="spans")
+        yield LatencyChart()

@@ -1,0 +1,80 @@
+"""The table of tensor memory by device, whose details have each time that it ran out."""
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import HolderRow, MemoryRow
+from liveprof.text import formatting
+from liveprof.tui.view import View
+from liveprof.tui.widgets.baseline import Change, by_size
+from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.page import facts, heading, section
+from liveprof.tui.widgets.table import TableSpec
+from liveprof.tui.widgets.text import Line, wrapped
+
+FAILURES_SHOWN = 5
+
+_HOLDER_COLUMNS: list[Column[HolderRow]] = [
+    name_column("op and line", 30, lambda row: formatting.site(row.op, row.line), widest=80),
+    figure_column("live", 9, lambda row: row.bytes, formatting.size),
+    figure_column("tensors", 8, lambda row: row.tensors, formatting.number),
+]
+
+
+def _details(row: MemoryRow, view: View, width: int) -> list[Line]:
+    summary = [
+        ("live", f"{formatting.size(row.live_bytes)} {formatting.growth(row.growth)}"),
+        ("peak", formatting.size(row.peak_bytes)),
+        (
+            "allocator",
+            row.pool
+            and (
+                f"{formatting.size(row.pool.allocated)} of "
+                f"{formatting.size(row.pool.reserved)} reserved"
+            ),
+        ),
+    ]
+    lines = [*wrapped(row.device, width, "strong"), *facts(summary, width)]
+    snapshot = view.snapshot
+    failures = [each for each in snapshot.process(row.origin).failures if each.device == row.device]
+    for failure in failures[::-1][:FAILURES_SHOWN]:
+        lines += heading(f"Out of memory at {formatting.clock_time(failure.time - snapshot.start)}")
+        lines += wrapped(phrases.failure(failure), width)
+        lines += section(
+            "Largest holders then, of tensors made since the attach",
+            _HOLDER_COLUMNS,
+            failure.holders,
+            width,
+        )
+    return lines
+
+
+DEVICES: TableSpec[MemoryRow] = TableSpec(
+    title=lambda _: "By device",
+    rows=lambda view: sorted(view.rows(lambda f: f.memory), key=lambda row: row.device == "cpu"),
+    columns=[
+        name_column("device", 8, lambda row: row.device),
+        figure_column(
+            "live", 9, lambda row: row.live_bytes, formatting.size, "Made since the attach."
+        ),
+        figure_column("peak", 9, lambda row: row.peak_bytes, formatting.size),
+        figure_column("growth", 12, lambda row: row.growth, formatting.growth, dispensable=1),
+        figure_column(
+            "allocated",
+            10,
+            lambda row: row.pool and row.pool.allocated,
+            formatting.size,
+            "All its tensors, also those from before the attach.",
+        ),
+        figure_column(
+            "reserved",
+            10,
+            lambda row: row.pool and row.pool.reserved,
+            formatting.size,
+            "Taken from the driver. Far more than is allocated means a cache, or fragmentation.",
+        ),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.device,
+    details=_details,
+    change=Change(lambda row: row.live_bytes, by_size, "In what is live."),
+    when_empty=lambda _: "",
+)

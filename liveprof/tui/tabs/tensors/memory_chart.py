@@ -1,0 +1,120 @@
+"""Charts of memory over time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
+
+from liveprof.analysis.model.snapshot import MemoryRow, Period, sum_known
+from liveprof.text import formatting
+from liveprof.tui.widgets import charts
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.text import Line, Span, width_of
+
+_AXIS_WIDTH = 11
+
+
+class _Chart(Canvas):
+    def _memory(self) -> list[MemoryRow]:
+        """That of the GPUs, if there is any: a sum with the CPU's would mean nothing."""
+        rows = self.view.rows(lambda figures: figures.memory)
+        return [row for row in rows if row.device != "cpu"] or rows
+
+    def _set_title(self, title: str) -> None:
+        if title != self.border_title:
+            self.border_title = title
+
+    def _fitted(self, histories: Iterable[Sequence[float]], width: int) -> Sequence[float]:
+        """The sum over processes and devices, which all end at the present."""
+        columns = zip_longest(*(reversed(history) for history in histories), fillvalue=0.0)
+        total = [sum(column) for column in columns][::-1]
+        return charts.squeezed(total, width) if self.view.period is Period.TOTAL else total[-width:]
+
+    def _plot(
+        self,
+        size: tuple[int, int],
+        in_words: Callable[[float], str],
+        front: Iterable[Sequence[float]],
+        behind: Iterable[Sequence[float]] = (),
+    ) -> list[Line]:
+        width, height = max(size[0] - _AXIS_WIDTH, 1), size[1]
+        near, far = self._fitted(front, width), self._fitted(behind, width)
+        if not near or height < 1:
+            return []
+        top = max([*near, *far])
+        labels = {height - 1: "0", 0: in_words(top)}
+        rows = zip(
+            *(charts.area(values, width, height, top) for values in (near, far)), strict=True
+        )
+        return [
+            [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), _overlay(*pair)]
+            for y, pair in enumerate(rows)
+        ]
+
+
+def _overlay(near: str, far: str) -> Span:
+    pairs = zip(near, far, strict=True)
+    return Span("".join(["░" if front == " " != back else front for front, back in pairs]), "chart")
+
+
+def _summary(parts: Iterable[tuple[str, str]], width: int) -> Line:
+    """As many of the labelled figures as fit whole."""
+    line: Line = []
+    for label, figure in parts:
+        part = [Span(f"{label} ", "muted"), Span(figure, "strong"), Span("  ")]
+        if width_of(line + part[:2]) <= width:
+            line += part
+    return line[:-1]
+
+
+class MemoryChart(_Chart):
+    """Live tensors with their peaks, or the whole process where tensors cannot be seen."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        memory, processes = self._memory(), self.view.processes
+        resident = sum_known(each.resources and each.resources.resident for each in processes)
+        if not memory:
+            self._set_title("Process memory")
+            histories = [self.view.figures(process).resident_history for process in processes]
+            plot = self._plot((width, height - 1), formatting.size, histories)
+            return [_summary([("resident", formatting.size(resident))], width), *plot]
+
+        self._set_title(
+            f"{'Tensors' if memory[0].device == 'cpu' else 'GPU tensors'} made since attach"
+        )
+        about = "~" * any(row.is_sampled for row in memory)
+        live = about + formatting.size(sum(row.live_bytes for row in memory))
+        parts = [
+            (
+                "live",
+                f"{live} {formatting.growth(sum_known(row.growth for row in memory))}".strip(),
+            ),
+            ("░ peak", about + formatting.size(sum(row.peak_bytes for row in memory))),
+        ]
+        if reserved := sum_known(row.pool and row.pool.reserved for row in memory):
+            parts.append(("reserved", formatting.size(reserved)))
+        elif resident is not None:
+            parts.append(("resident", formatting.size(resident)))
+        if parameters := sum_known(process.parameter_bytes for process in processes):
+            parts.append(("parameters", formatting.size(parameters)))
+        lives, peaks = [row.live_history for row in memory], [row.peak_history for row in memory]
+        return [
+            _summary(parts, width),
+            *self._plot((width, height - 1), formatting.size, lives, peaks),
+        ]
+
+
+class RateChart(_Chart):
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._set_title("Allocation rate")
+        memory = self._memory()
+        if not memory:
+            return [[Span("No tensors can be seen.", "muted")]]
+        parts = [
+            ("mean", formatting.size_rate(sum_known(row.allocation_rate for row in memory))),
+            ("made", formatting.number(sum(row.allocations for row in memory))),
+            ("freed", formatting.number(sum(row.frees for row in memory))),
+        ]
+        rates = [row.rate_history for row in memory]
+        return [
+            _summary(parts, width),
+            *self._plot((width, height - 1), formatting.size_rate, rates),
+        ]

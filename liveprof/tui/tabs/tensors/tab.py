@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.containers import Container, Horizontal
+
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.tabs.tensors import device_table, tensor_tables
+from liveprof.tui.tabs.tensors.memory_chart import MemoryChart, RateChart
+from liveprof.tui.view import View
+from liveprof.tui.widgets.table import Table
+
+
+class TensorsTab(Tab):
+    """On a small screen, its four tables take turns in one place."""
+
+    label = "Tensors"
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="memory-charts"):
+            yield MemoryChart()
+            yield RateChart()
+        with Container(id="memory-tables"):
+            yield Table(replace(tensor_tables.TENSORS, legend="tab: by line"), id="tensors")
+            yield Table(replace(tensor_tables.HOLDINGS, legend="tab: by op"), id="holdings")
+            yield Table(replace(tensor_tables.OP_MEMORY, legend="tab: stream"), id="op-memory")
+            yield Table(replace(tensor_tables.ACTIVITY, legend="tab: tensors"), id="activity")
+        yield Table(device_table.DEVICES, id="devices")
+
+    def fit_panels(self, view: View) -> None:
+        rows = device_table.DEVICES.rows(view)
+        self.fit_table("devices", len(rows) if any(row.device != "cpu" for row in rows) else 0)

@@ -1,0 +1,257 @@
+"""The tables of tensors, of what holds them and makes them, and of their comings and goings."""
+
+from typing import NamedTuple
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import ActivityRow, HoldingRow, OpMemoryRow, TensorRow
+from liveprof.protocol.events import Line as SourceLine
+from liveprof.text import formatting
+from liveprof.tui.view import View
+from liveprof.tui.widgets.baseline import Change, by_size
+from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
+from liveprof.tui.widgets.page import facts, section
+from liveprof.tui.widgets.table import TableSpec
+from liveprof.tui.widgets.text import Line, Span, wrapped
+
+_NO_OP = "(no op)"
+_LINE_MEANING = "The Python line that made it: the innermost that is not in the engine itself."
+
+
+class AgedTensor(NamedTuple):
+    tensor: TensorRow
+    age: int | None
+
+
+def _live_tensors(view: View) -> list[AgedTensor]:
+    return [
+        AgedTensor(tensor, None if tensor.born is None else max(process.time - tensor.born, 0))
+        for process in view.processes
+        for tensor in process.tensors
+    ]
+
+
+def _why_empty(reason: str, view: View) -> str:
+    if view.rows(lambda figures: figures.memory):
+        return reason
+    if any(map(phrases.is_blind, view.processes)):
+        return "No tensors can be seen. The notice below says why."
+    return "There is nothing on tensor memory." if view.rows(lambda f: f.ops) else "Waiting…"
+
+
+def _place(line: SourceLine | None) -> str:
+    return f"{line.file}:{line.number}, in {line.function}" if line else formatting.UNKNOWN
+
+
+def _shape(tensor: TensorRow) -> str:
+    return formatting.shape(tensor.shape, tensor.is_shape_inferred)
+
+
+def _tensor_page(tensor: TensorRow, timing: tuple[str, str], width: int) -> list[Line]:
+    shape = formatting.shape(tensor.shape)
+    if tensor.is_shape_inferred:
+        shape += ", as seen on another tensor of the same op, line and size"
+    elif tensor.shape is None:
+        shape = "unknown: no sampled call has returned it"
+    was_seen_made = tensor.id is not None
+    summary = [
+        ("id", str(tensor.id) if was_seen_made else None),
+        ("size", f"{formatting.size(tensor.bytes)} ({tensor.bytes:,} bytes), on {tensor.device}"),
+        ("shape", shape),
+        ("dtype", tensor.dtype or formatting.UNKNOWN),
+        (
+            "made by",
+            tensor.op or _NO_OP if was_seen_made else "unknown: liveprof did not see it made",
+        ),
+        ("at", _place(tensor.line) if was_seen_made else None),
+        timing,
+    ]
+    return [*wrapped(tensor.name or f"Tensor {tensor.id}", width, "strong"), *facts(summary, width)]
+
+
+def _what(row: AgedTensor) -> str:
+    tensor = row.tensor
+    return f" {tensor.name or f'{tensor.op or _NO_OP} {formatting.line(tensor.line)}'}"
+
+
+TENSORS: TableSpec[AgedTensor] = TableSpec(
+    title=lambda _: "Largest and oldest live tensors",
+    rows=_live_tensors,
+    columns=[
+        figure_column(
+            "id",
+            8,
+            lambda row: row.tensor.id,
+            lambda serial: formatting.UNKNOWN if serial is None else str(serial),
+            "A serial number. Parameters from before the attach have none.",
+            dispensable=2,
+            is_sortable=False,
+        ),
+        figure_column("size", 9, lambda row: row.tensor.bytes, formatting.size, "Of its storage."),
+        device_column(lambda row: row.tensor.device),
+        figure_column("age", 8, lambda row: row.age, formatting.duration),
+        name_column(
+            " shape",
+            14,
+            lambda row: f" {_shape(row.tensor)}",
+            "~ means that it was seen on another tensor of the same op, line and size.",
+            widest=22,
+            is_sortable=False,
+        ),
+        name_column(
+            "dtype",
+            8,
+            lambda row: row.tensor.dtype or formatting.UNKNOWN,
+            dispensable=1,
+            is_sortable=False,
+        ),
+        name_column(" name, or op and line", 24, _what, _LINE_MEANING, widest=80),
+    ],
+    origin=lambda row: row.tensor.origin,
+    identity=lambda row: row.tensor.id or row.tensor.name,
+    details=lambda row, _, width: _tensor_page(
+        row.tensor, ("age", formatting.duration(row.age)), width
+    ),
+    when_empty=lambda view: _why_empty("No tensor has outlived half a second yet.", view),
+    sorted_by="size",
+)
+
+
+def _holding_details(holding: HoldingRow, view: View, width: int) -> list[Line]:
+    held = [
+        row
+        for row in _live_tensors(view)
+        if (row.tensor.origin, row.tensor.op, row.tensor.line) == holding[:3] and row.tensor.id
+    ]
+    summary = [
+        ("at", _place(holding.line)),
+        (
+            "live",
+            f"{formatting.size(holding.bytes)} on {holding.device}, in {holding.tensors:,} tensors",
+        ),
+        ("oldest", formatting.duration(holding.oldest_age)),
+        ("one is", formatting.inputs(((holding.dtype, holding.shape),))),
+    ]
+    return [
+        *wrapped(holding.op or _NO_OP, width, "strong"),
+        *facts(summary, width),
+        *section("Those among the largest and oldest", TENSORS.columns, held, width),
+    ]
+
+
+HOLDINGS: TableSpec[HoldingRow] = TableSpec(
+    title=lambda _: "Live memory by line",
+    rows=lambda view: [row for process in view.processes for row in process.holdings],
+    columns=[
+        figure_column(
+            "live", 9, lambda row: row.bytes, formatting.size, "All that this line holds."
+        ),
+        device_column(lambda row: row.device),
+        figure_column("count", 7, lambda row: row.tensors, formatting.number),
+        figure_column("oldest", 8, lambda row: row.oldest_age, formatting.duration, dispensable=1),
+        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", widest=36),
+        name_column("line", 16, lambda row: formatting.line(row.line), widest=36),
+        name_column(
+            "like",
+            12,
+            lambda row: formatting.shape(row.shape),
+            "The shape of one of them.",
+            widest=20,
+            dispensable=2,
+            is_sortable=False,
+        ),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: (row.op, row.line, row.device),
+    details=_holding_details,
+    change=Change(lambda row: row.bytes, by_size, "In what it holds."),
+    when_empty=lambda view: _why_empty("No tensor made since the attach is live.", view),
+    sorted_by="live",
+)
+
+
+def _op_memory_details(row: OpMemoryRow, view: View, width: int) -> list[Line]:
+    holdings = view.snapshot.process(row.origin).holdings
+    summary = [
+        ("period", view.period.value),
+        ("allocated", f"{formatting.size(row.allocated_bytes)}, in {row.allocations:,} tensors"),
+        ("rate", formatting.size_rate(row.allocation_rate)),
+        ("live", f"{formatting.size(row.live_bytes)}, on {row.device}"),
+    ]
+    lines = [holding for holding in holdings if holding.op == row.op]
+    return [
+        *wrapped(row.op or _NO_OP, width, "strong"),
+        *facts(summary, width),
+        *section("Live memory by line", HOLDINGS.columns, lines, width),
+    ]
+
+
+OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
+    title=lambda view: f"Allocations by op · {view.period.value}",
+    rows=lambda view: view.rows(lambda figures: figures.op_memory),
+    columns=[
+        name_column(
+            "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
+        ),
+        device_column(lambda row: row.device),
+        figure_column("rate", 11, lambda row: row.allocation_rate, formatting.size_rate),
+        figure_column("tensors", 9, lambda row: row.allocations, formatting.number, dispensable=1),
+        figure_column("live", 9, lambda row: row.live_bytes, formatting.size),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: (row.op, row.device),
+    details=_op_memory_details,
+    change=Change(lambda row: row.live_bytes, by_size, "In what is live."),
+    when_empty=lambda view: _why_empty("Nothing has been allocated.", view),
+    sorted_by="rate",
+)
+
+
+def _sign(row: ActivityRow, _: int) -> Line:
+    return [Span("+", "good") if row.lifetime is None else Span("−", "warn")]
+
+
+def _lived(lifetime: int | None) -> str:
+    return "" if lifetime is None else formatting.duration(lifetime)
+
+
+def _activity_details(row: ActivityRow, _: View, width: int) -> list[Line]:
+    event = "allocated" if row.lifetime is None else f"freed, after {_lived(row.lifetime)}"
+    return _tensor_page(row.tensor, ("event", event), width)
+
+
+ACTIVITY: TableSpec[ActivityRow] = TableSpec(
+    title=lambda _: "Allocations and frees · sampled",
+    rows=lambda view: sorted(
+        (row for process in view.processes for row in process.activity), key=lambda row: -row.time
+    ),
+    columns=[
+        Column("", 1, _sign),
+        figure_column("size", 8, lambda row: row.tensor.bytes, formatting.size, is_sortable=False),
+        name_column(
+            "shape", 11, lambda row: _shape(row.tensor), widest=18, dispensable=1, is_sortable=False
+        ),
+        name_column("op", 12, lambda row: row.tensor.op or _NO_OP, widest=30, is_sortable=False),
+        name_column(
+            "line",
+            16,
+            lambda row: formatting.line(row.tensor.line),
+            widest=30,
+            dispensable=2,
+            role="muted",
+            is_sortable=False,
+        ),
+        figure_column(
+            "lived",
+            8,
+            lambda row: row.lifetime,
+            _lived,
+            "This stream is a sample, and no total depends on it.",
+            dispensable=1,
+            is_sortable=False,
+        ),
+    ],
+    origin=lambda row: row.tensor.origin,
+    identity=lambda row: (row.tensor.id, row.lifetime is None),
+    details=_activity_details,
+    when_empty=OP_MEMORY.when_empty,
+)

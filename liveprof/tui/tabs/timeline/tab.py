@@ -1,0 +1,65 @@
+import threading
+
+from textual.app import ComposeResult
+
+from liveprof import faults
+from liveprof.analysis.model.snapshot import CaptureRow
+from liveprof.analysis.views.timeline import Timeline
+from liveprof.tui.feeds.feed import Feed, Key
+from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.tabs.timeline.timeline_chart import TimelineChart
+from liveprof.tui.view import View
+from liveprof.tui.widgets.zooming import ZOOM_KEYS
+
+
+class TimelineTab(Tab):
+    label = "Timeline"
+    keys = (
+        *ZOOM_KEYS,
+        Key("A D", "call", "Go to the call before or after, in this row."),
+        Key("z", "fit", "Zoom to the call under the cursor."),
+    )
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__()
+        self._feed = feed
+        self._chart = TimelineChart()
+        self._wanted: list[CaptureRow] = []
+        self._loading: threading.Thread | None = None
+        self._loaded: list[Timeline] | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self._chart
+
+    def show(self, view: View) -> None:
+        captures = [c for c in self._feed.captures(view.whole) if view.worker in (None, c.source)]
+        wanted = _nearest(captures, view.snapshot.end)
+        if wanted != self._wanted and not (self._loading and self._loading.is_alive()):
+            # Half a million calls take seconds to lay out.
+            self._wanted = wanted
+            self._loading = faults.start_thread("timeline", self._load, wanted)
+            self._loading.join(0.05)
+        if (loaded := self._loaded) is not None:
+            self._loaded = None
+            self._chart.set_timelines(loaded)
+        self._chart.when_empty = "Laying out the calls…" if wanted else self._feed.no_capture
+        super().show(view)
+
+    def _load(self, captures: list[CaptureRow]) -> None:
+        self._loaded = [Timeline(each, self._feed.calls_of(each)) for each in captures]
+
+
+def _nearest(captures: list[CaptureRow], now: int) -> list[CaptureRow]:
+    """With those that other processes made at the same time."""
+
+    def distance(row: CaptureRow, time: int) -> int:
+        return max(row.time - row.capture.span - time, time - row.time, 0)
+
+    best = min(captures, key=lambda row: distance(row, now), default=None)
+    if best is None:
+        return []
+    middle = best.time - best.capture.span // 2
+    together = {
+        row.source: row for row in captures if distance(row, middle) <= best.capture.span // 2
+    }
+    return sorted((together | {best.source: best}).values(), key=lambda row: row.source)

@@ -1,0 +1,152 @@
+"""Captured calls across a time axis that can be zoomed, with a few rows for each thread."""
+
+import bisect
+from typing import ClassVar, NamedTuple
+
+from textual import events
+from textual.binding import BindingType
+from textual.content import Content
+
+from liveprof.analysis.views.timeline import Row, Timeline, thread_of
+from liveprof.text import formatting
+from liveprof.tui.config import keys
+from liveprof.tui.tabs.timeline import timeline_strip
+from liveprof.tui.widgets.text import Line, Span, fit, shorten, spread, wrapped
+from liveprof.tui.widgets.zooming import ZoomingCanvas
+
+LABEL_WIDTH = 13
+_HEADING_ROWS = 2
+
+
+class _Lane(NamedTuple):
+    timeline: Timeline
+    inner_tid: int
+    depth: int
+    row: Row
+    offset: int  # Of its capture's start from the first one's.
+
+
+class TimelineChart(ZoomingCanvas):
+    finest_scale = 5.0
+    label_width = LABEL_WIDTH
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.TIMELINE)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.when_empty = ""
+        self.set_timelines([])
+
+    def set_timelines(self, timelines: list[Timeline]) -> None:
+        captures = [each.capture for each in timelines]
+        starts = [row.time - row.capture.span for row in captures]
+        self._captures, self._origin = captures, min(starts, default=0)
+        self._lanes = [
+            _Lane(timeline, tid, depth, row, start - self._origin)
+            for timeline, start in zip(timelines, starts, strict=True)
+            for tid, rows in timeline.threads.items()
+            for depth, row in enumerate(rows)
+        ]
+        self._length = max([1, *(row.time - self._origin for row in captures)])
+        self._start, self._span = 0.0, float(self._length)  # What is in view.
+        self._cursor = self._length / 2
+        self._lane = self._top = 0
+        self._drawn: tuple[object, list[Line]] = (None, [])
+
+    def _chosen_call(self) -> int | None:
+        """The one at the cursor, or else the nearest in its cell."""
+        lane, half = self._lanes[self._lane], self._scale / 2
+        time = self._cursor - lane.offset
+        after = bisect.bisect_right(lane.row.starts, time)
+        near = [i for i in (after - 1, after) if i in lane.row.within(time - half, time + half)]
+        return near[0] if near else None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._set_title()
+        if not self._lanes:
+            return wrapped(
+                "No call ended in it." if self._captures else self.when_empty, width, "muted"
+            )
+        room = max(height - _HEADING_ROWS - 1, 1)
+        self._top = max(min(self._top, self._lane), self._lane - room + 1)
+        lanes = self._lanes[self._top : self._top + room]
+        state = (self._start, self._span, self._cursor, self._lane, self._top, width, room)
+        if state != self._drawn[0]:
+            self._drawn = (state, list(map(self._strip, lanes)))
+        margin = " " * LABEL_WIDTH
+        return [
+            [Span(margin + timeline_strip.axis(self._start, self._scale, self._columns), "muted")],
+            [Span(margin + " " * self._cursor_column + "▼", "accent")],
+            *(
+                [*self._label(lane), *line]
+                for lane, line in zip(lanes, self._drawn[1], strict=True)
+            ),
+            *([] for _ in range(room - len(lanes))),
+            self._about_chosen(width),
+        ]
+
+    def _set_title(self) -> None:
+        title = "Timeline"
+        if captures := self._captures:
+            calls = formatting.counted(sum(row.capture.calls for row in captures), "call")
+            since = formatting.clock_time(max(self._origin - self.view.snapshot.start, 0))
+            title += f" · {calls} in {formatting.duration(self._length)}, from {since}"
+            title += " · cut short by the limit" * any(row.capture.is_full for row in captures)
+        if title != self.border_title:
+            self.border_title = Content(title)
+            self.border_subtitle = "·░▒▓ calls too short to draw" if captures else ""
+
+    def _thread_name(self, lane: _Lane) -> str:
+        source, processes = lane.timeline.capture.source, self.view.processes
+        process = next((each for each in processes if each.origin.source == source), None)
+        name = thread_of(process, lane.inner_tid)[1] if process else f"thread {lane.inner_tid}"
+        return f"{process.origin.pid} {name}" if process and len(self._captures) > 1 else name
+
+    def _label(self, lane: _Lane) -> Line:
+        is_chosen = lane is self._lanes[self._lane]
+        is_named = not lane.depth or lane is self._lanes[self._top]
+        name = shorten(self._thread_name(lane).replace("stream ", "s"), LABEL_WIDTH - 2) * is_named
+        return [
+            *fit([Span(name, "strong")], LABEL_WIDTH - 1),
+            Span("▸" if is_chosen else " ", "accent"),
+        ]
+
+    def _strip(self, lane: _Lane) -> Line:
+        chosen = self._chosen_call() if lane is self._lanes[self._lane] else None
+        place = (self._start - lane.offset, self._scale, self._columns)
+        names = lane.timeline.names
+        return timeline_strip.strip(lane.row, lambda op: names.op(op).name, *place, chosen)
+
+    def _about_chosen(self, width: int) -> Line:
+        lane, index = self._lanes[self._lane], self._chosen_call()
+        if index is None:
+            return [Span(f"{self._thread_name(lane)}: no call in this row at the cursor.", "muted")]
+        start, end, op = lane.row[index]
+        facts = f" {formatting.duration(end - start)}, from {(lane.offset + start) / 1e6:,.3f} ms"
+        name = shorten(lane.timeline.names.op(op).name, width - len(facts))
+        return spread([Span(name, "strong"), Span(facts)], [], width)
+
+    def move(self, rows: int) -> None:
+        self._lane = max(min(self._lane + rows, len(self._lanes) - 1), 0)
+
+    def action_go_to_call(self, direction: int) -> None:
+        if self._lanes:
+            lane, index = self._lanes[self._lane], self._chosen_call()
+            if index is None:
+                index = bisect.bisect(lane.row.starts, self._cursor - lane.offset) - (direction > 0)
+            self._centre_on(max(min(index + direction, len(lane.row.ops) - 1), 0), self._span)
+
+    def action_fit(self) -> None:
+        if self._lanes and (index := self._chosen_call()) is not None:
+            start, end, _ = self._lanes[self._lane].row[index]
+            self._centre_on(index, max((end - start) * 1.25, self.finest_scale * self._columns))
+
+    def _centre_on(self, index: int, span: float) -> None:
+        lane = self._lanes[self._lane]
+        middle = lane.offset + (lane.row.starts[index] + lane.row.ends[index]) / 2
+        self._look(middle - span / 2, span, middle)
+
+    def on_click(self, event: events.Click) -> None:
+        if (y := self._point(event)) is not None:
+            self.action_move(self._top + y - _HEADING_ROWS - self._lane)
+            if event.chain == 2:
+                self.action_fit()

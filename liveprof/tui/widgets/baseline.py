@@ -1,0 +1,46 @@
+"""The column that shows how far each row has moved from the baseline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from liveprof.text import formatting
+from liveprof.tui.widgets.columns import Column
+from liveprof.tui.widgets.text import Line, Role, Span
+
+RowT = TypeVar("RowT")
+NOTABLE = 0.1
+
+
+def by_factor(before: float, after: float) -> str:
+    if not before:
+        return "new" if after else "0%"
+    return f"{after / before:.1f}×" if after >= 3 * before else f"{after / before - 1:+.0%}"
+
+
+def by_points(before: float, after: float) -> str:
+    return f"{round(100 * (after - before)):+} pts"
+
+
+def by_size(before: float, after: float) -> str:
+    return f"{'−' if after < before else '+'}{formatting.size(abs(after - before))}"
+
+
+@dataclass(frozen=True)
+class Change(Generic[RowT]):
+    measure: Callable[[RowT], float | None]
+    in_words: Callable[[float, float], str]
+    meaning: str
+
+    def column(self, earlier: Callable[[RowT], RowT | None]) -> Column[RowT]:
+        def cell(row: RowT, _: int) -> Line:
+            if (was := earlier(row)) is None:
+                return [Span("new", "warn")]
+            before, after = self.measure(was), self.measure(row)
+            if before is None or after is None:
+                return [Span(formatting.UNKNOWN)]
+            is_notable = abs(after - before) > NOTABLE * before
+            role: Role = "muted" if not is_notable else "warn" if after > before else "good"
+            return [Span(self.in_words(before, after), role)]
+
+        return Column("change", 10, cell, self.meaning, align_right=True)

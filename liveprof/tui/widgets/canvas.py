@@ -1,0 +1,54 @@
+"""The base of every widget: draws whole lines, and repaints only those that have changed."""
+
+from itertools import groupby, zip_longest
+from operator import itemgetter
+
+from rich.segment import Segment
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from liveprof.tui.base_app import BaseApp
+from liveprof.tui.view import EMPTY_VIEW, View
+from liveprof.tui.widgets.text import Line, Span, fit
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.view = EMPTY_VIEW
+        self._lines: list[Line] = []
+        self._width = 0
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        """Lines need not fit, and need not be as many as there is room for."""
+        return []
+
+    def show(self, view: View) -> None:
+        self.view = view
+        self.redraw()
+
+    def redraw(self) -> None:
+        width, height = self.size
+        if not width or not height:
+            return
+        before, self._width = self._lines, width
+        self._lines = [fit(line, width) for line in self.draw(width, height)[:height]]
+        pairs = enumerate(zip_longest(before, self._lines))
+        if changed := [Region(0, y, width, 1) for y, (old, new) in pairs if old != new]:
+            self.refresh(*changed)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def render_line(self, y: int) -> Strip:
+        app = self.app
+        assert isinstance(app, BaseApp)
+        line = self._lines[y] if y < len(self._lines) else [Span(" " * self._width)]
+        runs = groupby(line, itemgetter(1))
+        segments = [
+            Segment("".join([text for text, _ in run]), app.role_styles[role]) for role, run in runs
+        ]
+        return Strip(segments, self._width)

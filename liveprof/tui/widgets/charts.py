@@ -1,0 +1,59 @@
+"""Bars and charts, made of block characters."""
+
+import functools
+from collections.abc import Sequence
+
+from liveprof.tui.widgets.text import Line, Span
+
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
+
+
+def bar(fraction: float, width: int) -> str:
+    return "▇" * round(min(fraction, 1) * width)
+
+
+def load_bar(
+    running: float | None, spinning: float | None, waiting: float | None, width: int
+) -> Line:
+    """Different characters, not only colours, tell them apart. Spinning is a part of running."""
+    if running is None:
+        return []
+    ran = min(round(running * width), width)
+    spun = min(round((spinning or 0) * width), ran)
+    waited = min(round((waiting or 0) * width), width - ran)
+    return [
+        Span("▇" * (ran - spun), "good"),
+        Span("~" * spun, "bad"),
+        Span("▒" * waited, "warn"),
+        Span("·" * (width - ran - waited), "muted"),
+    ]
+
+
+def sparkline(values: Sequence[float], width: int) -> str:
+    shown = values[-width:]
+    # Short of a full block, which would merge with the row above.
+    return area(shown, width, 1, max(shown, default=0) * 8 / 7)[0]
+
+
+def area(values: Sequence[float], width: int, height: int, top: float) -> list[str]:
+    """The rows of a chart, from the top, with the last value at the right edge."""
+    eighths = [
+        max(round(value / top * height * 8), 1) if value > 0 and top > 0 else 0
+        for value in values[-width:]
+    ]
+    columns = (_column(min(each, 8 * height), height) for each in eighths)
+    rows = map("".join, zip(*columns, strict=True)) if eighths else [""] * height
+    return [row.rjust(width) for row in rows]
+
+
+@functools.lru_cache(4096)
+def _column(eighths: int, height: int) -> str:
+    return "".join(_HEIGHTS[min(max(eighths - 8 * row, 0), 8)] for row in reversed(range(height)))
+
+
+def squeezed(values: Sequence[float], width: int) -> Sequence[float]:
+    """At most `width` values, each the largest of those that it stands for."""
+    count = len(values)
+    if count <= width:
+        return values
+    return [max(values[i * count // width : (i + 1) * count // width]) for i in range(width)]

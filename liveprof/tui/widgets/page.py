@@ -1,0 +1,40 @@
+"""The parts that pages of details and help are made of."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from liveprof.tui.view import View
+from liveprof.tui.widgets.columns import Column, Layout
+from liveprof.tui.widgets.text import Line, Span, wrapped
+
+Page = Callable[[View, int], list[Line]]  # Drawn again for each view and width.
+
+RowT = TypeVar("RowT")
+LABEL_WIDTH = 12
+SECTION_ROWS = 12
+
+
+def facts(pairs: Iterable[tuple[str, str | None]], width: int) -> list[Line]:
+    """Labelled values, wrapped and so never cut. Those that are None are left out."""
+    return [
+        [Span((label if index == 0 else "").ljust(LABEL_WIDTH), "muted"), *line]
+        for label, value in pairs
+        if value is not None
+        for index, line in enumerate(wrapped(value, width - LABEL_WIDTH))
+    ]
+
+
+def heading(title: str) -> list[Line]:
+    return [[], [Span(title, "strong")]]
+
+
+def section(
+    title: str, columns: Sequence[Column[RowT]], rows: Sequence[RowT], width: int
+) -> list[Line]:
+    if not rows:
+        return []
+    layout = Layout(columns, width, rows)
+    lines = [*heading(title), layout.heading(), *map(layout.line, rows[:SECTION_ROWS])]
+    if len(rows) > SECTION_ROWS:
+        lines.append([Span(f"and {len(rows) - SECTION_ROWS:,} more", "muted")])
+    return lines

@@ -1,0 +1,1 @@
+"""The ways to learn a trial's throughput and memory."""

@@ -1,0 +1,1 @@
+"""Runs one workload under one setting."""

@@ -1,0 +1,140 @@
+"""What a trial runs."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from liveprof.errors import LiveprofError
+from liveprof.tuning.grid import Pair
+from liveprof.tuning.measure.meters import BenchmarkMeter, CommandMeter, Meter, PatternMeter
+from liveprof.tuning.measure.output import compile_pattern
+
+INTER, INTRA = "{inter}", "{intra}"
+BENCHMARK_SECONDS = 3.0
+
+_LONE_NUMBER = re.compile(r"^\s*(-?(?:\d[\d.]*(?:e[-+]?\d+)?|inf|nan))\s*$")
+# With our own path, which the working directory must not get in front of.
+_BENCHMARK = "import sys; sys.path[:] = {path!r}; from {module} import main; main(*sys.argv[1:])"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The counts are substituted in `template` and `env`. `literal` goes first, untouched."""
+
+    meter: Meter
+    literal: Sequence[str]
+    template: Sequence[str]
+    env: dict[str, str] = field(default_factory=dict)
+    is_translator: bool = False
+    takes_stdin: bool = False
+    setting: str = f"inter_threads={INTER}, intra_threads={INTRA}"  # As the user would write it.
+
+    def uses(self, placeholder: str) -> bool:
+        return any(placeholder in text for text in (*self.template, *self.env.values()))
+
+    def command_for(self, pair: Pair) -> list[str]:
+        return [*self.literal, *(filled(word, pair) for word in self.template)]
+
+    def env_for(self, pair: Pair) -> dict[str, str]:
+        return {name: filled(value, pair) for name, value in self.env.items()}
+
+
+def filled(text: str, pair: Pair) -> str:
+    return text.replace(INTER, str(pair.inter)).replace(INTRA, str(pair.intra))
+
+
+def of_command(
+    command: Sequence[str], pattern: str | None, duration: float | None, measure: str | None = None
+) -> Workload:
+    _require_program(command[0])
+    env = {name: value for name, value in os.environ.items() if _has_placeholder(value)}
+    is_template = bool(env) or any(map(_has_placeholder, command))
+    if not is_template and (pattern is not None or duration or measure):
+        raise LiveprofError(
+            f"Put {INTER} or {INTRA} in the command or its environment, or every trial would be "
+            f"the same. For example: -- env OMP_NUM_THREADS={INTRA} python train.py",
+            status=2,
+        )
+    if not is_template:
+        return _of_translator(command)
+    meter = _meter(pattern, duration, measure)
+    texts = (*command, *env.values())
+    used = (each for each in (INTER, INTRA) if any(each in text for text in texts))
+    setting = ", ".join(f"{each[1:-1]}={each}" for each in used)
+    return Workload(meter, (), command, env, takes_stdin=True, setting=setting)
+
+
+def _meter(pattern: str | None, duration: float | None, measure: str | None) -> Meter:
+    if pattern is not None:
+        return PatternMeter(compile_pattern(pattern))
+    if measure == "command":
+        return CommandMeter()
+    from liveprof.tuning.measure.hook_meter import ProbeMeter
+    from liveprof.tuning.measure.units import UNITS
+
+    return ProbeMeter(duration, UNITS[measure] if measure else None)
+
+
+def _of_translator(command: Sequence[str]) -> Workload:
+    flags = {word.partition("=")[0] for word in command[1:]}
+    # Its table would slow the run down.
+    kept = [word for word in command if word.partition("=")[0] != "--log_profiling"]
+    threads = ("--inter_threads", INTER, "--intra_threads", INTRA)
+    return Workload(
+        Meter("tokens/s", _LONE_NUMBER, "it printed no tokens/s to stderr"),
+        kept,
+        (*threads, "--log_throughput", "--device", "cpu"),
+        is_translator=True,
+        takes_stdin="--src" not in flags,
+        setting=" ".join(threads),
+    )
+
+
+def of_ct2_model(folder: Path, duration: float | None) -> Workload:
+    from liveprof.tuning.benchmarks.ct2_folder import kind_of
+
+    kind_of(folder)
+    return Workload(BenchmarkMeter(), *_benchmark("ct2", "ctranslate2", folder, duration))
+
+
+def of_onnx_model(path: Path, duration: float | None) -> Workload:
+    if not path.is_file():
+        raise LiveprofError(f"There is no file {path}. --onnx takes a model.onnx.")
+    setting = f"inter_op_num_threads={INTER}, intra_op_num_threads={INTRA}"
+    command = _benchmark("ort", "onnxruntime", path, duration)
+    return Workload(BenchmarkMeter(), *command, setting=setting)
+
+
+def _benchmark(
+    name: str, engine: str, model: Path, duration: float | None
+) -> tuple[list[str], list[str]]:
+    if not importlib.util.find_spec(engine):
+        raise LiveprofError(
+            f"That needs {engine} in liveprof's own Python. "
+            f"Run: {sys.executable} -m pip install {engine}"
+        )
+    program = _BENCHMARK.format(path=sys.path, module=f"{__package__}.benchmarks.{name}")
+    seconds = str(duration or BENCHMARK_SECONDS)
+    return [sys.executable, "-c", program, str(model), seconds], [INTER, INTRA]
+
+
+def _has_placeholder(text: str) -> bool:
+    return INTER in text or INTRA in text
+
+
+def _require_program(name: str) -> None:
+    if re.match(r"\w+=", name) and not os.path.exists(name):
+        variable = name.partition("=")[0]  # Its value may be a secret.
+        raise LiveprofError(
+            f"To set a variable, put `env` in front: -- env {variable}=...", status=2
+        )
+    if shutil.which(name) or _has_placeholder(name):
+        return
+    if os.path.exists(name) and os.sep in name:
+        raise LiveprofError(f"Cannot run {name}: It is not an executable file.", status=126)
+    raise LiveprofError(f"Cannot run {name}: No such file or program.", status=127)
