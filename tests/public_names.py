@@ -17,8 +17,8 @@ from liveprof.analysis import findings
 from liveprof.analysis.analysis import Analysis
 from liveprof.formats.recording import Channel
 from liveprof.formats.reports import csv_report, prometheus
-from liveprof.protocol import codec
-from liveprof.protocol.events import Course
+from liveprof.protocol.events import SavedSeries
+from liveprof.protocol.schema import SCHEMAS
 from liveprof.tui.config import keys, settings, themes
 from tests.support import gpu_scene, scene, simulated_scene
 from tests.support.files import DATA, output_of, report_of, saved
@@ -38,13 +38,13 @@ def _scene():
 
 
 def _recording():
-    for kind, name in codec.KIND_NAMES.items():
+    for kind, schema in SCHEMAS.items():
         for place, field in enumerate(kind._fields):
-            yield f"event {name} {place} {field}"
+            yield f"event {schema.name} {place} {field}"
     yield from (f"channel {each.value} {each.name.lower()}" for each in Channel)
     for batch in Analysis.of(_scene()).checkpoint():
         yield f"scope {batch.keyframe.scope}" if batch.keyframe else "scope none"
-        yield from (f"course {each.level}" for each in batch[Course])
+        yield from (f"course {each.level}" for each in batch[SavedSeries])
 
 
 def _keys_in(value, path):
@@ -81,7 +81,7 @@ def _columns(table, text):
 
 
 def _metrics():
-    for family in prometheus.Metrics().of(Analysis.of(_scene()).snapshot()):
+    for family in prometheus.Exporter().of(Analysis.of(_scene()).snapshot()):
         yield f"metric {family.name} is a {family.type}"
         for sample in family.samples:
             yield from (f"metric {sample.name} {label}" for label in sample.labels)

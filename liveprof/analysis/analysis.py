@@ -2,7 +2,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.gpus import gpus_of
-from liveprof.analysis.aggregate.source import SourceFold
+from liveprof.analysis.aggregate.source import SourceAggregator
 from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.workers import labels_of
 from liveprof.protocol.batch import Batch
@@ -12,7 +12,7 @@ class Analysis:
     """Takes batches from any number of sources, live or recorded, and gives snapshots."""
 
     def __init__(self) -> None:
-        self.sources: dict[int, SourceFold] = {}
+        self.sources: dict[int, SourceAggregator] = {}
 
     @classmethod
     def of(cls, batches: Iterable[Batch]) -> "Analysis":
@@ -23,7 +23,7 @@ class Analysis:
 
     def add(self, batch: Batch) -> None:
         if batch.source not in self.sources:
-            self.sources[batch.source] = SourceFold(batch.source, batch.time)
+            self.sources[batch.source] = SourceAggregator(batch.source, batch.time)
         self.sources[batch.source].add(batch)
 
     def keyframes(self) -> list[Batch]:
@@ -64,8 +64,8 @@ def _worth_showing(
         each
         for each in on_host
         if (each.definition.host, each.origin.pid) not in implied
-        or each.figures[Period.TOTAL].ops
-        or each.figures[Period.TOTAL].spans
+        or each.metrics[Period.TOTAL].ops
+        or each.metrics[Period.TOTAL].spans
     ]
 
 
@@ -79,7 +79,7 @@ def _without_needless_notices(processes: Sequence[ProcessSnapshot]) -> list[Proc
     settled = {"engine" for each in processes if each.engines} | {
         f"function {span.times.name}"
         for each in processes
-        for span in each.figures[Period.TOTAL].spans
+        for span in each.metrics[Period.TOTAL].spans
         if span.kind == "function"
     }
     return [

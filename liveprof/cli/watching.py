@@ -52,7 +52,7 @@ def start_monitor(
 ) -> "Monitor":
     """Of several processes or hosts, one that cannot be had does not stop the others."""
     require_linux()
-    from liveprof.monitor.hosts.ssh.connection import Link
+    from liveprof.monitor.hosts.ssh.connection import SshConnection
     from liveprof.monitor.monitor import Monitor
 
     options = replace(
@@ -66,7 +66,7 @@ def start_monitor(
         try:
             if host:
                 pids = [pid for place, pid in arguments.pids if place == host]
-                link = Link(host, pids, arguments.ssh, arguments.remote_liveprof)
+                link = SshConnection(host, pids, arguments.ssh, arguments.remote_liveprof)
                 link.open(may_prompt=has_terminal())
                 links.append(link)
             elif pid:
@@ -131,7 +131,7 @@ def say_findings(monitor: "Monitor") -> None:
 def was_refused_throughout(monitor: "Monitor") -> bool:
     processes = monitor.snapshot().everything
     was_refused = any(notice.topic == "entry" for each in processes for notice in each.notices)
-    return was_refused and not any(each.figures[Period.TOTAL].span for each in processes)
+    return was_refused and not any(each.metrics[Period.TOTAL].span for each in processes)
 
 
 def went_well(monitor: "Monitor") -> bool:

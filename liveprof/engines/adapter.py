@@ -6,8 +6,9 @@ from typing import ClassVar
 
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines.library import Library
-from liveprof.protocol.events import Engine, Event, Notice
+from liveprof.protocol.events import Engine, Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan
+from liveprof.protocol.schema import Event
 
 
 class Probe(ABC):

@@ -11,9 +11,10 @@ from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines import torch_state
 from liveprof.linux.demangling import demangled
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event, Notice, OpName
+from liveprof.protocol.events import Notice, OpName
 from liveprof.protocol.gpu import KernelTiming
 from liveprof.protocol.plan import Cuda
+from liveprof.protocol.schema import Event
 
 _TOOLKIT_LIBRARY = re.compile(r"/lib(?:cudart|cublas|cublasLt)(?:-\w+)?\.so\.(\d+)")
 _CUPTI = re.compile(r"/libcupti(-\w+)?\.so[^/]*$")

@@ -10,8 +10,9 @@ from liveprof.engines.adapter import Probe
 from liveprof.engines.library import Library, gathered
 from liveprof.linux import elf, linking
 from liveprof.linux.demangling import demangled, without_parameters
-from liveprof.protocol.events import Event, Notice
+from liveprof.protocol.events import Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan
+from liveprof.protocol.schema import Event
 
 MAX_FUNCTIONS = 2000
 _NAMES_SHOWN = 3

@@ -3,8 +3,9 @@
 import re
 
 from liveprof.engines.adapter import Probe
-from liveprof.protocol.events import Engine, Event
+from liveprof.protocol.events import Engine
 from liveprof.protocol.plan import HookPlan, TimedFunction
+from liveprof.protocol.schema import Event
 
 # The package looks for a tool only once. Afterwards, these are all that still runs of a range.
 ANNOTATIONS = (

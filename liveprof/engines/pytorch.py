@@ -12,7 +12,7 @@ from liveprof.engines import torch_state
 from liveprof.engines.adapter import Probe
 from liveprof.engines.library import Library
 from liveprof.engines.torch_models import FoundParameter, Listing, ModelReader, element_size
-from liveprof.protocol.events import Engine, Event, Notice, Parameter, Role, Settings
+from liveprof.protocol.events import Engine, Notice, Parameter, Role, Settings
 from liveprof.protocol.plan import (
     Allocator,
     Callbacks,
@@ -21,6 +21,7 @@ from liveprof.protocol.plan import (
     LineFilter,
     ModulePlace,
 )
+from liveprof.protocol.schema import Event
 
 CALLBACKS = Callbacks(
     library="libtorch_cpu.so",

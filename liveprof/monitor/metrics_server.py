@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from liveprof import faults
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.errors import LiveprofError
-from liveprof.formats.reports.prometheus import Metrics
+from liveprof.formats.reports.prometheus import Exporter
 
 
 class MetricsServer(Collector):
@@ -17,7 +17,7 @@ class MetricsServer(Collector):
 
     def __init__(self, address: str, port: int) -> None:
         self.snapshot: Callable[[], Snapshot] = lambda: Snapshot(0, 0, ())
-        self._metrics = Metrics()
+        self._exporter = Exporter()
         (registry := CollectorRegistry()).register(self)
         try:
             self._server, _ = start_http_server(port, address, registry)
@@ -28,7 +28,7 @@ class MetricsServer(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            return self._metrics.of(self.snapshot())
+            return self._exporter.of(self.snapshot())
         except Exception as error:  # The server's thread is the library's, and only answers 500.
             faults.report(faults.describe(error))
             raise

@@ -13,17 +13,17 @@ from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.hosts.host import FIRST_SOURCE, Host, Wiring
-from liveprof.monitor.hosts.local_host import LocalHost
-from liveprof.monitor.hosts.ssh.connection import Link
-from liveprof.monitor.hosts.ssh.remote_host import RemoteHost
+from liveprof.monitor.hosts.host import FIRST_SOURCE, HostMonitor, SourceContext
+from liveprof.monitor.hosts.local_host import LocalHostMonitor
+from liveprof.monitor.hosts.ssh.connection import SshConnection
+from liveprof.monitor.hosts.ssh.remote_host import RemoteHostMonitor
 from liveprof.monitor.launch.log_source import LogSource
 from liveprof.monitor.options import Options
 from liveprof.monitor.recording.recent import RecentBatches
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls, Line, Loss, Mark
+from liveprof.protocol.events import Calls, Loss, Mark, SourceLine
 
 DETACH_SECONDS = 6.0  # A shim that has not heard from us by then takes its hooks off by itself.
 MAX_MARK_LENGTH = 200
@@ -38,7 +38,7 @@ class Monitor:
         processes: Sequence[ProcessHandle],
         options: Options,
         recorder: Recorder | None = None,
-        links: Sequence[Link] = (),
+        links: Sequence[SshConnection] = (),
     ) -> None:
         self.recorder = recorder
         self.recorders = [recorder] if recorder else []  # With those that were stopped.
@@ -52,10 +52,10 @@ class Monitor:
         self._logs: list[tuple[LogSource, threading.Thread]] = []
         self.times_kernels = options.kernels
         self.unreached: list[str] = []
-        self._wiring = Wiring(itertools.count(FIRST_SOURCE), self._publish)
-        self.local = LocalHost(processes, options, self._wiring)
-        self._remotes = [RemoteHost(link, options, self._wiring) for link in links]
-        self._hosts: list[Host] = [self.local, *self._remotes]
+        self._wiring = SourceContext(itertools.count(FIRST_SOURCE), self._publish)
+        self.local = LocalHostMonitor(processes, options, self._wiring)
+        self._remotes = [RemoteHostMonitor(link, options, self._wiring) for link in links]
+        self._hosts: list[HostMonitor] = [self.local, *self._remotes]
 
     def follow(self, log: LogSource) -> None:
         def publish_all() -> None:
@@ -65,7 +65,7 @@ class Monitor:
         source = next(self._wiring.source_ids)
         self._logs.append((log, faults.start_thread("log", publish_all)))
 
-    def python_stack(self, source: int, tid: int) -> list[Line]:
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         """Raises UnreadableError with the reason if there is none."""
         for host in self._hosts:
             if source in host.living_sources:

@@ -17,7 +17,7 @@ from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
-from liveprof.monitor.process.process_monitor import Watcher
+from liveprof.monitor.process.process_monitor import ProcessMonitor
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.shim import loader
 
@@ -37,7 +37,7 @@ class OwnProcess:
         self._destination = None if output is None else Destination(Path(output), force)
         self._options = Options(exact, kernels=kernels, may_inject=False, is_collecting=False)
         self._monitor: Monitor | None = None
-        self._watcher: Watcher | None = None
+        self._watcher: ProcessMonitor | None = None
         self._imports: loader.ImportWatcher | None = None
         self._error: Exception | None = None
         self._is_disowned = False

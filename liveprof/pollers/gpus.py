@@ -65,7 +65,7 @@ class _Board:
             self._stop.wait(READING_SECONDS)
 
 
-class GpuSampler:
+class GpuPoller:
     """Making one can block for ever, and raises LiveprofError if NVML cannot start."""
 
     def __init__(self, stop: threading.Event) -> None:

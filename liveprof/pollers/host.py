@@ -14,21 +14,22 @@ import psutil
 from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.log import LOG
-from liveprof.pollers.gpus import READING_SECONDS, GpuSampler
-from liveprof.protocol.events import Event, Gpu, Host
+from liveprof.pollers.gpus import READING_SECONDS, GpuPoller
+from liveprof.protocol.events import Gpu, Host
 from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.protocol.schema import Event
 
 NVIDIA_FOLDER = Path("/proc/driver/nvidia")
 PCI_FOLDER = Path("/sys/bus/pci/devices")
 PATIENCE_SECONDS = 0.2
 
 
-class HostSampler:
+class HostPoller:
     """On a thread of its own, since the driver waits for a GPU that sleeps or hangs."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self._gpus: GpuSampler | None = None
+        self._gpus: GpuPoller | None = None
         self._carrier: int | None = None
         self._claiming = threading.Lock()
         self._next_reading = 0.0
@@ -63,7 +64,7 @@ class HostSampler:
         listed = gpus()
         self.events = [host, *listed]
         try:
-            self._gpus = GpuSampler(self._stop)
+            self._gpus = GpuPoller(self._stop)
         except LiveprofError as error:
             LOG.info("NVML cannot be used: %s", error)
             lacks_library = str(error) == NO_DRIVER and host.driver

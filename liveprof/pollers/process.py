@@ -12,18 +12,12 @@ from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 from liveprof.pollers import command_line
 from liveprof.pollers.environment import EnvironmentReader
-from liveprof.pollers.host import HostSampler, memory_of_host
-from liveprof.pollers.threads import ThreadSampler, ticks_to_time
+from liveprof.pollers.host import HostPoller, memory_of_host
+from liveprof.pollers.threads import ThreadPoller, ticks_to_time
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import (
-    PROCESS_SCOPE,
-    Event,
-    Keyframe,
-    Process,
-    ProcessTimes,
-    Resources,
-)
+from liveprof.protocol.events import PROCESS_SCOPE, Keyframe, Process, ProcessTimes, Resources
+from liveprof.protocol.schema import Event
 
 LIMITS_INTERVAL = 5 * clock.SECOND
 RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
@@ -63,16 +57,16 @@ def _with_environment(definition: Process, environment: EnvironmentReader) -> Pr
     )
 
 
-class ProcessSampler:
+class ProcessPoller:
     """Its methods raise one of `proc.GONE` if the process exits meanwhile."""
 
-    def __init__(self, definition: Process, host: HostSampler, source: int) -> None:
+    def __init__(self, definition: Process, host: HostPoller, source: int) -> None:
         self._host = host
         self._said_of_host = host.events
         self._environment = EnvironmentReader(definition.pid, (*RANKS, *SETTINGS))
         self._definition = _with_environment(definition, self._environment)
         self._source = source
-        self.threads = ThreadSampler(definition.pid)
+        self.threads = ThreadPoller(definition.pid)
         self._first_time = clock.now()
         self._counts: tuple[int, ...] = (self._first_time, 0, 0, 0)  # As the kernel last gave them.
         self._totals = ProcessTimes(0, 0)

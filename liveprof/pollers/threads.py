@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from liveprof.linux import proc
 from liveprof.pollers import thread_origin
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Event, Thread, ThreadEnded, ThreadTimes
+from liveprof.protocol.events import Thread, ThreadEnded, ThreadTimes
+from liveprof.protocol.schema import Event
 
 # What tells the members of a pool apart: "ThreadPoolExecutor-0_3", "Thread-7 (work)".
 _SERIAL_NUMBER = re.compile(r"[-_ :/#]*\d+(?=( \(.*\))?$)")
@@ -31,7 +32,7 @@ class _Reading:
     cpus: frozenset[int]
 
 
-class ThreadSampler:
+class ThreadPoller:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._readings: dict[int, _Reading] = {}

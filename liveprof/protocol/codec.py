@@ -1,8 +1,6 @@
 """Batches and frames as msgpack. Anything decoded may be garbage, and is checked in full."""
 
-import re
 import struct
-import typing
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,16 +8,13 @@ import msgpack
 
 from liveprof.errors import LiveprofError
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event
+from liveprof.protocol.schema import SCHEMAS, Event
 from liveprof.protocol.validation import checker, column_checker
 
 MAX_FRAME = 16 << 20
 FRAME_HEADER = struct.Struct(">I")
 
-KIND_NAMES: dict[type[Event], str] = {
-    kind: re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower() for kind in typing.get_args(Event)
-}
-_KINDS = {name: kind for kind, name in KIND_NAMES.items()}
+_KINDS = {schema.name: kind for kind, schema in SCHEMAS.items()}
 
 
 class ProtocolError(LiveprofError):
@@ -50,7 +45,7 @@ def unpack(data: bytes) -> dict[str, Any]:
 def as_message(batch: Batch) -> dict[str, Any]:
     """In columns, which compress better than the rows that a shim sends."""
     tables = [
-        (KIND_NAMES[kind], tuple(zip(*rows, strict=True))) for kind, rows in batch.tables.items()
+        (SCHEMAS[kind].name, tuple(zip(*rows, strict=True))) for kind, rows in batch.tables.items()
     ]
     return {"source": batch.source, "time": batch.time, "columns": tables}
 
@@ -81,7 +76,7 @@ def decode_batch(message: Any) -> Batch:
     return Batch(message.get("source", 0), time, tables)
 
 
-def _from_rows(kind: type[Event], rows: Sequence[tuple[Any, ...]]) -> list[Event]:
+def _from_rows(kind: Any, rows: Sequence[tuple[Any, ...]]) -> list[Event]:
     width, defaults = len(kind._fields), tuple(kind._field_defaults.values())
     if min(map(len, rows)) < width - len(defaults):
         raise _malformed(kind)
@@ -91,7 +86,7 @@ def _from_rows(kind: type[Event], rows: Sequence[tuple[Any, ...]]) -> list[Event
     return _from_columns(kind, tuple(zip(*whole, strict=True)))
 
 
-def _from_columns(kind: type[Event], columns: Sequence[tuple[Any, ...]]) -> list[Event]:
+def _from_columns(kind: Any, columns: Sequence[tuple[Any, ...]]) -> list[Event]:
     known = columns[: len(kind._fields)]
     pairs = zip(kind.__annotations__.values(), known, strict=False)
     if (
@@ -103,8 +98,8 @@ def _from_columns(kind: type[Event], columns: Sequence[tuple[Any, ...]]) -> list
     return list(map(kind, *known))
 
 
-def _malformed(kind: type[Event]) -> ProtocolError:
-    return ProtocolError(f"a '{KIND_NAMES[kind]}' event is malformed")
+def _malformed(kind: Any) -> ProtocolError:
+    return ProtocolError(f"a '{SCHEMAS[kind].name}' event is malformed")
 
 
 def frame(message: dict[str, Any]) -> bytes:

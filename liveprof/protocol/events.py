@@ -1,17 +1,15 @@
 """The events that every source yields. Recordings store them, so this is a released format.
 
-On the wire an event is the array of its fields, and its kind is its class's name in snake case.
-New kinds may be added, and new fields at the end with a default. Nothing else may change.
+An event is stored as the array of its fields, under the name in its decorator. New kinds may be
+added, and new fields at the end with a default. Names, and the order of fields, never change.
 
 Durations are in the unit of the source's clock. Ids are a source's own, and 0 stands for none.
-A *counter* gives the change since the last batch, except in a keyframe, where it gives the total.
-A *level* gives the present state.
+`schema.py` says what counters and levels are.
 """
 
 from typing import NamedTuple
 
-from liveprof.protocol.gpu import GpuEvent
-from liveprof.protocol.simulation import SimulationEvent
+from liveprof.protocol.schema import Rule, counter, event, level
 
 Shape = tuple[int, ...]
 Settings = tuple[tuple[str, str], ...]
@@ -25,6 +23,7 @@ PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that fou
 NOT_SAMPLED = "(op not sampled)"  # As the maker of a tensor.
 
 
+@event("keyframe")
 class Keyframe(NamedTuple):
     """Makes its batch restate all of one scope. Totals of different epochs are unrelated."""
 
@@ -32,7 +31,8 @@ class Keyframe(NamedTuple):
     epoch: int = 0
 
 
-class Course(NamedTuple):
+@event("course")
+class SavedSeries(NamedTuple):
     """In the past scope: one level over time. `latest` has its last points, and `whole` all of
     them in equal groups. Both are flat pairs, newest first: a step back in 10 ms, and a value.
     """
@@ -44,18 +44,21 @@ class Course(NamedTuple):
     whole: tuple[int, ...]
 
 
+@event("mark")
 class Mark(NamedTuple):
     """A moment that the user has named."""
 
     label: str
 
 
+@event("loss")
 class Loss(NamedTuple):
     """Says what is missing: from the file that this one was made from, or by our own fault."""
 
     text: str
 
 
+@event("hook_gap")
 class HookGap(NamedTuple):
     """The hooks were wanted but off for this long, until now."""
 
@@ -65,6 +68,7 @@ class HookGap(NamedTuple):
 # The process scope: what can be read from outside.
 
 
+@event("process")
 class Process(NamedTuple):
     """Defines the source. `started` is in nanoseconds since 1970. A later one replaces it."""
 
@@ -80,8 +84,9 @@ class Process(NamedTuple):
     are_settings_current: bool = False  # If not, they are those that the program started with.
 
 
+@level("host")
 class Host(NamedTuple):
-    """Level: the machine. `cpus` are logical, `cores` physical, and `driver` is NVIDIA's."""
+    """The machine. `cpus` are logical, `cores` physical, and `driver` is NVIDIA's."""
 
     address: str | None = None
     system: str | None = None
@@ -95,8 +100,9 @@ class Host(NamedTuple):
     gpu_problem: str | None = None  # Why the state of its GPUs cannot be read.
 
 
+@level("gpu")
 class Gpu(NamedTuple):
-    """Level: with each `Host`, all its GPUs. `pci_id` is the device's code above the vendor's."""
+    """With each `Host`, all its GPUs. `pci_id` is the device's code above the vendor's."""
 
     name: str
     uuid: str | None = None
@@ -104,14 +110,16 @@ class Gpu(NamedTuple):
     memory: int | None = None
 
 
+@event("ended")
 class Ended(NamedTuple):
     """The source's last event. `reason` is "exit", "exec" or "detach"."""
 
     reason: str
 
 
+@counter("process_times")
 class ProcessTimes(NamedTuple):
-    """Counter: time observed, and CPU time of all threads, even those too brief to be seen.
+    """Time observed, and CPU time of all threads, even those too brief to be seen.
 
     Under a CPU quota, also the periods in which its cgroup ran, and those in which it was stopped.
     """
@@ -122,8 +130,9 @@ class ProcessTimes(NamedTuple):
     throttled_periods: int = 0
 
 
+@level("resources")
 class Resources(NamedTuple):
-    """Level: the CPUs in the affinity masks, the cgroup's quota in cores, and resident bytes."""
+    """The CPUs in the affinity masks, the cgroup's quota in cores, and resident bytes."""
 
     cpus: int
     quota: float | None
@@ -132,6 +141,7 @@ class Resources(NamedTuple):
     is_memory_of_cgroup: bool = False  # That limit is nearer than the host's.
 
 
+@event("thread")
 class Thread(NamedTuple):
     """Defines a thread. `inner_tid` is its id in its own PID namespace, which hooks report."""
 
@@ -141,8 +151,9 @@ class Thread(NamedTuple):
     group: str
 
 
+@counter("thread_times", key=("tid",), state=Rule.LAST)
 class ThreadTimes(NamedTuple):
-    """Counter: time on a core and waiting for one, and context switches. `state` is a level."""
+    """Time on a core and waiting for one, and context switches. `state` is a level."""
 
     tid: int
     running: int
@@ -152,6 +163,7 @@ class ThreadTimes(NamedTuple):
     state: str
 
 
+@event("thread_ended")
 class ThreadEnded(NamedTuple):
     tid: int
 
@@ -159,12 +171,14 @@ class ThreadEnded(NamedTuple):
 # The probes scope: what liveprof has learned about the process. It is always restated whole.
 
 
+@level("engine")
 class Engine(NamedTuple):
     name: str
     version: str | None
     settings: Settings = ()
 
 
+@event("role")
 class Role(NamedTuple):
     """What the engine takes the process for: its rank, or its number in a DataLoader."""
 
@@ -172,6 +186,7 @@ class Role(NamedTuple):
     loader: int | None
 
 
+@event("notice")
 class Notice(NamedTuple):
     """Something that limits what is shown, with the cause and the fix."""
 
@@ -179,6 +194,7 @@ class Notice(NamedTuple):
     text: str
 
 
+@event("parameter")
 class Parameter(NamedTuple):
     """A model's parameter or buffer. It names the tensor at its address, if that was seen made."""
 
@@ -193,8 +209,9 @@ class Parameter(NamedTuple):
 # The hooks scope: what is seen from inside.
 
 
+@counter("tick")
 class Tick(NamedTuple):
-    """Counter. If `covered` is less than `span`, the other counters are scaled from a sample.
+    """If `covered` is less than `span`, the other counters are scaled from a sample.
 
     `cost` is an estimate of the time by which the hooks held the process up. Zero is unknown.
     """
@@ -205,6 +222,7 @@ class Tick(NamedTuple):
     cost: int = 0
 
 
+@event("op_name")
 class OpName(NamedTuple):
     """`device` is where its time was measured. Any other kind than "op", such as "span", "step"
     or "function", has no self time."""
@@ -216,20 +234,23 @@ class OpName(NamedTuple):
     engine: str | None = None  # Or for `--probe`, the library.
 
 
+@event("module_name")
 class ModuleName(NamedTuple):
     id: int
     path: str
 
 
-class Line(NamedTuple):
+@event("line")
+class SourceLine(NamedTuple):
     id: int
     file: str
     number: int
     function: str
 
 
+@counter("op_calls", key=("op", "caller"), longest=Rule.MAX)
 class OpCalls(NamedTuple):
-    """Counter of the calls that have ended. `longest` is a maximum, not a sum.
+    """The calls that have ended. `longest` is a maximum, not a sum.
 
     Times with no calls come from a source that did not count them.
     """
@@ -242,8 +263,9 @@ class OpCalls(NamedTuple):
     longest: int
 
 
+@counter("nested_time", key=("op",))
 class NestedTime(NamedTuple):
-    """Counter: the total time of those calls that lay inside another call of the same op.
+    """The total time of those calls that lay inside another call of the same op.
 
     It leaves out the calls whose direct caller is that op, since `OpCalls` tells those.
     """
@@ -252,15 +274,17 @@ class NestedTime(NamedTuple):
     time: int
 
 
+@counter("op_latency", key=("op",), buckets=Rule.HISTOGRAM)
 class OpLatency(NamedTuple):
-    """Counter: a histogram of total times, encoded as `latency.py` describes."""
+    """A histogram of total times, encoded as `latency.py` describes."""
 
     op: int
     buckets: tuple[int, ...]
 
 
+@counter("module_time", key=("op", "module"))
 class ModuleTime(NamedTuple):
-    """Counter: the self time that an op spent for a module, which may come from a sample.
+    """The self time that an op spent for a module, which may come from a sample.
 
     Where a module is itself called, as a layer or a node, those calls are counted in full.
     """
@@ -272,6 +296,7 @@ class ModuleTime(NamedTuple):
     total_time: int = 0
 
 
+@event("call_sample")
 class CallSample(NamedTuple):
     """One call, with the dtype and shape of each input that is a tensor."""
 
@@ -281,37 +306,42 @@ class CallSample(NamedTuple):
     inputs: tuple[tuple[str | None, Shape | None], ...]
 
 
+@level("thread_calls")
 class ThreadCalls(NamedTuple):
-    """Level: a thread's calls in progress, outermost first, as the op and the time so far."""
+    """A thread's calls in progress, outermost first, as the op and the time so far."""
 
     inner_tid: int
     stack: tuple[tuple[int, int], ...]
 
 
+@level("thread_role")
 class ThreadRole(NamedTuple):
-    """Level: what an engine has a thread for, as the id of a name, and who leads its team."""
+    """What an engine has a thread for, as the id of a name, and who leads its team."""
 
     inner_tid: int
     role: int
     leader: int
 
 
+@counter("team_times", key=("inner_tid",))
 class TeamTimes(NamedTuple):
-    """Counter of CPU time. All that a follower does besides working is spinning."""
+    """CPU time. All that a follower does besides working is spinning."""
 
     inner_tid: int
     working: int  # Of a follower.
     spinning: int  # Of a leader.
 
 
+@counter("tokens")
 class Tokens(NamedTuple):
-    """Counter: one for each step of decoding and each input."""
+    """One for each step of decoding and each input."""
 
     decoded: int
 
 
+@counter("allocations", key=("op", "device"))
 class Allocations(NamedTuple):
-    """Counter. Frees are charged to the op that made the allocation."""
+    """Frees are charged to the op that made the allocation."""
 
     op: int
     device: str
@@ -321,22 +351,25 @@ class Allocations(NamedTuple):
     freed_bytes: int
 
 
+@counter("memory_gaps", key=("device",))
 class MemoryGaps(NamedTuple):
-    """Counter: frees of storage older than the hooks, and allocations too many to follow."""
+    """Frees of storage older than the hooks, and allocations too many to follow."""
 
     device: str
     unknown_frees: int
     untracked: int
 
 
+@counter("memory_level", key=("device",), live_bytes=Rule.LAST, peak_bytes=Rule.MAX)
 class MemoryLevel(NamedTuple):
-    """Level. The peak is that of the tick, or in a keyframe that of the epoch."""
+    """The peak is that of the tick, or in a keyframe that of the epoch."""
 
     device: str
     live_bytes: int
     peak_bytes: int
 
 
+@event("tensor")
 class Tensor(NamedTuple):
     """A live tensor, or more about one; or with a `lifetime`, a sample of those already freed.
 
@@ -357,12 +390,14 @@ class Tensor(NamedTuple):
     name: str | None = None
 
 
+@event("tensor_freed")
 class TensorFreed(NamedTuple):
     id: int
 
 
-class Holding(NamedTuple):
-    """Level: all the live tensors from one op and line, with the shape of one of them."""
+@level("holding")
+class AllocationSite(NamedTuple):
+    """All the live tensors from one op and line, with the shape of one of them."""
 
     op: int
     line: int
@@ -377,6 +412,7 @@ class Holding(NamedTuple):
 # A capture: its batches all have the time of its end, and `Capture` is in the last.
 
 
+@event("calls")
 class Calls(NamedTuple):
     """Single calls, in columns. `ages` are of their starts, and thread 0 is background work."""
 
@@ -386,54 +422,10 @@ class Calls(NamedTuple):
     durations: tuple[int, ...]
 
 
+@event("capture")
 class Capture(NamedTuple):
     """Every call that ended in the last `span` has been listed. If `is_full`, that cut it short."""
 
     span: int
     calls: int
     is_full: bool
-
-
-Event = (
-    Keyframe
-    | Course
-    | Mark
-    | Loss
-    | HookGap
-    | Process
-    | Host
-    | Gpu
-    | Ended
-    | ProcessTimes
-    | Resources
-    | Thread
-    | ThreadTimes
-    | ThreadEnded
-    | Engine
-    | Role
-    | Notice
-    | Parameter
-    | Tick
-    | OpName
-    | ModuleName
-    | Line
-    | OpCalls
-    | NestedTime
-    | OpLatency
-    | ModuleTime
-    | CallSample
-    | ThreadCalls
-    | ThreadRole
-    | TeamTimes
-    | Tokens
-    | Allocations
-    | MemoryGaps
-    | MemoryLevel
-    | Tensor
-    | TensorFreed
-    | Holding
-    | Calls
-    | Capture
-    | GpuEvent
-    | SimulationEvent
-)

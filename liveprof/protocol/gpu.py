@@ -6,14 +6,17 @@ copy, of the kind "copy".
 
 from typing import NamedTuple
 
+from liveprof.protocol.schema import counter, event, level
+
 NO_DRIVER = "no NVIDIA driver"  # As a host's `gpu_problem`.
 
 
 # The process scope. One source at a time carries the readings of all its host's GPUs.
 
 
+@level("gpu_state")
 class GpuState(NamedTuple):
-    """Level: one reading of a GPU, or of a MIG instance. `label` is NVML's index, as in "0.1"."""
+    """One reading of a GPU, or of a MIG instance. `label` is NVML's index, as in "0.1"."""
 
     uuid: str
     label: str
@@ -44,8 +47,9 @@ class GpuState(NamedTuple):
     processes: int | None = None
 
 
+@level("gpu_user")
 class GpuUser(NamedTuple):
-    """Level, with each reading. Unless `is_local`, the pid is of a namespace that we cannot see."""
+    """Comes with each reading. Unless `is_local`, the pid is of a namespace that we cannot see."""
 
     uuid: str
     pid: int
@@ -58,13 +62,15 @@ class GpuUser(NamedTuple):
 # The hooks scope.
 
 
+@level("cuda_device")
 class CudaDevice(NamedTuple):
-    """Level: a GPU that the process has a context on. `uuid` is 32 hex digits."""
+    """A GPU that the process has a context on. `uuid` is 32 hex digits."""
 
     device: str
     uuid: str
 
 
+@level("kernel_timing")
 class KernelTiming(NamedTuple):
     """Level. `state` is "off", "on", "unloadable", "held" or "failed", and `error` is CUPTI's."""
 
@@ -73,30 +79,34 @@ class KernelTiming(NamedTuple):
     will_linger: bool  # CUPTI cannot be taken out again safely.
 
 
+@counter("gpu_time", key=("op",))
 class GpuTime(NamedTuple):
-    """Counter: of what an op launched itself, and of that with all that its callees launched."""
+    """Of what an op launched itself, and of that with all that its callees launched."""
 
     op: int
     self_time: int
     total_time: int
 
 
+@counter("gpu_busy", key=("device",))
 class GpuBusy(NamedTuple):
-    """Counter: from the start of the first kernel or copy to the end of the last, and in any."""
+    """From the start of the first kernel or copy to the end of the last, and in any."""
 
     device: str
     span: int
     busy: int
 
 
+@level("memory_pool")
 class MemoryPool(NamedTuple):
-    """Level: an allocator's own figures, which include what came before the hooks."""
+    """An allocator's own figures, which include what came before the hooks."""
 
     device: str
     allocated: int
     reserved: int
 
 
+@event("out_of_memory")
 class OutOfMemory(NamedTuple):
     """An allocation failed. Each holder is an op, a line, and its live tensors and bytes then."""
 
@@ -107,8 +117,3 @@ class OutOfMemory(NamedTuple):
     op: int
     line: int
     holders: tuple[tuple[int, int, int, int], ...]
-
-
-GpuEvent = (
-    GpuState | GpuUser | CudaDevice | KernelTiming | GpuTime | GpuBusy | MemoryPool | OutOfMemory
-)

@@ -1,35 +1,21 @@
 """Makes one tick of two. A histogram of twice the calls is hardly larger, so this halves a file."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from liveprof.protocol import events as e
-from liveprof.protocol import gpu, latency
+from liveprof.protocol import latency
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.schema import SCHEMAS, Rule
 
-# How many leading fields name a counter, and how each of the others is combined.
-_COUNTERS: dict[Any, tuple[int, tuple[Any, ...]]] = {
-    e.Tick: (0, (operator.add,) * 4),
-    e.OpCalls: (2, (*(operator.add,) * 3, max)),
-    e.NestedTime: (1, (operator.add,)),
-    e.OpLatency: (1, (latency.added,)),
-    e.ModuleTime: (2, (operator.add,) * 3),
-    e.TeamTimes: (1, (operator.add,) * 2),
-    sim.Cycles: (0, (operator.add,)),
-    sim.TensorRequests: (1, (operator.add,) * 4),
-    sim.ChannelRequests: (1, (operator.add,) * 4),
-    sim.CoreTime: (1, (operator.add,)),
-    gpu.GpuTime: (1, (operator.add,) * 2),
-    gpu.GpuBusy: (1, (operator.add,) * 2),
-    e.Tokens: (0, (operator.add,)),
-    e.Allocations: (2, (operator.add,) * 4),
-    e.MemoryGaps: (1, (operator.add,) * 2),
-    e.MemoryLevel: (1, (lambda _, live: live, max)),
+_COMBINERS: dict[Rule, Callable[[Any, Any], Any]] = {
+    Rule.SUM: operator.add,
+    Rule.MAX: max,
+    Rule.LAST: lambda _, later: later,
+    Rule.HISTOGRAM: latency.added,
 }
-_LEVELS: tuple[Any, ...] = (e.ThreadCalls, e.ThreadRole, e.Holding, e.Engine, sim.Simulation)
-_LEVELS += (gpu.CudaDevice, gpu.KernelTiming, gpu.MemoryPool)
 
 
 def is_tick(batch: Batch) -> bool:
@@ -39,10 +25,11 @@ def is_tick(batch: Batch) -> bool:
 def merged(earlier: Batch, later: Batch) -> Batch:
     """Both are ticks of the hooks of one source."""
     tables = {kind: [*earlier[kind], *later[kind]] for kind in {**earlier.tables, **later.tables}}
-    for kind in tables.keys() & _COUNTERS.keys():
-        tables[kind] = _combined(kind, tables[kind])
-    for level in _LEVELS:
-        tables[level] = list(later[level])
+    for kind, rows in tables.items():
+        if SCHEMAS[kind].is_level:
+            tables[kind] = list(later[kind])
+        elif SCHEMAS[kind].rules:
+            tables[kind] = _combined(kind, rows)
     tables[sim.Layer] = [
         *(each for each in earlier[sim.Layer] if each.end is not None),
         *later[sim.Layer],
@@ -56,7 +43,8 @@ def merged(earlier: Batch, later: Batch) -> Batch:
 
 
 def _combined(kind: Any, rows: Iterable[Any]) -> list[Any]:
-    width, combiners = _COUNTERS[kind]
+    width = len(SCHEMAS[kind].key)
+    combiners = [_COMBINERS[rule] for rule in SCHEMAS[kind].rules.values()]
     values: dict[Any, Any] = {}
     for row in rows:
         key, new = row[:width], row[width:]

@@ -7,24 +7,27 @@ A size of zero beside a count that is not is unknown.
 
 from typing import NamedTuple
 
+from liveprof.protocol.schema import counter, event, level
+
 DEVICE = "npu"
 SIMULATED_NS = "simulated-ns"  # As the clock of a process whose cycles are nanoseconds.
 UNMAPPED = 0  # As a tensor's serial.
 
 
+@level("simulation")
 class Simulation(NamedTuple):
-    """Level. It makes its source a simulation."""
+    """It makes its source a simulation."""
 
     cycle: int
     in_flight: int | None  # Unknown until something is popped.
 
 
+@counter("cycles")
 class Cycles(NamedTuple):
-    """Counter."""
-
     elapsed: int
 
 
+@event("dram_tensor")
 class DramTensor(NamedTuple):
     """Defines a serial, and does so again when it is released. `id` is the simulator's own."""
 
@@ -37,8 +40,9 @@ class DramTensor(NamedTuple):
     released: int | None
 
 
+@counter("tensor_requests", key=("serial",))
 class TensorRequests(NamedTuple):
-    """Counter of pushes."""
+    """Pushes."""
 
     serial: int
     reads: int
@@ -47,6 +51,7 @@ class TensorRequests(NamedTuple):
     written_bytes: int
 
 
+@counter("channel_requests", key=("channel",))
 class ChannelRequests(NamedTuple):
     channel: int
     reads: int
@@ -55,13 +60,13 @@ class ChannelRequests(NamedTuple):
     written_bytes: int
 
 
+@counter("core_time", key=("core",))
 class CoreTime(NamedTuple):
-    """Counter."""
-
     core: int
     busy: int
 
 
+@event("layer")
 class Layer(NamedTuple):
     """One run of a layer. With no end it is a level: the layer is in progress."""
 
@@ -70,6 +75,7 @@ class Layer(NamedTuple):
     end: int | None = None
 
 
+@event("tensor_traffic")
 class TensorTraffic(NamedTuple):
     """The pushes in one window of cycles. Windows of different ticks may overlap."""
 
@@ -82,6 +88,7 @@ class TensorTraffic(NamedTuple):
     written_bytes: int
 
 
+@event("channel_traffic")
 class ChannelTraffic(NamedTuple):
     channel: int
     start: int
@@ -92,6 +99,7 @@ class ChannelTraffic(NamedTuple):
     written_bytes: int
 
 
+@event("in_flight")
 class InFlight(NamedTuple):
     """Of a window in which it changed."""
 
@@ -101,6 +109,7 @@ class InFlight(NamedTuple):
     last: int
 
 
+@event("request")
 class Request(NamedTuple):
     """One of a tick's last pushes, or with `popped` one of its last pops."""
 
@@ -111,18 +120,3 @@ class Request(NamedTuple):
     serial: int
     core: int | None
     channel: int | None
-
-
-SimulationEvent = (
-    Simulation
-    | Cycles
-    | DramTensor
-    | TensorRequests
-    | ChannelRequests
-    | CoreTime
-    | Layer
-    | TensorTraffic
-    | ChannelTraffic
-    | InFlight
-    | Request
-)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime, timezone
 
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Engine, Line, Shape
+from liveprof.protocol.events import Engine, Shape, SourceLine
 from liveprof.protocol.gpu import GpuState
 
 UNKNOWN = "–"
@@ -161,7 +161,7 @@ def inputs(tensors: tuple[tuple[str | None, Shape | None], ...]) -> str:
     return " ".join(described)
 
 
-def line(place: Line | None) -> str:
+def line(place: SourceLine | None) -> str:
     return f"{os.path.basename(place.file)}:{place.number}" if place else UNKNOWN
 
 
@@ -199,7 +199,7 @@ def throttles(state: GpuState) -> str:
     return UNKNOWN if state.throttles is None else ", ".join(state.throttles) or "no"
 
 
-def site(op: str | None, place: Line | None) -> str:
+def site(op: str | None, place: SourceLine | None) -> str:
     return (op or "code outside any op") + (f" at {line(place)}" if place else "")
 
 

@@ -41,7 +41,7 @@ from liveprof.tui.widgets.page import Page
 from liveprof.tui.widgets.pager import Pager
 from liveprof.tui.widgets.prompt import ACCEPTING, Prompt
 from liveprof.tui.widgets.table import Table
-from liveprof.tui.widgets.text import Span
+from liveprof.tui.widgets.text import Fragment
 
 # Until the first ops show, or for this long, every moment counts.
 EAGER_REFRESH_SECONDS = 0.1
@@ -51,9 +51,9 @@ BUSIEST_SHARE = 0.2  # With very many workers, it refreshes less often and keys 
 ROOMY_SIZE = (130, 34)
 
 _QUIT_QUESTION = [
-    Span(" It is still running.  l leave it running   s stop it   esc go back", "warn")
+    Fragment(" It is still running.  l leave it running   s stop it   esc go back", "warn")
 ]
-_STOPPING = [Span(" Waiting for it to stop.  l leave it   s kill it   esc go back", "warn")]
+_STOPPING = [Fragment(" Waiting for it to stop.  l leave it   s kill it   esc go back", "warn")]
 
 
 class LiveprofApp(BaseApp[None]):

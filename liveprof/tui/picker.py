@@ -14,7 +14,7 @@ from liveprof.tui.config.settings import Settings
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.columns import Column, Layout, figure_column, name_column
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
-from liveprof.tui.widgets.text import Line, Span, fit, without_folders, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, fit, without_folders, wrapped
 
 REFRESH_SECONDS = 1.0
 _NONE = (
@@ -34,10 +34,13 @@ _COLUMNS: list[Column[Candidate]] = [
     figure_column("cpu", 5, lambda row: row.cpu, formatting.percent),
     figure_column("memory", 9, lambda row: row.resident, formatting.size),
     Column(
-        "gpu", 4, lambda row, _: [Span(row.gpus)], is_telling=lambda rows: any(r.gpus for r in rows)
+        "gpu",
+        4,
+        lambda row, _: [Fragment(row.gpus)],
+        is_telling=lambda rows: any(r.gpus for r in rows),
     ),
     figure_column("on it", 9, lambda row: row.gpu_memory, formatting.size, is_optional=True),
-    Column("command", 16, lambda row, _: [Span(without_folders(row.command))], widest=200),
+    Column("command", 16, lambda row, _: [Fragment(without_folders(row.command))], widest=200),
 ]
 
 
@@ -63,12 +66,14 @@ class _List(ScrollingCanvas):
         self.move(0)
         self._top = max(min(self._top, self._index), self._index - height + 2)
         layout, pids = Layout(_COLUMNS, width - 2, self.rows), {row.pid for row in self.rows}
-        lines = [[Span("  "), *layout.heading()]]
+        lines = [[Fragment("  "), *layout.heading()]]
         for row in self.rows[self._top :]:
             shown = row._replace(command=f"└ {row.command}") if row.parent in pids else row
-            line = fit([Span("+ " if row.pid in self.marked else "  "), *layout.line(shown)], width)
+            line = fit(
+                [Fragment("+ " if row.pid in self.marked else "  "), *layout.line(shown)], width
+            )
             lines.append(
-                [Span(each.text, "selected") for each in line] if row.pid == self.pid else line
+                [Fragment(each.text, "selected") for each in line] if row.pid == self.pid else line
             )
         return lines
 
@@ -82,7 +87,8 @@ class _List(ScrollingCanvas):
 class _Hints(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         pairs = (
-            (Span(f" {key} ", "accent"), Span(f"{hint} ", "muted")) for key, hint in _HINTS.items()
+            (Fragment(f" {key} ", "accent"), Fragment(f"{hint} ", "muted"))
+            for key, hint in _HINTS.items()
         )
         return [[span for pair in pairs for span in pair]]
 

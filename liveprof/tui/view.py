@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
-from liveprof.analysis.model.snapshot import Figures, OpRow, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.snapshot import Metrics, OpRow, Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import pooling
 from liveprof.analysis.windows.counter import WINDOW
 
@@ -55,12 +55,12 @@ class View:
     @cached_property
     def ops(self) -> list[OpRow]:
         """Of all the processes shown, together."""
-        return pooling.ops(self.rows(lambda figures: figures.ops))
+        return pooling.ops(self.rows(lambda metrics: metrics.ops))
 
-    def figures(self, process: ProcessSnapshot) -> Figures:
-        return process.figures[self.period]
+    def metrics(self, process: ProcessSnapshot) -> Metrics:
+        return process.metrics[self.period]
 
-    def rows(self, pick: Callable[[Figures], Iterable[RowT]]) -> list[RowT]:
+    def rows(self, pick: Callable[[Metrics], Iterable[RowT]]) -> list[RowT]:
         return self.snapshot.rows(self.period, pick)
 
 

@@ -64,10 +64,10 @@ class Display:
                 for line in lines:
                     self._say(f"  | {line}")
         elif not self._live:
-            figures = (
+            metrics = (
                 f"{report.rate(outcome.throughput, meter.unit)}, {formatting.size(outcome.memory)}"
             )
-            self._say(f"{_name(turn)}: {figures if turn.counts else 'discarded'}")
+            self._say(f"{_name(turn)}: {metrics if turn.counts else 'discarded'}")
 
     def stop(self) -> None:
         if self._live:

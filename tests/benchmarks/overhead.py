@@ -65,7 +65,7 @@ class Ways:
             before = watching.monitor.snapshot()
             ratio = self.bare()
             after = watching.monitor.snapshot()
-        old, new = (each.processes[0].figures[Period.TOTAL] for each in (before, after))
+        old, new = (each.processes[0].metrics[Period.TOTAL] for each in (before, after))
         cost = new.cost * new.span - (old.cost or 0) * old.span
         self.estimates[name].append(cost / (new.span - old.span))
         return ratio

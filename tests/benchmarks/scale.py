@@ -28,16 +28,19 @@ def watched(target, twin, **options):
 
     The machine's speed drifts, so the rate goes by the pace of an untouched twin on the same core.
     """
-    steps, seconds, paces = 0, 0.0, []
+    steps, seconds, latency_series = 0, 0.0, []
     steps_a_turn = round(TURN_SECONDS / twin("run", 1))
     with Watching(target.pid, **options) as watching:
         while seconds < ACCURACY_SECONDS:
             before = time.perf_counter()
             target("run_steps", steps_a_turn)
             steps, seconds = steps + steps_a_turn, seconds + time.perf_counter() - before
-            paces.append(twin("run", TURN_SECONDS / 10))
+            latency_series.append(twin("run", TURN_SECONDS / 10))
     ops = by_name(watching.report["ops"])
-    whole, twins_steps = sum(op["self"] for op in ops.values()), seconds / statistics.mean(paces)
+    whole, twins_steps = (
+        sum(op["self"] for op in ops.values()),
+        seconds / statistics.mean(latency_series),
+    )
     return {
         name: (op["self"] / whole, count / twins_steps, count / steps)
         for name, op in ops.items()

@@ -70,14 +70,14 @@ def many_workers():
     with tempfile.NamedTemporaryFile(suffix=".mcap") as file:
         Path(file.name).write_bytes(written(scene.in_order(*workers)))
         with Terminal(*LIVEPROF, "replay", file.name) as terminal:
-            figures = measured(terminal.child.pid, lambda: len(terminal.output), terminal.drain)
+            metrics = measured(terminal.child.pid, lambda: len(terminal.output), terminal.drain)
             waits = []
             for key, title in [("8", "Workers ·"), ("2", "Modules")] * 10:
                 started = time.perf_counter()
                 terminal.press(key)
                 terminal.shows(title)
                 waits.append(time.perf_counter() - started)
-    yield "64 made-up workers, replayed", f"{figures}; a key takes {max(waits):.2f} s at most"
+    yield "64 made-up workers, replayed", f"{metrics}; a key takes {max(waits):.2f} s at most"
 
 
 if __name__ == "__main__":
@@ -85,5 +85,5 @@ if __name__ == "__main__":
     parts = {each.__name__: each for each in (distilgpt2, eight_workers, many_workers)}
     parts |= {"remote": remote} if SSHD else {}
     for name in sys.argv[1:] or parts:
-        for title, figures in parts[name]():
-            print(f"{title}: {figures}", flush=True)
+        for title, metrics in parts[name]():
+            print(f"{title}: {metrics}", flush=True)

@@ -67,18 +67,18 @@ def quit_cleanly(terminal):
 
 def test_the_live_screen_opens_with_the_users_settings(installed, target, tmp_path):
     (folder := tmp_path / "config" / "liveprof").mkdir(parents=True)
-    (folder / "config.toml").write_text('theme = "light"\n[keys]\nhelp = "z"\n')
+    (folder / "config.toml").write_text('theme = "light"\n[keys]\nhelp = "x"\n')
     with Terminal(installed / "liveprof", "attach", target.pid) as terminal:
         terminal.shows("Overview", f"pid {target.pid}", "Spans")
-        terminal.press("z")
-        terminal.shows("Everywhere")
+        terminal.press("x")
+        terminal.shows("Freeze the screen")
         terminal.press("\x1b")
-        until(lambda: "Everywhere" not in terminal.text)
+        until(lambda: "Freeze the screen" not in terminal.text)
         quit_cleanly(terminal)
 
 
 def test_a_recording_is_replayed(installed):
-    with Terminal(installed / "liveprof", "replay", RECORDING, "--at", "2") as terminal:
+    with Terminal(installed / "liveprof", "replay", RECORDING, "--at=-1") as terminal:
         terminal.shows("Overview", "aten::")
         terminal.press("2")
         terminal.shows("p99")

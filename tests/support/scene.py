@@ -21,8 +21,8 @@ NAMES = [
     e.OpName(GELU, "aten::gelu", "cpu"),
     e.ModuleName(1, "transformer.h.0.mlp.c_fc"),
     e.ModuleName(2, "lm_head"),
-    e.Line(1, "/srv/app/serve.py", 88, "handle"),
-    e.Line(2, "/srv/app/model.py", 31, "forward"),
+    e.SourceLine(1, "/srv/app/serve.py", 88, "handle"),
+    e.SourceLine(2, "/srv/app/model.py", 31, "forward"),
 ]
 THREADS = [
     e.Thread(4182, 4182, "main", "main"),
@@ -88,7 +88,7 @@ def inside_tick(index, source=0):
         e.Tensor(
             1000 * index + 1, "cpu", 64, 12288, TICK // 4, LINEAR, 2, None, None, False, 3_000_000
         ),
-        e.Holding(CLONE, 1, "cpu", index, 3 * index * MIB, index * TICK, *square),
+        e.AllocationSite(CLONE, 1, "cpu", index, 3 * index * MIB, index * TICK, *square),
     ]
     return Batch.of(source, START + index * TICK, events)
 

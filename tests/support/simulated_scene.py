@@ -3,7 +3,7 @@
 import functools
 
 from liveprof.formats.importers.simulators.address_map import AddressMap, Allocation
-from liveprof.formats.importers.simulators.simulation_counter import SimulationTally
+from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
 from liveprof.protocol import simulation as sim
 from liveprof.simulator import config, npu, resnet
 
@@ -12,7 +12,7 @@ PUSHES_A_TICK = 24
 
 class _Sink:
     def __init__(self, slowdown):
-        self.tally, self.batches = SimulationTally("resnet18", "simulator"), []
+        self.counter, self.batches = SimulationCounter("resnet18", "simulator"), []
         self._slowdown, self._pushes = slowdown, 0
         self._live, self._map = {}, AddressMap([])
 
@@ -24,7 +24,7 @@ class _Sink:
         self._note(self._live.pop(id)._replace(released=cycle * self._slowdown))
 
     def _note(self, tensor):
-        self.tally.events.append(tensor)
+        self.counter.events.append(tensor)
         self._map = AddressMap([Allocation(*each[1:5]) for each in self._live.values()])
 
     def push(self, cycle, address, size, is_write, core, channel):
@@ -32,25 +32,25 @@ class _Sink:
         request = sim.Request(
             cycle * self._slowdown, None, is_write, address, serial, core, channel
         )
-        self.tally.push(request, size)
+        self.counter.push(request, size)
         self._pushes += 1
         if not self._pushes % PUSHES_A_TICK:
-            self.batches += self.tally.tick()
+            self.batches += self.counter.tick()
 
     def pop(self, cycle, address, is_write):
-        self.tally.pop(cycle * self._slowdown, address, is_write)
+        self.counter.pop(cycle * self._slowdown, address, is_write)
 
     def begin_layer(self, cycle, name):
-        self.tally.open_layers[name] = cycle * self._slowdown
+        self.counter.open_layers[name] = cycle * self._slowdown
 
     def end_layer(self, cycle, name):
-        self.tally.add_layer(name, self.tally.open_layers.pop(name), cycle * self._slowdown)
+        self.counter.add_layer(name, self.counter.open_layers.pop(name), cycle * self._slowdown)
 
     def core_busy(self, cycle, core, cycles):
-        self.tally.events.append(sim.CoreTime(core, cycles))
+        self.counter.events.append(sim.CoreTime(core, cycles))
 
 
 @functools.cache
 def batches(slowdown=1):
     npu.simulate(resnet.resnet18(), config.load(None), sink := _Sink(slowdown))
-    return (*sink.batches, *sink.tally.finish([]))
+    return (*sink.batches, *sink.counter.finish([]))

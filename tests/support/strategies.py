@@ -6,7 +6,7 @@ import typing
 from hypothesis import strategies as st
 
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.codec import KIND_NAMES
+from liveprof.protocol.schema import SCHEMAS
 
 # Small ones make ids meet, and large ones overflow things.
 numbers = st.integers(0, 4) | st.integers(0, 2**64 - 1)
@@ -31,7 +31,7 @@ def values_of(annotation):
 
 
 events = st.one_of(
-    st.builds(kind, *map(values_of, kind.__annotations__.values())) for kind in KIND_NAMES
+    st.builds(kind, *map(values_of, kind.__annotations__.values())) for kind in SCHEMAS
 )
 batches = st.builds(Batch.of, st.integers(0, 1), numbers, st.lists(events, max_size=25))
 

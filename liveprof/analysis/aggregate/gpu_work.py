@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from liveprof.analysis.model.snapshot import Period
-from liveprof.analysis.windows.counter import Ledger, Moment
+from liveprof.analysis.windows.counter import BatchContext, WindowedCounter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event
 from liveprof.protocol.gpu import CudaDevice, GpuBusy, GpuTime, MemoryPool
+from liveprof.protocol.schema import Event
 
 
-class GpuWorkFold:
+class GpuWorkAggregator:
     def __init__(self) -> None:
         self.devices: Sequence[CudaDevice] = ()
         self.pools: dict[str, MemoryPool] = {}
-        self._times: Ledger[tuple[int, int]] = Ledger()  # By op, and self or total.
-        self._busy: Ledger[tuple[str, int]] = Ledger()  # By device, and span or busy.
+        self._times: WindowedCounter[tuple[int, int]] = (
+            WindowedCounter()
+        )  # By op, and self or total.
+        self._busy: WindowedCounter[tuple[str, int]] = (
+            WindowedCounter()
+        )  # By device, and span or busy.
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         self.devices = batch[CudaDevice] or self.devices
         self.pools |= {pool.device: pool for pool in batch[MemoryPool]}
         self._times.record(
@@ -30,7 +34,7 @@ class GpuWorkFold:
         self._times.advance(time)
         self._busy.advance(time)
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         times, busy = self._times.restated(moment.reading), self._busy.restated(moment.reading)
         yield from self.devices
         yield from self.pools.values()

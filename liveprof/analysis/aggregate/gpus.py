@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from liveprof.analysis.model.snapshot import GpuRow, Origin, Period, ProcessSnapshot, sum_known
-from liveprof.analysis.windows.counter import Moment, Reading
-from liveprof.analysis.windows.time_series import History
+from liveprof.analysis.windows.counter import BatchContext, Reading
+from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Course, Event
+from liveprof.protocol.events import SavedSeries
 from liveprof.protocol.gpu import GpuState, GpuUser
+from liveprof.protocol.schema import Event
 from liveprof.text import formatting
 
 MAX_GPUS = 128
@@ -35,13 +36,15 @@ LEVELS: dict[str, Callable[[GpuState], float | None]] = {
 }
 
 
-class GpuFold:
+class GpuAggregator:
     def __init__(self) -> None:
         self._states: Sequence[GpuState] = ()
         self._users: Sequence[GpuUser] = ()
-        self._histories: dict[str, dict[str, History]] = defaultdict(lambda: defaultdict(History))
+        self._histories: dict[str, dict[str, TimeSeries]] = defaultdict(
+            lambda: defaultdict(TimeSeries)
+        )
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         if GpuState in batch:
             self._states, self._users = batch[GpuState][:MAX_GPUS], batch[GpuUser]
             for uuid in self._histories.keys() - {state.uuid for state in self._states}:
@@ -50,11 +53,11 @@ class GpuFold:
             for level, value_in in LEVELS.items():
                 if (value := value_in(state)) is not None:
                     self._histories[state.uuid][level].add(moment.time, value)
-        for course in batch[Course]:
+        for course in batch[SavedSeries]:
             if course.level.startswith("gpu "):
                 self._histories[course.subject][course.level[4:]].restore(course, moment.time)
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         yield from self._states
         yield from self._users
         for uuid, histories in self._histories.items() if moment.reading is Reading.PAST else ():

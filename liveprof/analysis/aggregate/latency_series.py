@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import PaceRow, Period
-from liveprof.analysis.windows.counter import Moment, Reading
-from liveprof.analysis.windows.time_series import History
+from liveprof.analysis.model.snapshot import LatencySeriesRow, Period
+from liveprof.analysis.windows.counter import BatchContext, Reading
+from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, Course, OpCalls, Tick
+from liveprof.protocol.events import CallSample, OpCalls, SavedSeries, Tick
 
 # Each history is in every checkpoint.
 MAX_OPS = 8
@@ -18,14 +18,14 @@ NOTABLE_SHARE = 0.1  # Of a tick.
 MAX_ROWS = 32
 
 
-class PaceFold:
+class LatencySeriesAggregator:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._latencies: dict[int, History] = defaultdict(History)
-        self._elements: dict[int, History] = defaultdict(partial(History, max))
+        self._latencies: dict[int, TimeSeries] = defaultdict(TimeSeries)
+        self._elements: dict[int, TimeSeries] = defaultdict(partial(TimeSeries, max))
 
-    def add(self, batch: Batch, moment: Moment) -> None:
-        for course in batch[Course]:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
+        for course in batch[SavedSeries]:
             histories = {"latency": self._latencies, "elements": self._elements}.get(course.level)
             if histories is not None and course.subject.isdecimal() and len(course.subject) < 21:
                 histories[int(course.subject)].restore(course, moment.time)
@@ -52,7 +52,7 @@ class PaceFold:
             return False
         return sum(self._names.op(op).kind == "op" for op in self._latencies) < MAX_OPS
 
-    def restate(self, moment: Moment) -> Iterator[Course]:
+    def restate(self, moment: BatchContext) -> Iterator[SavedSeries]:
         for level, histories in (("latency", self._latencies), ("elements", self._elements)):
             for op, history in histories.items() if moment.reading is Reading.PAST else ():
                 yield history.course(level, str(op), moment.time)
@@ -60,13 +60,13 @@ class PaceFold:
     def latencies(self, period: Period) -> dict[int, Sequence[float]]:
         return {op: history.values(period) for op, history in self._latencies.items()}
 
-    def rows(self) -> tuple[PaceRow, ...]:
+    def rows(self) -> tuple[LatencySeriesRow, ...]:
         named = ((op, self._names.op(op)) for op in self._latencies)
         wanted = [
             (op, name) for op, name in named if name.kind in ("op", "step", "span", "function")
         ]
         return tuple(
-            PaceRow(
+            LatencySeriesRow(
                 self._names.title(op),
                 name.kind,
                 self._latencies[op].series(),

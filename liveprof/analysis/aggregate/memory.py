@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import MemoryRow, OpMemoryRow, Origin, Period
-from liveprof.analysis.windows.counter import Ledger, Moment, Reading, per_second
-from liveprof.analysis.windows.time_series import History
+from liveprof.analysis.windows.counter import BatchContext, Reading, WindowedCounter, per_second
+from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Allocations, Course, Event, MemoryGaps, MemoryLevel, Tick
+from liveprof.protocol.events import Allocations, MemoryGaps, MemoryLevel, SavedSeries, Tick
+from liveprof.protocol.schema import Event
 
 _COUNTERS = ("allocations", "allocated_bytes", "frees", "freed_bytes")
 _GAPS = ("unknown_frees", "untracked")
@@ -19,12 +20,12 @@ class _Device:
         self.live_bytes = 0
         self.peak_bytes = 0
         self._peak_in_epoch = 0
-        self.live = History()
-        self.peak = History(merge=max)
-        self.rate = History()
+        self.live = TimeSeries()
+        self.peak = TimeSeries(merge=max)
+        self.rate = TimeSeries()
         self.histories = {"live": self.live, "peak": self.peak, "allocating": self.rate}
 
-    def add(self, level: MemoryLevel, moment: Moment, rate: float | None) -> None:
+    def add(self, level: MemoryLevel, moment: BatchContext, rate: float | None) -> None:
         self.live_bytes = level.live_bytes
         # A keyframe's peak is only news if it is above all that we have seen of its epoch.
         was_missed = moment.reading is Reading.TOTAL and level.peak_bytes > self._peak_in_epoch
@@ -37,7 +38,7 @@ class _Device:
             self.peak.add(moment.time, level.peak_bytes)
             self.rate.add(moment.time, rate)
 
-    def restate(self, name: str, moment: Moment) -> Iterator[Event]:
+    def restate(self, name: str, moment: BatchContext) -> Iterator[Event]:
         if moment.reading is Reading.PAST:
             yield MemoryLevel(name, self.live_bytes, self.peak_bytes)
             for level, history in self.histories.items():
@@ -51,16 +52,18 @@ class _Device:
         return int(max([self.live_bytes, *(peak for _, peak in self.peak.within(period, now))]))
 
 
-class MemoryFold:
+class MemoryAggregator:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._counts: Ledger[tuple[str, int, str]] = Ledger()  # By device, op and counter.
-        self._gaps: Ledger[tuple[str, str]] = Ledger()
+        self._counts: WindowedCounter[tuple[str, int, str]] = (
+            WindowedCounter()
+        )  # By device, op and counter.
+        self._gaps: WindowedCounter[tuple[str, str]] = WindowedCounter()
         self._devices: dict[str, _Device] = defaultdict(_Device)
         self._sites: set[tuple[str, int]] = set()
         self._time = 0
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         allocations = batch[Allocations]
         self._sites.update((each.device, each.op) for each in allocations)
         self._counts.record(
@@ -83,12 +86,12 @@ class MemoryFold:
         for level in batch[MemoryLevel]:
             made = sum(each.allocated_bytes for each in allocations if each.device == level.device)
             self._devices[level.device].add(level, moment, per_second(made, span))
-        for course in batch[Course]:
+        for course in batch[SavedSeries]:
             device = self._devices.get(course.subject)
             if device and course.level in device.histories:
                 device.histories[course.level].restore(course, moment.time)
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         counts, gaps = self._counts.restated(moment.reading), self._gaps.restated(moment.reading)
         for name, op in sorted(self._sites):
             yield Allocations(op, name, *(counts.get((name, op, each), 0) for each in _COUNTERS))

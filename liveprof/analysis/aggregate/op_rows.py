@@ -10,8 +10,8 @@ from liveprof.analysis.model import phrases
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import (
+    CallEdge,
     InputRow,
-    Link,
     ModuleRow,
     OpRow,
     Origin,
@@ -133,9 +133,9 @@ class OpCounts:
             edges[edge[1], 1].append(edge)
         return edges
 
-    def _links(self, op: int, end: int) -> list[Link]:
+    def _links(self, op: int, end: int) -> list[CallEdge]:
         links = (
-            Link(
+            CallEdge(
                 self.names.op_name(edge[1 - end]),
                 self.calls.get(edge, 0),
                 self.total_times.get(edge, 0),

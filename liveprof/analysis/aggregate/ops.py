@@ -3,42 +3,43 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from liveprof.analysis.aggregate.gpu_work import GpuWorkFold
-from liveprof.analysis.aggregate.latency_series import PaceFold
+from liveprof.analysis.aggregate.gpu_work import GpuWorkAggregator
+from liveprof.analysis.aggregate.latency_series import LatencySeriesAggregator
 from liveprof.analysis.aggregate.op_rows import MODULE_COUNTERS, Edge, OpCounts
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import (
     Origin,
     Period,
 )
-from liveprof.analysis.windows.counter import WINDOW, Ledger, Moment, Reading
+from liveprof.analysis.windows.counter import WINDOW, BatchContext, Reading, WindowedCounter
 from liveprof.analysis.windows.histograms import Histograms
 from liveprof.analysis.windows.longest import LongestCalls
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, Event, ModuleTime, NestedTime, OpCalls, Tick
+from liveprof.protocol.events import CallSample, ModuleTime, NestedTime, OpCalls, Tick
+from liveprof.protocol.schema import Event
 
 SAMPLES_PER_OP = 16
 TREND_TICKS = 20
 
 
-class OpFold:
-    def __init__(self, names: Names, gpu_work: GpuWorkFold) -> None:
+class OpAggregator:
+    def __init__(self, names: Names, gpu_work: GpuWorkAggregator) -> None:
         self._gpu_work = gpu_work
         self._names = names
-        self.paces = PaceFold(names)
+        self.latency_series = LatencySeriesAggregator(names)
         self.has_too_many_names = False
-        self._calls: Ledger[Edge] = Ledger()
-        self._self_time: Ledger[Edge] = Ledger()
-        self._total_time: Ledger[Edge] = Ledger()
-        self._nested_time: Ledger[int] = Ledger()
+        self._calls: WindowedCounter[Edge] = WindowedCounter()
+        self._self_time: WindowedCounter[Edge] = WindowedCounter()
+        self._total_time: WindowedCounter[Edge] = WindowedCounter()
+        self._nested_time: WindowedCounter[int] = WindowedCounter()
         self._histograms = Histograms()
-        self._module_time: Ledger[tuple[int, int]] = Ledger()
-        self._module_calls: Ledger[tuple[int, tuple[int, str]]] = Ledger()
+        self._module_time: WindowedCounter[tuple[int, int]] = WindowedCounter()
+        self._module_calls: WindowedCounter[tuple[int, tuple[int, str]]] = WindowedCounter()
         self._longest = LongestCalls()
         self._samples: dict[int, tuple[CallSample, ...]] = {}
         self._trend: deque[tuple[int, dict[int, float]]] = deque(maxlen=TREND_TICKS)
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         edges = [((each.op, each.caller), each) for each in batch[OpCalls]]
         self._calls.record(moment, ((edge, each.calls) for edge, each in edges))
         self._self_time.record(moment, ((edge, each.self_time) for edge, each in edges))
@@ -65,11 +66,11 @@ class OpFold:
             for each in batch[OpCalls]:
                 fractions[each.op] += each.self_time / span
             self._trend.append((moment.time, fractions))
-        self.paces.add(batch, moment)
+        self.latency_series.add(batch, moment)
         if self._names.past_the_limit and moment.reading is not Reading.BASELINE:
             self.has_too_many_names |= any(op in self._names.past_the_limit for (op, _), _ in edges)
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         reading = moment.reading
         ledgers = (self._calls, self._self_time, self._total_time)
         calls, self_time, total_time = (ledger.restated(reading) for ledger in ledgers)
@@ -85,7 +86,7 @@ class OpFold:
         if reading is Reading.PAST:
             for samples in self._samples.values():
                 yield from samples
-        yield from self.paces.restate(moment)
+        yield from self.latency_series.restate(moment)
 
     def advance(self, time: int) -> None:
         ledgers = (self._calls, self._self_time, self._total_time, self._module_time)
@@ -113,5 +114,5 @@ class OpFold:
             gpu_times=self._gpu_work.times(period),
             samples=dict(self._samples),
             trend=[tick for _, tick in self._trend],
-            span_histories=self.paces.latencies(period),
+            span_histories=self.latency_series.latencies(period),
         )

@@ -9,12 +9,12 @@ from typing import Any
 from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model import snapshot as rows
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Amounts, Figures, Origin, Period, ProcessSnapshot
-from liveprof.analysis.windows.counter import Ledger, Moment, Reading
+from liveprof.analysis.model.snapshot import Amounts, Metrics, Origin, Period, ProcessSnapshot
+from liveprof.analysis.windows.counter import BatchContext, Reading, WindowedCounter
 from liveprof.analysis.windows.traffic import Traffic
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event
+from liveprof.protocol.schema import Event
 
 MAX_TENSORS = 1 << 17
 LAYERS_KEPT = 4096
@@ -22,11 +22,13 @@ REQUESTS_KEPT = 128
 _COUNTERS: tuple[Any, ...] = (sim.TensorRequests, sim.ChannelRequests, sim.CoreTime)
 
 
-class SimulationFold:
+class SimulationAggregator:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._state: sim.Simulation | None = None
-        self._counts: Ledger[tuple[Any, int, int]] = Ledger()  # By kind, subject and field.
+        self._counts: WindowedCounter[tuple[Any, int, int]] = (
+            WindowedCounter()
+        )  # By kind, subject and field.
         self._subjects: dict[Any, dict[int, None]] = {kind: {} for kind in _COUNTERS}
         self._tensors: dict[int, sim.DramTensor] = {}
         self._layers: deque[sim.Layer] = deque(maxlen=LAYERS_KEPT)
@@ -34,7 +36,7 @@ class SimulationFold:
         self._requests: deque[sim.Request] = deque(maxlen=REQUESTS_KEPT)
         self._traffic = Traffic()
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         self._state = next(iter(batch[sim.Simulation]), self._state)
         if self._state is None:
             return
@@ -54,7 +56,7 @@ class SimulationFold:
         self._requests.extend(batch[sim.Request])
         self._traffic.add(batch, self._state.cycle)
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         if self._state is None:
             return
         counts = self._counts.restated(moment.reading)
@@ -72,14 +74,14 @@ class SimulationFold:
         if self._state is None:
             return process
         simulation = self._snapshot(process.origin, self._state)
-        figures = self._figures(process.origin, process.figures[Period.TOTAL], simulation.elapsed)
+        metrics = self._figures(process.origin, process.metrics[Period.TOTAL], simulation.elapsed)
         clock = {"index": "index", sim.SIMULATED_NS: "ns"}.get(process.definition.clock, "cycles")
         return replace(
             process,
             definition=process.definition._replace(clock=clock),
-            figures=dict.fromkeys(Period, figures),
+            metrics=dict.fromkeys(Period, metrics),
             tensors=(),
-            holdings=(),
+            allocation_sites=(),
             activity=(),
             captures=(),
             simulation=simulation,
@@ -89,15 +91,15 @@ class SimulationFold:
         """The process without the simulation. Its front end may well run an engine."""
         if self._state is None:
             return process
-        figures = {
+        metrics = {
             period: replace(
                 each,
                 ops=tuple(op for op in each.ops if op.device != sim.DEVICE),
                 spans=tuple(span for span in each.spans if span.times.device != sim.DEVICE),
             )
-            for period, each in process.figures.items()
+            for period, each in process.metrics.items()
         }
-        return replace(process, figures=figures)
+        return replace(process, metrics=metrics)
 
     def _snapshot(self, origin: Origin, state: sim.Simulation) -> rows.SimulationSnapshot:
         counts = self._counts[Period.TOTAL]
@@ -146,7 +148,7 @@ class SimulationFold:
             lanes=dict(self._traffic.lanes),
         )
 
-    def _figures(self, origin: Origin, own: Figures, elapsed: int) -> Figures:
+    def _figures(self, origin: Origin, own: Metrics, elapsed: int) -> Metrics:
         cores = []
         for core in sorted(self._subjects[sim.CoreTime]):
             (busy,) = _values(self._counts[Period.TOTAL], sim.CoreTime, core)
@@ -168,7 +170,7 @@ class SimulationFold:
                     (),
                 )
             )
-        return Figures(
+        return Metrics(
             span=elapsed,
             watched=elapsed if cores else 0,
             cpu=None,

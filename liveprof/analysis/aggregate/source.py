@@ -2,40 +2,41 @@
 
 from collections import deque
 
-from liveprof.analysis.aggregate.allocation_sites import HoldingFold
-from liveprof.analysis.aggregate.gpu_work import GpuWorkFold
-from liveprof.analysis.aggregate.gpus import GpuFold
-from liveprof.analysis.aggregate.memory import MemoryFold
+from liveprof.analysis.aggregate.allocation_sites import AllocationSiteAggregator
+from liveprof.analysis.aggregate.gpu_work import GpuWorkAggregator
+from liveprof.analysis.aggregate.gpus import GpuAggregator
+from liveprof.analysis.aggregate.memory import MemoryAggregator
 from liveprof.analysis.aggregate.op_rows import module_rows
-from liveprof.analysis.aggregate.ops import OpFold
-from liveprof.analysis.aggregate.simulation import SimulationFold
-from liveprof.analysis.aggregate.teams import TeamFold
-from liveprof.analysis.aggregate.tensors import TensorFold
-from liveprof.analysis.aggregate.threads import ThreadFold, group_rows
+from liveprof.analysis.aggregate.ops import OpAggregator
+from liveprof.analysis.aggregate.simulation import SimulationAggregator
+from liveprof.analysis.aggregate.teams import TeamAggregator
+from liveprof.analysis.aggregate.tensors import TensorAggregator
+from liveprof.analysis.aggregate.threads import ThreadAggregator, group_rows
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import (
     CaptureRow,
-    FailureRow,
-    Figures,
     HolderRow,
     MarkRow,
+    Metrics,
     Origin,
+    OutOfMemoryRow,
     Period,
     ProcessSnapshot,
 )
-from liveprof.analysis.windows.counter import WINDOW, Ledger, Moment, Reading
-from liveprof.analysis.windows.time_series import History
+from liveprof.analysis.windows.counter import WINDOW, BatchContext, Reading, WindowedCounter
+from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.protocol import events
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.gpu import OutOfMemory
+from liveprof.protocol.schema import Event
 
 # For a source whose definition was in a damaged part of a recording.
 _UNDEFINED = events.Process(host="", pid=0, started=0, execs=0, command="(unknown)")
 NOTES_KEPT = 1000
 
 
-class SourceFold:
+class SourceAggregator:
     def __init__(self, source: int, start: int) -> None:
         self._source = source
         self._definition = _UNDEFINED
@@ -45,29 +46,29 @@ class SourceFold:
         self._snapshots: tuple[ProcessSnapshot, ProcessSnapshot] | None = None
         self._epochs: dict[str, int] = {}
         self.ending: str | None = None
-        self._notes: deque[tuple[int, events.Event]] = deque(maxlen=NOTES_KEPT)
+        self._notes: deque[tuple[int, Event]] = deque(maxlen=NOTES_KEPT)
         self._engines: tuple[events.Engine, ...] = ()
         # By engines that loaded the shim themselves.
         self._announced: dict[str, events.Engine] = {}
         self._notices: tuple[events.Notice, ...] = ()
         self._role = events.Role(None, None)
         self._resources: events.Resources | None = None
-        self._resident = History()
-        self._ticks: Ledger[str] = Ledger()
+        self._resident = TimeSeries()
+        self._ticks: WindowedCounter[str] = WindowedCounter()
         self._names = Names()
-        self._gpu_readings = GpuFold()
-        self._gpu_work = GpuWorkFold()
-        self._ops = OpFold(self._names, self._gpu_work)
-        self._threads = ThreadFold(self._names)
-        self._teams = TeamFold(self._names)
-        self._simulation = SimulationFold(self._names)
-        self._memory = MemoryFold(self._names)
-        self._tensors = TensorFold(self._names)
-        self._holdings = HoldingFold(self._names)
+        self._gpu_readings = GpuAggregator()
+        self._gpu_work = GpuWorkAggregator()
+        self._ops = OpAggregator(self._names, self._gpu_work)
+        self._threads = ThreadAggregator(self._names)
+        self._teams = TeamAggregator(self._names)
+        self._simulation = SimulationAggregator(self._names)
+        self._memory = MemoryAggregator(self._names)
+        self._tensors = TensorAggregator(self._names)
+        self._allocation_sites = AllocationSiteAggregator(self._names)
 
     def add(self, batch: Batch) -> None:
         self._snapshots = None
-        moment = Moment(batch.time, self._reading_of(batch))
+        moment = BatchContext(batch.time, self._reading_of(batch))
         self._names.add(batch)
         self._definition = next(iter(batch[events.Process]), self._definition)
         for host in batch[events.Host]:
@@ -100,18 +101,18 @@ class SourceFold:
         self._epochs[scope] = epoch
         return Reading.TOTAL if is_known else Reading.BASELINE
 
-    def _add_process_scope(self, batch: Batch, moment: Moment) -> None:
+    def _add_process_scope(self, batch: Batch, moment: BatchContext) -> None:
         self._threads.add(batch, moment)
         self._gpu_readings.add(batch, moment)
         for resources in batch[events.Resources]:
             self._resources = resources
             if resources.resident is not None and moment.reading is Reading.CHANGE:
                 self._resident.add(batch.time, resources.resident)
-        for course in batch[events.Course]:
+        for course in batch[events.SavedSeries]:
             if course.level == "resident":
                 self._resident.restore(course, batch.time)
 
-    def _add_hooks_scope(self, batch: Batch, moment: Moment) -> None:
+    def _add_hooks_scope(self, batch: Batch, moment: BatchContext) -> None:
         tokens = ("tokens", sum(each.decoded for each in batch[events.Tokens]))
         self._ticks.record(moment, [*batch[events.Tick][0]._asdict().items(), tokens])
         self._announced |= {engine.name: engine for engine in batch[events.Engine][:1]}
@@ -123,20 +124,20 @@ class SourceFold:
         # With the allocator unhooked, what was last known of tensors is all that there is.
         if events.MemoryLevel in batch:
             self._tensors.add(batch, moment)
-            self._holdings.add(batch, moment)
+            self._allocation_sites.add(batch, moment)
         self._threads.set_stacks(batch[events.ThreadCalls])
 
     def keyframes(self) -> list[Batch]:
         """What a reader needs who starts now."""
-        moment = Moment(self.time, Reading.BASELINE)
-        host: list[events.Event] = [
+        moment = BatchContext(self.time, Reading.BASELINE)
+        host: list[Event] = [
             self._definition,
             self._host,
             *self._gpus,
             *filter(None, [self._resources]),
             *self._gpu_readings.restate(moment),
         ]
-        scopes: dict[str, list[events.Event]] = {
+        scopes: dict[str, list[Event]] = {
             events.PROCESS_SCOPE: [*host, *self._threads.restate(moment)],
             events.PROBES_SCOPE: [
                 *self._engines,
@@ -155,7 +156,7 @@ class SourceFold:
         """What a reader needs to know all that we do, once it has read on for one window."""
         if self.ending:
             return [self._batch([])]
-        moment = Moment(self.time, Reading.PAST)
+        moment = BatchContext(self.time, Reading.PAST)
         past = [
             events.Keyframe(events.PAST_SCOPE),
             self._resident.course("resident", "", self.time),
@@ -171,10 +172,10 @@ class SourceFold:
             *self.keyframes(),
         ]
 
-    def _batch(self, content: list[events.Event]) -> Batch:
+    def _batch(self, content: list[Event]) -> Batch:
         return Batch.of(self._source, self.time, content)
 
-    def _restate_hooks(self, moment: Moment) -> list[events.Event]:
+    def _restate_hooks(self, moment: BatchContext) -> list[Event]:
         ticks = self._ticks.restated(moment.reading)
         return [
             events.Tick._make(ticks.get(field, 0) for field in events.Tick._fields),
@@ -186,7 +187,7 @@ class SourceFold:
             *self._ops.restate(moment),
             *self._memory.restate(moment),
             *self._tensors.restate(moment),
-            *self._holdings.restate(moment),
+            *self._allocation_sites.restate(moment),
             *self._threads.stacks,
         ]
 
@@ -221,10 +222,10 @@ class SourceFold:
             has_too_many_names=self._ops.has_too_many_names,
             dropped=self._ticks[Period.TOTAL].get("dropped", 0),
             is_sampled=self._is_sampled(Period.TOTAL),
-            figures={period: self._figures(origin, period) for period in Period},
+            metrics={period: self._figures(origin, period) for period in Period},
             tensors=self._tensors.rows(origin),
             parameter_bytes=self._tensors.parameter_bytes,
-            holdings=self._holdings.rows(origin),
+            allocation_sites=self._allocation_sites.rows(origin),
             activity=self._tensors.activity(origin),
             marks=tuple(
                 MarkRow(time, note.label) for time, note in self._notes if type(note) is events.Mark
@@ -235,7 +236,7 @@ class SourceFold:
                 if type(note) is events.Capture
             ),
             losses=tuple(note.text for _, note in self._notes if type(note) is events.Loss),
-            paces=self._ops.paces.rows(),
+            latency_series=self._ops.latency_series.rows(),
             gpu_readings=self._gpu_readings.rows(origin),
             cuda=tuple(self._gpu_work.devices),
             failures=tuple(
@@ -245,10 +246,12 @@ class SourceFold:
             ),
         )
 
-    def _failure(self, origin: Origin, time: int, event: OutOfMemory) -> FailureRow:
+    def _failure(self, origin: Origin, time: int, event: OutOfMemory) -> OutOfMemoryRow:
         op, line = self._names.op_name, self._names.line
         holders = (HolderRow(op(each[0]), line(each[1]), *each[2:]) for each in event.holders)
-        return FailureRow(origin, time, *event[:4], op(event.op), line(event.line), tuple(holders))
+        return OutOfMemoryRow(
+            origin, time, *event[:4], op(event.op), line(event.line), tuple(holders)
+        )
 
     def _is_sampled(self, period: Period) -> bool:
         return self._ticks[period].get("covered", 0) < self._ticks[period].get("span", 0)
@@ -258,7 +261,7 @@ class SourceFold:
         since = self.start if period is Period.TOTAL else self.time - WINDOW
         return sum(max(min(span, end - since), 0) for end, span in gaps)
 
-    def _figures(self, origin: Origin, period: Period) -> Figures:
+    def _figures(self, origin: Origin, period: Period) -> Metrics:
         span = self._ticks[period].get("span", 0)
         counts = self._ops.counts(origin, period, span, self._is_sampled(period))
         ops = Deferred(counts.ops)
@@ -266,7 +269,7 @@ class SourceFold:
         was_sampled, ticks = self._is_sampled(Period.TOTAL), self._ticks[period]
         has_tokens = "tokens" in self._ticks[Period.TOTAL]
         unhooked, has_gaps = self._unhooked(period), bool(self._unhooked(Period.TOTAL))
-        return Figures(
+        return Metrics(
             span=span,
             watched=self._threads.span(period),
             cpu=self._threads.cpu(period),

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import Period, ThreadRow
-from liveprof.analysis.windows.counter import Ledger, Moment
+from liveprof.analysis.windows.counter import BatchContext, WindowedCounter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event, TeamTimes, ThreadRole
+from liveprof.protocol.events import TeamTimes, ThreadRole
+from liveprof.protocol.schema import Event
 
 MAX_THREADS = 4096
 _COUNTERS = ("working", "spinning")
 
 
-class TeamFold:
+class TeamAggregator:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._roles: dict[int, ThreadRole] = {}  # Of ended threads too, whose rows stay.
-        self._times: Ledger[tuple[int, str]] = Ledger()
+        self._times: WindowedCounter[tuple[int, str]] = WindowedCounter()
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         self._roles.update((each.inner_tid, each) for each in batch[ThreadRole])
         self._times.record(
             moment,
@@ -33,7 +34,7 @@ class TeamFold:
             for counter in _COUNTERS:
                 self._times.forget((oldest, counter))
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         times = self._times.restated(moment.reading)
         for tid, role in self._roles.items():
             yield role

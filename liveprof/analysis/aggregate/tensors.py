@@ -8,9 +8,10 @@ from typing import NamedTuple
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import ActivityRow, Origin, TensorRow
-from liveprof.analysis.windows.counter import Moment, Reading
+from liveprof.analysis.windows.counter import BatchContext, Reading
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Event, Parameter, Tensor, TensorFreed
+from liveprof.protocol.events import Parameter, Tensor, TensorFreed
+from liveprof.protocol.schema import Event
 
 LARGEST_SHOWN = 500
 OLDEST_SHOWN = 200
@@ -34,7 +35,7 @@ def _change(seen: _Seen, lifetime: int | None) -> _Change:
     return _Change(seen.born + (lifetime or 0), seen, lifetime)
 
 
-class TensorFold:
+class TensorAggregator:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._live: dict[int, _Seen] = {}
@@ -54,7 +55,7 @@ class TensorFold:
     def parameter_bytes(self) -> int | None:
         return sum(each.bytes for each in self._parameters.values()) if self._parameters else None
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         seen = [_Seen(tensor, batch.time - tensor.age) for tensor in batch[Tensor]]
         if moment.reading is Reading.PAST:
             self._activity.extend(_change(each, each.tensor.lifetime) for each in seen)
@@ -86,7 +87,7 @@ class TensorFold:
             changes.append(_change(each, each.tensor.lifetime))
         self._activity.extend(changes)
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         """In the past, each tensor stands for one line of activity."""
         if moment.reading is Reading.PAST:
             listed = [(change.seen, change.lifetime) for change in self._activity]

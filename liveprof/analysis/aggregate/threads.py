@@ -13,16 +13,10 @@ from liveprof.analysis.model.snapshot import (
     ThreadRow,
     sum_known,
 )
-from liveprof.analysis.windows.counter import Ledger, Moment, Reading, per_second
+from liveprof.analysis.windows.counter import BatchContext, Reading, WindowedCounter, per_second
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import (
-    Event,
-    ProcessTimes,
-    Thread,
-    ThreadCalls,
-    ThreadEnded,
-    ThreadTimes,
-)
+from liveprof.protocol.events import ProcessTimes, Thread, ThreadCalls, ThreadEnded, ThreadTimes
+from liveprof.protocol.schema import Event
 
 ENDED = "X"
 ENDED_THREADS_KEPT = 256
@@ -30,17 +24,17 @@ ENDED_THREADS_KEPT = 256
 _COUNTERS = ("running", "waiting", "voluntary_switches", "forced_switches")
 
 
-class ThreadFold:
+class ThreadAggregator:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._process: Ledger[str] = Ledger()
-        self._counts: Ledger[tuple[int, str]] = Ledger()
+        self._process: WindowedCounter[str] = WindowedCounter()
+        self._counts: WindowedCounter[tuple[int, str]] = WindowedCounter()
         self._threads: dict[int, Thread] = {}
         self._latest: dict[int, ThreadTimes] = {}
         self._ended: dict[int, None] = {}  # In the order of their ends.
         self._stacks: dict[int, tuple[tuple[int, int], ...]] = {}
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         defined = {thread.tid: thread for thread in batch[Thread]}
         vanished = self._threads.keys() - defined.keys() if batch.keyframe else set()
         for tid in [*(each.tid for each in batch[ThreadEnded]), *sorted(vanished)]:
@@ -64,7 +58,7 @@ class ThreadFold:
             ),
         )
 
-    def restate(self, moment: Moment) -> Iterator[Event]:
+    def restate(self, moment: BatchContext) -> Iterator[Event]:
         process, counts = (
             self._process.restated(moment.reading),
             self._counts.restated(moment.reading),

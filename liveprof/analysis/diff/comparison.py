@@ -153,7 +153,7 @@ def _ops(before: Measures, after: Measures, per: str) -> Iterator[Change]:
 
 def _memory(before: Measures, after: Measures, per: str) -> Iterator[Change]:
     runs = (before, after)
-    rows = [run.snapshot.rows(Period.TOTAL, lambda figures: figures.memory) for run in runs]
+    rows = [run.snapshot.rows(Period.TOTAL, lambda metrics: metrics.memory) for run in runs]
     for device in sorted({row.device for each in rows for row in each}):
         own = [[row for row in each if row.device == device] for each in rows]
         error = SAMPLED_PEAK_ERROR * any(row.is_sampled for each in own for row in each)
@@ -171,7 +171,7 @@ def _threads(before: Measures, after: Measures) -> Iterator[Change]:
     runs = (before, after)
     sizes: list[Counter[str]] = [Counter(), Counter()]
     for run, size in zip(runs, sizes, strict=True):
-        for group in run.snapshot.rows(Period.TOTAL, lambda figures: figures.groups):
+        for group in run.snapshot.rows(Period.TOTAL, lambda metrics: metrics.groups):
             size[group.name] += group.threads if group.busy is not None else 0
     for pool in {**+sizes[0], **+sizes[1]} if all(map(Counter.total, sizes)) else ():
         yield Change("threads", pool, "count", sizes[0][pool] or None, sizes[1][pool] or None, 0.0)

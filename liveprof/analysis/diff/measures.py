@@ -21,7 +21,7 @@ class Measures:
 
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self.snapshot = snapshots[-1]
-        rows = self.snapshot.rows(Period.TOTAL, lambda figures: figures.ops)
+        rows = self.snapshot.rows(Period.TOTAL, lambda metrics: metrics.ops)
         shared = pooling.names_in_several_engines(rows)
         totals = [Counter[Hashable](), *(_totals(each, shared) for each in snapshots)]
         self.totals = totals[-1]
@@ -30,7 +30,7 @@ class Measures:
         for op in rows:
             self.ops[_key_of(op, shared)].append(op)
         self.spans: dict[OpKey, list[OpRow]] = defaultdict(list)
-        for span in self.snapshot.rows(Period.TOTAL, lambda figures: figures.spans):
+        for span in self.snapshot.rows(Period.TOTAL, lambda metrics: metrics.spans):
             self.spans[span.times.name, span.kind].append(span.times)
 
     def ratio(self, amount: Hashable, divisor: Hashable) -> Estimate | None:
@@ -76,25 +76,25 @@ def _key_of(op: OpRow, shared_names: Container[str]) -> OpKey:
 def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashable]:
     totals: Counter[Hashable] = Counter()
     for process in snapshot.processes:
-        figures = process.figures[Period.TOTAL]
-        for op in figures.ops:
+        metrics = process.metrics[Period.TOTAL]
+        for op in metrics.ops:
             key = _key_of(op, shared_names)
             totals.update({("self", key): op.self_time, ("calls", key): op.calls or 0})
             totals.update({("op time", op.device): op.self_time, CALLS: op.calls or 0})
-        for kind, times, _ in figures.spans:
+        for kind, times, _ in metrics.spans:
             key = (times.name, kind)
             totals.update({("span time", key): times.summed_time, ("spans", key): times.calls or 0})
         # The program's own steps go before an engine's runs.
         steps = {
-            each.times.name: each.times.calls or 0 for each in figures.spans if each.kind == "step"
+            each.times.name: each.times.calls or 0 for each in metrics.spans if each.kind == "step"
         }
         totals[STEPS] += steps.get("step", sum(steps.values()))
-        for memory in figures.memory:
+        for memory in metrics.memory:
             totals["allocated", memory.device] += memory.allocated_bytes
-        for group in figures.groups:
+        for group in metrics.groups:
             for name, share in (("running", group.busy), ("waiting", group.waiting)):
                 if share is not None:
-                    totals[name, group.name] += round(share * figures.watched)
+                    totals[name, group.name] += round(share * metrics.watched)
                     totals["known", name, group.name] = 1
-    totals["time"] = max((p.figures[Period.TOTAL].watched for p in snapshot.processes), default=0)
+    totals["time"] = max((p.metrics[Period.TOTAL].watched for p in snapshot.processes), default=0)
     return totals

@@ -12,8 +12,8 @@ LEAST_WAITING = 0.1  # In cores. An idle process can share a cgroup with a busy 
 
 
 def find(case: Case) -> Iterator[Finding]:
-    figures, quota = case.figures, case.process.resources and case.process.resources.quota
-    if not quota or figures.watched < LEAST_SPAN or (figures.throttled or 0) < LEAST_SHARE:
+    metrics, quota = case.metrics, case.process.resources and case.process.resources.quota
+    if not quota or metrics.watched < LEAST_SPAN or (metrics.throttled or 0) < LEAST_SHARE:
         return
     pools = working_pools(case)
     demand = sum(map(demand_of, pools))
@@ -21,7 +21,7 @@ def find(case: Case) -> Iterator[Finding]:
         return
     evidence = (
         f"Its cgroup's quota of {quota:g} cores stops it in "
-        f"{formatting.percent(figures.throttled)} of "
+        f"{formatting.percent(metrics.throttled)} of "
         f"the scheduler's periods. Its threads could use {demand:.1f}."
     )
     wanted = max(math.ceil(demand - LEAST_WAITING), math.floor(quota) + 1)

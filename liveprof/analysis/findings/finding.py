@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from liveprof.analysis.model.snapshot import Figures, Origin, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.snapshot import Metrics, Origin, Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
 
@@ -35,8 +35,8 @@ def title_of(finding: Finding, snapshot: Snapshot) -> str:
 
 
 def _length(process: ProcessSnapshot, period: Period) -> int:
-    figures = process.figures[period]
-    return max(figures.watched, figures.span)
+    metrics = process.metrics[period]
+    return max(metrics.watched, metrics.span)
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Case:
     workers: Sequence[WorkerRow]
 
     @property
-    def figures(self) -> Figures:
-        return self.process.figures[self.period]
+    def metrics(self) -> Metrics:
+        return self.process.metrics[self.period]
 
     def ran_along_with(self, other: ProcessSnapshot) -> bool:
         """Whether the two's figures are of the same stretch of time, and so can be added."""
@@ -68,12 +68,12 @@ class Case:
     @property
     def time_in_ops(self) -> float | None:
         """In threads: 1 is one of them all the time."""
-        time = sum(op.self_time for op in self.figures.ops if op.device == "cpu")
-        return time / self.figures.span if self.figures.span else None
+        time = sum(op.self_time for op in self.metrics.ops if op.device == "cpu")
+        return time / self.metrics.span if self.metrics.span else None
 
     @property
     def is_loading(self) -> bool:
-        ops = [op for op in self.figures.ops if op.device == "cpu"]
+        ops = [op for op in self.metrics.ops if op.device == "cpu"]
         return sum(op.share for op in ops if not LOADING_OP.fullmatch(op.name)) < 0.1
 
     def has_engine(self, name: str) -> bool:

@@ -12,14 +12,14 @@ WITHOUT_A_PAUSE = 0.7  # Of the time. Less, and it may just be a server with lit
 
 
 def find(case: Case) -> Iterator[Finding]:
-    figures = case.figures
-    if figures.span < LEAST_SPAN or case.is_loading or not (idleness := _idleness(case)):
+    metrics = case.metrics
+    if metrics.span < LEAST_SPAN or case.is_loading or not (idleness := _idleness(case)):
         return
-    thread = max(figures.threads, key=demand_of, default=None)
+    thread = max(metrics.threads, key=demand_of, default=None)
     ready = demand_of(thread) if thread else 0
-    loader = sum(op.total_time for op in figures.ops if "DataLoader" in op.name) / figures.span
+    loader = sum(op.total_time for op in metrics.ops if "DataLoader" in op.name) / metrics.span
     stepping = (
-        sum(span.times.total_time for span in figures.spans if span.kind == "step") / figures.span
+        sum(span.times.total_time for span in metrics.spans if span.kind == "step") / metrics.span
     )
     in_ops = case.time_in_ops or 0
     if loader >= 0.25:
@@ -28,7 +28,7 @@ def find(case: Case) -> Iterator[Finding]:
     elif max(ready, stepping) < WITHOUT_A_PAUSE:
         return
     elif in_ops >= 0.4:
-        rate = sum(op.rate or 0 for op in figures.ops if op.device == "cpu")
+        rate = sum(op.rate or 0 for op in metrics.ops if op.device == "cpu")
         cause = f"the host is busy with {formatting.number(rate)} ops a second"
         advice = 'Use larger batches, or CUDA graphs: torch.compile(mode="reduce-overhead").'
     else:
@@ -47,7 +47,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _idleness(case: Case) -> dict[str, float]:
     """By its kernels if those are timed, which is exact and leaves other users out."""
-    timed = (each for each in case.figures.gpu_busy if each.span >= case.figures.span / 2)
+    timed = (each for each in case.metrics.gpu_busy if each.span >= case.metrics.span / 2)
     percents = ((row, mean_of(case, row, "utilization")) for row in gpus_of(case))
     return {each.device: 1 - each.busy / each.span for each in timed} or {
         f"GPU {row.state.label}": 1 - percent / 100

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from liveprof.analysis.findings.finding import LOADING_OP, Case, Finding
-from liveprof.analysis.model.snapshot import TIME_STEP, HoldingRow, Series
+from liveprof.analysis.model.snapshot import TIME_STEP, AllocationSiteRow, Series
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import NOT_SAMPLED
 from liveprof.text import formatting
@@ -20,36 +20,38 @@ PARTS = 4
 
 
 def find(case: Case) -> Iterator[Finding]:
-    rates = [(rate, each) for each in case.process.holdings if (rate := _rate_of(case, each))]
+    rates = [
+        (rate, each) for each in case.process.allocation_sites if (rate := _rate_of(case, each))
+    ]
     for device in dict.fromkeys(each.device for _, each in rates):
         own = [(rate, each) for rate, each in rates if each.device == device]
-        (rate, holding), whole = max(own, key=lambda pair: pair[0]), sum(pair[0] for pair in own)
-        if holding.op == NOT_SAMPLED:
+        (rate, site), whole = max(own, key=lambda pair: pair[0]), sum(pair[0] for pair in own)
+        if site.op == NOT_SAMPLED:
             seen = (
                 each.op
-                for each in case.process.holdings
-                if each.line == holding.line and each.op != NOT_SAMPLED
+                for each in case.process.allocation_sites
+                if each.line == site.line and each.op != NOT_SAMPLED
             )
-            holding = holding._replace(op=next(seen, None) or "An op")
-        site = formatting.site(holding.op, holding.line)
-        like = f" like {formatting.inputs(((holding.dtype, holding.shape),))}" * bool(holding.shape)
+            site = site._replace(op=next(seen, None) or "An op")
+        place = formatting.site(site.op, site.line)
+        like = f" like {formatting.inputs(((site.dtype, site.shape),))}" * bool(site.shape)
         evidence = (
-            f"{site} keeps {formatting.size_rate(rate)} on {device}: "
-            f"{formatting.size(holding.bytes)} so "
-            f"far, in {formatting.counted(holding.tensors, 'tensor')}{like}."
+            f"{place} keeps {formatting.size_rate(rate)} on {device}: "
+            f"{formatting.size(site.bytes)} so "
+            f"far, in {formatting.counted(site.tensors, 'tensor')}{like}."
         )
         if len(own) > 1:
             evidence += f" With {len(own) - 1} more lines, it is {formatting.size_rate(whole)}."
         yield case.finding(
-            "leak", device, evidence + _forecast(case, device, whole), _advice(holding, len(own))
+            "leak", device, evidence + _forecast(case, device, whole), _advice(site, len(own))
         )
 
 
-def _rate_of(case: Case, holding: HoldingRow) -> float | None:
-    for seconds in STRETCH_SECONDS if holding.course else ():
-        is_kept = holding.oldest_age >= seconds * SECOND or seconds >= REPLACING_SECONDS
-        rate = is_kept and _steady_rate(holding.course, seconds * SECOND // TIME_STEP)
-        if rate and not _is_a_model(case, holding):
+def _rate_of(case: Case, site: AllocationSiteRow) -> float | None:
+    for seconds in STRETCH_SECONDS if site.course else ():
+        is_kept = site.oldest_age >= seconds * SECOND or seconds >= REPLACING_SECONDS
+        rate = is_kept and _steady_rate(site.course, seconds * SECOND // TIME_STEP)
+        if rate and not _is_a_model(case, site):
             return rate
     return None
 
@@ -84,10 +86,10 @@ def _peak_before_a_release(course: Series) -> int:
     return released
 
 
-def _is_a_model(case: Case, holding: HoldingRow) -> bool:
-    if case.is_loading and (holding.op is None or LOADING_OP.fullmatch(holding.op)):
+def _is_a_model(case: Case, site: AllocationSiteRow) -> bool:
+    if case.is_loading and (site.op is None or LOADING_OP.fullmatch(site.op)):
         return True
-    place = (holding.op, holding.line)
+    place = (site.op, site.line)
     return any(
         each.name and each.id and (each.op, each.line) == place for each in case.process.tensors
     )
@@ -107,7 +109,7 @@ def _room_on(case: Case, device: str) -> tuple[int | None, str]:
         resources = case.process.resources
         owner = "cgroup's" if resources and resources.is_memory_of_cgroup else "host's"
         return resources.memory_left if resources else None, f"The {owner} memory"
-    pools = (row.pool for row in case.figures.memory if row.device == device and row.pool)
+    pools = (row.pool for row in case.metrics.memory if row.device == device and row.pool)
     cached = sum(pool.reserved - pool.allocated for pool in pools)
     uuids = [each.uuid for each in case.process.cuda if each.device == device]
     for state in (
@@ -118,8 +120,8 @@ def _room_on(case: Case, device: str) -> tuple[int | None, str]:
     return None, ""
 
 
-def _advice(holding: HoldingRow, lines: int) -> str:
-    where = formatting.line(holding.line) if holding.line else holding.op or "it"
+def _advice(site: AllocationSiteRow, lines: int) -> str:
+    where = formatting.line(site.line) if site.line else site.op or "it"
     if lines > 2:
         return (
             "So many lines suggest a kept autograd graph: store loss.item() or tensor.detach(), "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import TIME_STEP, PaceRow, Series
+from liveprof.analysis.model.snapshot import TIME_STEP, LatencySeriesRow, Series
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 
@@ -27,11 +27,11 @@ class _Change(NamedTuple):
 
 
 def find(case: Case) -> Iterator[Finding]:
-    figures = case.figures
-    times = {(phrases.op_title(op), "op"): op.self_time for op in figures.ops}
-    times |= {(span.times.name, span.kind): span.times.total_time for span in figures.spans}
-    paces = sorted(case.process.paces, key=lambda pace: -times.get(pace[:2], 0))
-    large = [pace for pace in paces if times.get(pace[:2], 0) > LEAST_SHARE * figures.span]
+    metrics = case.metrics
+    times = {(phrases.op_title(op), "op"): op.self_time for op in metrics.ops}
+    times |= {(span.times.name, span.kind): span.times.total_time for span in metrics.spans}
+    latency_series = sorted(case.process.latency_series, key=lambda pace: -times.get(pace[:2], 0))
+    large = [pace for pace in latency_series if times.get(pace[:2], 0) > LEAST_SHARE * metrics.span]
     changes = [(pace, change) for pace in large if (change := _change_in(pace.latency))]
     # A step's own finding names the op.
     outermost = [each for each in changes if each[0].kind != "op"] or changes
@@ -85,7 +85,9 @@ def _has_grown_since(series: Series, step: int) -> bool:
     return statistics.median(after) >= LEAST_FACTOR * statistics.median(before)
 
 
-def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> Finding:
+def _finding(
+    case: Case, pace: LatencySeriesRow, change: _Change, ops: list[LatencySeriesRow]
+) -> Finding:
     when = formatting.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
     name = pace.name if pace.kind in ("op", pace.name) else f"The {pace.kind} {pace.name}"
     evidence = (
@@ -108,7 +110,7 @@ def _finding(case: Case, pace: PaceRow, change: _Change, ops: list[PaceRow]) -> 
     elif growth >= LARGER_INPUTS:
         rows = (
             row
-            for each in case.figures.ops
+            for each in case.metrics.ops
             if phrases.op_title(each) == op.name
             for row in each.inputs[:1]
         )

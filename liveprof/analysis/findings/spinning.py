@@ -14,9 +14,9 @@ _SPIN_LIMITS = ("GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if case.figures.span < LEAST_SPAN:
+    if case.metrics.span < LEAST_SPAN:
         return
-    threads = case.figures.threads
+    threads = case.metrics.threads
     measured = [each for each in threads if each.spinning is not None]
     others = [each for each in threads if each.spinning is None and each.group == "openmp"]
     if (spun := sum_known(each.spinning for each in measured)) and _is_wasteful(measured, spun):
@@ -45,7 +45,7 @@ def _estimate(case: Case, team: list[ThreadRow], are_regions_seen: bool) -> floa
 
 def _time_outside_ops(case: Case, team: list[ThreadRow]) -> float | None:
     """A team has no work while no op is running."""
-    is_in_a_long_op = any(call.elapsed > SECOND for t in case.figures.threads for call in t.stack)
+    is_in_a_long_op = any(call.elapsed > SECOND for t in case.metrics.threads for call in t.stack)
     if not (in_ops := case.time_in_ops) or is_in_a_long_op:
         return None
     return sum((t.busy or 0) * (1 - in_ops / demand_of(t)) for t in team if demand_of(t) > in_ops)

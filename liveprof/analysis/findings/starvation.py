@@ -14,7 +14,7 @@ LEAST_WAITING = 0.25  # Of the time for which threads are ready.
 
 def find(case: Case) -> Iterator[Finding]:
     resources, cores = case.process.resources, case.process.host.cpus
-    if case.figures.watched < LEAST_SPAN or not resources or any(cpu_throttled.find(case)):
+    if case.metrics.watched < LEAST_SPAN or not resources or any(cpu_throttled.find(case)):
         return
     if evidence := _evidence([case], resources.cpus):
         pool = working_pools(case)[0]

@@ -13,13 +13,13 @@ def demand_of(row: GroupRow | ThreadRow) -> float:
 
 def working_pools(case: Case) -> list[GroupRow]:
     """The most demanding first."""
-    pools = (each for each in case.figures.groups if not each.name.startswith("liveprof"))
+    pools = (each for each in case.metrics.groups if not each.name.startswith("liveprof"))
     return sorted(pools, key=demand_of, reverse=True)
 
 
 def advice_for(case: Case, cores: int) -> str:
     pool, *others = working_pools(case)
-    if case.has_engine("ctranslate2") and (replicas := case.figures.replicas):
+    if case.has_engine("ctranslate2") and (replicas := case.metrics.replicas):
         inter = min(replicas, cores)
         return (
             f"Set inter_threads={inter} and intra_threads={cores // inter}, or run `liveprof tune`."

@@ -2,7 +2,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PAST_THE_LIMIT, Event, Line, ModuleName, OpCalls, OpName
+from liveprof.protocol.events import PAST_THE_LIMIT, ModuleName, OpCalls, OpName, SourceLine
+from liveprof.protocol.schema import Event
 from liveprof.text import formatting
 
 
@@ -12,7 +13,7 @@ class Names:
     def __init__(self) -> None:
         self._ops: dict[int, OpName] = {}
         self._modules: dict[int, str] = {}
-        self._lines: dict[int, Line] = {}
+        self._lines: dict[int, SourceLine] = {}
         self._called: set[int] = set()
         self._engines_by_name: dict[str, set[str]] = defaultdict(set)  # Of the ops in `_called`.
         self.past_the_limit: set[int] = set()
@@ -21,7 +22,7 @@ class Names:
         self._ops.update((op.id, op) for op in batch[OpName])
         self.past_the_limit.update(op.id for op in batch[OpName] if op.name == PAST_THE_LIMIT)
         self._modules.update((module.id, module.path) for module in batch[ModuleName])
-        self._lines.update((line.id, line) for line in batch[Line])
+        self._lines.update((line.id, line) for line in batch[SourceLine])
         self._note_called({each.op for each in batch[OpCalls]} - self._called)
 
     def _note_called(self, op_ids: Iterable[int]) -> None:
@@ -45,7 +46,7 @@ class Names:
     def module(self, module_id: int) -> str | None:
         return self._modules.get(module_id, f"(module {module_id})") if module_id else None
 
-    def line(self, line_id: int) -> Line | None:
+    def line(self, line_id: int) -> SourceLine | None:
         return self._lines.get(line_id)
 
     def restate(self) -> list[Event]:

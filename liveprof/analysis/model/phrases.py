@@ -1,6 +1,6 @@
 """What screens and reports say of a process, in the same words."""
 
-from liveprof.analysis.model.snapshot import FailureRow, OpRow, Period, ProcessSnapshot
+from liveprof.analysis.model.snapshot import OpRow, OutOfMemoryRow, Period, ProcessSnapshot
 from liveprof.protocol.gpu import NO_DRIVER
 from liveprof.text import formatting
 
@@ -19,7 +19,7 @@ def cores(process: ProcessSnapshot) -> str:
     return f"{text} by quota, of {process.resources.cpus}" if is_limited else text
 
 
-def failure(row: FailureRow) -> str:
+def failure(row: OutOfMemoryRow) -> str:
     text = (
         f"{row.device} ran out of memory: {formatting.site(row.op, row.line)} "
         f"asked for {formatting.size(row.requested)}"
@@ -47,7 +47,7 @@ def caveats(process: ProcessSnapshot) -> list[str]:
     if process.host.gpu_problem not in (None, NO_DRIVER):
         said.append(f"The state of the GPUs is unknown: {process.host.gpu_problem}.")
     said += (failure(each) for each in process.failures[-1:])
-    if unhooked := process.figures[Period.TOTAL].unhooked:
+    if unhooked := process.metrics[Period.TOTAL].unhooked:
         said.append(
             f"The hooks were off for {formatting.duration(unhooked)}, "
             "and nothing in that was counted."
@@ -57,7 +57,7 @@ def caveats(process: ProcessSnapshot) -> list[str]:
             f"{formatting.counted(process.dropped, 'event')} had "
             "to be dropped, so totals may be low."
         )
-    if any(not row.is_exact for figures in process.figures.values() for row in figures.memory):
+    if any(not row.is_exact for metrics in process.metrics.values() for row in metrics.memory):
         said.append("There were too many live tensors to follow, so live bytes are inexact.")
     if process.has_too_many_names:
         said.append("It has used more names than liveprof can keep, so later ones share one row.")

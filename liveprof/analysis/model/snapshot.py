@@ -15,11 +15,11 @@ from liveprof.protocol.events import (
     Engine,
     Gpu,
     Host,
-    Line,
     Notice,
     Process,
     Resources,
     Shape,
+    SourceLine,
 )
 from liveprof.protocol.gpu import CudaDevice, GpuBusy, GpuState, GpuUser, MemoryPool
 from liveprof.protocol.simulation import UNMAPPED, DramTensor, Request
@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     pid: int
 
 
-class Link(NamedTuple):
+class CallEdge(NamedTuple):
     """The calls between an op and one caller or callee. No name means no enclosing op."""
 
     name: str | None
@@ -84,8 +84,8 @@ class OpRow(NamedTuple):
     is_sampled: bool
     histogram: tuple[tuple[int, int], ...]
     trend: Sequence[float]  # Its self time in each recent tick, as a fraction of the tick.
-    callers: Sequence[Link]
-    callees: Sequence[Link]
+    callers: Sequence[CallEdge]
+    callees: Sequence[CallEdge]
     modules: Sequence[Share]
     inputs: Sequence[InputRow]
     gpu_self: int | None = None  # Of the kernels and copies that it launched itself,
@@ -196,16 +196,16 @@ class TensorRow(NamedTuple):
     bytes: int
     born: int | None
     op: str | None
-    line: Line | None
+    line: SourceLine | None
     dtype: str | None
     shape: Shape | None
     is_shape_inferred: bool
 
 
-class HoldingRow(NamedTuple):
+class AllocationSiteRow(NamedTuple):
     origin: Origin
     op: str | None
-    line: Line | None
+    line: SourceLine | None
     device: str
     tensors: int
     bytes: int
@@ -215,7 +215,7 @@ class HoldingRow(NamedTuple):
     course: Series = ()  # Of its bytes, if it has held on to any.
 
 
-class PaceRow(NamedTuple):
+class LatencySeriesRow(NamedTuple):
     """Of a step, a span, or an op that has taken much of the time."""
 
     name: str
@@ -232,12 +232,12 @@ class ActivityRow(NamedTuple):
 
 class HolderRow(NamedTuple):
     op: str | None
-    line: Line | None
+    line: SourceLine | None
     tensors: int
     bytes: int
 
 
-class FailureRow(NamedTuple):
+class OutOfMemoryRow(NamedTuple):
     """An allocation for which there was no memory."""
 
     origin: Origin
@@ -247,7 +247,7 @@ class FailureRow(NamedTuple):
     allocated: int | None
     reserved: int | None
     op: str | None
-    line: Line | None
+    line: SourceLine | None
     holders: tuple[HolderRow, ...]
 
 
@@ -338,7 +338,7 @@ class SimulationSnapshot:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """A process over one period."""
 
     span: int  # For which the hooks have reported.
@@ -381,18 +381,18 @@ class ProcessSnapshot:
     dropped: int
     has_too_many_names: bool
     is_sampled: bool
-    figures: Mapping[Period, Figures]
+    metrics: Mapping[Period, Metrics]
     tensors: tuple[TensorRow, ...]  # The largest and the oldest.
     parameter_bytes: int | None
-    holdings: tuple[HoldingRow, ...]
+    allocation_sites: tuple[AllocationSiteRow, ...]
     activity: Sequence[ActivityRow]  # Newest first.
     marks: tuple[MarkRow, ...]
     captures: tuple[CaptureRow, ...]
     losses: tuple[str, ...]
-    paces: tuple[PaceRow, ...]
+    latency_series: tuple[LatencySeriesRow, ...]
     gpu_readings: tuple[GpuRow, ...]
     cuda: tuple[CudaDevice, ...]
-    failures: tuple[FailureRow, ...]
+    failures: tuple[OutOfMemoryRow, ...]
     simulation: SimulationSnapshot | None = None
 
     @property
@@ -452,9 +452,9 @@ class Snapshot:
     def losses(self) -> list[str]:
         return list(dict.fromkeys(loss for each in self.everything for loss in each.losses))
 
-    def rows(self, period: Period, pick: Callable[[Figures], Iterable[RowT]]) -> list[RowT]:
+    def rows(self, period: Period, pick: Callable[[Metrics], Iterable[RowT]]) -> list[RowT]:
         """One kind of row, from every process."""
-        return [row for process in self.processes for row in pick(process.figures[period])]
+        return [row for process in self.processes for row in pick(process.metrics[period])]
 
     def process(self, origin: Origin) -> ProcessSnapshot:
         return next(process for process in self.processes if process.origin == origin)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from liveprof.analysis.aggregate.op_rows import latencies, module_rows
 from liveprof.analysis.model.deferred import Deferred
-from liveprof.analysis.model.snapshot import Link, ModuleRow, OpRow, Origin, Share, SpanRow
+from liveprof.analysis.model.snapshot import CallEdge, ModuleRow, OpRow, Origin, Share, SpanRow
 
 ALL = Origin(-1, 0)
 RowT = TypeVar("RowT")
@@ -58,8 +58,8 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
         is_sampled=any(row.is_sampled for row in rows),
         histogram=histogram,
         trend=Deferred(_summed_trend, rows),
-        callers=Deferred(_summed, Link, [row.callers for row in rows], "total_time"),
-        callees=Deferred(_summed, Link, [row.callees for row in rows], "total_time"),
+        callers=Deferred(_summed, CallEdge, [row.callers for row in rows], "total_time"),
+        callees=Deferred(_summed, CallEdge, [row.callees for row in rows], "total_time"),
         modules=Deferred(_summed, Share, [row.modules for row in rows], "self_time"),
     )
 

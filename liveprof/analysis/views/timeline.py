@@ -63,7 +63,7 @@ class Timeline:
 
 def thread_of(process: ProcessSnapshot, inner_tid: int) -> tuple[int, str]:
     """Its id outside and its name. One that was too brief to be seen from there has neither."""
-    for thread in process.figures[Period.TOTAL].threads:
+    for thread in process.metrics[Period.TOTAL].threads:
         if thread.inner_tid == inner_tid:
             return thread.tid, thread.name
     return inner_tid, "background" if inner_tid == BACKGROUND else f"thread {inner_tid}"

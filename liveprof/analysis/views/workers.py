@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.snapshot import (
-    Figures,
+    Metrics,
     Origin,
     Period,
     ProcessSnapshot,
@@ -46,7 +46,7 @@ def labels_of(processes: Sequence[ProcessSnapshot]) -> dict[int, str]:
         if title := _TITLE.match(process.definition.command):
             return title[1]
         if (host, process.origin.pid) in parents:
-            return "main" if process.figures[Period.TOTAL].ops else "launcher"
+            return "main" if process.metrics[Period.TOTAL].ops else "launcher"
         return f"pid {process.origin.pid}"
 
     return {each.origin.source: label(each) for each in processes}
@@ -69,10 +69,10 @@ def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
 
 
 def _row(process: ProcessSnapshot, label: str, period: Period) -> WorkerRow:
-    figures = process.figures[period]
-    waits = [op.total_time for op in figures.ops if _WAITING.match(op.name)]
+    metrics = process.metrics[period]
+    waits = [op.total_time for op in metrics.ops if _WAITING.match(op.name)]
     own = (
-        op for op in figures.ops if not _WAITING.match(op.name) and not _COLLECTIVE.match(op.name)
+        op for op in metrics.ops if not _WAITING.match(op.name) and not _COLLECTIVE.match(op.name)
     )
     on_host, on_gpu = 0, 0
     for op in own:
@@ -86,20 +86,20 @@ def _row(process: ProcessSnapshot, label: str, period: Period) -> WorkerRow:
         label=label,
         process=process,
         is_a_rank=label.startswith("rank "),
-        step=_step_time(figures),
-        computing=(on_gpu or on_host) / figures.span if figures.span and figures.ops else None,
-        waiting=min(sum(waits) / figures.span, 1.0) if waits and figures.span else None,
-        cpu=figures.cpu,
+        step=_step_time(metrics),
+        computing=(on_gpu or on_host) / metrics.span if metrics.span and metrics.ops else None,
+        waiting=min(sum(waits) / metrics.span, 1.0) if waits and metrics.span else None,
+        cpu=metrics.cpu,
         tensor_bytes=sum_known(
-            row.pool.allocated if row.pool else row.live_bytes for row in figures.memory
+            row.pool.allocated if row.pool else row.live_bytes for row in metrics.memory
         ),
     )
 
 
-def _step_time(figures: Figures) -> float | None:
+def _step_time(metrics: Metrics) -> float | None:
     """Of its own steps, or else from how often its optimizer steps."""
-    for span in figures.spans:
+    for span in metrics.spans:
         if span.kind == "step":
             return span.times.p50
-    rates = (op.rate for op in figures.ops if op.name.startswith("Optimizer.step#") and op.rate)
+    rates = (op.rate for op in metrics.ops if op.name.startswith("Optimizer.step#") and op.rate)
     return SECOND / rate if (rate := min(rates, default=0)) else None

@@ -23,12 +23,12 @@ class Reading(Enum):
     PAST = auto()  # Ours, but from before the window.
 
 
-class Moment(NamedTuple):
+class BatchContext(NamedTuple):
     time: int
     reading: Reading
 
 
-class Ledger(Generic[KeyT]):
+class WindowedCounter(Generic[KeyT]):
     def __init__(self) -> None:
         self._total: dict[KeyT, int] = {}
         self._before_us: dict[KeyT, int] = {}
@@ -56,7 +56,7 @@ class Ledger(Generic[KeyT]):
             return self._total
         return {key: n for key in self._total | self._before_us if (n := self.in_epoch(key))}
 
-    def record(self, moment: Moment, counts: Iterable[tuple[KeyT, int]]) -> None:
+    def record(self, moment: BatchContext, counts: Iterable[tuple[KeyT, int]]) -> None:
         if moment.reading is Reading.BASELINE:
             self._before_us = {key: -total for key, total in self._total.items()}
             self._before_us |= {key: count - self._total.get(key, 0) for key, count in counts}
@@ -65,7 +65,7 @@ class Ledger(Generic[KeyT]):
             counts = [(key, count - self.in_epoch(key)) for key, count in counts]
         self.add(moment, {key: count for key, count in counts if count > 0})
 
-    def add(self, moment: Moment, changes: dict[KeyT, int]) -> None:
+    def add(self, moment: BatchContext, changes: dict[KeyT, int]) -> None:
         """It keeps `changes`, which are all above zero."""
         _add(self._total, changes)
         if changes and moment.reading is not Reading.PAST:

@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from liveprof.analysis.model.snapshot import Period
-from liveprof.analysis.windows.counter import Ledger, Moment, Reading
+from liveprof.analysis.windows.counter import BatchContext, Reading, WindowedCounter
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import OpLatency
@@ -12,10 +12,10 @@ class Histograms:
     """Each op's latencies. They are most of a tick, so each has a ledger with plain keys."""
 
     def __init__(self) -> None:
-        self._by_op: dict[int, Ledger[int]] = defaultdict(Ledger)
+        self._by_op: dict[int, WindowedCounter[int]] = defaultdict(WindowedCounter)
         self._time = 0
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         if moment.reading is Reading.BASELINE:
             for ledger in self._by_op.values():
                 ledger.record(moment, ())

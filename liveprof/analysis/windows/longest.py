@@ -2,7 +2,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from liveprof.analysis.model.snapshot import Period
-from liveprof.analysis.windows.counter import MAX_ENTRIES, WINDOW, Moment, Reading
+from liveprof.analysis.windows.counter import MAX_ENTRIES, WINDOW, BatchContext, Reading
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import OpCalls
 
@@ -15,7 +15,7 @@ class LongestCalls:
         self._in_epoch: dict[tuple[int, int], int] = {}
         self._recent: deque[tuple[int, dict[int, int]]] = deque(maxlen=MAX_ENTRIES)
 
-    def add(self, batch: Batch, moment: Moment) -> None:
+    def add(self, batch: Batch, moment: BatchContext) -> None:
         if moment.reading is Reading.BASELINE:
             self._in_epoch.clear()
         seen: dict[int, int] = {}

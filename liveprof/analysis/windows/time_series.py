@@ -11,7 +11,7 @@ from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.snapshot import TIME_STEP, Period, Series
 from liveprof.analysis.windows.counter import WINDOW
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Course
+from liveprof.protocol.events import SavedSeries
 
 POINTS = 240
 MIN_GROWTH_SPAN = 2 * SECOND
@@ -20,7 +20,7 @@ MIN_CORRELATION = 0.7
 Point = tuple[int, int]
 
 
-class History:
+class TimeSeries:
     """Keeps the latest points as they came, and all of them at ever coarser steps."""
 
     def __init__(self, merge: Callable[[Sequence[float]], float] = statistics.fmean) -> None:
@@ -43,11 +43,11 @@ class History:
             pairs = zip(self._coarse[::2], self._coarse[1::2], strict=False)
             self._coarse = [(new[0], round(self._merge([old[1], new[1]]))) for old, new in pairs]
 
-    def course(self, level: str, subject: str, now: int) -> Course:
+    def course(self, level: str, subject: str, now: int) -> SavedSeries:
         latest, whole = (_backwards(points, now) for points in (self._latest, self._coarse))
-        return Course(level, subject, self._count, latest, whole)
+        return SavedSeries(level, subject, self._count, latest, whole)
 
-    def restore(self, course: Course, now: int) -> None:
+    def restore(self, course: SavedSeries, now: int) -> None:
         self._count = course.points
         self._latest = deque(_forwards(course.latest, now), maxlen=POINTS)
         self._coarse = _forwards(course.whole, now)

@@ -25,7 +25,7 @@ def run(options: argparse.Namespace) -> int:
     from liveprof.attach.refusal import RefusedError
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.options import Options
-    from liveprof.monitor.process.target_state import Knowledge
+    from liveprof.monitor.process.target_state import TargetState
     from liveprof.protocol.events import Notice
 
     def examine(process: ProcessHandle) -> bool:
@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
         except RefusedError as refusal:
             _print(label, f"It cannot be entered. {refusal}")
             return False
-        knowledge = Knowledge(process, Options())
+        knowledge = TargetState(process, Options())
         knowledge.look_at_libraries()
         for probe in knowledge.probes:
             _print("engine", probe.title)

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _is_only_totals(whole: "Snapshot") -> bool:
     """As a table that a profiler printed, which has nothing to play."""
     ops = [
-        op for process in whole.processes for each in process.figures.values() for op in each.ops
+        op for process in whole.processes for each in process.metrics.values() for op in each.ops
     ]
     return bool(ops) and not any(op.calls for op in ops)
 

@@ -74,8 +74,8 @@ def run(options: argparse.Namespace) -> int:
             c for each in snapshot.everything for c in phrases.caveats(each)
         ):
             say(f"Note: {caveat}")
-        for figures in [p.figures[Period.TOTAL] for p in snapshot.everything if p.is_sampled][:1]:
-            say(f"Note: {formatting.sampling(figures.coverage)}")
+        for metrics in [p.metrics[Period.TOTAL] for p in snapshot.everything if p.is_sampled][:1]:
+            say(f"Note: {formatting.sampling(metrics.coverage)}")
     if options.format == "csv":
         sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
     else:
@@ -109,4 +109,4 @@ def _totals_in_stretch(
 
 
 def _has_ticks(snapshot: "Snapshot") -> bool:
-    return any(each.span for process in snapshot.processes for each in process.figures.values())
+    return any(each.span for process in snapshot.processes for each in process.metrics.values())

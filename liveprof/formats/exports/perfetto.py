@@ -156,7 +156,7 @@ class _Export:
         names, times = self._lifetimes[batch.source].names, Counter[object]()
         for calls in batch[e.OpCalls]:
             times[names.op(calls.op).name, names.op(calls.op).engine] += calls.self_time
-        top = self._processes[batch.source].figures[Period.TOTAL].ops[:COUNTED_OPS]
+        top = self._processes[batch.source].metrics[Period.TOTAL].ops[:COUNTED_OPS]
         return {phrases.op_title(op): round(times[op.key] / span, 4) for op in top}
 
     def _tensor(self, source: int, lifetime: Lifetime) -> Iterator[Event]:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator
 
-from liveprof.analysis.aggregate.source import SourceFold
+from liveprof.analysis.aggregate.source import SourceAggregator
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import time_spec
@@ -28,7 +28,7 @@ class Cursor:
     def __init__(self, reader: RecordingReader, only: Container[int] | None = None) -> None:
         self._reader = reader
         self._only = only
-        self._ended: dict[int, SourceFold] = {}
+        self._ended: dict[int, SourceAggregator] = {}
         self._reached = 0
         self._start_at(0, [])
 

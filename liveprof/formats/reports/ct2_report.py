@@ -16,10 +16,10 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     own: Counter[str] = Counter()
     totals: Counter[str] = Counter()
     available = 0  # Each replica has all of the time.
-    for figures in (process.figures[Period.TOTAL] for process in snapshot.processes):
-        available += figures.span * max(figures.replicas, 1) if figures.ops else 0
-        timed_on_gpu = [op for op in figures.ops if op.gpu_total is not None]
-        for op in timed_on_gpu or figures.ops:
+    for metrics in (process.metrics[Period.TOTAL] for process in snapshot.processes):
+        available += metrics.span * max(metrics.replicas, 1) if metrics.ops else 0
+        timed_on_gpu = [op for op in metrics.ops if op.gpu_total is not None]
+        for op in timed_on_gpu or metrics.ops:
             name = formatting.printable(phrases.op_title(op))
             own[name] += op.self_time if op.gpu_self is None else op.gpu_self
             totals[name] += op.total_time if op.gpu_total is None else op.gpu_total

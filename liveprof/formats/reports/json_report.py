@@ -11,7 +11,7 @@ from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
 from liveprof.formats.reports import gpu_report
-from liveprof.protocol.events import Line
+from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 
 SCHEMA = 1
@@ -60,17 +60,17 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
     workers = {row.origin: row for row in worker_rows(snapshot, total)}
     return {
         "processes": [_process(each, workers[each.origin]) for each in processes],
-        "ops": [_op(row) | clock for row in snapshot.rows(total, lambda figures: figures.ops)],
+        "ops": [_op(row) | clock for row in snapshot.rows(total, lambda metrics: metrics.ops)],
         "spans": [
-            _span(row) | clock for row in snapshot.rows(total, lambda figures: figures.spans)
+            _span(row) | clock for row in snapshot.rows(total, lambda metrics: metrics.spans)
         ],
         "modules": [
-            _module(row, p.is_sampled) for p in processes for row in p.figures[total].modules
+            _module(row, p.is_sampled) for p in processes for row in p.metrics[total].modules
         ],
-        "threads": [_thread(row) for row in snapshot.rows(total, lambda figures: figures.threads)],
-        "memory": [_memory(row) for row in snapshot.rows(total, lambda figures: figures.memory)],
+        "threads": [_thread(row) for row in snapshot.rows(total, lambda metrics: metrics.threads)],
+        "memory": [_memory(row) for row in snapshot.rows(total, lambda metrics: metrics.memory)],
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
-        "holdings": [_holding(row) for process in processes for row in process.holdings],
+        "holdings": [_holding(row) for process in processes for row in process.allocation_sites],
         "tensors": [
             *(_tensor(row, process.time) for process in processes for row in process.tensors),
             *(_dram_tensor(row) for each in snapshot.simulations for row in each.tensors),
@@ -84,7 +84,7 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
         "gpu_time": [
             {**process.origin._asdict(), **each._asdict(), "idle": 1 - each.busy / each.span}
             for process in processes
-            for each in process.figures[total].gpu_busy
+            for each in process.metrics[total].gpu_busy
         ],
         "out_of_memory": [_failure(row, snapshot.start) for p in processes for row in p.failures],
     }
@@ -94,7 +94,7 @@ def _host(process: ProcessSnapshot) -> Record:
     return {"hostname": process.definition.host or None, **process.host._asdict()}
 
 
-def _failure(row: rows.FailureRow, start: int) -> Record:
+def _failure(row: rows.OutOfMemoryRow, start: int) -> Record:
     return {
         **row.origin._asdict(),
         "time": row.time - start,
@@ -112,7 +112,7 @@ def _capture(row: rows.CaptureRow, start: int) -> Record:
 
 def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
     definition, resources = process.definition, process.resources
-    total = process.figures[Period.TOTAL]
+    total = process.metrics[Period.TOTAL]
     return {
         **process.origin._asdict(),
         "host": definition.host,
@@ -175,7 +175,7 @@ def _span(span: rows.SpanRow) -> Record:
     return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": list(span.history)}
 
 
-def _link(link: rows.Link) -> Record:
+def _link(link: rows.CallEdge) -> Record:
     return {"name": link.name, "calls": link.calls, "total": link.total_time}
 
 
@@ -219,11 +219,11 @@ def _op_memory(memory: rows.OpMemoryRow) -> Record:
     }
 
 
-def _holding(holding: rows.HoldingRow) -> Record:
+def _holding(site: rows.AllocationSiteRow) -> Record:
     return {
-        **holding.origin._asdict(),
-        **_fields(holding, "op device tensors bytes oldest_age dtype shape"),
-        **_place(holding.line),
+        **site.origin._asdict(),
+        **_fields(site, "op device tensors bytes oldest_age dtype shape"),
+        **_place(site.line),
     }
 
 
@@ -256,7 +256,7 @@ def _amounts(amounts: rows.Amounts | None) -> Record:
     return {f"dram_{name}": getattr(amounts, name, None) for name in rows.Amounts._fields}
 
 
-def _place(line: Line | None) -> Record:
+def _place(line: SourceLine | None) -> Record:
     return {
         "file": line and line.file,
         "line": line and line.number,

@@ -49,7 +49,7 @@ Labels = dict[str, str]
 Sample = tuple[str, str, Labels, float | None]  # A metric, and the suffix of this sample's name.
 
 
-class Metrics:
+class Exporter:
     def __init__(self) -> None:
         self._chosen: dict[tuple[int, str], dict[Key, None]] = defaultdict(dict)
         # What a process is called changes as we learn more, but a new label would cut its series.
@@ -92,13 +92,13 @@ class Metrics:
             yield from _gpu(gpu, on_host.process(gpu.origin).definition.host)
 
     def _calls(self, process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:
-        figures, source = process.figures[Period.TOTAL], process.origin.source
-        ops = [((op.name, op.device, op.engine or ""), op) for op in figures.ops]
+        metrics, source = process.metrics[Period.TOTAL], process.origin.source
+        ops = [((op.name, op.device, op.engine or ""), op) for op in metrics.ops]
         for (name, device, engine), rows in self._bounded(ops, (source, "op")).items():
             own = labels | {"op": name, "device": device, "engine": engine}
             yield from _histogram("op_latency_seconds", own, rows)
             yield "op_self_seconds", "_total", own, sum(op.self_time for op in rows) / SECOND
-        spans = [((span.times.name, span.kind), span.times) for span in figures.spans]
+        spans = [((span.times.name, span.kind), span.times) for span in metrics.spans]
         for (name, kind), rows in self._bounded(spans, (source, "span")).items():
             yield from _histogram(
                 "span_latency_seconds", labels | {"span": name, "kind": kind}, rows
@@ -135,18 +135,18 @@ def _histogram(name: str, labels: Labels, rows: list[OpRow]) -> Iterator[Sample]
 
 
 def _levels(process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:
-    for pool in process.figures[Period.RECENT].groups[:MAX_POOLS]:
+    for pool in process.metrics[Period.RECENT].groups[:MAX_POOLS]:
         own = labels | {"pool": formatting.printable(pool.name)[:MAX_LABEL]}
         yield "threads", "", own, pool.threads
         yield "threads_running_cores", "", own, pool.busy
         yield "threads_waiting_cores", "", own, pool.waiting
-    for row in process.figures[Period.TOTAL].memory:
+    for row in process.metrics[Period.TOTAL].memory:
         own = labels | {"device": row.device}
         yield "tensor_live_bytes", "", own, row.live_bytes
         yield "tensor_reserved_bytes", "", own, row.pool and row.pool.reserved
         yield "tensor_allocated_bytes", "_total", own, row.allocated_bytes
     yield "resident_bytes", "", labels, process.resources and process.resources.resident
-    recent = process.figures[Period.RECENT]
+    recent = process.metrics[Period.RECENT]
     yield "cost_ratio", "", labels, recent.cost
     yield "coverage_ratio", "", labels, recent.coverage if recent.span else None
     yield "dropped_events", "_total", labels, process.dropped

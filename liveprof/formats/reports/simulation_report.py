@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.model.snapshot import Amounts, Figures, SimulationSnapshot
+from liveprof.analysis.model.snapshot import Amounts, Metrics, SimulationSnapshot
 from liveprof.text import formatting
 from liveprof.text.text_table import table
 
@@ -10,16 +10,16 @@ ROWS_SHOWN = 32
 _AMOUNTS = ">reads >writes >read >written"
 
 
-def lines(simulation: SimulationSnapshot, figures: Figures) -> Iterator[str]:
+def lines(simulation: SimulationSnapshot, metrics: Metrics) -> Iterator[str]:
     for layer in simulation.layers:
         if layer.end is None:
             yield f"{layer.name} began at cycle {layer.start:,}, and has not ended."
     layers = [
         (op.name, formatting.percent(op.share), f"{op.total_time:,}", formatting.exactly(op.calls))
-        for op in figures.ops
+        for op in metrics.ops
     ]
     yield from table("Layers", "<layer >share >cycles >runs", layers, ROWS_SHOWN)
-    cores = [(core.name, formatting.percent(core.busy)) for core in figures.threads]
+    cores = [(core.name, formatting.percent(core.busy)) for core in metrics.threads]
     yield from table("Cores", "<core >busy", cores, ROWS_SHOWN)
     busiest = sorted(simulation.tensors, key=lambda row: _sums(row.amounts), reverse=True)
     tensors = [
@@ -38,7 +38,7 @@ def lines(simulation: SimulationSnapshot, figures: Figures) -> Iterator[str]:
     yield from table("By channel", f">channel {_AMOUNTS}", channels, ROWS_SHOWN)
     latencies = [
         (times.name, *map(formatting.exactly, (times.calls, times.p50, times.p99, times.longest)))
-        for _, times, _ in figures.spans
+        for _, times, _ in metrics.spans
     ]
     yield from table("From push to pop", "<request >pops >p50 >p99 >max", latencies, ROWS_SHOWN)
     if simulation.in_flight:

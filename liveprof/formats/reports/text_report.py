@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Figures, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.snapshot import Metrics, Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import worker_rows
 from liveprof.formats.reports import findings_report, gpu_report, simulation_report
@@ -62,33 +62,33 @@ def _run(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
-    definition, figures = process.definition, process.figures[Period.TOTAL]
+    definition, metrics = process.definition, process.metrics[Period.TOTAL]
     facts = [
         f"pid {definition.pid or formatting.UNKNOWN} on {definition.host or 'an unknown host'}",
         *map(formatting.engine, process.engines),
         formatting.time_on(snapshot.clock, snapshot.duration),
-        *([f"{formatting.number(figures.token_rate)} tokens/s"] if figures.tokens else []),
-        *([f"cost {formatting.percent(figures.cost)}"] if figures.cost else []),
+        *([f"{formatting.number(metrics.token_rate)} tokens/s"] if metrics.tokens else []),
+        *([f"cost {formatting.percent(metrics.cost)}"] if metrics.cost else []),
     ]
     yield definition.command
     yield " · ".join(facts)
     yield from filter(None, [phrases.ending(process)])
     yield from (f"Note: {caveat}" for caveat in phrases.caveats(process))
     if process.is_sampled:
-        yield f"Note: {formatting.sampling(figures.coverage)}"
+        yield f"Note: {formatting.sampling(metrics.coverage)}"
     if process.simulation:
-        yield from simulation_report.lines(process.simulation, figures)
+        yield from simulation_report.lines(process.simulation, metrics)
         return
-    yield from _spans(figures)
-    for device in sorted({op.device for op in figures.ops}):
-        yield from _ops(figures, device)
-    yield from _modules(figures)
-    if figures.watched:
-        yield from _threads(process, figures)
-    yield from _memory(process, figures)
+    yield from _spans(metrics)
+    for device in sorted({op.device for op in metrics.ops}):
+        yield from _ops(metrics, device)
+    yield from _modules(metrics)
+    if metrics.watched:
+        yield from _threads(process, metrics)
+    yield from _memory(process, metrics)
 
 
-def _spans(figures: Figures) -> Iterator[str]:
+def _spans(metrics: Metrics) -> Iterator[str]:
     spans = [
         (
             times.name,
@@ -96,14 +96,14 @@ def _spans(figures: Figures) -> Iterator[str]:
             formatting.exactly(times.calls),
             *map(formatting.duration, (times.total_time, times.p50, times.p99, times.longest)),
         )
-        for kind, times, _ in figures.spans
+        for kind, times, _ in metrics.spans
     ]
     yield from table(
         "Steps and spans", "<name <kind >calls >total >p50 >p99 >max", spans, OPS_SHOWN
     )
 
 
-def _ops(figures: Figures, device: str) -> Iterator[str]:
+def _ops(metrics: Metrics, device: str) -> Iterator[str]:
     ops = [
         (
             phrases.op_title(op),
@@ -113,11 +113,11 @@ def _ops(figures: Figures, device: str) -> Iterator[str]:
             "~" * op.is_sampled + formatting.exactly(op.calls),
             *map(formatting.duration, (op.p50, op.p99, op.longest)),
         )
-        for op in figures.ops
+        for op in metrics.ops
         if op.device == device
     ]
     title = "Ops" if device == "cpu" else f"Kernels on {device}"
-    for each in figures.gpu_busy:
+    for each in metrics.gpu_busy:
         title += f", which was idle {formatting.percent(1 - each.busy / each.span)} of the time" * (
             each.device == device
         )
@@ -125,7 +125,7 @@ def _ops(figures: Figures, device: str) -> Iterator[str]:
     yield from table(title, columns, ops, OPS_SHOWN)
 
 
-def _modules(figures: Figures) -> Iterator[str]:
+def _modules(metrics: Metrics) -> Iterator[str]:
     modules = [
         (
             module.path,
@@ -133,17 +133,17 @@ def _modules(figures: Figures) -> Iterator[str]:
             *map(formatting.duration, (module.self_time, module.total_time)),
             formatting.exactly(module.calls),
         )
-        for module in figures.modules
+        for module in metrics.modules
     ]
     title = (
         "Layers and nodes"
-        if any(m.calls for m in figures.modules)
+        if any(m.calls for m in metrics.modules)
         else "Modules, from sampled calls"
     )
     yield from table(title, "<module >share >self >total >calls", modules, ROWS_SHOWN)
 
 
-def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
+def _threads(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
     threads = [
         (
             thread.name,
@@ -154,10 +154,10 @@ def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
                 f"{call.op} for {formatting.duration(call.elapsed)}" for call in thread.stack[-1:]
             ),
         )
-        for thread in figures.threads
+        for thread in metrics.threads
     ]
     title = (
-        f"Threads, using {formatting.percent(figures.cpu)} of one "
+        f"Threads, using {formatting.percent(metrics.cpu)} of one "
         f"core; allowed {phrases.cores(process)}"
     )
     yield from table(
@@ -165,11 +165,11 @@ def _threads(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
     )
 
 
-def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
+def _memory(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
     yield ""
     if process.resources:
         yield f"Process memory: {formatting.size(process.resources.resident)} resident"
-    for row in figures.memory:
+    for row in metrics.memory:
         yield (
             f"Tensors made on {row.device} since attach: {formatting.size(row.live_bytes)} live, "
             f"{formatting.size(row.peak_bytes)} at peak; {row.allocations:,} allocations of "
@@ -185,7 +185,7 @@ def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
         ]
         title = f"Largest holders when {failure.device} ran out of memory"
         yield from table(title, "<op >live >tensors", holders, ROWS_SHOWN)
-    holdings = [
+    allocation_sites = [
         (
             row.op or formatting.UNKNOWN,
             formatting.line(row.line),
@@ -193,9 +193,11 @@ def _memory(process: ProcessSnapshot, figures: Figures) -> Iterator[str]:
             f"{row.tensors:,}",
             formatting.inputs(((row.dtype, row.shape),)),
         )
-        for row in process.holdings
+        for row in process.allocation_sites
     ]
-    yield from table("Live tensors by line", "<op <line >live >tensors <like", holdings, ROWS_SHOWN)
+    yield from table(
+        "Live tensors by line", "<op <line >live >tensors <like", allocation_sites, ROWS_SHOWN
+    )
     tensors = [
         (
             formatting.size(row.bytes),

@@ -11,8 +11,8 @@ from liveprof.cpython import interpreter
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import Options
-from liveprof.monitor.process.target_state import Knowledge
-from liveprof.pollers.host import HostSampler
+from liveprof.monitor.process.target_state import TargetState
+from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import describe
 from liveprof.protocol.gpu import GpuState, GpuUser
 
@@ -33,8 +33,8 @@ class Candidate(NamedTuple):
 
 class CandidateSearch:
     def __init__(self) -> None:
-        self._host = HostSampler()
-        self._knowledge: dict[ProcessHandle, Knowledge] = {}
+        self._host = HostPoller()
+        self._knowledge: dict[ProcessHandle, TargetState] = {}
         self._ticks: dict[ProcessHandle, int] = {}
         self._looked_at = 0.0
 
@@ -45,7 +45,7 @@ class CandidateSearch:
             with contextlib.suppress(OSError):
                 if (stat := proc.stat(pid)).resident_pages * mmap.PAGESIZE >= LEAST_RESIDENT:
                     stats[ProcessHandle(pid, stat.start_ticks)] = stat
-        self._knowledge = {p: self._knowledge.get(p) or Knowledge(p, Options()) for p in stats}
+        self._knowledge = {p: self._knowledge.get(p) or TargetState(p, Options()) for p in stats}
         reading = self._host.gpu_reading_for(0, is_last=True)
         labels = {each.uuid: each.label for each in reading if isinstance(each, GpuState)}
         users = [each for each in reading if isinstance(each, GpuUser) and each.is_local]

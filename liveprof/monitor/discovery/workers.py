@@ -11,7 +11,7 @@ from liveprof.cpython import interpreter
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import Options
-from liveprof.monitor.process.target_state import Knowledge
+from liveprof.monitor.process.target_state import TargetState
 
 MAX_DEPTH = 8
 MAX_DESCENDANTS = 4096
@@ -32,7 +32,7 @@ class WorkerSearch:
 
     def __init__(self, named: Sequence[ProcessHandle]) -> None:
         self._stages: dict[ProcessHandle, ProcessHandle | None] = dict.fromkeys(named)
-        self._knowledge: dict[ProcessHandle, Knowledge] = {}
+        self._knowledge: dict[ProcessHandle, TargetState] = {}
         self._given: set[ProcessHandle] = set()
 
     @property
@@ -76,7 +76,7 @@ class WorkerSearch:
 
     def _interest(self, process: ProcessHandle) -> _Interest:
         if process not in self._knowledge:
-            self._knowledge[process] = Knowledge(process, Options())
+            self._knowledge[process] = TargetState(process, Options())
         knowledge = self._knowledge[process]
         try:
             knowledge.look_at_libraries()

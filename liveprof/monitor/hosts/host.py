@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Line
+from liveprof.protocol.events import SourceLine
 
 FIRST_SOURCE = 0  # It also carries what is about no one process.
 
 
-class Wiring(NamedTuple):
+class SourceContext(NamedTuple):
     """What a host is given. Both are for any thread."""
 
     source_ids: Iterator[int]
     publish: Callable[[Batch], None]
 
 
-class Host(Protocol):
+class HostMonitor(Protocol):
     @property
     def living_sources(self) -> list[int]: ...
 
@@ -34,7 +34,7 @@ class Host(Protocol):
 
     def time_kernels(self, is_wanted: bool) -> None: ...
 
-    def python_stack(self, source: int, tid: int) -> list[Line]:
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         """Raises UnreadableError with the reason if there is none."""
 
     def ask_to_stop(self) -> None: ...

@@ -10,11 +10,11 @@ from liveprof.cpython.heap import UnreadableError
 from liveprof.linux.process import ProcessHandle
 from liveprof.log import LOG
 from liveprof.monitor.discovery.workers import WorkerSearch
-from liveprof.monitor.hosts.host import Wiring
+from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.options import Options
-from liveprof.monitor.process.process_monitor import Watcher
-from liveprof.pollers.host import HostSampler
-from liveprof.protocol.events import Line
+from liveprof.monitor.process.process_monitor import ProcessMonitor
+from liveprof.pollers.host import HostPoller
+from liveprof.protocol.events import SourceLine
 
 # How long to wait for the target's Python once the hooks are on. Its GIL may never come free.
 SETTLE_SECONDS = 2.0
@@ -26,15 +26,15 @@ MAX_MINOR = 384  # DataLoaders fork anew in each epoch, and must leave room for 
 _TOO_MANY = "It has started too many processes for liveprof to watch them all."
 
 
-class LocalHost:
+class LocalHostMonitor:
     def __init__(
-        self, processes: Sequence[ProcessHandle], options: Options, wiring: Wiring
+        self, processes: Sequence[ProcessHandle], options: Options, wiring: SourceContext
     ) -> None:
         self._options = options
         self._wiring = wiring
-        self.sampler = HostSampler()
+        self.poller = HostPoller()
         self._watching = threading.Lock()
-        self._by_process: dict[ProcessHandle, Watcher] = {}
+        self._by_process: dict[ProcessHandle, ProcessMonitor] = {}
         self._stop = threading.Event()
         self._hooked_at: float | None = None
         self.unwatched = 0  # Processes past the limit.
@@ -46,10 +46,10 @@ class LocalHost:
             faults.start_thread("search", self._keep_looking)
 
     @property
-    def watchers(self) -> list[Watcher]:
+    def watchers(self) -> list[ProcessMonitor]:
         return list(self._by_process.values())
 
-    def watch(self, process: ProcessHandle, limit: int = MAX_PROCESSES) -> Watcher | None:
+    def watch(self, process: ProcessHandle, limit: int = MAX_PROCESSES) -> ProcessMonitor | None:
         """From any thread. None past the limit, or when it is too late."""
         with self._watching:
             if process not in self._by_process and not self._stop.is_set():
@@ -59,8 +59,8 @@ class LocalHost:
                     self.watchers[0].inside.knowledge.gaps["workers"] = _TOO_MANY
                     self.watchers[0].inside.announce()
                     return None
-                self._by_process[process] = Watcher(
-                    process, self._options, self.sampler, self._wiring
+                self._by_process[process] = ProcessMonitor(
+                    process, self._options, self.poller, self._wiring
                 )
                 for watcher in self.watchers if len(self._by_process) >= MANY_PROCESSES else ():
                     watcher.slow_down()
@@ -108,7 +108,7 @@ class LocalHost:
         for watcher in self.watchers:
             watcher.time_kernels(is_wanted)
 
-    def python_stack(self, source: int, tid: int) -> list[Line]:
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         for watcher in self.watchers:
             if watcher.source == source:
                 return watcher.inside.knowledge.python.stack(tid)
@@ -123,4 +123,4 @@ class LocalHost:
     def await_stop(self, deadline: float) -> None:
         for watcher in self.watchers:
             watcher.thread.join(max(deadline - time.monotonic(), 0))
-        self.sampler.close()
+        self.poller.close()

@@ -19,7 +19,8 @@ from liveprof.monitor.options import Options
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.pollers import command_line
 from liveprof.pollers.process import describe
-from liveprof.protocol.events import Event, ProcessTimes
+from liveprof.protocol.events import ProcessTimes
+from liveprof.protocol.schema import Event
 
 HOOK_SECONDS = 3.0  # Longer than a program waits.
 
@@ -78,7 +79,7 @@ class LaunchedProgram(Generic[ChildT]):
 
     def read_output_from(self, output: OutputQueue) -> None:
         def description() -> list[Event]:
-            return [self._definition, ProcessTimes(0, 0), *self.monitor.local.sampler.events]
+            return [self._definition, ProcessTimes(0, 0), *self.monitor.local.poller.events]
 
         self.monitor.follow(LogSource(output, description, lambda: self.process.poll() is None))
 

@@ -15,10 +15,11 @@ from liveprof.log import LOG
 from liveprof.monitor.options import Options
 from liveprof.monitor.process.hook_gaps import HookGaps
 from liveprof.monitor.process.session import Session
-from liveprof.monitor.process.target_state import Knowledge
+from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Engine, Event, HookGap, Keyframe, Notice
+from liveprof.protocol.events import PROBES_SCOPE, Engine, HookGap, Keyframe, Notice
+from liveprof.protocol.schema import Event
 
 LOOK_SECONDS = 0.2  # For an engine that is being imported.
 HOOKED_LOOK_SECONDS = 1.0
@@ -36,7 +37,7 @@ _NOT_STARTED = (
 )
 
 
-class Inside:
+class Attachment:
     """`run` is the body of a thread. The other methods are for other threads."""
 
     def __init__(
@@ -51,7 +52,7 @@ class Inside:
         self._source = source
         self._options = options
         self._publish = publish
-        self.knowledge = Knowledge(process, options)
+        self.knowledge = TargetState(process, options)
         self.knowledge.gaps |= {f"given {n}": text for n, text in enumerate(options.notices)}
         self._session: Session | None = None
         self._hook_gaps = HookGaps()

@@ -9,11 +9,11 @@ from liveprof import faults
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle, Program
 from liveprof.log import LOG
-from liveprof.monitor.hosts.host import Wiring
+from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.options import Options
-from liveprof.monitor.process.attachment import Inside
-from liveprof.pollers.host import HostSampler
-from liveprof.pollers.process import ProcessSampler, describe
+from liveprof.monitor.process.attachment import Attachment
+from liveprof.pollers.host import HostPoller
+from liveprof.pollers.process import ProcessPoller, describe
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended
@@ -23,9 +23,9 @@ _HURRY_POLL_SECONDS = 0.01
 KEYFRAME_INTERVAL = 60 * clock.SECOND
 
 
-class Watcher:
+class ProcessMonitor:
     def __init__(
-        self, process: ProcessHandle, options: Options, host: HostSampler, wiring: Wiring
+        self, process: ProcessHandle, options: Options, host: HostPoller, wiring: SourceContext
     ) -> None:
         self._process = process
         self._options = options
@@ -75,9 +75,9 @@ class Watcher:
         self._is_stopping = True
         self._wake.set()
 
-    def _new_source(self) -> tuple[int, Inside]:
+    def _new_source(self) -> tuple[int, Attachment]:
         source = next(self._source_ids)
-        return source, Inside(Program(self._process), source, self._options, self._publish)
+        return source, Attachment(Program(self._process), source, self._options, self._publish)
 
     def _run(self) -> None:
         for execs in itertools.count():
@@ -90,14 +90,14 @@ class Watcher:
         definition = describe(self._process, execs, full_command=self._options.full_command)
         LOG.info("source %d is pid %d, after %d execs", self.source, definition.pid, execs)
         definition = definition._replace(command=self._options.title or definition.command)
-        sampler = ProcessSampler(definition, self._host, self.source)
+        poller = ProcessPoller(definition, self._host, self.source)
         if first:
-            self._sample(sampler, first)
-        self._publish(sampler.keyframe())
-        self.inside.living_tids = sampler.threads.inner_tids
+            self._sample(poller, first)
+        self._publish(poller.keyframe())
+        self.inside.living_tids = poller.threads.inner_tids
         faults.start_thread(f"inside {definition.pid}", self.inside.run)
         try:
-            reason = self._sample_until_end(sampler, first) if first else "exit"
+            reason = self._sample_until_end(poller, first) if first else "exit"
         finally:
             self.inside.stop()
             self.inside.program.close()
@@ -106,16 +106,16 @@ class Watcher:
         self._publish(Batch.of(self.source, clock.now(), [Ended(reason)]))
         return reason
 
-    def _sample(self, sampler: ProcessSampler, stat: proc.Stat) -> Batch | None:
+    def _sample(self, poller: ProcessPoller, stat: proc.Stat) -> Batch | None:
         python = self.inside.knowledge.python
         try:
-            return sampler.sample(
+            return poller.sample(
                 stat, python.thread_names, python.granted_memory, self._is_stopping
             )
         except proc.GONE:
             return None
 
-    def _sample_until_end(self, sampler: ProcessSampler, first: proc.Stat) -> str:
+    def _sample_until_end(self, poller: ProcessPoller, first: proc.Stat) -> str:
         next_keyframe = clock.now() + KEYFRAME_INTERVAL
         while True:
             self._wake.wait(0 if self._is_stopping else self._pause)
@@ -129,12 +129,12 @@ class Watcher:
             # On its way out, a process has no memory for a moment. A kernel thread never has any,
             # and none is shown once the main thread has ended before the others.
             if stat.virtual_size or not first.virtual_size or stat.state == "Z":
-                if batch := self._sample(sampler, stat):
+                if batch := self._sample(poller, stat):
                     self._publish(batch)
-                self.inside.living_tids = sampler.threads.inner_tids
+                self.inside.living_tids = poller.threads.inner_tids
             if is_last:
                 return "detach"
             if clock.now() >= next_keyframe:
-                self._publish(sampler.keyframe())
+                self._publish(poller.keyframe())
                 self.inside.restate()
                 next_keyframe = clock.now() + KEYFRAME_INTERVAL

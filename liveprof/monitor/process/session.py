@@ -10,7 +10,7 @@ from liveprof import faults
 from liveprof.attach.connect.subscription import ClosedError, RequestError, Subscription
 from liveprof.log import LOG
 from liveprof.monitor.process import instrumentation
-from liveprof.monitor.process.target_state import Knowledge
+from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.plan import HookPlan, TimedFunction
 
@@ -23,7 +23,7 @@ class Session:
     """Its methods raise ClosedError once the subscription has ended."""
 
     def __init__(
-        self, subscription: Subscription, knowledge: Knowledge, on_news: Callable[[], None]
+        self, subscription: Subscription, knowledge: TargetState, on_news: Callable[[], None]
     ) -> None:
         self.subscription = subscription
         self._knowledge = knowledge

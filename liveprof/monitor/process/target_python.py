@@ -10,7 +10,7 @@ from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux import proc
 from liveprof.linux.memory import Memory
-from liveprof.protocol.events import Line
+from liveprof.protocol.events import SourceLine
 from liveprof.protocol.plan import FrameLayout, Python
 
 ROUTINE_SECONDS = 10.0
@@ -108,7 +108,7 @@ class TargetPython:
                 self.has_spans = bool(python.imported(python.heap(), SPANS_MODULE))
                 self._next_look_for_spans = now + SPANS_SECONDS
 
-    def stack(self, tid: int) -> list[Line]:
+    def stack(self, tid: int) -> list[SourceLine]:
         """Raises UnreadableError with the reason if there is none."""
         if not (python := self.interpreter()):
             absence = "liveprof may not read its memory" if self.is_denied else "it has no Python"
@@ -124,5 +124,5 @@ class TargetPython:
                 continue
             if not frames:
                 raise UnreadableError("the thread is not running Python")
-            return [Line(0, *frame) for frame in frames]
+            return [SourceLine(0, *frame) for frame in frames]
         raise UnreadableError("its stack changes too quickly to be read")

@@ -19,8 +19,9 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import Options
 from liveprof.monitor.process.target_python import TargetPython
-from liveprof.protocol.events import Event, Notice
+from liveprof.protocol.events import Notice
 from liveprof.protocol.plan import HookPlan, TimedFunction
+from liveprof.protocol.schema import Event
 
 SETTLING_SECONDS = 10.0
 _KNOWN_ENGINES = ", ".join(probe.title for probe in PROBES)
@@ -43,7 +44,7 @@ _PARTS = {
 }
 
 
-class Knowledge:
+class TargetState:
     def __init__(self, process: ProcessHandle, options: Options) -> None:
         self._process = process
         self._options = options

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Line as Frame
+from liveprof.protocol.events import SourceLine
 from liveprof.tui.widgets.prompt import Prompt
-from liveprof.tui.widgets.text import Line, Span
+from liveprof.tui.widgets.text import Fragment, Line
 
 # Returns something to tell the user, or to ask. LiveprofError is told too.
 Control = Callable[[], Prompt | str | None]
@@ -39,7 +39,7 @@ class Feed(ABC):
         return {"pause": self._freeze_or_thaw}
 
     def status(self) -> Line:
-        return [Span("paused", "warn")] if self._frozen else []
+        return [Fragment("paused", "warn")] if self._frozen else []
 
     def failures(self) -> list[str]:
         return []
@@ -51,7 +51,7 @@ class Feed(ABC):
         """From any thread."""
         return ()
 
-    def python_stack(self, source: int, tid: int) -> list[Frame]:
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         """May wait for another host. Raises LiveprofError with the reason if there is none."""
         raise LiveprofError("a recording has no stacks")
 

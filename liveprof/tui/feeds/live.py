@@ -13,10 +13,10 @@ from liveprof.monitor.launch.program_terminal import ProgramTerminal
 from liveprof.monitor.monitor import Monitor
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Line as Frame
+from liveprof.protocol.events import SourceLine
 from liveprof.tui.feeds.feed import Control, Feed, Key
 from liveprof.tui.widgets.prompt import Prompt
-from liveprof.tui.widgets.text import Line, Span
+from liveprof.tui.widgets.text import Fragment, Line
 
 CAPTURE_SECONDS = 2.0
 
@@ -76,11 +76,11 @@ class LiveFeed(Feed):
     def status(self) -> Line:
         monitor, parts = self._monitor, super().status()
         if monitor.is_capturing:
-            parts.append(Span("capturing", "warn"))
+            parts.append(Fragment("capturing", "warn"))
         if monitor.have_all_exited:
-            parts.append(Span("ended", "warn"))
+            parts.append(Fragment("ended", "warn"))
         elif monitor.recorder and not monitor.recorder.failure:
-            parts.append(Span("● rec", "bad"))
+            parts.append(Fragment("● rec", "bad"))
         return parts
 
     def failures(self) -> list[str]:
@@ -89,7 +89,7 @@ class LiveFeed(Feed):
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         return self._monitor.calls_of(capture)
 
-    def python_stack(self, source: int, tid: int) -> list[Frame]:
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         return self._monitor.python_stack(source, tid)
 
     def _record(self) -> Prompt | str:

@@ -13,7 +13,7 @@ from liveprof.text import formatting
 from liveprof.tui.feeds.feed import Control, Feed, Key
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.prompt import Prompt
-from liveprof.tui.widgets.text import Line, Span, width_of
+from liveprof.tui.widgets.text import Fragment, Line, width_of
 
 JUMPS = 20  # From end to end.
 _ROTATED = "The file ends here, but the process went on. After --max-size, the next has more."
@@ -53,7 +53,7 @@ class ReplayFeed(Feed):
         return controls
 
     def status(self) -> Line:
-        return [Span("replay", "accent")]
+        return [Fragment("replay", "accent")]
 
     def failures(self) -> list[str]:
         player = self.player
@@ -102,7 +102,11 @@ class TimeBar(Canvas):
         if whole.simulations:
             end, now = f"{whole.cycle:,}", f"{self.view.snapshot.cycle:,}"
         now = now.rjust(len(end))
-        left = [Span(f" {state:<6}", "accent"), Span(f"{speed:>6} ", "muted"), Span(f"{now} ")]
+        left = [
+            Fragment(f" {state:<6}", "accent"),
+            Fragment(f"{speed:>6} ", "muted"),
+            Fragment(f"{now} "),
+        ]
         self._track = range(width_of(left), max(width - len(end) - 2, width_of(left) + 1))
 
         def column(time: int) -> int:
@@ -110,14 +114,15 @@ class TimeBar(Canvas):
 
         here = column(player.position)
         cells = [
-            Span("━", "accent") if x < here else Span("─", "muted") for x in range(len(self._track))
+            Fragment("━", "accent") if x < here else Fragment("─", "muted")
+            for x in range(len(self._track))
         ]
         for capture in whole.captures:
-            cells[column(capture.time)] = Span("◆", "good")
+            cells[column(capture.time)] = Fragment("◆", "good")
         for mark in whole.marks:
-            cells[column(mark.time)] = Span("▼", "warn")
-        cells[here] = Span("●", "strong")
-        return [[*left, *cells, Span(f" {end}", "muted")]]
+            cells[column(mark.time)] = Fragment("▼", "warn")
+        cells[here] = Fragment("●", "strong")
+        return [[*left, *cells, Fragment(f" {end}", "muted")]]
 
     def on_click(self, event: events.Click) -> None:
         whole, track = self._player.whole, self._track

@@ -7,7 +7,7 @@ from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.pager import Pager
-from liveprof.tui.widgets.text import Line, Span, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 MAX_BRIEF_LINES = 5
 _NOTHING = (
@@ -19,7 +19,9 @@ _NOTHING = (
 def _page(view: View, width: int) -> list[Line]:
     lines: list[Line] = []
     for finding in view.findings:
-        lines += [[Span(title_of(finding, view.whole), "bad" if finding.is_current else "strong")]]
+        lines += [
+            [Fragment(title_of(finding, view.whole), "bad" if finding.is_current else "strong")]
+        ]
         lines += [*facts([("evidence", finding.evidence), ("try", finding.advice)], width), []]
     return lines or wrapped(_NOTHING, width, "muted")
 
@@ -44,7 +46,7 @@ class BriefFindings(Canvas):
         if len(current) == 1:
             evidence = wrapped(texts[0], width - 1, "bad", indent="   ")
             return evidence + wrapped(f"   → {current[0].advice}", width - 1, indent="     ")
-        return [[Span(text, "bad")] for text in texts]
+        return [[Fragment(text, "bad")] for text in texts]
 
     def redraw(self) -> None:
         if (height := len(self.draw(self.app.size.width, 0))) != self._height:

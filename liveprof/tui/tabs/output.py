@@ -4,7 +4,7 @@ from liveprof.tui.feeds.feed import Key, Program
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
-from liveprof.tui.widgets.text import Line, Span
+from liveprof.tui.widgets.text import Fragment, Line
 
 
 class OutputView(ScrollingCanvas):
@@ -29,7 +29,9 @@ class OutputView(ScrollingCanvas):
         ]
         self._rows_back = max(min(self._rows_back, len(rows) - height), 0)
         shown = rows[: len(rows) - self._rows_back][-height:]
-        return [[Span(row)] for row in shown] or [[Span("It has printed nothing yet.", "muted")]]
+        return [[Fragment(row)] for row in shown] or [
+            [Fragment("It has printed nothing yet.", "muted")]
+        ]
 
 
 class OutputTab(Tab):

@@ -11,16 +11,16 @@ from liveprof.tui.widgets.baseline import Change, by_factor
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import Table, TableSpec
-from liveprof.tui.widgets.text import Line, Span, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 
 def _state(row: WorkerRow, _: int) -> Line:
     topics = {notice.topic: notice.text for notice in row.process.notices}
     if row.process.ending:
-        return [Span(" ended", "warn")]
+        return [Fragment(" ended", "warn")]
     if "is down" in topics.get("link", ""):
-        return [Span(" no link", "bad")]
-    return [Span(" outside", "warn")] if "entry" in topics else []
+        return [Fragment(" no link", "bad")]
+    return [Fragment(" outside", "warn")] if "entry" in topics else []
 
 
 def _details(row: WorkerRow, view: View, width: int) -> list[Line]:

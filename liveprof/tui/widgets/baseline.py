@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from liveprof.text import formatting
 from liveprof.tui.widgets.columns import Column
-from liveprof.tui.widgets.text import Line, Role, Span
+from liveprof.tui.widgets.text import Fragment, Line, Role
 
 RowT = TypeVar("RowT")
 NOTABLE = 0.1
@@ -35,12 +35,12 @@ class Change(Generic[RowT]):
     def column(self, earlier: Callable[[RowT], RowT | None]) -> Column[RowT]:
         def cell(row: RowT, _: int) -> Line:
             if (was := earlier(row)) is None:
-                return [Span("new", "warn")]
+                return [Fragment("new", "warn")]
             before, after = self.measure(was), self.measure(row)
             if before is None or after is None:
-                return [Span(formatting.UNKNOWN)]
+                return [Fragment(formatting.UNKNOWN)]
             is_notable = abs(after - before) > NOTABLE * before
             role: Role = "muted" if not is_notable else "warn" if after > before else "good"
-            return [Span(self.in_words(before, after), role)]
+            return [Fragment(self.in_words(before, after), role)]
 
         return Column("change", 10, cell, self.meaning, align_right=True)

@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.view import EMPTY_VIEW, View
-from liveprof.tui.widgets.text import Line, Span, fit
+from liveprof.tui.widgets.text import Fragment, Line, fit
 
 
 class Canvas(Widget):
@@ -46,7 +46,7 @@ class Canvas(Widget):
     def render_line(self, y: int) -> Strip:
         app = self.app
         assert isinstance(app, BaseApp)
-        line = self._lines[y] if y < len(self._lines) else [Span(" " * self._width)]
+        line = self._lines[y] if y < len(self._lines) else [Fragment(" " * self._width)]
         runs = groupby(line, itemgetter(1))
         segments = [
             Segment("".join([text for text, _ in run]), app.role_styles[role]) for role, run in runs

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from liveprof.tui.widgets.text import Line, Span
+from liveprof.tui.widgets.text import Fragment, Line
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
 
@@ -22,10 +22,10 @@ def load_bar(
     spun = min(round((spinning or 0) * width), ran)
     waited = min(round((waiting or 0) * width), width - ran)
     return [
-        Span("▇" * (ran - spun), "good"),
-        Span("~" * spun, "bad"),
-        Span("▒" * waited, "warn"),
-        Span("·" * (width - ran - waited), "muted"),
+        Fragment("▇" * (ran - spun), "good"),
+        Fragment("~" * spun, "bad"),
+        Fragment("▒" * waited, "warn"),
+        Fragment("·" * (width - ran - waited), "muted"),
     ]
 
 

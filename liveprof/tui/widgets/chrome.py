@@ -15,9 +15,9 @@ from liveprof.tui.feeds.feed import Key
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import (
+    Fragment,
     Line,
     Role,
-    Span,
     shorten,
     spread,
     width_of,
@@ -59,10 +59,10 @@ class Header(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         status = self._status()
         tabs = [
-            Span(label, "selected" if index == self.active else "muted")
+            Fragment(label, "selected" if index == self.active else "muted")
             for index, label in enumerate(self._labels)
         ]
-        name = [Span(" liveprof  ", "accent")]
+        name = [Fragment(" liveprof  ", "accent")]
         if width_of([*tabs, *status]) <= width:
             return [
                 [*name, *self._identity(width - width_of(name) - 1)],
@@ -86,7 +86,10 @@ class Header(Canvas):
         command = [p for p in processes if str(p.origin.pid) == pids[0]][-1].definition.command
         if len(command) + len(about) > room:
             command = without_folders(command)
-        return [Span(shorten(command, max(room - len(about), 16)), "strong"), Span(about, "muted")]
+        return [
+            Fragment(shorten(command, max(room - len(about), 16)), "strong"),
+            Fragment(about, "muted"),
+        ]
 
     def _status(self) -> Line:
         snapshot = self.view.snapshot
@@ -94,22 +97,24 @@ class Header(Canvas):
             time = formatting.time_on(snapshot.clock, snapshot.cycle)
         else:
             time = formatting.clock_time(self.elapsed or snapshot.end - snapshot.start)
-        parts = [*self.status, Span(time)]
+        parts = [*self.status, Fragment(time)]
         if baseline := self.view.baseline:
             parts.insert(
-                0, Span(f"base {formatting.clock_time(baseline.end - baseline.start)}", "warn")
+                0, Fragment(f"base {formatting.clock_time(baseline.end - baseline.start)}", "warn")
             )
-        rate = sum_known(self.view.figures(each).token_rate for each in snapshot.processes)
+        rate = sum_known(self.view.metrics(each).token_rate for each in snapshot.processes)
         if rate is not None:
-            parts.insert(0, Span(f"{formatting.number(rate)} tokens/s", "strong"))
-        if self.view.rows(lambda figures: figures.ops) and not snapshot.simulations:
-            figures = list(map(self.view.figures, snapshot.processes))
-            if cost := max((each.cost or 0 for each in figures if each.ops), default=0):
-                parts.append(Span(f"cost {max(cost, 0.001):.1%}", "muted"))
-            flaws = ["~ sampled"] * any(each.is_sampled for each in figures)
-            flaws += ["gaps"] * any(each.unhooked for each in figures)
-            parts.append(Span(", ".join(flaws), "warn") if flaws else Span("exact", "muted"))
-        return [span for part in parts for span in (Span(" "), part, Span(" "))]
+            parts.insert(0, Fragment(f"{formatting.number(rate)} tokens/s", "strong"))
+        if self.view.rows(lambda metrics: metrics.ops) and not snapshot.simulations:
+            metrics = list(map(self.view.metrics, snapshot.processes))
+            if cost := max((each.cost or 0 for each in metrics if each.ops), default=0):
+                parts.append(Fragment(f"cost {max(cost, 0.001):.1%}", "muted"))
+            flaws = ["~ sampled"] * any(each.is_sampled for each in metrics)
+            flaws += ["gaps"] * any(each.unhooked for each in metrics)
+            parts.append(
+                Fragment(", ".join(flaws), "warn") if flaws else Fragment("exact", "muted")
+            )
+        return [span for part in parts for span in (Fragment(" "), part, Fragment(" "))]
 
     def on_click(self, event: events.Click) -> None:
         edge = 0
@@ -161,7 +166,7 @@ class Notices(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         lines = self.lines(width)
         if len(lines) > height:
-            lines[height - 1 :] = [[Span("   Press ? for the rest.", "muted")]]
+            lines[height - 1 :] = [[Fragment("   Press ? for the rest.", "muted")]]
         return lines
 
     def redraw(self) -> None:
@@ -188,7 +193,7 @@ class KeyHints(Canvas):
         self._keymap = keymap
 
     def tell(self, text: str | None, role: Role = "good") -> None:
-        self._message = [Span(f" {text}", role)] if text else None
+        self._message = [Fragment(f" {text}", role)] if text else None
         self._message_ends = time.monotonic() + MESSAGE_SECONDS
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -196,17 +201,20 @@ class KeyHints(Canvas):
             return [self.question]
         if prompt := self.prompt:
             typed = [
-                Span(f" {prompt.label} ", "accent"),
-                Span(prompt.shown_text),
-                Span(" ", "selected"),
+                Fragment(f" {prompt.label} ", "accent"),
+                Fragment(prompt.shown_text),
+                Fragment(" ", "selected"),
             ]
-            return [spread(typed, [Span(f"{prompt.hint} ", "muted")], width)]
+            return [spread(typed, [Fragment(f"{prompt.hint} ", "muted")], width)]
         if self._message and time.monotonic() < self._message_ends:
             return [self._message]
         line: Line = []
         hints = [("q", "quit"), ("?", "help"), *(key[:2] for key in self.keys), (":", "more")]
         for keys, hint in hints:
-            pair = [Span(f" {as_mapped(keys, self._keymap)} ", "accent"), Span(f"{hint} ", "muted")]
+            pair = [
+                Fragment(f" {as_mapped(keys, self._keymap)} ", "accent"),
+                Fragment(f"{hint} ", "muted"),
+            ]
             if width_of(line + pair) <= width:
                 line += pair
         return [line]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from liveprof.tui.widgets.text import Line, Role, Span, fit, shorten
+from liveprof.tui.widgets.text import Fragment, Line, Role, fit, shorten
 
 RowT = TypeVar("RowT")
 GAP = 1
@@ -38,7 +38,7 @@ def name_column(
     return Column(
         title,
         width,
-        lambda row, room: [Span(shorten(text(row), room), role)],
+        lambda row, room: [Fragment(shorten(text(row), room), role)],
         meaning,
         sort_key=text if is_sortable else None,
         text=text,
@@ -74,7 +74,7 @@ def figure_column(
     return Column(
         title,
         width,
-        lambda row, _: [Span(in_words(value(row)))],
+        lambda row, _: [Fragment(in_words(value(row)))],
         meaning,
         sort_key=largest_first if is_sortable else None,
         align_right=True,
@@ -107,9 +107,9 @@ class Layout(Generic[RowT]):
     def heading(self, sorted_by: Column[RowT] | None = None) -> Line:
         def title(column: Column[RowT]) -> Line:
             if column is not sorted_by:
-                return [Span(column.title, "heading")]
+                return [Fragment(column.title, "heading")]
             return [
-                Span(f"▾{column.title}" if column.align_right else f"{column.title}▴", "accent")
+                Fragment(f"▾{column.title}" if column.align_right else f"{column.title}▴", "accent")
             ]
 
         return self._join([title(column) for column in self.columns])
@@ -121,5 +121,5 @@ class Layout(Generic[RowT]):
     def _join(self, cells: list[Line]) -> Line:
         line: Line = []
         for cell, column, width in zip(cells, self.columns, self.widths, strict=True):
-            line += [*fit(cell, width, align_right=column.align_right), Span(" " * GAP)]
+            line += [*fit(cell, width, align_right=column.align_right), Fragment(" " * GAP)]
         return line[:-1]

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from liveprof.tui.view import View
 from liveprof.tui.widgets.columns import Column, Layout
-from liveprof.tui.widgets.text import Line, Span, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 Page = Callable[[View, int], list[Line]]  # Drawn again for each view and width.
 
@@ -17,7 +17,7 @@ SECTION_ROWS = 12
 def facts(pairs: Iterable[tuple[str, str | None]], width: int) -> list[Line]:
     """Labelled values, wrapped and so never cut. Those that are None are left out."""
     return [
-        [Span((label if index == 0 else "").ljust(LABEL_WIDTH), "muted"), *line]
+        [Fragment((label if index == 0 else "").ljust(LABEL_WIDTH), "muted"), *line]
         for label, value in pairs
         if value is not None
         for index, line in enumerate(wrapped(value, width - LABEL_WIDTH))
@@ -25,7 +25,7 @@ def facts(pairs: Iterable[tuple[str, str | None]], width: int) -> list[Line]:
 
 
 def heading(title: str) -> list[Line]:
-    return [[], [Span(title, "strong")]]
+    return [[], [Fragment(title, "strong")]]
 
 
 def section(
@@ -36,5 +36,5 @@ def section(
     layout = Layout(columns, width, rows)
     lines = [*heading(title), layout.heading(), *map(layout.line, rows[:SECTION_ROWS])]
     if len(rows) > SECTION_ROWS:
-        lines.append([Span(f"and {len(rows) - SECTION_ROWS:,} more", "muted")])
+        lines.append([Fragment(f"and {len(rows) - SECTION_ROWS:,} more", "muted")])
     return lines

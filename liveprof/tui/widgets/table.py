@@ -15,7 +15,7 @@ from liveprof.tui.widgets.baseline import Change
 from liveprof.tui.widgets.columns import Column, Layout
 from liveprof.tui.widgets.page import Page
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
-from liveprof.tui.widgets.text import Line, Span, fit, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, fit, wrapped
 
 RowT = TypeVar("RowT")
 _GONE = "No longer listed. This is how it was last seen."
@@ -67,7 +67,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
     def _worker_cell(self, row: RowT, room: int) -> Line:
         """Its number is what tells it from the others."""
         kind, space, number = self._worker_of(row).rpartition(" ")
-        return [Span(kind[: max(room - len(number) - 1, 1)] + space + number, "muted")]
+        return [Fragment(kind[: max(room - len(number) - 1, 1)] + space + number, "muted")]
 
     def _key(self, row: RowT) -> Hashable:
         return self.spec.origin(row), self.spec.identity(row)
@@ -113,7 +113,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
         lines = [layout.line(row) for row in self._rows[self._top : self._top + room]]
         if self.has_focus:
             selected = fit(lines[self._cursor - self._top], width)
-            lines[self._cursor - self._top] = [Span(span.text, "selected") for span in selected]
+            lines[self._cursor - self._top] = [Fragment(span.text, "selected") for span in selected]
         return [layout.heading(self._sorted_by), *lines]
 
     def _set_titles(self) -> None:
@@ -155,7 +155,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
             if matching:
                 row, seen_in = matching[0], view
             lines = self.spec.details(row, seen_in, width)
-            return lines if matching else [[Span(_GONE, "warn")], *lines]
+            return lines if matching else [[Fragment(_GONE, "warn")], *lines]
 
         return page
 

@@ -19,12 +19,12 @@ Role = Literal[
 ]  # fmt: skip
 
 
-class Span(NamedTuple):
+class Fragment(NamedTuple):
     text: str
     role: Role = "plain"
 
 
-Line = list[Span]
+Line = list[Fragment]
 
 
 def is_narrow(text: str) -> bool:
@@ -40,17 +40,17 @@ def fit(line: Line, width: int, *, align_right: bool = False) -> Line:
     """Pads or cuts the line to exactly this many cells."""
     whole = "".join([text for text, _ in line])
     if not whole.isprintable():
-        line = [Span(printable(text), role) for text, role in line]
+        line = [Fragment(printable(text), role) for text, role in line]
         whole = printable(whole)
     spare = width - (len(whole) if is_narrow(whole) else sum(cell_len(text) for text, _ in line))
     if spare == 0:
         return line
     if spare > 0:
-        return [Span(" " * spare), *line] if align_right else [*line, Span(" " * spare)]
+        return [Fragment(" " * spare), *line] if align_right else [*line, Fragment(" " * spare)]
     fitted: Line = []
     for span in line if width > 0 else ():
         if cell_len(span.text) >= width:
-            return [*fitted, Span(set_cell_size(span.text, width - 1) + "…", span.role)]
+            return [*fitted, Fragment(set_cell_size(span.text, width - 1) + "…", span.role)]
         fitted.append(span)
         width -= cell_len(span.text)
     return fitted
@@ -78,4 +78,4 @@ def wrapped(text: str, width: int, role: Role = "plain", indent: str = "") -> li
     lines = textwrap.wrap(
         printable(text), max(width, 10), subsequent_indent=indent, break_on_hyphens=False
     )
-    return [[Span(line, role)] for line in lines]
+    return [[Fragment(line, role)] for line in lines]

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from liveprof.analysis.model.snapshot import Figures, Period
+from liveprof.analysis.model.snapshot import Metrics, Period
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.launch.program import LaunchedProgram, plainly
@@ -39,7 +39,7 @@ _LABELS_TOO = Options(budget=0.1, may_inject=False, counts_work_only=True)
 _OPS = "ops"
 
 
-class ProbeMeter(Meter):
+class HookMeter(Meter):
     """Unless the user has `chosen` the unit, the first trial that succeeds settles it."""
 
     def __init__(self, duration: float | None, chosen: Unit | None = None) -> None:
@@ -155,23 +155,23 @@ class ProbeMeter(Meter):
         notices = (notice for process in processes for notice in process.notices)
         self._obstacles = {each.text for each in notices if each.topic == "entry"}
         for process in processes:
-            figures, source = process.figures[Period.TOTAL], process.origin.source
-            if not (seconds := figures.span / SECOND):
+            metrics, source = process.metrics[Period.TOTAL], process.origin.source
+            if not (seconds := metrics.span / SECOND):
                 continue
             # Lengths come from the shim's clock. Ours only lines the processes up.
             now = self._starts.setdefault(source, time.monotonic() - seconds) + seconds
-            allocated = _allocated(figures)
-            for op in figures.ops if len(self._inputs) < MAX_INPUTS else ():
+            allocated = _allocated(metrics)
+            for op in metrics.ops if len(self._inputs) < MAX_INPUTS else ():
                 self._inputs.update({(op.name, row.inputs): row.samples for row in op.inputs})
             for unit in UNITS.values():
-                worked = unit.seconds(figures) if unit.seconds else None
-                reading = Reading(now, unit.count(figures), worked, allocated)
+                worked = unit.seconds(metrics) if unit.seconds else None
+                reading = Reading(now, unit.count(metrics), worked, allocated)
                 self._logs[unit.name][source].add(reading)
-            self._logs[_OPS][source].add(Reading(now, sum(op.calls or 0 for op in figures.ops)))
+            self._logs[_OPS][source].add(Reading(now, sum(op.calls or 0 for op in metrics.ops)))
 
 
-def _allocated(figures: Figures) -> Counter[str]:
+def _allocated(metrics: Metrics) -> Counter[str]:
     allocated = Counter[str]()
-    for row in figures.op_memory:
+    for row in metrics.op_memory:
         allocated[row.op or ""] += row.allocated_bytes
     return allocated

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from liveprof.analysis.model.snapshot import Figures, OpRow
+from liveprof.analysis.model.snapshot import Metrics, OpRow
 from liveprof.protocol.clock import SECOND
 
 
@@ -11,9 +11,9 @@ from liveprof.protocol.clock import SECOND
 class Unit:
     name: str  # As `--measure` takes it.
     meaning: str
-    count: Callable[[Figures], int]
+    count: Callable[[Metrics], int]
     # The time that the counted units took, if one begins where another ends.
-    seconds: Callable[[Figures], float] | None = None
+    seconds: Callable[[Metrics], float] | None = None
     has_fixed_size: bool = False  # If not, it holds as much as the program puts into a batch.
     is_marked: bool = False  # The program itself has said that this is its unit of work.
     is_a_label: bool = False  # Of PyTorch's.
@@ -23,35 +23,35 @@ class Unit:
         return self.name.replace("-", " ")
 
 
-def _steps(figures: Figures, *, are_marked: bool) -> list[OpRow]:
+def _steps(metrics: Metrics, *, are_marked: bool) -> list[OpRow]:
     """An engine's runs are steps too, under another name than those that the program marks."""
-    steps = (row.times for row in figures.spans if row.kind == "step")
+    steps = (row.times for row in metrics.spans if row.kind == "step")
     return [row for row in steps if (row.name == "step") == are_marked]
 
 
-def _optimizer_steps(figures: Figures) -> int:
-    return sum(op.calls or 0 for op in figures.ops if op.name.startswith("Optimizer.step#"))
+def _optimizer_steps(metrics: Metrics) -> int:
+    return sum(op.calls or 0 for op in metrics.ops if op.name.startswith("Optimizer.step#"))
 
 
 _BEST_FIRST = (
     Unit(
         "tokens",
         "the tokens that CTranslate2 decodes",
-        lambda figures: figures.tokens or 0,
+        lambda metrics: metrics.tokens or 0,
         has_fixed_size=True,
     ),
     Unit(
         "steps",
         "the calls of liveprof.step()",
-        lambda figures: sum(row.calls or 0 for row in _steps(figures, are_marked=True)),
-        lambda figures: sum(row.total_time for row in _steps(figures, are_marked=True)) / SECOND,
+        lambda metrics: sum(row.calls or 0 for row in _steps(metrics, are_marked=True)),
+        lambda metrics: sum(row.total_time for row in _steps(metrics, are_marked=True)) / SECOND,
         is_marked=True,
     ),
     Unit("optimizer-steps", "the steps of PyTorch's optimizers", _optimizer_steps, is_a_label=True),
     Unit(
         "runs",
         "ONNX Runtime's runs",
-        lambda figures: sum(row.calls or 0 for row in _steps(figures, are_marked=False)),
+        lambda metrics: sum(row.calls or 0 for row in _steps(metrics, are_marked=False)),
     ),
 )
 UNITS = {unit.name: unit for unit in _BEST_FIRST}

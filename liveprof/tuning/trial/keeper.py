@@ -77,9 +77,9 @@ def _children() -> Iterator[int]:
                 yield int(name)
 
 
-def _tell(channel: int, *figures: float) -> None:
+def _tell(channel: int, *metrics: float) -> None:
     with contextlib.suppress(OSError):
-        os.write(channel, " ".join(map(str, figures)).encode() + b"\n")
+        os.write(channel, " ".join(map(str, metrics)).encode() + b"\n")
 
 
 if __name__ == "__main__":

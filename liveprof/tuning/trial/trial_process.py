@@ -79,9 +79,9 @@ class TrialProcess:
     def end(self) -> Ending | None:
         """Kills whatever is left of it. None if the keeper has died without a word."""
         self._channel.shutdown(socket.SHUT_WR)
-        figures = self._read_line().split()
+        metrics = self._read_line().split()
         self._keeper.wait()
-        if not figures and self.pid > 0:
+        if not metrics and self.pid > 0:
             with contextlib.suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
         # No more than a pipe can hold, in case something that we may not kill writes on.
@@ -91,10 +91,10 @@ class TrialProcess:
         self._output.finish()
         self._channel.close()
         os.close(self._pipe)
-        if not figures:
+        if not metrics:
             return None
-        memory = max(int(figures[1]) * 1024, self._memory.bytes)
-        return Ending(int(figures[0]), memory, float(figures[2]))
+        memory = max(int(metrics[1]) * 1024, self._memory.bytes)
+        return Ending(int(metrics[0]), memory, float(metrics[2]))
 
     @property
     def keeper_status(self) -> int:

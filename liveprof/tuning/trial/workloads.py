@@ -74,10 +74,10 @@ def _meter(pattern: str | None, duration: float | None, measure: str | None) -> 
         return PatternMeter(compile_pattern(pattern))
     if measure == "command":
         return CommandMeter()
-    from liveprof.tuning.measure.hook_meter import ProbeMeter
+    from liveprof.tuning.measure.hook_meter import HookMeter
     from liveprof.tuning.measure.units import UNITS
 
-    return ProbeMeter(duration, UNITS[measure] if measure else None)
+    return HookMeter(duration, UNITS[measure] if measure else None)
 
 
 def _of_translator(command: Sequence[str]) -> Workload:

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from liveprof.formats.importers.calls.gpu_counter import GpuTally
+from liveprof.formats.importers.calls.gpu_counter import GpuCounter
 from liveprof.formats.importers.calls.trace import Inputs
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
+from liveprof.protocol.schema import Event
 
 SAMPLES_PER_OP = 4  # In each tick.
 MAX_DEPTH = 512
@@ -29,11 +30,11 @@ class Call:
     is_stacked: bool = False
 
 
-class CallTally:
+class CallCounter:
     def __init__(self, names: Sequence[e.OpName], threads: Mapping[int, e.Thread]) -> None:
         self._names = names
         self._threads = threads
-        self._gpus = GpuTally()
+        self._gpus = GpuCounter()
         self._defined: set[int] = set()
         self._stacks: dict[int, list[Call]] = defaultdict(list)
         self._switched: dict[int, int] = {}  # When each thread's innermost call last changed.
@@ -111,10 +112,10 @@ class CallTally:
         for column, value in zip(self._captured, row, strict=True):
             column.append(value)
 
-    def take_tick(self, now: int) -> list[e.Event]:
+    def take_tick(self, now: int) -> list[Event]:
         stacks = {thread: stack for thread, stack in self._stacks.items() if stack}
         used = {*self._buckets, *(call.op for stack in stacks.values() for call in stack)}
-        events: list[e.Event] = [
+        events: list[Event] = [
             *(self._names[op - 1] for op in used - self._defined),
             *(e.OpCalls._make((*edge, *sums)) for edge, sums in self._edges.items()),
             *map(e.NestedTime._make, self._nested.items()),
@@ -133,7 +134,7 @@ class CallTally:
         self._start_tick()
         return events
 
-    def take_capture(self, now: int, span: int) -> Iterator[list[e.Event]]:
+    def take_capture(self, now: int, span: int) -> Iterator[list[Event]]:
         tids, ops, starts, durations = self._captured
         self._captured = [array("q") for _ in e.Calls._fields]
         names = [self._names[op - 1] for op in set(ops)]

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from liveprof.protocol.events import Event
 from liveprof.protocol.gpu import GpuBusy, GpuTime
+from liveprof.protocol.schema import Event
 
 LAUNCHES_KEPT = 1 << 17
 
 
-class GpuTally:
+class GpuCounter:
     """It takes all in the order of their starts."""
 
     def __init__(self) -> None:

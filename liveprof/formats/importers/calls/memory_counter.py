@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from liveprof.protocol import events as e
+from liveprof.protocol.schema import Event
 
 MAX_LIVE = 300_000
 LISTED_PER_TICK = 50_000
@@ -20,7 +21,7 @@ class _Block(NamedTuple):
     op: int
 
 
-class MemoryTally:
+class MemoryCounter:
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._live: dict[tuple[str, int], _Block] = {}
@@ -90,9 +91,9 @@ class MemoryTally:
         if len(self._brief) < LISTED_PER_TICK:
             self._brief.append((block, time - block.born))
 
-    def take_tick(self, now: int) -> list[e.Event]:
+    def take_tick(self, now: int) -> list[Event]:
         young = itertools.islice(self._young.values(), LISTED_PER_TICK)
-        events: list[e.Event] = [
+        events: list[Event] = [
             *(e.Allocations._make((*site, *counts)) for site, counts in self._counts.items()),
             *(e.MemoryGaps(device, *gaps) for device, gaps in self._gaps.items()),
             *(e.MemoryLevel(name, live, self._peaks[name]) for name, live in self._levels.items()),
@@ -103,7 +104,9 @@ class MemoryTally:
         for (op, device), size in (+self._held_bytes).most_common(HOLDINGS_REPORTED):
             held = self._held[op, device]
             oldest = next(iter(held.values()))
-            events.append(e.Holding(op, 0, device, len(held), size, now - oldest.born, None, None))
+            events.append(
+                e.AllocationSite(op, 0, device, len(held), size, now - oldest.born, None, None)
+            )
         self._start_tick()
         return events
 

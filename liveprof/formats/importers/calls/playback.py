@@ -3,14 +3,15 @@
 import heapq
 from collections.abc import Iterator
 
-from liveprof.formats.importers.calls.call_counter import Call, CallTally
-from liveprof.formats.importers.calls.memory_counter import MemoryTally
+from liveprof.formats.importers.calls.call_counter import Call, CallCounter
+from liveprof.formats.importers.calls.memory_counter import MemoryCounter
 from liveprof.formats.importers.calls.trace import ALLOCATION, Trace, TraceProcess
 from liveprof.formats.progress import Progress
 from liveprof.formats.sorting import Record
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.schema import Event
 
 LONGEST_TICK = SECOND // 2
 FEWEST_TICKS = 100
@@ -32,8 +33,8 @@ class _Source:
     def __init__(self, number: int, process: TraceProcess, names: list[e.OpName]) -> None:
         self.number = number
         self.process = process
-        self.calls = CallTally(names, process.threads)
-        self.memory = MemoryTally()
+        self.calls = CallCounter(names, process.threads)
+        self.memory = MemoryCounter()
 
 
 class _Playback:
@@ -49,7 +50,7 @@ class _Playback:
         self._last_tick = self._last_capture = trace.first
         self._captured = 0
 
-    def _batch(self, source: _Source, time: int, events: list[e.Event]) -> Batch:
+    def _batch(self, source: _Source, time: int, events: list[Event]) -> Batch:
         return Batch.of(source.number, self._trace.origin + time, events)
 
     def begin(self) -> Iterator[Batch]:
@@ -57,7 +58,7 @@ class _Playback:
         for source in self._sources:
             process, is_first = source.process, source.number == 0
             outside = [process.definition, *process.description, *process.threads.values()]
-            scopes: dict[str, list[e.Event]] = {
+            scopes: dict[str, list[Event]] = {
                 e.PROCESS_SCOPE: [e.ProcessTimes(0, 0), *outside],
                 e.PROBES_SCOPE: process.knowledge,
                 e.HOOKS_SCOPE: [e.Tick(0, 0, 0), *(modules if is_first else [])],

@@ -7,6 +7,7 @@ from typing import Any
 from liveprof.formats.sorting import Record, Sorter
 from liveprof.protocol import events as e
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.schema import Event
 from liveprof.text import formatting
 
 MAX_NAMES = 16_384
@@ -25,8 +26,8 @@ Inputs = tuple[tuple[str | None, e.Shape | None], ...]
 class TraceProcess:
     definition: e.Process
     threads: dict[int, e.Thread] = field(default_factory=dict)  # By their number in the trace.
-    description: list[e.Event] = field(default_factory=list)  # `Host` and each `Gpu`.
-    knowledge: list[e.Event] = field(default_factory=list)  # Its probes scope.
+    description: list[Event] = field(default_factory=list)  # `Host` and each `Gpu`.
+    knowledge: list[Event] = field(default_factory=list)  # Its probes scope.
 
 
 class Trace:

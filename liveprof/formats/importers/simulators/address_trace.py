@@ -10,7 +10,7 @@ from liveprof.formats.importers.simulators.dram_tensors import DramTensors
 from liveprof.formats.importers.simulators.simulation_counter import (
     MAX_IN_FLIGHT,
     MAX_ROWS_A_TICK,
-    SimulationTally,
+    SimulationCounter,
 )
 from liveprof.formats.importers.stream import TICKS, Stream
 from liveprof.formats.importers.tables import cells, headings
@@ -45,12 +45,12 @@ class _Import:
     def __init__(self, stream: Stream, table: Table) -> None:
         self._stream, self._table = stream, table
         clock = table.columns["cycle"].clock if "cycle" in table.columns else "index"
-        self._tally = SimulationTally(
+        self._counter = SimulationCounter(
             stream.name, None, SIMULATED_NS if clock == headings.NANOSECONDS else clock
         )
-        self._tally.awaits_pops = address_columns.has_events(table)
+        self._counter.awaits_pops = address_columns.has_events(table)
         self._tensors = DramTensors(
-            stream.allocations, self._tally, clock, is_growing=stream.is_growing
+            stream.allocations, self._counter, clock, is_growing=stream.is_growing
         )
         self._reader = RowReader(stream.name, table, self._tensors.holds)
         self._remarks = address_columns.remarks(table, os.path.basename(stream.name))
@@ -65,12 +65,12 @@ class _Import:
         for row in rows:
             if row is None:
                 self._update()
-                yield from self._tally.tick()
+                yield from self._counter.tick()
                 self._tensors.is_stale = self._stream.is_growing
             else:
                 self._take(row)
         self._update()
-        yield from self._tally.finish(self._reader.losses())
+        yield from self._counter.finish(self._reader.losses())
 
     def _rows(self, lines: Iterator[Line | None]) -> Iterator[Row | None]:
         """With None wherever a tick should end."""
@@ -98,14 +98,14 @@ class _Import:
             request = Request(
                 row.cycle, row.popped, row.is_write, row.address, serial, row.core, row.channel
             )
-            self._tally.push(request, row.size or 0)
-        elif not self._tally.pop(row.cycle, row.address, row.is_write):
+            self._counter.push(request, row.size or 0)
+        elif not self._counter.pop(row.cycle, row.address, row.is_write):
             self._stray_pops += 1
             self._first_stray_pop = self._first_stray_pop or row.line
 
     def _update(self) -> None:
         """Brings the notices and the count of what was dropped up to date."""
-        self._tally.dropped += self._reader.bad_count - self._bad_lines_counted
+        self._counter.dropped += self._reader.bad_count - self._bad_lines_counted
         self._bad_lines_counted = self._reader.bad_count
         remarks = [*self._remarks, *self._tensors.remarks, *self._reader.remarks()]
         if self._stray_pops:
@@ -114,4 +114,4 @@ class _Import:
                 f"{MAX_IN_FLIGHT:,} that can be in flight, the first on line "
                 f"{self._first_stray_pop}."
             )
-        self._tally.knowledge = [Notice("table", text) for text in remarks]
+        self._counter.knowledge = [Notice("table", text) for text in remarks]

@@ -8,16 +8,16 @@ from liveprof.formats.importers.simulators import address_map, allocation_table
 from liveprof.formats.importers.simulators.address_map import NEVER, AddressMap, Allocation
 from liveprof.formats.importers.simulators.address_rows import Row
 from liveprof.formats.importers.simulators.allocation_table import MAX_TENSORS
-from liveprof.formats.importers.simulators.simulation_counter import SimulationTally
+from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
 from liveprof.protocol.simulation import UNMAPPED, DramTensor
 from liveprof.text import formatting
 
 
 class DramTensors:
     def __init__(
-        self, path: Path | None, tally: SimulationTally, clock: str, *, is_growing: bool
+        self, path: Path | None, counter: SimulationCounter, clock: str, *, is_growing: bool
     ) -> None:
-        self._path, self._tally, self._clock, self._is_growing = path, tally, clock, is_growing
+        self._path, self._counter, self._clock, self._is_growing = path, counter, clock, is_growing
         self._allocations: list[Allocation] = []
         self._serials: list[int] = []  # Of each allocation.
         self._indexes: dict[int | str, list[int]] = defaultdict(list)  # By id, and by name.
@@ -41,7 +41,7 @@ class DramTensors:
         for index, each in enumerate(read[known:], known):
             self._indexes[each.id].append(index)
             self._indexes[each.name].append(index)
-            declared = each.declared or min(self._tally.cycle, each.released)
+            declared = each.declared or min(self._counter.cycle, each.released)
             released = None if each.released == NEVER else each.released
             self._serials.append(self._declare(*each[:4], declared, released))
         if overlaps := address_map.overlaps(read):
@@ -62,7 +62,7 @@ class DramTensors:
         released: int | None,
     ) -> int:
         serial = len(self._serials) + len(self._own_serials) + 1
-        self._tally.events.append(
+        self._counter.events.append(
             DramTensor(serial, id, name[:MAX_NAME_LENGTH], address, size, declared, released)
         )
         return serial

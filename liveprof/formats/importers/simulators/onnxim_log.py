@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from liveprof.formats.importers.simulators.simulation_counter import SimulationTally
+from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
 from liveprof.formats.importers.stream import Stream
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
@@ -54,19 +54,21 @@ def recognises(start: bytes) -> bool:
 
 
 def batches(stream: Stream) -> Iterator[Batch]:
-    log = _Log(tally := SimulationTally(stream.name, "onnxim"))
-    tally.knowledge.append(Notice("log", _NO_ADDRESSES))
+    log = _Log(counter := SimulationCounter(stream.name, "onnxim"))
+    counter.knowledge.append(Notice("log", _NO_ADDRESSES))
     for line in stream.lines():
         if line is None:
-            yield from tally.tick()
+            yield from counter.tick()
         else:
             log.take(" ".join(_COLOURS.sub("", line).split()))
     log.end_layer(None)
-    ending = "".join(f" in layer {name}" for name in list(tally.open_layers)[:1])
+    ending = "".join(f" in layer {name}" for name in list(counter.open_layers)[:1])
     error = f" Its first error: {log.error}" if log.error else ""
     losses = [f"The log ends{ending} before the simulation did.{error}"] * (not log.has_finished)
-    if log.has_finished and tally.open_layers:
-        losses.append(f"The log has no end for the layers {formatting.quoted(tally.open_layers)}.")
+    if log.has_finished and counter.open_layers:
+        losses.append(
+            f"The log has no end for the layers {formatting.quoted(counter.open_layers)}."
+        )
     if log.second_start:
         losses.append(
             f"Line {log.second_start} starts a second simulation, which is left out. Give it a "
@@ -78,12 +80,12 @@ def batches(stream: Stream) -> Iterator[Batch]:
             "could not be read, the first being "
             f"{log.first_unread}."
         )
-    yield from tally.finish(losses)
+    yield from counter.finish(losses)
 
 
 class _Log:
-    def __init__(self, tally: SimulationTally) -> None:
-        self._tally = tally
+    def __init__(self, counter: SimulationCounter) -> None:
+        self._counter = counter
         self._ending: tuple[str, int] | None = None  # Its length is on the next line.
         self._last_end = 0
         self._busy: Counter[int] = Counter()
@@ -99,7 +101,7 @@ class _Log:
         self._line += 1
         if self.second_start:  # Its cycles start again, and would be mixed with those of the first.
             return
-        if _BEGINNING.search(line) and self._tally.cycle:
+        if _BEGINNING.search(line) and self._counter.cycle:
             self.second_start = self._line
             return
         if (not self._read(line) and _WANTED.search(line)) or "\0" in line:
@@ -108,15 +110,15 @@ class _Log:
 
     def _read(self, line: str) -> bool:
         """Returns whether it was understood."""
-        tally = self._tally
+        counter = self._counter
         if found := _LENGTH.search(line):
             self.end_layer(int(found[1]))
         elif found := _FINISH.search(line):
             self.end_layer(None)
             self._ending = found[1], int(found[2])
-        elif (found := _START.search(line)) and len(tally.open_layers) < MAX_OPEN_LAYERS:
+        elif (found := _START.search(line)) and len(counter.open_layers) < MAX_OPEN_LAYERS:
             self.end_layer(None)
-            tally.open_layers[found[1]] = self._last_end
+            counter.open_layers[found[1]] = self._last_end
         elif found := _CORE.search(line):
             self._add_core(
                 int(found[1]), max(float(found[2]), float(found[3])) / 100, int(found[4])
@@ -124,7 +126,7 @@ class _Log:
         elif found := _CHANNEL.search(line):
             self._add_channel(int(found[1]), int(found[3]), int(found[4]), is_total=bool(found[2]))
         elif found := _TILE.search(line) or _END.search(line):
-            tally.cycle = max(tally.cycle, int(found[1]))
+            counter.cycle = max(counter.cycle, int(found[1]))
             self.has_finished |= found.re is _END
         elif found := _ERROR.search(line):
             self.error = self.error or found[1]
@@ -136,9 +138,9 @@ class _Log:
         if self._ending:
             (name, end), self._ending = self._ending, None
             # Some schedulers put the model's name in front, but only at the end.
-            begun = self._tally.open_layers
+            begun = self._counter.open_layers
             start = begun.pop(name if name in begun else name.partition(" ")[2], self._last_end)
-            self._tally.add_layer(
+            self._counter.add_layer(
                 name, min(start if length is None else max(end - length, 0), end), end
             )
             self._last_end = end
@@ -151,16 +153,16 @@ class _Log:
             else share * (cycle - self._core_cycles[core])
         )
         self._busy[core] += (added := max(round(busy), 0))
-        self._core_cycles[core], self._tally.cycle = cycle, max(self._tally.cycle, cycle)
-        self._tally.events.append(sim.CoreTime(core, added))
+        self._core_cycles[core], self._counter.cycle = cycle, max(self._counter.cycle, cycle)
+        self._counter.events.append(sim.CoreTime(core, added))
 
     def _add_channel(self, channel: int, reads: int, writes: int, *, is_total: bool) -> None:
         since, *before = self._channels.get(channel, (0, 0, 0))
         if is_total:
             reads, writes = max(reads - before[0], 0), max(writes - before[1], 0)
-        now = self._tally.cycle
+        now = self._counter.cycle
         self._channels[channel] = (now, before[0] + reads, before[1] + writes)
-        self._tally.events.append(sim.ChannelRequests(channel, reads, writes, 0, 0))
+        self._counter.events.append(sim.ChannelRequests(channel, reads, writes, 0, 0))
         if reads or writes:
             window = sim.ChannelTraffic(channel, since, max(now - since, 1), reads, writes, 0, 0)
-            self._tally.events.append(window)
+            self._counter.events.append(window)

@@ -8,7 +8,7 @@ from liveprof.errors import LiveprofError
 from liveprof.formats.content import Content
 from liveprof.formats.importers.simulators.simulation_counter import (
     MAX_ROWS_A_TICK,
-    SimulationTally,
+    SimulationCounter,
 )
 from liveprof.formats.importers.stream import TICKS, Stream
 from liveprof.formats.importers.tables import cells, numbers
@@ -45,23 +45,23 @@ def layers_in(folder: Path) -> list[Path]:
 
 
 def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
-    tally = SimulationTally(str(layers[0].absolute().parent), "scalesim")
-    tally.knowledge.append(Notice("words", _IN_WORDS))
+    counter = SimulationCounter(str(layers[0].absolute().parent), "scalesim")
+    counter.knowledge.append(Notice("words", _IN_WORDS))
     reports = _reports_in(layers[0].absolute().parent)
     if unchecked := [each.name for each in layers if _number_of(each) not in reports]:
-        tally.knowledge.append(Notice("report", _UNCHECKED.format(formatting.quoted(unchecked))))
+        counter.knowledge.append(Notice("report", _UNCHECKED.format(formatting.quoted(unchecked))))
     losses = _missing_layers(layers, reports)
     for index, folder in enumerate(layers):
         progress("Reading", index / len(layers))
-        rows, start = _rows_of(folder, reports.get(_number_of(folder), {}), losses), tally.cycle
+        rows, start = _rows_of(folder, reports.get(_number_of(folder), {}), losses), counter.cycle
         tensors = [
             DramTensor(
                 3 * index + i + 1, 3 * index + i, f"{folder.name}.{name}", None, None, start, None
             )
             for i, name in enumerate(OPERANDS)
         ]
-        tally.events += tensors
-        tally.open_layers = {folder.name: start}
+        counter.events += tensors
+        counter.open_layers = {folder.name: start}
         stride, shift = (
             min(max(rows.count * len(layers) // TICKS, 1), MAX_ROWS_A_TICK),
             None,
@@ -70,17 +70,17 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
             # Each layer counts from its own start, and prefetches before that.
             shift = start - cycle if shift is None else shift
             is_write, serial = OPERANDS[operand] == "ofmap", tensors[operand].serial
-            tally.push(
+            counter.push(
                 Request(cycle + shift, None, is_write, None, serial, None, None), count=count
             )
             if not number % stride:
-                yield from tally.tick()
-        tally.open_layers = {}
-        tally.add_layer(folder.name, start, tally.cycle)
-        tally.events += [each._replace(released=tally.cycle) for each in tensors]
+                yield from counter.tick()
+        counter.open_layers = {}
+        counter.add_layer(folder.name, start, counter.cycle)
+        counter.events += [each._replace(released=counter.cycle) for each in tensors]
     if (more := len(losses) - LOSSES_NAMED) > 1:
         losses[LOSSES_NAMED:] = [f"There are {more:,} more such problems."]
-    yield from tally.finish(losses)
+    yield from counter.finish(losses)
 
 
 def _reports_in(run: Path) -> dict[int, dict[str, int]]:

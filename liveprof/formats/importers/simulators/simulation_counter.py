@@ -13,6 +13,7 @@ from liveprof.protocol import latency
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.schema import Event
 
 TICK = SECOND // 5  # A file has no time of its own to be played in.
 WINDOWS_PER_TICK = 32
@@ -21,17 +22,17 @@ MAX_IN_FLIGHT = 1 << 18
 MAX_ROWS_A_TICK = 1 << 15
 
 
-class SimulationTally:
+class SimulationCounter:
     def __init__(self, name: str, engine: str | None, clock: str = "cycles") -> None:
         self.process = e.Process("", 0, 0, 0, os.path.basename(name.rstrip("/")), clock=clock)
-        self.knowledge: list[e.Event] = [e.Engine(engine, None)] if engine else []
-        self.events: list[e.Event] = []  # To go into the next tick as they are.
+        self.knowledge: list[Event] = [e.Engine(engine, None)] if engine else []
+        self.events: list[Event] = []  # To go into the next tick as they are.
         self.open_layers: dict[str, int] = {}
         self.awaits_pops = False  # Otherwise, pushes need not be remembered.
         self.dropped = self.cycle = 0
         self._time = self._last_cycle = self._in_flight = 0
         self._has_popped = False
-        self._said: list[e.Event] | None = None
+        self._said: list[Event] | None = None
         self._ops: dict[tuple[str, str], int] = {}
         self._pending: dict[tuple[int | None, bool], deque[sim.Request]] = {}
         self._due: list[tuple[int, int, sim.Request]] = []  # A heap of those with a known pop.
@@ -93,7 +94,7 @@ class SimulationTally:
     def tick(self) -> Iterator[Batch]:
         if self._said is None:
             yield Batch.of(0, 0, [e.Keyframe(e.PROCESS_SCOPE), self.process])
-            opening: list[e.Event] = [
+            opening: list[Event] = [
                 e.Keyframe(e.HOOKS_SCOPE),
                 e.Tick(0, 0, 0),
                 sim.Simulation(0, None),
@@ -128,14 +129,14 @@ class SimulationTally:
             self.events.append(e.OpName(self._ops[key], key[0], sim.DEVICE, kind))
         return self._ops[key]
 
-    def _calls(self) -> Iterator[e.Event]:
+    def _calls(self) -> Iterator[Event]:
         requests = {self._ops.get((name, "request")) for name in ("read", "write")}
         for op, times in self._durations.items():
             total = sum(times)
             yield e.OpCalls(op, 0, len(times), 0 if op in requests else total, total, max(times))
             yield e.OpLatency(op, latency.encode(Counter(map(latency.bucket_of, times))))
 
-    def _traffic(self) -> Iterator[e.Event]:
+    def _traffic(self) -> Iterator[Event]:
         cycles = [request.pushed for request, _, _ in self._pushes] + [
             c for c, _, _ in self._levels
         ]

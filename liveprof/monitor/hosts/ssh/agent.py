@@ -11,8 +11,8 @@ from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.log import LOG
-from liveprof.monitor.hosts.host import Wiring
-from liveprof.monitor.hosts.local_host import LocalHost
+from liveprof.monitor.hosts.host import SourceContext
+from liveprof.monitor.hosts.local_host import LocalHostMonitor
 from liveprof.monitor.hosts.ssh.channel import GREETING, SILENCE_SECONDS, Sender, messages_from
 from liveprof.monitor.options import Options
 from liveprof.protocol import clock, codec
@@ -26,7 +26,7 @@ class Agent:
     def __init__(self) -> None:
         os.write(1, GREETING + __version__.encode() + b"\n")
         self._sender = Sender(os.dup(1))
-        self._host: LocalHost | None = None
+        self._host: LocalHostMonitor | None = None
         self._heard_at = time.monotonic()
         self._stop = threading.Event()
 
@@ -80,11 +80,13 @@ class Agent:
             self._sender.send({"refusal": str(error)})
             return
         self._sender.send({"watching": [(each.pid, each.start_ticks) for each in processes]})
-        wiring = Wiring(
+        wiring = SourceContext(
             itertools.count(),
             lambda batch: self._sender.send(codec.as_message(batch)),
         )
-        self._host = LocalHost([each for each in processes if each.is_alive()], options, wiring)
+        self._host = LocalHostMonitor(
+            [each for each in processes if each.is_alive()], options, wiring
+        )
 
     def _send_stack(self, number: int, source: int, tid: int) -> None:
         assert self._host

@@ -28,7 +28,7 @@ def _ignore_our_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-class Link:
+class SshConnection:
     """`open` can be called again once a connection has been closed."""
 
     def __init__(

@@ -13,13 +13,13 @@ from liveprof import faults
 from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.log import LOG
-from liveprof.monitor.hosts.host import Wiring
+from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.hosts.ssh.channel import PING_SECONDS, SILENCE_SECONDS, messages_from
-from liveprof.monitor.hosts.ssh.connection import Link
+from liveprof.monitor.hosts.ssh.connection import SshConnection
 from liveprof.monitor.hosts.ssh.remote_sources import RemoteSources
 from liveprof.monitor.options import Options
 from liveprof.protocol import clock, codec
-from liveprof.protocol.events import Line
+from liveprof.protocol.events import SourceLine
 from liveprof.protocol.validation import checker
 
 FIRST_PINGS = 4
@@ -27,10 +27,10 @@ LONGEST_WAIT_SECONDS = 30.0
 STACK_SECONDS = 30.0
 
 
-class RemoteHost:
+class RemoteHostMonitor:
     """It is given a link that is open."""
 
-    def __init__(self, link: Link, options: Options, wiring: Wiring) -> None:
+    def __init__(self, link: SshConnection, options: Options, wiring: SourceContext) -> None:
         self._link = link
         self._options = options
         self._sources = RemoteSources(wiring)
@@ -60,7 +60,7 @@ class RemoteHost:
         self._options = replace(self._options, kernels=is_wanted)
         self._link.sender.send({"kernels": is_wanted})
 
-    def python_stack(self, source: int, tid: int) -> list[Line]:
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         number = next(self._stack_ids)
         self._stacks[number] = futures.Future()
         self._link.sender.send({"stack": (self._sources.their_id(source), tid), "id": number})
@@ -71,7 +71,7 @@ class RemoteHost:
         del self._stacks[number]
         if not checker(tuple[tuple[int, str, int, str], ...])(answer):
             raise UnreadableError(str(answer))
-        return [Line(*each) for each in answer]
+        return [SourceLine(*each) for each in answer]
 
     def ask_to_stop(self) -> None:
         self._stop.set()

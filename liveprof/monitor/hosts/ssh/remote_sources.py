@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from liveprof.monitor.hosts.host import Wiring
+from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.process.hook_gaps import HookGaps
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
@@ -23,7 +23,7 @@ class _Source:
 
 
 class RemoteSources:
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: SourceContext) -> None:
         self._wiring = wiring
         self._by_process: dict[tuple[int, int, int], _Source] = {}
         self._by_their_id: dict[int, _Source] = {}

@@ -15,7 +15,7 @@ from liveprof.tui.widgets.baseline import Change, by_points
 from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, Span, shorten, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, shorten, wrapped
 
 _HISTORY_LABELS = 24
 _UNITS = {"memory": "MiB", "power": "W", "temperature": "°C", "clock": "MHz", "PCIe": "MiB/s"}
@@ -29,20 +29,22 @@ class UserRow(NamedTuple):
 def _memory(row: GpuRow, _: int) -> Line:
     used, total = row.state.memory_used, row.state.memory_total
     if used is None or total is None:
-        return [Span(formatting.UNKNOWN)]
-    return [Span(f"{used / 2**30:.1f}"), Span(f"/{total / 2**30:.0f}", "muted")]
+        return [Fragment(formatting.UNKNOWN)]
+    return [Fragment(f"{used / 2**30:.1f}"), Fragment(f"/{total / 2**30:.0f}", "muted")]
 
 
 def _name(row: GpuRow, width: int) -> Line:
     name = row.state.name.removeprefix("NVIDIA ")
     name = name[name.find("MIG") :] if "." in row.state.label and "MIG" in name else name
-    return [Span(name, "strong" if row.is_ours else "plain")]
+    return [Fragment(name, "strong" if row.is_ours else "plain")]
 
 
 def _condition(row: GpuRow, width: int) -> Line:
     state = row.state
     text = state.problem or formatting.throttles(state)
-    return [Span(f" {text}", "bad" if state.problem else "warn" if state.throttles else "muted")]
+    return [
+        Fragment(f" {text}", "bad" if state.problem else "warn" if state.throttles else "muted")
+    ]
 
 
 def _load(row: GpuRow, width: int) -> Line:
@@ -51,7 +53,7 @@ def _load(row: GpuRow, width: int) -> Line:
 
 def _trend(row: GpuRow, width: int) -> Line:
     values = next(iter(row.histories.values())).get("utilization", ())
-    return [Span(charts.area(values, width, 1, 100 * 8 / 7)[0], "muted")]
+    return [Fragment(charts.area(values, width, 1, 100 * 8 / 7)[0], "muted")]
 
 
 def _figure(
@@ -77,7 +79,7 @@ def _history(level: str, values: Sequence[float], width: int) -> Line:
     top = 100 if unit == "%" else max(values)
     chart = charts.area(charts.squeezed(values, room), room, 1, top * 8 / 7)[0]
     latest = formatting.in_unit(values[-1], unit)
-    return [Span(f"{level:<12}", "muted"), Span(f"{latest:>11} "), Span(chart, "chart")]
+    return [Fragment(f"{level:<12}", "muted"), Fragment(f"{latest:>11} "), Fragment(chart, "chart")]
 
 
 def _gpu_page(row: GpuRow, view: View, width: int) -> list[Line]:
@@ -134,7 +136,7 @@ GPUS: TableSpec[GpuRow] = TableSpec(
         Column(
             "host",
             8,
-            lambda row, _: [Span(row.host)],
+            lambda row, _: [Fragment(row.host)],
             widest=16,
             is_telling=lambda rows: len({row.host for row in rows}) > 1,
         ),
@@ -213,12 +215,12 @@ USERS: TableSpec[UserRow] = TableSpec(
 
 def kernels_in(view: View) -> list[OpRow]:
     """With the copies, whose share is of no kernel's time."""
-    copies = view.rows(lambda figures: (span for span in figures.spans if span.kind == "copy"))
+    copies = view.rows(lambda metrics: (span for span in metrics.spans if span.kind == "copy"))
     return [op for op in view.ops if op.device != "cpu"] + [s.times for s in pooling.spans(copies)]
 
 
 def _kernels_title(view: View) -> str:
-    busy = view.rows(lambda figures: figures.gpu_busy)
+    busy = view.rows(lambda metrics: metrics.gpu_busy)
     span = sum(each.span for each in busy)
     idle = (
         [f"idle {formatting.percent(1 - sum(each.busy for each in busy) / span)}"] if span else []
@@ -251,7 +253,7 @@ KERNELS: TableSpec[OpRow] = replace(
         Column(
             "kernel",
             16,
-            lambda row, room: [Span(shorten(formatting.kernel(row.name), room))],
+            lambda row, room: [Fragment(shorten(formatting.kernel(row.name), room))],
             "Without its namespaces and arguments. The details have it whole.",
             lambda row: formatting.kernel(row.name),
             lambda row: row.name,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import InputRow, Link, ModuleRow, OpRow, Share
+from liveprof.analysis.model.snapshot import CallEdge, InputRow, ModuleRow, OpRow, Share
 from liveprof.analysis.views import pooling
 from liveprof.protocol import latency
 from liveprof.text import formatting
@@ -14,11 +14,11 @@ from liveprof.tui.widgets.baseline import Change, by_factor, by_points
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, Span, spread, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, spread, wrapped
 
 _HISTOGRAM_HEIGHT = 4
 
-_LINK_COLUMNS: list[Column[Link]] = [
+_LINK_COLUMNS: list[Column[CallEdge]] = [
     name_column("op", 20, lambda link: link.name or "(no op: called directly)", widest=60),
     figure_column("calls", 9, lambda link: link.calls, formatting.number),
     figure_column("total", 9, lambda link: link.total_time, formatting.duration),
@@ -50,8 +50,8 @@ def histogram(
     rows = charts.area(shown, len(shown), _HISTOGRAM_HEIGHT, max(shown))
     return [
         *heading("Calls by total time, on a log scale"),
-        *([Span(row, "chart")] for row in rows),
-        spread([Span(low, "muted")], [Span(high, "muted")], max(len(shown), 18)),
+        *([Fragment(row, "chart")] for row in rows),
+        spread([Fragment(low, "muted")], [Fragment(high, "muted")], max(len(shown), 18)),
     ]
 
 
@@ -59,7 +59,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
     made = [
         f"{formatting.size(row.allocated_bytes)} on {row.device}, in {row.allocations:,} tensors; "
         f"{formatting.size(row.live_bytes)} is live"
-        for row in view.rows(lambda figures: figures.op_memory)
+        for row in view.rows(lambda metrics: metrics.op_memory)
         if row.op in (op.name, phrases.op_title(op)) and op.origin in (row.origin, pooling.ALL)
     ]
     p50, p99, longest = map(formatting.duration, (op.p50, op.p99, op.longest))
@@ -109,18 +109,18 @@ def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
 
 
 def _why_no_ops(view: View) -> str:
-    if not any(view.figures(each).span and not phrases.is_blind(each) for each in view.processes):
+    if not any(view.metrics(each).span and not phrases.is_blind(each) for each in view.processes):
         is_explained = any(map(phrases.is_blind, view.processes))
         return "No ops can be seen. The notice below says why." if is_explained else "Waiting…"
     return f"No op has ended ({view.period.value}). The Threads tab shows those in progress."
 
 
 def _share_bar(row: OpRow | ModuleRow, width: int) -> Line:
-    return [Span(charts.bar(row.share, width), "chart")]
+    return [Fragment(charts.bar(row.share, width), "chart")]
 
 
 def _ops_of_module(module: ModuleRow, _: int) -> Line:
-    return [Span(" " + ", ".join(op.name for op in module.ops), "muted")]
+    return [Fragment(" " + ", ".join(op.name for op in module.ops), "muted")]
 
 
 _NAME: Column[OpRow] = name_column(
@@ -194,7 +194,7 @@ _MAX: Column[OpRow] = figure_column(
 _TREND: Column[OpRow] = Column(
     " trend",
     11,
-    lambda op, width: [Span(f" {charts.sparkline(op.trend, width - 1)}", "muted")],
+    lambda op, width: [Fragment(f" {charts.sparkline(op.trend, width - 1)}", "muted")],
     "Self time over the last seconds.",
     widest=21,
     dispensable=7,
@@ -248,7 +248,7 @@ TOP_OPS = replace(
 
 
 def _modules_title(view: View) -> str:
-    modules = view.rows(lambda figures: figures.modules)
+    modules = view.rows(lambda metrics: metrics.modules)
     is_counted = modules and all(module.calls for module in modules)
     return f"{'Layers and nodes' if is_counted else 'Modules · sampled'} · {view.period.value}"
 

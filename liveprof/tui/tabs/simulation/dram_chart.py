@@ -14,7 +14,7 @@ from liveprof.tui.config import keys
 from liveprof.tui.tabs.simulation import dram_strips
 from liveprof.tui.tabs.simulation.dram_strips import Axis
 from liveprof.tui.tabs.timeline import timeline_strip
-from liveprof.tui.widgets.text import Line, Role, Span, fit, shorten, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, Role, fit, shorten, wrapped
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
 FIGURE_WIDTH = 9
@@ -70,7 +70,11 @@ class DramChart(ZoomingCanvas):
         self._set_titles(simulation)
         ruler = timeline_strip.axis(*axis, timeline_strip.CYCLE_UNITS).ljust(axis.cells)
         x = self._cursor_column
-        ruled = [Span(ruler[:x], "muted"), Span("▼", "accent"), Span(ruler[x + 1 :], "muted")]
+        ruled = [
+            Fragment(ruler[:x], "muted"),
+            Fragment("▼", "accent"),
+            Fragment(ruler[x + 1 :], "muted"),
+        ]
         unit = {"index": "request", "ns": "nanosecond"}.get(self.view.snapshot.clock, "cycle")
         lines = [self._line(unit, formatting.number(round(self._cursor)), ruled, "muted")]
         for strip in dram_strips.layers(simulation, axis)[:MAX_LAYER_ROWS]:
@@ -120,9 +124,9 @@ class DramChart(ZoomingCanvas):
 
     def _line(self, label: str, figure: str, strip: Line, role: Role) -> Line:
         room = max(self.label_width - FIGURE_WIDTH - 1, 0)
-        name = fit([Span(shorten(label, room))], room)
+        name = fit([Fragment(shorten(label, room))], room)
         padded = "".join(span.text for span in name) + figure.rjust(FIGURE_WIDTH)
-        return [Span(padded, role), Span(" "), *strip]
+        return [Fragment(padded, role), Fragment(" "), *strip]
 
     def _level(self, label: str, values: list[float], top: float) -> Line:
         at_cursor = formatting.number(values[self._cursor_column])
@@ -147,7 +151,7 @@ class DramChart(ZoomingCanvas):
         if tensor := row.tensor:
             where = "" if tensor.address is None else f" at {formatting.address(tensor.address)}"
             facts.insert(0, f"id {tensor.id}{where}")
-        return [Span(row.name, "strong"), Span(f"  {', '.join(facts)}")]
+        return [Fragment(row.name, "strong"), Fragment(f"  {', '.join(facts)}")]
 
     def move(self, rows: int) -> None:
         if self._rows:

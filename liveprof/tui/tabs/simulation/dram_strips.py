@@ -9,14 +9,14 @@ from liveprof.analysis.windows import traffic
 from liveprof.protocol.simulation import ChannelTraffic, InFlight, TensorTraffic
 from liveprof.tui.tabs.timeline import timeline_strip
 from liveprof.tui.widgets import charts
-from liveprof.tui.widgets.text import Line, Span
+from liveprof.tui.widgets.text import Fragment, Line
 
 LEGEND = "▀ read  ▄ write  · allocated"
 _LONGEST = 2**62
 _MARKS = {
-    (True, False): Span("▀", "good"),
-    (False, True): Span("▄", "warn"),
-    (True, True): Span("█", "chart"),
+    (True, False): Fragment("▀", "good"),
+    (False, True): Fragment("▄", "warn"),
+    (True, True): Fragment("█", "chart"),
 }
 
 
@@ -56,7 +56,7 @@ def tensor(simulation: SimulationSnapshot, row: DramTensorRow, axis: Axis, edges
         first, last = ((each - axis.start) / axis.scale for each in (row.tensor.declared, released))
     cells = (
         _MARKS.get((read > 0, written > 0))
-        or Span("▏" if x in edges else "·" if first - 1 < x < last else " ", "muted")
+        or Fragment("▏" if x in edges else "·" if first - 1 < x < last else " ", "muted")
         for x, (read, written) in enumerate(zip(reads, writes, strict=True))
     )
     return [span._replace(text=span.text * len(list(run))) for span, run in groupby(cells)]
@@ -80,4 +80,4 @@ def in_flight(simulation: SimulationSnapshot, axis: Axis) -> list[float]:
 
 def heights(values: list[float], top: float) -> Line:
     # Short of a full block, which would merge with the row above.
-    return [Span(charts.area(values, len(values), 1, top * 8 / 7)[0], "chart")]
+    return [Fragment(charts.area(values, len(values), 1, top * 8 / 7)[0], "chart")]

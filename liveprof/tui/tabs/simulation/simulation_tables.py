@@ -11,7 +11,7 @@ from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, Span, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 
 def _page(title: str, pairs: list[tuple[str, str | None]], width: int) -> list[Line]:
@@ -34,13 +34,15 @@ def _times_page(row: OpRow, view: View, width: int) -> list[Line]:
 
 LAYERS: TableSpec[OpRow] = TableSpec(
     title=lambda _: "Layers",
-    rows=lambda view: view.rows(lambda figures: figures.ops),
+    rows=lambda view: view.rows(lambda metrics: metrics.ops),
     columns=[
         name_column("layer", 24, lambda row: row.name, widest=64),
         figure_column(
             "share", 6, lambda row: row.share, formatting.percent, "Of the cycles of all layers."
         ),
-        Column("", 5, lambda row, room: [Span(charts.bar(row.share, room), "chart")], widest=24),
+        Column(
+            "", 5, lambda row, room: [Fragment(charts.bar(row.share, room), "chart")], widest=24
+        ),
         figure_column(
             "cycles", 13, lambda row: row.total_time, formatting.exactly, is_sortable=False
         ),
@@ -60,7 +62,7 @@ LAYERS: TableSpec[OpRow] = TableSpec(
 
 LATENCIES: TableSpec[OpRow] = TableSpec(
     title=lambda _: "Push to pop",
-    rows=lambda view: view.rows(lambda figures: (span.times for span in figures.spans)),
+    rows=lambda view: view.rows(lambda metrics: (span.times for span in metrics.spans)),
     columns=[
         name_column("", 5, lambda row: row.name, is_sortable=False),
         figure_column(
@@ -78,7 +80,7 @@ LATENCIES: TableSpec[OpRow] = TableSpec(
 
 CORES: TableSpec[ThreadRow] = TableSpec(
     title=lambda _: "Cores",
-    rows=lambda view: view.rows(lambda figures: figures.threads),
+    rows=lambda view: view.rows(lambda metrics: metrics.threads),
     columns=[
         name_column("core", 10, lambda row: row.name, is_sortable=False),
         figure_column("busy", 6, lambda row: row.busy, formatting.percent, "Of all cycles so far."),
@@ -136,7 +138,7 @@ def _tensor_page(row: DramTensorRow, view: View, width: int) -> list[Line]:
 
 
 def _tensors_title(view: View) -> str:
-    memory = view.rows(lambda figures: figures.memory)
+    memory = view.rows(lambda metrics: metrics.memory)
     live, peak = (
         formatting.size(sum(getattr(row, n) for row in memory))
         for n in ("live_bytes", "peak_bytes")
@@ -172,8 +174,8 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
 def _what(row: RequestRow, _: int) -> Line:
     event = "push" if row.request.popped is None else "pop "
     return [
-        Span(f"{event} "),
-        Span("write", "warn") if row.request.is_write else Span("read", "good"),
+        Fragment(f"{event} "),
+        Fragment("write", "warn") if row.request.is_write else Fragment("read", "good"),
     ]
 
 

@@ -10,7 +10,7 @@ from liveprof.tui.widgets.baseline import Change, by_factor
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, heading
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, Span, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 _CHART_HEIGHT = 6
 _AXIS_WIDTH = 8
@@ -22,7 +22,7 @@ def latency_chart(span: SpanRow, width: int, height: int) -> list[Line]:
     top = max(values, default=0)
     labels = {height - 1: "0", 0: formatting.duration(top)}
     return [
-        [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), Span(row, "chart")]
+        [Fragment(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), Fragment(row, "chart")]
         for y, row in enumerate(charts.area(values, room, height, top))
     ]
 
@@ -49,7 +49,7 @@ def _details(span: SpanRow, view: View, width: int) -> list[Line]:
 
 SPANS: TableSpec[SpanRow] = TableSpec(
     title=lambda view: f"Steps, spans and functions · {view.period.value}",
-    rows=lambda view: pooling.spans(view.rows(lambda figures: figures.spans)),
+    rows=lambda view: pooling.spans(view.rows(lambda metrics: metrics.spans)),
     columns=[
         name_column("name", 16, lambda row: row.times.name, widest=44),
         name_column("kind", 8, lambda row: row.kind, role="muted", dispensable=2),
@@ -63,7 +63,7 @@ SPANS: TableSpec[SpanRow] = TableSpec(
         Column(
             " latency",
             11,
-            lambda row, width: [Span(f" {charts.sparkline(row.history, width - 1)}", "muted")],
+            lambda row, width: [Fragment(f" {charts.sparkline(row.history, width - 1)}", "muted")],
             "The mean of each half second in which one ended.",
             widest=41,
         ),

@@ -25,7 +25,7 @@ class SpansTab(Tab):
     label = "Spans"
 
     def is_wanted(self, view: View) -> bool:
-        return any(each.spans for process in view.processes for each in process.figures.values())
+        return any(each.spans for process in view.processes for each in process.metrics.values())
 
     def compose(self) -> ComposeResult:
         yield Table(span_tables.SPANS, id="spans")

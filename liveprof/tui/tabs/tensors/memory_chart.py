@@ -7,7 +7,7 @@ from liveprof.analysis.model.snapshot import MemoryRow, Period, sum_known
 from liveprof.text import formatting
 from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.canvas import Canvas
-from liveprof.tui.widgets.text import Line, Span, width_of
+from liveprof.tui.widgets.text import Fragment, Line, width_of
 
 _AXIS_WIDTH = 11
 
@@ -15,7 +15,7 @@ _AXIS_WIDTH = 11
 class _Chart(Canvas):
     def _memory(self) -> list[MemoryRow]:
         """That of the GPUs, if there is any: a sum with the CPU's would mean nothing."""
-        rows = self.view.rows(lambda figures: figures.memory)
+        rows = self.view.rows(lambda metrics: metrics.memory)
         return [row for row in rows if row.device != "cpu"] or rows
 
     def _set_title(self, title: str) -> None:
@@ -45,21 +45,23 @@ class _Chart(Canvas):
             *(charts.area(values, width, height, top) for values in (near, far)), strict=True
         )
         return [
-            [Span(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), _overlay(*pair)]
+            [Fragment(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), _overlay(*pair)]
             for y, pair in enumerate(rows)
         ]
 
 
-def _overlay(near: str, far: str) -> Span:
+def _overlay(near: str, far: str) -> Fragment:
     pairs = zip(near, far, strict=True)
-    return Span("".join(["░" if front == " " != back else front for front, back in pairs]), "chart")
+    return Fragment(
+        "".join(["░" if front == " " != back else front for front, back in pairs]), "chart"
+    )
 
 
 def _summary(parts: Iterable[tuple[str, str]], width: int) -> Line:
     """As many of the labelled figures as fit whole."""
     line: Line = []
     for label, figure in parts:
-        part = [Span(f"{label} ", "muted"), Span(figure, "strong"), Span("  ")]
+        part = [Fragment(f"{label} ", "muted"), Fragment(figure, "strong"), Fragment("  ")]
         if width_of(line + part[:2]) <= width:
             line += part
     return line[:-1]
@@ -73,7 +75,7 @@ class MemoryChart(_Chart):
         resident = sum_known(each.resources and each.resources.resident for each in processes)
         if not memory:
             self._set_title("Process memory")
-            histories = [self.view.figures(process).resident_history for process in processes]
+            histories = [self.view.metrics(process).resident_history for process in processes]
             plot = self._plot((width, height - 1), formatting.size, histories)
             return [_summary([("resident", formatting.size(resident))], width), *plot]
 
@@ -107,7 +109,7 @@ class RateChart(_Chart):
         self._set_title("Allocation rate")
         memory = self._memory()
         if not memory:
-            return [[Span("No tensors can be seen.", "muted")]]
+            return [[Fragment("No tensors can be seen.", "muted")]]
         parts = [
             ("mean", formatting.size_rate(sum_known(row.allocation_rate for row in memory))),
             ("made", formatting.number(sum(row.allocations for row in memory))),

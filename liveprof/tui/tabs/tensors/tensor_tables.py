@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import ActivityRow, HoldingRow, OpMemoryRow, TensorRow
-from liveprof.protocol.events import Line as SourceLine
+from liveprof.analysis.model.snapshot import ActivityRow, AllocationSiteRow, OpMemoryRow, TensorRow
+from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change, by_size
 from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, section
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, Span, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 _NO_OP = "(no op)"
 _LINE_MEANING = "The Python line that made it: the innermost that is not in the engine itself."
@@ -31,7 +31,7 @@ def _live_tensors(view: View) -> list[AgedTensor]:
 
 
 def _why_empty(reason: str, view: View) -> str:
-    if view.rows(lambda figures: figures.memory):
+    if view.rows(lambda metrics: metrics.memory):
         return reason
     if any(map(phrases.is_blind, view.processes)):
         return "No tensors can be seen. The notice below says why."
@@ -116,31 +116,31 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
 )
 
 
-def _holding_details(holding: HoldingRow, view: View, width: int) -> list[Line]:
+def _holding_details(site: AllocationSiteRow, view: View, width: int) -> list[Line]:
     held = [
         row
         for row in _live_tensors(view)
-        if (row.tensor.origin, row.tensor.op, row.tensor.line) == holding[:3] and row.tensor.id
+        if (row.tensor.origin, row.tensor.op, row.tensor.line) == site[:3] and row.tensor.id
     ]
     summary = [
-        ("at", _place(holding.line)),
+        ("at", _place(site.line)),
         (
             "live",
-            f"{formatting.size(holding.bytes)} on {holding.device}, in {holding.tensors:,} tensors",
+            f"{formatting.size(site.bytes)} on {site.device}, in {site.tensors:,} tensors",
         ),
-        ("oldest", formatting.duration(holding.oldest_age)),
-        ("one is", formatting.inputs(((holding.dtype, holding.shape),))),
+        ("oldest", formatting.duration(site.oldest_age)),
+        ("one is", formatting.inputs(((site.dtype, site.shape),))),
     ]
     return [
-        *wrapped(holding.op or _NO_OP, width, "strong"),
+        *wrapped(site.op or _NO_OP, width, "strong"),
         *facts(summary, width),
         *section("Those among the largest and oldest", TENSORS.columns, held, width),
     ]
 
 
-HOLDINGS: TableSpec[HoldingRow] = TableSpec(
+HOLDINGS: TableSpec[AllocationSiteRow] = TableSpec(
     title=lambda _: "Live memory by line",
-    rows=lambda view: [row for process in view.processes for row in process.holdings],
+    rows=lambda view: [row for process in view.processes for row in process.allocation_sites],
     columns=[
         figure_column(
             "live", 9, lambda row: row.bytes, formatting.size, "All that this line holds."
@@ -170,14 +170,14 @@ HOLDINGS: TableSpec[HoldingRow] = TableSpec(
 
 
 def _op_memory_details(row: OpMemoryRow, view: View, width: int) -> list[Line]:
-    holdings = view.snapshot.process(row.origin).holdings
+    allocation_sites = view.snapshot.process(row.origin).allocation_sites
     summary = [
         ("period", view.period.value),
         ("allocated", f"{formatting.size(row.allocated_bytes)}, in {row.allocations:,} tensors"),
         ("rate", formatting.size_rate(row.allocation_rate)),
         ("live", f"{formatting.size(row.live_bytes)}, on {row.device}"),
     ]
-    lines = [holding for holding in holdings if holding.op == row.op]
+    lines = [site for site in allocation_sites if site.op == row.op]
     return [
         *wrapped(row.op or _NO_OP, width, "strong"),
         *facts(summary, width),
@@ -187,7 +187,7 @@ def _op_memory_details(row: OpMemoryRow, view: View, width: int) -> list[Line]:
 
 OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
     title=lambda view: f"Allocations by op · {view.period.value}",
-    rows=lambda view: view.rows(lambda figures: figures.op_memory),
+    rows=lambda view: view.rows(lambda metrics: metrics.op_memory),
     columns=[
         name_column(
             "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
@@ -207,7 +207,7 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
 
 
 def _sign(row: ActivityRow, _: int) -> Line:
-    return [Span("+", "good") if row.lifetime is None else Span("−", "warn")]
+    return [Fragment("+", "good") if row.lifetime is None else Fragment("−", "warn")]
 
 
 def _lived(lifetime: int | None) -> str:

@@ -3,10 +3,10 @@
 from liveprof import faults
 from liveprof.analysis.model.snapshot import ThreadRow
 from liveprof.errors import LiveprofError
-from liveprof.protocol.events import Line as Frame
+from liveprof.protocol.events import SourceLine
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.view import View
-from liveprof.tui.widgets.text import Line, Span, shorten, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, shorten, wrapped
 
 _WAITING = "Reading it."
 
@@ -16,7 +16,7 @@ class StackPage:
 
     def __init__(self, feed: Feed, thread: ThreadRow) -> None:
         self._thread = thread
-        self._frames: list[Frame] = []
+        self._frames: list[SourceLine] = []
         self._status = _WAITING
         faults.start_thread("stack", self._ask, feed)
 
@@ -37,6 +37,9 @@ class StackPage:
         for frame in self._frames:
             place = shorten(f"{frame.file}:{frame.number}", width - indent - 2)
             lines.append(
-                [Span(shorten(frame.function, indent).ljust(indent + 2)), Span(place, "muted")]
+                [
+                    Fragment(shorten(frame.function, indent).ljust(indent + 2)),
+                    Fragment(place, "muted"),
+                ]
             )
         return lines

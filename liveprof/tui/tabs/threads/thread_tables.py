@@ -12,7 +12,7 @@ from liveprof.tui.widgets.baseline import Change, by_points
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, section
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, Span, shorten, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, shorten, wrapped
 
 LONG_CALL = 5 * SECOND
 _LEGEND = "▇ run ▒ wait for a core"
@@ -37,7 +37,9 @@ def _doing(thread: ThreadRow) -> str:
 
 
 def _doing_cell(thread: ThreadRow, width: int) -> Line:
-    return [Span(" " + shorten(_doing(thread), width - 1), "plain" if thread.stack else "muted")]
+    return [
+        Fragment(" " + shorten(_doing(thread), width - 1), "plain" if thread.stack else "muted")
+    ]
 
 
 def _elapsed(thread: ThreadRow) -> int:
@@ -47,8 +49,8 @@ def _elapsed(thread: ThreadRow) -> int:
 def _elapsed_cell(thread: ThreadRow, _: int) -> Line:
     elapsed = _elapsed(thread)
     if elapsed >= LONG_CALL:
-        return [Span(f"! {formatting.duration(elapsed)}", "bad")]
-    return [Span(formatting.duration(elapsed))] if thread.stack else []
+        return [Fragment(f"! {formatting.duration(elapsed)}", "bad")]
+    return [Fragment(formatting.duration(elapsed))] if thread.stack else []
 
 
 def _thread_details(thread: ThreadRow, view: View, width: int) -> list[Line]:
@@ -72,7 +74,7 @@ def _thread_details(thread: ThreadRow, view: View, width: int) -> list[Line]:
 
 THREADS: TableSpec[ThreadRow] = TableSpec(
     title=lambda view: f"Threads · {view.period.value}",
-    rows=lambda view: view.rows(lambda figures: figures.threads),
+    rows=lambda view: view.rows(lambda metrics: metrics.threads),
     columns=[
         name_column("thread", 12, lambda row: row.name, "Python's name, or its pool's.", widest=30),
         figure_column("tid", 7, lambda row: row.tid, str, dispensable=2, is_sortable=False),
@@ -137,7 +139,7 @@ def _group_bar(group: GroupRow, width: int) -> Line:
 
 
 def _group_details(group: GroupRow, view: View, width: int) -> list[Line]:
-    threads = view.rows(lambda figures: figures.threads)
+    threads = view.rows(lambda metrics: metrics.threads)
     members = [row for row in threads if (row.origin, row.group) == (group.origin, group.name)]
     summary = [
         ("period", view.period.value),
@@ -156,7 +158,7 @@ def _groups_title(view: View) -> str:
     if len(view.processes) != 1:
         return "Thread pools"
     (process,) = view.processes
-    cpu = view.figures(process).cpu
+    cpu = view.metrics(process).cpu
     return (
         f"CPU · {formatting.UNKNOWN if cpu is None else f'{cpu:.1f}'} of {phrases.cores(process)}"
     )
@@ -164,7 +166,7 @@ def _groups_title(view: View) -> str:
 
 GROUPS: TableSpec[GroupRow] = TableSpec(
     title=_groups_title,
-    rows=lambda view: view.rows(lambda figures: figures.groups),
+    rows=lambda view: view.rows(lambda metrics: metrics.groups),
     columns=[
         name_column("threads", 11, _group_name, "A pool, with its size.", widest=30),
         Column("", 4, _group_bar, widest=24, dispensable=1),

@@ -11,7 +11,7 @@ from liveprof.analysis.views.timeline import Row, Timeline, thread_of
 from liveprof.text import formatting
 from liveprof.tui.config import keys
 from liveprof.tui.tabs.timeline import timeline_strip
-from liveprof.tui.widgets.text import Line, Span, fit, shorten, spread, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, fit, shorten, spread, wrapped
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
 LABEL_WIDTH = 13
@@ -74,8 +74,12 @@ class TimelineChart(ZoomingCanvas):
             self._drawn = (state, list(map(self._strip, lanes)))
         margin = " " * LABEL_WIDTH
         return [
-            [Span(margin + timeline_strip.axis(self._start, self._scale, self._columns), "muted")],
-            [Span(margin + " " * self._cursor_column + "▼", "accent")],
+            [
+                Fragment(
+                    margin + timeline_strip.axis(self._start, self._scale, self._columns), "muted"
+                )
+            ],
+            [Fragment(margin + " " * self._cursor_column + "▼", "accent")],
             *(
                 [*self._label(lane), *line]
                 for lane, line in zip(lanes, self._drawn[1], strict=True)
@@ -106,8 +110,8 @@ class TimelineChart(ZoomingCanvas):
         is_named = not lane.depth or lane is self._lanes[self._top]
         name = shorten(self._thread_name(lane).replace("stream ", "s"), LABEL_WIDTH - 2) * is_named
         return [
-            *fit([Span(name, "strong")], LABEL_WIDTH - 1),
-            Span("▸" if is_chosen else " ", "accent"),
+            *fit([Fragment(name, "strong")], LABEL_WIDTH - 1),
+            Fragment("▸" if is_chosen else " ", "accent"),
         ]
 
     def _strip(self, lane: _Lane) -> Line:
@@ -119,11 +123,13 @@ class TimelineChart(ZoomingCanvas):
     def _about_chosen(self, width: int) -> Line:
         lane, index = self._lanes[self._lane], self._chosen_call()
         if index is None:
-            return [Span(f"{self._thread_name(lane)}: no call in this row at the cursor.", "muted")]
+            return [
+                Fragment(f"{self._thread_name(lane)}: no call in this row at the cursor.", "muted")
+            ]
         start, end, op = lane.row[index]
         facts = f" {formatting.duration(end - start)}, from {(lane.offset + start) / 1e6:,.3f} ms"
         name = shorten(lane.timeline.names.op(op).name, width - len(facts))
-        return spread([Span(name, "strong"), Span(facts)], [], width)
+        return spread([Fragment(name, "strong"), Fragment(facts)], [], width)
 
     def move(self, rows: int) -> None:
         self._lane = max(min(self._lane + rows, len(self._lanes) - 1), 0)

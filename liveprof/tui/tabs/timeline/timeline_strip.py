@@ -8,7 +8,7 @@ from rich.cells import set_cell_size
 
 from liveprof.analysis.views.timeline import Row
 from liveprof.text import formatting
-from liveprof.tui.widgets.text import Line, Role, Span
+from liveprof.tui.widgets.text import Fragment, Line, Role
 
 TIME_UNITS = ((" s", 1e9), (" ms", 1e6), (" µs", 1e3), (" ns", 1))
 CYCLE_UNITS = (("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1))
@@ -33,13 +33,13 @@ def strip(
     for cell, run in groupby(cells):
         length = len(list(run))
         if isinstance(cell, str):
-            line.append(Span(cell * length, "muted"))
+            line.append(Fragment(cell * length, "muted"))
             continue
         name = formatting.printable(name_of(row.ops[cell]))
         if len(name) >= length:
             name = name.removeprefix("aten::").removeprefix("void ").rpartition(": ")[2]
         role = "selected" if cell == chosen else _BLOCKS[row.ops[cell] % len(_BLOCKS)]
-        line.append(Span(set_cell_size(f"▏{name}", length), role))
+        line.append(Fragment(set_cell_size(f"▏{name}", length), role))
     return line
 
 

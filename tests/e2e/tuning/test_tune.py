@@ -26,11 +26,11 @@ from liveprof.tuning.sweep import Sweep
 from liveprof.tuning.trial import workloads
 from tests.support import models
 from tests.support.commands import LIVEPROF, liveprof
+from tests.support.target import FOLDER
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
-TARGETS = Path(__file__).parent / "targets"
-PROGRAM = (sys.executable, "-S", str(TARGETS / "tunable.py"))
+PROGRAM = (sys.executable, "-S", str(FOLDER / "tunable.py"))
 HEADER = ["inter_threads", "intra_threads", "tokens/s", "memory_used (in MB)"]
 
 
@@ -235,7 +235,7 @@ def test_a_model_that_does_not_load_gives_the_engines_reason():
 
 def test_the_probes_count_the_tokens_of_an_endless_program():
     model = models.for_ctranslate2(models.T5)
-    command = (sys.executable, TARGETS / "translating.py", model, 1, "{intra}", "forever")
+    command = (sys.executable, FOLDER / "translating.py", model, 1, "{intra}", "forever")
     finished = tuned("--max-threads", 1, "--duration", 0.1, "--", "env", *command)
     assert table(finished.stdout)[0] == HEADER
     assert float(speeds(finished.stdout)["1x1"]) > 0

@@ -13,13 +13,14 @@ from liveprof.analysis.model.snapshot import Period
 from liveprof.cli import main
 from liveprof.monitor.monitor import Monitor
 from liveprof.tuning.grid import Pair
-from liveprof.tuning.measure import output, same_work, work_log
+from liveprof.tuning.measure import hook_meter, output, same_work, work_log
 from liveprof.tuning.measure.meters import Meter
 from liveprof.tuning.measure.work_log import Reading, WorkLog, steady_rate
 from liveprof.tuning.trial import keeper, workloads
 from tests.support import models
+from tests.support.target import FOLDER
 
-BATCHES = (sys.executable, Path(__file__).parent / "targets" / "batches.py")
+BATCHES = (sys.executable, FOLDER / "batches.py")
 ENDLESS = ("--max-threads", 2, "--duration", 0.1)
 STEPS = "import liveprof, time\nfor _ in range({}): liveprof.step(); time.sleep({})"
 
@@ -91,14 +92,14 @@ def test_steps_of_a_split_batch_are_ranked_with_no_hooks_on(tune, trials, first_
 def test_an_unchanged_training_script_is_ranked_by_its_optimizer(tune, trials, first_pass_only):
     status, table, said = tune(*ENDLESS, "--", *BATCHES, "training", "same", "{intra}")
     assert (status, table.split(",")[2]) == (0, "optimizer steps/s"), said
-    assert not trials[-1].rows(Period.TOTAL, lambda figures: figures.op_memory)
+    assert not trials[-1].rows(Period.TOTAL, lambda metrics: metrics.op_memory)
     assert trials[-1].processes[-1].is_sampled
 
 
 def test_runs_are_ranked_whether_or_not_nodes_run_in_parallel(tune, trials, first_pass_only):
     status, table, said = tune(*ENDLESS, "--", *BATCHES, models.minilm(), "parallel", "{inter}")
     assert (status, table.split(",")[2]) == (0, "runs/s"), said
-    assert not trials[-1].rows(Period.TOTAL, lambda figures: figures.ops)
+    assert not trials[-1].rows(Period.TOTAL, lambda metrics: metrics.ops)
 
 
 @pytest.mark.parametrize(

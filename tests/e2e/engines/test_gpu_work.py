@@ -200,8 +200,8 @@ def test_torchs_tensors_by_device_and_the_holders_when_memory_ran_out(on_gpu):
         target("run_out")
     report = recording.report
     memory = {row["device"]: row for row in report["memory"]}
-    figures = ("allocations", "frees", "unknown_frees", "live_bytes", "peak_bytes")
-    assert [memory["cuda:1"][name] for name in figures] == [4, 2, 1, 5 * MIB, 13 * MIB]
+    metrics = ("allocations", "frees", "unknown_frees", "live_bytes", "peak_bytes")
+    assert [memory["cuda:1"][name] for name in metrics] == [4, 2, 1, 5 * MIB, 13 * MIB]
     assert (memory["cuda:0"]["live_bytes"], memory["cpu"]["pool_reserved_bytes"]) == (9 * MIB, None)
     assert memory["cuda:1"]["pool_allocated_bytes"] == 19 * MIB - 512
     assert memory["cuda:1"]["pool_reserved_bytes"] == 64 * MIB

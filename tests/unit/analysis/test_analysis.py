@@ -29,8 +29,8 @@ def hooks(index, calls, longest=10, *, epoch=None, extra=()):
     return Batch.of(0, START + index * TICK, events)
 
 
-def figures(stream, period=Period.TOTAL):
-    return Analysis.of(stream).snapshot().processes[0].figures[period]
+def metrics(stream, period=Period.TOTAL):
+    return Analysis.of(stream).snapshot().processes[0].metrics[period]
 
 
 def test_the_first_keyframe_is_subtracted():
@@ -40,13 +40,13 @@ def test_the_first_keyframe_is_subtracted():
         hooks(2, 3),
         hooks(2, 703, 9999, epoch=1, extra=level),
     ]
-    (op,) = figures(stream).ops
+    (op,) = metrics(stream).ops
     assert (op.calls, op.self_time, op.longest, op.rate) == (3, 30, 10, 6)
-    assert figures(stream).memory[0].peak_bytes == 5
+    assert metrics(stream).memory[0].peak_bytes == 5
 
 
 def test_a_keyframe_makes_up_for_missed_ticks():
-    (op,) = figures([hooks(0, 0, epoch=1), hooks(1, 3), hooks(4, 12, 77, epoch=1)]).ops
+    (op,) = metrics([hooks(0, 0, epoch=1), hooks(1, 3), hooks(4, 12, 77, epoch=1)]).ops
     assert (op.calls, op.longest, op.rate, op.histogram) == (12, 77, 6, ((10, 12),))
 
 
@@ -58,19 +58,19 @@ def test_totals_go_on_across_epochs():
         hooks(3, 4),
         hooks(3, 9, epoch=2),
     ]
-    assert figures(stream).ops[0].calls == 34
+    assert metrics(stream).ops[0].calls == 34
 
 
 def test_the_window_forgets_and_the_total_does_not():
     stream = [hooks(0, 0, epoch=1), hooks(1, 1000, 500), *(hooks(i, 2) for i in range(2, 40))]
-    recent, total = figures(stream, Period.RECENT).ops[0], figures(stream).ops[0]
+    recent, total = metrics(stream, Period.RECENT).ops[0], metrics(stream).ops[0]
     assert (recent.calls, recent.longest, recent.rate) == (40, 10, 4)
     assert (total.calls, total.longest) == (1076, 500)
 
 
 def test_a_tick_that_was_only_partly_covered_labels_its_ops_sampled():
     partial = Batch.of(0, START, [e.Tick(TICK, TICK // 10, 0), e.OpCalls(1, 0, 1, 1, 1, 1)])
-    assert figures([partial]).ops[0].is_sampled
+    assert metrics([partial]).ops[0].is_sampled
 
 
 def test_what_was_not_measured_is_unknown():
@@ -81,7 +81,7 @@ def test_what_was_not_measured_is_unknown():
 
 
 def test_growth_and_pools():
-    recent = figures(scene.batches(), Period.RECENT)
+    recent = metrics(scene.batches(), Period.RECENT)
     assert formatting.growth(recent.memory[0].growth) == "▲ 6.00 MiB/s"
     assert [(group.name, group.threads, round(group.busy, 2)) for group in recent.groups] == [
         ("openmp", 3, 1.0),
@@ -91,7 +91,7 @@ def test_growth_and_pools():
 
 
 def test_a_level_that_only_wobbles_is_steady():
-    level = time_series.History()
+    level = time_series.TimeSeries()
     for index in range(20):
         level.add(index * TICK, 5000 if index == 3 else 1000)
     assert formatting.growth(level.growth(Period.RECENT, 20 * TICK)) == "steady"
@@ -102,11 +102,11 @@ def test_threads_that_come_and_go_do_not_pile_up():
         born = [e.Thread(tid, tid, "job", "job"), e.ThreadTimes(tid, 5, 0, 0, 0, "R")]
         return Batch.of(0, START + tid, [e.ProcessTimes(1, 1), e.ThreadEnded(tid - 1), *born])
 
-    assert len(figures(map(brief_thread, range(1, 1000))).threads) == 257
+    assert len(metrics(map(brief_thread, range(1, 1000))).threads) == 257
 
 
 def test_a_history_is_bounded_and_keeps_its_peaks():
-    peaks = time_series.History(merge=max)
+    peaks = time_series.TimeSeries(merge=max)
     for index in range(20_000):
         peaks.add(index, 99 if index == 1234 else 1)
     assert len(peaks.values(Period.TOTAL)) <= time_series.POINTS

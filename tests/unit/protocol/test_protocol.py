@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from liveprof.protocol import codec, latency
 from liveprof.protocol.events import Process, Tick
+from liveprof.protocol.schema import SCHEMAS
 from tests.support import strategies
 
 
@@ -41,7 +42,7 @@ def test_a_malformed_event_is_named(row):
         decode({"time": 7, "events": [["tick", [row]]]})
 
 
-@given(st.sampled_from(list(codec.KIND_NAMES.values())), strategies.msgpack_values)
+@given(st.sampled_from([each.name for each in SCHEMAS.values()]), strategies.msgpack_values)
 def test_any_rows_either_decode_and_encode_again_or_are_refused(kind, rows):
     with contextlib.suppress(codec.ProtocolError):
         batch = decode({"time": 1, "events": [[kind, rows]]})

@@ -1,6 +1,5 @@
 """The commands, as scripts and people meet them."""
 
-import os
 import resource
 import signal
 import subprocess
@@ -10,7 +9,7 @@ import pytest
 
 from liveprof.linux import proc
 from tests.support.commands import LIVEPROF, Recording, calls, liveprof
-from tests.support.files import report_of
+from tests.support.files import DATA, report_of
 from tests.support.shim import shim_files
 from tests.support.waiting import until
 from tests.support.watching import Watching
@@ -163,7 +162,7 @@ def test_importing_liveprof_loads_no_textual():
 
 def test_a_report_needs_nothing_of_linux(tmp_path):
     """As on Windows, where these modules do not exist."""
-    golden = os.path.join(os.path.dirname(__file__), "data", "format-1.mcap")
+    golden = str(DATA / "format-1.mcap")
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['fcntl', 'pwd', 'liveprof.attach']))\n"
         "from liveprof.cli import main\n"

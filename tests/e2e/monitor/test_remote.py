@@ -157,23 +157,23 @@ def test_prometheus_answers_a_p99_that_agrees_with_the_report(start, cleanup, tm
 
 
 def test_the_number_of_series_is_bounded_whatever_the_names():
-    analysis, metrics = Analysis.of(scene.batches(0)), prometheus.Metrics()
+    analysis, exporter = Analysis.of(scene.batches(0)), prometheus.Exporter()
     for index in range(1, 100):
         name = e.OpName(index, f'request {index} "\n' + "x" * 999 * (index % 2), "cpu")
         events = [e.Tick(1, 1, 0), name, *scene.calls(index, 0, 2, index, 5)]
         analysis.add(Batch.of(0, scene.START + index, events))
         samples = [
-            sample for family in metrics.of(analysis.snapshot()) for sample in family.samples
+            sample for family in exporter.of(analysis.snapshot()) for sample in family.samples
         ]
     names = {sample.labels["op"] for sample in samples if "op" in sample.labels}
     assert (len(names), max(map(len, names))) == (prometheus.MAX_NAMES, prometheus.MAX_LABEL)
 
 
 def test_a_process_keeps_its_labels_for_life():
-    analysis, metrics = Analysis.of(scene.batches(2)), prometheus.Metrics()
+    analysis, exporter = Analysis.of(scene.batches(2)), prometheus.Exporter()
 
     def labels():
-        samples = (each for family in metrics.of(analysis.snapshot()) for each in family.samples)
+        samples = (each for family in exporter.of(analysis.snapshot()) for each in family.samples)
         return {each.labels["worker"] for each in samples if each.labels.get("pid") == "4182"}
 
     first, title = labels(), analysis.snapshot().labels[0]

@@ -79,8 +79,8 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
             batches += [codec.decode_batch(each) for each in messages if "events" in each]
     assert len(batches) < 20
     (process,) = Analysis.of(batches).snapshot().processes
-    for figures in process.figures.values():
-        assert {op.name: op.calls for op in figures.ops}["aten::neg"] == 20 * 1500
+    for metrics in process.metrics.values():
+        assert {op.name: op.calls for op in metrics.ops}["aten::neg"] == 20 * 1500
 
 
 def test_garbage_costs_its_sender_the_connection_and_nothing_else(start_native):

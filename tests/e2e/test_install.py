@@ -14,7 +14,7 @@ import pytest
 import liveprof
 from tests.support.terminal import Terminal
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.timeout(600)
 
 

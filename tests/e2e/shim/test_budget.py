@@ -14,7 +14,7 @@ SECOND = 10**9
 
 
 def coverage(watching):
-    return watching.monitor.snapshot().processes[0].figures[Period.RECENT].coverage
+    return watching.monitor.snapshot().processes[0].metrics[Period.RECENT].coverage
 
 
 def for_seconds(watching, seconds):

@@ -49,7 +49,9 @@ def kinds_seen(events_at, seconds):
 def test_leak(held, age, by):
     def events_at(time):
         yield from scene.calls(ADDMM, 0, 10, 10**7, 10**6)
-        yield e.Holding(CLONE, 1, "cpu", 9, int(held(time)), int(age(time) * 1e9), None, None)
+        yield e.AllocationSite(
+            CLONE, 1, "cpu", 9, int(held(time)), int(age(time) * 1e9), None, None
+        )
 
     seen = kinds_seen(events_at, by or 260)
     assert list(seen) == (["leak"] if by else [])
@@ -162,9 +164,11 @@ def test_findings_are_in_reports_and_only_from_when_they_hold(tmp_path):
 def test_a_baseline_adds_the_change_to_the_tables():
     slower = [e.Tick(TICK, TICK, 0), *scene.calls(scene.GELU, 0, 144, 154_000_000, 96_000)]
     later = [scene.inside_tick(41), Batch.of(0, START + 41 * TICK, slower)]
-    _, ops, holdings, cleared = drive(SceneFeed(scene.batches()), "2 b", later, "4 tab", "2 b")
+    _, ops, allocation_sites, cleared = drive(
+        SceneFeed(scene.batches()), "2 b", later, "4 tab", "2 b"
+    )
     assert "+48%" in next(line for line in ops.splitlines() if "gelu" in line)
-    assert ("base 00:20" in ops, "+3.00 MiB" in holdings, "change" in cleared) == (
+    assert ("base 00:20" in ops, "+3.00 MiB" in allocation_sites, "change" in cleared) == (
         True,
         True,
         False,

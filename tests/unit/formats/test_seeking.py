@@ -79,15 +79,15 @@ def test_merging_ticks_changes_no_total(choices):
 
     def totals(groups):
         (process,) = Analysis.of([*opening, *(b for g in groups for b in g)]).snapshot().processes
-        figures = process.figures[Period.TOTAL]
-        ops = [op._replace(trend=()) for op in figures.ops]
-        memory = [(row.allocations, row.live_bytes, row.peak_bytes) for row in figures.memory]
+        metrics = process.metrics[Period.TOTAL]
+        ops = [op._replace(trend=()) for op in metrics.ops]
+        memory = [(row.allocations, row.live_bytes, row.peak_bytes) for row in metrics.memory]
         return (
             ops,
             memory,
-            figures.op_memory,
+            metrics.op_memory,
             process.tensors,
-            [row[:-1] for row in process.holdings],
+            [row[:-1] for row in process.allocation_sites],
         )
 
     assert totals(merged) == totals(pairs)

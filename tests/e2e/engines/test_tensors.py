@@ -29,9 +29,9 @@ def test_tensors_that_pile_up_show_with_shape_dtype_and_line(target):
         assert_is_the_pile(tensor)
         assert tensor["bytes"] == PILED_BYTES
         assert 0 < tensor["age"] < report["duration"]
-    (holding,) = report["holdings"]
-    assert_is_the_pile(holding)
-    assert holding["bytes"] == report["memory"][0]["live_bytes"] == 50 * PILED_BYTES
+    (site,) = report["holdings"]
+    assert_is_the_pile(site)
+    assert site["bytes"] == report["memory"][0]["live_bytes"] == 50 * PILED_BYTES
 
 
 def test_a_pile_shows_among_so_many_ops_that_few_are_looked_at(target):
