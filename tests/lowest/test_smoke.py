@@ -71,9 +71,9 @@ def test_the_live_screen_opens_with_the_users_settings(installed, target, tmp_pa
     with Terminal(installed / "liveprof", "attach", target.pid) as terminal:
         terminal.shows("Overview", f"pid {target.pid}", "Spans")
         terminal.press("x")
-        terminal.shows("Freeze the screen")
+        terminal.shows("Sort by the next column")
         terminal.press("\x1b")
-        until(lambda: "Freeze the screen" not in terminal.text)
+        until(lambda: "Sort by the next column" not in terminal.text)
         quit_cleanly(terminal)
 
 

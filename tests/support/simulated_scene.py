@@ -13,6 +13,7 @@ PUSHES_A_TICK = 24
 class _Sink:
     def __init__(self, slowdown):
         self.counter, self.batches = SimulationCounter("resnet18", "simulator"), []
+        self.counter.awaits_pops = True
         self._slowdown, self._pushes = slowdown, 0
         self._live, self._map = {}, AddressMap([])
 

@@ -36,7 +36,7 @@ def report_on(tmp_path):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("name", "figures"),
+    ("name", "expected"),
     [
         ("a100_alexnet", (359, 79, 10_692_000)),
         ("a100_multistream", (6, 3, 369_000)),
@@ -44,11 +44,11 @@ def report_on(tmp_path):
         ("v100_ns_resolution", (23_910, 4350, 468_153_602)),
     ],
 )
-def test_traces_of_real_gpus_give_their_known_figures(name, metrics):
+def test_traces_of_real_gpus_give_their_known_figures(name, expected):
     report = report_of(SHARED / "kineto" / f"{name}.json.gz")
     kernels = [op for op in report["ops"] if op["device"].startswith("cuda:")]
     on_cpu = sum(op["calls"] for op in report["ops"] if op["device"] == "cpu")
-    assert (on_cpu, *(sum(op[key] for op in kernels) for key in ("calls", "total"))) == metrics
+    assert (on_cpu, *(sum(op[key] for op in kernels) for key in ("calls", "total"))) == expected
     assert report["complete"]
 
 
