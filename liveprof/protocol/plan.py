@@ -1,4 +1,4 @@
-"""A hook plan: plain data that tells the shim what to hook. `shim/src/plan.c` reads it."""
+"""A hook plan: plain data that tells the shim what to hook. `shim/src/wire/plan.c` reads it."""
 
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
@@ -115,7 +115,7 @@ Reading = Literal[
     "search",  # For tokens: `argument` is the search, with its beam size at `offset`, if any.
     "tokens",  # One step of a search: the number of rows is at `offset` in `argument`.
     "name",  # A better name than `name` is at `offset` in `argument`.
-    "ort kernel",  # See `shim/src/ort_kernels.h`.
+    "ort kernel",  # See `shim/src/engines/ort_kernels.h`.
     "team",  # It is `GOMP_parallel`.
     "step",  # It is timed as a step called `label`.
     "destruction",  # Of `argument`, a root among the modules.

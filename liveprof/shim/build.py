@@ -16,7 +16,7 @@ OUTPUT = Path(__file__).with_name("libliveprof.so")
 COMPILER = (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.17")
 WHEEL_TAG = "py3-none-manylinux_2_17_x86_64"
 
-LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing")
+LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing", f"-I{SOURCE_FOLDER}")
 WARNING_FLAGS = ("-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-Werror")
 LIBRARY_FLAGS = (
     *("-O2", "-flto", "-s", "-shared", "-fPIC", "-fvisibility=hidden"),
@@ -34,7 +34,7 @@ def is_supported_platform() -> bool:
 
 
 def sources() -> list[Path]:
-    return sorted([*SOURCE_FOLDER.glob("*.c"), *SOURCE_FOLDER.glob("*.S")])
+    return sorted([*SOURCE_FOLDER.rglob("*.c"), *SOURCE_FOLDER.rglob("*.S")])
 
 
 def compile_library(output: Path = OUTPUT, extra_flags: Sequence[str] = ()) -> None:

@@ -36,7 +36,7 @@ def prepare_launched(launcher: str) -> None:
 
 
 class ImportWatcher:
-    """Calls a function of `src/launcher.h` each time that the import of one of some modules ends.
+    """Calls a function of `src/server/launcher.h` each time that the import of one of some modules ends.
 
     It stands on `sys.meta_path` to hear of imports, but finds nothing, so each goes as it would.
     """

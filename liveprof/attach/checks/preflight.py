@@ -12,8 +12,8 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 
-AMPLE_ROOM = 2 << 30  # Ten times what the shim reserves. `shim/src/pages.c` asks for the same.
-SPARE_DESCRIPTORS = 32  # As in `shim/src/descriptor.c`.
+AMPLE_ROOM = 2 << 30  # Ten times what the shim reserves. `shim/src/base/pages.c` asks for the same.
+SPARE_DESCRIPTORS = 32  # As in `shim/src/base/descriptor.c`.
 STOP_PATIENCE_SECONDS = 1.0
 _MEMORY_LIMITS = {
     "VmSize": ("Max address space", "ulimit -v"),

@@ -1,4 +1,4 @@
-"""Hands the shim to the target and starts the thread that loads it. See `shim/src/bootstrap.S`."""
+"""Hands the shim to the target and starts the thread that loads it. See `shim/src/arch/x86_64/bootstrap.S`."""
 
 import contextlib
 import fcntl

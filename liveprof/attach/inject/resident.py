@@ -9,7 +9,7 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 
 _EXECUTABLE = 1
-_STATUS = struct.Struct("<QQ")  # `liveprof_status` in `shim/src/server.h`.
+_STATUS = struct.Struct("<QQ")  # `liveprof_status` in `shim/src/server/server.h`.
 _MAX_PROBLEM = 80
 
 

@@ -1,6 +1,6 @@
 """Asks the shim to connect the program's spans, and to time its Python functions.
 
-These are the only things for which the shim takes the GIL. See `shim/src/instrument.h`.
+These are the only things for which the shim takes the GIL. See `shim/src/python/instrument.h`.
 """
 
 from collections.abc import Sequence

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cupti_abi.h"
+#include "gpu/cuda/cupti_abi.h"
 
 #define SAME_PLACE(ours, field, theirs, its_field) \
     _Static_assert(offsetof(struct ours, field) == offsetof(theirs, its_field), #theirs " " #field)

@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "../liveprof_sim.h"
-#include "allocations.h"
-#include "calls.h"
-#include "clock.h"
+#include "base/clock.h"
 #include "counters.h"
-#include "gpu_memory.h"
-#include "server.h"
-#include "simulation.h"
-#include "spans.h"
+#include "gpu/gpu_memory.h"
+#include "memory/allocations.h"
+#include "record/calls.h"
+#include "record/spans.h"
+#include "server/server.h"
+#include "sim/simulation.h"
 
 #define THREADS 4
 #define SHARED_TENSORS 3000

@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "../liveprof_sim.h"
-#include "allocations.h"
-#include "calls.h"
-#include "clock.h"
-#include "collector.h"
-#include "kernels.h"
-#include "pages.h"
-#include "simulation.h"
-#include "slots.h"
+#include "base/clock.h"
+#include "base/pages.h"
+#include "gpu/kernels.h"
+#include "memory/allocations.h"
+#include "patch/slots.h"
+#include "record/calls.h"
+#include "server/collector.h"
+#include "sim/simulation.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (puts(#condition), exit(1)))
 

@@ -1,0 +1,154 @@
+// Stands between a caller and a function of any signature. `trampoline.h` describes its frame.
+//
+// It is a real frame with unwind information, so exceptions, debuggers and shadow stacks all see a
+// plain call. The price is that arguments on the stack must be copied, without knowing how many.
+
+#include "arch/x86_64/trampoline.h"
+
+#define VECTORS         (-HOOKED_CALL_SIZE - SAVED_VECTORS_SIZE)  // From rbp, like the next.
+#define CALL            (-HOOKED_CALL_SIZE)
+#define ARGUMENT(index) (CALL + 8 * (index))
+#define SAVED_RAX       (CALL + 48)
+#define SAVED_R10       (CALL + 56)
+#define SITE            (CALL + 64)
+#define ORIGINAL        (CALL + 72)
+
+#define STACK_BYTES     (CALL + 80)
+#define PCREL_SDATA4    0x1b
+#define UPPER_HALVES    0x44                            // Of the ymm and the zmm registers.
+#define XSAVE_SIZE      2688
+#define XSAVE_HEADER    512
+
+    .intel_syntax noprefix
+    .text
+
+.macro begin_function name
+    .globl \name
+    .hidden \name
+    .type \name, @function
+    .balign 16
+\name:
+    .cfi_startproc
+.endm
+
+.macro push_frame
+    push rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset rbp, -16
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+.endm
+
+.macro pop_frame
+    leave
+    .cfi_def_cfa rsp, 8
+.endm
+
+.macro load_arguments
+    mov rdi, [rbp + ARGUMENT(0)]
+    mov rsi, [rbp + ARGUMENT(1)]
+    mov rdx, [rbp + ARGUMENT(2)]
+    mov rcx, [rbp + ARGUMENT(3)]
+    mov r8, [rbp + ARGUMENT(4)]
+    mov r9, [rbp + ARGUMENT(5)]
+    mov rax, [rbp + SAVED_RAX]
+    mov r10, [rbp + SAVED_R10]
+    mov r11, [rbp + ORIGINAL]
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movaps xmm\n, [rbp + VECTORS + 16 * \n]
+    .endr
+.endm
+
+// What slots point at. They are assembled, since a target may forbid code made at run time.
+begin_function trampoline_stubs
+    .set .Lsite, 0
+    .rept MAX_SITES
+    .balign STUB_SIZE
+    endbr64
+    .byte 0x41, 0xbb                                    // mov r11d, which no call may rely on.
+    .long .Lsite
+    jmp trampoline
+    .set .Lsite, .Lsite + 1
+    .endr
+    .cfi_endproc
+
+begin_function trampoline
+    .cfi_personality PCREL_SDATA4, hooked_call_unwind
+    push_frame
+    sub rsp, COPIED_STACK - VECTORS
+    and rsp, -STACK_ALIGNMENT
+    mov [rbp + ARGUMENT(0)], rdi
+    mov [rbp + ARGUMENT(1)], rsi
+    mov [rbp + ARGUMENT(2)], rdx
+    mov [rbp + ARGUMENT(3)], rcx
+    mov [rbp + ARGUMENT(4)], r8
+    mov [rbp + ARGUMENT(5)], r9
+    mov [rbp + SAVED_RAX], rax                          // How many vectors a variadic call has.
+    mov [rbp + SAVED_R10], r10                          // The chain of a nested function.
+    mov [rbp + SITE], r11
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movaps [rbp + VECTORS + 16 * \n], xmm\n
+    .endr
+
+    lea rdi, [rbp + CALL]
+    call hooked_call_enter
+    test al, al
+    jnz .Lwrap
+    load_arguments
+    .cfi_remember_state
+    pop_frame
+    jmp r11
+    .cfi_restore_state
+
+.Lwrap:
+    mov rcx, [rbp + STACK_BYTES]
+    cmp ecx, COPIED_STACK
+    je .Lcopy_all
+    lea rsi, [rbp + 16]
+    mov rdi, rsp
+    rep movsb
+    jmp .Lcall
+.Lcopy_all:
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movups xmm8, [rbp + 16 + 16 * \n]
+    movaps [rsp + 16 * \n], xmm8
+    .endr
+.Lcall:
+    load_arguments
+    call r11
+
+    mov [rbp + SAVED_RAX], rax                          // A long double stays in st0, which our
+    mov [rbp + SAVED_R10], rdx                          // code never touches.
+    movaps [rbp + VECTORS], xmm0
+    movaps [rbp + VECTORS + 16], xmm1
+    lea rdi, [rbp + CALL]
+    call hooked_call_leave
+    mov rax, [rbp + SAVED_RAX]
+    mov rdx, [rbp + SAVED_R10]
+    movaps xmm0, [rbp + VECTORS]
+    movaps xmm1, [rbp + VECTORS + 16]
+    pop_frame
+    ret
+    .cfi_endproc
+
+begin_function call_keeping_wide_vectors
+    push_frame
+    sub rsp, XSAVE_SIZE
+    and rsp, -64
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7                      // xrstor faults on a header with garbage.
+    mov qword ptr [rsp + XSAVE_HEADER + 8 * \n], 0
+    .endr
+    mov eax, UPPER_HALVES
+    xor edx, edx
+    xsave [rsp]
+    call rsi
+    mov ecx, eax
+    mov eax, UPPER_HALVES
+    xor edx, edx
+    xrstor [rsp]
+    mov eax, ecx
+    pop_frame
+    ret
+    .cfi_endproc
+
+    .section .note.GNU-stack, "", @progbits

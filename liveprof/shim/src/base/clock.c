@@ -1,0 +1,75 @@
+#include "base/clock.h"
+
+#include <cpuid.h>
+#include <errno.h>
+#include <time.h>
+
+#define CPUID_POWER_MANAGEMENT 0x80000007
+#define INVARIANT_COUNTER (1u << 8)
+#define SCALE_SHIFT 32
+
+// Nanoseconds a cycle, in fixed point. Zero where the counter's rate is not constant.
+static uint64_t cycle_scale;
+
+struct reading {
+    uint64_t cycles;
+    uint64_t nanoseconds;
+};
+
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now = {0, 0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_monotonic(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_of_thread(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+uint64_t clock_of_process(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+uint64_t clock_fast(void) {
+    if (UNLIKELY(!cycle_scale)) return clock_monotonic();
+    return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * cycle_scale >> SCALE_SHIFT);
+}
+
+void clock_sleep(uint64_t nanoseconds) {
+    struct timespec left = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
+}
+
+// Keeps the tightest of several tries, since any one of them may be preempted.
+static struct reading read_both_clocks(void) {
+    struct reading best = {0, 0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int attempt = 0; attempt < 16; attempt++) {
+        uint64_t before = __builtin_ia32_rdtsc();
+        uint64_t nanoseconds = clock_monotonic();
+        uint64_t width = __builtin_ia32_rdtsc() - before;
+        if (width < narrowest) {
+            narrowest = width;
+            best = (struct reading){before + width / 2, nanoseconds};
+        }
+    }
+    return best;
+}
+
+void clock_calibrate(void) {
+    unsigned eax, ebx, ecx, edx;
+    if (!__get_cpuid(CPUID_POWER_MANAGEMENT, &eax, &ebx, &ecx, &edx)) return;
+    if (!(edx & INVARIANT_COUNTER)) return;
+
+    struct reading first = read_both_clocks();
+    clock_sleep(5 * MILLISECOND);
+    struct reading last = read_both_clocks();
+    if (last.cycles <= first.cycles) return;
+    double ratio =
+        (double)(last.nanoseconds - first.nanoseconds) / (double)(last.cycles - first.cycles);
+    cycle_scale = (uint64_t)(ratio * (double)(UINT64_C(1) << SCALE_SHIFT));
+}

@@ -1,0 +1,53 @@
+#include "base/descriptor.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define USUAL_LIMIT 1024
+#define AMPLE_ROOM 32
+
+static int soft_limit(void) {
+    struct rlimit limit = {USUAL_LIMIT, USUAL_LIMIT};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur < INT_MAX ? (int)limit.rlim_cur : INT_MAX;
+}
+
+bool descriptors_have_room(void) {
+    int unused = 0;
+    for (int number = soft_limit() - 1; number >= 0 && unused < AMPLE_ROOM; number--)
+        unused += fcntl(number, F_GETFD) < 0;
+    return unused == AMPLE_ROOM;
+}
+
+// The program gets the lowest free number each time, and may count on which that is. If it has
+// closed a standard stream, what it prints must not come to us either.
+static int lowest_for_us(void) {
+    int limit = soft_limit();
+    return STDERR_FILENO + 1 + (limit < USUAL_LIMIT ? limit : USUAL_LIMIT) * 3 / 4;
+}
+
+bool descriptor_adopt(struct descriptor *descriptor, int number) {
+    if (number >= 0 && number < lowest_for_us()) {
+        int moved = fcntl(number, F_DUPFD_CLOEXEC, lowest_for_us());
+        close(number);
+        number = moved;
+    }
+    struct stat status;
+    if (number < 0 || fstat(number, &status) != 0) return false;
+    *descriptor = (struct descriptor){number, status.st_dev, status.st_ino};
+    return true;
+}
+
+bool descriptor_is_ours(const struct descriptor *descriptor) {
+    struct stat status;
+    return descriptor->number && fstat(descriptor->number, &status) == 0 &&
+           status.st_dev == descriptor->device && status.st_ino == descriptor->inode;
+}
+
+void descriptor_close(struct descriptor *descriptor) {
+    if (descriptor_is_ours(descriptor)) close(descriptor->number);
+    descriptor->number = 0;
+}

@@ -1,0 +1,24 @@
+// A file descriptor of ours, in a table that belongs to the target.
+//
+// A program may close descriptors that it never opened, and then get the same numbers for its own
+// files. So we remember what each number stood for, and never use one that now stands for another.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/common.h"
+
+struct descriptor {
+    int number;  // Never that of a standard stream, so zero means none.
+    dev_t device;
+    ino_t inode;
+};
+
+// Whether the program is far enough from its limit not to miss the few that we take.
+bool descriptors_have_room(void);
+
+// Takes what a call returned, which may be -1. The caller holds the fork lock, or a child forked
+// just now would keep the descriptor open without our knowing.
+bool descriptor_adopt(struct descriptor *descriptor, int number);
+bool descriptor_is_ours(const struct descriptor *descriptor);
+void descriptor_close(struct descriptor *descriptor);

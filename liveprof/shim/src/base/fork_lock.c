@@ -1,0 +1,21 @@
+#include "base/fork_lock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+void fork_lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+void fork_unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
+bool fork_safe_atexit(void (*handler)(void)) {
+    fork_lock();
+    bool is_registered = atexit(handler) == 0;
+    fork_unlock();
+    return is_registered;
+}

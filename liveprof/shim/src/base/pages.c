@@ -1,0 +1,51 @@
+#include "base/pages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define AMPLE_ROOM (UINT64_C(2) << 30)
+
+bool pages_have_room(void) {
+    struct rlimit whole, data;
+    if (getrlimit(RLIMIT_AS, &whole) || getrlimit(RLIMIT_DATA, &data)) return true;
+    if (whole.rlim_cur == RLIM_INFINITY && data.rlim_cur == RLIM_INFINITY) return true;
+    char sizes[256] = "";
+    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    bool is_read = file >= 0 && read(file, sizes, sizeof sizes - 1) > 0;
+    if (file >= 0) close(file);
+    uint64_t whole_pages, data_pages;
+    return is_read && sscanf(sizes, "%lu %*u %*u %*u %*u %lu", &whole_pages, &data_pages) == 2 &&
+           whole_pages * PAGE_BYTES + AMPLE_ROOM <= whole.rlim_cur &&
+           data_pages * PAGE_BYTES + AMPLE_ROOM <= data.rlim_cur;
+}
+
+void *pages_reserve(size_t size) {
+    int targets_errno = errno;
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    // With huge pages, touching one byte would make 2 MiB resident.
+    if (start != MAP_FAILED) madvise(start, size, MADV_NOHUGEPAGE);
+    errno = targets_errno;
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void *pages_reserve_once(void **place, size_t size) {
+    void *start = ACQUIRE(*place);
+    if (LIKELY(start)) return start;
+    if ((start = pages_reserve(size)) && !REPLACE(*place, NULL, start)) pages_release(start, size);
+    return ACQUIRE(*place);
+}
+
+void pages_release(void *start, size_t size) {
+    if (start) munmap(start, size);
+}
+
+void pages_clear(void *start, size_t size) {
+    // The kernel refuses in a target that called mlockall().
+    if (madvise(start, size, MADV_DONTNEED) != 0) memset(start, 0, size);
+}

@@ -1,0 +1,283 @@
+// What happens when a call passes through the trampoline.
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/pages.h"
+#include "engines/function_hooks.h"
+#include "engines/instances.h"
+#include "engines/openmp.h"
+#include "engines/ort_kernels.h"
+#include "gpu/gpu_memory.h"
+#include "memory/allocations.h"
+#include "record/calls.h"
+#include "record/sampling.h"
+#include "record/spans.h"
+#include "server/launcher.h"
+
+#define UNWIND_CLEANUP_PHASE 2
+#define UNWIND_CONTINUE 8
+#define CONTEXT_WORDS 19  // As far as the stack pointer, in libgcc's and in LLVM's.
+#define TORCH_CUDA 1      // As a c10::DeviceType.
+#define SEARCH_INPUTS 4   // How many arguments after the search itself.
+
+// A std::vector<int64_t>.
+struct vector {
+    const int64_t *start, *end;
+};
+
+static size_t length_of(const struct vector *vector) {
+    return (size_t)(vector->end - vector->start);
+}
+
+static struct hooked_frame *innermost_frame(struct thread *thread) {
+    return thread->frame_count ? &thread->frames[thread->frame_count - 1] : NULL;
+}
+
+static enum reading reading_of(const struct hooked_frame *frame) {
+    return frame ? sites[frame->site].reading : READ_NOTHING;
+}
+
+// Frames below this place on the stack were left by a longjmp, at a time that we cannot know.
+static void abandon_frames_below(struct thread *thread, const void *place) {
+    for (uint32_t count = thread->frame_count; count; thread->frame_count = --count) {
+        const struct hooked_frame *frame = &thread->frames[count - 1];
+        if (LIKELY((const void *)frame->call >= place)) return;
+        if (frame->is_timed) call_abandon(thread, frame->call);
+    }
+}
+
+// The kernel reads the signal mask before it finds that -1 is no way to apply one. Not through
+// libc, which would change errno.
+static bool is_readable(uintptr_t address) {
+    long result = SYS_rt_sigprocmask;
+    register long mask_size __asm__("r10") = sizeof(uint64_t);
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(-1L), "S"(address), "d"(0L), "r"(mask_size)
+                     : "rcx", "r11", "memory");
+    return result != -EFAULT;
+}
+
+// A fiber's first function calls from the very top of its stack, with a guard page just above.
+static uint64_t readable_stack_bytes(const struct hooked_call *call) {
+    uintptr_t first = (uintptr_t)(call + 1) + 2 * sizeof(void *);
+    uintptr_t last_page = PAGE_START(first + COPIED_STACK - 1);
+    return LIKELY(last_page < first) || is_readable(last_page) ? COPIED_STACK : last_page - first;
+}
+
+static void count_tokens(struct thread *thread, uint64_t rows) {
+    if (!thread->beam_size) return;
+    // The first step may not have been spread over the beams yet.
+    uint64_t tokens = thread->search_inputs ?: rows / thread->beam_size;
+    thread->search_inputs = 0;
+    thread_count(thread, tally_key(TALLY_TOKENS, 0, 0), 0, tokens, 0);
+}
+
+static void begin_search(struct thread *thread, const struct site *site, const uint64_t *search) {
+    thread->beam_size = site->offset ? FIELD(uint64_t, *search, site->offset) : 1;
+    thread->search_inputs = site->offset ? length_of((const void *)search[SEARCH_INPUTS]) : 0;
+}
+
+static struct shape shape_in(const struct hooked_frame *frame) {
+    if (reading_of(frame) != READ_SHAPE) return (struct shape){0};
+    const struct site *site = &sites[frame->site];
+    const struct vector *sizes = (const void *)frame->call->arguments[site->argument];
+    uint32_t dtype = FIELD(uint32_t, frame->call->arguments[0], site->offset);
+    return shape_of(site->dtypes[dtype % MAX_SITE_DTYPES], sizes->start, length_of(sizes));
+}
+
+static bool begin_timing(struct thread *thread, const struct site *site, struct hooked_call *call) {
+    struct op op = site->op;
+    const void *subject = (const void *)call->arguments[site->argument];
+    uint16_t module = NO_NAME;
+    if (site->reading == READ_NAME) {
+        const char *name = FIELD(const char *, subject, site->offset);
+        if (*name) op.id = op_named(thread, site->engine, name).id;
+    } else if (site->reading == READ_ORT_KERNEL) {
+        ort_name_kernel(site, subject, &op.id, &module);
+    }
+    const struct call *parent = call_innermost(thread);
+    if (site->merges && parent && parent->op == op.id) return false;
+
+    uint16_t outer_module = site->has_modules && parent ? parent->module : NO_NAME;
+    if (*site->label && (outer_module || site->is_root))
+        module = instance_named(outer_module, call->arguments[0], site->label);
+    bool has_inputs = site->reading == READ_ORT_KERNEL && ort_read_inputs(thread, site, call);
+    struct call *begun = call_begin(thread, call, op);
+    if (!begun) return false;
+    begun->is_detailed = has_inputs;
+    if (site->is_sampled) call_stands_for_others(thread, begun);
+    if (site->has_modules) {
+        begun->module = module ?: outer_module;
+        begun->attribution = module ? IS_ITS_MODULE : IS_IN_ITS_MODULE;
+    }
+    if (site->role) STORE(thread->role, site->role);
+    return true;
+}
+
+// The GPU's number follows the size or the address. If negative, it means the current one.
+static uint8_t device_of(struct thread *thread, const struct site *site,
+                         const struct hooked_call *call) {
+    if (!site->is_on_gpu) return CPU;
+    uint32_t ordinal = (uint32_t)call->arguments[(site->argument + 1) % REGISTER_ARGUMENTS];
+    if (ordinal < MAX_GPUS) thread->last_gpu = (uint8_t)ordinal;
+    return gpu_numbered(thread->last_gpu);
+}
+
+// Both of torch's reports end with the bytes allocated, the bytes reserved, and a c10::Device.
+static uint8_t read_pool(const uint64_t *arguments) {
+    uint8_t type = (uint8_t)arguments[2], ordinal = (uint8_t)(arguments[2] >> 8);
+    uint8_t device = type == TORCH_CUDA ? gpu_numbered(ordinal) : CPU;
+    if (device != CPU) gpu_memory_note_pool(device, arguments[0], arguments[1]);
+    return device;
+}
+
+// It comes under the allocator's lock, so nobody can have been given a freed address yet.
+static void read_memory_report(const uint64_t *arguments) {
+    const void *address = (const void *)arguments[0];
+    int64_t change = (int64_t)arguments[1];
+    uint8_t device = read_pool(arguments + 2);
+    if (device == CPU || !address) return;
+    if (change < 0) allocation_freeing(address, device);
+    else allocation_made(address, (size_t)change, (struct shape){0}, device);
+}
+
+static void read_failure_report(const uint64_t *arguments) {
+    uint8_t device = read_pool(arguments + 1);
+    if (device != CPU) gpu_memory_ran_out(device, arguments[0]);
+}
+
+// Returns whether the call's end is wanted too.
+static bool read_arguments(struct thread *thread, const struct site *site,
+                           struct hooked_call *call) {
+    const uint64_t *argument = &call->arguments[site->argument];
+    // One allocator often draws on another, and only the outermost deals in tensors.
+    bool is_in_allocator = is_of_allocator(reading_of(innermost_frame(thread)));
+    switch (site->reading) {
+    case READ_ALLOCATION:
+        return !is_in_allocator;
+    case READ_FREE:
+    case READ_FREE_BY_REFERENCE:
+        if (site->reading == READ_FREE_BY_REFERENCE) argument = (const uint64_t *)*argument;
+        if (!is_in_allocator && *argument)
+            allocation_freeing((const void *)*argument, device_of(thread, site, call));
+        return !is_in_allocator;
+    case READ_MEMORY_REPORT:
+        read_memory_report(call->arguments);
+        return false;
+    case READ_FAILURE_REPORT:
+        read_failure_report(call->arguments);
+        return false;
+    case READ_SEARCH:
+        begin_search(thread, site, argument);
+        return true;
+    case READ_TOKENS:
+        count_tokens(thread, FIELD(uint64_t, *argument, site->offset));
+        return false;
+    case READ_TEAM:
+        return openmp_begin_region(thread, call);
+    case READ_STEP:
+        call->scratch[0] = clock_fast();
+        return true;
+    case READ_DESTRUCTION:
+        instance_destroyed(*argument);
+        return false;
+    default:
+        return site->reading == READ_SHAPE;
+    }
+}
+
+static bool enter(struct hooked_call *call) {
+    const struct site *site = &sites[call->site];
+    if (site->op.id && !launcher_is_counting()) return false;
+    struct thread *thread = thread_current();
+    // What our own thread frees, the program has allocated.
+    if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(site->reading)))) return false;
+    abandon_frames_below(thread, call + 1);
+    uint32_t count = thread->frame_count;
+    if (UNLIKELY(count == MAX_DEPTH)) {
+        count_drop();
+        return false;
+    }
+    bool is_awaited = read_arguments(thread, site, call);
+    bool is_timed = site->op.id && begin_timing(thread, site, call);
+    if (!is_awaited && !is_timed) return false;
+    thread->frames[count] = (struct hooked_frame){call, (uint16_t)call->site, is_timed};
+    thread->frame_count = count + 1;
+    call->stack_bytes = readable_stack_bytes(call);
+    return true;
+}
+
+// The count is read once: a new epoch, or a hook in a signal handler, can reset it at any time.
+static struct hooked_frame end_innermost(struct thread *thread, uint32_t count) {
+    struct hooked_frame frame = thread->frames[count - 1];
+    thread->frame_count = count - 1;
+    if (frame.is_timed) call_end_here(thread, frame.call, clock_fast());
+    if (reading_of(&frame) == READ_SEARCH) thread->beam_size = 0;
+    return frame;
+}
+
+static bool leave(struct hooked_call *call) {
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread)) return false;
+    abandon_frames_below(thread, call);
+    // It is not there if the counting has stopped and begun again meanwhile.
+    uint32_t count = thread->frame_count;
+    if (UNLIKELY(!count || thread->frames[count - 1].call != call)) return false;
+    const struct site *site = &sites[end_innermost(thread, count).site];
+    if (site->reading == READ_ALLOCATION && call->result)
+        allocation_made((const void *)call->result, call->arguments[site->argument],
+                        shape_in(innermost_frame(thread)), device_of(thread, site, call));
+    else if (site->reading == READ_TEAM) openmp_end_region(thread, call);
+    else if (site->reading == READ_STEP)
+        span_count("step", site->label, clock_between(call->scratch[0], clock_fast()));
+    return true;
+}
+
+bool hooked_call_enter(struct hooked_call *call) {
+    const struct site *site = &sites[call->site];
+    bool is_active = site_is_in(&active_sites, call->site) &&
+                     (!site->is_sampled || LOAD(sampling.times_operators));
+    call->original = site->original;
+    return is_active && (site->is_opaque ? call_keeping_wide_vectors(call, enter) : enter(call));
+}
+
+void hooked_call_leave(struct hooked_call *call) {
+    if (sites[call->site].is_opaque) call_keeping_wide_vectors(call, leave);
+    else leave(call);
+}
+
+// We cannot ask the unwinder which frame it is at, since the target may have several, linked into
+// its libraries. But each keeps that frame's stack pointer near the start of its context. The other
+// stack addresses there lie deeper, so the outermost match is the one. NULL if we do not list it.
+static const struct hooked_call *being_unwound(const struct thread *thread,
+                                               const uintptr_t *context) {
+    for (uint32_t index = 0; index < thread->frame_count; index++) {
+        const struct hooked_call *call = thread->frames[index].call;
+        uintptr_t stack_pointer =
+            ((uintptr_t)call - SAVED_VECTORS_SIZE - COPIED_STACK) & -STACK_ALIGNMENT;
+        for (size_t word = 0; word < CONTEXT_WORDS; word++)
+            if (context[word] == stack_pointer) return call;
+    }
+    return NULL;
+}
+
+int hooked_call_unwind(int version, int actions, uint64_t kind, const void *exception,
+                       const uintptr_t *context) {
+    (void)version, (void)kind, (void)exception;
+    struct thread *thread = actions & UNWIND_CLEANUP_PHASE ? thread_current() : NULL;
+    const struct hooked_call *call = thread ? being_unwound(thread, context) : NULL;
+    if (!call) return UNWIND_CONTINUE;
+    abandon_frames_below(thread, call);
+    uint32_t count = thread->frame_count;
+    if (!count || thread->frames[count - 1].call != call) return UNWIND_CONTINUE;
+    struct hooked_frame frame = end_innermost(thread, count);
+    const struct site *site = &sites[frame.site];
+    if (site->reading == READ_ALLOCATION && site->is_on_gpu)
+        gpu_memory_ran_out(device_of(thread, site, frame.call),
+                           frame.call->arguments[site->argument]);
+    return UNWIND_CONTINUE;
+}

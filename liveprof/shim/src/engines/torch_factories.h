@@ -1,0 +1,9 @@
+// Hooks the functions through which PyTorch makes a new tensor, to learn its shape. That reaches
+// tensors which no sampled call returns, such as one large buffer among a million small ones.
+#pragma once
+
+#include "wire/plan.h"
+
+// Those that this version of the engine lacks are passed over. Takes the dynamic loader's lock.
+void torch_factories_find(const struct callback_plan *plan);
+void torch_factories_set(bool is_wanted);

@@ -1,0 +1,17 @@
+// Turns CUPTI on and off. Any of these may block, so they are for the CUDA thread alone.
+#pragma once
+
+#include "wire/batch.h"
+
+// Does nothing if it is on, or has failed since it was last stopped. It asks between its steps.
+void cupti_start(const char *path, bool (*may_go_on)(void));
+// Unless it is forced, a buffer stays with CUPTI while any of its kernels is still running.
+void cupti_collect(bool is_forced);
+// The last step is left to the next thread of the target that returns from a call of CUDA's.
+void cupti_stop(void);
+
+// The rest are for any thread.
+void cupti_note_exit(void);
+bool cupti_is_on(void);
+void cupti_write_state(struct batch *batch);
+void cupti_forget_after_fork(void);

@@ -1,0 +1,60 @@
+#include "gpu/cuda/cupti_buffers.h"
+
+#include <sys/mman.h>
+
+#include "base/pages.h"
+#include "gpu/kernels.h"
+
+// CUPTI keeps a buffer until all its records are complete, so a large one would come late.
+#define BUFFER_SIZE (256u << 10)
+#define BUFFERS 64
+#define SPARE_SIZE (BUFFER_SIZE - 136)  // So odd that no other profiler's buffer has it.
+
+enum state { FREE, LENT, FILLED };
+
+static uint8_t (*buffers)[BUFFER_SIZE];
+static enum state states[BUFFERS];
+static size_t filled_sizes[BUFFERS];
+static record_reader read_next;
+
+bool cupti_buffers_reset(record_reader next_record, bool was_finalized) {
+    STORE(read_next, next_record);
+    for (size_t index = 0; index < BUFFERS; index++)
+        if (!REPLACE(states[index], FILLED, FREE) && was_finalized) STORE(states[index], FREE);
+    return buffers || (buffers = pages_reserve(BUFFERS * sizeof *buffers));
+}
+
+// Before CUDA 12.9, CUPTI can crash if it is refused. So it gets a spare, which is never counted.
+void cupti_buffer_lend(uint8_t **buffer, size_t *size, size_t *most_records) {
+    size_t index = 0;
+    while (index < BUFFERS && !REPLACE(states[index], FREE, LENT)) index++;
+    *buffer = index < BUFFERS ? buffers[index] : pages_reserve(SPARE_SIZE);
+    *size = index < BUFFERS ? BUFFER_SIZE : *buffer ? SPARE_SIZE : 0;
+    *most_records = 0;
+}
+
+void cupti_buffer_take(void *context, uint32_t stream, uint8_t *buffer, size_t size,
+                       size_t filled) {
+    (void)context, (void)stream;
+    size_t index = ((uintptr_t)buffer - (uintptr_t)buffers) / BUFFER_SIZE;
+    if (index < BUFFERS) {
+        filled_sizes[index] = filled;
+        RELEASE(states[index], FILLED);
+    } else if (buffer && size == SPARE_SIZE) {
+        size_t count = 0;
+        for (const struct activity *record = NULL; LOAD(read_next)(buffer, filled, &record) == 0;)
+            count++;
+        kernels_note_loss(count);
+        munmap(buffer, size);
+    }
+}
+
+void cupti_buffers_read(void) {
+    for (size_t index = 0; index < BUFFERS; index++) {
+        if (ACQUIRE(states[index]) != FILLED) continue;
+        const struct activity *record = NULL;
+        while (read_next(buffers[index], filled_sizes[index], &record) == 0) kernels_count(record);
+        RELEASE(states[index], FREE);
+    }
+    kernels_end_round();
+}

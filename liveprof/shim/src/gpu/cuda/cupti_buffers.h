@@ -1,0 +1,17 @@
+// The buffers that CUPTI writes its records to. It asks and returns from any thread.
+#pragma once
+
+#include "base/common.h"
+#include "gpu/cuda/cupti_abi.h"
+
+typedef int (*record_reader)(uint8_t *buffer, size_t filled, const struct activity **record);
+
+// Each time that tracing begins. Records left from the last time point at memory that may be gone,
+// and a CUPTI that was finalized returns no more buffers.
+bool cupti_buffers_reset(record_reader next_record, bool was_finalized);
+
+void cupti_buffer_lend(uint8_t **buffer, size_t *size, size_t *most_records);
+void cupti_buffer_take(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t filled);
+
+// Counts the records of those that have come back.
+void cupti_buffers_read(void);

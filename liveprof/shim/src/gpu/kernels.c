@@ -1,0 +1,198 @@
+#include "gpu/kernels.h"
+
+#include <string.h>
+
+#include "base/pages.h"
+#include "record/calls.h"
+#include "record/spans.h"
+#include "wire/devices.h"
+
+#define LAUNCH_BITS 20  // Two seconds of the busiest program's calls.
+#define MAX_PATHS 8192
+#define ONLY_AN_OP 0x8000  // In the place of a path, when there is no room for another.
+#define MAX_STRETCHES 16384
+
+// When a GPU was busy: in order, and apart. Streams overlap, and records come in any order.
+struct busy_times {
+    uint32_t count;
+    uint64_t forgotten_until;
+    struct stretch {
+        uint64_t start, end;
+    } stretches[MAX_STRETCHES];
+};
+
+static struct {
+    // By the low bits of a correlation id: its high bits, and below them the id of a path.
+    uint32_t launches[1 << LAUNCH_BITS];
+    struct busy_times busy[DEVICES];
+} *table;
+
+// Each is the ids of the ops that a thread was in, outermost first. They are never cleared, since a
+// launch from the last tracing may still be adding one.
+static struct names paths;
+
+static bool is_counting, has_gap;
+
+void kernels_set_counting(bool is_wanted) {
+    STORE(is_counting, is_wanted);
+}
+
+bool kernels_reset(void) {
+    if (!table) return names_init(&paths, MAX_PATHS) && (table = pages_reserve(sizeof *table));
+    pages_clear(table, sizeof *table);
+    return true;
+}
+
+void kernels_note_loss(uint64_t records) {
+    count_drops(records);
+    if (records) STORE(has_gap, true);
+}
+
+// Time whose records were lost must not pass for idle.
+void kernels_end_round(void) {
+    if (!EXCHANGE(has_gap, false)) return;
+    for (uint8_t device = 0; device < DEVICES; device++) {
+        struct busy_times *times = &table->busy[device];
+        times->forgotten_until = times->count = 0;
+    }
+}
+
+static uint32_t *launch_of(uint32_t correlation) {
+    return &table->launches[correlation % (1 << LAUNCH_BITS)];
+}
+
+void kernels_note_launch(uint32_t correlation) {
+    struct thread *thread = thread_current();
+    if (!thread || thread->is_ours || !call_innermost(thread)) return;
+    uint16_t ops[MAX_DEPTH];
+    for (uint32_t i = 0; i < thread->depth; i++) ops[i] = LOAD(thread->calls[i].op);
+    struct text path = {(const char *)ops, thread->depth * sizeof *ops};
+    uint32_t tag = correlation >> LAUNCH_BITS << 16;
+    uint32_t id = names_intern(&paths, path) ?: ONLY_AN_OP | ops[thread->depth - 1];
+    RELEASE(*launch_of(correlation), tag | id);
+}
+
+static bool is_on_path(struct text path, uint16_t op) {
+    for (size_t offset = 0; offset < path.length; offset += sizeof op)
+        if (!memcmp(path.bytes + offset, &op, sizeof op)) return true;
+    return false;
+}
+
+// Returns the innermost op. The launch is not forgotten, since that of a graph has many kernels.
+static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64_t time) {
+    uint32_t launch = ACQUIRE(*launch_of(correlation));
+    bool is_ours = launch >> 16 == correlation >> LAUNCH_BITS;
+    uint16_t id = is_ours ? (uint16_t)launch : NO_NAME, only_op = id & ~ONLY_AN_OP, op = NO_NAME;
+    const struct name *known = names_get(&paths, id);
+    struct text path = known ? name_text(known) : (struct text){NULL, 0};
+    if (id & ONLY_AN_OP) {
+        path = (struct text){(const char *)&only_op, sizeof only_op};
+        count_drop();  // Its callers go without.
+    }
+    for (uint32_t offset = 0; offset < path.length; offset += sizeof op) {
+        memcpy(&op, path.bytes + offset, sizeof op);
+        uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_TIME, op, 0));
+        if (!values) break;
+        if (!is_on_path((struct text){path.bytes, offset}, op)) values[COLUMN_TOTAL] += time;
+        if (offset + sizeof op == path.length) values[COLUMN_SELF] += time;
+    }
+    return op;
+}
+
+static void forget_older_half(struct busy_times *times) {
+    times->count = MAX_STRETCHES / 2;
+    times->forgotten_until = times->stretches[times->count - 1].end;
+    memcpy(times->stretches, times->stretches + times->count, sizeof times->stretches / 2);
+}
+
+// Returns how much of it was not busy already.
+static uint64_t add_stretch(struct busy_times *times, struct stretch added) {
+    if (added.start < times->forgotten_until) added.start = times->forgotten_until;
+    if (added.end <= added.start) return 0;
+    struct stretch *all = times->stretches;
+    uint32_t after = times->count;
+    while (after && all[after - 1].start > added.end) after--;
+    uint32_t first = after;
+    uint64_t known = 0;
+    for (; first && all[first - 1].end >= added.start; first--) {
+        struct stretch met = all[first - 1];
+        known += met.end - met.start;
+        if (met.start < added.start) added.start = met.start;
+        if (met.end > added.end) added.end = met.end;
+    }
+    memmove(all + first + 1, all + after, (times->count - after) * sizeof *all);
+    times->count = times->count - (after - first) + 1;
+    all[first] = added;
+    return added.end - added.start - known;
+}
+
+static uint64_t extent_of(const struct busy_times *times) {
+    if (!times->count) return 0;
+    return times->stretches[times->count - 1].end -
+           (times->forgotten_until ?: times->stretches[0].start);
+}
+
+// The span goes by the records, not by the clock, since they come late and in lumps.
+static void count_busy(struct bank *bank, uint8_t device, const struct activity *record) {
+    struct busy_times *times = &table->busy[device];
+    if (times->count == MAX_STRETCHES) forget_older_half(times);
+    uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_BUSY, 0, device));
+    if (!values) return;
+    uint64_t before = extent_of(times);
+    values[COLUMN_BUSY] += add_stretch(times, (struct stretch){record->start, record->end});
+    values[COLUMN_SPAN] += extent_of(times) - before;
+}
+
+static uint16_t op_on(uint8_t device, bool is_copy, const char *name) {
+    char marks[] = {GPU_MARK, (char)device, SPAN_MARK, 'c', 'o', 'p', 'y', ':', '\0'};
+    if (!is_copy) marks[2] = '\0';
+    return marked_op(KERNEL_NAME, marks, name);
+}
+
+static const char *name_of_copy(uint8_t direction) {
+    static const char *const names[] = {
+        [1] = "Memcpy HtoD", "Memcpy DtoH", [8] = "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
+    return direction < LENGTH(names) && names[direction] ? names[direction] : "Memcpy";
+}
+
+static void count(const struct activity *record, uint32_t ordinal, uint32_t correlation,
+                  const char *name) {
+    struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
+    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
+    if (!bank) {
+        STORE(has_gap, true);
+        return;
+    }
+    uint8_t device = gpu_numbered(ordinal);
+    // One that had not ended at a forced flush has no times.
+    if (device == CPU || !record->start || record->end < record->start) {
+        kernels_note_loss(1);
+    } else {
+        bool is_copy = record->kind != KIND_KERNEL;
+        uint64_t time = record->end - record->start;
+        uint16_t launcher = charge_launchers(bank, correlation, time);
+        bank_count_call(bank, op_on(device, is_copy, name), launcher, is_copy ? 0 : time, time, 1);
+        count_busy(bank, device, record);
+    }
+    thread_return_bank(thread, bank);
+}
+
+void kernels_count(const struct activity *record) {
+    const struct kernel_record *kernel = (const void *)record;
+    const struct copy_record *copy = (const void *)record;
+    const struct peer_copy_record *peer_copy = (const void *)record;
+    switch (record->kind) {
+    case KIND_KERNEL:
+        count(record, kernel->device, kernel->correlation, kernel->name ?: "(unnamed kernel)");
+        break;
+    case KIND_COPY:
+        count(record, copy->device, copy->correlation, name_of_copy(record->direction));
+        break;
+    case KIND_FILL:
+        count(record, copy->device, copy->correlation, "Memset");
+        break;
+    case KIND_PEER_COPY:
+        count(record, peer_copy->device, peer_copy->correlation, name_of_copy(record->direction));
+        break;
+    }
+}

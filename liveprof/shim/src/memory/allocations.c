@@ -1,0 +1,154 @@
+#include "memory/allocations.h"
+
+#include "base/clock.h"
+#include "memory/site_cache.h"
+#include "python/python_api.h"
+#include "python/python_lines.h"
+#include "record/budget.h"
+#include "record/calls.h"
+#include "record/sampling.h"
+
+#define ID_BLOCK 256
+// The most that one sampled tensor stands for. So all of over half of this are followed.
+#define SAMPLED_BYTES (256u << 10)
+
+// Every allocation writes these, so they keep off the cache lines that hooks only read.
+static struct level {
+    _Alignas(64) uint64_t live;
+    uint64_t peak;
+    bool is_used;
+} levels[DEVICES];
+static struct {
+    _Alignas(64) uint64_t last_id;
+} shared;
+
+static bool has_passed_any;
+
+static void count_gap(struct bank *bank, uint8_t device, enum gap_column column) {
+    uint64_t *gaps = tally_values(&bank->tally, tally_key(TALLY_GAPS, NO_NAME, device));
+    if (gaps) gaps[column]++;
+}
+
+// Ids come in blocks, so that threads rarely meet over them.
+static uint64_t next_id(struct thread *thread) {
+    if (UNLIKELY(thread->last_tensor_id % ID_BLOCK == 0))
+        thread->last_tensor_id = FETCH_ADD(shared.last_id, ID_BLOCK);
+    return ++thread->last_tensor_id;
+}
+
+static void raise_level(struct level *level, uint64_t bytes) {
+    uint64_t live = FETCH_ADD(level->live, bytes) + bytes;
+    for (uint64_t peak; UNLIKELY(live > (peak = LOAD(level->peak)));) {
+        STORE(level->is_used, true);
+        if (REPLACE(level->peak, peak, live)) break;
+    }
+}
+
+// How many tensors this one is to stand for, or zero to pass it over. Not by its address:
+// allocators hand out the same few over and over, and those would be all in the sample or all out
+// of it.
+static uint8_t draw_weight(struct thread *thread, size_t bytes) {
+    size_t weight = 3 * LOAD(sampling.weight);
+    if (bytes * weight > SAMPLED_BYTES) weight = SAMPLED_BYTES / bytes;
+    if (weight <= 1) return 1;
+    if (UNLIKELY(!LOAD(has_passed_any))) STORE(has_passed_any, true);
+    thread->random_state = thread->random_state * 1664525 + 1013904223;
+    return (thread->random_state >> 16) * weight >> 16 ? 0 : (uint8_t)weight;
+}
+
+static uint16_t maker_of(const struct call *call, uint64_t place, bool is_op_seen) {
+    uint16_t owner = call ? call->owner : NO_NAME;
+    if (LIKELY(is_op_seen)) {
+        if (place && LOAD(sampling.weight) > 1) makers_note(place, owner);
+        return owner;
+    }
+    // An engine's own threads have no Python, but they do have layers.
+    return (place ? maker_at(place) : owner) ?: unsampled_op;
+}
+
+void allocation_made(const void *address, size_t bytes, struct shape shape, uint8_t device) {
+    struct thread *thread = thread_current();
+    if (UNLIKELY(!thread || thread->is_ours)) return;
+    const struct call *call = call_innermost(thread);
+    bool is_op_seen = (call && call->is_operator) || LOAD(sampling.window_end) == NEVER ||
+                      (call && LOAD(sampling.times_operators));
+    uint8_t weight = is_op_seen ? 1 : draw_weight(thread, bytes);
+    struct bank *bank = weight ? thread_take_bank(thread) : NULL;
+    if (!bank) return;
+
+    struct python_line line = python_current_line(thread);
+    struct tensor tensor = {
+        .id = next_id(thread),
+        .address = (uintptr_t)address,
+        .bytes = bytes,
+        // An op allocates as it starts, so the time that it last started or resumed will do.
+        .born = call && is_op_seen ? thread->last_switch : clock_fast(),
+        .op = maker_of(call, line.place, is_op_seen),
+        .line = line.id,
+        .device = device,
+        .weight = weight,
+        .shape = shape,
+    };
+    bank->workload.cost += TENSOR_COST + (weight - 1) * PASSED_TENSOR_COST;
+    bank->workload.full_cost += TENSOR_COST * weight;
+    if (LIKELY(tensor_table_insert(&tensor))) raise_level(&levels[device], bytes * weight);
+    else count_gap(bank, device, COLUMN_UNTRACKED);
+
+    uint64_t *totals = tally_values(&bank->tally, tally_key(TALLY_MEMORY, tensor.op, device));
+    if (LIKELY(totals)) {
+        totals[COLUMN_ALLOCATIONS] += weight;
+        totals[COLUMN_ALLOCATED] += bytes * weight;
+    }
+    thread_return_bank(thread, bank);
+}
+
+static void count_free(struct bank *bank, const struct tensor *tensor) {
+    uint64_t *totals =
+        tally_values(&bank->tally, tally_key(TALLY_MEMORY, tensor->op, tensor->device));
+    if (LIKELY(totals)) {
+        totals[COLUMN_FREES] += tensor->weight;
+        totals[COLUMN_FREED] += tensor->bytes * tensor->weight;
+    }
+    bank_sample_tensor(bank, tensor);
+}
+
+void allocation_freeing(const void *address, uint8_t device) {
+    // Every free is looked up, so sampling cannot make a leak of a tensor that has gone.
+    if (LOAD(has_passed_any) && !tensor_table_may_have((uintptr_t)address)) return;
+    // The interpreter's teardown frees everything, and would erase what the program held at its
+    // end.
+    if (UNLIKELY(!threads_epoch() || python_is_finalizing())) return;
+    struct thread *thread = thread_current();
+    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
+
+    // Even with no bank to count in, or the tensor would look like a leak.
+    if (UNLIKELY(!bank) && !threads_visit()) return;
+    struct tensor tensor;
+    bool is_known = tensor_table_remove((uintptr_t)address, &tensor);
+    if (LIKELY(is_known)) FETCH_ADD(levels[tensor.device].live, -tensor.bytes * tensor.weight);
+    if (UNLIKELY(!bank)) {
+        threads_leave();
+        return;
+    }
+
+    if (LIKELY(is_known)) count_free(bank, &tensor);
+    else if (!thread->is_ours && !LOAD(has_passed_any))
+        count_gap(bank, device, COLUMN_UNKNOWN_FREES);
+    thread_return_bank(thread, bank);
+}
+
+struct memory_level allocations_take_level(uint8_t device) {
+    struct level *level = &levels[device];
+    uint64_t live = LOAD(level->live), peak = EXCHANGE(level->peak, live);
+    return (struct memory_level){live, peak > live ? peak : live, LOAD(level->is_used)};
+}
+
+void allocations_forget(void) {
+    tensor_table_destroy();
+    STORE(has_passed_any, false);
+    for (struct level *level = levels; level < levels + DEVICES; level++) {
+        STORE(level->live, 0);
+        STORE(level->peak, 0);
+        STORE(level->is_used, false);
+    }
+}

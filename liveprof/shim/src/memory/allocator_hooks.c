@@ -1,0 +1,53 @@
+#include "memory/allocator_hooks.h"
+
+#include <dlfcn.h>
+
+#include "memory/allocations.h"
+#include "patch/slots.h"
+
+static void *allocate_hook(size_t bytes);
+static void free_hook(void *address);
+
+static struct redirection allocating = {.hook = (void *)allocate_hook};
+static struct redirection freeing = {.hook = (void *)free_hook};
+static bool is_found;
+static bool is_installed;
+
+// An out-of-memory exception unwinds through this frame, so it holds nothing across the call.
+static void *allocate_hook(size_t bytes) {
+    void *address = ((void *(*)(size_t))LOAD(allocating.original))(bytes);
+    if (LIKELY(address && LOAD(is_installed)))
+        allocation_made(address, bytes, (struct shape){0}, CPU);
+    return address;
+}
+
+static void free_hook(void *address) {
+    if (address && LOAD(is_installed)) allocation_freeing(address, CPU);
+    ((void (*)(void *))LOAD(freeing.original))(address);
+}
+
+const char *allocator_hooks_find(const struct allocator_plan *plan) {
+    // Only once: later, the slots could hold a tool that chains to us, and we would call each
+    // other.
+    if (is_found) return NULL;
+    void *library = dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return "the engine's library is not loaded";
+    const char *problem = redirection_find(&allocating, library, plan->allocate);
+    if (!problem) problem = redirection_find(&freeing, library, plan->free);
+    is_found = !problem;
+    return problem;
+}
+
+const char *allocator_hooks_install(void) {
+    STORE(is_installed, true);
+    // Frees first: an allocation seen without its free would look like a leak.
+    if (redirection_apply(&freeing) && redirection_apply(&allocating)) return NULL;
+    allocator_hooks_remove();
+    return "the kernel refused to unprotect the engine's pointers";
+}
+
+void allocator_hooks_remove(void) {
+    STORE(is_installed, false);
+    redirection_undo(&allocating);
+    redirection_undo(&freeing);
+}

@@ -1,0 +1,42 @@
+#include "memory/site_cache.h"
+
+#include "base/names.h"
+
+#define SLOT_BITS 12
+// The first op of a window can be the inner part of one that was missed, so no single vote decides.
+#define TRUSTED 4
+#define CERTAIN 12
+
+union entry {
+    struct {
+        uint32_t tag;
+        uint16_t op;
+        uint16_t votes;
+    };
+    uint64_t word;  // So that threads can race without tearing it.
+};
+
+static uint64_t entries[1 << SLOT_BITS];
+
+static uint64_t *entry_for(uint64_t place) {
+    return &entries[place >> (64 - SLOT_BITS)];
+}
+
+static uint32_t tag_of(uint64_t place) {
+    return (uint32_t)(place >> 20);
+}
+
+void makers_note(uint64_t place, uint16_t op) {
+    union entry entry = {.word = LOAD(*entry_for(place))};
+    if (entry.tag != tag_of(place)) entry = (union entry){{tag_of(place), op, TRUSTED}};
+    else if (entry.op == op && entry.votes == CERTAIN) return;
+    else if (entry.op == op) entry.votes++;
+    else if (entry.votes > TRUSTED) entry.votes -= TRUSTED;
+    else entry = (union entry){{entry.tag, op, 0}};
+    STORE(*entry_for(place), entry.word);
+}
+
+uint16_t maker_at(uint64_t place) {
+    union entry entry = {.word = LOAD(*entry_for(place))};
+    return entry.tag == tag_of(place) && entry.votes >= TRUSTED ? entry.op : NO_NAME;
+}

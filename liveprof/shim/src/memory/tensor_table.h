@@ -1,0 +1,40 @@
+// Every live tensor, by address, shared by all threads without a lock.
+//
+// One thread may free what another allocated, so this table, not any per-thread record, is the
+// truth. Hooks insert after the allocation and erase before the free. The allocator therefore
+// guarantees that no two threads ever work on the same address at once.
+#pragma once
+
+#include "wire/shape.h"
+
+#define TENSOR_SLOTS (510u * 1024)
+
+struct tensor {
+    uint64_t id;
+    uint64_t address;
+    uint64_t bytes;
+    uint64_t born;  // By clock_fast().
+    uint16_t op;
+    uint16_t line;
+    uint8_t device;
+    uint8_t weight;  // How many tensors it stands for.
+    struct shape shape;
+};
+
+// It lasts for one epoch. A hook that uses it must hold a bank or be visiting: see `threads.h`.
+bool tensor_table_create(void);
+void tensor_table_destroy(void);
+
+// False if there is no room.
+bool tensor_table_insert(const struct tensor *tensor);
+// A quick first look, which any hook may take at any time.
+bool tensor_table_may_have(uint64_t address);
+// False if the address is not in the table.
+bool tensor_table_remove(uint64_t address, struct tensor *removed);
+// Does nothing to a tensor that is older than `born_since`.
+void tensor_table_set_shape(uint64_t address, uint64_t born_since, struct shape shape);
+
+// For scanning while hooks run: no slot from this one on was ever used.
+uint32_t tensor_table_extent(void);
+// False if the slot is empty, or changed while it was read.
+bool tensor_table_read(uint32_t slot, struct tensor *tensor);

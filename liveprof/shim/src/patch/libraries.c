@@ -1,0 +1,55 @@
+#include "patch/libraries.h"
+
+#include <dlfcn.h>
+
+#define EACH_SEGMENT(segment, library) \
+    for (const Elf64_Phdr *segment = library->segments; segment < library->segments_end; segment++)
+
+bool library_open(struct library *library, uintptr_t start) {
+    Dl_info info;
+    struct link_map *map = NULL;
+    if (!dladdr((void *)start, &info) || (uintptr_t)info.dli_fbase != start) return false;
+    // If the target is still loading it, this waits until its constructors have run.
+    void *handle = dlopen(NULL, RTLD_LAZY);
+    for (const char *name = info.dli_fname; handle; name = NULL) {
+        Dl_info opened;
+        if (dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && dladdr(map->l_ld, &opened) &&
+            (uintptr_t)opened.dli_fbase == start)
+            break;
+        dlclose(handle);
+        handle = name ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    }
+    if (!handle) return false;
+    const Elf64_Ehdr *header = (const void *)start;
+    const Elf64_Phdr *segments = (const void *)(start + header->e_phoff);
+    *library = (struct library){handle, start, map->l_addr, segments, segments + header->e_phnum};
+    return true;
+}
+
+void library_close(struct library *library) {
+    dlclose(library->handle);
+}
+
+bool library_has_slot(const struct library *library, uintptr_t address) {
+    EACH_SEGMENT (segment, library) {
+        uintptr_t offset = address - (library->bias + segment->p_vaddr);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W && offset < segment->p_memsz)
+            return address % sizeof(void *) == 0;
+    }
+    return false;
+}
+
+// Not memcpy(), which in a target built with a sanitizer would abort at the first red zone.
+static void copy(uint8_t *to, uintptr_t from, size_t size) {
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+void library_read(const struct library *library, uintptr_t address, size_t size, uint8_t *out) {
+    EACH_SEGMENT (segment, library) {
+        uintptr_t first = library->bias + segment->p_vaddr, end = first + segment->p_filesz;
+        if (first < address) first = address;
+        if (end > address + size) end = address + size;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R && first < end)
+            copy(out + (first - address), first, end - first);
+    }
+}

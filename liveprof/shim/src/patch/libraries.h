@@ -1,0 +1,24 @@
+// The loaded libraries, each known by the address where it starts.
+//
+// Not dl_iterate_phdr(): a child forked while we held its lock would hang at its first exception.
+#pragma once
+
+#include <link.h>
+
+#include "base/common.h"
+
+struct library {
+    void *handle;
+    uintptr_t start, bias;
+    const Elf64_Phdr *segments, *segments_end;
+};
+
+// Takes the dynamic loader's lock. The library cannot be unloaded until it is closed.
+bool library_open(struct library *library, uintptr_t start);
+void library_close(struct library *library);
+
+// Whether the address is that of a pointer among its data.
+bool library_has_slot(const struct library *library, uintptr_t address);
+
+// Copies what it has of this range, and leaves the rest of `out` alone.
+void library_read(const struct library *library, uintptr_t address, size_t size, uint8_t *out);

@@ -1,0 +1,33 @@
+// Redirects a library's calls to a function by changing the pointers that they go through (its
+// GOT entries and vtables). No code is patched, so a thread may be anywhere while this happens.
+#pragma once
+
+#include "base/common.h"
+
+#define MAX_SLOTS 4
+
+struct slot {
+    void **address;
+    void *resting_value;  // The function, or the stub that would bind it at its first call.
+};
+
+// False if the kernel refuses. Both leave alone a slot that another tool has taken since: our hook
+// stays in its chain, inert. Both may leave a page writable, until slots_protect().
+bool slot_take(const struct slot *slot, void *original, void *hook);
+void slot_restore(const struct slot *slot, void *original, void *hook);
+void slots_protect(void);
+
+// For a hook written in C, of a function that a library calls by name.
+struct redirection {
+    void *original;  // What the hook must call.
+    void *hook;
+    uint32_t count;
+    struct slot slots[MAX_SLOTS];
+};
+
+// Returns a problem, or NULL. Takes the dynamic loader's lock.
+const char *redirection_find(struct redirection *redirection, void *library, const char *symbol);
+
+// False if a slot could not be written. Does nothing to those that are already redirected.
+bool redirection_apply(struct redirection *redirection);
+void redirection_undo(struct redirection *redirection);

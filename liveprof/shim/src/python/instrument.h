@@ -1,0 +1,22 @@
+// Connects the program's spans to the shim, and times the functions that viewers ask for. Nothing
+// else takes the GIL.
+//
+// The GIL may never come free, so this has a thread of its own while there is work. That thread
+// runs no bytecode and starts no collection, and it gives the GIL back after each function.
+#pragma once
+
+#include "wire/packer.h"
+#include "wire/unpacker.h"
+
+// Each subscriber is an owner, known by its index. The request replaces all its earlier wishes.
+// Returns a problem, or NULL. `on_done` is called from the other thread.
+const char *instrument_ask(unsigned owner, struct cursor request, void (*on_done)(void));
+// Moves out the answers to the owner's last request, if they have come: one for each function.
+bool instrument_take_answers(unsigned owner, struct packer *answers);
+// Withdraws the wishes of the owners with these bits.
+void instrument_withdraw(uint32_t owners);
+
+bool instrument_has_thread(void);
+bool instrument_is_in_use(void);
+// With the fork lock held. Unless it is to stay, all is put back as soon as Python runs again.
+void instrument_forget_after_fork(bool stays);

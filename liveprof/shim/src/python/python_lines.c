@@ -1,0 +1,147 @@
+#include "python/python_lines.h"
+
+#include <string.h>
+
+#include "base/utf8.h"
+#include "python/python_api.h"
+#include "record/modules.h"
+
+#define MAX_LINES 16384
+#define MAX_FRAMES 64
+#define MAX_FRAMES_TO_A_MODEL 256
+#define MAX_FILE 768
+#define MAX_FUNCTION 128
+_Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a line is a name");
+
+// The same in every supported CPython.
+#define OBJECT_TYPE 8
+#define STRING_LENGTH 16
+#define STRING_STATE 32
+#define STATE_WIDTH(state) ((state) >> 2 & 7)
+#define STATE_COMPACT 0x20
+#define STATE_ASCII 0x40
+
+struct names line_names;
+static const struct frame_layout *const layout = &python.plan.frames;
+static struct line_filter filter;
+static bool is_enabled;
+
+bool python_lines_init(void) {
+    return names_init(&line_names, MAX_LINES);
+}
+
+const char *python_lines_enable(const struct line_filter *wanted) {
+    if (LOAD(is_enabled)) return NULL;
+    if (!python_is_known()) return "the process has no Python that liveprof knows";
+    if (python.plan.is_free_threaded) return "its Python is a free-threaded build";
+    filter = *wanted;
+    RELEASE(is_enabled, true);
+    return NULL;
+}
+
+// Copies a str as UTF-8 with a NUL. Python's own conversion allocates, which needs the GIL.
+static size_t copy_string(const void *string, char *out, size_t capacity) {
+    uint32_t state = FIELD(uint32_t, string, STRING_STATE);
+    size_t length = state & STATE_COMPACT ? FIELD(size_t, string, STRING_LENGTH) : 0;
+    size_t width = STATE_WIDTH(state) <= sizeof(uint32_t) ? STATE_WIDTH(state) : 0;
+    const char *data =
+        (const char *)string + (state & STATE_ASCII ? layout->ascii_data : layout->compact_data);
+    size_t used = 0;
+    for (size_t i = 0; i < length && used + sizeof(uint32_t) < capacity; i++) {
+        uint32_t character = 0;
+        memcpy(&character, data + i * width, width);
+        used += put_utf8(out + used, character);
+    }
+    out[used] = '\0';
+    return used;
+}
+
+static bool is_skipped(const char *file) {
+    for (uint32_t i = 0; i < filter.skipped_count; i++)
+        if (strncmp(file, filter.skipped[i], strlen(filter.skipped[i])) == 0) return true;
+    return false;
+}
+
+static bool is_module_method(const char *function) {
+    for (uint32_t i = 0; i < filter.module_method_count; i++)
+        if (strcmp(function, filter.module_methods[i]) == 0) return true;
+    return false;
+}
+
+COLD static void resolve(const void *code, int instruction, struct cached_line *cached) {
+    char name[MAX_NAME_LENGTH];
+    int number = python.PyCode_Addr2Line(code, instruction);
+    memcpy(name, &number, sizeof number);
+    char *file = name + sizeof number;
+    char *function = file + copy_string(FIELD(void *, code, layout->file), file, MAX_FILE) + 1;
+    char *end =
+        function + copy_string(FIELD(void *, code, layout->function), function, MAX_FUNCTION);
+
+    cached->is_skipped = is_skipped(file);
+    cached->is_module_method = cached->is_skipped && is_module_method(function);
+    struct text text = {name, (size_t)(end - name)};
+    cached->line = number > 0 ? names_intern(&line_names, text) : NO_NAME;
+}
+
+// The offset in the bytecode: a count before Python 3.11, a pointer since.
+static int instruction_of(const void *frame, const char *code) {
+    if (layout->instruction_scale)
+        return FIELD(int, frame, layout->instruction) * (int)layout->instruction_scale;
+    return (int)(FIELD(const char *, frame, layout->instruction) - (code + layout->bytecode));
+}
+
+// NULL for a frame that the interpreter keeps for itself.
+static const struct cached_line *line_of(struct thread *thread, const void *frame) {
+    const char *code = (const char *)frame_object(frame, layout->code);
+    if (!code || FIELD(void *, code, OBJECT_TYPE) != python.PyCode_Type) return NULL;
+
+    // The names are part of it because a freed code object's address is soon another's.
+    int instruction = instruction_of(frame, code);
+    uint64_t names =
+        FIELD(uint64_t, code, layout->file) * 31 + FIELD(uint64_t, code, layout->function);
+    uint64_t fingerprint = scatter((uintptr_t)code + ((uint64_t)instruction << 40) + (names << 12));
+    struct cached_line *cached = &thread->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
+    if (UNLIKELY(cached->fingerprint != fingerprint)) {
+        resolve(code, instruction, cached);
+        cached->fingerprint = fingerprint;
+    }
+    return cached;
+}
+
+static const void *innermost_frame(void) {
+    return ACQUIRE(is_enabled) ? python_own_frame() : NULL;
+}
+
+struct python_line python_current_line(struct thread *thread) {
+    struct python_line innermost = {NO_NAME, 0};
+    const void *frame = innermost_frame();
+    for (int depth = 0; frame && depth < MAX_FRAMES; depth++) {
+        const struct cached_line *cached = line_of(thread, frame);
+        if (cached && !cached->is_skipped)
+            return (struct python_line){cached->line,
+                                        scatter(innermost.place) ^ cached->fingerprint};
+        if (cached && innermost.id == NO_NAME)
+            innermost = (struct python_line){cached->line, cached->fingerprint};
+        frame = FIELD(void *, frame, layout->previous);
+    }
+    return innermost;
+}
+
+uint16_t python_current_module(struct thread *thread) {
+    uint16_t module = NO_NAME;
+    const void *outermost = NULL, *frame = innermost_frame();
+    for (int depth = 0; frame && module == NO_NAME && depth < MAX_FRAMES_TO_A_MODEL; depth++) {
+        const struct cached_line *cached = line_of(thread, frame);
+        // Only these are sure to have a first local, and it is `self`.
+        const void *self =
+            cached && cached->is_module_method ? frame_object(frame, layout->first_local) : NULL;
+        if (self) {
+            module =
+                module_at((struct place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
+            outermost = self;
+        }
+        frame = FIELD(void *, frame, layout->previous);
+    }
+    if (outermost && module == NO_NAME) modules_note_unnamed((uintptr_t)outermost);
+    return module;
+}

@@ -1,0 +1,28 @@
+// The Python line and module that the calling thread is in, read from its frames without the GIL.
+//
+// Taking the GIL in a hook could deadlock, and PyThreadState_GetFrame() crashes without it. But a
+// thread's own frames cannot change while it is inside a hook, so reading them is safe.
+#pragma once
+
+#include "base/names.h"
+#include "record/threads.h"
+#include "wire/plan.h"
+
+// Each is a 32-bit line number, then the file, a NUL, and the function.
+extern struct names line_names;
+
+bool python_lines_init(void);
+
+// Returns a problem, or NULL. The first filter stays, since hooks may be reading it.
+const char *python_lines_enable(const struct line_filter *filter);
+
+struct python_line {
+    uint16_t id;
+    uint64_t place;  // A hash of its instruction and the innermost one. Zero outside Python.
+};
+
+// The innermost line outside the skipped paths, or NO_NAME.
+struct python_line python_current_line(struct thread *thread);
+
+// The innermost known module that is being called, or NO_NAME. It notes models that have no name.
+uint16_t python_current_module(struct thread *thread);

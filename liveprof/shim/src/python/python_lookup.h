@@ -1,0 +1,21 @@
+// Finds the program's objects by name, straight from their dictionaries, so that none of the
+// program's code runs. The caller holds the GIL, and all results are borrowed.
+#pragma once
+
+#include "python/python_api.h"
+
+#define MAX_PROBLEM (3 * MAX_SYMBOL)
+
+// NULL if the module has not been imported, or has no such global.
+PyObject *python_global(const char *module, const char *name);
+
+// `name` is "module:qualname". Returns NULL and writes the problem if that is no Python function.
+PyObject *python_function_named(const char *name, char problem[MAX_PROBLEM]);
+
+// The `def` of a function, in a module that is being imported or run and may yet get to it.
+struct definition {
+    PyObject *outer_code;  // Of the module or the class. NULL if there is no single such `def`.
+    ptrdiff_t index;       // Among its constants.
+};
+
+struct definition python_definition_named(const char *name);

@@ -1,0 +1,69 @@
+// The Python functions that are being timed, and their calls in progress.
+//
+// No function is wrapped, so none gains a frame or keeps an argument. Each version of Python has
+// its own way to tell us of a call: see `timed_events.c`, `timed_code.c` and `timed_frames.c`.
+#pragma once
+
+#include "python/python_api.h"
+#include "wire/packer.h"
+
+#define MAX_TIMED_FUNCTIONS 256
+
+enum function_role { IS_SPAN, STARTS_RANGE, ENDS_RANGE };
+
+struct timed_function {
+    const PyObject *code;  // What its frames run. NULL while this entry is free.
+    // Functions can share their code, as those of one decorator do. So frames are also told apart
+    // by the function's address, or before 3.11 by a hash of its closure. Zero matches any.
+    uint64_t identity;
+    uint32_t first_cell, cell_count;
+    PyObject *weak_reference;  // NULL until the function is defined.
+    // Until then: the constants that hold its code, and where.
+    PyObject *constants;
+    ptrdiff_t constant_index;
+    PyObject *own_code;  // Kept alive before 3.12.
+    enum function_role role;
+    uint16_t span;
+    uint32_t owners;  // One bit a subscriber.
+    uint64_t since;
+    char name[MAX_SYMBOL];
+};
+
+extern struct timed_function timed_functions[MAX_TIMED_FUNCTIONS];
+extern uint32_t timed_function_count;  // No entry from this one on was ever used.
+
+#define EACH_TIMED_FUNCTION(name)                                     \
+    for (struct timed_function *name = timed_functions;               \
+         name < timed_functions + LOAD(timed_function_count); name++) \
+        if (ACQUIRE(name->code))
+
+// One of the three ways. Both steps run on our thread, with the GIL.
+struct timing_method {
+    // Sets `code` last, and returns true. Otherwise it packs an answer for the viewer. `function`
+    // is NULL if it is not defined yet.
+    bool (*start)(struct timed_function *, PyObject *function, PyObject *code, struct cursor wish,
+                  struct packer *answer);
+    // `code` is already NULL, and so is `function` if the program has dropped it.
+    void (*stop)(struct timed_function *, PyObject *function, const PyObject *code);
+    // The function that was awaited has been defined.
+    void (*adopt)(struct timed_function *, PyObject *function);
+};
+
+extern const struct timing_method timing_by_events, timing_by_code, timing_by_frames;
+
+// On Python 3.11: whether the function made from this constant goes straight into a variable. If a
+// decorator got it, we might never find it again to put its own code back.
+bool timed_code_is_stored_plainly(PyObject *outer_code, ptrdiff_t constant_index);
+
+bool timed_functions_exist(void);
+
+// These are for the program's threads, with the GIL. They leave its exceptions alone.
+
+bool timed_function_runs_in(const struct timed_function *function, const void *frame);
+// Returns whether the end of the call is wanted too.
+bool timed_function_entered(const struct timed_function *function, const void *frame);
+// Whether another call of the function has led to this one.
+bool timed_call_is_nested(const struct timed_function *function, const void *frame);
+// For the ways that know a call only by its frame.
+void timed_call_begin(const struct timed_function *function, const void *frame);
+void timed_call_end(const struct timed_function *function, const void *frame);

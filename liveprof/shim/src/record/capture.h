@@ -1,0 +1,24 @@
+// Lists every single call for a few seconds, in one buffer that is read out afterwards.
+#pragma once
+
+#include "wire/packer.h"
+
+#define MAX_CAPTURE_SPAN (30 * SECOND)
+#define BACKGROUND_TID 0
+
+// Gives back the addresses of its buffer, unless one is under way. No hook may be running.
+void capture_release(void);
+
+// False if one is under way. `owner` only tells subscribers apart.
+bool capture_start(const void *owner, uint64_t span);
+// Ends it if it is this owner's, and gives its memory back.
+void capture_drop(const void *owner);
+bool capture_is_on(void);
+bool capture_is_owned_by(const void *owner);
+void capture_forget_after_fork(void);
+
+// Stops the listing, and writes a frame of the next calls. Returns whether another frame follows.
+bool capture_write_next(struct packer *out);
+
+// From a hook that holds its thread's bank. Times are by clock_fast().
+void capture_call(uint32_t tid, uint16_t op, uint64_t start, uint64_t end);

@@ -1,0 +1,70 @@
+#include "record/modules.h"
+
+#include "base/pages.h"
+
+#define SLOT_BITS 18
+#define SLOTS (1u << SLOT_BITS)
+#define UNNAMED_BITS 8
+#define MODULE_MASK UINT64_C(0xffff)
+_Static_assert(SLOTS >= 2 * MAX_PLACES, "probing must meet an empty slot");
+
+struct names module_names;
+
+// One word an entry, a hash of the place above the module's id, so hooks can read during an update.
+static uint64_t *entries;
+static uint32_t entries_used;
+static uint64_t unnamed[1 << UNNAMED_BITS];
+
+bool modules_init(void) {
+    entries = pages_reserve(SLOTS * sizeof *entries);
+    return entries && names_init(&module_names, MAX_MODULES);
+}
+
+void modules_clear(void) {
+    STORE(entries_used, 0);
+    pages_clear(entries, SLOTS * sizeof *entries);
+}
+
+bool modules_are_known(void) {
+    return LOAD(entries_used);
+}
+
+static uint64_t fingerprint_of(struct place place) {
+    return hash_pair(hash_pair(place.object, place.detail), place.offset) & ~MODULE_MASK;
+}
+
+// The entry for a fingerprint, or the empty one where it belongs.
+static uint64_t *entry_for(uint64_t fingerprint) {
+    for (uint64_t slot = fingerprint >> (64 - SLOT_BITS);; slot = (slot + 1) % SLOTS) {
+        uint64_t entry = LOAD(entries[slot]);
+        if (!entry || (entry & ~MODULE_MASK) == fingerprint) return &entries[slot];
+    }
+}
+
+void modules_add(struct place place, struct text module) {
+    uint16_t id = names_intern(&module_names, module);
+    if (id == NO_NAME || entries_used == MAX_PLACES) return;
+    uint64_t fingerprint = fingerprint_of(place);
+    STORE(*entry_for(fingerprint), fingerprint | id);
+    STORE(entries_used, entries_used + 1);
+}
+
+uint16_t module_at(struct place place) {
+    uint64_t fingerprint = fingerprint_of(place);
+    uint64_t entry = LOAD(*entry_for(fingerprint));
+    return (entry & ~MODULE_MASK) == fingerprint ? (uint16_t)entry : NO_NAME;
+}
+
+void modules_note_unnamed(uint64_t object) {
+    STORE(unnamed[scatter(object) >> (64 - UNNAMED_BITS)], object);
+}
+
+void modules_pack_unnamed(struct packer *out) {
+    struct open_array array = pack_array_begin(out);
+    for (size_t i = 0; i < LENGTH(unnamed); i++) {
+        uint64_t object = LOAD(unnamed[i]);
+        if (object) pack_uint(out, object);
+        array.count += object != 0;
+    }
+    pack_array_end(out, array);
+}

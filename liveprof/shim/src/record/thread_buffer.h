@@ -1,0 +1,72 @@
+// What one thread has counted and sampled since the last tick.
+#pragma once
+
+#include "memory/tensor_table.h"
+#include "record/counter_table.h"
+
+#define MAX_INPUTS 6
+#define CALL_SAMPLES 64
+#define TENSOR_SAMPLES 6
+
+struct inputs {
+    unsigned count;
+    struct shape shapes[MAX_INPUTS];
+};
+
+struct call_sample {
+    uint32_t candidates;  // Zero while the sample is empty.
+    uint16_t op;
+    uint16_t module;
+    uint64_t duration;
+    struct inputs inputs;
+};
+
+struct tensor_sample {
+    struct tensor tensor;
+    uint64_t died;
+};
+
+// A roughly even pick from a stream of unknown length.
+struct tensor_reservoir {
+    uint32_t candidates;
+    uint32_t next_pick;
+    struct tensor_sample samples[TENSOR_SAMPLES];
+};
+
+// What the hooks have done, in the units of `budget.h`.
+struct workload {
+    uint64_t cost;
+    uint64_t full_cost;  // Had nothing been sampled.
+    uint64_t calls;      // Of torch, scaled up.
+    uint32_t timings;    // Of the hook itself.
+    uint32_t timed;
+};
+
+struct bank {
+    struct workload workload;
+    struct tally tally;
+    uint64_t random_state;
+    // Tensors with a shape have their own, or the many without one would crowd them out.
+    struct tensor_reservoir shaped, unshaped;
+    bool has_call_samples;
+    // Indexed by op, so that a rare op is sampled as well as a frequent one.
+    struct call_sample calls[CALL_SAMPLES];
+};
+
+struct bank *bank_create(void);
+void bank_destroy(struct bank *bank);
+void bank_empty(struct bank *bank);
+
+// `self` is scaled already.
+void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self, uint64_t total,
+                     uint32_t weight);
+void bank_count_nested(struct bank *bank, uint16_t op, uint64_t time);
+void bank_sample_call(struct bank *bank, const struct call_sample *call);
+void bank_sample_tensor(struct bank *bank, const struct tensor *freed);
+
+// A number below `limit`. Not libc's generator, whose sequence belongs to the target.
+uint32_t bank_random(struct bank *bank, uint32_t limit);
+
+static inline uint32_t reservoir_size(const struct tensor_reservoir *reservoir) {
+    return reservoir->candidates < TENSOR_SAMPLES ? reservoir->candidates : TENSOR_SAMPLES;
+}

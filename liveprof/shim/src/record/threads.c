@@ -1,0 +1,228 @@
+#include "record/threads.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/pages.h"
+
+#define RECENT_BITS 10
+#define RETRY_PAUSE (100 * MICROSECOND)
+
+// A key, not thread-local storage: that would call malloc on a thread's first hook, and only a key
+// tells us when the thread ends.
+static pthread_key_t state_key;
+static struct thread *states[MAX_THREADS];
+static uint32_t states_count;
+static uint32_t current_epoch;
+static uint32_t visitors;
+static bool is_out_of_memory;
+static struct bank *spare_bank;
+
+// A shortcut past pthread_getspecific(), which every hook would otherwise call.
+static struct thread *recent_states[1 << RECENT_BITS];
+
+static const void *control_block(void) {
+    return __builtin_thread_pointer();
+}
+
+static void forget_calls(struct thread *thread) {
+    RELEASE(thread->depth, 0);
+    STORE(thread->leader, 0);
+    STORE(thread->role, 0);
+    thread->frame_count = thread->dropped_ranges = 0;
+    thread->beam_size = thread->next_samples = 0;
+    thread->is_in_region = false;
+}
+
+static void release_state(void *state) {
+    struct thread *thread = state;
+    forget_calls(thread);
+    RELEASE(thread->owner, NULL);
+}
+
+bool threads_init(void) {
+    return pthread_key_create(&state_key, release_state) == 0;
+}
+
+void threads_forget_after_fork(void) {
+    // Any of them may have been half written, so none is used again.
+    memset(states, 0, sizeof states);
+    memset(recent_states, 0, sizeof recent_states);
+    states_count = visitors = current_epoch = 0;
+    spare_bank = NULL;
+    pthread_setspecific(state_key, NULL);
+}
+
+uint32_t threads_epoch(void) {
+    return ACQUIRE(current_epoch);
+}
+
+void threads_start(uint32_t epoch) {
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        struct bank *bank = thread && thread->has_no_bank ? bank_create() : NULL;
+        if (!bank) continue;
+        thread->has_no_bank = false;
+        thread_return_bank(thread, bank);
+    }
+    STORE(is_out_of_memory, false);
+    (void)EXCHANGE(current_epoch, epoch);
+}
+
+bool threads_visit(void) {
+    __atomic_fetch_add(&visitors, 1, __ATOMIC_SEQ_CST);
+    if (LIKELY(threads_epoch())) return true;
+    threads_leave();
+    return false;
+}
+
+void threads_leave(void) {
+    __atomic_fetch_sub(&visitors, 1, __ATOMIC_RELEASE);
+}
+
+uint32_t threads_count(void) {
+    uint32_t count = LOAD(states_count);
+    return count < MAX_THREADS ? count : MAX_THREADS;
+}
+
+struct thread *threads_get(uint32_t index) {
+    return ACQUIRE(states[index]);
+}
+
+static struct thread *reuse_state(void) {
+    for (uint32_t index = 0, count = threads_count(); index < count; index++) {
+        struct thread *thread = threads_get(index);
+        if (thread && !LOAD(thread->owner) && REPLACE(thread->owner, NULL, control_block()))
+            return thread;
+    }
+    return NULL;
+}
+
+static struct thread *create_state(void) {
+    if (threads_count() == MAX_THREADS || LOAD(is_out_of_memory)) return NULL;
+    uint32_t index = FETCH_ADD(states_count, 1);
+    if (index >= MAX_THREADS) return NULL;
+    struct thread *thread = pages_reserve(sizeof *thread);
+    if (thread) thread->bank = bank_create();
+    if (!thread || !thread->bank) {
+        // Or every later hook would ask the kernel again.
+        STORE(is_out_of_memory, true);
+        return NULL;
+    }
+    thread->owner = control_block();
+    RELEASE(states[index], thread);
+    return thread;
+}
+
+COLD static struct thread *claim_state(void) {
+    struct thread *thread = reuse_state();
+    if (!thread) thread = create_state();
+    if (thread && pthread_setspecific(state_key, thread) == 0) {
+        thread->is_ours = false;
+        thread->random_state = (uint32_t)clock_fast();
+        STORE(thread->tid, (uint32_t)syscall(SYS_gettid));
+        return thread;
+    }
+    if (thread) release_state(thread);
+    count_drop();
+    return NULL;
+}
+
+struct thread *thread_current(void) {
+    uint32_t epoch = threads_epoch();
+    if (UNLIKELY(!epoch)) return NULL;
+    struct thread **recent =
+        &recent_states[scatter((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
+    struct thread *thread = ACQUIRE(*recent);
+    if (UNLIKELY(!thread || LOAD(thread->owner) != control_block())) {
+        if (!(thread = pthread_getspecific(state_key)) && !(thread = claim_state())) return NULL;
+        RELEASE(*recent, thread);
+    }
+    if (UNLIKELY(thread->epoch != epoch)) {
+        // Calls from before a gap in the counting may have ended unseen.
+        forget_calls(thread);
+        RELEASE(thread->epoch, epoch);
+    }
+    return thread;
+}
+
+void thread_mark_ours(void) {
+    struct thread *thread = claim_state();
+    if (thread) thread->is_ours = true;
+}
+
+struct bank *thread_take_bank(struct thread *thread) {
+    struct bank *bank = EXCHANGE(thread->bank, NULL);
+    if (LIKELY(bank && thread->epoch == threads_epoch())) return bank;
+    if (bank) thread_return_bank(thread, bank);
+    else if (threads_epoch()) count_drop();
+    return NULL;
+}
+
+void thread_return_bank(struct thread *thread, struct bank *bank) {
+    RELEASE(thread->bank, bank);
+}
+
+void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount,
+                  uint32_t cost) {
+    struct bank *bank = thread_take_bank(thread);
+    if (UNLIKELY(!bank)) return;
+    uint64_t *values = tally_values(&bank->tally, key);
+    if (LIKELY(values)) values[column] += amount;
+    bank->workload.cost += cost;
+    thread_return_bank(thread, bank);
+}
+
+// NULL if the thread is still inside a hook at the deadline.
+static struct bank *await_bank(struct thread *thread, uint64_t deadline) {
+    for (;;) {
+        struct bank *bank = ACQUIRE(thread->bank);
+        if (bank || clock_monotonic() >= deadline) return bank;
+        // Sleep, not spin: it may be waiting for our core.
+        clock_sleep(RETRY_PAUSE);
+    }
+}
+
+void threads_collect(void (*drain)(struct bank *), uint64_t patience) {
+    if (!spare_bank && !(spare_bank = bank_create())) return;
+    uint64_t deadline = clock_monotonic() + patience;
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        struct bank *bank;
+        while (thread && !thread->has_no_bank && (bank = await_bank(thread, deadline))) {
+            if (!REPLACE(thread->bank, bank, spare_bank)) continue;
+            drain(bank);
+            bank_empty(bank);
+            spare_bank = bank;
+            break;
+        }
+    }
+}
+
+static bool take_bank_away(struct thread *thread, uint64_t deadline) {
+    for (struct bank *bank; !thread->has_no_bank && (bank = await_bank(thread, deadline));)
+        if ((thread->has_no_bank = REPLACE(thread->bank, bank, NULL))) bank_destroy(bank);
+    return thread->has_no_bank;
+}
+
+bool threads_stop(uint64_t patience) {
+    (void)EXCHANGE(current_epoch, 0);
+    uint64_t deadline = clock_monotonic() + patience;
+    bool have_all_left = true;
+    for (uint32_t index = 0; index < threads_count(); index++)
+        if (threads_get(index)) have_all_left &= take_bank_away(threads_get(index), deadline);
+    while (ACQUIRE(visitors) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
+    bank_destroy(EXCHANGE(spare_bank, NULL));
+    return have_all_left && clock_monotonic() < deadline;
+}
+
+void threads_await_hooks(uint64_t patience) {
+    uint64_t deadline = clock_monotonic() + patience;
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        if (thread && !thread->has_no_bank) await_bank(thread, deadline);
+    }
+}

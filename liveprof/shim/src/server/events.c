@@ -1,0 +1,211 @@
+#include "server/events.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "gpu/kernels.h"
+#include "python/python_lines.h"
+#include "record/modules.h"
+#include "record/ops.h"
+#include "record/spans.h"
+#include "sim/simulation.h"
+#include "wire/devices.h"
+
+static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
+    bool is_on_gpu = name->bytes[0] == GPU_MARK, is_layer = name->bytes[0] == LAYER_MARK;
+    const char *text = name->bytes + (is_on_gpu ? 2 : is_layer);
+    const char *colon = text[0] == SPAN_MARK ? strchr(text, ':') : NULL;
+    batch_event(batch, "op_name", 5);
+    pack_uint(batch->out, id);
+    pack_string(batch->out, colon ? colon + 1 : text);
+    bool is_request = colon && strncmp(text + 1, "request:", 8) == 0;
+    if (is_layer || is_request) pack_string(batch->out, "npu");
+    else pack_device(batch->out, is_on_gpu ? (uint8_t)name->bytes[1] : CPU);
+    if (colon) pack_text(batch->out, (struct text){text + 1, (size_t)(colon - text - 1)});
+    else pack_string(batch->out, "op");
+    const struct name *engine = names_get(&op_names, name->group);
+    pack_string(batch->out, engine ? engine->bytes : NULL);
+}
+
+static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
+    batch_event(batch, "module_name", 2);
+    pack_uint(batch->out, id);
+    pack_text(batch->out, name_text(name));
+}
+
+static void write_line(struct batch *batch, uint32_t id, const struct name *name) {
+    uint32_t number;
+    memcpy(&number, name->bytes, sizeof number);
+    const char *file = name->bytes + sizeof number;
+    batch_event(batch, "line", 4);
+    pack_uint(batch->out, id);
+    pack_string(batch->out, file);
+    pack_uint(batch->out, number);
+    pack_string(batch->out, file + strlen(file) + 1);
+}
+
+// Returns the id up to which none is missing. Those after a name that is still being written are
+// reported now, since they may be in use, and again next time.
+static uint32_t write_new(struct batch *batch, const struct names *names, uint32_t reported,
+                          void (*write)(struct batch *, uint32_t, const struct name *)) {
+    for (uint32_t id = reported + 1; id <= LOAD(names->issued) && id < names->capacity; id++) {
+        const struct name *name = names_get(names, id);
+        if (name) write(batch, id, name);
+        if (name && id == reported + 1) reported = id;
+    }
+    return reported;
+}
+
+void write_names(struct batch *batch, struct names_reported *reported) {
+    reported->ops = write_new(batch, &op_names, reported->ops, write_op_name);
+    reported->modules = write_new(batch, &module_names, reported->modules, write_module_name);
+    reported->lines = write_new(batch, &line_names, reported->lines, write_line);
+}
+
+void write_op_names(struct batch *batch) {
+    write_new(batch, &op_names, 0, write_op_name);
+}
+
+// Takes all the rows of one op, and returns the row after them.
+static const struct tally_row *write_latency(struct batch *batch, const struct tally_row *row,
+                                             const struct tally_row *end) {
+    uint32_t op = row_op(row);
+    batch_event(batch, "op_latency", 2);
+    pack_uint(batch->out, op);
+    struct open_array pairs = pack_array_begin(batch->out);
+    unsigned previous = 0;
+    for (; row < end && row_kind(row) == TALLY_LATENCY && row_op(row) == op; row++) {
+        for (unsigned column = 0; column < TALLY_COLUMNS; column++) {
+            if (!row->values[column]) continue;
+            unsigned bucket = row_detail(row) * TALLY_COLUMNS + column;
+            pack_uint(batch->out, bucket - previous);
+            pack_uint(batch->out, row->values[column]);
+            pairs.count += 2;
+            previous = bucket;
+        }
+    }
+    pack_array_end(batch->out, pairs);
+    return row;
+}
+
+static void write_row(struct batch *batch, const struct tally_row *row) {
+    const uint64_t *values = row->values;
+    switch (row_kind(row)) {
+    case TALLY_CALLS:
+        BATCH_NUMBERS(batch, "op_calls", row_op(row), row_detail(row), values[COLUMN_CALLS],
+                      values[COLUMN_SELF], values[COLUMN_TOTAL], values[COLUMN_LONGEST]);
+        break;
+    case TALLY_NESTED:
+        BATCH_NUMBERS(batch, "nested_time", row_op(row), values[0]);
+        break;
+    case TALLY_MODULE:
+        BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF]);
+        break;
+    case TALLY_INSTANCE:
+        BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF],
+                      values[COLUMN_CALLS], values[COLUMN_TOTAL]);
+        break;
+    case TALLY_TEAM:
+        BATCH_NUMBERS(batch, "team_times", row_op(row), values[COLUMN_WORKING],
+                      values[COLUMN_SPINNING]);
+        break;
+    case TALLY_TOKENS:
+        BATCH_NUMBERS(batch, "tokens", values[0]);
+        break;
+    case TALLY_REQUESTS:
+    case TALLY_CHANNEL:
+        BATCH_NUMBERS(batch,
+                      row_kind(row) == TALLY_CHANNEL ? "channel_requests" : "tensor_requests",
+                      row_op(row), values[0], values[1], values[2], values[3]);
+        break;
+    case TALLY_CORE:
+        BATCH_NUMBERS(batch, "core_time", row_op(row), values[0]);
+        break;
+    case TALLY_CYCLES:
+        BATCH_NUMBERS(batch, "cycles", values[0]);
+        break;
+    case TALLY_GPU_TIME:
+        BATCH_NUMBERS(batch, "gpu_time", row_op(row), values[COLUMN_SELF], values[COLUMN_TOTAL]);
+        break;
+    case TALLY_GPU_BUSY:
+        batch_event(batch, "gpu_busy", 3);
+        pack_device(batch->out, row_detail(row));
+        pack_uint(batch->out, values[COLUMN_SPAN]);
+        pack_uint(batch->out, values[COLUMN_BUSY]);
+        break;
+    case TALLY_MEMORY:
+        batch_event(batch, "allocations", 2 + TALLY_COLUMNS);
+        pack_uint(batch->out, row_op(row));
+        pack_device(batch->out, row_detail(row));
+        for (int column = 0; column < TALLY_COLUMNS; column++)
+            pack_uint(batch->out, values[column]);
+        break;
+    case TALLY_GAPS:
+        batch_event(batch, "memory_gaps", 3);
+        pack_device(batch->out, row_detail(row));
+        pack_uint(batch->out, values[COLUMN_UNKNOWN_FREES]);
+        pack_uint(batch->out, values[COLUMN_UNTRACKED]);
+        break;
+    case TALLY_LATENCY:
+    case TALLY_HOLDING:
+        break;
+    }
+}
+
+static int lowest_key_first(const void *left, const void *right) {
+    uint64_t first = ((const struct tally_row *)left)->key;
+    uint64_t second = ((const struct tally_row *)right)->key;
+    return (first > second) - (first < second);
+}
+
+void write_tally(struct batch *batch, struct tally *tally) {
+    tally_sort(tally, lowest_key_first);
+    for (const struct tally_row *row = tally->rows, *end = row + tally->count; row < end;) {
+        if (row_kind(row) == TALLY_LATENCY) row = write_latency(batch, row, end);
+        else write_row(batch, row++);
+    }
+}
+
+void write_call_sample(struct batch *batch, const struct call_sample *sample) {
+    batch_event(batch, "call_sample", 4);
+    pack_uint(batch->out, sample->op);
+    pack_uint(batch->out, sample->module);
+    pack_uint(batch->out, sample->duration);
+    pack_array(batch->out, sample->inputs.count);
+    for (unsigned i = 0; i < sample->inputs.count; i++) {
+        pack_array(batch->out, 2);
+        pack_shape(batch->out, sample->inputs.shapes[i]);
+    }
+}
+
+// The thread runs on meanwhile. A call that ends as we look is at worst reported a moment late.
+static void write_stack(struct batch *batch, const struct thread *thread) {
+    uint32_t depth = ACQUIRE(thread->depth);
+    if (!depth || ACQUIRE(thread->epoch) != threads_epoch()) return;
+    batch_event(batch, "thread_calls", 2);
+    pack_uint(batch->out, LOAD(thread->tid));
+    struct open_array stack = pack_array_begin(batch->out);
+    for (const struct call *call = thread->calls; call < thread->calls + depth; call++) {
+        if (!ACQUIRE(call->token)) continue;
+        pack_array(batch->out, 2);
+        pack_uint(batch->out, LOAD(call->op));
+        uint64_t start = LOAD(call->start);
+        pack_uint(batch->out, clock_between(start, clock_fast()));
+        stack.count++;
+    }
+    pack_array_end(batch->out, stack);
+}
+
+static void write_role(struct batch *batch, const struct thread *thread) {
+    uint64_t role = LOAD(thread->role), leader = LOAD(thread->leader);
+    if ((role || leader) && ACQUIRE(thread->epoch) == threads_epoch())
+        BATCH_NUMBERS(batch, "thread_role", LOAD(thread->tid), role, leader);
+}
+
+void write_calls_in_progress(struct batch *batch) {
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        const struct thread *thread = threads_get(index);
+        if (thread) write_stack(batch, thread);
+        if (thread) write_role(batch, thread);
+    }
+}

@@ -1,0 +1,18 @@
+// Turns the shim's tables into events.
+#pragma once
+
+#include "record/thread_buffer.h"
+#include "wire/batch.h"
+
+// The last id of each table of names that has been reported.
+struct names_reported {
+    uint32_t ops, modules, lines;
+};
+
+// Reports the names after those, and moves the marks on.
+void write_names(struct batch *batch, struct names_reported *reported);
+void write_op_names(struct batch *batch);
+// Sorts the tally.
+void write_tally(struct batch *batch, struct tally *tally);
+void write_call_sample(struct batch *batch, const struct call_sample *sample);
+void write_calls_in_progress(struct batch *batch);

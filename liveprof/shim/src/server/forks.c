@@ -1,0 +1,71 @@
+#include "server/forks.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fork_lock.h"
+#include "python/instrument.h"
+#include "python/python_api.h"
+#include "record/capture.h"
+#include "server/launcher.h"
+#include "server/server.h"
+#include "server/stream.h"
+#include "sim/simulation.h"
+
+static bool has_stepped_aside;  // Under the fork lock.
+
+// From 3.12, `os.fork()` prints a warning if the process has another thread just afterwards. So
+// ours ends first, and comes back when that call has returned.
+static bool would_warn(void) {
+    return python_is_known() && python.plan.minor >= 12 && syscall(SYS_gettid) == getpid() &&
+           python.Py_IsInitialized() && python.PyGILState_Check();
+}
+
+static bool is_called_from(const void *caller) {
+    const void *frame = python_own_frame();
+    while (frame && (frame = FIELD(void *, frame, python.plan.frames.previous)))
+        if (frame == caller) return true;
+    return false;
+}
+
+// The program's own handlers for forks run Python too, and some versions count only after them.
+static int go_on(void *forking_frame) {
+    if (!is_called_from(forking_frame) || python.Py_AddPendingCall(go_on, forking_frame) != 0)
+        server_go_on();
+    return 0;
+}
+
+static void before_fork(void) {
+    bool is_aside = would_warn() && server_step_aside();
+    fork_lock();
+    has_stepped_aside = is_aside;
+}
+
+static void in_parent(void) {
+    int forks_errno = errno;
+    bool is_aside = has_stepped_aside;
+    fork_unlock();
+    if (is_aside && python.Py_AddPendingCall(go_on, (void *)python_own_frame()) != 0)
+        server_go_on();
+    errno = forks_errno;
+}
+
+static void in_child(void) {
+    bool is_followed =
+        launcher_follow_child(!lease_is_empty(hooks_active()) || instrument_is_in_use());
+    hooks_forget_after_fork(is_followed);
+    instrument_forget_after_fork(is_followed);
+    capture_forget_after_fork();
+    stream_forget_after_fork();
+    simulation_forget_after_fork();
+    server_forget_after_fork();
+    fork_unlock();
+}
+
+bool forks_watch(void) {
+    static bool is_watching;
+    if (!is_watching) is_watching = pthread_atfork(before_fork, in_parent, in_child) == 0;
+    return is_watching;
+}

@@ -1,0 +1,12 @@
+// The stream of ticks and keyframes, which runs while anybody subscribes.
+#pragma once
+
+#include "server/hooks.h"
+
+// Call after a subscriber has come, gone or changed its lease.
+struct plan_problems stream_follow_leases(void);
+void stream_forget_after_fork(void);
+
+// By clock_monotonic().
+uint64_t stream_next_tick(void);
+void stream_tick(bool is_final);

@@ -1,0 +1,45 @@
+// One viewer's connection. Nothing here ever waits for the viewer.
+#pragma once
+
+#include "base/descriptor.h"
+#include "server/hooks.h"
+#include "wire/packer.h"
+
+#define MAX_SUBSCRIBERS 16
+#define MAX_LEASE (30 * SECOND)
+
+struct subscriber {
+    struct descriptor connection;
+    struct packer inbox, outbox;
+    bool is_broken;
+    bool has_said_hello;
+    bool is_in_step;  // It has had every tick since a keyframe.
+    bool wants_log;
+    uint64_t messages_sent;  // Of the log.
+    uint64_t next_keyframe;
+    uint64_t lease_length;
+    uint64_t expiry;  // Each request puts it off.
+    struct lease lease;
+    uint64_t instrument_request;  // The id of the last.
+    struct descriptor gift;       // To be passed with the next bytes that are sent.
+};
+
+extern struct subscriber subscribers[MAX_SUBSCRIBERS];
+
+#define EACH_SUBSCRIBER(name)                                                                 \
+    for (struct subscriber *name = subscribers; name < subscribers + MAX_SUBSCRIBERS; name++) \
+        if (name->connection.number)
+
+static inline unsigned subscriber_index(const struct subscriber *subscriber) {
+    return (unsigned)(subscriber - subscribers);
+}
+
+// False if there is no room.
+bool subscriber_add(struct descriptor connection);
+void subscriber_remove(struct subscriber *subscriber);
+
+// Reads what has arrived, and calls `handle` with each whole request.
+void subscriber_receive(struct subscriber *subscriber,
+                        void (*handle)(struct subscriber *, struct cursor request));
+// Sends as much of the outbox as the socket takes.
+void subscriber_send(struct subscriber *subscriber);

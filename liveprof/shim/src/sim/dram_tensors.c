@@ -1,0 +1,114 @@
+#include "sim/dram_tensors.h"
+
+#include <string.h>
+
+#include "base/pages.h"
+#include "record/counter_table.h"
+
+#define MAX_TENSORS 131072
+#define ID_BITS 18
+#define MAX_NAME 255
+#define NAME_BYTES (6u << 20)
+#define NESTING_SEARCHED 16  // Tensors that start below an address, for one that reaches it.
+
+enum state { UNREPORTED, LIVE, RELEASED };
+
+struct dram_tensor {
+    uint64_t id, address, size, declared, released;
+    const char *name;
+    enum state state;
+    enum state reported;  // The collector's own.
+};
+
+static struct {
+    struct dram_tensor tensors[1 + MAX_TENSORS];
+    uint32_t by_id[1 << ID_BITS];
+    uint32_t by_address[MAX_TENSORS];  // The live ones, in order.
+    char names[NAME_BYTES];
+} *table;
+static uint32_t count, live_count, names_used;
+
+bool dram_tensors_init(void) {
+    return (table = pages_reserve(sizeof *table));
+}
+
+static uint32_t *place_of_id(uint64_t id) {
+    for (uint64_t slot = scatter(id) >> (64 - ID_BITS);; slot = (slot + 1) % LENGTH(table->by_id))
+        if (!table->by_id[slot] || table->tensors[table->by_id[slot]].id == id)
+            return &table->by_id[slot];
+}
+
+static uint32_t count_starting_by(uint64_t address) {
+    uint32_t low = 0;
+    for (uint32_t high = live_count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (table->tensors[table->by_address[middle]].address <= address) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+uint32_t dram_tensor_with_id(uint64_t id) {
+    return *place_of_id(id);
+}
+
+uint32_t dram_tensor_at(uint64_t address) {
+    uint32_t index = count_starting_by(address);
+    for (int tries = 0; index-- && tries < NESTING_SEARCHED; tries++) {
+        const struct dram_tensor *tensor = &table->tensors[table->by_address[index]];
+        if (address - tensor->address < tensor->size) return table->by_address[index];
+    }
+    return UNMAPPED;
+}
+
+static const char *kept(const char *name) {
+    size_t length = name ? strnlen(name, MAX_NAME) : 0;
+    if (!length || names_used + length >= NAME_BYTES) return "";
+    names_used += (uint32_t)length + 1;
+    return memcpy(table->names + names_used - length - 1, name, length);
+}
+
+void dram_tensor_release(uint64_t cycle, uint64_t id) {
+    uint32_t serial = dram_tensor_with_id(id);
+    struct dram_tensor *tensor = &table->tensors[serial];
+    if (tensor->state != LIVE) return;
+    uint32_t *place = table->by_address + count_starting_by(tensor->address);
+    while (*--place != serial) continue;
+    memmove(place, place + 1, (size_t)(table->by_address + --live_count - place) * sizeof *place);
+    tensor->released = cycle;
+    RELEASE(tensor->state, RELEASED);
+}
+
+void dram_tensor_declare(uint64_t cycle, uint64_t id, const char *name, uint64_t address,
+                         uint64_t size) {
+    dram_tensor_release(cycle, id);
+    if (count == MAX_TENSORS) {
+        count_drop();
+        return;
+    }
+    uint32_t serial = count + 1, *place = table->by_address + count_starting_by(address);
+    table->tensors[serial] =
+        (struct dram_tensor){id, address, size, cycle, .name = kept(name), .state = LIVE};
+    *place_of_id(id) = serial;
+    memmove(place + 1, place, (size_t)(table->by_address + live_count++ - place) * sizeof *place);
+    *place = serial;
+    RELEASE(count, serial);
+}
+
+void dram_tensors_write(struct batch *batch, bool all) {
+    for (uint32_t serial = 1, last = ACQUIRE(count); serial <= last; serial++) {
+        struct dram_tensor *tensor = &table->tensors[serial];
+        enum state state = ACQUIRE(tensor->state);
+        if (!all && state == tensor->reported) continue;
+        if (!all) tensor->reported = state;
+        batch_event(batch, "dram_tensor", 7);
+        pack_uint(batch->out, serial);
+        pack_uint(batch->out, tensor->id);
+        pack_string(batch->out, tensor->name);
+        pack_uint(batch->out, tensor->address);
+        pack_uint(batch->out, tensor->size);
+        pack_uint(batch->out, tensor->declared);
+        if (state == RELEASED) pack_uint(batch->out, tensor->released);
+        else pack_nil(batch->out);
+    }
+}

@@ -1,0 +1,197 @@
+#include "sim/simulation.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "../liveprof_sim.h"
+#include "base/clock.h"
+#include "record/ops.h"
+#include "record/spans.h"
+#include "server/launcher.h"
+#include "sim/dram_tensors.h"
+#include "sim/sim_buffer.h"
+
+#define MAX_OPEN_LAYERS 256
+#define RETRY_PAUSE (100 * MICROSECOND)
+
+static bool is_open, is_torn;
+static struct journal *current, *collected;
+static uint16_t latency_ops[2];  // Of reads and of writes.
+
+// The holder of the journal writes these, and the collector reads them.
+static uint64_t now, in_flight;
+static bool has_popped;
+static uint32_t open_count;
+static struct layer open_layers[MAX_OPEN_LAYERS];
+
+static struct journal *take(uint64_t cycle) {
+    launcher_is_counting();
+    struct journal *journal;
+    while (UNLIKELY(!(journal = EXCHANGE(current, NULL)))) {
+        if (is_torn) return NULL;
+        sched_yield();
+    }
+    if (cycle > now) {
+        journal->elapsed += cycle - now;
+        STORE(now, cycle);
+    }
+    return journal;
+}
+
+#define WITH_JOURNAL(journal, cycle) \
+    for (struct journal *journal = take(cycle); journal; RELEASE(current, journal), journal = NULL)
+
+static void declare(uint64_t cycle, uint64_t id, const char *name, uint64_t address,
+                    uint64_t size) {
+    WITH_JOURNAL (journal, cycle) dram_tensor_declare(cycle ?: now, id, name, address, size);
+}
+
+static void release(uint64_t cycle, uint64_t id) {
+    WITH_JOURNAL (journal, cycle) dram_tensor_release(cycle ?: now, id);
+}
+
+// Larger numbers share the last row. If they wrapped, they would add to a real unit's figures.
+static uint16_t unit_number(uint32_t number) {
+    return number < UINT16_MAX ? (uint16_t)number : UINT16_MAX;
+}
+
+static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, int is_write,
+                 uint32_t core, uint32_t channel) {
+    WITH_JOURNAL (journal, cycle) {
+        uint32_t tensor =
+            id == LIVEPROF_BY_ADDRESS ? dram_tensor_at(address) : dram_tensor_with_id(id);
+        struct request request = {address,  cycle, tensor, unit_number(core), unit_number(channel),
+                                  is_write, true};
+        bool is_kept = dram_request_add(request);
+        STORE(in_flight, in_flight + is_kept);
+        if (!threads_epoch()) continue;
+        journal_push(journal, request, size);
+        journal_in_flight(journal, cycle, in_flight, in_flight);
+    }
+}
+
+static void pop(uint64_t cycle, uint64_t address, int is_write) {
+    WITH_JOURNAL (journal, cycle) {
+        struct request request = dram_request_take(address, is_write);
+        STORE(has_popped, true);
+        STORE(in_flight, in_flight - request.is_present);
+        if (!request.is_present) count_drop();
+        if (!request.is_present || !threads_epoch()) continue;
+        bank_count_call(journal->totals, latency_ops[request.is_write], NO_NAME, 0,
+                        clock_between(request.pushed, cycle), 1);
+        journal_pop(journal, request, cycle);
+        journal_in_flight(journal, cycle, in_flight + 1, in_flight);
+    }
+}
+
+static uint16_t layer_named(const char *name) {
+    return marked_op(LAYER_NAME, (char[]){LAYER_MARK, '\0'}, name ?: "");
+}
+
+static void set_open_layer(uint32_t index, uint16_t op, uint64_t start) {
+    STORE(open_layers[index].op, op);
+    STORE(open_layers[index].start, start);
+}
+
+static void begin_layer(uint64_t cycle, const char *name) {
+    uint16_t op = layer_named(name);
+    WITH_JOURNAL (journal, cycle) {
+        if (open_count == MAX_OPEN_LAYERS) continue;  // Its end will count as dropped.
+        set_open_layer(open_count, op, cycle);
+        RELEASE(open_count, open_count + 1);
+    }
+}
+
+static void end_layer(uint64_t cycle, const char *name) {
+    uint16_t op = layer_named(name);
+    WITH_JOURNAL (journal, cycle) {
+        uint32_t index = 0;
+        while (index < open_count && open_layers[index].op != op) index++;
+        if (index == open_count) {
+            count_drop();
+            continue;
+        }
+        uint64_t start = open_layers[index].start;
+        if (threads_epoch())
+            journal_layer(journal, (struct layer){start, cycle > start ? cycle : start, op});
+        for (; index + 1 < open_count; index++)
+            set_open_layer(index, open_layers[index + 1].op, open_layers[index + 1].start);
+        RELEASE(open_count, open_count - 1);
+    }
+}
+
+static void core_busy(uint64_t cycle, uint32_t core, uint64_t cycles) {
+    WITH_JOURNAL (journal, cycle) {
+        uint64_t *values =
+            tally_values(&journal->totals->tally, tally_key(TALLY_CORE, unit_number(core), 0));
+        if (values) values[0] += cycles;
+    }
+}
+
+static void open_once(void) {
+    if (!(current = journal_create()) || !(collected = journal_create()) || !dram_tensors_init() ||
+        !dram_requests_init() || !launcher_announce_engine("simulator"))
+        return;
+    latency_ops[0] = span_named("request", "read");
+    latency_ops[1] = span_named("request", "write");
+    RELEASE(is_open, true);
+}
+
+const void *liveprof_sim_open(void) {
+    static const struct liveprof_sim calls = {declare,     release,   push,     pop,
+                                              begin_layer, end_layer, core_busy};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_once);
+    return simulation_is_open() ? &calls : NULL;
+}
+
+bool simulation_is_open(void) {
+    return ACQUIRE(is_open);
+}
+
+void simulation_forget_after_fork(void) {
+    // The thread that had the journal is not in this process, and may have left anything half done.
+    is_torn |= is_open && !current;
+    is_open &= !is_torn;
+}
+
+void simulation_collect(void (*drain)(struct bank *), uint64_t patience) {
+    static uint64_t usual_cycles;
+    if (!simulation_is_open()) return;
+    usual_cycles = collected->elapsed ?: usual_cycles;
+    journal_empty(collected, usual_cycles);
+    // A busy simulator holds it most of the time, but only for nanoseconds.
+    for (uint64_t deadline = clock_monotonic() + patience, tries = 1;; tries++) {
+        struct journal *full = ACQUIRE(current);
+        if (full && REPLACE(current, full, collected)) {
+            collected = full;
+            break;
+        }
+        if (tries % 4096) continue;
+        if (clock_monotonic() > deadline) break;
+        clock_sleep(RETRY_PAUSE);
+    }
+    uint64_t *cycles = tally_values(&collected->totals->tally, tally_key(TALLY_CYCLES, 0, 0));
+    if (cycles) *cycles = collected->elapsed;
+    drain(collected->totals);
+}
+
+static void write_state(struct batch *batch, bool is_keyframe) {
+    batch_event(batch, "simulation", 2);
+    pack_uint(batch->out, LOAD(now));
+    if (LOAD(has_popped)) pack_uint(batch->out, LOAD(in_flight));
+    else pack_nil(batch->out);
+    for (uint32_t i = 0, count = ACQUIRE(open_count); i < count; i++)
+        BATCH_NUMBERS(batch, "layer", LOAD(open_layers[i].op), LOAD(open_layers[i].start));
+    dram_tensors_write(batch, is_keyframe);
+}
+
+void simulation_write_tick(struct batch *batch) {
+    if (!simulation_is_open()) return;
+    journal_write(collected, batch);
+    write_state(batch, false);
+}
+
+void simulation_write_keyframe(struct batch *batch) {
+    if (simulation_is_open()) write_state(batch, true);
+}

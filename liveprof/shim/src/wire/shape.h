@@ -1,0 +1,32 @@
+// A tensor's element type and dimensions, squeezed into two words.
+#pragma once
+
+#include "wire/packer.h"
+
+#define MAX_DTYPES 128
+#define MAX_DTYPE_NAME 24
+
+struct shape {
+    union {
+        struct {
+            uint8_t dtype;  // Its code plus one; zero if the shape is unknown.
+            uint8_t rank;
+            uint8_t dimensions[14];  // Each in base 128, low digits first.
+        };
+        uint64_t words[2];
+    };
+};
+_Static_assert(sizeof(struct shape) == 16, "a shape is copied as two words");
+
+// Unknown if the dimensions do not fit.
+struct shape shape_of(unsigned dtype, const int64_t *dimensions, size_t rank);
+
+static inline bool shape_is_known(struct shape shape) {
+    return shape.dtype != 0;
+}
+
+// The code that stands for a dtype in every engine. Zero is the one with no name.
+uint8_t shape_dtype(const char *name);
+
+// Packs two values, the dtype's name and the dimensions. Each is nil if unknown.
+void pack_shape(struct packer *out, struct shape shape);
