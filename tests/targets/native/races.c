@@ -21,12 +21,12 @@
 
 // The linker's --wrap sends the shim's calls of these here, where a thread can be held.
 static const char *held_in;
-static bool is_held, may_go_on;
+static bool is_held, may_continue;
 
 static void hold_if_in(const char *function) {
     const char *wanted = ACQUIRE(held_in);
     if (!wanted || strcmp(wanted, function) || EXCHANGE(is_held, true)) return;
-    while (!ACQUIRE(may_go_on)) clock_sleep(MILLISECOND);
+    while (!ACQUIRE(may_continue)) clock_sleep(MILLISECOND);
 }
 
 void __real_dram_tensor_release(uint64_t cycle, uint64_t id);
@@ -56,7 +56,8 @@ static void *release_a_tensor(void *unused) {
     return unused;
 }
 
-// The first fork comes while another thread has the journal, and the second in that child.
+// The first fork comes while another thread has the simulation buffer, and the second in that
+// child.
 static void fork_in_simulation(void) {
     const struct liveprof_sim *sim = liveprof_sim_open();
     start_and_hold(release_a_tensor, "dram_tensor_release");
@@ -82,7 +83,7 @@ static void *free_the_tensor(void *unused) {
 
 static void *let_go_soon(void *unused) {
     clock_sleep(300 * MILLISECOND);
-    RELEASE(may_go_on, true);
+    RELEASE(may_continue, true);
     return unused;
 }
 

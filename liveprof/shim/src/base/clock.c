@@ -11,7 +11,7 @@
 // Nanoseconds a cycle, in fixed point. Zero where the counter's rate is not constant.
 static uint64_t cycle_scale;
 
-struct reading {
+struct clock_pair {
     uint64_t cycles;
     uint64_t nanoseconds;
 };
@@ -45,8 +45,8 @@ void clock_sleep(uint64_t nanoseconds) {
 }
 
 // Keeps the tightest of several tries, since any one of them may be preempted.
-static struct reading read_both_clocks(void) {
-    struct reading best = {0, 0};
+static struct clock_pair read_both_clocks(void) {
+    struct clock_pair best = {0, 0};
     uint64_t narrowest = UINT64_MAX;
     for (int attempt = 0; attempt < 16; attempt++) {
         uint64_t before = __builtin_ia32_rdtsc();
@@ -54,7 +54,7 @@ static struct reading read_both_clocks(void) {
         uint64_t width = __builtin_ia32_rdtsc() - before;
         if (width < narrowest) {
             narrowest = width;
-            best = (struct reading){before + width / 2, nanoseconds};
+            best = (struct clock_pair){before + width / 2, nanoseconds};
         }
     }
     return best;
@@ -65,9 +65,9 @@ void clock_calibrate(void) {
     if (!__get_cpuid(CPUID_POWER_MANAGEMENT, &eax, &ebx, &ecx, &edx)) return;
     if (!(edx & INVARIANT_COUNTER)) return;
 
-    struct reading first = read_both_clocks();
+    struct clock_pair first = read_both_clocks();
     clock_sleep(5 * MILLISECOND);
-    struct reading last = read_both_clocks();
+    struct clock_pair last = read_both_clocks();
     if (last.cycles <= first.cycles) return;
     double ratio =
         (double)(last.nanoseconds - first.nanoseconds) / (double)(last.cycles - first.cycles);

@@ -19,7 +19,7 @@
 
 #define FETCH_ADD(field, amount) __atomic_fetch_add(&(field), (amount), __ATOMIC_RELAXED)
 #define EXCHANGE(field, value) __atomic_exchange_n(&(field), (value), __ATOMIC_SEQ_CST)
-#define REPLACE(field, old, new) __sync_bool_compare_and_swap(&(field), (old), (new))
+#define CAS(field, old, new) __sync_bool_compare_and_swap(&(field), (old), (new))
 
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
@@ -35,13 +35,13 @@ struct text {
 };
 
 // Fibonacci hashing: only the high bits of the result are well mixed.
-static inline uint64_t scatter(uint64_t value) {
+static inline uint64_t fib_hash(uint64_t value) {
     return value * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 static inline uint64_t hash_pair(uint64_t first, uint64_t second) {
-    uint64_t mixed = scatter(first);
-    return scatter(mixed ^ (mixed >> 32) ^ second);
+    uint64_t mixed = fib_hash(first);
+    return fib_hash(mixed ^ (mixed >> 32) ^ second);
 }
 
 // The field of a foreign object whose offset is only known at run time.

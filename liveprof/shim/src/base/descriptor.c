@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define USUAL_LIMIT 1024
-#define AMPLE_ROOM 32
+#define MIN_HEADROOM 32
 
 static int soft_limit(void) {
     struct rlimit limit = {USUAL_LIMIT, USUAL_LIMIT};
@@ -17,9 +17,9 @@ static int soft_limit(void) {
 
 bool descriptors_have_room(void) {
     int unused = 0;
-    for (int number = soft_limit() - 1; number >= 0 && unused < AMPLE_ROOM; number--)
+    for (int number = soft_limit() - 1; number >= 0 && unused < MIN_HEADROOM; number--)
         unused += fcntl(number, F_GETFD) < 0;
-    return unused == AMPLE_ROOM;
+    return unused == MIN_HEADROOM;
 }
 
 // The program gets the lowest free number each time, and may count on which that is. If it has

@@ -31,23 +31,23 @@ static uint32_t hash_text(struct text text) {
     return (uint32_t)(hash >> 32);
 }
 
-static bool take_from(struct name_share *share, size_t size) {
-    if (LOAD(share->names) >= NAMES_IN_A_SHARE ||
-        LOAD(share->bytes) >= NAMES_IN_A_SHARE * ARENA_BYTES_PER_NAME)
+static bool take_from(struct name_quota *quota, size_t size) {
+    if (LOAD(quota->names) >= NAMES_PER_QUOTA ||
+        LOAD(quota->bytes) >= NAMES_PER_QUOTA * ARENA_BYTES_PER_NAME)
         return false;
-    FETCH_ADD(share->names, 1);
-    FETCH_ADD(share->bytes, size);
+    FETCH_ADD(quota->names, 1);
+    FETCH_ADD(quota->bytes, size);
     return true;
 }
 
 static uint16_t store(struct names *names, uint16_t group, struct text text,
-                      struct name_share *share) {
+                      struct name_quota *quota) {
     if (LOAD(names->issued) + 1 >= names->capacity) return NO_NAME;
     if (LOAD(names->arena_used) >= names->arena_size) return NO_NAME;
 
     size_t alignment = _Alignof(struct name);
     size_t size = (sizeof(struct name) + text.length + alignment) & ~(alignment - 1);
-    if (share && !take_from(share, size)) return NO_NAME;
+    if (quota && !take_from(quota, size)) return NO_NAME;
     size_t offset = FETCH_ADD(names->arena_used, size);
     if (offset + size > names->arena_size) return NO_NAME;
     char *block =
@@ -69,15 +69,15 @@ uint16_t names_intern(struct names *names, struct text text) {
 }
 
 uint16_t names_intern_in(struct names *names, uint16_t group, struct text text,
-                         struct name_share *share) {
+                         struct name_quota *quota) {
     if (text.length > MAX_NAME_LENGTH) text.length = MAX_NAME_LENGTH;
     uint32_t mask = 2 * names->capacity - 1;
     uint16_t stored = NO_NAME;
     for (uint32_t slot = hash_text(text) & mask;; slot = (slot + 1) & mask) {
         if (ACQUIRE(names->by_hash[slot]) == NO_NAME) {
-            if (stored == NO_NAME) stored = store(names, group, text, share);
+            if (stored == NO_NAME) stored = store(names, group, text, quota);
             // The loser of a race for one name wastes its id and takes the winner's.
-            if (stored == NO_NAME || REPLACE(names->by_hash[slot], NO_NAME, stored)) return stored;
+            if (stored == NO_NAME || CAS(names->by_hash[slot], NO_NAME, stored)) return stored;
         }
         uint16_t id = ACQUIRE(names->by_hash[slot]);
         const struct name *name = names_get(names, id);

@@ -7,7 +7,7 @@
 #define NO_NAME 0
 #define MAX_NAME_LENGTH 1024
 #define MAX_ARENA_BLOCKS 20
-#define NAMES_IN_A_SHARE 4000
+#define NAMES_PER_QUOTA 4000
 
 struct name {
     uint16_t length;
@@ -26,7 +26,7 @@ struct names {
 };
 
 // What one kind of name has taken of a table that several kinds share.
-struct name_share {
+struct name_quota {
     uint32_t names;
     size_t bytes;
 };
@@ -38,7 +38,7 @@ bool names_init(struct names *names, uint32_t capacity);
 uint16_t names_intern(struct names *names, struct text text);
 // Also returns NO_NAME if the name is new and its share, which may be NULL, is used up.
 uint16_t names_intern_in(struct names *names, uint16_t group, struct text text,
-                         struct name_share *share);
+                         struct name_quota *quota);
 
 // NULL for an id that is not issued, or whose name another thread is still writing.
 const struct name *names_get(const struct names *names, uint32_t id);

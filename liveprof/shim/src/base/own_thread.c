@@ -28,9 +28,9 @@ bool own_thread_start(void *(*body)(void *)) {
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     size_t stack_size = LOAD(own_thread_stack_size);
     if (stack_size) pthread_attr_setstacksize(&attributes, stack_size);
-    sigset_t callers_mask = block_signals();
+    sigset_t saved_mask = block_signals();
     bool has_started = pthread_create(&thread, &attributes, body, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &saved_mask, NULL);
     pthread_attr_destroy(&attributes);
     return has_started;
 }

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define AMPLE_ROOM (UINT64_C(2) << 30)
+#define MIN_HEADROOM (UINT64_C(2) << 30)
 
 bool pages_have_room(void) {
     struct rlimit whole, data;
@@ -20,25 +20,25 @@ bool pages_have_room(void) {
     if (file >= 0) close(file);
     uint64_t whole_pages, data_pages;
     return is_read && sscanf(sizes, "%lu %*u %*u %*u %*u %lu", &whole_pages, &data_pages) == 2 &&
-           whole_pages * PAGE_BYTES + AMPLE_ROOM <= whole.rlim_cur &&
-           data_pages * PAGE_BYTES + AMPLE_ROOM <= data.rlim_cur;
+           whole_pages * PAGE_BYTES + MIN_HEADROOM <= whole.rlim_cur &&
+           data_pages * PAGE_BYTES + MIN_HEADROOM <= data.rlim_cur;
 }
 
 void *pages_reserve(size_t size) {
-    int targets_errno = errno;
+    int saved_errno = errno;
     void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     // With huge pages, touching one byte would make 2 MiB resident.
     if (start != MAP_FAILED) madvise(start, size, MADV_NOHUGEPAGE);
-    errno = targets_errno;
+    errno = saved_errno;
     return start == MAP_FAILED ? NULL : start;
 }
 
-void *pages_reserve_once(void **place, size_t size) {
-    void *start = ACQUIRE(*place);
+void *pages_reserve_once(void **pointer, size_t size) {
+    void *start = ACQUIRE(*pointer);
     if (LIKELY(start)) return start;
-    if ((start = pages_reserve(size)) && !REPLACE(*place, NULL, start)) pages_release(start, size);
-    return ACQUIRE(*place);
+    if ((start = pages_reserve(size)) && !CAS(*pointer, NULL, start)) pages_release(start, size);
+    return ACQUIRE(*pointer);
 }
 
 void pages_release(void *start, size_t size) {

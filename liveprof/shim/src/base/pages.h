@@ -12,8 +12,8 @@ bool pages_have_room(void);
 
 // Returns NULL if the kernel refuses.
 void *pages_reserve(size_t size);
-// From any thread. Returns what `place` points at, which is reserved first if that is NULL.
-void *pages_reserve_once(void **place, size_t size);
+// From any thread. Returns what `pointer` points at, which is reserved first if that is NULL.
+void *pages_reserve_once(void **pointer, size_t size);
 // Gives the addresses back too. A hook may be late, so what hooks use needs `threads_stop()` first.
 void pages_release(void *start, size_t size);
 

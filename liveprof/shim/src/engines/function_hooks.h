@@ -7,9 +7,9 @@
 #include "wire/unpacker.h"
 
 #define MAX_LABEL 32
-#define MAX_SITE_DTYPES 32
+#define MAX_HOOK_DTYPES 32
 
-enum reading {
+enum hook_reading {
     READ_NOTHING,
     READ_ALLOCATION,
     READ_FREE,
@@ -26,40 +26,41 @@ enum reading {
     READ_DESTRUCTION,
 };
 
-struct site {
+struct function_hook {
     void *original;
     uint64_t address;
-    enum reading reading;
+    enum hook_reading reading;
     uint32_t argument, offset;
     struct op op;
     uint16_t engine, role;  // Among the names of ops.
     bool merges, has_modules, is_root, is_opaque, is_on_gpu;
     bool is_sampled;  // Layers and requests never are: they give the others their place.
-    uint8_t dtypes[MAX_SITE_DTYPES];
+    uint8_t dtypes[MAX_HOOK_DTYPES];
     char label[MAX_LABEL];
 };
 
-struct site_set {
-    uint64_t bits[MAX_SITES / 64];
+struct function_set {
+    uint64_t bits[MAX_FUNCTION_HOOKS / 64];
 };
 
-static inline bool site_is_in(const struct site_set *set, size_t index) {
+static inline bool function_set_has(const struct function_set *set, size_t index) {
     return LOAD(set->bits[index / 64]) >> index % 64 & 1;
 }
 
-static inline bool is_of_allocator(enum reading reading) {
+static inline bool is_of_allocator(enum hook_reading reading) {
     return reading >= READ_ALLOCATION && reading <= READ_MEMORY_REPORT;
 }
 
-extern struct site sites[MAX_SITES];
-extern struct site_set active_sites;
+extern struct function_hook function_hooks[MAX_FUNCTION_HOOKS];
+extern struct function_set active_functions;
 
 // Reads a plan's `functions`. Returns a problem, or NULL. Takes the dynamic loader's lock.
-const char *sites_prepare(struct cursor functions, struct site_set *wanted);
+const char *function_slots_prepare(struct cursor functions, struct function_set *wanted);
 // Returns a problem, or NULL.
-const char *sites_apply(const struct site_set *wanted);
+const char *function_slots_apply(const struct function_set *wanted);
 
 // Whether any of these that is not among those is an allocator's.
-bool sites_count_memory(const struct site_set *these, const struct site_set *those);
+bool function_set_adds_allocator(const struct function_set *these,
+                                 const struct function_set *those);
 // Puts the originals in the place of our stubs, in a copy of some memory.
-void sites_hide(uintptr_t address, size_t size, uint8_t *copy);
+void function_slots_hide(uintptr_t address, size_t size, uint8_t *copy);

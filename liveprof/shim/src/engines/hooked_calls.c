@@ -36,15 +36,15 @@ static struct hooked_frame *innermost_frame(struct thread *thread) {
     return thread->frame_count ? &thread->frames[thread->frame_count - 1] : NULL;
 }
 
-static enum reading reading_of(const struct hooked_frame *frame) {
-    return frame ? sites[frame->site].reading : READ_NOTHING;
+static enum hook_reading reading_of(const struct hooked_frame *frame) {
+    return frame ? function_hooks[frame->hook].reading : READ_NOTHING;
 }
 
 // Frames below this place on the stack were left by a longjmp, at a time that we cannot know.
-static void abandon_frames_below(struct thread *thread, const void *place) {
+static void abandon_frames_below(struct thread *thread, const void *stack_address) {
     for (uint32_t count = thread->frame_count; count; thread->frame_count = --count) {
         const struct hooked_frame *frame = &thread->frames[count - 1];
-        if (LIKELY((const void *)frame->call >= place)) return;
+        if (LIKELY((const void *)frame->call >= stack_address)) return;
         if (frame->is_timed) call_abandon(thread, frame->call);
     }
 }
@@ -73,56 +73,58 @@ static void count_tokens(struct thread *thread, uint64_t rows) {
     // The first step may not have been spread over the beams yet.
     uint64_t tokens = thread->search_inputs ?: rows / thread->beam_size;
     thread->search_inputs = 0;
-    thread_count(thread, tally_key(TALLY_TOKENS, 0, 0), 0, tokens, 0);
+    thread_count(thread, counter_key(COUNTER_TOKENS, 0, 0), 0, tokens, 0);
 }
 
-static void begin_search(struct thread *thread, const struct site *site, const uint64_t *search) {
-    thread->beam_size = site->offset ? FIELD(uint64_t, *search, site->offset) : 1;
-    thread->search_inputs = site->offset ? length_of((const void *)search[SEARCH_INPUTS]) : 0;
+static void begin_search(struct thread *thread, const struct function_hook *hook,
+                         const uint64_t *search) {
+    thread->beam_size = hook->offset ? FIELD(uint64_t, *search, hook->offset) : 1;
+    thread->search_inputs = hook->offset ? length_of((const void *)search[SEARCH_INPUTS]) : 0;
 }
 
 static struct shape shape_in(const struct hooked_frame *frame) {
     if (reading_of(frame) != READ_SHAPE) return (struct shape){0};
-    const struct site *site = &sites[frame->site];
-    const struct vector *sizes = (const void *)frame->call->arguments[site->argument];
-    uint32_t dtype = FIELD(uint32_t, frame->call->arguments[0], site->offset);
-    return shape_of(site->dtypes[dtype % MAX_SITE_DTYPES], sizes->start, length_of(sizes));
+    const struct function_hook *hook = &function_hooks[frame->hook];
+    const struct vector *sizes = (const void *)frame->call->arguments[hook->argument];
+    uint32_t dtype = FIELD(uint32_t, frame->call->arguments[0], hook->offset);
+    return shape_of(hook->dtypes[dtype % MAX_HOOK_DTYPES], sizes->start, length_of(sizes));
 }
 
-static bool begin_timing(struct thread *thread, const struct site *site, struct hooked_call *call) {
-    struct op op = site->op;
-    const void *subject = (const void *)call->arguments[site->argument];
+static bool begin_timing(struct thread *thread, const struct function_hook *hook,
+                         struct hooked_call *call) {
+    struct op op = hook->op;
+    const void *subject = (const void *)call->arguments[hook->argument];
     uint16_t module = NO_NAME;
-    if (site->reading == READ_NAME) {
-        const char *name = FIELD(const char *, subject, site->offset);
-        if (*name) op.id = op_named(thread, site->engine, name).id;
-    } else if (site->reading == READ_ORT_KERNEL) {
-        ort_name_kernel(site, subject, &op.id, &module);
+    if (hook->reading == READ_NAME) {
+        const char *name = FIELD(const char *, subject, hook->offset);
+        if (*name) op.id = op_named(thread, hook->engine, name).id;
+    } else if (hook->reading == READ_ORT_KERNEL) {
+        ort_name_kernel(hook, subject, &op.id, &module);
     }
     const struct call *parent = call_innermost(thread);
-    if (site->merges && parent && parent->op == op.id) return false;
+    if (hook->merges && parent && parent->op == op.id) return false;
 
-    uint16_t outer_module = site->has_modules && parent ? parent->module : NO_NAME;
-    if (*site->label && (outer_module || site->is_root))
-        module = instance_named(outer_module, call->arguments[0], site->label);
-    bool has_inputs = site->reading == READ_ORT_KERNEL && ort_read_inputs(thread, site, call);
+    uint16_t outer_module = hook->has_modules && parent ? parent->module : NO_NAME;
+    if (*hook->label && (outer_module || hook->is_root))
+        module = instance_named(outer_module, call->arguments[0], hook->label);
+    bool has_inputs = hook->reading == READ_ORT_KERNEL && ort_read_inputs(thread, hook, call);
     struct call *begun = call_begin(thread, call, op);
     if (!begun) return false;
     begun->is_detailed = has_inputs;
-    if (site->is_sampled) call_stands_for_others(thread, begun);
-    if (site->has_modules) {
+    if (hook->is_sampled) call_use_sampling_weight(thread, begun);
+    if (hook->has_modules) {
         begun->module = module ?: outer_module;
         begun->attribution = module ? IS_ITS_MODULE : IS_IN_ITS_MODULE;
     }
-    if (site->role) STORE(thread->role, site->role);
+    if (hook->role) STORE(thread->role, hook->role);
     return true;
 }
 
 // The GPU's number follows the size or the address. If negative, it means the current one.
-static uint8_t device_of(struct thread *thread, const struct site *site,
+static uint8_t device_of(struct thread *thread, const struct function_hook *hook,
                          const struct hooked_call *call) {
-    if (!site->is_on_gpu) return CPU;
-    uint32_t ordinal = (uint32_t)call->arguments[(site->argument + 1) % REGISTER_ARGUMENTS];
+    if (!hook->is_on_gpu) return CPU;
+    uint32_t ordinal = (uint32_t)call->arguments[(hook->argument + 1) % REGISTER_ARGUMENTS];
     if (ordinal < MAX_GPUS) thread->last_gpu = (uint8_t)ordinal;
     return gpu_numbered(thread->last_gpu);
 }
@@ -151,19 +153,19 @@ static void read_failure_report(const uint64_t *arguments) {
 }
 
 // Returns whether the call's end is wanted too.
-static bool read_arguments(struct thread *thread, const struct site *site,
+static bool read_arguments(struct thread *thread, const struct function_hook *hook,
                            struct hooked_call *call) {
-    const uint64_t *argument = &call->arguments[site->argument];
+    const uint64_t *argument = &call->arguments[hook->argument];
     // One allocator often draws on another, and only the outermost deals in tensors.
     bool is_in_allocator = is_of_allocator(reading_of(innermost_frame(thread)));
-    switch (site->reading) {
+    switch (hook->reading) {
     case READ_ALLOCATION:
         return !is_in_allocator;
     case READ_FREE:
     case READ_FREE_BY_REFERENCE:
-        if (site->reading == READ_FREE_BY_REFERENCE) argument = (const uint64_t *)*argument;
+        if (hook->reading == READ_FREE_BY_REFERENCE) argument = (const uint64_t *)*argument;
         if (!is_in_allocator && *argument)
-            allocation_freeing((const void *)*argument, device_of(thread, site, call));
+            allocation_freeing((const void *)*argument, device_of(thread, hook, call));
         return !is_in_allocator;
     case READ_MEMORY_REPORT:
         read_memory_report(call->arguments);
@@ -172,10 +174,10 @@ static bool read_arguments(struct thread *thread, const struct site *site,
         read_failure_report(call->arguments);
         return false;
     case READ_SEARCH:
-        begin_search(thread, site, argument);
+        begin_search(thread, hook, argument);
         return true;
     case READ_TOKENS:
-        count_tokens(thread, FIELD(uint64_t, *argument, site->offset));
+        count_tokens(thread, FIELD(uint64_t, *argument, hook->offset));
         return false;
     case READ_TEAM:
         return openmp_begin_region(thread, call);
@@ -186,26 +188,26 @@ static bool read_arguments(struct thread *thread, const struct site *site,
         instance_destroyed(*argument);
         return false;
     default:
-        return site->reading == READ_SHAPE;
+        return hook->reading == READ_SHAPE;
     }
 }
 
 static bool enter(struct hooked_call *call) {
-    const struct site *site = &sites[call->site];
-    if (site->op.id && !launcher_is_counting()) return false;
+    const struct function_hook *hook = &function_hooks[call->hook];
+    if (hook->op.id && !launcher_is_counting()) return false;
     struct thread *thread = thread_current();
     // What our own thread frees, the program has allocated.
-    if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(site->reading)))) return false;
+    if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(hook->reading)))) return false;
     abandon_frames_below(thread, call + 1);
     uint32_t count = thread->frame_count;
     if (UNLIKELY(count == MAX_DEPTH)) {
         count_drop();
         return false;
     }
-    bool is_awaited = read_arguments(thread, site, call);
-    bool is_timed = site->op.id && begin_timing(thread, site, call);
+    bool is_awaited = read_arguments(thread, hook, call);
+    bool is_timed = hook->op.id && begin_timing(thread, hook, call);
     if (!is_awaited && !is_timed) return false;
-    thread->frames[count] = (struct hooked_frame){call, (uint16_t)call->site, is_timed};
+    thread->frames[count] = (struct hooked_frame){call, (uint16_t)call->hook, is_timed};
     thread->frame_count = count + 1;
     call->stack_bytes = readable_stack_bytes(call);
     return true;
@@ -227,26 +229,26 @@ static bool leave(struct hooked_call *call) {
     // It is not there if the counting has stopped and begun again meanwhile.
     uint32_t count = thread->frame_count;
     if (UNLIKELY(!count || thread->frames[count - 1].call != call)) return false;
-    const struct site *site = &sites[end_innermost(thread, count).site];
-    if (site->reading == READ_ALLOCATION && call->result)
-        allocation_made((const void *)call->result, call->arguments[site->argument],
-                        shape_in(innermost_frame(thread)), device_of(thread, site, call));
-    else if (site->reading == READ_TEAM) openmp_end_region(thread, call);
-    else if (site->reading == READ_STEP)
-        span_count("step", site->label, clock_between(call->scratch[0], clock_fast()));
+    const struct function_hook *hook = &function_hooks[end_innermost(thread, count).hook];
+    if (hook->reading == READ_ALLOCATION && call->result)
+        allocation_made((const void *)call->result, call->arguments[hook->argument],
+                        shape_in(innermost_frame(thread)), device_of(thread, hook, call));
+    else if (hook->reading == READ_TEAM) openmp_end_region(thread, call);
+    else if (hook->reading == READ_STEP)
+        span_count("step", hook->label, clock_between(call->scratch[0], clock_fast()));
     return true;
 }
 
 bool hooked_call_enter(struct hooked_call *call) {
-    const struct site *site = &sites[call->site];
-    bool is_active = site_is_in(&active_sites, call->site) &&
-                     (!site->is_sampled || LOAD(sampling.times_operators));
-    call->original = site->original;
-    return is_active && (site->is_opaque ? call_keeping_wide_vectors(call, enter) : enter(call));
+    const struct function_hook *hook = &function_hooks[call->hook];
+    bool is_active = function_set_has(&active_functions, call->hook) &&
+                     (!hook->is_sampled || LOAD(sampling.times_operators));
+    call->original = hook->original;
+    return is_active && (hook->is_opaque ? call_keeping_wide_vectors(call, enter) : enter(call));
 }
 
 void hooked_call_leave(struct hooked_call *call) {
-    if (sites[call->site].is_opaque) call_keeping_wide_vectors(call, leave);
+    if (function_hooks[call->hook].is_opaque) call_keeping_wide_vectors(call, leave);
     else leave(call);
 }
 
@@ -275,9 +277,9 @@ int hooked_call_unwind(int version, int actions, uint64_t kind, const void *exce
     uint32_t count = thread->frame_count;
     if (!count || thread->frames[count - 1].call != call) return UNWIND_CONTINUE;
     struct hooked_frame frame = end_innermost(thread, count);
-    const struct site *site = &sites[frame.site];
-    if (site->reading == READ_ALLOCATION && site->is_on_gpu)
-        gpu_memory_ran_out(device_of(thread, site, frame.call),
-                           frame.call->arguments[site->argument]);
+    const struct function_hook *hook = &function_hooks[frame.hook];
+    if (hook->reading == READ_ALLOCATION && hook->is_on_gpu)
+        gpu_memory_ran_out(device_of(thread, hook, frame.call),
+                           frame.call->arguments[hook->argument]);
     return UNWIND_CONTINUE;
 }

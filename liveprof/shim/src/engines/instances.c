@@ -51,12 +51,12 @@ COLD static uint16_t take_name(uint16_t parent, uint64_t object, const char *lab
             uint16_t added = intern_path(parent, label, number);
             if (added == NO_NAME) return NO_NAME;
             STORE(instances[added].label_hash, label_hash);
-            REPLACE(*link, NO_NAME, added);
+            CAS(*link, NO_NAME, added);
         }
         uint16_t id = ACQUIRE(*link);
         struct instance *each = &instances[id];
         if (LOAD(each->label_hash) == label_hash) {
-            if (REPLACE(each->object, 0, object) || LOAD(each->object) == object) return id;
+            if (CAS(each->object, 0, object) || LOAD(each->object) == object) return id;
             number++;
         }
         link = &each->next_sibling;

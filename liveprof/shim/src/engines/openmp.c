@@ -14,7 +14,7 @@ _Static_assert(sizeof(struct region) <= sizeof((struct hooked_call *)0)->scratch
 
 static void count(struct thread *thread, enum team_column column, uint64_t since) {
     uint64_t time = clock_between(since, clock_of_thread());
-    thread_count(thread, tally_key(TALLY_TEAM, thread->tid, 0), column, time,
+    thread_count(thread, counter_key(COUNTER_TEAM, thread->tid, 0), column, time,
                  2 * THREAD_CLOCK_COST);
 }
 

@@ -24,37 +24,38 @@ enum entry {
 };
 
 // None takes more than three words.
-static void *invoke(const struct site *site, enum entry entry, uintptr_t a, uintptr_t b,
+static void *invoke(const struct function_hook *hook, enum entry entry, uintptr_t a, uintptr_t b,
                     uintptr_t c) {
-    return ((void *(*const *)(uintptr_t, uintptr_t, uintptr_t))site->address)[entry](a, b, c);
+    return ((void *(*const *)(uintptr_t, uintptr_t, uintptr_t))hook->address)[entry](a, b, c);
 }
 
-static bool succeeded(const struct site *site, void *status) {
-    if (status) invoke(site, RELEASE_STATUS, (uintptr_t)status, 0, 0);
+static bool succeeded(const struct function_hook *hook, void *status) {
+    if (status) invoke(hook, RELEASE_STATUS, (uintptr_t)status, 0, 0);
     return !status;
 }
 
 #define ASK(entry, a, b, c) \
-    succeeded(site, invoke(site, entry, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c)))
+    succeeded(hook, invoke(hook, entry, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c)))
 
 // It is asked every time, since a kernel's address goes to another when its session is closed.
-static struct text text_of(const struct site *site, enum entry entry, const void *kernel,
+static struct text text_of(const struct function_hook *hook, enum entry entry, const void *kernel,
                            char buffer[MAX_NAME_LENGTH]) {
     size_t size = MAX_NAME_LENGTH;
-    bool has_text = ASK(entry, FIELD(void *, kernel, site->offset), buffer, &size) && size;
+    bool has_text = ASK(entry, FIELD(void *, kernel, hook->offset), buffer, &size) && size;
     return (struct text){buffer, has_text ? size - 1 : 0};
 }
 
-void ort_name_kernel(const struct site *site, const void *kernel, uint16_t *op, uint16_t *node) {
+void ort_name_kernel(const struct function_hook *hook, const void *kernel, uint16_t *op,
+                     uint16_t *node) {
     char buffer[MAX_NAME_LENGTH];
-    struct text text = text_of(site, GET_NODE_NAME, kernel, buffer);
+    struct text text = text_of(hook, GET_NODE_NAME, kernel, buffer);
     if (text.length) *node = names_intern(&module_names, text);
     if (!text_equals(name_text(names_get(&op_names, *op)), ASK_THE_TYPE)) return;
-    text = text_of(site, GET_OPERATOR_TYPE, kernel, buffer);
-    if (text.length) *op = op_called(OPERATOR_NAME, site->engine, text);
+    text = text_of(hook, GET_OPERATOR_TYPE, kernel, buffer);
+    if (text.length) *op = op_called(OPERATOR_NAME, hook->engine, text);
 }
 
-static struct shape shape_of_value(const struct site *site, const void *value) {
+static struct shape shape_of_value(const struct function_hook *hook, const void *value) {
     int is_tensor = 0;
     void *info = NULL;
     if (!value || !ASK(IS_TENSOR, value, &is_tensor, 0) || !is_tensor ||
@@ -65,9 +66,9 @@ static struct shape shape_of_value(const struct site *site, const void *value) {
     int64_t dimensions[MAX_RANK];
     bool is_known = ASK(GET_ELEMENT_TYPE, info, &type, 0) && ASK(GET_RANK, info, &rank, 0) &&
                     rank <= MAX_RANK && ASK(GET_DIMENSIONS, info, dimensions, rank);
-    invoke(site, RELEASE_TYPE_AND_SHAPE, (uintptr_t)info, 0, 0);
+    invoke(hook, RELEASE_TYPE_AND_SHAPE, (uintptr_t)info, 0, 0);
     if (!is_known) return (struct shape){0};
-    return shape_of(type < MAX_SITE_DTYPES ? site->dtypes[type] : 0, dimensions, rank);
+    return shape_of(type < MAX_HOOK_DTYPES ? hook->dtypes[type] : 0, dimensions, rank);
 }
 
 // Neighbouring calls together, so that a quick node is sampled as well as one after a slow node.
@@ -79,7 +80,7 @@ static bool is_sampled(struct thread *thread) {
     return thread->samples_left && thread->samples_left--;
 }
 
-bool ort_read_inputs(struct thread *thread, const struct site *site,
+bool ort_read_inputs(struct thread *thread, const struct function_hook *hook,
                      const struct hooked_call *call) {
     uint64_t context = call->arguments[2];
     size_t count = 0;
@@ -91,7 +92,7 @@ bool ort_read_inputs(struct thread *thread, const struct site *site,
     for (size_t i = 0; i < count && inputs->count < MAX_INPUTS; i++) {
         const void *value = NULL;
         struct shape shape =
-            shape_of_value(site, ASK(GET_INPUT, context, i, &value) ? value : NULL);
+            shape_of_value(hook, ASK(GET_INPUT, context, i, &value) ? value : NULL);
         if (shape_is_known(shape)) inputs->shapes[inputs->count++] = shape;
     }
     return true;

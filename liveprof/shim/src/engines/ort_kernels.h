@@ -5,7 +5,8 @@
 #include "engines/function_hooks.h"
 
 // Leaves `op` as it is unless it is the site's placeholder: the older API cannot tell the type.
-void ort_name_kernel(const struct site *site, const void *kernel, uint16_t *op, uint16_t *node);
+void ort_name_kernel(const struct function_hook *hook, const void *kernel, uint16_t *op,
+                     uint16_t *node);
 // For the call that is about to begin. False if this one is not sampled.
-bool ort_read_inputs(struct thread *thread, const struct site *site,
+bool ort_read_inputs(struct thread *thread, const struct function_hook *hook,
                      const struct hooked_call *call);

@@ -50,7 +50,7 @@ static struct {
 } torch;
 
 static bool is_found;
-static pthread_mutex_t *torchs_lock;
+static pthread_mutex_t *callbacks_lock;
 static size_t inputs_offset, outputs_offset;
 static uint64_t label_handle, timing_handle, detail_handle;
 
@@ -65,7 +65,7 @@ static inline void begin(const RecordFunction *function, bool is_sampled) {
     struct call *call = call_begin(thread, function, op);
     if (UNLIKELY(!call)) return;
     call->is_of_torch = true;
-    if (is_sampled) call_stands_for_others(thread, call);
+    if (is_sampled) call_use_sampling_weight(thread, call);
 }
 
 static void **on_label_start(void **context, const RecordFunction *function) {
@@ -113,7 +113,7 @@ static struct redirection locking = {.hook = (void *)note_lock};
 static pthread_t lock_finder;
 
 static int note_lock(pthread_mutex_t *mutex) {
-    if (pthread_equal(pthread_self(), LOAD(lock_finder))) torchs_lock = mutex;
+    if (pthread_equal(pthread_self(), LOAD(lock_finder))) callbacks_lock = mutex;
     return ((int (*)(pthread_mutex_t *))LOAD(locking.original))(mutex);
 }
 
@@ -128,7 +128,7 @@ static bool find_lock(void *library) {
     redirection_undo(&locking);
     torch.remove(handle);
     fork_unlock();
-    return torchs_lock;
+    return callbacks_lock;
 }
 
 #define BIND(field) ((torch.field = (__typeof__(torch.field))dlsym(library, plan->field)) != NULL)
@@ -195,5 +195,5 @@ void torch_callbacks_set(bool is_timing, struct sampling_due due) {
 }
 
 void torch_callbacks_unlock_after_fork(void) {
-    if (torchs_lock) *torchs_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (callbacks_lock) *callbacks_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

@@ -24,11 +24,11 @@ static struct shape shape_of_tensor(const void *tensor) {
 }
 
 // All zero for a tensor without storage, such as a sparse or undefined one.
-static struct place place_of(const void *tensor) {
+static struct module_place place_of(const void *tensor) {
     const void *storage = FIELD(void *, tensor, layout.storage);
-    if (!storage) return (struct place){0, 0, 0};
-    return (struct place){(uintptr_t)storage, FIELD(uint64_t, storage, layout.data),
-                          FIELD(uint64_t, tensor, layout.storage_offset)};
+    if (!storage) return (struct module_place){0, 0, 0};
+    return (struct module_place){(uintptr_t)storage, FIELD(uint64_t, storage, layout.data),
+                                 FIELD(uint64_t, tensor, layout.storage_offset)};
 }
 
 void torch_read_inputs(const struct torch_value *values, size_t count, struct inputs *inputs,
@@ -36,7 +36,7 @@ void torch_read_inputs(const struct torch_value *values, size_t count, struct in
     inputs->count = 0;
     for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
         if (values[i].tag != TAG_TENSOR) continue;
-        struct place place = place_of(values[i].payload);
+        struct module_place place = place_of(values[i].payload);
         if (!place.object) continue;
         if (inputs->count < MAX_INPUTS)
             inputs->shapes[inputs->count++] = shape_of_tensor(values[i].payload);
@@ -44,21 +44,21 @@ void torch_read_inputs(const struct torch_value *values, size_t count, struct in
     }
 }
 
-static void set_shape(uint64_t address, uint64_t born_since, const void *tensor) {
-    if (!threads_visit()) return;
-    tensor_table_set_shape(address, born_since, shape_of_tensor(tensor));
-    threads_leave();
+static void set_shape(uint64_t address, uint64_t allocated_since, const void *tensor) {
+    if (!threads_pin_epoch()) return;
+    tensor_table_set_shape(address, allocated_since, shape_of_tensor(tensor));
+    threads_unpin_epoch();
 }
 
 void torch_shape_new_tensor(const void *tensor) {
-    struct place place = place_of(tensor);
+    struct module_place place = place_of(tensor);
     if (place.detail) set_shape(place.detail, 0, tensor);
 }
 
 void torch_shape_allocations(const struct torch_value *values, size_t count, uint64_t call_start) {
     for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
         if (values[i].tag != TAG_TENSOR) continue;
-        struct place place = place_of(values[i].payload);
+        struct module_place place = place_of(values[i].payload);
         if (place.detail && !place.offset) set_shape(place.detail, call_start, values[i].payload);
     }
 }

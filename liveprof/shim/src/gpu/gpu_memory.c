@@ -3,9 +3,9 @@
 #include "python/python_lines.h"
 #include "record/calls.h"
 
-#define HOLDER_ROWS 16384
-#define HOLDER_CHAIN_BITS 10
-#define HOLDERS_REPORTED 10
+#define SITE_ROWS 16384
+#define SITE_CHAIN_BITS 10
+#define SITES_REPORTED 10
 
 enum holder_column { HELD_TENSORS, HELD_BYTES };
 enum failure_stage { NO_FAILURE, BEING_NOTED, NOTED };
@@ -23,16 +23,16 @@ static struct {
     uint16_t op, line;
     uint64_t requested;
     struct pool pool;
-    struct tally holders;
+    struct counter_table live_by_site;
 } failure;
 
 bool gpu_memory_init(void) {
-    return tally_init(&failure.holders, HOLDER_ROWS, HOLDER_CHAIN_BITS);
+    return counter_table_init(&failure.live_by_site, SITE_ROWS, SITE_CHAIN_BITS);
 }
 
 void gpu_memory_forget(void) {
     for (uint8_t device = 0; device < DEVICES; device++) STORE(pools[device].is_known, false);
-    REPLACE(stage, NOTED, NO_FAILURE);
+    CAS(stage, NOTED, NO_FAILURE);
 }
 
 void gpu_memory_note_pool(uint8_t device, uint64_t allocated, uint64_t reserved) {
@@ -50,31 +50,31 @@ static struct pool pool_of(uint8_t device) {
     return (struct pool){LOAD(pools[device].allocated), LOAD(pools[device].reserved), is_known};
 }
 
-static void count_holders(uint8_t device) {
-    tally_empty(&failure.holders);
-    if (!threads_visit()) return;
+static void count_live_by_site(uint8_t device) {
+    counter_table_empty(&failure.live_by_site);
+    if (!threads_pin_epoch()) return;
     for (uint32_t slot = 0, extent = tensor_table_extent(); slot < extent; slot++) {
         struct tensor tensor;
         if (!tensor_table_read(slot, &tensor) || tensor.device != device) continue;
-        uint64_t *held =
-            tally_values(&failure.holders, tally_key(TALLY_HOLDING, tensor.op, tensor.line));
+        uint64_t *held = counter_table_values(
+            &failure.live_by_site, counter_key(COUNTER_LIVE_BY_SITE, tensor.op, tensor.line));
         if (!held) break;
         held[HELD_TENSORS] += tensor.weight;
         held[HELD_BYTES] += tensor.bytes * tensor.weight;
     }
-    threads_leave();
+    threads_unpin_epoch();
 }
 
 COLD void gpu_memory_ran_out(uint8_t device, uint64_t requested) {
     struct thread *thread = thread_current();
-    if (!thread || !REPLACE(stage, NO_FAILURE, BEING_NOTED)) return;
+    if (!thread || !CAS(stage, NO_FAILURE, BEING_NOTED)) return;
     const struct call *call = call_innermost(thread);
     failure.device = device;
     failure.op = call ? call->owner : NO_NAME;
     failure.line = python_current_line(thread).id;
     failure.requested = requested;
     failure.pool = pool_of(device);
-    count_holders(device);
+    count_live_by_site(device);
     RELEASE(stage, NOTED);
 }
 
@@ -96,17 +96,17 @@ void gpu_memory_write_pools(struct batch *batch) {
 }
 
 static int most_bytes_first(const void *left, const void *right) {
-    uint64_t first = ((const struct tally_row *)left)->values[HELD_BYTES];
-    uint64_t second = ((const struct tally_row *)right)->values[HELD_BYTES];
+    uint64_t first = ((const struct counter_row *)left)->values[HELD_BYTES];
+    uint64_t second = ((const struct counter_row *)right)->values[HELD_BYTES];
     return (first < second) - (first > second);
 }
 
 void gpu_memory_write_failure(struct batch *batch) {
     if (ACQUIRE(stage) != NOTED) return;
     struct packer *out = batch->out;
-    struct tally *holders = &failure.holders;
-    uint32_t count = holders->count < HOLDERS_REPORTED ? holders->count : HOLDERS_REPORTED;
-    tally_sort(holders, most_bytes_first);
+    struct counter_table *live_by_site = &failure.live_by_site;
+    uint32_t count = live_by_site->count < SITES_REPORTED ? live_by_site->count : SITES_REPORTED;
+    counter_table_sort(live_by_site, most_bytes_first);
     batch_event(batch, "out_of_memory", 7);
     pack_device(out, failure.device);
     pack_uint(out, failure.requested);
@@ -114,7 +114,8 @@ void gpu_memory_write_failure(struct batch *batch) {
     pack_uint(out, failure.op);
     pack_uint(out, failure.line);
     pack_array(out, count);
-    for (const struct tally_row *row = holders->rows; row < holders->rows + count; row++) {
+    for (const struct counter_row *row = live_by_site->rows; row < live_by_site->rows + count;
+         row++) {
         pack_array(out, 4);
         pack_uint(out, row_op(row));
         pack_uint(out, row_detail(row));

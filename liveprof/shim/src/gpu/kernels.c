@@ -10,15 +10,15 @@
 #define LAUNCH_BITS 20  // Two seconds of the busiest program's calls.
 #define MAX_PATHS 8192
 #define ONLY_AN_OP 0x8000  // In the place of a path, when there is no room for another.
-#define MAX_STRETCHES 16384
+#define MAX_INTERVALS 16384
 
 // When a GPU was busy: in order, and apart. Streams overlap, and records come in any order.
 struct busy_times {
     uint32_t count;
     uint64_t forgotten_until;
-    struct stretch {
+    struct interval {
         uint64_t start, end;
-    } stretches[MAX_STRETCHES];
+    } intervals[MAX_INTERVALS];
 };
 
 static struct {
@@ -79,7 +79,8 @@ static bool is_on_path(struct text path, uint16_t op) {
 }
 
 // Returns the innermost op. The launch is not forgotten, since that of a graph has many kernels.
-static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64_t time) {
+static uint16_t account_to_launchers(struct thread_buffer *buffer, uint32_t correlation,
+                                     uint64_t time) {
     uint32_t launch = ACQUIRE(*launch_of(correlation));
     bool is_ours = launch >> 16 == correlation >> LAUNCH_BITS;
     uint16_t id = is_ours ? (uint16_t)launch : NO_NAME, only_op = id & ~ONLY_AN_OP, op = NO_NAME;
@@ -91,7 +92,8 @@ static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64
     }
     for (uint32_t offset = 0; offset < path.length; offset += sizeof op) {
         memcpy(&op, path.bytes + offset, sizeof op);
-        uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_TIME, op, 0));
+        uint64_t *values =
+            counter_table_values(&buffer->counters, counter_key(COUNTER_GPU_TIME, op, 0));
         if (!values) break;
         if (!is_on_path((struct text){path.bytes, offset}, op)) values[COLUMN_TOTAL] += time;
         if (offset + sizeof op == path.length) values[COLUMN_SELF] += time;
@@ -100,22 +102,22 @@ static uint16_t charge_launchers(struct bank *bank, uint32_t correlation, uint64
 }
 
 static void forget_older_half(struct busy_times *times) {
-    times->count = MAX_STRETCHES / 2;
-    times->forgotten_until = times->stretches[times->count - 1].end;
-    memcpy(times->stretches, times->stretches + times->count, sizeof times->stretches / 2);
+    times->count = MAX_INTERVALS / 2;
+    times->forgotten_until = times->intervals[times->count - 1].end;
+    memcpy(times->intervals, times->intervals + times->count, sizeof times->intervals / 2);
 }
 
 // Returns how much of it was not busy already.
-static uint64_t add_stretch(struct busy_times *times, struct stretch added) {
+static uint64_t add_interval(struct busy_times *times, struct interval added) {
     if (added.start < times->forgotten_until) added.start = times->forgotten_until;
     if (added.end <= added.start) return 0;
-    struct stretch *all = times->stretches;
+    struct interval *all = times->intervals;
     uint32_t after = times->count;
     while (after && all[after - 1].start > added.end) after--;
     uint32_t first = after;
     uint64_t known = 0;
     for (; first && all[first - 1].end >= added.start; first--) {
-        struct stretch met = all[first - 1];
+        struct interval met = all[first - 1];
         known += met.end - met.start;
         if (met.start < added.start) added.start = met.start;
         if (met.end > added.end) added.end = met.end;
@@ -128,19 +130,21 @@ static uint64_t add_stretch(struct busy_times *times, struct stretch added) {
 
 static uint64_t extent_of(const struct busy_times *times) {
     if (!times->count) return 0;
-    return times->stretches[times->count - 1].end -
-           (times->forgotten_until ?: times->stretches[0].start);
+    return times->intervals[times->count - 1].end -
+           (times->forgotten_until ?: times->intervals[0].start);
 }
 
 // The span goes by the records, not by the clock, since they come late and in lumps.
-static void count_busy(struct bank *bank, uint8_t device, const struct activity *record) {
+static void count_busy(struct thread_buffer *buffer, uint8_t device,
+                       const struct activity *record) {
     struct busy_times *times = &table->busy[device];
-    if (times->count == MAX_STRETCHES) forget_older_half(times);
-    uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_GPU_BUSY, 0, device));
+    if (times->count == MAX_INTERVALS) forget_older_half(times);
+    uint64_t *values =
+        counter_table_values(&buffer->counters, counter_key(COUNTER_GPU_BUSY, 0, device));
     if (!values) return;
     uint64_t before = extent_of(times);
-    values[COLUMN_BUSY] += add_stretch(times, (struct stretch){record->start, record->end});
-    values[COLUMN_SPAN] += extent_of(times) - before;
+    values[COLUMN_BUSY] += add_interval(times, (struct interval){record->start, record->end});
+    values[COLUMN_OBSERVED] += extent_of(times) - before;
 }
 
 static uint16_t op_on(uint8_t device, bool is_copy, const char *name) {
@@ -158,8 +162,8 @@ static const char *name_of_copy(uint8_t direction) {
 static void count(const struct activity *record, uint32_t ordinal, uint32_t correlation,
                   const char *name) {
     struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
-    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
-    if (!bank) {
+    struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
+    if (!buffer) {
         STORE(has_gap, true);
         return;
     }
@@ -170,11 +174,12 @@ static void count(const struct activity *record, uint32_t ordinal, uint32_t corr
     } else {
         bool is_copy = record->kind != KIND_KERNEL;
         uint64_t time = record->end - record->start;
-        uint16_t launcher = charge_launchers(bank, correlation, time);
-        bank_count_call(bank, op_on(device, is_copy, name), launcher, is_copy ? 0 : time, time, 1);
-        count_busy(bank, device, record);
+        uint16_t launcher = account_to_launchers(buffer, correlation, time);
+        thread_buffer_count_call(buffer, op_on(device, is_copy, name), launcher, is_copy ? 0 : time,
+                                 time, 1);
+        count_busy(buffer, device, record);
     }
-    thread_return_bank(thread, bank);
+    thread_return_buffer(thread, buffer);
 }
 
 void kernels_count(const struct activity *record) {

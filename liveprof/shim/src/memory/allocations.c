@@ -22,10 +22,11 @@ static struct {
     _Alignas(64) uint64_t last_id;
 } shared;
 
-static bool has_passed_any;
+static bool has_skipped_any;
 
-static void count_gap(struct bank *bank, uint8_t device, enum gap_column column) {
-    uint64_t *gaps = tally_values(&bank->tally, tally_key(TALLY_GAPS, NO_NAME, device));
+static void count_gap(struct thread_buffer *buffer, uint8_t device, enum gap_column column) {
+    uint64_t *gaps =
+        counter_table_values(&buffer->counters, counter_key(COUNTER_GAPS, NO_NAME, device));
     if (gaps) gaps[column]++;
 }
 
@@ -40,7 +41,7 @@ static void raise_level(struct level *level, uint64_t bytes) {
     uint64_t live = FETCH_ADD(level->live, bytes) + bytes;
     for (uint64_t peak; UNLIKELY(live > (peak = LOAD(level->peak)));) {
         STORE(level->is_used, true);
-        if (REPLACE(level->peak, peak, live)) break;
+        if (CAS(level->peak, peak, live)) break;
     }
 }
 
@@ -51,19 +52,19 @@ static uint8_t draw_weight(struct thread *thread, size_t bytes) {
     size_t weight = 3 * LOAD(sampling.weight);
     if (bytes * weight > SAMPLED_BYTES) weight = SAMPLED_BYTES / bytes;
     if (weight <= 1) return 1;
-    if (UNLIKELY(!LOAD(has_passed_any))) STORE(has_passed_any, true);
+    if (UNLIKELY(!LOAD(has_skipped_any))) STORE(has_skipped_any, true);
     thread->random_state = thread->random_state * 1664525 + 1013904223;
     return (thread->random_state >> 16) * weight >> 16 ? 0 : (uint8_t)weight;
 }
 
-static uint16_t maker_of(const struct call *call, uint64_t place, bool is_op_seen) {
+static uint16_t allocating_op(const struct call *call, uint64_t site, bool is_op_seen) {
     uint16_t owner = call ? call->owner : NO_NAME;
     if (LIKELY(is_op_seen)) {
-        if (place && LOAD(sampling.weight) > 1) makers_note(place, owner);
+        if (site && LOAD(sampling.weight) > 1) site_cache_note(site, owner);
         return owner;
     }
     // An engine's own threads have no Python, but they do have layers.
-    return (place ? maker_at(place) : owner) ?: unsampled_op;
+    return (site ? site_cache_op(site) : owner) ?: unsampled_op;
 }
 
 void allocation_made(const void *address, size_t bytes, struct shape shape, uint8_t device) {
@@ -73,8 +74,8 @@ void allocation_made(const void *address, size_t bytes, struct shape shape, uint
     bool is_op_seen = (call && call->is_operator) || LOAD(sampling.window_end) == NEVER ||
                       (call && LOAD(sampling.times_operators));
     uint8_t weight = is_op_seen ? 1 : draw_weight(thread, bytes);
-    struct bank *bank = weight ? thread_take_bank(thread) : NULL;
-    if (!bank) return;
+    struct thread_buffer *buffer = weight ? thread_take_buffer(thread) : NULL;
+    if (!buffer) return;
 
     struct python_line line = python_current_line(thread);
     struct tensor tensor = {
@@ -82,59 +83,60 @@ void allocation_made(const void *address, size_t bytes, struct shape shape, uint
         .address = (uintptr_t)address,
         .bytes = bytes,
         // An op allocates as it starts, so the time that it last started or resumed will do.
-        .born = call && is_op_seen ? thread->last_switch : clock_fast(),
-        .op = maker_of(call, line.place, is_op_seen),
+        .allocated_at = call && is_op_seen ? thread->last_switch : clock_fast(),
+        .op = allocating_op(call, line.site, is_op_seen),
         .line = line.id,
         .device = device,
         .weight = weight,
         .shape = shape,
     };
-    bank->workload.cost += TENSOR_COST + (weight - 1) * PASSED_TENSOR_COST;
-    bank->workload.full_cost += TENSOR_COST * weight;
+    buffer->overhead.cost += TENSOR_COST + (weight - 1) * SKIPPED_TENSOR_COST;
+    buffer->overhead.full_cost += TENSOR_COST * weight;
     if (LIKELY(tensor_table_insert(&tensor))) raise_level(&levels[device], bytes * weight);
-    else count_gap(bank, device, COLUMN_UNTRACKED);
+    else count_gap(buffer, device, COLUMN_UNTRACKED);
 
-    uint64_t *totals = tally_values(&bank->tally, tally_key(TALLY_MEMORY, tensor.op, device));
+    uint64_t *totals =
+        counter_table_values(&buffer->counters, counter_key(COUNTER_MEMORY, tensor.op, device));
     if (LIKELY(totals)) {
         totals[COLUMN_ALLOCATIONS] += weight;
         totals[COLUMN_ALLOCATED] += bytes * weight;
     }
-    thread_return_bank(thread, bank);
+    thread_return_buffer(thread, buffer);
 }
 
-static void count_free(struct bank *bank, const struct tensor *tensor) {
-    uint64_t *totals =
-        tally_values(&bank->tally, tally_key(TALLY_MEMORY, tensor->op, tensor->device));
+static void count_free(struct thread_buffer *buffer, const struct tensor *tensor) {
+    uint64_t *totals = counter_table_values(
+        &buffer->counters, counter_key(COUNTER_MEMORY, tensor->op, tensor->device));
     if (LIKELY(totals)) {
         totals[COLUMN_FREES] += tensor->weight;
         totals[COLUMN_FREED] += tensor->bytes * tensor->weight;
     }
-    bank_sample_tensor(bank, tensor);
+    thread_buffer_sample_tensor(buffer, tensor);
 }
 
 void allocation_freeing(const void *address, uint8_t device) {
     // Every free is looked up, so sampling cannot make a leak of a tensor that has gone.
-    if (LOAD(has_passed_any) && !tensor_table_may_have((uintptr_t)address)) return;
+    if (LOAD(has_skipped_any) && !tensor_table_may_have((uintptr_t)address)) return;
     // The interpreter's teardown frees everything, and would erase what the program held at its
     // end.
     if (UNLIKELY(!threads_epoch() || python_is_finalizing())) return;
     struct thread *thread = thread_current();
-    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
+    struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
 
     // Even with no bank to count in, or the tensor would look like a leak.
-    if (UNLIKELY(!bank) && !threads_visit()) return;
+    if (UNLIKELY(!buffer) && !threads_pin_epoch()) return;
     struct tensor tensor;
     bool is_known = tensor_table_remove((uintptr_t)address, &tensor);
     if (LIKELY(is_known)) FETCH_ADD(levels[tensor.device].live, -tensor.bytes * tensor.weight);
-    if (UNLIKELY(!bank)) {
-        threads_leave();
+    if (UNLIKELY(!buffer)) {
+        threads_unpin_epoch();
         return;
     }
 
-    if (LIKELY(is_known)) count_free(bank, &tensor);
-    else if (!thread->is_ours && !LOAD(has_passed_any))
-        count_gap(bank, device, COLUMN_UNKNOWN_FREES);
-    thread_return_bank(thread, bank);
+    if (LIKELY(is_known)) count_free(buffer, &tensor);
+    else if (!thread->is_ours && !LOAD(has_skipped_any))
+        count_gap(buffer, device, COLUMN_UNKNOWN_FREES);
+    thread_return_buffer(thread, buffer);
 }
 
 struct memory_level allocations_take_level(uint8_t device) {
@@ -145,7 +147,7 @@ struct memory_level allocations_take_level(uint8_t device) {
 
 void allocations_forget(void) {
     tensor_table_destroy();
-    STORE(has_passed_any, false);
+    STORE(has_skipped_any, false);
     for (struct level *level = levels; level < levels + DEVICES; level++) {
         STORE(level->live, 0);
         STORE(level->peak, 0);

@@ -18,25 +18,25 @@ union entry {
 
 static uint64_t entries[1 << SLOT_BITS];
 
-static uint64_t *entry_for(uint64_t place) {
-    return &entries[place >> (64 - SLOT_BITS)];
+static uint64_t *entry_for(uint64_t site) {
+    return &entries[site >> (64 - SLOT_BITS)];
 }
 
-static uint32_t tag_of(uint64_t place) {
-    return (uint32_t)(place >> 20);
+static uint32_t tag_of(uint64_t site) {
+    return (uint32_t)(site >> 20);
 }
 
-void makers_note(uint64_t place, uint16_t op) {
-    union entry entry = {.word = LOAD(*entry_for(place))};
-    if (entry.tag != tag_of(place)) entry = (union entry){{tag_of(place), op, TRUSTED}};
+void site_cache_note(uint64_t site, uint16_t op) {
+    union entry entry = {.word = LOAD(*entry_for(site))};
+    if (entry.tag != tag_of(site)) entry = (union entry){{tag_of(site), op, TRUSTED}};
     else if (entry.op == op && entry.votes == CERTAIN) return;
     else if (entry.op == op) entry.votes++;
     else if (entry.votes > TRUSTED) entry.votes -= TRUSTED;
     else entry = (union entry){{entry.tag, op, 0}};
-    STORE(*entry_for(place), entry.word);
+    STORE(*entry_for(site), entry.word);
 }
 
-uint16_t maker_at(uint64_t place) {
-    union entry entry = {.word = LOAD(*entry_for(place))};
-    return entry.tag == tag_of(place) && entry.votes >= TRUSTED ? entry.op : NO_NAME;
+uint16_t site_cache_op(uint64_t site) {
+    union entry entry = {.word = LOAD(*entry_for(site))};
+    return entry.tag == tag_of(site) && entry.votes >= TRUSTED ? entry.op : NO_NAME;
 }

@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-// From any thread. `place` is a hash.
-void makers_note(uint64_t place, uint16_t op);
+// From any thread. `site` is a hash.
+void site_cache_note(uint64_t site, uint16_t op);
 // NO_NAME if none is known, or if several share the place.
-uint16_t maker_at(uint64_t place);
+uint16_t site_cache_op(uint64_t site);

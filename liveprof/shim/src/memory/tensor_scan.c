@@ -9,9 +9,9 @@
 #define SIZE_CLASSES 64
 #define LISTED_PER_CLASS 1024
 #define LISTED_PER_TICK 2048
-#define HOLDINGS_REPORTED 48
-#define HOLDING_ROWS 16384
-#define HOLDING_CHAIN_BITS 10
+#define SITES_REPORTED 48
+#define SITE_ROWS 16384
+#define SITE_CHAIN_BITS 10
 #define SHAPE_CACHE_BITS 11
 
 enum shape_source { SHAPE_UNKNOWN, SHAPE_INFERRED, SHAPE_SEEN };
@@ -34,24 +34,24 @@ static struct {
     struct listing listings[TENSOR_SLOTS];
     struct cached_shape shapes[1 << SHAPE_CACHE_BITS];
     uint32_t listed[SIZE_CLASSES];
-} *census;
+} *scan;
 
-static struct tally holdings;
+static struct counter_table live_by_site;
 
-bool census_create(void) {
-    census = pages_reserve(sizeof *census);
-    return census && tally_init(&holdings, HOLDING_ROWS, HOLDING_CHAIN_BITS);
+bool tensor_scan_create(void) {
+    scan = pages_reserve(sizeof *scan);
+    return scan && counter_table_init(&live_by_site, SITE_ROWS, SITE_CHAIN_BITS);
 }
 
-void census_destroy(void) {
-    pages_release(EXCHANGE(census, NULL), sizeof *census);
-    tally_destroy(&holdings);
+void tensor_scan_destroy(void) {
+    pages_release(EXCHANGE(scan, NULL), sizeof *scan);
+    counter_table_destroy(&live_by_site);
 }
 
 // Remembers the tensor's shape if it has one, or else lends it one.
 static enum shape_source share_shape(struct tensor *tensor) {
     uint64_t fingerprint = hash_pair((uint64_t)tensor->op << 16 | tensor->line, tensor->bytes);
-    struct cached_shape *cached = &census->shapes[fingerprint >> (64 - SHAPE_CACHE_BITS)];
+    struct cached_shape *cached = &scan->shapes[fingerprint >> (64 - SHAPE_CACHE_BITS)];
     if (shape_is_known(tensor->shape)) {
         *cached = (struct cached_shape){fingerprint, tensor->shape};
         return SHAPE_SEEN;
@@ -61,8 +61,8 @@ static enum shape_source share_shape(struct tensor *tensor) {
     return SHAPE_INFERRED;
 }
 
-// `died` is zero for a tensor that is still live.
-static void write_tensor(struct batch *batch, struct tensor tensor, uint64_t died) {
+// `freed_at` is zero for a tensor that is still live.
+static void write_tensor(struct batch *batch, struct tensor tensor, uint64_t freed_at) {
     struct packer *out = batch->out;
     bool is_inferred = share_shape(&tensor) == SHAPE_INFERRED;
     batch_event(batch, "tensor", 11);
@@ -70,45 +70,46 @@ static void write_tensor(struct batch *batch, struct tensor tensor, uint64_t die
     pack_device(out, tensor.device);
     pack_uint(out, tensor.address);
     pack_uint(out, tensor.bytes);
-    pack_uint(out, clock_between(tensor.born, clock_fast()));
+    pack_uint(out, clock_between(tensor.allocated_at, clock_fast()));
     pack_uint(out, tensor.op);
     pack_uint(out, tensor.line);
     pack_shape(out, tensor.shape);
     pack_bool(out, is_inferred);
-    if (died) pack_uint(out, clock_between(tensor.born, died));
+    if (freed_at) pack_uint(out, clock_between(tensor.allocated_at, freed_at));
     else pack_nil(out);
 }
 
-void census_write_sample(struct batch *batch, const struct tensor_sample *sample) {
-    write_tensor(batch, sample->tensor, sample->died);
+void tensor_scan_write_sample(struct batch *batch, const struct tensor_sample *sample) {
+    write_tensor(batch, sample->tensor, sample->freed_at);
 }
 
-static uint64_t holding_key(const struct tensor *tensor) {
-    return tally_key(TALLY_HOLDING, (uint32_t)tensor->device << 16 | tensor->op, tensor->line);
+static uint64_t site_key(const struct tensor *tensor) {
+    return counter_key(COUNTER_LIVE_BY_SITE, (uint32_t)tensor->device << 16 | tensor->op,
+                       tensor->line);
 }
 
-static void count_holding(struct tensor *tensor, uint32_t slot, uint64_t now) {
-    uint64_t *held = tally_values(&holdings, holding_key(tensor));
+static void count_live(struct tensor *tensor, uint32_t slot, uint64_t now) {
+    uint64_t *held = counter_table_values(&live_by_site, site_key(tensor));
     if (!held) return;
     if (share_shape(tensor) != SHAPE_UNKNOWN || !held[HELD_TENSORS]) held[HELD_EXAMPLE] = slot;
     held[HELD_TENSORS] += tensor->weight;
     held[HELD_BYTES] += tensor->bytes * tensor->weight;
-    uint64_t age = clock_between(tensor->born, now);
+    uint64_t age = clock_between(tensor->allocated_at, now);
     if (age > held[HELD_LONGEST]) held[HELD_LONGEST] = age;
 }
 
-static void write_frees_and_count_holdings(struct batch *batch) {
-    tally_empty(&holdings);
+static void write_frees_and_count_live(struct batch *batch) {
+    counter_table_empty(&live_by_site);
     uint64_t now = clock_fast();
     for (uint32_t slot = 0, extent = tensor_table_extent(); slot < extent; slot++) {
         struct tensor tensor;
         bool is_live = tensor_table_read(slot, &tensor);
-        if (is_live) count_holding(&tensor, slot, now);
+        if (is_live) count_live(&tensor, slot, now);
 
-        struct listing *listing = &census->listings[slot];
+        struct listing *listing = &scan->listings[slot];
         if (!listing->id || (is_live && listing->id == tensor.id)) continue;
         BATCH_NUMBERS(batch, "tensor_freed", listing->id);
-        census->listed[listing->size_class]--;
+        scan->listed[listing->size_class]--;
         *listing = (struct listing){0};
     }
 }
@@ -120,43 +121,43 @@ static bool update_listing(struct listing *listing, struct tensor tensor) {
         if (listing->id != tensor.id || source <= listing->shape_source) return false;
     } else {
         unsigned size_class = 63 - (unsigned)__builtin_clzll(tensor.bytes | 1);
-        if (census->listed[size_class] == LISTED_PER_CLASS) return false;
-        census->listed[size_class]++;
+        if (scan->listed[size_class] == LISTED_PER_CLASS) return false;
+        scan->listed[size_class]++;
         *listing = (struct listing){.id = tensor.id, .size_class = size_class};
     }
     listing->shape_source = source;
     return true;
 }
 
-static void write_new_tensors(struct batch *batch, uint64_t born_before) {
+static void write_new_tensors(struct batch *batch, uint64_t allocated_before) {
     uint32_t room = LISTED_PER_TICK;
     for (uint32_t slot = 0, extent = tensor_table_extent(); slot < extent && room; slot++) {
         struct tensor tensor;
-        if (!tensor_table_read(slot, &tensor) || tensor.born >= born_before) continue;
-        if (!update_listing(&census->listings[slot], tensor)) continue;
+        if (!tensor_table_read(slot, &tensor) || tensor.allocated_at >= allocated_before) continue;
+        if (!update_listing(&scan->listings[slot], tensor)) continue;
         write_tensor(batch, tensor, 0);
         room--;
     }
 }
 
 static int most_bytes_first(const void *left, const void *right) {
-    uint64_t first = ((const struct tally_row *)left)->values[HELD_BYTES];
-    uint64_t second = ((const struct tally_row *)right)->values[HELD_BYTES];
+    uint64_t first = ((const struct counter_row *)left)->values[HELD_BYTES];
+    uint64_t second = ((const struct counter_row *)right)->values[HELD_BYTES];
     return (first < second) - (first > second);
 }
 
-static struct shape example_shape(const struct tally_row *holding) {
+static struct shape example_shape(const struct counter_row *row) {
     struct tensor tensor;
-    if (!tensor_table_read((uint32_t)holding->values[HELD_EXAMPLE], &tensor) ||
-        holding_key(&tensor) != holding->key)
+    if (!tensor_table_read((uint32_t)row->values[HELD_EXAMPLE], &tensor) ||
+        site_key(&tensor) != row->key)
         return (struct shape){0};
     share_shape(&tensor);
     return tensor.shape;
 }
 
-static void write_holdings(struct batch *batch) {
-    for (uint32_t index = 0; index < holdings.count && index < HOLDINGS_REPORTED; index++) {
-        const struct tally_row *row = &holdings.rows[index];
+static void write_sites(struct batch *batch) {
+    for (uint32_t index = 0; index < live_by_site.count && index < SITES_REPORTED; index++) {
+        const struct counter_row *row = &live_by_site.rows[index];
         batch_event(batch, "holding", 8);
         pack_uint(batch->out, (uint16_t)row_op(row));
         pack_uint(batch->out, row_detail(row));
@@ -168,18 +169,18 @@ static void write_holdings(struct batch *batch) {
     }
 }
 
-void census_write_changes(struct batch *batch, uint64_t born_before) {
-    write_frees_and_count_holdings(batch);
-    write_new_tensors(batch, born_before);
-    tally_sort(&holdings, most_bytes_first);
-    write_holdings(batch);
+void tensor_scan_write_changes(struct batch *batch, uint64_t allocated_before) {
+    write_frees_and_count_live(batch);
+    write_new_tensors(batch, allocated_before);
+    counter_table_sort(&live_by_site, most_bytes_first);
+    write_sites(batch);
 }
 
-void census_write_all(struct batch *batch) {
+void tensor_scan_write_all(struct batch *batch) {
     for (uint32_t slot = 0, extent = tensor_table_extent(); slot < extent; slot++) {
         struct tensor tensor;
-        if (tensor_table_read(slot, &tensor) && census->listings[slot].id == tensor.id)
+        if (tensor_table_read(slot, &tensor) && scan->listings[slot].id == tensor.id)
             write_tensor(batch, tensor, 0);
     }
-    write_holdings(batch);
+    write_sites(batch);
 }

@@ -4,14 +4,14 @@
 #include "record/thread_buffer.h"
 #include "wire/batch.h"
 
-bool census_create(void);
-void census_destroy(void);
+bool tensor_scan_create(void);
+void tensor_scan_destroy(void);
 
-// Reports the listed tensors that have gone, those born before `born_before` that are not yet
+// Reports the listed tensors that have gone, those born before `allocated_before` that are not yet
 // listed, and what each op and line holds.
-void census_write_changes(struct batch *batch, uint64_t born_before);
+void tensor_scan_write_changes(struct batch *batch, uint64_t allocated_before);
 // Reports every listed tensor again.
-void census_write_all(struct batch *batch);
+void tensor_scan_write_all(struct batch *batch);
 
 // Reports a tensor that came and went between ticks.
-void census_write_sample(struct batch *batch, const struct tensor_sample *sample);
+void tensor_scan_write_sample(struct batch *batch, const struct tensor_sample *sample);

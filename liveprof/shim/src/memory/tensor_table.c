@@ -9,14 +9,14 @@
 #define FIRST_LEVEL_BITS 8
 #define BUCKET_SLOTS 8  // Their addresses fill one cache line.
 #define LEVEL_START(level) (((1u << (level)) - 1) * (BUCKET_SLOTS << FIRST_LEVEL_BITS))
-#define CROWD_BITS 10
+#define HASH_COUNT_BITS 10
 #define NO_SLOT UINT32_MAX
 _Static_assert(LEVEL_START(LEVELS) == TENSOR_SLOTS, "the header's size is that of all levels");
 
 struct record {
     uint64_t id;  // Written last and cleared first: a scan trusts what lay between equal ids.
     uint64_t bytes;
-    uint64_t born;
+    uint64_t allocated_at;
     uint64_t shape[2];
     uint16_t op;
     uint16_t line;
@@ -30,7 +30,7 @@ static struct {
 } *table;
 
 // How many addresses have each hash. It stays in the cache, and answers most vain searches.
-static uint32_t crowds[1 << CROWD_BITS];
+static uint32_t hash_counts[1 << HASH_COUNT_BITS];
 
 static unsigned levels_used;
 
@@ -41,7 +41,7 @@ bool tensor_table_create(void) {
 
 void tensor_table_destroy(void) {
     pages_release(EXCHANGE(table, NULL), sizeof *table);
-    for (size_t i = 0; i < LENGTH(crowds); i++) STORE(crowds[i], 0);
+    for (size_t i = 0; i < LENGTH(hash_counts); i++) STORE(hash_counts[i], 0);
     STORE(levels_used, 0);
 }
 
@@ -54,12 +54,12 @@ static uint32_t first_slot(uint64_t address, unsigned level) {
     return LEVEL_START(level) + (uint32_t)bucket * BUCKET_SLOTS;
 }
 
-static uint32_t *crowd_of(uint64_t address) {
-    return &crowds[scatter(address) >> (64 - CROWD_BITS)];
+static uint32_t *hash_count_of(uint64_t address) {
+    return &hash_counts[fib_hash(address) >> (64 - HASH_COUNT_BITS)];
 }
 
 static uint32_t find(uint64_t address) {
-    if (!LOAD(*crowd_of(address))) return NO_SLOT;
+    if (!LOAD(*hash_count_of(address))) return NO_SLOT;
     for (unsigned level = 0, used = LOAD(levels_used); level < used; level++) {
         uint32_t first = first_slot(address, level);
         for (uint32_t slot = first; slot < first + BUCKET_SLOTS; slot++)
@@ -71,10 +71,10 @@ static uint32_t find(uint64_t address) {
 static uint32_t claim(uint64_t address) {
     for (unsigned level = 0; level < LEVELS; level++) {
         unsigned used = LOAD(levels_used);
-        if (UNLIKELY(used == level)) REPLACE(levels_used, used, used + 1);
+        if (UNLIKELY(used == level)) CAS(levels_used, used, used + 1);
         uint32_t first = first_slot(address, level);
         for (uint32_t slot = first; slot < first + BUCKET_SLOTS; slot++)
-            if (!LOAD(table->addresses[slot]) && REPLACE(table->addresses[slot], 0, address))
+            if (!LOAD(table->addresses[slot]) && CAS(table->addresses[slot], 0, address))
                 return slot;
     }
     return NO_SLOT;
@@ -91,7 +91,7 @@ static void load(uint32_t slot, struct tensor *tensor) {
     tensor->id = ACQUIRE(record->id);
     tensor->address = ACQUIRE(table->addresses[slot]);
     tensor->bytes = ACQUIRE(record->bytes);
-    tensor->born = ACQUIRE(record->born);
+    tensor->allocated_at = ACQUIRE(record->allocated_at);
     tensor->op = ACQUIRE(record->op);
     tensor->line = ACQUIRE(record->line);
     tensor->device = ACQUIRE(record->device);
@@ -103,10 +103,10 @@ static void load(uint32_t slot, struct tensor *tensor) {
 bool tensor_table_insert(const struct tensor *tensor) {
     uint32_t slot = claim(tensor->address);
     if (UNLIKELY(slot == NO_SLOT)) return false;
-    FETCH_ADD(*crowd_of(tensor->address), 1);
+    FETCH_ADD(*hash_count_of(tensor->address), 1);
     struct record *record = &table->records[slot];
     RELEASE(record->bytes, tensor->bytes);
-    RELEASE(record->born, tensor->born);
+    RELEASE(record->allocated_at, tensor->allocated_at);
     RELEASE(record->op, tensor->op);
     RELEASE(record->line, tensor->line);
     RELEASE(record->device, tensor->device);
@@ -117,7 +117,7 @@ bool tensor_table_insert(const struct tensor *tensor) {
 }
 
 bool tensor_table_may_have(uint64_t address) {
-    return LOAD(*crowd_of(address));
+    return LOAD(*hash_count_of(address));
 }
 
 bool tensor_table_remove(uint64_t address, struct tensor *removed) {
@@ -126,13 +126,13 @@ bool tensor_table_remove(uint64_t address, struct tensor *removed) {
     load(slot, removed);
     RELEASE(table->records[slot].id, 0);
     RELEASE(table->addresses[slot], 0);
-    FETCH_ADD(*crowd_of(address), -1u);
+    FETCH_ADD(*hash_count_of(address), -1u);
     return true;
 }
 
-void tensor_table_set_shape(uint64_t address, uint64_t born_since, struct shape shape) {
+void tensor_table_set_shape(uint64_t address, uint64_t allocated_since, struct shape shape) {
     uint32_t slot = find(address);
-    if (slot != NO_SLOT && LOAD(table->records[slot].born) >= born_since)
+    if (slot != NO_SLOT && LOAD(table->records[slot].allocated_at) >= allocated_since)
         store_shape(&table->records[slot], shape);
 }
 

@@ -13,7 +13,7 @@ struct tensor {
     uint64_t id;
     uint64_t address;
     uint64_t bytes;
-    uint64_t born;  // By clock_fast().
+    uint64_t allocated_at;  // By clock_fast().
     uint16_t op;
     uint16_t line;
     uint8_t device;
@@ -31,8 +31,8 @@ bool tensor_table_insert(const struct tensor *tensor);
 bool tensor_table_may_have(uint64_t address);
 // False if the address is not in the table.
 bool tensor_table_remove(uint64_t address, struct tensor *removed);
-// Does nothing to a tensor that is older than `born_since`.
-void tensor_table_set_shape(uint64_t address, uint64_t born_since, struct shape shape);
+// Does nothing to a tensor that is older than `allocated_since`.
+void tensor_table_set_shape(uint64_t address, uint64_t allocated_since, struct shape shape);
 
 // For scanning while hooks run: no slot from this one on was ever used.
 uint32_t tensor_table_extent(void);

@@ -94,7 +94,7 @@ static bool replace(const struct slot *slot, void *from, void *to) {
         if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0) return false;
         open_page = page;
     }
-    REPLACE(*slot->address, from, to);
+    CAS(*slot->address, from, to);
     return true;
 }
 

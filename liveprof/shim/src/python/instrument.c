@@ -89,7 +89,7 @@ static void adopt_if_defined(struct timed_function *timed) {
     python.Py_DecRef(EXCHANGE(timed->constants, NULL));
 }
 
-static void disown(struct timed_function *timed, uint32_t owners) {
+static void remove_owners(struct timed_function *timed, uint32_t owners) {
     if ((timed->owners &= ~owners)) return;
     adopt_if_defined(timed);
     OWNED function = function_of(timed);
@@ -101,7 +101,7 @@ static void disown(struct timed_function *timed, uint32_t owners) {
 static PyObject *after_fork(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
     if (stays_in_child) return python_none();
-    EACH_TIMED_FUNCTION (each) disown(each, ~0u);
+    EACH_TIMED_FUNCTION (each) remove_owners(each, ~0u);
     if (span_owners) set_span_owners(0);
     python.PyErr_Clear();
     users = 0;
@@ -120,32 +120,34 @@ static bool watch_forks(void) {
 }
 
 // Before 3.12, making any container can start a collection, and with it the program's finalizers.
-static bool set_collector(bool is_enabled) {
+static bool set_gc_enabled(bool is_enabled) {
     if (python.plan.minor >= 12) return false;
     if (python.PyGC_Disable) return is_enabled ? python.PyGC_Enable() : python.PyGC_Disable();
     int *flag = (int *)((char *)python.PyInterpreterState_Main() + python.plan.collector_switch);
     return EXCHANGE(*flag, is_enabled);
 }
 
-struct slice {
+struct gil_scope {
     bool has_gil, was_collecting;
     int gil_state;
 };
 
-static struct slice begin_slice(void) {
-    if (python_is_finalizing()) return (struct slice){0};
+static struct gil_scope begin_gil_scope(void) {
+    if (python_is_finalizing()) return (struct gil_scope){0};
     int gil_state = python.PyGILState_Ensure();
-    return (struct slice){true, set_collector(false), gil_state};
+    return (struct gil_scope){true, set_gc_enabled(false), gil_state};
 }
 
-static void end_slice(struct slice *slice) {
+static void end_gil_scope(struct gil_scope *gil_scope) {
     python.PyErr_Clear();  // Never printed: the target's stderr is not ours.
-    if (slice->was_collecting) set_collector(true);
-    python.PyGILState_Release(slice->gil_state);
-    slice->has_gil = false;
+    if (gil_scope->was_collecting) set_gc_enabled(true);
+    python.PyGILState_Release(gil_scope->gil_state);
+    gil_scope->has_gil = false;
 }
 
-#define WITH_GIL for (struct slice slice = begin_slice(); slice.has_gil; end_slice(&slice))
+#define WITH_GIL                                                            \
+    for (struct gil_scope gil_scope = begin_gil_scope(); gil_scope.has_gil; \
+         end_gil_scope(&gil_scope))
 
 static struct timed_function *entry_of(PyObject *function) {
     EACH_TIMED_FUNCTION (each) {
@@ -158,7 +160,7 @@ static struct timed_function *entry_of(PyObject *function) {
 }
 
 // NULL, with an answer, if there is none.
-static struct timed_function *new_entry(const char *name, struct cursor wish,
+static struct timed_function *new_entry(const char *name, struct cursor spec,
                                         struct packer *answer) {
     uint32_t index = 0;
     while (index < timed_function_count && timed_functions[index].code) index++;
@@ -168,7 +170,7 @@ static struct timed_function *new_entry(const char *name, struct cursor wish,
     }
     if (index == timed_function_count) STORE(timed_function_count, index + 1);
     struct timed_function *timed = &timed_functions[index];
-    struct text role = unpack_text(unpack_key(wish, "role"));
+    struct text role = unpack_text(unpack_key(spec, "role"));
     timed->role = text_equals(role, "span")          ? IS_SPAN
                   : text_equals(role, "range start") ? STARTS_RANGE
                                                      : ENDS_RANGE;
@@ -180,60 +182,60 @@ static struct timed_function *new_entry(const char *name, struct cursor wish,
 
 // `function` is NULL for code that is still only a constant.
 static struct timed_function *start_timing(struct timed_function *timed, PyObject *function,
-                                           PyObject *code, struct cursor wish,
+                                           PyObject *code, struct cursor spec,
                                            struct packer *answer) {
     if (function) timed->weak_reference = python.PyWeakref_NewRef(function, NULL);
     if ((function && !timed->weak_reference) || !watch_forks())
         pack_string(answer, "Python has no memory to spare");
-    else if (method()->start(timed, function, code, wish, answer)) return timed;
+    else if (method()->start(timed, function, code, spec, answer)) return timed;
     clear(timed);
     return NULL;
 }
 
-static struct timed_function *grant_function(PyObject *found, const char *name, struct cursor wish,
-                                             struct packer *answer) {
+static struct timed_function *time_function(PyObject *found, const char *name, struct cursor spec,
+                                            struct packer *answer) {
     python.Py_IncRef(found);  // The program's audit hooks could let the GIL pass.
     OWNED function = found;
     struct timed_function *timed = entry_of(function);
-    if (!timed && (timed = new_entry(name, wish, answer)))
-        timed = start_timing(timed, function, python.PyFunction_GetCode(function), wish, answer);
+    if (!timed && (timed = new_entry(name, spec, answer)))
+        timed = start_timing(timed, function, python.PyFunction_GetCode(function), spec, answer);
     if (timed) pack_nil(answer);
     return timed;
 }
 
 // Times the code before it is a function, since the first call can follow the `def` at once.
-static struct timed_function *grant_definition(struct definition definition, const char *name,
-                                               struct cursor wish, struct packer *answer) {
+static struct timed_function *time_definition(struct definition definition, const char *name,
+                                              struct cursor spec, struct packer *answer) {
     OWNED constants = python_attribute(definition.outer_code, "co_consts");
     PyObject *code = python.PyTuple_GetItem(constants, definition.index);
     struct timed_function *timed = NULL;
     EACH_TIMED_FUNCTION (each)
         if (each->code == code) timed = each;
-    if (!timed && (timed = new_entry(name, wish, answer))) {
+    if (!timed && (timed = new_entry(name, spec, answer))) {
         python.Py_IncRef(timed->constants = constants);
         timed->constant_index = definition.index;
-        timed = start_timing(timed, NULL, code, wish, answer);
+        timed = start_timing(timed, NULL, code, spec, answer);
     }
     if (timed) pack_bool(answer, true);
     return timed;
 }
 
 // Packs one answer. Returns the function's entry, or NULL if it is not being timed.
-static struct timed_function *grant(struct cursor wish, struct packer *answer) {
+static struct timed_function *answer_spec(struct cursor spec, struct packer *answer) {
     char name[MAX_SYMBOL], problem[MAX_PROBLEM];
-    unpack_string(unpack_key(wish, "name"), name, sizeof name);
+    unpack_string(unpack_key(spec, "name"), name, sizeof name);
     PyObject *found = python_function_named(name, problem);
-    if (found) return grant_function(found, name, wish, answer);
+    if (found) return time_function(found, name, spec, answer);
     struct definition definition = python_definition_named(name);
     if (definition.outer_code &&
         (method() != &timing_by_code ||
          timed_code_is_stored_plainly(definition.outer_code, definition.index)))
-        return grant_definition(definition, name, wish, answer);
+        return time_definition(definition, name, spec, answer);
     pack_string(answer, problem);
     return NULL;
 }
 
-static void carry_out(uint32_t owner, const struct packer *request, struct packer *answers) {
+static void run_job(uint32_t owner, const struct packer *request, struct packer *answers) {
     bool has_failed = false, is_kept[MAX_TIMED_FUNCTIONS] = {0};
     struct cursor map = {request->bytes, request->bytes + request->length, &has_failed}, item;
     bool wants_spans = request->length && unpack_bool(unpack_key(map, "spans"));
@@ -242,7 +244,7 @@ static void carry_out(uint32_t owner, const struct packer *request, struct packe
     pack_array(answers, count);
     for (; count; count--) {
         WITH_GIL {
-            struct timed_function *timed = grant(unpack_next(&item), answers);
+            struct timed_function *timed = answer_spec(unpack_next(&item), answers);
             if (!timed) continue;
             timed->owners |= owner;
             is_kept[timed - timed_functions] = true;
@@ -250,7 +252,7 @@ static void carry_out(uint32_t owner, const struct packer *request, struct packe
     }
     EACH_TIMED_FUNCTION (each) {
         if (!(each->owners & owner) || is_kept[each - timed_functions]) continue;
-        WITH_GIL disown(each, owner);
+        WITH_GIL remove_owners(each, owner);
     }
     if (wants_spans != !!(span_owners & owner)) {
         WITH_GIL if (watch_forks()) set_span_owners(span_owners ^ owner);
@@ -273,7 +275,7 @@ static bool do_next_job(void) {
     void (*on_done)(void) = announce;
     fork_unlock();
 
-    carry_out(1u << (job - jobs), &taken.request, &taken.answers);
+    run_job(1u << (job - jobs), &taken.request, &taken.answers);
     fork_lock();
     bool is_awaited = job->serial == taken.serial && taken.request.length;
     if (is_awaited)

@@ -99,7 +99,8 @@ static const struct cached_line *line_of(struct thread *thread, const void *fram
     int instruction = instruction_of(frame, code);
     uint64_t names =
         FIELD(uint64_t, code, layout->file) * 31 + FIELD(uint64_t, code, layout->function);
-    uint64_t fingerprint = scatter((uintptr_t)code + ((uint64_t)instruction << 40) + (names << 12));
+    uint64_t fingerprint =
+        fib_hash((uintptr_t)code + ((uint64_t)instruction << 40) + (names << 12));
     struct cached_line *cached = &thread->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
     if (UNLIKELY(cached->fingerprint != fingerprint)) {
         resolve(code, instruction, cached);
@@ -119,7 +120,7 @@ struct python_line python_current_line(struct thread *thread) {
         const struct cached_line *cached = line_of(thread, frame);
         if (cached && !cached->is_skipped)
             return (struct python_line){cached->line,
-                                        scatter(innermost.place) ^ cached->fingerprint};
+                                        fib_hash(innermost.site) ^ cached->fingerprint};
         if (cached && innermost.id == NO_NAME)
             innermost = (struct python_line){cached->line, cached->fingerprint};
         frame = FIELD(void *, frame, layout->previous);
@@ -136,8 +137,8 @@ uint16_t python_current_module(struct thread *thread) {
         const void *self =
             cached && cached->is_module_method ? frame_object(frame, layout->first_local) : NULL;
         if (self) {
-            module =
-                module_at((struct place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
+            module = module_at(
+                (struct module_place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
             outermost = self;
         }
         frame = FIELD(void *, frame, layout->previous);

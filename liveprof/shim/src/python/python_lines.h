@@ -18,7 +18,7 @@ const char *python_lines_enable(const struct line_filter *filter);
 
 struct python_line {
     uint16_t id;
-    uint64_t place;  // A hash of its instruction and the innermost one. Zero outside Python.
+    uint64_t site;  // A hash of its instruction and the innermost one. Zero outside Python.
 };
 
 // The innermost line outside the skipped paths, or NO_NAME.

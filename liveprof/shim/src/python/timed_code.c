@@ -139,9 +139,9 @@ bool timed_code_is_stored_plainly(PyObject *outer_code, ptrdiff_t constant_index
 }
 
 static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
-                  struct cursor wish, struct packer *answer) {
+                  struct cursor spec, struct packer *answer) {
     OWNED constants = python_attribute(code, "co_consts");
-    struct cursor rewrite = unpack_key(wish, "rewrite");
+    struct cursor rewrite = unpack_key(spec, "rewrite");
     if (!is_present(rewrite) || !has_bytecode(code, unpack_text(unpack_key(rewrite, "original")))) {
         ask_for_rewrite(code, constants, answer);
         return false;

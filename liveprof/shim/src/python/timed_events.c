@@ -66,8 +66,8 @@ static bool claim_tool(void) {
 }
 
 static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
-                  struct cursor wish, struct packer *answer) {
-    (void)wish;
+                  struct cursor spec, struct packer *answer) {
+    (void)spec;
     if ((tool == NO_TOOL && !claim_tool()) ||
         !MONITORING("set_local_events", "iOi", tool, code, PY_START | PY_RETURN)) {
         free_tool_if_idle();

@@ -46,8 +46,8 @@ static void adopt(struct timed_function *timed, PyObject *function) {
 }
 
 static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
-                  struct cursor wish, struct packer *answer) {
-    (void)wish;
+                  struct cursor spec, struct packer *answer) {
+    (void)spec;
     OWNED locals = python_attribute(code, "co_nlocals");
     OWNED own_cells = python_attribute(code, "co_cellvars");
     bool is_free = evaluator() == python._PyEval_EvalFrameDefault || evaluator() == evaluate;

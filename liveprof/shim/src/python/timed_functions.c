@@ -66,7 +66,7 @@ bool timed_call_is_nested(const struct timed_function *function, const void *fra
 // NULL if there is no memory.
 static struct open_call *bucket_of(const void *frame) {
     void *table = pages_reserve_once((void **)&buckets, sizeof *buckets << BUCKET_BITS);
-    return table ? buckets[scatter((uintptr_t)frame) >> (64 - BUCKET_BITS)] : NULL;
+    return table ? buckets[fib_hash((uintptr_t)frame) >> (64 - BUCKET_BITS)] : NULL;
 }
 
 void timed_call_begin(const struct timed_function *function, const void *frame) {

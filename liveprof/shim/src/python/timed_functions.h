@@ -41,7 +41,7 @@ extern uint32_t timed_function_count;  // No entry from this one on was ever use
 struct timing_method {
     // Sets `code` last, and returns true. Otherwise it packs an answer for the viewer. `function`
     // is NULL if it is not defined yet.
-    bool (*start)(struct timed_function *, PyObject *function, PyObject *code, struct cursor wish,
+    bool (*start)(struct timed_function *, PyObject *function, PyObject *code, struct cursor spec,
                   struct packer *answer);
     // `code` is already NULL, and so is `function` if the program has dropped it.
     void (*stop)(struct timed_function *, PyObject *function, const PyObject *code);

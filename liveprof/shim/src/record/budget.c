@@ -8,16 +8,16 @@
 #define CALLS_SHARE 0.35
 #define DETAILS_SHARE 0.1
 #define EXACT_DETAILS_COST 0.009  // Of the target's time.
-#define LEAST_TIMINGS 8
+#define MIN_TIMINGS 8
 
-static struct workload tick;
+static struct overhead tick;
 static uint64_t busiest_thread;
 static uint64_t own_work, own_clock, process_clock;
-static double nanoseconds_a_unit = 0.5;
+static double nanoseconds_per_unit = 0.5;
 static double full_cost;  // Of counting everything, as a share of the target's time.
 
 void budget_reset(void) {
-    tick = (struct workload){0};
+    tick = (struct overhead){0};
     busiest_thread = 0;
     full_cost = 0;
     STORE(own_work, 0);
@@ -26,13 +26,13 @@ void budget_reset(void) {
     sampling_reset();
 }
 
-void budget_add(const struct bank *bank) {
-    tick.calls += bank->workload.calls;
-    tick.cost += bank->workload.cost;
-    tick.full_cost += bank->workload.full_cost;
-    tick.timings += bank->workload.timings;
-    tick.timed += bank->workload.timed;
-    if (bank->workload.cost > busiest_thread) busiest_thread = bank->workload.cost;
+void budget_add(const struct thread_buffer *buffer) {
+    tick.calls += buffer->overhead.calls;
+    tick.cost += buffer->overhead.cost;
+    tick.full_cost += buffer->overhead.full_cost;
+    tick.timings += buffer->overhead.timings;
+    tick.timed += buffer->overhead.timed;
+    if (buffer->overhead.cost > busiest_thread) busiest_thread = buffer->overhead.cost;
 }
 
 void budget_add_own_work(uint64_t time) {
@@ -44,8 +44,8 @@ static uint64_t time_since(uint64_t *last, uint64_t now) {
 }
 
 // Threads that run side by side are held up side by side. Those that take turns at the GIL are not.
-static double parallelism(uint64_t span) {
-    double cores = (double)time_since(&process_clock, clock_of_process()) / (double)span;
+static double parallelism(uint64_t duration) {
+    double cores = (double)time_since(&process_clock, clock_of_process()) / (double)duration;
     double threads = (double)tick.cost / (double)(busiest_thread ?: 1);
     double least = cores < threads ? cores : threads;
     return least > 1 ? least : 1;
@@ -56,25 +56,26 @@ static uint32_t weight_for(double cost, double allowed) {
 }
 
 // `time` is in the units of a cost.
-static void aim(double time, double allowed) {
+static void choose_weights(double time, double allowed) {
     // Up at once, and down by halves: a window may only have missed a burst.
     double latest = (double)tick.full_cost / time;
     full_cost = latest > full_cost / 2 ? latest : full_cost / 2;
     bool fits = !allowed || full_cost <= allowed * ALL_CALLS_SHARE;
     uint32_t weight = fits ? 1 : weight_for(full_cost, allowed * CALLS_SHARE);
     double details = (double)tick.calls * DETAIL_COST / time / weight;
-    sampling_aim(weight,
-                 weight_for(details, allowed ? allowed * DETAILS_SHARE : EXACT_DETAILS_COST));
+    sampling_set_weights(
+        weight, weight_for(details, allowed ? allowed * DETAILS_SHARE : EXACT_DETAILS_COST));
 }
 
-uint64_t budget_end_tick(uint64_t span, uint32_t budget) {
-    if (tick.timings >= LEAST_TIMINGS) nanoseconds_a_unit = tick.timed / 100.0 / tick.timings;
-    double scale = nanoseconds_a_unit / parallelism(span ?: 1);
+uint64_t budget_end_tick(uint64_t duration, uint32_t budget) {
+    if (tick.timings >= MIN_TIMINGS) nanoseconds_per_unit = tick.timed / 100.0 / tick.timings;
+    double scale = nanoseconds_per_unit / parallelism(duration ?: 1);
     // A tick that was asked for early says too little of the rate.
-    if (span >= TICK_INTERVAL / 8) aim((double)span / scale, (double)budget / WHOLE_BUDGET);
+    if (duration >= TICK_INTERVAL / 8)
+        choose_weights((double)duration / scale, (double)budget / WHOLE_BUDGET);
     uint64_t cost = (uint64_t)((double)tick.cost * scale) + EXCHANGE(own_work, 0) +
                     time_since(&own_clock, clock_of_thread());
-    tick = (struct workload){0};
+    tick = (struct overhead){0};
     busiest_thread = 0;
-    return span ? cost : 0;
+    return duration ? cost : 0;
 }

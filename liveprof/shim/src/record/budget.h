@@ -13,14 +13,14 @@ enum cost {
     NATIVE_CALL_COST = 250,
     DETAIL_COST = 1000,
     TENSOR_COST = 350,
-    PASSED_TENSOR_COST = 70,
+    SKIPPED_TENSOR_COST = 70,
     THREAD_CLOCK_COST = 500,
 };
 
 void budget_reset(void);
 // With each thread's bank, at a tick.
-void budget_add(const struct bank *bank);
+void budget_add(const struct thread_buffer *buffer);
 // From any thread of ours but the shim's own, which is counted anyway.
 void budget_add_own_work(uint64_t time);
 // Returns the time by which the target was held up. With no `budget`, every call is counted.
-uint64_t budget_end_tick(uint64_t span, uint32_t budget);
+uint64_t budget_end_tick(uint64_t duration, uint32_t budget);

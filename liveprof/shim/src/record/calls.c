@@ -25,26 +25,26 @@ struct call *call_innermost(struct thread *thread) {
 }
 
 // Each moment goes to whichever call is innermost, so self times add up however calls overlap.
-static void charge(struct thread *thread, struct call *innermost, uint64_t now) {
+static void account_self_time(struct thread *thread, struct call *innermost, uint64_t now) {
     uint64_t time = clock_between(thread->last_switch, now) * thread->self_weight;
     if (innermost) STORE(innermost->self, innermost->self + time);
     thread->last_switch = now;
     STORE(thread->self_weight, sampling_weight_at(now));
 }
 
-static void publish(struct call *place, const struct call *call) {
-    STORE(place->start, call->start);
-    STORE(place->self, call->self);
-    STORE(place->op, call->op);
-    place->caller = call->caller;
-    place->owner = call->owner;
-    place->module = call->module;
-    STORE(place->is_operator, call->is_operator);
-    STORE(place->weight, call->weight);
-    place->is_of_torch = call->is_of_torch;
-    place->is_detailed = call->is_detailed;
-    place->attribution = call->attribution;
-    RELEASE(place->token, LOAD(call->token));
+static void publish(struct call *entry, const struct call *call) {
+    STORE(entry->start, call->start);
+    STORE(entry->self, call->self);
+    STORE(entry->op, call->op);
+    entry->caller = call->caller;
+    entry->owner = call->owner;
+    entry->module = call->module;
+    STORE(entry->is_operator, call->is_operator);
+    STORE(entry->weight, call->weight);
+    entry->is_of_torch = call->is_of_torch;
+    entry->is_detailed = call->is_detailed;
+    entry->attribution = call->attribution;
+    RELEASE(entry->token, LOAD(call->token));
 }
 
 struct call *call_begin(struct thread *thread, const void *token, struct op op) {
@@ -65,7 +65,7 @@ struct call *call_begin(struct thread *thread, const void *token, struct op op) 
         .is_operator = op.is_operator,
         .weight = 1,
     };
-    charge(thread, parent, call.start);
+    account_self_time(thread, parent, call.start);
     publish(&thread->calls[thread->depth], &call);
     RELEASE(thread->depth, thread->depth + 1);
     return &thread->calls[thread->depth - 1];
@@ -74,7 +74,7 @@ struct call *call_begin(struct thread *thread, const void *token, struct op op) 
 void call_begin_background(const void *token, struct op op, uint32_t weight) {
     for (struct call *call = background_calls; call < background_calls + MAX_BACKGROUND_CALLS;
          call++) {
-        if (LOAD(call->token) || !REPLACE(call->token, NULL, token)) continue;
+        if (LOAD(call->token) || !CAS(call->token, NULL, token)) continue;
         STORE(call->op, op.id);
         STORE(call->weight, (uint8_t)weight);
         STORE(call->start, clock_fast());
@@ -83,10 +83,11 @@ void call_begin_background(const void *token, struct op op, uint32_t weight) {
     count_drop();
 }
 
-static void count_module(struct bank *bank, const struct call *call, uint64_t total) {
+static void count_module(struct thread_buffer *buffer, const struct call *call, uint64_t total) {
     bool is_sampled = call->attribution == IS_SAMPLED;
-    enum tally_kind kind = is_sampled ? TALLY_MODULE : TALLY_INSTANCE;
-    uint64_t *values = tally_values(&bank->tally, tally_key(kind, call->op, call->module));
+    enum counter_kind kind = is_sampled ? COUNTER_MODULE : COUNTER_INSTANCE;
+    uint64_t *values =
+        counter_table_values(&buffer->counters, counter_key(kind, call->op, call->module));
     if (!values) return;
     values[COLUMN_SELF] += is_sampled ? LOAD(sampling.detail_weight) * call->self : call->self;
     if (call->attribution != IS_ITS_MODULE) return;
@@ -94,25 +95,25 @@ static void count_module(struct bank *bank, const struct call *call, uint64_t to
     values[COLUMN_TOTAL] += total * call->weight;
 }
 
-static void sample(struct bank *bank, const struct call *call, const struct inputs *inputs,
-                   uint64_t total) {
+static void sample(struct thread_buffer *buffer, const struct call *call,
+                   const struct inputs *inputs, uint64_t total) {
     if (inputs->count)
-        bank_sample_call(
-            bank,
+        thread_buffer_sample_call(
+            buffer,
             &(struct call_sample){
                 .op = call->op, .module = call->module, .duration = total, .inputs = *inputs});
 }
 
-static void count_cost(struct workload *workload, const struct call *call, uint64_t hook_start) {
+static void count_cost(struct overhead *overhead, const struct call *call, uint64_t hook_start) {
     uint32_t cost = call->is_of_torch ? TORCH_CALL_COST : NATIVE_CALL_COST;
-    workload->calls += call->is_of_torch * call->weight;
-    workload->cost += cost + call->is_detailed * DETAIL_COST;
-    workload->full_cost += cost * call->weight;
-    if (LIKELY(scatter(hook_start) >> (64 - TIMED_BITS)) || call->is_detailed) return;
+    overhead->calls += call->is_of_torch * call->weight;
+    overhead->cost += cost + call->is_detailed * DETAIL_COST;
+    overhead->full_cost += cost * call->weight;
+    if (LIKELY(fib_hash(hook_start) >> (64 - TIMED_BITS)) || call->is_detailed) return;
     uint64_t time = clock_between(hook_start, clock_fast());
     if (time >= LONGEST_HOOK) return;
-    workload->timings++;
-    workload->timed += (uint32_t)time;
+    overhead->timings++;
+    overhead->timed += (uint32_t)time;
 }
 
 // Whether a call of the same op lies further out than its caller. It is asked at the call's end, so
@@ -127,18 +128,18 @@ static bool is_nested_indirectly(const struct thread *thread, const struct call 
 // A call that began on another thread has no `inputs`.
 static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
                   uint64_t now) {
-    struct bank *bank = thread_take_bank(thread);
-    if (UNLIKELY(!bank)) return;
+    struct thread_buffer *buffer = thread_take_buffer(thread);
+    if (UNLIKELY(!buffer)) return;
     uint64_t total = clock_between(call->start, now);
     if (LIKELY(call->weight || call->self))
-        bank_count_call(bank, call->op, call->caller, call->self, total, call->weight);
+        thread_buffer_count_call(buffer, call->op, call->caller, call->self, total, call->weight);
     if (inputs && UNLIKELY(is_nested_indirectly(thread, call)))
-        bank_count_nested(bank, call->op, total * call->weight);
-    if (UNLIKELY(call->attribution)) count_module(bank, call, total);
-    if (UNLIKELY(call->is_detailed)) sample(bank, call, inputs, total);
+        thread_buffer_count_nested(buffer, call->op, total * call->weight);
+    if (UNLIKELY(call->attribution)) count_module(buffer, call, total);
+    if (UNLIKELY(call->is_detailed)) sample(buffer, call, inputs, total);
     capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
-    count_cost(&bank->workload, call, now);
-    thread_return_bank(thread, bank);
+    count_cost(&buffer->overhead, call, now);
+    thread_return_buffer(thread, buffer);
 }
 
 static struct call *innermost_with(struct thread *thread, const void *token) {
@@ -176,7 +177,7 @@ static bool end_among(struct thread *thread, struct call *calls, uint32_t length
                              .self = LOAD(call->self),
                              .op = LOAD(call->op),
                              .weight = LOAD(call->weight)};
-        if (REPLACE(call->token, token, NULL)) count(thread, &ended, NULL, now);
+        if (CAS(call->token, token, NULL)) count(thread, &ended, NULL, now);
         return true;
     }
     return false;
@@ -194,7 +195,7 @@ COLD static void end_foreign(struct thread *thread, const void *token, uint64_t 
 
 bool call_end_here(struct thread *thread, const void *token, uint64_t now) {
     struct call *innermost = call_innermost(thread);
-    charge(thread, innermost, now);
+    account_self_time(thread, innermost, now);
     if (UNLIKELY(!innermost || LOAD(innermost->token) != token))
         return end_out_of_order(thread, token, now);
     uint32_t index = thread->depth - 1;

@@ -6,7 +6,7 @@
 // NULL if calls are nested too deeply.
 struct call *call_begin(struct thread *thread, const void *token, struct op op);
 // For a call that has just begun, of a kind that is only hooked in the windows of `sampling.h`.
-static inline void call_stands_for_others(const struct thread *thread, struct call *call) {
+static inline void call_use_sampling_weight(const struct thread *thread, struct call *call) {
     STORE(call->weight, (uint8_t)thread->self_weight);
 }
 

@@ -7,7 +7,7 @@
 
 #define MAX_CALLS 500000
 #define CALLS_PER_FRAME 8192
-#define HOOK_PATIENCE (50 * MILLISECOND)
+#define HOOK_TIMEOUT (50 * MILLISECOND)
 
 struct captured_call {
     uint64_t start, end;
@@ -46,13 +46,13 @@ void capture_forget_after_fork(void) {
     capture.owner = NULL;
 }
 
-bool capture_start(const void *owner, uint64_t span) {
+bool capture_start(const void *owner, uint64_t duration) {
     if (capture.owner || !pages_reserve_once((void **)&calls, MAX_CALLS * sizeof *calls))
         return false;
     capture = (__typeof__(capture)){owner, clock_fast(), clock_monotonic(), .end = 0};
     STORE(serial, serial % UINT16_MAX + 1);
     STORE(claimed, 0);
-    RELEASE(deadline, capture.start + span);
+    RELEASE(deadline, capture.start + duration);
     return true;
 }
 
@@ -79,7 +79,7 @@ static bool is_written(const struct captured_call *call) {
 
 static void stop(void) {
     uint64_t planned = EXCHANGE(deadline, 0), now = clock_fast();
-    threads_await_hooks(HOOK_PATIENCE);
+    threads_await_hooks(HOOK_TIMEOUT);
     capture.has_stopped = true;
     capture.is_full = LOAD(claimed) >= MAX_CALLS;
     capture.count = capture.is_full ? MAX_CALLS : (uint32_t)LOAD(claimed);
@@ -121,15 +121,15 @@ static void write_calls(struct batch *batch) {
 
 bool capture_write_next(struct packer *out) {
     if (!capture.has_stopped) stop();
-    uint64_t span = clock_between(capture.start, capture.end);
-    struct batch batch = batch_begin(out, capture.start_monotonic + span);
+    uint64_t duration = clock_between(capture.start, capture.end);
+    struct batch batch = batch_begin(out, capture.start_monotonic + duration);
     bool has_calls = capture.next < capture.count;
     if (has_calls) {
         if (!capture.next) write_op_names(&batch);
         write_calls(&batch);
     } else {
         batch_event(&batch, "capture", 3);
-        pack_uint(out, span);
+        pack_uint(out, duration);
         pack_uint(out, capture.written);
         pack_bool(out, capture.is_full);
         capture_drop(capture.owner);

@@ -3,14 +3,14 @@
 
 #include "wire/packer.h"
 
-#define MAX_CAPTURE_SPAN (30 * SECOND)
+#define MAX_CAPTURE_DURATION (30 * SECOND)
 #define BACKGROUND_TID 0
 
 // Gives back the addresses of its buffer, unless one is under way. No hook may be running.
 void capture_release(void);
 
 // False if one is under way. `owner` only tells subscribers apart.
-bool capture_start(const void *owner, uint64_t span);
+bool capture_start(const void *owner, uint64_t duration);
 // Ends it if it is this owner's, and gives its memory back.
 void capture_drop(const void *owner);
 bool capture_is_on(void);

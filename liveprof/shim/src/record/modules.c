@@ -6,7 +6,7 @@
 #define SLOTS (1u << SLOT_BITS)
 #define UNNAMED_BITS 8
 #define MODULE_MASK UINT64_C(0xffff)
-_Static_assert(SLOTS >= 2 * MAX_PLACES, "probing must meet an empty slot");
+_Static_assert(SLOTS >= 2 * MAX_MODULE_PLACES, "probing must meet an empty slot");
 
 struct names module_names;
 
@@ -29,7 +29,7 @@ bool modules_are_known(void) {
     return LOAD(entries_used);
 }
 
-static uint64_t fingerprint_of(struct place place) {
+static uint64_t fingerprint_of(struct module_place place) {
     return hash_pair(hash_pair(place.object, place.detail), place.offset) & ~MODULE_MASK;
 }
 
@@ -41,22 +41,22 @@ static uint64_t *entry_for(uint64_t fingerprint) {
     }
 }
 
-void modules_add(struct place place, struct text module) {
+void modules_add(struct module_place place, struct text module) {
     uint16_t id = names_intern(&module_names, module);
-    if (id == NO_NAME || entries_used == MAX_PLACES) return;
+    if (id == NO_NAME || entries_used == MAX_MODULE_PLACES) return;
     uint64_t fingerprint = fingerprint_of(place);
     STORE(*entry_for(fingerprint), fingerprint | id);
     STORE(entries_used, entries_used + 1);
 }
 
-uint16_t module_at(struct place place) {
+uint16_t module_at(struct module_place place) {
     uint64_t fingerprint = fingerprint_of(place);
     uint64_t entry = LOAD(*entry_for(fingerprint));
     return (entry & ~MODULE_MASK) == fingerprint ? (uint16_t)entry : NO_NAME;
 }
 
 void modules_note_unnamed(uint64_t object) {
-    STORE(unnamed[scatter(object) >> (64 - UNNAMED_BITS)], object);
+    STORE(unnamed[fib_hash(object) >> (64 - UNNAMED_BITS)], object);
 }
 
 void modules_pack_unnamed(struct packer *out) {

@@ -6,13 +6,13 @@
 #include "wire/packer.h"
 
 #define MAX_MODULES 32768
-#define MAX_PLACES 131072
+#define MAX_MODULE_PLACES 131072
 
 extern struct names module_names;
 
 // For a module: its object, its type, and zero. For a tensor: its storage, that storage's data, and
 // its offset in it, so that a transposed or reshaped view has its parameter's place.
-struct place {
+struct module_place {
     uint64_t object;
     uint64_t detail;
     uint64_t offset;
@@ -20,10 +20,10 @@ struct place {
 
 bool modules_init(void);
 void modules_clear(void);
-void modules_add(struct place place, struct text module);
+void modules_add(struct module_place place, struct text module);
 
 // From any thread. NO_NAME if the place is no module's.
-uint16_t module_at(struct place place);
+uint16_t module_at(struct module_place place);
 bool modules_are_known(void);
 
 // From any thread: a module that has no name is being called, inside no other.

@@ -5,11 +5,11 @@
 
 #define MAX_OPS 32768
 #define OPERATOR_FLAG 0x8000  // In a cached id.
-_Static_assert(NAME_KINDS *NAMES_IN_A_SHARE < MAX_OPS, "the ops for the rest need room too");
+_Static_assert(NAME_KINDS *NAMES_PER_QUOTA < MAX_OPS, "the ops for the rest need room too");
 
 struct names op_names;
 uint16_t unsampled_op, pytorch_engine, nvtx_engine;
-static struct name_share shares[NAME_KINDS];
+static struct name_quota quotas[NAME_KINDS];
 static uint16_t overflow_op;
 
 static struct text text_of(const char *name) {
@@ -26,13 +26,13 @@ bool ops_init(void) {
 }
 
 uint16_t op_called(enum name_kind kind, uint16_t engine, struct text name) {
-    return names_intern_in(&op_names, engine, name, &shares[kind]) ?: overflow_op;
+    return names_intern_in(&op_names, engine, name, &quotas[kind]) ?: overflow_op;
 }
 
 uint16_t marked_op(enum name_kind kind, const char *marks, const char *name) {
     char marked[MAX_NAME_LENGTH];
     snprintf(marked, sizeof marked, "%s%s", marks, name);
-    uint16_t id = names_intern_in(&op_names, NO_NAME, text_of(marked), &shares[kind]);
+    uint16_t id = names_intern_in(&op_names, NO_NAME, text_of(marked), &quotas[kind]);
     if (id) return id;
     snprintf(marked, sizeof marked, "%s%s", marks, OVERFLOW_NAME);
     return names_intern(&op_names, text_of(marked)) ?: overflow_op;
@@ -59,7 +59,7 @@ COLD static uint16_t look_up(uint16_t engine, const char *name) {
 }
 
 struct op op_named(struct thread *thread, uint16_t engine, const char *name) {
-    uint16_t *cached = &thread->op_cache[scatter((uintptr_t)name) >> (64 - OP_CACHE_BITS)];
+    uint16_t *cached = &thread->op_cache[fib_hash((uintptr_t)name) >> (64 - OP_CACHE_BITS)];
     const struct name *known = names_get(&op_names, *cached & (OPERATOR_FLAG - 1));
     // The address is only a hint: the name of a range lives in a temporary.
     if (UNLIKELY(!known || known->group != engine || strcmp(known->bytes, name) != 0))

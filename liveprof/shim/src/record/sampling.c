@@ -47,7 +47,7 @@ void sampling_stop(void) {
     if (period.weight > 1 || next_weight > 1) sampling_reset();
 }
 
-void sampling_aim(uint32_t weight, uint32_t detail_weight) {
+void sampling_set_weights(uint32_t weight, uint32_t detail_weight) {
     if (weight == 1 && detail_weight == 1) {
         sampling_reset();
         return;

@@ -29,7 +29,7 @@ void sampling_stop(void);
 // Also details every call again.
 void sampling_reset(void);
 // From the next period on.
-void sampling_aim(uint32_t weight, uint32_t detail_weight);
+void sampling_set_weights(uint32_t weight, uint32_t detail_weight);
 
 struct sampling_due {
     bool operators, details;

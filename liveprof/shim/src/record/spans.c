@@ -19,7 +19,7 @@ uint16_t span_named(const char *kind, const char *name) {
 
 static void count_nested(uint16_t id, uint64_t duration) {
     struct thread *thread = thread_current();
-    if (thread) thread_count(thread, tally_key(TALLY_NESTED, id, 0), 0, duration, 0);
+    if (thread) thread_count(thread, counter_key(COUNTER_NESTED, id, 0), 0, duration, 0);
 }
 
 void span_count(const char *kind, const char *name, uint64_t duration) {
@@ -30,12 +30,12 @@ void span_count(const char *kind, const char *name, uint64_t duration) {
 
 void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     struct thread *thread = thread_current();
-    struct bank *bank = thread ? thread_take_bank(thread) : NULL;
-    if (!bank) return;
+    struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
+    if (!buffer) return;
     // It is no thread's op, and spans may overlap freely, so it has no caller and no self time.
-    bank_count_call(bank, id, NO_NAME, 0, duration, 1);
-    if (is_nested) bank_count_nested(bank, id, duration);
+    thread_buffer_count_call(buffer, id, NO_NAME, 0, duration, 1);
+    if (is_nested) thread_buffer_count_nested(buffer, id, duration);
     uint64_t now = clock_fast();
     capture_call(LOAD(thread->tid), id, clock_between(duration, now), now);
-    thread_return_bank(thread, bank);
+    thread_return_buffer(thread, buffer);
 }

@@ -3,37 +3,37 @@
 #include "base/clock.h"
 #include "base/pages.h"
 
-#define BANK_ROWS 16384
-#define BANK_CHAIN_BITS 10
+#define BUFFER_ROWS 16384
+#define BUFFER_CHAIN_BITS 10
 #define OCTAVE_BITS 4  // Sixteen latency buckets an octave, as in `protocol/latency.py`.
 
-struct bank *bank_create(void) {
-    struct bank *bank = pages_reserve(sizeof *bank);
-    if (!bank || !tally_init(&bank->tally, BANK_ROWS, BANK_CHAIN_BITS)) {
-        bank_destroy(bank);
+struct thread_buffer *thread_buffer_create(void) {
+    struct thread_buffer *buffer = pages_reserve(sizeof *buffer);
+    if (!buffer || !counter_table_init(&buffer->counters, BUFFER_ROWS, BUFFER_CHAIN_BITS)) {
+        thread_buffer_destroy(buffer);
         return NULL;
     }
-    bank->random_state = clock_fast();
-    return bank;
+    buffer->random_state = clock_fast();
+    return buffer;
 }
 
-void bank_destroy(struct bank *bank) {
-    if (bank) tally_destroy(&bank->tally);
-    pages_release(bank, sizeof *bank);
+void thread_buffer_destroy(struct thread_buffer *buffer) {
+    if (buffer) counter_table_destroy(&buffer->counters);
+    pages_release(buffer, sizeof *buffer);
 }
 
-void bank_empty(struct bank *bank) {
-    tally_empty(&bank->tally);
-    bank->workload = (struct workload){0};
-    bank->shaped.candidates = bank->shaped.next_pick = 0;
-    bank->unshaped.candidates = bank->unshaped.next_pick = 0;
-    for (size_t i = 0; bank->has_call_samples && i < CALL_SAMPLES; i++)
-        bank->calls[i].candidates = 0;
-    bank->has_call_samples = false;
+void thread_buffer_empty(struct thread_buffer *buffer) {
+    counter_table_empty(&buffer->counters);
+    buffer->overhead = (struct overhead){0};
+    buffer->shaped.candidates = buffer->shaped.next_pick = 0;
+    buffer->unshaped.candidates = buffer->unshaped.next_pick = 0;
+    for (size_t i = 0; buffer->has_call_samples && i < CALL_SAMPLES; i++)
+        buffer->calls[i].candidates = 0;
+    buffer->has_call_samples = false;
 }
 
-uint32_t bank_random(struct bank *bank, uint32_t limit) {
-    uint64_t bits = hash_pair(++bank->random_state, 0) >> 32;
+uint32_t thread_buffer_random(struct thread_buffer *buffer, uint32_t limit) {
+    uint64_t bits = hash_pair(++buffer->random_state, 0) >> 32;
     return (uint32_t)(bits * limit >> 32);
 }
 
@@ -43,9 +43,10 @@ static unsigned latency_bucket(uint64_t duration) {
     return (shift << OCTAVE_BITS) + (unsigned)(duration >> shift);
 }
 
-void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self, uint64_t total,
-                     uint32_t weight) {
-    uint64_t *calls = tally_values(&bank->tally, tally_key(TALLY_CALLS, op, caller));
+void thread_buffer_count_call(struct thread_buffer *buffer, uint16_t op, uint16_t caller,
+                              uint64_t self, uint64_t total, uint32_t weight) {
+    uint64_t *calls =
+        counter_table_values(&buffer->counters, counter_key(COUNTER_CALLS, op, caller));
     if (UNLIKELY(!calls)) return;
     calls[COLUMN_CALLS] += weight;
     calls[COLUMN_SELF] += self;
@@ -53,37 +54,38 @@ void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t s
     if (total > calls[COLUMN_LONGEST]) calls[COLUMN_LONGEST] = total;
 
     unsigned bucket = latency_bucket(total);
-    uint64_t key = tally_key(TALLY_LATENCY, op, (uint16_t)(bucket / TALLY_COLUMNS));
-    uint64_t *buckets = tally_values(&bank->tally, key);
-    if (LIKELY(buckets)) buckets[bucket % TALLY_COLUMNS] += weight;
+    uint64_t key = counter_key(COUNTER_LATENCY, op, (uint16_t)(bucket / COUNTER_COLUMNS));
+    uint64_t *buckets = counter_table_values(&buffer->counters, key);
+    if (LIKELY(buckets)) buckets[bucket % COUNTER_COLUMNS] += weight;
 }
 
-void bank_count_nested(struct bank *bank, uint16_t op, uint64_t time) {
-    uint64_t *values = tally_values(&bank->tally, tally_key(TALLY_NESTED, op, 0));
+void thread_buffer_count_nested(struct thread_buffer *buffer, uint16_t op, uint64_t time) {
+    uint64_t *values = counter_table_values(&buffer->counters, counter_key(COUNTER_NESTED, op, 0));
     if (values) values[0] += time;
 }
 
-void bank_sample_call(struct bank *bank, const struct call_sample *call) {
-    struct call_sample *kept = &bank->calls[call->op % CALL_SAMPLES];
+void thread_buffer_sample_call(struct thread_buffer *buffer, const struct call_sample *call) {
+    struct call_sample *kept = &buffer->calls[call->op % CALL_SAMPLES];
     uint32_t candidates = kept->candidates + 1;
-    if (bank_random(bank, candidates) == 0) *kept = *call;
+    if (thread_buffer_random(buffer, candidates) == 0) *kept = *call;
     kept->candidates = candidates;
-    bank->has_call_samples = true;
+    buffer->has_call_samples = true;
 }
 
-COLD static void pick_tensor(struct bank *bank, struct tensor_reservoir *reservoir,
+COLD static void pick_tensor(struct thread_buffer *buffer, struct tensor_reservoir *reservoir,
                              const struct tensor *freed) {
     uint32_t seen = reservoir->candidates;
     bool is_full = seen > TENSOR_SAMPLES;
-    uint32_t index = is_full ? bank_random(bank, TENSOR_SAMPLES) : seen - 1;
+    uint32_t index = is_full ? thread_buffer_random(buffer, TENSOR_SAMPLES) : seen - 1;
     reservoir->samples[index] = (struct tensor_sample){*freed, clock_fast()};
     // Skipping ahead gives the odds of a reservoir without a random number for every free.
-    if (is_full) reservoir->next_pick = seen + 1 + bank_random(bank, 2 * seen / TENSOR_SAMPLES);
+    if (is_full)
+        reservoir->next_pick = seen + 1 + thread_buffer_random(buffer, 2 * seen / TENSOR_SAMPLES);
 }
 
-void bank_sample_tensor(struct bank *bank, const struct tensor *freed) {
+void thread_buffer_sample_tensor(struct thread_buffer *buffer, const struct tensor *freed) {
     struct tensor_reservoir *reservoir =
-        shape_is_known(freed->shape) ? &bank->shaped : &bank->unshaped;
+        shape_is_known(freed->shape) ? &buffer->shaped : &buffer->unshaped;
     if (UNLIKELY(++reservoir->candidates >= reservoir->next_pick))
-        pick_tensor(bank, reservoir, freed);
+        pick_tensor(buffer, reservoir, freed);
 }

@@ -23,7 +23,7 @@ struct call_sample {
 
 struct tensor_sample {
     struct tensor tensor;
-    uint64_t died;
+    uint64_t freed_at;
 };
 
 // A roughly even pick from a stream of unknown length.
@@ -34,7 +34,7 @@ struct tensor_reservoir {
 };
 
 // What the hooks have done, in the units of `budget.h`.
-struct workload {
+struct overhead {
     uint64_t cost;
     uint64_t full_cost;  // Had nothing been sampled.
     uint64_t calls;      // Of torch, scaled up.
@@ -42,9 +42,9 @@ struct workload {
     uint32_t timed;
 };
 
-struct bank {
-    struct workload workload;
-    struct tally tally;
+struct thread_buffer {
+    struct overhead overhead;
+    struct counter_table counters;
     uint64_t random_state;
     // Tensors with a shape have their own, or the many without one would crowd them out.
     struct tensor_reservoir shaped, unshaped;
@@ -53,19 +53,19 @@ struct bank {
     struct call_sample calls[CALL_SAMPLES];
 };
 
-struct bank *bank_create(void);
-void bank_destroy(struct bank *bank);
-void bank_empty(struct bank *bank);
+struct thread_buffer *thread_buffer_create(void);
+void thread_buffer_destroy(struct thread_buffer *buffer);
+void thread_buffer_empty(struct thread_buffer *buffer);
 
 // `self` is scaled already.
-void bank_count_call(struct bank *bank, uint16_t op, uint16_t caller, uint64_t self, uint64_t total,
-                     uint32_t weight);
-void bank_count_nested(struct bank *bank, uint16_t op, uint64_t time);
-void bank_sample_call(struct bank *bank, const struct call_sample *call);
-void bank_sample_tensor(struct bank *bank, const struct tensor *freed);
+void thread_buffer_count_call(struct thread_buffer *buffer, uint16_t op, uint16_t caller,
+                              uint64_t self, uint64_t total, uint32_t weight);
+void thread_buffer_count_nested(struct thread_buffer *buffer, uint16_t op, uint64_t time);
+void thread_buffer_sample_call(struct thread_buffer *buffer, const struct call_sample *call);
+void thread_buffer_sample_tensor(struct thread_buffer *buffer, const struct tensor *freed);
 
 // A number below `limit`. Not libc's generator, whose sequence belongs to the target.
-uint32_t bank_random(struct bank *bank, uint32_t limit);
+uint32_t thread_buffer_random(struct thread_buffer *buffer, uint32_t limit);
 
 static inline uint32_t reservoir_size(const struct tensor_reservoir *reservoir) {
     return reservoir->candidates < TENSOR_SAMPLES ? reservoir->candidates : TENSOR_SAMPLES;

@@ -17,9 +17,9 @@ static pthread_key_t state_key;
 static struct thread *states[MAX_THREADS];
 static uint32_t states_count;
 static uint32_t current_epoch;
-static uint32_t visitors;
+static uint32_t pin_count;
 static bool is_out_of_memory;
-static struct bank *spare_bank;
+static struct thread_buffer *spare_buffer;
 
 // A shortcut past pthread_getspecific(), which every hook would otherwise call.
 static struct thread *recent_states[1 << RECENT_BITS];
@@ -51,8 +51,8 @@ void threads_forget_after_fork(void) {
     // Any of them may have been half written, so none is used again.
     memset(states, 0, sizeof states);
     memset(recent_states, 0, sizeof recent_states);
-    states_count = visitors = current_epoch = 0;
-    spare_bank = NULL;
+    states_count = pin_count = current_epoch = 0;
+    spare_buffer = NULL;
     pthread_setspecific(state_key, NULL);
 }
 
@@ -63,24 +63,25 @@ uint32_t threads_epoch(void) {
 void threads_start(uint32_t epoch) {
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
-        struct bank *bank = thread && thread->has_no_bank ? bank_create() : NULL;
-        if (!bank) continue;
-        thread->has_no_bank = false;
-        thread_return_bank(thread, bank);
+        struct thread_buffer *buffer =
+            thread && thread->has_no_buffer ? thread_buffer_create() : NULL;
+        if (!buffer) continue;
+        thread->has_no_buffer = false;
+        thread_return_buffer(thread, buffer);
     }
     STORE(is_out_of_memory, false);
     (void)EXCHANGE(current_epoch, epoch);
 }
 
-bool threads_visit(void) {
-    __atomic_fetch_add(&visitors, 1, __ATOMIC_SEQ_CST);
+bool threads_pin_epoch(void) {
+    __atomic_fetch_add(&pin_count, 1, __ATOMIC_SEQ_CST);
     if (LIKELY(threads_epoch())) return true;
-    threads_leave();
+    threads_unpin_epoch();
     return false;
 }
 
-void threads_leave(void) {
-    __atomic_fetch_sub(&visitors, 1, __ATOMIC_RELEASE);
+void threads_unpin_epoch(void) {
+    __atomic_fetch_sub(&pin_count, 1, __ATOMIC_RELEASE);
 }
 
 uint32_t threads_count(void) {
@@ -95,7 +96,7 @@ struct thread *threads_get(uint32_t index) {
 static struct thread *reuse_state(void) {
     for (uint32_t index = 0, count = threads_count(); index < count; index++) {
         struct thread *thread = threads_get(index);
-        if (thread && !LOAD(thread->owner) && REPLACE(thread->owner, NULL, control_block()))
+        if (thread && !LOAD(thread->owner) && CAS(thread->owner, NULL, control_block()))
             return thread;
     }
     return NULL;
@@ -106,8 +107,8 @@ static struct thread *create_state(void) {
     uint32_t index = FETCH_ADD(states_count, 1);
     if (index >= MAX_THREADS) return NULL;
     struct thread *thread = pages_reserve(sizeof *thread);
-    if (thread) thread->bank = bank_create();
-    if (!thread || !thread->bank) {
+    if (thread) thread->buffer = thread_buffer_create();
+    if (!thread || !thread->buffer) {
         // Or every later hook would ask the kernel again.
         STORE(is_out_of_memory, true);
         return NULL;
@@ -135,7 +136,7 @@ struct thread *thread_current(void) {
     uint32_t epoch = threads_epoch();
     if (UNLIKELY(!epoch)) return NULL;
     struct thread **recent =
-        &recent_states[scatter((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
+        &recent_states[fib_hash((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
     struct thread *thread = ACQUIRE(*recent);
     if (UNLIKELY(!thread || LOAD(thread->owner) != control_block())) {
         if (!(thread = pthread_getspecific(state_key)) && !(thread = claim_state())) return NULL;
@@ -154,75 +155,77 @@ void thread_mark_ours(void) {
     if (thread) thread->is_ours = true;
 }
 
-struct bank *thread_take_bank(struct thread *thread) {
-    struct bank *bank = EXCHANGE(thread->bank, NULL);
-    if (LIKELY(bank && thread->epoch == threads_epoch())) return bank;
-    if (bank) thread_return_bank(thread, bank);
+struct thread_buffer *thread_take_buffer(struct thread *thread) {
+    struct thread_buffer *buffer = EXCHANGE(thread->buffer, NULL);
+    if (LIKELY(buffer && thread->epoch == threads_epoch())) return buffer;
+    if (buffer) thread_return_buffer(thread, buffer);
     else if (threads_epoch()) count_drop();
     return NULL;
 }
 
-void thread_return_bank(struct thread *thread, struct bank *bank) {
-    RELEASE(thread->bank, bank);
+void thread_return_buffer(struct thread *thread, struct thread_buffer *buffer) {
+    RELEASE(thread->buffer, buffer);
 }
 
 void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount,
                   uint32_t cost) {
-    struct bank *bank = thread_take_bank(thread);
-    if (UNLIKELY(!bank)) return;
-    uint64_t *values = tally_values(&bank->tally, key);
+    struct thread_buffer *buffer = thread_take_buffer(thread);
+    if (UNLIKELY(!buffer)) return;
+    uint64_t *values = counter_table_values(&buffer->counters, key);
     if (LIKELY(values)) values[column] += amount;
-    bank->workload.cost += cost;
-    thread_return_bank(thread, bank);
+    buffer->overhead.cost += cost;
+    thread_return_buffer(thread, buffer);
 }
 
 // NULL if the thread is still inside a hook at the deadline.
-static struct bank *await_bank(struct thread *thread, uint64_t deadline) {
+static struct thread_buffer *await_buffer(struct thread *thread, uint64_t deadline) {
     for (;;) {
-        struct bank *bank = ACQUIRE(thread->bank);
-        if (bank || clock_monotonic() >= deadline) return bank;
+        struct thread_buffer *buffer = ACQUIRE(thread->buffer);
+        if (buffer || clock_monotonic() >= deadline) return buffer;
         // Sleep, not spin: it may be waiting for our core.
         clock_sleep(RETRY_PAUSE);
     }
 }
 
-void threads_collect(void (*drain)(struct bank *), uint64_t patience) {
-    if (!spare_bank && !(spare_bank = bank_create())) return;
-    uint64_t deadline = clock_monotonic() + patience;
+void threads_collect(void (*drain)(struct thread_buffer *), uint64_t timeout) {
+    if (!spare_buffer && !(spare_buffer = thread_buffer_create())) return;
+    uint64_t deadline = clock_monotonic() + timeout;
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
-        struct bank *bank;
-        while (thread && !thread->has_no_bank && (bank = await_bank(thread, deadline))) {
-            if (!REPLACE(thread->bank, bank, spare_bank)) continue;
-            drain(bank);
-            bank_empty(bank);
-            spare_bank = bank;
+        struct thread_buffer *buffer;
+        while (thread && !thread->has_no_buffer && (buffer = await_buffer(thread, deadline))) {
+            if (!CAS(thread->buffer, buffer, spare_buffer)) continue;
+            drain(buffer);
+            thread_buffer_empty(buffer);
+            spare_buffer = buffer;
             break;
         }
     }
 }
 
-static bool take_bank_away(struct thread *thread, uint64_t deadline) {
-    for (struct bank *bank; !thread->has_no_bank && (bank = await_bank(thread, deadline));)
-        if ((thread->has_no_bank = REPLACE(thread->bank, bank, NULL))) bank_destroy(bank);
-    return thread->has_no_bank;
+static bool take_buffer_away(struct thread *thread, uint64_t deadline) {
+    for (struct thread_buffer *buffer;
+         !thread->has_no_buffer && (buffer = await_buffer(thread, deadline));)
+        if ((thread->has_no_buffer = CAS(thread->buffer, buffer, NULL)))
+            thread_buffer_destroy(buffer);
+    return thread->has_no_buffer;
 }
 
-bool threads_stop(uint64_t patience) {
+bool threads_stop(uint64_t timeout) {
     (void)EXCHANGE(current_epoch, 0);
-    uint64_t deadline = clock_monotonic() + patience;
+    uint64_t deadline = clock_monotonic() + timeout;
     bool have_all_left = true;
     for (uint32_t index = 0; index < threads_count(); index++)
-        if (threads_get(index)) have_all_left &= take_bank_away(threads_get(index), deadline);
-    while (ACQUIRE(visitors) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
-    bank_destroy(EXCHANGE(spare_bank, NULL));
+        if (threads_get(index)) have_all_left &= take_buffer_away(threads_get(index), deadline);
+    while (ACQUIRE(pin_count) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
+    thread_buffer_destroy(EXCHANGE(spare_buffer, NULL));
     return have_all_left && clock_monotonic() < deadline;
 }
 
-void threads_await_hooks(uint64_t patience) {
-    uint64_t deadline = clock_monotonic() + patience;
+void threads_await_hooks(uint64_t timeout) {
+    uint64_t deadline = clock_monotonic() + timeout;
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
-        if (thread && !thread->has_no_bank) await_bank(thread, deadline);
+        if (thread && !thread->has_no_buffer) await_buffer(thread, deadline);
     }
 }

@@ -34,7 +34,7 @@ struct call {
 // A call that the trampoline has wrapped.
 struct hooked_frame {
     const struct hooked_call *call;
-    uint16_t site;
+    uint16_t hook;
     bool is_timed;
 };
 
@@ -46,10 +46,10 @@ struct cached_line {
 };
 
 struct thread {
-    struct bank *bank;
-    const void *owner;  // Its thread's control block, or NULL while the state is free.
-    bool has_no_bank;   // Between epochs. Only the collector uses this.
-    bool is_ours;       // The shim's own work is not the target's.
+    struct thread_buffer *buffer;
+    const void *owner;   // Its thread's control block, or NULL while the state is free.
+    bool has_no_buffer;  // Between epochs. Only the collector uses this.
+    bool is_ours;        // The shim's own work is not the target's.
     uint32_t tid;
     uint32_t epoch;  // In which `calls` were made.
     uint32_t depth;
@@ -83,20 +83,20 @@ void threads_forget_after_fork(void);
 uint32_t threads_epoch(void);
 void threads_start(uint32_t epoch);
 // Ends the epoch, and takes all banks away. Returns true once no hook holds a bank or is visiting,
-// after which none can, and false if one is still doing so after `patience`.
-bool threads_stop(uint64_t patience);
+// after which none can, and false if one is still doing so after `timeout`.
+bool threads_stop(uint64_t timeout);
 
 // For a hook that uses the epoch's tables, but holds no bank. If this is true, it must leave again.
-bool threads_visit(void);
-void threads_leave(void);
+bool threads_pin_epoch(void);
+void threads_unpin_epoch(void);
 
 // The calling thread's state. NULL while nothing counts, or with no room for another thread.
 struct thread *thread_current(void);
 void thread_mark_ours(void);
 
 // NULL if counting has stopped, or a signal handler entered a hook within a hook.
-struct bank *thread_take_bank(struct thread *thread);
-void thread_return_bank(struct thread *thread, struct bank *bank);
+struct thread_buffer *thread_take_buffer(struct thread *thread);
+void thread_return_buffer(struct thread *thread, struct thread_buffer *buffer);
 
 // Takes the bank, adds to one counter and to our cost, and returns it.
 void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount,
@@ -108,8 +108,8 @@ uint32_t threads_count(void);
 struct thread *threads_get(uint32_t index);
 
 // Hands each thread's bank to `drain`, then empties it. A thread that stays inside a hook for
-// longer than `patience` keeps its bank until next time.
-void threads_collect(void (*drain)(struct bank *), uint64_t patience);
+// longer than `timeout` keeps its bank until next time.
+void threads_collect(void (*drain)(struct thread_buffer *), uint64_t timeout);
 
-// Returns once each hook that was running has ended, or after `patience`.
-void threads_await_hooks(uint64_t patience);
+// Returns once each hook that was running has ended, or after `timeout`.
+void threads_await_hooks(uint64_t timeout);

@@ -67,17 +67,17 @@ void write_op_names(struct batch *batch) {
 }
 
 // Takes all the rows of one op, and returns the row after them.
-static const struct tally_row *write_latency(struct batch *batch, const struct tally_row *row,
-                                             const struct tally_row *end) {
+static const struct counter_row *write_latency(struct batch *batch, const struct counter_row *row,
+                                               const struct counter_row *end) {
     uint32_t op = row_op(row);
     batch_event(batch, "op_latency", 2);
     pack_uint(batch->out, op);
     struct open_array pairs = pack_array_begin(batch->out);
     unsigned previous = 0;
-    for (; row < end && row_kind(row) == TALLY_LATENCY && row_op(row) == op; row++) {
-        for (unsigned column = 0; column < TALLY_COLUMNS; column++) {
+    for (; row < end && row_kind(row) == COUNTER_LATENCY && row_op(row) == op; row++) {
+        for (unsigned column = 0; column < COUNTER_COLUMNS; column++) {
             if (!row->values[column]) continue;
-            unsigned bucket = row_detail(row) * TALLY_COLUMNS + column;
+            unsigned bucket = row_detail(row) * COUNTER_COLUMNS + column;
             pack_uint(batch->out, bucket - previous);
             pack_uint(batch->out, row->values[column]);
             pairs.count += 2;
@@ -88,80 +88,80 @@ static const struct tally_row *write_latency(struct batch *batch, const struct t
     return row;
 }
 
-static void write_row(struct batch *batch, const struct tally_row *row) {
+static void write_row(struct batch *batch, const struct counter_row *row) {
     const uint64_t *values = row->values;
     switch (row_kind(row)) {
-    case TALLY_CALLS:
+    case COUNTER_CALLS:
         BATCH_NUMBERS(batch, "op_calls", row_op(row), row_detail(row), values[COLUMN_CALLS],
                       values[COLUMN_SELF], values[COLUMN_TOTAL], values[COLUMN_LONGEST]);
         break;
-    case TALLY_NESTED:
+    case COUNTER_NESTED:
         BATCH_NUMBERS(batch, "nested_time", row_op(row), values[0]);
         break;
-    case TALLY_MODULE:
+    case COUNTER_MODULE:
         BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF]);
         break;
-    case TALLY_INSTANCE:
+    case COUNTER_INSTANCE:
         BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF],
                       values[COLUMN_CALLS], values[COLUMN_TOTAL]);
         break;
-    case TALLY_TEAM:
+    case COUNTER_TEAM:
         BATCH_NUMBERS(batch, "team_times", row_op(row), values[COLUMN_WORKING],
                       values[COLUMN_SPINNING]);
         break;
-    case TALLY_TOKENS:
+    case COUNTER_TOKENS:
         BATCH_NUMBERS(batch, "tokens", values[0]);
         break;
-    case TALLY_REQUESTS:
-    case TALLY_CHANNEL:
+    case COUNTER_REQUESTS:
+    case COUNTER_CHANNEL:
         BATCH_NUMBERS(batch,
-                      row_kind(row) == TALLY_CHANNEL ? "channel_requests" : "tensor_requests",
+                      row_kind(row) == COUNTER_CHANNEL ? "channel_requests" : "tensor_requests",
                       row_op(row), values[0], values[1], values[2], values[3]);
         break;
-    case TALLY_CORE:
+    case COUNTER_CORE:
         BATCH_NUMBERS(batch, "core_time", row_op(row), values[0]);
         break;
-    case TALLY_CYCLES:
+    case COUNTER_CYCLES:
         BATCH_NUMBERS(batch, "cycles", values[0]);
         break;
-    case TALLY_GPU_TIME:
+    case COUNTER_GPU_TIME:
         BATCH_NUMBERS(batch, "gpu_time", row_op(row), values[COLUMN_SELF], values[COLUMN_TOTAL]);
         break;
-    case TALLY_GPU_BUSY:
+    case COUNTER_GPU_BUSY:
         batch_event(batch, "gpu_busy", 3);
         pack_device(batch->out, row_detail(row));
-        pack_uint(batch->out, values[COLUMN_SPAN]);
+        pack_uint(batch->out, values[COLUMN_OBSERVED]);
         pack_uint(batch->out, values[COLUMN_BUSY]);
         break;
-    case TALLY_MEMORY:
-        batch_event(batch, "allocations", 2 + TALLY_COLUMNS);
+    case COUNTER_MEMORY:
+        batch_event(batch, "allocations", 2 + COUNTER_COLUMNS);
         pack_uint(batch->out, row_op(row));
         pack_device(batch->out, row_detail(row));
-        for (int column = 0; column < TALLY_COLUMNS; column++)
+        for (int column = 0; column < COUNTER_COLUMNS; column++)
             pack_uint(batch->out, values[column]);
         break;
-    case TALLY_GAPS:
+    case COUNTER_GAPS:
         batch_event(batch, "memory_gaps", 3);
         pack_device(batch->out, row_detail(row));
         pack_uint(batch->out, values[COLUMN_UNKNOWN_FREES]);
         pack_uint(batch->out, values[COLUMN_UNTRACKED]);
         break;
-    case TALLY_LATENCY:
-    case TALLY_HOLDING:
+    case COUNTER_LATENCY:
+    case COUNTER_LIVE_BY_SITE:
         break;
     }
 }
 
 static int lowest_key_first(const void *left, const void *right) {
-    uint64_t first = ((const struct tally_row *)left)->key;
-    uint64_t second = ((const struct tally_row *)right)->key;
+    uint64_t first = ((const struct counter_row *)left)->key;
+    uint64_t second = ((const struct counter_row *)right)->key;
     return (first > second) - (first < second);
 }
 
-void write_tally(struct batch *batch, struct tally *tally) {
-    tally_sort(tally, lowest_key_first);
-    for (const struct tally_row *row = tally->rows, *end = row + tally->count; row < end;) {
-        if (row_kind(row) == TALLY_LATENCY) row = write_latency(batch, row, end);
+void write_counters(struct batch *batch, struct counter_table *counters) {
+    counter_table_sort(counters, lowest_key_first);
+    for (const struct counter_row *row = counters->rows, *end = row + counters->count; row < end;) {
+        if (row_kind(row) == COUNTER_LATENCY) row = write_latency(batch, row, end);
         else write_row(batch, row++);
     }
 }

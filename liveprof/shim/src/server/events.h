@@ -13,6 +13,6 @@ struct names_reported {
 void write_names(struct batch *batch, struct names_reported *reported);
 void write_op_names(struct batch *batch);
 // Sorts the tally.
-void write_tally(struct batch *batch, struct tally *tally);
+void write_counters(struct batch *batch, struct counter_table *counters);
 void write_call_sample(struct batch *batch, const struct call_sample *sample);
 void write_calls_in_progress(struct batch *batch);

@@ -14,7 +14,7 @@
 #include "server/stream.h"
 #include "sim/simulation.h"
 
-static bool has_stepped_aside;  // Under the fork lock.
+static bool has_paused_server;  // Under the fork lock.
 
 // From 3.12, `os.fork()` prints a warning if the process has another thread just afterwards. So
 // ours ends first, and comes back when that call has returned.
@@ -31,30 +31,31 @@ static bool is_called_from(const void *caller) {
 }
 
 // The program's own handlers for forks run Python too, and some versions count only after them.
-static int go_on(void *forking_frame) {
-    if (!is_called_from(forking_frame) || python.Py_AddPendingCall(go_on, forking_frame) != 0)
-        server_go_on();
+static int resume_after_fork(void *forking_frame) {
+    if (!is_called_from(forking_frame) ||
+        python.Py_AddPendingCall(resume_after_fork, forking_frame) != 0)
+        server_resume();
     return 0;
 }
 
 static void before_fork(void) {
-    bool is_aside = would_warn() && server_step_aside();
+    bool is_paused = would_warn() && server_pause();
     fork_lock();
-    has_stepped_aside = is_aside;
+    has_paused_server = is_paused;
 }
 
 static void in_parent(void) {
-    int forks_errno = errno;
-    bool is_aside = has_stepped_aside;
+    int saved_errno = errno;
+    bool is_paused = has_paused_server;
     fork_unlock();
-    if (is_aside && python.Py_AddPendingCall(go_on, (void *)python_own_frame()) != 0)
-        server_go_on();
-    errno = forks_errno;
+    if (is_paused && python.Py_AddPendingCall(resume_after_fork, (void *)python_own_frame()) != 0)
+        server_resume();
+    errno = saved_errno;
 }
 
 static void in_child(void) {
     bool is_followed =
-        launcher_follow_child(!lease_is_empty(hooks_active()) || instrument_is_in_use());
+        launcher_follow_child(!hook_set_is_empty(hooks_active()) || instrument_is_in_use());
     hooks_forget_after_fork(is_followed);
     instrument_forget_after_fork(is_followed);
     capture_forget_after_fork();

@@ -14,11 +14,11 @@
 #include "python/python_lines.h"
 #include "record/capture.h"
 
-static struct lease active;
+static struct hook_set active;
 static uint64_t next_change = NEVER;
 static bool is_frozen;
 
-struct lease hooks_prepare(const struct plan *plan, struct plan_problems *problems) {
+struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *problems) {
     *problems = (struct plan_problems){0};
     if (plan->has_python) python_use(&plan->python);
     if (LOAD(is_frozen) || python_is_finalizing()) return active;
@@ -28,12 +28,13 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     if (plan->has_tensors && !problems->tensors) torch_factories_find(&plan->callbacks);
     if (plan->has_lines) problems->lines = python_lines_enable(&plan->lines);
     if (*plan->cupti) cuda_use_cupti(plan->cupti);
-    struct site_set wanted = {0};
-    if (is_present(plan->functions)) problems->functions = sites_prepare(plan->functions, &wanted);
-    return (struct lease){
-        .sites = wanted,
+    struct function_set wanted = {0};
+    if (is_present(plan->functions))
+        problems->functions = function_slots_prepare(plan->functions, &wanted);
+    return (struct hook_set){
+        .functions = wanted,
         .is_exact = plan->is_exact,
-        .is_unhurried = plan->is_unhurried,
+        .has_slow_ticks = plan->has_slow_ticks,
         .budget = plan->budget,
         .counts_ranges = plan->counts_ranges,
         .watches_cuda = plan->watches_cuda,
@@ -44,7 +45,7 @@ struct lease hooks_prepare(const struct plan *plan, struct plan_problems *proble
     };
 }
 
-void lease_add(struct lease *sum, const struct lease *part) {
+void hook_set_add(struct hook_set *sum, const struct hook_set *part) {
     sum->is_exact |= part->is_exact;
     if (part->budget > sum->budget) sum->budget = part->budget;
     sum->counts_ranges |= part->counts_ranges;
@@ -53,34 +54,36 @@ void lease_add(struct lease *sum, const struct lease *part) {
     sum->times_ops |= part->times_ops;
     sum->hooks_allocator |= part->hooks_allocator;
     sum->reads_details |= part->reads_details;
-    for (size_t i = 0; i < LENGTH(sum->sites.bits); i++) sum->sites.bits[i] |= part->sites.bits[i];
+    for (size_t i = 0; i < LENGTH(sum->functions.bits); i++)
+        sum->functions.bits[i] |= part->functions.bits[i];
 }
 
-bool lease_exceeds(const struct lease *first, const struct lease *second) {
-    struct lease sum = *second;
-    lease_add(&sum, first);
+bool hook_set_exceeds(const struct hook_set *first, const struct hook_set *second) {
+    struct hook_set sum = *second;
+    hook_set_add(&sum, first);
     return sum.times_ops != second->times_ops || sum.reads_details != second->reads_details ||
-           memcmp(&sum.sites, &second->sites, sizeof sum.sites);
+           memcmp(&sum.functions, &second->functions, sizeof sum.functions);
 }
 
-bool lease_keeps_more_state(const struct lease *first, const struct lease *second) {
+bool hook_set_keeps_more_state(const struct hook_set *first, const struct hook_set *second) {
     return first->times_ops > second->times_ops ||
            first->hooks_allocator > second->hooks_allocator ||
-           sites_count_memory(&first->sites, &second->sites);
+           function_set_adds_allocator(&first->functions, &second->functions);
 }
 
-bool lease_is_empty(struct lease lease) {
-    return !lease.counts_ranges && !lease.hooks_allocator &&
-           !lease_exceeds(&lease, &(struct lease){0});
+bool hook_set_is_empty(struct hook_set hooks) {
+    return !hooks.counts_ranges && !hooks.hooks_allocator &&
+           !hook_set_exceeds(&hooks, &(struct hook_set){0});
 }
 
 bool hooks_count_memory(void) {
-    return active.hooks_allocator || sites_count_memory(&active.sites, &(struct site_set){0});
+    return active.hooks_allocator ||
+           function_set_adds_allocator(&active.functions, &(struct function_set){0});
 }
 
 // A kernel is tied to the op that launched it, and a capture lists every call.
-static uint32_t budget_of(const struct lease *lease) {
-    return lease->is_exact || lease->times_kernels || capture_is_on() ? 0 : lease->budget;
+static uint32_t budget_of(const struct hook_set *hooks) {
+    return hooks->is_exact || hooks->times_kernels || capture_is_on() ? 0 : hooks->budget;
 }
 
 uint32_t hooks_budget(void) {
@@ -98,9 +101,9 @@ void hooks_follow_schedule(void) {
     next_change = sampling_follow(due, now);
 }
 
-struct plan_problems hooks_apply(struct lease wanted) {
+struct plan_problems hooks_apply(struct hook_set wanted) {
     struct plan_problems problems = {0};
-    if (lease_is_empty(wanted)) sampling_reset();
+    if (hook_set_is_empty(wanted)) sampling_reset();
     fork_lock();
     if (!is_frozen) {
         // Before the allocator, so that no tensor is seen without its op.
@@ -110,8 +113,8 @@ struct plan_problems hooks_apply(struct lease wanted) {
         else allocator_hooks_remove();
         torch_factories_set(wanted.hooks_allocator && wanted.reads_details);
         nvtx_set(wanted.counts_ranges);
-        kernels_set_counting(!lease_is_empty(wanted));
-        problems.functions = sites_apply(&wanted.sites);
+        kernels_set_counting(!hook_set_is_empty(wanted));
+        problems.functions = function_slots_apply(&wanted.functions);
         active = wanted;
         if (problems.allocator) active.hooks_allocator = false;
     }
@@ -121,7 +124,7 @@ struct plan_problems hooks_apply(struct lease wanted) {
     return problems;
 }
 
-struct lease hooks_active(void) {
+struct hook_set hooks_active(void) {
     return active;
 }
 
@@ -141,12 +144,12 @@ void hooks_freeze(void) {
 }
 
 static void remove_all(void) {
-    active = (struct lease){0};
+    active = (struct hook_set){0};
     if (!is_frozen) torch_callbacks_set(false, (struct sampling_due){0});
     allocator_hooks_remove();
     torch_factories_set(false);
     nvtx_set(false);
-    sites_apply(&active.sites);
+    function_slots_apply(&active.functions);
 }
 
 void hooks_forget_after_fork(bool stay) {

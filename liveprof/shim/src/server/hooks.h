@@ -10,31 +10,31 @@ struct plan_problems {
 };
 
 // The parts of a plan that are ready to be turned on.
-struct lease {
+struct hook_set {
     bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
     bool watches_cuda, times_kernels;
-    bool is_unhurried;  // Of one subscriber: every other tick would do.
+    bool has_slow_ticks;  // Of one subscriber: every other tick would do.
     uint32_t budget;
-    struct site_set sites;
+    struct function_set functions;
 };
 
 // Finds all that the plan names. May wait for the dynamic loader.
-struct lease hooks_prepare(const struct plan *plan, struct plan_problems *problems);
+struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *problems);
 
-void lease_add(struct lease *sum, const struct lease *part);
+void hook_set_add(struct hook_set *sum, const struct hook_set *part);
 // Whether the first has hooks that the second lacks: of any kind, or such that losing them would
 // make what is known of calls in progress or live tensors false.
-bool lease_exceeds(const struct lease *first, const struct lease *second);
-bool lease_keeps_more_state(const struct lease *first, const struct lease *second);
+bool hook_set_exceeds(const struct hook_set *first, const struct hook_set *second);
+bool hook_set_keeps_more_state(const struct hook_set *first, const struct hook_set *second);
 
 // Only the allocator and the functions can have a problem now.
-struct plan_problems hooks_apply(struct lease wanted);
-bool lease_is_empty(struct lease lease);
+struct plan_problems hooks_apply(struct hook_set wanted);
+bool hook_set_is_empty(struct hook_set hooks);
 
 bool hooks_count_memory(void);
 // Zero while every call must be seen.
 uint32_t hooks_budget(void);
-struct lease hooks_active(void);
+struct hook_set hooks_active(void);
 
 // Mends the hooks. Call at each tick.
 void hooks_maintain(void);

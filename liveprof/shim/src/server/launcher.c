@@ -14,16 +14,16 @@
 #include "server/hooks.h"
 #include "server/server.h"
 
-#define PATIENCE (2 * SECOND)
+#define HOOKS_TIMEOUT (2 * SECOND)
 #define WAITING "?"
-#define GOING_ON "!"
+#define NOT_WAITING "!"
 
 static const char *announced_engine;
 static char joined_launcher[sizeof((struct sockaddr_un *)0)->sun_path];
 static bool is_followed;
 
 static void await_answer(int connection) {
-    uint64_t deadline = clock_monotonic() + PATIENCE;
+    uint64_t deadline = clock_monotonic() + HOOKS_TIMEOUT;
     for (uint64_t left; (left = clock_between(clock_monotonic(), deadline));)
         if (poll(&(struct pollfd){connection, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) > 0)
             return;
@@ -44,23 +44,23 @@ static int call(const char *launcher) {
 }
 
 static void greet(const char *launcher, bool starts_shim, bool waits) {
-    int targets_errno = errno, connection = call(launcher);
+    int saved_errno = errno, connection = call(launcher);
     // If the shim cannot start, the launcher is told all the same, and finds out why.
     if (connection >= 0 && starts_shim) liveprof_start();
     if (connection >= 0) {
-        if (send(connection, waits ? WAITING : GOING_ON, 1, MSG_NOSIGNAL) == 1 && waits)
+        if (send(connection, waits ? WAITING : NOT_WAITING, 1, MSG_NOSIGNAL) == 1 && waits)
             await_answer(connection);
         close(connection);
     }
-    errno = targets_errno;
+    errno = saved_errno;
 }
 
 bool launcher_stop_following(void) {
     if (!LOAD(is_followed) || !EXCHANGE(is_followed, false)) return false;
-    int targets_errno = errno;
+    int saved_errno = errno;
     hooks_remove_inherited();
     instrument_withdraw(~0u);
-    errno = targets_errno;
+    errno = saved_errno;
     return true;
 }
 
@@ -82,12 +82,12 @@ COLD void launcher_join_if_followed(void) {
 }
 
 bool launcher_announce_engine(const char *name) {
-    int targets_errno = errno;
+    int saved_errno = errno;
     const char *launcher = getenv("LIVEPROF_LAUNCHER");
     bool is_first = !EXCHANGE(announced_engine, name);
     if (is_first && !threads_epoch() && launcher) liveprof_join(launcher);
     liveprof_start();
-    errno = targets_errno;
+    errno = saved_errno;
     return server_await_tables();
 }
 

@@ -55,7 +55,7 @@ static void handle_hello(struct subscriber *subscriber, uint64_t id, struct curs
     subscriber->has_said_hello = true;
     subscriber->lease_length = lease_length;
     stream_follow_leases();
-    if (!subscriber->is_in_step) stream_tick(false);
+    if (!subscriber->is_in_sync) stream_tick(false);
 }
 
 static void pack_problem(struct packer *out, const char *part, const char *problem) {
@@ -72,12 +72,12 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     if (subscriber->is_broken) return;
 
     struct plan_problems problems;
-    subscriber->lease = hooks_prepare(&plan, &problems);
+    subscriber->hooks = hooks_prepare(&plan, &problems);
     if (subscriber->is_broken) return;
     struct plan_problems late = stream_follow_leases();
     // So that kernels are timed from the reply on.
-    if (subscriber->lease.watches_cuda) cuda_flush(false);
-    if (subscriber->lease.times_ops) server_exit_before_engine();
+    if (subscriber->hooks.watches_cuda) cuda_flush(false);
+    if (subscriber->hooks.times_ops) server_exit_before_engine();
 
     struct packer *out = &subscriber->outbox;
     size_t frame = begin_reply(out, id, NULL);
@@ -99,9 +99,9 @@ static void handle_instrument(struct subscriber *subscriber, uint64_t id, struct
 // The kernel checks the right to a process's memory when it is opened, and a process has its own.
 static void handle_memory(struct subscriber *subscriber, uint64_t id) {
     fork_lock();
-    descriptor_close(&subscriber->gift);
-    bool is_open =
-        descriptor_adopt(&subscriber->gift, open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+    descriptor_close(&subscriber->passed_descriptor);
+    bool is_open = descriptor_adopt(&subscriber->passed_descriptor,
+                                    open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
     fork_unlock();
     reply_without_value(subscriber, id, is_open ? NULL : "it cannot open its own memory");
 }
@@ -126,16 +126,16 @@ static void handle_read(struct subscriber *subscriber, uint64_t id, struct curso
     uint8_t *copy = pack_zeroed_bytes(&subscriber->outbox, size);
     if (copy) {
         library_read(&library, address, size, copy);
-        sites_hide(address, size, copy);
+        function_slots_hide(address, size, copy);
     }
     pack_frame_end(&subscriber->outbox, frame);
     library_close(&library);
 }
 
 static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cursor request) {
-    uint64_t span = unpack_uint(unpack_key(request, "span"), MAX_CAPTURE_SPAN);
+    uint64_t duration = unpack_uint(unpack_key(request, "span"), MAX_CAPTURE_DURATION);
     if (subscriber->is_broken) return;
-    reply_without_value(subscriber, id, capture_start(subscriber, span) ? NULL : "busy");
+    reply_without_value(subscriber, id, capture_start(subscriber, duration) ? NULL : "busy");
     hooks_follow_schedule();
 }
 

@@ -23,14 +23,14 @@
 #include "sim/simulation.h"
 #include "wire/log.h"
 
-#define EXIT_PATIENCE (200 * MILLISECOND)
+#define EXIT_TIMEOUT (200 * MILLISECOND)
 #define REFUSAL_PAUSE (10 * MILLISECOND)
-#define FIRST_VIEWER_PATIENCE (5 * SECOND)
-#define STEP_ASIDE_PATIENCE (100 * MILLISECOND)
+#define FIRST_VIEWER_TIMEOUT (5 * SECOND)
+#define PAUSE_TIMEOUT (100 * MILLISECOND)
 #define LONGEST_SLEEP TICK_INTERVAL  // So that we notice when the program's last thread has ended.
 
 enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
-enum presence { PRESENT, ASKED_ASIDE, ASIDE };
+enum pause_state { NOT_PAUSED, PAUSE_REQUESTED, PAUSED };
 
 struct liveprof_status liveprof_status;
 
@@ -38,7 +38,7 @@ static bool is_serving, is_initialized;
 static bool is_resident;        // It stays when no viewer is left,
 static uint64_t awaited_until;  // or else only until the first has come, or this time.
 static enum exit_stage exit_stage;
-static enum presence presence;
+static enum pause_state pause_state;
 static long own_tid;
 // A socket pair, since every eventfd has the same inode and could not be told from the target's.
 static struct descriptor wake_reader, wake_writer;
@@ -51,10 +51,10 @@ void server_wake(void) {
 
 static void flush_at_exit(void) {
     hooks_freeze();
-    if (!ACQUIRE(is_serving) || !REPLACE(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
+    if (!ACQUIRE(is_serving) || !CAS(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
     server_wake();
     // A simulator's last tick is large, and can be all of its run.
-    uint64_t deadline = clock_monotonic() + EXIT_PATIENCE * (simulation_is_open() ? 10 : 1);
+    uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT * (simulation_is_open() ? 10 : 1);
     while (ACQUIRE(exit_stage) != FLUSHED && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);
 }
@@ -75,7 +75,7 @@ static void close_descriptors(void) {
 void server_forget_after_fork(void) {
     is_serving = is_resident = false;
     exit_stage = NOT_EXITING;
-    presence = PRESENT;
+    pause_state = NOT_PAUSED;
     close_descriptors();
 }
 
@@ -104,12 +104,12 @@ static const char *start(void) {
             return "it has no memory to spare";
         RELEASE(is_initialized, true);
     }
-    awaited_until = clock_monotonic() + FIRST_VIEWER_PATIENCE;
+    awaited_until = clock_monotonic() + FIRST_VIEWER_TIMEOUT;
     return open_descriptors();
 }
 
 bool server_await_tables(void) {
-    uint64_t deadline = clock_monotonic() + EXIT_PATIENCE;
+    uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT;
     while (!ACQUIRE(is_initialized) && ACQUIRE(is_serving) && clock_monotonic() < deadline)
         clock_sleep(MILLISECOND);
     return ACQUIRE(is_initialized);
@@ -157,7 +157,7 @@ static bool await_work(void) {
 }
 
 // If the target was stopped, its viewers had nothing to read, and so no reason to renew.
-static void excuse_own_delay(void) {
+static void extend_leases_after_stall(void) {
     uint64_t now = clock_monotonic();
     if (clock_between(stream_next_tick(), now) < SECOND) return;
     EACH_SUBSCRIBER (subscriber) subscriber->expiry = now + subscriber->lease_length;
@@ -195,14 +195,14 @@ static bool serve(void) {
         }
         char wake_up;
         recv(wake_reader.number, &wake_up, 1, 0);
-        if (REPLACE(presence, ASKED_ASIDE, ASIDE)) return true;
+        if (CAS(pause_state, PAUSE_REQUESTED, PAUSED)) return true;
         EACH_SUBSCRIBER (subscriber) {
             subscriber_receive(subscriber, request_handle);
             requests_pass_on_answers(subscriber);
             if (subscriber->wants_log) log_write(&subscriber->outbox, &subscriber->messages_sent);
             subscriber_send(subscriber);
         }
-        excuse_own_delay();
+        extend_leases_after_stall();
         remove_lapsed_subscribers();
         if (has_caller) accept_subscriber();
         if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
@@ -259,10 +259,10 @@ void liveprof_serve(size_t stack_size) {
 }
 
 void liveprof_resume(size_t stack_size) {
-    int targets_errno = errno;
+    int saved_errno = errno;
     STORE(own_thread_stack_size, stack_size);
     bool has_started = own_thread_start(serve_injected);
-    errno = targets_errno;
+    errno = saved_errno;
     // As in `bootstrap.S`, this harmless call tells the injector that we are done, and how it went.
     syscall(SYS_getpid, has_started ? 0L : (long)EAGAIN, liveprof_resume);
 }
@@ -276,18 +276,18 @@ const char *liveprof_start(void) {
     return "it may not start another thread";
 }
 
-bool server_step_aside(void) {
-    if (!ACQUIRE(is_serving) || !REPLACE(presence, PRESENT, ASKED_ASIDE)) return false;
+bool server_pause(void) {
+    if (!ACQUIRE(is_serving) || !CAS(pause_state, NOT_PAUSED, PAUSE_REQUESTED)) return false;
     server_wake();
     // The kernel counts a thread for a moment after it has ended, and until then it can be
     // signalled.
-    uint64_t deadline = clock_monotonic() + STEP_ASIDE_PATIENCE;
+    uint64_t deadline = clock_monotonic() + PAUSE_TIMEOUT;
     while (clock_monotonic() < deadline && ACQUIRE(is_serving) &&
-           (ACQUIRE(presence) != ASIDE || syscall(SYS_tgkill, getpid(), LOAD(own_tid), 0) == 0))
+           (ACQUIRE(pause_state) != PAUSED || syscall(SYS_tgkill, getpid(), LOAD(own_tid), 0) == 0))
         clock_sleep(20 * MICROSECOND);
-    return !REPLACE(presence, ASKED_ASIDE, PRESENT);
+    return !CAS(pause_state, PAUSE_REQUESTED, NOT_PAUSED);
 }
 
-void server_go_on(void) {
-    if (REPLACE(presence, ASIDE, PRESENT) && !own_thread_start(serve_until_stopped)) stop();
+void server_resume(void) {
+    if (CAS(pause_state, PAUSED, NOT_PAUSED) && !own_thread_start(serve_until_stopped)) stop();
 }

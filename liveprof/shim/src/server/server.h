@@ -28,9 +28,9 @@ void server_wake(void);
 // destructors of what we call.
 void server_exit_before_engine(void);
 
-// Ends the thread but keeps its viewers. If it returns true, server_go_on() must follow soon.
-bool server_step_aside(void);
-void server_go_on(void);
+// Ends the thread but keeps its viewers. If it returns true, server_resume() must follow soon.
+bool server_pause(void);
+void server_resume(void);
 
 // With the fork lock held.
 void server_forget_after_fork(void);

@@ -24,30 +24,30 @@ void stream_forget_after_fork(void) {
 
 static void queue(struct subscriber *subscriber, const struct packer *frame) {
     packer_append(&subscriber->outbox, frame->bytes, frame->length);
-    subscriber->is_in_step = !frame->failed;
+    subscriber->is_in_sync = !frame->failed;
     subscriber->is_broken |= frame->failed;
 }
 
 void stream_tick(bool is_final) {
     if (next_tick == NEVER) return;
     struct packer tick = {0}, keyframe = {0};
-    bool is_unhurried = !simulation_is_open();
+    bool has_slow_ticks = !simulation_is_open();
     collector_write_tick(&tick, is_final);
     uint64_t now = clock_monotonic();
 
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->has_said_hello) continue;
-        is_unhurried &= subscriber->lease.is_unhurried;
+        has_slow_ticks &= subscriber->hooks.has_slow_ticks;
         subscriber_send(subscriber);
         // One that is behind skips ticks, and a keyframe later brings its totals up to date.
         if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
-            if (subscriber->is_in_step)
+            if (subscriber->is_in_sync)
                 log_message("viewer %u is behind, and skips ticks", subscriber_index(subscriber));
-            subscriber->is_in_step = false;
+            subscriber->is_in_sync = false;
             continue;
         }
-        if (subscriber->is_in_step) queue(subscriber, &tick);
-        if (!subscriber->is_in_step || now >= subscriber->next_keyframe) {
+        if (subscriber->is_in_sync) queue(subscriber, &tick);
+        if (!subscriber->is_in_sync || now >= subscriber->next_keyframe) {
             if (!keyframe.length) collector_write_keyframe(&keyframe);
             queue(subscriber, &keyframe);
             subscriber->next_keyframe = now + KEYFRAME_INTERVAL;
@@ -56,7 +56,7 @@ void stream_tick(bool is_final) {
     }
     packer_free(&tick);
     packer_free(&keyframe);
-    next_tick = now + TICK_INTERVAL * (is_unhurried ? 2 : 1);
+    next_tick = now + TICK_INTERVAL * (has_slow_ticks ? 2 : 1);
 }
 
 static void begin_epoch(void) {
@@ -65,7 +65,7 @@ static void begin_epoch(void) {
                     ? "counting begins anew"
                     : "counting cannot begin: there is no memory, or a thread is stuck in a hook");
     EACH_SUBSCRIBER (subscriber) {
-        subscriber->is_in_step = false;
+        subscriber->is_in_sync = false;
         subscriber->is_broken |= !has_started;
     }
     next_tick = has_started ? 0 : NEVER;
@@ -73,15 +73,15 @@ static void begin_epoch(void) {
 }
 
 struct plan_problems stream_follow_leases(void) {
-    struct lease wanted = {0}, before = hooks_active();
+    struct hook_set wanted = {0}, before = hooks_active();
     bool is_wanted = false;
     EACH_SUBSCRIBER (subscriber) {
         is_wanted |= subscriber->has_said_hello;
-        lease_add(&wanted, &subscriber->lease);
+        hook_set_add(&wanted, &subscriber->hooks);
     }
 
-    bool is_shrinking = lease_keeps_more_state(&before, &wanted);
-    bool is_switching = lease_is_empty(before) != lease_is_empty(wanted);
+    bool is_shrinking = hook_set_keeps_more_state(&before, &wanted);
+    bool is_switching = hook_set_is_empty(before) != hook_set_is_empty(wanted);
     bool is_losing_kernels = before.times_kernels && !wanted.times_kernels;
     if (is_wanted && (is_shrinking || is_switching || is_losing_kernels)) stream_tick(true);
     struct plan_problems problems = hooks_apply(wanted);
@@ -97,7 +97,7 @@ struct plan_problems stream_follow_leases(void) {
     } else if (is_wanted && (next_tick == NEVER || is_shrinking)) {
         begin_epoch();
     }
-    if (next_tick != NEVER && lease_exceeds(&wanted, &before))
+    if (next_tick != NEVER && hook_set_exceeds(&wanted, &before))
         next_tick = clock_monotonic() + FIRST_TICK_DELAY;
     return problems;
 }

@@ -13,15 +13,15 @@ struct subscriber {
     struct packer inbox, outbox;
     bool is_broken;
     bool has_said_hello;
-    bool is_in_step;  // It has had every tick since a keyframe.
+    bool is_in_sync;  // It has had every tick since a keyframe.
     bool wants_log;
     uint64_t messages_sent;  // Of the log.
     uint64_t next_keyframe;
     uint64_t lease_length;
     uint64_t expiry;  // Each request puts it off.
-    struct lease lease;
-    uint64_t instrument_request;  // The id of the last.
-    struct descriptor gift;       // To be passed with the next bytes that are sent.
+    struct hook_set hooks;
+    uint64_t instrument_request;          // The id of the last.
+    struct descriptor passed_descriptor;  // To be passed with the next bytes that are sent.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];

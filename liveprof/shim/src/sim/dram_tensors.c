@@ -32,8 +32,8 @@ bool dram_tensors_init(void) {
     return (table = pages_reserve(sizeof *table));
 }
 
-static uint32_t *place_of_id(uint64_t id) {
-    for (uint64_t slot = scatter(id) >> (64 - ID_BITS);; slot = (slot + 1) % LENGTH(table->by_id))
+static uint32_t *entry_of_id(uint64_t id) {
+    for (uint64_t slot = fib_hash(id) >> (64 - ID_BITS);; slot = (slot + 1) % LENGTH(table->by_id))
         if (!table->by_id[slot] || table->tensors[table->by_id[slot]].id == id)
             return &table->by_id[slot];
 }
@@ -49,7 +49,7 @@ static uint32_t count_starting_by(uint64_t address) {
 }
 
 uint32_t dram_tensor_with_id(uint64_t id) {
-    return *place_of_id(id);
+    return *entry_of_id(id);
 }
 
 uint32_t dram_tensor_at(uint64_t address) {
@@ -61,7 +61,7 @@ uint32_t dram_tensor_at(uint64_t address) {
     return UNMAPPED;
 }
 
-static const char *kept(const char *name) {
+static const char *copy_name(const char *name) {
     size_t length = name ? strnlen(name, MAX_NAME) : 0;
     if (!length || names_used + length >= NAME_BYTES) return "";
     names_used += (uint32_t)length + 1;
@@ -72,9 +72,9 @@ void dram_tensor_release(uint64_t cycle, uint64_t id) {
     uint32_t serial = dram_tensor_with_id(id);
     struct dram_tensor *tensor = &table->tensors[serial];
     if (tensor->state != LIVE) return;
-    uint32_t *place = table->by_address + count_starting_by(tensor->address);
-    while (*--place != serial) continue;
-    memmove(place, place + 1, (size_t)(table->by_address + --live_count - place) * sizeof *place);
+    uint32_t *entry = table->by_address + count_starting_by(tensor->address);
+    while (*--entry != serial) continue;
+    memmove(entry, entry + 1, (size_t)(table->by_address + --live_count - entry) * sizeof *entry);
     tensor->released = cycle;
     RELEASE(tensor->state, RELEASED);
 }
@@ -86,12 +86,12 @@ void dram_tensor_declare(uint64_t cycle, uint64_t id, const char *name, uint64_t
         count_drop();
         return;
     }
-    uint32_t serial = count + 1, *place = table->by_address + count_starting_by(address);
+    uint32_t serial = count + 1, *entry = table->by_address + count_starting_by(address);
     table->tensors[serial] =
-        (struct dram_tensor){id, address, size, cycle, .name = kept(name), .state = LIVE};
-    *place_of_id(id) = serial;
-    memmove(place + 1, place, (size_t)(table->by_address + live_count++ - place) * sizeof *place);
-    *place = serial;
+        (struct dram_tensor){id, address, size, cycle, .name = copy_name(name), .state = LIVE};
+    *entry_of_id(id) = serial;
+    memmove(entry + 1, entry, (size_t)(table->by_address + live_count++ - entry) * sizeof *entry);
+    *entry = serial;
     RELEASE(count, serial);
 }
 

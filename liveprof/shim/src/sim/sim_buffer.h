@@ -6,36 +6,37 @@
 #include "sim/dram_requests.h"
 #include "wire/batch.h"
 
-#define JOURNAL_LAYERS 4096
-#define JOURNAL_REQUESTS 32
+#define SIM_BUFFER_LAYERS 4096
+#define SIM_BUFFER_REQUESTS 32
 
 struct layer {
     uint64_t start, end;
     uint16_t op;
 };
 
-struct journal {
-    struct bank *totals;
-    struct tally windows, spare_windows;
+struct sim_buffer {
+    struct thread_buffer *totals;
+    struct counter_table windows, spare_windows;
     unsigned window_bits;  // Windows double in width whenever they would not fit.
     uint64_t elapsed;
     uint32_t layer_count;
     uint64_t request_count;
-    struct layer layers[JOURNAL_LAYERS];
+    struct layer layers[SIM_BUFFER_LAYERS];
     struct noted_request {
         struct request request;
         uint64_t popped;  // NEVER for a push.
-    } requests[JOURNAL_REQUESTS];
+    } requests[SIM_BUFFER_REQUESTS];
 };
 
-struct journal *journal_create(void);
+struct sim_buffer *sim_buffer_create(void);
 
-void journal_push(struct journal *journal, struct request request, uint64_t size);
-void journal_pop(struct journal *journal, struct request request, uint64_t cycle);
-void journal_in_flight(struct journal *journal, uint64_t cycle, uint64_t before, uint64_t after);
-void journal_layer(struct journal *journal, struct layer layer);
+void sim_buffer_push(struct sim_buffer *buffer, struct request request, uint64_t size);
+void sim_buffer_pop(struct sim_buffer *buffer, struct request request, uint64_t cycle);
+void sim_buffer_in_flight(struct sim_buffer *buffer, uint64_t cycle, uint64_t before,
+                          uint64_t after);
+void sim_buffer_layer(struct sim_buffer *buffer, struct layer layer);
 
 // All but its totals.
-void journal_write(const struct journal *journal, struct batch *batch);
+void sim_buffer_write(const struct sim_buffer *buffer, struct batch *batch);
 // Its windows will suit a tick of about this many cycles.
-void journal_empty(struct journal *journal, uint64_t expected_cycles);
+void sim_buffer_empty(struct sim_buffer *buffer, uint64_t expected_cycles);

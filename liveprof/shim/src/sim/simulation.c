@@ -15,7 +15,7 @@
 #define RETRY_PAUSE (100 * MICROSECOND)
 
 static bool is_open, is_torn;
-static struct journal *current, *collected;
+static struct sim_buffer *current, *collected;
 static uint16_t latency_ops[2];  // Of reads and of writes.
 
 // The holder of the journal writes these, and the collector reads them.
@@ -24,30 +24,30 @@ static bool has_popped;
 static uint32_t open_count;
 static struct layer open_layers[MAX_OPEN_LAYERS];
 
-static struct journal *take(uint64_t cycle) {
+static struct sim_buffer *take(uint64_t cycle) {
     launcher_is_counting();
-    struct journal *journal;
-    while (UNLIKELY(!(journal = EXCHANGE(current, NULL)))) {
+    struct sim_buffer *buffer;
+    while (UNLIKELY(!(buffer = EXCHANGE(current, NULL)))) {
         if (is_torn) return NULL;
         sched_yield();
     }
     if (cycle > now) {
-        journal->elapsed += cycle - now;
+        buffer->elapsed += cycle - now;
         STORE(now, cycle);
     }
-    return journal;
+    return buffer;
 }
 
-#define WITH_JOURNAL(journal, cycle) \
-    for (struct journal *journal = take(cycle); journal; RELEASE(current, journal), journal = NULL)
+#define WITH_SIM_BUFFER(buffer, cycle) \
+    for (struct sim_buffer *buffer = take(cycle); buffer; RELEASE(current, buffer), buffer = NULL)
 
 static void declare(uint64_t cycle, uint64_t id, const char *name, uint64_t address,
                     uint64_t size) {
-    WITH_JOURNAL (journal, cycle) dram_tensor_declare(cycle ?: now, id, name, address, size);
+    WITH_SIM_BUFFER (buffer, cycle) dram_tensor_declare(cycle ?: now, id, name, address, size);
 }
 
 static void release(uint64_t cycle, uint64_t id) {
-    WITH_JOURNAL (journal, cycle) dram_tensor_release(cycle ?: now, id);
+    WITH_SIM_BUFFER (buffer, cycle) dram_tensor_release(cycle ?: now, id);
 }
 
 // Larger numbers share the last row. If they wrapped, they would add to a real unit's figures.
@@ -57,7 +57,7 @@ static uint16_t unit_number(uint32_t number) {
 
 static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, int is_write,
                  uint32_t core, uint32_t channel) {
-    WITH_JOURNAL (journal, cycle) {
+    WITH_SIM_BUFFER (buffer, cycle) {
         uint32_t tensor =
             id == LIVEPROF_BY_ADDRESS ? dram_tensor_at(address) : dram_tensor_with_id(id);
         struct request request = {address,  cycle, tensor, unit_number(core), unit_number(channel),
@@ -65,22 +65,22 @@ static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, i
         bool is_kept = dram_request_add(request);
         STORE(in_flight, in_flight + is_kept);
         if (!threads_epoch()) continue;
-        journal_push(journal, request, size);
-        journal_in_flight(journal, cycle, in_flight, in_flight);
+        sim_buffer_push(buffer, request, size);
+        sim_buffer_in_flight(buffer, cycle, in_flight, in_flight);
     }
 }
 
 static void pop(uint64_t cycle, uint64_t address, int is_write) {
-    WITH_JOURNAL (journal, cycle) {
+    WITH_SIM_BUFFER (buffer, cycle) {
         struct request request = dram_request_take(address, is_write);
         STORE(has_popped, true);
         STORE(in_flight, in_flight - request.is_present);
         if (!request.is_present) count_drop();
         if (!request.is_present || !threads_epoch()) continue;
-        bank_count_call(journal->totals, latency_ops[request.is_write], NO_NAME, 0,
-                        clock_between(request.pushed, cycle), 1);
-        journal_pop(journal, request, cycle);
-        journal_in_flight(journal, cycle, in_flight + 1, in_flight);
+        thread_buffer_count_call(buffer->totals, latency_ops[request.is_write], NO_NAME, 0,
+                                 clock_between(request.pushed, cycle), 1);
+        sim_buffer_pop(buffer, request, cycle);
+        sim_buffer_in_flight(buffer, cycle, in_flight + 1, in_flight);
     }
 }
 
@@ -95,7 +95,7 @@ static void set_open_layer(uint32_t index, uint16_t op, uint64_t start) {
 
 static void begin_layer(uint64_t cycle, const char *name) {
     uint16_t op = layer_named(name);
-    WITH_JOURNAL (journal, cycle) {
+    WITH_SIM_BUFFER (buffer, cycle) {
         if (open_count == MAX_OPEN_LAYERS) continue;  // Its end will count as dropped.
         set_open_layer(open_count, op, cycle);
         RELEASE(open_count, open_count + 1);
@@ -104,7 +104,7 @@ static void begin_layer(uint64_t cycle, const char *name) {
 
 static void end_layer(uint64_t cycle, const char *name) {
     uint16_t op = layer_named(name);
-    WITH_JOURNAL (journal, cycle) {
+    WITH_SIM_BUFFER (buffer, cycle) {
         uint32_t index = 0;
         while (index < open_count && open_layers[index].op != op) index++;
         if (index == open_count) {
@@ -113,7 +113,7 @@ static void end_layer(uint64_t cycle, const char *name) {
         }
         uint64_t start = open_layers[index].start;
         if (threads_epoch())
-            journal_layer(journal, (struct layer){start, cycle > start ? cycle : start, op});
+            sim_buffer_layer(buffer, (struct layer){start, cycle > start ? cycle : start, op});
         for (; index + 1 < open_count; index++)
             set_open_layer(index, open_layers[index + 1].op, open_layers[index + 1].start);
         RELEASE(open_count, open_count - 1);
@@ -121,16 +121,16 @@ static void end_layer(uint64_t cycle, const char *name) {
 }
 
 static void core_busy(uint64_t cycle, uint32_t core, uint64_t cycles) {
-    WITH_JOURNAL (journal, cycle) {
-        uint64_t *values =
-            tally_values(&journal->totals->tally, tally_key(TALLY_CORE, unit_number(core), 0));
+    WITH_SIM_BUFFER (buffer, cycle) {
+        uint64_t *values = counter_table_values(&buffer->totals->counters,
+                                                counter_key(COUNTER_CORE, unit_number(core), 0));
         if (values) values[0] += cycles;
     }
 }
 
 static void open_once(void) {
-    if (!(current = journal_create()) || !(collected = journal_create()) || !dram_tensors_init() ||
-        !dram_requests_init() || !launcher_announce_engine("simulator"))
+    if (!(current = sim_buffer_create()) || !(collected = sim_buffer_create()) ||
+        !dram_tensors_init() || !dram_requests_init() || !launcher_announce_engine("simulator"))
         return;
     latency_ops[0] = span_named("request", "read");
     latency_ops[1] = span_named("request", "write");
@@ -155,15 +155,15 @@ void simulation_forget_after_fork(void) {
     is_open &= !is_torn;
 }
 
-void simulation_collect(void (*drain)(struct bank *), uint64_t patience) {
+void simulation_collect(void (*drain)(struct thread_buffer *), uint64_t timeout) {
     static uint64_t usual_cycles;
     if (!simulation_is_open()) return;
     usual_cycles = collected->elapsed ?: usual_cycles;
-    journal_empty(collected, usual_cycles);
+    sim_buffer_empty(collected, usual_cycles);
     // A busy simulator holds it most of the time, but only for nanoseconds.
-    for (uint64_t deadline = clock_monotonic() + patience, tries = 1;; tries++) {
-        struct journal *full = ACQUIRE(current);
-        if (full && REPLACE(current, full, collected)) {
+    for (uint64_t deadline = clock_monotonic() + timeout, tries = 1;; tries++) {
+        struct sim_buffer *full = ACQUIRE(current);
+        if (full && CAS(current, full, collected)) {
             collected = full;
             break;
         }
@@ -171,7 +171,8 @@ void simulation_collect(void (*drain)(struct bank *), uint64_t patience) {
         if (clock_monotonic() > deadline) break;
         clock_sleep(RETRY_PAUSE);
     }
-    uint64_t *cycles = tally_values(&collected->totals->tally, tally_key(TALLY_CYCLES, 0, 0));
+    uint64_t *cycles =
+        counter_table_values(&collected->totals->counters, counter_key(COUNTER_CYCLES, 0, 0));
     if (cycles) *cycles = collected->elapsed;
     drain(collected->totals);
 }
@@ -188,7 +189,7 @@ static void write_state(struct batch *batch, bool is_keyframe) {
 
 void simulation_write_tick(struct batch *batch) {
     if (!simulation_is_open()) return;
-    journal_write(collected, batch);
+    sim_buffer_write(collected, batch);
     write_state(batch, false);
 }
 

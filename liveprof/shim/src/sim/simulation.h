@@ -15,7 +15,7 @@ EXPORTED const void *liveprof_sim_open(void);
 
 bool simulation_is_open(void);
 // Swaps in an empty journal, and hands the totals of the full one to `drain`.
-void simulation_collect(void (*drain)(struct bank *), uint64_t patience);
+void simulation_collect(void (*drain)(struct thread_buffer *), uint64_t timeout);
 // What was just collected, and the present state.
 void simulation_write_tick(struct batch *batch);
 void simulation_write_keyframe(struct batch *batch);

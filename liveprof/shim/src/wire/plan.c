@@ -95,7 +95,7 @@ void plan_read(struct cursor map, struct plan *plan) {
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
     struct cursor budget = unpack_key(map, "budget");
     if (is_present(budget)) plan->budget = (uint32_t)unpack_uint(budget, WHOLE_BUDGET);
-    plan->is_unhurried = unpack_bool(unpack_key(map, "unhurried"));
+    plan->has_slow_ticks = unpack_bool(unpack_key(map, "unhurried"));
     plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));
     plan->functions = unpack_key(map, "functions");
 
@@ -119,9 +119,9 @@ void plan_load_modules(struct cursor map) {
     if (!is_present(places)) return;
     modules_clear();
     struct cursor row, column;
-    for (uint32_t left = unpack_array(places, MAX_PLACES, &row); left; left--) {
+    for (uint32_t left = unpack_array(places, MAX_MODULE_PLACES, &row); left; left--) {
         unpack_array(unpack_next(&row), UINT32_MAX, &column);
-        struct place place;
+        struct module_place place;
         place.object = unpack_uint(unpack_next(&column), UINT64_MAX);
         place.detail = unpack_uint(unpack_next(&column), UINT64_MAX);
         place.offset = unpack_uint(unpack_next(&column), UINT64_MAX);

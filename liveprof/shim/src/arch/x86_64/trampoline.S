@@ -10,7 +10,7 @@
 #define ARGUMENT(index) (CALL + 8 * (index))
 #define SAVED_RAX       (CALL + 48)
 #define SAVED_R10       (CALL + 56)
-#define SITE            (CALL + 64)
+#define HOOK            (CALL + 64)
 #define ORIGINAL        (CALL + 72)
 
 #define STACK_BYTES     (CALL + 80)
@@ -61,14 +61,14 @@
 
 // What slots point at. They are assembled, since a target may forbid code made at run time.
 begin_function trampoline_stubs
-    .set .Lsite, 0
-    .rept MAX_SITES
+    .set .Lhook, 0
+    .rept MAX_FUNCTION_HOOKS
     .balign STUB_SIZE
     endbr64
     .byte 0x41, 0xbb                                    // mov r11d, which no call may rely on.
-    .long .Lsite
+    .long .Lhook
     jmp trampoline
-    .set .Lsite, .Lsite + 1
+    .set .Lhook, .Lhook + 1
     .endr
     .cfi_endproc
 
@@ -85,7 +85,7 @@ begin_function trampoline
     mov [rbp + ARGUMENT(5)], r9
     mov [rbp + SAVED_RAX], rax                          // How many vectors a variadic call has.
     mov [rbp + SAVED_R10], r10                          // The chain of a nested function.
-    mov [rbp + SITE], r11
+    mov [rbp + HOOK], r11
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7
     movaps [rbp + VECTORS + 16 * \n], xmm\n
     .endr

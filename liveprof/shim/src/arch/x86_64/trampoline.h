@@ -1,7 +1,7 @@
 // What `trampoline.S` and the C agree on.
 #pragma once
 
-#define MAX_SITES 4096
+#define MAX_FUNCTION_HOOKS 4096
 #define STUB_SIZE 16
 #define COPIED_STACK 256
 #define HOOKED_CALL_SIZE 128
@@ -19,7 +19,7 @@ struct hooked_call {
     uint64_t arguments[REGISTER_ARGUMENTS];  // The function gets them as they are after entering.
     uint64_t result;
     uint64_t other_result;
-    uint64_t site;
+    uint64_t hook;
     void *original;
     uint64_t stack_bytes;  // How many to copy for the function: all but at the top of a stack.
     uint64_t scratch[5];
@@ -27,7 +27,7 @@ struct hooked_call {
 
 _Static_assert(sizeof(struct hooked_call) == HOOKED_CALL_SIZE, "the trampoline's frame");
 
-extern const char trampoline_stubs[MAX_SITES][STUB_SIZE];
+extern const char trampoline_stubs[MAX_FUNCTION_HOOKS][STUB_SIZE];
 
 // libc's string functions clear the upper halves of the vector registers, where an argument or a
 // result may be. Needs a CPU with AVX.

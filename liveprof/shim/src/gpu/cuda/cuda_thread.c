@@ -16,8 +16,8 @@
 #include "wire/devices.h"
 
 #define ROUND_INTERVAL (100 * MILLISECOND)
-#define FLUSH_PATIENCE (100 * MILLISECOND)
-#define START_PATIENCE (2 * SECOND)
+#define FLUSH_TIMEOUT (100 * MILLISECOND)
+#define START_TIMEOUT (2 * SECOND)
 #define UUID_BYTES 16
 
 static struct {
@@ -48,7 +48,7 @@ static bool find_driver(void) {
 }
 
 // False until the target has initialised CUDA. If we did, its forked children could not use it.
-static bool look_at_gpus(void) {
+static bool poll_gpus(void) {
     int count = 0;
     if (!find_driver() || driver.count(&count) != 0) return false;
     for (int ordinal = 0; ordinal < count && ordinal < MAX_GPUS; ordinal++) {
@@ -64,36 +64,36 @@ static bool look_at_gpus(void) {
     return true;
 }
 
-static void await_round(uint64_t patience) {
-    uint64_t round = FETCH_ADD(rounds_asked, 1) + 1, deadline = clock_monotonic() + patience;
+static void await_round(uint64_t timeout) {
+    uint64_t round = FETCH_ADD(rounds_asked, 1) + 1, deadline = clock_monotonic() + timeout;
     sem_post(&wake_up);
     while (ACQUIRE(is_running) && ACQUIRE(rounds_done) < round && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);
 }
 
-static void leave_before_cuda_does(void) {
+static void stop_before_cuda_exits(void) {
     cupti_note_exit();
     if (!EXCHANGE(is_exiting, true) && ACQUIRE(is_running))
-        await_round(LOAD(is_starting_cupti) ? START_PATIENCE : FLUSH_PATIENCE);
+        await_round(LOAD(is_starting_cupti) ? START_TIMEOUT : FLUSH_TIMEOUT);
 }
 
 // Handlers run last first, and CUDA and CUPTI add theirs at any step of starting.
-static bool stay_ahead_of_exit(void) {
-    return !LOAD(is_exiting) && fork_safe_atexit(leave_before_cuda_does);
+static bool renew_exit_handler(void) {
+    return !LOAD(is_exiting) && fork_safe_atexit(stop_before_cuda_exits);
 }
 
 static void do_round(void) {
     static bool is_registered;
-    if (!look_at_gpus()) return;
-    if (!is_registered) is_registered = stay_ahead_of_exit();
+    if (!poll_gpus()) return;
+    if (!is_registered) is_registered = renew_exit_handler();
     STORE(is_starting_cupti, LOAD(wants_kernels) && !cupti_is_on());
-    if (LOAD(wants_kernels)) cupti_start(ACQUIRE(cupti_path), stay_ahead_of_exit);
+    if (LOAD(wants_kernels)) cupti_start(ACQUIRE(cupti_path), renew_exit_handler);
     else cupti_stop();
     STORE(is_starting_cupti, false);
     cupti_collect(EXCHANGE(is_force_wanted, false));
 }
 
-static void rest(void) {
+static void sleep_until_next_round(void) {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     uint64_t nanoseconds = (uint64_t)until.tv_nsec + ROUND_INTERVAL;
@@ -104,7 +104,7 @@ static void rest(void) {
 static void *run(void *unused) {
     prctl(PR_SET_NAME, "liveprof-cuda");
     thread_mark_ours();
-    for (; LOAD(is_wanted) && !LOAD(is_exiting); rest()) {
+    for (; LOAD(is_wanted) && !LOAD(is_exiting); sleep_until_next_round()) {
         uint64_t round = ACQUIRE(rounds_asked);
         do_round();
         if (!LOAD(is_exiting)) RELEASE(rounds_done, round);
@@ -125,7 +125,7 @@ void cuda_set(bool is_watching, bool times_kernels) {
     static bool has_semaphore;
     STORE(is_wanted, is_watching);
     STORE(wants_kernels, times_kernels && cupti_path);
-    if (!is_watching || LOAD(is_exiting) || !REPLACE(is_running, false, true)) return;
+    if (!is_watching || LOAD(is_exiting) || !CAS(is_running, false, true)) return;
     if (!has_semaphore) has_semaphore = sem_init(&wake_up, 0, 0) == 0;
     pthread_t thread;
     if (pthread_create(&thread, NULL, run, NULL) == 0) pthread_detach(thread);
@@ -134,7 +134,7 @@ void cuda_set(bool is_watching, bool times_kernels) {
 
 void cuda_flush(bool is_forced) {
     if (is_forced) STORE(is_force_wanted, true);
-    if (ACQUIRE(is_running) && LOAD(is_wanted)) await_round(FLUSH_PATIENCE);
+    if (ACQUIRE(is_running) && LOAD(is_wanted)) await_round(FLUSH_TIMEOUT);
 }
 
 void cuda_write_state(struct batch *batch) {

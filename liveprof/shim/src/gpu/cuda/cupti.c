@@ -13,7 +13,7 @@
 
 #define LIBRARY_OF_KINETO "libtorch_cpu.so"
 
-enum state { OFF, ON, OVERTAKEN, TO_BE_FINALIZED, BEING_FINALIZED, UNLOADABLE, HELD, FAILED };
+enum state { OFF, ON, TAKEN_OVER, TO_BE_FINALIZED, BEING_FINALIZED, UNLOADABLE, HELD, FAILED };
 
 static struct {
     int (*GetVersion)(uint32_t *);
@@ -42,21 +42,24 @@ static void *subscriber;
 static pthread_t our_thread;
 
 // Newer builds of torch.profiler do not subscribe. They just take the records from then on.
-static int on_kinetos_start(void *lend, void *take);
-static struct redirection kinetos_start = {.hook = (void *)on_kinetos_start};
+static int on_kineto_registration(void *on_requested, void *on_completed);
+static struct redirection kineto_registration = {.hook = (void *)on_kineto_registration};
 
-static int on_kinetos_start(void *lend, void *take) {
-    if (!REPLACE(state, ON, OVERTAKEN)) REPLACE(state, TO_BE_FINALIZED, OVERTAKEN);
-    return ((int (*)(void *, void *))LOAD(kinetos_start.original))(lend, take);
+static int on_kineto_registration(void *on_requested, void *on_completed) {
+    if (!CAS(state, ON, TAKEN_OVER)) CAS(state, TO_BE_FINALIZED, TAKEN_OVER);
+    return ((int (*)(void *, void *))LOAD(kineto_registration.original))(on_requested,
+                                                                         on_completed);
 }
 
 // The hook stays for good, since a finalization may still be waiting long after we have gone.
 static void watch_for_kineto(void) {
-    void *library = kinetos_start.count ? NULL : dlopen(LIBRARY_OF_KINETO, RTLD_LAZY | RTLD_NOLOAD);
-    if (!library || redirection_find(&kinetos_start, library, "cuptiActivityRegisterCallbacks"))
+    void *library =
+        kineto_registration.count ? NULL : dlopen(LIBRARY_OF_KINETO, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library ||
+        redirection_find(&kineto_registration, library, "cuptiActivityRegisterCallbacks"))
         return;
     fork_lock();
-    redirection_apply(&kinetos_start);
+    redirection_apply(&kineto_registration);
     fork_unlock();
 }
 
@@ -69,8 +72,8 @@ static void note_graphs(const struct api_call *call) {
     const char *function = call->function ?: "";
     bool is_beginning = strstr(function, "BeginCapture");
     if (is_beginning || strstr(function, "Graph")) STORE(has_seen_graphs, true);
-    if (is_beginning && call->site != SITE_EXIT) FETCH_ADD(open_captures, 1);
-    if (call->site == SITE_EXIT && LOAD(open_captures) > 0 && strstr(function, "EndCapture"))
+    if (is_beginning && call->phase != PHASE_EXIT) FETCH_ADD(open_captures, 1);
+    if (call->phase == PHASE_EXIT && LOAD(open_captures) > 0 && strstr(function, "EndCapture"))
         FETCH_ADD(open_captures, -1);
 }
 
@@ -88,10 +91,10 @@ static void on_api_call(void *unused, int domain, uint32_t id, const struct api_
     if (domain == DOMAIN_RUNTIME && !LOAD(has_seen_runtime)) STORE(has_seen_runtime, true);
     note_graphs(call);
     enum state now = ACQUIRE(state);
-    if (call->site != SITE_EXIT) {
+    if (call->phase != PHASE_EXIT) {
         if (now == ON) kernels_note_launch(call->correlation);
     } else if (now == TO_BE_FINALIZED && is_safe_point(domain) &&
-               REPLACE(state, TO_BE_FINALIZED, BEING_FINALIZED)) {
+               CAS(state, TO_BE_FINALIZED, BEING_FINALIZED)) {
         cupti.Unsubscribe(subscriber);
         if (can_be_finalized()) STORE(was_finalized, cupti.Finalize() == 0);
         RELEASE(state, OFF);
@@ -111,14 +114,14 @@ static bool load(const char *path) {
            BIND(ActivityGetNumDroppedRecords) && BIND(Finalize);
 }
 
-static int enable(bool (*may_go_on)(void)) {
+static int enable(bool (*may_continue)(void)) {
     // First, or the earliest records would be on the wall clock, which can jump.
     if (cupti.ActivityRegisterTimestampCallback)
         cupti.ActivityRegisterTimestampCallback(clock_monotonic);
-    int result = cupti.ActivityRegisterCallbacks(cupti_buffer_lend, cupti_buffer_take);
+    int result = cupti.ActivityRegisterCallbacks(cupti_buffer_requested, cupti_buffer_completed);
     if (!result) result = cupti.EnableDomain(true, subscriber, DOMAIN_RUNTIME);
     if (!result) result = cupti.EnableDomain(true, subscriber, DOMAIN_DRIVER);
-    for (size_t i = 0; may_go_on() && !result && i < LENGTH(kinds); i++)
+    for (size_t i = 0; may_continue() && !result && i < LENGTH(kinds); i++)
         result = cupti.ActivityEnable(kinds[i]);
     return result;
 }
@@ -127,9 +130,9 @@ static void disable(void) {
     for (size_t i = 0; i < LENGTH(kinds); i++) cupti.ActivityDisable(kinds[i]);
 }
 
-static enum state subscribe(const char *path, bool (*may_go_on)(void)) {
+static enum state subscribe(const char *path, bool (*may_continue)(void)) {
     if (!load(path)) return UNLOADABLE;
-    if (!may_go_on()) return OFF;
+    if (!may_continue()) return OFF;
     uint32_t found = 0;
     cupti.GetVersion(&found);
     STORE(version, found);
@@ -140,28 +143,28 @@ static enum state subscribe(const char *path, bool (*may_go_on)(void)) {
 }
 
 // Whatever is enabled is the other profiler's now, so nothing is disabled or finalized.
-static void give_way(void) {
-    if (ACQUIRE(state) != OVERTAKEN) return;
+static void yield_to_kineto(void) {
+    if (ACQUIRE(state) != TAKEN_OVER) return;
     cupti.Unsubscribe(subscriber);
     RELEASE(state, HELD);
 }
 
-void cupti_start(const char *path, bool (*may_go_on)(void)) {
+void cupti_start(const char *path, bool (*may_continue)(void)) {
     static const char *last_path;
     bool is_new_path = EXCHANGE(last_path, path) != path;
-    give_way();
+    yield_to_kineto();
     enum state before = ACQUIRE(state);
     bool may_begin =
         before == OFF || before == TO_BE_FINALIZED || (before == UNLOADABLE && is_new_path);
     if (!may_begin || !kernels_reset()) return;
     STORE(our_thread, pthread_self());
-    if (before != TO_BE_FINALIZED) RELEASE(state, subscribe(path, may_go_on));
-    else if (!REPLACE(state, TO_BE_FINALIZED, ON)) return;
-    if (!may_go_on() || !cupti_is_on()) return;
+    if (before != TO_BE_FINALIZED) RELEASE(state, subscribe(path, may_continue));
+    else if (!CAS(state, TO_BE_FINALIZED, ON)) return;
+    if (!may_continue() || !cupti_is_on()) return;
     watch_for_kineto();
     bool has_buffers =
         cupti_buffers_reset(cupti.ActivityGetNextRecord, EXCHANGE(was_finalized, false));
-    STORE(error, has_buffers ? enable(may_go_on) : RESULT_OUT_OF_MEMORY);
+    STORE(error, has_buffers ? enable(may_continue) : RESULT_OUT_OF_MEMORY);
     if (!error) return;
     disable();
     cupti.Unsubscribe(subscriber);
@@ -177,13 +180,13 @@ void cupti_collect(bool is_forced) {
 }
 
 void cupti_stop(void) {
-    give_way();
+    yield_to_kineto();
     if (ACQUIRE(state) >= UNLOADABLE) RELEASE(state, OFF);
     if (!cupti_is_on()) return;
     disable();
     cupti_collect(true);
-    if (can_be_finalized()) REPLACE(state, ON, TO_BE_FINALIZED);
-    else if (REPLACE(state, ON, OFF)) cupti.Unsubscribe(subscriber);
+    if (can_be_finalized()) CAS(state, ON, TO_BE_FINALIZED);
+    else if (CAS(state, ON, OFF)) cupti.Unsubscribe(subscriber);
 }
 
 void cupti_note_exit(void) {

@@ -11,7 +11,7 @@ enum {
     FLUSH_FORCED = 1,
     DOMAIN_DRIVER = 1,
     DOMAIN_RUNTIME = 2,
-    SITE_EXIT = 1,
+    PHASE_EXIT = 1,
     KIND_COPY = 1,
     KIND_FILL = 2,
     KIND_KERNEL = 10,  // The concurrent kind. The plain one would serialise the GPU.
@@ -19,7 +19,7 @@ enum {
 };
 
 struct api_call {
-    uint32_t site;
+    uint32_t phase;
     const char *function;
     uint8_t unread[48];
     uint32_t correlation;

@@ -10,7 +10,7 @@
 #define BUFFERS 64
 #define SPARE_SIZE (BUFFER_SIZE - 136)  // So odd that no other profiler's buffer has it.
 
-enum state { FREE, LENT, FILLED };
+enum state { FREE, WITH_CUPTI, FILLED };
 
 static uint8_t (*buffers)[BUFFER_SIZE];
 static enum state states[BUFFERS];
@@ -20,21 +20,21 @@ static record_reader read_next;
 bool cupti_buffers_reset(record_reader next_record, bool was_finalized) {
     STORE(read_next, next_record);
     for (size_t index = 0; index < BUFFERS; index++)
-        if (!REPLACE(states[index], FILLED, FREE) && was_finalized) STORE(states[index], FREE);
+        if (!CAS(states[index], FILLED, FREE) && was_finalized) STORE(states[index], FREE);
     return buffers || (buffers = pages_reserve(BUFFERS * sizeof *buffers));
 }
 
 // Before CUDA 12.9, CUPTI can crash if it is refused. So it gets a spare, which is never counted.
-void cupti_buffer_lend(uint8_t **buffer, size_t *size, size_t *most_records) {
+void cupti_buffer_requested(uint8_t **buffer, size_t *size, size_t *most_records) {
     size_t index = 0;
-    while (index < BUFFERS && !REPLACE(states[index], FREE, LENT)) index++;
+    while (index < BUFFERS && !CAS(states[index], FREE, WITH_CUPTI)) index++;
     *buffer = index < BUFFERS ? buffers[index] : pages_reserve(SPARE_SIZE);
     *size = index < BUFFERS ? BUFFER_SIZE : *buffer ? SPARE_SIZE : 0;
     *most_records = 0;
 }
 
-void cupti_buffer_take(void *context, uint32_t stream, uint8_t *buffer, size_t size,
-                       size_t filled) {
+void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t size,
+                            size_t filled) {
     (void)context, (void)stream;
     size_t index = ((uintptr_t)buffer - (uintptr_t)buffers) / BUFFER_SIZE;
     if (index < BUFFERS) {

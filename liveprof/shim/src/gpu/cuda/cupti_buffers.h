@@ -10,8 +10,9 @@ typedef int (*record_reader)(uint8_t *buffer, size_t filled, const struct activi
 // and a CUPTI that was finalized returns no more buffers.
 bool cupti_buffers_reset(record_reader next_record, bool was_finalized);
 
-void cupti_buffer_lend(uint8_t **buffer, size_t *size, size_t *most_records);
-void cupti_buffer_take(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t filled);
+void cupti_buffer_requested(uint8_t **buffer, size_t *size, size_t *most_records);
+void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t size,
+                            size_t filled);
 
 // Counts the records of those that have come back.
 void cupti_buffers_read(void);
