@@ -17,8 +17,7 @@ settings.load_profile("seeded")
 def pytest_sessionstart():
     compile_as_pip_does()
     # An editable install does not notice a change to the C.
-    newest = max(path.stat().st_mtime for path in build.SOURCE_FOLDER.parent.rglob("*.[chS]"))
-    if not build.OUTPUT.exists() or build.OUTPUT.stat().st_mtime < newest:
+    if not build.OUTPUT.exists() or build.build_id().encode() not in build.OUTPUT.read_bytes():
         build.compile_library()
 
 

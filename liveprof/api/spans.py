@@ -5,21 +5,25 @@ import sys
 from collections.abc import Callable
 from time import perf_counter_ns
 from types import FrameType
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _Starts = dict[int, list[tuple[bool, int]]]  # By frame: whether each is nested, and when it began.
 
-# Each shim in this process puts its `count_span` here while it has a viewer. Viewers of other
-# versions do so too, so this name and module must stay.
-SINKS: list[Callable[[str, str, int], object]] = []
+# These lists are the one interface between a program's liveprof and a viewer of any other version.
+# Their names, their module and their calls must never change: see docs/protocol.md. Each shim in
+# this process adds a function to them while it has a viewer.
 
+# Called with a kind, a name and nanoseconds, as each span or step ends.
+SINKS: list[Callable[[Literal["span", "step"], str, int], object]] = []
+# Called next with the same name and nanoseconds, if the span lay inside another of that name.
+NESTED_SINKS: list[Callable[[str, int], object]] = []
 
 # For each name, the frames that are in such a span, with how many each is in.
 _open_frames: dict[str, dict[int, int]] = {}
 
 
-def count(kind: str, name: str, duration: int) -> None:
+def count(kind: Literal["span", "step"], name: str, duration: int) -> None:
     for sink in SINKS:
         sink(kind, name, duration)
 
@@ -56,7 +60,7 @@ class span:  # noqa: N801
 
     def __enter__(self) -> None:
         if SINKS:
-            # By the frame of the `with`, since threads and tasks may share one object.
+            # Starts are kept by the frame of the `with`, since threads and tasks may share a span.
             if self._starts is None:
                 self._starts = {}
             frame = sys._getframe(1)
@@ -75,7 +79,8 @@ class span:  # noqa: N801
             _close(self._name, key)
             count("span", self._name, now - start)
             if is_nested:
-                count("nested span", self._name, now - start)
+                for sink in NESTED_SINKS:
+                    sink(self._name, now - start)
             if begun:
                 starts[key] = begun
 

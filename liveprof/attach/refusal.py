@@ -1,8 +1,10 @@
+"""The error that says why liveprof is not in a process."""
+
 from liveprof.errors import LiveprofError
 
 
 class RefusedError(LiveprofError):
-    """liveprof cannot get in, or will not risk it. The target is as it was."""
+    """liveprof cannot get in, or will not risk it. The target is unchanged."""
 
     def __init__(self, message: str, *, may_pass: bool = False) -> None:
         super().__init__(message)

@@ -3,7 +3,8 @@
 That version has no `sys.monitoring`, and both a wrapper and a hook on frame evaluation would make
 callers keep their arguments alive. So a prologue leaves one value at the bottom of the function's
 stack, and each return drops it first. An exception drops it too, as it empties the stack. Here that
-value is None, which is what pickling and compilers see. `shim/src/python/timed_code.c` makes it a timer.
+value is None, which is what pickling and compilers see.
+`shim/src/python/timed_code.c` makes it a timer.
 """
 
 import itertools

@@ -10,7 +10,6 @@ from typing import NamedTuple
 Reader = Callable[[int, int], bytes]
 
 MAGIC = b"\x7fELF"
-MACHINE_X86_64 = 62
 CLASS_64 = 2
 
 _HEADER = struct.Struct("<4sB13xH12xQ16xH")
@@ -45,17 +44,18 @@ class _Segment(NamedTuple):
     memory_size: int
 
 
-def is_x86_64(header: bytes) -> bool:
+def machine_of(header: bytes) -> int | None:
+    """The processor that a 64-bit image is for, or None if the header is not that of one."""
     if len(header) < _HEADER.size:
-        return False
+        return None
     magic, word_class, machine, _, _ = _HEADER.unpack_from(header)
-    return (magic, word_class, machine) == (MAGIC, CLASS_64, MACHINE_X86_64)
+    return machine if (magic, word_class) == (MAGIC, CLASS_64) else None
 
 
 def _segments(read: Reader, start: int) -> list[_Segment]:
     header = read(start, _HEADER.size)
-    if not is_x86_64(header):
-        raise ElfError("not an x86-64 ELF image")
+    if machine_of(header) is None:
+        raise ElfError("not a 64-bit ELF image")
     *_, table_offset, count = _HEADER.unpack(header)
     table = read(start + table_offset, count * _SEGMENT.size)
     return [_Segment(*fields) for fields in _SEGMENT.iter_unpack(table)]

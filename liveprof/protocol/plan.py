@@ -55,7 +55,7 @@ class FrameLayout:
     function: int
     ascii_data: int
     compact_data: int
-    callee: int  # Of a frame's function. 0 before Python 3.12.
+    callee: int  # The frame's function object. It is 0 before Python 3.12.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Python:
     library: str  # Its soname, or "" if it is part of the program.
     minor: int
     is_free_threaded: bool
-    collector_switch: int  # In the interpreter, on 3.9, which has no function for that.
+    collector_switch: int  # The offset of the GC's enabled flag on 3.9, which has no call for it.
     frames: FrameLayout
 
 
@@ -85,7 +85,7 @@ class Cuda:
 
 
 class ModulePlace(NamedTuple):
-    """Tells a module: by its own address and its type's, or by a parameter's storage and data."""
+    """Identifies a module by its address and its type's, or by a parameter's storage and data."""
 
     address: int
     detail: int
@@ -101,42 +101,43 @@ class Slot(NamedTuple):
 
     library: int  # The address where it starts, or ON_PYTHONS_HEAP.
     address: int
-    resting_value: int
+    resting_value: int  # What it holds with no hook: the function, or its lazy-binding stub.
 
 
-Reading = Literal[
+# What a function hook reads from each call.
+HookReading = Literal[
     "",
     "allocation",  # `argument` is the size, and the result is the address.
-    "free",  # `argument` is the address,
-    "free by reference",  # or points at it.
-    "memory report",  # It is c10's `reportMemoryUsageToProfiler`,
-    "failure report",  # or its `reportOutOfMemoryToProfiler`.
-    "shape",  # Of the allocation inside: a std::vector. The dtype is at `offset` in `this`.
-    "search",  # For tokens: `argument` is the search, with its beam size at `offset`, if any.
+    "free",  # `argument` is the address.
+    "free by reference",  # `argument` points at the address.
+    "memory report",  # It is c10's `reportMemoryUsageToProfiler`.
+    "failure report",  # It is c10's `reportOutOfMemoryToProfiler`.
+    "shape",  # `argument` is a std::vector of sizes, and the dtype is at `offset` in `this`.
+    "search",  # `argument` is a search for tokens. Its beam size is at `offset`, if that is set.
     "tokens",  # One step of a search: the number of rows is at `offset` in `argument`.
     "name",  # A better name than `name` is at `offset` in `argument`.
     "ort kernel",  # See `shim/src/engines/ort_kernels.h`.
     "team",  # It is `GOMP_parallel`.
     "step",  # It is timed as a step called `label`.
-    "destruction",  # Of `argument`, a root among the modules.
+    "destruction",  # It destroys `argument`, which is a root module.
 ]
 
 
 @dataclass(frozen=True)
 class FunctionHook:
-    """A function of any signature. Arguments go by their register, from 0 to 5."""
+    """A function of any signature. `argument` is the index of an integer register, from 0."""
 
-    name: str = ""  # Of the op. Without one it is not timed.
+    name: str = ""  # The name of the op. A function with no name is not timed.
     engine: str = ""  # Ops of one name in two engines are two ops.
     is_operator: bool = False  # Allocations inside it are charged to it, not to its callees.
     merges: bool = False  # A call from an op of the same name is part of that call.
     has_modules: bool = False
-    label: str = ""  # Makes `this` a module, inside that of the caller,
-    is_root: bool = False  # or inside none.
-    role: str = ""  # Of the threads that call it.
+    label: str = ""  # Makes `this` a module with this label, inside the caller's module.
+    is_root: bool = False  # That module needs no module around it.
+    role: str = ""  # Is given to the threads that call it.
     is_opaque: bool = False  # It may take or return wide vectors.
-    is_on_gpu: bool = False  # Of an allocator. The GPU's number follows `argument`.
-    reading: Reading = ""
+    is_on_gpu: bool = False  # It allocates on a GPU, whose number follows `argument`.
+    reading: HookReading = ""
     argument: int = 0
     offset: int = 0
     address: int = 0
@@ -155,9 +156,9 @@ class TimedFunction(NamedTuple):
 @dataclass(frozen=True)
 class HookPlan:
     exact: bool = False
-    ranges: bool = False  # Whether to count those of NVTX.
-    budget: int = 0  # In millionths of the target's time. With none, nothing is sampled.
-    unhurried: bool = False  # One tick a second will do.
+    ranges: bool = False  # Whether to count NVTX ranges.
+    budget: int = 0  # In millionths of the target's time. With 0, nothing is sampled.
+    unhurried: bool = False  # Asks for 1 tick a second instead of 2.
     functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None

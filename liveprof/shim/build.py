@@ -3,22 +3,24 @@
 The build hook loads this file before the package is installed, so it imports none of it.
 """
 
+import hashlib
 import platform
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 SOURCE_FOLDER = Path(__file__).with_name("src")
 OUTPUT = Path(__file__).with_name("libliveprof.so")
+ARCH = platform.machine()
+_PORT_FOLDER = SOURCE_FOLDER / "arch" / ARCH
 
 # The shim runs in other people's containers, so it must not need this machine's glibc.
-COMPILER = (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.17")
-WHEEL_TAG = "py3-none-manylinux_2_17_x86_64"
+COMPILER = (sys.executable, "-m", "ziglang", "cc", "-target", f"{ARCH}-linux-gnu.2.17")
+WHEEL_TAG = f"py3-none-manylinux_2_17_{ARCH}"
 
-LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing", f"-I{SOURCE_FOLDER}")
-WARNING_FLAGS = ("-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-Werror")
-LIBRARY_FLAGS = (
+_LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing", f"-DARCH={ARCH}")
+_WARNING_FLAGS = ("-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-Werror")
+_LIBRARY_FLAGS = (
     *("-O2", "-flto", "-s", "-shared", "-fPIC", "-fvisibility=hidden"),
     # The engine's exceptions pass through our hooks.
     "-fasynchronous-unwind-tables",
@@ -26,20 +28,45 @@ LIBRARY_FLAGS = (
     "-Wl,-z,nodelete",
     # A hook must never wait in the lazy binder.
     "-Wl,-z,now",
+    # Another build in the same process exports the same names, and must not be called by mistake.
+    "-Wl,-Bsymbolic",
 )
 
 
 def is_supported_platform() -> bool:
-    return sys.platform == "linux" and platform.machine() == "x86_64" and sys.maxsize > 2**32
+    return sys.platform == "linux" and _PORT_FOLDER.is_dir() and sys.maxsize > 2**32
 
 
 def sources() -> list[Path]:
-    return sorted([*SOURCE_FOLDER.rglob("*.c"), *SOURCE_FOLDER.rglob("*.S")])
+    """The files to compile: the portable ones, and those of this machine's port."""
+    files = SOURCE_FOLDER.rglob("*.[cS]")
+    ports = _PORT_FOLDER.parent
+    return sorted(
+        each for each in files if ports not in each.parents or _PORT_FOLDER in each.parents
+    )
 
 
-def compile_library(output: Path = OUTPUT, extra_flags: Sequence[str] = ()) -> None:
-    flags = [*LANGUAGE_FLAGS, *WARNING_FLAGS, *LIBRARY_FLAGS, *extra_flags]
-    subprocess.run([*COMPILER, *flags, *sources(), "-ldl", "-lpthread", "-o", output], check=True)
+def build_id() -> str:
+    """A hash of all that goes into the library. A viewer only speaks to a shim that has its own.
+
+    The package's version is part of it, because a shim keeps the first offsets that it is sent.
+    """
+    shim = SOURCE_FOLDER.parent
+    code = (each for each in shim.rglob("*") if each.suffix in (".c", ".h", ".S", ".inc"))
+    digest = hashlib.sha256()
+    for path in (*sorted(code), shim / "build.py", shim.with_name("version.py")):
+        digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:16]
+
+
+def source_flags() -> list[str]:
+    """What any compiler needs to read the sources."""
+    return [*_LANGUAGE_FLAGS, f"-I{SOURCE_FOLDER}", f'-DBUILD_ID="{build_id()}"']
+
+
+def compile_library() -> None:
+    flags = [*source_flags(), *_WARNING_FLAGS, *_LIBRARY_FLAGS]
+    subprocess.run([*COMPILER, *flags, *sources(), "-ldl", "-lpthread", "-o", OUTPUT], check=True)
 
 
 if __name__ == "__main__":

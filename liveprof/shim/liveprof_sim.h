@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-#if defined(__linux__) && defined(__x86_64__)
+#if defined(__linux__) && defined(__LP64__)
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
@@ -29,7 +29,7 @@ struct liveprof_sim {
     void (*core_busy)(uint64_t, uint32_t, uint64_t);
 };
 
-#if defined(__linux__) && defined(__x86_64__)
+#if defined(__linux__) && defined(__LP64__)
 __attribute__((cold, noinline, unused)) static uintptr_t liveprof_sim_load(void) {
     const char *path = getauxval(AT_SECURE) ? NULL : getenv("LIVEPROF_SIM");
     void *library = path && *path ? dlopen(path, RTLD_NOW) : NULL;

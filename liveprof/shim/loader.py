@@ -18,7 +18,7 @@ WATCHED_IMPORTS = ("torch", "ctranslate2", "onnxruntime", "mindspore", "nvtx", "
 
 
 def start_shim() -> None:
-    """Returns once it is listening. Raises OSError if it cannot. A forked child may call again."""
+    """Returns once the shim listens, or raises OSError. A forked child may call it again."""
     import ctypes
 
     start = ctypes.CDLL(LIBRARY_PATH).liveprof_start
@@ -36,9 +36,9 @@ def prepare_launched(launcher: str) -> None:
 
 
 class ImportWatcher:
-    """Calls a function of `src/server/launcher.h` each time that the import of one of some modules ends.
+    """Calls a function of `src/entry.h` whenever one of the named modules has been imported.
 
-    It stands on `sys.meta_path` to hear of imports, but finds nothing, so each goes as it would.
+    It is on `sys.meta_path` only to hear of imports. It finds nothing, so it changes none.
     """
 
     def __init__(self, names: "Collection[str]", function: str, launcher: str) -> None:
@@ -48,7 +48,7 @@ class ImportWatcher:
         self._endings: dict[str, object] = {}
 
     def callback(self) -> "Callable[[object], object]":
-        """It is all C, since Python would swallow a KeyboardInterrupt in a weak reference's."""
+        """Runs no Python code, which would swallow a KeyboardInterrupt in a weakref callback."""
         import ctypes
         import types
 
@@ -64,4 +64,4 @@ class ImportWatcher:
             lock = sys.modules["_frozen_importlib"]._module_locks[name]()
             self._endings[name] = _weakref.ref(lock, self.callback())
         except (KeyError, OSError, ImportError):
-            return  # Somebody only asks where it is, or the shim cannot be loaded here.
+            return  # The module is only being looked up, or the shim cannot be loaded here.

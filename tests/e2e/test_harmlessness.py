@@ -8,7 +8,7 @@ import time
 import pytest
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.arch import Syscall
 from liveprof.attach.inject import waits
 from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.formats.reports import json_report
@@ -163,7 +163,7 @@ def test_a_slow_viewer_gets_its_whole_backlog_before_it_leaves(start):
     assert calls(report)["aten::convolution"] == 10
 
 
-def test_a_viewer_that_stops_reading_loses_its_lease(start, cleanup):
+def test_a_viewer_that_stops_reading_loses_its_lease(start, cleanup, monkeypatch):
     target = start("training")
     may_read = os.pipe()
     is_stuck = []
@@ -172,7 +172,8 @@ def test_a_viewer_that_stops_reading_loses_its_lease(start, cleanup):
         if is_stuck:
             os.read(may_read[0], 1)
 
-    with subscribed(target.pid, on_batch, lease_seconds=2) as subscription:
+    monkeypatch.setattr("liveprof.attach.connect.subscription.LEASE_SECONDS", 2)
+    with subscribed(target.pid, on_batch) as subscription:
         subscription.lease(HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR))
         assert target("has_callbacks")
         is_stuck.append(True)

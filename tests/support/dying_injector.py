@@ -6,8 +6,8 @@ import signal
 import sys
 
 from liveprof import shim
-from liveprof.attach.arch.x86_64.ptrace import Tracee
 from liveprof.attach.inject import injector
+from liveprof.attach.inject.ptrace import Tracee
 from liveprof.linux.process import ProcessHandle
 
 pid, fatal_step = map(int, sys.argv[1:])

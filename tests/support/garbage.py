@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from liveprof.attach.connect import entry
-from liveprof.attach.connect.rendezvous import PROTOCOL_VERSION
 from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.protocol import codec
@@ -16,7 +15,7 @@ from tests.support import strategies
 from tests.support.shim import subscribed
 from tests.support.waiting import until
 
-HELLO = {"request": "hello", "id": 1, "version": PROTOCOL_VERSION, "lease": 30 * 10**9}
+HELLO = {"request": "hello", "id": 1, "lease": 30 * 10**9, "log": False}
 
 
 def messages_until_closed(connection, data):

@@ -12,8 +12,8 @@ from liveprof.linux.process import ProcessHandle
 
 
 @contextlib.contextmanager
-def subscribed(pid, on_batch=lambda batch: None, **options):
-    subscription = entry.subscribe(ProcessHandle.find(pid), 0, on_batch, **options)
+def subscribed(pid, on_batch=lambda batch: None):
+    subscription = entry.subscribe(ProcessHandle.find(pid), 0, on_batch)
     try:
         yield subscription
     finally:

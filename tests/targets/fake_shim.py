@@ -1,7 +1,8 @@
-"""Poses as a shim, and answers each connection with the bytes that it was last given."""
+"""Poses as a shim of the build that its argument names. It answers with the bytes it is given."""
 
 import os
 import socket
+import sys
 import threading
 
 from commands import serve
@@ -9,7 +10,8 @@ from commands import serve
 listener = socket.socket(socket.AF_UNIX)
 listener.bind("")
 listener.listen()
-advertisement = os.memfd_create(f"liveprof-ctl:2:abstract:{listener.getsockname()[1:].decode()}")
+name = listener.getsockname()[1:].decode()
+advertisement = os.memfd_create(f"liveprof-ctl:{sys.argv[1]}:abstract:{name}")
 answer = b""
 
 

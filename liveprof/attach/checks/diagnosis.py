@@ -1,7 +1,8 @@
 """Tells whether a process could be entered, without stopping it or writing to it."""
 
 from liveprof import shim
-from liveprof.attach.checks import permissions, preflight, seccomp
+from liveprof.attach import arch
+from liveprof.attach.checks import other_builds, permissions, preflight, seccomp
 from liveprof.attach.connect import entry, rendezvous
 from liveprof.attach.inject import injector_process
 from liveprof.linux import proc
@@ -11,14 +12,15 @@ from liveprof.linux.process import ProcessHandle
 
 
 def of_process(process: ProcessHandle) -> str:
-    """Raises RefusedError as an attach would."""
+    """Describes how an attach would go, or raises the RefusedError that it would raise."""
     pid = process.pid
     try:
+        other_builds.check(pid)
         if rendezvous.find(pid):
             return "liveprof's library is already in it, so attaching needs no ptrace."
         injector_process.require_library()
         preflight.check_state(process)
-        # The kernel asks the same right for this as for ptrace.
+        # Opening its memory takes the same permission as ptrace.
         with Memory(pid, writable=True):
             preflight.check_program(pid, MemoryMap.of(pid))
         preflight.check_room(pid)
@@ -41,6 +43,9 @@ def of_machine() -> list[tuple[str, str]]:
         reach = "any" if permissions.may_trace_anyone() else "your own"
     has_library = shim.LIBRARY.exists()
     return [
-        ("library", str(shim.LIBRARY) if has_library else "missing: it is only for Linux x86-64"),
+        (
+            "library",
+            str(shim.LIBRARY) if has_library else f"missing: it is only for {arch.PLATFORMS}",
+        ),
         ("processes", reach if has_library else "none, but their threads can be shown"),
     ]

@@ -14,7 +14,7 @@ YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 def explain_denial(pid: int) -> str:
-    """Only for after a failure: a target can opt in to being traced, and that cannot be seen."""
+    """Call this only after a failure. A target can opt in to being traced, which we cannot see."""
     status = proc.status(pid)
     scope = yama_scope()
     if scope == 3:
@@ -63,7 +63,7 @@ def _fix(pid: int) -> str:
 
 
 def _sudo_command(pid: int) -> str:
-    """With absolute paths, since sudo drops the PATH that leads to a virtual environment."""
+    """Uses absolute paths, since sudo drops the PATH that leads to a virtual environment."""
     program = Path(sys.argv[0]).absolute()
     command = [str(program)] if program.name == "liveprof" else [sys.executable, "-m", "liveprof"]
     # The notice is stored in recordings, and a command for ssh may hold a password.

@@ -4,6 +4,7 @@ import contextlib
 import re
 import time
 
+from liveprof.attach import arch
 from liveprof.attach.checks import seccomp
 from liveprof.attach.inject import libc
 from liveprof.attach.refusal import RefusedError
@@ -12,9 +13,9 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 
-AMPLE_ROOM = 2 << 30  # Ten times what the shim reserves. `shim/src/base/pages.c` asks for the same.
+MIN_HEADROOM = 2 << 30  # 10 times what the shim reserves, as in `shim/src/base/pages.c`.
 SPARE_DESCRIPTORS = 32  # As in `shim/src/base/descriptor.c`.
-STOP_PATIENCE_SECONDS = 1.0
+STOP_TIMEOUT = 1.0
 _MEMORY_LIMITS = {
     "VmSize": ("Max address space", "ulimit -v"),
     "VmData": ("Max data size", "ulimit -d"),
@@ -33,8 +34,8 @@ def check_state(process: ProcessHandle) -> None:
 
 
 def await_running(process: ProcessHandle) -> None:
-    """A CPU limiter stops and resumes a process many times a second."""
-    deadline = time.monotonic() + STOP_PATIENCE_SECONDS
+    """Waits out a short stop, since a CPU limiter stops a process many times a second."""
+    deadline = time.monotonic() + STOP_TIMEOUT
     while (stat := process.stat()) and stat.is_stopped:
         if time.monotonic() > deadline:
             raise RefusedError(
@@ -44,14 +45,17 @@ def await_running(process: ProcessHandle) -> None:
 
 
 def check_room(pid: int) -> None:
-    """What we take under a limit, the program may need later."""
+    """Refuses if the program is near a limit, because it may later need what we would take."""
     status = proc.status(pid)
     for field, (name, command) in _MEMORY_LIMITS.items():
         limit = proc.soft_limit(pid, name)
-        if limit and (room := limit - (int(status.get(field, "0").split()[0]) << 10)) < AMPLE_ROOM:
+        if (
+            limit
+            and (room := limit - (int(status.get(field, "0").split()[0]) << 10)) < MIN_HEADROOM
+        ):
             raise RefusedError(
                 f"Its limit on memory (`{command}`) leaves {max(room, 0) >> 20} MiB, and liveprof "
-                f"only enters with {AMPLE_ROOM >> 30} GiB to spare. Raise it with `prlimit`.",
+                f"only enters with {MIN_HEADROOM >> 30} GiB to spare. Raise it with `prlimit`.",
                 may_pass=True,
             )
     limit = proc.soft_limit(pid, "Max open files")
@@ -94,24 +98,26 @@ def _check_thread(status: dict[str, str]) -> None:
             may_pass=True,
         )
     seccomp.refuse_strict_mode(status)
-    if "shstk" in status.get("x86_Thread_features", ""):
+    if arch.has_shadow_stack(status):
         raise RefusedError(
-            "It uses a hardware shadow stack, which would take liveprof's way in for an attack."
+            "It uses a hardware shadow stack, which would treat liveprof's calls as an attack."
         )
 
 
 def check_program(pid: int, memory_map: MemoryMap) -> None:
     # A program may be executable without being readable.
     with contextlib.suppress(PermissionError), open(proc.path(pid, "exe"), "rb") as program:
-        if not elf.is_x86_64(program.read(64)):
-            raise RefusedError("It is not a 64-bit x86 program, the only kind liveprof can enter.")
+        if elf.machine_of(program.read(64)) != arch.ELF_MACHINE:
+            raise RefusedError(
+                f"It is not a {arch.DESCRIPTION} program, the only kind liveprof can enter."
+            )
     if any(_MUSL.search(mapping.path) for mapping in memory_map):
         raise RefusedError(
             "It uses musl, as Alpine does, and liveprof can only enter programs that use glibc. "
             "Run it on an image with glibc, such as Debian's."
         )
     if "c" not in libc.glibc_parts(memory_map):
-        # The loader may just not have got that far.
+        # This may pass, if the dynamic loader has only just started.
         raise RefusedError(
             "It has not loaded glibc, so it is probably linked statically, and liveprof cannot "
             "enter it. Use a dynamically linked build.",

@@ -5,12 +5,11 @@ import os
 import struct
 from collections.abc import Callable
 
-from liveprof.attach.arch.x86_64.syscalls import NEEDED_BY_THE_SHIM, Syscall
+from liveprof.attach.arch import AUDIT_ARCH, NEEDED_BY_THE_SHIM, Syscall
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux import proc
 
 _MODE_STRICT, _MODE_FILTER = "1", "2"
-_AUDIT_ARCH_X86_64 = 0xC000003E
 _ACTION_MASK = 0xFFFF0000
 _KILL_THREAD, _KILL_PROCESS, _TRAP = 0x00000000, 0x80000000, 0x00030000
 
@@ -75,7 +74,7 @@ def refuse_fatal_filters(filters: list[bytes]) -> None:
 
 
 def refuse_unread_filters(status: dict[str, str]) -> None:
-    """A filter that we share, such as a container's own, has not killed us, so it is let pass."""
+    """A filter that we share, such as a container's, has not killed us, so it is accepted."""
     if filter_count(status) > filter_count(proc.status(os.getpid())):
         raise RefusedError(
             "It has a seccomp filter, which might kill it for liveprof's system calls, and only "
@@ -97,7 +96,7 @@ def _is_fatal(program: bytes, number: int) -> bool:
 
 def evaluate(program: bytes, number: int, arguments: tuple[int, ...] = ()) -> int:
     """What a filter returns for one system call. What we cannot follow counts as a kill."""
-    data = struct.pack("<II8x6Q", number, _AUDIT_ARCH_X86_64, *(*arguments, *[0] * 6)[:6])
+    data = struct.pack("<II8x6Q", number, AUDIT_ARCH, *(*arguments, *[0] * 6)[:6])
     try:
         return _run(list(_INSTRUCTION.iter_unpack(program)), data)
     except (LookupError, struct.error):

@@ -1,13 +1,13 @@
 """The way into a process: through the shim that is listening in it, or else by injecting one."""
 
+import contextlib
 import socket
 from collections.abc import Callable
 from concurrent import futures
 
-from liveprof.attach.checks import permissions
+from liveprof.attach.checks import other_builds, permissions
 from liveprof.attach.connect import rendezvous
 from liveprof.attach.connect.subscription import (
-    LEASE_SECONDS,
     ClosedError,
     RequestError,
     Subscription,
@@ -21,10 +21,10 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.codec import ProtocolError
 
 ATTEMPTS = 3  # An injected shim stops listening when its last viewer goes, which may be just now.
-_USUAL_WAY = Way()
+_DEFAULT_WAY = Way()
 
 
-def enter(process: ProcessHandle, way: Way = _USUAL_WAY) -> socket.socket:
+def enter(process: ProcessHandle, way: Way = _DEFAULT_WAY) -> socket.socket:
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
             connection = _connect(process, way)
@@ -42,6 +42,7 @@ def enter(process: ProcessHandle, way: Way = _USUAL_WAY) -> socket.socket:
 
 
 def _connect(process: ProcessHandle, way: Way) -> socket.socket:
+    other_builds.check(process.pid)
     if way.may_inject and rendezvous.find(process.pid) is None:
         injector_process.inject(process, way)
     if route := rendezvous.find(process.pid):
@@ -53,12 +54,11 @@ def subscribe(
     process: ProcessHandle,
     source: int,
     on_batch: Callable[[Batch], None],
-    way: Way = _USUAL_WAY,
-    lease_seconds: float = LEASE_SECONDS,
+    way: Way = _DEFAULT_WAY,
 ) -> Subscription:
-    """Returns it open, or raises RefusedError."""
+    """Returns an open subscription, or raises RefusedError."""
     for _ in range(ATTEMPTS):
-        subscription = Subscription(enter(process, way), source, on_batch, lease_seconds)
+        subscription = Subscription(enter(process, way), source, on_batch)
         try:
             subscription.open()
         except (ClosedError, RequestError, futures.TimeoutError) as error:
@@ -66,8 +66,19 @@ def subscribe(
             if subscription.protocol_error or not isinstance(error, ClosedError):
                 raise refusal_for(process, subscription.protocol_error or error) from None
         else:
+            _check_again(process, subscription)
             return subscription
-    raise RefusedError("It has as many viewers as it takes.", may_pass=True)
+    raise RefusedError("It already has as many viewers as the shim accepts.", may_pass=True)
+
+
+def _check_again(process: ProcessHandle, subscription: Subscription) -> None:
+    """If two builds enter at the same moment, at least one of them sees the other by now."""
+    try:
+        with contextlib.suppress(OSError):  # If the process has gone, the subscription will close.
+            other_builds.check(process.pid)
+    except RefusedError:
+        subscription.close()
+        raise
 
 
 def refusal_for(process: ProcessHandle, error: Exception) -> RefusedError:

@@ -5,20 +5,19 @@ import os
 import secrets
 import select
 import socket
-import struct
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from liveprof import faults, shim
+from liveprof.attach.connect import rendezvous
 from liveprof.errors import LiveprofError
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 
-NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # As a shell's.
-_CREDENTIALS = struct.Struct("3i")
-_GREETING_SECONDS = 5.0
+NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # A shell uses the same.
+_GREETING_TIMEOUT = 5.0
 NVTX_PACKAGE_VARIABLE = "LIVEPROF_NVTX_PACKAGE"
-_GOING_ON = b"!"  # Any other greeting means that it is waiting.
+_NOT_WAITING = b"!"  # Any other greeting means that the process waits for its hooks.
 
 ChildT = TypeVar("ChildT")
 
@@ -39,7 +38,7 @@ def _given_environment() -> dict[str, str]:
 
 class Launcher:
     def __init__(self) -> None:
-        # Abstract, so there is nothing to clean up. It can only ask us to look at its caller.
+        # The socket is abstract, so it leaves no file. A caller can only ask to be hooked itself.
         self.name = f"liveprof-{secrets.token_hex(16)}"
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind("\0" + self.name)
@@ -67,7 +66,8 @@ class Launcher:
     ) -> None:
         """`hook` returns once a process's hooks are live.
 
-        `note_gap` hears of one that went on without them, and whether that was for being forked.
+        `note_gap` is told of a process that ran on before its hooks were live. Its second argument
+        is true for a forked child, which does not wait, and false for one that gave up waiting.
         """
 
         def accept_all() -> None:
@@ -89,18 +89,17 @@ def _greet(
     note_gap: Callable[[ProcessHandle, bool], None],
 ) -> None:
     with connection, contextlib.suppress(OSError, LiveprofError):
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        pid, uid, _ = _CREDENTIALS.unpack(peer)
+        pid, uid = rendezvous.peer_of(connection)
         # Any user can connect to an abstract socket.
         if uid != os.geteuid() and not _is_descendant(pid):
             return
         process = ProcessHandle.find(pid)
-        connection.settimeout(_GREETING_SECONDS)
+        connection.settimeout(_GREETING_TIMEOUT)
         if greeting := connection.recv(1):
             hook(process)
             has_hung_up = select.select([connection], [], [], 0)[0]
-            if has_hung_up or greeting == _GOING_ON:
-                note_gap(process, greeting == _GOING_ON)
+            if has_hung_up or greeting == _NOT_WAITING:
+                note_gap(process, greeting == _NOT_WAITING)
 
 
 def _is_descendant(pid: int) -> bool:

@@ -9,26 +9,41 @@ import struct
 from typing import NamedTuple
 
 from liveprof import faults
+from liveprof.attach.connect import own_build
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux import proc
 
-PROTOCOL_VERSION = 2
-
-_ADVERTISEMENT = re.compile(r"/memfd:liveprof-ctl:(\d+):(fd|abstract):(\w+)")
+# Builds notice each other by this name, so its form must stay the same.
+_ADVERTISEMENT = re.compile(r"/memfd:liveprof-ctl:(\w+):(fd|abstract):(\w+)")
 _CREDENTIALS = struct.Struct("3i")
-_CONNECT_SECONDS = 5.0
+_CONNECT_TIMEOUT = 5.0
 
 
 class Route(NamedTuple):
+    """Where one shim listens."""
+
+    build_id: str
     kind: str
     name: str
 
 
+def routes(descriptors: dict[int, str]) -> list[Route]:
+    """Those of all builds, among a process's descriptors."""
+    matches = map(_ADVERTISEMENT.match, descriptors.values())
+    return [Route(*match.groups()) for match in matches if match]
+
+
 def find(pid: int) -> Route | None:
-    """Shims of other versions are passed over: ours can live beside them."""
-    matches = map(_ADVERTISEMENT.match, proc.descriptors(pid).values())
-    routes = (Route(m[2], m[3]) for m in matches if m and int(m[1]) == PROTOCOL_VERSION)
-    return next(routes, None)
+    """The route to a shim of our own build. A viewer speaks to no other."""
+    ours = (each for each in routes(proc.descriptors(pid)) if each.build_id == own_build.build_id())
+    return next(ours, None)
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int]:
+    """The pid and the uid at the other end of a unix socket."""
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    pid, uid, _ = _CREDENTIALS.unpack(peer)
+    return pid, uid
 
 
 def connect(pid: int, route: Route) -> socket.socket:
@@ -37,11 +52,10 @@ def connect(pid: int, route: Route) -> socket.socket:
     else:
         connection, address = _socket_in_network_of(pid), "\0" + route.name
     try:
-        connection.settimeout(_CONNECT_SECONDS)
+        connection.settimeout(_CONNECT_TIMEOUT)
         connection.connect(address)
         connection.settimeout(None)
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        if _CREDENTIALS.unpack(peer)[0] != pid:
+        if peer_of(connection)[0] != pid:
             raise RefusedError("The liveprof socket that it points to belongs to another process.")
     except BaseException:
         connection.close()
@@ -60,7 +74,7 @@ def _socket_in_network_of(pid: int) -> socket.socket:
         if ctypes.CDLL(None).setns(descriptor, 0) == 0:
             made.append(socket.socket(socket.AF_UNIX))
 
-    # On a thread of its own, which takes the change of namespace with it when it ends.
+    # A namespace belongs to a thread, so a short-lived one keeps the change from the others.
     with open(namespace, "rb") as file:
         faults.start_thread("namespace", enter_and_make, file.fileno()).join()
     if not made:

@@ -14,7 +14,6 @@ from dataclasses import replace
 from typing import Any
 
 from liveprof import faults
-from liveprof.attach.connect.rendezvous import PROTOCOL_VERSION
 from liveprof.errors import LiveprofError
 from liveprof.linux.memory import Memory
 from liveprof.log import LOG
@@ -24,9 +23,10 @@ from liveprof.protocol.plan import HookPlan
 from liveprof.protocol.validation import checker
 
 LEASE_SECONDS = 30.0
-HELLO_SECONDS = 3.0
-REPLY_SECONDS = 20.0  # The shim may have to wait for the loader, but a stopped one never answers.
+HELLO_TIMEOUT = 3.0
+REPLY_TIMEOUT = 20.0  # The shim may have to wait for the loader, but a stopped one never answers.
 _SLICE_SECONDS = 0.1
+_MALFORMED = "the shim's reply is malformed"
 
 
 class ClosedError(LiveprofError):
@@ -34,7 +34,7 @@ class ClosedError(LiveprofError):
 
 
 class RequestError(LiveprofError):
-    """The shim answered no."""
+    """The shim has refused a request. The text is for people only."""
 
 
 class Subscription:
@@ -45,19 +45,17 @@ class Subscription:
         connection: socket.socket,
         source: int,
         on_batch: Callable[[Batch], None],
-        lease_seconds: float = LEASE_SECONDS,
     ) -> None:
         self._connection = connection
         self._source = source
         self._on_batch = on_batch
-        self._lease_seconds = lease_seconds
         self._request_ids = itertools.count(1)
         self._awaited: dict[int, futures.Future[Any]] = {}
         self._sending = threading.Lock()
         self._messages_read = 0
         self._hello_sent = 0
         self._clock_offset: int | None = None
-        self._gifts: list[int] = []  # Descriptors that the shim has passed.
+        self._passed_descriptors: list[int] = []
         self.closed = threading.Event()
         self.protocol_error: codec.ProtocolError | None = None
         self._reader: threading.Thread | None = None
@@ -66,39 +64,39 @@ class Subscription:
         """Says hello. A keyframe follows, then ticks."""
         self._reader = faults.start_thread("subscription", self._read)
         self._hello_sent = clock.now()
-        lease = int(self._lease_seconds * clock.SECOND)
+        lease = int(LEASE_SECONDS * clock.SECOND)
         wants_log = LOG.isEnabledFor(logging.INFO)
-        self.request("hello", HELLO_SECONDS, version=PROTOCOL_VERSION, lease=lease, log=wants_log)
+        self.request("hello", HELLO_TIMEOUT, lease=lease, log=wants_log)
 
     def lease(self, plan: HookPlan) -> dict[str, str]:
-        """Replaces this subscriber's plan. Returns the problem with each part that stays off."""
-        problems = self.request("lease", REPLY_SECONDS, plan=plan.as_message())
+        """Leases the hooks of a new plan. Returns the problem with each part that stays off."""
+        problems = self.request("lease", REPLY_TIMEOUT, plan=plan.as_message())
         if not isinstance(problems, dict):
-            raise RequestError("the shim's reply is malformed")
+            raise RequestError(_MALFORMED)
         return {str(part): problem for part, problem in problems.items() if type(problem) is str}
 
     def read(self, library: int, address: int, size: int) -> bytes:
-        """Of the library that starts at this address. What lies outside it reads as zeros."""
+        """Reads from the library that starts at `library`. What lies outside it reads as zeros."""
         try:
             content = self.request("read", library=library, address=address % 2**63, size=size)
         except RequestError as error:
             raise OSError(str(error)) from None
         if type(content) is not bytes or len(content) != size:
-            raise RequestError("the shim's reply is malformed")
+            raise RequestError(_MALFORMED)
         return content
 
     def open_memory(self) -> Memory:
         """The process's own view of its memory, for when the kernel denies us ours."""
         self.request("memory")
-        if not self._gifts:
-            raise RequestError("the shim's reply is malformed")
-        return Memory(0, descriptor=self._gifts.pop())
+        if not self._passed_descriptors:
+            raise RequestError(_MALFORMED)
+        return Memory(0, descriptor=self._passed_descriptors.pop())
 
     def called_models(self) -> tuple[int, ...]:
         """The addresses of models that the hooks have seen being called, and have no name for."""
         addresses: tuple[int, ...] = self.request("models")
         if not checker(tuple[int, ...])(addresses):
-            raise RequestError("the shim's reply is malformed")
+            raise RequestError(_MALFORMED)
         return addresses
 
     def flush(self, timeout: float) -> None:
@@ -106,14 +104,14 @@ class Subscription:
         with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
             self.request("flush", timeout=timeout)
 
-    def request(self, name: str, timeout: float | None = REPLY_SECONDS, **fields: object) -> Any:
+    def request(self, name: str, timeout: float | None = REPLY_TIMEOUT, **fields: object) -> Any:
         """Raises `futures.TimeoutError`. Only a wait for the GIL should have no timeout."""
         request_id = next(self._request_ids)
         reply = self._awaited[request_id] = futures.Future()
         try:
             if self.closed.is_set():
                 raise ClosedError
-            self._send({"request": name, "id": request_id, **fields}, timeout or REPLY_SECONDS)
+            self._send({"request": name, "id": request_id, **fields}, timeout or REPLY_TIMEOUT)
             return reply.result() if timeout is None else self._await(reply, timeout)
         finally:
             self._awaited.pop(request_id, None)
@@ -125,16 +123,16 @@ class Subscription:
         if self._reader:
             self._reader.join()
         self._connection.close()
-        while self._gifts:
-            os.close(self._gifts.pop())
+        while self._passed_descriptors:
+            os.close(self._passed_descriptors.pop())
 
     def _await(self, reply: futures.Future[Any], timeout: float) -> Any:
-        """Gives up once the shim has been silent for so long, since a reply can follow a backlog.
+        """Gives up after `timeout` seconds of silence, since a reply can follow a long backlog.
 
-        Time is counted in slices, so a spell in which we were stopped, as by Ctrl-Z, is only one.
+        Time is counted in slices, so any time that we spend stopped by Ctrl-Z counts as only one.
         """
         silent_slices = 0
-        for _ in range(round(max(timeout, REPLY_SECONDS) / _SLICE_SECONDS)):
+        for _ in range(round(max(timeout, REPLY_TIMEOUT) / _SLICE_SECONDS)):
             messages_read = self._messages_read
             if futures.wait([reply], _SLICE_SECONDS).done:
                 return reply.result()
@@ -143,10 +141,10 @@ class Subscription:
                 break
         raise futures.TimeoutError
 
-    def _send(self, message: dict[str, Any], patience: float) -> None:
-        deadline = time.monotonic() + patience
+    def _send(self, message: dict[str, Any], timeout: float) -> None:
+        deadline = time.monotonic() + timeout
         # Another thread can be stuck sending a large plan to a stopped target.
-        if not self._sending.acquire(timeout=patience):
+        if not self._sending.acquire(timeout=timeout):
             raise futures.TimeoutError
         try:
             unsent = memoryview(frame := codec.frame(message))
@@ -173,10 +171,10 @@ class Subscription:
                     self._deliver(message)
                     self._messages_read += 1
                 # Only reading renews the lease, so the hooks come off for a viewer that is stuck.
-                if time.monotonic() - renewed > self._lease_seconds / 10:
+                if time.monotonic() - renewed > LEASE_SECONDS / 10:
                     renewed = time.monotonic()
                     with contextlib.suppress(ClosedError, futures.TimeoutError):
-                        self._send({"request": "renew", "id": 0}, patience=0)
+                        self._send({"request": "renew", "id": 0}, timeout=0)
         except codec.ProtocolError as error:
             self.protocol_error = error
         finally:
@@ -192,7 +190,7 @@ class Subscription:
             return b""
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-            self._gifts.append(descriptor)
+            self._passed_descriptors.append(descriptor)
         return data
 
     def _deliver(self, message: dict[str, Any]) -> None:
@@ -203,9 +201,9 @@ class Subscription:
                 LOG.info("shim of source %d, %.3f s ago: %s", self._source, age / 1e9, text)
             case {"events": _} if self._clock_offset is not None:
                 batch = codec.decode_batch(message)
-                # Never in the future, whatever the shim says.
-                moment = min(max(batch.time + self._clock_offset, 0), clock.now())
-                self._on_batch(replace(batch, source=self._source, time=moment))
+                # A batch is never dated in the future, whatever the shim says.
+                local_time = min(max(batch.time + self._clock_offset, 0), clock.now())
+                self._on_batch(replace(batch, source=self._source, time=local_time))
 
     def _resolve(self, request_id: int, error: object, value: Any) -> None:
         if self._clock_offset is None and error is None:

@@ -1,4 +1,7 @@
-"""Hands the shim to the target and starts the thread that loads it. See `shim/src/arch/x86_64/bootstrap.S`."""
+"""Hands the shim to the target and starts the thread that loads it.
+
+The table that is filled in here is laid out in `shim/src/arch/bootstrap.h`.
+"""
 
 import contextlib
 import fcntl
@@ -7,7 +10,8 @@ import os
 import struct
 from typing import BinaryIO
 
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.arch import Syscall
+from liveprof.attach.connect import own_build
 from liveprof.attach.inject.borrowed_thread import BorrowedThread, call_failure
 from liveprof.attach.inject.libc import Libc
 from liveprof.attach.refusal import RefusedError
@@ -15,12 +19,12 @@ from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 
-_PAGE_SIZE = 4096
 _TABLE_OFFSET = 0x200
 _TABLE = struct.Struct("<13Q32s64s")
 _ENTRY_NAME = b"liveprof_serve"
 _FILE_NAME_OFFSET = 0x400
 _FILE_NAME = b"liveprof-shim\0"
+_MAPPED_NAME = f"/memfd:{_FILE_NAME[:-1].decode()}"
 _MFD_CLOEXEC = 1
 _FIRST_FREE_DESCRIPTOR = 3
 
@@ -33,10 +37,13 @@ class Bootstrap:
         self._libc = libc
         self._own_pids = proc.namespace_ids(proc.status(pid))
         self._spare_descriptor = _highest_free_descriptor(pid)
+        # The loader knows libraries by their paths. If the program has closed the descriptor of
+        # another build, ours may get the same number, so extra slashes keep the two paths apart.
+        self._padding = "/" * _count_loaded(MemoryMap.of(pid))
         image = elf.Image.from_file(library)
         code = image.symbol("liveprof_bootstrap")
         if code is None or code.size > _TABLE_OFFSET:
-            raise RefusedError("liveprof's own library is damaged. Reinstall liveprof.")
+            raise RefusedError(own_build.DAMAGED)
         self._code = image.read(*code)
 
     def run(self, thread: BorrowedThread) -> BinaryIO:
@@ -44,8 +51,8 @@ class Bootstrap:
         with contextlib.ExitStack() as undo:
             protection = mmap.PROT_READ | mmap.PROT_EXEC
             flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-            page = thread.syscall(Syscall.MMAP, 0, _PAGE_SIZE, protection, flags, -1, 0)
-            undo.callback(thread.syscall, Syscall.MUNMAP, page, _PAGE_SIZE)
+            page = thread.syscall(Syscall.MMAP, 0, mmap.PAGESIZE, protection, flags, -1, 0)
+            undo.callback(thread.syscall, Syscall.MUNMAP, page, mmap.PAGESIZE)
 
             descriptor = self._create_file(thread, page)
             undo.callback(thread.syscall, Syscall.CLOSE, descriptor)
@@ -58,18 +65,21 @@ class Bootstrap:
             cleanup = undo.pop_all()
         finished = thread.call(
             page,
-            until=lambda now: now.orig_rax == Syscall.GETPID and 0 <= now.rip - page < _PAGE_SIZE,
+            until=lambda now: (
+                now.syscall_number == Syscall.GETPID
+                and 0 <= now.instruction_pointer - page < mmap.PAGESIZE
+            ),
         )
-        if finished.rdi:
+        if error_number := finished.syscall_arguments[0]:
             cleanup.close()
-            raise call_failure("pthread_create", finished.rdi)
+            raise call_failure("pthread_create", error_number)
         return file
 
     def _create_file(self, thread: BorrowedThread, page: int) -> int:
         """A memfd works across users and namespaces, and with nothing writable."""
         self._memory.write(page + _FILE_NAME_OFFSET, _FILE_NAME)
         descriptor = thread.syscall(Syscall.MEMFD_CREATE, page + _FILE_NAME_OFFSET, _MFD_CLOEXEC)
-        # The program may count on its next number, above all if that is a standard stream's.
+        # It is moved to a high number, because the program may count on getting the lowest one.
         try:
             return thread.syscall(
                 Syscall.FCNTL, descriptor, fcntl.F_DUPFD_CLOEXEC, self._spare_descriptor
@@ -78,9 +88,9 @@ class Bootstrap:
             thread.syscall(Syscall.CLOSE, descriptor)
 
     def _path_within(self, descriptor: int, file: BinaryIO) -> str:
-        """Not through /proc/self: a debugger would later open its own descriptor, and hang."""
+        """Avoids /proc/self: a debugger would later open its own descriptor by it, and hang."""
         for own_pid in reversed(self._own_pids):
-            path = f"/proc/{own_pid}/fd/{descriptor}"
+            path = f"/proc/{own_pid}/fd/{self._padding}{descriptor}"
             with contextlib.suppress(OSError):
                 seen = os.stat(proc.path(self._pid, f"root{path}"))
                 if os.path.samestat(seen, os.fstat(file.fileno())):
@@ -100,7 +110,7 @@ class Bootstrap:
 
 
 def _highest_free_descriptor(pid: int) -> int:
-    """Within its present table. To make that grow would hold the thread up for milliseconds."""
+    """Stays within the descriptor table, since growing that would pause it for milliseconds."""
     size = int(proc.status(pid)["FDSize"])
     numbers = range(
         _FIRST_FREE_DESCRIPTOR, min(size, proc.soft_limit(pid, "Max open files") or size)
@@ -110,6 +120,10 @@ def _highest_free_descriptor(pid: int) -> int:
 
 def is_being_loaded(pid: int, memory_map: MemoryMap) -> bool:
     """Whether an earlier injector has left a library that the loader has not got to yet."""
-    name = f"/memfd:{_FILE_NAME[:-1].decode()}"
-    given = sum(link.startswith(name) for link in proc.descriptors(pid).values())
-    return given > sum(each.path == name and each.is_executable for each in memory_map)
+    given = sum(link.startswith(_MAPPED_NAME) for link in proc.descriptors(pid).values())
+    return given > _count_loaded(memory_map)
+
+
+def _count_loaded(memory_map: MemoryMap) -> int:
+    """How many injected shims are loaded, of any build."""
+    return sum(each.path == _MAPPED_NAME and each.is_executable for each in memory_map)

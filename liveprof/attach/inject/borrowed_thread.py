@@ -4,19 +4,17 @@ import os
 from collections.abc import Callable
 from types import TracebackType
 
-from liveprof.attach.arch.x86_64 import signal_frame
-from liveprof.attach.arch.x86_64.ptrace import SETXID_SIGNAL, Registers, Tracee
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach import arch
+from liveprof.attach.arch import Registers, Syscall
+from liveprof.attach.inject import syscalls
 from liveprof.attach.inject.libc import Libc
+from liveprof.attach.inject.ptrace import SETXID_SIGNAL, Tracee
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux.memory import Memory
 
-_ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
-_DIRECTION_FLAG = 0x400
 _ALL_SIGNALS = 2**64 - 1
-# A thread in setgid() waits for all others to take that signal, and pthread_create() waits for it.
+# A thread in setgid() waits for all others to take this signal, and holds up pthread_create().
 _BLOCKED_IN_CALLS = _ALL_SIGNALS - (1 << SETXID_SIGNAL - 1)
-_NO_SYSCALL = -1
 _MAX_ERRNO = 4095
 
 
@@ -25,10 +23,10 @@ class BorrowedThread:
         self._tracee = tracee
         self._libc = libc
         self._registers = tracee.registers
-        self._xstate = tracee.xstate
+        self._vector_state = tracee.vector_state
         self._signal_mask = tracee.signal_mask
-        self._frame = signal_frame.build(
-            self._registers, self._xstate, self._signal_mask, libc.sigreturn
+        self._frame = arch.build_signal_frame(
+            syscalls.rewound(self._registers), self._vector_state, self._signal_mask, libc.sigreturn
         )
         memory.write(*self._frame)
 
@@ -38,31 +36,23 @@ class BorrowedThread:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        # Stuck inside a call, it may hold a lock. Let it finish; the signal frame will restore it.
+        # A thread that is stuck in a call may hold a lock, so it is left to finish. The signal
+        # frame will then restore it.
         if isinstance(error, TimeoutError | ProcessLookupError):
             return
-        if (
-            self._tracee.is_stopped
-        ):  # Or a handler could begin, which the steps below would cut off.
+        # Signals are blocked first, because the steps below would cut a handler off.
+        if self._tracee.is_stopped:
             self._tracee.signal_mask = _ALL_SIGNALS
         self._tracee.stop()
         self._tracee.signal_mask = self._signal_mask
-        self._tracee.xstate = self._xstate
-        # Last, because this disarms the signal frame.
+        self._tracee.vector_state = self._vector_state
+        # This comes last, because it disarms the signal frame.
         self._tracee.registers = self._registers
 
     def call(self, function: int, *arguments: int, until: Callable[[Registers], bool]) -> Registers:
         """Runs a function up to the end of the first system call that satisfies `until`."""
-        self._tracee.registers = self._registers.changed(
-            rip=function,
-            rsp=self._frame.address,
-            rax=0,
-            # Or the kernel would restart the interrupted call, by moving rip back.
-            orig_rax=_NO_SYSCALL,
-            eflags=self._registers.eflags & ~_DIRECTION_FLAG,
-            **dict(zip(_ARGUMENT_REGISTERS, arguments, strict=False)),
-        )
-        # Only now that the frame is armed: if we died before, nothing would unblock them.
+        self._tracee.registers = self._registers.calling(function, arguments, self._frame.address)
+        # Signals are blocked only once the frame is armed, which unblocks them if we die.
         self._tracee.signal_mask = _BLOCKED_IN_CALLS
         while not until(registers := self._tracee.finish_syscall()):
             pass
@@ -70,11 +60,13 @@ class BorrowedThread:
 
     def syscall(self, number: Syscall, *arguments: int) -> int:
         """Takes the result straight from the kernel, before libc could put a failure in errno."""
-        if number == Syscall.MMAP:  # Its six arguments are one too many for syscall()'s registers.
+        if number == Syscall.MMAP:  # With its number, it has too many arguments for the registers.
             function = self._libc.mmap
         else:
             function, arguments = self._libc.syscall, (number, *arguments)
-        result: int = self.call(function, *arguments, until=lambda now: now.orig_rax == number).rax
+        result = self.call(
+            function, *arguments, until=lambda now: now.syscall_number == number
+        ).result
         if -_MAX_ERRNO <= result < 0:
             raise call_failure(number.name.lower(), -result)
         return result

@@ -9,13 +9,12 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import BinaryIO
 
-from liveprof.attach.arch.x86_64 import syscalls
-from liveprof.attach.arch.x86_64.ptrace import FaultError, Tracee
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.arch import Syscall
 from liveprof.attach.checks import preflight, seccomp
-from liveprof.attach.inject import libc, resident, safe_point, transfers
+from liveprof.attach.inject import libc, resident, safe_point, syscalls, transfers
 from liveprof.attach.inject.bootstrap import Bootstrap, is_being_loaded
 from liveprof.attach.inject.borrowed_thread import BorrowedThread, call_failure
+from liveprof.attach.inject.ptrace import FaultError, Tracee
 from liveprof.attach.refusal import RefusedError
 from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
@@ -24,8 +23,8 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 
-SEARCH_SECONDS = 2.0
-LOAD_SECONDS = 15.0  # The new thread waits for the loader, which a large import can hold for long.
+SEARCH_TIMEOUT = 2.0
+LOAD_TIMEOUT = 15.0  # The new thread waits for the loader, which a large import can hold for long.
 _STILL_LOADING = "It is busy loading libraries, and has not got to liveprof's yet."
 
 
@@ -36,12 +35,12 @@ class UnsafePointError(Exception):
 def inject(
     process: ProcessHandle, library: bytes, *, may_load: bool = True, ignore_seccomp: bool = False
 ) -> float:
-    """Returns, once the shim is listening, for how many seconds the borrowed thread was paused.
+    """Waits until the shim listens. Returns how many seconds the borrowed thread was paused.
 
-    A copy that is there already only needs a new thread. Without `may_load`, there must be one.
+    If this build is loaded already, it only gets a new thread. Without `may_load`, it must be.
     """
     preflight.check_state(process)
-    # Before the maps are read, so that an exec at any later time shows as memory that is gone.
+    # The memory is opened before the maps are read, so that any later exec makes reads fail.
     with Memory(process.pid, writable=True) as memory:
         if not process.is_alive():
             raise ProcessLookupError
@@ -92,13 +91,15 @@ class _Injection:
         finished = thread.call(
             shim.resume,
             self._libc.stack_size,
-            until=lambda now: (now.orig_rax, now.rsi) == (Syscall.GETPID, shim.resume),
+            until=lambda now: (
+                (now.syscall_number, now.syscall_arguments[1]) == (Syscall.GETPID, shim.resume)
+            ),
         )
-        if finished.rdi:
-            raise call_failure("pthread_create", finished.rdi)
+        if error_number := finished.syscall_arguments[0]:
+            raise call_failure("pthread_create", error_number)
 
     def _await_shim(self, earlier_attempts: int) -> None:
-        deadline = time.monotonic() + LOAD_SECONDS
+        deadline = time.monotonic() + LOAD_TIMEOUT
         shim = None
         while time.monotonic() < deadline:
             if self._library_file and (problem := self._library_file.read()):
@@ -125,15 +126,15 @@ class _Injection:
                 started = time.perf_counter()
                 with stopped(tid, self._memory, self._libc, self._retries_itself) as tracee:
                     registers = tracee.registers
-                    if objection := safe_point.objection(
+                    if hazard := safe_point.hazard(
                         registers, self._map, self._libc, self._stack_limit
                     ):
-                        raise UnsafePointError(objection)
+                        raise UnsafePointError(hazard)
                     with BorrowedThread(tracee, self._memory, self._libc) as thread:
                         use(thread)
                 return time.perf_counter() - started
-            except UnsafePointError as objection:
-                reason = str(objection)
+            except UnsafePointError as error:
+                reason = str(error)
                 time.sleep(0.001)
                 self._map = MemoryMap.of(self._pid)
             except proc.GONE:
@@ -146,7 +147,7 @@ class _Injection:
 
     def _candidates(self) -> Iterator[int]:
         picker = safe_point.ThreadPicker(self._pid, self._retries_itself, self._python_threads())
-        deadline = time.monotonic() + SEARCH_SECONDS
+        deadline = time.monotonic() + SEARCH_TIMEOUT
         while time.monotonic() < deadline:
             yield from itertools.takewhile(
                 lambda _: time.monotonic() < deadline, picker.candidates()
@@ -175,7 +176,7 @@ class _Injection:
         return False
 
     def _check_filters_of(self, tid: int) -> None:
-        """In a stop of its own, so that the thread does not wait while they are evaluated."""
+        """Reads the filters in a separate stop, so the thread runs while they are evaluated."""
         status = proc.status(self._pid, tid)
         if not seccomp.is_filtered(status):
             return
@@ -195,9 +196,9 @@ def stopped(
     try:
         is_running = tracee.stop()
         registers = tracee.registers
-        # First, in case we die: a late timer is better than an error that nobody expects.
+        # This comes first, in case we die: a late timer is better than an unexpected EINTR.
         tracee.registers = syscalls.without_spurious_eintr(registers)
-        if registers.rax == -errno.EINTR and retries_itself(tid):
+        if registers.result == -errno.EINTR and retries_itself(tid):
             tracee.registers = registers
         if its_libc.is_still_loaded(memory) and (rest := transfers.rest_of(tid, registers, memory)):
             transfers.finish(tracee, rest, memory, its_libc)
@@ -221,7 +222,7 @@ def _seize(tid: int) -> Tracee:
     try:
         return Tracee(tid)
     except PermissionError:
-        # The kernel says the same of a thread that is exiting, or that a debugger just took.
+        # The kernel gives the same error for a thread that is exiting, or newly traced.
         status = proc.status(tid)
         if status["State"][0] in "ZX" or status["TracerPid"] != "0":
             raise ProcessLookupError from None

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liveprof import faults, shim
+from liveprof.attach import arch
+from liveprof.attach.connect import own_build, rendezvous
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux import elf, proc
 from liveprof.linux.process import ProcessHandle
@@ -26,29 +28,33 @@ _PROGRAM = (
 
 
 class Way(NamedTuple):
-    """How far we may go to get into a process."""
+    """What we may do to get into a process."""
 
     may_inject: bool = True
-    may_load: bool = True  # If not, only a shim that it has already may be given a new thread.
+    may_load: bool = True  # If false, we may only give a new thread to a shim that is loaded.
     ignore_seccomp: bool = False
 
 
-def require_library() -> None:
+def require_library() -> str:
+    """Returns the library's build id."""
     if not shim.LIBRARY.exists():
         raise RefusedError(
-            "This liveprof was installed without its C library, which is only built on Linux "
-            "x86-64. Here it can read recordings and show threads."
+            "This liveprof was installed without its C library, which is only built on "
+            f"{arch.PLATFORMS}. Here it can read recordings and show threads."
         )
+    if (build_id := own_build.build_id()) is None:
+        raise RefusedError(own_build.DAMAGED)
+    return build_id
 
 
 def inject(process: ProcessHandle, way: Way) -> float:
     """Returns the target's pause in seconds. Raises PermissionError if the kernel says no."""
-    require_library()
+    build_id = require_library()
     arguments = map(
         str, (process.pid, process.start_ticks, int(way.may_load), int(way.ignore_seccomp))
     )
     finished = subprocess.run(
-        [sys.executable, "-I", "-S", "-c", _PROGRAM, _PACKAGE_PARENT, *arguments],
+        [sys.executable, "-I", "-S", "-c", _PROGRAM, _PACKAGE_PARENT, build_id, *arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -62,15 +68,14 @@ def inject(process: ProcessHandle, way: Way) -> float:
             raise RefusedError(message, may_pass=may_pass)
         case {"errno": int(number), "reason": str(reason)}:
             raise OSError(number, reason)
-    last_words = finished.stderr.strip().rpartition("\n")[2] or f"status {finished.returncode}"
+    last_line = finished.stderr.strip().rpartition("\n")[2] or f"status {finished.returncode}"
     LOG.error("the injector ended with %d:\n%s", finished.returncode, finished.stderr)
     if finished.returncode > 0:  # It raised, and was not killed.
-        faults.report(f"{last_words}, in the injector")
-    raise RefusedError(f"liveprof's injector ended early ({last_words}).")
+        faults.report(f"{last_line}, in the injector")
+    raise RefusedError(f"liveprof's injector ended early ({last_line}).")
 
 
-def main(pid: str, start_ticks: str, may_load: str, ignore_seccomp: str) -> None:
-    from liveprof.attach.connect import rendezvous
+def main(build_id: str, pid: str, start_ticks: str, may_load: str, ignore_seccomp: str) -> None:
     from liveprof.attach.inject import injector
 
     process = ProcessHandle(int(pid), int(start_ticks))
@@ -78,8 +83,10 @@ def main(pid: str, start_ticks: str, may_load: str, ignore_seccomp: str) -> None
     try:
         # Viewers that start together take turns, so that only the first loads a shim.
         fcntl.flock(os.open(proc.path(process.pid, "task"), os.O_RDONLY), fcntl.LOCK_EX)
+        library = shim.LIBRARY.read_bytes()
+        if own_build.id_in(library) != build_id:
+            raise RefusedError("liveprof was upgraded while it was running. Start it again.")
         if rendezvous.find(process.pid) is None:
-            library = shim.LIBRARY.read_bytes()
             pause = injector.inject(
                 process, library, may_load=may_load == "1", ignore_seccomp=ignore_seccomp == "1"
             )

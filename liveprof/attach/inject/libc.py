@@ -4,6 +4,7 @@ import contextlib
 import re
 from dataclasses import dataclass
 
+from liveprof.attach import arch
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux import elf
 from liveprof.linux.maps import Mapping, MemoryMap
@@ -13,10 +14,6 @@ _GLIBC_PART = re.compile(r"lib(pthread|dl|c)(\.so\.\d+|-2\.\d+(\.\d+)?\.so)")
 _LOADER = re.compile(r"ld-(linux|2\.)")
 # Before glibc 2.34, libpthread's versions of a function are the real ones.
 _SEARCH_ORDER = ("pthread", "dl", "c")
-_SIGRETURN_CODES = (
-    bytes.fromhex("48c7c00f000000 0f05"),  # mov rax, 15; syscall
-    bytes.fromhex("b80f000000 0f05"),  # mov eax, 15; syscall
-)
 _STACK_SIZE = 2 << 20
 _RTLD_NOW, _RTLD_DLOPEN = 0x2, 0x80000000
 
@@ -41,12 +38,12 @@ class Libc:
     dlerror: int  # Zero without libdl.
     dlopen_flags: int
     exit: elf.Symbol
-    stack_size: int  # For a thread of ours. Its thread-local storage is taken from that.
+    stack_size: int  # For a thread of ours, with room for the program's thread-local storage.
     sigreturn: int
     sigreturn_code: bytes
     # The files whose code may be holding a lock that pthread_create needs.
     locking_code: frozenset[str]
-    allocators: frozenset[str]  # Those of them that replace glibc's malloc.
+    allocators: frozenset[str]  # Those of these files that replace glibc's malloc.
 
     def is_still_loaded(self, memory: Memory) -> bool:
         """False after an exec, when using any of these addresses would kill the target."""
@@ -101,7 +98,7 @@ def _find_sigreturn(memory: Memory, memory_map: MemoryMap, libc_path: str) -> tu
     for mapping in memory_map:
         if mapping.path == libc_path and mapping.is_executable:
             text = memory.read(mapping.start, mapping.end - mapping.start)
-            for code in _SIGRETURN_CODES:
+            for code in arch.SIGRETURN_CODES:
                 if (offset := text.find(code)) >= 0:
                     return mapping.start + offset, code
     raise RefusedError("Its C library is not one that liveprof knows how to enter.")
@@ -120,7 +117,7 @@ def _thread_local_size(libraries: dict[str, elf.Image]) -> int:
 
 
 def _definers_of(symbol: str, libraries: dict[str, elf.Image]) -> set[str]:
-    """By what they export, since an allocator can have any name or be part of the program."""
+    """Goes by exports, since an allocator can have any name or be part of the program."""
     definers = set()
     for path, image in libraries.items():
         with contextlib.suppress(elf.ElfError, OSError):

@@ -9,7 +9,7 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 
 _EXECUTABLE = 1
-_STATUS = struct.Struct("<QQ")  # `liveprof_status` in `shim/src/server/server.h`.
+_STATUS = struct.Struct("<QQ")  # `liveprof_status` in `shim/src/entry.h`.
 _MAX_PROBLEM = 80
 
 
@@ -28,21 +28,24 @@ class ResidentShim:
         self._status = start + status.address
 
     def status(self) -> Status:
-        """There has been no attempt while the loader is still at work on it."""
+        """`attempts` is 0 while the dynamic loader is still loading the library."""
         attempts, problem = _STATUS.unpack(self._memory.read(self._status, _STATUS.size))
         text = problem and self._memory.read(problem, _MAX_PROBLEM).partition(b"\0")[0]
         return Status(attempts, text.decode(errors="replace") if text else None)
 
 
 def find(memory: Memory, memory_map: MemoryMap, ours: elf.Image) -> ResidentShim | None:
-    """One with the very same code. A forked child has its parent's."""
+    """Finds a copy with our build id and our very code. A forked child has its parent's."""
     (code,) = ours.ranges(elf.PT_LOAD, _EXECUTABLE)
+    build_id = ours.symbol("liveprof_build_id")
+    assert build_id
+    parts = ((0, len(elf.MAGIC)), build_id, (code.start, len(code)))
     for mapping in memory_map:
         if mapping.offset == 0 and "liveprof" in mapping.file_name:
             with contextlib.suppress(OSError):
-                is_same = memory.read(mapping.start + code.start, len(code)) == ours.read(
-                    code.start, len(code)
-                )
-                if is_same and memory.read(mapping.start, len(elf.MAGIC)) == elf.MAGIC:
+                if all(
+                    memory.read(mapping.start + at, size) == ours.read(at, size)
+                    for at, size in parts
+                ):
                     return ResidentShim(memory, mapping.start, ours)
     return None

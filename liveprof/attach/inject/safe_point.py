@@ -5,30 +5,28 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator
 
-from liveprof.attach.arch.x86_64 import syscalls
-from liveprof.attach.arch.x86_64.ptrace import Registers
+from liveprof.attach.arch import Registers
 from liveprof.attach.checks import seccomp
-from liveprof.attach.inject import waits
+from liveprof.attach.inject import syscalls, waits
 from liveprof.attach.inject.libc import Libc
 from liveprof.attach.inject.waits import Effect
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 
 STACK_NEEDED = 64 << 10
-# A timeout that began this lately may begin again: a busy machine would delay the thread as much.
+# A wait that began under 3 ms ago may be restarted. A busy machine would delay the thread as much.
 FRESH_WAIT_SECONDS = 0.003
-WATCHING_SECONDS = 0.03
+OBSERVATION_SECONDS = 0.03
 # Starting a thread calls malloc, and glibc reserves 64 MiB for each thread that does so for the
-# first time. So for this long, we only take those that are sure to have done it before.
-CHOOSY_SECONDS = 0.3
+# first time. So at first we only take threads that are sure to have called malloc before.
+PREFER_ALLOCATING_SECONDS = 0.3
 _SIGNAL_FRAME_ROOM = 16 << 10
-_USER_CODE_SEGMENT = 0x33
 
 
 class ThreadPicker:
     """Watches the threads, for those that a stop would not disturb.
 
-    `retries_itself` tells a thread that takes an EINTR in its stride, and keeps to its deadline.
+    `retries_itself` says whether a thread retries after EINTR, and keeps its original deadline.
     `python_tids` are the ids of Python's threads in their own PID namespace.
     """
 
@@ -40,14 +38,14 @@ class ThreadPicker:
         self._python_tids = python_tids
         self._allocating = {pid}
         self._started = time.monotonic()
-        self._distrusted: set[int] = set()  # Seen in a call that a stop would cut short.
-        self._last_looks: dict[int, tuple[str, float]] = {}
+        self._seen_in_transfer: set[int] = set()
+        self._last_switches: dict[int, tuple[str, float]] = {}
         self._filters: dict[int, int] = {}
 
     def candidates(self) -> Iterator[int]:
-        """One round, idle threads first. Each is looked at again just before it is given."""
+        """Goes through the threads once, idle ones first, and checks each as it yields it."""
         tids = self._most_filtered()
-        if time.monotonic() - self._started < CHOOSY_SECONDS:
+        if time.monotonic() - self._started < PREFER_ALLOCATING_SECONDS:
             tids = [tid for tid in tids if tid in self._allocating]
         random.shuffle(tids)
         for may_be_running in (False, True):
@@ -71,12 +69,12 @@ class ThreadPicker:
     def _may_stop(self, tid: int, *, may_be_running: bool) -> bool:
         call = waits.current_call(self._pid, tid)
         if call is None:
-            # It may be about to make any call, so we first see what kinds it makes.
-            is_known = time.monotonic() - self._started > WATCHING_SECONDS
-            return may_be_running and is_known and tid not in self._distrusted
+            # A running thread may be about to make any call, so we first observe it for a while.
+            is_known = time.monotonic() - self._started > OBSERVATION_SECONDS
+            return may_be_running and is_known and tid not in self._seen_in_transfer
         effect = waits.effect_of_stop(self._pid, call)
         if effect is Effect.UNSAFE and syscalls.moves_data(call.number):
-            self._distrusted.add(tid)
+            self._seen_in_transfer.add(tid)
         if effect is Effect.RESTARTS_TIMEOUT:
             return self._retries_itself(tid) or self._has_just_begun_to_wait(tid)
         return effect is Effect.NONE and not may_be_running
@@ -84,30 +82,29 @@ class ThreadPicker:
     def _has_just_begun_to_wait(self, tid: int) -> bool:
         now = time.monotonic()
         switches = proc.status(self._pid, tid)["voluntary_ctxt_switches"]
-        before, then = self._last_looks.get(tid, (switches, now))
-        self._last_looks[tid] = switches, now
+        before, then = self._last_switches.get(tid, (switches, now))
+        self._last_switches[tid] = switches, now
         return switches != before and time.monotonic() - then < FRESH_WAIT_SECONDS
 
 
-def objection(
+def hazard(
     registers: Registers, memory_map: MemoryMap, libc: Libc, stack_limit: int | None
 ) -> str | None:
     """Why pthread_create must not be called from here, if there is a reason."""
-    code = memory_map.at(registers.rip)
-    if code is None or registers.cs != _USER_CODE_SEGMENT:
+    code = memory_map.at(registers.instruction_pointer)
+    if code is None or not registers.is_in_native_mode:
         return "in code that had only just been loaded"
     if code.path in libc.allocators:
         return "inside the memory allocator"
-    if registers.orig_rax >= 0:
-        # The `syscall` instruction leaves its return address in rcx.
-        if registers.rip != registers.rcx:
+    if registers.is_in_syscall:
+        if registers.is_entering_signal_handler:
             return "at the start of a signal handler"
-        is_idle = syscalls.is_idle(registers.orig_rax, registers.rsi, registers.rdx)
+        is_idle = syscalls.is_idle(registers.syscall_number, registers.syscall_arguments)
         if not is_idle or syscalls.may_be_changing_ids(registers):
             return "in a system call that may be made under a lock"
     elif code.path in libc.locking_code:
         return "inside the C library"
-    if not _has_stack(registers.rsp, memory_map, stack_limit):
+    if not _has_stack(registers.stack_pointer, memory_map, stack_limit):
         return f"short of the {STACK_NEEDED >> 10} KiB of stack that it would need"
     return None
 

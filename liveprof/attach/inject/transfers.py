@@ -1,4 +1,4 @@
-"""Finishes a write or a whole receive that our stop has cut short.
+"""Finishes a write, or a receive with MSG_WAITALL, that our stop has cut short.
 
 We never stop a thread that is seen in one, but a running thread can enter one at the last moment.
 It is then sent through a few instructions that move the rest, and add the two counts.
@@ -12,14 +12,14 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from liveprof.attach.arch.x86_64.ptrace import Registers, Tracee
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach import arch
+from liveprof.attach.arch import Registers, Syscall
 from liveprof.attach.inject.borrowed_thread import BorrowedThread
 from liveprof.attach.inject.libc import Libc
+from liveprof.attach.inject.ptrace import Tracee
 from liveprof.linux import proc
 from liveprof.linux.memory import Memory
 
-_NO_SYSCALL = -1
 _WRITES = (Syscall.WRITE, Syscall.WRITEV, Syscall.SENDTO, Syscall.SENDMSG)
 _IOVEC = struct.Struct("<QQ")
 _MSGHDR = struct.Struct("<16xQQQ16x")  # Its buffers, their count, and its control buffer.
@@ -31,11 +31,17 @@ class Buffer(NamedTuple):
 
 
 def rest_of(tid: int, registers: Registers, memory: Memory) -> list[Buffer]:
-    """What the call that has just returned had still to move. Nothing, if it was not cut short."""
-    is_transfer = registers.orig_rax in _WRITES or _is_whole_receive(registers, memory)
-    if not (is_transfer and registers.rax > 0 and _is_stream(tid, registers.rdi & 0xFFFFFFFF)):
+    """The data that the call which just returned has not moved. Empty unless it was cut short."""
+    number, arguments, moved = (
+        registers.syscall_number,
+        registers.syscall_arguments,
+        registers.result,
+    )
+    if moved <= 0 or not (number in _WRITES or _is_whole_receive(number, arguments, memory)):
         return []
-    return list(_without_first(registers.rax, _buffers_of(registers, memory)))
+    if not _is_stream(tid, arguments[0] & 0xFFFFFFFF):
+        return []
+    return list(_without_first(moved, _buffers_of(number, arguments, memory)))
 
 
 def finish(tracee: Tracee, rest: list[Buffer], memory: Memory, libc: Libc) -> None:
@@ -47,25 +53,15 @@ def finish(tracee: Tracee, rest: list[Buffer], memory: Memory, libc: Libc) -> No
     # Any control message has gone with the first part, so this header has none.
     memory.write(header, _MSGHDR.pack(vector, len(rest), 0))
     memory.write(vector, b"".join(_IOVEC.pack(*each) for each in rest))
-    instructions = (
-        b"\x0f\x05",  # syscall
-        b"\x48\x85\xc0\x79\x02\x31\xc0",  # An error counts as nothing moved.
-        b"\x48\x05" + struct.pack("<i", cut.rax),  # add rax, the first count
-        b"\x48\xbe" + struct.pack("<q", cut.rsi),  # mov rsi, as it was
-        b"\x48\xba" + struct.pack("<q", cut.rdx),  # mov rdx, as it was
-        b"\xff\x25\0\0\0\0" + struct.pack("<q", cut.rip),  # jmp to where the call returns
-    )
-    memory.write(code, b"".join(instructions))
-    match cut.orig_rax:
+    memory.write(code, arch.continuation_code(cut))
+    match cut.syscall_number:
         case Syscall.SENDMSG | Syscall.RECVMSG:
-            rsi, rdx = header, cut.rdx
+            second, third = header, cut.syscall_arguments[2]
         case Syscall.WRITEV:
-            rsi, rdx = vector, len(rest)
+            second, third = vector, len(rest)
         case _:
-            rsi, rdx = rest[0]
-    tracee.registers = cut.changed(
-        rip=code, rax=cut.orig_rax, orig_rax=_NO_SYSCALL, rsi=rsi, rdx=rdx
-    )
+            second, third = rest[0]
+    tracee.registers = cut.continuing_syscall(code, second, third)
 
 
 def _map(thread: BorrowedThread, size: int, protection: int) -> int:
@@ -73,20 +69,20 @@ def _map(thread: BorrowedThread, size: int, protection: int) -> int:
     return thread.syscall(Syscall.MMAP, 0, size, mmap.PROT_READ | protection, flags, -1, 0)
 
 
-def _is_whole_receive(registers: Registers, memory: Memory) -> bool:
-    if registers.orig_rax == Syscall.RECVFROM:
-        flags = registers.r10
-    elif registers.orig_rax == Syscall.RECVMSG and registers.rax > 0:
+def _is_whole_receive(number: int, arguments: tuple[int, ...], memory: Memory) -> bool:
+    if number == Syscall.RECVFROM:
+        flags = arguments[3]
+    elif number == Syscall.RECVMSG:
         # A control message ends a receive early anyway, and a second call could drop one.
-        *_, control = _MSGHDR.unpack(memory.read(registers.rsi, _MSGHDR.size))
-        flags = 0 if control else registers.rdx
+        *_, control = _MSGHDR.unpack(memory.read(arguments[1], _MSGHDR.size))
+        flags = 0 if control else arguments[2]
     else:
         return False
     return bool(flags & (socket.MSG_WAITALL | socket.MSG_PEEK) == socket.MSG_WAITALL)
 
 
 def _is_stream(tid: int, descriptor: int) -> bool:
-    """Nothing else is cut by a stop. A second call could join datagrams, or raise SIGXFSZ."""
+    """A stop cuts only streams. On others, a second call could join datagrams or raise SIGXFSZ."""
     path = proc.path(tid, f"fd/{descriptor}")
     try:
         status = os.stat(path)
@@ -102,14 +98,14 @@ def _is_stream(tid: int, descriptor: int) -> bool:
     return any(row[4:7:2] == wanted for row in rows)
 
 
-def _buffers_of(registers: Registers, memory: Memory) -> list[Buffer]:
-    match registers.orig_rax:
+def _buffers_of(number: int, arguments: tuple[int, ...], memory: Memory) -> list[Buffer]:
+    match number:
         case Syscall.SENDMSG | Syscall.RECVMSG:
-            vector, count, _ = _MSGHDR.unpack(memory.read(registers.rsi, _MSGHDR.size))
+            vector, count, _ = _MSGHDR.unpack(memory.read(arguments[1], _MSGHDR.size))
         case Syscall.WRITEV:
-            vector, count = registers.rsi, registers.rdx & 0xFFFFFFFF
+            vector, count = arguments[1], arguments[2] & 0xFFFFFFFF
         case _:
-            return [Buffer(registers.rsi, registers.rdx)]
+            return [Buffer(arguments[1], arguments[2])]
     return list(map(Buffer._make, _IOVEC.iter_unpack(memory.read(vector, count * _IOVEC.size))))
 
 

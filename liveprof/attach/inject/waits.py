@@ -11,8 +11,8 @@ import termios
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from liveprof.attach.arch.x86_64 import syscalls
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.arch import Syscall
+from liveprof.attach.inject import syscalls
 from liveprof.linux import proc
 
 _TIMEVAL_SIZE = 16
@@ -20,7 +20,7 @@ _TIMEVAL_SIZE = 16
 
 class Effect(enum.Enum):
     NONE = enum.auto()
-    RESTARTS_TIMEOUT = enum.auto()  # It would wake late, by all that it had waited.
+    RESTARTS_TIMEOUT = enum.auto()  # It would wake late by the time that it had already waited.
     UNSAFE = enum.auto()  # It would return early, or may hold a lock.
 
 
@@ -30,14 +30,14 @@ class Call(NamedTuple):
 
 
 def current_call(pid: int, tid: int) -> Call | None:
-    """None while it runs, or is held up outside any system call."""
+    """None while the thread runs, or is blocked outside any system call."""
     words = proc.read(pid, "syscall", tid).split()
     return Call(int(words[0]), tuple(int(w, 16) for w in words[1:7])) if len(words) > 6 else None
 
 
 def effect_of_stop(pid: int, call: Call) -> Effect:
     number, arguments = call
-    if not syscalls.is_idle(number, arguments[1], arguments[2]):
+    if not syscalls.is_idle(number, arguments):
         return Effect.UNSAFE
     if number in (Syscall.EPOLL_WAIT, Syscall.EPOLL_PWAIT):
         has_timeout = ctypes.c_int(arguments[3]).value > 0
@@ -54,24 +54,25 @@ def effect_of_stop(pid: int, call: Call) -> Effect:
 
 
 def _of_reading(pid: int, descriptor: int) -> Effect:
-    """Sockets and terminals have their timeouts, and their least amounts, as settings."""
+    """A socket or a terminal keeps its timeout and its minimum read size as settings."""
     mode = os.stat(proc.path(pid, f"fd/{descriptor}")).st_mode
     if not (stat.S_ISSOCK(mode) or stat.S_ISCHR(mode)):
         return Effect.NONE
     try:
-        with _copy_of(pid, descriptor) as copy:
-            least, has_timeout = (
+        with copy_descriptor(pid, descriptor) as copy:
+            minimum, has_timeout = (
                 _socket_settings(copy) if stat.S_ISSOCK(mode) else _terminal_settings(copy)
             )
     except OSError:  # Before Linux 5.6, we cannot see them. A terminal seldom has any.
         return Effect.RESTARTS_TIMEOUT if stat.S_ISSOCK(mode) else Effect.NONE
-    if least > 1:
+    if minimum > 1:
         return Effect.UNSAFE
     return Effect.RESTARTS_TIMEOUT if has_timeout else Effect.NONE
 
 
 @contextlib.contextmanager
-def _copy_of(pid: int, descriptor: int) -> Iterator[int]:
+def copy_descriptor(pid: int, descriptor: int) -> Iterator[int]:
+    """Duplicates a descriptor of another process. Takes the right to ptrace, and Linux 5.6."""
     call = ctypes.CDLL(None).syscall
     with contextlib.ExitStack() as opened:
 
@@ -84,13 +85,21 @@ def _copy_of(pid: int, descriptor: int) -> Iterator[int]:
         yield open_with(Syscall.PIDFD_GETFD, open_with(Syscall.PIDFD_OPEN, pid), descriptor)
 
 
-def _socket_settings(descriptor: int) -> tuple[int, bool]:
-    borrowed = socket.socket(fileno=descriptor)
+@contextlib.contextmanager
+def as_socket(descriptor: int) -> Iterator[socket.socket]:
+    """Wraps a descriptor without taking it over, and without changing its blocking mode."""
+    # With this type, Python does not apply its default timeout to the target's socket.
+    borrowed = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor)
     try:
-        timeout = borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _TIMEVAL_SIZE)
-        return borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT), any(timeout)
+        yield borrowed
     finally:
         borrowed.detach()
+
+
+def _socket_settings(descriptor: int) -> tuple[int, bool]:
+    with as_socket(descriptor) as borrowed:
+        timeout = borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _TIMEVAL_SIZE)
+        return borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT), any(timeout)
 
 
 def _terminal_settings(descriptor: int) -> tuple[int, bool]:

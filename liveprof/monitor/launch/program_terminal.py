@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import psutil
 
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.arch import Syscall
 from liveprof.attach.inject import waits
 from liveprof.linux import proc
 from liveprof.monitor.launch.output_keeper import KEPT_BYTES

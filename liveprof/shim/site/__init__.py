@@ -1,1 +1,1 @@
-"""The folder that `liveprof run` puts on PYTHONPATH. All in it can shadow the program's modules."""
+"""The folder that `liveprof run` puts on PYTHONPATH. Its files can shadow a program's modules."""

@@ -19,7 +19,7 @@ def _hand_over():
         except Exception:
             pass  # The program runs unwatched, and hears nothing of it.
 
-    # The user's own takes our place. If there is none, `site` gets the error that it expects.
+    # The user's own sitecustomize takes our place. With none, `site` gets its usual ImportError.
     this = sys.modules.pop("sitecustomize")  # noqa: F841  Python 2 would clear its globals.
     __import__("sitecustomize")
 

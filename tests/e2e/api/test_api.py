@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import liveprof
-from liveprof.attach.arch.x86_64.ptrace import Tracee
+from liveprof.attach.inject.ptrace import Tracee
 from tests.support.commands import Recording, by_name, calls
 from tests.support.files import report_of
 from tests.support.target import Target

@@ -14,13 +14,12 @@ import sys
 import pytest
 
 from liveprof import shim
-from liveprof.attach.arch.x86_64 import syscalls
-from liveprof.attach.arch.x86_64.ptrace import Registers, Tracee
-from liveprof.attach.arch.x86_64.syscalls import Syscall
+from liveprof.attach.arch import Registers, Syscall
 from liveprof.attach.checks import preflight
 from liveprof.attach.connect import entry, rendezvous
-from liveprof.attach.inject import injector, libc, transfers, waits
+from liveprof.attach.inject import injector, libc, syscalls, transfers, waits
 from liveprof.attach.inject.injector_process import Way
+from liveprof.attach.inject.ptrace import Tracee
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
@@ -39,7 +38,7 @@ def has_safe_moment(target):
     try:
         entry.enter(target.handle).close()
     except RefusedError as refusal:
-        if refusal.may_pass and "borrowed safely" in str(refusal):
+        if refusal.may_pass:
             return False
         raise
     return True

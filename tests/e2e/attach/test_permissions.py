@@ -173,7 +173,7 @@ def test_an_abstract_socket_turns_other_users_away(start, cleanup):
     hello = (
         "import socket, sys; from liveprof.protocol import codec\n"
         "s = socket.socket(socket.AF_UNIX); s.connect('\\0' + sys.argv[1])\n"
-        "s.send(codec.frame({'request': 'hello', 'id': 1, 'version': 2, 'lease': 10**9}))\n"
+        "s.send(codec.frame({'request': 'hello', 'id': 1, 'lease': 10**9, 'log': False}))\n"
         "print(bool(s.recv(1)))"
     )
     answers = [

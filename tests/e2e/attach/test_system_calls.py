@@ -13,7 +13,7 @@ import threading
 
 import pytest
 
-from liveprof.attach.arch.x86_64.syscalls import NEEDED_BY_THE_SHIM, Syscall
+from liveprof.attach.arch import NEEDED_BY_THE_SHIM, Syscall
 from liveprof.attach.inject import waits
 from liveprof.linux import proc
 from tests.support.commands import Recording, calls
@@ -43,7 +43,7 @@ def test_every_call_that_we_cause_is_on_the_list(start, cleanup):
     target = start("filtered", env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
     if (descriptor := target("report_calls")) < 0:
         pytest.skip("this kernel cannot report system calls")
-    trace = Trace(os.dup(cleanup.enter_context(waits._copy_of(target.pid, descriptor))))
+    trace = Trace(os.dup(cleanup.enter_context(waits.copy_descriptor(target.pid, descriptor))))
     target("work")
     its_own = trace.numbers.pop(target.pid)
 

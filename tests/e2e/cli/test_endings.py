@@ -11,7 +11,7 @@ import threading
 import psutil
 import pytest
 
-from liveprof.attach.arch.x86_64.ptrace import Tracee
+from liveprof.attach.inject.ptrace import Tracee
 from tests.support.commands import Recording, calls, liveprof
 from tests.support.files import DATA, report_of
 from tests.support.target import FOLDER

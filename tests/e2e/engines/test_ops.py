@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from liveprof.attach.arch.x86_64.ptrace import Tracee
 from liveprof.attach.connect import entry
+from liveprof.attach.inject.ptrace import Tracee
 from tests.support.commands import Recording, by_name, calls, patched_liveprof
 from tests.support.files import report_of
 from tests.support.shim import pointers_to_the_shim
@@ -166,8 +166,7 @@ def test_endless_labels_crowd_out_no_other_kind_of_name(start):
 def test_time_with_the_hooks_off_is_neither_covered_nor_exact(start):
     target = start("timed_ops")
     forgetful = patched_liveprof(
-        "from liveprof.attach.connect.subscription import Subscription as S\n"
-        "S.__init__.__defaults__ = (1.5,)"
+        "from liveprof.attach.connect import subscription\nsubscription.LEASE_SECONDS = 1.5"
     )
     with Recording(target.pid, command=forgetful) as recording:
         target("label", ["before"])

@@ -38,7 +38,7 @@ def sanitized(tmp_path_factory):
 
     def flags(sanitizer):
         return [
-            *build.LANGUAGE_FLAGS,
+            *build.source_flags(),
             "-g",
             "-O1",
             f"-fsanitize={sanitizer}",
@@ -48,7 +48,7 @@ def sanitized(tmp_path_factory):
     @functools.cache
     def link(sanitizer, name, *arguments):
         output = tmp_path_factory.mktemp("sanitized") / name
-        inputs = ["-I", build.SOURCE_FOLDER, *objects(sanitizer), *arguments]
+        inputs = [*objects(sanitizer), *arguments]
         subprocess.run(["gcc", *flags(sanitizer), *inputs, "-o", output, "-ldl"], check=True)
         return output
 
@@ -113,9 +113,12 @@ def test_hooks_forks_viewers_and_garbage_at_once(sanitized, compiled, tmp_path, 
                     plan = HookPlan(allocator=allocator, modules=((1, 2, 3, "module"),))
                     assert subscription.lease(plan | probing(target.pid, subscription)) == {}
                     subscription.request("capture", span=10**9)
-                    for request in ("flush", "keyframe") * 3:
+                    for _ in range(3):
                         target.await_beats(2)
-                        subscription.request(request)
+                        subscription.request("flush")
+                        target.await_beats(2)
+                        with subscribed(target.pid):  # A new subscriber is sent a keyframe.
+                            pass
                     while subscription.request("captured"):
                         pass
                 assert any(batch[OpCalls] for batch in batches)

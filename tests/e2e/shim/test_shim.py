@@ -7,38 +7,35 @@ from concurrent import futures
 import pytest
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.attach.connect import entry
-from liveprof.attach.connect.subscription import RequestError
+from liveprof.attach.connect import entry, own_build
+from liveprof.attach.connect.subscription import ClosedError, RequestError
 from liveprof.attach.refusal import RefusedError
 from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec
-from liveprof.protocol.events import Tick
 from liveprof.protocol.plan import HookPlan
-from liveprof.shim import build
-from tests.support.commands import Recording, calls
-from tests.support.garbage import HELLO, messages_until_closed, send_garbage
-from tests.support.shim import shim_files, subscribed
+from tests.support.garbage import HELLO, send_garbage
+from tests.support.shim import subscribed
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
 
-def test_another_version_is_told_so_and_gets_no_events(start_native):
-    with entry.enter(start_native("sleeping").handle) as connection:
-        (reply,) = messages_until_closed(connection, codec.frame({**HELLO, "version": 99}))
-    assert "another version" in reply["error"]
-
-
-def test_a_keyframe_comes_first_and_on_request(start_native):
-    batches = []
-    with subscribed(start_native("sleeping").pid, batches.append) as subscription:
-        subscription.request("flush")
-        subscription.request("keyframe")
-    first, *ticks, last = batches
-    assert first.keyframe == last.keyframe
+def test_a_keyframe_of_the_same_epoch_comes_first_for_each_subscriber(start_native):
+    target, early, late = start_native("sleeping"), [], []
+    with subscribed(target.pid, early.append) as first, subscribed(target.pid, late.append):
+        first.request("flush")
+        until(lambda: late)
+    keyframe, *ticks = early
+    assert keyframe.keyframe == late[0].keyframe
+    assert keyframe.keyframe
+    assert ticks
     assert not any(batch.keyframe for batch in ticks)
-    assert last[Tick][0].span == sum(batch[Tick][0].span for batch in [first, *ticks])
+
+
+def test_an_unknown_request_ends_the_connection(start_native):
+    with subscribed(start_native("sleeping").pid) as subscription, pytest.raises(ClosedError):
+        subscription.request("keyframe")
 
 
 def test_what_cannot_be_done_is_answered_and_the_subscription_goes_on(start_native):
@@ -47,8 +44,6 @@ def test_what_cannot_be_done_is_answered_and_the_subscription_goes_on(start_nati
         assert problems == dict.fromkeys(
             ["callbacks", "allocator"], "the engine's library is not loaded"
         )
-        with pytest.raises(RequestError, match="unknown request"):
-            subscription.request("from the future")
         with pytest.raises(RequestError, match="has no Python"):
             subscription.request("instrument", functions=[], spans=True)
         assert not subscription.closed.is_set()
@@ -71,7 +66,7 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
         pacer.lease(HookPlan(callbacks=CALLBACKS))
         for _ in range(20):
             target("label", labels)
-            pacer.request("keyframe")
+            pacer.request("flush")
 
         reader, batches = codec.FrameReader(), []
         while sum(bool(batch.keyframe) for batch in batches) < 2:
@@ -102,27 +97,19 @@ GREETING = codec.frame({"reply": 1, "error": None, "value": {"time": 5}})
     ],
 )
 def test_garbage_from_a_fake_shim_becomes_a_notice(start, answer):
-    target = start("fake_shim")
+    target = start("fake_shim", own_build.build_id())
     target("answer_with", answer.hex())
     with Watching(target.pid) as watching:
         report = watching.until(lambda _: "not liveprof's protocol" in watching.notices)
     assert report["threads"]
 
 
-def test_a_shim_of_another_version_lives_beside_ours(start, tmp_path):
-    other = tmp_path / "libliveprof.so"
-    build.compile_library(other, ["-DPROTOCOL_VERSION=99"])
-    target = start("tensors")
-    target("start_shim", str(other))
-    with Recording(target.pid) as recording:
-        target("add", 4)
-        assert sum("liveprof-ctl" in link for link in shim_files(target.pid)) == 2
-    assert calls(recording.report) == {"aten::add": 4}
-
-
-def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(start_native):
+def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(
+    start_native, monkeypatch
+):
+    monkeypatch.setattr("liveprof.attach.connect.subscription.LEASE_SECONDS", 1)
     target = start_native("sleeping")
-    with subscribed(target.pid, lease_seconds=1) as subscription:
+    with subscribed(target.pid) as subscription:
         target.process.send_signal(signal.SIGSTOP)
         assert not subscription.closed.wait(2)
         target.process.send_signal(signal.SIGCONT)
@@ -133,7 +120,7 @@ def test_a_target_that_was_stopped_for_longer_than_the_lease_keeps_its_viewer(st
 @pytest.mark.parametrize("size", [1, 100_000])
 def test_a_request_to_a_stopped_target_times_out(start_native, monkeypatch, size):
     """The large plan does not even fit into the socket."""
-    monkeypatch.setattr("liveprof.attach.connect.subscription.REPLY_SECONDS", 0.3)
+    monkeypatch.setattr("liveprof.attach.connect.subscription.REPLY_TIMEOUT", 0.3)
     target = start_native("sleeping")
     with subscribed(target.pid) as subscription:
         target.process.send_signal(signal.SIGSTOP)

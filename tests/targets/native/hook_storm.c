@@ -10,12 +10,11 @@
 #include "../liveprof_sim.h"
 #include "base/clock.h"
 #include "counters.h"
+#include "entry.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
 #include "record/calls.h"
 #include "record/spans.h"
-#include "server/server.h"
-#include "sim/simulation.h"
 
 #define THREADS 4
 #define SHARED_TENSORS 3000
@@ -63,7 +62,7 @@ static void *run_ops(void *argument) {
         call_end(thread, is_in_order ? &inner : &outer, clock_fast());
         call_end(thread, is_in_order ? &outer : &inner, clock_fast());
         call_end(thread, &background, clock_fast());
-        span_count("span", label, 5);
+        span_count(USER_SPAN, label, 5);
         simulate(&seed, label);
     }
     return NULL;
@@ -73,7 +72,7 @@ static void fork_and_work(void) {
     int status;
     pid_t child = fork();
     if (!child) {
-        span_count("span", "in a child", 5);
+        span_count(USER_SPAN, "in a child", 5);
         _exit(0);
     }
     if (waitpid(child, &status, 0) != child || status) abort();

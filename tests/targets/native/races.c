@@ -10,12 +10,13 @@
 #include "../liveprof_sim.h"
 #include "base/clock.h"
 #include "base/pages.h"
+#include "entry.h"
 #include "gpu/kernels.h"
 #include "memory/allocations.h"
+#include "memory/tensor_table.h"
 #include "patch/slots.h"
 #include "record/calls.h"
 #include "server/collector.h"
-#include "sim/simulation.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (puts(#condition), exit(1)))
 

@@ -7,17 +7,16 @@ So if the injector dies at any point, the thread puts back its own registers and
 import struct
 from typing import NamedTuple
 
-from liveprof.attach.arch.x86_64.ptrace import Registers
-from liveprof.attach.arch.x86_64.syscalls import rewound
+from liveprof.attach.arch.x86_64.registers import Registers
 
-_RED_ZONE = 128  # Below the stack pointer, and still the interrupted function's.
+_RED_ZONE = 128  # These bytes below the stack pointer belong to the interrupted function.
 _FRAME_SIZE = 512  # `struct rt_sigframe`, rounded up.
 _GENERAL_REGISTERS = (
     *("r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"),
     *("rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip", "eflags"),
 )
 _CONTEXT_FLAGS = 0b111  # There is extended state, and the stack segment is to be restored.
-# Not valid flags: the kernel then ignores this part, and the thread keeps its alternate stack.
+# These flags are invalid, so the kernel ignores them and the thread keeps its alternate stack.
 _KEEP_ALTERNATE_STACK = 0x77
 
 _SOFTWARE_BYTES = 464  # Where ptrace leaves the feature mask, and a frame describes itself.
@@ -28,22 +27,24 @@ _TILE_DATA_OFFSET = 2816
 
 
 class SignalFrame(NamedTuple):
-    address: int  # Of the return address, so also the stack pointer for a call.
+    address: int  # It starts with the return address, so this is the stack pointer for a call.
     content: bytes
 
 
-def build(registers: Registers, xstate: bytes, signal_mask: int, sigreturn: int) -> SignalFrame:
+def build_signal_frame(
+    registers: Registers, xstate: bytes, signal_mask: int, sigreturn: int
+) -> SignalFrame:
+    """A frame below the thread's stack pointer, from which `sigreturn` restores this state."""
     saved_xstate = _as_in_a_frame(xstate)
     xstate_address = (registers.rsp - _RED_ZONE - len(saved_xstate)) & ~63
     # At a function's entry the stack is 8 bytes past a multiple of 16.
     address = xstate_address - _FRAME_SIZE - 8
-    resumed = rewound(registers)
     frame = b"".join(
         (
             struct.pack("<QQ8x", sigreturn, _CONTEXT_FLAGS),
             struct.pack("<8xI4x8x", _KEEP_ALTERNATE_STACK),
-            struct.pack("<18q", *(getattr(resumed, name) for name in _GENERAL_REGISTERS)),
-            struct.pack("<H4xH", resumed.cs, resumed.ss),
+            struct.pack("<18q", *(getattr(registers, name) for name in _GENERAL_REGISTERS)),
+            struct.pack("<H4xH", registers.cs, registers.ss),
             struct.pack("<32xQ64x", xstate_address),
             struct.pack("<Q", signal_mask),
         )

@@ -1,11 +1,10 @@
 #include "base/clock.h"
 
-#include <cpuid.h>
 #include <errno.h>
 #include <time.h>
 
-#define CPUID_POWER_MANAGEMENT 0x80000007
-#define INVARIANT_COUNTER (1u << 8)
+#include "arch/cpu.h"
+
 #define SCALE_SHIFT 32
 
 // Nanoseconds a cycle, in fixed point. Zero where the counter's rate is not constant.
@@ -36,7 +35,7 @@ uint64_t clock_of_process(void) {
 
 uint64_t clock_fast(void) {
     if (UNLIKELY(!cycle_scale)) return clock_monotonic();
-    return (uint64_t)((__uint128_t)__builtin_ia32_rdtsc() * cycle_scale >> SCALE_SHIFT);
+    return (uint64_t)((__uint128_t)arch_cycles() * cycle_scale >> SCALE_SHIFT);
 }
 
 void clock_sleep(uint64_t nanoseconds) {
@@ -49,9 +48,9 @@ static struct clock_pair read_both_clocks(void) {
     struct clock_pair best = {0, 0};
     uint64_t narrowest = UINT64_MAX;
     for (int attempt = 0; attempt < 16; attempt++) {
-        uint64_t before = __builtin_ia32_rdtsc();
+        uint64_t before = arch_cycles();
         uint64_t nanoseconds = clock_monotonic();
-        uint64_t width = __builtin_ia32_rdtsc() - before;
+        uint64_t width = arch_cycles() - before;
         if (width < narrowest) {
             narrowest = width;
             best = (struct clock_pair){before + width / 2, nanoseconds};
@@ -61,9 +60,7 @@ static struct clock_pair read_both_clocks(void) {
 }
 
 void clock_calibrate(void) {
-    unsigned eax, ebx, ecx, edx;
-    if (!__get_cpuid(CPUID_POWER_MANAGEMENT, &eax, &ebx, &ecx, &edx)) return;
-    if (!(edx & INVARIANT_COUNTER)) return;
+    if (!arch_cycles_are_steady()) return;
 
     struct clock_pair first = read_both_clocks();
     clock_sleep(5 * MILLISECOND);

@@ -11,7 +11,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
-// For fields that another thread may touch. On x86-64 all four are plain moves.
+// For fields that another thread may touch.
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 #define ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)

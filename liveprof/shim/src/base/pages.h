@@ -2,9 +2,9 @@
 // one takes no lock of the target's allocator, so hooks may do it.
 #pragma once
 
+#include "arch/cpu.h"
 #include "base/common.h"
 
-#define PAGE_BYTES 4096
 #define PAGE_START(address) ((uintptr_t)(address) & ~(uintptr_t)(PAGE_BYTES - 1))
 
 // False under a limit on memory that the program could need all of. See `target/preflight.py`.

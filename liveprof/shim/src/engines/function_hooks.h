@@ -2,7 +2,7 @@
 // describes them. A site never changes or goes, since a thread may be on its way into it.
 #pragma once
 
-#include "arch/x86_64/trampoline.h"
+#include "arch/hooked_call.h"
 #include "record/ops.h"
 #include "wire/unpacker.h"
 
@@ -54,13 +54,9 @@ static inline bool is_of_allocator(enum hook_reading reading) {
 extern struct function_hook function_hooks[MAX_FUNCTION_HOOKS];
 extern struct function_set active_functions;
 
-// Reads a plan's `functions`. Returns a problem, or NULL. Takes the dynamic loader's lock.
-const char *function_slots_prepare(struct cursor functions, struct function_set *wanted);
-// Returns a problem, or NULL.
-const char *function_slots_apply(const struct function_set *wanted);
+// Reads one item of a plan's `functions`, and returns the index of the hook that equals it. Returns
+// MAX_FUNCTION_HOOKS if the item is malformed or the table is full.
+uint32_t function_hook_intern(struct cursor map);
 
-// Whether any of these that is not among those is an allocator's.
-bool function_set_adds_allocator(const struct function_set *these,
-                                 const struct function_set *those);
-// Puts the originals in the place of our stubs, in a copy of some memory.
-void function_slots_hide(uintptr_t address, size_t size, uint8_t *copy);
+// Whether `set` has a hook on an allocator that `other` lacks.
+bool function_set_adds_allocator(const struct function_set *set, const struct function_set *other);

@@ -1,9 +1,10 @@
-// What happens when a call passes through the trampoline.
+#include "engines/hooked_calls.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "arch/cpu.h"
 #include "base/clock.h"
 #include "base/pages.h"
 #include "engines/function_hooks.h"
@@ -15,13 +16,11 @@
 #include "record/calls.h"
 #include "record/sampling.h"
 #include "record/spans.h"
-#include "server/launcher.h"
 
 #define UNWIND_CLEANUP_PHASE 2
 #define UNWIND_CONTINUE 8
-#define CONTEXT_WORDS 19  // As far as the stack pointer, in libgcc's and in LLVM's.
-#define TORCH_CUDA 1      // As a c10::DeviceType.
-#define SEARCH_INPUTS 4   // How many arguments after the search itself.
+#define TORCH_CUDA 1     // As a c10::DeviceType.
+#define SEARCH_INPUTS 4  // How many arguments after the search itself.
 
 // A std::vector<int64_t>.
 struct vector {
@@ -52,18 +51,12 @@ static void abandon_frames_below(struct thread *thread, const void *stack_addres
 // The kernel reads the signal mask before it finds that -1 is no way to apply one. Not through
 // libc, which would change errno.
 static bool is_readable(uintptr_t address) {
-    long result = SYS_rt_sigprocmask;
-    register long mask_size __asm__("r10") = sizeof(uint64_t);
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(-1L), "S"(address), "d"(0L), "r"(mask_size)
-                     : "rcx", "r11", "memory");
-    return result != -EFAULT;
+    return arch_syscall(SYS_rt_sigprocmask, -1, (long)address, 0, sizeof(uint64_t)) != -EFAULT;
 }
 
 // A fiber's first function calls from the very top of its stack, with a guard page just above.
 static uint64_t readable_stack_bytes(const struct hooked_call *call) {
-    uintptr_t first = (uintptr_t)(call + 1) + 2 * sizeof(void *);
+    uintptr_t first = arch_stack_arguments(call);
     uintptr_t last_page = PAGE_START(first + COPIED_STACK - 1);
     return LIKELY(last_page < first) || is_readable(last_page) ? COPIED_STACK : last_page - first;
 }
@@ -194,7 +187,7 @@ static bool read_arguments(struct thread *thread, const struct function_hook *ho
 
 static bool enter(struct hooked_call *call) {
     const struct function_hook *hook = &function_hooks[call->hook];
-    if (hook->op.id && !launcher_is_counting()) return false;
+    if (hook->op.id && !threads_are_counting()) return false;
     struct thread *thread = thread_current();
     // What our own thread frees, the program has allocated.
     if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(hook->reading)))) return false;
@@ -235,7 +228,7 @@ static bool leave(struct hooked_call *call) {
                         shape_in(innermost_frame(thread)), device_of(thread, hook, call));
     else if (hook->reading == READ_TEAM) openmp_end_region(thread, call);
     else if (hook->reading == READ_STEP)
-        span_count("step", hook->label, clock_between(call->scratch[0], clock_fast()));
+        span_count(STEP_SPAN, hook->label, clock_between(call->scratch[0], clock_fast()));
     return true;
 }
 
@@ -244,11 +237,12 @@ bool hooked_call_enter(struct hooked_call *call) {
     bool is_active = function_set_has(&active_functions, call->hook) &&
                      (!hook->is_sampled || LOAD(sampling.times_operators));
     call->original = hook->original;
-    return is_active && (hook->is_opaque ? call_keeping_wide_vectors(call, enter) : enter(call));
+    return is_active &&
+           (hook->is_opaque ? arch_call_keeping_wide_vectors(call, enter) : enter(call));
 }
 
 void hooked_call_leave(struct hooked_call *call) {
-    if (function_hooks[call->hook].is_opaque) call_keeping_wide_vectors(call, leave);
+    if (function_hooks[call->hook].is_opaque) arch_call_keeping_wide_vectors(call, leave);
     else leave(call);
 }
 
@@ -259,9 +253,8 @@ static const struct hooked_call *being_unwound(const struct thread *thread,
                                                const uintptr_t *context) {
     for (uint32_t index = 0; index < thread->frame_count; index++) {
         const struct hooked_call *call = thread->frames[index].call;
-        uintptr_t stack_pointer =
-            ((uintptr_t)call - SAVED_VECTORS_SIZE - COPIED_STACK) & -STACK_ALIGNMENT;
-        for (size_t word = 0; word < CONTEXT_WORDS; word++)
+        uintptr_t stack_pointer = arch_stack_pointer(call);
+        for (size_t word = 0; word < UNWIND_CONTEXT_WORDS; word++)
             if (context[word] == stack_pointer) return call;
     }
     return NULL;

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "record/calls.h"
-#include "server/launcher.h"
+#include "record/ranges.h"
 
 #define CALLBACKS_TABLE 1
 #define CORE_MODULE 1
@@ -43,11 +43,6 @@ struct nvtx_extension {
 
 // Their addresses are the domains' handles, and the tokens of their ranges.
 static const char domains[MAX_DOMAINS];
-static bool is_counting;
-
-void nvtx_set(bool is_wanted) {
-    STORE(is_counting, is_wanted);
-}
 
 static uint16_t id_of(enum message_type type, const void *message) {
     if (type == REGISTERED && message) return (uint16_t)(uintptr_t)message;
@@ -56,28 +51,24 @@ static uint16_t id_of(enum message_type type, const void *message) {
     for (const wchar_t *each = message; type == WIDE && each && *each && used + 5 < sizeof name;)
         used += put_utf8(name + used, (uint32_t)*each++);
     name[used] = '\0';
-    const char *text = type == ASCII && message ? message : name;
-    return label_named(nvtx_engine, *text ? text : "(unnamed range)");
+    return range_named(type == ASCII ? message : name);
 }
 
 static int push(const void *domain, enum message_type type, const void *message) {
-    struct thread *thread = LOAD(is_counting) && launcher_is_counting() ? thread_current() : NULL;
-    if (thread && !call_begin(thread, domain ?: domains, (struct op){id_of(type, message), false}))
-        thread->dropped_ranges++;
+    struct thread *thread = range_thread();
+    if (thread) range_push(thread, domain ?: domains, id_of(type, message));
     return UNTRACKED_DEPTH;
 }
 
 static int pop_in(const void *domain) {
-    struct thread *thread = thread_current();
-    if (thread && thread->dropped_ranges) thread->dropped_ranges--;
-    else if (thread) call_end_here(thread, domain ?: domains, clock_fast());
+    range_pop(domain ?: domains);
     return UNTRACKED_DEPTH;
 }
 
 static uint64_t start(enum message_type type, const void *message) {
     static uint64_t started;
     uint64_t id = STARTED_RANGE | FETCH_ADD(started, 1);
-    if (LOAD(is_counting))
+    if (ranges_are_wanted())
         call_begin_background((void *)id, (struct op){id_of(type, message), false}, 1);
     return id;
 }
@@ -131,17 +122,19 @@ static bool is_declined(const void *caller) {
            !getenv("LIVEPROF_NVTX_PACKAGE");
 }
 
-int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id)) {
+bool nvtx_accepts(nvtx_table_getter get_table) {
+    return get_table(CALLBACKS_TABLE) && !is_declined(get_table);
+}
+
+void nvtx_install(nvtx_table_getter get_table) {
     static void *const core[] = {[4] = start_event, start_ascii, start_wide, end,
                                  push_event,        push_ascii,  push_wide,  pop};
     static void *const in_domains[] = {
         [2] = start_in,        end_in,        push_in,       pop_in,
         [10] = register_ascii, register_wide, create_domain, create_wide_domain};
     const struct callbacks *callbacks = get_table(CALLBACKS_TABLE);
-    if (!callbacks || is_declined(get_table) || !launcher_announce_engine("nvtx")) return 0;
     install(callbacks, CORE_MODULE, core, LENGTH(core));
     install(callbacks, DOMAINS_MODULE, in_domains, LENGTH(in_domains));
-    return 1;
 }
 
 static uint8_t say_yes(void) {
@@ -153,19 +146,10 @@ static uint8_t say_no(void) {
 }
 
 // This is how the package asks. Left alone, NVTX says yes as soon as any tool can be loaded.
-int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension) {
+void nvtx_answer_extension(const struct nvtx_extension *extension) {
     if (extension->id != PAYLOAD_EXTENSION || !extension->segment_count ||
         extension->segments->function_count <= IS_DOMAIN_ENABLED)
-        return 1;
+        return;
     void **functions = extension->segments->functions;
     functions[IS_DOMAIN_ENABLED] = is_declined(functions) ? say_no : say_yes;
-    return 1;
-}
-
-void nvtx_begin(const void *range, const char *name) {
-    push(range, ASCII, name);
-}
-
-void nvtx_end(const void *range) {
-    pop_in(range);
 }

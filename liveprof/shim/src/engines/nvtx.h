@@ -3,15 +3,15 @@
 
 #include "base/common.h"
 
-// Each library that was built with NVTX calls this once.
-EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
-// And this, once for each extension that it uses.
+// Each library that was built with NVTX has its own tables, and passes a function that returns
+// them.
+typedef const void *(*nvtx_table_getter)(uint32_t id);
 struct nvtx_extension;
-EXPORTED int InitializeInjectionNvtxExtension(const struct nvtx_extension *extension);
 
-// While they are not wanted, no range begins.
-void nvtx_set(bool is_wanted);
-
-// For ranges that reach us through Python instead. Each is known by its object's address.
-void nvtx_begin(const void *range, const char *name);
-void nvtx_end(const void *range);
+// Whether we want the ranges of this library.
+bool nvtx_accepts(nvtx_table_getter get_table);
+// Puts our functions into the tables of a library that was accepted.
+void nvtx_install(nvtx_table_getter get_table);
+// Tells the library's payload extension whether its ranges are wanted. Other extensions are
+// ignored.
+void nvtx_answer_extension(const struct nvtx_extension *extension);

@@ -3,7 +3,7 @@
 // It goes by each thread's CPU clock. On the wall clock, waiting for a core would pass for either.
 #pragma once
 
-#include "arch/x86_64/trampoline.h"
+#include "arch/hooked_call.h"
 #include "record/threads.h"
 
 // Puts a body of ours around the program's. False if the region is inside another.

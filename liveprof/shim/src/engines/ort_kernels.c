@@ -82,7 +82,7 @@ static bool is_sampled(struct thread *thread) {
 
 bool ort_read_inputs(struct thread *thread, const struct function_hook *hook,
                      const struct hooked_call *call) {
-    uint64_t context = call->arguments[2];
+    uint64_t context = call->arguments[hook->argument + 1];
     size_t count = 0;
     if (thread->depth == MAX_DEPTH || !is_sampled(thread) ||
         !ASK(GET_INPUT_COUNT, context, &count, 0))

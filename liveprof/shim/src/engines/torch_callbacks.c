@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "arch/cpu.h"
 #include "base/clock.h"
 #include "base/fork_lock.h"
 #include "engines/torch_tensors.h"
@@ -10,7 +11,6 @@
 #include "python/python_lines.h"
 #include "record/calls.h"
 #include "record/modules.h"
-#include "server/launcher.h"
 
 #define RECORD_SCOPES 10
 #define LABELS (1u << 7)  // RecordScope::USER_SCOPE.
@@ -18,8 +18,7 @@
 
 typedef struct record_function RecordFunction;
 
-// at::RecordFunctionCallback. `start` returns a unique_ptr, which the x86-64 ABI turns into a
-// pointer that is passed first and returned.
+// This mirrors at::RecordFunctionCallback. `start` returns a unique_ptr: see `arch/cpu.h`.
 struct callback {
     void **(*start)(void **context, const RecordFunction *);
     void (*end)(const RecordFunction *, void *context);
@@ -55,7 +54,7 @@ static size_t inputs_offset, outputs_offset;
 static uint64_t label_handle, timing_handle, detail_handle;
 
 static inline void begin(const RecordFunction *function, bool is_sampled) {
-    struct thread *thread = launcher_is_counting() ? thread_current() : NULL;
+    struct thread *thread = threads_are_counting() ? thread_current() : NULL;
     if (UNLIKELY(!thread || thread->is_ours)) return;
     struct op op = op_named(thread, pytorch_engine, torch.name(function));
     if (UNLIKELY(!op.is_operator && torch.is_async(function))) {
@@ -95,6 +94,10 @@ static void **on_detailed_start(void **context, const RecordFunction *function) 
     return context;
 }
 
+DEFINE_CXX_ENTRY(on_label_start)
+DEFINE_CXX_ENTRY(on_start)
+DEFINE_CXX_ENTRY(on_detailed_start)
+
 static void on_end(const RecordFunction *function, void *context) {
     (void)context;
     struct thread *thread = thread_current();
@@ -123,7 +126,7 @@ static bool find_lock(void *library) {
     fork_lock();
     redirection_apply(&locking);
     STORE(lock_finder, pthread_self());
-    uint64_t handle = torch.add((struct callback){.start = on_start, .probability = 1});
+    uint64_t handle = torch.add((struct callback){.start = CXX_ENTRY(on_start), .probability = 1});
     STORE(lock_finder, 0);
     redirection_undo(&locking);
     torch.remove(handle);
@@ -186,12 +189,13 @@ static void set_callback(uint64_t *handle, bool is_wanted, unsigned scopes,
 
 void torch_callbacks_set(bool is_timing, struct sampling_due due) {
     set_callback(&label_handle, is_timing, LABELS,
-                 (struct callback){.start = on_label_start, .end = on_end});
+                 (struct callback){.start = CXX_ENTRY(on_label_start), .end = on_end});
     set_callback(&timing_handle, is_timing && due.operators, ~LABELS,
-                 (struct callback){.start = on_start, .end = on_end});
+                 (struct callback){.start = CXX_ENTRY(on_start), .end = on_end});
     set_callback(
         &detail_handle, is_timing && due.details, ~0u,
-        (struct callback){.start = on_detailed_start, .needs_inputs = true, .needs_outputs = true});
+        (struct callback){
+            .start = CXX_ENTRY(on_detailed_start), .needs_inputs = true, .needs_outputs = true});
 }
 
 void torch_callbacks_unlock_after_fork(void) {

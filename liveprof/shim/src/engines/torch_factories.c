@@ -2,18 +2,19 @@
 
 #include <dlfcn.h>
 
+#include "arch/cpu.h"
 #include "engines/torch_tensors.h"
 #include "patch/slots.h"
 
 // Smaller tensors are so many that sampled calls must do for them.
 #define ELEMENTS_ALWAYS_SHAPED 256
 
-// Each returns a tensor, which the ABI turns into a pointer that is passed first and returned. Each
-// takes the sizes, and then at most five more words.
+// Each factory returns a tensor object: see `arch/cpu.h`. It takes the sizes, and then at most 5
+// more words.
 #define PARAMETERS                                                                             \
     void **tensor, const uint64_t *sizes, size_t rank, size_t a, size_t b, size_t c, size_t d, \
         size_t e
-#define ARGUMENTS tensor, sizes, rank, a, b, c, d, e
+#define ARGUMENTS sizes, rank, a, b, c, d, e
 
 static struct redirection factories[MAX_FACTORIES];
 
@@ -21,21 +22,23 @@ static inline void **make(const struct redirection *factory, PARAMETERS) {
     void **(*original)(PARAMETERS) = (void **(*)(PARAMETERS))LOAD(factory->original);
     uint64_t elements = 1;
     for (size_t axis = 0; axis < rank; axis++) elements *= sizes[axis];
-    if (elements < ELEMENTS_ALWAYS_SHAPED) return original(ARGUMENTS);
-    torch_shape_new_tensor(*original(ARGUMENTS));
+    if (elements < ELEMENTS_ALWAYS_SHAPED) return CXX_CALL(original, tensor, ARGUMENTS);
+    torch_shape_new_tensor(*CXX_CALL(original, tensor, ARGUMENTS));
     return tensor;
 }
 
-#define DEFINE_HOOK(index)                         \
-    static void **hook_##index(PARAMETERS) {       \
-        return make(&factories[index], ARGUMENTS); \
-    }
+#define DEFINE_HOOK(index)                                 \
+    static void **hook_##index(PARAMETERS) {               \
+        return make(&factories[index], tensor, ARGUMENTS); \
+    }                                                      \
+    DEFINE_CXX_ENTRY(hook_##index)
 
 DEFINE_HOOK(0)
 DEFINE_HOOK(1)
 
 void torch_factories_find(const struct callback_plan *plan) {
-    static void *const hooks[MAX_FACTORIES] = {(void *)hook_0, (void *)hook_1};
+    static void *const hooks[MAX_FACTORIES] = {(void *)CXX_ENTRY(hook_0),
+                                               (void *)CXX_ENTRY(hook_1)};
     static bool has_looked;
     void *library = has_looked ? NULL : dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
     for (uint32_t i = 0; library && i < plan->factory_count; i++) {

@@ -1,5 +1,6 @@
 #include "engines/torch_tensors.h"
 
+#include "memory/tensor_table.h"
 #include "record/modules.h"
 
 #define TAG_TENSOR 1

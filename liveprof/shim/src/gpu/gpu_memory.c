@@ -1,13 +1,12 @@
 #include "gpu/gpu_memory.h"
 
+#include "memory/live_sites.h"
+#include "memory/tensor_table.h"
 #include "python/python_lines.h"
 #include "record/calls.h"
 
-#define SITE_ROWS 16384
-#define SITE_CHAIN_BITS 10
 #define SITES_REPORTED 10
 
-enum holder_column { HELD_TENSORS, HELD_BYTES };
 enum failure_stage { NO_FAILURE, BEING_NOTED, NOTED };
 
 struct pool {
@@ -27,7 +26,7 @@ static struct {
 } failure;
 
 bool gpu_memory_init(void) {
-    return counter_table_init(&failure.live_by_site, SITE_ROWS, SITE_CHAIN_BITS);
+    return live_sites_init(&failure.live_by_site);
 }
 
 void gpu_memory_forget(void) {
@@ -56,11 +55,7 @@ static void count_live_by_site(uint8_t device) {
     for (uint32_t slot = 0, extent = tensor_table_extent(); slot < extent; slot++) {
         struct tensor tensor;
         if (!tensor_table_read(slot, &tensor) || tensor.device != device) continue;
-        uint64_t *held = counter_table_values(
-            &failure.live_by_site, counter_key(COUNTER_LIVE_BY_SITE, tensor.op, tensor.line));
-        if (!held) break;
-        held[HELD_TENSORS] += tensor.weight;
-        held[HELD_BYTES] += tensor.bytes * tensor.weight;
+        if (!live_sites_add(&failure.live_by_site, &tensor)) break;
     }
     threads_unpin_epoch();
 }
@@ -95,18 +90,12 @@ void gpu_memory_write_pools(struct batch *batch) {
     }
 }
 
-static int most_bytes_first(const void *left, const void *right) {
-    uint64_t first = ((const struct counter_row *)left)->values[HELD_BYTES];
-    uint64_t second = ((const struct counter_row *)right)->values[HELD_BYTES];
-    return (first < second) - (first > second);
-}
-
 void gpu_memory_write_failure(struct batch *batch) {
     if (ACQUIRE(stage) != NOTED) return;
     struct packer *out = batch->out;
     struct counter_table *live_by_site = &failure.live_by_site;
     uint32_t count = live_by_site->count < SITES_REPORTED ? live_by_site->count : SITES_REPORTED;
-    counter_table_sort(live_by_site, most_bytes_first);
+    live_sites_sort(live_by_site);
     batch_event(batch, "out_of_memory", 7);
     pack_device(out, failure.device);
     pack_uint(out, failure.requested);
@@ -117,10 +106,10 @@ void gpu_memory_write_failure(struct batch *batch) {
     for (const struct counter_row *row = live_by_site->rows; row < live_by_site->rows + count;
          row++) {
         pack_array(out, 4);
-        pack_uint(out, row_op(row));
-        pack_uint(out, row_detail(row));
-        pack_uint(out, row->values[HELD_TENSORS]);
-        pack_uint(out, row->values[HELD_BYTES]);
+        pack_uint(out, site_op(row));
+        pack_uint(out, site_line(row));
+        pack_uint(out, row->values[SITE_TENSORS]);
+        pack_uint(out, row->values[SITE_BYTES]);
     }
     RELEASE(stage, NO_FAILURE);
 }

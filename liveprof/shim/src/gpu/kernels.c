@@ -4,7 +4,6 @@
 
 #include "base/pages.h"
 #include "record/calls.h"
-#include "record/spans.h"
 #include "wire/devices.h"
 
 #define LAUNCH_BITS 20  // Two seconds of the busiest program's calls.
@@ -135,69 +134,35 @@ static uint64_t extent_of(const struct busy_times *times) {
 }
 
 // The span goes by the records, not by the clock, since they come late and in lumps.
-static void count_busy(struct thread_buffer *buffer, uint8_t device,
-                       const struct activity *record) {
+static void count_busy(struct thread_buffer *buffer, uint8_t device, const struct gpu_work *work) {
     struct busy_times *times = &table->busy[device];
     if (times->count == MAX_INTERVALS) forget_older_half(times);
     uint64_t *values =
         counter_table_values(&buffer->counters, counter_key(COUNTER_GPU_BUSY, 0, device));
     if (!values) return;
     uint64_t before = extent_of(times);
-    values[COLUMN_BUSY] += add_interval(times, (struct interval){record->start, record->end});
+    values[COLUMN_BUSY] += add_interval(times, (struct interval){work->start, work->end});
     values[COLUMN_OBSERVED] += extent_of(times) - before;
 }
 
-static uint16_t op_on(uint8_t device, bool is_copy, const char *name) {
-    char marks[] = {GPU_MARK, (char)device, SPAN_MARK, 'c', 'o', 'p', 'y', ':', '\0'};
-    if (!is_copy) marks[2] = '\0';
-    return marked_op(KERNEL_NAME, marks, name);
-}
-
-static const char *name_of_copy(uint8_t direction) {
-    static const char *const names[] = {
-        [1] = "Memcpy HtoD", "Memcpy DtoH", [8] = "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
-    return direction < LENGTH(names) && names[direction] ? names[direction] : "Memcpy";
-}
-
-static void count(const struct activity *record, uint32_t ordinal, uint32_t correlation,
-                  const char *name) {
+void kernels_count(const struct gpu_work *work) {
     struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
     if (!buffer) {
         STORE(has_gap, true);
         return;
     }
-    uint8_t device = gpu_numbered(ordinal);
-    // One that had not ended at a forced flush has no times.
-    if (device == CPU || !record->start || record->end < record->start) {
+    uint8_t device = gpu_numbered(work->ordinal);
+    // A kernel that was still running at a forced flush has no times.
+    if (device == CPU || !work->start || work->end < work->start) {
         kernels_note_loss(1);
     } else {
-        bool is_copy = record->kind != KIND_KERNEL;
-        uint64_t time = record->end - record->start;
-        uint16_t launcher = account_to_launchers(buffer, correlation, time);
-        thread_buffer_count_call(buffer, op_on(device, is_copy, name), launcher, is_copy ? 0 : time,
-                                 time, 1);
-        count_busy(buffer, device, record);
+        uint64_t time = work->end - work->start;
+        uint16_t launcher = account_to_launchers(buffer, work->correlation, time);
+        struct op_tag tag = {work->is_copy ? COPY_SPAN : NOT_A_SPAN, device};
+        uint16_t op = tagged_op(KERNEL_NAME, tag, work->name);
+        thread_buffer_count_call(buffer, op, launcher, work->is_copy ? 0 : time, time, 1);
+        count_busy(buffer, device, work);
     }
     thread_return_buffer(thread, buffer);
-}
-
-void kernels_count(const struct activity *record) {
-    const struct kernel_record *kernel = (const void *)record;
-    const struct copy_record *copy = (const void *)record;
-    const struct peer_copy_record *peer_copy = (const void *)record;
-    switch (record->kind) {
-    case KIND_KERNEL:
-        count(record, kernel->device, kernel->correlation, kernel->name ?: "(unnamed kernel)");
-        break;
-    case KIND_COPY:
-        count(record, copy->device, copy->correlation, name_of_copy(record->direction));
-        break;
-    case KIND_FILL:
-        count(record, copy->device, copy->correlation, "Memset");
-        break;
-    case KIND_PEER_COPY:
-        count(record, peer_copy->device, peer_copy->correlation, name_of_copy(record->direction));
-        break;
-    }
 }

@@ -2,10 +2,15 @@
 #pragma once
 
 #include "base/common.h"
-#include "gpu/cuda/cupti_abi.h"
 
-// In the table of ops, this byte and a device stand before the name of a kernel or a copy.
-#define GPU_MARK '\xfd'
+// One kernel, copy or fill that has run on a GPU.
+struct gpu_work {
+    uint64_t start, end;
+    uint32_t ordinal;      // The vendor's number for the GPU.
+    uint32_t correlation;  // The vendor's id for the call that launched it.
+    const char *name;
+    bool is_copy;  // A fill counts as a copy.
+};
 
 // While collection is switched off, CUPTI stays on and its records are passed over.
 void kernels_set_counting(bool is_wanted);
@@ -20,5 +25,5 @@ void kernels_note_launch(uint32_t correlation);
 void kernels_note_loss(uint64_t records);
 
 // From one thread only. A round is all the records that have come so far.
-void kernels_count(const struct activity *record);
+void kernels_count(const struct gpu_work *work);
 void kernels_end_round(void);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "memory/site_cache.h"
+#include "memory/tensor_table.h"
 #include "python/python_api.h"
 #include "python/python_lines.h"
 #include "record/budget.h"

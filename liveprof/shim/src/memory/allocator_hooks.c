@@ -43,7 +43,7 @@ const char *allocator_hooks_install(void) {
     // Frees first: an allocation seen without its free would look like a leak.
     if (redirection_apply(&freeing) && redirection_apply(&allocating)) return NULL;
     allocator_hooks_remove();
-    return "the kernel refused to unprotect the engine's pointers";
+    return SLOT_NOT_WRITABLE;
 }
 
 void allocator_hooks_remove(void) {

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/pages.h"
+#include "memory/live_sites.h"
+#include "memory/tensor_table.h"
 #include "wire/devices.h"
 
 // Listing tensors one by one is bounded for each power of two in size, so that a pile of small ones
@@ -10,12 +12,9 @@
 #define LISTED_PER_CLASS 1024
 #define LISTED_PER_TICK 2048
 #define SITES_REPORTED 48
-#define SITE_ROWS 16384
-#define SITE_CHAIN_BITS 10
 #define SHAPE_CACHE_BITS 11
 
 enum shape_source { SHAPE_UNKNOWN, SHAPE_INFERRED, SHAPE_SEEN };
-enum holding_column { HELD_TENSORS, HELD_BYTES, HELD_LONGEST, HELD_EXAMPLE };
 
 // What subscribers have been told about one slot of the table.
 struct listing {
@@ -40,7 +39,7 @@ static struct counter_table live_by_site;
 
 bool tensor_scan_create(void) {
     scan = pages_reserve(sizeof *scan);
-    return scan && counter_table_init(&live_by_site, SITE_ROWS, SITE_CHAIN_BITS);
+    return scan && live_sites_init(&live_by_site);
 }
 
 void tensor_scan_destroy(void) {
@@ -83,19 +82,13 @@ void tensor_scan_write_sample(struct batch *batch, const struct tensor_sample *s
     write_tensor(batch, sample->tensor, sample->freed_at);
 }
 
-static uint64_t site_key(const struct tensor *tensor) {
-    return counter_key(COUNTER_LIVE_BY_SITE, (uint32_t)tensor->device << 16 | tensor->op,
-                       tensor->line);
-}
-
 static void count_live(struct tensor *tensor, uint32_t slot, uint64_t now) {
-    uint64_t *held = counter_table_values(&live_by_site, site_key(tensor));
-    if (!held) return;
-    if (share_shape(tensor) != SHAPE_UNKNOWN || !held[HELD_TENSORS]) held[HELD_EXAMPLE] = slot;
-    held[HELD_TENSORS] += tensor->weight;
-    held[HELD_BYTES] += tensor->bytes * tensor->weight;
+    uint64_t *values = live_sites_add(&live_by_site, tensor);
+    if (!values) return;
+    bool is_first = values[SITE_TENSORS] == tensor->weight;
+    if (share_shape(tensor) != SHAPE_UNKNOWN || is_first) values[SITE_EXAMPLE_SLOT] = slot;
     uint64_t age = clock_between(tensor->allocated_at, now);
-    if (age > held[HELD_LONGEST]) held[HELD_LONGEST] = age;
+    if (age > values[SITE_OLDEST_AGE]) values[SITE_OLDEST_AGE] = age;
 }
 
 static void write_frees_and_count_live(struct batch *batch) {
@@ -140,15 +133,9 @@ static void write_new_tensors(struct batch *batch, uint64_t allocated_before) {
     }
 }
 
-static int most_bytes_first(const void *left, const void *right) {
-    uint64_t first = ((const struct counter_row *)left)->values[HELD_BYTES];
-    uint64_t second = ((const struct counter_row *)right)->values[HELD_BYTES];
-    return (first < second) - (first > second);
-}
-
 static struct shape example_shape(const struct counter_row *row) {
     struct tensor tensor;
-    if (!tensor_table_read((uint32_t)row->values[HELD_EXAMPLE], &tensor) ||
+    if (!tensor_table_read((uint32_t)row->values[SITE_EXAMPLE_SLOT], &tensor) ||
         site_key(&tensor) != row->key)
         return (struct shape){0};
     share_shape(&tensor);
@@ -159,12 +146,12 @@ static void write_sites(struct batch *batch) {
     for (uint32_t index = 0; index < live_by_site.count && index < SITES_REPORTED; index++) {
         const struct counter_row *row = &live_by_site.rows[index];
         batch_event(batch, "holding", 8);
-        pack_uint(batch->out, (uint16_t)row_op(row));
-        pack_uint(batch->out, row_detail(row));
-        pack_device(batch->out, row_op(row) >> 16);
-        pack_uint(batch->out, row->values[HELD_TENSORS]);
-        pack_uint(batch->out, row->values[HELD_BYTES]);
-        pack_uint(batch->out, row->values[HELD_LONGEST]);
+        pack_uint(batch->out, site_op(row));
+        pack_uint(batch->out, site_line(row));
+        pack_device(batch->out, site_device(row));
+        pack_uint(batch->out, row->values[SITE_TENSORS]);
+        pack_uint(batch->out, row->values[SITE_BYTES]);
+        pack_uint(batch->out, row->values[SITE_OLDEST_AGE]);
         pack_shape(batch->out, example_shape(row));
     }
 }
@@ -172,7 +159,7 @@ static void write_sites(struct batch *batch) {
 void tensor_scan_write_changes(struct batch *batch, uint64_t allocated_before) {
     write_frees_and_count_live(batch);
     write_new_tensors(batch, allocated_before);
-    counter_table_sort(&live_by_site, most_bytes_first);
+    live_sites_sort(&live_by_site);
     write_sites(batch);
 }
 

@@ -5,21 +5,9 @@
 // guarantees that no two threads ever work on the same address at once.
 #pragma once
 
-#include "wire/shape.h"
+#include "record/tensor.h"
 
 #define TENSOR_SLOTS (510u * 1024)
-
-struct tensor {
-    uint64_t id;
-    uint64_t address;
-    uint64_t bytes;
-    uint64_t allocated_at;  // By clock_fast().
-    uint16_t op;
-    uint16_t line;
-    uint8_t device;
-    uint8_t weight;  // How many tensors it stands for.
-    struct shape shape;
-};
 
 // It lasts for one epoch. A hook that uses it must hold a bank or be visiting: see `threads.h`.
 bool tensor_table_create(void);

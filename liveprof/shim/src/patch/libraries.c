@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "arch/cpu.h"
+
 #define EACH_SEGMENT(segment, library) \
     for (const Elf64_Phdr *segment = library->segments; segment < library->segments_end; segment++)
 
@@ -39,17 +41,12 @@ bool library_has_slot(const struct library *library, uintptr_t address) {
     return false;
 }
 
-// Not memcpy(), which in a target built with a sanitizer would abort at the first red zone.
-static void copy(uint8_t *to, uintptr_t from, size_t size) {
-    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-}
-
 void library_read(const struct library *library, uintptr_t address, size_t size, uint8_t *out) {
     EACH_SEGMENT (segment, library) {
         uintptr_t first = library->bias + segment->p_vaddr, end = first + segment->p_filesz;
         if (first < address) first = address;
         if (end > address + size) end = address + size;
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_R && first < end)
-            copy(out + (first - address), first, end - first);
+            arch_copy(out + (first - address), (const void *)first, end - first);
     }
 }

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "arch/cpu.h"
 #include "base/pages.h"
 #include "patch/libraries.h"
 
@@ -39,7 +40,7 @@ static bool are_in_one_library(const void *first, const void *second) {
 
 static void add_slots(struct redirection *redirection, const struct link_map *library,
                       const char *symbol, uint32_t kind) {
-    bool is_lazy = kind == R_X86_64_JUMP_SLOT;
+    bool is_lazy = kind == RELOCATION_JUMP_SLOT;
     Elf64_Sxword table_tag = is_lazy ? DT_JMPREL : DT_RELA,
                  size_tag = is_lazy ? DT_PLTRELSZ : DT_RELASZ;
     const Elf64_Sym *symbols = dynamic_table(library, DT_SYMTAB);
@@ -61,10 +62,10 @@ const char *redirection_find(struct redirection *redirection, void *library, con
     redirection->count = 0;
     if (!function || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
         return "the engine lacks a function that liveprof hooks";
-    add_slots(redirection, map, symbol, R_X86_64_JUMP_SLOT);
+    add_slots(redirection, map, symbol, RELOCATION_JUMP_SLOT);
     // Built with -fno-plt, as on conda-forge, calls go through the slot that yields the address.
     // Whoever copies our hook from it may keep it: it works for ever.
-    if (!redirection->count) add_slots(redirection, map, symbol, R_X86_64_GLOB_DAT);
+    if (!redirection->count) add_slots(redirection, map, symbol, RELOCATION_GLOB_DAT);
     if (!redirection->count) return "this build of the engine calls its allocator directly";
 
     // Another tool's hook is called in turn. But a slot that is not bound yet points at the

@@ -5,6 +5,7 @@
 #include "base/common.h"
 
 #define MAX_SLOTS 4
+#define SLOT_NOT_WRITABLE "the kernel refused to make the engine's function pointers writable"
 
 struct slot {
     void **address;

@@ -8,14 +8,10 @@
 #include "base/fork_lock.h"
 #include "base/own_thread.h"
 #include "python/python_lookup.h"
+#include "python/span_sinks.h"
 #include "python/timed_functions.h"
 #include "record/budget.h"
 #include "record/spans.h"
-#include "server/subscriber.h"
-
-// Other versions of the package have this list too, and call each function in it.
-#define SPANS_MODULE "liveprof.api.spans"
-#define SPANS_LIST "SINKS"
 
 // Under the fork lock.
 static struct job {
@@ -23,14 +19,13 @@ static struct job {
     uint64_t serial;
     struct packer request;  // Empty to withdraw.
     struct packer answers;
-} jobs[MAX_SUBSCRIBERS];
+} jobs[MAX_OWNERS];
 static uint32_t users;  // The owners that have asked for anything.
 static bool has_thread;
 static void (*announce)(void);
 
 // Under the GIL.
 static uint32_t span_owners;
-static PyObject *sink;
 static bool stays_in_child;
 
 static const struct timing_method *method(void) {
@@ -38,29 +33,9 @@ static const struct timing_method *method(void) {
     return python.plan.minor == 11 ? &timing_by_code : &timing_by_frames;
 }
 
-// The program's own threads call this with a kind, a name and nanoseconds, so it never raises.
-static PyObject *count_span(PyObject *self, PyObject *arguments) {
-    (void)self;
-    const char *kind, *name;
-    unsigned long long duration;
-    if (python.PyArg_ParseTuple(arguments, "ssK", &kind, &name, &duration)) {
-        span_count(kind, name, duration);
-    } else {
-        python.PyErr_Clear();
-        count_drop();
-    }
-    return python_none();
-}
-
 static void set_span_owners(uint32_t owners) {
-    static struct python_method counting = {"count_span", count_span, METH_VARARGS, NULL};
     span_owners = owners;
-    PyObject *list = python_global(SPANS_MODULE, SPANS_LIST);
-    if (!list || (!sink && !(sink = python.PyCFunction_NewEx(&counting, NULL, NULL)))) return;
-    ptrdiff_t index = python.PyList_Size(list) - 1;
-    while (index >= 0 && python.PyList_GetItem(list, index) != sink) index--;
-    if (owners && index < 0) python.PyList_Append(list, sink);
-    if (!owners && index >= 0) python.PyList_SetSlice(list, index, index + 1, NULL);
+    span_sinks_set(owners);
 }
 
 // A new reference, or NULL if the program has dropped it, or has not defined it yet.
@@ -100,11 +75,13 @@ static void remove_owners(struct timed_function *timed, uint32_t owners) {
 
 static PyObject *after_fork(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    if (stays_in_child) return python_none();
-    EACH_TIMED_FUNCTION (each) remove_owners(each, ~0u);
-    if (span_owners) set_span_owners(0);
+    if (!stays_in_child) {
+        EACH_TIMED_FUNCTION (each) remove_owners(each, ~0u);
+        users = 0;
+    }
+    // Sinks that stay are added again, because the package may empty its lists in a child.
+    if (span_owners) set_span_owners(stays_in_child ? span_owners : 0);
     python.PyErr_Clear();
-    users = 0;
     return python_none();
 }
 
@@ -174,7 +151,7 @@ static struct timed_function *new_entry(const char *name, struct cursor spec,
     timed->role = text_equals(role, "span")          ? IS_SPAN
                   : text_equals(role, "range start") ? STARTS_RANGE
                                                      : ENDS_RANGE;
-    if (timed->role == IS_SPAN) timed->span = span_named("function", name);
+    if (timed->role == IS_SPAN) timed->span = span_named(FUNCTION_SPAN, name);
     snprintf(timed->name, sizeof timed->name, "%s", name);
     timed->since = clock_fast();
     return timed;
@@ -264,8 +241,8 @@ static void run_job(uint32_t owner, const struct packer *request, struct packer 
 static bool do_next_job(void) {
     fork_lock();
     struct job *job = jobs;
-    while (job < jobs + MAX_SUBSCRIBERS && !job->is_waiting) job++;
-    if (job == jobs + MAX_SUBSCRIBERS) {
+    while (job < jobs + MAX_OWNERS && !job->is_waiting) job++;
+    if (job == jobs + MAX_OWNERS) {
         STORE(has_thread, false);
         fork_unlock();
         return false;
@@ -305,7 +282,7 @@ static bool queue(unsigned owner, struct packer request) {
 }
 
 const char *instrument_ask(unsigned owner, struct cursor request, void (*on_done)(void)) {
-    if (!python_is_known()) return "the process has no Python that liveprof knows";
+    if (!python_is_known()) return NO_KNOWN_PYTHON;
     struct packer copy = {0};
     packer_append(&copy, request.at, (size_t)(request.end - request.at));
     fork_lock();
@@ -330,7 +307,7 @@ bool instrument_take_answers(unsigned owner, struct packer *answers) {
 
 void instrument_withdraw(uint32_t owners) {
     fork_lock();
-    for (unsigned owner = 0; owner < MAX_SUBSCRIBERS; owner++)
+    for (unsigned owner = 0; owner < MAX_OWNERS; owner++)
         if ((owners & users) >> owner & 1) queue(owner, (struct packer){0});
     users &= ~owners;
     fork_unlock();
@@ -346,7 +323,7 @@ bool instrument_is_in_use(void) {
 
 void instrument_forget_after_fork(bool stays) {
     // Their buffers may have been in the middle of a change, so they are left behind.
-    for (struct job *job = jobs; job < jobs + MAX_SUBSCRIBERS; job++) *job = (struct job){0};
+    for (struct job *job = jobs; job < jobs + MAX_OWNERS; job++) *job = (struct job){0};
     has_thread = false;
     stays_in_child = stays;
     // A withdrawal may have been under way.

@@ -8,6 +8,8 @@
 #include "wire/packer.h"
 #include "wire/unpacker.h"
 
+#define MAX_OWNERS 16
+
 // Each subscriber is an owner, known by its index. The request replaces all its earlier wishes.
 // Returns a problem, or NULL. `on_done` is called from the other thread.
 const char *instrument_ask(unsigned owner, struct cursor request, void (*on_done)(void));

@@ -4,6 +4,8 @@
 
 #include "wire/plan.h"
 
+#define NO_KNOWN_PYTHON "the process has no Python that liveprof knows"
+
 #define METH_VARARGS 1
 #define METH_NOARGS 4
 #define METH_FASTCALL 0x80

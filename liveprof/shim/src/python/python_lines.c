@@ -21,7 +21,8 @@ _Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a
 #define STATE_COMPACT 0x20
 #define STATE_ASCII 0x40
 
-struct names line_names;
+// Each name is a 32-bit line number, then the file, a NUL, and the function.
+static struct names line_names;
 static const struct frame_layout *const layout = &python.plan.frames;
 static struct line_filter filter;
 static bool is_enabled;
@@ -32,7 +33,7 @@ bool python_lines_init(void) {
 
 const char *python_lines_enable(const struct line_filter *wanted) {
     if (LOAD(is_enabled)) return NULL;
-    if (!python_is_known()) return "the process has no Python that liveprof knows";
+    if (!python_is_known()) return NO_KNOWN_PYTHON;
     if (python.plan.is_free_threaded) return "its Python is a free-threaded build";
     filter = *wanted;
     RELEASE(is_enabled, true);
@@ -145,4 +146,19 @@ uint16_t python_current_module(struct thread *thread) {
     }
     if (outermost && module == NO_NAME) modules_note_unnamed((uintptr_t)outermost);
     return module;
+}
+
+static void write_line(struct batch *batch, uint32_t id, const struct name *name) {
+    uint32_t number;
+    memcpy(&number, name->bytes, sizeof number);
+    const char *file = name->bytes + sizeof number;
+    batch_event(batch, "line", 4);
+    pack_uint(batch->out, id);
+    pack_string(batch->out, file);
+    pack_uint(batch->out, number);
+    pack_string(batch->out, file + strlen(file) + 1);
+}
+
+uint32_t python_lines_write_names(struct batch *batch, uint32_t reported) {
+    return batch_new_names(batch, &line_names, reported, write_line);
 }

@@ -6,10 +6,8 @@
 
 #include "base/names.h"
 #include "record/threads.h"
+#include "wire/batch.h"
 #include "wire/plan.h"
-
-// Each is a 32-bit line number, then the file, a NUL, and the function.
-extern struct names line_names;
 
 bool python_lines_init(void);
 
@@ -26,3 +24,6 @@ struct python_line python_current_line(struct thread *thread);
 
 // The innermost known module that is being called, or NO_NAME. It notes models that have no name.
 uint16_t python_current_module(struct thread *thread);
+
+// Writes the names with an id above `reported`. See batch_new_names().
+uint32_t python_lines_write_names(struct batch *batch, uint32_t reported);

@@ -2,10 +2,9 @@
 
 #include "base/clock.h"
 #include "base/pages.h"
-#include "engines/nvtx.h"
 #include "record/counter_table.h"
+#include "record/ranges.h"
 #include "record/spans.h"
-#include "server/launcher.h"
 
 #define BUCKET_BITS 13
 #define BUCKET_CALLS 8
@@ -34,15 +33,16 @@ static void begin_range(PyObject *annotation) {
     PyObject *message = arguments ? python.PyTuple_GetItem(arguments, 0) : string ?: registered;
     const char *name = message ? python.PyUnicode_AsUTF8AndSize(message, NULL) : NULL;
     python.PyErr_Clear();
-    nvtx_begin(annotation, name ?: "");
+    struct thread *thread = range_thread();
+    if (thread) range_push(thread, annotation, range_named(name));
 }
 
 bool timed_function_entered(const struct timed_function *function, const void *frame) {
-    if (!launcher_is_counting()) return false;
+    if (!threads_are_counting()) return false;
     if (function->role == IS_SPAN) return true;
     PyObject *self = frame_object(frame, python.plan.frames.first_local);
     if (function->role == STARTS_RANGE) begin_range(self);
-    else nvtx_end(self);
+    else range_pop(self);
     return false;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "record/sampling.h"
+#include "wire/plan.h"
 
 // Of the budget. The rest is for what cannot be sampled, and for the error of the estimate.
 #define ALL_CALLS_SHARE 0.7  // It is worth more to need no sampling at all.

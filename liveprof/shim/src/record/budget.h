@@ -3,8 +3,6 @@
 
 #include "record/thread_buffer.h"
 
-#define WHOLE_BUDGET 1000000  // Budgets are in millionths of the target's time.
-
 // With the engine's own part, in percent of the time that it takes to count one call's end. That is
 // measured as it runs, since cache misses make all of it three times dearer in a model than in a
 // loop. They are fitted to `tests/benchmarks/overhead.py`.

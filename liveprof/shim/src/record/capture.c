@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/pages.h"
+#include "record/ops.h"
 #include "record/threads.h"
-#include "server/events.h"
 
 #define MAX_CALLS 500000
 #define CALLS_PER_FRAME 8192
@@ -125,7 +125,7 @@ bool capture_write_next(struct packer *out) {
     struct batch batch = batch_begin(out, capture.start_monotonic + duration);
     bool has_calls = capture.next < capture.count;
     if (has_calls) {
-        if (!capture.next) write_op_names(&batch);
+        if (!capture.next) ops_write_names(&batch, 0);
         write_calls(&batch);
     } else {
         batch_event(&batch, "capture", 3);

@@ -41,7 +41,7 @@ static uint64_t *entry_for(uint64_t fingerprint) {
     }
 }
 
-void modules_add(struct module_place place, struct text module) {
+static void add_place(struct module_place place, struct text module) {
     uint16_t id = names_intern(&module_names, module);
     if (id == NO_NAME || entries_used == MAX_MODULE_PLACES) return;
     uint64_t fingerprint = fingerprint_of(place);
@@ -67,4 +67,31 @@ void modules_pack_unnamed(struct packer *out) {
         array.count += object != 0;
     }
     pack_array_end(out, array);
+}
+
+void modules_load(struct cursor plan) {
+    struct cursor places = unpack_key(plan, "modules");
+    if (!is_present(places)) return;
+    modules_clear();
+    struct cursor row, column;
+    for (uint32_t left = unpack_array(places, MAX_MODULE_PLACES, &row); left; left--) {
+        unpack_array(unpack_next(&row), UINT32_MAX, &column);
+        struct module_place place;
+        place.object = unpack_uint(unpack_next(&column), UINT64_MAX);
+        place.detail = unpack_uint(unpack_next(&column), UINT64_MAX);
+        place.offset = unpack_uint(unpack_next(&column), UINT64_MAX);
+        struct text module = unpack_text(unpack_next(&column));
+        if (*plan.failed) return;
+        add_place(place, module);
+    }
+}
+
+static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
+    batch_event(batch, "module_name", 2);
+    pack_uint(batch->out, id);
+    pack_text(batch->out, name_text(name));
+}
+
+uint32_t modules_write_names(struct batch *batch, uint32_t reported) {
+    return batch_new_names(batch, &module_names, reported, write_module_name);
 }

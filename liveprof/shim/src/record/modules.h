@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/names.h"
-#include "wire/packer.h"
+#include "wire/batch.h"
+#include "wire/unpacker.h"
 
 #define MAX_MODULES 32768
 #define MAX_MODULE_PLACES 131072
@@ -20,7 +21,9 @@ struct module_place {
 
 bool modules_init(void);
 void modules_clear(void);
-void modules_add(struct module_place place, struct text module);
+// Replaces the table of modules, if the plan has one. Its entries are facts about the process and
+// the same for every subscriber, so the newest list wins.
+void modules_load(struct cursor plan);
 
 // From any thread. NO_NAME if the place is no module's.
 uint16_t module_at(struct module_place place);
@@ -30,3 +33,6 @@ bool modules_are_known(void);
 void modules_note_unnamed(uint64_t object);
 // The latest of those, for the viewer to look at. They are only addresses, and may be stale.
 void modules_pack_unnamed(struct packer *out);
+
+// Writes the names with an id above `reported`. See batch_new_names().
+uint32_t modules_write_names(struct batch *batch, uint32_t reported);

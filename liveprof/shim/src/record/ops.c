@@ -1,9 +1,10 @@
 #include "record/ops.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define MAX_OPS 32768
+// The group of names that start with a `struct op_tag`. It is too large to be an engine's id.
+#define TAGGED_GROUP UINT16_MAX
 #define OPERATOR_FLAG 0x8000  // In a cached id.
 _Static_assert(NAME_KINDS *NAMES_PER_QUOTA < MAX_OPS, "the ops for the rest need room too");
 
@@ -29,13 +30,17 @@ uint16_t op_called(enum name_kind kind, uint16_t engine, struct text name) {
     return names_intern_in(&op_names, engine, name, &quotas[kind]) ?: overflow_op;
 }
 
-uint16_t marked_op(enum name_kind kind, const char *marks, const char *name) {
-    char marked[MAX_NAME_LENGTH];
-    snprintf(marked, sizeof marked, "%s%s", marks, name);
-    uint16_t id = names_intern_in(&op_names, NO_NAME, text_of(marked), &quotas[kind]);
-    if (id) return id;
-    snprintf(marked, sizeof marked, "%s%s", marks, OVERFLOW_NAME);
-    return names_intern(&op_names, text_of(marked)) ?: overflow_op;
+static uint16_t intern_tagged(struct op_tag tag, const char *name, struct name_quota *quota) {
+    char tagged[MAX_NAME_LENGTH];
+    size_t length = strnlen(name, sizeof tagged - sizeof tag);
+    memcpy(tagged, &tag, sizeof tag);
+    memcpy(tagged + sizeof tag, name, length);
+    return names_intern_in(&op_names, TAGGED_GROUP, (struct text){tagged, sizeof tag + length},
+                           quota);
+}
+
+uint16_t tagged_op(enum name_kind kind, struct op_tag tag, const char *name) {
+    return intern_tagged(tag, name, &quotas[kind]) ?: intern_tagged(tag, OVERFLOW_NAME, NULL) ?: overflow_op;
 }
 
 bool is_numbered(const char *name) {
@@ -65,4 +70,28 @@ struct op op_named(struct thread *thread, uint16_t engine, const char *name) {
     if (UNLIKELY(!known || known->group != engine || strcmp(known->bytes, name) != 0))
         *cached = look_up(engine, name);
     return (struct op){*cached & (OPERATOR_FLAG - 1), *cached & OPERATOR_FLAG};
+}
+
+static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
+    static const char *const kinds[] = {
+        [NOT_A_SPAN] = "op",          [USER_SPAN] = "span",       [STEP_SPAN] = "step",
+        [FUNCTION_SPAN] = "function", [REQUEST_SPAN] = "request", [COPY_SPAN] = "copy",
+    };
+    struct op_tag tag = {0};
+    struct text text = name_text(name);
+    if (name->group == TAGGED_GROUP) {
+        memcpy(&tag, text.bytes, sizeof tag);
+        text = (struct text){text.bytes + sizeof tag, text.length - sizeof tag};
+    }
+    const struct name *engine = names_get(&op_names, name->group);
+    batch_event(batch, "op_name", 5);
+    pack_uint(batch->out, id);
+    pack_text(batch->out, text);
+    pack_device(batch->out, tag.device);
+    pack_string(batch->out, kinds[tag.span_kind]);
+    pack_string(batch->out, engine ? engine->bytes : NULL);
+}
+
+uint32_t ops_write_names(struct batch *batch, uint32_t reported) {
+    return batch_new_names(batch, &op_names, reported, write_op_name);
 }

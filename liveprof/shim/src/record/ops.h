@@ -4,6 +4,8 @@
 
 #include "base/names.h"
 #include "record/threads.h"
+#include "wire/batch.h"
+#include "wire/devices.h"
 
 #define OVERFLOW_NAME "(names past the limit)"
 
@@ -32,6 +34,14 @@ struct op {
     bool is_operator;
 };
 
+enum span_kind { NOT_A_SPAN, USER_SPAN, STEP_SPAN, FUNCTION_SPAN, REQUEST_SPAN, COPY_SPAN };
+
+// What an op is and where it ran. The same name with another tag is another op.
+struct op_tag {
+    uint8_t span_kind;
+    uint8_t device;
+};
+
 bool ops_init(void);
 
 // With no room for another name, all of these give an op that stands for the rest.
@@ -40,8 +50,11 @@ bool ops_init(void);
 struct op op_named(struct thread *thread, uint16_t engine, const char *name);
 uint16_t label_named(uint16_t engine, const char *name);
 uint16_t op_called(enum name_kind kind, uint16_t engine, struct text name);
-// `marks` tell the viewer what it is and where it ran. The op for the rest has them too.
-uint16_t marked_op(enum name_kind kind, const char *marks, const char *name);
+// For an op that belongs to no engine: a span, a GPU's kernel or a simulated layer.
+uint16_t tagged_op(enum name_kind kind, struct op_tag tag, const char *name);
 
 // Whether a name has a number in it, and so may be one of very many.
 bool is_numbered(const char *name);
+
+// Writes the names with an id above `reported`. See batch_new_names().
+uint32_t ops_write_names(struct batch *batch, uint32_t reported);

@@ -1,31 +1,23 @@
 #include "record/spans.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "record/capture.h"
-#include "record/ops.h"
-#include "server/launcher.h"
 
-#define MAX_KIND 32
-
-uint16_t span_named(const char *kind, const char *name) {
-    char marks[MAX_KIND + 3];
-    snprintf(marks, sizeof marks, "%c%.*s:", SPAN_MARK, MAX_KIND, kind);
-    if (strcmp(kind, "span") != 0) return marked_op(NAMED_BY_VIEWER, marks, name);
-    return marked_op(is_numbered(name) ? NUMBERED_SPAN_NAME : SPAN_NAME, marks, name);
+uint16_t span_named(enum span_kind kind, const char *name) {
+    struct op_tag tag = {kind, kind == REQUEST_SPAN ? SIMULATED_NPU : CPU};
+    if (kind != USER_SPAN) return tagged_op(NAMED_BY_VIEWER, tag, name);
+    return tagged_op(is_numbered(name) ? NUMBERED_SPAN_NAME : SPAN_NAME, tag, name);
 }
 
-static void count_nested(uint16_t id, uint64_t duration) {
+void span_count(enum span_kind kind, const char *name, uint64_t duration) {
+    if (threads_are_counting()) span_add(span_named(kind, name), duration, false);
+}
+
+void span_count_nested(const char *name, uint64_t duration) {
     struct thread *thread = thread_current();
-    if (thread) thread_count(thread, counter_key(COUNTER_NESTED, id, 0), 0, duration, 0);
-}
-
-void span_count(const char *kind, const char *name, uint64_t duration) {
-    if (!launcher_is_counting()) return;
-    if (strcmp(kind, NESTED_SPAN) == 0) count_nested(span_named("span", name), duration);
-    else span_add(span_named(kind, name), duration, false);
+    if (!thread) return;
+    thread_count(thread, counter_key(COUNTER_NESTED, span_named(USER_SPAN, name), 0), 0, duration,
+                 0);
 }
 
 void span_add(uint16_t id, uint64_t duration, bool is_nested) {

@@ -1,8 +1,8 @@
 // What one thread has counted and sampled since the last tick.
 #pragma once
 
-#include "memory/tensor_table.h"
 #include "record/counter_table.h"
+#include "record/tensor.h"
 
 #define MAX_INPUTS 6
 #define CALL_SAMPLES 64

@@ -18,6 +18,7 @@ static struct thread *states[MAX_THREADS];
 static uint32_t states_count;
 static uint32_t current_epoch;
 static uint32_t pin_count;
+static void (*on_uncounted_work)(void);
 static bool is_out_of_memory;
 static struct thread_buffer *spare_buffer;
 
@@ -58,6 +59,15 @@ void threads_forget_after_fork(void) {
 
 uint32_t threads_epoch(void) {
     return ACQUIRE(current_epoch);
+}
+
+void threads_on_uncounted_work(void (*callback)(void)) {
+    STORE(on_uncounted_work, callback);
+}
+
+COLD void threads_note_uncounted_work(void) {
+    void (*callback)(void) = LOAD(on_uncounted_work);
+    if (callback) callback();
 }
 
 void threads_start(uint32_t epoch) {

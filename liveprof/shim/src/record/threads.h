@@ -31,6 +31,8 @@ struct call {
     bool is_of_torch;
 };
 
+struct hooked_call;
+
 // A call that the trampoline has wrapped.
 struct hooked_frame {
     const struct hooked_call *call;
@@ -85,6 +87,18 @@ void threads_start(uint32_t epoch);
 // Ends the epoch, and takes all banks away. Returns true once no hook holds a bank or is visiting,
 // after which none can, and false if one is still doing so after `timeout`.
 bool threads_stop(uint64_t timeout);
+
+// A forked child under `liveprof run` keeps its hooks but counts nothing, until it turns out to do
+// work. `callback` tells it so. It runs on the target's thread, and is NULL in any other process.
+void threads_on_uncounted_work(void (*callback)(void));
+void threads_note_uncounted_work(void);
+
+// A hook asks this at the start of an op or a span.
+static inline bool threads_are_counting(void) {
+    if (LIKELY(threads_epoch())) return true;
+    threads_note_uncounted_work();
+    return false;
+}
 
 // For a hook that uses the epoch's tables, but holds no bank. If this is true, it must leave again.
 bool threads_pin_epoch(void);

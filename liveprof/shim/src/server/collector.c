@@ -6,6 +6,7 @@
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
 #include "memory/tensor_scan.h"
+#include "memory/tensor_table.h"
 #include "python/python_lines.h"
 #include "record/budget.h"
 #include "record/calls.h"
@@ -14,7 +15,6 @@
 #include "record/sampling.h"
 #include "server/events.h"
 #include "server/hooks.h"
-#include "server/launcher.h"
 #include "sim/simulation.h"
 
 #define TOTAL_ROWS 262144
@@ -39,6 +39,11 @@ static struct summary epoch_summary;
 static struct names_reported names_reported;
 static uint64_t epoch_start;  // Doubles as the epoch's name on the wire.
 static uint64_t last_tick, last_tick_fast;
+static const char *announced_engine;
+
+bool collector_announce_engine(const char *name) {
+    return !EXCHANGE(announced_engine, name);
+}
 
 bool collector_init(void) {
     return threads_init() && ops_init() && modules_init() && python_lines_init() &&
@@ -127,9 +132,10 @@ static void write_samples(struct batch *batch) {
 static void write_summary(struct batch *batch, const struct summary *summary) {
     BATCH_NUMBERS(batch, "tick", summary->duration, summary->covered, summary->dropped,
                   summary->cost);
-    if (launcher_announced_engine()) {
+    const char *engine = ACQUIRE(announced_engine);
+    if (engine) {
         batch_event(batch, "engine", 2);
-        pack_string(batch->out, launcher_announced_engine());
+        pack_string(batch->out, engine);
         pack_nil(batch->out);
     }
     if (hooks_active().watches_cuda) cuda_write_state(batch);

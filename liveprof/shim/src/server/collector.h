@@ -5,6 +5,10 @@
 
 bool collector_init(void);
 
+// From any thread: names the engine that has loaded the shim itself. Returns whether it is the
+// first.
+bool collector_announce_engine(const char *name);
+
 // Begins a new epoch, with all totals at zero. False if there is no memory, or no stop.
 bool collector_start(void);
 // Stops the counting and gives its memory back. False if that must wait for a thread in a hook.

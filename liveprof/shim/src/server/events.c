@@ -1,69 +1,15 @@
 #include "server/events.h"
 
-#include <string.h>
-
 #include "base/clock.h"
-#include "gpu/kernels.h"
 #include "python/python_lines.h"
 #include "record/modules.h"
 #include "record/ops.h"
-#include "record/spans.h"
-#include "sim/simulation.h"
 #include "wire/devices.h"
 
-static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {
-    bool is_on_gpu = name->bytes[0] == GPU_MARK, is_layer = name->bytes[0] == LAYER_MARK;
-    const char *text = name->bytes + (is_on_gpu ? 2 : is_layer);
-    const char *colon = text[0] == SPAN_MARK ? strchr(text, ':') : NULL;
-    batch_event(batch, "op_name", 5);
-    pack_uint(batch->out, id);
-    pack_string(batch->out, colon ? colon + 1 : text);
-    bool is_request = colon && strncmp(text + 1, "request:", 8) == 0;
-    if (is_layer || is_request) pack_string(batch->out, "npu");
-    else pack_device(batch->out, is_on_gpu ? (uint8_t)name->bytes[1] : CPU);
-    if (colon) pack_text(batch->out, (struct text){text + 1, (size_t)(colon - text - 1)});
-    else pack_string(batch->out, "op");
-    const struct name *engine = names_get(&op_names, name->group);
-    pack_string(batch->out, engine ? engine->bytes : NULL);
-}
-
-static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
-    batch_event(batch, "module_name", 2);
-    pack_uint(batch->out, id);
-    pack_text(batch->out, name_text(name));
-}
-
-static void write_line(struct batch *batch, uint32_t id, const struct name *name) {
-    uint32_t number;
-    memcpy(&number, name->bytes, sizeof number);
-    const char *file = name->bytes + sizeof number;
-    batch_event(batch, "line", 4);
-    pack_uint(batch->out, id);
-    pack_string(batch->out, file);
-    pack_uint(batch->out, number);
-    pack_string(batch->out, file + strlen(file) + 1);
-}
-
-// Returns the id up to which none is missing. Those after a name that is still being written are
-// reported now, since they may be in use, and again next time.
-static uint32_t write_new(struct batch *batch, const struct names *names, uint32_t reported,
-                          void (*write)(struct batch *, uint32_t, const struct name *)) {
-    for (uint32_t id = reported + 1; id <= LOAD(names->issued) && id < names->capacity; id++) {
-        const struct name *name = names_get(names, id);
-        if (name) write(batch, id, name);
-        if (name && id == reported + 1) reported = id;
-    }
-    return reported;
-}
-
 void write_names(struct batch *batch, struct names_reported *reported) {
-    reported->ops = write_new(batch, &op_names, reported->ops, write_op_name);
-    reported->modules = write_new(batch, &module_names, reported->modules, write_module_name);
-    reported->lines = write_new(batch, &line_names, reported->lines, write_line);
-}
-
-void write_op_names(struct batch *batch) {
-    write_new(batch, &op_names, 0, write_op_name);
+    reported->ops = ops_write_names(batch, reported->ops);
+    reported->modules = modules_write_names(batch, reported->modules);
+    reported->lines = python_lines_write_names(batch, reported->lines);
 }
 
 // Takes all the rows of one op, and returns the row after them.

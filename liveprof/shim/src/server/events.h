@@ -11,7 +11,6 @@ struct names_reported {
 
 // Reports the names after those, and moves the marks on.
 void write_names(struct batch *batch, struct names_reported *reported);
-void write_op_names(struct batch *batch);
 // Sorts the tally.
 void write_counters(struct batch *batch, struct counter_table *counters);
 void write_call_sample(struct batch *batch, const struct call_sample *sample);

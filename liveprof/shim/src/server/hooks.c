@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
-#include "engines/nvtx.h"
+#include "engines/function_slots.h"
 #include "engines/torch_callbacks.h"
 #include "engines/torch_factories.h"
 #include "gpu/cuda/cuda_thread.h"
@@ -13,6 +13,7 @@
 #include "python/python_api.h"
 #include "python/python_lines.h"
 #include "record/capture.h"
+#include "record/ranges.h"
 
 static struct hook_set active;
 static uint64_t next_change = NEVER;
@@ -20,7 +21,7 @@ static bool is_frozen;
 
 struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *problems) {
     *problems = (struct plan_problems){0};
-    if (plan->has_python) python_use(&plan->python);
+    if (plan->has_python) python_use(&plan->interpreter);
     if (LOAD(is_frozen) || python_is_finalizing()) return active;
     if (plan->has_callbacks) problems->callbacks = torch_callbacks_find(&plan->callbacks);
     if (plan->has_allocator) problems->allocator = allocator_hooks_find(&plan->allocator);
@@ -112,7 +113,7 @@ struct plan_problems hooks_apply(struct hook_set wanted) {
         if (wanted.hooks_allocator) problems.allocator = allocator_hooks_install();
         else allocator_hooks_remove();
         torch_factories_set(wanted.hooks_allocator && wanted.reads_details);
-        nvtx_set(wanted.counts_ranges);
+        ranges_set(wanted.counts_ranges);
         kernels_set_counting(!hook_set_is_empty(wanted));
         problems.functions = function_slots_apply(&wanted.functions);
         active = wanted;
@@ -148,7 +149,7 @@ static void remove_all(void) {
     if (!is_frozen) torch_callbacks_set(false, (struct sampling_due){0});
     allocator_hooks_remove();
     torch_factories_set(false);
-    nvtx_set(false);
+    ranges_set(false);
     function_slots_apply(&active.functions);
 }
 

@@ -1,31 +1,13 @@
-// Joins `liveprof run`, whose side is `target/launch.py`. A launcher is an abstract socket.
+// Talks to the launcher, an abstract socket on which `liveprof run` or the Python API hears of
+// processes that are ready for hooks. Its side is `attach/connect/launch.py`.
 #pragma once
 
-#include "record/threads.h"
+#include "base/common.h"
 
-// Starts the shim, tells the launcher, and waits for the hooks for two seconds at most. If the
-// launcher has gone, nothing is started.
-EXPORTED void liveprof_join(const char *launcher);
-// The same for the Python API, which has seen to the shim itself and follows no children.
-EXPORTED void liveprof_await_hooks(const char *launcher);
+#define MAX_LAUNCHER_NAME 108  // The size of `sun_path`.
 
-// For an engine that loads us itself. Without a launcher, it starts the shim for a later attach.
-// False if the shim cannot be used.
-bool launcher_announce_engine(const char *name);
-// NULL if none has.
-const char *launcher_announced_engine(void);
-
-// In a forked child, which may be about to call `unshare` or `exec`, and so must have no thread of
-// ours. If this returns true, the hooks are to stay on, and the child joins at its first op or
-// span.
-bool launcher_follow_child(bool has_hooks);
-void launcher_join_if_followed(void);
-// Before the shim starts for any other reason. Returns whether there were hooks to take off.
-bool launcher_stop_following(void);
-
-// For the start of an op or a span.
-static inline bool launcher_is_counting(void) {
-    if (LIKELY(threads_epoch())) return true;
-    launcher_join_if_followed();
-    return false;
-}
+// Returns a connection, or -1 if the launcher has gone.
+int launcher_connect(const char *name);
+// Asks the launcher to hook this process, and closes the connection. If `waits` is true, it first
+// waits until the hooks are on, for 2 seconds at most.
+void launcher_greet(int connection, bool waits);

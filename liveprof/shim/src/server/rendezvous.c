@@ -54,15 +54,15 @@ static bool bind_listener(char *route, size_t capacity) {
            snprintf(route, capacity, "abstract:%.16s", address.sun_path + 1) > 0;
 }
 
-const char *rendezvous_open(void) {
-    char route[32], name[64];
+bool rendezvous_open(void) {
+    char route[32], name[96];
     if (bind_listener(route, sizeof route) && listen(listener.number, BACKLOG) == 0) {
-        snprintf(name, sizeof name, "liveprof-ctl:%d:%s", PROTOCOL_VERSION, route);
+        snprintf(name, sizeof name, "liveprof-ctl:%s:%s", BUILD_ID, route);
         if (descriptor_adopt(&advertisement, (int)syscall(SYS_memfd_create, name, MEMFD_CLOEXEC)))
-            return NULL;
+            return true;
     }
     rendezvous_close();
-    return "it could not open a socket; it may have run out of file descriptors";
+    return false;
 }
 
 void rendezvous_close(void) {

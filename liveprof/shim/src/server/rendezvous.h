@@ -4,12 +4,7 @@
 
 #include "base/descriptor.h"
 
-#ifndef PROTOCOL_VERSION
-#define PROTOCOL_VERSION 2
-#endif
-
-// Returns a problem, or NULL.
-const char *rendezvous_open(void);
+bool rendezvous_open(void);
 void rendezvous_close(void);
 
 const struct descriptor *rendezvous_listener(void);

@@ -4,17 +4,18 @@
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
+#include "engines/function_slots.h"
 #include "gpu/cuda/cuda_thread.h"
 #include "patch/libraries.h"
 #include "python/instrument.h"
 #include "record/capture.h"
 #include "record/modules.h"
-#include "server/rendezvous.h"
-#include "server/server.h"
 #include "server/stream.h"
+#include "server/wakeup.h"
 #include "wire/log.h"
 
 #define MAX_READ (1u << 20)
+_Static_assert(MAX_SUBSCRIBERS <= MAX_OWNERS, "each subscriber can own timed functions");
 
 // The caller packs one value, then ends the frame.
 static size_t begin_reply(struct packer *out, uint64_t id, const char *error) {
@@ -36,15 +37,9 @@ static void reply_without_value(struct subscriber *subscriber, uint64_t id, cons
 }
 
 static void handle_hello(struct subscriber *subscriber, uint64_t id, struct cursor request) {
-    uint64_t version = unpack_uint(unpack_key(request, "version"), UINT32_MAX);
     uint64_t lease_length = unpack_uint(unpack_key(request, "lease"), MAX_LEASE);
-    struct cursor log = unpack_key(request, "log");
-    subscriber->wants_log = is_present(log) && unpack_bool(log);
+    subscriber->wants_log = unpack_bool(unpack_key(request, "log"));
     if (subscriber->is_broken) return;
-    if (version != PROTOCOL_VERSION) {
-        reply_without_value(subscriber, id, "the shim speaks another version of the protocol");
-        return;
-    }
     size_t frame = begin_reply(&subscriber->outbox, id, NULL);
     pack_map(&subscriber->outbox, 1);
     pack_string(&subscriber->outbox, "time");
@@ -68,7 +63,7 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     static struct plan plan;
     struct cursor packed_plan = unpack_key(request, "plan");
     plan_read(packed_plan, &plan);
-    if (!subscriber->is_broken) plan_load_modules(packed_plan);
+    if (!subscriber->is_broken) modules_load(packed_plan);
     if (subscriber->is_broken) return;
 
     struct plan_problems problems;
@@ -77,7 +72,6 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     struct plan_problems late = stream_follow_leases();
     // So that kernels are timed from the reply on.
     if (subscriber->hooks.watches_cuda) cuda_flush(false);
-    if (subscriber->hooks.times_ops) server_exit_before_engine();
 
     struct packer *out = &subscriber->outbox;
     size_t frame = begin_reply(out, id, NULL);
@@ -91,7 +85,7 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
 }
 
 static void handle_instrument(struct subscriber *subscriber, uint64_t id, struct cursor request) {
-    const char *problem = instrument_ask(subscriber_index(subscriber), request, server_wake);
+    const char *problem = instrument_ask(subscriber_index(subscriber), request, wakeup_send);
     if (problem) reply_without_value(subscriber, id, problem);
     subscriber->instrument_request = id;
 }
@@ -135,7 +129,8 @@ static void handle_read(struct subscriber *subscriber, uint64_t id, struct curso
 static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cursor request) {
     uint64_t duration = unpack_uint(unpack_key(request, "span"), MAX_CAPTURE_DURATION);
     if (subscriber->is_broken) return;
-    reply_without_value(subscriber, id, capture_start(subscriber, duration) ? NULL : "busy");
+    reply_without_value(subscriber, id,
+                        capture_start(subscriber, duration) ? NULL : "another viewer is capturing");
     hooks_follow_schedule();
 }
 
@@ -194,11 +189,7 @@ void request_handle(struct subscriber *subscriber, struct cursor request) {
     } else if (text_equals(name, "flush")) {
         stream_tick(true);
         reply_without_value(subscriber, id, NULL);
-    } else if (text_equals(name, "keyframe")) {
-        subscriber->next_keyframe = 0;
-        stream_tick(false);
-        reply_without_value(subscriber, id, NULL);
     } else {
-        reply_without_value(subscriber, id, "unknown request");
+        subscriber->is_broken = true;
     }
 }

@@ -1,25 +1,20 @@
 #include "server/server.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
 #include "base/own_thread.h"
-#include "base/pages.h"
 #include "gpu/cuda/cuda_thread.h"
 #include "python/instrument.h"
 #include "record/capture.h"
-#include "server/collector.h"
-#include "server/forks.h"
-#include "server/launcher.h"
 #include "server/rendezvous.h"
 #include "server/requests.h"
 #include "server/stream.h"
+#include "server/wakeup.h"
 #include "sim/simulation.h"
 #include "wire/log.h"
 
@@ -32,43 +27,40 @@
 enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
 enum pause_state { NOT_PAUSED, PAUSE_REQUESTED, PAUSED };
 
-struct liveprof_status liveprof_status;
-
-static bool is_serving, is_initialized;
+static bool is_serving;
 static bool is_resident;        // It stays when no viewer is left,
 static uint64_t awaited_until;  // or else only until the first has come, or this time.
 static enum exit_stage exit_stage;
 static enum pause_state pause_state;
 static long own_tid;
-// A socket pair, since every eventfd has the same inode and could not be told from the target's.
-static struct descriptor wake_reader, wake_writer;
-
-void server_wake(void) {
-    fork_lock();
-    if (descriptor_is_ours(&wake_writer)) send(wake_writer.number, "", 1, MSG_NOSIGNAL);
-    fork_unlock();
-}
 
 static void flush_at_exit(void) {
     hooks_freeze();
     if (!ACQUIRE(is_serving) || !CAS(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
-    server_wake();
+    wakeup_send();
     // A simulator's last tick is large, and can be all of its run.
     uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT * (simulation_is_open() ? 10 : 1);
     while (ACQUIRE(exit_stage) != FLUSHED && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);
 }
 
-void server_exit_before_engine(void) {
-    static bool is_registered;
-    if (!is_registered) is_registered = fork_safe_atexit(flush_at_exit);
+bool server_watch_exit(void) {
+    return fork_safe_atexit(flush_at_exit);
+}
+
+static void handle_request(struct subscriber *subscriber, struct cursor request) {
+    static bool is_ahead_of_engine;
+    request_handle(subscriber, request);
+    // Exit handlers run newest first. Ours is registered again once an engine is hooked, so that it
+    // runs before the destructors of the objects that the hooks use.
+    if (subscriber->hooks.times_ops && !is_ahead_of_engine)
+        is_ahead_of_engine = server_watch_exit();
 }
 
 // With the fork lock held.
 static void close_descriptors(void) {
     EACH_SUBSCRIBER (subscriber) descriptor_close(&subscriber->connection);
-    descriptor_close(&wake_reader);
-    descriptor_close(&wake_writer);
+    wakeup_close();
     rendezvous_close();
 }
 
@@ -79,40 +71,13 @@ void server_forget_after_fork(void) {
     close_descriptors();
 }
 
-static const char *open_descriptors(void) {
-    int pair[2] = {-1, -1};
-    fork_lock();
-    socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
-    bool has_reader = descriptor_adopt(&wake_reader, pair[0]);
-    bool has_writer = descriptor_adopt(&wake_writer, pair[1]);
-    const char *problem =
-        has_reader && has_writer
-            ? rendezvous_open()
-            : "it could not open a socket; it may have run out of file descriptors";
-    if (problem) close_descriptors();
-    fork_unlock();
-    return problem;
-}
-
-static const char *start(void) {
-    launcher_stop_following();
-    if (!descriptors_have_room()) return "it is close to its limit on file descriptors";
-    if (!is_initialized) {
-        if (!pages_have_room()) return "its limit on memory leaves too little room";
-        clock_calibrate();
-        if (!collector_init() || !forks_watch() || !fork_safe_atexit(flush_at_exit))
-            return "it has no memory to spare";
-        RELEASE(is_initialized, true);
-    }
+bool server_open(void) {
     awaited_until = clock_monotonic() + FIRST_VIEWER_TIMEOUT;
-    return open_descriptors();
-}
-
-bool server_await_tables(void) {
-    uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT;
-    while (!ACQUIRE(is_initialized) && ACQUIRE(is_serving) && clock_monotonic() < deadline)
-        clock_sleep(MILLISECOND);
-    return ACQUIRE(is_initialized);
+    fork_lock();
+    bool is_open = wakeup_open() && rendezvous_open();
+    if (!is_open) close_descriptors();
+    fork_unlock();
+    return is_open;
 }
 
 static void accept_subscriber(void) {
@@ -142,7 +107,7 @@ static void remove_lapsed_subscribers(void) {
 // Returns whether a viewer is waiting to connect.
 static bool await_work(void) {
     struct pollfd watched[2 + MAX_SUBSCRIBERS] = {{rendezvous_listener()->number, POLLIN, 0},
-                                                  {wake_reader.number, POLLIN, 0}};
+                                                  {wakeup_reader()->number, POLLIN, 0}};
     nfds_t count = 2;
     uint64_t deadline = clock_monotonic() + LONGEST_SLEEP;
     if (stream_next_tick() < deadline) deadline = stream_next_tick();
@@ -189,15 +154,14 @@ static bool is_wanted(void) {
 static bool serve(void) {
     for (;;) {
         bool has_caller = await_work();
-        if (!rendezvous_is_intact() || !descriptor_is_ours(&wake_reader)) {
+        if (!rendezvous_is_intact() || !descriptor_is_ours(wakeup_reader())) {
             log_message("the program has closed our descriptors");
             return false;
         }
-        char wake_up;
-        recv(wake_reader.number, &wake_up, 1, 0);
+        wakeup_receive();
         if (CAS(pause_state, PAUSE_REQUESTED, PAUSED)) return true;
         EACH_SUBSCRIBER (subscriber) {
-            subscriber_receive(subscriber, request_handle);
+            subscriber_receive(subscriber, handle_request);
             requests_pass_on_answers(subscriber);
             if (subscriber->wants_log) log_write(&subscriber->outbox, &subscriber->messages_sent);
             subscriber_send(subscriber);
@@ -224,61 +188,41 @@ static void stop(void) {
     fork_unlock();
 }
 
-static void *serve_until_stopped(void *unused) {
+void *server_run(void *unused) {
     prctl(PR_SET_NAME, "liveprof");
     STORE(own_tid, syscall(SYS_gettid));
     if (!serve()) stop();
     return unused;
 }
 
-// False if another thread is serving.
-static bool claim(void) {
+bool server_claim(void) {
     fork_lock();
     bool is_first = !EXCHANGE(is_serving, true);
     fork_unlock();
     return is_first;
 }
 
-static const char *note_attempt(const char *problem) {
-    if (problem) RELEASE(is_serving, false);
-    STORE(liveprof_status.problem, problem);
-    (void)__atomic_add_fetch(&liveprof_status.attempts, 1, __ATOMIC_RELEASE);
-    return problem;
+void server_release(void) {
+    RELEASE(is_serving, false);
 }
 
-static void *serve_injected(void *unused) {
-    own_thread_block_signals();
-    bool is_first = claim();
-    const char *problem = note_attempt(is_first ? start() : NULL);
-    return is_first && !problem ? serve_until_stopped(unused) : unused;
+bool server_is_claimed(void) {
+    return ACQUIRE(is_serving);
 }
 
-void liveprof_serve(size_t stack_size) {
-    STORE(own_thread_stack_size, stack_size);
-    serve_injected(NULL);
-}
-
-void liveprof_resume(size_t stack_size) {
-    int saved_errno = errno;
-    STORE(own_thread_stack_size, stack_size);
-    bool has_started = own_thread_start(serve_injected);
-    errno = saved_errno;
-    // As in `bootstrap.S`, this harmless call tells the injector that we are done, and how it went.
-    syscall(SYS_getpid, has_started ? 0L : (long)EAGAIN, liveprof_resume);
-}
-
-const char *liveprof_start(void) {
+void server_stay_resident(void) {
     STORE(is_resident, true);
-    if (!claim()) return NULL;
-    const char *problem = note_attempt(start());
-    if (problem || own_thread_start(serve_until_stopped)) return problem;
+}
+
+bool server_start_thread(void) {
+    if (own_thread_start(server_run)) return true;
     stop();
-    return "it may not start another thread";
+    return false;
 }
 
 bool server_pause(void) {
     if (!ACQUIRE(is_serving) || !CAS(pause_state, NOT_PAUSED, PAUSE_REQUESTED)) return false;
-    server_wake();
+    wakeup_send();
     // The kernel counts a thread for a moment after it has ended, and until then it can be
     // signalled.
     uint64_t deadline = clock_monotonic() + PAUSE_TIMEOUT;
@@ -289,5 +233,5 @@ bool server_pause(void) {
 }
 
 void server_resume(void) {
-    if (CAS(pause_state, PAUSED, NOT_PAUSED) && !own_thread_start(serve_until_stopped)) stop();
+    if (CAS(pause_state, PAUSED, NOT_PAUSED)) server_start_thread();
 }

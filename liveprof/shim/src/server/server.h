@@ -1,36 +1,30 @@
-// The shim's thread: its start, its loop, and its end.
+// The server thread: one `poll` loop that accepts viewers, answers them, and sends ticks.
 #pragma once
 
 #include "base/common.h"
 
-// For the injector: serves viewers on the calling thread, and returns once the last has gone.
-EXPORTED void liveprof_serve(size_t stack_size);
-// The same on a new thread, for a borrowed thread of a process that has the library already.
-EXPORTED void liveprof_resume(size_t stack_size);
+// Registers the exit handler that sends the last counts.
+bool server_watch_exit(void);
 
-// The injector reads this.
-EXPORTED extern struct liveprof_status {
-    uint64_t attempts;    // How often a start has got as far as listening, or failed to.
-    const char *problem;  // Of the last attempt, or NULL.
-} liveprof_status;
+// Takes the right to run the server. Returns false if another thread has it.
+bool server_claim(void);
+// Gives that right back after a start has failed.
+void server_release(void);
+bool server_is_claimed(void);
 
-// For a program that loads the shim itself. The thread stays, so that viewers need no ptrace.
-// Returns a problem, or NULL as soon as viewers can connect.
-EXPORTED const char *liveprof_start(void);
+// Opens the sockets of a claimed server. Viewers can connect as soon as this returns true.
+bool server_open(void);
+// Keeps the server running after its last viewer has gone.
+void server_stay_resident(void);
 
-// After a start, which another thread may be in the middle of: whether hooks can be used.
-bool server_await_tables(void);
-
-// From any thread: makes the loop look around.
-void server_wake(void);
-
-// Exit handlers run newest first. Call once an engine is hooked, so that ours comes before the
-// destructors of what we call.
-void server_exit_before_engine(void);
+// Runs an open server on the calling thread, until it stops or pauses.
+void *server_run(void *unused);
+// Runs it on a new thread. If that cannot be started, it closes the server and returns false.
+bool server_start_thread(void);
 
 // Ends the thread but keeps its viewers. If it returns true, server_resume() must follow soon.
 bool server_pause(void);
 void server_resume(void);
 
-// With the fork lock held.
+// The caller holds the fork lock.
 void server_forget_after_fork(void);

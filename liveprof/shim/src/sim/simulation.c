@@ -1,13 +1,11 @@
 #include "sim/simulation.h"
 
-#include <pthread.h>
 #include <sched.h>
 
-#include "../liveprof_sim.h"
+#include "../../liveprof_sim.h"
 #include "base/clock.h"
 #include "record/ops.h"
 #include "record/spans.h"
-#include "server/launcher.h"
 #include "sim/dram_tensors.h"
 #include "sim/sim_buffer.h"
 
@@ -25,7 +23,7 @@ static uint32_t open_count;
 static struct layer open_layers[MAX_OPEN_LAYERS];
 
 static struct sim_buffer *take(uint64_t cycle) {
-    launcher_is_counting();
+    threads_are_counting();
     struct sim_buffer *buffer;
     while (UNLIKELY(!(buffer = EXCHANGE(current, NULL)))) {
         if (is_torn) return NULL;
@@ -85,7 +83,7 @@ static void pop(uint64_t cycle, uint64_t address, int is_write) {
 }
 
 static uint16_t layer_named(const char *name) {
-    return marked_op(LAYER_NAME, (char[]){LAYER_MARK, '\0'}, name ?: "");
+    return tagged_op(LAYER_NAME, (struct op_tag){NOT_A_SPAN, SIMULATED_NPU}, name ?: "");
 }
 
 static void set_open_layer(uint32_t index, uint16_t op, uint64_t start) {
@@ -128,20 +126,20 @@ static void core_busy(uint64_t cycle, uint32_t core, uint64_t cycles) {
     }
 }
 
-static void open_once(void) {
-    if (!(current = sim_buffer_create()) || !(collected = sim_buffer_create()) ||
-        !dram_tensors_init() || !dram_requests_init() || !launcher_announce_engine("simulator"))
-        return;
-    latency_ops[0] = span_named("request", "read");
-    latency_ops[1] = span_named("request", "write");
+bool simulation_init(void) {
+    return (current = sim_buffer_create()) && (collected = sim_buffer_create()) &&
+           dram_tensors_init() && dram_requests_init();
+}
+
+void simulation_open(void) {
+    latency_ops[0] = span_named(REQUEST_SPAN, "read");
+    latency_ops[1] = span_named(REQUEST_SPAN, "write");
     RELEASE(is_open, true);
 }
 
-const void *liveprof_sim_open(void) {
+const struct liveprof_sim *simulation_calls(void) {
     static const struct liveprof_sim calls = {declare,     release,   push,     pop,
                                               begin_layer, end_layer, core_busy};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_once);
     return simulation_is_open() ? &calls : NULL;
 }
 

@@ -7,12 +7,12 @@
 #include "record/thread_buffer.h"
 #include "wire/batch.h"
 
-// In the table of ops, a layer's name is behind this byte. No UTF-8 has it.
-#define LAYER_MARK '\xfe'
+// Call each of these once. Between the two, the table of ops must have been initialized.
+bool simulation_init(void);
+void simulation_open(void);
 
-// Returns the header's table of calls, or NULL.
-EXPORTED const void *liveprof_sim_open(void);
-
+// Returns the header's table of calls, or NULL if the simulation is not open.
+const struct liveprof_sim *simulation_calls(void);
 bool simulation_is_open(void);
 // Swaps in an empty journal, and hands the totals of the full one to `drain`.
 void simulation_collect(void (*drain)(struct thread_buffer *), uint64_t timeout);

@@ -34,6 +34,16 @@ void batch_numbers(struct batch *batch, const char *kind, const uint64_t *values
     for (uint32_t i = 0; i < count; i++) pack_uint(batch->out, values[i]);
 }
 
+uint32_t batch_new_names(struct batch *batch, const struct names *names, uint32_t reported,
+                         void (*write)(struct batch *, uint32_t id, const struct name *)) {
+    for (uint32_t id = reported + 1; id <= LOAD(names->issued) && id < names->capacity; id++) {
+        const struct name *name = names_get(names, id);
+        if (name) write(batch, id, name);
+        if (name && id == reported + 1) reported = id;
+    }
+    return reported;
+}
+
 void batch_end(struct batch *batch) {
     close_table(batch);
     pack_array_end(batch->out, batch->tables);

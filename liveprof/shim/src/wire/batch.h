@@ -1,6 +1,7 @@
 // Writes one batch of events as a frame. `protocol/events.py` defines each kind's columns.
 #pragma once
 
+#include "base/names.h"
 #include "wire/packer.h"
 
 struct batch {
@@ -16,6 +17,11 @@ struct batch batch_begin(struct packer *out, uint64_t time);
 void batch_event(struct batch *batch, const char *kind, uint32_t columns);
 // A whole event whose columns are all numbers.
 void batch_numbers(struct batch *batch, const char *kind, const uint64_t *values, uint32_t count);
+// Calls `write` for each name with an id above `reported`, and returns the id up to which none is
+// missing. Names after one that is still being stored are written now, because they may be in use,
+// and again the next time.
+uint32_t batch_new_names(struct batch *batch, const struct names *names, uint32_t reported,
+                         void (*write)(struct batch *, uint32_t id, const struct name *));
 void batch_end(struct batch *batch);
 
 #define BATCH_NUMBERS(batch, kind, ...) \

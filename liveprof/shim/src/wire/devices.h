@@ -6,6 +6,8 @@
 #define CPU 0
 #define MAX_GPUS 32
 #define DEVICES (1 + MAX_GPUS)
+#define SIMULATED_NPU \
+    DEVICES  // It has ops but no allocator, so tables by device have no row for it.
 
 // CPU for a number that is out of range.
 static inline uint8_t gpu_numbered(uint64_t ordinal) {

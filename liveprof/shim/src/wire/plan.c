@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "record/budget.h"
-#include "record/modules.h"
-
 #define READ_STRING(map, into, field) \
     unpack_string(unpack_key(map, #field), (into)->field, sizeof(into)->field)
 #define READ_OFFSET(map, into, field) \
@@ -93,8 +90,7 @@ static void read_line_filter(struct cursor map, struct line_filter *filter) {
 void plan_read(struct cursor map, struct plan *plan) {
     memset(plan, 0, sizeof *plan);
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
-    struct cursor budget = unpack_key(map, "budget");
-    if (is_present(budget)) plan->budget = (uint32_t)unpack_uint(budget, WHOLE_BUDGET);
+    plan->budget = (uint32_t)unpack_uint(unpack_key(map, "budget"), WHOLE_BUDGET);
     plan->has_slow_ticks = unpack_bool(unpack_key(map, "unhurried"));
     plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));
     plan->functions = unpack_key(map, "functions");
@@ -109,24 +105,7 @@ void plan_read(struct cursor map, struct plan *plan) {
     if ((plan->has_tensors = is_present(part = unpack_key(map, "tensors"))))
         read_tensors(part, &plan->tensors);
     if ((plan->has_python = is_present(part = unpack_key(map, "python"))))
-        read_python(part, &plan->python);
+        read_python(part, &plan->interpreter);
     if ((plan->has_lines = is_present(part = unpack_key(map, "lines"))))
         read_line_filter(part, &plan->lines);
-}
-
-void plan_load_modules(struct cursor map) {
-    struct cursor places = unpack_key(map, "modules");
-    if (!is_present(places)) return;
-    modules_clear();
-    struct cursor row, column;
-    for (uint32_t left = unpack_array(places, MAX_MODULE_PLACES, &row); left; left--) {
-        unpack_array(unpack_next(&row), UINT32_MAX, &column);
-        struct module_place place;
-        place.object = unpack_uint(unpack_next(&column), UINT64_MAX);
-        place.detail = unpack_uint(unpack_next(&column), UINT64_MAX);
-        place.offset = unpack_uint(unpack_next(&column), UINT64_MAX);
-        struct text module = unpack_text(unpack_next(&column));
-        if (*map.failed) return;
-        modules_add(place, module);
-    }
 }

@@ -4,6 +4,8 @@
 #include "wire/shape.h"
 #include "wire/unpacker.h"
 
+#define WHOLE_BUDGET 1000000  // Budgets are in millionths of the target's time.
+
 #define MAX_OFFSET 1024
 #define MAX_SYMBOL 256
 #define MAX_PATH 4096
@@ -81,7 +83,7 @@ struct plan {
     struct callback_plan callbacks;
     struct allocator_plan allocator;
     struct tensor_layout tensors;
-    struct python_plan python;
+    struct python_plan interpreter;
     struct line_filter lines;
     struct cursor functions;
 };
@@ -91,7 +93,3 @@ void plan_read(struct cursor map, struct plan *plan);
 
 // Turns an array of names into codes.
 void plan_read_dtypes(struct cursor array, uint8_t *codes, uint32_t limit);
-
-// Replaces the table of modules, if the plan has one. Its entries are facts about the process,
-// the same for every subscriber, so the newest list wins.
-void plan_load_modules(struct cursor map);

@@ -49,11 +49,45 @@ void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, siz
     }
 }
 
+static const char *name_of_copy(uint8_t direction) {
+    static const char *const names[] = {
+        [1] = "Memcpy HtoD", "Memcpy DtoH", [8] = "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
+    return direction < LENGTH(names) && names[direction] ? names[direction] : "Memcpy";
+}
+
+static void count_work(const struct activity *record, uint32_t ordinal, uint32_t correlation,
+                       const char *name) {
+    bool is_copy = record->kind != KIND_KERNEL;
+    kernels_count(
+        &(struct gpu_work){record->start, record->end, ordinal, correlation, name, is_copy});
+}
+
+static void count_record(const struct activity *record) {
+    const struct kernel_record *kernel = (const void *)record;
+    const struct copy_record *copy = (const void *)record;
+    const struct peer_copy_record *peer_copy = (const void *)record;
+    switch (record->kind) {
+    case KIND_KERNEL:
+        count_work(record, kernel->device, kernel->correlation, kernel->name ?: "(unnamed kernel)");
+        break;
+    case KIND_COPY:
+        count_work(record, copy->device, copy->correlation, name_of_copy(record->direction));
+        break;
+    case KIND_FILL:
+        count_work(record, copy->device, copy->correlation, "Memset");
+        break;
+    case KIND_PEER_COPY:
+        count_work(record, peer_copy->device, peer_copy->correlation,
+                   name_of_copy(record->direction));
+        break;
+    }
+}
+
 void cupti_buffers_read(void) {
     for (size_t index = 0; index < BUFFERS; index++) {
         if (ACQUIRE(states[index]) != FILLED) continue;
         const struct activity *record = NULL;
-        while (read_next(buffers[index], filled_sizes[index], &record) == 0) kernels_count(record);
+        while (read_next(buffers[index], filled_sizes[index], &record) == 0) count_record(record);
         RELEASE(states[index], FREE);
     }
     kernels_end_round();

@@ -1,48 +1,22 @@
-// Stands between a caller and a function of any signature. `trampoline.h` describes its frame.
+// The x86-64 trampoline, which stands between a caller and a function of any signature. The file
+// that includes this one names its callbacks: ON_ENTER, ON_LEAVE and ON_UNWIND.
 //
 // It is a real frame with unwind information, so exceptions, debuggers and shadow stacks all see a
 // plain call. The price is that arguments on the stack must be copied, without knowing how many.
 
-#include "arch/x86_64/trampoline.h"
+#include "arch/hooked_call.h"
+#include "arch/x86_64/macros.inc"
 
-#define VECTORS         (-HOOKED_CALL_SIZE - SAVED_VECTORS_SIZE)  // From rbp, like the next.
+// The first two are offsets from rbp.
+#define VECTORS         (-HOOKED_CALL_SIZE - SAVED_VECTORS_SIZE)
 #define CALL            (-HOOKED_CALL_SIZE)
 #define ARGUMENT(index) (CALL + 8 * (index))
 #define SAVED_RAX       (CALL + 48)
 #define SAVED_R10       (CALL + 56)
 #define HOOK            (CALL + 64)
 #define ORIGINAL        (CALL + 72)
-
 #define STACK_BYTES     (CALL + 80)
 #define PCREL_SDATA4    0x1b
-#define UPPER_HALVES    0x44                            // Of the ymm and the zmm registers.
-#define XSAVE_SIZE      2688
-#define XSAVE_HEADER    512
-
-    .intel_syntax noprefix
-    .text
-
-.macro begin_function name
-    .globl \name
-    .hidden \name
-    .type \name, @function
-    .balign 16
-\name:
-    .cfi_startproc
-.endm
-
-.macro push_frame
-    push rbp
-    .cfi_def_cfa_offset 16
-    .cfi_offset rbp, -16
-    mov rbp, rsp
-    .cfi_def_cfa_register rbp
-.endm
-
-.macro pop_frame
-    leave
-    .cfi_def_cfa rsp, 8
-.endm
 
 .macro load_arguments
     mov rdi, [rbp + ARGUMENT(0)]
@@ -59,7 +33,8 @@
     .endr
 .endm
 
-// What slots point at. They are assembled, since a target may forbid code made at run time.
+// Hooked slots point at these stubs. They are assembled in advance, because a target may forbid
+// code that is made at run time.
 begin_function trampoline_stubs
     .set .Lhook, 0
     .rept MAX_FUNCTION_HOOKS
@@ -73,7 +48,7 @@ begin_function trampoline_stubs
     .cfi_endproc
 
 begin_function trampoline
-    .cfi_personality PCREL_SDATA4, hooked_call_unwind
+    .cfi_personality PCREL_SDATA4, ON_UNWIND
     push_frame
     sub rsp, COPIED_STACK - VECTORS
     and rsp, -STACK_ALIGNMENT
@@ -91,7 +66,7 @@ begin_function trampoline
     .endr
 
     lea rdi, [rbp + CALL]
-    call hooked_call_enter
+    call ON_ENTER
     test al, al
     jnz .Lwrap
     load_arguments
@@ -122,7 +97,7 @@ begin_function trampoline
     movaps [rbp + VECTORS], xmm0
     movaps [rbp + VECTORS + 16], xmm1
     lea rdi, [rbp + CALL]
-    call hooked_call_leave
+    call ON_LEAVE
     mov rax, [rbp + SAVED_RAX]
     mov rdx, [rbp + SAVED_R10]
     movaps xmm0, [rbp + VECTORS]
@@ -130,25 +105,3 @@ begin_function trampoline
     pop_frame
     ret
     .cfi_endproc
-
-begin_function call_keeping_wide_vectors
-    push_frame
-    sub rsp, XSAVE_SIZE
-    and rsp, -64
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7                      // xrstor faults on a header with garbage.
-    mov qword ptr [rsp + XSAVE_HEADER + 8 * \n], 0
-    .endr
-    mov eax, UPPER_HALVES
-    xor edx, edx
-    xsave [rsp]
-    call rsi
-    mov ecx, eax
-    mov eax, UPPER_HALVES
-    xor edx, edx
-    xrstor [rsp]
-    mov eax, ecx
-    pop_frame
-    ret
-    .cfi_endproc
-
-    .section .note.GNU-stack, "", @progbits

@@ -1,12 +1,14 @@
-"""Stops and steers one thread of another process, on x86-64."""
+"""Stops and steers one thread of another process."""
 
 import ctypes
 import os
 import signal
 import time
 
-_CONT, _GETREGS, _SETREGS, _DETACH, _SYSCALL = 7, 12, 13, 17, 24
-_GETREGSET, _SETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4205, 0x4206, 0x4207
+from liveprof.attach import arch
+from liveprof.attach.arch import Registers
+
+_CONT, _DETACH, _SYSCALL, _SEIZE, _INTERRUPT = 7, 17, 24, 0x4206, 0x4207
 _GETSIGMASK, _SETSIGMASK, _SECCOMP_GET_FILTER = 0x420A, 0x420B, 0x420C
 
 # Marks system-call stops. If we die during one, the kernel then has no real SIGTRAP to deliver.
@@ -14,34 +16,13 @@ _OPTION_TRACESYSGOOD = 1
 _SYSCALL_STOP = signal.SIGTRAP | 0x80
 _EVENT_STOP = 128
 _WAIT_ALL = 0x40000000
-_NOTE_XSTATE = 0x202
-_MAX_XSTATE = 1 << 16
 _FILTER_INSTRUCTION_SIZE = 8
 SETXID_SIGNAL = 33  # glibc sends it to every thread for setgid() and the like.
-_PATIENCE = 2.0
+_STOP_TIMEOUT = 2.0
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 _libc.ptrace.restype = ctypes.c_long
-
-
-class Registers(ctypes.Structure):
-    """`struct user_regs_struct`."""
-
-    _fields_ = tuple(
-        (name, ctypes.c_int64)
-        for name in (
-            *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx"),
-            *("rdx", "rsi", "rdi", "orig_rax", "rip", "cs", "eflags", "rsp", "ss"),
-            *("fs_base", "gs_base", "ds", "es", "fs", "gs"),
-        )
-    )
-
-    def changed(self, **values: int) -> "Registers":
-        copy = Registers.from_buffer_copy(self)
-        for name, value in values.items():
-            setattr(copy, name, value)
-        return copy
 
 
 class FaultError(Exception):
@@ -67,11 +48,11 @@ class Tracee:
 
     def _wait(self) -> tuple[int, int]:
         """The signal and the ptrace event of the next stop."""
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _STOP_TIMEOUT
         while not (waited := os.waitpid(self.tid, _WAIT_ALL | os.WNOHANG))[0]:
             if time.monotonic() > deadline:
                 raise TimeoutError
-            # Not a sleep, whose least length would multiply the pause.
+            # Even the shortest sleep would multiply the target's pause.
             os.sched_yield()
         if not os.WIFSTOPPED(waited[1]):
             raise ProcessLookupError
@@ -79,7 +60,7 @@ class Tracee:
         return os.WSTOPSIG(waited[1]), waited[1] >> 16
 
     def stop(self) -> bool:
-        """Stops it where signals are delivered, from where the kernel restarts a system call.
+        """Stops the thread where signals are delivered, so that the kernel can restart its call.
 
         Returns False if job control has stopped the whole process.
         """
@@ -90,12 +71,12 @@ class Tracee:
             signal_number, event = self._wait()
             if event == _EVENT_STOP:
                 return signal_number == signal.SIGTRAP
-            # One of the target's own signals came first, and is its to have.
+            # One of the target's own signals came first, so it is delivered.
             self._request(_INTERRUPT)
             self._resume(_CONT, 0 if signal_number == _SYSCALL_STOP else signal_number)
 
     def finish_syscall(self) -> Registers:
-        """Runs it to the end of its next system call."""
+        """Runs the thread to the end of its next system call."""
         self._run_to_syscall_stop()
         self._run_to_syscall_stop()
         return self.registers
@@ -116,27 +97,20 @@ class Tracee:
 
     @property
     def registers(self) -> Registers:
-        registers = Registers()
-        self._request(_GETREGS, data=ctypes.byref(registers))
-        return registers
+        return Registers.read(self._request)
 
     @registers.setter
     def registers(self, registers: Registers) -> None:
-        self._request(_SETREGS, data=ctypes.byref(registers))
+        registers.write(self._request)
 
     @property
-    def xstate(self) -> bytes:
-        """The floating-point, vector and matrix registers, in XSAVE's format."""
-        buffer = ctypes.create_string_buffer(_MAX_XSTATE)
-        vector = (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), len(buffer))
-        self._request(_GETREGSET, _NOTE_XSTATE, vector)
-        return buffer.raw[: vector[1]]
+    def vector_state(self) -> bytes:
+        """All registers but the general ones, in the port's own format."""
+        return arch.read_vector_state(self._request)
 
-    @xstate.setter
-    def xstate(self, state: bytes) -> None:
-        buffer = ctypes.create_string_buffer(state, len(state))
-        vector = (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), len(state))
-        self._request(_SETREGSET, _NOTE_XSTATE, vector)
+    @vector_state.setter
+    def vector_state(self, state: bytes) -> None:
+        arch.write_vector_state(self._request, state)
 
     @property
     def signal_mask(self) -> int:
@@ -150,7 +124,7 @@ class Tracee:
         self._request(_SETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
 
     def seccomp_filters(self) -> list[bytes] | None:
-        """None if we may not read them, which takes CAP_SYS_ADMIN and no filter of our own."""
+        """Returns None unless we have CAP_SYS_ADMIN and are under no filter ourselves."""
         filters: list[bytes] = []
         while True:
             try:
