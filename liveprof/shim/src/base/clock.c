@@ -7,7 +7,7 @@
 
 #define SCALE_SHIFT 32
 
-// Nanoseconds a cycle, in fixed point. Zero where the counter's rate is not constant.
+// Nanoseconds per cycle, in fixed point. It is 0 if the counter's rate is not constant.
 static uint64_t cycle_scale;
 
 struct clock_pair {

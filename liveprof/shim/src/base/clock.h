@@ -1,18 +1,19 @@
+// The clocks that the shim uses. All count nanoseconds.
 #pragma once
 
 #include "base/common.h"
 
-// Measures the CPU's time-stamp counter against the kernel's clock. Takes about 5 ms.
+// Measures the CPU's cycle counter against the kernel's clock. Takes about 5 ms.
 void clock_calibrate(void);
 
 // CLOCK_MONOTONIC in nanoseconds: the time of batches and deadlines.
 uint64_t clock_monotonic(void);
 
 // A cheaper clock for hooks, also in nanoseconds. It has an origin of its own, so only the
-// difference of two readings means anything.
+// difference between two of its times means anything.
 uint64_t clock_fast(void);
 
-// The CPU time of the calling thread, and of all. Each takes a system call.
+// The CPU time of the calling thread, and of the whole process. Each takes a system call.
 uint64_t clock_of_thread(void);
 uint64_t clock_of_process(void);
 

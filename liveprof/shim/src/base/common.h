@@ -28,7 +28,7 @@
 
 #define TICK_INTERVAL (500 * MILLISECOND)
 
-// Text that is not NUL-terminated and belongs to somebody else.
+// A view of text. It is not NUL-terminated, and does not own its bytes.
 struct text {
     const char *bytes;
     size_t length;

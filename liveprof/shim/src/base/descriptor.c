@@ -22,8 +22,8 @@ bool descriptors_have_room(void) {
     return unused == MIN_HEADROOM;
 }
 
-// The program gets the lowest free number each time, and may count on which that is. If it has
-// closed a standard stream, what it prints must not come to us either.
+// Our descriptors get high numbers, because the program may count on which is the lowest free one.
+// Also, if it has closed a standard stream, what it prints must not reach one of our sockets.
 static int lowest_for_us(void) {
     int limit = soft_limit();
     return STDERR_FILENO + 1 + (limit < USUAL_LIMIT ? limit : USUAL_LIMIT) * 3 / 4;

@@ -9,7 +9,7 @@
 #include "base/common.h"
 
 struct descriptor {
-    int number;  // Never that of a standard stream, so zero means none.
+    int number;  // This is never a standard stream's, so 0 means none.
     dev_t device;
     ino_t inode;
 };
@@ -17,8 +17,8 @@ struct descriptor {
 // Whether the program is far enough from its limit not to miss the few that we take.
 bool descriptors_have_room(void);
 
-// Takes what a call returned, which may be -1. The caller holds the fork lock, or a child forked
-// just now would keep the descriptor open without our knowing.
+// Takes over the result of a call such as socket(), which may be -1. The caller holds the fork
+// lock. Otherwise a child forked just now would keep the descriptor open without our knowing.
 bool descriptor_adopt(struct descriptor *descriptor, int number);
 bool descriptor_is_ours(const struct descriptor *descriptor);
 void descriptor_close(struct descriptor *descriptor);

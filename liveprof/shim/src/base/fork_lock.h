@@ -1,8 +1,8 @@
-// Held while hooks or descriptors change, and across every fork. A child forked in the middle of a
-// change would inherit the engine's lock, held by a thread that it does not have, and hang.
+// The fork lock is held while hooks or descriptors change, and across every fork. A child forked in
+// the middle of a change would inherit the engine's lock in its locked state, and hang.
 //
-// A forking thread of the target waits for it, so never block, or call the dynamic loader, under
-// it.
+// A forking thread of the target waits for this lock. So never block while holding it, and never
+// call the dynamic loader.
 #pragma once
 
 #include <stdbool.h>
@@ -10,5 +10,6 @@
 void fork_lock(void);
 void fork_unlock(void);
 
-// glibc does not free the lock of `atexit` in a child, which would then hang when it exits.
+// Calls atexit() under the fork lock. A child that was forked during atexit() would inherit glibc's
+// lock in its locked state, and hang when it exits.
 bool fork_safe_atexit(void (*handler)(void));

@@ -12,7 +12,7 @@
 struct name {
     uint16_t length;
     uint16_t group;  // The same text in another group is another name.
-    char bytes[];    // With a NUL after the last.
+    char bytes[];    // A NUL follows the last byte.
 };
 
 struct names {
@@ -25,7 +25,7 @@ struct names {
     uint16_t *by_hash;  // Twice the capacity, so that probing always meets an empty slot.
 };
 
-// What one kind of name has taken of a table that several kinds share.
+// How much of its quota one kind of name has used, in a table that holds several kinds.
 struct name_quota {
     uint32_t names;
     size_t bytes;
@@ -36,11 +36,11 @@ bool names_init(struct names *names, uint32_t capacity);
 
 // Returns NO_NAME if the name is new and the table is full.
 uint16_t names_intern(struct names *names, struct text text);
-// Also returns NO_NAME if the name is new and its share, which may be NULL, is used up.
+// Also returns NO_NAME if the name is new and its quota is used up. The quota may be NULL.
 uint16_t names_intern_in(struct names *names, uint16_t group, struct text text,
                          struct name_quota *quota);
 
-// NULL for an id that is not issued, or whose name another thread is still writing.
+// Returns NULL for an id that is not issued, or whose name another thread is still writing.
 const struct name *names_get(const struct names *names, uint32_t id);
 
 static inline struct text name_text(const struct name *name) {

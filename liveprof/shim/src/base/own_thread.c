@@ -8,8 +8,8 @@
 
 size_t own_thread_stack_size;
 
-// This leaves open only the signal that glibc sends each thread for setgid(). An injected thread
-// inherits that one blocked too, and setgid() would hang.
+// This blocks all signals but the one that glibc sends each thread for setgid(). An injected thread
+// starts with that one blocked too, which would make setgid() hang.
 static sigset_t block_signals(void) {
     sigset_t all, before;
     sigfillset(&all);
@@ -35,8 +35,8 @@ bool own_thread_start(void *(*body)(void *)) {
     return has_started;
 }
 
-// Neither question takes a descriptor. The main thread stays listed after it has ended, but loses
-// its program. The folder has one link for each thread, and two of its own.
+// Neither check needs a descriptor. After the main thread has ended it stays listed, but its `exe`
+// link is gone. The link count of `task` is 2 plus the number of threads.
 bool own_threads_are_alone(unsigned ours) {
     char program;
     struct stat tasks;

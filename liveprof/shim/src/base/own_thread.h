@@ -3,13 +3,14 @@
 
 #include "base/common.h"
 
-// The C library keeps the stack of a thread that has ended. So the injector, which can add up the
-// program's thread-local storage, asks for less than the usual size. Zero means the usual.
+// The stack size of our threads, or 0 for the default. libc keeps the stack of a thread that has
+// ended, so the injector asks for a small one. It can, because it knows how much thread-local
+// storage the program needs.
 extern size_t own_thread_stack_size;
 
-// It is detached, and takes none of the target's signals. False if it may not be started.
+// The thread is detached, and takes none of the target's signals. Returns false on failure.
 bool own_thread_start(void *(*body)(void *));
-// For the thread that the injector starts.
+// Blocks signals in the same way, for the thread that the injector starts.
 void own_thread_block_signals(void);
 
 // Whether the program's last thread has ended, so that only `ours` threads keep the process alive.

@@ -7,14 +7,14 @@
 
 #define PAGE_START(address) ((uintptr_t)(address) & ~(uintptr_t)(PAGE_BYTES - 1))
 
-// False under a limit on memory that the program could need all of. See `target/preflight.py`.
+// Returns false if the program is near a limit on memory. See `attach/checks/preflight.py`.
 bool pages_have_room(void);
 
 // Returns NULL if the kernel refuses.
 void *pages_reserve(size_t size);
-// From any thread. Returns what `pointer` points at, which is reserved first if that is NULL.
+// Any thread may call this. Returns `*pointer`, after reserving it if it is NULL.
 void *pages_reserve_once(void **pointer, size_t size);
-// Gives the addresses back too. A hook may be late, so what hooks use needs `threads_stop()` first.
+// Unmaps the memory. If hooks use it, call threads_stop() first, since one may still be running.
 void pages_release(void *start, size_t size);
 
 // Zeroes reserved memory and hands its pages back to the kernel.

@@ -1,3 +1,4 @@
+// Encodes UTF-8 without allocating.
 #pragma once
 
 #include "base/common.h"

@@ -36,7 +36,8 @@ static uint16_t name_in(struct cursor value, uint16_t engine) {
 }
 
 static void read_hook(struct cursor map, struct function_hook *hook) {
-    memset(hook, 0, sizeof *hook);  // Padding too, since sites are compared whole.
+    // This clears the padding too, since hooks are compared with memcmp().
+    memset(hook, 0, sizeof *hook);
     hook->original = (void *)unpack_uint(unpack_key(map, "function"), UINT64_MAX);
     hook->address = unpack_uint(unpack_key(map, "address"), UINT64_MAX);
     hook->reading = reading_named(unpack_key(map, "reading"));

@@ -1,5 +1,6 @@
-// The functions that are hooked through the trampoline, as `FunctionHook` in `protocol/plan.py`
-// describes them. A site never changes or goes, since a thread may be on its way into it.
+// The table of functions that are hooked through the trampoline, as `FunctionHook` in
+// `protocol/plan.py` describes them. An entry is never changed or removed, since a thread may be
+// about to use it.
 #pragma once
 
 #include "arch/hooked_call.h"
@@ -32,9 +33,10 @@ struct function_hook {
     enum hook_reading reading;
     uint32_t argument, offset;
     struct op op;
-    uint16_t engine, role;  // Among the names of ops.
+    uint16_t engine, role;  // Both are ids in `op_names`.
     bool merges, has_modules, is_root, is_opaque, is_on_gpu;
-    bool is_sampled;  // Layers and requests never are: they give the others their place.
+    // Layers and requests are never sampled, since other calls are attributed to them.
+    bool is_sampled;
     uint8_t dtypes[MAX_HOOK_DTYPES];
     char label[MAX_LABEL];
 };
@@ -55,7 +57,7 @@ extern struct function_hook function_hooks[MAX_FUNCTION_HOOKS];
 extern struct function_set active_functions;
 
 // Reads one item of a plan's `functions`, and returns the index of the hook that equals it. Returns
-// MAX_FUNCTION_HOOKS if the item is malformed or the table is full.
+// Returns MAX_FUNCTION_HOOKS if the item is malformed or the table is full.
 uint32_t function_hook_intern(struct cursor map);
 
 // Whether `set` has a hook on an allocator that `other` lacks.

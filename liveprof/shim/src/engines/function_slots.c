@@ -13,7 +13,7 @@ static uint32_t slot_count;
 static struct hook_slot {
     struct slot slot;
     uint32_t hook;
-    bool is_pythons;  // It is on the heap, and may go with the interpreter.
+    bool is_pythons;  // The slot is on Python's heap, and may be freed at exit.
 } slots[MAX_HOOK_SLOTS];
 
 static const char *add_slot(struct cursor row, uint32_t hook) {
@@ -28,7 +28,7 @@ static const char *add_slot(struct cursor row, uint32_t hook) {
     for (uint32_t i = 0; i < slot_count; i++)
         if (slots[i].hook == hook && (uintptr_t)slots[i].slot.address == address) return NULL;
     if (slot_count == MAX_HOOK_SLOTS) return "there are too many calls to hook";
-    // It is never closed, so that the slot stays there.
+    // The library is never closed, so that the slot stays mapped.
     bool is_there = start ? (library.start == start || library_open(&library, start)) &&
                                 library_has_slot(&library, address)
                           : python_is_known();
@@ -65,7 +65,7 @@ const char *function_slots_apply(const struct function_set *wanted) {
             problem = "an engine's own hooks, another --probe or another tool already has them";
     }
     slots_protect();
-    // Only now, so that no call is seen without the ones inside it.
+    // Hooks become active only now, so that no call is seen without the calls inside it.
     for (size_t i = 0; i < LENGTH(wanted->bits); i++)
         RELEASE(active_functions.bits[i], wanted->bits[i]);
     return problem;

@@ -19,8 +19,8 @@
 
 #define UNWIND_CLEANUP_PHASE 2
 #define UNWIND_CONTINUE 8
-#define TORCH_CUDA 1     // As a c10::DeviceType.
-#define SEARCH_INPUTS 4  // How many arguments after the search itself.
+#define TORCH_CUDA 1     // The value of c10::DeviceType::CUDA.
+#define SEARCH_INPUTS 4  // The inputs are this many arguments after the search.
 
 // A std::vector<int64_t>.
 struct vector {
@@ -39,7 +39,7 @@ static enum hook_reading reading_of(const struct hooked_frame *frame) {
     return frame ? function_hooks[frame->hook].reading : READ_NOTHING;
 }
 
-// Frames below this place on the stack were left by a longjmp, at a time that we cannot know.
+// Frames below this stack address were skipped by a longjmp, so their end times are unknown.
 static void abandon_frames_below(struct thread *thread, const void *stack_address) {
     for (uint32_t count = thread->frame_count; count; thread->frame_count = --count) {
         const struct hooked_frame *frame = &thread->frames[count - 1];
@@ -48,8 +48,8 @@ static void abandon_frames_below(struct thread *thread, const void *stack_addres
     }
 }
 
-// The kernel reads the signal mask before it finds that -1 is no way to apply one. Not through
-// libc, which would change errno.
+// This passes the address as a signal mask, with an invalid `how` of -1. The kernel reads the mask
+// before it rejects the call, so only an unreadable address gives EFAULT.
 static bool is_readable(uintptr_t address) {
     return arch_syscall(SYS_rt_sigprocmask, -1, (long)address, 0, sizeof(uint64_t)) != -EFAULT;
 }
@@ -130,7 +130,7 @@ static uint8_t read_pool(const uint64_t *arguments) {
     return device;
 }
 
-// It comes under the allocator's lock, so nobody can have been given a freed address yet.
+// This report is made under the allocator's lock, so a freed address cannot have been reused yet.
 static void read_memory_report(const uint64_t *arguments) {
     const void *address = (const void *)arguments[0];
     int64_t change = (int64_t)arguments[1];
@@ -189,7 +189,7 @@ static bool enter(struct hooked_call *call) {
     const struct function_hook *hook = &function_hooks[call->hook];
     if (hook->op.id && !threads_are_counting()) return false;
     struct thread *thread = thread_current();
-    // What our own thread frees, the program has allocated.
+    // Our own threads are ignored except in allocators, since they may free the program's memory.
     if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(hook->reading)))) return false;
     abandon_frames_below(thread, call + 1);
     uint32_t count = thread->frame_count;
@@ -219,7 +219,7 @@ static bool leave(struct hooked_call *call) {
     struct thread *thread = thread_current();
     if (UNLIKELY(!thread)) return false;
     abandon_frames_below(thread, call);
-    // It is not there if the counting has stopped and begun again meanwhile.
+    // The frame is missing if counting has stopped and started again during the call.
     uint32_t count = thread->frame_count;
     if (UNLIKELY(!count || thread->frames[count - 1].call != call)) return false;
     const struct function_hook *hook = &function_hooks[end_innermost(thread, count).hook];
@@ -246,9 +246,10 @@ void hooked_call_leave(struct hooked_call *call) {
     else leave(call);
 }
 
-// We cannot ask the unwinder which frame it is at, since the target may have several, linked into
-// its libraries. But each keeps that frame's stack pointer near the start of its context. The other
-// stack addresses there lie deeper, so the outermost match is the one. NULL if we do not list it.
+// Returns the call that is being unwound, or NULL if it is not among the thread's frames. We cannot
+// ask the unwinder, since the target may have several, linked into its libraries. But each keeps
+// the frame's stack pointer near the start of its context. The other stack addresses there lie
+// deeper, so the outermost match is the right one.
 static const struct hooked_call *being_unwound(const struct thread *thread,
                                                const uintptr_t *context) {
     for (uint32_t index = 0; index < thread->frame_count; index++) {

@@ -9,7 +9,7 @@
 // A tree of the names that have been given, indexed by their ids. The roots are NO_NAME's children.
 // Nodes are only ever added, so hooks need no lock.
 static struct instance {
-    uint64_t object;  // That has this name now, or zero.
+    uint64_t object;  // The object that has this name now, or 0.
     uint32_t label_hash;
     uint16_t first_child, next_sibling;
 } *instances;
@@ -37,12 +37,12 @@ static uint16_t intern_path(uint16_t parent, const char *label, unsigned number)
     char path[MAX_NAME_LENGTH];
     int length = snprintf(path, sizeof path, "%s%s%s%u", outer ? outer->bytes : "",
                           outer ? "." : "", label, number);
-    // Paths that were cut could be equal, and would tie the tree into a loop.
+    // Truncated paths could be equal, which would make a loop in the tree.
     if (length >= (int)sizeof path) return NO_NAME;
     return names_intern(&module_names, (struct text){path, (size_t)length});
 }
 
-// Gives it the first of its label's names that is free, or else a new one.
+// Gives the object the first free name with its label, or else a new one.
 COLD static uint16_t take_name(uint16_t parent, uint64_t object, const char *label) {
     uint32_t label_hash = hash_label(label);
     unsigned number = 0;

@@ -14,10 +14,10 @@
 #define CORE_MODULE 1
 #define DOMAINS_MODULE 5
 #define PAYLOAD_EXTENSION 2
-#define IS_DOMAIN_ENABLED 7   // Among that extension's functions.
+#define IS_DOMAIN_ENABLED 7   // An index into that extension's functions.
 #define UNTRACKED_DEPTH (-2)  // What pushes and pops return with no tool at all.
 #define MAX_DOMAINS 256
-#define STARTED_RANGE (UINT64_C(1) << 63)  // Keeps their tokens apart from addresses.
+#define STARTED_RANGE (UINT64_C(1) << 63)  // This bit tells their ids from addresses.
 
 enum message_type { ASCII = 1, WIDE, REGISTERED };
 
@@ -145,7 +145,8 @@ static uint8_t say_no(void) {
     return false;
 }
 
-// This is how the package asks. Left alone, NVTX says yes as soon as any tool can be loaded.
+// Python's `nvtx` package detects a tool through this function. By default, NVTX would say yes as
+// soon as any tool can be loaded.
 void nvtx_answer_extension(const struct nvtx_extension *extension) {
     if (extension->id != PAYLOAD_EXTENSION || !extension->segment_count ||
         extension->segments->function_count <= IS_DOMAIN_ENABLED)

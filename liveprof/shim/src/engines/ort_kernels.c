@@ -8,7 +8,7 @@
 #define MAX_RANK 14
 #define ASK_THE_TYPE "?"
 
-// Places in OrtApi, which only ever grows at its end.
+// Indexes into OrtApi, which only ever grows at its end.
 enum entry {
     IS_TENSOR = 50,
     GET_ELEMENT_TYPE = 60,
@@ -23,7 +23,7 @@ enum entry {
     GET_OPERATOR_TYPE = 393,
 };
 
-// None takes more than three words.
+// None of these functions takes more than 3 words.
 static void *invoke(const struct function_hook *hook, enum entry entry, uintptr_t a, uintptr_t b,
                     uintptr_t c) {
     return ((void *(*const *)(uintptr_t, uintptr_t, uintptr_t))hook->address)[entry](a, b, c);
@@ -37,7 +37,7 @@ static bool succeeded(const struct function_hook *hook, void *status) {
 #define ASK(entry, a, b, c) \
     succeeded(hook, invoke(hook, entry, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c)))
 
-// It is asked every time, since a kernel's address goes to another when its session is closed.
+// The result is not cached, since a kernel's address is reused once its session is closed.
 static struct text text_of(const struct function_hook *hook, enum entry entry, const void *kernel,
                            char buffer[MAX_NAME_LENGTH]) {
     size_t size = MAX_NAME_LENGTH;
@@ -71,7 +71,7 @@ static struct shape shape_of_value(const struct function_hook *hook, const void 
     return shape_of(type < MAX_HOOK_DTYPES ? hook->dtypes[type] : 0, dimensions, rank);
 }
 
-// Neighbouring calls together, so that a quick node is sampled as well as one after a slow node.
+// Consecutive calls are sampled together. Sampling by time would favour nodes after a slow one.
 static bool is_sampled(struct thread *thread) {
     if (!thread->samples_left && clock_fast() >= thread->next_samples) {
         thread->samples_left = SAMPLES_AT_A_TIME;

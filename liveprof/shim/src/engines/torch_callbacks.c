@@ -28,8 +28,8 @@ struct callback {
 };
 _Static_assert(sizeof(struct callback) == 40, "torch takes this by value");
 
-// Lengths are read from these. For an operator, torch's own counts are those of its schema, even
-// when it has thrown and has no outputs.
+// The lengths are read from these fields. PyTorch's own counts come from an operator's schema, and
+// are wrong when it has thrown and has no outputs.
 struct inputs_field {
     const struct torch_value *values;
     size_t count;
@@ -149,8 +149,9 @@ const char *torch_callbacks_find(const struct callback_plan *plan) {
     return is_found ? NULL : "the lock on the engine's callbacks cannot be found";
 }
 
-// Asks torch to count the values of a fake RecordFunction, in which each word betrays its index.
-// Low halves stay zero: one of them says that there is no schema, which torch would dereference.
+// Finds the offsets of the inputs and outputs. It has PyTorch count them in a fake RecordFunction,
+// in which each word encodes its own index. The low half of each word stays 0: one of them is the
+// flag for a schema, which PyTorch would dereference.
 static bool find_offsets(void) {
     uint64_t fake[FAKE_WORDS];
     for (uint64_t i = 0; i < FAKE_WORDS; i++) fake[i] = i << 32;

@@ -6,7 +6,7 @@
 #include "engines/torch_tensors.h"
 #include "patch/slots.h"
 
-// Smaller tensors are so many that sampled calls must do for them.
+// Smaller tensors are too many for this, so they only get a shape from sampled calls.
 #define ELEMENTS_ALWAYS_SHAPED 256
 
 // Each factory returns a tensor object: see `arch/cpu.h`. It takes the sizes, and then at most 5

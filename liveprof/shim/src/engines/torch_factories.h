@@ -4,6 +4,6 @@
 
 #include "wire/plan.h"
 
-// Those that this version of the engine lacks are passed over. Takes the dynamic loader's lock.
+// Factories that this version of PyTorch lacks are skipped. Takes the dynamic loader's lock.
 void torch_factories_find(const struct callback_plan *plan);
 void torch_factories_set(bool is_wanted);

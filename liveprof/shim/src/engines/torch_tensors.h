@@ -14,11 +14,11 @@ _Static_assert(sizeof(struct torch_value) == 16, "the size of an IValue");
 // The first layout stays, since hooks may be reading it.
 void torch_tensors_use_layout(const struct tensor_layout *layout);
 
-// Notes their shapes, and the module of the first parameter unless the module is known.
+// Notes the shapes of the inputs. If `*module` is unknown, it is set from the first parameter.
 void torch_read_inputs(const struct torch_value *values, size_t count, struct inputs *inputs,
                        uint16_t *module);
 
 void torch_shape_new_tensor(const void *tensor);
 
-// An allocation has no shape of its own: it gets that of the output that it turns out to hold.
+// Gives each allocation of this call the shape of the output that it turns out to hold.
 void torch_shape_allocations(const struct torch_value *values, size_t count, uint64_t call_start);

@@ -1,4 +1,4 @@
-// What a GPU's allocator tells beyond single tensors: the size of its pool, and that it ran out.
+// What a GPU's allocator reports besides tensors: the size of its pool, and running out of memory.
 #pragma once
 
 #include "wire/batch.h"
@@ -9,10 +9,10 @@ void gpu_memory_forget(void);
 
 // These two are for hooks.
 void gpu_memory_note_pool(uint8_t device, uint64_t allocated, uint64_t reserved);
-// It lists the holders at once, since the exception that follows will free many of them.
+// This adds up the live tensors at once, since the exception that follows will free many of them.
 void gpu_memory_ran_out(uint8_t device, uint64_t requested);
 
 bool gpu_memory_is_known(uint8_t device);
 void gpu_memory_write_pools(struct batch *batch);
-// The first since the last tick, if there was one.
+// Reports the first out-of-memory failure since the last tick, if there was one.
 void gpu_memory_write_failure(struct batch *batch);

@@ -6,12 +6,14 @@
 #include "record/calls.h"
 #include "wire/devices.h"
 
-#define LAUNCH_BITS 20  // Two seconds of the busiest program's calls.
+#define LAUNCH_BITS 20  // This holds 2 seconds of the busiest program's calls.
 #define MAX_PATHS 8192
-#define ONLY_AN_OP 0x8000  // In the place of a path, when there is no room for another.
+// With this bit, a path's id is a single op, because the table of paths was full.
+#define ONLY_AN_OP 0x8000
 #define MAX_INTERVALS 16384
 
-// When a GPU was busy: in order, and apart. Streams overlap, and records come in any order.
+// The intervals in which a GPU was busy, sorted and disjoint. They must be merged, because streams
+// overlap and records come in any order.
 struct busy_times {
     uint32_t count;
     uint64_t forgotten_until;
@@ -21,13 +23,14 @@ struct busy_times {
 };
 
 static struct {
-    // By the low bits of a correlation id: its high bits, and below them the id of a path.
+    // The index is the low bits of a correlation id. An entry holds that id's high bits, and below
+    // them the id of a path.
     uint32_t launches[1 << LAUNCH_BITS];
     struct busy_times busy[DEVICES];
 } *table;
 
-// Each is the ids of the ops that a thread was in, outermost first. They are never cleared, since a
-// launch from the last tracing may still be adding one.
+// A path is the ids of the ops that a thread was in, outermost first. Paths are never cleared,
+// since a launch from the last tracing may still be adding one.
 static struct names paths;
 
 static bool is_counting, has_gap;
@@ -77,7 +80,7 @@ static bool is_on_path(struct text path, uint16_t op) {
     return false;
 }
 
-// Returns the innermost op. The launch is not forgotten, since that of a graph has many kernels.
+// Returns the innermost op. The launch is kept, since one launch of a graph runs many kernels.
 static uint16_t account_to_launchers(struct thread_buffer *buffer, uint32_t correlation,
                                      uint64_t time) {
     uint32_t launch = ACQUIRE(*launch_of(correlation));
@@ -87,7 +90,7 @@ static uint16_t account_to_launchers(struct thread_buffer *buffer, uint32_t corr
     struct text path = known ? name_text(known) : (struct text){NULL, 0};
     if (id & ONLY_AN_OP) {
         path = (struct text){(const char *)&only_op, sizeof only_op};
-        count_drop();  // Its callers go without.
+        count_drop();  // The op's callers do not get this time.
     }
     for (uint32_t offset = 0; offset < path.length; offset += sizeof op) {
         memcpy(&op, path.bytes + offset, sizeof op);
@@ -106,7 +109,7 @@ static void forget_older_half(struct busy_times *times) {
     memcpy(times->intervals, times->intervals + times->count, sizeof times->intervals / 2);
 }
 
-// Returns how much of it was not busy already.
+// Returns how much of the interval was not known to be busy yet.
 static uint64_t add_interval(struct busy_times *times, struct interval added) {
     if (added.start < times->forgotten_until) added.start = times->forgotten_until;
     if (added.end <= added.start) return 0;
@@ -133,7 +136,7 @@ static uint64_t extent_of(const struct busy_times *times) {
            (times->forgotten_until ?: times->intervals[0].start);
 }
 
-// The span goes by the records, not by the clock, since they come late and in lumps.
+// The observed time comes from the records, not the clock, since they arrive late and in bursts.
 static void count_busy(struct thread_buffer *buffer, uint8_t device, const struct gpu_work *work) {
     struct busy_times *times = &table->busy[device];
     if (times->count == MAX_INTERVALS) forget_older_half(times);

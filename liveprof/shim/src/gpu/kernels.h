@@ -1,4 +1,4 @@
-// Counts what ran on a GPU, and charges it to the ops that launched it.
+// Counts what ran on a GPU of any vendor, and accounts its time to the ops that launched it.
 #pragma once
 
 #include "base/common.h"
@@ -12,18 +12,18 @@ struct gpu_work {
     bool is_copy;  // A fill counts as a copy.
 };
 
-// While collection is switched off, CUPTI stays on and its records are passed over.
+// While collection is switched off, tracing stays on and its records are ignored.
 void kernels_set_counting(bool is_wanted);
 
-// Before all that follow, each time that tracing begins.
+// Call this each time that tracing begins, before the functions below.
 bool kernels_reset(void);
 
-// On the thread that makes a call of CUDA's, which may launch any number of kernels.
+// Call this on the thread that calls the GPU's API. One call may launch any number of kernels.
 void kernels_note_launch(uint32_t correlation);
 
-// From any thread.
+// Any thread may call this.
 void kernels_note_loss(uint64_t records);
 
-// From one thread only. A round is all the records that have come so far.
+// Only one thread may call these. A round ends when all records that have arrived are counted.
 void kernels_count(const struct gpu_work *work);
 void kernels_end_round(void);

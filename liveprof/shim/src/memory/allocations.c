@@ -10,10 +10,10 @@
 #include "record/sampling.h"
 
 #define ID_BLOCK 256
-// The most that one sampled tensor stands for. So all of over half of this are followed.
+// One sampled tensor stands for at most this many bytes, so every tensor over 128 KiB is tracked.
 #define SAMPLED_BYTES (256u << 10)
 
-// Every allocation writes these, so they keep off the cache lines that hooks only read.
+// Every allocation writes these, so each has a cache line of its own.
 static struct level {
     _Alignas(64) uint64_t live;
     uint64_t peak;
@@ -31,7 +31,7 @@ static void count_gap(struct thread_buffer *buffer, uint8_t device, enum gap_col
     if (gaps) gaps[column]++;
 }
 
-// Ids come in blocks, so that threads rarely meet over them.
+// Each thread takes ids in blocks, so that threads rarely contend for the shared counter.
 static uint64_t next_id(struct thread *thread) {
     if (UNLIKELY(thread->last_tensor_id % ID_BLOCK == 0))
         thread->last_tensor_id = FETCH_ADD(shared.last_id, ID_BLOCK);
@@ -46,9 +46,8 @@ static void raise_level(struct level *level, uint64_t bytes) {
     }
 }
 
-// How many tensors this one is to stand for, or zero to pass it over. Not by its address:
-// allocators hand out the same few over and over, and those would be all in the sample or all out
-// of it.
+// Returns how many tensors this one stands for, or 0 to skip it. The choice is random, not by
+// address: allocators reuse a few addresses, which would always be in the sample or never.
 static uint8_t draw_weight(struct thread *thread, size_t bytes) {
     size_t weight = 3 * LOAD(sampling.weight);
     if (bytes * weight > SAMPLED_BYTES) weight = SAMPLED_BYTES / bytes;
@@ -64,7 +63,7 @@ static uint16_t allocating_op(const struct call *call, uint64_t site, bool is_op
         if (site && LOAD(sampling.weight) > 1) site_cache_note(site, owner);
         return owner;
     }
-    // An engine's own threads have no Python, but they do have layers.
+    // An engine's own threads run no Python, so the call in progress is all that is known there.
     return (site ? site_cache_op(site) : owner) ?: unsampled_op;
 }
 
@@ -83,7 +82,7 @@ void allocation_made(const void *address, size_t bytes, struct shape shape, uint
         .id = next_id(thread),
         .address = (uintptr_t)address,
         .bytes = bytes,
-        // An op allocates as it starts, so the time that it last started or resumed will do.
+        // An op allocates as it starts, so the time of its last start or resume saves a clock read.
         .allocated_at = call && is_op_seen ? thread->last_switch : clock_fast(),
         .op = allocating_op(call, line.site, is_op_seen),
         .line = line.id,
@@ -116,7 +115,7 @@ static void count_free(struct thread_buffer *buffer, const struct tensor *tensor
 }
 
 void allocation_freeing(const void *address, uint8_t device) {
-    // Every free is looked up, so sampling cannot make a leak of a tensor that has gone.
+    // Frees are never sampled, so that a tensor which has gone cannot look like a leak.
     if (LOAD(has_skipped_any) && !tensor_table_may_have((uintptr_t)address)) return;
     // The interpreter's teardown frees everything, and would erase what the program held at its
     // end.
@@ -124,7 +123,8 @@ void allocation_freeing(const void *address, uint8_t device) {
     struct thread *thread = thread_current();
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
 
-    // Even with no bank to count in, or the tensor would look like a leak.
+    // The tensor is removed even if the free cannot be counted. Otherwise it would look like a
+    // leak.
     if (UNLIKELY(!buffer) && !threads_pin_epoch()) return;
     struct tensor tensor;
     bool is_known = tensor_table_remove((uintptr_t)address, &tensor);

@@ -27,8 +27,8 @@ static void free_hook(void *address) {
 }
 
 const char *allocator_hooks_find(const struct allocator_plan *plan) {
-    // Only once: later, the slots could hold a tool that chains to us, and we would call each
-    // other.
+    // Look only once. Later, the slots could hold a tool that chains to us, and the two hooks would
+    // call each other for ever.
     if (is_found) return NULL;
     void *library = dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return "the engine's library is not loaded";
@@ -40,7 +40,7 @@ const char *allocator_hooks_find(const struct allocator_plan *plan) {
 
 const char *allocator_hooks_install(void) {
     STORE(is_installed, true);
-    // Frees first: an allocation seen without its free would look like a leak.
+    // Frees are hooked first, because an allocation seen without its free would look like a leak.
     if (redirection_apply(&freeing) && redirection_apply(&allocating)) return NULL;
     allocator_hooks_remove();
     return SLOT_NOT_WRITABLE;

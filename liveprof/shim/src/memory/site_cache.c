@@ -3,7 +3,8 @@
 #include "base/names.h"
 
 #define SLOT_BITS 12
-// The first op of a window can be the inner part of one that was missed, so no single vote decides.
+// Each observation is a vote, and no single one decides. The first op that a sampling window sees
+// can be the inner part of an op whose start it missed.
 #define TRUSTED 4
 #define CERTAIN 12
 
@@ -13,7 +14,7 @@ union entry {
         uint16_t op;
         uint16_t votes;
     };
-    uint64_t word;  // So that threads can race without tearing it.
+    uint64_t word;  // An entry is one word, so racing threads cannot tear it.
 };
 
 static uint64_t entries[1 << SLOT_BITS];

@@ -6,8 +6,8 @@
 #include "memory/tensor_table.h"
 #include "wire/devices.h"
 
-// Listing tensors one by one is bounded for each power of two in size, so that a pile of small ones
-// cannot hide a large one. Holdings count every tensor, listed or not.
+// The number of tensors that are listed one by one is bounded for each power of 2 in size, so that
+// many small ones cannot hide a large one. The totals by site count every tensor.
 #define SIZE_CLASSES 64
 #define LISTED_PER_CLASS 1024
 #define LISTED_PER_TICK 2048
@@ -47,7 +47,7 @@ void tensor_scan_destroy(void) {
     counter_table_destroy(&live_by_site);
 }
 
-// Remembers the tensor's shape if it has one, or else lends it one.
+// Caches the tensor's shape if it has one, and otherwise gives it the cached one.
 static enum shape_source share_shape(struct tensor *tensor) {
     uint64_t fingerprint = hash_pair((uint64_t)tensor->op << 16 | tensor->line, tensor->bytes);
     struct cached_shape *cached = &scan->shapes[fingerprint >> (64 - SHAPE_CACHE_BITS)];
@@ -60,7 +60,7 @@ static enum shape_source share_shape(struct tensor *tensor) {
     return SHAPE_INFERRED;
 }
 
-// `freed_at` is zero for a tensor that is still live.
+// `freed_at` is 0 for a tensor that is still live.
 static void write_tensor(struct batch *batch, struct tensor tensor, uint64_t freed_at) {
     struct packer *out = batch->out;
     bool is_inferred = share_shape(&tensor) == SHAPE_INFERRED;

@@ -1,4 +1,4 @@
-// Scans the tensor table at each tick, and reports what is being held.
+// Scans the tensor table at each tick, and reports the live tensors.
 #pragma once
 
 #include "record/thread_buffer.h"
@@ -7,8 +7,8 @@
 bool tensor_scan_create(void);
 void tensor_scan_destroy(void);
 
-// Reports the listed tensors that have gone, those born before `allocated_before` that are not yet
-// listed, and what each op and line holds.
+// Reports 3 things: the listed tensors that have been freed, the unlisted ones that were allocated
+// before `allocated_before`, and the live bytes of each allocation site.
 void tensor_scan_write_changes(struct batch *batch, uint64_t allocated_before);
 // Reports every listed tensor again.
 void tensor_scan_write_all(struct batch *batch);

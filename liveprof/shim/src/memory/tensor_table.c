@@ -14,7 +14,8 @@
 _Static_assert(LEVEL_START(LEVELS) == TENSOR_SLOTS, "the header's size is that of all levels");
 
 struct record {
-    uint64_t id;  // Written last and cleared first: a scan trusts what lay between equal ids.
+    // This is written last and cleared first. A scan reads it before and after the rest.
+    uint64_t id;
     uint64_t bytes;
     uint64_t allocated_at;
     uint64_t shape[2];
@@ -29,7 +30,8 @@ static struct {
     struct record records[TENSOR_SLOTS];
 } *table;
 
-// How many addresses have each hash. It stays in the cache, and answers most vain searches.
+// How many addresses have each hash. This stays in the CPU's cache, and answers most searches for
+// an address that is not in the table.
 static uint32_t hash_counts[1 << HASH_COUNT_BITS];
 
 static unsigned levels_used;

@@ -9,20 +9,21 @@
 
 #define TENSOR_SLOTS (510u * 1024)
 
-// It lasts for one epoch. A hook that uses it must hold a bank or be visiting: see `threads.h`.
+// The table lasts for one epoch. A hook that uses it must hold a thread buffer or pin the epoch:
+// see `record/threads.h`.
 bool tensor_table_create(void);
 void tensor_table_destroy(void);
 
-// False if there is no room.
+// Returns false if there is no room.
 bool tensor_table_insert(const struct tensor *tensor);
-// A quick first look, which any hook may take at any time.
+// A quick filter, which any hook may call at any time. False means that the address is not there.
 bool tensor_table_may_have(uint64_t address);
-// False if the address is not in the table.
+// Returns false if the address is not in the table.
 bool tensor_table_remove(uint64_t address, struct tensor *removed);
 // Does nothing to a tensor that is older than `allocated_since`.
 void tensor_table_set_shape(uint64_t address, uint64_t allocated_since, struct shape shape);
 
-// For scanning while hooks run: no slot from this one on was ever used.
+// A scan may run beside the hooks. No slot from this index on has ever been used.
 uint32_t tensor_table_extent(void);
-// False if the slot is empty, or changed while it was read.
+// Returns false if the slot is empty, or changed while it was read.
 bool tensor_table_read(uint32_t slot, struct tensor *tensor);

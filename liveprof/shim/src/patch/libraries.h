@@ -1,6 +1,7 @@
 // The loaded libraries, each known by the address where it starts.
 //
-// Not dl_iterate_phdr(): a child forked while we held its lock would hang at its first exception.
+// This avoids dl_iterate_phdr(). A child forked while we held its lock would hang at its first
+// exception.
 #pragma once
 
 #include <link.h>
@@ -17,8 +18,8 @@ struct library {
 bool library_open(struct library *library, uintptr_t start);
 void library_close(struct library *library);
 
-// Whether the address is that of a pointer among its data.
+// Whether the address is that of an aligned pointer in the library's writable data.
 bool library_has_slot(const struct library *library, uintptr_t address);
 
-// Copies what it has of this range, and leaves the rest of `out` alone.
+// Copies the parts of this range that lie in the library, and leaves the rest of `out` alone.
 void library_read(const struct library *library, uintptr_t address, size_t size, uint8_t *out);

@@ -26,7 +26,7 @@ static const void *dynamic_table(const struct link_map *library, Elf64_Sxword ta
     return (const void *)(value && value < library->l_addr ? value + library->l_addr : value);
 }
 
-// It is never closed, so that the slot stays there.
+// The library is never closed, so that the slot stays mapped.
 static bool keep_loaded(void **slot) {
     Dl_info info;
     struct library library;
@@ -63,8 +63,9 @@ const char *redirection_find(struct redirection *redirection, void *library, con
     if (!function || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
         return "the engine lacks a function that liveprof hooks";
     add_slots(redirection, map, symbol, RELOCATION_JUMP_SLOT);
-    // Built with -fno-plt, as on conda-forge, calls go through the slot that yields the address.
-    // Whoever copies our hook from it may keep it: it works for ever.
+    // With -fno-plt, as on conda-forge, calls use the same GOT entry as taking the function's
+    // address. So the program may copy our hook from there and keep it, which is safe: the hook
+    // always works.
     if (!redirection->count) add_slots(redirection, map, symbol, RELOCATION_GLOB_DAT);
     if (!redirection->count) return "this build of the engine calls its allocator directly";
 
@@ -80,8 +81,8 @@ void slots_protect(void) {
     open_page = NULL;
 }
 
-// The program or another tool may have changed what the loader set, so we ask the kernel: it fails
-// to add zero to a word that cannot be written. Nobody waits on either futex.
+// The program or another tool may have changed the page's protection, so we ask the kernel. This
+// futex operation adds 0 to the word, and fails if it is not writable. It wakes nobody.
 static bool is_writable(void **address) {
     int nobody = 0, add_zero = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0);
     return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address, add_zero) >= 0;

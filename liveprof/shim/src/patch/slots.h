@@ -12,8 +12,9 @@ struct slot {
     void *resting_value;  // The function, or the stub that would bind it at its first call.
 };
 
-// False if the kernel refuses. Both leave alone a slot that another tool has taken since: our hook
-// stays in its chain, inert. Both may leave a page writable, until slots_protect().
+// slot_take() returns false if the kernel refuses. Both functions leave a slot alone if another
+// tool has taken it since: our hook then stays in that tool's chain, inert. Both may leave a page
+// writable until slots_protect().
 bool slot_take(const struct slot *slot, void *original, void *hook);
 void slot_restore(const struct slot *slot, void *original, void *hook);
 void slots_protect(void);
@@ -29,6 +30,6 @@ struct redirection {
 // Returns a problem, or NULL. Takes the dynamic loader's lock.
 const char *redirection_find(struct redirection *redirection, void *library, const char *symbol);
 
-// False if a slot could not be written. Does nothing to those that are already redirected.
+// Returns false if a slot could not be written. Slots that are already redirected stay so.
 bool redirection_apply(struct redirection *redirection);
 void redirection_undo(struct redirection *redirection);

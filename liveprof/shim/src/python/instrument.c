@@ -13,18 +13,18 @@
 #include "record/budget.h"
 #include "record/spans.h"
 
-// Under the fork lock.
+// The fork lock guards these.
 static struct job {
     bool is_waiting, is_answered;
     uint64_t serial;
-    struct packer request;  // Empty to withdraw.
+    struct packer request;  // An empty request withdraws the last one.
     struct packer answers;
 } jobs[MAX_OWNERS];
 static uint32_t users;  // The owners that have asked for anything.
 static bool has_thread;
 static void (*announce)(void);
 
-// Under the GIL.
+// The GIL guards these.
 static uint32_t span_owners;
 static bool stays_in_child;
 
@@ -116,7 +116,7 @@ static struct gil_scope begin_gil_scope(void) {
 }
 
 static void end_gil_scope(struct gil_scope *gil_scope) {
-    python.PyErr_Clear();  // Never printed: the target's stderr is not ours.
+    python.PyErr_Clear();  // The error is never printed, since the target's stderr is not ours.
     if (gil_scope->was_collecting) set_gc_enabled(true);
     python.PyGILState_Release(gil_scope->gil_state);
     gil_scope->has_gil = false;
@@ -136,7 +136,7 @@ static struct timed_function *entry_of(PyObject *function) {
     return NULL;
 }
 
-// NULL, with an answer, if there is none.
+// If the table is full, this packs an answer and returns NULL.
 static struct timed_function *new_entry(const char *name, struct cursor spec,
                                         struct packer *answer) {
     uint32_t index = 0;
@@ -180,7 +180,7 @@ static struct timed_function *time_function(PyObject *found, const char *name, s
     return timed;
 }
 
-// Times the code before it is a function, since the first call can follow the `def` at once.
+// Times the code before it becomes a function, since the first call can follow the `def` at once.
 static struct timed_function *time_definition(struct definition definition, const char *name,
                                               struct cursor spec, struct packer *answer) {
     OWNED constants = python_attribute(definition.outer_code, "co_consts");
@@ -237,7 +237,7 @@ static void run_job(uint32_t owner, const struct packer *request, struct packer 
     answers->failed |= has_failed || python_is_finalizing();
 }
 
-// Returns false, as the thread's last act, if no job is waiting.
+// Returns false if no job is waiting. The thread must then end.
 static bool do_next_job(void) {
     fork_lock();
     struct job *job = jobs;
@@ -271,7 +271,8 @@ static void *do_jobs(void *unused) {
     return unused;
 }
 
-// With the fork lock held. False if the job must wait for a later one's thread.
+// The caller holds the fork lock. Returns false if no thread could be started; the job then waits
+// for the thread of a later one.
 static bool queue(unsigned owner, struct packer request) {
     struct job *job = &jobs[owner];
     packer_free(&job->request);
@@ -322,7 +323,7 @@ bool instrument_is_in_use(void) {
 }
 
 void instrument_forget_after_fork(bool stays) {
-    // Their buffers may have been in the middle of a change, so they are left behind.
+    // The jobs' buffers may have been in the middle of a change, so they are leaked.
     for (struct job *job = jobs; job < jobs + MAX_OWNERS; job++) *job = (struct job){0};
     has_thread = false;
     stays_in_child = stays;

@@ -10,15 +10,16 @@
 
 #define MAX_OWNERS 16
 
-// Each subscriber is an owner, known by its index. The request replaces all its earlier wishes.
-// Returns a problem, or NULL. `on_done` is called from the other thread.
+// Each subscriber is an owner, known by its index. A request replaces that owner's earlier one.
+// Returns a problem, or NULL. `on_done` is called from the thread that takes the GIL.
 const char *instrument_ask(unsigned owner, struct cursor request, void (*on_done)(void));
 // Moves out the answers to the owner's last request, if they have come: one for each function.
 bool instrument_take_answers(unsigned owner, struct packer *answers);
-// Withdraws the wishes of the owners with these bits.
+// Withdraws the requests of the owners whose bits are set.
 void instrument_withdraw(uint32_t owners);
 
 bool instrument_has_thread(void);
 bool instrument_is_in_use(void);
-// With the fork lock held. Unless it is to stay, all is put back as soon as Python runs again.
+// The caller holds the fork lock. Unless `stays` is true, all changes are undone as soon as Python
+// runs in the child.
 void instrument_forget_after_fork(bool stays);

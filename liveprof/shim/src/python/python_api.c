@@ -30,8 +30,9 @@ bool python_is_finalizing(void) {
     return python_is_known() && !python.Py_IsInitialized();
 }
 
-// At exit, Python frees the states of daemon threads, though never their frames. It says that it is
-// finalizing first, so what was read from a state is good if it has not said so afterwards.
+// At exit, Python frees the states of daemon threads, though never their frames. It marks itself as
+// finalizing first. So a value that was read from a state is valid if that mark is still unset
+// afterwards.
 const void *python_frame_of(const void *thread_state) {
     const struct frame_layout *layout = &python.plan.frames;
     const void *frame = thread_state;

@@ -1,5 +1,5 @@
 // The target's own CPython, found at run time. The shim links to no Python, so one build serves
-// all.
+// every version.
 #pragma once
 
 #include "wire/plan.h"
@@ -103,7 +103,7 @@ bool python_is_finalizing(void);
 
 // The calling thread's innermost frame, or NULL. It needs no GIL.
 const void *python_own_frame(void);
-// That of any thread, for a caller that holds the GIL.
+// The innermost frame of any thread. The caller holds the GIL.
 const void *python_frame_of(const void *thread_state);
 
 static inline PyObject *frame_object(const void *frame, uint32_t offset) {
@@ -125,7 +125,7 @@ static inline void python_release(PyObject **reference) {
 // Declares a new reference, or NULL, that is dropped at the end of its block.
 #define OWNED __attribute__((cleanup(python_release))) PyObject *
 
-// NULL if `owner` is NULL, or has no such attribute. It leaves no exception.
+// Returns NULL if `owner` is NULL, or has no such attribute. It leaves no exception.
 PyObject *python_attribute(PyObject *owner, const char *name);
 // Whether the call that gave this result worked. It drops the result or the exception.
 bool python_succeeded(PyObject *result);

@@ -13,7 +13,7 @@
 #define MAX_FUNCTION 128
 _Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a line is a name");
 
-// The same in every supported CPython.
+// These offsets and bits are the same in every supported CPython.
 #define OBJECT_TYPE 8
 #define STRING_LENGTH 16
 #define STRING_STATE 32
@@ -91,12 +91,13 @@ static int instruction_of(const void *frame, const char *code) {
     return (int)(FIELD(const char *, frame, layout->instruction) - (code + layout->bytecode));
 }
 
-// NULL for a frame that the interpreter keeps for itself.
+// Returns NULL for a frame that is internal to the interpreter.
 static const struct cached_line *line_of(struct thread *thread, const void *frame) {
     const char *code = (const char *)frame_object(frame, layout->code);
     if (!code || FIELD(void *, code, OBJECT_TYPE) != python.PyCode_Type) return NULL;
 
-    // The names are part of it because a freed code object's address is soon another's.
+    // The fingerprint includes the names, because the address of a freed code object is soon
+    // reused.
     int instruction = instruction_of(frame, code);
     uint64_t names =
         FIELD(uint64_t, code, layout->file) * 31 + FIELD(uint64_t, code, layout->function);
@@ -134,7 +135,7 @@ uint16_t python_current_module(struct thread *thread) {
     const void *outermost = NULL, *frame = innermost_frame();
     for (int depth = 0; frame && module == NO_NAME && depth < MAX_FRAMES_TO_A_MODEL; depth++) {
         const struct cached_line *cached = line_of(thread, frame);
-        // Only these are sure to have a first local, and it is `self`.
+        // Only module methods are sure to have a first local, and it is `self`.
         const void *self =
             cached && cached->is_module_method ? frame_object(frame, layout->first_local) : NULL;
         if (self) {

@@ -16,7 +16,9 @@ const char *python_lines_enable(const struct line_filter *filter);
 
 struct python_line {
     uint16_t id;
-    uint64_t site;  // A hash of its instruction and the innermost one. Zero outside Python.
+    // The allocation site: a hash of this line's instruction and the innermost frame's. It is 0
+    // outside Python.
+    uint64_t site;
 };
 
 // The innermost line outside the skipped paths, or NO_NAME.

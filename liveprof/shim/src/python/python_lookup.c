@@ -51,7 +51,7 @@ static PyObject *unwrapped(PyObject *thing) {
     return member_of(thing, "__wrapped__") ?: thing;
 }
 
-// A class's own name comes from the getter in `type`, which its metaclass could override.
+// The name is read through the getter in `type`, because a metaclass could override `__name__`.
 static void describe_type(PyObject *thing, char problem[MAX_PROBLEM]) {
     OWNED key = python.PyUnicode_FromString("__name__");
     PyObject *getter = key ? python._PyType_Lookup(python.PyType_Type, key) : NULL;

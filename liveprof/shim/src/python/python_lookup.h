@@ -6,7 +6,7 @@
 
 #define MAX_PROBLEM (3 * MAX_SYMBOL)
 
-// NULL if the module has not been imported, or has no such global.
+// Returns NULL if the module has not been imported, or has no such global.
 PyObject *python_global(const char *module, const char *name);
 
 // `name` is "module:qualname". Returns NULL and writes the problem if that is no Python function.
@@ -14,8 +14,9 @@ PyObject *python_function_named(const char *name, char problem[MAX_PROBLEM]);
 
 // The `def` of a function, in a module that is being imported or run and may yet get to it.
 struct definition {
-    PyObject *outer_code;  // Of the module or the class. NULL if there is no single such `def`.
-    ptrdiff_t index;       // Among its constants.
+    // The code of the module or class. It is NULL unless there is exactly 1 such `def`.
+    PyObject *outer_code;
+    ptrdiff_t index;  // The index of the function's code among that code's constants.
 };
 
 struct definition python_definition_named(const char *name);

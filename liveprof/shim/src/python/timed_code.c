@@ -18,9 +18,9 @@
 #define STORE_NAME 90
 #define TUPLE_LENGTH 16
 #define TUPLE_ITEMS 24
-#define NESTED_FLAG 0x10000  // Beside the id of its span, in a timer.
+#define NESTED_FLAG 0x10000  // A timer's context is its span's id plus this flag.
 
-static PyObject *starter;  // It lasts for ever, since a call may begin just as the timing ends.
+static PyObject *starter;  // It is never freed, since a call may begin just as the timing ends.
 
 static void stop_timer(PyObject *timer) {
     uint64_t start = (uintptr_t)python.PyCapsule_GetPointer(timer, NULL);
@@ -58,7 +58,7 @@ static bool make_starter(void) {
     return starter;
 }
 
-// The code keeps each of these alive.
+// The result stays valid, because the code object keeps each of these attributes alive.
 static struct text part_of(PyObject *code, const char *name) {
     OWNED bytes = python_attribute(code, name);
     char *data;
@@ -109,7 +109,8 @@ static PyObject *rewritten(PyObject *code, PyObject *constants, struct cursor re
                              "co_consts", all, "co_stacksize", python.PyLong_AsLong(depth) + 1);
     OWNED new = *rewrite.failed ? NULL : python_call_with_keywords(code, "replace", changes);
     OWNED its_constants = python_attribute(new, "co_consts");
-    // Asking for the bytecode makes Python keep that answer, before we change the private copy.
+    // Reading `co_code` makes Python cache it, so this must happen before we change the private
+    // copy.
     if (its_constants != all || !has_bytecode(new, bytecode)) return NULL;
     memcpy((char *)new + python.plan.frames.bytecode + prologue, timing, sizeof timing);
     // The interpreter does not check the index of a constant, so the starter can lie past the end.

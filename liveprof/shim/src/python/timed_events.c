@@ -32,7 +32,7 @@ static PyObject *on_end(PyObject *self, PyObject *const *arguments, ptrdiff_t co
     python_succeeded(           \
         python.PyObject_CallMethod(python.PySys_GetObject("monitoring"), method, __VA_ARGS__))
 
-// Its number differs between versions, and it can only be had for all code at once.
+// The event's number differs between versions, and it can only be enabled for all code at once.
 static int unwind_event(void) {
     OWNED events = python_attribute(python.PySys_GetObject("monitoring"), "events");
     OWNED number = python_attribute(events, "PY_UNWIND");

@@ -57,7 +57,7 @@ static bool start(struct timed_function *timed, PyObject *function, PyObject *co
     }
     timed->first_cell = (uint32_t)(python.PyLong_AsLong(locals) + python.PyTuple_Size(own_cells));
     if (function) adopt(timed, function);
-    // A frame's cells are read by this code's layout, so its address must not go to another.
+    // Frames' cells are read by this code's layout, so its address must not be reused.
     python.Py_IncRef(timed->own_code = code);
     RELEASE(timed->code, code);
     set_evaluator(evaluate);

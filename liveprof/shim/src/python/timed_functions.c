@@ -63,7 +63,7 @@ bool timed_call_is_nested(const struct timed_function *function, const void *fra
     return false;
 }
 
-// NULL if there is no memory.
+// Returns NULL if there is no memory.
 static struct open_call *bucket_of(const void *frame) {
     void *table = pages_reserve_once((void **)&buckets, sizeof *buckets << BUCKET_BITS);
     return table ? buckets[fib_hash((uintptr_t)frame) >> (64 - BUCKET_BITS)] : NULL;
@@ -72,8 +72,8 @@ static struct open_call *bucket_of(const void *frame) {
 void timed_call_begin(const struct timed_function *function, const void *frame) {
     struct open_call *bucket = timed_function_entered(function, frame) ? bucket_of(frame) : NULL;
     if (!bucket) return;
-    // A generator that was abandoned never ends, so a full bucket gives up its oldest call. Free
-    // places look oldest of all.
+    // An abandoned generator never ends, so a full bucket evicts its oldest call. Free entries have
+    // a start of 0, so they are chosen first.
     struct open_call *chosen = bucket;
     for (struct open_call *call = bucket; call < bucket + BUCKET_CALLS; call++) {
         bool is_same = LOAD(call->frame) == frame;

@@ -18,13 +18,13 @@ struct timed_function {
     uint64_t identity;
     uint32_t first_cell, cell_count;
     PyObject *weak_reference;  // NULL until the function is defined.
-    // Until then: the constants that hold its code, and where.
+    // Until the function is defined, these are the tuple that holds its code and the index in it.
     PyObject *constants;
     ptrdiff_t constant_index;
-    PyObject *own_code;  // Kept alive before 3.12.
+    PyObject *own_code;  // The original code, which is kept alive before Python 3.12.
     enum function_role role;
     uint16_t span;
-    uint32_t owners;  // One bit a subscriber.
+    uint32_t owners;  // One bit for each subscriber.
     uint64_t since;
     char name[MAX_SYMBOL];
 };
@@ -37,13 +37,13 @@ extern uint32_t timed_function_count;  // No entry from this one on was ever use
          name < timed_functions + LOAD(timed_function_count); name++) \
         if (ACQUIRE(name->code))
 
-// One of the three ways. Both steps run on our thread, with the GIL.
+// One of the 3 ways to time a function. Each callback runs with the GIL.
 struct timing_method {
-    // Sets `code` last, and returns true. Otherwise it packs an answer for the viewer. `function`
-    // is NULL if it is not defined yet.
+    // On success it sets `code`, as its last step, and returns true. Otherwise it packs an answer
+    // for the viewer. `function` is NULL if it is not defined yet.
     bool (*start)(struct timed_function *, PyObject *function, PyObject *code, struct cursor spec,
                   struct packer *answer);
-    // `code` is already NULL, and so is `function` if the program has dropped it.
+    // The entry's `code` is already NULL. So is `function`, if the program has dropped it.
     void (*stop)(struct timed_function *, PyObject *function, const PyObject *code);
     // The function that was awaited has been defined.
     void (*adopt)(struct timed_function *, PyObject *function);
@@ -64,6 +64,6 @@ bool timed_function_runs_in(const struct timed_function *function, const void *f
 bool timed_function_entered(const struct timed_function *function, const void *frame);
 // Whether another call of the function has led to this one.
 bool timed_call_is_nested(const struct timed_function *function, const void *frame);
-// For the ways that know a call only by its frame.
+// These are for the timing methods that know a call only by its frame.
 void timed_call_begin(const struct timed_function *function, const void *frame);
 void timed_call_end(const struct timed_function *function, const void *frame);

@@ -4,18 +4,18 @@
 #include "record/sampling.h"
 #include "wire/plan.h"
 
-// Of the budget. The rest is for what cannot be sampled, and for the error of the estimate.
-#define ALL_CALLS_SHARE 0.7  // It is worth more to need no sampling at all.
+// These are shares of the budget. The rest covers what cannot be sampled, and the estimate's error.
+#define ALL_CALLS_SHARE 0.7  // Exact counts are worth a larger share.
 #define CALLS_SHARE 0.35
 #define DETAILS_SHARE 0.1
-#define EXACT_DETAILS_COST 0.009  // Of the target's time.
+#define EXACT_DETAILS_COST 0.009  // With no budget, details get this share of all time.
 #define MIN_TIMINGS 8
 
 static struct overhead tick;
 static uint64_t busiest_thread;
 static uint64_t own_work, own_clock, process_clock;
 static double nanoseconds_per_unit = 0.5;
-static double full_cost;  // Of counting everything, as a share of the target's time.
+static double full_cost;  // The cost of counting everything, as a share of the target's time.
 
 void budget_reset(void) {
     tick = (struct overhead){0};
@@ -44,7 +44,8 @@ static uint64_t time_since(uint64_t *last, uint64_t now) {
     return clock_between(EXCHANGE(*last, now), now);
 }
 
-// Threads that run side by side are held up side by side. Those that take turns at the GIL are not.
+// Returns how many threads are held up at the same time. Delays of threads that run in parallel
+// overlap, but those of threads that take turns at the GIL add up.
 static double parallelism(uint64_t duration) {
     double cores = (double)time_since(&process_clock, clock_of_process()) / (double)duration;
     double threads = (double)tick.cost / (double)(busiest_thread ?: 1);
@@ -56,9 +57,10 @@ static uint32_t weight_for(double cost, double allowed) {
     return cost < allowed * (MAX_WEIGHT - 1) ? (uint32_t)(cost / allowed) + 1 : MAX_WEIGHT;
 }
 
-// `time` is in the units of a cost.
+// `time` is the length of the tick, in the units of `enum cost`.
 static void choose_weights(double time, double allowed) {
-    // Up at once, and down by halves: a window may only have missed a burst.
+    // The estimate rises at once but only halves in each tick, since a window may have missed a
+    // burst.
     double latest = (double)tick.full_cost / time;
     full_cost = latest > full_cost / 2 ? latest : full_cost / 2;
     bool fits = !allowed || full_cost <= allowed * ALL_CALLS_SHARE;
@@ -71,7 +73,7 @@ static void choose_weights(double time, double allowed) {
 uint64_t budget_end_tick(uint64_t duration, uint32_t budget) {
     if (tick.timings >= MIN_TIMINGS) nanoseconds_per_unit = tick.timed / 100.0 / tick.timings;
     double scale = nanoseconds_per_unit / parallelism(duration ?: 1);
-    // A tick that was asked for early says too little of the rate.
+    // A tick that came early is too short to show the rate of calls.
     if (duration >= TICK_INTERVAL / 8)
         choose_weights((double)duration / scale, (double)budget / WHOLE_BUDGET);
     uint64_t cost = (uint64_t)((double)tick.cost * scale) + EXCHANGE(own_work, 0) +

@@ -1,11 +1,12 @@
-// Estimates what we cost the target, and samples as much as keeps that under the budget.
+// Estimates what we cost the target, and sets the sampling weights that keep that under the budget.
 #pragma once
 
 #include "record/thread_buffer.h"
 
-// With the engine's own part, in percent of the time that it takes to count one call's end. That is
-// measured as it runs, since cache misses make all of it three times dearer in a model than in a
-// loop. They are fitted to `tests/benchmarks/overhead.py`.
+// What each kind of hook costs, including the engine's work to call it. The unit is 1% of the time
+// that it takes to count one call's end. That time is measured at run time, because cache misses
+// make it 3 times longer in a real model than in a loop. The values are fitted to
+// `tests/benchmarks/overhead.py`.
 enum cost {
     TORCH_CALL_COST = 650,
     NATIVE_CALL_COST = 250,
@@ -16,9 +17,9 @@ enum cost {
 };
 
 void budget_reset(void);
-// With each thread's bank, at a tick.
+// Call this at a tick, with each thread's buffer.
 void budget_add(const struct thread_buffer *buffer);
-// From any thread of ours but the shim's own, which is counted anyway.
+// Adds the CPU time of one of our other threads. The server thread's is counted already.
 void budget_add_own_work(uint64_t time);
-// Returns the time by which the target was held up. With no `budget`, every call is counted.
+// Returns how long the target was held up in this tick. With a `budget` of 0, nothing is sampled.
 uint64_t budget_end_tick(uint64_t duration, uint32_t budget);

@@ -7,7 +7,7 @@
 
 #define MAX_BACKGROUND_CALLS 1024
 #define TIMED_BITS 5                    // One hook in 32 times itself.
-#define LONGEST_HOOK (2 * MICROSECOND)  // Or it was interrupted.
+#define LONGEST_HOOK (2 * MICROSECOND)  // A longer one was interrupted.
 
 static struct call background_calls[MAX_BACKGROUND_CALLS];
 
@@ -116,8 +116,8 @@ static void count_cost(struct overhead *overhead, const struct call *call, uint6
     overhead->timed += (uint32_t)time;
 }
 
-// Whether a call of the same op lies further out than its caller. It is asked at the call's end, so
-// that one which only overlaps it does not count.
+// Whether a call of the same op encloses this call's caller. This is asked at the call's end, so
+// that a call which merely overlaps it does not count.
 static bool is_nested_indirectly(const struct thread *thread, const struct call *call) {
     if (call->caller == call->op) return false;
     for (const struct call *outer = thread->calls; outer < call; outer++)
@@ -159,7 +159,7 @@ COLD static bool end_out_of_order(struct thread *thread, const void *token, uint
     if (!call) return false;
     uint32_t index = (uint32_t)(call - thread->calls);
     count(thread, &thread->calls[index], &thread->inputs[index], now);
-    // The next call outlasts this one, so it was not made by it.
+    // The next call outlasts this one, so this one was not its caller.
     if (index + 1 < thread->depth) thread->calls[index + 1].caller = call->caller;
     for (; index + 1 < thread->depth; index++) {
         publish(&thread->calls[index], &thread->calls[index + 1]);

@@ -3,9 +3,10 @@
 
 #include "record/ops.h"
 
-// NULL if calls are nested too deeply.
+// Returns NULL if calls are nested too deeply.
 struct call *call_begin(struct thread *thread, const void *token, struct op op);
-// For a call that has just begun, of a kind that is only hooked in the windows of `sampling.h`.
+// Gives a new call the current sampling weight. This is for the kinds of call that are only hooked
+// during the windows of `sampling.h`.
 static inline void call_use_sampling_weight(const struct thread *thread, struct call *call) {
     STORE(call->weight, (uint8_t)thread->self_weight);
 }
@@ -15,12 +16,12 @@ void call_begin_background(const void *token, struct op op, uint32_t weight);
 // Calls may end out of order, and on another thread.
 void call_end(struct thread *thread, const void *token, uint64_t now);
 
-// For a token that only this thread knows. Of several calls with it, the innermost ends.
+// Ends a call whose token only this thread knows. If several calls have it, the innermost ends.
 bool call_end_here(struct thread *thread, const void *token, uint64_t now);
-// For a call whose end was missed. It counts as dropped.
+// Forgets a call whose end was missed, and counts it as dropped.
 void call_abandon(struct thread *thread, const void *token);
 
-// NULL if the thread is in no call.
+// Returns NULL if the thread is in no call.
 struct call *call_innermost(struct thread *thread);
 
 void calls_forget_background(void);

@@ -13,11 +13,11 @@ struct captured_call {
     uint64_t start, end;
     uint32_t tid;
     uint16_t op;
-    uint16_t serial;  // Written last. A hook that slept through the end may not have come to it.
+    uint16_t serial;  // This is written last, so it marks the entry as complete.
 };
 
 static struct captured_call *calls;
-// These three are for hooks. The deadline is zero while nothing is being listed.
+// Hooks read these 3 variables. The deadline is 0 while nothing is being captured.
 static uint64_t deadline;
 static uint16_t serial;
 static _Alignas(64) uint64_t claimed;
@@ -104,7 +104,7 @@ static uint64_t value_of(const struct captured_call *call, enum column column) {
 }
 
 static void write_calls(struct batch *batch) {
-    // Chosen once, so that the columns agree even if a late hook is still writing.
+    // The calls are chosen once, so that the columns agree even if a late hook is still writing.
     static uint32_t chosen[CALLS_PER_FRAME];
     uint32_t count = 0;
     for (; capture.next < capture.count && count < CALLS_PER_FRAME; capture.next++)

@@ -6,12 +6,12 @@
 #define MAX_CAPTURE_DURATION (30 * SECOND)
 #define BACKGROUND_TID 0
 
-// Gives back the addresses of its buffer, unless one is under way. No hook may be running.
+// Unmaps the buffer, unless a capture is under way. No hook may be running.
 void capture_release(void);
 
-// False if one is under way. `owner` only tells subscribers apart.
+// Returns false if a capture is under way. `owner` only tells subscribers apart.
 bool capture_start(const void *owner, uint64_t duration);
-// Ends it if it is this owner's, and gives its memory back.
+// Ends the capture if it is this owner's, and frees its memory.
 void capture_drop(const void *owner);
 bool capture_is_on(void);
 bool capture_is_owned_by(const void *owner);
@@ -20,5 +20,5 @@ void capture_forget_after_fork(void);
 // Stops the listing, and writes a frame of the next calls. Returns whether another frame follows.
 bool capture_write_next(struct packer *out);
 
-// From a hook that holds its thread's bank. Times are by clock_fast().
+// The calling hook holds its thread buffer. Times are by clock_fast().
 void capture_call(uint32_t tid, uint16_t op, uint64_t start, uint64_t end);

@@ -1,5 +1,5 @@
-// A bounded table of counters, with one writer. Every total that the shim keeps is a row in one:
-// a thread's share of a tick, a whole tick, and all ticks so far differ only in what was merged.
+// A bounded hash table of counters, with one writer. Every total that the shim keeps is a row in
+// such a table. There is one for each thread buffer, one for the tick, and one for the epoch.
 #pragma once
 
 #include "base/common.h"
@@ -21,7 +21,7 @@ enum counter_kind {
     COUNTER_GPU_BUSY,      // nothing, device: enum busy_column
     COUNTER_MEMORY,        // op that allocated, device: enum memory_column
     COUNTER_GAPS,          // nothing, device: enum gap_column
-    COUNTER_LIVE_BY_SITE,  // op, line: private to whoever scans the tensors
+    COUNTER_LIVE_BY_SITE,  // device and op, line: see `memory/live_sites.h`
 };
 
 enum call_column { COLUMN_CALLS, COLUMN_SELF, COLUMN_TOTAL, COLUMN_LONGEST };
@@ -34,7 +34,7 @@ enum gap_column { COLUMN_UNKNOWN_FREES, COLUMN_UNTRACKED };
 
 struct counter_row {
     uint64_t key;
-    uint32_t next;  // In its chain: a row's index plus one, or zero.
+    uint32_t next;  // The next row in its chain, as an index plus 1, or 0.
     uint64_t values[COUNTER_COLUMNS];
 };
 
@@ -71,7 +71,8 @@ static inline uint32_t *counter_table_chain(struct counter_table *table, uint64_
 
 uint64_t *counter_table_add_row(struct counter_table *table, uint64_t key);
 
-// The values under a key, zeroed if it is new. When the table is full, NULL and a counted drop.
+// Returns the values under a key, which are 0 if it is new. If the table is full, it counts a drop
+// and returns NULL.
 static inline uint64_t *counter_table_values(struct counter_table *table, uint64_t key) {
     for (uint32_t link = *counter_table_chain(table, key); LIKELY(link);) {
         struct counter_row *row = &table->rows[link - 1];
@@ -87,10 +88,10 @@ void counter_table_sort(struct counter_table *table, int (*compare)(const void *
 void counter_table_empty(struct counter_table *table);
 // Empties the table and gives its memory back.
 void counter_table_release(struct counter_table *table);
-// Gives its addresses back too. It can then only be initialized again.
+// Unmaps the table. It must be initialized again before any other use.
 void counter_table_destroy(struct counter_table *table);
 
-// Something happened that no table had room for.
+// Counts an event that no table had room for.
 void count_drop(void);
 void count_drops(uint64_t count);
 uint64_t take_drops(void);

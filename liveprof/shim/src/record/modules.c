@@ -10,7 +10,8 @@ _Static_assert(SLOTS >= 2 * MAX_MODULE_PLACES, "probing must meet an empty slot"
 
 struct names module_names;
 
-// One word an entry, a hash of the place above the module's id, so hooks can read during an update.
+// Each entry is one word, so hooks can read during an update. It holds a hash of the place, and in
+// its low bits the module's id.
 static uint64_t *entries;
 static uint32_t entries_used;
 static uint64_t unnamed[1 << UNNAMED_BITS];

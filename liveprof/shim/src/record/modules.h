@@ -11,8 +11,9 @@
 
 extern struct names module_names;
 
-// For a module: its object, its type, and zero. For a tensor: its storage, that storage's data, and
-// its offset in it, so that a transposed or reshaped view has its parameter's place.
+// The key by which a module is found. For the module itself, that is its object, its type and 0.
+// For a parameter, it is the storage, that storage's data and the offset in it. So a transposed or
+// reshaped view has the same key as its parameter.
 struct module_place {
     uint64_t object;
     uint64_t detail;
@@ -25,13 +26,13 @@ void modules_clear(void);
 // the same for every subscriber, so the newest list wins.
 void modules_load(struct cursor plan);
 
-// From any thread. NO_NAME if the place is no module's.
+// Any thread may call this. Returns NO_NAME if no module has this place.
 uint16_t module_at(struct module_place place);
 bool modules_are_known(void);
 
-// From any thread: a module that has no name is being called, inside no other.
+// Any thread may call this, when an outermost module with no name is being called.
 void modules_note_unnamed(uint64_t object);
-// The latest of those, for the viewer to look at. They are only addresses, and may be stale.
+// Packs the latest of those modules, for the viewer to look at. The addresses may be stale.
 void modules_pack_unnamed(struct packer *out);
 
 // Writes the names with an id above `reported`. See batch_new_names().

@@ -5,7 +5,7 @@
 #define MAX_OPS 32768
 // The group of names that start with a `struct op_tag`. It is too large to be an engine's id.
 #define TAGGED_GROUP UINT16_MAX
-#define OPERATOR_FLAG 0x8000  // In a cached id.
+#define OPERATOR_FLAG 0x8000  // This bit is only set in a thread's cache of ids.
 _Static_assert(NAME_KINDS *NAMES_PER_QUOTA < MAX_OPS, "the ops for the rest need room too");
 
 struct names op_names;
@@ -52,7 +52,7 @@ uint16_t label_named(uint16_t engine, const char *name) {
     return op_called(is_numbered(name) ? NUMBERED_LABEL_NAME : LABEL_NAME, engine, text_of(name));
 }
 
-// A label such as "request::8812" is none.
+// A label such as "request::8812" is not an operator.
 static bool is_operator_name(const char *name) {
     const char *separator = strstr(name, "::");
     return separator && !strpbrk(separator + 2, ": ") && !strspn(separator + 2, "0123456789");

@@ -9,8 +9,8 @@
 
 #define OVERFLOW_NAME "(names past the limit)"
 
-// Each kind of name has a share of the table, so one whose names never stop coming, such as
-// "request 8812", leaves room for the others.
+// Each kind of name has a quota in the table. So a kind with endless names, such as "request 8812",
+// leaves room for the others.
 enum name_kind {
     NAMED_BY_VIEWER,  // Hooked and timed functions, steps, roles and engines.
     OPERATOR_NAME,
@@ -25,7 +25,7 @@ enum name_kind {
 
 // An op's group is the id of its engine's name, so two engines' ops never share an id.
 extern struct names op_names;
-// Stands for the op that made a tensor, when that was not seen.
+// This stands for the op that allocated a tensor, if sampling missed that op.
 extern uint16_t unsampled_op;
 extern uint16_t pytorch_engine, nvtx_engine;
 
@@ -44,7 +44,7 @@ struct op_tag {
 
 bool ops_init(void);
 
-// With no room for another name, all of these give an op that stands for the rest.
+// If there is no room for another name, each of these returns the op called OVERFLOW_NAME.
 
 // For a name that may be an operator's or a label's.
 struct op op_named(struct thread *thread, uint16_t engine, const char *name);

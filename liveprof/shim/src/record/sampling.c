@@ -10,7 +10,7 @@ struct sampling sampling = {NEVER, 1, 1, true};
 
 static struct period {
     uint32_t weight;
-    bool is_waiting;  // For its window.
+    bool is_waiting;  // The period's window has not opened yet.
     uint64_t opens, closes, ends;
     uint64_t details_start, details_end;
 } period = {.weight = 1, .closes = NEVER, .ends = NEVER, .details_end = NEVER};
@@ -18,7 +18,7 @@ static struct period {
 static uint32_t next_weight = 1, next_detail_weight = 1;
 static uint64_t gaps, gaps_counted_until;
 
-// Anything regular could fall in with the rhythm of the workload.
+// Windows are placed at random, because a fixed pattern could match the rhythm of the workload.
 static uint64_t random_below(uint64_t limit) {
     return (hash_pair(clock_fast(), limit) >> 32) * limit >> 32;
 }
@@ -68,7 +68,7 @@ static void begin_period(uint64_t now) {
     period.ends = start + PERIOD;
 }
 
-// Only once the hooks are on, so that it has its full length however late we are.
+// This is called once the hooks are on, so the window has its full length however late we are.
 static void open_window(void) {
     uint64_t now = clock_monotonic(), length = PERIOD / period.weight;
     uint64_t detailed = length / next_detail_weight;
@@ -81,7 +81,8 @@ static void open_window(void) {
     RELEASE(sampling.window_end, period.weight == 1 ? NEVER : clock_fast() + length);
 }
 
-// With the hooks off, the next operator inside that range would pass for the range's own time.
+// Whether a thread is in a range but in no operator. The hooks then stay on, because the next
+// operator's time would otherwise count as the range's self time.
 static bool is_timing_a_range(void) {
     for (uint32_t index = 0; index < threads_count(); index++) {
         const struct thread *thread = threads_get(index);

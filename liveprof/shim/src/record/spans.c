@@ -24,7 +24,8 @@ void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     struct thread *thread = thread_current();
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
     if (!buffer) return;
-    // It is no thread's op, and spans may overlap freely, so it has no caller and no self time.
+    // Spans may overlap freely and are on no thread's stack, so they have no caller and no self
+    // time.
     thread_buffer_count_call(buffer, id, NO_NAME, 0, duration, 1);
     if (is_nested) thread_buffer_count_nested(buffer, id, duration);
     uint64_t now = clock_fast();

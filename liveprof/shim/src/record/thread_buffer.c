@@ -5,7 +5,7 @@
 
 #define BUFFER_ROWS 16384
 #define BUFFER_CHAIN_BITS 10
-#define OCTAVE_BITS 4  // Sixteen latency buckets an octave, as in `protocol/latency.py`.
+#define OCTAVE_BITS 4  // 16 latency buckets for each power of 2, as in `protocol/latency.py`.
 
 struct thread_buffer *thread_buffer_create(void) {
     struct thread_buffer *buffer = pages_reserve(sizeof *buffer);
@@ -78,7 +78,7 @@ COLD static void pick_tensor(struct thread_buffer *buffer, struct tensor_reservo
     bool is_full = seen > TENSOR_SAMPLES;
     uint32_t index = is_full ? thread_buffer_random(buffer, TENSOR_SAMPLES) : seen - 1;
     reservoir->samples[index] = (struct tensor_sample){*freed, clock_fast()};
-    // Skipping ahead gives the odds of a reservoir without a random number for every free.
+    // Skipping ahead gives a reservoir's odds without drawing a random number for every free.
     if (is_full)
         reservoir->next_pick = seen + 1 + thread_buffer_random(buffer, 2 * seen / TENSOR_SAMPLES);
 }

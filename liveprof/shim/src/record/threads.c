@@ -11,8 +11,8 @@
 #define RECENT_BITS 10
 #define RETRY_PAUSE (100 * MICROSECOND)
 
-// A key, not thread-local storage: that would call malloc on a thread's first hook, and only a key
-// tells us when the thread ends.
+// This is a pthread key, because thread-local storage would call malloc in a thread's first hook.
+// Also, only a key tells us when the thread ends.
 static pthread_key_t state_key;
 static struct thread *states[MAX_THREADS];
 static uint32_t states_count;
@@ -119,7 +119,7 @@ static struct thread *create_state(void) {
     struct thread *thread = pages_reserve(sizeof *thread);
     if (thread) thread->buffer = thread_buffer_create();
     if (!thread || !thread->buffer) {
-        // Or every later hook would ask the kernel again.
+        // Remember the failure, so that later hooks don't repeat the system call.
         STORE(is_out_of_memory, true);
         return NULL;
     }
@@ -187,12 +187,12 @@ void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t
     thread_return_buffer(thread, buffer);
 }
 
-// NULL if the thread is still inside a hook at the deadline.
+// Returns NULL if the thread is still inside a hook at the deadline.
 static struct thread_buffer *await_buffer(struct thread *thread, uint64_t deadline) {
     for (;;) {
         struct thread_buffer *buffer = ACQUIRE(thread->buffer);
         if (buffer || clock_monotonic() >= deadline) return buffer;
-        // Sleep, not spin: it may be waiting for our core.
+        // Sleep rather than spin, since the thread may be waiting for our core.
         clock_sleep(RETRY_PAUSE);
     }
 }

@@ -1,7 +1,8 @@
 // The state that hooks keep for each thread of the target, and how it passes to the collector.
 //
-// A hook takes its thread's bank out of its place, writes, and puts it back. The collector swaps
-// in an empty bank, which it can only do while the place is occupied. Neither waits for the other.
+// A hook takes its thread buffer by setting `thread->buffer` to NULL, writes to it, and puts it
+// back. The collector swaps in an empty buffer, which it can only do while that pointer is not
+// NULL. A hook never waits for the collector.
 #pragma once
 
 #include "record/thread_buffer.h"
@@ -50,42 +51,42 @@ struct cached_line {
 struct thread {
     struct thread_buffer *buffer;
     const void *owner;   // Its thread's control block, or NULL while the state is free.
-    bool has_no_buffer;  // Between epochs. Only the collector uses this.
+    bool has_no_buffer;  // This is true between epochs. Only the collector uses it.
     bool is_ours;        // The shim's own work is not the target's.
     uint32_t tid;
-    uint32_t epoch;  // In which `calls` were made.
+    uint32_t epoch;  // The epoch in which `calls` began.
     uint32_t depth;
     uint64_t last_tensor_id;
     uint64_t last_switch;  // When the innermost call last changed.
-    uint32_t self_weight;  // Of the time since then.
+    uint32_t self_weight;  // The sampling weight of the time since then.
     uint32_t random_state;
     uint32_t frame_count;
-    uint32_t dropped_ranges;  // Pushed when there was no room, and not yet popped.
-    uint32_t leader;          // Of its OpenMP team. The collector reads this, and `role`.
-    uint16_t role;            // Among the names of ops.
+    uint32_t dropped_ranges;  // Ranges that were pushed with no room, and are not yet popped.
+    uint32_t leader;          // The tid of its OpenMP team's leader. The collector reads this.
+    uint16_t role;            // An id in `op_names`. The collector reads this.
     bool is_in_region;
-    uint8_t last_gpu;        // CUDA's number for the one that it last allocated on.
+    uint8_t last_gpu;        // The ordinal of the GPU that it last allocated on.
     uint64_t beam_size;      // Zero outside a search for tokens.
-    uint64_t search_inputs;  // Until its first step.
+    uint64_t search_inputs;  // The search's number of inputs, until its first step.
     uint64_t next_samples;
     uint32_t samples_left;
     struct call calls[MAX_DEPTH];
     struct hooked_frame frames[MAX_DEPTH];
     uint16_t op_cache[1 << OP_CACHE_BITS];
     struct cached_line line_cache[1 << LINE_CACHE_BITS];
-    struct inputs inputs[MAX_DEPTH];  // Of the detailed ones among `calls`.
+    struct inputs inputs[MAX_DEPTH];  // The inputs of each detailed call in `calls`.
 };
 
 bool threads_init(void);
 
-// In a forked child, where the threads that held the other states do not exist.
+// Call this in a forked child, where the threads that held the other states do not exist.
 void threads_forget_after_fork(void);
 
 // Hooks count while the epoch is not zero. Each stretch of counting has a new one.
 uint32_t threads_epoch(void);
 void threads_start(uint32_t epoch);
-// Ends the epoch, and takes all banks away. Returns true once no hook holds a bank or is visiting,
-// after which none can, and false if one is still doing so after `timeout`.
+// Ends the epoch, and takes all thread buffers away. Returns true once no hook holds a buffer or
+// has pinned the epoch, after which none can. Returns false if one still does after `timeout`.
 bool threads_stop(uint64_t timeout);
 
 // A forked child under `liveprof run` keeps its hooks but counts nothing, until it turns out to do
@@ -100,7 +101,8 @@ static inline bool threads_are_counting(void) {
     return false;
 }
 
-// For a hook that uses the epoch's tables, but holds no bank. If this is true, it must leave again.
+// Keeps the epoch's tables mapped, for a hook that uses them but holds no thread buffer. If this
+// returns true, the hook must unpin the epoch afterwards.
 bool threads_pin_epoch(void);
 void threads_unpin_epoch(void);
 
@@ -108,11 +110,11 @@ void threads_unpin_epoch(void);
 struct thread *thread_current(void);
 void thread_mark_ours(void);
 
-// NULL if counting has stopped, or a signal handler entered a hook within a hook.
+// Returns NULL if counting has stopped, or if a signal handler entered a hook within a hook.
 struct thread_buffer *thread_take_buffer(struct thread *thread);
 void thread_return_buffer(struct thread *thread, struct thread_buffer *buffer);
 
-// Takes the bank, adds to one counter and to our cost, and returns it.
+// Takes the buffer, adds to one counter and to our overhead, and puts the buffer back.
 void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t amount,
                   uint32_t cost);
 
@@ -121,8 +123,8 @@ uint32_t threads_count(void);
 // May be NULL.
 struct thread *threads_get(uint32_t index);
 
-// Hands each thread's bank to `drain`, then empties it. A thread that stays inside a hook for
-// longer than `timeout` keeps its bank until next time.
+// Hands each thread's buffer to `drain`, then empties it. A thread that stays inside a hook for
+// longer than `timeout` keeps its buffer until the next call.
 void threads_collect(void (*drain)(struct thread_buffer *), uint64_t timeout);
 
 // Returns once each hook that was running has ended, or after `timeout`.

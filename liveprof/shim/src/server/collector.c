@@ -32,12 +32,13 @@ struct summary {
 
 static struct thread_buffer *samples;
 static struct counter_table tick_counts, epoch_counts;
-// These are a third of a tick, and only give proportions, so they are sent less often.
+// Times by module would be a third of each tick's size, and only give proportions. So they are sent
+// less often.
 static struct counter_table module_counts;
 static uint64_t modules_sent;
 static struct summary epoch_summary;
 static struct names_reported names_reported;
-static uint64_t epoch_start;  // Doubles as the epoch's name on the wire.
+static uint64_t epoch_start;  // This is also the epoch's id in keyframes.
 static uint64_t last_tick, last_tick_fast;
 static const char *announced_engine;
 
@@ -79,7 +80,7 @@ bool collector_stop(void) {
 
 bool collector_start(void) {
     static uint32_t epochs;
-    // Again, for a thread that slept inside a hook through the last stop.
+    // Stop again, in case a thread slept inside a hook through the last stop.
     if (!collector_stop() || !create_tables()) return false;
     take_drops();
     epoch_summary = (struct summary){0};
@@ -196,7 +197,7 @@ void collector_write_tick(struct packer *out, bool is_final) {
     write_samples(&batch);
     gpu_memory_write_failure(&batch);
     simulation_write_tick(&batch);
-    // Last, because the hooks go on making names, and any of them may be used above.
+    // Names come last, because hooks keep adding them, and any of them may be used above.
     write_names(&batch, &names_reported);
     batch_end(&batch);
 

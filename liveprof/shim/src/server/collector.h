@@ -1,4 +1,4 @@
-// Gathers what the hooks have counted into ticks, and keeps the totals that keyframes restate.
+// Gathers what the hooks have counted into ticks, and keeps the totals for keyframes.
 #pragma once
 
 #include "wire/packer.h"
@@ -9,13 +9,14 @@ bool collector_init(void);
 // first.
 bool collector_announce_engine(const char *name);
 
-// Begins a new epoch, with all totals at zero. False if there is no memory, or no stop.
+// Begins a new epoch, with all totals at 0. Returns false if there is no memory, or if the last
+// epoch could not be stopped.
 bool collector_start(void);
-// Stops the counting and gives its memory back. False if that must wait for a thread in a hook.
+// Stops the counting and frees its memory. Returns false if a thread is still inside a hook.
 bool collector_stop(void);
 
 // Writes a frame of what has changed since the last one. A tick that `is_final` lists the youngest
 // tensors too, since there may be no later one for them to outlive.
 void collector_write_tick(struct packer *out, bool is_final);
-// Writes a frame that restates everything up to the last tick.
+// Writes a frame with the totals and the state as of the last tick.
 void collector_write_keyframe(struct packer *out);

@@ -12,7 +12,7 @@ void write_names(struct batch *batch, struct names_reported *reported) {
     reported->lines = python_lines_write_names(batch, reported->lines);
 }
 
-// Takes all the rows of one op, and returns the row after them.
+// Writes all the latency rows of one op as one event, and returns the row after them.
 static const struct counter_row *write_latency(struct batch *batch, const struct counter_row *row,
                                                const struct counter_row *end) {
     uint32_t op = row_op(row);
@@ -124,7 +124,7 @@ void write_call_sample(struct batch *batch, const struct call_sample *sample) {
     }
 }
 
-// The thread runs on meanwhile. A call that ends as we look is at worst reported a moment late.
+// The thread keeps running meanwhile. At worst, a call that has just ended is still reported.
 static void write_stack(struct batch *batch, const struct thread *thread) {
     uint32_t depth = ACQUIRE(thread->depth);
     if (!depth || ACQUIRE(thread->epoch) != threads_epoch()) return;

@@ -9,9 +9,9 @@ struct names_reported {
     uint32_t ops, modules, lines;
 };
 
-// Reports the names after those, and moves the marks on.
+// Reports the names that are newer than `reported`, and updates it.
 void write_names(struct batch *batch, struct names_reported *reported);
-// Sorts the tally.
+// Writes each row as an event. It sorts the table.
 void write_counters(struct batch *batch, struct counter_table *counters);
 void write_call_sample(struct batch *batch, const struct call_sample *sample);
 void write_calls_in_progress(struct batch *batch);

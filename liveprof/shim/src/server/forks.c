@@ -17,8 +17,8 @@ static bool has_paused_server;  // Under the fork lock.
 static void (*join_launcher)(void);
 static bool is_followed;
 
-// From 3.12, `os.fork()` prints a warning if the process has another thread just afterwards. So
-// ours ends first, and comes back when that call has returned.
+// From Python 3.12, `os.fork()` prints a warning if the process has another thread just afterwards.
+// So the server thread ends before the fork, and starts again once that call has returned.
 static bool would_warn(void) {
     return python_is_known() && python.plan.minor >= 12 && syscall(SYS_gettid) == getpid() &&
            python.Py_IsInitialized() && python.PyGILState_Check();
@@ -31,7 +31,8 @@ static bool is_called_from(const void *caller) {
     return false;
 }
 
-// The program's own handlers for forks run Python too, and some versions count only after them.
+// The program's own fork handlers run Python too, and some versions count threads only after them.
+// So this waits until the frame that called `os.fork()` has no callee left.
 static int resume_after_fork(void *forking_frame) {
     if (!is_called_from(forking_frame) ||
         python.Py_AddPendingCall(resume_after_fork, forking_frame) != 0)

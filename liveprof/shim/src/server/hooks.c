@@ -82,7 +82,8 @@ bool hooks_count_memory(void) {
            function_set_adds_allocator(&active.functions, &(struct function_set){0});
 }
 
-// A kernel is tied to the op that launched it, and a capture lists every call.
+// Nothing is sampled while kernels are timed, since each needs the op that launched it. A capture
+// needs every call too.
 static uint32_t budget_of(const struct hook_set *hooks) {
     return hooks->is_exact || hooks->times_kernels || capture_is_on() ? 0 : hooks->budget;
 }
@@ -107,7 +108,7 @@ struct plan_problems hooks_apply(struct hook_set wanted) {
     if (hook_set_is_empty(wanted)) sampling_reset();
     fork_lock();
     if (!is_frozen) {
-        // Before the allocator, so that no tensor is seen without its op.
+        // Ops are hooked before the allocator, so that no tensor is seen without its op.
         if (wanted.times_ops > active.times_ops)
             torch_callbacks_set(true, (struct sampling_due){.operators = true});
         if (wanted.hooks_allocator) problems.allocator = allocator_hooks_install();
@@ -134,7 +135,7 @@ uint64_t hooks_next_change(void) {
 }
 
 void hooks_maintain(void) {
-    // Also retakes a slot that the lazy binder, already on its way, wrote after we did.
+    // This retakes a slot if the lazy binder was already running and wrote it after we did.
     hooks_apply(active);
 }
 

@@ -4,7 +4,7 @@
 #include "engines/function_hooks.h"
 #include "wire/plan.h"
 
-// Why each part of a plan cannot be had; NULL where it can.
+// Why each part of a plan cannot be hooked. Each is NULL if that part works.
 struct plan_problems {
     const char *callbacks, *allocator, *tensors, *lines, *functions;
 };
@@ -13,7 +13,7 @@ struct plan_problems {
 struct hook_set {
     bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
     bool watches_cuda, times_kernels;
-    bool has_slow_ticks;  // Of one subscriber: every other tick would do.
+    bool has_slow_ticks;  // This subscriber needs only 1 tick a second.
     uint32_t budget;
     struct function_set functions;
 };
@@ -22,29 +22,31 @@ struct hook_set {
 struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *problems);
 
 void hook_set_add(struct hook_set *sum, const struct hook_set *part);
-// Whether the first has hooks that the second lacks: of any kind, or such that losing them would
-// make what is known of calls in progress or live tensors false.
+// Whether `first` has any hook that `second` lacks.
 bool hook_set_exceeds(const struct hook_set *first, const struct hook_set *second);
+// Whether `first` has a hook that `second` lacks, and without which the calls in progress or the
+// live tensors would become wrong.
 bool hook_set_keeps_more_state(const struct hook_set *first, const struct hook_set *second);
 
-// Only the allocator and the functions can have a problem now.
+// Turns hooks on and off to match `wanted`. Only the allocator and the functions can fail here.
 struct plan_problems hooks_apply(struct hook_set wanted);
 bool hook_set_is_empty(struct hook_set hooks);
 
 bool hooks_count_memory(void);
-// Zero while every call must be seen.
+// Returns 0 while every call must be seen.
 uint32_t hooks_budget(void);
 struct hook_set hooks_active(void);
 
-// Mends the hooks. Call at each tick.
+// Puts back any hook that was overwritten. Call it at each tick.
 void hooks_maintain(void);
-// Turns on and off those that are sampled. Call at the next change.
+// Turns the sampled hooks on or off. Call it at the time that hooks_next_change() returns.
 void hooks_follow_schedule(void);
 uint64_t hooks_next_change(void);
 
 // The engine's static objects are about to be destroyed, so we must never call it again.
 void hooks_freeze(void);
-// With the fork lock held, in the child. Hooks that stay count nothing, but notice the first op.
+// Call this in the child, with the fork lock held. Hooks that stay count nothing, but notice the
+// first op.
 void hooks_forget_after_fork(bool stay);
-// Takes off those that stayed.
+// Takes off the hooks that stayed on in a forked child.
 void hooks_remove_inherited(void);

@@ -8,8 +8,8 @@ bool rendezvous_open(void);
 void rendezvous_close(void);
 
 const struct descriptor *rendezvous_listener(void);
-// False if the target has closed any of its descriptors.
+// Returns false if the target has closed any of these descriptors.
 bool rendezvous_is_intact(void);
 
-// False if nobody was waiting, or the caller may not subscribe.
+// Returns false if nobody was waiting, or if the peer may not subscribe.
 bool rendezvous_accept(struct descriptor *connection);

@@ -46,7 +46,7 @@ static void handle_hello(struct subscriber *subscriber, uint64_t id, struct curs
     pack_uint(&subscriber->outbox, clock_monotonic());
     pack_frame_end(&subscriber->outbox, frame);
 
-    log_message("viewer %u has come", subscriber_index(subscriber));
+    log_message("viewer %u has connected", subscriber_index(subscriber));
     subscriber->has_said_hello = true;
     subscriber->lease_length = lease_length;
     stream_follow_leases();
@@ -70,7 +70,7 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     subscriber->hooks = hooks_prepare(&plan, &problems);
     if (subscriber->is_broken) return;
     struct plan_problems late = stream_follow_leases();
-    // So that kernels are timed from the reply on.
+    // Wait for the CUDA thread, so that kernels are timed from the reply on.
     if (subscriber->hooks.watches_cuda) cuda_flush(false);
 
     struct packer *out = &subscriber->outbox;
@@ -90,7 +90,8 @@ static void handle_instrument(struct subscriber *subscriber, uint64_t id, struct
     subscriber->instrument_request = id;
 }
 
-// The kernel checks the right to a process's memory when it is opened, and a process has its own.
+// The kernel checks the permission for a process's memory only when it is opened, and a process may
+// always open its own.
 static void handle_memory(struct subscriber *subscriber, uint64_t id) {
     fork_lock();
     descriptor_close(&subscriber->passed_descriptor);

@@ -5,8 +5,8 @@
 
 void request_handle(struct subscriber *subscriber, struct cursor request);
 
-// Withdraws all that it had asked for but its lease.
+// Ends the subscriber's capture, and withdraws its spans and timed functions.
 void requests_note_leaving(struct subscriber *subscriber);
 
-// Replies to its `instrument` request, if that has been carried out.
+// Replies to the subscriber's `instrument` request, if that has been carried out.
 void requests_pass_on_answers(struct subscriber *subscriber);

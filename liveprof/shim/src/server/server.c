@@ -22,14 +22,15 @@
 #define REFUSAL_PAUSE (10 * MILLISECOND)
 #define FIRST_VIEWER_TIMEOUT (5 * SECOND)
 #define PAUSE_TIMEOUT (100 * MILLISECOND)
-#define LONGEST_SLEEP TICK_INTERVAL  // So that we notice when the program's last thread has ended.
+// The loop must notice when the program's last thread has ended.
+#define LONGEST_SLEEP TICK_INTERVAL
 
 enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
 enum pause_state { NOT_PAUSED, PAUSE_REQUESTED, PAUSED };
 
 static bool is_serving;
-static bool is_resident;        // It stays when no viewer is left,
-static uint64_t awaited_until;  // or else only until the first has come, or this time.
+static bool is_resident;        // The server stays when no viewer is left.
+static uint64_t awaited_until;  // Otherwise it waits for its first viewer until this time.
 static enum exit_stage exit_stage;
 static enum pause_state pause_state;
 static long own_tid;
@@ -38,7 +39,7 @@ static void flush_at_exit(void) {
     hooks_freeze();
     if (!ACQUIRE(is_serving) || !CAS(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
     wakeup_send();
-    // A simulator's last tick is large, and can be all of its run.
+    // A simulator gets longer, because its last tick is large and may hold its whole run.
     uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT * (simulation_is_open() ? 10 : 1);
     while (ACQUIRE(exit_stage) != FLUSHED && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);
@@ -57,7 +58,7 @@ static void handle_request(struct subscriber *subscriber, struct cursor request)
         is_ahead_of_engine = server_watch_exit();
 }
 
-// With the fork lock held.
+// The caller holds the fork lock.
 static void close_descriptors(void) {
     EACH_SUBSCRIBER (subscriber) descriptor_close(&subscriber->connection);
     wakeup_close();
@@ -86,7 +87,7 @@ static void accept_subscriber(void) {
     bool is_added = rendezvous_accept(&connection) && subscriber_add(connection);
     if (!is_added) descriptor_close(&connection);
     fork_unlock();
-    // With no descriptor to spare the caller stays in the queue, and we would spin.
+    // With no descriptor to spare, the viewer stays in the backlog, and the loop would spin.
     if (!is_added) clock_sleep(REFUSAL_PAUSE);
 }
 
@@ -95,7 +96,7 @@ static void remove_lapsed_subscribers(void) {
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->is_broken && clock_monotonic() < subscriber->expiry) continue;
         log_message("viewer %u %s", subscriber_index(subscriber),
-                    subscriber->is_broken ? "has gone" : "has let its lease lapse");
+                    subscriber->is_broken ? "has disconnected" : "has let its lease lapse");
         if (subscriber->has_said_hello) awaited_until = 0;
         requests_note_leaving(subscriber);
         subscriber_remove(subscriber);
@@ -137,7 +138,7 @@ static void flush_if_exiting(void) {
     }
     has_ticked = true;
     EACH_SUBSCRIBER (subscriber) {
-        // It will have no chance to ask.
+        // The subscriber will have no chance to ask for its capture.
         while (capture_is_owned_by(subscriber)) capture_write_next(&subscriber->outbox);
         if (subscriber->outbox.length) return;
     }
@@ -150,7 +151,7 @@ static bool is_wanted(void) {
     return LOAD(is_resident) || clock_monotonic() < awaited_until;
 }
 
-// Returns true if it has only stepped aside.
+// Returns true if the server is only pausing.
 static bool serve(void) {
     for (;;) {
         bool has_caller = await_work();
@@ -180,7 +181,7 @@ static void stop(void) {
     stream_tick(true);
     EACH_SUBSCRIBER (subscriber) subscriber->is_broken = true;
     remove_lapsed_subscribers();
-    // In one step, so that whoever finds no socket can start another thread.
+    // This is one step under the lock, so that whoever finds no socket can start another server.
     fork_lock();
     close_descriptors();
     STORE(is_resident, false);
@@ -223,8 +224,8 @@ bool server_start_thread(void) {
 bool server_pause(void) {
     if (!ACQUIRE(is_serving) || !CAS(pause_state, NOT_PAUSED, PAUSE_REQUESTED)) return false;
     wakeup_send();
-    // The kernel counts a thread for a moment after it has ended, and until then it can be
-    // signalled.
+    // The kernel still counts a thread for a moment after it has ended. Signal 0 fails only after
+    // that.
     uint64_t deadline = clock_monotonic() + PAUSE_TIMEOUT;
     while (clock_monotonic() < deadline && ACQUIRE(is_serving) &&
            (ACQUIRE(pause_state) != PAUSED || syscall(SYS_tgkill, getpid(), LOAD(own_tid), 0) == 0))

@@ -8,9 +8,9 @@
 #include "sim/simulation.h"
 #include "wire/log.h"
 
-#define FIRST_TICK_DELAY (100 * MILLISECOND)  // So that new hooks show at once.
+#define FIRST_TICK_DELAY (100 * MILLISECOND)  // New hooks show their first counts this soon.
 #define KEYFRAME_INTERVAL (60 * SECOND)
-#define FINAL_BACKLOG (1u << 20)  // Where no later keyframe would make up for a tick.
+#define FINAL_BACKLOG (1u << 20)  // This much may queue up if no keyframe could replace the tick.
 
 static uint64_t next_tick = NEVER;
 
@@ -39,7 +39,8 @@ void stream_tick(bool is_final) {
         if (!subscriber->has_said_hello) continue;
         has_slow_ticks &= subscriber->hooks.has_slow_ticks;
         subscriber_send(subscriber);
-        // One that is behind skips ticks, and a keyframe later brings its totals up to date.
+        // A subscriber that is behind skips ticks, and a later keyframe brings its totals up to
+        // date.
         if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
             if (subscriber->is_in_sync)
                 log_message("viewer %u is behind, and skips ticks", subscriber_index(subscriber));
@@ -62,7 +63,7 @@ void stream_tick(bool is_final) {
 static void begin_epoch(void) {
     bool has_started = collector_start();
     log_message(has_started
-                    ? "counting begins anew"
+                    ? "a new epoch begins"
                     : "counting cannot begin: there is no memory, or a thread is stuck in a hook");
     EACH_SUBSCRIBER (subscriber) {
         subscriber->is_in_sync = false;

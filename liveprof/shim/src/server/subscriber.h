@@ -15,13 +15,13 @@ struct subscriber {
     bool has_said_hello;
     bool is_in_sync;  // It has had every tick since a keyframe.
     bool wants_log;
-    uint64_t messages_sent;  // Of the log.
+    uint64_t messages_sent;  // How many messages of the log it has been sent.
     uint64_t next_keyframe;
     uint64_t lease_length;
-    uint64_t expiry;  // Each request puts it off.
+    uint64_t expiry;  // The end of its lease. Each request postpones it.
     struct hook_set hooks;
-    uint64_t instrument_request;          // The id of the last.
-    struct descriptor passed_descriptor;  // To be passed with the next bytes that are sent.
+    uint64_t instrument_request;          // The id of its last `instrument` request.
+    struct descriptor passed_descriptor;  // This goes out with the next bytes that are sent.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];
@@ -34,7 +34,7 @@ static inline unsigned subscriber_index(const struct subscriber *subscriber) {
     return (unsigned)(subscriber - subscribers);
 }
 
-// False if there is no room.
+// Returns false if there is no room.
 bool subscriber_add(struct descriptor connection);
 void subscriber_remove(struct subscriber *subscriber);
 

@@ -1,4 +1,4 @@
-// A simulator's requests in flight. Only the holder of the simulation's journal may call these.
+// A simulator's requests in flight. The caller holds the simulation buffer.
 #pragma once
 
 #include "base/common.h"
@@ -13,7 +13,7 @@ struct request {
 };
 
 bool dram_requests_init(void);
-// False if there is no room.
+// Returns false if there is no room.
 bool dram_request_add(struct request request);
-// The oldest that matches. It is not present if there is none.
+// Removes and returns the oldest matching request. If there is none, `is_present` is false.
 struct request dram_request_take(uint64_t address, bool is_write);

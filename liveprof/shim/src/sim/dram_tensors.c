@@ -9,7 +9,8 @@
 #define ID_BITS 18
 #define MAX_NAME 255
 #define NAME_BYTES (6u << 20)
-#define NESTING_SEARCHED 16  // Tensors that start below an address, for one that reaches it.
+// A lookup by address tries this many tensors that start at or below it.
+#define NESTING_SEARCHED 16
 
 enum state { UNREPORTED, LIVE, RELEASED };
 
@@ -17,13 +18,13 @@ struct dram_tensor {
     uint64_t id, address, size, declared, released;
     const char *name;
     enum state state;
-    enum state reported;  // The collector's own.
+    enum state reported;  // Only the collector uses this.
 };
 
 static struct {
     struct dram_tensor tensors[1 + MAX_TENSORS];
     uint32_t by_id[1 << ID_BITS];
-    uint32_t by_address[MAX_TENSORS];  // The live ones, in order.
+    uint32_t by_address[MAX_TENSORS];  // The live tensors, sorted by address.
     char names[NAME_BYTES];
 } *table;
 static uint32_t count, live_count, names_used;

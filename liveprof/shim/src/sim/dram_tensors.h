@@ -1,6 +1,6 @@
 // A simulator's tensors, each with a serial number from 1. They are kept with or without a viewer.
 //
-// Only the holder of the simulation's journal changes them. The collector reads them meanwhile.
+// Only the holder of the simulation buffer changes them. The collector reads them meanwhile.
 #pragma once
 
 #include "wire/batch.h"
@@ -15,5 +15,5 @@ void dram_tensor_release(uint64_t cycle, uint64_t id);
 uint32_t dram_tensor_with_id(uint64_t id);
 uint32_t dram_tensor_at(uint64_t address);
 
-// Those that have been declared or released since the last time, or else all.
+// Writes all tensors, or only those that were declared or released since the last call.
 void dram_tensors_write(struct batch *batch, bool all);

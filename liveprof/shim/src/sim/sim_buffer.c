@@ -47,7 +47,7 @@ COLD static void widen_windows(struct sim_buffer *buffer) {
     buffer->window_bits++;
 }
 
-// NULL if even the widest windows are too many. That only costs detail.
+// Returns NULL if there are too many windows even at the greatest width. The totals stay right.
 static uint64_t *window(struct sim_buffer *buffer, enum lane lane, uint32_t subject,
                         uint64_t cycle) {
     while (UNLIKELY(buffer->windows.count == MAX_WINDOWS ||

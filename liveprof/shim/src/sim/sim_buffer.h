@@ -1,5 +1,5 @@
-// What a simulator has done since the last tick: totals, traffic over windows of cycles, the layers
-// that ended, and the last requests.
+// The simulation buffer holds what a simulator has done since the last tick: totals, traffic in
+// windows of cycles, the layers that ended, and the latest requests.
 #pragma once
 
 #include "record/thread_buffer.h"
@@ -36,7 +36,7 @@ void sim_buffer_in_flight(struct sim_buffer *buffer, uint64_t cycle, uint64_t be
                           uint64_t after);
 void sim_buffer_layer(struct sim_buffer *buffer, struct layer layer);
 
-// All but its totals.
+// Writes everything but the totals, which the collector merges.
 void sim_buffer_write(const struct sim_buffer *buffer, struct batch *batch);
-// Its windows will suit a tick of about this many cycles.
+// Empties the buffer, and sizes its windows for a tick of about `expected_cycles`.
 void sim_buffer_empty(struct sim_buffer *buffer, uint64_t expected_cycles);

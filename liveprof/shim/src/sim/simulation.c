@@ -14,9 +14,9 @@
 
 static bool is_open, is_torn;
 static struct sim_buffer *current, *collected;
-static uint16_t latency_ops[2];  // Of reads and of writes.
+static uint16_t latency_ops[2];  // The ops that stand for reads and for writes.
 
-// The holder of the journal writes these, and the collector reads them.
+// The holder of the simulation buffer writes these, and the collector reads them.
 static uint64_t now, in_flight;
 static bool has_popped;
 static uint32_t open_count;
@@ -148,7 +148,7 @@ bool simulation_is_open(void) {
 }
 
 void simulation_forget_after_fork(void) {
-    // The thread that had the journal is not in this process, and may have left anything half done.
+    // If another thread had the buffer, that thread is gone, and may have left anything half done.
     is_torn |= is_open && !current;
     is_open &= !is_torn;
 }
@@ -158,7 +158,7 @@ void simulation_collect(void (*drain)(struct thread_buffer *), uint64_t timeout)
     if (!simulation_is_open()) return;
     usual_cycles = collected->elapsed ?: usual_cycles;
     sim_buffer_empty(collected, usual_cycles);
-    // A busy simulator holds it most of the time, but only for nanoseconds.
+    // A busy simulator holds the buffer most of the time, but only for nanoseconds at once.
     for (uint64_t deadline = clock_monotonic() + timeout, tries = 1;; tries++) {
         struct sim_buffer *full = ACQUIRE(current);
         if (full && CAS(current, full, collected)) {

@@ -9,13 +9,13 @@ struct batch {
     size_t frame_offset;
     struct open_array tables;
     struct open_array rows;
-    const char *kind;  // Of the table that is open.
+    const char *kind;  // The kind of the table that is open.
 };
 
 struct batch batch_begin(struct packer *out, uint64_t time);
 // Starts an event. The caller then packs exactly `columns` values.
 void batch_event(struct batch *batch, const char *kind, uint32_t columns);
-// A whole event whose columns are all numbers.
+// Writes a whole event whose columns are all numbers.
 void batch_numbers(struct batch *batch, const char *kind, const uint64_t *values, uint32_t count);
 // Calls `write` for each name with an id above `reported`, and returns the id up to which none is
 // missing. Names after one that is still being stored are written now, because they may be in use,

@@ -9,7 +9,7 @@
 #define SIMULATED_NPU \
     DEVICES  // It has ops but no allocator, so tables by device have no row for it.
 
-// CPU for a number that is out of range.
+// Returns CPU for an ordinal that is out of range.
 static inline uint8_t gpu_numbered(uint64_t ordinal) {
     return ordinal < MAX_GPUS ? (uint8_t)(ordinal + 1) : CPU;
 }

@@ -5,7 +5,7 @@
 
 // Both are for the server's thread only.
 
-// The latest are kept, so a viewer also learns what happened before it came.
+// The latest 64 messages are kept, so a viewer also learns what happened before it connected.
 __attribute__((format(printf, 1, 2))) void log_message(const char *format, ...);
-// Packs a frame for each message from number `*sent` on, and moves that past them.
+// Packs a frame for each message from number `*sent` on, and advances `*sent`.
 void log_write(struct packer *out, uint64_t *sent);

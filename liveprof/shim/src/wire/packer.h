@@ -18,7 +18,7 @@ void pack_nil(struct packer *out);
 void pack_bool(struct packer *out, bool value);
 void pack_uint(struct packer *out, uint64_t value);
 void pack_text(struct packer *out, struct text text);
-// Returns them to be filled in, or NULL.
+// Returns the bytes for the caller to fill in, or NULL.
 uint8_t *pack_zeroed_bytes(struct packer *out, size_t length);
 // NULL becomes nil.
 void pack_string(struct packer *out, const char *string);

@@ -40,7 +40,7 @@ struct tensor_layout {
     uint32_t storage_offset;
     uint32_t dtype;
     uint32_t data;
-    uint8_t dtypes[64];  // Our code for each of its own.
+    uint8_t dtypes[64];  // Maps each of PyTorch's dtype codes to ours.
 };
 
 // Offsets in CPython's structures.
@@ -91,5 +91,5 @@ struct plan {
 // Sets the cursor's `failed` flag if the plan is malformed.
 void plan_read(struct cursor map, struct plan *plan);
 
-// Turns an array of names into codes.
+// Turns an array of dtype names into our codes.
 void plan_read_dtypes(struct cursor array, uint8_t *codes, uint32_t limit);

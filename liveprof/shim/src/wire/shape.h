@@ -11,21 +11,22 @@ struct shape {
         struct {
             uint8_t dtype;  // Its code plus one; zero if the shape is unknown.
             uint8_t rank;
-            uint8_t dimensions[14];  // Each in base 128, low digits first.
+            // Each dimension is a varint: base 128, with the low digits first.
+            uint8_t dimensions[14];
         };
         uint64_t words[2];
     };
 };
 _Static_assert(sizeof(struct shape) == 16, "a shape is copied as two words");
 
-// Unknown if the dimensions do not fit.
+// Returns an unknown shape if the dimensions do not fit.
 struct shape shape_of(unsigned dtype, const int64_t *dimensions, size_t rank);
 
 static inline bool shape_is_known(struct shape shape) {
     return shape.dtype != 0;
 }
 
-// The code that stands for a dtype in every engine. Zero is the one with no name.
+// Returns the code that stands for this dtype in every engine. Code 0 has no name.
 uint8_t shape_dtype(const char *name);
 
 // Packs two values, the dtype's name and the dimensions. Each is nil if unknown.

@@ -10,7 +10,7 @@ struct cursor {
     bool *failed;
 };
 
-// False for nil and for a key that the map lacks.
+// Returns false for nil and for a key that the map lacks.
 bool is_present(struct cursor value);
 struct cursor unpack_key(struct cursor map, const char *key);
 

@@ -27,7 +27,7 @@ static struct {
 } driver;
 
 static struct {
-    char uuid[2 * UUID_BYTES + 1];  // Written once, before it is first in use.
+    char uuid[2 * UUID_BYTES + 1];  // This is written once, before `is_in_use` is set.
     bool is_in_use;
 } gpus[MAX_GPUS];
 
@@ -40,14 +40,15 @@ static sem_t wake_up;
 static bool find_driver(void) {
     void *library = driver.count ? NULL : dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return driver.count;
-    // The newer one gives a MIG instance its own.
+    // The newer function gives each MIG instance a UUID of its own.
     driver.uuid = dlsym(library, "cuDeviceGetUuid_v2") ?: dlsym(library, "cuDeviceGetUuid");
     driver.context_state = dlsym(library, "cuDevicePrimaryCtxGetState");
     if (driver.uuid && driver.context_state) driver.count = dlsym(library, "cuDeviceGetCount");
     return driver.count;
 }
 
-// False until the target has initialised CUDA. If we did, its forked children could not use it.
+// Returns false until the target has initialised CUDA. We never do that ourselves, because its
+// forked children could then not use CUDA.
 static bool poll_gpus(void) {
     int count = 0;
     if (!find_driver() || driver.count(&count) != 0) return false;
@@ -77,7 +78,8 @@ static void stop_before_cuda_exits(void) {
         await_round(LOAD(is_starting_cupti) ? START_TIMEOUT : FLUSH_TIMEOUT);
 }
 
-// Handlers run last first, and CUDA and CUPTI add theirs at any step of starting.
+// Exit handlers run newest first, and CUDA and CUPTI may add theirs at any step of starting. So
+// ours is registered again after each step.
 static bool renew_exit_handler(void) {
     return !LOAD(is_exiting) && fork_safe_atexit(stop_before_cuda_exits);
 }
@@ -116,7 +118,7 @@ static void *run(void *unused) {
 }
 
 void cuda_use_cupti(const char *path) {
-    // An earlier one is not freed, since the thread may be reading it.
+    // The earlier path is not freed, since the CUDA thread may be reading it.
     const char *copy = cupti_path && strcmp(cupti_path, path) == 0 ? NULL : strdup(path);
     if (copy) RELEASE(cupti_path, copy);
 }

@@ -41,7 +41,8 @@ static int open_captures;
 static void *subscriber;
 static pthread_t our_thread;
 
-// Newer builds of torch.profiler do not subscribe. They just take the records from then on.
+// Newer builds of torch.profiler (Kineto) do not subscribe to CUPTI. They register their own buffer
+// callbacks, which replace ours, so we watch for that call.
 static int on_kineto_registration(void *on_requested, void *on_completed);
 static struct redirection kineto_registration = {.hook = (void *)on_kineto_registration};
 
@@ -77,8 +78,8 @@ static void note_graphs(const struct api_call *call) {
         FETCH_ADD(open_captures, -1);
 }
 
-// Anywhere but on the way out of one of the target's own calls, finalizing has crashed. Not that of
-// a driver's call inside the runtime's, nor while a graph is captured, which any wait would spoil.
+// Finalizing has crashed everywhere except on the way out of one of the target's own calls. That
+// excludes a driver call inside a runtime call, and the capture of a graph, which any wait spoils.
 static bool is_safe_point(int domain) {
     return (domain == DOMAIN_RUNTIME || !LOAD(has_seen_runtime)) && LOAD(open_captures) <= 0 &&
            !pthread_equal(pthread_self(), LOAD(our_thread)) && !LOAD(is_exiting) &&
@@ -115,7 +116,7 @@ static bool load(const char *path) {
 }
 
 static int enable(bool (*may_continue)(void)) {
-    // First, or the earliest records would be on the wall clock, which can jump.
+    // This comes first. Otherwise the earliest records would use the wall clock, which can jump.
     if (cupti.ActivityRegisterTimestampCallback)
         cupti.ActivityRegisterTimestampCallback(clock_monotonic);
     int result = cupti.ActivityRegisterCallbacks(cupti_buffer_requested, cupti_buffer_completed);
@@ -137,7 +138,7 @@ static enum state subscribe(const char *path, bool (*may_continue)(void)) {
     cupti.GetVersion(&found);
     STORE(version, found);
     STORE(open_captures, 0);
-    // Before all else, since that tells whether another profiler is using it.
+    // Subscribing comes first, because it fails if another profiler is using CUPTI.
     STORE(error, cupti.Subscribe(&subscriber, on_api_call, NULL));
     return !error ? ON : error == RESULT_HELD_BY_ANOTHER ? HELD : FAILED;
 }

@@ -3,11 +3,12 @@
 
 #include "wire/batch.h"
 
-// Does nothing if it is on, or has failed since it was last stopped. It asks between its steps.
+// Does nothing if CUPTI is on, or has failed since it was last stopped. It calls `may_continue`
+// between its steps.
 void cupti_start(const char *path, bool (*may_continue)(void));
 // Unless it is forced, a buffer stays with CUPTI while any of its kernels is still running.
 void cupti_collect(bool is_forced);
-// The last step is left to the next thread of the target that returns from a call of CUDA's.
+// CUPTI is finalized later, by the next thread of the target that returns from a CUDA call.
 void cupti_stop(void);
 
 // The rest are for any thread.

@@ -1,4 +1,4 @@
-// The little of CUPTI's interface that we use. A test holds each figure to NVIDIA's headers.
+// The parts of CUPTI's interface that we use. A test checks each value against NVIDIA's headers.
 #pragma once
 
 #include <stddef.h>
@@ -28,7 +28,7 @@ struct api_call {
 // All four kinds of record start like this. Later versions of each only add fields at the end.
 struct activity {
     uint32_t kind;
-    uint8_t direction;  // Of a copy.
+    uint8_t direction;  // Only copies have this.
     uint8_t unread[11];
     uint64_t start, end;
 };
@@ -43,7 +43,7 @@ struct kernel_record {
     const char *name;
 };
 
-// And a fill.
+// A fill's record has the same layout.
 struct copy_record {
     struct activity activity;
     uint32_t device, context, stream, correlation;

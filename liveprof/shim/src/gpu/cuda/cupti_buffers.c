@@ -8,7 +8,7 @@
 // CUPTI keeps a buffer until all its records are complete, so a large one would come late.
 #define BUFFER_SIZE (256u << 10)
 #define BUFFERS 64
-#define SPARE_SIZE (BUFFER_SIZE - 136)  // So odd that no other profiler's buffer has it.
+#define SPARE_SIZE (BUFFER_SIZE - 136)  // This odd size tells it from other profilers'.
 
 enum state { FREE, WITH_CUPTI, FILLED };
 
@@ -24,7 +24,8 @@ bool cupti_buffers_reset(record_reader next_record, bool was_finalized) {
     return buffers || (buffers = pages_reserve(BUFFERS * sizeof *buffers));
 }
 
-// Before CUDA 12.9, CUPTI can crash if it is refused. So it gets a spare, which is never counted.
+// Before CUDA 12.9, CUPTI can crash if it gets no buffer. So when ours run out it gets a spare one,
+// whose records count as dropped.
 void cupti_buffer_requested(uint8_t **buffer, size_t *size, size_t *most_records) {
     size_t index = 0;
     while (index < BUFFERS && !CAS(states[index], FREE, WITH_CUPTI)) index++;

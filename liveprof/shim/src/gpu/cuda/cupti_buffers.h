@@ -1,4 +1,4 @@
-// The buffers that CUPTI writes its records to. It asks and returns from any thread.
+// The buffers that CUPTI writes its records to. CUPTI requests and completes them on any thread.
 #pragma once
 
 #include "base/common.h"
@@ -6,13 +6,13 @@
 
 typedef int (*record_reader)(uint8_t *buffer, size_t filled, const struct activity **record);
 
-// Each time that tracing begins. Records left from the last time point at memory that may be gone,
-// and a CUPTI that was finalized returns no more buffers.
+// Call this each time that tracing begins. Records left from the last time point at memory that may
+// be gone, and a CUPTI that was finalized never returns its buffers.
 bool cupti_buffers_reset(record_reader next_record, bool was_finalized);
 
 void cupti_buffer_requested(uint8_t **buffer, size_t *size, size_t *most_records);
 void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                             size_t filled);
 
-// Counts the records of those that have come back.
+// Counts the records in the buffers that CUPTI has completed.
 void cupti_buffers_read(void);
