@@ -4,7 +4,7 @@ That version has no `sys.monitoring`, and both a wrapper and a hook on frame eva
 callers keep their arguments alive. So a prologue leaves one value at the bottom of the function's
 stack, and each return drops it first. An exception drops it too, as it empties the stack. Here that
 value is None, which is what pickling and compilers see.
-`shim/src/python/timed_code.c` makes it a timer.
+`shim/src/python/timed_code.h` makes it a timer.
 """
 
 import itertools

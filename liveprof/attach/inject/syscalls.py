@@ -6,7 +6,7 @@ from liveprof.attach.arch import Registers, Syscall
 
 
 def _calls(names: str) -> frozenset[int]:
-    return frozenset(Syscall[name.upper()] for name in names.split())
+    return frozenset(Syscall.__members__[name.upper()] for name in names.split())
 
 
 # These wait for the outside world. Other calls are not safe: malloc makes some under its lock.

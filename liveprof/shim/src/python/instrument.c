@@ -9,7 +9,9 @@
 #include "base/own_thread.h"
 #include "python/python_lookup.h"
 #include "python/span_sinks.h"
-#include "python/timed_functions.h"
+#include "python/timed_code.h"
+#include "python/timed_events.h"
+#include "python/timed_frames.h"
 #include "record/budget.h"
 #include "record/spans.h"
 

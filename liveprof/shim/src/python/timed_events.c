@@ -1,6 +1,4 @@
-// Times functions on Python 3.12 and later, through `sys.monitoring`.
-
-#include "python/timed_functions.h"
+#include "python/timed_events.h"
 
 #define PY_START 1
 #define PY_RETURN 4

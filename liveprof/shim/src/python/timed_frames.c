@@ -1,7 +1,4 @@
-// Times functions on Python 3.9 and 3.10, through the hook on frame evaluation (PEP 523). Those
-// versions evaluate each frame in a call of its own anyway, so the hook changes nothing else.
-
-#include "python/timed_functions.h"
+#include "python/timed_frames.h"
 
 #define STACK_TOP_IN_3_9 72
 #define STATE_IN_3_10 108

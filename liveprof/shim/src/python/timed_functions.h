@@ -1,7 +1,7 @@
 // The Python functions that are being timed, and their calls in progress.
 //
 // No function is wrapped, so none gains a frame or keeps an argument. Each version of Python has
-// its own way to tell us of a call: see `timed_events.c`, `timed_code.c` and `timed_frames.c`.
+// its own way to tell us of a call: see `timed_events.h`, `timed_code.h` and `timed_frames.h`.
 #pragma once
 
 #include "python/python_api.h"
@@ -48,12 +48,6 @@ struct timing_method {
     // The function that was awaited has been defined.
     void (*adopt)(struct timed_function *, PyObject *function);
 };
-
-extern const struct timing_method timing_by_events, timing_by_code, timing_by_frames;
-
-// On Python 3.11: whether the function made from this constant goes straight into a variable. If a
-// decorator got it, we might never find it again to put its own code back.
-bool timed_code_is_stored_plainly(PyObject *outer_code, ptrdiff_t constant_index);
 
 bool timed_functions_exist(void);
 
