@@ -1,88 +1,68 @@
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 
-from liveprof.analysis.aggregate.gpus import gpus_of
-from liveprof.analysis.aggregate.source import SourceAggregator
-from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
-from liveprof.analysis.views.workers import labels_of
+from liveprof.analysis import retired
+from liveprof.analysis.aggregate.source import Source
+from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.retired import RETIRED_SOURCE
+from liveprof.analysis.views.run import snapshot_of
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Ended
+
+MAX_ENDED = 512  # Ended sources that keep rows of their own. Older ones are summed up.
 
 
 class Analysis:
     """Takes batches from any number of sources, live or recorded, and gives snapshots."""
 
-    def __init__(self) -> None:
-        self.sources: dict[int, SourceAggregator] = {}
+    def __init__(self, *, retires: bool = True) -> None:
+        self.sources: dict[int, Source] = {}
+        self._retires = retires
 
     @classmethod
-    def of(cls, batches: Iterable[Batch]) -> "Analysis":
-        analysis = cls()
+    def of(cls, batches: Iterable[Batch], *, retires: bool = True) -> "Analysis":
+        analysis = cls(retires=retires)
         for batch in batches:
             analysis.add(batch)
         return analysis
 
     def add(self, batch: Batch) -> None:
-        if batch.source not in self.sources:
-            self.sources[batch.source] = SourceAggregator(batch.source, batch.time)
-        self.sources[batch.source].add(batch)
+        self._source(batch.source, batch.time).add(batch)
+        if Ended in batch and self._retires:
+            self._retire_the_oldest()
+
+    def _source(self, source: int, start: int) -> Source:
+        if source not in self.sources:
+            self.sources[source] = Source(source, start)
+        return self.sources[source]
+
+    def _retire_the_oldest(self) -> None:
+        # The first source stays, since it also carries what is about no one process.
+        spared = (min(self.sources), RETIRED_SOURCE)
+        ended = [each for each in self.sources.values() if each.ending and each.id not in spared]
+        for source in sorted(ended, key=lambda each: (each.time, each.id))[:-MAX_ENDED]:
+            if not any(each.clock.is_virtual for each in source.snapshots()):
+                retired.add_to(self._source(RETIRED_SOURCE, source.start), source)
+                del self.sources[source.id]
 
     def keyframes(self) -> list[Batch]:
         """Opens a stream that goes on from here, and whose totals start at zero."""
-        living = (fold for fold in self.sources.values() if not fold.ending)
-        return [batch for fold in living for batch in fold.keyframes()]
+        living = (source for source in self.sources.values() if not source.ending)
+        return [batch for source in living for batch in source.keyframes()]
 
     def checkpoint(self) -> list[Batch]:
         """Stands for all the batches so far. Of a source that has ended, it only says when."""
-        return [batch for fold in self.sources.values() for batch in fold.checkpoint()]
+        batches: list[Batch] = []
+        for source in self.sources.values():
+            if source.id == RETIRED_SOURCE:
+                batches += (*source.checkpoint(), Batch.of(source.id, source.time, [Ended("exit")]))
+            else:
+                batches += (
+                    [Batch(source.id, source.time, {})] if source.ending else source.checkpoint()
+                )
+        return batches
 
     def snapshot(self) -> Snapshot:
-        folds = [fold for _, fold in sorted(self.sources.items())]
-        start = min((fold.start for fold in folds), default=0)
-        end = max((fold.time for fold in folds), default=0)
-        processes = [fold.snapshot() for fold in folds]
-        if not (best := max(map(_detail_of_simulation, processes), default=0)):
-            return _snapshot_of(start, end, processes)
-        # A simulator's own calls tell more than its log.
-        simulated = [each for each in processes if _detail_of_simulation(each) == best]
-        others = _worth_showing([fold.snapshot_on_host() for fold in folds], processes)
-        beside = _snapshot_of(start, end, others) if others else None
-        return replace(_snapshot_of(start, end, simulated), beside=beside)
-
-
-def _snapshot_of(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> Snapshot:
-    processes = _without_needless_notices(processes)
-    return Snapshot(start, end, tuple(processes), gpus_of(processes), labels_of(processes))
-
-
-def _worth_showing(
-    on_host: Sequence[ProcessSnapshot], processes: Sequence[ProcessSnapshot]
-) -> list[ProcessSnapshot]:
-    """A simulator itself, or a wrapper around another process, is only if it has calls too."""
-    implied = {(each.definition.host, each.origin.pid) for each in processes if each.simulation}
-    implied |= {(each.definition.host, each.definition.parent) for each in processes}
-    return [
-        each
-        for each in on_host
-        if (each.definition.host, each.origin.pid) not in implied
-        or each.metrics[Period.TOTAL].ops
-        or each.metrics[Period.TOTAL].spans
-    ]
-
-
-def _detail_of_simulation(process: ProcessSnapshot) -> int:
-    is_called = any(engine.name == "simulator" for engine in process.engines)
-    return 1 + is_called if process.simulation else 0
-
-
-def _without_needless_notices(processes: Sequence[ProcessSnapshot]) -> list[ProcessSnapshot]:
-    """That a wrapper or a helper lacks an engine or a function is no news when another has it."""
-    settled = {"engine" for each in processes if each.engines} | {
-        f"function {span.times.name}"
-        for each in processes
-        for span in each.metrics[Period.TOTAL].spans
-        if span.kind == "function"
-    }
-    return [
-        replace(each, notices=tuple(n for n in each.notices if n.topic not in settled))
-        for each in processes
-    ]
+        sources = [source for _, source in sorted(self.sources.items())]
+        start = min((source.start for source in sources), default=0)
+        end = max((source.time for source in sources), default=0)
+        return snapshot_of(start, end, [each for source in sources for each in source.snapshots()])

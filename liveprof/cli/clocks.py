@@ -12,7 +12,7 @@ def part_on(clock: str | None, whole: Snapshot) -> Snapshot:
     if clock is None or not whole.processes:
         return whole
     for part in whole.parts:
-        if part.clock == clock:
+        if part.clock.unit == clock:
             return replace(part, beside=None)
     raise LiveprofError(f"Nothing in it counts in {clock}. Leave out --clock.", status=2)
 

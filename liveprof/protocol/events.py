@@ -9,15 +9,14 @@ Durations are in the unit of the source's clock. Ids are a source's own, and 0 s
 
 from typing import NamedTuple
 
+from liveprof.protocol.schema import HOOKS_SCOPE as HOOKS_SCOPE
+from liveprof.protocol.schema import PAST_SCOPE as PAST_SCOPE
+from liveprof.protocol.schema import PROBES_SCOPE as PROBES_SCOPE
+from liveprof.protocol.schema import PROCESS_SCOPE as PROCESS_SCOPE
 from liveprof.protocol.schema import Rule, counter, event, level
 
 Shape = tuple[int, ...]
 Settings = tuple[tuple[str, str], ...]
-
-HOOKS_SCOPE = "hooks"
-PROCESS_SCOPE = "process"
-PROBES_SCOPE = "probes"
-PAST_SCOPE = "past"  # Only in checkpoints: all that came before, with counters as its totals.
 
 PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that found no room.
 NOT_SAMPLED = "(op not sampled)"  # As the maker of a tensor.
@@ -117,7 +116,7 @@ class Ended(NamedTuple):
     reason: str
 
 
-@counter("process_times")
+@counter("process_times", scope=PROCESS_SCOPE)
 class ProcessTimes(NamedTuple):
     """Time observed, and CPU time of all threads, even those too brief to be seen.
 
@@ -151,7 +150,7 @@ class Thread(NamedTuple):
     group: str
 
 
-@counter("thread_times", key=("tid",), state=Rule.LAST)
+@counter("thread_times", key=("tid",), scope=PROCESS_SCOPE, state=Rule.LAST)
 class ThreadTimes(NamedTuple):
     """Time on a core and waiting for one, and context switches. `state` is a level."""
 
@@ -332,11 +331,18 @@ class TeamTimes(NamedTuple):
     spinning: int  # Of a leader.
 
 
-@counter("tokens")
+@counter("tokens", compared={"decoded": "tokens"})
 class Tokens(NamedTuple):
     """One for each step of decoding and each input."""
 
     decoded: int
+
+
+@counter("retired")
+class Retired(NamedTuple):
+    """Only in checkpoints: how many ended processes this source is the sum of."""
+
+    processes: int
 
 
 @counter("allocations", key=("op", "device"))

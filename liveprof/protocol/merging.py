@@ -1,6 +1,5 @@
 """Makes one tick of two. A histogram of twice the calls is hardly larger, so this halves a file."""
 
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,7 +10,7 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.schema import SCHEMAS, Rule
 
 _COMBINERS: dict[Rule, Callable[[Any, Any], Any]] = {
-    Rule.SUM: operator.add,
+    Rule.SUM: lambda earlier, later: None if later is None else (earlier or 0) + later,
     Rule.MAX: max,
     Rule.LAST: lambda _, later: later,
     Rule.HISTOGRAM: latency.added,
@@ -29,7 +28,7 @@ def merged(earlier: Batch, later: Batch) -> Batch:
         if SCHEMAS[kind].is_level:
             tables[kind] = list(later[kind])
         elif SCHEMAS[kind].rules:
-            tables[kind] = _combined(kind, rows)
+            tables[kind] = combined(kind, rows)
     tables[sim.Layer] = [
         *(each for each in earlier[sim.Layer] if each.end is not None),
         *later[sim.Layer],
@@ -42,7 +41,8 @@ def merged(earlier: Batch, later: Batch) -> Batch:
     return Batch(later.source, later.time, {kind: rows for kind, rows in tables.items() if rows})
 
 
-def _combined(kind: Any, rows: Iterable[Any]) -> list[Any]:
+def combined(kind: Any, rows: Iterable[Any]) -> list[Any]:
+    """One row of a counter for each key."""
     width = len(SCHEMAS[kind].key)
     combiners = [_COMBINERS[rule] for rule in SCHEMAS[kind].rules.values()]
     values: dict[Any, Any] = {}

@@ -7,7 +7,7 @@ from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
 from liveprof.analysis.model.snapshot import Metrics, OpRow, Period, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import pooling
-from liveprof.analysis.windows.counter import WINDOW
+from liveprof.analysis.windows.window import WINDOW
 
 RowT = TypeVar("RowT")
 

@@ -1,67 +1,69 @@
-"""What each op and line holds, and over time for those that hold on to anything."""
+"""The live tensors of each op and line, and over time for those that keep any for long."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import AllocationSiteRow, Origin
-from liveprof.analysis.windows.counter import BatchContext, Reading
+from liveprof.analysis.model.snapshot import AllocationSiteRow, ProcessSnapshot
+from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
+from liveprof.analysis.windows.window import BatchContext, Meaning
+from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import AllocationSite, SavedSeries
-from liveprof.protocol.schema import Event
+from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
 FOLLOWED_AGE = 2 * SECOND
-FOLLOWED_BYTES = 64 << 20  # However young: one tensor can be replaced by ever larger ones.
+FOLLOWED_BYTES = 64 << 20  # However young they are, since ever larger ones can replace a tensor.
 MAX_FOLLOWED = 64
-LISTED = 48  # By a source, at most.
+MAX_LISTED = 48  # By a source in one tick.
 
 
-def _subject(site: AllocationSite) -> str:
+def _subject(site: e.AllocationSite) -> str:
     return f"{site.op} {site.line} {site.device}"
 
 
-class AllocationSiteAggregator:
-    def __init__(self, names: Names) -> None:
-        self._names = names
-        self._allocation_sites: Sequence[AllocationSite] = ()
-        self._histories: dict[str, TimeSeries] = {}
+class AllocationSiteAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
+        self._sites: Sequence[e.AllocationSite] = ()
+        self._series: dict[str, TimeSeries] = {}
 
-    def add(self, batch: Batch, moment: BatchContext) -> None:
-        self._allocation_sites = batch[AllocationSite]
-        for course in batch[SavedSeries]:
-            if course.level == "held":
-                self._histories.setdefault(course.subject, TimeSeries()).restore(
-                    course, moment.time
-                )
-        if moment.reading is not Reading.CHANGE:
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        if e.MemoryLevel not in batch:  # The allocator is not hooked, so the last state stands.
             return
-        present = {_subject(each): each for each in self._allocation_sites[:LISTED]}
+        self._sites = batch[e.AllocationSite]
+        for saved in batch[e.SavedSeries]:
+            if saved.level == "held":
+                self._series.setdefault(saved.subject, TimeSeries()).restore(saved, context.time)
+        if context.meaning is not Meaning.CHANGE:
+            return
+        present = {_subject(each): each for each in self._sites[:MAX_LISTED]}
         for subject, each in present.items():
             is_notable = each.oldest_age >= FOLLOWED_AGE or each.bytes >= FOLLOWED_BYTES
-            if is_notable and subject not in self._histories:
-                if len(self._histories) >= MAX_FOLLOWED:
-                    del self._histories[next(s for s in self._histories if s not in present)]
-                self._histories[subject] = TimeSeries()
-        for subject, history in self._histories.items():
-            history.add(moment.time, present[subject].bytes if subject in present else 0)
+            if is_notable and subject not in self._series:
+                if len(self._series) >= MAX_FOLLOWED:
+                    del self._series[next(s for s in self._series if s not in present)]
+                self._series[subject] = TimeSeries()
+        for subject, series in self._series.items():
+            series.add(context.time, present[subject].bytes if subject in present else 0)
 
-    def restate(self, moment: BatchContext) -> Iterator[Event]:
-        if moment.reading is Reading.PAST:
-            for subject, history in self._histories.items():
-                yield history.course("held", subject, moment.time)
-        else:
-            yield from self._allocation_sites
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        if scope == HOOKS_SCOPE:
+            yield from self._sites
+        elif scope == PAST_SCOPE:
+            yield from (each.save("held", subject, now) for subject, each in self._series.items())
 
-    def rows(self, origin: Origin) -> tuple[AllocationSiteRow, ...]:
-        names = self._names
-        return tuple(
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        rows = (
             AllocationSiteRow(
-                origin,
-                names.op_name(each.op),
-                names.line(each.line),
+                process.origin,
+                self._names.op_name(each.op),
+                self._names.line(each.line),
                 *each[2:],
-                history.series() if (history := self._histories.get(_subject(each))) else (),
+                series.series() if (series := self._series.get(_subject(each))) else (),
             )
-            for each in self._allocation_sites
+            for each in self._sites
         )
+        return replace(process, allocation_sites=tuple(rows))

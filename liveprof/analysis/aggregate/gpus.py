@@ -1,16 +1,19 @@
-"""Folds the readings of a host's GPUs, and works out which are whose."""
+"""The readings of a host's GPUs, which of them a process uses, and how busy it keeps them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-from liveprof.analysis.model.snapshot import GpuRow, Origin, Period, ProcessSnapshot, sum_known
-from liveprof.analysis.windows.counter import BatchContext, Reading
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import GpuRow, Metrics, Period, ProcessSnapshot, sum_known
+from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
+from liveprof.analysis.windows.window import BatchContext, Meaning
+from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import SavedSeries
-from liveprof.protocol.gpu import GpuState, GpuUser
-from liveprof.protocol.schema import Event
-from liveprof.text import formatting
+from liveprof.protocol.gpu import CudaDevice, GpuBusy, GpuState, GpuUser
+from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROCESS_SCOPE, Event
 
 MAX_GPUS = 128
 
@@ -19,7 +22,7 @@ def _percent(share: float | None) -> float | None:
     return None if share is None else 100 * share
 
 
-# Histories hold whole numbers.
+# A time series holds whole numbers.
 LEVELS: dict[str, Callable[[GpuState], float | None]] = {
     "utilization": lambda state: _percent(state.utilization),
     "memory": lambda state: state.memory_used and state.memory_used >> 20,
@@ -36,70 +39,58 @@ LEVELS: dict[str, Callable[[GpuState], float | None]] = {
 }
 
 
-class GpuAggregator:
-    def __init__(self) -> None:
+class GpuAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
         self._states: Sequence[GpuState] = ()
         self._users: Sequence[GpuUser] = ()
-        self._histories: dict[str, dict[str, TimeSeries]] = defaultdict(
+        self._devices: Sequence[CudaDevice] = ()
+        # By UUID and level.
+        self._series: dict[str, dict[str, TimeSeries]] = defaultdict(
             lambda: defaultdict(TimeSeries)
         )
 
-    def add(self, batch: Batch, moment: BatchContext) -> None:
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        self._devices = batch[CudaDevice] or self._devices
         if GpuState in batch:
             self._states, self._users = batch[GpuState][:MAX_GPUS], batch[GpuUser]
-            for uuid in self._histories.keys() - {state.uuid for state in self._states}:
-                del self._histories[uuid]
-        for state in batch[GpuState][:MAX_GPUS] if moment.reading is Reading.CHANGE else ():
+            for uuid in self._series.keys() - {state.uuid for state in self._states}:
+                del self._series[uuid]
+        for state in batch[GpuState][:MAX_GPUS] if context.meaning is Meaning.CHANGE else ():
             for level, value_in in LEVELS.items():
                 if (value := value_in(state)) is not None:
-                    self._histories[state.uuid][level].add(moment.time, value)
-        for course in batch[SavedSeries]:
-            if course.level.startswith("gpu "):
-                self._histories[course.subject][course.level[4:]].restore(course, moment.time)
+                    self._series[state.uuid][level].add(context.time, value)
+        for saved in batch[e.SavedSeries]:
+            if (level := saved.level.removeprefix("gpu ")) != saved.level:
+                self._series[saved.subject][level].restore(saved, context.time)
 
-    def restate(self, moment: BatchContext) -> Iterator[Event]:
-        yield from self._states
-        yield from self._users
-        for uuid, histories in self._histories.items() if moment.reading is Reading.PAST else ():
-            for level, history in histories.items():
-                yield history.course(f"gpu {level}", uuid, moment.time)
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        if scope == HOOKS_SCOPE:
+            yield from self._devices
+        elif scope == PROCESS_SCOPE:
+            yield from (*self._states, *self._users)
+        for uuid, levels in self._series.items() if scope == PAST_SCOPE else ():
+            yield from (series.save(f"gpu {level}", uuid, now) for level, series in levels.items())
 
-    def rows(self, origin: Origin) -> tuple[GpuRow, ...]:
-        return tuple(
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
+        lengths, busy = (metrics.counters.by_key(GpuBusy, name) for name in ("span", "busy"))
+        rows = (
+            GpuBusy(device, length, min(busy.get(device, 0), length))
+            for device, length in sorted(lengths.items())
+        )
+        return replace(metrics, gpu_busy=tuple(rows))
+
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        rows = (
             GpuRow(
-                origin=origin,
+                origin=process.origin,
                 state=state,
                 users=tuple(user for user in self._users if user.uuid == state.uuid),
-                histories={
-                    period: {
-                        level: history.values(period)
-                        for level, history in self._histories.get(state.uuid, {}).items()
-                    }
-                    for period in Period
-                },
+                histories={period: self._histories(state.uuid, period) for period in Period},
             )
             for state in self._states
         )
+        return replace(process, gpu_readings=tuple(rows), cuda=tuple(self._devices))
 
-
-def gpus_of(processes: Sequence[ProcessSnapshot]) -> tuple[GpuRow, ...]:
-    """Each host's latest reading, with the GPUs of the watched processes first."""
-    by_time = sorted(processes, key=lambda process: process.time)
-    carriers = {each.definition.host: each for each in by_time if each.gpu_readings}
-    rows = (
-        _claimed(row, [each for each in processes if each.definition.host == host])
-        for host, carrier in sorted(carriers.items())
-        for row in carrier.gpu_readings
-    )
-    return tuple(sorted(rows, key=lambda row: not row.is_ours))
-
-
-def _claimed(row: GpuRow, processes: list[ProcessSnapshot]) -> GpuRow:
-    """CUDA and NVML number GPUs differently, so only the UUID ties one to the other."""
-    digits = formatting.uuid_digits(row.state)
-    names = {device.device for each in processes for device in each.cuda if device.uuid == digits}
-    pids = {each.origin.pid for each in processes}
-    ours = tuple(user for user in row.users if user.is_local and user.pid in pids)
-    return row._replace(
-        host=processes[0].definition.host, cuda_names=tuple(sorted(names)), our_users=ours
-    )
+    def _histories(self, uuid: str, period: Period) -> dict[str, Sequence[float]]:
+        return {level: each.values(period) for level, each in self._series.get(uuid, {}).items()}

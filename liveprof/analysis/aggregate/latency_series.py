@@ -3,74 +3,90 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import LatencySeriesRow, Period
-from liveprof.analysis.windows.counter import BatchContext, Reading
+from liveprof.analysis.model.snapshot import LatencySeriesRow, Metrics, ProcessSnapshot, SpanRow
+from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
+from liveprof.analysis.windows.window import BatchContext, Meaning
+from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import CallSample, OpCalls, SavedSeries, Tick
+from liveprof.protocol.schema import PAST_SCOPE, Event
 
-# Each history is in every checkpoint.
-MAX_OPS = 8
+MAX_OPS = 8  # Each series is in every checkpoint.
 NOTABLE_SHARE = 0.1  # Of a tick.
 MAX_ROWS = 32
 
 
-class LatencySeriesAggregator:
-    def __init__(self, names: Names) -> None:
-        self._names = names
+class LatencySeriesAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
         self._latencies: dict[int, TimeSeries] = defaultdict(TimeSeries)
         self._elements: dict[int, TimeSeries] = defaultdict(partial(TimeSeries, max))
+        self._levels = {"latency": self._latencies, "elements": self._elements}
 
-    def add(self, batch: Batch, moment: BatchContext) -> None:
-        for course in batch[SavedSeries]:
-            histories = {"latency": self._latencies, "elements": self._elements}.get(course.level)
-            if histories is not None and course.subject.isdecimal() and len(course.subject) < 21:
-                histories[int(course.subject)].restore(course, moment.time)
-        if moment.reading is Reading.CHANGE and (span := sum(tick.span for tick in batch[Tick])):
-            self._add_tick(batch, moment.time, span)
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        for saved in batch[e.SavedSeries]:
+            if (
+                saved.level in self._levels
+                and saved.subject.isdecimal()
+                and len(saved.subject) < 21
+            ):
+                self._levels[saved.level][int(saved.subject)].restore(saved, context.time)
+        if context.meaning is Meaning.CHANGE and (length := sum(t.span for t in batch[e.Tick])):
+            self._add_tick(batch, length)
 
-    def _add_tick(self, batch: Batch, time: int, span: int) -> None:
+    def _add_tick(self, batch: Batch, length: int) -> None:
         calls, totals = Counter[int](), Counter[int]()
-        for each in batch[OpCalls]:
-            if each.calls and self._is_followed(each, span):
+        for each in batch[e.OpCalls]:
+            if each.calls and self._is_followed(each, length):
                 calls[each.op] += each.calls
                 totals[each.op] += each.total_time
         for op, count in calls.items():
-            self._latencies[op].add(time, totals[op] / count)
-        for sample in batch[CallSample]:
+            self._latencies[op].add(batch.time, totals[op] / count)
+        for sample in batch[e.CallSample]:
             if sample.op in calls:
                 elements = sum(math.prod(shape) for _, shape in sample.inputs if shape is not None)
-                self._elements[sample.op].add(time, min(elements, 2**63))
+                self._elements[sample.op].add(batch.time, min(elements, 2**63))
 
-    def _is_followed(self, calls: OpCalls, span: int) -> bool:
+    def _is_followed(self, calls: e.OpCalls, tick_length: int) -> bool:
         if calls.op in self._latencies or self._names.op(calls.op).kind != "op":
             return True
-        if calls.self_time < NOTABLE_SHARE * span:
+        if calls.self_time < NOTABLE_SHARE * tick_length:
             return False
         return sum(self._names.op(op).kind == "op" for op in self._latencies) < MAX_OPS
 
-    def restate(self, moment: BatchContext) -> Iterator[SavedSeries]:
-        for level, histories in (("latency", self._latencies), ("elements", self._elements)):
-            for op, history in histories.items() if moment.reading is Reading.PAST else ():
-                yield history.course(level, str(op), moment.time)
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        for level, by_op in self._levels.items() if scope == PAST_SCOPE else ():
+            yield from (series.save(level, str(op), now) for op, series in by_op.items())
 
-    def latencies(self, period: Period) -> dict[int, Sequence[float]]:
-        return {op: history.values(period) for op, history in self._latencies.items()}
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
+        histories = {
+            self._names.op(op)[1:4]: series.values(metrics.period)
+            for op, series in self._latencies.items()
+        }
 
-    def rows(self) -> tuple[LatencySeriesRow, ...]:
-        named = ((op, self._names.op(op)) for op in self._latencies)
-        wanted = [
-            (op, name) for op, name in named if name.kind in ("op", "step", "span", "function")
-        ]
-        return tuple(
+        def with_histories(spans: Sequence[SpanRow]) -> Iterator[SpanRow]:
+            for span in spans:
+                key = (span.times.name, span.times.device, span.kind)
+                yield span._replace(history=histories.get(key, ()))
+
+        return replace(metrics, spans=Deferred(with_histories, metrics.spans))
+
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        kinds = {op: self._names.op(op).kind for op in self._latencies}
+        wanted = [op for op, kind in kinds.items() if kind in ("op", "step", "span", "function")]
+        rows = (
             LatencySeriesRow(
                 self._names.title(op),
-                name.kind,
+                kinds[op],
                 self._latencies[op].series(),
                 self._elements[op].series() if op in self._elements else (),
             )
-            for op, name in sorted(wanted, key=lambda pair: pair[1].kind == "span")[:MAX_ROWS]
+            for op in sorted(wanted, key=lambda op: kinds[op] == "span")[:MAX_ROWS]
         )
+        return replace(process, latency_series=tuple(rows))

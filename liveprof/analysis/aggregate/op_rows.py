@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,95 +11,103 @@ from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import (
     CallEdge,
     InputRow,
+    Metrics,
     ModuleRow,
     OpRow,
     Origin,
     Share,
     SpanRow,
 )
-from liveprof.analysis.windows.counter import per_second
+from liveprof.analysis.windows.window import per_second
 from liveprof.protocol import latency
-from liveprof.protocol.events import CallSample
-
-MODULE_COUNTERS = ("calls", "total_time")
+from liveprof.protocol.events import CallSample, ModuleTime, NestedTime, OpCalls, OpLatency
+from liveprof.protocol.gpu import GpuTime
 
 Edge = tuple[int, int]  # An op and its caller.
 DetailT = TypeVar("DetailT", bound=Hashable)
 
 
-@dataclass(frozen=True)
-class OpCounts:
-    """Copies, so that rows can be made from them while the fold goes on."""
+class OpRows:
+    """It is given copies, so that rows can be made from them while more batches come in."""
 
-    origin: Origin
-    names: Names
-    span: int
-    is_sampled: bool
-    calls: Mapping[Edge, int]
-    self_times: Mapping[Edge, int]
-    total_times: Mapping[Edge, int]
-    nested_times: Mapping[int, int]
-    longest: Mapping[int, int]
-    histograms: Mapping[int, Mapping[int, int]]
-    module_times: Mapping[tuple[int, int], int]
-    module_calls: Mapping[tuple[int, tuple[int, str]], int]
-    gpu_times: Mapping[tuple[int, int], int]  # By op, and self or total.
-    samples: Mapping[int, Sequence[CallSample]]
-    trend: Sequence[Mapping[int, float]]
-    span_histories: Mapping[int, Sequence[float]]
+    def __init__(
+        self,
+        metrics: Metrics,
+        names: Names,
+        samples: Mapping[int, Sequence[CallSample]],
+        trend: Sequence[Mapping[int, float]],
+    ) -> None:
+        self._metrics, self._names, self._samples, self._trend = metrics, names, samples, trend
+        self._column = metrics.counters.by_key
+        self._calls: Mapping[Edge, int] = self._column(OpCalls, "calls")
+        self._total_times: Mapping[Edge, int] = self._column(OpCalls, "total_time")
 
     def ops(self) -> list[OpRow]:
-        rows = [self._row(op) for op in self._callers if self.names.op(op).kind == "op"]
+        rows = [self._row(op) for op in self._callers if self._names.op(op).kind == "op"]
         return sorted(
             rows, key=lambda row: (-row.self_time, row.name, row.device, row.engine or "")
         )
 
     def spans(self) -> list[SpanRow]:
         rows = [
-            SpanRow(kind, self._row(op), self.span_histories.get(op, ()))
+            SpanRow(kind, self._row(op), ())
             for op in self._callers
-            if (kind := self.names.op(op).kind) != "op"
+            if (kind := self._names.op(op).kind) != "op"
         ]
         return sorted(rows, key=lambda row: (-row.times.total_time, row.times.name, row.kind))
 
     @cached_property
     def _callers(self) -> dict[int, dict[int, int]]:
         """With the total time for each."""
-        return _by_op({**dict.fromkeys(self.calls, 0), **self.total_times})
+        return _by_op({**dict.fromkeys(self._calls, 0), **self._total_times})
 
     @cached_property
     def _modules(self) -> dict[int, dict[int, int]]:
-        return _by_op(self.module_times)
+        return _by_op(self._column(ModuleTime, "self_time"))
 
     @cached_property
     def _self_times(self) -> dict[int, int]:
-        return {op: sum(times.values()) for op, times in _by_op(self.self_times).items()}
+        return {
+            op: sum(times.values())
+            for op, times in _by_op(self._column(OpCalls, "self_time")).items()
+        }
+
+    @cached_property
+    def _gpu_times(self) -> list[Mapping[int, int]]:
+        return [self._column(GpuTime, name) for name in ("self_time", "total_time")]
 
     @cached_property
     def _device_times(self) -> dict[str, int]:
         times: dict[str, int] = defaultdict(int)
         for op, time in self._self_times.items():
-            times[self.names.op(op).device] += time
+            times[self._names.op(op).device] += time
         return times
 
     def _row(self, op: int) -> OpRow:
-        name, callers, self_time = self.names.op(op), self._callers[op], self._self_times.get(op, 0)
-        count = sum([self.calls.get((op, caller), 0) for caller in callers])
-        histogram = tuple(sorted(self.histograms.get(op, {}).items()))
-        p50, p99, longest = latencies(histogram, self.longest.get(op))
-        is_sampled = self.is_sampled and (name.kind, name.device) == ("op", "cpu")
+        name, callers, self_time = (
+            self._names.op(op),
+            self._callers[op],
+            self._self_times.get(op, 0),
+        )
+        count = sum([self._calls.get((op, caller), 0) for caller in callers])
+        histogram = tuple(sorted(self._column(OpLatency, "buckets").get(op, {}).items()))
+        maxima = self._column(OpCalls, "longest")
+        slowest = max([maxima.get((op, caller), 0) for caller in callers])
+        p50, p99, longest = latencies(histogram, slowest if histogram or slowest else None)
+        is_sampled = self._metrics.is_sampled and (name.kind, name.device) == ("op", "cpu")
         # Unknown for every op while no kernel has been timed.
-        has_gpu_time = self.gpu_times and name.device == "cpu"
+        gpu_self, gpu_total = self._gpu_times
+        has_gpu_time = (gpu_self or gpu_total) and name.device == "cpu"
         summed_time = max(sum(callers.values()), self_time * is_sampled)
-        total_time = summed_time - callers.get(op, 0) - self.nested_times.get(op, 0)
+        total_time = summed_time - callers.get(op, 0) - self._column(NestedTime, "time").get(op, 0)
         if total_time < summed_time:  # The outermost call may not have ended yet.
             total_time = min(max(total_time, self_time, longest or 0), summed_time)
         return OpRow(
-            origin=self.origin,
+            origin=self._metrics.origin,
             name=name.name,
             device=name.device,
             calls=count or None,
-            rate=per_second(count, self.span) if count else None,
+            rate=per_second(count, self._metrics.span) if count else None,
             self_time=self_time,
             share=self_time / (self._device_times[name.device] or 1),
             total_time=total_time,
@@ -110,19 +117,19 @@ class OpCounts:
             is_sampled=is_sampled,
             histogram=histogram,
             trend=Deferred(self._trend_of, op),
-            callers=Deferred(self._links, op, 0) if count else (),
-            callees=Deferred(self._links, op, 1),
+            callers=Deferred(self._call_edges, op, 0) if count else (),
+            callees=Deferred(self._call_edges, op, 1),
             modules=Deferred(self._shares, op, self_time),
             inputs=Deferred(self._inputs, op),
-            gpu_self=self.gpu_times.get((op, 0), 0) if has_gpu_time else None,
-            gpu_total=self.gpu_times.get((op, 1), 0) if has_gpu_time else None,
+            gpu_self=gpu_self.get(op, 0) if has_gpu_time else None,
+            gpu_total=gpu_total.get(op, 0) if has_gpu_time else None,
             engine=name.engine,
-            shows_engine=self.names.title(op) != name.name,
+            shows_engine=self._names.title(op) != name.name,
             nested_time=summed_time - total_time,
         )
 
     def _trend_of(self, op: int) -> list[float]:
-        return [tick.get(op, 0.0) for tick in self.trend]
+        return [tick.get(op, 0.0) for tick in self._trend]
 
     @cached_property
     def _edges(self) -> dict[tuple[int, int], list[Edge]]:
@@ -133,42 +140,44 @@ class OpCounts:
             edges[edge[1], 1].append(edge)
         return edges
 
-    def _links(self, op: int, end: int) -> list[CallEdge]:
-        links = (
+    def _call_edges(self, op: int, end: int) -> list[CallEdge]:
+        edges = (
             CallEdge(
-                self.names.op_name(edge[1 - end]),
-                self.calls.get(edge, 0),
-                self.total_times.get(edge, 0),
+                self._names.op_name(edge[1 - end]),
+                self._calls.get(edge, 0),
+                self._total_times.get(edge, 0),
             )
             for edge in self._edges.get((op, end), ())
         )
-        return sorted(links, key=lambda link: (-link.total_time, link.name or ""))
+        return sorted(edges, key=lambda edge: (-edge.total_time, edge.name or ""))
 
     def _shares(self, op: int, self_time: int) -> list[Share]:
         """Divides the op's time in the proportions of its sampled calls."""
-        sampled, counted = self._modules.get(op, {}), self.module_calls
+        sampled = self._modules.get(op, {})
+        calls, totals = (self._column(ModuleTime, name) for name in ("calls", "total_time"))
         whole = sum(sampled.values())
         shares = (
             Share(
                 path,
                 self_time * time // whole,
-                *(counted.get((op, (module, name))) for name in MODULE_COUNTERS) if counted else (),
+                calls.get((op, module)),
+                totals.get((op, module)),
             )
             for module, time in sampled.items()
-            if (path := self.names.module(module))
+            if (path := self._names.module(module))
         )
         return sorted(shares, key=lambda share: (-share.self_time, share.name))
 
     def _inputs(self, op: int) -> list[InputRow]:
         alike: dict[Any, list[CallSample]] = defaultdict(list)
-        for sample in self.samples.get(op, ()):
+        for sample in self._samples.get(op, ()):
             alike[sample.inputs].append(sample)
         rows = (
             InputRow(
                 inputs=inputs,
                 samples=len(samples),
                 mean_time=sum(sample.duration for sample in samples) // len(samples),
-                module=self.names.module(samples[-1].module),
+                module=self._names.module(samples[-1].module),
             )
             for inputs, samples in alike.items()
         )

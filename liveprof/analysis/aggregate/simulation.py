@@ -1,53 +1,52 @@
-"""Folds a simulation's events, and shows its source as that simulation instead of as a process."""
+"""A simulation's tensors, layers, cores and traffic, on its own clock."""
 
 import itertools
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model import snapshot as rows
+from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Amounts, Metrics, Origin, Period, ProcessSnapshot
-from liveprof.analysis.windows.counter import BatchContext, Reading, WindowedCounter
+from liveprof.analysis.model.snapshot import (
+    Amounts,
+    Clock,
+    Metrics,
+    Origin,
+    Period,
+    ProcessSnapshot,
+)
+from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.traffic import Traffic
+from liveprof.analysis.windows.window import BatchContext
+from liveprof.protocol import events as e
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.schema import Event
+from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
 MAX_TENSORS = 1 << 17
 LAYERS_KEPT = 4096
 REQUESTS_KEPT = 128
-_COUNTERS: tuple[Any, ...] = (sim.TensorRequests, sim.ChannelRequests, sim.CoreTime)
+_UNITS = {"index": "index", sim.SIMULATED_NS: "ns"}  # By the clock of its definition.
 
 
-class SimulationAggregator:
-    def __init__(self, names: Names) -> None:
-        self._names = names
+class SimulationAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
         self._state: sim.Simulation | None = None
-        self._counts: WindowedCounter[tuple[Any, int, int]] = (
-            WindowedCounter()
-        )  # By kind, subject and field.
-        self._subjects: dict[Any, dict[int, None]] = {kind: {} for kind in _COUNTERS}
         self._tensors: dict[int, sim.DramTensor] = {}
         self._layers: deque[sim.Layer] = deque(maxlen=LAYERS_KEPT)
         self._open_layers: list[sim.Layer] = []
         self._requests: deque[sim.Request] = deque(maxlen=REQUESTS_KEPT)
         self._traffic = Traffic()
 
-    def add(self, batch: Batch, moment: BatchContext) -> None:
+    def add(self, batch: Batch, context: BatchContext) -> None:
         self._state = next(iter(batch[sim.Simulation]), self._state)
-        if self._state is None:
+        if self._state is None or e.Tick not in batch:
             return
-        counts: Counter[tuple[Any, int, int]] = Counter()
-        counts[sim.Cycles, 0, 0] = sum(each.elapsed for each in batch[sim.Cycles])
-        for kind in _COUNTERS:
-            for subject, *values in batch[kind]:
-                self._subjects[kind][subject] = None
-                counts.update({(kind, subject, i): value for i, value in enumerate(values)})
-        self._counts.record(moment, counts.items())
-        self._counts.advance(moment.time)
         for tensor in batch[sim.DramTensor]:
             if tensor.serial in self._tensors or len(self._tensors) < MAX_TENSORS:
                 self._tensors[tensor.serial] = tensor
@@ -56,42 +55,30 @@ class SimulationAggregator:
         self._requests.extend(batch[sim.Request])
         self._traffic.add(batch, self._state.cycle)
 
-    def restate(self, moment: BatchContext) -> Iterator[Event]:
-        if self._state is None:
-            return
-        counts = self._counts.restated(moment.reading)
-        yield from (self._state, sim.Cycles(counts.get((sim.Cycles, 0, 0), 0)))
-        for kind, subjects in self._subjects.items():
-            yield from (kind(subject, *_values(counts, kind, subject)) for subject in subjects)
-        if moment.reading is Reading.PAST:
-            yield from (*self._layers, *self._requests, *self._traffic.restate())
-        else:
-            yield from self._tensors.values()
-            yield from self._open_layers
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        if self._state and scope == PAST_SCOPE:
+            yield from (self._state, *self._layers, *self._requests, *self._traffic.windows())
+        elif self._state and scope == HOOKS_SCOPE:
+            yield from (self._state, *self._tensors.values(), *self._open_layers)
 
-    def shown(self, process: ProcessSnapshot) -> ProcessSnapshot:
-        """Seconds on the host mean nothing to it, so it has one period: all of its cycles."""
+    def split_by_clock(self, process: ProcessSnapshot) -> list[ProcessSnapshot]:
+        """The simulation, and what its process did on the host, where it may run an engine."""
         if self._state is None:
-            return process
-        simulation = self._snapshot(process.origin, self._state)
-        metrics = self._figures(process.origin, process.metrics[Period.TOTAL], simulation.elapsed)
-        clock = {"index": "index", sim.SIMULATED_NS: "ns"}.get(process.definition.clock, "cycles")
-        return replace(
+            return [process]
+        total = process.metrics[Period.TOTAL]
+        elapsed = total.counters.sum(sim.Cycles, "elapsed")
+        unit = _UNITS.get(process.definition.clock, "cycles")
+        simulated = replace(
             process,
-            definition=process.definition._replace(clock=clock),
-            metrics=dict.fromkeys(Period, metrics),
+            clock=Clock(unit, is_virtual=True, now=self._state.cycle, elapsed=elapsed),
+            metrics=dict.fromkeys(Period, self._metrics(total, elapsed)),
             tensors=(),
             allocation_sites=(),
             activity=(),
             captures=(),
-            simulation=simulation,
+            simulation=self._snapshot(process.origin, self._state, total.counters),
         )
-
-    def left_out_of(self, process: ProcessSnapshot) -> ProcessSnapshot:
-        """The process without the simulation. Its front end may well run an engine."""
-        if self._state is None:
-            return process
-        metrics = {
+        on_host = {
             period: replace(
                 each,
                 ops=tuple(op for op in each.ops if op.device != sim.DEVICE),
@@ -99,19 +86,19 @@ class SimulationAggregator:
             )
             for period, each in process.metrics.items()
         }
-        return replace(process, metrics=metrics)
+        return [simulated, replace(process, metrics=on_host)]
 
-    def _snapshot(self, origin: Origin, state: sim.Simulation) -> rows.SimulationSnapshot:
-        counts = self._counts[Period.TOTAL]
+    def _snapshot(
+        self, origin: Origin, state: sim.Simulation, counters: Counters
+    ) -> rows.SimulationSnapshot:
+        def amounts(kind: Any, subjects: Collection[int]) -> Amounts:
+            columns = (counters.by_key(kind, name) for name in Amounts._fields)
+            sums = Amounts(*(sum(each.get(key, 0) for key in subjects) for each in columns))
+            has_sizes = sums.read_bytes or sums.written_bytes or not (sums.reads or sums.writes)
+            return sums if has_sizes else sums._replace(read_bytes=None, written_bytes=None)
 
-        def amounts(kind: Any, subjects: Iterable[int]) -> Amounts:
-            columns = zip((0, 0, 0, 0), *(_values(counts, kind, s) for s in subjects), strict=True)
-            reads, writes, read_bytes, written_bytes = map(sum, columns)
-            if reads + writes and not read_bytes + written_bytes:
-                return Amounts(reads, writes, None, None)
-            return Amounts(reads, writes, read_bytes, written_bytes)
-
-        serials, channels = self._subjects[sim.TensorRequests], self._subjects[sim.ChannelRequests]
+        serials = self._tables[sim.TensorRequests].latest
+        channels = self._tables[sim.ChannelRequests].latest
         total = amounts(
             *((sim.TensorRequests, serials) if serials else (sim.ChannelRequests, channels))
         )
@@ -129,7 +116,6 @@ class SimulationAggregator:
         names = {row.serial: row.name for row in tensors}
         return rows.SimulationSnapshot(
             cycle=state.cycle,
-            elapsed=counts.get((sim.Cycles, 0, 0), 0),
             in_flight=state.in_flight,
             tensors=tuple(tensors),
             channels=tuple(
@@ -148,34 +134,26 @@ class SimulationAggregator:
             lanes=dict(self._traffic.lanes),
         )
 
-    def _figures(self, origin: Origin, own: Metrics, elapsed: int) -> Metrics:
-        cores = []
-        for core in sorted(self._subjects[sim.CoreTime]):
-            (busy,) = _values(self._counts[Period.TOTAL], sim.CoreTime, core)
-            share = min(busy / elapsed, 1.0) if elapsed else None
-            cores.append(
-                rows.ThreadRow(
-                    origin,
-                    core,
-                    core,
-                    f"core {core}",
-                    "cores",
-                    "?",
-                    share,
-                    None,
-                    None,
-                    None,
-                    None,
-                    None,
-                    (),
-                )
+    def _metrics(self, own: Metrics, elapsed: int) -> Metrics:
+        busy = own.counters.by_key(sim.CoreTime, "busy")
+        cores = [
+            rows.ThreadRow(
+                origin=own.origin,
+                tid=core,
+                inner_tid=core,
+                name=f"core {core}",
+                group="cores",
+                state="?",
+                busy=min(busy.get(core, 0) / elapsed, 1.0) if elapsed else None,
             )
+            for core in sorted(self._tables[sim.CoreTime].latest)
+        ]
         return Metrics(
+            own.origin,
+            own.period,
+            own.counters,
             span=elapsed,
             watched=elapsed if cores else 0,
-            cpu=None,
-            tokens=None,
-            replicas=0,
             ops=tuple(
                 op._replace(rate=None, trend=()) for op in own.ops if op.device == sim.DEVICE
             ),
@@ -184,12 +162,9 @@ class SimulationAggregator:
                 for span in own.spans
                 if span.times.device == sim.DEVICE
             ),
-            modules=(),
             threads=tuple(cores),
-            groups=tuple(group_rows(origin, cores)),
-            memory=tuple(self._memory(origin)),
-            op_memory=(),
-            resident_history=(),
+            groups=tuple(group_rows(own.origin, cores)),
+            memory=tuple(self._memory(own.origin)),
         )
 
     def _memory(self, origin: Origin) -> Iterator[rows.MemoryRow]:
@@ -213,7 +188,3 @@ class SimulationAggregator:
                 peak_history=(),
                 rate_history=(),
             )
-
-
-def _values(counts: Mapping[tuple[Any, int, int], int], kind: Any, subject: int) -> list[int]:
-    return [counts.get((kind, subject, field), 0) for field in range(len(kind._fields) - 1)]

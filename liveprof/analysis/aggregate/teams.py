@@ -1,71 +1,57 @@
 """What engines use their threads for: replicas, their OpenMP teams, and how much those spin."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Period, ThreadRow
-from liveprof.analysis.windows.counter import BatchContext, WindowedCounter
+from liveprof.analysis.model.snapshot import Metrics, ThreadRow
+from liveprof.analysis.windows.counter_table import CounterTables
+from liveprof.analysis.windows.window import BatchContext
+from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import TeamTimes, ThreadRole
-from liveprof.protocol.schema import Event
+from liveprof.protocol.schema import HOOKS_SCOPE, Event
 
 MAX_THREADS = 4096
-_COUNTERS = ("working", "spinning")
 
 
-class TeamAggregator:
-    def __init__(self, names: Names) -> None:
-        self._names = names
-        self._roles: dict[int, ThreadRole] = {}  # Of ended threads too, whose rows stay.
-        self._times: WindowedCounter[tuple[int, str]] = WindowedCounter()
+class TeamAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
+        self._roles: dict[int, e.ThreadRole] = {}  # Of ended threads too, whose rows stay.
 
-    def add(self, batch: Batch, moment: BatchContext) -> None:
-        self._roles.update((each.inner_tid, each) for each in batch[ThreadRole])
-        self._times.record(
-            moment,
-            (
-                ((t.inner_tid, name), getattr(t, name))
-                for t in batch[TeamTimes]
-                for name in _COUNTERS
-            ),
-        )
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        self._roles.update((each.inner_tid, each) for each in batch[e.ThreadRole])
         while len(self._roles) > MAX_THREADS:
-            oldest = self._roles.pop(next(iter(self._roles))).inner_tid
-            for counter in _COUNTERS:
-                self._times.forget((oldest, counter))
+            oldest = self._roles.pop(next(iter(self._roles)))
+            self._tables[e.TeamTimes].forget(oldest.inner_tid)
 
-    def restate(self, moment: BatchContext) -> Iterator[Event]:
-        times = self._times.restated(moment.reading)
-        for tid, role in self._roles.items():
-            yield role
-            yield TeamTimes(tid, *(times.get((tid, counter), 0) for counter in _COUNTERS))
+    def to_keyframe(self, scope: str, now: int) -> Iterable[Event]:
+        return self._roles.values() if scope == HOOKS_SCOPE else ()
 
-    def advance(self, time: int) -> None:
-        self._times.advance(time)
-
-    @property
-    def replicas(self) -> int:
-        return sum(bool(each.role) for each in self._roles.values())
-
-    def placed(self, threads: list[ThreadRow], period: Period, span: int) -> list[ThreadRow]:
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         """A thread with a role gets a number, and it and its team become one group."""
         with_roles = sorted(each for each in self._roles.values() if each.role)
         titles = {
             each.inner_tid: f"{self._names.op(each.role).name} {number}"
             for number, each in enumerate(with_roles)
         }
-        return [self._placed(thread, titles, period, span) for thread in threads]
+        threads = tuple(self._in_its_team(row, titles, metrics) for row in metrics.threads)
+        groups = tuple(group_rows(metrics.origin, threads))
+        return replace(metrics, threads=threads, groups=groups, replicas=len(with_roles))
 
-    def _placed(
-        self, row: ThreadRow, titles: dict[int, str], period: Period, span: int
-    ) -> ThreadRow:
+    def _in_its_team(self, row: ThreadRow, titles: dict[int, str], metrics: Metrics) -> ThreadRow:
         if not (role := self._roles.get(tid := row.inner_tid)):
             return row
         if tid in titles and row.group != "main":
             row = row._replace(name=titles[tid], group=titles[tid])
         row = row._replace(group=titles.get(role.leader, row.group))
-        if not role.leader or not span or row.busy is None:
+        if not role.leader or not metrics.span or row.busy is None:
             return row
-        working, spinning = (self._times[period].get((tid, c), 0) / span for c in _COUNTERS)
+        working, spinning = (
+            metrics.counters.by_key(e.TeamTimes, name).get(tid, 0) / metrics.span
+            for name in ("working", "spinning")
+        )
         spinning = spinning if role.leader == tid else row.busy - working
         return row._replace(spinning=min(max(spinning, 0.0), row.busy))

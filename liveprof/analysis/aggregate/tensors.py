@@ -1,17 +1,20 @@
-"""Keeps the live tensors, and the latest allocations and frees."""
+"""The live tensors, and the latest allocations and frees."""
 
 import heapq
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import ActivityRow, Origin, TensorRow
-from liveprof.analysis.windows.counter import BatchContext, Reading
+from liveprof.analysis.model.snapshot import ActivityRow, Origin, ProcessSnapshot, TensorRow
+from liveprof.analysis.windows.counter_table import CounterTables
+from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Parameter, Tensor, TensorFreed
-from liveprof.protocol.schema import Event
+from liveprof.protocol.events import MemoryLevel, Parameter, Tensor, TensorFreed
+from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROBES_SCOPE, Event
 
 LARGEST_SHOWN = 500
 OLDEST_SHOWN = 200
@@ -35,29 +38,22 @@ def _change(seen: _Seen, lifetime: int | None) -> _Change:
     return _Change(seen.born + (lifetime or 0), seen, lifetime)
 
 
-class TensorAggregator:
-    def __init__(self, names: Names) -> None:
-        self._names = names
+class TensorAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
         self._live: dict[int, _Seen] = {}
         self._activity: deque[_Change] = deque(maxlen=ACTIVITY_KEPT)
         self._parameters: dict[tuple[str, int], Parameter] = {}
         self._rows: tuple[TensorRow, ...] | None = None
 
-    @property
-    def parameters(self) -> list[Parameter]:
-        return list(self._parameters.values())
-
-    def set_parameters(self, parameters: Sequence[Parameter]) -> None:
-        self._parameters = {(each.device, each.address): each for each in parameters}
-        self._rows = None
-
-    @property
-    def parameter_bytes(self) -> int | None:
-        return sum(each.bytes for each in self._parameters.values()) if self._parameters else None
-
-    def add(self, batch: Batch, moment: BatchContext) -> None:
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        if batch.keyframe and batch.keyframe.scope == PROBES_SCOPE:
+            self._parameters = {(each.device, each.address): each for each in batch[Parameter]}
+            self._rows = None
+        if MemoryLevel not in batch:  # The allocator is not hooked, so the last state stands.
+            return
         seen = [_Seen(tensor, batch.time - tensor.age) for tensor in batch[Tensor]]
-        if moment.reading is Reading.PAST:
+        if context.meaning is Meaning.PAST:
             self._activity.extend(_change(each, each.tensor.lifetime) for each in seen)
             return
         living = [each for each in seen if each.tensor.lifetime is None]
@@ -87,20 +83,26 @@ class TensorAggregator:
             changes.append(_change(each, each.tensor.lifetime))
         self._activity.extend(changes)
 
-    def restate(self, moment: BatchContext) -> Iterator[Event]:
-        """In the past, each tensor stands for one line of activity."""
-        if moment.reading is Reading.PAST:
-            listed = [(change.seen, change.lifetime) for change in self._activity]
-        else:
-            listed = [(seen, None) for seen in self._live.values()]
-        for seen, lifetime in listed:
-            yield seen.tensor._replace(age=moment.time - seen.born, lifetime=lifetime)
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        if scope == PROBES_SCOPE:
+            yield from self._parameters.values()
+        for seen in self._live.values() if scope == HOOKS_SCOPE else ():
+            yield seen.tensor._replace(age=now - seen.born)
+        # In the past scope, each tensor stands for one allocation or free.
+        for _, seen, lifetime in self._activity if scope == PAST_SCOPE else ():
+            yield seen.tensor._replace(age=now - seen.born, lifetime=lifetime)
 
-    def rows(self, origin: Origin) -> tuple[TensorRow, ...]:
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        origin, parameters = process.origin, self._parameters.values()
         if self._rows is None:
             rows = [*self._live_rows(origin), *self._earlier_parameter_rows(origin)]
             self._rows = tuple(sorted(rows, key=lambda row: (-row.bytes, row.id or 0)))
-        return self._rows
+        return replace(
+            process,
+            tensors=self._rows,
+            parameter_bytes=sum(each.bytes for each in parameters) if parameters else None,
+            activity=Deferred(self._activity_rows, origin, list(self._activity)),
+        )
 
     def _live_rows(self, origin: Origin) -> list[TensorRow]:
         live = self._live.values()
@@ -153,9 +155,6 @@ class TensorAggregator:
             is_shape_inferred=tensor.is_shape_inferred,
         )
 
-    def activity(self, origin: Origin) -> Sequence[ActivityRow]:
-        def rows(changes: list[_Change]) -> Iterator[ActivityRow]:
-            for time, seen, lifetime in sorted(changes, key=lambda change: change.time)[::-1]:
-                yield ActivityRow(time, self._row(origin, seen, may_be_named=False), lifetime)
-
-        return Deferred(rows, list(self._activity))
+    def _activity_rows(self, origin: Origin, changes: list[_Change]) -> Iterator[ActivityRow]:
+        for time, seen, lifetime in sorted(changes, key=lambda change: change.time)[::-1]:
+            yield ActivityRow(time, self._row(origin, seen, may_be_named=False), lifetime)

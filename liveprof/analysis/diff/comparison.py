@@ -10,6 +10,7 @@ from liveprof.analysis.diff.estimates import Estimate
 from liveprof.analysis.diff.measures import DIVISORS, Measures
 from liveprof.analysis.model.snapshot import Amounts, Period, Snapshot, sum_known
 from liveprof.analysis.views import description
+from liveprof.protocol.schema import SCHEMAS
 from liveprof.protocol.simulation import DEVICE
 
 GATED_SHARE = 0.05  # Of op time. Smaller ops only count through the sum.
@@ -80,15 +81,14 @@ def compare(before: Measures, after: Measures, per: str) -> Comparison:
         label: (was, facts[1][label]) for label, was in facts[0].items() if was != facts[1][label]
     }
     tables = {
-        "overall": list(_overall(before, after, per)),
+        "overall": [*_overall(before, after, per), *_counters(before, after, per)],
         "spans": list(_spans(before, after)),
         "ops": sorted(_ops(before, after, per), key=lambda change: -change.share),
-        "memory": list(_memory(before, after, per)),
+        "memory": [*_memory(before, after, per), *_requests(before, after)],
         "threads": list(_threads(before, after)),
     }
-    if before.snapshot.simulations:  # It repeats itself exactly.
+    if before.snapshot.clock.is_virtual:  # It repeats itself exactly.
         tables["overall"].insert(0, _whole_run(before, after))
-        tables["memory"] += _requests(before, after)
         tables = {name: [c._replace(noise=0.0) for c in rows] for name, rows in tables.items()}
     return Comparison(before.snapshot, after.snapshot, per, differences, tables)
 
@@ -114,6 +114,17 @@ def _overall(before: Measures, after: Measures, per: str) -> Iterator[Change]:
             pair = [each and _scaled(each, time / (calls or 1)) for each in multiples]
         if any(pair):
             yield _change("all ops", device, "time", *pair)._replace(is_gated=True)
+
+
+def _counters(before: Measures, after: Measures, per: str) -> Iterator[Change]:
+    """The fields that their schemas name as `compared`."""
+    for title in (title for schema in SCHEMAS.values() for title in schema.compared.values()):
+        amount, runs = ("counter", title), (before, after)
+        if any(run.totals[amount] for run in runs):
+            pair = (
+                run.ratio(amount, DIVISORS[per]) if run.totals[amount] else None for run in runs
+            )
+            yield _change(f"{title} a {per}", "cpu", "count", *pair)
 
 
 def _whole_run(before: Measures, after: Measures) -> Change:

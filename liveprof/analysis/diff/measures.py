@@ -8,6 +8,7 @@ from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
 from liveprof.analysis.model.snapshot import OpRow, Period, Snapshot
 from liveprof.analysis.views import pooling
+from liveprof.protocol.schema import SCHEMAS
 from liveprof.text import formatting
 
 STEPS, CALLS, RUNS = ("steps",), ("calls",), ("runs",)
@@ -89,6 +90,9 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
             each.times.name: each.times.calls or 0 for each in metrics.spans if each.kind == "step"
         }
         totals[STEPS] += steps.get("step", sum(steps.values()))
+        for counter, schema in SCHEMAS.items():
+            for name, title in schema.compared.items():
+                totals["counter", title] += metrics.counters.sum(counter, name)
         for memory in metrics.memory:
             totals["allocated", memory.device] += memory.allocated_bytes
         for group in metrics.groups:

@@ -39,7 +39,7 @@ _OF_A_PERIOD: tuple[Rule, ...] = (
 def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Finding]:
     """Those that hold now come first, then those that only hold of the whole run."""
     found: dict[tuple[object, ...], Finding] = {}
-    if snapshot.simulations:
+    if snapshot.clock.is_virtual:
         return findings_in(snapshot.beside, only_current=only_current) if snapshot.beside else []
     processes = snapshot.processes
     for period in [Period.RECENT] if only_current else Period:

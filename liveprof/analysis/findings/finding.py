@@ -29,7 +29,7 @@ class Finding(NamedTuple):
 
 
 def title_of(finding: Finding, snapshot: Snapshot) -> str:
-    label = snapshot.parts[-1].labels[finding.origin.source]
+    label = snapshot.in_real_time.labels[finding.origin.source]
     whose = f" in {label}" * (len(snapshot.everything) > 1)
     return f"{finding.kind}{whose}{'' if finding.is_current else ', earlier'}"
 

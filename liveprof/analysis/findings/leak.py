@@ -48,9 +48,9 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _rate_of(case: Case, site: AllocationSiteRow) -> float | None:
-    for seconds in STRETCH_SECONDS if site.course else ():
+    for seconds in STRETCH_SECONDS if site.history else ():
         is_kept = site.oldest_age >= seconds * SECOND or seconds >= REPLACING_SECONDS
-        rate = is_kept and _steady_rate(site.course, seconds * SECOND // TIME_STEP)
+        rate = is_kept and _steady_rate(site.history, seconds * SECOND // TIME_STEP)
         if rate and not _is_a_model(case, site):
             return rate
     return None

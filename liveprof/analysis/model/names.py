@@ -49,6 +49,6 @@ class Names:
     def line(self, line_id: int) -> SourceLine | None:
         return self._lines.get(line_id)
 
-    def restate(self) -> list[Event]:
+    def definitions(self) -> list[Event]:
         modules = (ModuleName(*pair) for pair in self._modules.items())
         return [*self._ops.values(), *modules, *self._lines.values()]

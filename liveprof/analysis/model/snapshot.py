@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
+from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.windows.traffic import Lane, LaneKey
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import (
@@ -18,6 +19,7 @@ from liveprof.protocol.events import (
     Notice,
     Process,
     Resources,
+    Retired,
     Shape,
     SourceLine,
 )
@@ -136,12 +138,12 @@ class ThreadRow(NamedTuple):
     group: str
     state: str
     busy: float | None
-    waiting: float | None
-    spinning: float | None  # A part of `busy`.
-    voluntary_switches: int | None
-    forced_switches: int | None
-    switch_rate: float | None
-    stack: tuple[CallInProgress, ...]  # Outermost first.
+    waiting: float | None = None
+    spinning: float | None = None  # A part of `busy`.
+    voluntary_switches: int | None = None
+    forced_switches: int | None = None
+    switch_rate: float | None = None
+    stack: tuple[CallInProgress, ...] = ()  # Outermost first.
 
 
 class GroupRow(NamedTuple):
@@ -212,7 +214,7 @@ class AllocationSiteRow(NamedTuple):
     oldest_age: int
     dtype: str | None
     shape: Shape | None
-    course: Series = ()  # Of its bytes, if it has held on to any.
+    history: Series = ()  # Of its bytes, if it has held on to any.
 
 
 class LatencySeriesRow(NamedTuple):
@@ -327,7 +329,6 @@ class RequestRow(NamedTuple):
 @dataclass(frozen=True)
 class SimulationSnapshot:
     cycle: int
-    elapsed: int  # While it was watched.
     in_flight: int | None
     tensors: tuple[DramTensorRow, ...]
     channels: tuple[ChannelRow, ...]
@@ -341,19 +342,22 @@ class SimulationSnapshot:
 class Metrics:
     """A process over one period."""
 
-    span: int  # For which the hooks have reported.
-    watched: int  # From outside.
-    cpu: float | None
-    tokens: int | None
-    replicas: int
-    ops: Sequence[OpRow]
-    spans: Sequence[SpanRow]
-    modules: Sequence[ModuleRow]
-    threads: tuple[ThreadRow, ...]
-    groups: tuple[GroupRow, ...]
-    memory: tuple[MemoryRow, ...]
-    op_memory: tuple[OpMemoryRow, ...]
-    resident_history: Sequence[float]
+    origin: Origin
+    period: Period
+    counters: Counters = field(default_factory=Counters)
+    span: int = 0  # For which the hooks have reported.
+    watched: int = 0  # From outside.
+    cpu: float | None = None
+    tokens: int | None = None
+    replicas: int = 0
+    ops: Sequence[OpRow] = ()
+    spans: Sequence[SpanRow] = ()
+    modules: Sequence[ModuleRow] = ()
+    threads: tuple[ThreadRow, ...] = ()
+    groups: tuple[GroupRow, ...] = ()
+    memory: tuple[MemoryRow, ...] = ()
+    op_memory: tuple[OpMemoryRow, ...] = ()
+    resident_history: Sequence[float] = ()
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
     coverage: float = 1.0  # The share of the time in which ops were seen.
@@ -366,34 +370,50 @@ class Metrics:
         return None if self.tokens is None or not self.span else self.tokens * SECOND / self.span
 
 
+class Clock(NamedTuple):
+    """What a source's durations are measured in. Figures on different clocks are never added."""
+
+    unit: str = "ns"  # Or "cycles", or "index" for a trace that only tells the order.
+    # A virtual clock is the source's own. It has no rolling window, and its figures have no noise.
+    is_virtual: bool = False
+    now: int = 0  # These two are only known of a virtual clock.
+    elapsed: int = 0  # While it was watched.
+
+
 @dataclass(frozen=True)
 class ProcessSnapshot:
     origin: Origin
     definition: Process
-    loader: int | None  # Its number among the workers of a DataLoader.
-    host: Host
-    gpus: tuple[Gpu, ...]
     time: int
-    ending: str | None
-    engines: tuple[Engine, ...]
-    notices: tuple[Notice, ...]
-    resources: Resources | None
-    dropped: int
-    has_too_many_names: bool
-    is_sampled: bool
     metrics: Mapping[Period, Metrics]
-    tensors: tuple[TensorRow, ...]  # The largest and the oldest.
-    parameter_bytes: int | None
-    allocation_sites: tuple[AllocationSiteRow, ...]
-    activity: Sequence[ActivityRow]  # Newest first.
-    marks: tuple[MarkRow, ...]
-    captures: tuple[CaptureRow, ...]
-    losses: tuple[str, ...]
-    latency_series: tuple[LatencySeriesRow, ...]
-    gpu_readings: tuple[GpuRow, ...]
-    cuda: tuple[CudaDevice, ...]
-    failures: tuple[OutOfMemoryRow, ...]
+    clock: Clock = field(default_factory=Clock)
+    loader: int | None = None  # Its number among the workers of a DataLoader.
+    host: Host = field(default_factory=Host)
+    gpus: tuple[Gpu, ...] = ()
+    ending: str | None = None
+    engines: tuple[Engine, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    resources: Resources | None = None
+    dropped: int = 0
+    has_too_many_names: bool = False
+    is_sampled: bool = False
+    tensors: tuple[TensorRow, ...] = ()  # The largest and the oldest.
+    parameter_bytes: int | None = None
+    allocation_sites: tuple[AllocationSiteRow, ...] = ()
+    activity: Sequence[ActivityRow] = ()  # Newest first.
+    marks: tuple[MarkRow, ...] = ()
+    captures: tuple[CaptureRow, ...] = ()
+    losses: tuple[str, ...] = ()
+    latency_series: tuple[LatencySeriesRow, ...] = ()
+    gpu_readings: tuple[GpuRow, ...] = ()
+    cuda: tuple[CudaDevice, ...] = ()
+    failures: tuple[OutOfMemoryRow, ...] = ()
     simulation: SimulationSnapshot | None = None
+
+    @property
+    def retired(self) -> int:
+        """How many ended processes it is the sum of. That is 0 for an ordinary process."""
+        return self.metrics[Period.TOTAL].counters.sum(Retired, "processes")
 
     @property
     def cores(self) -> float | None:
@@ -410,7 +430,7 @@ class Snapshot:
     processes: tuple[ProcessSnapshot, ...]
     gpus: tuple[GpuRow, ...] = ()
     labels: Mapping[int, str] = field(default_factory=dict)  # What to call each source.
-    # Cycles and seconds cannot be added. So with a simulation, what ran on the host is kept apart.
+    # Figures on two clocks cannot be added. So if there are two, those in real time are kept here.
     beside: "Snapshot | None" = None
 
     @property
@@ -420,12 +440,18 @@ class Snapshot:
 
     @property
     def everything(self) -> list[ProcessSnapshot]:
-        """The processes on either clock."""
+        """The processes on any clock."""
         return [process for part in self.parts for process in part.processes]
 
     @property
-    def clock(self) -> str:
-        return self.processes[0].definition.clock if self.processes else "ns"
+    def in_real_time(self) -> "Snapshot":
+        """The part on the host's clock, if there is one."""
+        return self.beside or self
+
+    @property
+    def clock(self) -> Clock:
+        """Of the process that has got furthest."""
+        return max((process.clock for process in self.processes), default=Clock())
 
     @property
     def simulations(self) -> list[SimulationSnapshot]:
@@ -434,11 +460,8 @@ class Snapshot:
     @property
     def duration(self) -> int:
         """On its clock, unlike `start` and `end`."""
-        return max((each.elapsed for each in self.simulations), default=self.end - self.start)
-
-    @property
-    def cycle(self) -> int:
-        return max((each.cycle for each in self.simulations), default=0)
+        virtual = (each.clock.elapsed for each in self.processes if each.clock.is_virtual)
+        return max(virtual, default=self.end - self.start)
 
     @property
     def marks(self) -> list[MarkRow]:

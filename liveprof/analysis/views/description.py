@@ -15,7 +15,7 @@ def of_time(snapshot: Snapshot) -> Facts:
     return {
         "start": formatting.utc(snapshot.start),
         "end": formatting.utc(snapshot.end),
-        "length": formatting.time_on(snapshot.clock, snapshot.duration),
+        "length": formatting.time_on(snapshot.clock.unit, snapshot.duration),
     }
 
 

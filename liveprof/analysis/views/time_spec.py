@@ -24,16 +24,16 @@ def time_of(text: str, whole: Snapshot, time_at_cycle: Callable[[int], int]) -> 
     for mark in whole.marks:
         if mark.label.casefold() == typed:
             return mark.time
-    if whole.simulations:
+    if whole.clock.is_virtual:
         if found := _CYCLES.fullmatch(typed.replace(",", "").replace("_", "")):
             cycles = int(Decimal(found[2]) * 1000 ** " kmg".index(found[3] or " "))
-            return time_at_cycle(whole.cycle - cycles if found[1] else cycles)
+            return time_at_cycle(whole.clock.now - cycles if found[1] else cycles)
     elif (length := _length(typed.removeprefix("-"))) is not None:
         return whole.end - length if typed.startswith("-") else whole.start + length
     labels = ", ".join(mark.label for mark in whole.marks[:_MARKS_NAMED])
     wanted = (
         "a cycle, such as 90000 or 90k"
-        if whole.simulations
+        if whole.clock.is_virtual
         else "a time, such as 90, 1:30 or 250ms"
     )
     raise LiveprofError(

@@ -32,17 +32,30 @@ class WorkerRow(NamedTuple):
     tensor_bytes: float | None
 
 
+def _by_pid(processes: Sequence[ProcessSnapshot]) -> dict[tuple[str, int], ProcessSnapshot]:
+    return {(each.definition.host, each.origin.pid): each for each in processes}
+
+
+def _is_a_rank(process: ProcessSnapshot, by_pid: dict[tuple[str, int], ProcessSnapshot]) -> bool:
+    """A rank's children inherit its environment, and with it its number."""
+    definition = process.definition
+    parent = by_pid.get((definition.host, definition.parent))
+    is_inherited = parent is not None and parent.definition.rank == definition.rank
+    return definition.rank is not None and process.loader is None and not is_inherited
+
+
 def labels_of(processes: Sequence[ProcessSnapshot]) -> dict[int, str]:
-    by_pid = {(each.definition.host, each.origin.pid): each for each in processes}
+    by_pid = _by_pid(processes)
     parents = {(each.definition.host, each.definition.parent) for each in processes}
 
     def label(process: ProcessSnapshot) -> str:
         host, rank = process.definition.host, process.definition.rank
-        parent = by_pid.get((host, process.definition.parent))
+        if process.retired:
+            return f"{process.retired:,} earlier"
         if process.loader is not None:
             return f"loader {'' if rank is None else f'{rank}.'}{process.loader}"
-        if rank is not None:  # A rank's children inherit its environment.
-            return f"helper {rank}" if parent and parent.definition.rank == rank else f"rank {rank}"
+        if rank is not None:
+            return f"rank {rank}" if _is_a_rank(process, by_pid) else f"helper {rank}"
         if title := _TITLE.match(process.definition.command):
             return title[1]
         if (host, process.origin.pid) in parents:
@@ -54,8 +67,9 @@ def labels_of(processes: Sequence[ProcessSnapshot]) -> dict[int, str]:
 
 def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
     """The ranks first, in order."""
+    by_pid = _by_pid(snapshot.processes)
     rows = [
-        _row(each, snapshot.labels.get(each.origin.source, ""), period)
+        _row(each, snapshot.labels.get(each.origin.source, ""), _is_a_rank(each, by_pid), period)
         for each in snapshot.processes
     ]
     return sorted(
@@ -68,7 +82,7 @@ def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
     )
 
 
-def _row(process: ProcessSnapshot, label: str, period: Period) -> WorkerRow:
+def _row(process: ProcessSnapshot, label: str, is_a_rank: bool, period: Period) -> WorkerRow:
     metrics = process.metrics[period]
     waits = [op.total_time for op in metrics.ops if _WAITING.match(op.name)]
     own = (
@@ -85,7 +99,7 @@ def _row(process: ProcessSnapshot, label: str, period: Period) -> WorkerRow:
         origin=process.origin,
         label=label,
         process=process,
-        is_a_rank=label.startswith("rank "),
+        is_a_rank=is_a_rank,
         step=_step_time(metrics),
         computing=(on_gpu or on_host) / metrics.span if metrics.span and metrics.ops else None,
         waiting=min(sum(waits) / metrics.span, 1.0) if waits and metrics.span else None,

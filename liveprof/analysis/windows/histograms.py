@@ -1,41 +1,42 @@
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 from liveprof.analysis.model.snapshot import Period
-from liveprof.analysis.windows.counter import BatchContext, Reading, WindowedCounter
+from liveprof.analysis.windows.sums import Counts, Sums
+from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import latency
-from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import OpLatency
 
 
 class Histograms:
-    """Each op's latencies. They are most of a tick, so each has a ledger with plain keys."""
+    """A column of histograms. They are most of a tick, so each has sums of its own, by bucket."""
 
     def __init__(self) -> None:
-        self._by_op: dict[int, WindowedCounter[int]] = defaultdict(WindowedCounter)
+        self._by_key: dict[Any, Sums] = defaultdict(Sums)
         self._time = 0
 
-    def add(self, batch: Batch, moment: BatchContext) -> None:
-        if moment.reading is Reading.BASELINE:
-            for ledger in self._by_op.values():
-                ledger.record(moment, ())
-        for op, buckets in batch[OpLatency]:
-            ledger, counts = self._by_op[op], latency.decode(buckets)
-            if moment.reading is Reading.CHANGE and 0 not in counts.values():
-                ledger.add(moment, counts)
-            else:
-                ledger.record(moment, counts.items())
-            ledger.advance(moment.time)
+    def add(self, context: BatchContext, values: Iterable[tuple[Hashable, Sequence[int]]]) -> None:
+        if context.meaning is Meaning.BASELINE:
+            for sums in self._by_key.values():
+                sums.add(context, ())
+        for key, buckets in values:
+            sums = self._by_key[key]
+            sums.add(context, latency.decode(buckets).items())
+            sums.advance(context.time)
 
     def advance(self, time: int) -> None:
-        self._time = time
+        self._time = time  # Those that get no more values are only advanced when somebody looks.
 
-    def restate(self, reading: Reading) -> Iterator[OpLatency]:
-        for op, ledger in self._by_op.items():
-            if counts := ledger.restated(reading):
-                yield OpLatency(op, latency.encode(counts))
+    def over(self, period: Period) -> dict[Any, Counts]:
+        for sums in self._by_key.values() if period is Period.RECENT else ():
+            sums.advance(self._time)
+        return {key: counts for key, sums in self._by_key.items() if (counts := sums.over(period))}
 
-    def over(self, period: Period) -> dict[int, dict[int, int]]:
-        for ledger in self._by_op.values() if period is Period.RECENT else ():
-            ledger.advance(self._time)
-        return {op: dict(ledger[period]) for op, ledger in self._by_op.items()}
+    def total(self, key: Hashable) -> tuple[int, ...]:
+        return latency.encode(self._by_key[key].over(Period.TOTAL))
+
+    def in_epoch(self, key: Hashable) -> tuple[int, ...]:
+        return latency.encode(self._by_key[key].all_in_epoch())
+
+    def forget(self, key: Hashable) -> None:
+        self._by_key.pop(key, None)

@@ -9,7 +9,7 @@ from operator import itemgetter
 
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.snapshot import TIME_STEP, Period, Series
-from liveprof.analysis.windows.counter import WINDOW
+from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import SavedSeries
 
@@ -43,14 +43,14 @@ class TimeSeries:
             pairs = zip(self._coarse[::2], self._coarse[1::2], strict=False)
             self._coarse = [(new[0], round(self._merge([old[1], new[1]]))) for old, new in pairs]
 
-    def course(self, level: str, subject: str, now: int) -> SavedSeries:
+    def save(self, level: str, subject: str, now: int) -> SavedSeries:
         latest, whole = (_backwards(points, now) for points in (self._latest, self._coarse))
         return SavedSeries(level, subject, self._count, latest, whole)
 
-    def restore(self, course: SavedSeries, now: int) -> None:
-        self._count = course.points
-        self._latest = deque(_forwards(course.latest, now), maxlen=POINTS)
-        self._coarse = _forwards(course.whole, now)
+    def restore(self, saved: SavedSeries, now: int) -> None:
+        self._count = saved.points
+        self._latest = deque(_forwards(saved.latest, now), maxlen=POINTS)
+        self._coarse = _forwards(saved.whole, now)
 
     def _points(self, period: Period) -> Sequence[Point]:
         return self._latest if period is Period.RECENT else self._coarse

@@ -39,7 +39,7 @@ class Traffic:
         if self._count > MAX_WINDOWS:
             self._shrink(now)
 
-    def restate(self) -> Iterator[Window]:
+    def windows(self) -> Iterator[Window]:
         return (window for lane in self.lanes.values() for window in lane)
 
     def _shrink(self, now: int) -> None:

@@ -79,7 +79,7 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
 
     paths = (options.before, options.after)
     runs, problems = zip(*(_measure(path, options) for path in paths), strict=True)
-    units = [run.snapshot.clock for run in runs]
+    units = [run.snapshot.clock.unit for run in runs]
     if units[0] != units[1]:
         raise LiveprofError(
             f"{paths[0]} counts in {units[0]} and {paths[1]} in {units[1]}. Times on different "
@@ -114,8 +114,8 @@ def _measure(path: Path, options: argparse.Namespace) -> tuple["Measures", list[
         clocks.say_what_is_left_out(whole)
         if not whole.processes:
             raise LiveprofError(f"{path} ends before anything was recorded.")
-        for index in range(1, 1 if whole.simulations else STRETCHES):
+        for index in range(1, 1 if whole.clock.is_virtual else STRETCHES):
             cursor.seek(whole.start + (whole.end - whole.start) * index // STRETCHES)
-            snapshots.append(cursor.analysis.snapshot().parts[-1])
+            snapshots.append(cursor.analysis.snapshot().in_real_time)
             progress("Comparing", index / STRETCHES)
         return Measures([*snapshots, whole]), [*everything.losses, *reader.problems]

@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file, output_file
     from liveprof.formats.exports import EXPORTS
-    from liveprof.formats.recording.cursor import totals_of
+    from liveprof.formats.recording.cursor import totals_of_each_process
 
     path = options.output / FORMATS[options.format] if options.output.is_dir() else options.output
     if path.exists() and options.file.exists() and path.samefile(options.file):
@@ -59,13 +59,13 @@ def run(options: argparse.Namespace) -> int:
         ProgressBar() as progress,
         input_file.opened(options.file, progress, options.allocations) as reader,
     ):
-        whole = totals_of(reader)
+        whole = totals_of_each_process(reader, progress)
         part = clocks.part_on(options.clock, whole)
         EXPORTS[options.format](reader, part, file, progress)
     if options.format in ("perfetto", "tensor-csv"):
         clocks.say_what_is_left_out(part)
     for problem in (*whole.losses, *reader.problems):
         say(f"Incomplete: {problem}")
-    if options.format == "perfetto" and not part.captures and not part.simulations:
+    if options.format == "perfetto" and not part.captures and not part.clock.is_virtual:
         say("It has counters but no single calls. For those, record with --capture SECONDS.")
     return 0

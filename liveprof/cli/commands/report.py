@@ -90,21 +90,21 @@ def _totals_in_stretch(
 
     start = whole.start if options.start is None else time_of_place(reader, whole, options.start)
     end = whole.end if options.end is None else time_of_place(reader, whole, options.end)
-    if start >= whole.end or (end <= whole.start and not whole.simulations):
-        length = formatting.time_on(whole.clock, whole.duration)
+    if start >= whole.end or (end <= whole.start and not whole.clock.is_virtual):
+        length = formatting.time_on(whole.clock.unit, whole.duration)
         raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)
     if start > end:
         raise LiveprofError("--from must come before --to.", status=2)
     part = totals_between(reader, start, min(end, whole.end), progress)
     if part.beside and not whole.beside:
-        part = clocks.part_on(whole.clock, part)
-    if part.clock != whole.clock or (_has_ticks(whole) and not _has_ticks(part)):
+        part = clocks.part_on(whole.clock.unit, part)
+    if part.clock.unit != whole.clock.unit or (_has_ticks(whole) and not _has_ticks(part)):
         raise LiveprofError(
             "Counts come in ticks of about a second of real time, and none ends in that stretch.",
             status=2,
         )
-    if part.simulations:
-        say(f"The nearest ticks run from {part.cycle - part.duration:,} to {part.cycle:,}.")
+    if part.clock.is_virtual:
+        say(f"The nearest ticks run from {part.clock.now - part.duration:,} to {part.clock.now:,}.")
     return part
 
 

@@ -30,7 +30,7 @@ COLUMNS = {
 
 
 def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress) -> None:
-    snapshot = snapshot.parts[-1]
+    snapshot = snapshot.in_real_time
     if not snapshot.gpus:
         raise LiveprofError(f"{reader.name} has no readings of a GPU.")
     hosts = {each.origin.source: each.definition.host for each in snapshot.processes}

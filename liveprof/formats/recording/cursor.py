@@ -3,11 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator
 
-from liveprof.analysis.aggregate.source import SourceAggregator
+from liveprof.analysis.aggregate.source import Source
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.retired import RETIRED_SOURCE
 from liveprof.analysis.views import time_spec
-from liveprof.analysis.windows.counter import WINDOW
+from liveprof.analysis.windows.window import WINDOW
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording import Channel
 from liveprof.formats.recording.reader import RecordingReader
@@ -28,7 +29,7 @@ class Cursor:
     def __init__(self, reader: RecordingReader, only: Container[int] | None = None) -> None:
         self._reader = reader
         self._only = only
-        self._ended: dict[int, SourceAggregator] = {}
+        self._ended: dict[int, Source] = {}
         self._reached = 0
         self._start_at(0, [])
 
@@ -39,7 +40,7 @@ class Cursor:
         return self._pending[0] if self._pending else None
 
     def take_until(self, time: int) -> Iterator[Batch]:
-        """For a caller that folds them itself. It must not seek afterwards."""
+        """For a caller that adds them up itself. It must not seek afterwards."""
         while (batch := self.upcoming()) and batch.time <= time:
             self._reached = max(self._reached, batch.time)
             yield self._pending.popleft()
@@ -52,7 +53,7 @@ class Cursor:
                 yield from self._reader.batches_in(chunk)
 
     def play_to(self, time: int) -> None:
-        self._fold(self.take_until(time))
+        self._add(self.take_until(time))
 
     def seek(self, time: int, last_seen: int | None = None) -> None:
         """Gives the state that playing from the start would. `last_seen` is of its only sources."""
@@ -64,6 +65,10 @@ class Cursor:
             checkpoint = self._reader.batches_in(chunk, (Channel.CHECKPOINTS,))
             if checkpoint and (made := max(batch.time for batch in checkpoint)) <= latest:
                 self._start_at(chunk + 1, checkpoint)
+                # It lacks the sources that have ended, and playing on may have to retire those.
+                defined = {batch.source for batch in checkpoint if batch.tables}
+                sources = self.analysis.sources.values()
+                self._play_apart(time, [each for each in sources if each.id not in defined])
                 self.play_to(time)
                 self._mend_idle_sources(made, time)
                 return
@@ -72,39 +77,57 @@ class Cursor:
         self.play_to(time)
 
     def _start_at(self, chunk: int, checkpoint: list[Batch]) -> None:
-        self.analysis = Analysis()
+        self.analysis = Analysis(retires=self._only is None)
         self._next_chunk = chunk
         self._pending: deque[Batch] = deque()
         self._reached = max((batch.time for batch in checkpoint), default=0)
-        self._fold(iter(checkpoint))
+        self._add(iter(checkpoint))
 
-    def _fold(self, batches: Iterator[Batch]) -> None:
+    def _add(self, batches: Iterator[Batch]) -> None:
         for batch in batches:
             if self._only is None or batch.source in self._only:
                 self.analysis.add(batch)
 
     def _mend_idle_sources(self, checkpoint_time: int, time: int) -> None:
-        """One that has ended keeps its last window, and that began before the checkpoint."""
+        """A silent source keeps its last window, and that began before the checkpoint."""
+        self._play_apart(
+            time,
+            [
+                each
+                for each in self.analysis.sources.values()
+                if each.start <= checkpoint_time > each.time - WINDOW and each.id != RETIRED_SOURCE
+            ],
+        )
+
+    def _play_apart(self, time: int, stale: list[Source]) -> None:
+        """Replaces these sources by what playing their own last batches gives."""
         sources = self.analysis.sources
-        stale: dict[int, dict[int, int]] = defaultdict(dict)
-        for source, fold in sources.items() if self._only is None else ():
-            if fold.time - WINDOW >= checkpoint_time or fold.start > checkpoint_time:
-                continue
-            if (mended := self._ended.get(source)) and mended.time == fold.time:
-                sources[source] = mended
+        groups: dict[int, dict[int, int]] = defaultdict(dict)
+        for source in stale if self._only is None else ():
+            if (mended := self._ended.get(source.id)) and mended.time == source.time:
+                sources[source.id] = mended
             else:  # Workers end together, and are played together.
-                stale[fold.time // WINDOW][source] = fold.time
-        for ends in stale.values():
+                groups[source.time // WINDOW][source.id] = source.time
+        for ends in groups.values():
             apart = Cursor(self._reader, ends)
             apart.seek(min(time, max(ends.values()) + WINDOW), last_seen=min(ends.values()))
             sources |= apart.analysis.sources
-            self._ended |= {n: fold for n, fold in apart.analysis.sources.items() if fold.ending}
+            self._ended |= {n: each for n, each in apart.analysis.sources.items() if each.ending}
+        self._ended = {n: each for n, each in self._ended.items() if n in sources}
 
 
 def totals_of(reader: RecordingReader) -> Snapshot:
     cursor = Cursor(reader)
     cursor.seek(END)
     return cursor.analysis.snapshot()
+
+
+def totals_of_each_process(reader: RecordingReader, progress: Progress) -> Snapshot:
+    """However many there are. It reads the whole file if it must."""
+    totals = totals_of(reader)
+    if any(process.retired for process in totals.everything):
+        return Analysis.of(reader.batches(progress), retires=False).snapshot()
+    return totals
 
 
 def time_of_place(reader: RecordingReader, whole: Snapshot, text: str) -> int:
@@ -114,7 +137,7 @@ def time_of_place(reader: RecordingReader, whole: Snapshot, text: str) -> int:
         while high - low > CYCLE_SEARCH_STEP:
             cursor.seek(middle := (low + high) // 2)
             low, high = (
-                (middle, high) if cursor.analysis.snapshot().cycle <= cycle else (low, middle)
+                (middle, high) if cursor.analysis.snapshot().clock.now <= cycle else (low, middle)
             )
         cursor.seek(low)
         for batch in cursor.take_until(high):

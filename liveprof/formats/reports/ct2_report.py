@@ -10,8 +10,8 @@ from liveprof.text import formatting
 
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
-    snapshot = snapshot.parts[-1]
-    if snapshot.simulations:
+    snapshot = snapshot.in_real_time
+    if snapshot.clock.is_virtual:
         raise LiveprofError("The ct2 format is in milliseconds, and a simulation has none.")
     own: Counter[str] = Counter()
     totals: Counter[str] = Counter()

@@ -28,7 +28,7 @@ def as_json(comparison: Comparison, sides: Sequence[Side], failures: list[Change
     before, after = map(_side, sides, (comparison.before, comparison.after))
     report = {
         "schema": SCHEMA,
-        "clock": comparison.before.clock,
+        "clock": comparison.before.clock.unit,
         "per": comparison.per,
         "before": before,
         "after": after,
@@ -60,7 +60,7 @@ def as_plain_text(comparison: Comparison, sides: Sequence[Side]) -> str:
 def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
     runs = {"before": comparison.before, "after": comparison.after}
     for (label, snapshot), (name, problems) in zip(runs.items(), sides, strict=True):
-        yield f"{label:<7}{name}, {formatting.time_on(snapshot.clock, snapshot.duration)}"
+        yield f"{label:<7}{name}, {formatting.time_on(snapshot.clock.unit, snapshot.duration)}"
         yield from (f"       Incomplete: {problem}" for problem in problems)
     differences = [
         (name, was or formatting.UNKNOWN, now or formatting.UNKNOWN)
@@ -77,7 +77,7 @@ def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
         for each in tables["threads"]
         if each.verdict != "same" or (each.unit == "cores" and (each.after or 0) >= 0.01)
     ]
-    changes = partial(_table, comparison.before.clock)
+    changes = partial(_table, comparison.before.clock.unit)
     yield from changes(f"Self time a {comparison.per}", "op <device", [*tables["overall"], *ops])
     yield from changes("Steps and spans, mean time", "name <kind", tables["spans"])
     yield from changes("Tensor memory", "what <device", tables["memory"])

@@ -30,7 +30,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
     parts = list(map(_tables, snapshot.parts))
     return {
         "schema": SCHEMA,
-        "clock": snapshot.clock,
+        "clock": snapshot.clock.unit,
         "start": formatting.utc(snapshot.start, _ISO_TIME),
         "end": formatting.utc(snapshot.end, _ISO_TIME),
         "duration": snapshot.duration,
@@ -42,7 +42,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "marks": [
             {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
         ],
-        "gpus": gpu_report.records(snapshot.parts[-1]),
+        "gpus": gpu_report.records(snapshot.in_real_time),
         "findings": [
             {
                 **each.origin._asdict(),
@@ -56,7 +56,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
 
 def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
     """Of the processes on one clock."""
-    processes, total, clock = snapshot.processes, Period.TOTAL, {"clock": snapshot.clock}
+    processes, total, clock = snapshot.processes, Period.TOTAL, {"clock": snapshot.clock.unit}
     workers = {row.origin: row for row in worker_rows(snapshot, total)}
     return {
         "processes": [_process(each, workers[each.origin]) for each in processes],
@@ -124,7 +124,7 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "engine_settings": {engine.name: dict(engine.settings) for engine in process.engines},
         "environment": dict(definition.settings),
         "environment_current": definition.are_settings_current,
-        "clock": definition.clock,
+        "clock": process.clock.unit,
         "ending": process.ending,
         "cores": process.cores,
         "cpu": total.cpu,

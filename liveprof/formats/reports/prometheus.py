@@ -66,7 +66,7 @@ class Exporter:
 
     def _samples(self, snapshot: Snapshot) -> Iterator[Sample]:
         findings = {(each.origin, each.kind) for each in findings_in(snapshot, only_current=True)}
-        # A simulation's cycles are no seconds, so of a simulator there is only the process.
+        # Times on a virtual clock are no seconds, so those get no series.
         living = {
             process.origin.source: (process, part.labels[process.origin.source])
             for part in snapshot.parts
@@ -84,11 +84,11 @@ class Exporter:
                 "pid": str(process.origin.pid),
                 "worker": self._workers[_life_of(process)],
             }
-            yield from () if process.simulation else self._calls(process, labels)
+            yield from () if process.clock.is_virtual else self._calls(process, labels)
             yield from _levels(process, labels)
             for kind in KINDS:
                 yield "finding", "", labels | {"kind": kind}, (process.origin, kind) in findings
-        for gpu in (on_host := snapshot.parts[-1]).gpus:
+        for gpu in (on_host := snapshot.in_real_time).gpus:
             yield from _gpu(gpu, on_host.process(gpu.origin).definition.host)
 
     def _calls(self, process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:

@@ -21,7 +21,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
         lines += _workers(part) if len(part.processes) > 1 else ()
         for process in part.processes:
             lines += ["", *_process(process, part)]
-    lines += gpu_report.lines(snapshot.parts[-1])
+    lines += gpu_report.lines(snapshot.in_real_time)
     lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
     return as_text(lines)
 
@@ -66,7 +66,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     facts = [
         f"pid {definition.pid or formatting.UNKNOWN} on {definition.host or 'an unknown host'}",
         *map(formatting.engine, process.engines),
-        formatting.time_on(snapshot.clock, snapshot.duration),
+        formatting.time_on(snapshot.clock.unit, snapshot.duration),
         *([f"{formatting.number(metrics.token_rate)} tokens/s"] if metrics.tokens else []),
         *([f"cost {formatting.percent(metrics.cost)}"] if metrics.cost else []),
     ]

@@ -129,7 +129,7 @@ class LiveFeed(Feed):
         )
 
     def _capture(self) -> str:
-        processes = self._monitor.snapshot().parts[-1].processes
+        processes = self._monitor.snapshot().in_real_time.processes
         if any(process.simulation for process in processes):
             raise LiveprofError("A simulation needs no capture: the DRAM tab has all of it.")
         if all(process.ending or phrases.is_blind(process) for process in processes):

@@ -80,7 +80,7 @@ class ReplayFeed(Feed):
         raise LiveprofError(f"There is no mark {'after' if direction > 0 else 'before'} this.")
 
     def _go_to(self) -> Prompt:
-        examples = "a cycle" if self.player.whole.simulations else "1:30, -10s"
+        examples = "a cycle" if self.player.whole.clock.is_virtual else "1:30, -10s"
         hint = f"{examples} or a mark · esc cancel"
         return Prompt("go to:", hint, on_accept=self.player.go_to_place)
 
@@ -99,8 +99,8 @@ class TimeBar(Canvas):
         end, now = (
             formatting.offset(time - whole.start, length) for time in (whole.end, player.position)
         )
-        if whole.simulations:
-            end, now = f"{whole.cycle:,}", f"{self.view.snapshot.cycle:,}"
+        if whole.clock.is_virtual:
+            end, now = f"{whole.clock.now:,}", f"{self.view.snapshot.clock.now:,}"
         now = now.rjust(len(end))
         left = [
             Fragment(f" {state:<6}", "accent"),

@@ -93,8 +93,8 @@ class Header(Canvas):
 
     def _status(self) -> Line:
         snapshot = self.view.snapshot
-        if snapshot.simulations:
-            time = formatting.time_on(snapshot.clock, snapshot.cycle)
+        if snapshot.clock.is_virtual:
+            time = formatting.time_on(snapshot.clock.unit, snapshot.clock.now)
         else:
             time = formatting.clock_time(self.elapsed or snapshot.end - snapshot.start)
         parts = [*self.status, Fragment(time)]
@@ -105,7 +105,7 @@ class Header(Canvas):
         rate = sum_known(self.view.metrics(each).token_rate for each in snapshot.processes)
         if rate is not None:
             parts.insert(0, Fragment(f"{formatting.number(rate)} tokens/s", "strong"))
-        if self.view.rows(lambda metrics: metrics.ops) and not snapshot.simulations:
+        if self.view.rows(lambda metrics: metrics.ops) and not snapshot.clock.is_virtual:
             metrics = list(map(self.view.metrics, snapshot.processes))
             if cost := max((each.cost or 0 for each in metrics if each.ops), default=0):
                 parts.append(Fragment(f"cost {max(cost, 0.001):.1%}", "muted"))

@@ -75,7 +75,7 @@ class DramChart(ZoomingCanvas):
             Fragment("▼", "accent"),
             Fragment(ruler[x + 1 :], "muted"),
         ]
-        unit = {"index": "request", "ns": "nanosecond"}.get(self.view.snapshot.clock, "cycle")
+        unit = {"index": "request", "ns": "nanosecond"}.get(self.view.snapshot.clock.unit, "cycle")
         lines = [self._line(unit, formatting.number(round(self._cursor)), ruled, "muted")]
         for strip in dram_strips.layers(simulation, axis)[:MAX_LAYER_ROWS]:
             lines.append(self._line("layer", "", strip, "muted"))

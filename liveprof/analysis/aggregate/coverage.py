@@ -1,0 +1,28 @@
+"""For how long the hooks have reported, how much of that they saw, and what they cost."""
+
+from dataclasses import replace
+
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.snapshot import Metrics, Period, ProcessSnapshot
+from liveprof.protocol import events as e
+
+
+class CoverageAggregator(Aggregator):
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
+        hooked, covered, cost = (
+            metrics.counters.sum(e.Tick, name) for name in ("span", "covered", "cost")
+        )
+        has_tokens = self._tables[e.Tokens].columns["decoded"].total(())
+        return replace(
+            metrics,
+            span=hooked,
+            coverage=min(covered / (hooked + metrics.unhooked), 1.0) if hooked else 1.0,
+            is_sampled=covered < hooked,
+            cost=cost / hooked if hooked and cost else None,
+            tokens=metrics.counters.sum(e.Tokens, "decoded") if has_tokens else None,
+        )
+
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        total = process.metrics[Period.TOTAL]
+        dropped = total.counters.sum(e.Tick, "dropped")
+        return replace(process, dropped=dropped, is_sampled=total.is_sampled)

@@ -1,0 +1,68 @@
+"""What happened at one moment: marks, captures, losses, gaps, and running out of memory."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import (
+    CaptureRow,
+    HolderRow,
+    MarkRow,
+    Metrics,
+    Origin,
+    OutOfMemoryRow,
+    Period,
+    ProcessSnapshot,
+)
+from liveprof.analysis.windows.counter_table import CounterTables
+from liveprof.analysis.windows.window import WINDOW, BatchContext
+from liveprof.protocol import events as e
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.gpu import OutOfMemory
+from liveprof.protocol.schema import Event
+
+INCIDENTS_KEPT = 1000
+_KINDS = (e.Mark, e.Capture, e.Loss, e.HookGap, OutOfMemory)
+
+EventT = TypeVar("EventT")
+
+
+class IncidentAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
+        self._incidents: deque[tuple[int, Event]] = deque(maxlen=INCIDENTS_KEPT)
+
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        for kind in _KINDS:
+            self._incidents.extend((batch.time, each) for each in batch.tables.get(kind, ()))
+
+    def incidents(self) -> Iterable[tuple[int, Event]]:
+        return self._incidents
+
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
+        since = now - WINDOW if metrics.period is Period.RECENT else 0
+        gaps = (min(gap.span, end - since) for end, gap in self._of(e.HookGap) if end > since)
+        return replace(metrics, unhooked=sum(gaps))
+
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        origin = process.origin
+        return replace(
+            process,
+            marks=tuple(MarkRow(time, mark.label) for time, mark in self._of(e.Mark)),
+            captures=tuple(CaptureRow(time, origin.source, c) for time, c in self._of(e.Capture)),
+            losses=tuple(loss.text for _, loss in self._of(e.Loss)),
+            failures=tuple(self._out_of_memory(origin, *each) for each in self._of(OutOfMemory)),
+        )
+
+    def _of(self, kind: type[EventT]) -> Iterator[tuple[int, EventT]]:
+        return ((time, each) for time, each in self._incidents if isinstance(each, kind))
+
+    def _out_of_memory(self, origin: Origin, time: int, event: OutOfMemory) -> OutOfMemoryRow:
+        op, line = self._names.op_name, self._names.line
+        holders = (HolderRow(op(each[0]), line(each[1]), *each[2:]) for each in event.holders)
+        return OutOfMemoryRow(
+            origin, time, *event[:4], op(event.op), line(event.line), tuple(holders)
+        )

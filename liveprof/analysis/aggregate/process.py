@@ -1,0 +1,58 @@
+"""What is read of a process from outside: what it is, its host, and its resources."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.windows.counter_table import CounterTables
+from liveprof.analysis.windows.time_series import TimeSeries
+from liveprof.analysis.windows.window import BatchContext, Meaning
+from liveprof.protocol import events as e
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.schema import PAST_SCOPE, PROCESS_SCOPE, Event
+
+
+class ProcessAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
+        self._host = e.Host()
+        self._gpus: tuple[e.Gpu, ...] = ()
+        self._resources: e.Resources | None = None
+        self._resident = TimeSeries()
+
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        for host in batch[e.Host]:
+            self._host, self._gpus = host, tuple(batch[e.Gpu])
+        if e.ProcessTimes not in batch:
+            return
+        for resources in batch[e.Resources]:
+            self._resources = resources
+            if resources.resident is not None and context.meaning is Meaning.CHANGE:
+                self._resident.add(batch.time, resources.resident)
+        for saved in batch[e.SavedSeries]:
+            if saved.level == "resident":
+                self._resident.restore(saved, batch.time)
+
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        if scope == PROCESS_SCOPE:
+            yield from (self._host, *self._gpus, *filter(None, [self._resources]))
+        elif scope == PAST_SCOPE:
+            yield self._resident.save("resident", "", now)
+
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
+        watched, running, periods, throttled = (
+            metrics.counters.sum(e.ProcessTimes, name)
+            for name in ("span", "running", "periods", "throttled_periods")
+        )
+        return replace(
+            metrics,
+            watched=watched,
+            cpu=running / watched if watched else None,
+            throttled=throttled / periods if periods else None,
+            resident_history=self._resident.values(metrics.period),
+        )
+
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        return replace(process, host=self._host, gpus=self._gpus, resources=self._resources)
