@@ -52,7 +52,7 @@ def open_privately(name: str, flags: int) -> int:
     descriptor = os.open(name, flags | os.O_EXCL if is_new else flags, 0o600)
     invoker = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
     if is_new and all(map(str.isdecimal, invoker)) and os.geteuid() == 0:
-        # Or whoever typed `sudo` could not read their own file. Some file systems have no owners.
+        # Give it to whoever typed `sudo`, so they can read it. Some file systems have no owners.
         with contextlib.suppress(OSError):
             os.fchown(descriptor, *map(int, invoker))
     return descriptor

@@ -11,7 +11,7 @@ MAX_CELL = 72
 
 
 def table(title: str, columns: str, rows: Sequence[Sequence[str]], limit: int) -> Iterator[str]:
-    """`columns` are headings, each behind its alignment. One with nothing known is left out."""
+    """Each of `columns` is `<` or `>` and a heading. A column with nothing known is left out."""
     if not rows:
         return
     headings = columns.split()

@@ -13,7 +13,7 @@ from liveprof.analysis.views import description
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.protocol.simulation import DEVICE
 
-GATED_SHARE = 0.05  # Of op time. Smaller ops only count through the sum.
+GATED_SHARE = 0.05  # Of all op time. Smaller ops fail the gate only through the sum of all.
 GATED_BYTES = 1 << 20
 SAMPLED_PEAK_ERROR = 512 << 10  # Two sampled tensors.
 THREAD_NOISE = 0.03  # In cores.
@@ -36,7 +36,7 @@ class Change(NamedTuple):
     @property
     def verdict(self) -> str:
         if self.before is None or self.after is None:
-            is_absent = self.unit in ("time", "count")  # Elsewhere, it was not measured.
+            is_absent = self.unit in ("time", "count")  # Other units may just be unmeasured.
             return "unsure" if not is_absent else "new" if self.before is None else "gone"
         if self.before == self.after or abs(self.after - self.before) <= (self.noise or 0):
             return "same"
@@ -52,7 +52,7 @@ class Comparison:
     tables: dict[str, list[Change]]
 
     def regressions(self, over: float) -> list[Change]:
-        """Those that are real, and larger than this fraction."""
+        """The changes that exceed both their noise and this fraction."""
         return [
             change
             for changes in self.tables.values()
@@ -62,7 +62,7 @@ class Comparison:
 
     @property
     def unmatched(self) -> list[Change]:
-        """Large ops that only one run has. By the call, nothing else accounts for their time."""
+        """Large ops that only one run has. A comparison by the call would overlook their time."""
         ops = self.tables["ops"] if self.per == "call" else []
         return [each for each in ops if each.is_gated and each.verdict in ("new", "gone")]
 
@@ -87,7 +87,7 @@ def compare(before: Measures, after: Measures, per: str) -> Comparison:
         "memory": [*_memory(before, after, per), *_requests(before, after)],
         "threads": list(_threads(before, after)),
     }
-    if before.snapshot.clock.is_virtual:  # It repeats itself exactly.
+    if before.snapshot.clock.is_virtual:  # Such a run repeats exactly, so it has no noise.
         tables["overall"].insert(0, _whole_run(before, after))
         tables = {name: [c._replace(noise=0.0) for c in rows] for name, rows in tables.items()}
     return Comparison(before.snapshot, after.snapshot, per, differences, tables)
@@ -107,7 +107,7 @@ def _overall(before: Measures, after: Measures, per: str) -> Iterator[Change]:
         if per != "call":
             pair = [run.ratio(("op time", device), DIVISORS[per]) for run in (before, after)]
         else:
-            # For one mix of calls, or a run with more cheap ones would seem faster.
+            # Both runs get the same mix of calls. Otherwise, more cheap calls would seem faster.
             keys = [key for key in common if key[1] == device]
             time, calls = (sum(before.totals[what, k] for k in keys) for what in ("self", "calls"))
             multiples = (run.mean_call(device, usual) for run in (before, after))

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
 
 def ratio(parts: Sequence[tuple[float, float]]) -> Estimate | None:
-    """Of two sums over stretches of a run. Neighbouring calls are alike, so they would not do."""
+    """The ratio of two sums. Its noise comes from stretches, since nearby calls are alike."""
     whole = sum(divisor for _, divisor in parts)
     if whole <= 0:
         return None
@@ -35,7 +35,7 @@ def ratio(parts: Sequence[tuple[float, float]]) -> Estimate | None:
 
 
 def with_spread_of(estimate: Estimate, histogram: Sequence[tuple[int, int]]) -> Estimate:
-    """For a run too short to be cut up, single calls must do."""
+    """Takes the noise from single calls, for a run too short to be cut into stretches."""
     calls = sum(count for _, count in histogram)
     if estimate.error is not None or calls < MIN_CALLS:
         return estimate

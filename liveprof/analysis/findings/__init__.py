@@ -1,6 +1,7 @@
 """What is wrong with a run, and what to try. One file a kind, each a function of the snapshot."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from liveprof.analysis.findings import (
     cpu_throttled,
@@ -16,38 +17,42 @@ from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model.snapshot import Period, Snapshot
 from liveprof.analysis.views.workers import worker_rows
 
-Rule = Callable[[Case], Iterable[Finding]]
 
-KINDS = (
-    *("leak", "slowdown", "straggler", "cpu-throttled", "starvation", "spinning"),
-    *("gpu-throttled", "gpu-idle"),
-)
+class Rule(Protocol):
+    """What each of these modules has."""
 
-# These read a history, and say how things stand now.
-_OF_THE_PRESENT: tuple[Rule, ...] = (leak.find, slowdown.find)
-# These judge a period: the last seconds, and the whole run.
-_OF_A_PERIOD: tuple[Rule, ...] = (
-    straggler.find,
-    cpu_throttled.find,
-    starvation.find,
-    spinning.find,
-    gpu_throttled.find,
-    gpu_idle.find,
+    @property
+    def KIND(self) -> str: ...  # noqa: N802
+
+    @property
+    def PERIODS(self) -> Sequence[Period]:  # noqa: N802
+        """Those that it judges: the last 10 seconds, the whole run, or both."""
+
+    def find(self, case: Case) -> Iterable[Finding]: ...
+
+
+RULES: tuple[Rule, ...] = (
+    leak,
+    slowdown,
+    straggler,
+    cpu_throttled,
+    starvation,
+    spinning,
+    gpu_throttled,
+    gpu_idle,
 )
+KINDS = tuple(rule.KIND for rule in RULES)
 
 
 def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Finding]:
     """Those that hold now come first, then those that only hold of the whole run."""
+    snapshot = snapshot.in_real_time
+    processes = [each for each in snapshot.processes if not each.clock.is_virtual]
     found: dict[tuple[object, ...], Finding] = {}
-    if snapshot.clock.is_virtual:
-        return findings_in(snapshot.beside, only_current=only_current) if snapshot.beside else []
-    processes = snapshot.processes
     for period in [Period.RECENT] if only_current else Period:
-        rules = _OF_THE_PRESENT + _OF_A_PERIOD if period is Period.RECENT else _OF_A_PERIOD
         workers = worker_rows(snapshot, period) if len(processes) > 1 else ()
-        for rule in rules:
-            for finding in (
-                f for each in processes for f in rule(Case(snapshot, each, period, workers))
-            ):
+        cases = [Case(snapshot, process, period, workers) for process in processes]
+        for rule in (each for each in RULES if period in each.PERIODS):
+            for finding in (each for case in cases for each in rule.find(case)):
                 found.setdefault(finding[:3], finding)
     return [each for each in found.values() if each.is_current or not only_current]

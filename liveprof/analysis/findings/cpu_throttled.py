@@ -5,7 +5,11 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
+from liveprof.analysis.model.snapshot import Period
 from liveprof.text import formatting
+
+KIND = "cpu-throttled"
+PERIODS = tuple(Period)
 
 LEAST_SHARE = 0.25  # Of the scheduler's periods.
 LEAST_WAITING = 0.1  # In cores. An idle process can share a cgroup with a busy one.
@@ -28,4 +32,4 @@ def find(case: Case) -> Iterator[Finding]:
     advice = f"Raise the quota to {wanted}: --cpus in Docker, or limits.cpu in Kubernetes."
     if 1 <= quota < demand - 0.5:
         advice = f"{advice_for(case, math.floor(quota))} Or: {advice}"
-    yield case.finding("cpu-throttled", "", evidence, advice)
+    yield case.finding(KIND, "", evidence, advice)

@@ -51,7 +51,7 @@ class Case:
         return self.process.metrics[self.period]
 
     def ran_along_with(self, other: ProcessSnapshot) -> bool:
-        """Whether the two's figures are of the same stretch of time, and so can be added."""
+        """Whether both processes' figures cover the same time, and so can be added."""
         ends = [each.time for each in (self.process, other)]
         starts = [each.time - _length(each, self.period) for each in (self.process, other)]
         return min(ends) - max(starts) >= LEAST_OVERLAP * (max(ends) - min(starts))
@@ -67,7 +67,7 @@ class Case:
 
     @property
     def time_in_ops(self) -> float | None:
-        """In threads: 1 is one of them all the time."""
+        """The mean number of threads that are inside an op."""
         time = sum(op.self_time for op in self.metrics.ops if op.device == "cpu")
         return time / self.metrics.span if self.metrics.span else None
 

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.gpu_throttled import gpus_of, mean_of
 from liveprof.analysis.findings.thread_settings import demand_of
+from liveprof.analysis.model.snapshot import Period
 from liveprof.text import formatting
 
+KIND = "gpu-idle"
+PERIODS = tuple(Period)
+
 LEAST_IDLE = 0.5
-WITHOUT_A_PAUSE = 0.7  # Of the time. Less, and it may just be a server with little to do.
+WITHOUT_A_PAUSE = 0.7  # Of the time. Below this, it may just be a server with little to do.
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -34,11 +38,11 @@ def find(case: Case) -> Iterator[Finding]:
     else:
         cause = f"the host spends {formatting.percent(1 - in_ops)} of the time outside any op"
         advice = "Move that work to other processes. In the Threads tab, p shows what it is."
-    # With several, some may only hold a context. It takes all of them to be idle.
+    # A process may hold a context on a GPU that it does not use, so all must be idle.
     name, idle = min(idleness.items(), key=lambda pair: pair[1])
     if LEAST_IDLE <= idle < 1:
         yield case.finding(
-            "gpu-idle",
+            KIND,
             "",
             f"{name} is idle {formatting.percent(idle)} of the time, while {cause}.",
             advice,
@@ -46,7 +50,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _idleness(case: Case) -> dict[str, float]:
-    """By its kernels if those are timed, which is exact and leaves other users out."""
+    """Prefers the timed kernels, which are exact and leave out the GPU's other users."""
     timed = (each for each in case.metrics.gpu_busy if each.span >= case.metrics.span / 2)
     percents = ((row, mean_of(case, row, "utilization")) for row in gpus_of(case))
     return {each.device: 1 - each.busy / each.span for each in timed} or {

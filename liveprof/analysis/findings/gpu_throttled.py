@@ -7,6 +7,9 @@ from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model.snapshot import GpuRow, Period
 from liveprof.text import formatting
 
+KIND = "gpu-throttled"
+PERIODS = tuple(Period)
+
 LEAST_READINGS = 5
 RECENT_READINGS = 10
 LEAST_PERCENT = 50  # Of the readings.
@@ -50,4 +53,4 @@ def find(case: Case) -> Iterator[Finding]:
             advice = f"Raise its power limit: nvidia-smi -i {state.label} -pl WATTS."
         else:
             advice = f"Check its power and cooling: nvidia-smi -i {state.label} -q -d PERFORMANCE."
-        yield case.finding("gpu-throttled", state.uuid, evidence, advice)
+        yield case.finding(KIND, state.uuid, evidence, advice)

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from liveprof.analysis.findings.finding import LOADING_OP, Case, Finding
-from liveprof.analysis.model.snapshot import TIME_STEP, AllocationSiteRow, Series
+from liveprof.analysis.model.snapshot import TIME_STEP, AllocationSiteRow, Period, Series
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import NOT_SAMPLED
 from liveprof.text import formatting
+
+KIND = "leak"
+PERIODS = (Period.RECENT,)  # It reads a history, and says how things stand now.
 
 # Slow leaks, and those that grow once in a long step, only show over longer stretches.
 STRETCH_SECONDS = (13, 60, 240, 1000, 4000)
@@ -43,7 +46,7 @@ def find(case: Case) -> Iterator[Finding]:
         if len(own) > 1:
             evidence += f" With {len(own) - 1} more lines, it is {formatting.size_rate(whole)}."
         yield case.finding(
-            "leak", device, evidence + _forecast(case, device, whole), _advice(site, len(own))
+            KIND, device, evidence + _forecast(case, device, whole), _advice(site, len(own))
         )
 
 
@@ -62,7 +65,7 @@ def _steady_rate(course: Series, length: int) -> float | None:
     if first < 0 or latest - course[first][1] < LEAST_GROWTH:
         return None
     stretch, earlier = course[first:], course[:first]
-    # The floor from each moment on: what passes is left out, and what stays is kept.
+    # Take the minimum from each moment on, which leaves out memory that is freed later.
     cuts = (stretch[0][0] + (end - stretch[0][0]) * part // PARTS for part in range(PARTS + 1))
     floors = [min(value for time, value in stretch if time >= cut) for cut in cuts]
     rises = [later - sooner for sooner, later in pairwise(floors)]

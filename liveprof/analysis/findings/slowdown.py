@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import TIME_STEP, LatencySeriesRow, Series
+from liveprof.analysis.model.snapshot import TIME_STEP, LatencySeriesRow, Period, Series
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
+
+KIND = "slowdown"
+PERIODS = (Period.RECENT,)  # It reads a history, and says how things stand now.
 
 LEAST_FACTOR = 1.5
 LEAST_SHARE = 0.1  # Of the time, now.
@@ -53,7 +56,7 @@ def _change_in(series: Series) -> _Change | None:
     before, after = sorted(values[:cut]), sorted(values[cut:])
     near_before = statistics.median(values[cut - LEAST_POINTS : cut])
     near_after = statistics.median(values[cut : cut + LEAST_POINTS])
-    # Slower than nearly all that came before, or each return from evaluation to training would be.
+    # It must be slower than most of its past. Otherwise each return from evaluation would count.
     usual = before[len(before) * 4 // 5 - 1]
     is_clear = min(after[len(after) // 4], now) >= LEAST_FACTOR * usual > 0
     is_sudden = near_after >= math.sqrt(LEAST_FACTOR) * 1.1 * near_before
@@ -67,7 +70,7 @@ def _change_in(series: Series) -> _Change | None:
 
 
 def _likeliest_cut(values: list[int]) -> int:
-    """Where the logarithms fall furthest behind their own mean."""
+    """The likeliest change point: where the running sum of logarithms is furthest below its mean."""
     sums, count = list(accumulate(math.log(value + 1) for value in values)), len(values)
     cuts = range(LEAST_POINTS, count - LEAST_POINTS + 1)
     return max(
@@ -77,7 +80,7 @@ def _likeliest_cut(values: list[int]) -> int:
 
 
 def _has_grown_since(series: Series, step: int) -> bool:
-    """An op with no past has, since only large ones are followed."""
+    """An op with no past counts as slower, since an op is only followed once it is large."""
     before = [value for time, value in series if time < step]
     after = [value for time, value in series if time >= step]
     if not (before and after):
@@ -98,9 +101,7 @@ def _finding(
     op = pace if pace.kind == "op" else next(grown, None)
     if op is None:
         advice = "Look outside the ops: press p in the Threads tab for its Python stack."
-        return case.finding(
-            "slowdown", pace.name, f"{evidence} No large op slowed with it.", advice
-        )
+        return case.finding(KIND, pace.name, f"{evidence} No large op slowed with it.", advice)
     if op is not pace:
         has_past = op.latency[0][0] < change.step
         evidence += f" {op.name} {'slowed with it' if has_past else 'became large then'}."
@@ -120,7 +121,7 @@ def _finding(
     else:
         shapes = "Its inputs did not grow."
         advice = "Look for what began then: a busy neighbour, throttling, or denormal numbers."
-    return case.finding("slowdown", pace.name, f"{evidence} {shapes}", advice)
+    return case.finding(KIND, pace.name, f"{evidence} {shapes}", advice)
 
 
 def _growth_of_inputs(elements: Series, step: int) -> float | None:

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.thread_settings import demand_of
-from liveprof.analysis.model.snapshot import ThreadRow, sum_known
+from liveprof.analysis.model.snapshot import Period, ThreadRow, sum_known
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
+
+KIND = "spinning"
+PERIODS = tuple(Period)
 
 LEAST_CORES = 0.25
 LEAST_SHARE = 0.5  # Of the CPU time of those threads.
@@ -67,4 +70,4 @@ def _finding(case: Case, team: list[ThreadRow], spun: float, *, is_estimate: boo
     advice = f"Unset {culprit}, and set" if culprit else "Set"
     if policy := settings.get("OMP_WAIT_POLICY"):
         evidence += f" It has OMP_WAIT_POLICY={policy}."
-    return case.finding("spinning", "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
+    return case.finding(KIND, "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")

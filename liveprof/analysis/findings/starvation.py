@@ -6,7 +6,11 @@ from dataclasses import replace
 from liveprof.analysis.findings import cpu_throttled
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
+from liveprof.analysis.model.snapshot import Period
 from liveprof.text import formatting
+
+KIND = "starvation"
+PERIODS = tuple(Period)
 
 EXCESS = 1.4
 LEAST_WAITING = 0.25  # Of the time for which threads are ready.
@@ -19,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
     if evidence := _evidence([case], resources.cpus):
         pool = working_pools(case)[0]
         evidence += f" The pool `{pool.name}` has {pool.threads}." * (pool.threads > 1)
-        yield case.finding("starvation", "", evidence, advice_for(case, resources.cpus))
+        yield case.finding(KIND, "", evidence, advice_for(case, resources.cpus))
         return
     workers = [replace(case, process=each) for each in case.neighbours]
     workers = [each for each in workers if sum(map(demand_of, working_pools(each))) >= 0.5]
@@ -27,7 +31,7 @@ def find(case: Case) -> Iterator[Finding]:
     if is_first and cores and (evidence := _evidence(workers, cores)):
         advice = advice_for(case, cores // len(workers)) if cores >= len(workers) else None
         yield case.finding(
-            "starvation",
+            KIND,
             "",
             f"In {len(workers)} processes together, {evidence[0].lower()}{evidence[1:]}",
             f"In each: {advice}" if advice else f"Run at most {cores} of them on this host.",

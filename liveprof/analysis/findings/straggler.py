@@ -5,11 +5,15 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
 from liveprof.analysis.model import phrases
+from liveprof.analysis.model.snapshot import Period
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.text import formatting
 
+KIND = "straggler"
+PERIODS = tuple(Period)
+
 LEAST_GAP = 0.25  # Of the time.
-MOST_WAITING = 0.6  # Of that of the next least.
+MOST_WAITING = 0.6  # Of the waiting time of the rank that waits second least.
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -34,7 +38,7 @@ def find(case: Case) -> Iterator[Finding]:
         f"{formatting.percent(waits[0])}."
     )
     cause, advice = _cause(case, own, others[len(others) // 2], usual - waits[0])
-    yield case.finding("straggler", "", f"{evidence} {cause}", advice)
+    yield case.finding(KIND, "", f"{evidence} {cause}", advice)
 
 
 def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[str, str]:

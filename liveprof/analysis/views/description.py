@@ -53,7 +53,7 @@ def of_process(process: ProcessSnapshot) -> Facts:
 
 
 def of_process_for_reading(process: ProcessSnapshot) -> Facts:
-    """With the remarks that do not tell two runs apart."""
+    """The same with remarks for a reader, which `diff` must not take for differences."""
     facts = of_process(process)
     if facts["environment"] and not process.definition.are_settings_current:
         facts["environment"] += " (when it started)"

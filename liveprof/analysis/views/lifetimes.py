@@ -11,7 +11,7 @@ from liveprof.protocol.events import MemoryLevel, Parameter, Tensor, TensorFreed
 class Lifetime(NamedTuple):
     tensor: Tensor
     born: int
-    freed: int | None  # None if it was not seen to be.
+    freed: int | None  # None if no free was seen.
     is_exact: bool = False  # Otherwise, `freed` is the tick that reported it.
 
 
@@ -24,7 +24,7 @@ class Lifetimes:
         self._parameters: dict[tuple[str, int, int], str] = {}
 
     def add(self, batch: Batch) -> Iterator[Lifetime]:
-        """Yields those that it has seen the last of."""
+        """Yields the tensors whose lives end with this batch."""
         self.names.add(batch)
         if Parameter in batch:
             self._parameters = {(p.device, p.address, p.bytes): p.name for p in batch[Parameter]}

@@ -26,7 +26,7 @@ def _sum(rows: Sequence[object], field: str) -> Any:
 
 
 def _summed(kind: Any, parts: Iterable[Iterable[Any]], order: str) -> tuple[Any, ...]:
-    """Of links or shares, which are a name and then numbers."""
+    """Adds up call edges or shares by their name, which is their first field."""
     groups = _grouped(chain(*parts), lambda row: row.name)
     sums = (
         kind(each[0].name, *(_sum(each, field) for field in kind._fields[1:])) for each in groups

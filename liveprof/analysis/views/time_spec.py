@@ -19,7 +19,7 @@ _MARKS_NAMED = 8
 
 
 def time_of(text: str, whole: Snapshot, time_at_cycle: Callable[[int], int]) -> int:
-    """It may lie outside the recording. A mark's label goes before any other meaning."""
+    """The time may lie outside the recording. A mark's label wins over any other meaning."""
     typed = text.strip().casefold()
     for mark in whole.marks:
         if mark.label.casefold() == typed:

@@ -62,7 +62,7 @@ class Timeline:
 
 
 def thread_of(process: ProcessSnapshot, inner_tid: int) -> tuple[int, str]:
-    """Its id outside and its name. One that was too brief to be seen from there has neither."""
+    """A thread's tid and name. One that was too brief to be seen in `/proc` has neither."""
     for thread in process.metrics[Period.TOTAL].threads:
         if thread.inner_tid == inner_tid:
             return thread.tid, thread.name

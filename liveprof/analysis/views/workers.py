@@ -14,7 +14,7 @@ from liveprof.analysis.model.snapshot import (
 )
 from liveprof.protocol.clock import SECOND
 
-# Those of gloo last until the others have arrived. NCCL's ops do not, but its kernels do.
+# Gloo's ops last until all ranks have arrived. NCCL's ops do not, but its kernels do.
 _WAITING = re.compile(r"gloo:|mpi:|(void )?nccl(Dev)?Kernel")
 _COLLECTIVE = re.compile(r"gloo:|mpi:|nccl:|c10d::|_c10d_functional::|record_param_comms")
 _TITLE = re.compile(r"\w+::(\S{1,24})")  # As vLLM, SGLang and Ray name their processes.

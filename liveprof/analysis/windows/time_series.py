@@ -59,7 +59,7 @@ class TimeSeries:
         return Deferred(map, itemgetter(1), tuple(self._points(period)))
 
     def series(self) -> Series:
-        """The whole, at its finest for the latest part."""
+        """All of it: the latest points as they came, and older ones merged."""
         since = self._latest[0][0] if self._latest else 0
         return (*self._coarse[: bisect.bisect_left(self._coarse, (since,))], *self._latest)
 

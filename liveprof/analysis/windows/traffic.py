@@ -10,7 +10,7 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.simulation import ChannelTraffic, InFlight, TensorTraffic
 
 MAX_WINDOWS = 60_000
-_FINEST = 2048  # How many windows at least would span a window's age, when it has to widen.
+_FINEST = 2048  # A window first widens to at most its age divided by this.
 _OVERLAPS = 8  # Of windows from different ticks.
 
 Window = TensorTraffic | ChannelTraffic | InFlight
@@ -85,7 +85,7 @@ def within(lane: Lane, start: float, end: float) -> Sequence[Any]:
 
 
 def rates(lane: Lane, field: str, start: float, scale: float, count: int) -> list[float]:
-    """One of its fields a cycle, in each of `count` cells of `scale` cycles."""
+    """The rate of one field, per cycle, in each of `count` cells of `scale` cycles."""
     cells = [0.0] * count
     for window in within(lane, start, start + scale * count):
         if amount := getattr(window, field):

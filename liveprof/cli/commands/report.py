@@ -86,10 +86,10 @@ def run(options: argparse.Namespace) -> int:
 def _totals_in_stretch(
     options: argparse.Namespace, reader: "RecordingReader", whole: "Snapshot", progress: ProgressBar
 ) -> "Snapshot":
-    from liveprof.formats.recording.cursor import time_of_place, totals_between
+    from liveprof.formats.recording.cursor import time_of_spec, totals_between
 
-    start = whole.start if options.start is None else time_of_place(reader, whole, options.start)
-    end = whole.end if options.end is None else time_of_place(reader, whole, options.end)
+    start = whole.start if options.start is None else time_of_spec(reader, whole, options.start)
+    end = whole.end if options.end is None else time_of_spec(reader, whole, options.end)
     if start >= whole.end or (end <= whole.start and not whole.clock.is_virtual):
         length = formatting.time_on(whole.clock.unit, whole.duration)
         raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)

@@ -117,7 +117,7 @@ class Container:
         return self._file.read(size)
 
     def _has_our_header(self) -> bool:
-        """False if the file was cut before it said."""
+        """False if the file was cut before its header was whole."""
         start = self._read(0, _MAX_SMALL_RECORD)
         body = len(MCAP0_MAGIC) + _RECORD.size
         length = int.from_bytes(start[body : body + 4], "little")

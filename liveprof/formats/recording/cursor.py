@@ -17,14 +17,14 @@ from liveprof.protocol.clock import SECOND
 from liveprof.protocol.simulation import Simulation
 
 END = 2**64
-NEIGHBOURS = 6
+NEARBY_CHUNKS = 6
 CYCLE_SEARCH_STEP = 60 * SECOND
-# A checkpoint has totals but no window, so that is played. The last tick can be a second old.
+# A checkpoint has no rolling window, so a seek plays one. The last tick can be a second old.
 WARM_UP = WINDOW + 2 * SECOND
 
 
 class Cursor:
-    """At a time, it has taken in the file up to the first batch that is later than that."""
+    """When it stands at a time, it has taken in the file up to the first later batch."""
 
     def __init__(self, reader: RecordingReader, only: Container[int] | None = None) -> None:
         self._reader = reader
@@ -47,7 +47,7 @@ class Cursor:
 
     def neighbours(self) -> Iterator[Batch]:
         """The batches of a few chunks on either side."""
-        around = range(self._next_chunk - NEIGHBOURS, self._next_chunk + NEIGHBOURS)
+        around = range(self._next_chunk - NEARBY_CHUNKS, self._next_chunk + NEARBY_CHUNKS)
         for chunk in around:
             if 0 <= chunk < len(self._reader):
                 yield from self._reader.batches_in(chunk)
@@ -56,7 +56,7 @@ class Cursor:
         self._add(self.take_until(time))
 
     def seek(self, time: int, last_seen: int | None = None) -> None:
-        """Gives the state that playing from the start would. `last_seen` is of its only sources."""
+        """Gives the same state as playing from the start. `last_seen` is when `only` fell silent."""
         latest = min(time if last_seen is None else last_seen, self._reader.end) - WARM_UP
         is_behind = time < self._reached
         for chunk in self._reader.checkpoints(before=latest):
@@ -130,9 +130,9 @@ def totals_of_each_process(reader: RecordingReader, progress: Progress) -> Snaps
     return totals
 
 
-def time_of_place(reader: RecordingReader, whole: Snapshot, text: str) -> int:
+def time_of_spec(reader: RecordingReader, whole: Snapshot, text: str) -> int:
     def time_at_cycle(cycle: int) -> int:
-        """Of the last batch that has not passed it."""
+        """The time of the last batch that has not passed this cycle."""
         cursor, low, high = Cursor(reader), whole.start, whole.end + 1
         while high - low > CYCLE_SEARCH_STEP:
             cursor.seek(middle := (low + high) // 2)

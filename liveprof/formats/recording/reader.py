@@ -36,7 +36,7 @@ class RecordingReader:
 
     @property
     def is_rewritten(self) -> bool:
-        """Then another MCAP tool has laid it out, and only `rewritten.batches` reads it right."""
+        """Whether another MCAP tool has laid it out. Only `rewritten.batches` reads such a file."""
         return self._container.is_rewritten
 
     @property

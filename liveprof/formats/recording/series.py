@@ -21,7 +21,7 @@ class Destination:
 
 
 class RecordingSeries:
-    """Its methods raise OSError if the disk does.
+    """Its methods raise OSError if a write fails.
 
     A file that is to be replaced stands until `replace_old_file`. Until then, the new one lies
     beside it, under a name that a user would find after a crash.
@@ -31,7 +31,7 @@ class RecordingSeries:
         self._destination = destination
         first = destination.path
         numbered = (first.with_name(f"{first.stem}.{n}{first.suffix}") for n in itertools.count(1))
-        # Even --force is only leave to replace the file that was named.
+        # Even --force only allows replacing the file that was named, so taken numbers are skipped.
         self._free_paths = (path for path in numbered if not os.path.lexists(path))
         self._paths: deque[Path] = deque()
         self._flushed_size = self._largest_flush = 0
@@ -61,7 +61,7 @@ class RecordingSeries:
         self._largest_flush = max(self._largest_flush, size - self._flushed_size)
         self._flushed_size = size
         if limit:
-            # Ahead of time, with room for one more of the largest, but not for a freak.
+            # Rotate early enough for one more of the largest flushes, up to half of the limit.
             self._is_full = size + min(self._largest_flush * 5 // 4, limit // 2) > limit
 
     def replace_old_file(self) -> None:

@@ -24,7 +24,7 @@ COMPRESSION_LEVEL = 9
 
 
 class RecordingWriter:
-    """Its methods raise OSError if the disk does. All that was flushed before stays readable."""
+    """Its methods raise OSError if a write fails. All that was flushed before stays readable."""
 
     def __init__(self, file: BinaryIO, max_size: int | None = None) -> None:
         self._max_size = max_size
@@ -71,7 +71,7 @@ class RecordingWriter:
     def _write_checkpoint(self) -> None:
         batches = self.analysis.checkpoint()
         message = codec.pack({"batches": [codec.as_message(batch) for batch in batches]})
-        # It only saves time, so a file that is nearly full does without.
+        # A checkpoint only speeds up seeking, so a file that is nearly full goes without one.
         if len(message) < min(MAX_CHUNK // 2, (self._max_size or math.inf) - self.size):
             self._write_alone(Channel.CHECKPOINTS, max(batch.time for batch in batches), message)
 

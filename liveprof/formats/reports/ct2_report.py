@@ -15,7 +15,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
         raise LiveprofError("The ct2 format is in milliseconds, and a simulation has none.")
     own: Counter[str] = Counter()
     totals: Counter[str] = Counter()
-    available = 0  # Each replica has all of the time.
+    available = 0  # Replicas run side by side.
     for metrics in (process.metrics[Period.TOTAL] for process in snapshot.processes):
         available += metrics.span * max(metrics.replicas, 1) if metrics.ops else 0
         timed_on_gpu = [op for op in metrics.ops if op.gpu_total is not None]

@@ -70,7 +70,9 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
         "threads": [_thread(row) for row in snapshot.rows(total, lambda metrics: metrics.threads)],
         "memory": [_memory(row) for row in snapshot.rows(total, lambda metrics: metrics.memory)],
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
-        "holdings": [_holding(row) for process in processes for row in process.allocation_sites],
+        "holdings": [
+            _allocation_site(row) for process in processes for row in process.allocation_sites
+        ],
         "tensors": [
             *(_tensor(row, process.time) for process in processes for row in process.tensors),
             *(_dram_tensor(row) for each in snapshot.simulations for row in each.tensors),
@@ -86,7 +88,9 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
             for process in processes
             for each in process.metrics[total].gpu_busy
         ],
-        "out_of_memory": [_failure(row, snapshot.start) for p in processes for row in p.failures],
+        "out_of_memory": [
+            _out_of_memory(row, snapshot.start) for p in processes for row in p.failures
+        ],
     }
 
 
@@ -94,7 +98,7 @@ def _host(process: ProcessSnapshot) -> Record:
     return {"hostname": process.definition.host or None, **process.host._asdict()}
 
 
-def _failure(row: rows.OutOfMemoryRow, start: int) -> Record:
+def _out_of_memory(row: rows.OutOfMemoryRow, start: int) -> Record:
     return {
         **row.origin._asdict(),
         "time": row.time - start,
@@ -155,8 +159,8 @@ def _op(op: rows.OpRow) -> Record:
         "sampled": op.is_sampled,
         "gpu_self": op.gpu_self,
         "gpu_total": op.gpu_total,
-        "callers": [_link(link) for link in op.callers],
-        "callees": [_link(link) for link in op.callees],
+        "callers": [_call_edge(edge) for edge in op.callers],
+        "callees": [_call_edge(edge) for edge in op.callees],
         "modules": [{"name": share.name, "self": share.self_time} for share in op.modules],
         "inputs": [
             {
@@ -175,8 +179,8 @@ def _span(span: rows.SpanRow) -> Record:
     return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": list(span.history)}
 
 
-def _link(link: rows.CallEdge) -> Record:
-    return {"name": link.name, "calls": link.calls, "total": link.total_time}
+def _call_edge(edge: rows.CallEdge) -> Record:
+    return {"name": edge.name, "calls": edge.calls, "total": edge.total_time}
 
 
 def _module(module: rows.ModuleRow, is_sampled: bool) -> Record:
@@ -219,7 +223,7 @@ def _op_memory(memory: rows.OpMemoryRow) -> Record:
     }
 
 
-def _holding(site: rows.AllocationSiteRow) -> Record:
+def _allocation_site(site: rows.AllocationSiteRow) -> Record:
     return {
         **site.origin._asdict(),
         **_fields(site, "op device tensors bytes oldest_age dtype shape"),

@@ -107,7 +107,7 @@ class Exporter:
     def _bounded(
         self, rows: Sequence[tuple[Key, OpRow]], owner: tuple[int, str]
     ) -> dict[Key, list[OpRow]]:
-        """The rest are left out. Their sum would fall, as no counter may, when one is chosen."""
+        """Other names get no series. Their sum would fall when one is chosen, and no counter may."""
         chosen, found = self._chosen[owner], defaultdict(list)
         for index, ((name, *details), row) in enumerate(rows):
             key = (formatting.printable(name)[:MAX_LABEL], *details)
@@ -119,7 +119,7 @@ class Exporter:
 
 
 def _life_of(process: ProcessSnapshot) -> tuple[str, int]:
-    """The same through an exec."""
+    """Identifies a process, and stays the same through an exec."""
     return process.definition.host, process.origin.pid
 
 

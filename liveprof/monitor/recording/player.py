@@ -3,7 +3,7 @@
 import time
 
 from liveprof.analysis.model.snapshot import Snapshot
-from liveprof.formats.recording.cursor import END, Cursor, time_of_place
+from liveprof.formats.recording.cursor import END, Cursor, time_of_spec
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import merging
 
@@ -41,7 +41,7 @@ class Player:
             self.is_playing = False
 
     def go_to_place(self, text: str) -> None:
-        self.go_to(time_of_place(self.reader, self.whole, text))
+        self.go_to(time_of_spec(self.reader, self.whole, text))
 
     def play_or_pause(self) -> None:
         self.is_playing, self._looked = not self.is_playing, time.monotonic_ns()
