@@ -70,7 +70,7 @@ def _change_in(series: Series) -> _Change | None:
 
 
 def _likeliest_cut(values: list[int]) -> int:
-    """The likeliest change point: where the running sum of logarithms is furthest below its mean."""
+    """The likeliest change point: where the summed logarithms lag furthest behind their mean."""
     sums, count = list(accumulate(math.log(value + 1) for value in values)), len(values)
     cuts = range(LEAST_POINTS, count - LEAST_POINTS + 1)
     return max(

@@ -56,7 +56,7 @@ class Cursor:
         self._add(self.take_until(time))
 
     def seek(self, time: int, last_seen: int | None = None) -> None:
-        """Gives the same state as playing from the start. `last_seen` is when `only` fell silent."""
+        """Gives the state of playing from the start. `last_seen` is when `only` fell silent."""
         latest = min(time if last_seen is None else last_seen, self._reader.end) - WARM_UP
         is_behind = time < self._reached
         for chunk in self._reader.checkpoints(before=latest):

@@ -107,7 +107,7 @@ class Exporter:
     def _bounded(
         self, rows: Sequence[tuple[Key, OpRow]], owner: tuple[int, str]
     ) -> dict[Key, list[OpRow]]:
-        """Other names get no series. Their sum would fall when one is chosen, and no counter may."""
+        """Others get no series. Their sum would fall when one is chosen, and no counter may."""
         chosen, found = self._chosen[owner], defaultdict(list)
         for index, ((name, *details), row) in enumerate(rows):
             key = (formatting.printable(name)[:MAX_LABEL], *details)
