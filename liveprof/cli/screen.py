@@ -1,11 +1,8 @@
 """Runs the app so that no state of the terminal can keep liveprof from ending in good order."""
 
 import argparse
-import contextlib
 import gc
-import io
 import os
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -17,7 +14,8 @@ from liveprof.tui.app import LiveprofApp
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config import settings, themes
 from liveprof.tui.feeds.feed import Feed, Program
-from liveprof.tui.repainter import Repainter
+from liveprof.tui.repainter import TerminalOutput
+from liveprof.tui.textual_internals import drawing_on
 
 GRACE_SECONDS = 3.0
 LOW_BANDWIDTH_REFRESH = 1 / 3
@@ -27,25 +25,6 @@ GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, and next to no cycle
 class Interruption(Protocol):
     @property
     def has_come(self) -> bool: ...
-
-
-class _Terminal(io.TextIOWrapper):
-    """If a write to a terminal that has hung up raised, Textual would wait on it for ever."""
-
-    def __init__(self) -> None:
-        file = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
-        super().__init__(file, sys.stdout.encoding, sys.stdout.errors)
-        self._repainter = Repainter()
-
-    def write(self, text: str, /) -> int:
-        with contextlib.suppress(OSError):
-            columns, rows = os.get_terminal_size(self.fileno())
-            super().write(self._repainter.shortened(text, (columns, rows)))
-        return len(text)
-
-    def flush(self) -> None:
-        with contextlib.suppress(OSError):
-            super().flush()
 
 
 def settings_for(options: argparse.Namespace) -> settings.Settings:
@@ -92,12 +71,11 @@ def run(
     faults.start_thread("watchdog", end_if_stuck)
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
-    # Textual draws on this, though the user may well have sent stderr to a log.
-    standard_error, sys.__stderr__ = sys.__stderr__, _Terminal()  # type: ignore[misc]
     try:
-        app.run()
+        # Textual would draw on stderr, which the user may have sent to a log.
+        with drawing_on(TerminalOutput()):
+            app.run()
     finally:
-        sys.__stderr__ = standard_error  # type: ignore[misc]
         has_ended.set()
     if app.crash:
         faults.report(faults.describe(app.crash))

@@ -180,14 +180,14 @@ class LiveprofApp(BaseApp[None]):
         if not self.is_running:  # Its widgets are being taken down.
             return
         began = time.thread_time()
-        self._refresh_view()
+        self.refresh_view()
         affordable = (time.thread_time() - began) / BUSIEST_SHARE
         is_eager = time.monotonic() < self._eager_until and not self._view.rows(lambda f: f.ops)
         # Each poll sets the next, so none pile up behind a terminal that has stalled.
         wait = max(1 / self.settings.refresh, affordable)
         self.set_timer(EAGER_REFRESH_SECONDS if is_eager else wait, self._poll)
 
-    def _refresh_view(self) -> None:
+    def refresh_view(self) -> None:
         parts = self._feed.snapshot().parts
         shown, *others = reversed(parts) if self._is_beside_simulation else parts
         self._view = replace(self._view, whole=shown, other_clock=next(iter(others), None))
@@ -325,7 +325,7 @@ class LiveprofApp(BaseApp[None]):
             self._is_beside_simulation = not self._is_beside_simulation
             view = replace(view, baseline=None)
         self._view = replace(view, worker=worker)
-        self._refresh_view()
+        self.refresh_view()
 
     def action_control(self, name: str) -> None:
         if control := self._feed.controls().get(name):
@@ -339,7 +339,7 @@ class LiveprofApp(BaseApp[None]):
         else:
             self._hints.prompt = outcome if isinstance(outcome, Prompt) else None
             self._hints.tell(outcome if isinstance(outcome, str) else None)
-        self._refresh_view()
+        self.refresh_view()
 
     def action_edit_filter(self) -> None:
         if self._pager.page:

@@ -1,10 +1,26 @@
 """Drives the app with no terminal."""
 
 import asyncio
+import itertools
+
+from textual.geometry import Region
 
 from liveprof.tui.app import LiveprofApp
 
 SMALL, LARGE = (80, 24), (160, 45)
+
+
+def rows_of(screen):
+    """The text of each row, from the widget that is on top at each cell."""
+    for y in range(screen.size.height):
+        row, x = "", 0
+        cells = (screen.get_widget_at(column, y) for column in range(screen.size.width))
+        for (widget, region), run in itertools.groupby(cells):
+            width = len(list(run))
+            (strip,) = widget.render_lines(Region(0, y - region.y, region.width, 1))
+            row += strip.crop(x - region.x, x - region.x + width).text
+            x += width
+        yield row
 
 
 def drive(feed, *steps, size=(120, 40), settings=None):
@@ -20,9 +36,9 @@ def drive(feed, *steps, size=(120, 40), settings=None):
                 else:
                     for batch in step:
                         feed.analysis.add(batch)
-                    app._poll()
+                    app.refresh_view()
                 await pilot.pause()
-                screens.append("\n".join(s.text for s in app.screen._compositor.render_strips()))
+                screens.append("\n".join(rows_of(app.screen)))
         return screens
 
     return asyncio.run(run())

@@ -13,6 +13,9 @@ STYLES = [
     "7;32",
     "39;49",
     "31;49",
+    "92",
+    "2;101",
+    "3;4;9",
     "38;5;1;48;5;31",
     "1;38;2;1;2;3;48;2;4;5;6",
     "38;2;9;9;9;48;2;4;5;6",
@@ -40,6 +43,13 @@ def shown(texts):
 def test_the_screen_is_the_same(updates):
     texts, repainter = list(map(as_textual_sends, updates)), Repainter()
     assert shown(repainter.shortened(text, SIZE) for text in texts) == shown(texts)
+
+
+def test_a_change_of_style_names_only_the_colour_that_differs():
+    parts = [("1;38;5;1;48;2;4;5;6", "a"), ("1;38;5;2;48;2;4;5;6", "b"), ("38;5;2", "c")]
+    assert Repainter().shortened(as_textual_sends([(1, 1, parts)]), SIZE) == (
+        "\x1b[1;1H\x1b[0;1;38;5;1;48;2;4;5;6ma\x1b[38;5;2mb\x1b[0;38;5;2mc\x1b[0m"
+    )
 
 
 def test_only_changes_are_sent_until_a_resize_or_wide_text():
