@@ -1,7 +1,9 @@
 """Batches and frames as msgpack. Anything decoded may be garbage, and is checked in full."""
 
+import functools
 import struct
-from collections.abc import Iterator, Sequence
+import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgpack
@@ -9,7 +11,7 @@ import msgpack
 from liveprof.errors import LiveprofError
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.schema import SCHEMAS, Event
-from liveprof.protocol.validation import checker, column_checker
+from liveprof.protocol.validation import checker
 
 MAX_FRAME = 16 << 20
 FRAME_HEADER = struct.Struct(">I")
@@ -28,7 +30,7 @@ def pack(value: object) -> bytes:
 
 
 def _saturated(number: int) -> int:
-    """A sum of garbage can pass 64 bits."""
+    """Sums of values from a damaged source can exceed 64 bits, which msgpack cannot hold."""
     return min(number, 2**64 - 1)
 
 
@@ -43,7 +45,7 @@ def unpack(data: bytes) -> dict[str, Any]:
 
 
 def as_message(batch: Batch) -> dict[str, Any]:
-    """In columns, which compress better than the rows that a shim sends."""
+    """Stores the events in columns, which compress better than the rows that a shim sends."""
     tables = [
         (SCHEMAS[kind].name, tuple(zip(*rows, strict=True))) for kind, rows in batch.tables.items()
     ]
@@ -80,22 +82,28 @@ def _from_rows(kind: Any, rows: Sequence[tuple[Any, ...]]) -> list[Event]:
     width, defaults = len(kind._fields), tuple(kind._field_defaults.values())
     if min(map(len, rows)) < width - len(defaults):
         raise _malformed(kind)
-    whole = (
+    padded = (
         row[:width] if len(row) >= width else row + defaults[len(row) - width :] for row in rows
     )
-    return _from_columns(kind, tuple(zip(*whole, strict=True)))
+    return _from_columns(kind, tuple(zip(*padded, strict=True)))
 
 
 def _from_columns(kind: Any, columns: Sequence[tuple[Any, ...]]) -> list[Event]:
     known = columns[: len(kind._fields)]
-    pairs = zip(kind.__annotations__.values(), known, strict=False)
     if (
         len(known) < len(kind._fields) - len(kind._field_defaults)
         or len(set(map(len, known))) != 1
-        or not all(column_checker(annotation)(column) for annotation, column in pairs)
+        or not _columns_checker(kind, len(known))(known)
     ):
         raise _malformed(kind)
     return list(map(kind, *known))
+
+
+@functools.cache
+def _columns_checker(kind: Any, count: int) -> Callable[[object], bool]:
+    fields = list(kind.__annotations__.values())[:count]
+    columns = tuple(types.GenericAlias(tuple, (field, ...)) for field in fields)
+    return checker(types.GenericAlias(tuple, columns))
 
 
 def _malformed(kind: Any) -> ProtocolError:
