@@ -9,22 +9,32 @@ from textual.widget import Widget
 
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config import keys
+from liveprof.tui.view import View
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
 
 def commands(
-    app: BaseApp[Any], focused: Widget | None, tabs: Sequence[str], useless: Container[str]
+    app: BaseApp[Any],
+    focused: Widget | None,
+    tabs: Sequence[str],
+    controls: Container[str],
+    view: View,
 ) -> Iterator[SystemCommand]:
+    """`controls` are the ids of those that the feed and the active tab have."""
+
     def command(title: str, action: str, node: Any = app) -> SystemCommand:
         return SystemCommand(title, "", partial(app.run_action, action, node))
 
     for index, label in enumerate(tabs):
         yield command(f"Tab: {label}", f"go_to({index})")
+    useless = {name for name, each in keys.APP.items() if each.is_control and name not in controls}
+    if not view.has_several_processes:
+        useless.add("next-worker")
     offered = [(keys.APP, app), *[(keys.ZOOMING, focused)] * isinstance(focused, ZoomingCanvas)]
     for group, node in offered:
-        for name, (usual, action, title) in group.items():
-            if title and name not in useless:
-                key = keys.first_of(app.settings.keymap.get(name, usual))
-                yield command(f"{title}  ({key})", action, node)
+        for name, each in group.items():
+            if each.title and name not in useless:
+                key = keys.shown_key(name, app.settings.keymap)
+                yield command(f"{each.title}  ({key})", each.action, node)
     for name in filter(str.isprintable, app.settings.themes):
         yield command(f"Theme: {name.replace('[', '(')}", f"choose_theme({name!r})")

@@ -1,7 +1,7 @@
 """Every key, by the id of its binding. Users' files name those ids, so none may change."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
@@ -16,11 +16,12 @@ class Command(NamedTuple):
     keys: str
     action: str
     title: str = ""  # In the palette.
+    is_control: bool = False
 
 
 def _control(name: str, key: str, title: str) -> dict[str, Command]:
-    """Each feed answers those that it knows."""
-    return {name: Command(key, f"control({name!r})", title)}
+    """A command that the feed or the active tab carries out, if it has a control of this name."""
+    return {name: Command(key, f"control({name!r})", title, is_control=True)}
 
 
 APP = {
@@ -36,7 +37,7 @@ APP = {
     "details": Command("enter", "details", "Show the row's details"),
     "filter": Command("slash", "edit_filter", "Filter the rows"),
     "back": Command("escape", "go_back"),
-    "stack": Command("p", "stack", "Show the thread's Python stack"),
+    **_control("stack", "p", "Show the thread's Python stack"),
     "period": Command("w", "change_period", "Switch the period: 10 seconds, or all"),
     "next-worker": Command("o", "step_worker(1)", "Show one worker alone, or the next"),
     "previous-worker": Command("O", "step_worker(-1)"),
@@ -84,17 +85,28 @@ ALL = APP | SCROLLING | ZOOMING | TIMELINE | DRAM
 
 def bindings(commands: Mapping[str, Command]) -> list[BindingType]:
     # With priority, so that keys which arrive in one packet act in the order they were typed.
-    return [Binding(*command, priority=True, id=name) for name, command in commands.items()]
+    return [
+        Binding(each.keys, each.action, each.title, priority=True, id=name)
+        for name, each in commands.items()
+    ]
 
 
-def first_of(keys: str) -> str:
-    return format_key(keys.split(",")[0]).replace("⏎", "enter")
+def shown_key(name: str, keymap: Mapping[str, str]) -> str:
+    """The first key of this binding, as the screens write it."""
+    first = keymap.get(name, ALL[name].keys).split(",")[0]
+    return format_key(first).replace("⏎", "enter")
 
 
-def as_mapped(shown: str, keymap: Mapping[str, str]) -> str:
-    """Puts the user's own keys in the place of the usual ones, in a hint such as "< >"."""
-    replacements = {first_of(ALL[name].keys): first_of(keys) for name, keys in keymap.items()}
-    return " ".join(replacements.get(key, key) for key in shown.split())
+class KeyHint(NamedTuple):
+    """What the footer and the help page say about some bindings."""
+
+    bindings: Sequence[str]  # Their ids.
+    label: str  # For the footer.
+    meaning: str = ""  # For the help page.
+    suffix: str = ""  # Shown after the keys.
+
+    def shown_keys(self, keymap: Mapping[str, str]) -> str:
+        return " ".join(shown_key(name, keymap) for name in self.bindings) + self.suffix
 
 
 def keymap_from(wishes: Mapping[str, object]) -> tuple[dict[str, str], list[str]]:

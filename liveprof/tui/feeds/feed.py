@@ -2,27 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import SourceLine
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.widgets.page import TitledPage
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment, Line
 
-# Returns something to tell the user, or to ask. LiveprofError is told too.
-Control = Callable[[], Prompt | str | None]
-
-
-class Key(NamedTuple):
-    keys: str
-    hint: str
-    meaning: str
+# What a key leads to: a line to type, a page to open, a message for the footer, or nothing.
+Outcome = Prompt | TitledPage | str | None
+Control = Callable[[], Outcome]  # If it raises LiveprofError, the footer shows that.
 
 
 class Feed(ABC):
-    keys: Sequence[Key] = ()
+    keys: Sequence[KeyHint] = ()
+    table_keys_before_own = 3  # How many hints for tables the footer puts before `keys`.
     no_capture = "There is no capture."
 
     def __init__(self) -> None:
@@ -41,7 +39,11 @@ class Feed(ABC):
     def status(self) -> Line:
         return [Fragment("paused", "warn")] if self._frozen else []
 
-    def failures(self) -> list[str]:
+    def elapsed(self) -> int | None:
+        """The time for the header, if it is not the length of the snapshot."""
+        return None
+
+    def problems(self) -> list[str]:
         return []
 
     def captures(self, snapshot: Snapshot) -> list[CaptureRow]:

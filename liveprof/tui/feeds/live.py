@@ -14,7 +14,8 @@ from liveprof.monitor.monitor import Monitor
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import SourceLine
-from liveprof.tui.feeds.feed import Control, Feed, Key
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.feeds.feed import Control, Feed
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment, Line
 
@@ -54,11 +55,15 @@ class LiveProgram:
 
 class LiveFeed(Feed):
     keys = (
-        Key("space", "pause", "Freeze the screen. Collecting and recording go on."),
-        Key("r", "record", "Record to a new file, with the last minute or two. Again, to stop."),
-        Key("m", "mark", "Name this moment, to find it in the recording."),
-        Key("c", "capture", "List every call for two seconds, for the Timeline tab."),
-        Key("K", "kernels", "Time each kernel on the GPU, with CUPTI. Again, to stop."),
+        KeyHint(["pause"], "pause", "Freeze the screen. Collecting and recording go on."),
+        KeyHint(
+            ["record"],
+            "record",
+            "Record to a new file, with the last minute or two. Again, to stop.",
+        ),
+        KeyHint(["mark"], "mark", "Name this moment, to find it in the recording."),
+        KeyHint(["capture"], "capture", "List every call for two seconds, for the Timeline tab."),
+        KeyHint(["kernels"], "kernels", "Time each kernel on the GPU, with CUPTI. Again, to stop."),
     )
     no_capture = "Press c to capture every call for two seconds."
 
@@ -83,7 +88,7 @@ class LiveFeed(Feed):
             parts.append(Fragment("● rec", "bad"))
         return parts
 
-    def failures(self) -> list[str]:
+    def problems(self) -> list[str]:
         return self._monitor.failures + self._monitor.refusals
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:

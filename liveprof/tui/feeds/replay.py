@@ -1,19 +1,16 @@
-"""The feed of a recording, and its time bar."""
+"""The feed of a recording."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-
-from textual import events
 
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol.batch import Batch
-from liveprof.text import formatting
-from liveprof.tui.feeds.feed import Control, Feed, Key
-from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.feeds.feed import Control, Feed
 from liveprof.tui.widgets.prompt import Prompt
-from liveprof.tui.widgets.text import Fragment, Line, width_of
+from liveprof.tui.widgets.text import Fragment, Line
 
 JUMPS = 20  # From end to end.
 _ROTATED = "The file ends here, but the process went on. After --max-size, the next has more."
@@ -21,15 +18,22 @@ _ROTATED = "The file ends here, but the process went on. After --max-size, the n
 
 class ReplayFeed(Feed):
     keys = (
-        Key("space", "play", "Play or pause."),
-        Key("< >", "jump", "Jump back or ahead by a twentieth. Or click on the bar."),
-        Key(", .", "step", "Step back or ahead by one tick."),
-        Key("[ ]", "speed", "Play slower or faster."),
-        Key("t", "go to", "Go to a time, such as 1:30, or to a mark by its name."),
-        Key(
-            "N n", "mark", "Go to the mark before or after. The bar has ▼ for one, ◆ for a capture."
+        KeyHint(["pause"], "play", "Play or pause."),
+        KeyHint(
+            ["jump-back", "jump-ahead"],
+            "jump",
+            "Jump back or ahead by a twentieth. Or click on the bar.",
+        ),
+        KeyHint(["step-back", "step-ahead"], "step", "Step back or ahead by one tick."),
+        KeyHint(["slower", "faster"], "speed", "Play slower or faster."),
+        KeyHint(["go-to"], "go to", "Go to a time, such as 1:30, or to a mark by its name."),
+        KeyHint(
+            ["mark-back", "mark-ahead"],
+            "mark",
+            "Go to the mark before or after. The bar has ▼ for one, ◆ for a capture.",
         ),
     )
+    table_keys_before_own = 0
     no_capture = (
         "This recording has no capture. One is made with --capture SECONDS, or c when live."
     )
@@ -55,7 +59,10 @@ class ReplayFeed(Feed):
     def status(self) -> Line:
         return [Fragment("replay", "accent")]
 
-    def failures(self) -> list[str]:
+    def elapsed(self) -> int:
+        return self.player.position - self.player.whole.start
+
+    def problems(self) -> list[str]:
         player = self.player
         goes_on = player.reader.is_finished and not all(p.ending for p in player.whole.processes)
         return [
@@ -83,50 +90,3 @@ class ReplayFeed(Feed):
         examples = "a cycle" if self.player.whole.simulations else "1:30, -10s"
         hint = f"{examples} or a mark · esc cancel"
         return Prompt("go to:", hint, on_accept=self.player.go_to_place)
-
-
-class TimeBar(Canvas):
-    def __init__(self, player: Player) -> None:
-        super().__init__()
-        self._player = player
-        self._track = range(0)  # Its columns.
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        player, whole = self._player, self._player.whole
-        length = whole.end - whole.start
-        state = "pause" if not player.is_playing else "follow" if player.is_at_end else "play"
-        speed = f"{player.speed:g}×" if player.speed >= 1 else f"1/{1 / player.speed:g}"
-        end, now = (
-            formatting.offset(time - whole.start, length) for time in (whole.end, player.position)
-        )
-        if whole.simulations:
-            end, now = f"{whole.cycle:,}", f"{self.view.snapshot.cycle:,}"
-        now = now.rjust(len(end))
-        left = [
-            Fragment(f" {state:<6}", "accent"),
-            Fragment(f"{speed:>6} ", "muted"),
-            Fragment(f"{now} "),
-        ]
-        self._track = range(width_of(left), max(width - len(end) - 2, width_of(left) + 1))
-
-        def column(time: int) -> int:
-            return (time - whole.start) * (len(self._track) - 1) // (length or 1)
-
-        here = column(player.position)
-        cells = [
-            Fragment("━", "accent") if x < here else Fragment("─", "muted")
-            for x in range(len(self._track))
-        ]
-        for capture in whole.captures:
-            cells[column(capture.time)] = Fragment("◆", "good")
-        for mark in whole.marks:
-            cells[column(mark.time)] = Fragment("▼", "warn")
-        cells[here] = Fragment("●", "strong")
-        return [[*left, *cells, Fragment(f" {end}", "muted")]]
-
-    def on_click(self, event: events.Click) -> None:
-        whole, track = self._player.whole, self._track
-        if event.x in track:
-            fraction = (event.x - track.start) / max(len(track) - 1, 1)
-            self._player.go_to(whole.start + round(fraction * (whole.end - whole.start)))
-            self.redraw()

@@ -1,1 +1,1 @@
-"""One file a tab."""
+"""One file or folder for each tab. `registry.py` lists them."""

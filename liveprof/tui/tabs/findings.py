@@ -1,12 +1,10 @@
-from textual.app import ComposeResult
 from textual.geometry import Size
 
 from liveprof.analysis.findings.finding import title_of
-from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.tabs.tab import PageTab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.page import facts
-from liveprof.tui.widgets.pager import Pager
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 MAX_BRIEF_LINES = 5
@@ -16,23 +14,17 @@ _NOTHING = (
 )
 
 
-def _page(view: View, width: int) -> list[Line]:
-    lines: list[Line] = []
-    for finding in view.findings:
-        lines += [
-            [Fragment(title_of(finding, view.whole), "bad" if finding.is_current else "strong")]
-        ]
-        lines += [*facts([("evidence", finding.evidence), ("try", finding.advice)], width), []]
-    return lines or wrapped(_NOTHING, width, "muted")
-
-
-class FindingsTab(Tab):
+class FindingsTab(PageTab):
     label = "Findings"
 
-    def compose(self) -> ComposeResult:
-        pager = Pager(closing_hint="")
-        pager.open("Findings", _page)
-        yield pager
+    def page(self, view: View, width: int) -> list[Line]:
+        lines: list[Line] = []
+        for finding in view.findings:
+            lines += [
+                [Fragment(title_of(finding, view.whole), "bad" if finding.is_current else "strong")]
+            ]
+            lines += [*facts([("evidence", finding.evidence), ("try", finding.advice)], width), []]
+        return lines or wrapped(_NOTHING, width, "muted")
 
 
 class BriefFindings(Canvas):

@@ -1,11 +1,8 @@
-from textual.app import ComposeResult
-
 from liveprof.analysis.views import description
 from liveprof.text import formatting
-from liveprof.tui.tabs.tab import Tab
+from liveprof.tui.tabs.tab import PageTab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.page import facts, heading
-from liveprof.tui.widgets.pager import Pager
 from liveprof.tui.widgets.text import Line
 
 
@@ -14,28 +11,24 @@ def _section(title: str, known: description.Facts, width: int) -> list[Line]:
     return [*heading(title), *facts(pairs, width)]
 
 
-def _page(view: View, width: int) -> list[Line]:
-    snapshot = view.snapshot
-    if not snapshot.processes:
-        return []
-    times = description.of_time(snapshot)
-    lines = _section("Run", {"start": times["start"], "now": times["end"]}, width)
-    for process in {each.definition.host: each for each in snapshot.processes}.values():
-        lines += _section("Machine", description.of_host(process), width)
-    for process in snapshot.processes:
-        title = f"Process {process.origin.pid or formatting.UNKNOWN}"
-        lines += _section(title, description.of_process_for_reading(process), width)
-    if marks := snapshot.marks:
-        length = snapshot.end - snapshot.start
-        pairs = ((formatting.offset(time - snapshot.start, length), label) for time, label in marks)
-        lines += [*heading("Marks"), *facts(pairs, width)]
-    return lines[1:]
-
-
-class HostTab(Tab):
+class HostTab(PageTab):
     label = "Host"
 
-    def compose(self) -> ComposeResult:
-        pager = Pager(closing_hint="")
-        pager.open("Host", _page)
-        yield pager
+    def page(self, view: View, width: int) -> list[Line]:
+        snapshot = view.snapshot
+        if not snapshot.processes:
+            return []
+        times = description.of_time(snapshot)
+        lines = _section("Run", {"start": times["start"], "now": times["end"]}, width)
+        for process in {each.definition.host: each for each in snapshot.processes}.values():
+            lines += _section("Machine", description.of_host(process), width)
+        for process in snapshot.processes:
+            title = f"Process {process.origin.pid or formatting.UNKNOWN}"
+            lines += _section(title, description.of_process_for_reading(process), width)
+        if marks := snapshot.marks:
+            length = snapshot.end - snapshot.start
+            pairs = (
+                (formatting.offset(time - snapshot.start, length), label) for time, label in marks
+            )
+            lines += [*heading("Marks"), *facts(pairs, width)]
+        return lines[1:]

@@ -1,6 +1,7 @@
 from textual.app import ComposeResult
 
-from liveprof.tui.feeds.feed import Key, Program
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.feeds.feed import Outcome, Program
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
@@ -37,16 +38,17 @@ class OutputView(ScrollingCanvas):
 class OutputTab(Tab):
     label = "Output"
     keys = (
-        Key("enter", "input", "Type a line for the program. This opens by itself when it asks."),
+        KeyHint(
+            ["details"], "input", "Type a line for the program. This opens by itself when it asks."
+        ),
     )
 
-    def __init__(self, program: Program | None) -> None:
-        super().__init__()
-        self._program = program
-
     def is_wanted(self, view: View) -> bool:
-        return self._program is not None
+        return self.program is not None
 
     def compose(self) -> ComposeResult:
-        if self._program:
-            yield OutputView(self._program)
+        if self.program:
+            yield OutputView(self.program)
+
+    def open_selection(self) -> Outcome:
+        return self.program.input_prompt() if self.program else None

@@ -16,6 +16,14 @@ class OverviewTab(Tab):
     """What is slow, what is starved, and what is growing."""
 
     label = "Overview"
+    layout_css = """
+    #overview-time { height: 3fr; }
+    #overview-memory { height: 2fr; }
+    #overview-ops { width: 5fr; }
+    #overview-threads { width: 3fr; }
+    #overview-gpus { max-height: 25%; min-height: 4; }
+    Tab BriefFindings, .-small Tab BriefFindings { height: auto; border: none; padding: 0; }
+    """
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="overview-time"):

@@ -1,20 +1,47 @@
-from collections.abc import Sequence
+"""The base of every tab."""
+
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from textual.app import ComposeResult
 from textual.containers import Container
 
-from liveprof.tui.feeds.feed import Key
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.feeds.feed import Control, Feed, Outcome, Program
 from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.page import TitledPage
+from liveprof.tui.widgets.pager import Pager
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
 from liveprof.tui.widgets.table import Table
+from liveprof.tui.widgets.text import Line
 
 
 class Tab(Container):
-    """Its layout is in `app.tcss`, where the table that was last chosen has the class `-chosen`."""
+    """A subclass sets `label`, and yields its tables and charts from `compose`."""
 
     label: ClassVar[str]
-    keys: ClassVar[Sequence[Key]] = ()  # Its own.
+    keys: ClassVar[Sequence[KeyHint]] = ()  # Besides the keys that every tab has.
+    # Without CSS, its panels share the room equally. The app has the class `-small` on a small
+    # screen, and the table that was last chosen has `-chosen`.
+    layout_css: ClassVar[str] = ""
+
+    def __init__(self, feed: Feed, program: Program | None) -> None:
+        super().__init__()
+        self.feed, self.program = feed, program
+
+    def controls(self) -> Mapping[str, Control]:
+        """What its own keys do, by the id of their binding."""
+        return {}
+
+    def open_selection(self) -> Outcome:
+        """Called for the enter key, and for a double click."""
+        page = self.chosen.details() if self.is_on_table else None
+        return TitledPage("Details", page) if page else None
+
+    def selected_worker(self) -> int | None:
+        """The source that the key for one worker should show, instead of the next in turn."""
+        return None
 
     def is_wanted(self, view: View) -> bool:
         """A tab with nothing to show is not offered."""
@@ -24,7 +51,7 @@ class Tab(Container):
         """Hides the panels that have nothing to show."""
 
     def fit_table(self, id: str, rows: int) -> None:
-        """As tall as this many rows need, up to its `max-height`. With none, it is hidden."""
+        """Makes a table as tall as its rows, up to its `max-height`. Hides it if it has none."""
         table = self.query_one(f"#{id}")
         table.display = rows > 0
         table.styles.height = rows + 3
@@ -49,7 +76,7 @@ class Tab(Container):
     def choose(self, chosen: Table[Any]) -> None:
         for table in self.tables:
             table.set_class(table is chosen, "-chosen")
-        # At once, since keys that were typed ahead must go to it.
+        # `Widget.focus` acts later, and keys that were typed ahead would miss the table.
         self.screen.set_focus(chosen)
 
     def take_focus(self) -> None:
@@ -61,3 +88,15 @@ class Tab(Container):
     def choose_next(self, step: int) -> None:
         tables = self.tables
         self.choose(tables[(tables.index(self.chosen) + step) % len(tables)])
+
+
+class PageTab(Tab):
+    """A tab that is one page of text."""
+
+    def page(self, view: View, width: int) -> list[Line]:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        pager = Pager(closing_hint="")
+        pager.open(self.label, self.page)
+        yield pager

@@ -6,7 +6,7 @@ from liveprof.analysis.views.workers import WorkerRow, worker_rows
 from liveprof.text import formatting
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts
@@ -67,12 +67,15 @@ WORKERS: TableSpec[WorkerRow] = TableSpec(
         figure_column(
             "cpu", 5, lambda row: row.cpu, formatting.percent, "100% is one core.", dispensable=1
         ),
-        figure_column("tensors", 9, lambda row: row.tensor_bytes, formatting.size),
+        figure_column(
+            "tensors", 9, lambda row: row.tensor_bytes, formatting.size, meanings.TENSORS
+        ),
         figure_column(
             "resident",
             9,
             lambda row: row.process.resources and row.process.resources.resident,
             formatting.size,
+            "All the memory of the process.",
         ),
         Column("", 8, _state),
     ],
@@ -94,3 +97,7 @@ class WorkersTab(Tab):
 
     def is_wanted(self, view: View) -> bool:
         return len(view.whole.processes) > 1
+
+    def selected_worker(self) -> int | None:
+        row: WorkerRow | None = self.chosen.current
+        return row.origin.source if row else None

@@ -4,10 +4,12 @@ from itertools import groupby, zip_longest
 from operator import itemgetter
 
 from rich.segment import Segment
+from textual.content import Content
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from liveprof.text.formatting import printable
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.view import EMPTY_VIEW, View
 from liveprof.tui.widgets.text import Fragment, Line, fit
@@ -21,10 +23,17 @@ class Canvas(Widget):
         self.view = EMPTY_VIEW
         self._lines: list[Line] = []
         self._width = 0
+        self._titles = ("", "")
 
     def draw(self, width: int, height: int) -> list[Line]:
-        """Lines need not fit, and need not be as many as there is room for."""
+        """Returns the lines to show. They are then cut or padded to the size of the widget."""
         return []
+
+    def set_titles(self, title: str, subtitle: str = "") -> None:
+        """Writes plain text on the border. That repaints the widget, so a repeat is skipped."""
+        if (title, subtitle) != self._titles:
+            self._titles = title, subtitle
+            self.border_title, self.border_subtitle = (Content(printable(t)) for t in self._titles)
 
     def show(self, view: View) -> None:
         self.view = view

@@ -18,6 +18,7 @@ class Column(Generic[RowT]):
     meaning: str = ""
     sort_key: Callable[[RowT], Any] | None = None  # Ascending.
     text: Callable[[RowT], str] | None = None  # What a filter looks at.
+    is_default_sort: bool = False
     align_right: bool = False
     widest: int = 0  # It takes spare room, up to this.
     dispensable: int = 0  # When room is short, the highest goes first. Zero never does.
@@ -64,6 +65,7 @@ def figure_column(
     dispensable: int = 0,
     is_sortable: bool = True,
     is_optional: bool = False,
+    is_default_sort: bool = False,
 ) -> Column[RowT]:
     """An optional one is left out while no row has a value."""
 
@@ -77,6 +79,7 @@ def figure_column(
         lambda row, _: [Fragment(in_words(value(row)))],
         meaning,
         sort_key=largest_first if is_sortable else None,
+        is_default_sort=is_default_sort,
         align_right=True,
         dispensable=dispensable,
         is_telling=lambda rows: not is_optional or any(value(row) is not None for row in rows),

@@ -1,7 +1,7 @@
 """The parts that pages of details and help are made of."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from liveprof.tui.view import View
 from liveprof.tui.widgets.columns import Column, Layout
@@ -12,6 +12,11 @@ Page = Callable[[View, int], list[Line]]  # Drawn again for each view and width.
 RowT = TypeVar("RowT")
 LABEL_WIDTH = 12
 SECTION_ROWS = 12
+
+
+class TitledPage(NamedTuple):
+    title: str
+    page: Page
 
 
 def facts(pairs: Iterable[tuple[str, str | None]], width: int) -> list[Line]:

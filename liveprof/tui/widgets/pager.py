@@ -10,10 +10,10 @@ class Pager(ScrollingCanvas):
         super().__init__()
         self._closing_hint = closing_hint
         self.page: Page | None = None
-        self._top = 0
+        self._title, self._top = "", 0
 
     def open(self, title: str, page: Page) -> None:
-        self.border_title, self.page, self._top = title, page, 0
+        self._title, self.page, self._top = title, page, 0
 
     def move(self, rows: int) -> None:
         self._top += rows
@@ -23,6 +23,5 @@ class Pager(ScrollingCanvas):
         self._top = max(min(self._top, len(lines) - height), 0)
         more = "↓ more" if self._top + height < len(lines) else ""
         hint = " · ".join(filter(None, (more, self._closing_hint)))
-        if hint != self.border_subtitle:
-            self.border_subtitle = hint
+        self.set_titles(self._title, hint)
         return lines[self._top :]

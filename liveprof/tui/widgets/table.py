@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from textual import events
-from textual.content import Content
 from textual.message import Message
 
 from liveprof.analysis.model.snapshot import Origin
-from liveprof.text.formatting import printable
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change
 from liveprof.tui.widgets.columns import Column, Layout
@@ -30,7 +28,6 @@ class TableSpec(Generic[RowT]):
     identity: Callable[[RowT], Hashable]  # Within its process.
     details: Callable[[RowT, View, int], list[Line]]
     when_empty: Callable[[View], str]
-    sorted_by: str | None = None
     legend: str = ""
     change: Change[RowT] | None = None  # What it compares with a baseline.
     names_workers: bool = True  # Each row is of one process, so with several it needs a label.
@@ -44,7 +41,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
         super().__init__(id=id)
         self.spec = spec
         self.filter_text = ""
-        self._sorted_by = next((c for c in spec.columns if c.title == spec.sorted_by), None)
+        self._sorted_by = next((c for c in spec.columns if c.is_default_sort), None)
         self._rows: list[RowT] = []
         self._all_rows: Sequence[RowT] = ()
         self._cursor = 0
@@ -54,7 +51,6 @@ class Table(ScrollingCanvas, Generic[RowT]):
         self._worker_column: Column[RowT] = Column(
             "worker", 6, self._worker_cell, text=self._worker_of, widest=12
         )
-        self._titles = ("", "")
 
     @property
     def current(self) -> RowT | None:
@@ -104,7 +100,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
         room = max(height - 1, 1)
         self._top = min(self._top, self._cursor, max(len(self._rows) - room, 0))
         self._top = max(self._top, self._cursor - room + 1)
-        self._set_titles()
+        self._update_titles()
         if not self._rows:
             reason = "Nothing matches the filter." if self.filter_text else None
             return wrapped(reason or self.spec.when_empty(self.view), width, "muted")
@@ -116,15 +112,11 @@ class Table(ScrollingCanvas, Generic[RowT]):
             lines[self._cursor - self._top] = [Fragment(span.text, "selected") for span in selected]
         return [layout.heading(self._sorted_by), *lines]
 
-    def _set_titles(self) -> None:
+    def _update_titles(self) -> None:
         notes = [f"filter: {self.filter_text}"] if self.filter_text else []
         if self.has_focus and self._picked is not None and self._rows:
             notes.append(f"{self._cursor + 1} of {len(self._rows)}")
-        titles = (self.spec.title(self.view), " · ".join(notes) or self.spec.legend)
-        # Setting either repaints the whole widget.
-        if titles != self._titles:
-            self._titles = titles
-            self.border_title, self.border_subtitle = (Content(printable(t)) for t in titles)
+        self.set_titles(self.spec.title(self.view), " · ".join(notes) or self.spec.legend)
 
     def set_filter(self, text: str) -> None:
         self.filter_text = text.strip()

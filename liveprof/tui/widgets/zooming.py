@@ -4,12 +4,16 @@ from textual import events
 from textual.binding import BindingType
 
 from liveprof.tui.config import keys
-from liveprof.tui.feeds.feed import Key
+from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
 
 ZOOM_KEYS = (
-    Key("+ -", "zoom", "Zoom in or out at the cursor. So does the wheel. 0 shows all."),
-    Key("a d", "pan", "Move left or right."),
+    KeyHint(
+        ["zoom-in", "zoom-out"],
+        "zoom",
+        "Zoom in or out at the cursor. So does the wheel. 0 shows all.",
+    ),
+    KeyHint(["pan-left", "pan-right"], "pan", "Move left or right."),
 )
 
 

@@ -10,7 +10,7 @@ from liveprof.protocol.gpu import GpuUser
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops import op_tables
 from liveprof.tui.view import View
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_points
 from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
@@ -161,16 +161,16 @@ GPUS: TableSpec[GpuRow] = TableSpec(
             "Its memory. Unknown inside a container, where the driver's pids are the host's.",
             dispensable=2,
         ),
-        _figure("power", 6, "watts", _unit("W"), ""),
-        _figure("heat", 6, "temperature", _unit("°C"), ""),
+        _figure("power", 6, "watts", _unit("W"), "As it is drawn now."),
+        _figure("heat", 6, "temperature", _unit("°C"), "Of its chip."),
         _figure("MHz", 6, "sm_clock", formatting.number, "The clock of its SMs.", 3),
         _figure(
             "SMs", 5, "sm_activity", formatting.percent, "The share of its SMs that were busy.", 4
         ),
         _figure("tensor", 6, "tensor_activity", formatting.percent, "Time in the tensor cores.", 5),
         _figure("DRAM", 5, "dram_activity", formatting.percent, "Of its memory's bandwidth.", 6),
-        _figure("PCIe in", 11, "pcie_received", formatting.size_rate, "", 8),
-        _figure("PCIe out", 11, "pcie_sent", formatting.size_rate, "", 9),
+        _figure("PCIe in", 11, "pcie_received", formatting.size_rate, "From the host.", 8),
+        _figure("PCIe out", 11, "pcie_sent", formatting.size_rate, "To the host.", 9),
         Column(" throttled", 11, _condition, "Why its clock is being held down.", widest=30),
         Column("trend", 10, _trend, "How busy it has been.", widest=30, dispensable=7),
     ],
@@ -200,7 +200,7 @@ USERS: TableSpec[UserRow] = TableSpec(
     columns=[
         name_column("gpu", 4, lambda row: row.gpu.state.label),
         name_column("process", 12, _who, "* is the target.", widest=40),
-        figure_column("memory", 8, lambda row: row.user.memory, formatting.size),
+        figure_column("memory", 8, lambda row: row.user.memory, formatting.size, "On the GPU."),
         figure_column(
             "busy", 5, lambda row: row.user.utilization, formatting.percent, dispensable=1
         ),
@@ -267,12 +267,24 @@ KERNELS: TableSpec[OpRow] = replace(
             formatting.percent,
             "Of the time of all kernels on its GPU.",
         ),
-        figure_column("time", 8, lambda row: row.total_time, formatting.duration, "On the GPU."),
-        figure_column("calls", 7, lambda row: row.calls, formatting.number, dispensable=2),
-        figure_column("p50", 8, lambda row: row.p50, formatting.duration, dispensable=3),
-        figure_column("p99", 8, lambda row: row.p99, formatting.duration, dispensable=4),
+        figure_column(
+            "time",
+            8,
+            lambda row: row.total_time,
+            formatting.duration,
+            "On the GPU.",
+            is_default_sort=True,
+        ),
+        figure_column(
+            "calls", 7, lambda row: row.calls, formatting.number, meanings.CALLS, dispensable=2
+        ),
+        figure_column(
+            "p50", 8, lambda row: row.p50, formatting.duration, meanings.P50, dispensable=3
+        ),
+        figure_column(
+            "p99", 8, lambda row: row.p99, formatting.duration, meanings.P99, dispensable=4
+        ),
         name_column(" launched by", 14, _launcher, "The innermost op.", widest=36, dispensable=1),
     ],
     when_empty=_why_no_kernels,
-    sorted_by="time",
 )

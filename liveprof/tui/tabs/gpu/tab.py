@@ -9,6 +9,11 @@ from liveprof.tui.widgets.table import Table
 
 class GpuTab(Tab):
     label = "GPU"
+    layout_css = """
+    #gpus { max-height: 72%; }
+    #kernels { width: 5fr; }
+    #gpu-users { width: 3fr; }
+    """
 
     def compose(self) -> ComposeResult:
         yield Table(gpu_tables.GPUS, id="gpus")

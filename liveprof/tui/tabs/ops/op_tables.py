@@ -9,7 +9,7 @@ from liveprof.analysis.views import pooling
 from liveprof.protocol import latency
 from liveprof.text import formatting
 from liveprof.tui.view import View
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor, by_points
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
@@ -132,6 +132,7 @@ _SHARE: Column[OpRow] = figure_column(
     lambda op: op.share,
     formatting.percent,
     "Its part of the self time of all ops on the host.",
+    is_default_sort=True,
 )
 _BAR: Column[OpRow] = Column("", 5, _share_bar, widest=20, dispensable=4)
 _SELF: Column[OpRow] = figure_column(
@@ -176,7 +177,9 @@ _CALLS: Column[OpRow] = figure_column(
     "Calls that ended in the period.",
     dispensable=6,
 )
-_RATE: Column[OpRow] = figure_column("calls/s", 8, lambda op: op.rate, formatting.number)
+_RATE: Column[OpRow] = figure_column(
+    "calls/s", 8, lambda op: op.rate, formatting.number, meanings.CALL_RATE
+)
 _P50: Column[OpRow] = figure_column(
     "p50",
     8,
@@ -229,7 +232,6 @@ OPS = TableSpec(
         by_factor,
         "In the self time of one call.",
     ),
-    sorted_by="share",
     names_workers=False,
 )
 TOP_OPS = replace(
@@ -265,20 +267,47 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             "other engines, the layer or the node.",
             widest=52,
         ),
-        figure_column("share", 6, lambda module: module.share, formatting.percent),
-        Column("", 5, _share_bar, widest=20),
-        figure_column("self", 8, lambda row: row.self_time, formatting.duration, is_sortable=False),
         figure_column(
-            "total", 8, lambda row: row.total_time, formatting.duration, is_optional=True
+            "share",
+            6,
+            lambda module: module.share,
+            formatting.percent,
+            "Its part of the time of all.",
+            is_default_sort=True,
         ),
-        figure_column("calls", 8, lambda row: row.calls, formatting.number, is_optional=True),
-        Column(" ops", 16, _ops_of_module, widest=64, dispensable=1),
+        Column("", 5, _share_bar, widest=20),
+        figure_column(
+            "self",
+            8,
+            lambda row: row.self_time,
+            formatting.duration,
+            "Its own time, less that of what it calls.",
+            is_sortable=False,
+        ),
+        figure_column(
+            "total",
+            8,
+            lambda row: row.total_time,
+            formatting.duration,
+            "Its time with what it calls.",
+            is_optional=True,
+        ),
+        figure_column(
+            "calls", 8, lambda row: row.calls, formatting.number, meanings.CALLS, is_optional=True
+        ),
+        Column(
+            " ops",
+            16,
+            _ops_of_module,
+            "Those that take its time, most first.",
+            widest=64,
+            dispensable=1,
+        ),
     ],
     origin=lambda module: module.origin,
     identity=lambda module: module.path,
     details=_module_details,
     change=Change(lambda module: module.share, by_points, "In its share."),
     when_empty=lambda _: "No op has yet run for a module, layer or node that liveprof knows.",
-    sorted_by="share",
     names_workers=False,
 )

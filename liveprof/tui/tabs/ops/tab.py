@@ -7,6 +7,7 @@ from liveprof.tui.widgets.table import Table
 
 class OpsTab(Tab):
     label = "Ops"
+    layout_css = "#ops { height: 2fr; }"
 
     def compose(self) -> ComposeResult:
         yield Table(op_tables.OPS, id="ops")

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
-from textual.content import Content
 
 from liveprof.analysis.model.snapshot import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.windows import traffic
@@ -46,10 +45,11 @@ class DramChart(ZoomingCanvas):
 
     def draw(self, width: int, height: int) -> list[Line]:
         if not (simulation := self._simulation) or not simulation.cycle:
-            self.border_title = "DRAM"
+            self.set_titles("DRAM")
             return wrapped("Waiting for the first cycle.", width, "muted")
         self.label_width = max(min(width * 2 // 7 + FIGURE_WIDTH, 44), 1)
         self._follow(simulation.cycle)
+        self._update_titles(simulation)
         place = (self._start, self._span, self._cursor, self._picked, self._top)
         state = (place, self._shows_channels, width, height, simulation)
         if state != self._drawn[0]:
@@ -67,7 +67,6 @@ class DramChart(ZoomingCanvas):
 
     def _lines_of(self, simulation: SimulationSnapshot, width: int, height: int) -> list[Line]:
         axis = Axis(self._start, self._scale, self._columns)
-        self._set_titles(simulation)
         ruler = timeline_strip.axis(*axis, timeline_strip.CYCLE_UNITS).ljust(axis.cells)
         x = self._cursor_column
         ruled = [
@@ -81,9 +80,8 @@ class DramChart(ZoomingCanvas):
             lines.append(self._line("layer", "", strip, "muted"))
 
         rates = dram_strips.bandwidths(simulation, axis)
-        levels = {"bytes a cycle": rates.pop(None)}
-        if simulation.total.read_bytes is None:
-            levels = {"requests a cycle": levels["bytes a cycle"]}
+        amount = "requests" if simulation.total.read_bytes is None else "bytes"
+        levels = {f"{amount} a cycle": rates.pop(None)}
         if simulation.in_flight is not None:
             levels["in flight"] = dram_strips.in_flight(simulation, axis)
         footer = [self._level(label, values, max(values)) for label, values in levels.items()]
@@ -132,13 +130,10 @@ class DramChart(ZoomingCanvas):
         at_cursor = formatting.number(values[self._cursor_column])
         return self._line(label, at_cursor, dram_strips.heights(values, top), "muted")
 
-    def _set_titles(self, simulation: SimulationSnapshot) -> None:
+    def _update_titles(self, simulation: SimulationSnapshot) -> None:
         start, end = round(self._start), round(self._start + self._span)
         title = "DRAM" if self._span >= self._length else f"DRAM · {start:,} to {end:,}"
-        if title != self.border_title:
-            self.border_title = Content(title)
-        if simulation.tensors and not self.border_subtitle:
-            self.border_subtitle = dram_strips.LEGEND
+        self.set_titles(title, dram_strips.LEGEND if simulation.tensors else "")
 
     def _about_chosen(self) -> Line:
         if not self._rows:

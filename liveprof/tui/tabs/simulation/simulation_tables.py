@@ -7,7 +7,7 @@ from liveprof.analysis.model.snapshot import ChannelRow, DramTensorRow, OpRow, R
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.op_tables import histogram
 from liveprof.tui.view import View
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import TableSpec
@@ -38,13 +38,23 @@ LAYERS: TableSpec[OpRow] = TableSpec(
     columns=[
         name_column("layer", 24, lambda row: row.name, widest=64),
         figure_column(
-            "share", 6, lambda row: row.share, formatting.percent, "Of the cycles of all layers."
+            "share",
+            6,
+            lambda row: row.share,
+            formatting.percent,
+            "Of the cycles of all layers.",
+            is_default_sort=True,
         ),
         Column(
             "", 5, lambda row, room: [Fragment(charts.bar(row.share, room), "chart")], widest=24
         ),
         figure_column(
-            "cycles", 13, lambda row: row.total_time, formatting.exactly, is_sortable=False
+            "cycles",
+            13,
+            lambda row: row.total_time,
+            formatting.exactly,
+            "Of all its runs.",
+            is_sortable=False,
         ),
         figure_column(
             "runs", 7, lambda row: row.calls, formatting.number, "A run counts when it ends."
@@ -57,7 +67,6 @@ LAYERS: TableSpec[OpRow] = TableSpec(
     identity=lambda row: row.name,
     details=_times_page,
     when_empty=_if_untold("layer's end"),
-    sorted_by="share",
 )
 
 LATENCIES: TableSpec[OpRow] = TableSpec(
@@ -66,11 +75,21 @@ LATENCIES: TableSpec[OpRow] = TableSpec(
     columns=[
         name_column("", 5, lambda row: row.name, is_sortable=False),
         figure_column(
-            "pops", 7, lambda row: row.calls, formatting.number, dispensable=3, is_sortable=False
+            "pops",
+            7,
+            lambda row: row.calls,
+            formatting.number,
+            "Requests that have been answered.",
+            dispensable=3,
+            is_sortable=False,
         ),
         figure_column("p50", 7, lambda row: row.p50, formatting.number, "In cycles."),
-        figure_column("p99", 7, lambda row: row.p99, formatting.number, dispensable=1),
-        figure_column("max", 7, lambda row: row.longest, formatting.number, dispensable=2),
+        figure_column(
+            "p99", 7, lambda row: row.p99, formatting.number, meanings.P99, dispensable=1
+        ),
+        figure_column(
+            "max", 7, lambda row: row.longest, formatting.number, meanings.MAX, dispensable=2
+        ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.name,
@@ -94,10 +113,24 @@ CORES: TableSpec[ThreadRow] = TableSpec(
 
 _AMOUNTS: list[Column[Any]] = [
     figure_column("reads", 8, lambda row: row.amounts.reads, formatting.number, "Requests pushed."),
-    figure_column("writes", 8, lambda row: row.amounts.writes, formatting.number),
-    figure_column("read", 9, lambda row: row.amounts.read_bytes, formatting.size, is_optional=True),
     figure_column(
-        "written", 9, lambda row: row.amounts.written_bytes, formatting.size, is_optional=True
+        "writes", 8, lambda row: row.amounts.writes, formatting.number, "Requests pushed."
+    ),
+    figure_column(
+        "read",
+        9,
+        lambda row: row.amounts.read_bytes,
+        formatting.size,
+        "In bytes.",
+        is_optional=True,
+    ),
+    figure_column(
+        "written",
+        9,
+        lambda row: row.amounts.written_bytes,
+        formatting.size,
+        "In bytes.",
+        is_optional=True,
     ),
 ]
 
@@ -161,7 +194,9 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
             formatting.address,
             dispensable=1,
         ),
-        figure_column("size", 9, lambda row: row.tensor and row.tensor.bytes, formatting.size),
+        figure_column(
+            "size", 9, lambda row: row.tensor and row.tensor.bytes, formatting.size, meanings.SIZE
+        ),
         *_AMOUNTS,
     ],
     origin=lambda row: row.origin,
@@ -195,11 +230,21 @@ def _request_page(row: RequestRow, view: View, width: int) -> list[Line]:
     return _page(f"A {'write' if request.is_write else 'read'} of {row.tensor}", summary, width)
 
 
+def _count(number: int | None) -> str:
+    return "" if number is None else f"{number:,}"
+
+
 def _figure(
-    title: str, width: int, value: Callable[[RequestRow], int | None], rank: int
+    title: str,
+    width: int,
+    value: Callable[[RequestRow], int | None],
+    rank: int,
+    in_words: Callable[[int | None], str] = _count,
+    meaning: str = "",
 ) -> Column[RequestRow]:
-    in_words = formatting.address if title == "address" else lambda n: "" if n is None else f"{n:,}"
-    return figure_column(title, width, value, in_words, dispensable=rank, is_sortable=False)
+    return figure_column(
+        title, width, value, in_words, meaning, dispensable=rank, is_sortable=False
+    )
 
 
 REQUESTS: TableSpec[RequestRow] = TableSpec(
@@ -209,10 +254,10 @@ REQUESTS: TableSpec[RequestRow] = TableSpec(
         _figure("cycle", 10, _cycle, 0),
         Column("", 10, _what),
         name_column("tensor", 16, lambda row: row.tensor, widest=48, is_sortable=False),
-        _figure("address", 12, lambda row: row.request.address, 2),
+        _figure("address", 12, lambda row: row.request.address, 2, formatting.address),
         _figure("core", 4, lambda row: row.request.core, 4),
         _figure("channel", 7, lambda row: row.request.channel, 3),
-        _figure("took", 6, _took, 1),
+        _figure("took", 6, _took, 1, meaning="Cycles from its push to its pop."),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.request,

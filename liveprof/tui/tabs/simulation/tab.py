@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from liveprof.tui.feeds.feed import Key
+from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.tabs.simulation import simulation_tables as tables
 from liveprof.tui.tabs.simulation.dram_chart import DramChart
 from liveprof.tui.tabs.tab import Tab
@@ -13,10 +13,15 @@ from liveprof.tui.widgets.zooming import ZOOM_KEYS
 
 class DramTab(Tab):
     label = "DRAM"
+    layout_css = """
+    #dram-details { height: 25%; min-height: 5; max-height: 10; }
+    #latencies { width: 1fr; }
+    #requests { width: 2fr; }
+    """
     keys = (
         *ZOOM_KEYS,
-        Key("z", "fit", "Zoom to the requests of the chosen tensor."),
-        Key("v", "channels", "Switch the rows between tensors and channels."),
+        KeyHint(["zoom-fit"], "fit", "Zoom to the requests of the chosen tensor."),
+        KeyHint(["dram-rows"], "channels", "Switch the rows between tensors and channels."),
     )
 
     def compose(self) -> ComposeResult:
@@ -50,6 +55,7 @@ class LayersTab(Tab):
 
 class CoresTab(Tab):
     label = "Cores"
+    layout_css = "#channels { height: 2fr; }"
 
     def compose(self) -> ComposeResult:
         yield Table(tables.CORES, id="cores")

@@ -5,7 +5,7 @@ from liveprof.analysis.views import pooling
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.op_tables import histogram
 from liveprof.tui.view import View
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor
 from liveprof.tui.widgets.columns import Column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, heading
@@ -52,14 +52,35 @@ SPANS: TableSpec[SpanRow] = TableSpec(
     rows=lambda view: pooling.spans(view.rows(lambda metrics: metrics.spans)),
     columns=[
         name_column("name", 16, lambda row: row.times.name, widest=44),
-        name_column("kind", 8, lambda row: row.kind, role="muted", dispensable=2),
-        figure_column(
-            "total", 8, lambda row: row.times.total_time, formatting.duration, "Wall time."
+        name_column(
+            "kind",
+            8,
+            lambda row: row.kind,
+            "A step, span, function or copy.",
+            role="muted",
+            dispensable=2,
         ),
-        figure_column("calls/s", 8, lambda row: row.times.rate, formatting.number),
-        figure_column("p50", 8, lambda row: row.times.p50, formatting.duration),
-        figure_column("p99", 8, lambda row: row.times.p99, formatting.duration),
-        figure_column("max", 8, lambda row: row.times.longest, formatting.duration, dispensable=1),
+        figure_column(
+            "total",
+            8,
+            lambda row: row.times.total_time,
+            formatting.duration,
+            "Wall time.",
+            is_default_sort=True,
+        ),
+        figure_column(
+            "calls/s", 8, lambda row: row.times.rate, formatting.number, meanings.CALL_RATE
+        ),
+        figure_column("p50", 8, lambda row: row.times.p50, formatting.duration, meanings.P50),
+        figure_column("p99", 8, lambda row: row.times.p99, formatting.duration, meanings.P99),
+        figure_column(
+            "max",
+            8,
+            lambda row: row.times.longest,
+            formatting.duration,
+            meanings.MAX,
+            dispensable=1,
+        ),
         Column(
             " latency",
             11,
@@ -73,6 +94,5 @@ SPANS: TableSpec[SpanRow] = TableSpec(
     details=_details,
     change=Change(lambda row: row.times.p50, by_factor, "In p50."),
     when_empty=lambda view: f"None has ended ({view.period.value}).",
-    sorted_by="total",
     names_workers=False,
 )

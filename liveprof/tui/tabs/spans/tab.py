@@ -1,7 +1,5 @@
 from textual.app import ComposeResult
-from textual.content import Content
 
-from liveprof.text.formatting import printable
 from liveprof.tui.tabs.spans import span_tables
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
@@ -15,9 +13,7 @@ class LatencyChart(Canvas):
 
     def draw(self, width: int, height: int) -> list[Line]:
         span = self.query_ancestor(SpansTab).chosen.current
-        title = printable(f"Mean latency over time · {span.times.name}") if span else ""
-        if title != self.border_title:
-            self.border_title = Content(title)
+        self.set_titles(f"Mean latency over time · {span.times.name}" if span else "")
         return span_tables.latency_chart(span, width, height) if span else []
 
 

@@ -55,8 +55,21 @@ DEVICES: TableSpec[MemoryRow] = TableSpec(
         figure_column(
             "live", 9, lambda row: row.live_bytes, formatting.size, "Made since the attach."
         ),
-        figure_column("peak", 9, lambda row: row.peak_bytes, formatting.size),
-        figure_column("growth", 12, lambda row: row.growth, formatting.growth, dispensable=1),
+        figure_column(
+            "peak",
+            9,
+            lambda row: row.peak_bytes,
+            formatting.size,
+            "The most that was live at once.",
+        ),
+        figure_column(
+            "growth",
+            12,
+            lambda row: row.growth,
+            formatting.growth,
+            "The slope of what is live.",
+            dispensable=1,
+        ),
         figure_column(
             "allocated",
             10,

@@ -18,10 +18,6 @@ class _Chart(Canvas):
         rows = self.view.rows(lambda metrics: metrics.memory)
         return [row for row in rows if row.device != "cpu"] or rows
 
-    def _set_title(self, title: str) -> None:
-        if title != self.border_title:
-            self.border_title = title
-
     def _fitted(self, histories: Iterable[Sequence[float]], width: int) -> Sequence[float]:
         """The sum over processes and devices, which all end at the present."""
         columns = zip_longest(*(reversed(history) for history in histories), fillvalue=0.0)
@@ -74,12 +70,12 @@ class MemoryChart(_Chart):
         memory, processes = self._memory(), self.view.processes
         resident = sum_known(each.resources and each.resources.resident for each in processes)
         if not memory:
-            self._set_title("Process memory")
+            self.set_titles("Process memory")
             histories = [self.view.metrics(process).resident_history for process in processes]
             plot = self._plot((width, height - 1), formatting.size, histories)
             return [_summary([("resident", formatting.size(resident))], width), *plot]
 
-        self._set_title(
+        self.set_titles(
             f"{'Tensors' if memory[0].device == 'cpu' else 'GPU tensors'} made since attach"
         )
         about = "~" * any(row.is_sampled for row in memory)
@@ -106,7 +102,7 @@ class MemoryChart(_Chart):
 
 class RateChart(_Chart):
     def draw(self, width: int, height: int) -> list[Line]:
-        self._set_title("Allocation rate")
+        self.set_titles("Allocation rate")
         memory = self._memory()
         if not memory:
             return [[Fragment("No tensors can be seen.", "muted")]]

@@ -14,6 +14,16 @@ class TensorsTab(Tab):
     """On a small screen, its four tables take turns in one place."""
 
     label = "Tensors"
+    layout_css = """
+    #memory-charts { height: 1fr; min-height: 6; }
+    #memory-charts MemoryChart { width: 3fr; }
+    #memory-charts RateChart { width: 2fr; }
+    #memory-tables { height: 3fr; layout: grid; grid-size: 2 2; }
+    .-small #memory-tables { layout: vertical; }
+    .-small #memory-tables Table { display: none; }
+    .-small #memory-tables Table.-chosen { display: block; }
+    #devices { max-height: 25%; min-height: 4; }
+    """
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="memory-charts"):

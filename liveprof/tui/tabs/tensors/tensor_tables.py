@@ -7,6 +7,7 @@ from liveprof.analysis.model.snapshot import ActivityRow, AllocationSiteRow, OpM
 from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 from liveprof.tui.view import View
+from liveprof.tui.widgets import meanings
 from liveprof.tui.widgets.baseline import Change, by_size
 from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
 from liveprof.tui.widgets.page import facts, section
@@ -86,9 +87,18 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
             dispensable=2,
             is_sortable=False,
         ),
-        figure_column("size", 9, lambda row: row.tensor.bytes, formatting.size, "Of its storage."),
+        figure_column(
+            "size",
+            9,
+            lambda row: row.tensor.bytes,
+            formatting.size,
+            "Of its storage.",
+            is_default_sort=True,
+        ),
         device_column(lambda row: row.tensor.device),
-        figure_column("age", 8, lambda row: row.age, formatting.duration),
+        figure_column(
+            "age", 8, lambda row: row.age, formatting.duration, "The time since it was allocated."
+        ),
         name_column(
             " shape",
             14,
@@ -101,6 +111,7 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
             "dtype",
             8,
             lambda row: row.tensor.dtype or formatting.UNKNOWN,
+            "The type of its elements.",
             dispensable=1,
             is_sortable=False,
         ),
@@ -112,7 +123,6 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
         row.tensor, ("age", formatting.duration(row.age)), width
     ),
     when_empty=lambda view: _why_empty("No tensor has outlived half a second yet.", view),
-    sorted_by="size",
 )
 
 
@@ -143,13 +153,25 @@ HOLDINGS: TableSpec[AllocationSiteRow] = TableSpec(
     rows=lambda view: [row for process in view.processes for row in process.allocation_sites],
     columns=[
         figure_column(
-            "live", 9, lambda row: row.bytes, formatting.size, "All that this line holds."
+            "live",
+            9,
+            lambda row: row.bytes,
+            formatting.size,
+            "All that this line holds.",
+            is_default_sort=True,
         ),
         device_column(lambda row: row.device),
-        figure_column("count", 7, lambda row: row.tensors, formatting.number),
-        figure_column("oldest", 8, lambda row: row.oldest_age, formatting.duration, dispensable=1),
-        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", widest=36),
-        name_column("line", 16, lambda row: formatting.line(row.line), widest=36),
+        figure_column("count", 7, lambda row: row.tensors, formatting.number, "The live tensors."),
+        figure_column(
+            "oldest",
+            8,
+            lambda row: row.oldest_age,
+            formatting.duration,
+            "The age of the oldest.",
+            dispensable=1,
+        ),
+        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", meanings.OP, widest=36),
+        name_column("line", 16, lambda row: formatting.line(row.line), meanings.LINE, widest=36),
         name_column(
             "like",
             12,
@@ -165,7 +187,6 @@ HOLDINGS: TableSpec[AllocationSiteRow] = TableSpec(
     details=_holding_details,
     change=Change(lambda row: row.bytes, by_size, "In what it holds."),
     when_empty=lambda view: _why_empty("No tensor made since the attach is live.", view),
-    sorted_by="live",
 )
 
 
@@ -193,16 +214,35 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
             "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
         ),
         device_column(lambda row: row.device),
-        figure_column("rate", 11, lambda row: row.allocation_rate, formatting.size_rate),
-        figure_column("tensors", 9, lambda row: row.allocations, formatting.number, dispensable=1),
-        figure_column("live", 9, lambda row: row.live_bytes, formatting.size),
+        figure_column(
+            "rate",
+            11,
+            lambda row: row.allocation_rate,
+            formatting.size_rate,
+            "Bytes allocated a second.",
+            is_default_sort=True,
+        ),
+        figure_column(
+            "tensors",
+            9,
+            lambda row: row.allocations,
+            formatting.number,
+            meanings.TENSORS,
+            dispensable=1,
+        ),
+        figure_column(
+            "live",
+            9,
+            lambda row: row.live_bytes,
+            formatting.size,
+            "Made since the attach, and not yet freed.",
+        ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: (row.op, row.device),
     details=_op_memory_details,
     change=Change(lambda row: row.live_bytes, by_size, "In what is live."),
     when_empty=lambda view: _why_empty("Nothing has been allocated.", view),
-    sorted_by="rate",
 )
 
 
@@ -226,15 +266,31 @@ ACTIVITY: TableSpec[ActivityRow] = TableSpec(
     ),
     columns=[
         Column("", 1, _sign),
-        figure_column("size", 8, lambda row: row.tensor.bytes, formatting.size, is_sortable=False),
-        name_column(
-            "shape", 11, lambda row: _shape(row.tensor), widest=18, dispensable=1, is_sortable=False
+        figure_column(
+            "size",
+            8,
+            lambda row: row.tensor.bytes,
+            formatting.size,
+            meanings.SIZE,
+            is_sortable=False,
         ),
-        name_column("op", 12, lambda row: row.tensor.op or _NO_OP, widest=30, is_sortable=False),
+        name_column(
+            "shape",
+            11,
+            lambda row: _shape(row.tensor),
+            "~ means that it was seen on another tensor of the same op, line and size.",
+            widest=18,
+            dispensable=1,
+            is_sortable=False,
+        ),
+        name_column(
+            "op", 12, lambda row: row.tensor.op or _NO_OP, meanings.OP, widest=30, is_sortable=False
+        ),
         name_column(
             "line",
             16,
             lambda row: formatting.line(row.tensor.line),
+            meanings.LINE,
             widest=30,
             dispensable=2,
             role="muted",

@@ -5,7 +5,8 @@ from textual.app import ComposeResult
 from liveprof import faults
 from liveprof.analysis.model.snapshot import CaptureRow
 from liveprof.analysis.views.timeline import Timeline
-from liveprof.tui.feeds.feed import Feed, Key
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.feeds.feed import Feed, Program
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.timeline.timeline_chart import TimelineChart
 from liveprof.tui.view import View
@@ -16,13 +17,14 @@ class TimelineTab(Tab):
     label = "Timeline"
     keys = (
         *ZOOM_KEYS,
-        Key("A D", "call", "Go to the call before or after, in this row."),
-        Key("z", "fit", "Zoom to the call under the cursor."),
+        KeyHint(
+            ["call-before", "call-after"], "call", "Go to the call before or after, in this row."
+        ),
+        KeyHint(["zoom-fit"], "fit", "Zoom to the call under the cursor."),
     )
 
-    def __init__(self, feed: Feed) -> None:
-        super().__init__()
-        self._feed = feed
+    def __init__(self, feed: Feed, program: Program | None) -> None:
+        super().__init__(feed, program)
         self._chart = TimelineChart()
         self._wanted: list[CaptureRow] = []
         self._loading: threading.Thread | None = None
@@ -32,7 +34,7 @@ class TimelineTab(Tab):
         yield self._chart
 
     def show(self, view: View) -> None:
-        captures = [c for c in self._feed.captures(view.whole) if view.worker in (None, c.source)]
+        captures = [c for c in self.feed.captures(view.whole) if view.worker in (None, c.source)]
         wanted = _nearest(captures, view.snapshot.end)
         if wanted != self._wanted and not (self._loading and self._loading.is_alive()):
             # Half a million calls take seconds to lay out.
@@ -42,11 +44,11 @@ class TimelineTab(Tab):
         if (loaded := self._loaded) is not None:
             self._loaded = None
             self._chart.set_timelines(loaded)
-        self._chart.when_empty = "Laying out the calls…" if wanted else self._feed.no_capture
+        self._chart.when_empty = "Laying out the calls…" if wanted else self.feed.no_capture
         super().show(view)
 
     def _load(self, captures: list[CaptureRow]) -> None:
-        self._loaded = [Timeline(each, self._feed.calls_of(each)) for each in captures]
+        self._loaded = [Timeline(each, self.feed.calls_of(each)) for each in captures]
 
 
 def _nearest(captures: list[CaptureRow], now: int) -> list[CaptureRow]:

@@ -5,7 +5,6 @@ from typing import ClassVar, NamedTuple
 
 from textual import events
 from textual.binding import BindingType
-from textual.content import Content
 
 from liveprof.analysis.views.timeline import Row, Timeline, thread_of
 from liveprof.text import formatting
@@ -61,7 +60,7 @@ class TimelineChart(ZoomingCanvas):
         return near[0] if near else None
 
     def draw(self, width: int, height: int) -> list[Line]:
-        self._set_title()
+        self._update_titles()
         if not self._lanes:
             return wrapped(
                 "No call ended in it." if self._captures else self.when_empty, width, "muted"
@@ -88,16 +87,14 @@ class TimelineChart(ZoomingCanvas):
             self._about_chosen(width),
         ]
 
-    def _set_title(self) -> None:
+    def _update_titles(self) -> None:
         title = "Timeline"
         if captures := self._captures:
             calls = formatting.counted(sum(row.capture.calls for row in captures), "call")
             since = formatting.clock_time(max(self._origin - self.view.snapshot.start, 0))
             title += f" · {calls} in {formatting.duration(self._length)}, from {since}"
             title += " · cut short by the limit" * any(row.capture.is_full for row in captures)
-        if title != self.border_title:
-            self.border_title = Content(title)
-            self.border_subtitle = "·░▒▓ calls too short to draw" if captures else ""
+        self.set_titles(title, "·░▒▓ calls too short to draw" if captures else "")
 
     def _thread_name(self, lane: _Lane) -> str:
         source, processes = lane.timeline.capture.source, self.view.processes

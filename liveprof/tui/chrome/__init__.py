@@ -1,0 +1,1 @@
+"""What surrounds the tabs: the header, the notices, the time bar, the footer and the help."""

@@ -1,0 +1,84 @@
+"""The help page: the keys, and the meaning of each column of the active tab."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.feeds.feed import Feed
+from liveprof.tui.tabs.tab_set import TabSet
+from liveprof.tui.view import View
+from liveprof.tui.widgets.page import facts, heading
+from liveprof.tui.widgets.table import TableSpec
+from liveprof.tui.widgets.text import Line
+
+_TABLE_KEYS = (
+    KeyHint(
+        ["filter"],
+        "filter",
+        "Show only the rows with all the words that you type. Escape clears that.",
+    ),
+    KeyHint(["sort-next"], "sort", "Sort by the next column. S goes back."),
+    KeyHint(["details"], "details", "Show the row's details."),
+    KeyHint(
+        ["baseline"], "baseline", "Show in each table the change from this moment. Again, to stop."
+    ),
+    KeyHint(
+        ["period"],
+        "period",
+        "Switch between the last 10 seconds and all the time since the attach.",
+    ),
+    KeyHint(["next-table"], "panel", "Go to the next table."),
+)
+_WORKER_KEY = KeyHint(
+    ["next-worker"], "one", "Show one worker alone, then the next, then all again. O goes back."
+)
+_GENERAL_KEYS = (
+    KeyHint(
+        ["tab-1", "tab-2", "tab-3"], "", "Go to a tab. So do ← and →, or h and l.", suffix=" …"
+    ),
+    KeyHint(
+        ["row-up", "row-down"],
+        "",
+        "Pick a row. So do j and k, page up and down, g and G, and the mouse.",
+    ),
+    KeyHint(["palette"], "", "Open the palette of all commands and themes. So does ctrl+p."),
+    KeyHint(
+        ["leave"], "", "Quit. The hooks come off, and the process carries on. Under run, it asks."
+    ),
+)
+_HEADER = (
+    ("cost", "By how much liveprof slows the process, by its own estimate."),
+    ("sampled", "To keep that under --budget, ops and small tensors are scaled up from a sample."),
+    ("–", "Unknown, which is not the same as zero."),
+)
+
+
+def key_hints(tabs: TabSet, feed: Feed, view: View) -> list[KeyHint]:
+    """The keys that do something now. The most useful come first, since not all may fit."""
+    useless = set() if view.has_several_processes else {"next-worker"}
+    if tabs.shows_simulation:
+        useless |= {"period", "baseline", "capture", "kernels"}
+    if not view.whole.gpus and not any(each.cuda for each in view.processes):
+        useless.add("kernels")
+    table_keys = _TABLE_KEYS if tabs.active.tables else ()
+    split = feed.table_keys_before_own
+    hints = [_WORKER_KEY, *tabs.active.keys, *table_keys[:split], *feed.keys, *table_keys[split:]]
+    return [hint for hint in hints if useless.isdisjoint(hint.bindings)]
+
+
+def help_page(
+    specs: Sequence[TableSpec[Any]],
+    keys: Sequence[KeyHint],
+    keymap: Mapping[str, str],
+    notices: list[Line],
+    view: View,
+    width: int,
+) -> list[Line]:
+    lines = [*heading("Notices"), *notices] if notices else []
+    explained = ((key.shown_keys(keymap), key.meaning) for key in (*_GENERAL_KEYS, *keys))
+    lines += [*heading("Keys"), *facts(explained, width)]
+    for spec in specs:
+        meanings = [(c.title.strip()[:11], c.meaning) for c in spec.columns if c.meaning]
+        meanings += [("change", spec.change.meaning)] if spec.change and view.baseline else []
+        lines += [*heading(spec.title(view)), *facts(meanings, width)]
+    return [*lines[1:], *heading("Everywhere"), *facts(_HEADER, width)]

@@ -1,0 +1,55 @@
+"""The bar that shows where a replay is in its recording."""
+
+from textual import events
+
+from liveprof.monitor.recording.player import Player
+from liveprof.text import formatting
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.text import Fragment, Line, width_of
+
+
+class TimeBar(Canvas):
+    def __init__(self, player: Player) -> None:
+        super().__init__()
+        self._player = player
+        self._track = range(0)  # The columns of the screen that the bar covers.
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        player, whole = self._player, self._player.whole
+        length = whole.end - whole.start
+        state = "pause" if not player.is_playing else "follow" if player.is_at_end else "play"
+        speed = f"{player.speed:g}×" if player.speed >= 1 else f"1/{1 / player.speed:g}"
+        end, now = (
+            formatting.offset(time - whole.start, length) for time in (whole.end, player.position)
+        )
+        if whole.simulations:
+            end, now = f"{whole.cycle:,}", f"{self.view.snapshot.cycle:,}"
+        now = now.rjust(len(end))
+        left = [
+            Fragment(f" {state:<6}", "accent"),
+            Fragment(f"{speed:>6} ", "muted"),
+            Fragment(f"{now} "),
+        ]
+        self._track = range(width_of(left), max(width - len(end) - 2, width_of(left) + 1))
+
+        def column(time: int) -> int:
+            return (time - whole.start) * (len(self._track) - 1) // (length or 1)
+
+        here = column(player.position)
+        cells = [
+            Fragment("━", "accent") if x < here else Fragment("─", "muted")
+            for x in range(len(self._track))
+        ]
+        for capture in whole.captures:
+            cells[column(capture.time)] = Fragment("◆", "good")
+        for mark in whole.marks:
+            cells[column(mark.time)] = Fragment("▼", "warn")
+        cells[here] = Fragment("●", "strong")
+        return [[*left, *cells, Fragment(f" {end}", "muted")]]
+
+    def on_click(self, event: events.Click) -> None:
+        whole, track = self._player.whole, self._track
+        if event.x in track:
+            fraction = (event.x - track.start) / max(len(track) - 1, 1)
+            self._player.go_to(whole.start + round(fraction * (whole.end - whole.start)))
+            self.redraw()

@@ -1,0 +1,11 @@
+"""The help page's text for the columns that several tables have."""
+
+CALLS = "Those that ended in the period."
+CALL_RATE = "Those that ended, a second."
+LINE = "The innermost Python line outside the engine."
+MAX = "The longest."
+OP = "The outermost operator that was running."
+P50 = "Half take longer."
+P99 = "One in 100 takes longer."
+SIZE = "In bytes."
+TENSORS = "Made since the attach."
