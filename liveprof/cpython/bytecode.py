@@ -34,7 +34,7 @@ class Code(NamedTuple):
 
 
 class _Instruction(NamedTuple):
-    start: int  # In units, like `end`. It takes in its EXTENDED_ARGs.
+    start: int  # In code units, like `end`. It includes the instruction's EXTENDED_ARGs.
     end: int
     opcode: int
     argument: int
@@ -84,7 +84,10 @@ def with_timer(code: Code, none_index: int) -> tuple[Code, int]:
 
 
 def _may_outgrow(jump: _Instruction) -> bool:
-    """A unit turns into three at most. Short jumps stay as they are, and so stay specialised."""
+    """Whether the jump may need an EXTENDED_ARG, given that a unit grows to 3 units at most.
+
+    Short jumps do not get one, so that Python can still specialise them.
+    """
     return 3 * jump.argument > 0xFF
 
 

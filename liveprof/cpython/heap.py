@@ -21,15 +21,16 @@ _PAGE = 4096
 _CACHED_PAGES = 2048
 _MAX_TYPE_NAME = 128
 
-# Of a type's flags.
+# Bits of a type's `tp_flags`.
 _INLINE_VALUES, _MANAGED_DICT = 1 << 2, 1 << 4
 _IS_INT, _IS_LIST, _IS_TUPLE, _IS_BYTES, _IS_STR, _IS_DICT = (1 << bit for bit in range(24, 30))
 _IS_TYPE = 1 << 31
 
-_WIDTH_MASK, _COMPACT, _ASCII = 7, 8, 16  # Of a string's state, from its width on.
+# Bits of a string's state, counted from the field of its width.
+_WIDTH_MASK, _COMPACT, _ASCII = 7, 8, 16
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _DIGIT_BITS = 30
-_VALUES_ARE_VALID = 3  # The byte that says so, in inline values.
+_VALUES_ARE_VALID = 3  # The offset of the `valid` flag in inline values.
 
 
 class UnreadableError(LiveprofError):
@@ -39,11 +40,11 @@ class UnreadableError(LiveprofError):
 class _Type(NamedTuple):
     name: str
     flags: int
-    ancestors: tuple[int, ...]  # Itself first.
+    ancestors: tuple[int, ...]  # Its MRO, which starts with the type itself.
 
 
 class Heap:
-    """It keeps what it has read, so make a new one for each question."""
+    """Caches the pages that it reads, so make a new one for each query."""
 
     def __init__(self, read: Reader, layout: Layout) -> None:
         self.layout = layout
@@ -76,55 +77,55 @@ class Heap:
             text = self.read(address, limit)
         return text.partition(b"\0")[0].decode(errors="replace")
 
-    def field(self, thing: int, index: int) -> int:
+    def field(self, obj: int, index: int) -> int:
         """One of the words that follow an object's header."""
-        return self.number(thing + self.layout.header + index * WORD)
+        return self.number(obj + self.layout.header + index * WORD)
 
-    def type_of(self, thing: int) -> int:
-        return self.field(thing, -1)
+    def type_of(self, obj: int) -> int:
+        return self.field(obj, -1)
 
-    def type_name(self, thing: int) -> str:
-        return self._type(thing).name
+    def type_name(self, obj: int) -> str:
+        return self._type(obj).name
 
-    def is_instance(self, thing: int, kind: int) -> bool:
-        """False too for an object that has been freed, or was never there."""
+    def is_instance(self, obj: int, kind: int) -> bool:
+        """Also returns False for an object that has been freed, or for a bad address."""
         try:
             # A freed object keeps its type, but its reference count is zero.
-            is_alive = any(self.words(thing, self.layout.header // WORD - 1))
-            return is_alive and kind in self._type(thing).ancestors
+            is_alive = any(self.words(obj, self.layout.header // WORD - 1))
+            return is_alive and kind in self._type(obj).ancestors
         except UnreadableError:
             return False
 
-    def string(self, thing: int) -> str | None:
-        """None unless it is a str. A long one is cut."""
-        if not thing or not self._type(thing).flags & _IS_STR:
+    def string(self, obj: int) -> str | None:
+        """Returns None unless the object is a str. A long string is cut to MAX_TEXT."""
+        if not obj or not self._type(obj).flags & _IS_STR:
             return None
         layout = self.layout
-        state = self.number(thing + layout.string_state, 4) >> layout.string_width_bit
-        data = thing + (layout.compact_data if ~state & (_ASCII | _COMPACT) else layout.ascii_data)
+        state = self.number(obj + layout.string_state, 4) >> layout.string_width_bit
+        data = obj + (layout.compact_data if ~state & (_ASCII | _COMPACT) else layout.ascii_data)
         if (width := state & _WIDTH_MASK) not in _ENCODINGS:
             raise UnreadableError("a string changed while it was read")
-        length = min(self.field(thing, 0), MAX_TEXT)
+        length = min(self.field(obj, 0), MAX_TEXT)
         content = self.read(data if state & _COMPACT else self.number(data), length * width)
         return content.decode(_ENCODINGS[width], errors="replace")
 
-    def count(self, thing: int) -> int | None:
-        """None unless it is an int from 0 to 2**60."""
-        if not thing or not self._type(thing).flags & _IS_INT:
+    def count(self, obj: int) -> int | None:
+        """Returns None unless the object is an int from 0 to 2**60."""
+        if not obj or not self._type(obj).flags & _IS_INT:
             return None
-        length = self.field(thing, 0)
+        length = self.field(obj, 0)
         if self.layout.minor >= 12:  # The sign has moved to the low bits, where 2 is negative.
             length = -1 if length & 2 else length >> 3
         if not 0 <= length <= 2:
             return None
         digits = struct.unpack(
-            f"<{length}I", self.read(thing + self.layout.header + WORD, 4 * length)
+            f"<{length}I", self.read(obj + self.layout.header + WORD, 4 * length)
         )
-        return sum(digit << place * _DIGIT_BITS for place, digit in enumerate(digits))
+        return sum(digit << position * _DIGIT_BITS for position, digit in enumerate(digits))
 
-    def byte_string(self, thing: int) -> bytes:
-        self._require(thing, _IS_BYTES)
-        return self.read(thing + self.layout.bytes_data, self.field(thing, 0))
+    def byte_string(self, obj: int) -> bytes:
+        self._require(obj, _IS_BYTES)
+        return self.read(obj + self.layout.bytes_data, self.field(obj, 0))
 
     def items(self, dictionary: int) -> list[tuple[int, int]]:
         self._require(dictionary, _IS_DICT)
@@ -135,51 +136,54 @@ class Heap:
         """The items whose keys are strings."""
         return self._named(self.items(dictionary))
 
-    def attributes(self, thing: int) -> dict[str, int]:
-        """What `vars` would give, of a module, a class or an instance. Nothing for no object."""
-        if not thing:
+    def attributes(self, obj: int) -> dict[str, int]:
+        """Like `vars`, for a module, a class or an instance. Address 0 has no attributes."""
+        if not obj:
             return {}
-        flags, layout = self._type(thing).flags, self.layout
+        flags, layout = self._type(obj).flags, self.layout
         if flags & _IS_TYPE:
-            dictionary = self.number(thing + layout.type_dict)
+            dictionary = self.number(obj + layout.type_dict)
         elif layout.managed_dict and flags & _MANAGED_DICT:
-            if values := self._inline_values(thing, flags):
-                keys = self.number(self.type_of(thing) + layout.type_shared_keys)
+            if values := self._inline_values(obj, flags):
+                keys = self.number(self.type_of(obj) + layout.type_shared_keys)
                 return self._named(self._entries(keys, values))
-            dictionary = self.number(thing + layout.managed_dict)
+            dictionary = self.number(obj + layout.managed_dict)
         else:
-            offset = self.number(self.type_of(thing) + layout.type_dict_offset)
-            dictionary = self.number(thing + offset) if offset > 0 else 0
+            offset = self.number(self.type_of(obj) + layout.type_dict_offset)
+            dictionary = self.number(obj + offset) if offset > 0 else 0
         return self.by_name(dictionary) if dictionary else {}
 
-    def parts(self, thing: int, limit: int) -> Collection[int]:
-        """The items of a list, a tuple or a dict, unless it has more, or else its attributes."""
-        flags = self._type(thing).flags
+    def parts(self, obj: int, limit: int) -> Collection[int]:
+        """The items of a list, a tuple or a dict, or the attributes of any other object.
+
+        A container with more than `limit` items gives none.
+        """
+        flags = self._type(obj).flags
         if not flags & (_IS_LIST | _IS_TUPLE | _IS_DICT):
-            return self.attributes(thing).values()
-        if not 0 < (length := self.field(thing, 0)) <= limit:
+            return self.attributes(obj).values()
+        if not 0 < (length := self.field(obj, 0)) <= limit:
             return ()
         if flags & _IS_DICT:
-            return [value for _, value in self.items(thing)]
-        first = self.field(thing, 1) if flags & _IS_LIST else thing + self.layout.tuple_items
+            return [value for _, value in self.items(obj)]
+        first = self.field(obj, 1) if flags & _IS_LIST else obj + self.layout.tuple_items
         return self.words(first, length)
 
-    def follow(self, thing: int, *names: str) -> int:
+    def follow(self, obj: int, *names: str) -> int:
         """The end of a chain of attributes, or 0 if one is missing."""
         for name in names:
-            thing = thing and (self.attributes(thing).get(name) or self._slot(thing, name))
-        return thing
+            obj = obj and (self.attributes(obj).get(name) or self._slot(obj, name))
+        return obj
 
-    def _slot(self, thing: int, name: str) -> int:
-        """One of its class's `__slots__`, or 0."""
-        descriptor = self.attributes(self.type_of(thing)).get(name)
+    def _slot(self, obj: int, name: str) -> int:
+        """The value of one of the object's `__slots__`, or 0."""
+        descriptor = self.attributes(self.type_of(obj)).get(name)
         if not descriptor or self.type_name(descriptor) != "member_descriptor":
             return 0
-        # Its definition follows its class and two names, and has a name, a kind and the offset.
-        return self.number(thing + self.number(self.field(descriptor, 3) + 2 * WORD))
+        # The descriptor's fourth field points to a PyMemberDef, whose third word is the offset.
+        return self.number(obj + self.number(self.field(descriptor, 3) + 2 * WORD))
 
-    def _type(self, thing: int) -> _Type:
-        kind, layout = self.type_of(thing), self.layout
+    def _type(self, obj: int) -> _Type:
+        kind, layout = self.type_of(obj), self.layout
         if kind not in self._types:
             if not self.number(self.type_of(kind) + layout.type_flags) & _IS_TYPE:
                 raise UnreadableError("an object went while it was read")
@@ -191,8 +195,8 @@ class Heap:
             )
         return self._types[kind]
 
-    def _require(self, thing: int, flag: int) -> None:
-        if not self._type(thing).flags & flag:
+    def _require(self, obj: int, flag: int) -> None:
+        if not self._type(obj).flags & flag:
             raise UnreadableError("an object is not of the expected type")
 
     def _named(self, items: list[tuple[int, int]]) -> dict[str, int]:
@@ -200,17 +204,17 @@ class Heap:
         self._names |= {key: self.string(key) for key, _ in items if key not in self._names}
         return {name: value for key, value in items if (name := self._names[key]) is not None}
 
-    def _inline_values(self, thing: int, flags: int) -> int:
+    def _inline_values(self, obj: int, flags: int) -> int:
         """Since 3.11, an instance keeps bare values until somebody asks for its `__dict__`."""
         layout = self.layout
         if layout.minor == 11:
-            return self.number(thing + layout.managed_dict - WORD)
+            return self.number(obj + layout.managed_dict - WORD)
         if layout.minor == 12:
-            tagged = self.number(thing + layout.managed_dict)
+            tagged = self.number(obj + layout.managed_dict)
             return tagged + 1 if tagged & 1 else 0
         if not flags & _INLINE_VALUES:
             return 0
-        values = thing + self.number(self.type_of(thing) + layout.type_size)
+        values = obj + self.number(self.type_of(obj) + layout.type_size)
         return values if self.number(values + _VALUES_ARE_VALID, 1) else 0
 
     def _entries(self, keys: int, values: int) -> list[tuple[int, int]]:
@@ -227,7 +231,7 @@ class Heap:
         # An entry is a key and a value, after their hash unless all keys are strings.
         entries = self.words(keys + layout.keys_indices + index_bytes, count * width)
         if values and layout.minor >= 13:
-            count = min(count, self.read(values, 1)[0])  # Their capacity.
+            count = min(count, self.read(values, 1)[0])  # The first byte is their capacity.
         found = (
             self.words(values + layout.values_items, count)
             if values

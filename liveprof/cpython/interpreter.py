@@ -19,7 +19,8 @@ INTERPRETERS_OWN_FILE = "<shim>"  # Python 3.12 puts a frame of this name betwee
 _FILE_NAME = re.compile(
     r"(?P<library>libpython3\.\d+\w*\.so[.\d]*)|python[\d.]*[dmt]*|.*\.cpython-3.*"
 )
-_THREAD_ID_OFFSET = 0x2D0  # Of the kernel's id in a `pthread_t`, in every glibc for x86-64.
+# The offset of the kernel's thread id in a `pthread_t`, in every glibc for x86-64.
+_THREAD_ID_OFFSET = 0x2D0
 _SEARCHED_WORDS = 2048
 _TAG_BITS = 3  # Since 3.14, the low bits of a frame's pointers are flags.
 
@@ -37,7 +38,7 @@ def find_library(libraries: Iterable[str]) -> str | None:
 
 
 class Interpreter:
-    """`libraries` has where each one starts, by its path. All methods raise UnreadableError."""
+    """`libraries` maps each path to its start address. Any method may raise UnreadableError."""
 
     def __init__(self, read: elf.Reader, libraries: Mapping[str, int]) -> None:
         self._read = read
@@ -57,11 +58,11 @@ class Interpreter:
     def heap(self) -> Heap:
         return Heap(self._read, self.layout)
 
-    def is_true(self, thing: int) -> bool:
-        return thing == self._true
+    def is_true(self, obj: int) -> bool:
+        return obj == self._true
 
     def native_symbol(self, library: str, name: str) -> int:
-        """Its address in the loaded library with this file name, or 0."""
+        """The address of a symbol in the loaded library with this file name, or 0."""
         for path, start in self.libraries.items():
             if os.path.basename(path) == library:
                 with contextlib.suppress(elf.ElfError, OSError):
@@ -84,12 +85,12 @@ class Interpreter:
         return 0 if self.is_true(heap.follow(module, "__spec__", "_initializing")) else module
 
     def thread_ids(self) -> set[int]:
-        """Of the threads that Python knows, in their own PID namespace."""
+        """The ids of the threads that Python knows, in the target's PID namespace."""
         heap = self.heap()
         return {self._thread_id(heap, thread) for thread in self._threads(heap)} - {0}
 
     def thread_names(self) -> dict[int, str]:
-        """By each thread's id in its own PID namespace."""
+        """The threads' names, by their ids in the target's PID namespace."""
         heap, names = self.heap(), {}
         active = heap.follow(self.modules(heap).get("threading", 0), "_active")
         for _, thread in heap.items(active) if active else ():
@@ -113,7 +114,7 @@ class Interpreter:
         return []
 
     def local_variables(self, heap: Heap) -> Iterator[int]:
-        """Of every running function. Some may have gone by the time that they are looked at."""
+        """The locals of every running function. Some may be freed before they are read."""
         layout = self.layout
         for thread in self._threads(heap):
             with contextlib.suppress(UnreadableError):
@@ -141,7 +142,7 @@ class Interpreter:
     def _find_layout(self) -> layouts.Layout:
         if version := self._symbol("Py_Version"):
             minor = self._read(version, 4)[2]
-        else:  # These came with 3.10 and 3.9.
+        else:  # These symbols first appeared in 3.10 and 3.9.
             minor = 10 if self._symbol("PyGC_Enable") else 9 if self._symbol("PyCMethod_New") else 0
         build = (minor, bool(self._symbol("_Py_MergeZeroLocalRefcount")))
         if build not in layouts.known():
@@ -159,7 +160,7 @@ class Interpreter:
         raise UnreadableError("its Python is not running")
 
     def _find_modules(self, heap: Heap) -> int:
-        """By what it holds, since its place in the interpreter moves between patch releases."""
+        """Finds `sys.modules` by its keys, since its offset moves between patch releases."""
         interpreter = self._main_interpreter(heap)
         for index in range(_SEARCHED_WORDS):
             candidate = heap.number(interpreter + index * WORD)
@@ -170,20 +171,25 @@ class Interpreter:
         raise UnreadableError("its Python is not running")
 
     def _threads(self, heap: Heap) -> Iterator[int]:
-        link = self._main_interpreter(heap) + self._offset(heap, self.layout.interpreter_threads)
+        next_pointer = self._main_interpreter(heap) + self._offset(
+            heap, self.layout.interpreter_threads
+        )
         for _ in range(MAX_THREADS):
-            if not (thread := heap.number(link)):
+            if not (thread := heap.number(next_pointer)):
                 return
             yield thread
-            link = thread + self.layout.thread_next
+            next_pointer = thread + self.layout.thread_next
 
     def _thread_id(self, heap: Heap, thread: int) -> int:
-        """0 until the thread has started."""
+        """Returns 0 until the thread has started."""
         descriptor = heap.number(thread + self.layout.thread_id)
         return descriptor and heap.number(descriptor + _THREAD_ID_OFFSET, 4)
 
     def _frames(self, heap: Heap, thread: int) -> Iterator[tuple[int, int]]:
-        """Each with its code. The interpreter's own frames have none, and are passed over."""
+        """Yields each frame with its code.
+
+        The interpreter's own frames have none, and are skipped.
+        """
         frame = thread
         for offset in self.layout.frame_path:
             frame = frame and heap.number(frame + offset)
@@ -201,11 +207,16 @@ class Interpreter:
         first_line = heap.number(code + layout.code_first_line, 4)
         return Frame(
             heap.string(heap.number(code + layout.code_file)) or "",
-            max(lines.line_at(layout.minor, table, first_line, self._place(heap, frame, code)), 0),
+            max(
+                lines.line_at(
+                    layout.minor, table, first_line, self._instruction_offset(heap, frame, code)
+                ),
+                0,
+            ),
             heap.string(heap.number(code + layout.code_name)) or "",
         )
 
-    def _place(self, heap: Heap, frame: int, code: int) -> int:
+    def _instruction_offset(self, heap: Heap, frame: int, code: int) -> int:
         """The offset of the frame's instruction in its bytecode."""
         layout = self.layout
         if layout.instruction_scale:

@@ -72,7 +72,10 @@ class Layout:
 
     @property
     def instruction_scale(self) -> int:
-        """Bytes a unit where a frame counts its place, and 0 where it points at it."""
+        """The size in bytes of the unit of a frame's instruction index.
+
+        It is 0 from Python 3.11, where a frame holds a pointer to its instruction instead.
+        """
         return {9: 1, 10: 2}.get(self.minor, 0)
 
 

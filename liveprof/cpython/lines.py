@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-UNIT = 2  # Bytes an instruction.
+UNIT = 2  # The size of an instruction, in bytes.
 _NO_LINE_IN_3_10 = -128
 
 # The kinds of entry since 3.11. Those below ONE_LINE stay on the line.
@@ -60,8 +60,8 @@ def locations(table: bytes) -> Iterator[Location]:
 
 def _signed_number(digits: bytes) -> int:
     value = 0
-    for place, digit in enumerate(digits):
-        value |= (digit & ~_MORE_DIGITS) << place * _DIGIT_BITS
+    for position, digit in enumerate(digits):
+        value |= (digit & ~_MORE_DIGITS) << position * _DIGIT_BITS
         if not digit & _MORE_DIGITS:
             break
     return -(value >> 1) if value & 1 else value >> 1

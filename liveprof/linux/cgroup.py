@@ -15,18 +15,18 @@ class Quota(NamedTuple):
 
 
 def cpu_quota(pid: int) -> float | None:
-    """In cores. None if no group that we can see has one."""
-    return quota.cores if (quota := tightest_quota(*_whereabouts(pid))) else None
+    """The quota in cores, or None if no visible group has one."""
+    return quota.cores if (quota := tightest_quota(*_groups_and_mounts(pid))) else None
 
 
 def limits_of(pid: int) -> tuple[Quota | None, int | None]:
-    """Its CPU quota, and how many more bytes it may use."""
-    whereabouts = _whereabouts(pid)
-    return tightest_quota(*whereabouts), memory_left(*whereabouts)
+    """The process's CPU quota, and how many more bytes of memory it may use."""
+    groups_and_mounts = _groups_and_mounts(pid)
+    return tightest_quota(*groups_and_mounts), memory_left(*groups_and_mounts)
 
 
 def throttling(quota: Quota) -> tuple[int, int]:
-    """The scheduler's periods in which the group ran, and those in which it was then stopped."""
+    """Counts the scheduler periods in which the group ran, and in which it was throttled."""
     counts = _statistics(quota.folder / "cpu.stat")
     return counts.get("nr_periods", 0), counts.get("nr_throttled", 0)
 
@@ -43,7 +43,7 @@ def memory_left(memberships: str, mounts: bytes) -> int | None:
     )
 
 
-def _whereabouts(pid: int) -> tuple[str, bytes]:
+def _groups_and_mounts(pid: int) -> tuple[str, bytes]:
     try:
         return proc.read(pid, "cgroup"), Path("/proc/self/mountinfo").read_bytes()
     except OSError:
@@ -85,7 +85,7 @@ def _folders(controller: str, memberships: str, mounts: bytes) -> Iterator[Path]
 
 
 def _mounts(mounts: bytes, controller: str | None) -> Iterator[tuple[str, str]]:
-    """Version 2 has one hierarchy for all controllers."""
+    """Yields the root and the mount point of each hierarchy. No controller means cgroup v2."""
     for line in mounts.decode(errors="surrogateescape").split("\n"):
         mount, _, filesystem = line.partition(" - ")
         kind, options = filesystem.partition(" ")[0], filesystem.rpartition(" ")[2]

@@ -30,7 +30,7 @@ def can_demangle() -> bool:
 
 
 def demangled(symbol: str) -> str:
-    """The symbol itself, if it is not of C++ or cannot be read."""
+    """Returns the symbol unchanged if it is not a C++ name, or cannot be demangled."""
     demangle = _demangler() if symbol.startswith("_Z") and len(symbol) <= MAX_LENGTH else None
     text = demangle and demangle(symbol.encode(errors="replace"), None, None, None)
     if not text:

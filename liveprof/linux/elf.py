@@ -101,7 +101,7 @@ class Image:
             self._tables[tag] = value if value >= self.bias else value + self.bias
 
     def numbers(self, tag: int) -> list[int]:
-        """Of the dynamic section's entries with this tag."""
+        """The values of the dynamic section's entries with this tag."""
         return [value for each, value in self._entries if each == tag]
 
     def table(self, tag: int) -> int | None:

@@ -14,7 +14,7 @@ MAX_TABLE = 256 << 20
 _DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_RELA, _DT_RELASZ = 1, 2, 4, 7, 8
 _DT_STRSZ, _DT_SONAME, _DT_JMPREL, _DT_RELACOUNT = 10, 14, 23, 0x6FFFFFF9
 _RELOCATION = struct.Struct("<QIIq")
-_FUNCTION_TYPES = (2, 10)  # Plain, and chosen by the loader for the CPU.
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC.
 _MAX_NAME = 4096
 _MAX_VTABLE = 1 << 16
 
@@ -22,7 +22,7 @@ _MAX_VTABLE = 1 << 16
 class Reference(NamedTuple):
     symbol: str
     kind: int
-    address: int  # Of the pointer that the loader fills in.
+    address: int  # Where the loader writes the pointer.
 
 
 class Linking:
@@ -30,7 +30,7 @@ class Linking:
         self._image = image
 
     def names(self) -> tuple[str | None, list[str]]:
-        """Its soname, and those of the libraries that it needs."""
+        """The image's soname, and the sonames of the libraries that it needs."""
         own, needed = (
             [self.text_at((self._image.table(elf.DT_STRTAB) or 0) + offset) for offset in offsets]
             for offsets in map(self._image.numbers, (_DT_SONAME, _DT_NEEDED))
@@ -67,7 +67,7 @@ class Linking:
 
     @functools.cached_property
     def _relocations(self) -> list[tuple[Reference, int]]:
-        # Those that name no symbol come first, and are most of them.
+        # Relative relocations name no symbol. They come first and are the majority, so skip them.
         unnamed = sum(self._image.numbers(_DT_RELACOUNT)) * _RELOCATION.size
         tables = self._table(_DT_RELA, _DT_RELASZ, unnamed) + self._table(_DT_JMPREL, _DT_PLTRELSZ)
         rows = [
@@ -106,7 +106,10 @@ class Linking:
         return iter(memoryview(self._read(address, 4 * count)).cast("I"))
 
     def _symbol_count(self) -> int:
-        """Only the hash tables tell. In GNU's, it is where the last chain ends."""
+        """Only the hash tables give the number of symbols.
+
+        In GNU's, it is where the last chain ends.
+        """
         if not (table := self._image.table(elf.DT_GNU_HASH)):
             table = self._image.table(_DT_HASH)
             return next(self._words(table + 4, 1)) if table else 0

@@ -62,7 +62,7 @@ class MemoryMap:
 
 
 def _parse_line(line: str) -> Mapping:
-    span, permissions, offset, _device, _inode, *rest = line.split(maxsplit=5)
-    start, end = span.split("-")
+    bounds, permissions, offset, _device, _inode, *rest = line.split(maxsplit=5)
+    start, end = bounds.split("-")
     path = rest[0].removesuffix(" (deleted)") if rest else ""
     return Mapping(int(start, 16), int(end, 16), permissions, int(offset, 16), path)

@@ -7,10 +7,10 @@ from liveprof.linux import proc
 
 
 class Memory:
-    """Another process's memory. It stays that of the image it was opened on, even after an exec."""
+    """Another process's memory. After an exec, it still refers to the old address space."""
 
     def __init__(self, pid: int, *, writable: bool = False, descriptor: int | None = None) -> None:
-        """It takes over `descriptor`, which the process has opened for us."""
+        """If the process has opened its memory for us, pass `descriptor`. This object closes it."""
         if descriptor is None:
             descriptor = os.open(proc.path(pid, "mem"), os.O_RDWR if writable else os.O_RDONLY)
         self._file = descriptor

@@ -21,7 +21,7 @@ class Stat(NamedTuple):
 
     @property
     def has_exited(self) -> bool:
-        """The state is that of the main thread, which the others may outlive."""
+        """`state` is only the main thread's, and other threads may outlive that one."""
         return self.state in "ZXx" and self.threads <= 1
 
     @property
@@ -29,7 +29,7 @@ class Stat(NamedTuple):
         return self.state in "Tt"
 
     def has_other_layout_than(self, other: "Stat") -> bool:
-        # It reads as zeros while a process exits or execs, and to those who may not see it.
+        # The layout reads as zeros during an exit or an exec, and to users who may not see it.
         return all(self.layout) and all(other.layout) and self.layout != other.layout
 
 
@@ -43,11 +43,11 @@ def read(pid: int, name: str, tid: int | None = None) -> str:
 
 
 def read_if_present(pid: int, name: str, tid: int | None = None) -> str:
-    """For the files that some kernels and sandboxes lack."""
+    """Returns "" for a file that this kernel or sandbox does not have."""
     try:
         return read(pid, name, tid)
     except FileNotFoundError:
-        os.stat(path(pid, "stat", tid))  # If the task itself has gone, that is raised.
+        os.stat(path(pid, "stat", tid))  # This raises if the task itself has gone.
         return ""
 
 
@@ -73,7 +73,7 @@ def stat(pid: int, tid: int | None = None) -> Stat:
 
 
 class Status(dict[str, str]):
-    """The lines of a `status` file. Whoever can do without one asks with `get`."""
+    """The fields of a `status` file. Use `get` for a field that some kernels lack."""
 
     def __missing__(self, key: str) -> str:
         raise OSError(errno.ENODATA, f"this kernel's /proc/PID/status has no line {key}")
@@ -96,12 +96,12 @@ def tids(pid: int) -> list[int]:
 
 
 def parse_cpu_list(text: str) -> frozenset[int]:
-    spans = (part.split("-") for part in text.split(",") if part)
-    return frozenset(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
+    ranges = (part.split("-") for part in text.split(",") if part)
+    return frozenset(cpu for bounds in ranges for cpu in range(int(bounds[0]), int(bounds[-1]) + 1))
 
 
 def environment(pid: int) -> dict[str, str]:
-    """As it was when the program started."""
+    """The environment as it was when the program started."""
     pairs = (entry.partition("=") for entry in read_if_present(pid, "environ").split("\0"))
     return {name: value for name, _, value in pairs if name}
 

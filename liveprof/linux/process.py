@@ -9,14 +9,14 @@ from liveprof.linux import proc
 
 @dataclass(frozen=True)
 class ProcessHandle:
-    """One particular process. A later one that is given the same pid is not it."""
+    """One particular process. It is never confused with a later one that reuses its pid."""
 
     pid: int
     start_ticks: int
 
     @classmethod
     def find(cls, pid: int) -> "ProcessHandle":
-        """The id of a thread gives its process."""
+        """If `pid` is a thread's id, this finds that thread's process."""
         try:
             pid = int(proc.status(pid).get("Tgid", pid))
             stat = proc.stat(pid)
@@ -30,7 +30,7 @@ class ProcessHandle:
         return cls(pid, stat.start_ticks)
 
     def stat(self) -> proc.Stat | None:
-        """None once it has exited."""
+        """Returns None once the process has exited."""
         try:
             stat = proc.stat(self.pid)
         except proc.GONE:
@@ -66,11 +66,12 @@ class Program:
         if self._has_lost_its_memory():
             return False
         stat = self.process.stat()
-        # A child of `vfork` leaves its memory to its parent, so only its addresses tell.
+        # A child of `vfork` leaves the old memory alive in its parent, so compare the addresses
+        # too.
         return stat is not None and not stat.has_other_layout_than(self.first_stat or stat)
 
     def is_replaced(self) -> bool:
-        """Whether an exec has come, and has got far enough for its command to be read."""
+        """Whether the process has called exec, and the new command line can be read."""
         with contextlib.suppress(*proc.GONE):
             if not self.is_running() and (stat := self.process.stat()):
                 return all(stat.layout) or bool(proc.command_line(self.process.pid))

@@ -14,10 +14,10 @@ from liveprof.text import decoding
 MAX_FILE_SIZE = 1 << 20
 FIELDS_NAMED = 24
 
-# Ramulator is not run. These stand in for it, in clocks of the DRAM.
+# Ramulator is not run. These constants approximate it, in DRAM clocks.
 _ACCESS_CLOCKS = 44
-_LEAST_CLOCKS_A_REQUEST = 1.5  # Row misses and refresh keep a channel below its peak.
-_DDR_CLOCKS_A_REQUEST = 4  # A burst of eight transfers, two a clock.
+_MIN_CLOCKS_PER_REQUEST = 1.5  # Row misses and refresh keep a channel below its peak.
+_DDR_CLOCKS_PER_REQUEST = 4  # A burst of eight transfers, two a clock.
 
 _TPUV4 = {
     "num_cores": 4,
@@ -47,7 +47,7 @@ class Dram(NamedTuple):
 
     channels: int
     request_bytes: int
-    cycles_a_request: float
+    cycles_per_request: float
     latency: int
 
 
@@ -100,7 +100,7 @@ class _Fields:
         return self._sections[-1]
 
     def unused(self) -> Iterator[str]:
-        """Each with the absent field that it may be a misspelling of."""
+        """Yields each unused field, with a missing field that it may be a misspelling of."""
         absent = sorted(self._asked - self.values.keys())
         for name in (each[:40] for each in self.values if each not in self._asked):
             close = difflib.get_close_matches(name, absent, 1, cutoff=0.85)
@@ -135,7 +135,7 @@ def _parsed(path: Path) -> dict[str, Any]:
 
 
 def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """With its names in lower case."""
+    """Builds a JSON object with its keys in lower case, and refuses conflicting duplicates."""
     values: dict[str, Any] = {}
     for name, value in pairs:
         if (key := name.strip().lower()) in values and values[key] != value:
@@ -178,13 +178,13 @@ def _dram(top: _Fields, core_megahertz: int) -> Dram:
     else:
         if not isinstance(standard := top.value("dram_config_path", ""), str):
             raise top.refusal("dram_config_path", "a file's name")
-        burst = _DDR_CLOCKS_A_REQUEST if "DDR" in PureWindowsPath(standard).name.upper() else 1
-        clocks = max(top.number("dram_nbl", 1024, default=burst), _LEAST_CLOCKS_A_REQUEST)
+        burst = _DDR_CLOCKS_PER_REQUEST if "DDR" in PureWindowsPath(standard).name.upper() else 1
+        clocks = max(top.number("dram_nbl", 1024, default=burst), _MIN_CLOCKS_PER_REQUEST)
         latency = _ACCESS_CLOCKS
-    cycles_a_clock = core_megahertz / top.number("dram_freq", 100_000)
+    cycles_per_clock = core_megahertz / top.number("dram_freq", 100_000)
     return Dram(
         top.number("dram_channels", 256),
         top.number("dram_req_size", 4096, default=32),
-        clocks * cycles_a_clock,
-        round(latency * cycles_a_clock),
+        clocks * cycles_per_clock,
+        round(latency * cycles_per_clock),
     )

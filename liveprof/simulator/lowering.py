@@ -87,7 +87,7 @@ class Lowering:
         return self._viewed.get(value.name, value)
 
     def _operand(self, value: Value) -> Tensor:
-        """One that no layer has written is a weight, or an input of the model."""
+        """A tensor that no layer has written is a weight, or an input of the model."""
         known = self._tensors.get(value.name)
         return known or self._new(value, is_kept=value.name not in self._inputs)
 

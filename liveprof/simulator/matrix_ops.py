@@ -41,7 +41,7 @@ def _operands(node: Node) -> list[Value]:
     return [node.input(0), node.input(weights), *rest]
 
 
-def _afterwards(node: Node) -> tuple[Pass, ...]:
+def _epilogue(node: Node) -> tuple[Pass, ...]:
     """A bias costs no pass: the accumulator starts from it."""
     activation = node.attributes.get("activation")
     return ELEMENTWISE[activation] if activation else ()
@@ -57,7 +57,7 @@ def _convolution(node: Node) -> list[Stage]:
         raise ValueError(f"{groups} groups do not divide its {weights.shape[0]} filters")
     axes = (Axis(output[0], output[0]), *(Axis(*side) for side in sides))
     work = MatrixWork(
-        axes, weights.shape[1], weights.shape[0] // groups, groups, afterwards=_afterwards(node)
+        axes, weights.shape[1], weights.shape[0] // groups, groups, epilogue=_epilogue(node)
     )
     return [Stage("", work, operands, node.outputs[:1])]
 
@@ -83,7 +83,7 @@ def _product(node: Node) -> list[Stage]:
     reuse = (groups // prod(left[:-2]), groups // prod(right[:-2]))
     if reuse[1] == groups:  # One matrix of weights, so the batch is just more rows.
         rows, groups, reuse = rows * groups, 1, (1, 1)
-    work = MatrixWork((Axis(rows, rows),), depth, columns, groups, reuse, _afterwards(node))
+    work = MatrixWork((Axis(rows, rows),), depth, columns, groups, reuse, _epilogue(node))
     return [Stage("", work, operands, node.outputs[:1])]
 
 
@@ -114,7 +114,7 @@ def _heads(node: Node, query: Value, key: Value, value: Value, rest: list[Value]
         Value(f"{node.name}/{name}", (batch, heads, length, keys)) for name in ("scores", "softmax")
     )
     rows, groups = (Axis(length, length),), batch * heads
-    scoring = MatrixWork(rows, hidden // heads, keys, groups, afterwards=("mul",))
+    scoring = MatrixWork(rows, hidden // heads, keys, groups, epilogue=("mul",))
     softmax = VectorWork(scores.elements, ("add", *SOFTMAX), 2 * groups * length, keys)
     mixing = MatrixWork(rows, keys, value.elements // (groups * keys), groups)
     return [
@@ -135,7 +135,10 @@ STAGES: dict[str, Callable[[Node], list[Stage]]] = {
 
 
 def is_covered(node: Node) -> bool:
-    """Attention is not when it has a cache, packed inputs, or the standard's own attributes."""
+    """Whether the op can be timed on the array.
+
+    Attention cannot if it has a cache, packed inputs, or the attributes of the standard ONNX op.
+    """
     if node.op == "Attention":
         return "num_heads" in node.attributes and len(node.outputs) == 1 and not node.optional(4)
     if node.op == "MultiHeadAttention":

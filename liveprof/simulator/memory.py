@@ -5,24 +5,24 @@ from math import ceil
 
 from liveprof.simulator.config import Config
 from liveprof.simulator.model import Layer, Tensor, ceil_div
-from liveprof.simulator.sink import Agenda, Sink
+from liveprof.simulator.sink import EventQueue, Sink
 from liveprof.simulator.steps import Transfer
 
 _ALIGNMENT = 256
-# A transfer is spread over all the channels, as far as each then carries this many requests.
-_REQUESTS_A_BURST = 32
+# A transfer is spread over as many channels as can each be given this many requests.
+_REQUESTS_PER_BURST = 32
 # Bursts are also short enough to draw a layer's bandwidth over time.
-_BURSTS_A_LAYER = 192
+_BURSTS_PER_LAYER = 192
 
 
-class Memory:
-    def __init__(self, config: Config, sink: Sink, agenda: Agenda) -> None:
+class DramModel:
+    def __init__(self, config: Config, sink: Sink, queue: EventQueue) -> None:
         self._dram, self._element_bytes = config.dram, config.element_bytes
-        self._sink, self._agenda = sink, agenda
+        self._sink, self._queue = sink, queue
         self._addresses: dict[Tensor, int] = {}
         self._next_address = 0
         self._free_at = [(0.0, channel) for channel in range(config.dram.channels)]
-        self._longest_burst = _REQUESTS_A_BURST
+        self._longest_burst = _REQUESTS_PER_BURST
 
     def allocate(self, cycle: int, tensor: Tensor) -> None:
         """No address is used twice."""
@@ -38,23 +38,23 @@ class Memory:
     def size_bursts_for(self, layer: Layer) -> None:
         size = sum(t.elements for t in layer.inputs + layer.outputs) * self._element_bytes
         requests = size // self._dram.request_bytes
-        self._longest_burst = max(requests // _BURSTS_A_LAYER, _REQUESTS_A_BURST)
+        self._longest_burst = max(requests // _BURSTS_PER_LAYER, _REQUESTS_PER_BURST)
 
     def move(self, cycle: int, transfers: list[Transfer], is_write: bool, core: int) -> int:
-        """Queues them behind all that came before. Returns the cycle of the last response."""
-        dram, add, done = self._dram, self._agenda.add, cycle
+        """Queues the transfers behind all earlier ones. Returns the cycle of the last response."""
+        dram, add, done = self._dram, self._queue.add, cycle
         for tensor, start, length in transfers:
             address = self._addresses[tensor] + start * self._element_bytes
             end = address + length * self._element_bytes
             requests = ceil_div(end - address, dram.request_bytes)
-            spread = min(dram.channels, ceil_div(requests, _REQUESTS_A_BURST))
+            spread = min(dram.channels, ceil_div(requests, _REQUESTS_PER_BURST))
             for left in range(max(spread, ceil_div(requests, self._longest_burst)), 0, -1):
                 taken = requests // left
                 size = min(taken * dram.request_bytes, end - address)
                 # Interleaving keeps real channels evenly loaded, and so does taking the idlest.
                 free_at, channel = self._free_at[0]
                 begins = max(free_at, cycle)
-                ends = begins + taken * dram.cycles_a_request
+                ends = begins + taken * dram.cycles_per_request
                 heapq.heapreplace(self._free_at, (ends, channel))
                 answered = ceil(ends) + dram.latency
                 add(int(begins), self._sink.push, address, size, is_write, core, channel)

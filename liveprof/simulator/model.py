@@ -23,14 +23,15 @@ class Axis(NamedTuple):
     dilation: int = 1
 
     def inputs_for(self, outputs: int) -> int:
-        span = (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
-        return min(span, outputs * self.kernel, self.input_size)
+        extent = (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+        return min(extent, outputs * self.kernel, self.input_size)
 
 
 class MatrixWork(NamedTuple):
-    """For the array. The layer's inputs are the data, the weights, then any that are added on.
+    """Work for the systolic array.
 
-    A matrix product has one axis, its rows. Channels are those of one group.
+    The layer's inputs are the data, the weights, and then any addends. A matrix product has one
+    axis, its rows. Channels are counted for one group.
     """
 
     axes: tuple[Axis, ...]
@@ -39,11 +40,11 @@ class MatrixWork(NamedTuple):
     groups: int = 1
     # Over how many groups the data and the weights are broadcast.
     reuse: tuple[int, int] = (1, 1)
-    afterwards: tuple[Pass, ...] = ()
+    epilogue: tuple[Pass, ...] = ()
 
 
 class VectorWork(NamedTuple):
-    """For the vector unit. With no passes it only moves data."""
+    """Work for the vector unit. With no passes, it only moves data."""
 
     elements: int
     passes: tuple[Pass, ...] = ()

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from liveprof.errors import LiveprofError
 from liveprof.simulator.config import Config
-from liveprof.simulator.memory import Memory
+from liveprof.simulator.memory import DramModel
 from liveprof.simulator.model import Model
-from liveprof.simulator.sink import Agenda, Sink
+from liveprof.simulator.sink import EventQueue, Sink
 from liveprof.simulator.steps import Step, steps_of
 
-# Of steps times channels, since each step's transfers are spread over the channels.
+# The limit on steps times channels, since the transfers of each step are spread over the channels.
 MAX_WORK = 8_000_000
 _BUFFERS = 2
 
 
 def check(model: Model, config: Config) -> None:
-    """Refuses at once whatever `simulate` would."""
+    """Raises the errors that `simulate` would, without running the model."""
     counts = [(steps_of(layer, config).count, layer.name) for layer in model.layers]
     total, limit = sum(count for count, _ in counts), MAX_WORK // config.dram.channels
     if total > limit:
@@ -29,8 +29,8 @@ def check(model: Model, config: Config) -> None:
 def simulate(model: Model, config: Config, sink: Sink) -> int:
     """Returns the cycles that the model takes."""
     check(model, config)
-    agenda, cycle = Agenda(), 0
-    memory = Memory(config, sink, agenda)
+    queue, cycle = EventQueue(), 0
+    memory = DramModel(config, sink, queue)
     last_use = {tensor: layer for layer in model.layers for tensor in layer.inputs + layer.outputs}
     written = {tensor for layer in model.layers for tensor in layer.outputs}
     for tensor in last_use:
@@ -44,14 +44,14 @@ def simulate(model: Model, config: Config, sink: Sink) -> int:
         memory.size_bursts_for(layer)
         steps = steps_of(layer, config)
         cores = [
-            _Core(number, steps.of_core(number), memory, sink, agenda)
+            _Core(number, steps.of_core(number), memory, sink, queue)
             for number in range(min(config.cores, steps.count))
         ]
         for core in cores * _BUFFERS:
             core.load_next(cycle)
         for core in cores:
             core.compute_next(cycle)
-        cycle = agenda.run()
+        cycle = queue.run()
         sink.end_layer(cycle, layer.name)
         for tensor in dict.fromkeys(layer.inputs + layer.outputs):
             if last_use[tensor] is layer and tensor not in model.kept:
@@ -60,14 +60,17 @@ def simulate(model: Model, config: Config, sink: Sink) -> int:
 
 
 class _Core:
-    """It computes from one half of its scratchpad while the other fills, and into one half of its
-    accumulator while the other is written out."""
+    """A double-buffered core.
+
+    It computes from one half of its scratchpad while the other half fills. It computes into one
+    half of its accumulator while the other half is written out.
+    """
 
     def __init__(
-        self, number: int, steps: Iterator[Step], memory: Memory, sink: Sink, agenda: Agenda
+        self, number: int, steps: Iterator[Step], memory: DramModel, sink: Sink, queue: EventQueue
     ) -> None:
         self._number, self._steps = number, steps
-        self._memory, self._sink, self._agenda = memory, sink, agenda
+        self._memory, self._sink, self._queue = memory, sink, queue
         self._loading: deque[tuple[Step, int]] = deque()
         self._stored_at = deque([0] * _BUFFERS, _BUFFERS)
 
@@ -79,7 +82,7 @@ class _Core:
         if self._loading:
             step, loaded_at = self._loading.popleft()
             start = max(cycle, loaded_at, self._stored_at[0])
-            self._agenda.add(start + step.cycles, self._finish, step)
+            self._queue.add(start + step.cycles, self._finish, step)
 
     def _finish(self, cycle: int, step: Step) -> None:
         if step.cycles:

@@ -61,7 +61,7 @@ def _conv(
     output = _image(model, f"{name}.output", channels, ceil_div(image.side, stride))
     axis = Axis(output.side, image.side, kernel, stride)
     work = MatrixWork(
-        (Axis(1, 1), axis, axis), image.channels, channels, afterwards=("add",) if has_relu else ()
+        (Axis(1, 1), axis, axis), image.channels, channels, epilogue=("add",) if has_relu else ()
     )
     model.layers.append(Layer(name, work, inputs, (output.tensor,)))
     return output

@@ -27,8 +27,8 @@ class Sink(Protocol):
         """The core has been computing for `cycles`, up to `cycle`."""
 
 
-class Agenda:
-    """Calls that are known ahead of their cycle. Those of one cycle keep their order."""
+class EventQueue:
+    """Calls that are scheduled for a cycle. Calls of the same cycle run in the order added."""
 
     def __init__(self) -> None:
         self._calls: list[tuple[int, int, Callable[..., None], tuple[object, ...]]] = []

@@ -12,11 +12,11 @@ from liveprof.simulator import tiling
 from liveprof.simulator.config import Config
 from liveprof.simulator.model import Layer, MatrixWork, Pass, Tensor, VectorWork, ceil_div
 
-_VECTOR_STEPS_A_CORE = 2
+_VECTOR_STEPS_PER_CORE = 2
 
 
 class Transfer(NamedTuple):
-    """In elements."""
+    """A range of a tensor. Its start and its length are in elements."""
 
     tensor: Tensor
     start: int
@@ -57,7 +57,7 @@ class MatrixSteps:
         data, weights, *addends = self._layer.inputs
         (output,) = self._layer.outputs
         number, fold = divmod(number, ceil_div(work.out_channels, tile.out_channels))
-        group, position, extents = self._place(number)
+        group, position, extents = self._locate_block(number)
         positions, column = prod(extents), fold * tile.out_channels
         columns = min(tile.out_channels, work.out_channels - column)
 
@@ -71,7 +71,7 @@ class MatrixSteps:
         ]
         passes = ceil_div(columns, core.width) * tiling.kernel_positions(work)
         # Loading the next pass's weights takes the array's height, hidden behind this one.
-        cycles_a_fold = passes * max(positions, core.height)
+        cycles_per_depth_slice = passes * max(positions, core.height)
         weight_groups = work.groups // work.reuse[1]
         weight_column = group // work.reuse[1] * work.out_channels + column
         for channel in range(0, work.in_channels, tile.in_channels):
@@ -85,14 +85,16 @@ class MatrixSteps:
                     weight_groups * work.out_channels * work.in_channels,
                 ),
             ]
-            cycles = ceil_div(channels, core.height) * cycles_a_fold + (0 if channel else fill)
+            cycles = ceil_div(channels, core.height) * cycles_per_depth_slice + (
+                0 if channel else fill
+            )
             if channel + channels < work.in_channels:
                 yield Step(loads, cycles, [])
             else:
-                cycles += drain + _pass_cycles(work.afterwards, positions * columns, self._config)
+                cycles += drain + _pass_cycles(work.epilogue, positions * columns, self._config)
                 yield Step(loads + added, cycles, [_share(output, *of_output)])
 
-    def _place(self, number: int) -> tuple[int, int, tuple[int, ...]]:
+    def _locate_block(self, number: int) -> tuple[int, int, tuple[int, ...]]:
         """A block's group, how many of the group's positions come before it, and its extents."""
         extents: list[int] = []
         before, inner = 0, 1
@@ -137,7 +139,7 @@ class VectorSteps:
         ]
         moved = sum(part for _, part in self._reads) + sum(t.elements for t in layer.outputs)
         to_fit = ceil_div(moved * config.element_bytes, config.core.scratchpad_bytes // 2)
-        to_share = min(config.cores * _VECTOR_STEPS_A_CORE, work.elements // _lanes(config))
+        to_share = min(config.cores * _VECTOR_STEPS_PER_CORE, work.elements // _lanes(config))
         self.count = max(to_fit, to_share, 1)
 
     def of_core(self, core: int) -> Iterator[Step]:
@@ -160,7 +162,10 @@ def steps_of(layer: Layer, config: Config) -> MatrixSteps | VectorSteps:
 
 
 def _share(tensor: Tensor, first: int, length: int, whole: int) -> Transfer:
-    """Shares that add up to the whole cover the tensor. None is empty, however small that is."""
+    """The part of the tensor from `first` to `first + length`, on a scale of `whole`.
+
+    It always has at least 1 element.
+    """
     start = tensor.elements * first // whole
     return Transfer(tensor, start, max(tensor.elements * (first + length) // whole - start, 1))
 

@@ -9,7 +9,7 @@ from liveprof.simulator.model import MatrixWork, ceil_div
 
 _ACCUMULATOR_ELEMENT_BYTES = 4
 # With fewer steps than this a core, double buffering would have too little to overlap.
-_STEPS_A_CORE = 8
+_STEPS_PER_CORE = 8
 
 
 class Tile(NamedTuple):
@@ -36,7 +36,7 @@ def with_groups_packed(work: MatrixWork, config: Config) -> MatrixWork:
 
 
 def choose_tile(work: MatrixWork, config: Config) -> Tile | None:
-    """The one that fits and moves the fewest bytes; None if there is none."""
+    """Returns the tile that fits and moves the fewest bytes, or None if no tile fits."""
     height = config.core.height
     depth = min(work.in_channels, height)
     while not (tiles := list(_fitting(work, depth, config))):
@@ -45,7 +45,7 @@ def choose_tile(work: MatrixWork, config: Config) -> Tile | None:
     tile = min(reversed(tiles), key=lambda tile: _traffic(work, tile))
     if len(work.axes) == 1:
         tile = _spread_over_cores(work, tile, config)
-    steps = ceil_div(_STEPS_A_CORE, ceil_div(tile_count(work, tile), config.cores))
+    steps = ceil_div(_STEPS_PER_CORE, ceil_div(tile_count(work, tile), config.cores))
     wanted = ceil_div(work.in_channels, steps * height) * height
     room = _rounded_down(_room_for_channels(work, tile, config), height)
     return tile._replace(in_channels=min(wanted, room, work.in_channels))
@@ -105,8 +105,8 @@ def _spread_over_cores(work: MatrixWork, tile: Tile, config: Config) -> Tile:
 
 
 def _room_for_channels(work: MatrixWork, tile: Tile, config: Config) -> int:
-    a_channel = input_positions(work, tile.extents) + kernel_positions(work) * tile.out_channels
-    return config.core.scratchpad_bytes // 2 // (a_channel * config.element_bytes)
+    per_channel = input_positions(work, tile.extents) + kernel_positions(work) * tile.out_channels
+    return config.core.scratchpad_bytes // 2 // (per_channel * config.element_bytes)
 
 
 def _traffic(work: MatrixWork, tile: Tile) -> int:

@@ -47,7 +47,7 @@ _REDUCTIONS = {
 SOFTMAX: tuple[Pass, ...] = ("add", "exp", "mul")
 _CENTRED: tuple[Pass, ...] = ("add", "mul", "mul", "mac")
 _SCALED: tuple[Pass, ...] = ("mul", "mul", "mul")
-# These go over each row with the adder tree twice, but for those that only scale it.
+# These sum each row twice with the adder tree. The ops that only scale a row sum it once.
 _ROW_WISE = {
     **_each("Softmax LogSoftmax", *SOFTMAX),
     **_each("BiasSoftmax", "add", *SOFTMAX),
@@ -61,7 +61,7 @@ _EMBEDDING_TABLES = (2, 3, 4)
 
 
 def work_of(node: Node) -> VectorWork | None:
-    """Positions of inputs count only those that are given."""
+    """In `partial_reads`, an input's position does not count the inputs that are left out."""
     op, outputs = node.op, node.outputs[0].elements
     if op in ELEMENTWISE:
         repeats = max(len(node.inputs) - 1, 1) if op in _VARIADIC else 1

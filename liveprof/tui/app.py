@@ -275,4 +275,4 @@ class LiveprofApp(BaseApp[None]):
 
     def action_choose_theme(self, name: str) -> None:
         self.use_theme(name)
-        self._run_control(partial(self.settings.keep_theme, name))
+        self._run_control(partial(self.settings.save_theme, name))

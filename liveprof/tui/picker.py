@@ -12,7 +12,7 @@ from liveprof.text import formatting
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config.settings import Settings
 from liveprof.tui.widgets.canvas import Canvas
-from liveprof.tui.widgets.columns import Column, Layout, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, ColumnLayout, metric_column, name_column
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
 from liveprof.tui.widgets.text import Fragment, Line, fit, without_folders, wrapped
 
@@ -23,24 +23,24 @@ _NONE = (
 )
 _HINTS = {"enter": "attach, with its workers", "space": "add another", "q": "quit"}
 _COLUMNS: list[Column[Candidate]] = [
-    figure_column("pid", 7, lambda row: row.pid, str),
-    name_column("user", 8, lambda row: row.user, widest=12, dispensable=1, role="muted"),
+    metric_column("pid", 7, lambda row: row.pid, str),
+    name_column("user", 8, lambda row: row.user, max_width=12, drop_order=1, role="muted"),
     name_column(
         "engine",
         12,
         lambda row: formatting.UNKNOWN if row.engines is None else row.engines,
-        widest=24,
+        max_width=24,
     ),
-    figure_column("cpu", 5, lambda row: row.cpu, formatting.percent),
-    figure_column("memory", 9, lambda row: row.resident, formatting.size),
+    metric_column("cpu", 5, lambda row: row.cpu, formatting.percent),
+    metric_column("memory", 9, lambda row: row.resident, formatting.size),
     Column(
         "gpu",
         4,
         lambda row, _: [Fragment(row.gpus)],
-        is_telling=lambda rows: any(r.gpus for r in rows),
+        is_useful=lambda rows: any(r.gpus for r in rows),
     ),
-    figure_column("on it", 9, lambda row: row.gpu_memory, formatting.size, is_optional=True),
-    Column("command", 16, lambda row, _: [Fragment(without_folders(row.command))], widest=200),
+    metric_column("on it", 9, lambda row: row.gpu_memory, formatting.size, is_optional=True),
+    Column("command", 16, lambda row, _: [Fragment(without_folders(row.command))], max_width=200),
 ]
 
 
@@ -65,7 +65,7 @@ class _List(ScrollingCanvas):
             return wrapped(_NONE, width, "muted")
         self.move(0)
         self._top = max(min(self._top, self._index), self._index - height + 2)
-        layout, pids = Layout(_COLUMNS, width - 2, self.rows), {row.pid for row in self.rows}
+        layout, pids = ColumnLayout(_COLUMNS, width - 2, self.rows), {row.pid for row in self.rows}
         lines = [[Fragment("  "), *layout.heading()]]
         for row in self.rows[self._top :]:
             shown = row._replace(command=f"└ {row.command}") if row.parent in pids else row
@@ -90,7 +90,7 @@ class _Hints(Canvas):
             (Fragment(f" {key} ", "accent"), Fragment(f"{hint} ", "muted"))
             for key, hint in _HINTS.items()
         )
-        return [[span for pair in pairs for span in pair]]
+        return [[fragment for pair in pairs for fragment in pair]]
 
 
 class PickerApp(BaseApp[list[int]]):
@@ -102,12 +102,12 @@ class PickerApp(BaseApp[list[int]]):
 
     def __init__(
         self,
-        look: Callable[[], Sequence[Candidate]],
+        find_candidates: Callable[[], Sequence[Candidate]],
         should_exit: Callable[[], bool],
         settings: Settings,
     ) -> None:
         super().__init__(settings)
-        self._look, self._should_exit = look, should_exit
+        self._find_candidates, self._should_exit = find_candidates, should_exit
         self._list = _List()
 
     def compose(self) -> ComposeResult:
@@ -122,7 +122,7 @@ class PickerApp(BaseApp[list[int]]):
         if self._should_exit():
             self.exit()
             return
-        self._list.rows = self._look()
+        self._list.rows = self._find_candidates()
         self._list.redraw()
         self.set_timer(REFRESH_SECONDS, self._poll)
 

@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from liveprof.tui.textual_internals import TextRun, parse_frame
+from liveprof.tui.textual_internals import TextRun, parse_update
 from liveprof.tui.widgets.text import is_narrow
 
 _LONGEST_RESENT_GAP = 4  # In cells. Across a longer one, moving the cursor takes fewer bytes.
@@ -53,14 +53,14 @@ class Repainter:
 
     def shortened(self, output: str, size: tuple[int, int]) -> str:
         """Returns what to send in place of one of Textual's writes."""
-        if (frame := parse_frame(output)) is None:
+        if (update := parse_update(output)) is None:
             self._cursor = None
             return output
         # After a resize, the terminal's content is unknown. Textual then draws every row.
-        if size != self._size or frame.rows >= size[1]:
+        if size != self._size or update.rows >= size[1]:
             self._rows, self._size, self._cursor = {}, size, None
         changes: list[str] = []
-        for part in frame.parts:
+        for part in update.parts:
             changes += [part] if isinstance(part, str) else self._draw(part)
         return "".join(changes) + self._switch_style("")
 

@@ -59,16 +59,16 @@ class TextRun(NamedTuple):
     style: str  # SGR codes, with semicolons between them.
 
 
-class Frame(NamedTuple):
+class ScreenUpdate(NamedTuple):
     parts: list[TextRun | str]  # A string is a control sequence that draws nothing.
     rows: int  # How many rows the cursor visits.
 
 
-def parse_frame(output: str) -> Frame | None:
+def parse_update(output: str) -> ScreenUpdate | None:
     """Reads one of Textual's writes. Returns None if it does not draw.
 
-    No public hook gives the cells of a frame, so they are read back from the escape sequences.
-    Textual sends each frame in one write, which starts with an absolute move of the cursor.
+    No public hook gives the cells of an update, so they are read back from the escape sequences.
+    Textual sends each update in one write, which starts with an absolute move of the cursor.
     """
     if not (first := _TOKEN.match(output)) or not first[1]:
         return None
@@ -87,4 +87,4 @@ def parse_frame(output: str) -> Frame | None:
             parts.append(control)
         else:
             style = "" if codes in ("", "0") else f"{style};{codes}".lstrip(";")
-    return Frame(parts, len(rows))
+    return ScreenUpdate(parts, len(rows))

@@ -19,7 +19,7 @@ class View:
     whole: Snapshot
     period: Period
     baseline: Snapshot | None = None
-    worker: int | None = None  # The only source to show.
+    worker: int | None = None  # If it is set, only this source is shown.
     other_clock: Snapshot | None = None  # The part of the run that `whole` leaves out.
 
     @cached_property
@@ -27,7 +27,7 @@ class View:
         processes = self.whole.processes
         if chosen := tuple(each for each in processes if each.origin.source == self.worker):
             return replace(self.whole, processes=chosen)
-        # The last seconds of a worker that has gone are not recent.
+        # A worker that ended before the window began has nothing recent to show.
         if self.period is Period.RECENT:
             since = self.whole.end - WINDOW
             processes = tuple(each for each in processes if not each.ending or each.time >= since)
@@ -54,7 +54,7 @@ class View:
 
     @cached_property
     def ops(self) -> list[OpRow]:
-        """Of all the processes shown, together."""
+        """The ops of all the processes that are shown, pooled."""
         return pooling.ops(self.rows(lambda metrics: metrics.ops))
 
     def metrics(self, process: ProcessSnapshot) -> Metrics:

@@ -23,11 +23,11 @@ def rows_of(screen):
         yield row
 
 
-def drive(feed, *steps, size=(120, 40), settings=None):
+def drive(feed, *steps, size=(120, 40), **options):
     """Each step is keys to press, or batches to add. Returns the screen after each."""
 
     async def run():
-        app = LiveprofApp(feed, settings=settings)
+        app = LiveprofApp(feed, **options)
         screens = []
         async with app.run_test(size=size) as pilot:
             for step in steps:

@@ -71,7 +71,7 @@ def batches(stream: Stream) -> Iterator[Batch]:
 
 
 def _lines(content: bytes) -> list[str]:
-    """Those that may be rows."""
+    """Returns the lines that may be rows of a table."""
     text = io.StringIO(text_of(content), newline=None)
     return [" ".join(line[: 2 * MAX_NAME_LENGTH].split()) for line in text if "%" in line]
 
@@ -84,7 +84,7 @@ def _row_in(line: str) -> _Row | None:
 
 
 def _tables(rows: list[_Row]) -> Iterator[list[_Row]]:
-    """A name comes once in each."""
+    """Splits the rows into tables. A name that repeats starts a new table."""
     table: dict[str, _Row] = {}
     for row in rows:
         if row.name in table:
@@ -95,7 +95,7 @@ def _tables(rows: list[_Row]) -> Iterator[list[_Row]]:
 
 
 def _whole_time(table: list[_Row]) -> int:
-    """What its shares are of: the wall time of all replicas. Rows may have been left out."""
+    """The time that is 100% in this table: the wall time of all replicas. Rows may be missing."""
     time, shares = sum(row.time for row in table), sum(row.share for row in table)
     so_far = max(row.shares_so_far for row in table)
     return round(time / ((so_far if _is_whole(table) else shares) or 1))

@@ -21,7 +21,7 @@ POLL_SECONDS = 0.25
 
 
 def growing(read: Callable[[int], bytes], has_ended: threading.Event) -> Iterator[bytes]:
-    """With an empty block each time that it has caught up."""
+    """Yields the blocks of a growing file, and an empty block each time that it reaches the end."""
     while True:
         is_last = has_ended.is_set()
         yield from iter(lambda: read(BLOCK), b"")
@@ -35,7 +35,7 @@ def growing(read: Callable[[int], bytes], has_ended: threading.Event) -> Iterato
 def converted(
     importer: Importer, file: BinaryIO, name: str, size: int, allocations: Path | None
 ) -> Iterator[BinaryIO]:
-    """A recording that grows with it."""
+    """Yields a temporary recording that grows as the file does."""
     stop = threading.Event()
     file.seek(0)
 
@@ -48,7 +48,8 @@ def converted(
     batches = importer.batches(Stream(name, blocks, size, allocations=allocations, is_growing=True))
     with tempfile.TemporaryDirectory() as folder:
         writer = RecordingWriter((path := Path(folder, "recording")).open("wb"))
-        writer.write(next(batches))  # Here, where the user can be told what is wrong with it.
+        # Read the first batch on this thread, so that a bad file is reported to the user.
+        writer.write(next(batches))
         writer.flush()
         thread = faults.start_thread("follower", _write_rest, batches, writer)
         try:
@@ -71,6 +72,6 @@ def _write_rest(batches: Iterator[Batch], writer: RecordingWriter) -> None:
             writer.write(Batch.of(0, time, [Loss(str(error))]))
         except OSError as error:
             writer.write(Batch.of(0, time, [Loss(f"Following has stopped: {error.strerror}.")]))
-        except Exception as error:  # The screen reads only the recording, so it is said there.
+        except Exception as error:  # The screen reads only the recording, so report the bug there.
             writer.write(Batch.of(0, time, [Loss(faults.report(faults.describe(error)))]))
         writer.finish()

@@ -10,7 +10,7 @@ from liveprof.formats.progress import Progress, quietly
 from liveprof.text.decoding import Decoder
 
 MAX_LINE = 1 << 16
-TICKS = 100  # That a file is cut into, unless that would make one larger than the next.
+TICKS = 100  # A file is cut into this many ticks, or into more if each would be too large.
 MAX_TICK_CHARACTERS = 1 << 20
 
 _LINE_END = re.compile(r"\r*\n|\r(?!\r*$)")
@@ -24,12 +24,13 @@ class Stream:
     progress: Progress = quietly
     allocations: Path | None = None
     is_growing: bool = False
-    has_caught_up: bool = False  # With a growing file, at least once.
-    is_damaged: Callable[[], bool] = lambda: False  # Known once the blocks have ended.
-    unended_line: int | None = None  # The number of the last, once that is known to have no end.
+    has_caught_up: bool = False  # Whether the end of a growing file has been reached at least once.
+    is_damaged: Callable[[], bool] = lambda: False  # Its answer is final only after the last block.
+    # The number of the last line, once that line is known to lack a line break.
+    unended_line: int | None = None
 
     def lines(self) -> Iterator[str | None]:
-        """With None wherever a tick should end."""
+        """Yields the lines, and None wherever a tick should end."""
         decoder = Decoder()
         stride = min(self.size // TICKS or MAX_TICK_CHARACTERS, MAX_TICK_CHARACTERS)
         rest, unticked, count = "", 0, 0
@@ -47,5 +48,5 @@ class Stream:
                 unticked, self.has_caught_up = 0, True
                 yield None
         self.unended_line = None if rest.endswith("\r") else count + 1
-        # The start of a number would pass for a number.
+        # Drop the last line of a damaged file: a number that was cut would still look valid.
         yield "" if self.is_damaged() else rest + decoder.decode(b"", is_last=True)

@@ -8,7 +8,7 @@ from liveprof.simulator.node import Node, Shape
 BLOCKED_DOMAIN = "com.microsoft.nchwc"
 DOMAINS = {"com.microsoft", BLOCKED_DOMAIN}
 
-# These have the shapes of a standard op, given so many of their inputs.
+# These ops have the shapes of a standard op, applied to this many of their inputs.
 STANDARD_FORMS = {
     "Conv": ("Conv", 2),
     "FusedConv": ("Conv", 2),
@@ -18,7 +18,7 @@ STANDARD_FORMS = {
 
 
 def shapes_of(node: Node) -> list[Shape]:
-    """By the position of the output. Those that are unknown are missing from the end."""
+    """The shapes of the node's outputs, in order. The list stops before the first unknown one."""
     first = node.input(0).shape
     match node.op:
         case "Gelu" | "FastGelu" | "BiasGelu" | "QuickGelu" | "BiasAdd" | "BiasSoftmax":
@@ -60,7 +60,7 @@ def _attended(node: Node) -> list[Shape]:
 
 
 def _reordered(node: Node) -> Shape:
-    """Between the usual layouts and the blocked one, which pads the channels."""
+    """The shape after a conversion to or from the blocked layout, which pads the channels."""
     batch, *rest = node.input(0).shape
     is_channels_last = node.attributes.get("channels_last")
     if node.op == "ReorderInput":

@@ -19,7 +19,7 @@ def load(path: Path, dimensions: Mapping[str, int]) -> Model:
         raise LiveprofError(
             f"Reading a model needs the onnx package ({error}). Run `pip install onnx`."
         ) from None
-    from liveprof.simulator.onnx.onnx_graph import lowered
+    from liveprof.simulator.onnx.graph import lowered
 
     refusal = LiveprofError(
         f"{path} is not an ONNX model, or is cut short."

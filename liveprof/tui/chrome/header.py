@@ -100,7 +100,7 @@ class Header(Canvas):
             parts.append(
                 Fragment(", ".join(flaws), "warn") if flaws else Fragment("exact", "muted")
             )
-        return [span for part in parts for span in (Fragment(" "), part, Fragment(" "))]
+        return [fragment for part in parts for fragment in (Fragment(" "), part, Fragment(" "))]
 
     def on_click(self, event: events.Click) -> None:
         edge = 0

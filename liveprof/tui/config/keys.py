@@ -1,4 +1,4 @@
-"""Every key, by the id of its binding. Users' files name those ids, so none may change."""
+"""Every key, by the id of its binding. Settings files name those ids, so none may change."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ ALL_THE_WAY = 1_000_000
 class Command(NamedTuple):
     keys: str
     action: str
-    title: str = ""  # In the palette.
+    title: str = ""  # The palette lists only the commands that have one.
     is_control: bool = False
 
 
@@ -109,13 +109,13 @@ class KeyHint(NamedTuple):
         return " ".join(shown_key(name, keymap) for name in self.bindings) + self.suffix
 
 
-def keymap_from(wishes: Mapping[str, object]) -> tuple[dict[str, str], list[str]]:
-    """With what is wrong with each wish that is left out."""
+def keymap_from(entries: Mapping[str, object]) -> tuple[dict[str, str], list[str]]:
+    """Returns the keymap, and a problem for each entry that was left out of it."""
     keymap, problems = {}, []
-    for name, wish in wishes.items():
+    for name, entry in entries.items():
         try:
             check_known("keys", name, ALL)
-            keys = wish if isinstance(wish, list) and wish else [wish]
+            keys = entry if isinstance(entry, list) and entry else [entry]
             keymap[name] = ",".join(_key_named(name, str(key)) for key in keys)
         except FieldError as error:
             problems.append(str(error))

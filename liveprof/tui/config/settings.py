@@ -1,4 +1,4 @@
-"""The user's theme, keys and refresh rate. A bad field is reported, and the others still hold."""
+"""The user's theme, keys and refresh rate. A bad field is reported, and the others apply."""
 
 import os
 import re
@@ -19,18 +19,18 @@ _THEME_LINE = re.compile(r"^[ \t]*theme[ \t]*=[ \t]*(\".*?\"|'.*?')", re.MULTILI
 @dataclass
 class Settings:
     themes: dict[str, Theme] = field(default_factory=lambda: load_all(None)[0])
-    theme: str | None = None  # Without one, it is what suits the terminal.
+    theme: str | None = None  # If it is None, the app picks one that suits the terminal.
     refresh: float = 2  # Updates a second.
     keymap: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     path: Path | None = None
 
-    def keep_theme(self, name: str) -> None:
-        """Changes only that line of the file."""
+    def save_theme(self, name: str) -> None:
+        """Writes the theme to the settings file, and leaves its other lines as they are."""
         if not self.path or not re.fullmatch(r"[\w .-]+", name):
             raise LiveprofError("The theme is not kept for next time.")
         try:
-            # Strictly, or bytes that are not text would be written back as something else.
+            # Decode strictly, or invalid bytes would be written back as replacement characters.
             text = toml_file.text_of(self.path, "strict") if self.path.exists() else ""
             text, count = _THEME_LINE.subn(line := f'theme = "{name}"', text, 1)
             self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ ROLES: tuple[Role, ...] = typing.get_args(Role)
 ValueT = typing.TypeVar("ValueT")
 
 _PACKAGE = Path(__file__).parents[2]
-# A wheel has them inside the package, and a checkout beside it.
+# A wheel has the themes inside the package, and a checkout has them beside it.
 _OWN_FOLDERS = (_PACKAGE / "themes", _PACKAGE.parent / "themes")
 _ANSI_NAMES = {number: name for name, number in ANSI_COLOR_NAMES.items()}
 
@@ -59,7 +59,7 @@ def _in_css(color: Color) -> str:
 
 
 def load_all(users_folder: Path | None) -> tuple[dict[str, Theme], list[str]]:
-    """Those that can be read, and what is wrong with any."""
+    """Returns the themes that can be read, and the problems found in any file."""
     own = next(folder for folder in _OWN_FOLDERS if (folder / f"{DEFAULT}.toml").exists())
     themes = {DEFAULT: _read(own / f"{DEFAULT}.toml", {}, [])}
     problems = []
@@ -117,7 +117,8 @@ def _color(name: str, value: object) -> Color:
 def _style(name: str, value: object) -> Style:
     toml_file.check_known("styles", name, ROLES)
     try:
-        if not (style := Style.parse(str(value))).link:  # That would put any text in an escape.
+        # A link would let the file put any text into an escape sequence.
+        if not (style := Style.parse(str(value))).link:
             return style
     except (StyleSyntaxError, ValueError):
         pass

@@ -18,11 +18,11 @@ else:
 MAX_BYTES = 64 << 10
 MAX_BAD_LINES = 10
 
-_PLACE_OF_ERROR = re.compile(r"\(at line (\d+), column")
+_ERROR_LOCATION = re.compile(r"\(at line (\d+), column")
 
 
 class FieldError(ValueError):
-    """Its text is to follow the name of the file."""
+    """Its text is a clause, which the caller puts after the file's name."""
 
 
 def text_of(path: Path, errors: str = "replace") -> str:
@@ -51,17 +51,17 @@ def table_of(path: Path, problems: list[str]) -> dict[str, Any]:
             raise FieldError("it is nested too deeply") from None
         except ValueError as error:
             bad_lines.append(str(error))
-            place = _PLACE_OF_ERROR.search(str(error))
-            if not place or len(bad_lines) > MAX_BAD_LINES:
+            location = _ERROR_LOCATION.search(str(error))
+            if not location or len(bad_lines) > MAX_BAD_LINES:
                 raise FieldError(f"it is not TOML: {bad_lines[0]}") from None
-            lines[int(place[1]) - 1] = ""
+            lines[int(location[1]) - 1] = ""
         else:
             problems += (f"a line is not TOML, and is left out: {each}" for each in bad_lines)
             return fields_of("the file", table, problems)
 
 
 def fields_of(name: str, table: object, problems: list[str]) -> dict[str, Any]:
-    """In lower case, and with - for _."""
+    """Returns the table with its keys in lower case, and with `-` in place of `_`."""
     if not isinstance(table, dict):
         raise FieldError(f"{name} must be a table, as in [{name}]")
     fields = {}
@@ -74,7 +74,7 @@ def fields_of(name: str, table: object, problems: list[str]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def one_field(problems: list[str]) -> Iterator[None]:
-    """What is wrong with it is added to `problems`, and costs no other field."""
+    """Adds a FieldError to `problems`, so that the other fields are still read."""
     try:
         yield
     except FieldError as error:

@@ -33,8 +33,8 @@ class Feed(ABC):
         return self._frozen or self.latest()
 
     def controls(self) -> Mapping[str, Control]:
-        """By the id of their key's binding."""
-        return {"pause": self._freeze_or_thaw}
+        """What the feed's keys do, by the id of their binding."""
+        return {"pause": self._toggle_pause}
 
     def status(self) -> Line:
         return [Fragment("paused", "warn")] if self._frozen else []
@@ -50,19 +50,19 @@ class Feed(ABC):
         return snapshot.captures
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
-        """From any thread."""
+        """Returns the batches of a capture. Any thread may call this."""
         return ()
 
     def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        """May wait for another host. Raises LiveprofError with the reason if there is none."""
+        """May wait for another host. Raises LiveprofError with the reason if there is no stack."""
         raise LiveprofError("a recording has no stacks")
 
-    def _freeze_or_thaw(self) -> None:
+    def _toggle_pause(self) -> None:
         self._frozen = None if self._frozen else self.latest()
 
 
 class Program(Protocol):
-    """One that liveprof has started."""
+    """A program that liveprof has started."""
 
     def output(self) -> list[str]: ...
 
@@ -71,6 +71,6 @@ class Program(Protocol):
     def stop(self) -> None: ...
 
     def has_begun_to_wait_for_input(self) -> bool:
-        """True once for each wait."""
+        """Returns True once each time that the program starts to read its terminal."""
 
     def input_prompt(self) -> Prompt: ...

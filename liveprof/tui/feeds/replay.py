@@ -12,7 +12,7 @@ from liveprof.tui.feeds.feed import Control, Feed
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment, Line
 
-JUMPS = 20  # From end to end.
+JUMPS = 20  # How many jumps cross the whole recording.
 _ROTATED = "The file ends here, but the process went on. After --max-size, the next has more."
 
 

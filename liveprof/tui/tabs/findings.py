@@ -28,7 +28,7 @@ class FindingsTab(PageTab):
 
 
 class BriefFindings(Canvas):
-    """Those that hold now, in a few lines. With several, each gets one."""
+    """The current findings, in a few lines. If there are several, each gets one line."""
 
     _height = 0
 

@@ -2,12 +2,12 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from liveprof.tui.tabs.findings import BriefFindings
-from liveprof.tui.tabs.gpu import gpu_tables
-from liveprof.tui.tabs.ops import op_tables
+from liveprof.tui.tabs.gpu.tables import OUR_GPUS
+from liveprof.tui.tabs.ops.tables import TOP_OPS
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.tabs.tensors import tensor_tables
 from liveprof.tui.tabs.tensors.memory_chart import MemoryChart
-from liveprof.tui.tabs.threads import thread_tables
+from liveprof.tui.tabs.tensors.tables import ACTIVITY
+from liveprof.tui.tabs.threads.tables import GROUPS
 from liveprof.tui.view import View
 from liveprof.tui.widgets.table import Table
 
@@ -27,13 +27,13 @@ class OverviewTab(Tab):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="overview-time"):
-            yield Table(op_tables.TOP_OPS, id="overview-ops")
-            yield Table(thread_tables.GROUPS, id="overview-threads")
+            yield Table(TOP_OPS, id="overview-ops")
+            yield Table(GROUPS, id="overview-threads")
         with Horizontal(id="overview-memory"):
             yield MemoryChart()
-            yield Table(tensor_tables.ACTIVITY, id="overview-activity")
-        yield Table(gpu_tables.OUR_GPUS, id="overview-gpus")
+            yield Table(ACTIVITY, id="overview-activity")
+        yield Table(OUR_GPUS, id="overview-gpus")
         yield BriefFindings()
 
     def fit_panels(self, view: View) -> None:
-        self.fit_table("overview-gpus", len(gpu_tables.OUR_GPUS.rows(view)))
+        self.fit_table("overview-gpus", len(OUR_GPUS.rows(view)))

@@ -8,7 +8,7 @@ from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor
-from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import Table, TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
@@ -34,10 +34,10 @@ WORKERS: TableSpec[WorkerRow] = TableSpec(
     title=lambda view: f"Workers · {view.period.value}",
     rows=lambda view: worker_rows(view.whole, view.period),
     columns=[
-        name_column("worker", 10, lambda row: row.label, "Its rank or its role.", widest=24),
-        name_column("host", 8, lambda row: row.process.definition.host, widest=20, dispensable=3),
-        figure_column("pid", 7, lambda row: row.origin.pid, str, dispensable=2, is_sortable=False),
-        figure_column(
+        name_column("worker", 10, lambda row: row.label, "Its rank or its role.", max_width=24),
+        name_column("host", 8, lambda row: row.process.definition.host, max_width=20, drop_order=3),
+        metric_column("pid", 7, lambda row: row.origin.pid, str, drop_order=2, is_sortable=False),
+        metric_column(
             "step",
             8,
             lambda row: row.step,
@@ -48,29 +48,29 @@ WORKERS: TableSpec[WorkerRow] = TableSpec(
             "",
             8,
             lambda row, room: charts.load_bar(row.computing, None, row.waiting, room),
-            widest=30,
+            max_width=30,
         ),
-        figure_column(
+        metric_column(
             "ops",
             5,
             lambda row: row.computing,
             formatting.percent,
             "Time in ops, or with --kernels in kernels.",
         ),
-        figure_column(
+        metric_column(
             "wait",
             5,
             lambda row: row.waiting,
             formatting.percent,
             "Time in collectives. With NCCL it needs --kernels. The least is the straggler's.",
         ),
-        figure_column(
-            "cpu", 5, lambda row: row.cpu, formatting.percent, "100% is one core.", dispensable=1
+        metric_column(
+            "cpu", 5, lambda row: row.cpu, formatting.percent, "100% is one core.", drop_order=1
         ),
-        figure_column(
+        metric_column(
             "tensors", 9, lambda row: row.tensor_bytes, formatting.size, meanings.TENSORS
         ),
-        figure_column(
+        metric_column(
             "resident",
             9,
             lambda row: row.process.resources and row.process.resources.resident,
@@ -85,7 +85,7 @@ WORKERS: TableSpec[WorkerRow] = TableSpec(
     when_empty=lambda _: "",
     legend="▇ in ops ▒ in collectives · o shows one alone",
     change=Change(lambda row: row.step, by_factor, "In its step."),
-    names_workers=False,
+    has_worker_column=False,
 )
 
 

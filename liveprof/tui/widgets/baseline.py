@@ -9,7 +9,7 @@ from liveprof.tui.widgets.columns import Column
 from liveprof.tui.widgets.text import Fragment, Line, Role
 
 RowT = TypeVar("RowT")
-NOTABLE = 0.1
+NOTABLE_CHANGE = 0.1
 
 
 def by_factor(before: float, after: float) -> str:
@@ -29,7 +29,7 @@ def by_size(before: float, after: float) -> str:
 @dataclass(frozen=True)
 class Change(Generic[RowT]):
     measure: Callable[[RowT], float | None]
-    in_words: Callable[[float, float], str]
+    format_value: Callable[[float, float], str]
     meaning: str
 
     def column(self, earlier: Callable[[RowT], RowT | None]) -> Column[RowT]:
@@ -39,8 +39,8 @@ class Change(Generic[RowT]):
             before, after = self.measure(was), self.measure(row)
             if before is None or after is None:
                 return [Fragment(formatting.UNKNOWN)]
-            is_notable = abs(after - before) > NOTABLE * before
+            is_notable = abs(after - before) > NOTABLE_CHANGE * before
             role: Role = "muted" if not is_notable else "warn" if after > before else "good"
-            return [Fragment(self.in_words(before, after), role)]
+            return [Fragment(self.format_value(before, after), role)]
 
         return Column("change", 10, cell, self.meaning, align_right=True)

@@ -15,7 +15,10 @@ def bar(fraction: float, width: int) -> str:
 def load_bar(
     running: float | None, spinning: float | None, waiting: float | None, width: int
 ) -> Line:
-    """Different characters, not only colours, tell them apart. Spinning is a part of running."""
+    """Each part has its own character, so that colour is not needed.
+
+    `running` includes `spinning`.
+    """
     if running is None:
         return []
     ran = min(round(running * width), width)
@@ -31,8 +34,12 @@ def load_bar(
 
 def sparkline(values: Sequence[float], width: int) -> str:
     shown = values[-width:]
-    # Short of a full block, which would merge with the row above.
-    return area(shown, width, 1, max(shown, default=0) * 8 / 7)[0]
+    return one_row(shown, width, max(shown, default=0))
+
+
+def one_row(values: Sequence[float], width: int, top: float) -> str:
+    """A chart of one row. It stays below a full block, which would merge with the row above."""
+    return area(values, width, 1, top * 8 / 7)[0]
 
 
 def area(values: Sequence[float], width: int, height: int, top: float) -> list[str]:
@@ -51,8 +58,8 @@ def _column(eighths: int, height: int) -> str:
     return "".join(_HEIGHTS[min(max(eighths - 8 * row, 0), 8)] for row in reversed(range(height)))
 
 
-def squeezed(values: Sequence[float], width: int) -> Sequence[float]:
-    """At most `width` values, each the largest of those that it stands for."""
+def downsampled(values: Sequence[float], width: int) -> Sequence[float]:
+    """Returns at most `width` values, each the largest of the group that it replaces."""
     count = len(values)
     if count <= width:
         return values

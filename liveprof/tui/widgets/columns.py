@@ -16,13 +16,15 @@ class Column(Generic[RowT]):
     width: int
     cell: Callable[[RowT, int], Line]
     meaning: str = ""
-    sort_key: Callable[[RowT], Any] | None = None  # Ascending.
-    text: Callable[[RowT], str] | None = None  # What a filter looks at.
+    sort_key: Callable[[RowT], Any] | None = None  # Rows are sorted by it in ascending order.
+    text: Callable[[RowT], str] | None = None  # The text that a filter searches.
     is_default_sort: bool = False
     align_right: bool = False
-    widest: int = 0  # It takes spare room, up to this.
-    dispensable: int = 0  # When room is short, the highest goes first. Zero never does.
-    is_telling: Callable[[Sequence[RowT]], bool] | None = None  # If not, it is left out.
+    max_width: int = 0  # The column grows into spare room, up to this width.
+    # If room is short, the highest is dropped first. A column with 0 always stays.
+    drop_order: int = 0
+    # If this returns False for the rows, the column is hidden.
+    is_useful: Callable[[Sequence[RowT]], bool] | None = None
 
 
 def name_column(
@@ -31,8 +33,8 @@ def name_column(
     text: Callable[[RowT], str],
     meaning: str = "",
     *,
-    widest: int = 0,
-    dispensable: int = 0,
+    max_width: int = 0,
+    drop_order: int = 0,
     role: Role = "plain",
     is_sortable: bool = True,
 ) -> Column[RowT]:
@@ -43,56 +45,56 @@ def name_column(
         meaning,
         sort_key=text if is_sortable else None,
         text=text,
-        widest=widest,
-        dispensable=dispensable,
+        max_width=max_width,
+        drop_order=drop_order,
     )
 
 
 def device_column(device: Callable[[RowT], str]) -> Column[RowT]:
     return replace(
         name_column("device", 7, device, "Where it was measured.", role="muted"),
-        is_telling=lambda rows: any(device(row) != "cpu" for row in rows),
+        is_useful=lambda rows: any(device(row) != "cpu" for row in rows),
     )
 
 
-def figure_column(
+def metric_column(
     title: str,
     width: int,
     value: Callable[[RowT], Any],
-    in_words: Callable[[Any], str],
+    format_value: Callable[[Any], str],
     meaning: str = "",
     *,
-    dispensable: int = 0,
+    drop_order: int = 0,
     is_sortable: bool = True,
     is_optional: bool = False,
     is_default_sort: bool = False,
 ) -> Column[RowT]:
-    """An optional one is left out while no row has a value."""
+    """A right-aligned number. An optional column is hidden while no row has a value."""
 
     def largest_first(row: RowT) -> tuple[bool, float]:
-        figure = value(row)
-        return figure is None, -(figure or 0)
+        number = value(row)
+        return number is None, -(number or 0)
 
     return Column(
         title,
         width,
-        lambda row, _: [Fragment(in_words(value(row)))],
+        lambda row, _: [Fragment(format_value(value(row)))],
         meaning,
         sort_key=largest_first if is_sortable else None,
         is_default_sort=is_default_sort,
         align_right=True,
-        dispensable=dispensable,
-        is_telling=lambda rows: not is_optional or any(value(row) is not None for row in rows),
+        drop_order=drop_order,
+        is_useful=lambda rows: not is_optional or any(value(row) is not None for row in rows),
     )
 
 
-class Layout(Generic[RowT]):
-    """Widths depend only on the room there is, so columns never move as figures change."""
+class ColumnLayout(Generic[RowT]):
+    """Widths depend only on the available room, so columns never move as values change."""
 
     def __init__(self, columns: Sequence[Column[RowT]], width: int, rows: Sequence[RowT]) -> None:
-        self.columns = [each for each in columns if not each.is_telling or each.is_telling(rows)]
-        while self._least_width() > width and any(each.dispensable for each in self.columns):
-            self.columns.remove(max(reversed(self.columns), key=lambda each: each.dispensable))
+        self.columns = [each for each in columns if not each.is_useful or each.is_useful(rows)]
+        while self._least_width() > width and any(each.drop_order for each in self.columns):
+            self.columns.remove(max(reversed(self.columns), key=lambda each: each.drop_order))
         self.widths = [column.width for column in self.columns]
         self._share(width - self._least_width())
 
@@ -100,10 +102,10 @@ class Layout(Generic[RowT]):
         return sum(column.width + GAP for column in self.columns) - GAP
 
     def _share(self, spare: int) -> None:
-        """Gives each column a part of the spare room, in proportion to what more it could use."""
-        wishes = [max(column.widest - column.width, 0) for column in self.columns]
-        for index, wish in enumerate(wishes):
-            granted = min(wish, max(spare, 0) * wish // (sum(wishes[index:]) or 1))
+        """Shares out the spare room, in proportion to how much more each column could use."""
+        growths = [max(column.max_width - column.width, 0) for column in self.columns]
+        for index, growth in enumerate(growths):
+            granted = min(growth, max(spare, 0) * growth // (sum(growths[index:]) or 1))
             self.widths[index] += granted
             spare -= granted
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from liveprof.tui.view import View
-from liveprof.tui.widgets.columns import Column, Layout
+from liveprof.tui.widgets.columns import Column, ColumnLayout
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
-Page = Callable[[View, int], list[Line]]  # Drawn again for each view and width.
+Page = Callable[[View, int], list[Line]]  # It is called again for each new view and width.
 
 RowT = TypeVar("RowT")
 LABEL_WIDTH = 12
@@ -20,7 +20,7 @@ class TitledPage(NamedTuple):
 
 
 def facts(pairs: Iterable[tuple[str, str | None]], width: int) -> list[Line]:
-    """Labelled values, wrapped and so never cut. Those that are None are left out."""
+    """Draws labelled values, wrapped so that none is cut. A value of None is left out."""
     return [
         [Fragment((label if index == 0 else "").ljust(LABEL_WIDTH), "muted"), *line]
         for label, value in pairs
@@ -38,7 +38,7 @@ def section(
 ) -> list[Line]:
     if not rows:
         return []
-    layout = Layout(columns, width, rows)
+    layout = ColumnLayout(columns, width, rows)
     lines = [*heading(title), layout.heading(), *map(layout.line, rows[:SECTION_ROWS])]
     if len(rows) > SECTION_ROWS:
         lines.append([Fragment(f"and {len(rows) - SECTION_ROWS:,} more", "muted")])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from textual import events
 
-MAX_LENGTH = 4000  # A terminal takes a line of 4,095 bytes.
+MAX_LENGTH = 4000  # A terminal's input line holds 4,095 bytes.
 SHOWN_LENGTH = 60
 ACCEPTING = ("enter", "ctrl+j")
 _CLOSING = (*ACCEPTING, "escape", "up", "down", "tab")
@@ -21,13 +21,13 @@ class Prompt:
     hint: str
     text: str = ""
     on_change: Callable[[str], None] = _nothing
-    on_accept: Callable[[str], str | None] = _nothing  # Returns something to tell the user.
+    on_accept: Callable[[str], str | None] = _nothing  # It may return a message for the user.
     on_end_of_input: Callable[[str], None] | None = None
     is_secret: bool = False
 
     @property
     def shown_text(self) -> str:
-        """Its end, which is where the typing goes on."""
+        """The end of the text, where the typing goes on."""
         return ("*" * len(self.text) if self.is_secret else self.text)[-SHOWN_LENGTH:]
 
     def paste(self, text: str) -> None:
@@ -35,7 +35,7 @@ class Prompt:
         self.on_change(self.text)
 
     def take(self, key: events.Key) -> bool:
-        """Returns whether that closes it."""
+        """Applies a key to the text. Returns whether the key closes the prompt."""
         if key.key == "ctrl+d" and self.on_end_of_input:
             self.on_end_of_input(self.text)
             return True

@@ -15,7 +15,7 @@ class ScrollingCanvas(Canvas, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.SCROLLING)
 
     def move(self, rows: int) -> None:
-        """Moves by this many rows, or as far as there are any. `draw` shows the result."""
+        """Moves by this many rows, or up to the first or last one. `draw` shows the result."""
 
     def action_move(self, rows: int) -> None:
         self.move(rows)

@@ -10,7 +10,7 @@ from textual.message import Message
 from liveprof.analysis.model.snapshot import Origin
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change
-from liveprof.tui.widgets.columns import Column, Layout
+from liveprof.tui.widgets.columns import Column, ColumnLayout
 from liveprof.tui.widgets.page import Page
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
 from liveprof.tui.widgets.text import Fragment, Line, fit, wrapped
@@ -25,12 +25,13 @@ class TableSpec(Generic[RowT]):
     rows: Callable[[View], Sequence[RowT]]
     columns: Sequence[Column[RowT]]
     origin: Callable[[RowT], Origin]
-    identity: Callable[[RowT], Hashable]  # Within its process.
+    identity: Callable[[RowT], Hashable]  # It tells a row from the others of its process.
     details: Callable[[RowT, View, int], list[Line]]
     when_empty: Callable[[View], str]
     legend: str = ""
-    change: Change[RowT] | None = None  # What it compares with a baseline.
-    names_workers: bool = True  # Each row is of one process, so with several it needs a label.
+    change: Change[RowT] | None = None  # The value that is compared with a baseline.
+    # Whether to add a column of workers when several processes are shown.
+    has_worker_column: bool = True
 
 
 class Table(ScrollingCanvas, Generic[RowT]):
@@ -49,19 +50,19 @@ class Table(ScrollingCanvas, Generic[RowT]):
         # Once the user has picked a row, the cursor stays on it as the order changes.
         self._picked: Hashable | None = None
         self._worker_column: Column[RowT] = Column(
-            "worker", 6, self._worker_cell, text=self._worker_of, widest=12
+            "worker", 6, self._worker_cell, text=self._worker_of, max_width=12
         )
 
     @property
     def current(self) -> RowT | None:
-        self._arrange()  # It may not have been drawn yet.
+        self._arrange()  # The table may not have been drawn since the view changed.
         return self._rows[self._cursor] if self._rows else None
 
     def _worker_of(self, row: RowT) -> str:
         return self.view.whole.labels[self.spec.origin(row).source].removeprefix("pid ")
 
     def _worker_cell(self, row: RowT, room: int) -> Line:
-        """Its number is what tells it from the others."""
+        """Shortens the worker's role and keeps its number, which tells it from the others."""
         kind, space, number = self._worker_of(row).rpartition(" ")
         return [Fragment(kind[: max(room - len(number) - 1, 1)] + space + number, "muted")]
 
@@ -70,16 +71,18 @@ class Table(ScrollingCanvas, Generic[RowT]):
 
     @property
     def _columns(self) -> list[Column[RowT]]:
-        leading = [self._worker_column] * (len(self.view.processes) > 1 and self.spec.names_workers)
+        leading = [self._worker_column] * (
+            len(self.view.processes) > 1 and self.spec.has_worker_column
+        )
         return [*leading, *self.spec.columns]
 
-    def _layout(self, width: int) -> Layout[RowT]:
+    def _layout(self, width: int) -> ColumnLayout[RowT]:
         columns = self._columns
         if self.spec.change and self.view.baseline:
             rows = self.spec.rows(replace(self.view, whole=self.view.baseline))
             earlier = {self._key(row): row for row in rows}
             columns.append(self.spec.change.column(lambda row: earlier.get(self._key(row))))
-        return Layout(columns, width, self._all_rows)
+        return ColumnLayout(columns, width, self._all_rows)
 
     def _matches(self, row: RowT) -> bool:
         text = " ".join(column.text(row) for column in self._columns if column.text).casefold()
@@ -91,8 +94,8 @@ class Table(ScrollingCanvas, Generic[RowT]):
         if self._sorted_by and self._sorted_by.sort_key:
             self._rows.sort(key=self._sorted_by.sort_key)
         if self._picked is not None:
-            places = (i for i, row in enumerate(self._rows) if self._key(row) == self._picked)
-            self._cursor = next(places, self._cursor)
+            indexes = (i for i, row in enumerate(self._rows) if self._key(row) == self._picked)
+            self._cursor = next(indexes, self._cursor)
         self._cursor = max(min(self._cursor, len(self._rows) - 1), 0)
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -109,7 +112,9 @@ class Table(ScrollingCanvas, Generic[RowT]):
         lines = [layout.line(row) for row in self._rows[self._top : self._top + room]]
         if self.has_focus:
             selected = fit(lines[self._cursor - self._top], width)
-            lines[self._cursor - self._top] = [Fragment(span.text, "selected") for span in selected]
+            lines[self._cursor - self._top] = [
+                Fragment(fragment.text, "selected") for fragment in selected
+            ]
         return [layout.heading(self._sorted_by), *lines]
 
     def _update_titles(self) -> None:
@@ -134,7 +139,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
             self.redraw()
 
     def details(self) -> Page | None:
-        """A page that follows the row under the cursor, and outlasts it."""
+        """A page that follows the row under the cursor. If the row goes, its last state stays."""
         self._arrange()
         if not self._rows:
             return None

@@ -33,7 +33,7 @@ def is_narrow(text: str) -> bool:
 
 
 def width_of(line: Line) -> int:
-    return sum(cell_len(printable(span.text)) for span in line)
+    return sum(cell_len(printable(fragment.text)) for fragment in line)
 
 
 def fit(line: Line, width: int, *, align_right: bool = False) -> Line:
@@ -48,11 +48,11 @@ def fit(line: Line, width: int, *, align_right: bool = False) -> Line:
     if spare > 0:
         return [Fragment(" " * spare), *line] if align_right else [*line, Fragment(" " * spare)]
     fitted: Line = []
-    for span in line if width > 0 else ():
-        if cell_len(span.text) >= width:
-            return [*fitted, Fragment(set_cell_size(span.text, width - 1) + "…", span.role)]
-        fitted.append(span)
-        width -= cell_len(span.text)
+    for fragment in line if width > 0 else ():
+        if cell_len(fragment.text) >= width:
+            return [*fitted, Fragment(set_cell_size(fragment.text, width - 1) + "…", fragment.role)]
+        fitted.append(fragment)
+        width -= cell_len(fragment.text)
     return fitted
 
 
@@ -70,7 +70,7 @@ def without_folders(command: str) -> str:
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """One line with a part at each edge. The left one gives way."""
+    """One line with a part at each edge. If they do not fit, the left one is cut."""
     return [*fit(left, max(width - width_of(right), 0)), *right]
 
 

@@ -22,10 +22,10 @@ class ZoomingCanvas(ScrollingCanvas):
 
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.ZOOMING)
 
-    finest_scale: ClassVar[float]  # Of one cell.
+    finest_scale: ClassVar[float]  # The least time that one cell may cover.
     label_width = 0
     _length = 1
-    _start, _span = 0.0, 1.0  # What is in view.
+    _start, _extent = 0.0, 1.0  # The part of the axis that is in view.
     _cursor = 0.0
 
     @property
@@ -34,28 +34,28 @@ class ZoomingCanvas(ScrollingCanvas):
 
     @property
     def _scale(self) -> float:
-        return self._span / self._columns
+        return self._extent / self._columns
 
     @property
     def _cursor_column(self) -> int:
         return min(int((self._cursor - self._start) / self._scale), self._columns - 1)
 
-    def _look(self, start: float, span: float, cursor: float) -> None:
-        self._span = min(max(span, self.finest_scale * self._columns), self._length)
-        self._start = max(min(start, self._length - self._span), 0)
-        self._cursor = max(min(cursor, self._start + self._span), self._start)
+    def _set_visible_range(self, start: float, extent: float, cursor: float) -> None:
+        self._extent = min(max(extent, self.finest_scale * self._columns), self._length)
+        self._start = max(min(start, self._length - self._extent), 0)
+        self._cursor = max(min(cursor, self._start + self._extent), self._start)
         self.redraw()
 
     def action_zoom(self, factor: float) -> None:
-        span = max(self._span * factor, self.finest_scale * self._columns)
-        before_cursor = (self._cursor - self._start) * span / self._span
-        self._look(self._cursor - before_cursor, span, self._cursor)
+        extent = max(self._extent * factor, self.finest_scale * self._columns)
+        before_cursor = (self._cursor - self._start) * extent / self._extent
+        self._set_visible_range(self._cursor - before_cursor, extent, self._cursor)
 
     def action_pan(self, direction: int) -> None:
-        cursor = self._cursor + direction * self._span / 8
-        self._look(cursor - self._span / 2, self._span, cursor)
+        cursor = self._cursor + direction * self._extent / 8
+        self._set_visible_range(cursor - self._extent / 2, self._extent, cursor)
 
-    def _point(self, event: events.MouseEvent) -> int | None:
+    def _move_cursor_to_mouse(self, event: events.MouseEvent) -> int | None:
         """Moves the cursor to the mouse. Returns the row of the screen that it is in."""
         offset = event.get_content_offset(self)
         if offset and offset.x >= self.label_width:
@@ -63,5 +63,5 @@ class ZoomingCanvas(ScrollingCanvas):
         return offset.y if offset else None
 
     def turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
-        self._point(event)
+        self._move_cursor_to_mouse(event)
         self.action_zoom(1.5**direction)

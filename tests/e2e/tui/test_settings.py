@@ -112,7 +112,7 @@ def test_a_bad_line_or_byte_costs_no_other_setting_and_is_never_written_over(fol
     loaded = user_settings.load()
     assert (loaded.refresh, ["at line 2" in each for each in loaded.problems]) == (4, [True])
     with pytest.raises(LiveprofError, match="not UTF-8"):
-        loaded.keep_theme("dark")
+        loaded.save_theme("dark")
     assert (folder / "config.toml").read_bytes() == content
 
 

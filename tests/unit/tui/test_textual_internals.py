@@ -21,7 +21,7 @@ from textual.drivers.headless_driver import HeadlessDriver
 from liveprof import tui
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.repainter import Repainter
-from liveprof.tui.textual_internals import QuietlyCrashingApp, TextRun, drawing_on, parse_frame
+from liveprof.tui.textual_internals import QuietlyCrashingApp, TextRun, drawing_on, parse_update
 from tests.support import scene
 from tests.support.scene import SceneFeed
 from tests.support.screens import rows_of
@@ -87,13 +87,13 @@ def drawn():
     return asyncio.run(run())
 
 
-def test_every_frame_can_be_read(drawn):
+def test_every_update_can_be_read(drawn):
     first, later, rows = drawn
-    frames = list(filter(None, map(parse_frame, first + later)))
-    assert frames, changed("no longer starts a frame with a move of the cursor")
-    assert frames[0].rows == SIZE[1], changed("no longer moves to each row of a whole screen")
+    updates = list(filter(None, map(parse_update, first + later)))
+    assert updates, changed("no longer starts an update with a move of the cursor")
+    assert updates[0].rows == SIZE[1], changed("no longer moves to each row of a whole screen")
     cells = [[" "] * SIZE[0] for _ in range(SIZE[1])]
-    for part in (part for frame in frames for part in frame.parts):
+    for part in (part for update in updates for part in update.parts):
         assert isinstance(part, TextRun), changed(f"now draws with the sequence {part!r}")
         cells[part.y][part.x : part.x + len(part.text)] = part.text
     assert list(map("".join, cells)) == rows, changed("places text in a way that is misread")
@@ -104,7 +104,7 @@ def shown(writes):
     return [[screen.buffer[y][x] for x in range(SIZE[0])] for y in range(SIZE[1])]
 
 
-def test_repainted_frames_look_the_same_in_far_fewer_bytes(drawn):
+def test_repainted_updates_look_the_same_in_far_fewer_bytes(drawn):
     first, later, _ = drawn
     repainter = Repainter()
     sent = [repainter.shortened(each, SIZE) for each in first + later]

@@ -11,7 +11,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.schema import Event
 
-SAMPLES_PER_OP = 4  # In each tick.
+SAMPLES_PER_OP = 4  # The limit is for each tick.
 MAX_DEPTH = 512
 _CALLS_PER_BATCH = 1 << 15
 
@@ -25,7 +25,7 @@ class Call:
     module: int
     inputs: Inputs
     caller: int = 0
-    owner: int = 0  # The op that its allocations are charged to.
+    owner: int = 0  # The op that its allocations count for.
     self_time: int = 0
     is_stacked: bool = False
 
@@ -73,7 +73,7 @@ class CallCounter:
         if name.device != "cpu" or len(stack) == MAX_DEPTH:  # Kernels call nothing.
             call.self_time = end - start
             return call
-        self._charge(thread, start)
+        self._account_self_time(thread, start)
         if stack and end <= (parent := stack[-1]).end:
             call.caller = parent.op
             if _is_operator(self._names[parent.op - 1].name):
@@ -82,14 +82,17 @@ class CallCounter:
         stack.append(call)
         return call
 
-    def _charge(self, thread: int, now: int) -> None:
-        """Each moment goes to the innermost call, so self times add up however calls overlap."""
+    def _account_self_time(self, thread: int, now: int) -> None:
+        """Time goes to the innermost call, so that self times add up however calls overlap."""
         if stack := self._stacks[thread]:
             stack[-1].self_time += now - self._switched[thread]
         self._switched[thread] = now
 
     def _count_nesting(self, call: Call) -> None:
-        """A call whose direct caller is the same op is told by its edge, so it is left out."""
+        """Counts the time of a call that runs inside another call of the same op.
+
+        Direct recursion is left out, since the edge from the op to itself already shows it.
+        """
         stack = self._stacks[call.thread]
         outer_calls = stack[: stack.index(call)] if call.caller != call.op else ()
         if any(outer.op == call.op for outer in outer_calls):
@@ -97,7 +100,7 @@ class CallCounter:
 
     def end(self, call: Call) -> None:
         if call.is_stacked:
-            self._charge(call.thread, call.end)
+            self._account_self_time(call.thread, call.end)
             self._count_nesting(call)
             self._stacks[call.thread].remove(call)
         total, sums = call.end - call.start, self._edges[call.op, call.caller]
@@ -134,7 +137,7 @@ class CallCounter:
         self._start_tick()
         return events
 
-    def take_capture(self, now: int, span: int) -> Iterator[list[Event]]:
+    def take_capture(self, now: int, duration: int) -> Iterator[list[Event]]:
         tids, ops, starts, durations = self._captured
         self._captured = [array("q") for _ in e.Calls._fields]
         names = [self._names[op - 1] for op in set(ops)]
@@ -147,10 +150,10 @@ class CallCounter:
             ]
             names = []
         if ops:
-            yield [e.Capture(span, len(ops), is_full=False)]
+            yield [e.Capture(duration, len(ops), is_full=False)]
 
 
 def _is_operator(name: str) -> bool:
-    """Like `aten::mm`, and unlike a backward node or a label."""
+    """True for a name such as `aten::mm`, and False for a backward node or a label."""
     _, separator, rest = name.partition("::")
     return bool(separator) and ":" not in rest and " " not in rest

@@ -9,7 +9,7 @@ LAUNCHES_KEPT = 1 << 17
 
 
 class GpuCounter:
-    """It takes all in the order of their starts."""
+    """Launches and kernels must be added in the order of their start times."""
 
     def __init__(self) -> None:
         self._launches: dict[int, tuple[int, ...]] = {}
@@ -24,7 +24,7 @@ class GpuCounter:
         self._launches[correlation] = ops
 
     def add(self, device: str, start: int, end: int, correlation: int) -> int:
-        """Returns the op that launched it."""
+        """Counts a kernel or a copy. Returns the op that launched it, or 0."""
         until = self._busy_until.get(device, start)
         self._busy_until[device] = max(until, end)
         self._busy[device][0] += max(end - until, 0)

@@ -9,7 +9,7 @@ from liveprof.protocol.schema import Event
 
 MAX_LIVE = 300_000
 LISTED_PER_TICK = 50_000
-HOLDINGS_REPORTED = 48
+SITES_REPORTED = 48
 
 
 class _Block(NamedTuple):
@@ -25,10 +25,11 @@ class MemoryCounter:
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._live: dict[tuple[str, int], _Block] = {}
-        self._unplaced: dict[tuple[str, int], list[_Block]] = {}  # With no address: by their size.
+        # Blocks that have no address, by their device and size.
+        self._without_address: dict[tuple[str, int], list[_Block]] = {}
         self._live_count = 0
-        self._held: dict[tuple[int, str], dict[int, _Block]] = defaultdict(dict)
-        self._held_bytes: Counter[tuple[int, str]] = Counter()
+        self._blocks_by_site: dict[tuple[int, str], dict[int, _Block]] = defaultdict(dict)
+        self._bytes_by_site: Counter[tuple[int, str]] = Counter()
         self._levels: Counter[str] = Counter()
         self._start_tick()
 
@@ -36,12 +37,12 @@ class MemoryCounter:
         self._counts: dict[tuple[int, str], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         self._gaps: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         self._peaks = Counter(self._levels)
-        self._young: dict[int, _Block] = {}
-        self._brief: list[tuple[_Block, int]] = []
+        self._allocated_in_tick: dict[int, _Block] = {}
+        self._lifetimes: list[tuple[_Block, int]] = []
         self._freed: list[int] = []
 
     def add(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
-        # An address that is handed out again was freed by a thread that the trace did not cover.
+        # If a live address is allocated again, a thread outside the trace must have freed it.
         if block := self._take_live(device, size, address):
             self._free(block, time)
         elif size < 0:
@@ -51,13 +52,13 @@ class MemoryCounter:
             self._allocate(time, op, device, size, address)
 
     def _take_live(self, device: str, size: int, address: int | None) -> _Block | None:
-        """With no address, a free is of the latest block of its size, which keeps totals right."""
+        """A free with no address takes the latest block of its size, which keeps totals right."""
         if address is not None:
             return self._live.pop((device, address), None)
-        if not (blocks := self._unplaced.get((device, -size))):
+        if not (blocks := self._without_address.get((device, -size))):
             return None
         if len(blocks) == 1:
-            del self._unplaced[device, -size]
+            del self._without_address[device, -size]
         return blocks.pop()
 
     def _allocate(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
@@ -69,12 +70,12 @@ class MemoryCounter:
             return
         block = _Block(next(self._ids), device, address or 0, size, time, op)
         if address is None:
-            self._unplaced.setdefault((device, size), []).append(block)
+            self._without_address.setdefault((device, size), []).append(block)
         else:
             self._live[device, address] = block
-        self._young[block.id] = self._held[op, device][block.id] = block
+        self._allocated_in_tick[block.id] = self._blocks_by_site[op, device][block.id] = block
         self._live_count += 1
-        self._held_bytes[op, device] += size
+        self._bytes_by_site[op, device] += size
         self._levels[device] += size
         self._peaks[device] = max(self._peaks[device], self._levels[device])
 
@@ -82,30 +83,30 @@ class MemoryCounter:
         site = (block.op, block.device)
         counts = self._counts[site]
         counts[2:] = counts[2] + 1, counts[3] + block.bytes
-        del self._held[site][block.id]
+        del self._blocks_by_site[site][block.id]
         self._live_count -= 1
-        self._held_bytes[site] -= block.bytes
+        self._bytes_by_site[site] -= block.bytes
         self._levels[block.device] -= block.bytes
-        if self._young.pop(block.id, None) is None:
+        if self._allocated_in_tick.pop(block.id, None) is None:
             self._freed.append(block.id)
-        if len(self._brief) < LISTED_PER_TICK:
-            self._brief.append((block, time - block.born))
+        if len(self._lifetimes) < LISTED_PER_TICK:
+            self._lifetimes.append((block, time - block.born))
 
     def take_tick(self, now: int) -> list[Event]:
-        young = itertools.islice(self._young.values(), LISTED_PER_TICK)
+        young = itertools.islice(self._allocated_in_tick.values(), LISTED_PER_TICK)
         events: list[Event] = [
             *(e.Allocations._make((*site, *counts)) for site, counts in self._counts.items()),
             *(e.MemoryGaps(device, *gaps) for device, gaps in self._gaps.items()),
             *(e.MemoryLevel(name, live, self._peaks[name]) for name, live in self._levels.items()),
             *(_tensor(block, now, None) for block in young),
-            *(_tensor(block, now, lifetime) for block, lifetime in self._brief),
+            *(_tensor(block, now, lifetime) for block, lifetime in self._lifetimes),
             *map(e.TensorFreed, self._freed),
         ]
-        for (op, device), size in (+self._held_bytes).most_common(HOLDINGS_REPORTED):
-            held = self._held[op, device]
-            oldest = next(iter(held.values()))
+        for (op, device), size in (+self._bytes_by_site).most_common(SITES_REPORTED):
+            blocks = self._blocks_by_site[op, device]
+            oldest = next(iter(blocks.values()))
             events.append(
-                e.AllocationSite(op, 0, device, len(held), size, now - oldest.born, None, None)
+                e.AllocationSite(op, 0, device, len(blocks), size, now - oldest.born, None, None)
             )
         self._start_tick()
         return events

@@ -60,7 +60,7 @@ class _Playback:
             outside = [process.definition, *process.description, *process.threads.values()]
             scopes: dict[str, list[Event]] = {
                 e.PROCESS_SCOPE: [e.ProcessTimes(0, 0), *outside],
-                e.PROBES_SCOPE: process.knowledge,
+                e.PROBES_SCOPE: process.probe_events,
                 e.HOOKS_SCOPE: [e.Tick(0, 0, 0), *(modules if is_first else [])],
             }
             for scope, events in scopes.items():
@@ -68,7 +68,7 @@ class _Playback:
 
     def take(self, index: int, record: Record) -> Iterator[Batch]:
         time, negated_duration, thread, *details = record
-        if (source := self._source_of.get(thread)) is None:  # Its lane is left out.
+        if (source := self._source_of.get(thread)) is None:  # The thread was left out.
             return
         yield from self._advance_to(time)
         if negated_duration == ALLOCATION:
@@ -103,19 +103,19 @@ class _Playback:
 
     def _ticks_before(self, time: int) -> Iterator[Batch]:
         yield from self._ticks(self._last_tick + self._tick)
-        # One more stands for all the empty ones, of which a stray time could make billions.
+        # One long tick replaces all the empty ones. A stray timestamp could make billions of them.
         if empty := (time - 1 - self._last_tick) // self._tick:
             yield from self._ticks(self._last_tick + empty * self._tick)
 
     def _ticks(self, time: int, dropped: int = 0) -> Iterator[Batch]:
-        span, self._last_tick = time - self._last_tick, time
+        duration, self._last_tick = time - self._last_tick, time
         for source in self._sources:
             events = [*source.calls.take_tick(time), *source.memory.take_tick(time)]
-            yield self._batch(source, time, [e.Tick(span, span, dropped), *events])
+            yield self._batch(source, time, [e.Tick(duration, duration, dropped), *events])
             dropped = 0
 
     def _captures(self, time: int) -> Iterator[Batch]:
-        span, self._last_capture, self._captured = time - self._last_capture, time, 0
+        duration, self._last_capture, self._captured = time - self._last_capture, time, 0
         for source in self._sources:
-            for events in source.calls.take_capture(time, span):
+            for events in source.calls.take_capture(time, duration):
                 yield self._batch(source, time, events)

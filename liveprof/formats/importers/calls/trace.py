@@ -1,4 +1,4 @@
-"""What importers fill in: calls and allocations in any order, and what is known of their makers."""
+"""What an importer fills in: calls and allocations in any order, and their processes."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -14,9 +14,9 @@ MAX_NAMES = 16_384
 MAX_NAME_LENGTH = 4096
 MAX_THREADS = 4096
 MAX_PROCESSES = 512
-ALLOCATION = 1  # Stands where a call has its negated duration.
+ALLOCATION = 1  # It marks an allocation, in the field where a call has its negated duration.
 ROUNDING = 2000  # Old traces give starts and durations in whole microseconds.
-# If nothing else has happened by then, what happened at zero has no time.
+# If all other events start later than this, a timestamp of 0 means that the time is missing.
 LATEST_START, LATEST_START_OF_KERNELS = 24 * 3600 * SECOND, SECOND
 
 Inputs = tuple[tuple[str | None, e.Shape | None], ...]
@@ -27,7 +27,7 @@ class TraceProcess:
     definition: e.Process
     threads: dict[int, e.Thread] = field(default_factory=dict)  # By their number in the trace.
     description: list[Event] = field(default_factory=list)  # `Host` and each `Gpu`.
-    knowledge: list[Event] = field(default_factory=list)  # Its probes scope.
+    probe_events: list[Event] = field(default_factory=list)  # The events of its probes scope.
 
 
 class Trace:
@@ -36,8 +36,8 @@ class Trace:
         self.processes: list[TraceProcess] = []
         self.ops: dict[tuple[str, str, str], int] = {}
         self.modules: dict[str, int] = {}
-        self.origin = 0  # To add to every time.
-        self.first = self.last = 0  # Known once its times are settled.
+        self.origin = 0  # It is added to every time.
+        self.first = self.last = 0  # `repair_times` sets these.
         self.extents: dict[int, list[int]] = {}  # The first and last time of each thread.
         self._kernels, self._at_zero = Sorter(), Sorter()
         self._streams: set[int] = set()
@@ -70,7 +70,10 @@ class Trace:
         self._add((start, -duration, thread, op, module, inputs, correlation), start + duration)
 
     def add_kernel(self, start: int, duration: int, thread: int, *details: Any) -> None:
-        """Like a call, but its thread is a stream, and its times are checked against the next's."""
+        """Adds a call whose thread is a GPU stream.
+
+        Its end is checked against the next kernel's.
+        """
         self._kernels.add((thread, start, duration, *details))
 
     def add_allocation(
@@ -96,29 +99,35 @@ class Trace:
     def leave_out(self, thread: int) -> None:
         self._left_out.add(thread)
 
-    def settle_times(self) -> list[str]:
-        """Mends those that cannot be true, once all are in. Returns what it has done."""
-        remarks = []
-        if overruns := self._settle_kernels():
-            remarks.append(
+    def repair_times(self) -> list[str]:
+        """Repairs impossible times, once all records are in.
+
+        Returns a notice for each kind of repair.
+        """
+        notices = []
+        if overruns := self._repair_kernels():
+            notices.append(
                 f"The trace has {formatting.counted(overruns, 'kernel')} "
                 "that outlasted the next on the "
                 "same stream, which cannot be. Each is taken to end when that one starts."
             )
         for thread in self._left_out:
             self.extents.pop(thread, None)
-        if untimed := self._settle_zeros():
-            remarks.append(
+        if untimed := self._repair_zeros():
+            notices.append(
                 f"The trace has {formatting.counted(untimed, 'event')} "
                 "with no time but a 0. Each is "
                 "counted, and adds nothing to any time."
             )
         self.first = min((start for start, _ in self.extents.values()), default=0)
         self.last = max((end for _, end in self.extents.values()), default=0)
-        return remarks
+        return notices
 
-    def _settle_kernels(self) -> int:
-        """Returns how many were cut back. A kernel may start before the last has quite ended."""
+    def _repair_kernels(self) -> int:
+        """Shortens each kernel that outlasts the next on its stream, and returns how many did.
+
+        A smaller overlap is normal: a kernel may start just before the last one has ended.
+        """
         overruns = 0
         for kernel, following in itertools.pairwise(itertools.chain(self._kernels, [None])):
             thread, start, duration, *details = kernel or ()
@@ -129,10 +138,10 @@ class Trace:
             self.add_call(start, duration, thread, *details)
         return overruns
 
-    def _settle_zeros(self) -> int:
-        """A time of zero is the trace's start, or if that is long after, stands for none.
+    def _repair_zeros(self) -> int:
+        """Places the records whose time is 0, and returns how many of them had no real time.
 
-        Returns how many had none.
+        A 0 is the start of the trace, unless all other records come much later.
         """
         first = min((start for start, _ in self.extents.values()), default=0)
         untimed = 0

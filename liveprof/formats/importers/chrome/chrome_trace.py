@@ -9,19 +9,20 @@ from typing import Any
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.calls import playback
 from liveprof.formats.importers.calls.trace import Trace
-from liveprof.formats.importers.chrome import chrome_dialects as dialects
-from liveprof.formats.importers.chrome import chrome_processes
-from liveprof.formats.importers.chrome.chrome_omissions import Omissions
+from liveprof.formats.importers.chrome import dialects, processes
 from liveprof.formats.importers.chrome.json_events import JsonEvents
+from liveprof.formats.importers.chrome.omissions import Omissions
 from liveprof.formats.importers.stream import Stream
 from liveprof.protocol.batch import Batch
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 
 MAX_MICROSECONDS = 2**62 // 1000
-MAX_OPEN_CALLS = 512  # In one thread.
+MAX_OPEN_CALLS = 512  # The limit is for each thread.
 MAX_OPEN_SPANS = 1 << 16
-STRANGERS_ALLOWED = 100  # Objects before the first event.
+MAX_LEADING_NON_EVENTS = (
+    100  # A file with more other objects before its first event is not a trace.
+)
 
 _OPENING = re.compile(r'\s*(\{\s*("|}|$)|\[\s*([{\]]|$))')
 _EVENTS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"')
@@ -34,7 +35,7 @@ def recognises(start: bytes) -> bool:
 
 
 def why_not_one(start: bytes) -> str | None:
-    """For a file that is not recognised, and yet holds a trace."""
+    """Explains a file that holds a trace but was not recognised."""
     if _EVENTS.search(text_of(start)):
         return "It has other text before the JSON of a Chrome-format trace. Remove that."
     return None
@@ -42,10 +43,10 @@ def why_not_one(start: bytes) -> str | None:
 
 def batches(stream: Stream) -> Iterator[Batch]:
     name = stream.name
-    events, reader = JsonEvents(stream.blocks, chrome_processes.HEADER_KEYS), _Reader()
+    events, reader = JsonEvents(stream.blocks, processes.HEADER_KEYS), _Reader()
     for event in events:
         reader.take(event)
-        if not reader.phases and reader.malformed + events.malformed > STRANGERS_ALLOWED:
+        if not reader.phases and reader.malformed + events.malformed > MAX_LEADING_NON_EVENTS:
             break
     trace, omissions = reader.trace, reader.omissions
     cut = " It was cut short." if events.is_cut else ""
@@ -53,10 +54,10 @@ def batches(stream: Stream) -> Iterator[Batch]:
         raise LiveprofError(
             f"{name} looks like JSON, but has no events of a Chrome-format trace.{cut}"
         )
-    omitted_lanes = reader.places.leave_out_lanes(trace)
-    remarks = [*omissions.remarks(events.header, reader.engine), *trace.settle_times()]
+    omitted_lanes = reader.threads.leave_out_lanes(trace)
+    notices = [*omissions.notices(events.header, reader.engine), *trace.repair_times()]
     if not trace.extents:
-        causes = " ".join([*omitted_lanes, *remarks, cut]).strip()
+        causes = " ".join([*omitted_lanes, *notices, cut]).strip()
         raise LiveprofError(
             f"{name} is a trace, but has no whole call or allocation. {causes}".strip()
         )
@@ -65,7 +66,7 @@ def batches(stream: Stream) -> Iterator[Batch]:
     losses = {
         "malformed, and left out": reader.malformed + events.malformed,
         "begun but never ended": unended,
-        "left out, in threads or processes past the limit": reader.places.refused,
+        "left out, in threads or processes past the limit": reader.threads.refused,
     }
     trace.dropped = sum(losses.values())
     trace.losses = [
@@ -78,21 +79,21 @@ def batches(stream: Stream) -> Iterator[Batch]:
     if events.is_cut or (events.is_unclosed and stream.is_damaged()):
         trace.losses.append("The trace was cut short.")
     elif events.is_unclosed:
-        remarks.append(_UNCLOSED)
+        notices.append(_UNCLOSED)
     if events.repaired:
-        remarks.append(
+        notices.append(
             f"{formatting.counted(events.repaired, 'event')} of the "
             "trace had to be repaired, for raw "
             "quotes in a name or commas in a number."
         )
-    reader.places.describe(trace, events.header, name, reader.engine, remarks)
+    reader.threads.describe(trace, events.header, name, reader.engine, notices)
     return playback.play(trace, stream.progress)
 
 
 class _Reader:
     def __init__(self) -> None:
         self.trace = Trace()
-        self.places = chrome_processes.Places()
+        self.threads = processes.ThreadTable()
         self.omissions = Omissions()
         self.open_calls: dict[Any, list[dict[str, Any]]] = defaultdict(list)
         self.open_spans: dict[Any, list[dict[str, Any]]] = {}
@@ -101,7 +102,8 @@ class _Reader:
         self.malformed = 0
 
     def take(self, event: dict[str, Any]) -> None:
-        if not event:  # Some writers end with one, so that a comma can follow each of the others.
+        # Some writers end with an empty object, so that a comma can follow every event.
+        if not event:
             return
         try:
             phase = event["ph"]
@@ -118,7 +120,7 @@ class _Reader:
             elif phase in ("e", "F"):
                 self._end_span(event)
             elif phase == "M":
-                self.places.name(event)
+                self.threads.name(event)
             elif event.get("name") == "[memory]":
                 self._add_allocation(event)
             else:
@@ -148,12 +150,12 @@ class _Reader:
         start = _nanoseconds(begun["ts"])
         if (duration := _nanoseconds(event["ts"]) - start) < 0 or type(begun["name"]) is not str:
             raise ValueError
-        if (thread := self.places.thread(begun, None)) is not None:
+        if (thread := self.threads.thread(begun, None)) is not None:
             op = self.trace.op(begun["name"], "cpu", "span")
             self.trace.add_call(start, duration, thread, op, 0, (), 0)
 
     def _begin(self, event: dict[str, Any]) -> None:
-        if self.places.thread(event, None) is not None:
+        if self.threads.thread(event, None) is not None:
             stack = self.open_calls[event.get("pid"), event.get("tid")]
             if len(stack) == MAX_OPEN_CALLS:
                 raise ValueError
@@ -169,7 +171,7 @@ class _Reader:
         if call.engine is None:
             self.omissions.add_category(event.get("cat"))
         self.engine = self.engine or call.engine
-        if (thread := self.places.thread(event, call.gpu)) is not None:
+        if (thread := self.threads.thread(event, call.gpu)) is not None:
             trace = self.trace
             op = trace.op(call.name, call.gpu or "cpu", call.kind)
             module = trace.module(call.module) if call.module else 0
@@ -179,12 +181,12 @@ class _Reader:
     def _add_allocation(self, event: dict[str, Any]) -> None:
         time, allocation = _nanoseconds(event["ts"]), dialects.allocation_of(event)
         self.omissions.has_no_addresses |= allocation[2] is None
-        if (thread := self.places.thread(event, None)) is not None:
+        if (thread := self.threads.thread(event, None)) is not None:
             self.trace.add_allocation(time, thread, *allocation)
 
 
 def _span_key(event: dict[str, Any]) -> tuple[Any, ...]:
-    """An id holds within its process, unless it says that it is global."""
+    """An async id is local to its process, unless it is marked as global."""
     ids = event.get("id2") or {"local": event["id"]}
     pid = None if "global" in ids else event.get("pid")
     return pid, event.get("cat"), event.get("scope"), ids.get("global", ids.get("local"))

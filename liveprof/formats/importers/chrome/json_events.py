@@ -14,7 +14,7 @@ from liveprof.formats.importers.chrome import json_repair
 from liveprof.text.decoding import Decoder
 
 MAX_VALUE = 4 << 20
-MAX_HEADER = 16 << 20  # All that stands before the events.
+MAX_HEADER = 16 << 20  # The limit on all text before the events.
 MAX_KEYS = 200
 MAX_REPAIRED = 1 << 16
 _LOOKAHEAD = 256
@@ -25,12 +25,14 @@ _EVENTS_KEY = re.compile(r'"traceEvents"\s*:\s*\[')
 _NEXT_EVENT = re.compile(r'[,}]\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id)")')
 _MORE_EVENTS = re.compile(f"{_EVENTS_KEY.pattern}|{_NEXT_EVENT.pattern}")
 _CLOSING = re.compile(r"\][^\[\]{]*\Z")
+_STRING_BODY = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*', re.DOTALL)  # Up to its closing quote.
 _BAD = object()
 
 
 class JsonEvents:
-    """Once it has been read to its end, `header` has the outer object. Of a key that is not
-    `wanted`, it has only whether the value holds anything.
+    """Iterates over the events. Afterwards, `header` holds the other keys of the outer object.
+
+    For a key that is not in `wanted`, it holds only whether the value is non-empty.
     """
 
     def __init__(self, blocks: Iterator[bytes], wanted: Set[str]) -> None:
@@ -85,14 +87,14 @@ class JsonEvents:
             event, end = self._decode(repaired := json_repair.repaired(text))
         except (ValueError, ArithmeticError, RecursionError):
             return None
-        # What follows it may have been repaired too, so its end is found by counting braces.
+        # The text after the event may have been changed too, so find its end by counting braces.
         braces = re.finditer("}", text)
         self._at += next(itertools.islice(braces, repaired.count("}", 0, end) - 1, None)).end()
         self.repaired += 1
         return dict(event)
 
     def _read_header(self) -> bool:
-        """Returns whether it has come to the events."""
+        """Reads keys of the outer object. Returns whether it has reached the events."""
         while self._peek() and (key := _KEY.match(self._text, self._at)):
             if events := _EVENTS_KEY.match(self._text, self._at):
                 self._at = events.end()
@@ -111,7 +113,7 @@ class JsonEvents:
         return more is not None
 
     def _peek(self) -> str:
-        """The next character that means anything, with enough after it to hold a key."""
+        """Returns the next character that is not a separator, and buffers enough text for a key."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if len(self._text) - self._at >= _LOOKAHEAD or not self._read_more():
@@ -122,13 +124,19 @@ class JsonEvents:
             try:
                 value, self._at = self._decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                is_partial = error.pos > len(self._text) - 16 or "Unterminated" in error.msg
-                if is_partial and self._read_as_much_again():
+                if self._may_be_cut_at(error.pos) and self._read_as_much_again():
                     continue
                 return _BAD
             except (ValueError, ArithmeticError, RecursionError):
                 return _BAD
             return value
+
+    def _may_be_cut_at(self, position: int) -> bool:
+        """Whether an error there may only mean that the buffer ends in the middle of a value."""
+        if position > len(self._text) - 16:
+            return True
+        string = _STRING_BODY.match(self._text, position)
+        return string is not None and not self._text.startswith('"', string.end())
 
     def _read_as_much_again(self) -> bool:
         held = len(self._text) - self._at

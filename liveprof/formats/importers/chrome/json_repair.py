@@ -16,7 +16,7 @@ _PLAIN = re.compile(r"-?\d+\.\d+")
 
 
 def repaired(text: str) -> str:
-    """It has the same braces. A number that could be read in two ways becomes null."""
+    """The result has the same braces as `text`. An ambiguous number becomes null."""
     return _VALUE.sub(_repaired_value, text)
 
 

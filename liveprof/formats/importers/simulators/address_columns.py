@@ -8,8 +8,14 @@ from dataclasses import replace
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.tables import cells, headings, numbers
-from liveprof.formats.importers.tables.cells import Line
-from liveprof.formats.importers.tables.headings import SIZE_UNITS, TIME_UNITS, Column, Role, Table
+from liveprof.formats.importers.tables.cells import NumberedLine
+from liveprof.formats.importers.tables.headings import (
+    SIZE_UNITS,
+    TIME_UNITS,
+    Column,
+    RoleSpec,
+    Table,
+)
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 
@@ -24,7 +30,7 @@ _ACCESS, _EVENT = (
     f"(?P<read>{_READS})|(?P<write>{_WRITES})",
     f"(?P<push>{_PUSHES}|in)|(?P<pop>{_POPS}|out)",
 )
-# One cell may tell both, as `ReadReq` and `pop_write` do.
+# One cell may give both the access and the event, as `ReadReq` and `pop_write` do.
 _KINDS = [
     re.compile(f"(?:dram|mem)?(?:{first})?(?:{second})?")
     for first, second in ((_ACCESS, _EVENT), (_EVENT, _ACCESS))
@@ -42,8 +48,11 @@ _TIME = "(?:sim|simulation|simulated)?(?:time|timestamps?|ts|t)"
 _NUMBER = "(?:id|no|num|number|index|idx)?"
 
 
-def _moments(event: str, alone: str) -> tuple[str, str]:
-    """The headings in cycles, and those in any unit. Few words are enough with nothing after."""
+def _time_headings(event: str, alone: str) -> tuple[str, str]:
+    """Returns the patterns of two kinds of heading for the time of an event.
+
+    The first are in cycles, and the second in any unit. The words in `alone` need no suffix.
+    """
     return (
         f"(?:{event}){_CYCLE}|{_CYCLE}(?:{event})",
         f"(?:{event})(?:{_TIME}|at|(?=.)(?!{headings.BASE}))|{_TIME}(?:{event})|{alone}",
@@ -51,24 +60,24 @@ def _moments(event: str, alone: str) -> tuple[str, str]:
 
 
 _PUSHED, _POPPED = (
-    _moments(f"{_PUSHES}|in", "push|pushed|issued"),
-    _moments(f"{_POPS}|out", "pop|popped"),
+    _time_headings(f"{_PUSHES}|in", "push|pushed|issued"),
+    _time_headings(f"{_POPS}|out", "pop|popped"),
 )
 ROLES = {
-    "address": Role(
+    "address": RoleSpec(
         (
             "(?:dram|mem|memory|physical|phys|p)(?:addr|address|adr)",
             "(?:req|request|access|start|byte|target)?(?:addr|address|adr)",
         )
     ),
-    "cycle": Role((_PUSHED[0], _CYCLE, _PUSHED[1], _TIME), TIME_UNITS),
-    "popped": Role(_POPPED, TIME_UNITS),
-    "latency": Role(("(?:dram|mem|req|request)?(?:latency|lat|duration)",), TIME_UNITS),
-    "tensor_id": Role(("tensor(?:id|no|num|number|index|idx)",)),
-    "tensor_name": Role(("tensorname", "name")),
-    "tensor_size": Role(("tensor(?:size|(?=.*b))",), SIZE_UNITS),
-    "tensor": Role(("tensor",)),
-    "size": Role(
+    "cycle": RoleSpec((_PUSHED[0], _CYCLE, _PUSHED[1], _TIME), TIME_UNITS),
+    "popped": RoleSpec(_POPPED, TIME_UNITS),
+    "latency": RoleSpec(("(?:dram|mem|req|request)?(?:latency|lat|duration)",), TIME_UNITS),
+    "tensor_id": RoleSpec(("tensor(?:id|no|num|number|index|idx)",)),
+    "tensor_name": RoleSpec(("tensorname", "name")),
+    "tensor_size": RoleSpec(("tensor(?:size|(?=.*b))",), SIZE_UNITS),
+    "tensor": RoleSpec(("tensor",)),
+    "size": RoleSpec(
         (
             "(?:req|request|access|transfer|data|byte)?(?:size|sz)",
             "(?:req|request|n|num)?(?=.*b)",
@@ -76,17 +85,18 @@ ROLES = {
         ),
         SIZE_UNITS,
     ),
-    "core": Role((f"(?:core|cpu|npu){_NUMBER}",)),
-    "channel": Role((f"(?:dram|mem|memory)?(?:channel|ch|chan){_NUMBER}|memid",)),
-    "is_write": Role(("(?:is)?(?:write|wr|store)(?:flag|enable|en)?|we|wen",)),
-    "is_read": Role(("(?:is)?(?:read|rd|load)(?:flag|enable|en)?",)),
-    "is_pop": Role(("is(?:pop|resp|response)",)),
-    "is_push": Role(("is(?:push|req|request)",)),
-    # What these hold decides what they are. Their headings only make a header known as one.
-    "access": Role(
+    "core": RoleSpec((f"(?:core|cpu|npu){_NUMBER}",)),
+    "channel": RoleSpec((f"(?:dram|mem|memory)?(?:channel|ch|chan){_NUMBER}|memid",)),
+    "is_write": RoleSpec(("(?:is)?(?:write|wr|store)(?:flag|enable|en)?|we|wen",)),
+    "is_read": RoleSpec(("(?:is)?(?:read|rd|load)(?:flag|enable|en)?",)),
+    "is_pop": RoleSpec(("is(?:pop|resp|response)",)),
+    "is_push": RoleSpec(("is(?:push|req|request)",)),
+    # The content of these columns decides their role. Their headings only help to recognise the
+    # header line.
+    "access": RoleSpec(
         ("(?:access|op|operation|cmd|command|req|request)(?:type|kind)?|type|kind|rw|readwrite",)
     ),
-    "event": Role(("event(?:type|kind)?|pushpop|phase|stage|action",)),
+    "event": RoleSpec(("event(?:type|kind)?|pushpop|phase|stage|action",)),
 }
 _EXAMPLE = "cycle,event,access,address,core,channel"
 _ADVICE = f"Give it a header line, such as: {_EXAMPLE}"
@@ -104,7 +114,7 @@ def _kind(cell: str) -> re.Match[str] | None:
 
 @functools.lru_cache(maxsize=1024)
 def kind_of(cell: str) -> tuple[bool | None, bool | None]:
-    """Whether the word says a write, and whether a pop. None for each that it does not tell."""
+    """Returns whether the word means a write, and whether it means a pop. None is unknown."""
     if found := _kind(cell):
         return (
             bool(found["write"]) if found["read"] or found["write"] else None,
@@ -113,7 +123,7 @@ def kind_of(cell: str) -> tuple[bool | None, bool | None]:
     return None, None
 
 
-def _first_lines(start: bytes) -> list[Line]:
+def _first_lines(start: bytes) -> list[NumberedLine]:
     lines = cells.numbered(text_of(start).splitlines()[: headings.LINES_SEARCHED])
     return [line for line in lines if line]
 
@@ -132,7 +142,7 @@ def looks_like_one(start: bytes) -> bool:
 
 
 def why_not_one(start: bytes) -> str | None:
-    """For a file that may have been meant as a table of requests."""
+    """Explains a file that may have been meant as a table of requests, but was not recognised."""
     lines = _first_lines(start)
     if _is_log(lines):
         return _LOG
@@ -157,12 +167,12 @@ _LOG = (
 )
 
 
-def _is_log(lines: Sequence[Line]) -> bool:
+def _is_log(lines: Sequence[NumberedLine]) -> bool:
     texts = [text for _, text in lines if text.strip()]
     return 2 * sum(bool(_LOG_LINE.match(text)) for text in texts) > len(texts)
 
 
-def table_of(lines: Sequence[Line], name: str) -> Table:
+def table_of(lines: Sequence[NumberedLine], name: str) -> Table:
     try:
         return _table_of(lines, name)
     except LiveprofError:
@@ -171,7 +181,7 @@ def table_of(lines: Sequence[Line], name: str) -> Table:
         raise
 
 
-def _table_of(lines: Sequence[Line], name: str) -> Table:
+def _table_of(lines: Sequence[NumberedLine], name: str) -> Table:
     table = headings.table_of(lines, ROLES, name)
     if table.headings and "address" not in table.columns:
         raise table.lacking(name, "has the address", _ADVICE)
@@ -180,30 +190,33 @@ def _table_of(lines: Sequence[Line], name: str) -> Table:
     if not table.rows:
         raise LiveprofError(f"{name} has no requests.")
     event = table.columns.get("event")
-    _find_words(table, name)
+    _find_kind_columns(table, name)
     if not table.headings:
-        table.columns |= {role: Column(place) for role, place in _guessed(table, name).items()}
+        table.columns |= {
+            role: Column(position) for role, position in _guessed(table, name).items()
+        }
     _check_events(table, event, name)
-    _settle_roles(table)
+    _drop_needless_roles(table)
     return table
 
 
-def _find_words(table: Table, name: str) -> None:
+def _find_kind_columns(table: Table, name: str) -> None:
     """Finds the columns that tell reads from writes, and pushes from pops."""
     columns = table.columns
     headed = {role: columns.pop(role) for role in ("access", "event") if role in columns}
-    taken = {column.place for role, column in columns.items() if not role.startswith("is_")}
-    places = [
-        *(each.place for each in headed.values()),
+    taken = {column.position for role, column in columns.items() if not role.startswith("is_")}
+    positions = [
+        *(each.position for each in headed.values()),
         *range(min(table.width, headings.MAX_COLUMNS)),
     ]
     for index, role in enumerate(("access", "event")):
-        for place in (each for each in places if each not in taken):
-            kinds = [kind_of(cell)[index] for cell in table.sample(place)]
-            # Under their own heading a few known words will do, since the others are then named.
-            is_headed = any(place == column.place for column in headed.values())
+        for position in (each for each in positions if each not in taken):
+            kinds = [kind_of(cell)[index] for cell in table.sample(position)]
+            # Under a matching heading, one known word is enough. Rows with other words are reported
+            # later.
+            is_headed = any(position == column.position for column in headed.values())
             if 2 * kinds.count(None) < len(kinds) * (2 if is_headed else 1):
-                columns.setdefault(role, Column(place))
+                columns.setdefault(role, Column(position))
     for role, flags in (("access", ("is_write", "is_read")), ("event", ("is_pop", "is_push"))):
         for spare in [each for each in (role, *flags) if each in columns][1:]:
             del columns[spare]
@@ -214,12 +227,15 @@ def _find_words(table: Table, name: str) -> None:
 
 
 def _check_events(table: Table, headed: Column | None, name: str) -> None:
-    """Refuses a table that has several rows for one request, if they would count as several."""
+    """Refuses a table with more stages of a request than a push and a pop.
+
+    The extra rows would be counted as requests of their own.
+    """
     if column := table.columns.get("event"):
-        sample = table.sample(column.place)
+        sample = table.sample(column.position)
         stages = {cell: (found["push"], found["pop"]) for cell in sample if (found := _kind(cell))}
-    elif (column := headed) and column.place in table.unused():
-        stages = {cell: (cell.lower(), None) for cell in table.sample(column.place)}
+    elif (column := headed) and column.position in table.unused():
+        stages = {cell: (cell.lower(), None) for cell in table.sample(column.position)}
     else:
         return
     seen: dict[tuple[str, int], set[str]] = defaultdict(set)
@@ -228,18 +244,18 @@ def _check_events(table: Table, headed: Column | None, name: str) -> None:
             seen[table.columns["address"].cell(row), side].update(filter(None, [stage]))
     if any(len(each) > 1 for each in seen.values()):
         raise LiveprofError(
-            f"In {name}, {table.label(column.place)} has "
+            f"In {name}, {table.label(column.position)} has "
             f"{formatting.quoted(stages)}, and it cannot be "
             "told at which a request enters DRAM and at which it leaves. Keep two, and call them "
             "push and pop."
         )
 
 
-def _settle_roles(table: Table) -> None:
+def _drop_needless_roles(table: Table) -> None:
     """Leaves out the columns that others make needless, or that are of no use alone."""
     columns = table.columns
     if tensor := columns.pop("tensor", None):
-        sample = [cell for cell in table.sample(tensor.place) if not numbers.is_absent(cell)]
+        sample = [cell for cell in table.sample(tensor.position) if not numbers.is_absent(cell)]
         is_id = all(re.fullmatch(r"\d+(\.0+)?", cell) for cell in sample)
         columns.setdefault("tensor_id" if is_id else "tensor_name", tensor)
     if not columns.keys() & {"tensor_id", "tensor_name"}:
@@ -256,45 +272,44 @@ def has_events(table: Table) -> bool:
     return bool(table.columns.keys() & {"event", "is_pop", "is_push"})
 
 
-def remarks(table: Table, name: str) -> list[str]:
-    said, columns = table.remarks(name), table.columns
+def notices(table: Table, name: str) -> list[str]:
+    messages, columns = table.notices(name), table.columns
     if not table.headings and not _has_known_order(table):
-        said.insert(0, table.guess(name))
+        messages.insert(0, table.guess(name))
     if (cycle := columns.get("cycle")) and table.headings:
-        label = table.label(cycle.place)
+        label = table.label(cycle.position)
         if cycle.clock == headings.NANOSECONDS:
-            said.append(f"Times are from {label}, so what is called a cycle is a nanosecond.")
+            messages.append(f"Times are from {label}, so what is called a cycle is a nanosecond.")
         elif not cycle.unit and not re.search("cyc|clock|clk|tick", cycle.heading, re.IGNORECASE):
-            said.append(f"{label} has no unit, and is taken as cycles. Give one as in `time (ns)`.")
-    return said
+            messages.append(
+                f"{label} has no unit, and is taken as cycles. Give one as in `time (ns)`."
+            )
+    return messages
 
 
 def _has_known_order(table: Table) -> bool:
-    """That of Ramulator or DRAMsim3, in which nothing had to be guessed."""
+    """Whether the columns are in Ramulator's or DRAMsim3's order, so that nothing was guessed."""
     cycle, address = table.columns.get("cycle"), table.columns["address"]
     return cycle is None or (
-        (address.place, cycle.place) == (0, 2)
+        (address.position, cycle.position) == (0, 2)
         and _is_hex(table.sample(0))
         and (len(table.rows) == 1 or len(set(table.sample(2))) > 1)
     )
 
 
 def _guessed(table: Table, name: str) -> dict[str, int]:
-    columns = [table.sample(place) for place in range(min(table.width, headings.MAX_COLUMNS))]
+    columns = [table.sample(position) for position in range(min(table.width, headings.MAX_COLUMNS))]
     numeric = [
         i for i, each in enumerate(columns) if 2 * sum(map(numbers.is_number, each)) > len(each)
     ]
-    if len(numeric) == 1:  # As Ramulator's.
+    if len(numeric) == 1:  # This is Ramulator's format.
         return {"address": numeric[0]}
     in_hex = [i for i in numeric if _is_hex(columns[i])]
     rising = [i for i in numeric if i not in in_hex and _rises(columns[i])]
     if len(numeric) == 2 and len(rising) == 1:
         return {"cycle": rising[0], "address": next(i for i in numeric if i != rising[0])}
-    if (numeric, table.columns["access"].place) == (
-        [0, 2],
-        1,
-    ) and 2 not in in_hex:  # As DRAMsim3's.
-        return {"address": 0, "cycle": 2}
+    if numeric == [0, 2] and table.columns["access"].position == 1 and 2 not in in_hex:
+        return {"address": 0, "cycle": 2}  # This is DRAMsim3's format.
     changing = [i for i in rising if len(set(columns[i])) > 1]
     if len(in_hex) == 1 and len(changing) == 1:
         return {"address": in_hex[0], "cycle": changing[0]}

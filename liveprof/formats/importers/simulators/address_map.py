@@ -10,7 +10,7 @@ NEVER = 2**64
 
 
 class Allocation(NamedTuple):
-    """It lives from the cycle `declared` to the cycle `released`, and at both."""
+    """A tensor that is live from the cycle `declared` to the cycle `released`, inclusive."""
 
     id: int
     name: str
@@ -23,13 +23,16 @@ class Allocation(NamedTuple):
 class _Node(NamedTuple):
     """Tensors that all cover one range of addresses, in the order of their precedence."""
 
-    keys: list[tuple[int, int, int]]  # When each was declared, its address, and its index.
-    last_releases: list[int]  # Of each and all before it.
+    # For each tensor: the cycle it was declared, its address and its index.
+    keys: list[tuple[int, int, int]]
+    last_releases: list[int]  # The running maximum of their release cycles.
 
 
 class AddressMap:
-    """Of the live tensors that hold an address, the one declared last, and then as in the shim
-    the one that starts last. It is a segment tree, so that nesting and reuse cost no search.
+    """A segment tree over addresses, so that nested and reused ranges need no linear search.
+
+    If several live tensors hold an address, the one that was declared last wins. In a tie, the one
+    with the highest start address wins, as in the shim.
     """
 
     def __init__(self, allocations: Sequence[Allocation]) -> None:
@@ -69,22 +72,22 @@ class AddressMap:
             path = self._paths[leaf] = [self._nodes[n] for n in above if n in self._nodes]
         best = None
         for keys, last_releases in path:
-            place = bisect.bisect_left(keys, (cycle + 1,)) - 1
-            if place >= 0 and last_releases[place] >= cycle:
-                while self._allocations[keys[place][2]].released < cycle:
-                    place -= 1
-                best = max(best or keys[place], keys[place])
+            position = bisect.bisect_left(keys, (cycle + 1,)) - 1
+            if position >= 0 and last_releases[position] >= cycle:
+                while self._allocations[keys[position][2]].released < cycle:
+                    position -= 1
+                best = max(best or keys[position], keys[position])
         return best[2] if best else None
 
     def holds(self, address: int) -> bool:
-        """At any cycle."""
+        """Whether any tensor holds this address, at any cycle."""
         leaf = self._leaf(address)
         above = (leaf >> shift for shift in range(leaf.bit_length()))
         return leaf >= len(self._edges) and any(node in self._nodes for node in above)
 
 
 def overlaps(allocations: Sequence[Allocation]) -> int:
-    """How many overlap a neighbour that is live when they are declared."""
+    """Counts the tensors that overlap a live neighbour when they are declared."""
     lives = [(a, i) for i, a in enumerate(allocations) if a.size and a.declared < a.released]
     changes = sorted(
         (cycle, is_declared, a.address, a.address + a.size, index)
@@ -95,10 +98,12 @@ def overlaps(allocations: Sequence[Allocation]) -> int:
     live: list[tuple[int, int, int]] = []
     count = 0
     for _, is_declared, start, end, index in changes:
-        place = bisect.bisect_left(live, (start, end, index))
+        position = bisect.bisect_left(live, (start, end, index))
         if is_declared:
-            count += any(a < end and start < b for a, b, _ in live[max(place - 1, 0) : place + 1])
-            live.insert(place, (start, end, index))
+            count += any(
+                a < end and start < b for a, b, _ in live[max(position - 1, 0) : position + 1]
+            )
+            live.insert(position, (start, end, index))
         else:
-            del live[place]
+            del live[position]
     return count

@@ -9,19 +9,19 @@ from liveprof.formats.importers.simulators import address_columns
 from liveprof.formats.importers.simulators.address_columns import TRUTHS, kind_of
 from liveprof.formats.importers.tables import cells, headings, numbers
 from liveprof.formats.importers.tables.headings import Table
-from liveprof.formats.importers.tables.numbers import CellError
+from liveprof.formats.importers.tables.numbers import CellError, NotWholeError
 from liveprof.text import formatting
 
-MAX_SUBJECT = 2**16 - 1  # Of a core or a channel, as in the shim.
+MAX_SUBJECT = 2**16 - 1  # The highest number of a core or a channel, as in the shim.
 LINES_NAMED = 3
-LINES_COMPARED = 16  # With the last, to tell whether it was cut.
+LINES_COMPARED = 16  # The last line is compared with this many, to tell whether it was cut.
 EARLIEST_DATE = 10**18  # In nanoseconds since 1970. No simulation is that long.
 
 _OPTIONAL = ("popped", "latency", "size", "core", "channel", "tensor_id", "tensor_size")
 
 
 class Row(NamedTuple):
-    """It sorts by its first two fields."""
+    """Rows sort by their cycle, and then by their line."""
 
     cycle: int
     line: int
@@ -38,13 +38,13 @@ class Row(NamedTuple):
 
 
 class _LineError(ValueError):
-    """Its text is to follow the number of the line."""
+    """Its text is a clause, which the caller puts after the number of the line."""
 
 
 class RowReader:
     def __init__(self, name: str, table: Table, is_mapped: Callable[[int], bool]) -> None:
         self._name, self._table, self._columns = name, table, table.columns
-        self._remarks: list[str] = []
+        self._notices: list[str] = []
         self._readers = {
             role: table.numbers(role, is_exact=role == "tensor_id")
             for role in ("cycle", *_OPTIONAL)
@@ -63,10 +63,10 @@ class RowReader:
 
     def _are_addresses_hex(self, is_mapped: Callable[[int], bool]) -> bool:
         column = self._columns["address"]
-        addresses = self._table.sample(column.place)
+        addresses = self._table.sample(column.position)
         if column.base or numbers.has_bare_hex(addresses):
             return column.base != "dec"
-        # Hex can have digits alone, and then only the table of allocations tells.
+        # A hex address may have no letters. Then only the table of allocations shows its base.
         digits = [
             each for each in addresses if each.isascii() and each.isdigit() and len(each) < 17
         ]
@@ -74,14 +74,14 @@ class RowReader:
             sum(is_mapped(int(each, base)) for each in digits) for base in (16, 10)
         )
         if as_hex > 2 * as_decimal:
-            self._remarks.append("Its addresses are taken as hex, since more are then in a tensor.")
+            self._notices.append("Its addresses are taken as hex, since more are then in a tensor.")
             return True
         if numbers.has_lost_digits(addresses):
             raise LiveprofError(f"{self._name}: {numbers.LOST_DIGITS}")
         return False
 
     def _first_date(self) -> int:
-        """Zero, unless the times count from 1970."""
+        """Returns the earliest time if the times count from 1970, and otherwise 0."""
         times = []
         for row in self._table.rows if "cycle" in self._columns else ():
             try:
@@ -100,14 +100,14 @@ class RowReader:
                 raise _LineError("it seems to have been cut short")
             request = self._request(line, row)
         except _LineError as error:
-            self._pass_over(line, row, str(error))
+            self._skip_line(line, row, str(error))
             return None
         self._requests += 1
         self._last_rows.append(row)
         return request
 
     def _seems_cut(self, row: list[str]) -> bool:
-        """Whether it ends sooner than the lines before it, where those all end alike."""
+        """Whether the row is shorter than the rows before it, which all end alike."""
         ends = {(len(each), len(each[-1])) for each in self._last_rows}
         if len(self._last_rows) < LINES_COMPARED:
             return False
@@ -154,7 +154,7 @@ class RowReader:
         )
 
     def _flag(self, row: list[str], index: int, worded: str, true: str, false: str) -> bool:
-        """From a column of words, or from one of truth values. False if there is neither."""
+        """Reads a column of words, or one of truth values. Returns False if there is neither."""
         for role in (worded, true, false):
             if column := self._columns.get(role):
                 cell = column.cell(row)
@@ -174,11 +174,11 @@ class RowReader:
         except CellError as error:
             heading = self._columns[role].heading or role
             advice = " of cycles. Give its unit, as in `time (ns)`" * (
-                role == "cycle" and numbers.is_number(cell) and str(error).endswith("whole number")
+                role == "cycle" and numbers.is_number(cell) and isinstance(error, NotWholeError)
             )
             raise _LineError(f"the {heading} {cell[:40]!r} {error}{advice}") from None
 
-    def _pass_over(self, line: int, row: list[str], cause: str) -> None:
+    def _skip_line(self, line: int, row: list[str], cause: str) -> None:
         table = self._table
         if cells.is_blank(row) and "\0" not in "".join(row):
             return
@@ -197,7 +197,10 @@ class RowReader:
             self._first_note = self._first_note or f"line {line}: {text}"
 
     def _is_like_a_request(self, row: list[str]) -> bool:
-        """Unlike a note. The zeros that a crash leaves in a file stand where requests were."""
+        """Tells a damaged request from a note.
+
+        NUL bytes count, since a crash leaves them behind.
+        """
         if sum(map(numbers.is_number, row)) >= min(len(row) / 3, 2) or "\0" in "".join(row):
             return True
         access = self._columns.get("access")
@@ -223,28 +226,28 @@ class RowReader:
     def _causes(self) -> str:
         return " ".join(f"Line {line}: {cause}." for line, cause in self._bad_lines)
 
-    def remarks(self) -> list[str]:
-        said = [*self._remarks, self._causes()]
+    def notices(self) -> list[str]:
+        messages = [*self._notices, self._causes()]
         if self._notes:
-            said.append(
+            messages.append(
                 f"It has {formatting.counted(self._notes, 'line')} "
                 "with no request, the first being "
                 f"{self._first_note}."
             )
         if self._unsized:
-            said.append(
+            messages.append(
                 f"The bytes leave out {formatting.counted(self._unsized, 'request')} with no size."
             )
         if self._origin:
-            said.append("Its times are dates, and are counted from the first.")
+            messages.append("Its times are dates, and are counted from the first.")
         for role, reader in self._readers.items():
             if reader.rounded:
                 heading = self._columns[role].heading or role
-                said.append(f"A spreadsheet may have rounded the {heading} {reader.rounded!r}.")
-        return list(filter(None, said))
+                messages.append(f"A spreadsheet may have rounded the {heading} {reader.rounded!r}.")
+        return list(filter(None, messages))
 
     def losses(self) -> list[str]:
-        """Refuses a file that has no request."""
+        """Returns a message about the unreadable lines. Raises if no line was a request."""
         if not self._requests:
             advice = "Each needs read or write, and whole numbers in plain decimal or hex."
             raise LiveprofError(

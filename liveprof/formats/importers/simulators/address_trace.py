@@ -9,12 +9,12 @@ from liveprof.formats.importers.simulators.address_rows import Row, RowReader
 from liveprof.formats.importers.simulators.dram_tensors import DramTensors
 from liveprof.formats.importers.simulators.simulation_counter import (
     MAX_IN_FLIGHT,
-    MAX_ROWS_A_TICK,
+    MAX_ROWS_PER_TICK,
     SimulationCounter,
 )
 from liveprof.formats.importers.stream import TICKS, Stream
 from liveprof.formats.importers.tables import cells, headings
-from liveprof.formats.importers.tables.cells import Line
+from liveprof.formats.importers.tables.cells import NumberedLine
 from liveprof.formats.importers.tables.headings import Table
 from liveprof.formats.sorting import Sorter
 from liveprof.protocol.batch import Batch
@@ -32,7 +32,7 @@ def recognises(start: bytes) -> bool:
 
 def batches(stream: Stream) -> Iterator[Batch]:
     lines = cells.numbered(stream.lines())
-    sample: list[Line | None] = []
+    sample: list[NumberedLine | None] = []
     for line in lines:
         sample.append(line)
         if len(sample) == SAMPLE_LINES or stream.has_caught_up:
@@ -53,12 +53,12 @@ class _Import:
             stream.allocations, self._counter, clock, is_growing=stream.is_growing
         )
         self._reader = RowReader(stream.name, table, self._tensors.holds)
-        self._remarks = address_columns.remarks(table, os.path.basename(stream.name))
+        self._notices = address_columns.notices(table, os.path.basename(stream.name))
         if not stream.allocations and not table.columns.keys() & {"tensor_id", "tensor_name"}:
-            self._remarks.append(_NO_TABLE)
+            self._notices.append(_NO_TABLE)
         self._bad_lines_counted = self._stray_pops = self._first_stray_pop = 0
 
-    def batches(self, lines: Iterator[Line | None]) -> Iterator[Batch]:
+    def batches(self, lines: Iterator[NumberedLine | None]) -> Iterator[Batch]:
         rows = self._rows(lines)
         if "cycle" in self._table.columns and not self._stream.is_growing:
             rows = self._sorted(rows)
@@ -72,8 +72,8 @@ class _Import:
         self._update()
         yield from self._counter.finish(self._reader.losses())
 
-    def _rows(self, lines: Iterator[Line | None]) -> Iterator[Row | None]:
-        """With None wherever a tick should end."""
+    def _rows(self, lines: Iterator[NumberedLine | None]) -> Iterator[Row | None]:
+        """Yields the rows, and None wherever a tick should end."""
         for line in lines:
             if line is None:
                 yield None
@@ -85,7 +85,7 @@ class _Import:
         sorter = Sorter()
         for row in filter(None, rows):
             sorter.add(tuple(row))
-        stride = min(max(sorter.count // TICKS, 1), MAX_ROWS_A_TICK)
+        stride = min(max(sorter.count // TICKS, 1), MAX_ROWS_PER_TICK)
         for number, record in enumerate(sorter, 1):
             yield Row._make(record)
             if not number % stride:
@@ -107,11 +107,11 @@ class _Import:
         """Brings the notices and the count of what was dropped up to date."""
         self._counter.dropped += self._reader.bad_count - self._bad_lines_counted
         self._bad_lines_counted = self._reader.bad_count
-        remarks = [*self._remarks, *self._tensors.remarks, *self._reader.remarks()]
+        notices = [*self._notices, *self._tensors.notices, *self._reader.notices()]
         if self._stray_pops:
-            remarks.append(
+            notices.append(
                 f"It has {formatting.counted(self._stray_pops, 'pop')} with no push among the "
                 f"{MAX_IN_FLIGHT:,} that can be in flight, the first on line "
                 f"{self._first_stray_pop}."
             )
-        self._counter.knowledge = [Notice("table", text) for text in remarks]
+        self._counter.probe_events = [Notice("table", text) for text in notices]

@@ -11,7 +11,13 @@ from liveprof.formats.content import Content, other_kind
 from liveprof.formats.importers.simulators import address_map
 from liveprof.formats.importers.simulators.address_map import NEVER, Allocation
 from liveprof.formats.importers.tables import cells, headings, numbers
-from liveprof.formats.importers.tables.headings import SIZE_UNITS, TIME_UNITS, Column, Role, Table
+from liveprof.formats.importers.tables.headings import (
+    SIZE_UNITS,
+    TIME_UNITS,
+    Column,
+    RoleSpec,
+    Table,
+)
 from liveprof.formats.importers.tables.numbers import CellError, Numbers
 from liveprof.text import formatting
 from liveprof.text.decoding import UNDECODABLE, text_of
@@ -27,8 +33,11 @@ _DECLARED = "(?:alloc|allocated|allocation|malloc|declared?|created?|birth|born)
 _RELEASED = "(?:freed?|dealloc|deallocated|deallocation|released?|death|died)"
 
 
-def _moments(event: str, edge: str) -> tuple[str, ...]:
-    """A word for an edge, such as `end`, stands for a time only if more follows."""
+def _time_headings(event: str, edge: str) -> tuple[str, ...]:
+    """The patterns of headings for the time of an event.
+
+    A word such as `end` could also mean an address, so it needs a suffix that makes it a time.
+    """
     return (
         f"{event}{_TIME}?",
         f"{edge}(?:{_TIME}|(?=.))(?!{headings.BASE})",
@@ -37,9 +46,9 @@ def _moments(event: str, edge: str) -> tuple[str, ...]:
 
 
 _ROLES = {
-    "id": Role((f"{_TENSOR}id|tid|uid", f"{_TENSOR}(?:index|idx|no|nr|num|number)")),
-    "name": Role((f"{_TENSOR}name", f"{_TENSOR}label|tensor|buffer|operand")),
-    "address": Role(
+    "id": RoleSpec((f"{_TENSOR}id|tid|uid", f"{_TENSOR}(?:index|idx|no|nr|num|number)")),
+    "name": RoleSpec((f"{_TENSOR}name", f"{_TENSOR}label|tensor|buffer|operand")),
+    "address": RoleSpec(
         (
             f"{_TENSOR}{_MEMORY}(?:base|start|starting|begin|first)?{_MEMORY}{_ADDRESS}(?:base|start|begin)?",
             f"{_MEMORY}base|ptr|pointer|dataptr",
@@ -47,7 +56,7 @@ _ROLES = {
         ),
         SIZE_UNITS,
     ),
-    "size": Role(
+    "size": RoleSpec(
         (
             f"{_TENSOR}(?:total|byte|mem|memory)?(?:size|sz)",
             f"{_TENSOR}(?:n|num|numberof|total)?(?=.*b)|bytecount",
@@ -55,11 +64,11 @@ _ROLES = {
         ),
         SIZE_UNITS,
     ),
-    "end": Role(
+    "end": RoleSpec(
         (f"{_MEMORY}(?:end|ending|stop|last){_ADDRESS}|{_ADDRESS}end|end(?:offset)?",), SIZE_UNITS
     ),
-    "declared": Role(_moments(_DECLARED, "(?:start|begin)"), TIME_UNITS),
-    "released": Role(_moments(_RELEASED, "(?:end|stop)"), TIME_UNITS),
+    "declared": RoleSpec(_time_headings(_DECLARED, "(?:start|begin)"), TIME_UNITS),
+    "released": RoleSpec(_time_headings(_RELEASED, "(?:end|stop)"), TIME_UNITS),
 }
 _LIFETIME = ("declared", "released")
 _ADVICE = "Give it a header line, such as: id,name,address,size"
@@ -69,7 +78,7 @@ Rows = dict[int, list[str]]  # By their line.
 
 class AllocationTable(NamedTuple):
     allocations: list[Allocation]
-    remarks: list[str]  # What was assumed, or left out.
+    notices: list[str]  # What was assumed, or left out.
 
 
 def read(path: Path, clock: str = headings.CYCLES, *, is_growing: bool = False) -> AllocationTable:
@@ -79,29 +88,29 @@ def read(path: Path, clock: str = headings.CYCLES, *, is_growing: bool = False) 
     rows = {n: row for n, text in lines if (row := cells.cells(text, table.separator))}
     rows = {n: row for n, row in rows.items() if _may_be_a_tensor(table, n, row)}
     data = {n: row for n, row in rows.items() if sum(map(numbers.is_number, row)) >= 2}
-    remarks: list[str] = []
+    notices: list[str] = []
     if table.headings:
-        _check_columns(table, clock, path, remarks)
-        data = {n: row for n, row in rows.items() if n in data or _has_a_figure(table, row)}
+        _check_columns(table, clock, path, notices)
+        data = {n: row for n, row in rows.items() if n in data or _has_address_or_size(table, row)}
         table = replace(table, rows=list(data.values()))
     elif data:
         table = _guessed(replace(table, rows=list(data.values())), data, path)
-        remarks.append(table.guess(path.name))
+        notices.append(table.guess(path.name))
     if not data and not (is_growing and table.headings):
         raise LiveprofError(f"{path} has no rows with an address and a size. {_ADVICE}")
     if len(data) > MAX_TENSORS:
         raise _too_large(path)
-    allocations = _parsed(table, data, path, remarks)
+    allocations = _parsed(table, data, path, notices)
     if notes := [n for n in rows if n not in data and (table.headings or n > min(data))]:
         first = formatting.quoted([table.separator.join(rows[notes[0]])])
-        remarks.append(
+        notices.append(
             f"{path.name} has {formatting.counted(len(notes), 'line')} "
             "with no tensor, the first being "
             f"line {notes[0]}: {first}."
         )
     if any(UNDECODABLE in each.name for each in allocations):
-        remarks.append(f"{path.name} is not UTF-8, so some names have {UNDECODABLE} for a letter.")
-    return AllocationTable(allocations, [*table.remarks(path.name), *remarks])
+        notices.append(f"{path.name} is not UTF-8, so some names have {UNDECODABLE} for a letter.")
+    return AllocationTable(allocations, [*table.notices(path.name), *notices])
 
 
 def _lines_of(path: Path, is_growing: bool) -> list[str]:
@@ -136,13 +145,13 @@ def _may_be_a_tensor(table: Table, line: int, row: list[str]) -> bool:
     )
 
 
-def _has_a_figure(table: Table, row: list[str]) -> bool:
-    """In its place, one is enough to show that the row is meant as a tensor."""
+def _has_address_or_size(table: Table, row: list[str]) -> bool:
+    """One number in the column of the address, size or end shows that the row is a tensor."""
     columns = (table.columns[role] for role in ("address", "size", "end") if role in table.columns)
     return len(row) > 1 and any(numbers.is_number(column.cell(row)) for column in columns)
 
 
-def _check_columns(table: Table, clock: str, path: Path, remarks: list[str]) -> None:
+def _check_columns(table: Table, clock: str, path: Path, notices: list[str]) -> None:
     columns = table.columns
     if "address" not in columns:
         raise table.lacking(str(path), "has the address", _ADVICE)
@@ -151,13 +160,13 @@ def _check_columns(table: Table, clock: str, path: Path, remarks: list[str]) -> 
     elif "end" not in columns:
         raise table.lacking(str(path), "has the size in bytes, KiB, MiB or GiB", _ADVICE)
     if any(columns[role].clock != clock for role in _LIFETIME if role in columns):
-        remarks.append(f"The times in {path.name} are not on the trace's clock.")
+        notices.append(f"The times in {path.name} are not on the trace's clock.")
         for role in _LIFETIME:
             columns.pop(role, None)
 
 
 def _readers(table: Table, path: Path) -> dict[str, Numbers]:
-    samples = {role: table.sample(column.place) for role, column in table.columns.items()}
+    samples = {role: table.sample(column.position) for role, column in table.columns.items()}
     addresses = [*samples["address"], *samples.get("end", ())]
     if numbers.has_lost_digits(addresses):
         raise LiveprofError(f"{path}: {numbers.LOST_DIGITS}")
@@ -170,14 +179,14 @@ def _readers(table: Table, path: Path) -> dict[str, Numbers]:
             else numbers.has_hex_amounts(samples[role])
         )
         readers[role] = table.numbers(role, is_hex=is_hex, is_exact=is_address or role == "id")
-    return dict(sorted(readers.items(), key=lambda item: table.columns[item[0]].place))
+    return dict(sorted(readers.items(), key=lambda item: table.columns[item[0]].position))
 
 
-def _parsed(table: Table, rows: Rows, path: Path, remarks: list[str]) -> list[Allocation]:
+def _parsed(table: Table, rows: Rows, path: Path, notices: list[str]) -> list[Allocation]:
     readers, name = _readers(table, path), table.columns.get("name")
     width = len(table.headings) or min(map(len, rows.values()))
     # Where spaces separate, a name in the last column may have some too.
-    has_long_names = name is not None and name.place == width - 1 and table.separator == " "
+    has_long_names = name is not None and name.position == width - 1 and table.separator == " "
     found = []
     for line, row in rows.items():
         if len(row) > width and not has_long_names:
@@ -199,19 +208,19 @@ def _parsed(table: Table, rows: Rows, path: Path, remarks: list[str]) -> list[Al
         text = (
             ""
             if name is None
-            else " ".join(row[name.place :])
+            else " ".join(row[name.position :])
             if has_long_names
             else name.cell(row)
         )
         found.append((text, values))
-    remarks += (
+    notices += (
         f"A spreadsheet may have rounded the {role} {reader.rounded!r} of {path.name}."
         for role, reader in readers.items()
         if reader.rounded
     )
     ends = [values for _, values in found if "end" in values]
     if has_last_bytes := bool(ends) and all(v["end"] % 2 > v["address"] % 2 for v in ends):
-        remarks.append(f"Each end in {path.name} is odd, so it is taken as its tensor's last byte.")
+        notices.append(f"Each end in {path.name} is odd, so it is taken as its tensor's last byte.")
     return [
         Allocation(
             values.get("id", index),
@@ -225,40 +234,46 @@ def _parsed(table: Table, rows: Rows, path: Path, remarks: list[str]) -> list[Al
     ]
 
 
-def _check_order(values: dict[str, int], place: str) -> None:
+def _check_order(values: dict[str, int], where: str) -> None:
     if values.get("end", NEVER) < values["address"]:
-        raise LiveprofError(f"{place}: the end is below the address.")
+        raise LiveprofError(f"{where}: the end is below the address.")
     if values.get("released", NEVER) < values.get("declared", 0):
-        raise LiveprofError(f"{place}: the tensor is freed before it is allocated.")
+        raise LiveprofError(f"{where}: the tensor is freed before it is allocated.")
 
 
 def _guessed(table: Table, rows: Rows, path: Path) -> Table:
-    """Of the orders in which ids differ and tensors do not overlap, the one that packs best."""
+    """Guesses the columns of a table that has no header.
+
+    It tries each order in which ids are unique and tensors do not overlap, and takes the one that
+    leaves the least unused space between the tensors.
+    """
     width = min(map(len, rows.values()))
     numeric = [i for i in range(width) if all(numbers.is_number(row[i]) for row in rows.values())]
     named = dict(zip(["name"], (i for i in range(width) if i not in numeric), strict=False))
     roles = ("id", "address", "size")[-len(numeric) :]
-    readings, cause = [], ""
+    guesses, cause = [], ""
     for order in itertools.permutations(numeric) if len(numeric) in (2, 3) else ():
-        places = {**dict(zip(roles, order, strict=True)), **named}
-        reading = replace(table, columns={role: Column(place) for role, place in places.items()})
+        positions = {**dict(zip(roles, order, strict=True)), **named}
+        guess = replace(
+            table, columns={role: Column(position) for role, position in positions.items()}
+        )
         try:
-            found = _parsed(reading, rows, path, [])
+            found = _parsed(guess, rows, path, [])
         except LiveprofError as error:
             cause = cause or f" {error}"
             continue
         if len({each.id for each in found}) == len(found) and not address_map.overlaps(found):
-            span = max(e.address + e.size for e in found) - min(e.address for e in found)
-            readings.append((sum(each.size for each in found) / (span or 1), reading))
-    # One tensor packs as well in any order.
-    if not readings or (len(rows) == 1 and not (readings := _with_hex_address(readings))):
+            extent = max(e.address + e.size for e in found) - min(e.address for e in found)
+            guesses.append((sum(each.size for each in found) / (extent or 1), guess))
+    # A single tensor leaves no gaps in any order, so it needs a hex address to tell.
+    if not guesses or (len(rows) == 1 and not (guesses := _with_hex_address(guesses))):
         raise LiveprofError(f"It cannot be told which column of {path} is which. {_ADVICE}.{cause}")
-    return max(readings, key=lambda reading: reading[0])[1]
+    return max(guesses, key=lambda guess: guess[0])[1]
 
 
-def _with_hex_address(readings: list[tuple[float, Table]]) -> list[tuple[float, Table]]:
+def _with_hex_address(guesses: list[tuple[float, Table]]) -> list[tuple[float, Table]]:
     return [
         (packing, table)
-        for packing, table in readings
+        for packing, table in guesses
         if not table.columns["address"].cell(table.rows[0]).isdecimal()
     ]

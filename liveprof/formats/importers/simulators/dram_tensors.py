@@ -19,12 +19,13 @@ class DramTensors:
     ) -> None:
         self._path, self._counter, self._clock, self._is_growing = path, counter, clock, is_growing
         self._allocations: list[Allocation] = []
-        self._serials: list[int] = []  # Of each allocation.
+        self._serials: list[int] = []  # One for each allocation.
         self._indexes: dict[int | str, list[int]] = defaultdict(list)  # By id, and by name.
-        self._own_serials: dict[tuple[int | None, str], int] = {}  # Of those only the trace names.
+        # For the tensors that only the trace names.
+        self._own_serials: dict[tuple[int | None, str], int] = {}
         self._map = AddressMap([])
         self._is_full = False
-        self.remarks: list[str] = []
+        self.notices: list[str] = []
         self.is_stale = False
         if path:
             self._read(path)
@@ -34,10 +35,10 @@ class DramTensors:
 
     def _read(self, path: Path) -> None:
         known, self.is_stale = len(self._allocations), False
-        read, remarks = allocation_table.read(path, self._clock, is_growing=self._is_growing)
+        read, notices = allocation_table.read(path, self._clock, is_growing=self._is_growing)
         if len(read) <= known:
             return
-        self._allocations, self._map, self.remarks = read, AddressMap(read), remarks
+        self._allocations, self._map, self.notices = read, AddressMap(read), notices
         for index, each in enumerate(read[known:], known):
             self._indexes[each.id].append(index)
             self._indexes[each.name].append(index)
@@ -46,7 +47,7 @@ class DramTensors:
             self._serials.append(self._declare(*each[:4], declared, released))
         if overlaps := address_map.overlaps(read):
             rule = "was allocated last" if any(each.declared for each in read) else "starts last"
-            self.remarks.append(
+            self.notices.append(
                 f"{path.name} has {formatting.counted(overlaps, 'tensor')} overlapping another. A "
                 f"request counts for the one that {rule}. If addresses are used again, add the "
                 "columns alloc_cycle and free_cycle."
@@ -68,7 +69,7 @@ class DramTensors:
         return serial
 
     def serial_of(self, row: Row) -> int:
-        """The row's own word on its tensor goes before its address."""
+        """A tensor id or name in the row takes precedence over the row's address."""
         index = self._index_of(row)
         if index is None and self.is_stale and self._path:
             self._read(self._path)
@@ -96,7 +97,7 @@ class DramTensors:
         if key not in self._own_serials:
             if len(self._serials) + len(self._own_serials) >= MAX_TENSORS:
                 if not self._is_full:
-                    self.remarks.append(
+                    self.notices.append(
                         f"The requests of tensors past the first {MAX_TENSORS:,} are unmapped."
                     )
                 self._is_full = True

@@ -37,7 +37,7 @@ _CHANNEL = re.compile(
     re.IGNORECASE,
 )
 _BEGINNING = re.compile(r"\] =+start simulation", re.IGNORECASE)
-# The start of each line that has figures for us.
+# It matches the start of each line that should have values for us.
 _WANTED = re.compile(
     r"\] (start layer|layer .* finish|total compute time|simulation finished)|"
     r"core \[\d+\] : systolic array utilization|(channel|-ch)_\d+: (avg )?bw utilization",
@@ -55,7 +55,7 @@ def recognises(start: bytes) -> bool:
 
 def batches(stream: Stream) -> Iterator[Batch]:
     log = _Log(counter := SimulationCounter(stream.name, "onnxim"))
-    counter.knowledge.append(Notice("log", _NO_ADDRESSES))
+    counter.probe_events.append(Notice("log", _NO_ADDRESSES))
     for line in stream.lines():
         if line is None:
             yield from counter.tick()
@@ -86,11 +86,13 @@ def batches(stream: Stream) -> Iterator[Batch]:
 class _Log:
     def __init__(self, counter: SimulationCounter) -> None:
         self._counter = counter
-        self._ending: tuple[str, int] | None = None  # Its length is on the next line.
+        # A layer that has ended. Its length is on the next line.
+        self._ending: tuple[str, int] | None = None
         self._last_end = 0
         self._busy: Counter[int] = Counter()
         self._core_cycles: Counter[int] = Counter()
-        self._channels: dict[int, tuple[int, int, int]] = {}  # A cycle, and the requests up to it.
+        # For each channel: the cycle of its last report, and the reads and writes up to then.
+        self._channels: dict[int, tuple[int, int, int]] = {}
         self.error: str | None = None
         self.has_finished = False
         self._line = self.unread = 0
@@ -99,7 +101,8 @@ class _Log:
 
     def take(self, line: str) -> None:
         self._line += 1
-        if self.second_start:  # Its cycles start again, and would be mixed with those of the first.
+        # A second simulation's cycles start at 0, and would mix with the first's.
+        if self.second_start:
             return
         if _BEGINNING.search(line) and self._counter.cycle:
             self.second_start = self._line
@@ -109,7 +112,7 @@ class _Log:
             self.first_unread = self.first_unread or f"line {self._line}: {line[-80:]!r}"
 
     def _read(self, line: str) -> bool:
-        """Returns whether it was understood."""
+        """Returns whether the line was understood."""
         counter = self._counter
         if found := _LENGTH.search(line):
             self.end_layer(int(found[1]))
@@ -146,7 +149,7 @@ class _Log:
             self._last_end = end
 
     def _add_core(self, core: int, share: float, cycle: int) -> None:
-        """The share is of the time since its last line, but at the end of all the time."""
+        """`share` covers the time since the core's last line, or at the end the whole run."""
         busy = (
             share * cycle - self._busy[core]
             if self.has_finished

@@ -7,7 +7,7 @@ from pathlib import Path
 from liveprof.errors import LiveprofError
 from liveprof.formats.content import Content
 from liveprof.formats.importers.simulators.simulation_counter import (
-    MAX_ROWS_A_TICK,
+    MAX_ROWS_PER_TICK,
     SimulationCounter,
 )
 from liveprof.formats.importers.stream import TICKS, Stream
@@ -31,7 +31,7 @@ _UNCHECKED = (
 
 
 def layers_in(folder: Path) -> list[Path]:
-    """Of this run, or of the only run in this folder."""
+    """Returns the layer folders of this run, or of the only run in this folder."""
     found = {
         path.parent
         for pattern in ("*", "*/*", "*/*/*")
@@ -46,10 +46,12 @@ def layers_in(folder: Path) -> list[Path]:
 
 def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
     counter = SimulationCounter(str(layers[0].absolute().parent), "scalesim")
-    counter.knowledge.append(Notice("words", _IN_WORDS))
+    counter.probe_events.append(Notice("words", _IN_WORDS))
     reports = _reports_in(layers[0].absolute().parent)
     if unchecked := [each.name for each in layers if _number_of(each) not in reports]:
-        counter.knowledge.append(Notice("report", _UNCHECKED.format(formatting.quoted(unchecked))))
+        counter.probe_events.append(
+            Notice("report", _UNCHECKED.format(formatting.quoted(unchecked)))
+        )
     losses = _missing_layers(layers, reports)
     for index, folder in enumerate(layers):
         progress("Reading", index / len(layers))
@@ -63,7 +65,7 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
         counter.events += tensors
         counter.open_layers = {folder.name: start}
         stride, shift = (
-            min(max(rows.count * len(layers) // TICKS, 1), MAX_ROWS_A_TICK),
+            min(max(rows.count * len(layers) // TICKS, 1), MAX_ROWS_PER_TICK),
             None,
         )
         for number, (cycle, operand, count) in enumerate(rows, 1):
@@ -84,7 +86,7 @@ def batches(layers: list[Path], progress: Progress) -> Iterator[Batch]:
 
 
 def _reports_in(run: Path) -> dict[int, dict[str, int]]:
-    """By layer: what SCALE-Sim itself has counted, under its headings as `dramifmapreads`."""
+    """SCALE-Sim's own counts by layer, under squashed headings such as `dramifmapreads`."""
     path = _files_in(run).get("detailed_access_report.csv")
     names: list[str] = []
     reports = {}
@@ -127,9 +129,10 @@ def _rows_of(folder: Path, report: dict[str, int], losses: list[str]) -> Sorter:
 def _words_in(
     path: Path, operand: str, report: dict[str, int], losses: list[str]
 ) -> Iterator[tuple[int, int]]:
-    """Each cycle, with how many were read or written in it."""
+    """Yields each cycle, with the number of words read or written in it."""
     title, is_read = f"{path.parent.name}/{path.name}", operand != "ofmap"
-    doubtful: list[int] = []  # The cycles in which a 1 follows an address, and may be one too.
+    # The cycles whose row ends in a 1, which may be padding or an address.
+    doubtful: list[int] = []
     last_cycle, total, width, bad = None, 0, 0, 0
     for row in _cells_in(path):
         # All rows are padded to one width.
@@ -138,7 +141,7 @@ def _words_in(
             continue
         (cycle, *addresses), width = values, width or len(row)
         last_cycle = cycle if last_cycle is None else max(cycle, last_cycle)
-        while is_read and addresses[-1:] == [1]:  # It pads reads with ones too.
+        while is_read and addresses[-1:] == [1]:  # SCALE-Sim also pads reads with ones.
             addresses.pop()
         if len(addresses) + 1 < len(row) and min(addresses, default=0) >= 0:
             doubtful.append(cycle)
@@ -157,7 +160,7 @@ def _words_in(
 
 
 def _numbers_in(row: list[str]) -> list[int] | None:
-    """None unless all are whole, as an address that a spreadsheet has cut up is not."""
+    """Returns None unless all cells are whole numbers. A spreadsheet may have damaged some."""
     try:
         values = [float(cell.replace(",", ".").replace("−", "-")) for cell in row]
     except ValueError:

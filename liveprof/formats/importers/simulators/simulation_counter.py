@@ -1,4 +1,4 @@
-"""Turns what a simulator's file tells into batches, by the same rules as the shim."""
+"""Turns the content of a simulator's file into batches, by the same rules as the shim."""
 
 import heapq
 import itertools
@@ -15,27 +15,28 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import Event
 
-TICK = SECOND // 5  # A file has no time of its own to be played in.
+TICK = SECOND // 5  # A file has no wall time, so each tick is given this length.
 WINDOWS_PER_TICK = 32
 REQUESTS_PER_TICK = 32
 MAX_IN_FLIGHT = 1 << 18
-MAX_ROWS_A_TICK = 1 << 15
+MAX_ROWS_PER_TICK = 1 << 15
 
 
 class SimulationCounter:
     def __init__(self, name: str, engine: str | None, clock: str = "cycles") -> None:
         self.process = e.Process("", 0, 0, 0, os.path.basename(name.rstrip("/")), clock=clock)
-        self.knowledge: list[Event] = [e.Engine(engine, None)] if engine else []
-        self.events: list[Event] = []  # To go into the next tick as they are.
+        self.probe_events: list[Event] = [e.Engine(engine, None)] if engine else []
+        self.events: list[Event] = []  # These go into the next tick unchanged.
         self.open_layers: dict[str, int] = {}
-        self.awaits_pops = False  # Otherwise, pushes need not be remembered.
+        self.awaits_pops = False  # Pushes are remembered only if pops will follow.
         self.dropped = self.cycle = 0
         self._time = self._last_cycle = self._in_flight = 0
         self._has_popped = False
-        self._said: list[Event] | None = None
+        self._sent_probe_events: list[Event] | None = None
         self._ops: dict[tuple[str, str], int] = {}
         self._pending: dict[tuple[int | None, bool], deque[sim.Request]] = {}
-        self._due: list[tuple[int, int, sim.Request]] = []  # A heap of those with a known pop.
+        # A heap of the requests whose pop cycle is known.
+        self._due: list[tuple[int, int, sim.Request]] = []
         self._order = itertools.count()
         self._start_tick()
 
@@ -46,7 +47,7 @@ class SimulationCounter:
         self._latest: deque[sim.Request] = deque(maxlen=REQUESTS_PER_TICK)
 
     def push(self, request: sim.Request, size: int = 0, count: int = 1) -> None:
-        """If it says when it is popped, that is done when the time comes."""
+        """If the request has a pop cycle, it is popped once the trace reaches that cycle."""
         if self._due:
             self._pop_due(request.pushed)
         self.cycle = max(self.cycle, request.pushed)
@@ -63,7 +64,7 @@ class SimulationCounter:
         self._levels.append((request.pushed, self._in_flight, self._in_flight))
 
     def pop(self, cycle: int, address: int, is_write: bool) -> bool:
-        """Returns whether it has a push."""
+        """Returns whether a matching push was found."""
         self.cycle, self._has_popped = max(self.cycle, cycle), True
         if not (waiting := self._pending.get((address, is_write))):
             self.dropped += 1
@@ -92,7 +93,7 @@ class SimulationCounter:
         self.events.append(sim.Layer(op, start, end))
 
     def tick(self) -> Iterator[Batch]:
-        if self._said is None:
+        if self._sent_probe_events is None:
             yield Batch.of(0, 0, [e.Keyframe(e.PROCESS_SCOPE), self.process])
             opening: list[Event] = [
                 e.Keyframe(e.HOOKS_SCOPE),
@@ -100,9 +101,9 @@ class SimulationCounter:
                 sim.Simulation(0, None),
             ]
             yield Batch.of(0, 0, opening)
-        if self._said != self.knowledge:
-            self._said = list(self.knowledge)
-            yield Batch.of(0, self._time, [e.Keyframe(e.PROBES_SCOPE), *self._said])
+        if self._sent_probe_events != self.probe_events:
+            self._sent_probe_events = list(self.probe_events)
+            yield Batch.of(0, self._time, [e.Keyframe(e.PROBES_SCOPE), *self._sent_probe_events])
         self._time += TICK
         in_progress = [sim.Layer(self._op(n, "op"), at) for n, at in self.open_layers.items()]
         events = [
@@ -140,8 +141,8 @@ class SimulationCounter:
         cycles = [request.pushed for request, _, _ in self._pushes] + [
             c for c, _, _ in self._levels
         ]
-        span = max(cycles, default=0) - min(cycles, default=0)
-        width = 1 << (span // WINDOWS_PER_TICK).bit_length()
+        extent = max(cycles, default=0) - min(cycles, default=0)
+        width = 1 << (extent // WINDOWS_PER_TICK).bit_length()
         sums: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         for request, size, count in self._pushes:
             start, direction = request.pushed - request.pushed % width, request.is_write
@@ -154,10 +155,10 @@ class SimulationCounter:
                     amounts[direction] += count
                     amounts[2 + direction] += size
         totals: dict[tuple[Any, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
-        for (kind, *place), amounts in sums.items():
-            yield kind(*place, *amounts)
+        for (kind, *window), amounts in sums.items():
+            yield kind(*window, *amounts)
             whole = totals[
-                sim.TensorRequests if kind is sim.TensorTraffic else sim.ChannelRequests, place[0]
+                sim.TensorRequests if kind is sim.TensorTraffic else sim.ChannelRequests, window[0]
             ]
             whole[:] = map(sum, zip(whole, amounts, strict=True))
         yield from (kind(subject, *amounts) for (kind, subject), amounts in totals.items())

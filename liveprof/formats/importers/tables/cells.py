@@ -7,19 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from liveprof.formats.importers.tables.numbers import is_number
 
-MAX_LINES_A_ROW = 4
+MAX_LINES_PER_ROW = 4
 
 _SEPARATORS = (";", "\t", "|", ",")  # In a tie, the commas are decimal marks.
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 _COMMENT = ("#", "//")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
 
-Line = tuple[int, str]  # With its number.
+NumberedLine = tuple[int, str]  # A line's number, and its text.
 
 
-def numbered(lines: Iterable[str | None]) -> Iterator[Line | None]:
+def numbered(lines: Iterable[str | None]) -> Iterator[NumberedLine | None]:
     """A quoted cell may go on over a few lines, which then count as one. None is passed on."""
-    held: list[Line] = []
+    held: list[NumberedLine] = []
     number = 0
     for line in lines:
         if line is None:
@@ -33,7 +33,7 @@ def numbered(lines: Iterable[str | None]) -> Iterator[Line | None]:
         text = " ".join(each for _, each in held)
         if not text.count('"') % 2:
             yield held[0][0], text
-        elif len(held) == MAX_LINES_A_ROW:
+        elif len(held) == MAX_LINES_PER_ROW:
             yield from held
         else:
             continue
@@ -54,7 +54,7 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def cells(line: str, separator: str) -> list[str]:
-    """Without the empty ones at its end, so none for a blank row."""
+    """Splits a line and drops the empty cells at its end, so a blank row has no cells."""
     row = split(line, separator)
     while row and not row[-1]:
         row.pop()
@@ -62,7 +62,7 @@ def cells(line: str, separator: str) -> list[str]:
 
 
 def separator_of(lines: Sequence[str]) -> str:
-    """The one that cuts the most lines into as many cells. A space is the last resort."""
+    """The separator that gives the most lines the same width. A space is the last resort."""
 
     def agreeing(separator: str) -> int:
         rows = (cells(line, separator) for line in lines)
@@ -84,7 +84,7 @@ def usual_width(rows: Iterable[Sequence[str]]) -> int:
 
 
 def is_comment(row: Sequence[str]) -> bool:
-    """A spreadsheet's `#N/A` or `####` among numbers is a bad cell, and no comment."""
+    """A spreadsheet's `#N/A` or `####` among numbers is a bad cell, not a comment."""
     first = row[0] if row else ""
     return first.startswith(_COMMENT) and not (
         re.fullmatch(r"#(#+|N/A|[A-Z/0]+[!?])", first) and any(map(is_number, row))
@@ -96,11 +96,11 @@ def has_numbers(row: Sequence[str]) -> bool:
 
 
 def is_total(row: Sequence[str]) -> bool:
-    """A row that sums those above has a gap where a sum would mean nothing."""
+    """Whether it is a row of totals. Such a row has empty cells where a sum would mean nothing."""
     label = next(filter(None, row), "")
     return bool(_TOTAL.fullmatch(label)) and (not all(row) or len(row) == 2)
 
 
 def is_blank(row: Sequence[str]) -> bool:
-    """Or as good as blank: a comment, or a ruled line."""
+    """Comments and ruled lines count as blank too."""
     return is_comment(row) or not any(map(str.isalnum, "".join(row)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.tables import cells
-from liveprof.formats.importers.tables.cells import Line
+from liveprof.formats.importers.tables.cells import NumberedLine
 from liveprof.formats.importers.tables.numbers import Numbers, decimal_mark, is_number
 from liveprof.text import formatting
 
@@ -20,7 +20,7 @@ CYCLES, NANOSECONDS = "cycles", "ns"
 
 BASE = "(hex|dec)(?:adecimal|imal)?"
 _BRACKETS = re.compile(r"(.*)[(\[](.*)[)\]]")
-_WORDS_A_HEADING = 4
+_MAX_WORDS_PER_HEADING = 4
 
 
 class Unit(NamedTuple):
@@ -45,31 +45,37 @@ TIME_UNITS = {
 }
 
 
-class Role(NamedTuple):
-    """The patterns of its headings, best first: in lower case, with no signs or spaces."""
+class RoleSpec(NamedTuple):
+    """The headings that a role can have, as patterns in lower case with no signs or spaces.
+
+    The best pattern comes first.
+    """
 
     spellings: tuple[str, ...]
     units: Mapping[str, Unit] = {}
 
 
 class Column(NamedTuple):
-    place: int
+    position: int
     heading: str = ""
     unit: Unit | None = None
     base: str | None = None  # "hex" or "dec", if its heading says.
 
     @property
     def clock(self) -> str:
-        """Of a column of times."""
+        """The clock that a column of times counts in."""
         return self.unit.base_unit if self.unit else CYCLES
 
     def cell(self, row: Sequence[str]) -> str:
-        return row[self.place] if self.place < len(row) else ""
+        return row[self.position] if self.position < len(row) else ""
 
 
 @dataclass
 class Table:
-    """The start of a table. `rows` are those with numbers, and `headings` empty if it has none."""
+    """The first rows of a table.
+
+    `rows` holds only the rows with numbers. `headings` is empty if there is no header.
+    """
 
     separator: str
     rows: list[list[str]]
@@ -81,37 +87,37 @@ class Table:
     def width(self) -> int:
         return cells.usual_width(self.rows)
 
-    def sample(self, place: int) -> list[str]:
-        return [row[place] for row in self.rows if place < len(row) and row[place]]
+    def sample(self, position: int) -> list[str]:
+        return [row[position] for row in self.rows if position < len(row) and row[position]]
 
     def numbers(self, role: str, *, is_hex: bool = False, is_exact: bool = False) -> Numbers:
-        """`is_hex` holds unless the heading says otherwise."""
+        """Returns a reader for the column. A base in its heading overrides `is_hex`."""
         column = self.columns[role]
         unit = column.unit or Unit("")
         return Numbers(
-            self.sample(column.place),
+            self.sample(column.position),
             self.separator,
             scale=unit.scale,
             table_mark=decimal_mark(
-                c for each in self.columns.values() for c in self.sample(each.place)
+                c for each in self.columns.values() for c in self.sample(each.position)
             ),
             is_hex=column.base == "hex" if column.base else is_hex,
             has_fractions=not is_exact and (unit.scale > 1 or unit.base_unit == NANOSECONDS),
             is_exact=is_exact,
         )
 
-    def label(self, place: int) -> str:
+    def label(self, position: int) -> str:
         """What to call a column in a message."""
-        if place < len(self.headings) and self.headings[place]:
-            return formatting.quoted([self.headings[place]])
-        return f"column {place + 1} ({formatting.quoted(self.sample(place), 1)})"
+        if position < len(self.headings) and self.headings[position]:
+            return formatting.quoted([self.headings[position]])
+        return f"column {position + 1} ({formatting.quoted(self.sample(position), 1)})"
 
     def unused(self) -> list[int]:
-        used = {column.place for column in self.columns.values()}
-        places = range(min(max(self.width, len(self.headings)), MAX_COLUMNS))
+        used = {column.position for column in self.columns.values()}
+        positions = range(min(max(self.width, len(self.headings)), MAX_COLUMNS))
         return [
             each
-            for each in places
+            for each in positions
             if each not in used and (self.sample(each) or any(self.headings[each : each + 1]))
         ]
 
@@ -120,35 +126,37 @@ class Table:
         cause = f" Not understood: {unused}." if unused else ""
         return LiveprofError(f"No column of {name} {what}.{cause} {advice}")
 
-    def remarks(self, name: str) -> list[str]:
-        """All that was assumed of its columns, and those that were left out."""
-        said = []
+    def notices(self, name: str) -> list[str]:
+        """Names the assumptions about its columns, and the columns that were left out."""
+        messages = []
         if unused := self.unused():
-            said.append(f"Not used from {name}: {', '.join(map(self.label, unused))}.")
-        for place, heading, unit, _ in self.columns.values():
+            messages.append(f"Not used from {name}: {', '.join(map(self.label, unused))}.")
+        for position, heading, unit, _ in self.columns.values():
             is_multiple = unit and unit.base_unit == "bytes" and unit.scale > 1
             if unit and is_multiple and not re.search("[kmg]ib|mebi", heading, re.IGNORECASE):
-                said.append(f"{self.label(place)} is taken to count units of {unit.scale:,} bytes.")
-        return said
+                messages.append(
+                    f"{self.label(position)} is taken to count units of {unit.scale:,} bytes."
+                )
+        return messages
 
     def guess(self, name: str) -> str:
-        """For a table with no header."""
-        roles = sorted((column.place + 1, role) for role, column in self.columns.items())
+        """The notice for a table with no header, which says how its columns were assigned."""
+        roles = sorted((column.position + 1, role) for role, column in self.columns.items())
         taken = ", ".join(f"{number} as the {role}" for number, role in roles)
         return f"{name} has no header line, so its columns were told by their content: {taken}."
 
     def is_header(self, row: list[str]) -> bool:
-        """As where two files were joined."""
+        """Whether the row repeats the header, as it does where two files were joined."""
         return bool(self.headings) and _squashed("".join(row)) == _squashed("".join(self.headings))
 
     def is_title(self, line: int, row: list[str]) -> bool:
-        """Whatever stands above the header, unless it is like the rows below."""
+        """Any line above the header is a title, unless it looks like the rows below."""
         return line <= max(self.header_lines, default=0) and not (
             len(row) == self.width and cells.has_numbers(row)
         )
 
 
-def table_of(lines: Sequence[Line], roles: Mapping[str, Role], name: str) -> Table:
+def table_of(lines: Sequence[NumberedLine], roles: Mapping[str, RoleSpec], name: str) -> Table:
     separator = cells.separator_of([text for _, text in lines[:LINES_SEARCHED]])
     rows = {number: row for number, text in lines if (row := cells.cells(text, separator))}
     table = Table(separator, list(filter(cells.has_numbers, rows.values())))
@@ -173,7 +181,7 @@ def table_of(lines: Sequence[Line], roles: Mapping[str, Role], name: str) -> Tab
         header_lines, columns = (-negated, below), columns_in(headings, roles)
     data = [row for n, row in rows.items() if n > -negated and cells.has_numbers(row)]
     table = Table(separator, data or table.rows, headings, header_lines, columns)
-    # With spaces between them, no cell can be left empty, so no heading can be spare.
+    # A table that is separated by spaces has no empty cells, so each heading needs a column.
     if separator == " " and table.rows and len(headings) > max(map(len, table.rows)):
         raise LiveprofError(
             f"{name} has {table.width} columns, and it cannot be told which of these headings "
@@ -185,7 +193,10 @@ def table_of(lines: Sequence[Line], roles: Mapping[str, Role], name: str) -> Tab
 def _is_header(
     row: list[str], headings: list[str], columns: Mapping[str, Column], table: Table
 ) -> bool:
-    """Unlike a title or a comment. One that is not understood must not be passed over."""
+    """Tells a header from a title or a comment.
+
+    A header with unknown headings still counts, so that it is reported and not skipped.
+    """
     count = sum(map(bool, headings))
     fits = table.width in (len(row), len(headings))
     if table.separator == " " or cells.is_comment(row):
@@ -199,13 +210,13 @@ def _is_header(
     )
 
 
-def _headings(row: list[str], table: Table, roles: Mapping[str, Role]) -> list[str]:
+def _headings(row: list[str], table: Table, roles: Mapping[str, RoleSpec]) -> list[str]:
     """Where spaces separate the cells, a heading of several words is put together again."""
     if table.separator != " " or len(row) <= min(map(len, table.rows), default=0):
         return row
     headings: list[str] = []
     while row:
-        lengths = range(min(len(row), _WORDS_A_HEADING), 1, -1)
+        lengths = range(min(len(row), _MAX_WORDS_PER_HEADING), 1, -1)
         length = next(
             (n for n in lengths if row[0].strip("#/") and columns_in([" ".join(row[:n])], roles)), 1
         )
@@ -222,30 +233,30 @@ def _are_units(row: list[str]) -> bool:
     return not cells.is_blank(row) and all(re.fullmatch(pattern, _squashed(cell)) for cell in row)
 
 
-def columns_in(headings: Sequence[str], roles: Mapping[str, Role]) -> dict[str, Column]:
+def columns_in(headings: Sequence[str], roles: Mapping[str, RoleSpec]) -> dict[str, Column]:
     """Each role gets the heading that is spelled best for it, and no heading has two roles."""
     columns: dict[str, Column] = {}
     free = {
-        place: _spellings(each)
-        for place, each in enumerate(headings)
+        position: _spellings(each)
+        for position, each in enumerate(headings)
         if 0 < len(each) <= MAX_HEADING
     }
     for name, role in roles.items():
         matches = (
-            (place, found)
+            (position, found)
             for spelling in role.spellings
-            for place, texts in free.items()
+            for position, texts in free.items()
             for found in map(_pattern(spelling, tuple(role.units)).fullmatch, texts)
             if found
         )
         if match := next(matches, None):
-            place, found = match
+            position, found = match
             unit = next(
                 (u for p, u in role.units.items() if re.fullmatch(p, found["unit"] or "")), None
             )
             base = (found["before"] or found["after"] or "")[:3] or None
-            columns[name] = Column(place, headings[place], unit, base)
-            del free[place]
+            columns[name] = Column(position, headings[position], unit, base)
+            del free[position]
     return columns
 
 
@@ -265,6 +276,7 @@ def _spellings(heading: str) -> list[str]:
 
 
 def _squashed(heading: str) -> str:
-    # An s is a unit only as a word of its own. Any letter counts, so that none changes a unit.
+    # An `s` means seconds only as a word of its own. Letters of any script are kept, since dropping
+    # one could turn `μs` into `s`.
     text = re.sub(r"(?<![^\s_(\[/-])s(?=\W*$)", "seconds", heading.casefold().replace("0x", "hex"))
     return re.sub(r"[^\w\ufffd]|_", "", text)

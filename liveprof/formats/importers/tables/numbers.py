@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 LIMIT = 2**64
-SPREADSHEET_DIGITS = 15  # It writes zeros in the place of any more.
+SPREADSHEET_DIGITS = 15  # A spreadsheet replaces any further digits with zeros.
 LOST_DIGITS = (
     f"a spreadsheet seems to have rounded the addresses to {SPREADSHEET_DIGITS} digits. Write them "
     "in hex with 0x."
@@ -25,12 +25,17 @@ _WITH_MARK = {
     )
     for mark, other in (".,", ",.")
 }
-# Hex that is more likely to be bytes or a power of ten.
+# These are valid hex, but more likely a size in bytes or a power of ten.
 _DOUBTFUL_HEX = re.compile(r"\d+(b|e\d+)", re.IGNORECASE)
 
 
 class CellError(ValueError):
-    """Its text is to follow the cell's."""
+    """Its text is a clause, which the caller puts after the cell's text."""
+
+
+class NotWholeError(CellError):
+    def __init__(self) -> None:
+        super().__init__("is not a whole number")
 
 
 def is_number(cell: str) -> bool:
@@ -45,7 +50,7 @@ def is_absent(cell: str) -> bool:
 
 
 def has_bare_hex(column: Iterable[str]) -> bool:
-    """Then all of its numbers are hex, even those of digits alone."""
+    """Whether a cell is hex with no 0x. If so, the whole column is hex, even cells of digits."""
     found = filter(None, map(_HEX.fullmatch, column))
     return any(not each[1] and re.search("[a-f]", each[2], re.IGNORECASE) for each in found)
 
@@ -100,17 +105,17 @@ class Numbers:
     def _decimal(self, cell: str) -> Decimal:
         found = _DECIMAL.fullmatch(cell)
         marks = ".," if found and found[2] else self._marks
-        readings = _readings(found[1], marks) if found else []
+        candidates = _possible_values(found[1], marks) if found else []
         if found and found[2]:  # Before an exponent, a mark never separates thousands.
-            readings = sorted(readings)[:1]
-        if not found or not readings:
-            raise CellError("is not a number" if self._has_fractions else "is not a whole number")
-        if len(set(readings)) > 1:
+            candidates = sorted(candidates)[:1]
+        if not found or not candidates:
+            raise CellError("is not a number") if self._has_fractions else NotWholeError()
+        if len(set(candidates)) > 1:
             raise CellError(
-                f"may be {min(readings).normalize():f} or {max(readings)}. Write it with no "
+                f"may be {min(candidates).normalize():f} or {max(candidates)}. Write it with no "
                 "separator of thousands"
             )
-        value = Decimal(f"{readings[0]}{found[2] or ''}")
+        value = Decimal(f"{candidates[0]}{found[2] or ''}")
         if int(value.as_tuple().exponent) > 0 and value:
             if self._is_exact:
                 raise CellError(
@@ -118,7 +123,7 @@ class Numbers:
                 )
             self.rounded = self.rounded or cell
         if value != value.to_integral_value() and not self._has_fractions:
-            raise CellError("is not a whole number")
+            raise NotWholeError
         if self.is_hex:  # A spreadsheet has taken hex of digits alone for decimal.
             if found[2]:
                 raise CellError("is hex that a spreadsheet has changed. Write it with 0x")
@@ -126,8 +131,8 @@ class Numbers:
         return value
 
 
-def _readings(digits: str, marks: str) -> list[Decimal]:
-    """What it is with each of these as the decimal mark, where it is anything."""
+def _possible_values(digits: str, marks: str) -> list[Decimal]:
+    """Returns its value with each of these decimal marks, for the marks that fit."""
     found = filter(None, (_WITH_MARK[mark].fullmatch(digits) for mark in marks))
     return [
         Decimal(re.sub(r"\D", "", each[1]) + (f".{each[2]}" if each[2] else "")) for each in found
@@ -139,7 +144,7 @@ def _plain_digits(sample: Iterable[str]) -> list[str]:
 
 
 def decimal_mark(sample: Iterable[str]) -> str | None:
-    """The only one that these cells can have, if they tell."""
+    """Returns the decimal mark, if only one fits all these cells."""
     numbers = _plain_digits(cell for cell in sample if "." in cell or "," in cell)
     fits = [{m for m, pattern in _WITH_MARK.items() if pattern.fullmatch(n)} for n in numbers]
     possible = set(_WITH_MARK).intersection(*filter(None, fits))
@@ -147,11 +152,11 @@ def decimal_mark(sample: Iterable[str]) -> str | None:
 
 
 def _likely_marks(sample: Sequence[str], separator: str, has_fractions: bool) -> str:
-    """Where there are two, a cell such as 1.024 is ambiguous."""
+    """Returns the possible decimal marks. If there are 2, a cell such as 1.024 is ambiguous."""
     numbers = _plain_digits(sample)
     has_points = any("." in each for each in numbers)
     if has_fractions:
         return ".," if separator == ";" or (not has_points and separator != ",") else "."
-    # Whole numbers are given decimals only by a format, which gives them to all.
+    # Whole numbers get decimals only from a spreadsheet's format, and then all of them do.
     is_formatted = separator == "," and all("." in each for each in numbers)
     return ".," if has_points and not is_formatted else "."

@@ -1,7 +1,7 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from liveprof.tui.tabs.gpu import gpu_tables
+from liveprof.tui.tabs.gpu import tables
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.table import Table
@@ -16,13 +16,13 @@ class GpuTab(Tab):
     """
 
     def compose(self) -> ComposeResult:
-        yield Table(gpu_tables.GPUS, id="gpus")
+        yield Table(tables.GPUS, id="gpus")
         with Horizontal():
-            yield Table(gpu_tables.KERNELS, id="kernels")
-            yield Table(gpu_tables.USERS, id="gpu-users")
+            yield Table(tables.KERNELS, id="kernels")
+            yield Table(tables.USERS, id="gpu-users")
 
     def is_wanted(self, view: View) -> bool:
-        return bool(view.snapshot.gpus or gpu_tables.kernels_in(view))
+        return bool(view.snapshot.gpus or tables.kernels_in(view))
 
     def fit_panels(self, view: View) -> None:
         self.fit_table("gpus", len(view.snapshot.gpus))

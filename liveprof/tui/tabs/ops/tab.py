@@ -1,6 +1,6 @@
 from textual.app import ComposeResult
 
-from liveprof.tui.tabs.ops import op_tables
+from liveprof.tui.tabs.ops import tables
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.widgets.table import Table
 
@@ -10,5 +10,5 @@ class OpsTab(Tab):
     layout_css = "#ops { height: 2fr; }"
 
     def compose(self) -> ComposeResult:
-        yield Table(op_tables.OPS, id="ops")
-        yield Table(op_tables.MODULES, id="modules")
+        yield Table(tables.OPS, id="ops")
+        yield Table(tables.MODULES, id="modules")

@@ -12,16 +12,16 @@ from liveprof.text import formatting
 from liveprof.tui.config import keys
 from liveprof.tui.tabs.simulation import dram_strips
 from liveprof.tui.tabs.simulation.dram_strips import Axis
-from liveprof.tui.tabs.timeline import timeline_strip
+from liveprof.tui.widgets import call_strip
 from liveprof.tui.widgets.text import Fragment, Line, Role, fit, shorten, wrapped
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
-FIGURE_WIDTH = 9
+VALUE_WIDTH = 9
 MAX_LAYER_ROWS = 2
 
 
 class DramChart(ZoomingCanvas):
-    """It follows the newest cycle and the newest tensors, until the user moves away from them."""
+    """Follows the newest cycle and the newest tensors, until the user moves away from them."""
 
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.DRAM)
     finest_scale = 1.0
@@ -30,7 +30,7 @@ class DramChart(ZoomingCanvas):
         super().__init__()
         self._shows_channels = False
         self._rows: list[DramTensorRow] = []
-        self._picked: int | None = None  # A serial.
+        self._picked: int | None = None  # The serial number of the tensor under the cursor.
         self._top = self._first_tensor_y = 0
         self._drawn: tuple[object, list[Line]] = (None, [])
 
@@ -40,34 +40,34 @@ class DramChart(ZoomingCanvas):
 
     @property
     def _index(self) -> int:
-        places = (i for i, row in enumerate(self._rows) if row.serial == self._picked)
-        return next(places, len(self._rows) - 1)
+        indexes = (i for i, row in enumerate(self._rows) if row.serial == self._picked)
+        return next(indexes, len(self._rows) - 1)
 
     def draw(self, width: int, height: int) -> list[Line]:
         if not (simulation := self._simulation) or not simulation.cycle:
             self.set_titles("DRAM")
             return wrapped("Waiting for the first cycle.", width, "muted")
-        self.label_width = max(min(width * 2 // 7 + FIGURE_WIDTH, 44), 1)
+        self.label_width = max(min(width * 2 // 7 + VALUE_WIDTH, 44), 1)
         self._follow(simulation.cycle)
         self._update_titles(simulation)
-        place = (self._start, self._span, self._cursor, self._picked, self._top)
-        state = (place, self._shows_channels, width, height, simulation)
+        viewport = (self._start, self._extent, self._cursor, self._picked, self._top)
+        state = (viewport, self._shows_channels, width, height, simulation)
         if state != self._drawn[0]:
             self._drawn = (state, self._lines_of(simulation, width, height))
         return self._drawn[1]
 
     def _follow(self, length: int) -> None:
-        is_whole = self._span >= self._length
+        is_whole = self._extent >= self._length
         is_at_end = self._cursor >= self._length - max(self._scale, 1)
-        self._span = length if is_whole else min(self._span, length)
+        self._extent = length if is_whole else min(self._extent, length)
         self._length = length
-        if is_whole or is_at_end or self._start + self._span > length:
-            self._start = length - self._span
+        if is_whole or is_at_end or self._start + self._extent > length:
+            self._start = length - self._extent
         self._cursor = length if is_at_end else min(max(self._cursor, self._start), length)
 
     def _lines_of(self, simulation: SimulationSnapshot, width: int, height: int) -> list[Line]:
         axis = Axis(self._start, self._scale, self._columns)
-        ruler = timeline_strip.axis(*axis, timeline_strip.CYCLE_UNITS).ljust(axis.cells)
+        ruler = call_strip.axis(*axis, call_strip.CYCLE_UNITS).ljust(axis.cells)
         x = self._cursor_column
         ruled = [
             Fragment(ruler[:x], "muted"),
@@ -120,10 +120,10 @@ class DramChart(ZoomingCanvas):
             for row in self._rows[self._top : self._top + room]
         ]
 
-    def _line(self, label: str, figure: str, strip: Line, role: Role) -> Line:
-        room = max(self.label_width - FIGURE_WIDTH - 1, 0)
+    def _line(self, label: str, value: str, strip: Line, role: Role) -> Line:
+        room = max(self.label_width - VALUE_WIDTH - 1, 0)
         name = fit([Fragment(shorten(label, room))], room)
-        padded = "".join(span.text for span in name) + figure.rjust(FIGURE_WIDTH)
+        padded = "".join(fragment.text for fragment in name) + value.rjust(VALUE_WIDTH)
         return [Fragment(padded, role), Fragment(" "), *strip]
 
     def _level(self, label: str, values: list[float], top: float) -> Line:
@@ -131,8 +131,8 @@ class DramChart(ZoomingCanvas):
         return self._line(label, at_cursor, dram_strips.heights(values, top), "muted")
 
     def _update_titles(self, simulation: SimulationSnapshot) -> None:
-        start, end = round(self._start), round(self._start + self._span)
-        title = "DRAM" if self._span >= self._length else f"DRAM · {start:,} to {end:,}"
+        start, end = round(self._start), round(self._start + self._extent)
+        title = "DRAM" if self._extent >= self._length else f"DRAM · {start:,} to {end:,}"
         self.set_titles(title, dram_strips.LEGEND if simulation.tensors else "")
 
     def _about_chosen(self) -> Line:
@@ -164,16 +164,18 @@ class DramChart(ZoomingCanvas):
             self._picked = self._rows[self._index].serial
             lane = self._simulation.lanes[TensorTraffic, self._picked]
             start, end = lane[0].start, lane[-1].start + lane[-1].width
-            self._look(start - (end - start) / 8, (end - start) * 1.25, (start + end) / 2)
+            self._set_visible_range(
+                start - (end - start) / 8, (end - start) * 1.25, (start + end) / 2
+            )
 
     def on_click(self, event: events.Click) -> None:
-        if (y := self._point(event)) is not None:
+        if (y := self._move_cursor_to_mouse(event)) is not None:
             is_on_row = 0 <= (index := self._top + y - self._first_tensor_y) < len(self._rows)
             self.action_move((index - self._index) * is_on_row)
 
 
 def _active(simulation: SimulationSnapshot, axis: Axis) -> list[DramTensorRow]:
-    """Those with requests in view, in the order of their first."""
+    """The tensors that have requests in view, in the order of their first request."""
     end = axis.start + axis.scale * axis.cells + 1
     firsts = [
         (lane[0].start, row.serial, row)

@@ -7,8 +7,7 @@ from liveprof.analysis.model.snapshot import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.views.timeline import Row, stacked
 from liveprof.analysis.windows import traffic
 from liveprof.protocol.simulation import ChannelTraffic, InFlight, TensorTraffic
-from liveprof.tui.tabs.timeline import timeline_strip
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import call_strip, charts
 from liveprof.tui.widgets.text import Fragment, Line
 
 LEGEND = "▀ read  ▄ write  · allocated"
@@ -22,12 +21,12 @@ _MARKS = {
 
 class Axis(NamedTuple):
     start: float
-    scale: float  # Cycles a cell.
+    scale: float  # Cycles per cell.
     cells: int
 
 
 def fields_of(simulation: SimulationSnapshot) -> tuple[str, str]:
-    """Those that measure what is read and written: bytes, where they are known."""
+    """The fields that measure traffic: bytes if sizes are known, and otherwise requests."""
     has_sizes = simulation.total.read_bytes is not None
     return ("read_bytes", "written_bytes") if has_sizes else ("reads", "writes")
 
@@ -39,9 +38,7 @@ def layers(simulation: SimulationSnapshot, axis: Axis) -> list[Line]:
         runs.ends.append(min(simulation.cycle if layer.end is None else layer.end, _LONGEST))
         runs.ops.append(index)
     return [
-        timeline_strip.strip(
-            row, lambda index: simulation.layers[index].name.lstrip("/"), *axis, None
-        )
+        call_strip.strip(row, lambda index: simulation.layers[index].name.lstrip("/"), *axis, None)
         for row in stacked(runs)
     ]
 
@@ -59,11 +56,13 @@ def tensor(simulation: SimulationSnapshot, row: DramTensorRow, axis: Axis, edges
         or Fragment("▏" if x in edges else "·" if first - 1 < x < last else " ", "muted")
         for x, (read, written) in enumerate(zip(reads, writes, strict=True))
     )
-    return [span._replace(text=span.text * len(list(run))) for span, run in groupby(cells)]
+    return [
+        fragment._replace(text=fragment.text * len(list(run))) for fragment, run in groupby(cells)
+    ]
 
 
 def bandwidths(simulation: SimulationSnapshot, axis: Axis) -> dict[int | None, list[float]]:
-    """Of each channel, and under None of all together."""
+    """The bandwidth of each channel, and under the key None their sum."""
     by_subject: dict[type, dict[int | None, list[float]]] = {ChannelTraffic: {}, TensorTraffic: {}}
     kind = ChannelTraffic if simulation.channels else TensorTraffic
     for (each, subject), lane in simulation.lanes.items():
@@ -79,5 +78,4 @@ def in_flight(simulation: SimulationSnapshot, axis: Axis) -> list[float]:
 
 
 def heights(values: list[float], top: float) -> Line:
-    # Short of a full block, which would merge with the row above.
-    return [Fragment(charts.area(values, len(values), 1, top * 8 / 7)[0], "chart")]
+    return [Fragment(charts.one_row(values, len(values), top), "chart")]

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from liveprof.tui.config.keys import KeyHint
-from liveprof.tui.tabs.simulation import simulation_tables as tables
+from liveprof.tui.tabs.simulation import tables
 from liveprof.tui.tabs.simulation.dram_chart import DramChart
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.widgets.table import Table

@@ -1,6 +1,6 @@
 from textual.app import ComposeResult
 
-from liveprof.tui.tabs.spans import span_tables
+from liveprof.tui.tabs.spans import tables
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
@@ -9,12 +9,12 @@ from liveprof.tui.widgets.text import Line
 
 
 class LatencyChart(Canvas):
-    """Of the row under the cursor."""
+    """The latency over time of the row under the cursor."""
 
     def draw(self, width: int, height: int) -> list[Line]:
         span = self.query_ancestor(SpansTab).chosen.current
         self.set_titles(f"Mean latency over time · {span.times.name}" if span else "")
-        return span_tables.latency_chart(span, width, height) if span else []
+        return tables.latency_chart(span, width, height) if span else []
 
 
 class SpansTab(Tab):
@@ -24,5 +24,5 @@ class SpansTab(Tab):
         return any(each.spans for process in view.processes for each in process.metrics.values())
 
     def compose(self) -> ComposeResult:
-        yield Table(span_tables.SPANS, id="spans")
+        yield Table(tables.SPANS, id="spans")
         yield LatencyChart()

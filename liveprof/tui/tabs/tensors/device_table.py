@@ -1,21 +1,21 @@
-"""The table of tensor memory by device, whose details have each time that it ran out."""
+"""The table of tensor memory by device. A row's details list its out-of-memory errors."""
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.snapshot import HolderRow, MemoryRow
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change, by_size
-from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Line, wrapped
 
-FAILURES_SHOWN = 5
+OUT_OF_MEMORY_ERRORS_SHOWN = 5
 
 _HOLDER_COLUMNS: list[Column[HolderRow]] = [
-    name_column("op and line", 30, lambda row: formatting.site(row.op, row.line), widest=80),
-    figure_column("live", 9, lambda row: row.bytes, formatting.size),
-    figure_column("tensors", 8, lambda row: row.tensors, formatting.number),
+    name_column("op and line", 30, lambda row: formatting.site(row.op, row.line), max_width=80),
+    metric_column("live", 9, lambda row: row.bytes, formatting.size),
+    metric_column("tensors", 8, lambda row: row.tensors, formatting.number),
 ]
 
 
@@ -34,14 +34,14 @@ def _details(row: MemoryRow, view: View, width: int) -> list[Line]:
     ]
     lines = [*wrapped(row.device, width, "strong"), *facts(summary, width)]
     snapshot = view.snapshot
-    failures = [each for each in snapshot.process(row.origin).failures if each.device == row.device]
-    for failure in failures[::-1][:FAILURES_SHOWN]:
-        lines += heading(f"Out of memory at {formatting.clock_time(failure.time - snapshot.start)}")
-        lines += wrapped(phrases.failure(failure), width)
+    errors = [each for each in snapshot.process(row.origin).failures if each.device == row.device]
+    for error in errors[::-1][:OUT_OF_MEMORY_ERRORS_SHOWN]:
+        lines += heading(f"Out of memory at {formatting.clock_time(error.time - snapshot.start)}")
+        lines += wrapped(phrases.failure(error), width)
         lines += section(
             "Largest holders then, of tensors made since the attach",
             _HOLDER_COLUMNS,
-            failure.holders,
+            error.holders,
             width,
         )
     return lines
@@ -52,32 +52,32 @@ DEVICES: TableSpec[MemoryRow] = TableSpec(
     rows=lambda view: sorted(view.rows(lambda f: f.memory), key=lambda row: row.device == "cpu"),
     columns=[
         name_column("device", 8, lambda row: row.device),
-        figure_column(
+        metric_column(
             "live", 9, lambda row: row.live_bytes, formatting.size, "Made since the attach."
         ),
-        figure_column(
+        metric_column(
             "peak",
             9,
             lambda row: row.peak_bytes,
             formatting.size,
             "The most that was live at once.",
         ),
-        figure_column(
+        metric_column(
             "growth",
             12,
             lambda row: row.growth,
             formatting.growth,
             "The slope of what is live.",
-            dispensable=1,
+            drop_order=1,
         ),
-        figure_column(
+        metric_column(
             "allocated",
             10,
             lambda row: row.pool and row.pool.allocated,
             formatting.size,
             "All its tensors, also those from before the attach.",
         ),
-        figure_column(
+        metric_column(
             "reserved",
             10,
             lambda row: row.pool and row.pool.reserved,

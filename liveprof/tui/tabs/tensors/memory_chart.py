@@ -14,20 +14,22 @@ _AXIS_WIDTH = 11
 
 class _Chart(Canvas):
     def _memory(self) -> list[MemoryRow]:
-        """That of the GPUs, if there is any: a sum with the CPU's would mean nothing."""
+        """The GPUs' rows if there are any, since a sum with the CPU's would mean nothing."""
         rows = self.view.rows(lambda metrics: metrics.memory)
         return [row for row in rows if row.device != "cpu"] or rows
 
     def _fitted(self, histories: Iterable[Sequence[float]], width: int) -> Sequence[float]:
-        """The sum over processes and devices, which all end at the present."""
+        """Sums the histories of all processes and devices, aligned at their newest value."""
         columns = zip_longest(*(reversed(history) for history in histories), fillvalue=0.0)
         total = [sum(column) for column in columns][::-1]
-        return charts.squeezed(total, width) if self.view.period is Period.TOTAL else total[-width:]
+        return (
+            charts.downsampled(total, width) if self.view.period is Period.TOTAL else total[-width:]
+        )
 
     def _plot(
         self,
         size: tuple[int, int],
-        in_words: Callable[[float], str],
+        format_value: Callable[[float], str],
         front: Iterable[Sequence[float]],
         behind: Iterable[Sequence[float]] = (),
     ) -> list[Line]:
@@ -36,7 +38,7 @@ class _Chart(Canvas):
         if not near or height < 1:
             return []
         top = max([*near, *far])
-        labels = {height - 1: "0", 0: in_words(top)}
+        labels = {height - 1: "0", 0: format_value(top)}
         rows = zip(
             *(charts.area(values, width, height, top) for values in (near, far)), strict=True
         )
@@ -54,10 +56,10 @@ def _overlay(near: str, far: str) -> Fragment:
 
 
 def _summary(parts: Iterable[tuple[str, str]], width: int) -> Line:
-    """As many of the labelled figures as fit whole."""
+    """As many of the labelled values as fit whole."""
     line: Line = []
-    for label, figure in parts:
-        part = [Fragment(f"{label} ", "muted"), Fragment(figure, "strong"), Fragment("  ")]
+    for label, value in parts:
+        part = [Fragment(f"{label} ", "muted"), Fragment(value, "strong"), Fragment("  ")]
         if width_of(line + part[:2]) <= width:
             line += part
     return line[:-1]

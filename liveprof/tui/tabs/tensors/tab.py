@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.tabs.tensors import device_table, tensor_tables
+from liveprof.tui.tabs.tensors import device_table, tables
 from liveprof.tui.tabs.tensors.memory_chart import MemoryChart, RateChart
 from liveprof.tui.view import View
 from liveprof.tui.widgets.table import Table
@@ -30,10 +30,12 @@ class TensorsTab(Tab):
             yield MemoryChart()
             yield RateChart()
         with Container(id="memory-tables"):
-            yield Table(replace(tensor_tables.TENSORS, legend="tab: by line"), id="tensors")
-            yield Table(replace(tensor_tables.HOLDINGS, legend="tab: by op"), id="holdings")
-            yield Table(replace(tensor_tables.OP_MEMORY, legend="tab: stream"), id="op-memory")
-            yield Table(replace(tensor_tables.ACTIVITY, legend="tab: tensors"), id="activity")
+            yield Table(replace(tables.TENSORS, legend="tab: by line"), id="tensors")
+            yield Table(
+                replace(tables.ALLOCATION_SITES, legend="tab: by op"), id="allocation-sites"
+            )
+            yield Table(replace(tables.OP_MEMORY, legend="tab: stream"), id="op-memory")
+            yield Table(replace(tables.ACTIVITY, legend="tab: tensors"), id="activity")
         yield Table(device_table.DEVICES, id="devices")
 
     def fit_panels(self, view: View) -> None:

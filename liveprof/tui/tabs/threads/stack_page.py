@@ -12,7 +12,7 @@ _WAITING = "Reading it."
 
 
 class StackPage:
-    """Asks once, and off the event loop, since another host may be slow to answer."""
+    """Reads the stack once, on a thread of its own, since another host may be slow to answer."""
 
     def __init__(self, feed: Feed, thread: ThreadRow) -> None:
         self._thread = thread
@@ -35,11 +35,11 @@ class StackPage:
         ]
         indent = min(max((len(frame.function) for frame in self._frames), default=0), width // 3)
         for frame in self._frames:
-            place = shorten(f"{frame.file}:{frame.number}", width - indent - 2)
+            location = shorten(f"{frame.file}:{frame.number}", width - indent - 2)
             lines.append(
                 [
                     Fragment(shorten(frame.function, indent).ljust(indent + 2)),
-                    Fragment(place, "muted"),
+                    Fragment(location, "muted"),
                 ]
             )
         return lines

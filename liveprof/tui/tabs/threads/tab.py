@@ -6,7 +6,7 @@ from liveprof.analysis.model.snapshot import ThreadRow
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.tabs.threads import thread_tables
+from liveprof.tui.tabs.threads import tables
 from liveprof.tui.tabs.threads.stack_page import StackPage
 from liveprof.tui.widgets.page import TitledPage
 from liveprof.tui.widgets.table import Table
@@ -18,8 +18,8 @@ class ThreadsTab(Tab):
     keys = (KeyHint(["stack"], "stack", "Show the thread's Python stack."),)
 
     def compose(self) -> ComposeResult:
-        yield Table(thread_tables.THREADS, id="threads")
-        yield Table(thread_tables.GROUPS, id="pools")
+        yield Table(tables.THREADS, id="threads")
+        yield Table(tables.GROUPS, id="pools")
 
     def controls(self) -> Mapping[str, Control]:
         return {"stack": self._stack}

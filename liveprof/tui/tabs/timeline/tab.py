@@ -8,7 +8,7 @@ from liveprof.analysis.views.timeline import Timeline
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Feed, Program
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.tabs.timeline.timeline_chart import TimelineChart
+from liveprof.tui.tabs.timeline.chart import TimelineChart
 from liveprof.tui.view import View
 from liveprof.tui.widgets.zooming import ZOOM_KEYS
 
@@ -52,7 +52,7 @@ class TimelineTab(Tab):
 
 
 def _nearest(captures: list[CaptureRow], now: int) -> list[CaptureRow]:
-    """With those that other processes made at the same time."""
+    """The capture nearest to `now`, with those that other processes made at the same time."""
 
     def distance(row: CaptureRow, time: int) -> int:
         return max(row.time - row.capture.span - time, time - row.time, 0)

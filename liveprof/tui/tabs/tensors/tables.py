@@ -1,4 +1,4 @@
-"""The tables of tensors, of what holds them and makes them, and of their comings and goings."""
+"""The tables of live tensors, of memory by line and by op, and of allocations and frees."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import meanings
 from liveprof.tui.widgets.baseline import Change, by_size
-from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, device_column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
@@ -39,7 +39,7 @@ def _why_empty(reason: str, view: View) -> str:
     return "There is nothing on tensor memory." if view.rows(lambda f: f.ops) else "Waiting…"
 
 
-def _place(line: SourceLine | None) -> str:
+def _source_line(line: SourceLine | None) -> str:
     return f"{line.file}:{line.number}, in {line.function}" if line else formatting.UNKNOWN
 
 
@@ -63,7 +63,7 @@ def _tensor_page(tensor: TensorRow, timing: tuple[str, str], width: int) -> list
             "made by",
             tensor.op or _NO_OP if was_seen_made else "unknown: liveprof did not see it made",
         ),
-        ("at", _place(tensor.line) if was_seen_made else None),
+        ("at", _source_line(tensor.line) if was_seen_made else None),
         timing,
     ]
     return [*wrapped(tensor.name or f"Tensor {tensor.id}", width, "strong"), *facts(summary, width)]
@@ -78,16 +78,16 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
     title=lambda _: "Largest and oldest live tensors",
     rows=_live_tensors,
     columns=[
-        figure_column(
+        metric_column(
             "id",
             8,
             lambda row: row.tensor.id,
             lambda serial: formatting.UNKNOWN if serial is None else str(serial),
             "A serial number. Parameters from before the attach have none.",
-            dispensable=2,
+            drop_order=2,
             is_sortable=False,
         ),
-        figure_column(
+        metric_column(
             "size",
             9,
             lambda row: row.tensor.bytes,
@@ -96,7 +96,7 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
             is_default_sort=True,
         ),
         device_column(lambda row: row.tensor.device),
-        figure_column(
+        metric_column(
             "age", 8, lambda row: row.age, formatting.duration, "The time since it was allocated."
         ),
         name_column(
@@ -104,7 +104,7 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
             14,
             lambda row: f" {_shape(row.tensor)}",
             "~ means that it was seen on another tensor of the same op, line and size.",
-            widest=22,
+            max_width=22,
             is_sortable=False,
         ),
         name_column(
@@ -112,10 +112,10 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
             8,
             lambda row: row.tensor.dtype or formatting.UNKNOWN,
             "The type of its elements.",
-            dispensable=1,
+            drop_order=1,
             is_sortable=False,
         ),
-        name_column(" name, or op and line", 24, _what, _LINE_MEANING, widest=80),
+        name_column(" name, or op and line", 24, _what, _LINE_MEANING, max_width=80),
     ],
     origin=lambda row: row.tensor.origin,
     identity=lambda row: row.tensor.id or row.tensor.name,
@@ -126,14 +126,14 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
 )
 
 
-def _holding_details(site: AllocationSiteRow, view: View, width: int) -> list[Line]:
+def _site_details(site: AllocationSiteRow, view: View, width: int) -> list[Line]:
     held = [
         row
         for row in _live_tensors(view)
         if (row.tensor.origin, row.tensor.op, row.tensor.line) == site[:3] and row.tensor.id
     ]
     summary = [
-        ("at", _place(site.line)),
+        ("at", _source_line(site.line)),
         (
             "live",
             f"{formatting.size(site.bytes)} on {site.device}, in {site.tensors:,} tensors",
@@ -148,11 +148,11 @@ def _holding_details(site: AllocationSiteRow, view: View, width: int) -> list[Li
     ]
 
 
-HOLDINGS: TableSpec[AllocationSiteRow] = TableSpec(
+ALLOCATION_SITES: TableSpec[AllocationSiteRow] = TableSpec(
     title=lambda _: "Live memory by line",
     rows=lambda view: [row for process in view.processes for row in process.allocation_sites],
     columns=[
-        figure_column(
+        metric_column(
             "live",
             9,
             lambda row: row.bytes,
@@ -161,30 +161,30 @@ HOLDINGS: TableSpec[AllocationSiteRow] = TableSpec(
             is_default_sort=True,
         ),
         device_column(lambda row: row.device),
-        figure_column("count", 7, lambda row: row.tensors, formatting.number, "The live tensors."),
-        figure_column(
+        metric_column("count", 7, lambda row: row.tensors, formatting.number, "The live tensors."),
+        metric_column(
             "oldest",
             8,
             lambda row: row.oldest_age,
             formatting.duration,
             "The age of the oldest.",
-            dispensable=1,
+            drop_order=1,
         ),
-        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", meanings.OP, widest=36),
-        name_column("line", 16, lambda row: formatting.line(row.line), meanings.LINE, widest=36),
+        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", meanings.OP, max_width=36),
+        name_column("line", 16, lambda row: formatting.line(row.line), meanings.LINE, max_width=36),
         name_column(
             "like",
             12,
             lambda row: formatting.shape(row.shape),
             "The shape of one of them.",
-            widest=20,
-            dispensable=2,
+            max_width=20,
+            drop_order=2,
             is_sortable=False,
         ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: (row.op, row.line, row.device),
-    details=_holding_details,
+    details=_site_details,
     change=Change(lambda row: row.bytes, by_size, "In what it holds."),
     when_empty=lambda view: _why_empty("No tensor made since the attach is live.", view),
 )
@@ -202,7 +202,7 @@ def _op_memory_details(row: OpMemoryRow, view: View, width: int) -> list[Line]:
     return [
         *wrapped(row.op or _NO_OP, width, "strong"),
         *facts(summary, width),
-        *section("Live memory by line", HOLDINGS.columns, lines, width),
+        *section("Live memory by line", ALLOCATION_SITES.columns, lines, width),
     ]
 
 
@@ -211,10 +211,10 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
     rows=lambda view: view.rows(lambda metrics: metrics.op_memory),
     columns=[
         name_column(
-            "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
+            "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", max_width=52
         ),
         device_column(lambda row: row.device),
-        figure_column(
+        metric_column(
             "rate",
             11,
             lambda row: row.allocation_rate,
@@ -222,15 +222,15 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
             "Bytes allocated a second.",
             is_default_sort=True,
         ),
-        figure_column(
+        metric_column(
             "tensors",
             9,
             lambda row: row.allocations,
             formatting.number,
             meanings.TENSORS,
-            dispensable=1,
+            drop_order=1,
         ),
-        figure_column(
+        metric_column(
             "live",
             9,
             lambda row: row.live_bytes,
@@ -266,7 +266,7 @@ ACTIVITY: TableSpec[ActivityRow] = TableSpec(
     ),
     columns=[
         Column("", 1, _sign),
-        figure_column(
+        metric_column(
             "size",
             8,
             lambda row: row.tensor.bytes,
@@ -279,30 +279,35 @@ ACTIVITY: TableSpec[ActivityRow] = TableSpec(
             11,
             lambda row: _shape(row.tensor),
             "~ means that it was seen on another tensor of the same op, line and size.",
-            widest=18,
-            dispensable=1,
+            max_width=18,
+            drop_order=1,
             is_sortable=False,
         ),
         name_column(
-            "op", 12, lambda row: row.tensor.op or _NO_OP, meanings.OP, widest=30, is_sortable=False
+            "op",
+            12,
+            lambda row: row.tensor.op or _NO_OP,
+            meanings.OP,
+            max_width=30,
+            is_sortable=False,
         ),
         name_column(
             "line",
             16,
             lambda row: formatting.line(row.tensor.line),
             meanings.LINE,
-            widest=30,
-            dispensable=2,
+            max_width=30,
+            drop_order=2,
             role="muted",
             is_sortable=False,
         ),
-        figure_column(
+        metric_column(
             "lived",
             8,
             lambda row: row.lifetime,
             _lived,
             "This stream is a sample, and no total depends on it.",
-            dispensable=1,
+            drop_order=1,
             is_sortable=False,
         ),
     ],

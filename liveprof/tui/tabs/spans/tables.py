@@ -3,11 +3,11 @@
 from liveprof.analysis.model.snapshot import SpanRow
 from liveprof.analysis.views import pooling
 from liveprof.text import formatting
-from liveprof.tui.tabs.ops.op_tables import histogram
+from liveprof.tui.tabs.ops.tables import histogram
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor
-from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, heading
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
@@ -18,7 +18,7 @@ _AXIS_WIDTH = 8
 
 def latency_chart(span: SpanRow, width: int, height: int) -> list[Line]:
     room = max(width - _AXIS_WIDTH, 1)
-    values = charts.squeezed(span.history, room)
+    values = charts.downsampled(span.history, room)
     top = max(values, default=0)
     labels = {height - 1: "0", 0: formatting.duration(top)}
     return [
@@ -51,16 +51,16 @@ SPANS: TableSpec[SpanRow] = TableSpec(
     title=lambda view: f"Steps, spans and functions · {view.period.value}",
     rows=lambda view: pooling.spans(view.rows(lambda metrics: metrics.spans)),
     columns=[
-        name_column("name", 16, lambda row: row.times.name, widest=44),
+        name_column("name", 16, lambda row: row.times.name, max_width=44),
         name_column(
             "kind",
             8,
             lambda row: row.kind,
             "A step, span, function or copy.",
             role="muted",
-            dispensable=2,
+            drop_order=2,
         ),
-        figure_column(
+        metric_column(
             "total",
             8,
             lambda row: row.times.total_time,
@@ -68,25 +68,25 @@ SPANS: TableSpec[SpanRow] = TableSpec(
             "Wall time.",
             is_default_sort=True,
         ),
-        figure_column(
+        metric_column(
             "calls/s", 8, lambda row: row.times.rate, formatting.number, meanings.CALL_RATE
         ),
-        figure_column("p50", 8, lambda row: row.times.p50, formatting.duration, meanings.P50),
-        figure_column("p99", 8, lambda row: row.times.p99, formatting.duration, meanings.P99),
-        figure_column(
+        metric_column("p50", 8, lambda row: row.times.p50, formatting.duration, meanings.P50),
+        metric_column("p99", 8, lambda row: row.times.p99, formatting.duration, meanings.P99),
+        metric_column(
             "max",
             8,
             lambda row: row.times.longest,
             formatting.duration,
             meanings.MAX,
-            dispensable=1,
+            drop_order=1,
         ),
         Column(
             " latency",
             11,
             lambda row, width: [Fragment(f" {charts.sparkline(row.history, width - 1)}", "muted")],
             "The mean of each half second in which one ended.",
-            widest=41,
+            max_width=41,
         ),
     ],
     origin=lambda row: row.times.origin,
@@ -94,5 +94,5 @@ SPANS: TableSpec[SpanRow] = TableSpec(
     details=_details,
     change=Change(lambda row: row.times.p50, by_factor, "In p50."),
     when_empty=lambda view: f"None has ended ({view.period.value}).",
-    names_workers=False,
+    has_worker_column=False,
 )

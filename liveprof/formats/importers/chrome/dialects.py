@@ -1,4 +1,7 @@
-"""What each writer means by an event. A malformed one raises whatever its use of it raises."""
+"""What each profiler means by an event.
+
+Nothing is checked ahead: a malformed event raises KeyError, TypeError or the like.
+"""
 
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -11,7 +14,8 @@ MAX_DEVICES = 256
 
 Event = dict[str, Any]
 
-# Kineto's categories, in lower case, with those of before 2022: the kind, and if it is on a GPU.
+# Kineto's categories in lower case, including those from before 2022. Each has the kind of its
+# calls, and whether they run on a GPU.
 _KINETO: dict[str, tuple[str, bool] | None] = {
     **dict.fromkeys(("cpu_op", "operator"), ("op", False)),
     "kernel": ("op", True),
@@ -52,7 +56,7 @@ class Call(NamedTuple):
 
 
 def call_of(event: Event) -> Call | None:
-    """None for one that is to be passed over."""
+    """Returns None for an event that should be skipped."""
     name, category, arguments = event["name"], event.get("cat"), event.get("args") or {}
     if not isinstance(name, str):
         raise TypeError
@@ -72,7 +76,7 @@ def call_of(event: Event) -> Call | None:
 
 
 def allocation_of(event: Event) -> tuple[str, int, int | None]:
-    """The device, the bytes and the address."""
+    """Returns the device, the size in bytes and the address."""
     arguments = event["args"]
     kind = _DEVICE_TYPES.get(whole_number(arguments["Device Type"], MAX_DEVICES), "device")
     size, address = arguments["Bytes"], arguments.get("Addr")

@@ -10,7 +10,7 @@ from liveprof.simulator import matrix_ops
 from liveprof.simulator.lowering import Lowering
 from liveprof.simulator.model import Model
 from liveprof.simulator.node import Node
-from liveprof.simulator.onnx.onnx_shapes import Shapes, op_of
+from liveprof.simulator.onnx.shapes import Shapes, op_of
 
 MAX_NODES = 100_000
 MAX_DIMENSION = 1 << 31
@@ -26,7 +26,7 @@ def lowered(proto: onnx.ModelProto, file: str, dimensions: Mapping[str, int]) ->
     assumed = _assumed_sizes(inputs, file, dimensions)
     shapes = Shapes(proto, {**assumed, **dimensions})
     lowering = Lowering({each.name for each in inputs}, shapes.immediates)
-    # For each tensor of unknown shape, where that began.
+    # For each tensor of unknown shape: the input or node at which shapes became unknown.
     causes = {each.name: f"the input {each.name}" for each in inputs if not shapes.value(each.name)}
     for number, each in enumerate(graph.node):
         name = str(each.name or f"{each.op_type}_{number}")
@@ -85,7 +85,10 @@ def _plain(attribute: onnx.AttributeProto) -> Any:
 def _assumed_sizes(
     inputs: list[onnx.ValueInfoProto], file: str, given: Mapping[str, int]
 ) -> dict[str, int]:
-    """Also names the dynamic dimensions that have no name, after their input and position."""
+    """Returns default sizes for the dynamic dimensions that were not given.
+
+    A dimension with no name is named after its input and its position.
+    """
     defaults: dict[str, int] = {}
     for each in inputs:
         dimensions = each.type.tensor_type.shape.dim

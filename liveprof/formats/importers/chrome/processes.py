@@ -5,19 +5,19 @@ import re
 from typing import Any
 
 from liveprof.formats.importers.calls.trace import MAX_PROCESSES, MAX_THREADS, Trace, TraceProcess
-from liveprof.formats.importers.chrome.chrome_dialects import whole_number
+from liveprof.formats.importers.chrome.dialects import whole_number
 from liveprof.protocol import events as e
 from liveprof.text import formatting
 
 HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "host_name"}
 MAX_LABEL = 256
-_FIRST_MADE_UP_TID = 2**32  # Above any real one.
+_FIRST_MADE_UP_TID = 2**32  # It is above any real thread id.
 _KINETO_THREAD = re.compile(r"^thread \d+ \((.+)\)$")
 _ASCEND_LANES = ("Ascend Hardware", "Overlap Analysis", "HCCL")
 _DEVICE_LANE = re.compile(r"/device:(GPU|TPU)")
 
 
-class Places:
+class ThreadTable:
     def __init__(self) -> None:
         self._threads: dict[tuple[Any, Any, str | None], int] = {}  # By pid, tid and GPU.
         self._pids: dict[Any, None] = {}
@@ -26,7 +26,7 @@ class Places:
         self.refused = 0
 
     def thread(self, event: dict[str, Any], gpu: str | None) -> int | None:
-        """Its number, or None past the limits."""
+        """Returns the number of the event's thread, or None if a limit has been reached."""
         pid = event.get("pid")
         key = (pid, event.get("tid"), gpu)
         if key not in self._threads:
@@ -52,9 +52,10 @@ class Places:
             self._npu_pids.add(_label(event.get("pid")))
 
     def leave_out_lanes(self, trace: Trace) -> list[str]:
-        """Ascend's profiler writes an NPU's work, and sums made of it, as if they were processes.
+        """Leaves out the lanes of an Ascend NPU, and returns a message that names them.
 
-        Taken for calls on the CPU, they would all be wrong. Returns what that has lost.
+        Ascend's profiler writes the NPU's work, and sums of that work, as if they were processes.
+        Their times would be wrong if they were shown as calls on the CPU.
         """
         names = {pid: self._names.get((_label(pid), None), _label(pid)) for pid in self._pids}
         lanes = {
@@ -74,23 +75,26 @@ class Places:
         header: dict[str, Any],
         path: str,
         engine: str | None,
-        remarks: list[str],
+        notices: list[str],
     ) -> None:
-        """A GPU is written as a process, but its work belongs to the one that was profiled."""
+        """Fills in the trace's processes.
+
+        The format writes a GPU as a process, but its work belongs to the profiled process.
+        """
         processes = {pid: self._process(pid, header, path) for pid in self._pids or [None]}
         first = next(iter(processes.values()))
         for (pid, tid, gpu), number in self._threads.items():
             owner = first if gpu else processes[pid]
             owner.threads[number] = self._thread(owner, number, pid, tid, gpu)
-        first.knowledge += [e.Engine(engine, None)] if engine else []
+        first.probe_events += [e.Engine(engine, None)] if engine else []
         names = (self._names.get((_label(pid), None), "") for pid in processes)
         if devices := [name for name in names if _DEVICE_LANE.match(name)]:
-            remarks = [
-                *remarks,
+            notices = [
+                *notices,
                 f"The times of {formatting.quoted(devices)} are a "
                 "device's, though shown under cpu.",
             ]
-        first.knowledge += (e.Notice("trace", text) for text in remarks)
+        first.probe_events += (e.Notice("trace", text) for text in notices)
         trace.processes = list(processes.values())
         trace.origin = _number(header.get("baseTimeNanoseconds"), 2**62) or 0
 

@@ -15,7 +15,7 @@ CYCLE_UNITS = (("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1))
 
 _BLOCKS: tuple[Role, ...] = ("block-1", "block-2", "block-3", "block-4")
 _SHADES = "·░▒▓"
-_CALLS_WEIGHED = 64  # Of those in one cell.
+_CALLS_SAMPLED = 64  # A cell with more calls than this is judged by a sample of them.
 _LABEL_SPACING = 14
 
 
@@ -44,23 +44,23 @@ def strip(
 
 
 def _cell(row: Row, start: float, scale: float) -> int | str:
-    """The call that takes most of it, or else a shade."""
+    """The index of the call that fills most of the cell, or else a shade for how full it is."""
     end = start + scale
     inside = row.within(start, end)
     if not inside:
         return " "
-    weighed = inside[:: math.ceil(len(inside) / _CALLS_WEIGHED)]
-    times = [min(row.ends[i], end) - max(row.starts[i], start) for i in weighed]
+    sample = inside[:: math.ceil(len(inside) / _CALLS_SAMPLED)]
+    times = [min(row.ends[i], end) - max(row.starts[i], start) for i in sample]
     if max(times) > scale / 2:
-        return weighed[times.index(max(times))]
-    fullness = sum(times) * len(inside) / len(weighed) / scale
+        return sample[times.index(max(times))]
+    fullness = sum(times) * len(inside) / len(sample) / scale
     return _SHADES[min(math.ceil(fullness * 3 - 0.15), 3)]
 
 
 def axis(
     start: float, scale: float, width: int, units: Sequence[tuple[str, float]] = TIME_UNITS
 ) -> str:
-    """Round times, with as many digits as tell them apart."""
+    """Labels the axis at round times, with just enough digits to tell them apart."""
     least = max(scale * _LABEL_SPACING, 1)
     decade = 10 ** math.floor(math.log10(least))
     step = next(decade * each for each in (1, 2, 5, 10) if decade * each >= least)

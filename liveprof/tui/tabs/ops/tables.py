@@ -11,33 +11,33 @@ from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor, by_points
-from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, spread, wrapped
 
 _HISTOGRAM_HEIGHT = 4
 
-_LINK_COLUMNS: list[Column[CallEdge]] = [
-    name_column("op", 20, lambda link: link.name or "(no op: called directly)", widest=60),
-    figure_column("calls", 9, lambda link: link.calls, formatting.number),
-    figure_column("total", 9, lambda link: link.total_time, formatting.duration),
+_EDGE_COLUMNS: list[Column[CallEdge]] = [
+    name_column("op", 20, lambda edge: edge.name or "(no op: called directly)", max_width=60),
+    metric_column("calls", 9, lambda edge: edge.calls, formatting.number),
+    metric_column("total", 9, lambda edge: edge.total_time, formatting.duration),
 ]
 _SHARE_COLUMNS: list[Column[Share]] = [
-    name_column("name", 20, lambda share: share.name, widest=60),
-    figure_column("self", 9, lambda share: share.self_time, formatting.duration),
-    figure_column("calls", 9, lambda share: share.calls, formatting.number, is_optional=True),
+    name_column("name", 20, lambda share: share.name, max_width=60),
+    metric_column("self", 9, lambda share: share.self_time, formatting.duration),
+    metric_column("calls", 9, lambda share: share.calls, formatting.number, is_optional=True),
 ]
 _INPUT_COLUMNS: list[Column[InputRow]] = [
-    name_column("tensors", 36, lambda row: formatting.inputs(row.inputs), widest=60),
-    figure_column("samples", 9, lambda row: row.samples, formatting.number),
-    figure_column("mean", 9, lambda row: row.mean_time, formatting.duration),
-    name_column(" module", 16, lambda row: f" {row.module or ''}", widest=50, dispensable=1),
+    name_column("tensors", 36, lambda row: formatting.inputs(row.inputs), max_width=60),
+    metric_column("samples", 9, lambda row: row.samples, formatting.number),
+    metric_column("mean", 9, lambda row: row.mean_time, formatting.duration),
+    name_column(" module", 16, lambda row: f" {row.module or ''}", max_width=50, drop_order=1),
 ]
 
 
 def histogram(
-    op: OpRow, width: int, in_words: Callable[[int], str] = formatting.duration
+    op: OpRow, width: int, format_value: Callable[[int], str] = formatting.duration
 ) -> list[Line]:
     if not op.histogram:
         return []
@@ -45,8 +45,8 @@ def histogram(
     first, last = op.histogram[0][0], op.histogram[-1][0]
     stretch = min(max(width // (last - first + 1), 1), 4)
     columns = [counts.get(bucket, 0) for bucket in range(first, last + 1) for _ in range(stretch)]
-    shown = charts.squeezed(columns, width)
-    low, high = (in_words(latency.bucket_start(bucket)) for bucket in (first, last + 1))
+    shown = charts.downsampled(columns, width)
+    low, high = (format_value(latency.bucket_start(bucket)) for bucket in (first, last + 1))
     rows = charts.area(shown, len(shown), _HISTOGRAM_HEIGHT, max(shown))
     return [
         *heading("Calls by total time, on a log scale"),
@@ -89,9 +89,9 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         *histogram(op, width),
         *section("Inputs of the latest sampled calls", _INPUT_COLUMNS, op.inputs, width),
         *section(
-            "Called by" if op.device == "cpu" else "Launched by", _LINK_COLUMNS, op.callers, width
+            "Called by" if op.device == "cpu" else "Launched by", _EDGE_COLUMNS, op.callers, width
         ),
-        *section("Calls", _LINK_COLUMNS, op.callees, width),
+        *section("Calls", _EDGE_COLUMNS, op.callees, width),
         *section("Modules", _SHARE_COLUMNS, op.modules, width),
     ]
 
@@ -124,9 +124,9 @@ def _ops_of_module(module: ModuleRow, _: int) -> Line:
 
 
 _NAME: Column[OpRow] = name_column(
-    "op", 18, phrases.op_title, "The engine's own name for it.", widest=52
+    "op", 18, phrases.op_title, "The engine's own name for it.", max_width=52
 )
-_SHARE: Column[OpRow] = figure_column(
+_SHARE: Column[OpRow] = metric_column(
     "share",
     6,
     lambda op: op.share,
@@ -134,25 +134,25 @@ _SHARE: Column[OpRow] = figure_column(
     "Its part of the self time of all ops on the host.",
     is_default_sort=True,
 )
-_BAR: Column[OpRow] = Column("", 5, _share_bar, widest=20, dispensable=4)
-_SELF: Column[OpRow] = figure_column(
+_BAR: Column[OpRow] = Column("", 5, _share_bar, max_width=20, drop_order=4)
+_SELF: Column[OpRow] = metric_column(
     "self",
     8,
     lambda op: op.self_time,
     formatting.duration,
     "Wall time on the host in the op, less that in the ops it calls.",
     is_sortable=False,
-    dispensable=1,
+    drop_order=1,
 )
-_TOTAL: Column[OpRow] = figure_column(
+_TOTAL: Column[OpRow] = metric_column(
     "total",
     8,
     lambda op: op.total_time,
     formatting.duration,
     "The same, with the ops it calls. A call inside another of its own counts once.",
-    dispensable=1,
+    drop_order=1,
 )
-_GPU: Column[OpRow] = figure_column(
+_GPU: Column[OpRow] = metric_column(
     "gpu",
     8,
     lambda op: op.gpu_self,
@@ -160,47 +160,47 @@ _GPU: Column[OpRow] = figure_column(
     "Time on the GPU of what it launched itself.",
     is_optional=True,
 )
-_GPU_TOTAL: Column[OpRow] = figure_column(
+_GPU_TOTAL: Column[OpRow] = metric_column(
     "gpu total",
     10,
     lambda op: op.gpu_total,
     formatting.duration,
     "The same, with the ops it calls.",
     is_optional=True,
-    dispensable=3,
+    drop_order=3,
 )
-_CALLS: Column[OpRow] = figure_column(
+_CALLS: Column[OpRow] = metric_column(
     "calls",
     8,
     lambda op: op.calls,
     formatting.number,
     "Calls that ended in the period.",
-    dispensable=6,
+    drop_order=6,
 )
-_RATE: Column[OpRow] = figure_column(
+_RATE: Column[OpRow] = metric_column(
     "calls/s", 8, lambda op: op.rate, formatting.number, meanings.CALL_RATE
 )
-_P50: Column[OpRow] = figure_column(
+_P50: Column[OpRow] = metric_column(
     "p50",
     8,
     lambda op: op.p50,
     formatting.duration,
     "The median total time of a call.",
-    dispensable=1,
+    drop_order=1,
 )
-_P99: Column[OpRow] = figure_column(
-    "p99", 8, lambda op: op.p99, formatting.duration, "One call in 100 takes longer.", dispensable=2
+_P99: Column[OpRow] = metric_column(
+    "p99", 8, lambda op: op.p99, formatting.duration, "One call in 100 takes longer.", drop_order=2
 )
-_MAX: Column[OpRow] = figure_column(
-    "max", 8, lambda op: op.longest, formatting.duration, "The longest call.", dispensable=3
+_MAX: Column[OpRow] = metric_column(
+    "max", 8, lambda op: op.longest, formatting.duration, "The longest call.", drop_order=3
 )
 _TREND: Column[OpRow] = Column(
     " trend",
     11,
     lambda op, width: [Fragment(f" {charts.sparkline(op.trend, width - 1)}", "muted")],
     "Self time over the last seconds.",
-    widest=21,
-    dispensable=7,
+    max_width=21,
+    drop_order=7,
 )
 
 OPS = TableSpec(
@@ -232,7 +232,7 @@ OPS = TableSpec(
         by_factor,
         "In the self time of one call.",
     ),
-    names_workers=False,
+    has_worker_column=False,
 )
 TOP_OPS = replace(
     OPS,
@@ -241,9 +241,9 @@ TOP_OPS = replace(
         _SHARE,
         _BAR,
         _GPU,
-        replace(_RATE, dispensable=1),
+        replace(_RATE, drop_order=1),
         _P50,
-        replace(_P99, dispensable=5),
+        replace(_P99, drop_order=5),
         _TREND,
     ],
 )
@@ -265,9 +265,9 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             lambda module: module.path,
             "The innermost nn.Module being called, or else the one whose parameter an op took. In "
             "other engines, the layer or the node.",
-            widest=52,
+            max_width=52,
         ),
-        figure_column(
+        metric_column(
             "share",
             6,
             lambda module: module.share,
@@ -275,8 +275,8 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             "Its part of the time of all.",
             is_default_sort=True,
         ),
-        Column("", 5, _share_bar, widest=20),
-        figure_column(
+        Column("", 5, _share_bar, max_width=20),
+        metric_column(
             "self",
             8,
             lambda row: row.self_time,
@@ -284,7 +284,7 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             "Its own time, less that of what it calls.",
             is_sortable=False,
         ),
-        figure_column(
+        metric_column(
             "total",
             8,
             lambda row: row.total_time,
@@ -292,7 +292,7 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             "Its time with what it calls.",
             is_optional=True,
         ),
-        figure_column(
+        metric_column(
             "calls", 8, lambda row: row.calls, formatting.number, meanings.CALLS, is_optional=True
         ),
         Column(
@@ -300,8 +300,8 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             16,
             _ops_of_module,
             "Those that take its time, most first.",
-            widest=64,
-            dispensable=1,
+            max_width=64,
+            drop_order=1,
         ),
     ],
     origin=lambda module: module.origin,
@@ -309,5 +309,5 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
     details=_module_details,
     change=Change(lambda module: module.share, by_points, "In its share."),
     when_empty=lambda _: "No op has yet run for a module, layer or node that liveprof knows.",
-    names_workers=False,
+    has_worker_column=False,
 )

@@ -16,7 +16,7 @@ from liveprof.simulator.onnx import fused_shapes
 
 _MAX_KNOWN_ELEMENTS = 4096
 _MAX_IMMEDIATE_ELEMENTS = 8
-_FOLDED = set(
+_CONSTANT_FOLDABLE = set(
     "Abs Add And Cast Ceil Clip Concat Constant ConstantOfShape Div Equal Expand Flatten Floor"  # noqa: SIM905
     " Gather Greater GreaterOrEqual Identity Less LessOrEqual Max Min Mod Mul Neg Not Or Pow Range"
     " Reciprocal ReduceMax ReduceProd ReduceSum Reshape Slice Split Sqrt Squeeze Sub Tile Transpose"
@@ -51,7 +51,7 @@ class Shapes:
         return None if shape is None else Value(name, shape)
 
     def follow(self, proto: onnx.NodeProto, node: Node) -> bool:
-        """Learns the node's outputs. Returns whether they are constants, which take no time."""
+        """Infers the node's outputs. Returns whether they are constants, which take no time."""
         for name in _POSITIVE:
             if name in node.attributes and np.min(node.attributes[name]) < 1:
                 raise ValueError(f"its {name} must be positive")
@@ -64,7 +64,9 @@ class Shapes:
             return True
         self._infer(proto, node)
         self.fall_back_on_declared(proto)
-        return (node.op in _FOLDED and self._fold(proto)) or node.op == "Constant"
+        return (
+            node.op in _CONSTANT_FOLDABLE and self._fold_constants(proto)
+        ) or node.op == "Constant"
 
     def fall_back_on_declared(self, proto: onnx.NodeProto) -> None:
         for name in proto.output:
@@ -97,7 +99,7 @@ class Shapes:
         types[""] = TypeProto()
         self._types.update(onnx.shape_inference.infer_node_outputs(schema, proto, types, known))
 
-    def _fold(self, proto: onnx.NodeProto) -> bool:
+    def _fold_constants(self, proto: onnx.NodeProto) -> bool:
         outputs = [self.value(name) for name in proto.output]
         if not all(name in self._known for name in proto.input if name) or not all(
             value and value.elements <= _MAX_KNOWN_ELEMENTS for value in outputs

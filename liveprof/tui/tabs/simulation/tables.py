@@ -5,10 +5,10 @@ from typing import Any
 
 from liveprof.analysis.model.snapshot import ChannelRow, DramTensorRow, OpRow, RequestRow, ThreadRow
 from liveprof.text import formatting
-from liveprof.tui.tabs.ops.op_tables import histogram
+from liveprof.tui.tabs.ops.tables import histogram
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
-from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
@@ -18,7 +18,7 @@ def _page(title: str, pairs: list[tuple[str, str | None]], width: int) -> list[L
     return [*wrapped(title, width, "strong"), *facts(pairs, width)]
 
 
-def _if_untold(what: str) -> Callable[[View], str]:
+def _none_reported(what: str) -> Callable[[View], str]:
     return lambda _: f"The simulator has told of no {what} so far."
 
 
@@ -36,8 +36,8 @@ LAYERS: TableSpec[OpRow] = TableSpec(
     title=lambda _: "Layers",
     rows=lambda view: view.rows(lambda metrics: metrics.ops),
     columns=[
-        name_column("layer", 24, lambda row: row.name, widest=64),
-        figure_column(
+        name_column("layer", 24, lambda row: row.name, max_width=64),
+        metric_column(
             "share",
             6,
             lambda row: row.share,
@@ -46,9 +46,9 @@ LAYERS: TableSpec[OpRow] = TableSpec(
             is_default_sort=True,
         ),
         Column(
-            "", 5, lambda row, room: [Fragment(charts.bar(row.share, room), "chart")], widest=24
+            "", 5, lambda row, room: [Fragment(charts.bar(row.share, room), "chart")], max_width=24
         ),
-        figure_column(
+        metric_column(
             "cycles",
             13,
             lambda row: row.total_time,
@@ -56,17 +56,17 @@ LAYERS: TableSpec[OpRow] = TableSpec(
             "Of all its runs.",
             is_sortable=False,
         ),
-        figure_column(
+        metric_column(
             "runs", 7, lambda row: row.calls, formatting.number, "A run counts when it ends."
         ),
-        figure_column(
-            "max", 8, lambda row: row.longest, formatting.number, "Its longest run.", dispensable=1
+        metric_column(
+            "max", 8, lambda row: row.longest, formatting.number, "Its longest run.", drop_order=1
         ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.name,
     details=_times_page,
-    when_empty=_if_untold("layer's end"),
+    when_empty=_none_reported("layer's end"),
 )
 
 LATENCIES: TableSpec[OpRow] = TableSpec(
@@ -74,27 +74,25 @@ LATENCIES: TableSpec[OpRow] = TableSpec(
     rows=lambda view: view.rows(lambda metrics: (span.times for span in metrics.spans)),
     columns=[
         name_column("", 5, lambda row: row.name, is_sortable=False),
-        figure_column(
+        metric_column(
             "pops",
             7,
             lambda row: row.calls,
             formatting.number,
             "Requests that have been answered.",
-            dispensable=3,
+            drop_order=3,
             is_sortable=False,
         ),
-        figure_column("p50", 7, lambda row: row.p50, formatting.number, "In cycles."),
-        figure_column(
-            "p99", 7, lambda row: row.p99, formatting.number, meanings.P99, dispensable=1
-        ),
-        figure_column(
-            "max", 7, lambda row: row.longest, formatting.number, meanings.MAX, dispensable=2
+        metric_column("p50", 7, lambda row: row.p50, formatting.number, "In cycles."),
+        metric_column("p99", 7, lambda row: row.p99, formatting.number, meanings.P99, drop_order=1),
+        metric_column(
+            "max", 7, lambda row: row.longest, formatting.number, meanings.MAX, drop_order=2
         ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.name,
     details=_times_page,
-    when_empty=_if_untold("pop"),
+    when_empty=_none_reported("pop"),
 )
 
 CORES: TableSpec[ThreadRow] = TableSpec(
@@ -102,21 +100,21 @@ CORES: TableSpec[ThreadRow] = TableSpec(
     rows=lambda view: view.rows(lambda metrics: metrics.threads),
     columns=[
         name_column("core", 10, lambda row: row.name, is_sortable=False),
-        figure_column("busy", 6, lambda row: row.busy, formatting.percent, "Of all cycles so far."),
-        Column("", 8, lambda row, room: charts.load_bar(row.busy, None, None, room), widest=60),
+        metric_column("busy", 6, lambda row: row.busy, formatting.percent, "Of all cycles so far."),
+        Column("", 8, lambda row, room: charts.load_bar(row.busy, None, None, room), max_width=60),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.tid,
     details=lambda row, _, width: _page(row.name, [("busy", formatting.percent(row.busy))], width),
-    when_empty=_if_untold("busy core"),
+    when_empty=_none_reported("busy core"),
 )
 
 _AMOUNTS: list[Column[Any]] = [
-    figure_column("reads", 8, lambda row: row.amounts.reads, formatting.number, "Requests pushed."),
-    figure_column(
+    metric_column("reads", 8, lambda row: row.amounts.reads, formatting.number, "Requests pushed."),
+    metric_column(
         "writes", 8, lambda row: row.amounts.writes, formatting.number, "Requests pushed."
     ),
-    figure_column(
+    metric_column(
         "read",
         9,
         lambda row: row.amounts.read_bytes,
@@ -124,7 +122,7 @@ _AMOUNTS: list[Column[Any]] = [
         "In bytes.",
         is_optional=True,
     ),
-    figure_column(
+    metric_column(
         "written",
         9,
         lambda row: row.amounts.written_bytes,
@@ -153,7 +151,7 @@ CHANNELS: TableSpec[ChannelRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: row.channel,
     details=lambda row, _, width: _page(f"Channel {row.channel}", _amounts(row), width),
-    when_empty=_if_untold("channel"),
+    when_empty=_none_reported("channel"),
 )
 
 
@@ -183,18 +181,18 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
     title=_tensors_title,
     rows=lambda view: [row for each in view.snapshot.simulations for row in each.tensors],
     columns=[
-        figure_column(
+        metric_column(
             "id", 6, lambda row: row.tensor and row.tensor.id, formatting.exactly, is_sortable=False
         ),
-        name_column(" tensor", 18, lambda row: f" {row.name}", widest=64),
-        figure_column(
+        name_column(" tensor", 18, lambda row: f" {row.name}", max_width=64),
+        metric_column(
             "address",
             12,
             lambda row: row.tensor and row.tensor.address,
             formatting.address,
-            dispensable=1,
+            drop_order=1,
         ),
-        figure_column(
+        metric_column(
             "size", 9, lambda row: row.tensor and row.tensor.bytes, formatting.size, meanings.SIZE
         ),
         *_AMOUNTS,
@@ -202,7 +200,7 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
     origin=lambda row: row.origin,
     identity=lambda row: row.serial,
     details=_tensor_page,
-    when_empty=_if_untold("tensor"),
+    when_empty=_none_reported("tensor"),
 )
 
 
@@ -234,16 +232,16 @@ def _count(number: int | None) -> str:
     return "" if number is None else f"{number:,}"
 
 
-def _figure(
+def _metric(
     title: str,
     width: int,
     value: Callable[[RequestRow], int | None],
-    rank: int,
-    in_words: Callable[[int | None], str] = _count,
+    drop_order: int,
+    format_value: Callable[[int | None], str] = _count,
     meaning: str = "",
 ) -> Column[RequestRow]:
-    return figure_column(
-        title, width, value, in_words, meaning, dispensable=rank, is_sortable=False
+    return metric_column(
+        title, width, value, format_value, meaning, drop_order=drop_order, is_sortable=False
     )
 
 
@@ -251,16 +249,16 @@ REQUESTS: TableSpec[RequestRow] = TableSpec(
     title=lambda _: "Latest pushes and pops",
     rows=lambda view: [row for each in view.snapshot.simulations for row in each.requests],
     columns=[
-        _figure("cycle", 10, _cycle, 0),
+        _metric("cycle", 10, _cycle, 0),
         Column("", 10, _what),
-        name_column("tensor", 16, lambda row: row.tensor, widest=48, is_sortable=False),
-        _figure("address", 12, lambda row: row.request.address, 2, formatting.address),
-        _figure("core", 4, lambda row: row.request.core, 4),
-        _figure("channel", 7, lambda row: row.request.channel, 3),
-        _figure("took", 6, _took, 1, meaning="Cycles from its push to its pop."),
+        name_column("tensor", 16, lambda row: row.tensor, max_width=48, is_sortable=False),
+        _metric("address", 12, lambda row: row.request.address, 2, formatting.address),
+        _metric("core", 4, lambda row: row.request.core, 4),
+        _metric("channel", 7, lambda row: row.request.channel, 3),
+        _metric("took", 6, _took, 1, meaning="Cycles from its push to its pop."),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.request,
     details=_request_page,
-    when_empty=_if_untold("single request"),
+    when_empty=_none_reported("single request"),
 )

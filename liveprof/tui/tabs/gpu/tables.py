@@ -8,11 +8,11 @@ from liveprof.analysis.model.snapshot import GpuRow, OpRow
 from liveprof.analysis.views import pooling
 from liveprof.protocol.gpu import GpuUser
 from liveprof.text import formatting
-from liveprof.tui.tabs.ops import op_tables
+from liveprof.tui.tabs.ops.tables import OPS
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_points
-from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, device_column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, heading, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, shorten, wrapped
@@ -53,19 +53,24 @@ def _load(row: GpuRow, width: int) -> Line:
 
 def _trend(row: GpuRow, width: int) -> Line:
     values = next(iter(row.histories.values())).get("utilization", ())
-    return [Fragment(charts.area(values, width, 1, 100 * 8 / 7)[0], "muted")]
+    return [Fragment(charts.one_row(values, width, 100), "muted")]
 
 
-def _figure(
-    title: str, width: int, field: str, in_words: Callable[..., str], meaning: str, rank: int = 0
+def _metric(
+    title: str,
+    width: int,
+    field: str,
+    format_value: Callable[..., str],
+    meaning: str,
+    drop_order: int = 0,
 ) -> Column[GpuRow]:
-    return figure_column(
+    return metric_column(
         title,
         width,
         lambda row: getattr(row.state, field),
-        in_words,
+        format_value,
         meaning,
-        dispensable=rank,
+        drop_order=drop_order,
         is_optional=field.endswith("activity"),
     )
 
@@ -77,7 +82,7 @@ def _unit(unit: str) -> Callable[[float | None], str]:
 def _history(level: str, values: Sequence[float], width: int) -> Line:
     room, unit = max(width - _HISTORY_LABELS, 1), _UNITS.get(level, "%")
     top = 100 if unit == "%" else max(values)
-    chart = charts.area(charts.squeezed(values, room), room, 1, top * 8 / 7)[0]
+    chart = charts.one_row(charts.downsampled(values, room), room, top)
     latest = formatting.in_unit(values[-1], unit)
     return [Fragment(f"{level:<12}", "muted"), Fragment(f"{latest:>11} "), Fragment(chart, "chart")]
 
@@ -137,12 +142,12 @@ GPUS: TableSpec[GpuRow] = TableSpec(
             "host",
             8,
             lambda row, _: [Fragment(row.host)],
-            widest=16,
-            is_telling=lambda rows: len({row.host for row in rows}) > 1,
+            max_width=16,
+            is_useful=lambda rows: len({row.host for row in rows}) > 1,
         ),
-        Column("name", 11, _name, text=lambda row: row.state.name, widest=24),
-        Column("", 5, _load, widest=12, dispensable=1),
-        _figure(
+        Column("name", 11, _name, text=lambda row: row.state.name, max_width=24),
+        Column("", 5, _load, max_width=12, drop_order=1),
+        _metric(
             "busy", 5, "utilization", formatting.percent, "The share of time with a kernel running."
         ),
         Column(
@@ -153,36 +158,36 @@ GPUS: TableSpec[GpuRow] = TableSpec(
             lambda row: -(row.state.memory_used or 0),
             align_right=True,
         ),
-        figure_column(
+        metric_column(
             "target's",
             9,
             lambda row: row.our_memory,
             formatting.size,
             "Its memory. Unknown inside a container, where the driver's pids are the host's.",
-            dispensable=2,
+            drop_order=2,
         ),
-        _figure("power", 6, "watts", _unit("W"), "As it is drawn now."),
-        _figure("heat", 6, "temperature", _unit("°C"), "Of its chip."),
-        _figure("MHz", 6, "sm_clock", formatting.number, "The clock of its SMs.", 3),
-        _figure(
+        _metric("power", 6, "watts", _unit("W"), "As it is drawn now."),
+        _metric("heat", 6, "temperature", _unit("°C"), "Of its chip."),
+        _metric("MHz", 6, "sm_clock", formatting.number, "The clock of its SMs.", 3),
+        _metric(
             "SMs", 5, "sm_activity", formatting.percent, "The share of its SMs that were busy.", 4
         ),
-        _figure("tensor", 6, "tensor_activity", formatting.percent, "Time in the tensor cores.", 5),
-        _figure("DRAM", 5, "dram_activity", formatting.percent, "Of its memory's bandwidth.", 6),
-        _figure("PCIe in", 11, "pcie_received", formatting.size_rate, "From the host.", 8),
-        _figure("PCIe out", 11, "pcie_sent", formatting.size_rate, "To the host.", 9),
-        Column(" throttled", 11, _condition, "Why its clock is being held down.", widest=30),
-        Column("trend", 10, _trend, "How busy it has been.", widest=30, dispensable=7),
+        _metric("tensor", 6, "tensor_activity", formatting.percent, "Time in the tensor cores.", 5),
+        _metric("DRAM", 5, "dram_activity", formatting.percent, "Of its memory's bandwidth.", 6),
+        _metric("PCIe in", 11, "pcie_received", formatting.size_rate, "From the host.", 8),
+        _metric("PCIe out", 11, "pcie_sent", formatting.size_rate, "To the host.", 9),
+        Column(" throttled", 11, _condition, "Why its clock is being held down.", max_width=30),
+        Column("trend", 10, _trend, "How busy it has been.", max_width=30, drop_order=7),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.state.uuid,
     details=_gpu_page,
     change=Change(lambda row: row.state.utilization, by_points, "In busy."),
     when_empty=lambda _: "There is no reading of any GPU.",
-    names_workers=False,
+    has_worker_column=False,
 )
 
-# With none of its own, all: it may be about to take one.
+# If the target uses no GPU yet, all are listed, since it may be about to take one.
 OUR_GPUS = replace(
     GPUS, rows=lambda view: [row for row in view.snapshot.gpus if row.is_ours] or view.snapshot.gpus
 )
@@ -199,31 +204,33 @@ USERS: TableSpec[UserRow] = TableSpec(
     rows=lambda view: [UserRow(row, user) for row in view.snapshot.gpus for user in row.users],
     columns=[
         name_column("gpu", 4, lambda row: row.gpu.state.label),
-        name_column("process", 12, _who, "* is the target.", widest=40),
-        figure_column("memory", 8, lambda row: row.user.memory, formatting.size, "On the GPU."),
-        figure_column(
-            "busy", 5, lambda row: row.user.utilization, formatting.percent, dispensable=1
+        name_column("process", 12, _who, "* is the target.", max_width=40),
+        metric_column("memory", 8, lambda row: row.user.memory, formatting.size, "On the GPU."),
+        metric_column(
+            "busy", 5, lambda row: row.user.utilization, formatting.percent, drop_order=1
         ),
     ],
     origin=lambda row: row.gpu.origin,
     identity=lambda row: row.user[:2],
     details=lambda row, view, width: _gpu_page(row.gpu, view, width),
     when_empty=lambda _: "The driver lists none.",
-    names_workers=False,
+    has_worker_column=False,
 )
 
 
 def kernels_in(view: View) -> list[OpRow]:
-    """With the copies, whose share is of no kernel's time."""
+    """The kernels and the copies. A copy has no share of the kernels' time."""
     copies = view.rows(lambda metrics: (span for span in metrics.spans if span.kind == "copy"))
     return [op for op in view.ops if op.device != "cpu"] + [s.times for s in pooling.spans(copies)]
 
 
 def _kernels_title(view: View) -> str:
     busy = view.rows(lambda metrics: metrics.gpu_busy)
-    span = sum(each.span for each in busy)
+    elapsed = sum(each.span for each in busy)
     idle = (
-        [f"idle {formatting.percent(1 - sum(each.busy for each in busy) / span)}"] if span else []
+        [f"idle {formatting.percent(1 - sum(each.busy for each in busy) / elapsed)}"]
+        if elapsed
+        else []
     )
     return " · ".join(["Kernels", *idle, view.period.value])
 
@@ -246,7 +253,7 @@ def _launcher(row: OpRow) -> str:
 _DEVICE: Column[OpRow] = device_column(lambda row: row.device)
 
 KERNELS: TableSpec[OpRow] = replace(
-    op_tables.OPS,
+    OPS,
     title=_kernels_title,
     rows=kernels_in,
     columns=[
@@ -257,17 +264,17 @@ KERNELS: TableSpec[OpRow] = replace(
             "Without its namespaces and arguments. The details have it whole.",
             lambda row: formatting.kernel(row.name),
             lambda row: row.name,
-            widest=64,
+            max_width=64,
         ),
-        replace(_DEVICE, is_telling=lambda rows: len({row.device for row in rows}) > 1),
-        figure_column(
+        replace(_DEVICE, is_useful=lambda rows: len({row.device for row in rows}) > 1),
+        metric_column(
             "share",
             6,
             lambda row: row.share or None,
             formatting.percent,
             "Of the time of all kernels on its GPU.",
         ),
-        figure_column(
+        metric_column(
             "time",
             8,
             lambda row: row.total_time,
@@ -275,16 +282,16 @@ KERNELS: TableSpec[OpRow] = replace(
             "On the GPU.",
             is_default_sort=True,
         ),
-        figure_column(
-            "calls", 7, lambda row: row.calls, formatting.number, meanings.CALLS, dispensable=2
+        metric_column(
+            "calls", 7, lambda row: row.calls, formatting.number, meanings.CALLS, drop_order=2
         ),
-        figure_column(
-            "p50", 8, lambda row: row.p50, formatting.duration, meanings.P50, dispensable=3
+        metric_column(
+            "p50", 8, lambda row: row.p50, formatting.duration, meanings.P50, drop_order=3
         ),
-        figure_column(
-            "p99", 8, lambda row: row.p99, formatting.duration, meanings.P99, dispensable=4
+        metric_column(
+            "p99", 8, lambda row: row.p99, formatting.duration, meanings.P99, drop_order=4
         ),
-        name_column(" launched by", 14, _launcher, "The innermost op.", widest=36, dispensable=1),
+        name_column(" launched by", 14, _launcher, "The innermost op.", max_width=36, drop_order=1),
     ],
     when_empty=_why_no_kernels,
 )

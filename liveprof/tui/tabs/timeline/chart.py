@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from liveprof.analysis.views.timeline import Row, Timeline, thread_of
 from liveprof.text import formatting
 from liveprof.tui.config import keys
-from liveprof.tui.tabs.timeline import timeline_strip
+from liveprof.tui.widgets import call_strip
 from liveprof.tui.widgets.text import Fragment, Line, fit, shorten, spread, wrapped
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
@@ -22,7 +22,7 @@ class _Lane(NamedTuple):
     inner_tid: int
     depth: int
     row: Row
-    offset: int  # Of its capture's start from the first one's.
+    offset: int  # From the start of the first capture to the start of this lane's.
 
 
 class TimelineChart(ZoomingCanvas):
@@ -46,13 +46,13 @@ class TimelineChart(ZoomingCanvas):
             for depth, row in enumerate(rows)
         ]
         self._length = max([1, *(row.time - self._origin for row in captures)])
-        self._start, self._span = 0.0, float(self._length)  # What is in view.
+        self._start, self._extent = 0.0, float(self._length)  # All of it is in view.
         self._cursor = self._length / 2
         self._lane = self._top = 0
         self._drawn: tuple[object, list[Line]] = (None, [])
 
     def _chosen_call(self) -> int | None:
-        """The one at the cursor, or else the nearest in its cell."""
+        """The index of the call at the cursor, or else of the nearest call in the cursor's cell."""
         lane, half = self._lanes[self._lane], self._scale / 2
         time = self._cursor - lane.offset
         after = bisect.bisect_right(lane.row.starts, time)
@@ -68,16 +68,12 @@ class TimelineChart(ZoomingCanvas):
         room = max(height - _HEADING_ROWS - 1, 1)
         self._top = max(min(self._top, self._lane), self._lane - room + 1)
         lanes = self._lanes[self._top : self._top + room]
-        state = (self._start, self._span, self._cursor, self._lane, self._top, width, room)
+        state = (self._start, self._extent, self._cursor, self._lane, self._top, width, room)
         if state != self._drawn[0]:
             self._drawn = (state, list(map(self._strip, lanes)))
         margin = " " * LABEL_WIDTH
         return [
-            [
-                Fragment(
-                    margin + timeline_strip.axis(self._start, self._scale, self._columns), "muted"
-                )
-            ],
+            [Fragment(margin + call_strip.axis(self._start, self._scale, self._columns), "muted")],
             [Fragment(margin + " " * self._cursor_column + "▼", "accent")],
             *(
                 [*self._label(lane), *line]
@@ -113,9 +109,9 @@ class TimelineChart(ZoomingCanvas):
 
     def _strip(self, lane: _Lane) -> Line:
         chosen = self._chosen_call() if lane is self._lanes[self._lane] else None
-        place = (self._start - lane.offset, self._scale, self._columns)
+        viewport = (self._start - lane.offset, self._scale, self._columns)
         names = lane.timeline.names
-        return timeline_strip.strip(lane.row, lambda op: names.op(op).name, *place, chosen)
+        return call_strip.strip(lane.row, lambda op: names.op(op).name, *viewport, chosen)
 
     def _about_chosen(self, width: int) -> Line:
         lane, index = self._lanes[self._lane], self._chosen_call()
@@ -136,20 +132,20 @@ class TimelineChart(ZoomingCanvas):
             lane, index = self._lanes[self._lane], self._chosen_call()
             if index is None:
                 index = bisect.bisect(lane.row.starts, self._cursor - lane.offset) - (direction > 0)
-            self._centre_on(max(min(index + direction, len(lane.row.ops) - 1), 0), self._span)
+            self._centre_on(max(min(index + direction, len(lane.row.ops) - 1), 0), self._extent)
 
     def action_fit(self) -> None:
         if self._lanes and (index := self._chosen_call()) is not None:
             start, end, _ = self._lanes[self._lane].row[index]
             self._centre_on(index, max((end - start) * 1.25, self.finest_scale * self._columns))
 
-    def _centre_on(self, index: int, span: float) -> None:
+    def _centre_on(self, index: int, extent: float) -> None:
         lane = self._lanes[self._lane]
         middle = lane.offset + (lane.row.starts[index] + lane.row.ends[index]) / 2
-        self._look(middle - span / 2, span, middle)
+        self._set_visible_range(middle - extent / 2, extent, middle)
 
     def on_click(self, event: events.Click) -> None:
-        if (y := self._point(event)) is not None:
+        if (y := self._move_cursor_to_mouse(event)) is not None:
             self.action_move(self._top + y - _HEADING_ROWS - self._lane)
             if event.chain == 2:
                 self.action_fit()

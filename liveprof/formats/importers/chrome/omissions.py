@@ -1,4 +1,4 @@
-"""Keeps account of what a Chrome-format trace has that liveprof does not show, to name it."""
+"""Counts the parts of a Chrome-format trace that liveprof does not show, for a notice."""
 
 from collections import Counter
 from typing import Any
@@ -21,7 +21,7 @@ _PHASES = {
 # Kineto's flows repeat its correlation ids, and its two instants the bounds of the trace.
 _KNOWN_FLOWS = ("ac2g", "async_cpu_to_gpu", "async_gpu", "async", "fwdbwd", "forward_backward")
 _KNOWN_INSTANTS = ("Iteration Start: PyTorch Profiler", "Record Window End")
-# Those of the outer object's keys under which the format keeps events.
+# Other keys of the outer object under which the format can keep events.
 _OTHER_EVENTS = ("samples", "systemTraceEvents", "powerTraceAsString")
 _NO_ADDRESSES = (
     "The trace's allocations have no addresses, so each free is matched with the latest of its "
@@ -52,10 +52,10 @@ class Omissions:
         _remember(self._malformed, event.get("name"))
 
     def add_category(self, category: object) -> None:
-        """Of a call that no known writer's rule has covered."""
+        """Notes the category of a call that matches no known profiler's rules."""
         _remember(self._categories, category)
 
-    def remarks(self, header: dict[str, Any], engine: str | None) -> list[str]:
+    def notices(self, header: dict[str, Any], engine: str | None) -> list[str]:
         parts = [
             formatting.counted(count, kind) + (f" ({names})" if names else "")
             for kind, count in self._counts.items()
@@ -63,17 +63,17 @@ class Omissions:
         ]
         parts += [formatting.counted(self.python_frames, "Python frame")] * bool(self.python_frames)
         parts += [repr(key) for key in _OTHER_EVENTS if header.get(key)]
-        said = [f"Not shown from the trace: {'; '.join(parts)}."] if parts else []
+        messages = [f"Not shown from the trace: {'; '.join(parts)}."] if parts else []
         if self._malformed:
-            said.append(
+            messages.append(
                 f"Among its malformed events: {formatting.quoted(self._malformed, NAMES_KEPT - 1)}."
             )
         if engine and self._categories:
-            said.append(
+            messages.append(
                 "Events of these unknown categories are shown as ops on the CPU: "
                 f"{formatting.quoted(self._categories, NAMES_KEPT - 1)}."
             )
-        return said + [_NO_ADDRESSES] * self.has_no_addresses
+        return messages + [_NO_ADDRESSES] * self.has_no_addresses
 
 
 def _remember(names: dict[str, None], name: object) -> None:

@@ -9,7 +9,7 @@ from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.baseline import Change, by_points
-from liveprof.tui.widgets.columns import Column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, shorten, wrapped
@@ -17,7 +17,7 @@ from liveprof.tui.widgets.text import Fragment, Line, shorten, wrapped
 LONG_CALL = 5 * SECOND
 _LEGEND = "▇ run ▒ wait for a core"
 
-_SPIN: Column[Any] = figure_column(
+_SPIN: Column[Any] = metric_column(
     "spin",
     5,
     lambda row: row.spinning,
@@ -27,8 +27,8 @@ _SPIN: Column[Any] = figure_column(
 )
 
 _STACK_COLUMNS: list[Column[CallInProgress]] = [
-    name_column("op", 20, lambda call: call.op, widest=70),
-    figure_column("for", 9, lambda call: call.elapsed, formatting.duration),
+    name_column("op", 20, lambda call: call.op, max_width=70),
+    metric_column("for", 9, lambda call: call.elapsed, formatting.duration),
 ]
 
 
@@ -76,23 +76,25 @@ THREADS: TableSpec[ThreadRow] = TableSpec(
     title=lambda view: f"Threads · {view.period.value}",
     rows=lambda view: view.rows(lambda metrics: metrics.threads),
     columns=[
-        name_column("thread", 12, lambda row: row.name, "Python's name, or its pool's.", widest=30),
-        figure_column(
+        name_column(
+            "thread", 12, lambda row: row.name, "Python's name, or its pool's.", max_width=30
+        ),
+        metric_column(
             "tid",
             7,
             lambda row: row.tid,
             str,
             "The kernel's id for the thread.",
-            dispensable=2,
+            drop_order=2,
             is_sortable=False,
         ),
         Column(
             "",
             8,
             lambda row, room: charts.load_bar(row.busy, row.spinning, row.waiting, room),
-            widest=24,
+            max_width=24,
         ),
-        figure_column(
+        metric_column(
             "run",
             5,
             lambda row: row.busy,
@@ -101,20 +103,20 @@ THREADS: TableSpec[ThreadRow] = TableSpec(
             is_default_sort=True,
         ),
         _SPIN,
-        figure_column(
+        metric_column(
             "wait",
             5,
             lambda row: row.waiting,
             formatting.percent,
             "Time ready to run but with no core: too many threads, or a CPU quota.",
         ),
-        figure_column(
+        metric_column(
             "sw/s",
             7,
             lambda row: row.switch_rate,
             formatting.number,
             "Context switches.",
-            dispensable=1,
+            drop_order=1,
         ),
         Column(
             " in",
@@ -122,7 +124,7 @@ THREADS: TableSpec[ThreadRow] = TableSpec(
             _doing_cell,
             "The innermost op in progress, or else the thread's state.",
             text=_doing,
-            widest=56,
+            max_width=56,
         ),
         Column(
             "for",
@@ -182,9 +184,9 @@ GROUPS: TableSpec[GroupRow] = TableSpec(
     title=_groups_title,
     rows=lambda view: view.rows(lambda metrics: metrics.groups),
     columns=[
-        name_column("threads", 11, _group_name, "A pool, with its size.", widest=30),
-        Column("", 4, _group_bar, widest=24, dispensable=1),
-        figure_column(
+        name_column("threads", 11, _group_name, "A pool, with its size.", max_width=30),
+        Column("", 4, _group_bar, max_width=24, drop_order=1),
+        metric_column(
             "run",
             5,
             lambda row: row.busy,
@@ -193,21 +195,21 @@ GROUPS: TableSpec[GroupRow] = TableSpec(
             is_default_sort=True,
         ),
         _SPIN,
-        figure_column(
+        metric_column(
             "wait",
             5,
             lambda row: row.waiting,
             formatting.percent,
             "Time ready to run but with no core.",
-            dispensable=1,
+            drop_order=1,
         ),
-        figure_column(
+        metric_column(
             "sw/s",
             7,
             lambda row: row.switch_rate,
             formatting.number,
             "Context switches a second.",
-            dispensable=2,
+            drop_order=2,
         ),
     ],
     origin=lambda row: row.origin,

@@ -1,0 +1,68 @@
+"""How the app hands keys to its tabs, its footer and the program that it has started."""
+
+import types
+
+from liveprof.tui.config import keys
+from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.tabs import registry, tab_set
+from liveprof.tui.tabs.tab import PageTab
+from liveprof.tui.widgets.prompt import Prompt
+from liveprof.tui.widgets.text import Fragment
+from tests.support import scene
+from tests.support.scene import SceneFeed
+from tests.support.screens import drive
+
+
+def footer_of(screen):
+    return screen.split("\n")[-1]
+
+
+def test_a_tab_needs_only_to_be_listed(monkeypatch):
+    class PidsTab(PageTab):
+        label = "Pids"
+        keys = (KeyHint(["mark"], "greet", "Say hello."),)
+
+        def page(self, view, width):
+            return [[Fragment(f"watching {each.origin.pid}")] for each in view.processes]
+
+        def controls(self):
+            return {"mark": lambda: "Hello."}
+
+    monkeypatch.setattr(tab_set, "PROCESS_TABS", (*registry.PROCESS_TABS, PidsTab))
+    monkeypatch.setattr(tab_set, "ALL_TABS", (*registry.ALL_TABS, PidsTab))
+    shown, greeted = drive(SceneFeed(scene.batches(3)), "8", "m")
+    assert "8 Pids" in shown
+    assert "watching 4182" in shown
+    assert "m greet" in footer_of(shown)
+    assert footer_of(greeted).strip() == "Hello."
+
+
+def test_a_hint_shows_the_users_keys_for_its_own_bindings_only():
+    hint = KeyHint(["jump-back", "jump-ahead"], "jump")
+    assert hint.shown_keys({}) == "< >"
+    assert hint.shown_keys({"jump-ahead": "f5,x", "filter": "f"}) == "< f5"
+    assert keys.shown_key("details", {}) == "enter"
+
+
+def test_the_stack_key_belongs_to_the_threads_tab():
+    elsewhere, threads = drive(SceneFeed(scene.batches(3)), "2 p", "3 p")
+    assert ("Python stack" in elsewhere, "Python stack" in threads) == (False, True)
+
+
+def test_a_running_program_gets_input_and_is_stopped_only_when_asked():
+    calls = []
+    program = types.SimpleNamespace(
+        output=list,
+        is_running=lambda: True,
+        has_begun_to_wait_for_input=lambda: False,
+        stop=lambda: calls.append("stop"),
+        input_prompt=lambda: Prompt("input:", "", on_accept=calls.append),
+    )
+    steps = ("8 enter q", "enter", "q x", "s", "escape")
+    screens = drive(SceneFeed(scene.batches(3)), *steps, program=program)
+    typing, _, asking, stopping, back = map(footer_of, screens)
+    assert typing.strip() == "input: q"
+    assert "It is still running." in asking
+    assert "Waiting for it to stop." in stopping
+    assert "q quit" in back
+    assert calls == ["q", "stop"]
