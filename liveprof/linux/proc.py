@@ -17,7 +17,7 @@ class Stat(NamedTuple):
     virtual_size: int
     resident_pages: int
     layout: tuple[int, ...]  # Where the code and the stack were put. An exec may change it.
-    threads: int = 1
+    threads: int
 
     @property
     def has_exited(self) -> bool:

@@ -29,7 +29,7 @@ class _Sink:
         self._map = AddressMap([Allocation(*each[1:5]) for each in self._live.values()])
 
     def push(self, cycle, address, size, is_write, core, channel):
-        serial = list(self._live)[self._map.index_at(address)]
+        serial = list(self._live)[self._map.index_at(address, 0)]
         request = sim.Request(
             cycle * self._slowdown, None, is_write, address, serial, core, channel
         )

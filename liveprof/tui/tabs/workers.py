@@ -15,10 +15,10 @@ from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 
 def _state(row: WorkerRow, _: int) -> Line:
-    topics = {notice.topic: notice.text for notice in row.process.notices}
+    topics = {notice.topic for notice in row.process.notices}
     if row.process.ending:
         return [Fragment(" ended", "warn")]
-    if "is down" in topics.get("link", ""):
+    if "link" in topics:
         return [Fragment(" no link", "bad")]
     return [Fragment(" outside", "warn")] if "entry" in topics else []
 

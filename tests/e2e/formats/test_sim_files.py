@@ -122,7 +122,7 @@ def test_the_crashed_log_keeps_its_layer_and_says_where_it_died():
 
 @needs_shared
 def test_a_table_with_no_header():
-    table = allocation_table.read(ONNXIM / "resnet18_tpuv4_alloc_table.txt")
+    table = allocation_table.read(ONNXIM / "resnet18_tpuv4_alloc_table.txt", "cycles")
     first, second, *_ = (each[:4] for each in table.allocations)
     assert "1 as the id, 2 as the address, 3 as the size, 4 as the name" in table.notices[0]
     assert (first, second) == ((0, "fc.weight", 0, 1024000), (1, "fc.bias", 1024256, 2000))

@@ -232,13 +232,15 @@ def test_a_cut_or_damaged_trace_is_called_so_and_half_a_line_is_no_request(run):
 )
 def test_numbers_in_any_spelling(value, spelling):
     cell = spelling.format(value)
-    assert Numbers([cell], is_exact=True).read(cell) == value
+    assert Numbers([cell], ",", is_exact=True).read(cell) == value
 
 
 @given(st.text("0123456789.,eE+-x_ h'²", max_size=12), st.booleans(), st.booleans())
 def test_any_cell_is_a_number_in_range_or_refused(cell, is_hex, has_fractions):
     with contextlib.suppress(CellError):
-        assert 0 <= Numbers([cell], is_hex=is_hex, has_fractions=has_fractions).read(cell) < 2**64
+        assert (
+            0 <= Numbers([cell], ",", is_hex=is_hex, has_fractions=has_fractions).read(cell) < 2**64
+        )
 
 
 PIECES = [
@@ -259,7 +261,7 @@ PIECES = [
 def test_any_table_is_read_or_refused(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "any.csv").write_text(text)
     with contextlib.suppress(LiveprofError):
-        assert min(each.size for each in allocation_table.read(path).allocations) >= 0
+        assert min(each.size for each in allocation_table.read(path, "cycles").allocations) >= 0
 
 
 allocations = st.lists(st.tuples(*[st.integers(0, 12)] * 4), max_size=24).map(

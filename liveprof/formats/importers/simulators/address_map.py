@@ -64,7 +64,7 @@ class AddressMap:
                 yield high - 1
             low, high = (low + 1) // 2, high // 2
 
-    def index_at(self, address: int, cycle: int = 0) -> int | None:
+    def index_at(self, address: int, cycle: int) -> int | None:
         if (leaf := self._leaf(address)) < len(self._edges):
             return None
         if (path := self._paths.get(leaf)) is None:

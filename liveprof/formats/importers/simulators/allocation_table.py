@@ -81,7 +81,7 @@ class AllocationTable(NamedTuple):
     notices: list[str]  # What was assumed, or left out.
 
 
-def read(path: Path, clock: str = headings.CYCLES, *, is_growing: bool = False) -> AllocationTable:
+def read(path: Path, clock: str, *, is_growing: bool = False) -> AllocationTable:
     """Lifetimes are used if they are on the trace's `clock`."""
     lines = [line for line in cells.numbered(_lines_of(path, is_growing)) if line]
     table = headings.table_of(lines, _ROLES, str(path))

@@ -75,8 +75,8 @@ class Numbers:
 
     def __init__(
         self,
-        sample: Sequence[str] = (),
-        separator: str = ",",
+        sample: Sequence[str],
+        separator: str,
         *,
         scale: Decimal | int = 1,
         table_mark: str | None = None,
