@@ -1,4 +1,4 @@
-"""The tables of tensors, of what holds them and makes them, and of their comings and goings."""
+"""The tables of live tensors, of memory by line and by op, and of allocations and frees."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,9 @@ from liveprof.analysis.model.snapshot import ActivityRow, AllocationSiteRow, OpM
 from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 from liveprof.tui.view import View
+from liveprof.tui.widgets import meanings
 from liveprof.tui.widgets.baseline import Change, by_size
-from liveprof.tui.widgets.columns import Column, device_column, figure_column, name_column
+from liveprof.tui.widgets.columns import Column, device_column, metric_column, name_column
 from liveprof.tui.widgets.page import facts, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
@@ -38,7 +39,7 @@ def _why_empty(reason: str, view: View) -> str:
     return "There is nothing on tensor memory." if view.rows(lambda f: f.ops) else "Waiting…"
 
 
-def _place(line: SourceLine | None) -> str:
+def _source_line(line: SourceLine | None) -> str:
     return f"{line.file}:{line.number}, in {line.function}" if line else formatting.UNKNOWN
 
 
@@ -62,7 +63,7 @@ def _tensor_page(tensor: TensorRow, timing: tuple[str, str], width: int) -> list
             "made by",
             tensor.op or _NO_OP if was_seen_made else "unknown: liveprof did not see it made",
         ),
-        ("at", _place(tensor.line) if was_seen_made else None),
+        ("at", _source_line(tensor.line) if was_seen_made else None),
         timing,
     ]
     return [*wrapped(tensor.name or f"Tensor {tensor.id}", width, "strong"), *facts(summary, width)]
@@ -77,34 +78,44 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
     title=lambda _: "Largest and oldest live tensors",
     rows=_live_tensors,
     columns=[
-        figure_column(
+        metric_column(
             "id",
             8,
             lambda row: row.tensor.id,
             lambda serial: formatting.UNKNOWN if serial is None else str(serial),
             "A serial number. Parameters from before the attach have none.",
-            dispensable=2,
+            drop_order=2,
             is_sortable=False,
         ),
-        figure_column("size", 9, lambda row: row.tensor.bytes, formatting.size, "Of its storage."),
+        metric_column(
+            "size",
+            9,
+            lambda row: row.tensor.bytes,
+            formatting.size,
+            "Of its storage.",
+            is_default_sort=True,
+        ),
         device_column(lambda row: row.tensor.device),
-        figure_column("age", 8, lambda row: row.age, formatting.duration),
+        metric_column(
+            "age", 8, lambda row: row.age, formatting.duration, "The time since it was allocated."
+        ),
         name_column(
             " shape",
             14,
             lambda row: f" {_shape(row.tensor)}",
             "~ means that it was seen on another tensor of the same op, line and size.",
-            widest=22,
+            max_width=22,
             is_sortable=False,
         ),
         name_column(
             "dtype",
             8,
             lambda row: row.tensor.dtype or formatting.UNKNOWN,
-            dispensable=1,
+            "The type of its elements.",
+            drop_order=1,
             is_sortable=False,
         ),
-        name_column(" name, or op and line", 24, _what, _LINE_MEANING, widest=80),
+        name_column(" name, or op and line", 24, _what, _LINE_MEANING, max_width=80),
     ],
     origin=lambda row: row.tensor.origin,
     identity=lambda row: row.tensor.id or row.tensor.name,
@@ -112,18 +123,17 @@ TENSORS: TableSpec[AgedTensor] = TableSpec(
         row.tensor, ("age", formatting.duration(row.age)), width
     ),
     when_empty=lambda view: _why_empty("No tensor has outlived half a second yet.", view),
-    sorted_by="size",
 )
 
 
-def _holding_details(site: AllocationSiteRow, view: View, width: int) -> list[Line]:
+def _site_details(site: AllocationSiteRow, view: View, width: int) -> list[Line]:
     held = [
         row
         for row in _live_tensors(view)
         if (row.tensor.origin, row.tensor.op, row.tensor.line) == site[:3] and row.tensor.id
     ]
     summary = [
-        ("at", _place(site.line)),
+        ("at", _source_line(site.line)),
         (
             "live",
             f"{formatting.size(site.bytes)} on {site.device}, in {site.tensors:,} tensors",
@@ -138,34 +148,45 @@ def _holding_details(site: AllocationSiteRow, view: View, width: int) -> list[Li
     ]
 
 
-HOLDINGS: TableSpec[AllocationSiteRow] = TableSpec(
+ALLOCATION_SITES: TableSpec[AllocationSiteRow] = TableSpec(
     title=lambda _: "Live memory by line",
     rows=lambda view: [row for process in view.processes for row in process.allocation_sites],
     columns=[
-        figure_column(
-            "live", 9, lambda row: row.bytes, formatting.size, "All that this line holds."
+        metric_column(
+            "live",
+            9,
+            lambda row: row.bytes,
+            formatting.size,
+            "All that this line holds.",
+            is_default_sort=True,
         ),
         device_column(lambda row: row.device),
-        figure_column("count", 7, lambda row: row.tensors, formatting.number),
-        figure_column("oldest", 8, lambda row: row.oldest_age, formatting.duration, dispensable=1),
-        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", widest=36),
-        name_column("line", 16, lambda row: formatting.line(row.line), widest=36),
+        metric_column("count", 7, lambda row: row.tensors, formatting.number, "The live tensors."),
+        metric_column(
+            "oldest",
+            8,
+            lambda row: row.oldest_age,
+            formatting.duration,
+            "The age of the oldest.",
+            drop_order=1,
+        ),
+        name_column(" op", 14, lambda row: f" {row.op or _NO_OP}", meanings.OP, max_width=36),
+        name_column("line", 16, lambda row: formatting.line(row.line), meanings.LINE, max_width=36),
         name_column(
             "like",
             12,
             lambda row: formatting.shape(row.shape),
             "The shape of one of them.",
-            widest=20,
-            dispensable=2,
+            max_width=20,
+            drop_order=2,
             is_sortable=False,
         ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: (row.op, row.line, row.device),
-    details=_holding_details,
+    details=_site_details,
     change=Change(lambda row: row.bytes, by_size, "In what it holds."),
     when_empty=lambda view: _why_empty("No tensor made since the attach is live.", view),
-    sorted_by="live",
 )
 
 
@@ -181,7 +202,7 @@ def _op_memory_details(row: OpMemoryRow, view: View, width: int) -> list[Line]:
     return [
         *wrapped(row.op or _NO_OP, width, "strong"),
         *facts(summary, width),
-        *section("Live memory by line", HOLDINGS.columns, lines, width),
+        *section("Live memory by line", ALLOCATION_SITES.columns, lines, width),
     ]
 
 
@@ -190,19 +211,38 @@ OP_MEMORY: TableSpec[OpMemoryRow] = TableSpec(
     rows=lambda view: view.rows(lambda metrics: metrics.op_memory),
     columns=[
         name_column(
-            "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", widest=52
+            "op", 18, lambda row: row.op or _NO_OP, "The outermost operator running.", max_width=52
         ),
         device_column(lambda row: row.device),
-        figure_column("rate", 11, lambda row: row.allocation_rate, formatting.size_rate),
-        figure_column("tensors", 9, lambda row: row.allocations, formatting.number, dispensable=1),
-        figure_column("live", 9, lambda row: row.live_bytes, formatting.size),
+        metric_column(
+            "rate",
+            11,
+            lambda row: row.allocation_rate,
+            formatting.size_rate,
+            "Bytes allocated a second.",
+            is_default_sort=True,
+        ),
+        metric_column(
+            "tensors",
+            9,
+            lambda row: row.allocations,
+            formatting.number,
+            meanings.TENSORS,
+            drop_order=1,
+        ),
+        metric_column(
+            "live",
+            9,
+            lambda row: row.live_bytes,
+            formatting.size,
+            "Made since the attach, and not yet freed.",
+        ),
     ],
     origin=lambda row: row.origin,
     identity=lambda row: (row.op, row.device),
     details=_op_memory_details,
     change=Change(lambda row: row.live_bytes, by_size, "In what is live."),
     when_empty=lambda view: _why_empty("Nothing has been allocated.", view),
-    sorted_by="rate",
 )
 
 
@@ -226,27 +266,48 @@ ACTIVITY: TableSpec[ActivityRow] = TableSpec(
     ),
     columns=[
         Column("", 1, _sign),
-        figure_column("size", 8, lambda row: row.tensor.bytes, formatting.size, is_sortable=False),
-        name_column(
-            "shape", 11, lambda row: _shape(row.tensor), widest=18, dispensable=1, is_sortable=False
+        metric_column(
+            "size",
+            8,
+            lambda row: row.tensor.bytes,
+            formatting.size,
+            meanings.SIZE,
+            is_sortable=False,
         ),
-        name_column("op", 12, lambda row: row.tensor.op or _NO_OP, widest=30, is_sortable=False),
+        name_column(
+            "shape",
+            11,
+            lambda row: _shape(row.tensor),
+            "~ means that it was seen on another tensor of the same op, line and size.",
+            max_width=18,
+            drop_order=1,
+            is_sortable=False,
+        ),
+        name_column(
+            "op",
+            12,
+            lambda row: row.tensor.op or _NO_OP,
+            meanings.OP,
+            max_width=30,
+            is_sortable=False,
+        ),
         name_column(
             "line",
             16,
             lambda row: formatting.line(row.tensor.line),
-            widest=30,
-            dispensable=2,
+            meanings.LINE,
+            max_width=30,
+            drop_order=2,
             role="muted",
             is_sortable=False,
         ),
-        figure_column(
+        metric_column(
             "lived",
             8,
             lambda row: row.lifetime,
             _lived,
             "This stream is a sample, and no total depends on it.",
-            dispensable=1,
+            drop_order=1,
             is_sortable=False,
         ),
     ],
