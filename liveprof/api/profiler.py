@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _lock = threading.RLock()
 _running: "Profile | None" = None
-_step_start = 0  # Zero if nothing was collecting when the step began.
+_step_start = 0  # It is 0 if no viewer was collecting when the step began.
 
 
 class Profile:
@@ -38,12 +38,17 @@ class Profile:
             raise ValueError(f"format must be one of {', '.join(REPORTS)}, not {format!r}")
         snapshot = self._own_process.snapshot()
         for notice in (each for process in snapshot.everything for each in process.notices):
-            if format == "ct2" and notice.topic == "gpu":  # That format has no room for it.
-                warnings.warn(
-                    notice.text.replace("--kernels or press K", "kernels=True"),
-                    stacklevel=2,
-                )
+            if format == "ct2" and notice.topic == "gpu":  # That format cannot show notices.
+                warnings.warn(notice.text, stacklevel=2)
         return REPORTS[format](snapshot, [])
+
+    def _switch(self, is_on: bool) -> None:
+        self._is_on = is_on
+        self._apply()
+
+    def _next_step(self) -> None:
+        self._step += 1
+        self._apply()
 
     def _apply(self) -> None:
         is_in_window = self._steps is None or self._step in self._steps
@@ -86,10 +91,10 @@ def start(
 
 
 def _stop_at_exit() -> None:
-    # Again each time, so that it runs before the handlers of whatever was imported since.
+    # Register anew at each start, so that this runs before the handlers of later imports.
     atexit.unregister(_stop_without_raising)
     atexit.register(_stop_without_raising)
-    # Its children skip those handlers, and run its own instead.
+    # A child of `multiprocessing` skips `atexit`, and runs these finalizers instead.
     if multiprocessing := sys.modules.get("multiprocessing.util"):
         multiprocessing.Finalize(None, _stop_without_raising, exitpriority=0)
 
@@ -114,15 +119,14 @@ def _stop(*, went_well: bool) -> None:
             raise
         finally:
             _running = None
-        stopping._own_process.settle(went_well=went_well)
+        stopping._own_process.check_outcome(went_well=went_well)
 
 
 def collect(is_on: bool) -> None:
     """Turns collection on or off from now on. Call it between steps."""
     with _lock:
         if _running and _running._is_on != is_on:
-            _running._is_on = is_on
-            _running._apply()
+            _running._switch(is_on)
             _begin_step()
 
 
@@ -132,8 +136,7 @@ def step() -> None:
         if _step_start:
             spans.count("step", "step", perf_counter_ns() - _step_start)
         if _running:
-            _running._step += 1
-            _running._apply()
+            _running._next_step()
         _begin_step()
 
 
@@ -164,7 +167,7 @@ def profile(
 
 
 def _stop_without_raising() -> None:
-    """For when the program is ending or raising: our failure must not take the place of that."""
+    """Use this while the program is exiting or raising, so that our error does not replace its."""
     try:
         _stop(went_well=False)
     except LiveprofError as error:

@@ -64,7 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
             description=summary,
             epilog=examples,
             formatter_class=argparse.RawDescriptionHelpFormatter,
-            # Or each new option could break a script that abbreviated an old one.
+            # With abbreviations, a new option could break a script that shortens an old one.
             allow_abbrev=False,
         )
         command.add_arguments(subparser)
@@ -82,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
     if options.ascii or ascii_only.is_wanted_by_locale():
         ascii_only.apply_to(sys.stderr)
-        ascii_only.apply_to(sys.stdout if options.format == "text" else None)  # Data stays whole.
+        ascii_only.apply_to(sys.stdout if options.format == "text" else None)  # Not JSON or CSV.
     with contextlib.ExitStack() as stack:
         bugs = stack.enter_context(contextlib.closing(faults.Collector()))
         status = _status_of(lambda: _run(options, words, stack))
@@ -129,6 +129,6 @@ def _status_of(command: Callable[[], int]) -> int:
 
 
 def _discard_output() -> None:
-    """Or Python would try to flush it again on the way out, and print a traceback."""
+    """Without this, Python would flush stdout again as it exits, and print a traceback."""
     with contextlib.suppress(OSError, ValueError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -70,7 +70,7 @@ def size(text: str) -> int:
     value = int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
     if value < MIN_FILE_SIZE:
         raise argparse.ArgumentTypeError(
-            f"{text!r} is less than the least, 32K; is a unit missing?"
+            f"{text!r} is under the minimum of 32K; is a unit missing?"
         )
     return value
 
@@ -115,6 +115,16 @@ def output_path(text: str) -> Path:
     return Path(text)
 
 
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER)
+
+
+def command_in(options: argparse.Namespace) -> list[str]:
+    """The words that `add_command` has taken, without the `--` before them."""
+    words: list[str] = options.command
+    return words[1:] if words[:1] == ["--"] else words
+
+
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
@@ -151,7 +161,7 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         "--budget",
         metavar="PERCENT",
         type=budget,
-        help="sample if that keeps the process from slowing by more than this; 2 by default",
+        help="sample the calls if counting all would slow the process more than this; 2 by default",
     )
     parser.add_argument(
         "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"
@@ -188,7 +198,7 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
 
 
 def add_ascii(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--ascii", action="store_true", help="use no other characters")
+    parser.add_argument("--ascii", action="store_true", help="print only ASCII characters")
 
 
 def add_screen(parser: argparse.ArgumentParser) -> None:
@@ -225,7 +235,7 @@ def add_clock(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--clock",
         choices=("ns", "cycles"),
-        help="of a recording with a simulator and other processes, take only those on this clock",
+        help="if a recording has a simulator and other processes, take only those on this clock",
     )
 
 
@@ -250,5 +260,5 @@ def add_attaching(parser: argparse.ArgumentParser, *, needs_pid: bool = True) ->
     parser.add_argument(
         "--ignore-seccomp",
         action="store_true",
-        help="enter despite a seccomp filter that cannot be read, and might kill the process",
+        help="attach despite an unreadable seccomp filter, which might kill the process",
     )

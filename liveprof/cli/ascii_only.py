@@ -7,7 +7,7 @@ import re
 import sys
 
 ERRORS = "liveprof-ascii"  # As the `errors` of an encoder.
-_LIKENESSES = {
+_LOOKALIKES = {
     "-": "–−─",
     "=": "━",
     "+": "╭╮╰╯┌┐└┘",
@@ -31,7 +31,7 @@ _LIKENESSES = {
     "u": "µ",
     " ": "°▔",
 }
-_STAND_INS = {sign: plain for plain, signs in _LIKENESSES.items() for sign in signs}
+_STAND_INS = {sign: plain for plain, signs in _LOOKALIKES.items() for sign in signs}
 
 
 def _replace(error: UnicodeError) -> tuple[str, int]:
@@ -44,7 +44,7 @@ def _replace(error: UnicodeError) -> tuple[str, int]:
 
 
 def is_wanted_by_locale() -> bool:
-    """Not if none is set, as in most containers: that says nothing about the terminal."""
+    """False if no locale is set, as in most containers. That says nothing about the terminal."""
     # In the C locale, Python has itself set LC_CTYPE.
     names = ("LC_ALL", "LANG") if sys.flags.utf8_mode else ("LC_ALL", "LC_CTYPE", "LANG")
     locale = next(filter(None, map(os.environ.get, names)), "")

@@ -7,11 +7,11 @@ BUG_STATUS = 70  # EX_SOFTWARE
 
 
 def exit_as(status: int) -> int:
-    """If negative, dies of that signal, since supervisors tell that from an exit code."""
+    """A negative status kills liveprof with that signal, since supervisors see the difference."""
     if status < 0:
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Keep the program's core dump.
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})

@@ -34,13 +34,13 @@ class Launch:
                 recorder.discard()
             raise
 
-    def run_plainly(self, *, reads_output: bool = False) -> "LaunchedProgram[Child]":
-        """Returns when it has ended."""
+    def run_without_ui(self, *, reads_output: bool = False) -> "LaunchedProgram[Child]":
+        """Returns when the program has ended."""
         from liveprof.monitor.launch import signal_relay
         from liveprof.monitor.launch.kept_program import KeptProgram, OutputQueue
-        from liveprof.monitor.launch.program import plainly
+        from liveprof.monitor.launch.program import direct_spawner
 
-        # Before any thread starts, so that only the relay can receive them.
+        # Block the signals before any thread starts, so that only the relay can receive them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal_relay.AWAITED)
         program: LaunchedProgram[Child]
         if reads_output:
@@ -59,7 +59,7 @@ class Launch:
             program.read_output_from(output)
         else:
             program = self.start(
-                plainly(preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
+                direct_spawner(preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
             )
         with program.monitor:
             signal_relay.wait_for(program.process)

@@ -16,7 +16,7 @@ from liveprof.pollers import command_line
 from liveprof.text.formatting import printable
 from liveprof.version import __version__
 
-MAX_BYTES = 16 << 20  # Then it becomes FILE.1, and a new one begins.
+MAX_BYTES = 16 << 20  # At this size, the log is renamed to FILE.1 and a new one begins.
 _FORMAT = "%(asctime)s liveprof[%(process)d] %(levelname)s %(threadName)s: %(message)s"
 _OUR_LINE = re.compile(rb"[\d-]{10} [\d:,]{12} liveprof\[")
 

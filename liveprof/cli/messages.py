@@ -1,3 +1,5 @@
+"""Messages to the user."""
+
 import contextlib
 import sys
 
@@ -5,6 +7,6 @@ from liveprof.text.formatting import printable
 
 
 def say(message: str) -> None:
-    """To stderr, and never to the log: a message may quote the user's words or a program's."""
+    """Prints to stderr. It never logs, because a message may quote a secret from a command."""
     with contextlib.suppress(OSError):  # A terminal that has hung up is no reason to stop.
         print(printable(message), file=sys.stderr, flush=True)

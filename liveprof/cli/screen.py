@@ -12,21 +12,21 @@ from typing import Any, Protocol
 
 from liveprof import faults
 from liveprof.cli.ending import BUG_STATUS
-from liveprof.cli.watching import POLL_SECONDS
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config import settings, themes
 from liveprof.tui.feeds.feed import Feed, Program
 from liveprof.tui.repainter import Repainter
 
+WATCHDOG_SECONDS = 0.5
 GRACE_SECONDS = 3.0
 LOW_BANDWIDTH_REFRESH = 1 / 3
-GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, and next to no cycles.
+GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, but almost no reference cycles.
 
 
-class Interruption(Protocol):
+class StopFlag(Protocol):
     @property
-    def has_come(self) -> bool: ...
+    def is_set(self) -> bool: ...
 
 
 class _Terminal(io.TextIOWrapper):
@@ -49,7 +49,7 @@ class _Terminal(io.TextIOWrapper):
 
 
 def settings_for(options: argparse.Namespace) -> settings.Settings:
-    """A theme that does not exist is only a notice: by now, a program may have been started."""
+    """An unknown theme is a notice and not an error, since a program may be running already."""
     chosen = settings.load()
     if options.low_bandwidth:
         chosen.theme, chosen.refresh = themes.PLAINEST, min(chosen.refresh, LOW_BANDWIDTH_REFRESH)
@@ -65,25 +65,23 @@ def settings_for(options: argparse.Namespace) -> settings.Settings:
 def show(
     options: argparse.Namespace,
     feed: Feed,
-    interruption: Interruption,
+    interruption: StopFlag,
     clean_up: Callable[[], None],
     program: Program | None = None,
     *,
     is_simulation: bool = False,
 ) -> int:
     chosen = settings_for(options)
-    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation, chosen)
+    app = LiveprofApp(feed, lambda: interruption.is_set, program, is_simulation, chosen)
     return run(app, interruption, clean_up)
 
 
-def run(
-    app: BaseApp[Any], interruption: Interruption, clean_up: Callable[[], object] = bool
-) -> int:
-    """`clean_up` is only called if the app is stuck, and then this process ends."""
+def run(app: BaseApp[Any], interruption: StopFlag, clean_up: Callable[[], object] = bool) -> int:
+    """If the app does not end when asked to, `clean_up` is called and this process exits."""
     has_ended = threading.Event()
 
     def end_if_stuck() -> None:
-        while not (interruption.has_come or has_ended.wait(25 * POLL_SECONDS)):
+        while not (interruption.is_set or has_ended.wait(WATCHDOG_SECONDS)):
             pass
         if not has_ended.wait(GRACE_SECONDS):
             clean_up()
@@ -102,4 +100,4 @@ def run(
     if app.crash:
         faults.report(faults.describe(app.crash))
         return BUG_STATUS
-    return 0 if interruption.has_come else app.return_code or 0
+    return 0 if interruption.is_set else app.return_code or 0

@@ -8,19 +8,16 @@ import sys
 import tempfile
 from typing import TYPE_CHECKING
 
-from liveprof.cli import arguments, watching
+from liveprof.cli import arguments, outcome, watching
+from liveprof.cli.interruption import Interruption
 from liveprof.cli.launching import Launch
 from liveprof.errors import LiveprofError
+from liveprof.monitor.launch.helper_process import helper_command
 
 if TYPE_CHECKING:
     from liveprof.monitor.launch.program import Child, LaunchedProgram
     from liveprof.simulator.config import Config
     from liveprof.simulator.model import Model
-
-# With our own path, which the working directory must not get in front of.
-_PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[2:]; import liveprof.cli.simulator_process as p; p.main()"
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,26 +41,25 @@ def run(
         job.write(pickle.dumps((model, config, pace)))
         job.seek(0)
         os.set_inheritable(job.fileno(), True)
-        launch = Launch(
-            options, [sys.executable, "-c", _PROGRAM, str(job.fileno()), *sys.path], collecting
-        )
-        program = _show(options, launch) if has_ui else launch.run_plainly()
-        # It leaves the reason for a failure in the place of its job.
+        command = helper_command("liveprof.cli.simulator_process", str(job.fileno()))
+        launch = Launch(options, command, collecting)
+        program = _show(options, launch) if has_ui else launch.run_without_ui()
+        # A simulator that fails overwrites the job file with the reason.
         job.seek(0)
         if program.process.returncode == 1:
             raise LiveprofError(job.read().decode(errors="replace"))
     if not has_ui:
         sys.stdout.write(text_report.render(program.monitor.snapshot(), []))
-    watching.settle_recordings(program.monitor, went_well=False, says_where=True)
-    watching.raise_failures(program.monitor)
+    outcome.finish_recordings(program.monitor, went_well=False, says_where=True)
+    outcome.raise_errors(program.monitor)
     return 0 if has_ui or not program.process.returncode else 128 - program.process.returncode
 
 
 def _show(options: argparse.Namespace, launch: Launch) -> "LaunchedProgram[Child]":
-    from liveprof.monitor.launch.program import plainly
+    from liveprof.monitor.launch.program import direct_spawner
 
-    interruption = watching.Interruption()
-    program = launch.start(plainly(stdin=subprocess.DEVNULL, start_new_session=True))
+    interruption = Interruption()
+    program = launch.start(direct_spawner(stdin=subprocess.DEVNULL, start_new_session=True))
     from liveprof.cli import screen
     from liveprof.tui.feeds.live import LiveFeed
 

@@ -19,7 +19,7 @@ _SHORTEST_SLEEP = 0.02
 
 
 def _paced_push(requests_a_second: int) -> Callable[..., None]:
-    """Not by cycles: a layer can compute for most of them with nothing to see."""
+    """Paces by requests and not by cycles, since a layer can compute for long with no traffic."""
     times = itertools.count(time.monotonic(), 1 / requests_a_second)
 
     def push(*arguments: Any) -> None:
@@ -30,17 +30,17 @@ def _paced_push(requests_a_second: int) -> Callable[..., None]:
     return push
 
 
-def main() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # Unwatched, it is of no use.
+def main(job_descriptor: str) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # End when liveprof does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with open(int(sys.argv[1]), "r+b") as job:
+    with open(int(job_descriptor), "r+b") as job:
         model, config, pace = pickle.load(job)
         sink: Any = sim
         if pace:
             sink = SimpleNamespace(**vars(sim) | {"push": _paced_push(pace)})
         try:
             simulate(model, config, sink)
-        except Exception as error:  # A traceback would be drawn over.
+        except Exception as error:  # The screen would draw over a traceback.
             is_expected = isinstance(error, LiveprofError)
             job.seek(0)
             job.truncate()

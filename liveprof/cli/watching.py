@@ -1,29 +1,21 @@
-"""What the live commands share: starting a monitor, and waiting on it with no screen."""
+"""What the live commands share: turning their arguments into a running monitor."""
 
 import argparse
 import contextlib
-import math
 import os
-import signal
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Period
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
+from liveprof.monitor.options import DEFAULT_BUDGET, FAST_TICK_SECONDS, Options
 
 if TYPE_CHECKING:
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.monitor import Monitor
-    from liveprof.monitor.options import Options
     from liveprof.monitor.recording.recorder import Recorder
-
-POLL_SECONDS = 0.02
-LONGEST_POLL_SECONDS = 0.2
 
 
 def require_linux() -> None:
@@ -37,7 +29,7 @@ def has_terminal() -> bool:
 
 
 def find_process(pid: int) -> tuple["ProcessHandle", "ProcessHandle"]:
-    """The one that was named, and the one that is watched for now."""
+    """Returns the process with this pid, and the Python that it wraps, or else itself again."""
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.discovery.workers import through_wrappers
 
@@ -48,9 +40,9 @@ def find_process(pid: int) -> tuple["ProcessHandle", "ProcessHandle"]:
 
 
 def start_monitor(
-    arguments: argparse.Namespace, *, has_ui: bool = False, is_unhurried: bool = False
+    arguments: argparse.Namespace, *, has_ui: bool = False, tick_seconds: float = FAST_TICK_SECONDS
 ) -> "Monitor":
-    """Of several processes or hosts, one that cannot be had does not stop the others."""
+    """A process or host that cannot be reached does not stop the others from being watched."""
     require_linux()
     from liveprof.monitor.hosts.ssh.connection import SshConnection
     from liveprof.monitor.monitor import Monitor
@@ -59,32 +51,30 @@ def start_monitor(
         options_of(arguments, has_ui),
         ignore_seccomp=arguments.ignore_seccomp,
         follows_workers=True,
-        is_unhurried=is_unhurried,
+        tick_seconds=tick_seconds,
     )
-    processes, links, problems = [], [], []
+    processes, connections, problems = [], [], []
     for host, pid in dict.fromkeys((host, None if host else pid) for host, pid in arguments.pids):
         try:
             if host:
                 pids = [pid for place, pid in arguments.pids if place == host]
-                link = SshConnection(host, pids, arguments.ssh, arguments.remote_liveprof)
-                link.open(may_prompt=has_terminal())
-                links.append(link)
+                connection = SshConnection(host, pids, arguments.ssh, arguments.remote_liveprof)
+                connection.open(may_prompt=has_terminal())
+                connections.append(connection)
             elif pid:
                 processes.append(find_process(pid)[0])
         except LiveprofError as error:
             problems.append(str(error))
-    if not processes and not links:
+    if not processes and not connections:
         raise LiveprofError(" ".join(problems))
-    monitor = Monitor(processes, options, start_recorder(arguments), links)
-    monitor.unreached += problems
-    return monitor
+    return Monitor(processes, options, start_recorder(arguments), connections, unreached=problems)
 
 
-def options_of(arguments: argparse.Namespace, has_ui: bool) -> "Options":
-    from liveprof.monitor.options import DEFAULT_BUDGET, Options
-
+def options_of(arguments: argparse.Namespace, has_ui: bool) -> Options:
     if arguments.keep and not arguments.max_size:
-        raise LiveprofError("--keep counts the files that --max-size makes. Add that.", status=2)
+        raise LiveprofError(
+            "--keep counts the files that --max-size makes. Add --max-size.", status=2
+        )
     if not arguments.output and (arguments.max_size or (arguments.capture and not has_ui)):
         flag = "--max-size" if arguments.max_size else "With no screen, --capture"
         raise LiveprofError(f"{flag} needs a recording. Add -o FILE.", status=2)
@@ -119,86 +109,3 @@ def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":
     return Recorder(
         Destination(arguments.output, arguments.force, arguments.max_size, arguments.keep)
     )
-
-
-def say_findings(monitor: "Monitor") -> None:
-    from liveprof.formats.reports import findings_report
-
-    for line in findings_report.lines(monitor.snapshot()):
-        say(line)
-
-
-def was_refused_throughout(monitor: "Monitor") -> bool:
-    processes = monitor.snapshot().everything
-    was_refused = any(notice.topic == "entry" for each in processes for notice in each.notices)
-    return was_refused and not any(each.metrics[Period.TOTAL].span for each in processes)
-
-
-def went_well(monitor: "Monitor") -> bool:
-    """We were let in, and it was we who left. A process that ended first may have crashed."""
-    has_outlived_us = any(each.ending == "detach" for each in monitor.snapshot().everything)
-    return has_outlived_us and not was_refused_throughout(monitor)
-
-
-def settle_recordings(monitor: "Monitor", *, went_well: bool, says_where: bool) -> None:
-    """Under `--force`, a recording with no counts replaces a file only if the run went well."""
-    for recorder in monitor.recorders:
-        if went_well:
-            recorder.replace_old_file()
-        if recorder.kept_old_file or says_where:
-            say(recorder.kept_old_file or f"recorded to {recorder.path}")
-
-
-def raise_failures(monitor: "Monitor") -> None:
-    """Bugs are not among them, since `main` tells of those."""
-    refusals = [] if monitor.snapshot().processes else monitor.refusals
-    if failures := monitor.recording_failures or refusals:
-        raise LiveprofError(" ".join(failures))
-
-
-def say_caveats(monitor: "Monitor", already_said: set[str]) -> None:
-    processes = monitor.snapshot().everything
-    caveats = [
-        f"pid {each.origin.pid}: {text}" for each in processes for text in phrases.caveats(each)
-    ]
-    for message in (*(monitor.refusals if processes else ()), *caveats):
-        if message not in already_said:
-            already_said.add(message)
-            say(message)
-
-
-class Interruption:
-    """Turns the signals that ask us to end into a flag, so that we can end in good order."""
-
-    def __init__(self) -> None:
-        self.signal: signal.Signals | None = None
-        self._earlier: dict[int, Any] = {}
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            number = getattr(signal, name, None)
-            is_under_nohup = (
-                name == "SIGHUP" and number and signal.getsignal(number) is signal.SIG_IGN
-            )
-            if number and not is_under_nohup:
-                self._earlier[number] = signal.signal(number, self._note)
-
-    def withdraw(self) -> None:
-        for number, handler in self._earlier.items():
-            signal.signal(number, handler)
-
-    @property
-    def has_come(self) -> bool:
-        return self.signal is not None
-
-    def _note(self, number: int, _: object) -> None:
-        self.signal = signal.Signals(number)
-
-    def wait(
-        self, monitor: "Monitor", seconds: float = math.inf, until: Callable[[], bool] = bool
-    ) -> None:
-        deadline = time.monotonic() + seconds
-        pause = POLL_SECONDS
-        while not (self.has_come or monitor.have_all_exited or monitor.failures or until()):
-            if (left := deadline - time.monotonic()) <= 0:
-                return
-            time.sleep(min(left, pause))
-            pause = min(pause * 1.02, LONGEST_POLL_SECONDS)

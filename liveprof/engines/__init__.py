@@ -1,16 +1,13 @@
-"""One file an engine: each recognises its engine in a process and produces a hook plan."""
+"""One adapter an engine. Each recognises its engine in a process, and produces a hook plan."""
 
-from liveprof.engines.adapter import Probe
-from liveprof.engines.ctranslate2 import CTranslate2Probe
-from liveprof.engines.mindspore import MindSporeProbe
-from liveprof.engines.nvtx import NvtxProbe
-from liveprof.engines.onnxruntime import OnnxRuntimeProbe
-from liveprof.engines.pytorch import PyTorchProbe
+from pkgutil import resolve_name
 
-PROBES: tuple[type[Probe], ...] = (
-    PyTorchProbe,
-    CTranslate2Probe,
-    OnnxRuntimeProbe,
-    MindSporeProbe,
-    NvtxProbe,
+from liveprof.engines.adapter import EngineAdapter
+
+ADAPTERS: tuple[type[EngineAdapter], ...] = (
+    resolve_name("liveprof.engines.pytorch:PyTorchAdapter"),
+    resolve_name("liveprof.engines.ctranslate2:CTranslate2Adapter"),
+    resolve_name("liveprof.engines.onnxruntime:OnnxRuntimeAdapter"),
+    resolve_name("liveprof.engines.mindspore:MindSporeAdapter"),
+    resolve_name("liveprof.engines.nvtx:NvtxAdapter"),
 )

@@ -1,3 +1,5 @@
+"""The base classes of the engines' adapters."""
+
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
@@ -9,38 +11,43 @@ from liveprof.engines.library import Library
 from liveprof.protocol.events import Engine, Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan
 from liveprof.protocol.schema import Event
+from liveprof.text import formatting
 
 
-class Probe(ABC):
-    """What liveprof knows of one engine in one process."""
+class EngineAdapter(ABC):
+    """Hooks one engine in one process. To add an engine, list a subclass in `ADAPTERS`."""
 
-    title: ClassVar[str]
-    module: ClassVar[str]  # Whose import loads it.
-    library: ClassVar[re.Pattern[str]]  # Is found in the path of a library that means it is loaded.
+    name: ClassVar[str]  # The engine's name in recordings and reports.
+    module: ClassVar[str]  # The Python module whose import loads the engine.
+    library: ClassVar[re.Pattern[str]]  # The engine is loaded once a library's path matches this.
+
+    @classmethod
+    def title(cls) -> str:
+        return formatting.engine(Engine(cls.name, None))
 
     @abstractmethod
     def plan(self) -> HookPlan:
-        """The best plan so far."""
+        """The hooks to install, as far as the scans and queries so far allow."""
 
     @abstractmethod
     def events(self) -> list[Event]:
-        """All of this engine's part of the probes scope."""
+        """Everything known of the engine: its version, its notices, its parameters and so on."""
 
-    def study(self, libraries: Sequence[Library]) -> None:  # noqa: B027
-        """Gets all the loaded ones, whenever they have changed."""
+    def scan_libraries(self, libraries: Sequence[Library]) -> None:  # noqa: B027
+        """Is called with all the loaded libraries, whenever that set has changed."""
 
-    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:  # noqa: B027
+    def query_python(self, python: Interpreter, called_models: Collection[int]) -> None:  # noqa: B027
         """Reads what is due from the target's Python. UnreadableError means to try again later.
 
-        `called_models` are the addresses of those that the hooks have seen, and have no name for.
+        `called_models` are the addresses of models that the hooks have seen but cannot name.
         """
 
-    def hurry(self) -> None:  # noqa: B027
-        """Makes all that it learns due now."""
+    def refresh_now(self) -> None:  # noqa: B027
+        """Makes the next `query_python` read everything, even what is not due yet."""
 
 
-class NativeProbe(Probe):
-    """For an engine that is hooked through the trampoline."""
+class NativeAdapter(EngineAdapter):
+    """For an engine whose native functions are hooked through the shim's trampoline."""
 
     def __init__(self) -> None:
         self.version: str | None = None
@@ -50,25 +57,25 @@ class NativeProbe(Probe):
     @abstractmethod
     def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]: ...
 
-    def study(self, libraries: Sequence[Library]) -> None:
+    def scan_libraries(self, libraries: Sequence[Library]) -> None:
         for library in libraries:
             if library.start not in self._hooks and self.library.search(library.path):
                 hooks = self.hooks_in(library, libraries)
                 self._hooks[library.start] = tuple(
-                    replace(hook, engine=self.module) for hook in hooks
+                    replace(hook, engine=self.name) for hook in hooks
                 )
 
     def plan(self) -> HookPlan:
         return HookPlan(functions=tuple(hook for each in self._hooks.values() for hook in each))
 
     def events(self) -> list[Event]:
-        notices = (Notice(f"{self.module} {topic}", text) for topic, text in self.notices.items())
-        return [Engine(self.module, self.version), *notices]
+        notices = (Notice(f"{self.name} {topic}", text) for topic, text in self.notices.items())
+        return [Engine(self.name, self.version), *notices]
 
     def is_version(self, least: tuple[int, int], most: tuple[int, int]) -> bool:
         found = re.match(r"(\d{1,9})\.(\d{1,9})", self.version or "")
         return found is not None and least <= (int(found[1]), int(found[2])) <= most
 
-    def note_unknown_version(self, consequence: str) -> None:
-        engine = f"{self.title} {self.version or 'of this build'}"
+    def warn_of_unknown_version(self, consequence: str) -> None:
+        engine = f"{self.title()} {self.version or 'of this build'}"
         self.notices["version"] = f"liveprof does not know {engine}, so {consequence}."

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from liveprof.engines.adapter import NativeProbe
+from liveprof.engines.adapter import NativeAdapter
 from liveprof.engines.library import Library
 from liveprof.linux.demangling import can_demangle, demangled
 from liveprof.protocol.plan import FunctionHook
 
-KNOWN_VERSIONS = (3, 24), (4, 9)  # In which the two offsets and the dtypes hold.
+KNOWN_VERSIONS = (3, 24), (4, 9)  # The 2 offsets and the dtypes below hold in these versions.
 ELEMENTS_OFFSET = 40  # In a StorageView.
 BEAM_SIZE_OFFSET = 8
 DTYPES = ("float32", "int8", "int16", "int32", "float16", "bfloat16")
@@ -29,19 +29,19 @@ _OTHER_SCOPES = {
     "RandomSampler::sample(": "RandomSampler",
 }
 _SHORT_LABELS = {"Network": "ffn", "Norm": "norm"}
-# Its math libraries would run regions that we do not see, and that work would pass for spinning.
+# These math libraries run parallel regions that the hooks miss, which would pass for spinning.
 _OTHER_PARALLELISM = re.compile(r"__kmpc_fork_call|GOMP_parallel_|lib(mkl|dnnl|\w*blas\.|blis)")
 
 
-class CTranslate2Probe(NativeProbe):
-    title = "CTranslate2"
+class CTranslate2Adapter(NativeAdapter):
+    name = "ctranslate2"
     module = "ctranslate2"
     library = re.compile(r"/libctranslate2[^/]*$")
 
     def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]:
         self.version = library.name.partition(".so.")[2] or None
         if not self.is_version(*KNOWN_VERSIONS):
-            self.note_unknown_version("tokens are not counted and tensors have no shapes")
+            self.warn_of_unknown_version("tokens are not counted and tensors have no shapes")
         if not can_demangle():
             self.notices["names"] = "CTranslate2's ops are not shown: install libstdc++ here."
         _, needed = library.linking.names()
@@ -78,13 +78,13 @@ class CTranslate2Probe(NativeProbe):
 
 
 def _scope(function: str) -> FunctionHook | None:
-    # Overloads forward to each other, and some layers only to the op of their name.
+    # Calls merge, because overloads forward to each other, and some layers to the op of their name.
     scope = FunctionHook(merges=True, has_modules=True)
     if found := _OP.match(function):
         is_after_gemm = found[1] == "Dequantize" and "bool" in function
         return replace(scope, name=found[1] + "GemmOutput" * is_after_gemm, is_operator=True)
     if found := _LAYER.match(function):
-        # One that returns its output has that, and not the layer, as its first argument.
+        # A layer that returns its output by value has that as its first argument, not `this`.
         label = _label(found[1]) if re.search("StorageView[&*]", function) else ""
         return replace(scope, name=found[1], label=label, is_root=label in ("encoder", "decoder"))
     if found := _REQUEST.match(function):

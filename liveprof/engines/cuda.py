@@ -1,14 +1,12 @@
-"""CUDA, under any engine: which GPUs a process uses, and a CUPTI to time their kernels with."""
+"""CUDA, under any engine: which GPUs a process uses, and whether their kernels are timed."""
 
-import glob
 import os
-import re
-import sysconfig
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines import torch_state
+from liveprof.engines.cupti_search import cuda_major_version, find_cupti
 from liveprof.linux.demangling import demangled
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Notice, OpName
@@ -16,42 +14,41 @@ from liveprof.protocol.gpu import KernelTiming
 from liveprof.protocol.plan import Cuda
 from liveprof.protocol.schema import Event
 
-_TOOLKIT_LIBRARY = re.compile(r"/lib(?:cudart|cublas|cublasLt)(?:-\w+)?\.so\.(\d+)")
-_CUPTI = re.compile(r"/libcupti(-\w+)?\.so[^/]*$")
-_IN_PACKAGES = ("nvidia/cuda_cupti/lib", "nvidia/cu*/lib")
-_NEAR_TOOLKIT = (".", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64")
-_SYSTEM_FOLDERS = (
-    *("/usr/local/cuda*/lib64", "/usr/local/cuda*/extras/CUPTI/lib64"),
-    "/usr/lib/x86_64-linux-gnu",
-)
-
 _LAUNCH_TIMES = "GPU ops show only their launch time."
 _STATES = {
-    "off": "Kernels are not being timed yet: it has not started CUDA.",
-    "unloadable": "{path} cannot be loaded in it as CUPTI. Name another with --cupti PATH.",
+    "off": "Kernels are not being timed yet: the process has not started CUDA.",
+    "unloadable": "{path} cannot be loaded as CUPTI. Name another with --cupti PATH.",
     "held": "Another profiler holds CUPTI, and is left alone.",
-    "failed": "CUPTI fails with error {error}. Another can only be tried after a restart.",
+    "failed": "CUPTI fails with error {error}. To try another libcupti, restart the process.",
 }
 _LINGERING = (
-    "It uses CUDA graphs, which before CUDA 12.6 crash if CUPTI is taken out. So that stays in, "
-    "switched off, and may slow launches until the process ends."
+    "The process uses CUDA graphs, which before CUDA 12.6 crash if CUPTI is unloaded. So CUPTI "
+    "stays loaded but switched off, and may slow launches until the process ends."
 )
 
 
-class CudaProbe:
-    """`root` is where we see the target's files."""
+class CudaAdapter:
+    """It works beside the engines' adapters, and so is not in `ADAPTERS`.
 
-    def __init__(self, root: str, cupti: str | None, *, is_timing_wanted: bool) -> None:
+    `root` is where liveprof sees the target's files. `wants_kernels` gives the present state of
+    `--kernels`, and `how_to_ask` tells the user how to turn that on.
+    """
+
+    def __init__(
+        self, root: str, cupti: str | None, wants_kernels: Callable[[], bool], how_to_ask: str
+    ) -> None:
         self._root = root
-        self._given = cupti
-        self.is_timing_wanted = is_timing_wanted
+        self._given_cupti = cupti
+        self._wants_kernels = wants_kernels
+        self._how_to_ask = how_to_ask
         self._libraries: Collection[str] = ()
-        self._found: str | None = None
+        self._cupti: str | None = None
         self._has_searched = False
         self._timing = KernelTiming("off", 0, False)
-        self._is_free: bool | None = None  # Of torch.profiler, when the timing was last wanted.
+        # Whether torch.profiler leaves CUPTI to us. It is None until checked for this request.
+        self._is_cupti_free: bool | None = None
 
-    def look_at(self, paths: Collection[str]) -> None:
+    def set_libraries(self, paths: Collection[str]) -> None:
         self._has_searched &= paths == self._libraries
         self._libraries = paths
 
@@ -64,27 +61,27 @@ class CudaProbe:
 
     @property
     def is_timing_possible(self) -> bool:
-        return self.is_timing_wanted and self.is_loaded
+        return self._wants_kernels() and self.is_loaded
 
     def plan(self) -> Cuda | None:
         if not self.is_loaded:
             return None
-        if self.is_timing_wanted and not self._has_searched:
-            # A second copy beside the program's own would not know that the first is in use.
-            own = next(filter(_CUPTI.search, self._libraries), None)
-            self._found = own or self._given or next(self._installed(), None)
+        if not self._wants_kernels():
+            self._is_cupti_free = None
+            return Cuda()
+        if not self._has_searched:
+            self._cupti = find_cupti(self._root, self._libraries, self._given_cupti)
             self._has_searched = True
-        self._is_free = self._is_free if self.is_timing_wanted else None
-        may_start = self._is_free or not self._has_loaded("libtorch_python")
-        return Cuda(self._found or "" if self.is_timing_wanted and may_start else "")
+        may_start = self._is_cupti_free or not self._has_loaded("libtorch_python")
+        return Cuda(self._cupti) if self._cupti and may_start else Cuda()
 
-    def learn(self, python: Interpreter) -> None:
-        """CUPTI itself cannot always tell that torch.profiler is using it."""
-        if self.is_timing_possible and not self._is_free:
-            self._is_free = not torch_state.is_profiling(python)
+    def query_python(self, python: Interpreter) -> None:
+        """CUPTI itself cannot always tell that torch.profiler is using it, so ask Python."""
+        if self.is_timing_possible and not self._is_cupti_free:
+            self._is_cupti_free = not torch_state.is_profiling(python)
 
-    def read(self, batch: Batch) -> Batch:
-        """Notes how the timing goes, and gives kernels the names that people know them by."""
+    def process_batch(self, batch: Batch) -> Batch:
+        """Notes the state of the kernel timing. Returns the batch with kernel names demangled."""
         self._timing = next(iter(batch[KernelTiming]), self._timing)
         if all(name.device == "cpu" for name in batch[OpName]):
             return batch
@@ -93,55 +90,28 @@ class CudaProbe:
 
     def events(self) -> list[Event]:
         notices = {
-            "gpu": self._why_launch_times(),
+            "gpu": self._why_kernels_are_untimed(),
             "cupti": self._timing.will_linger and _LINGERING,
         }
         return [Notice(topic, text) for topic, text in notices.items() if text]
 
-    def _why_launch_times(self) -> str | None:
+    def _why_kernels_are_untimed(self) -> str | None:
+        is_wanted = self._wants_kernels()
         if self._has_loaded("libhsa-runtime"):
             return f"{_LAUNCH_TIMES} Kernels and memory on AMD's GPUs are not supported."
         if not self.is_loaded:
-            return (
-                "No kernels are timed: it has not loaded CUDA." if self.is_timing_wanted else None
-            )
+            return "No kernels are timed: the process has not loaded CUDA." if is_wanted else None
         if self._timing.state == "on":
             return None
-        if not self.is_timing_wanted:
-            return f"{_LAUNCH_TIMES} For more, add --kernels or press K."
-        if self._has_searched and not self._found:
-            major = self._major_version()
+        if not is_wanted:
+            return f"{_LAUNCH_TIMES} For more, {self._how_to_ask}."
+        if self._has_searched and not self._cupti:
+            major = cuda_major_version(self._libraries)
             package = f"nvidia-cuda-cupti{f'-cu{major}' if major in ('11', '12') else ''}"
             return (
                 f"{_LAUNCH_TIMES} No libcupti was found for CUDA {major or 'of its version'}. "
                 f"Install {package} with pip, or add --cupti PATH."
             )
-        state = "held" if self._is_free is False else self._timing.state
+        state = "held" if self._is_cupti_free is False else self._timing.state
         reason = _STATES.get(state, _STATES["failed"])
-        return f"{_LAUNCH_TIMES} {reason.format(path=self._found, error=self._timing.error)}"
-
-    def _major_version(self) -> str | None:
-        return next(
-            (found[1] for p in self._libraries if (found := _TOOLKIT_LIBRARY.search(p))), None
-        )
-
-    def _installed(self) -> Iterator[str]:
-        """Those of its CUDA's major version, its own packages' first: torch may be imported yet."""
-        major = self._major_version()
-        toolkits = {
-            os.path.dirname(path) for path in self._libraries if _TOOLKIT_LIBRARY.search(path)
-        }
-        packages = {m[0] for p in self._libraries if (m := re.match(r".*/\w+-packages(?=/)", p))}
-        folders = [
-            *(
-                f"{glob.escape(each)}/{inner}"
-                for each in sorted(packages)
-                for inner in _IN_PACKAGES
-            ),
-            *(f"{glob.escape(each)}/{near}" for each in sorted(toolkits) for near in _NEAR_TOOLKIT),
-            *(f"{glob.escape(sysconfig.get_path('purelib'))}/{inner}" for inner in _IN_PACKAGES),
-            *_SYSTEM_FOLDERS,
-        ]
-        for folder in folders if major else ():
-            found = glob.glob(f"{self._root}{folder}/libcupti.so.{major}*")
-            yield from (os.path.normpath(path.removeprefix(self._root)) for path in sorted(found))
+        return f"{_LAUNCH_TIMES} {reason.format(path=self._cupti, error=self._timing.error)}"

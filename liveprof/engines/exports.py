@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from liveprof.engines.adapter import Probe
-from liveprof.engines.library import Library, gathered
+from liveprof.engines.adapter import EngineAdapter
+from liveprof.engines.library import Library, grouped_by_hook
 from liveprof.linux import elf, linking
 from liveprof.linux.demangling import demangled, without_parameters
 from liveprof.protocol.events import Notice
@@ -17,24 +17,26 @@ from liveprof.protocol.schema import Event
 MAX_FUNCTIONS = 2000
 _NAMES_SHOWN = 3
 
-# The hooks themselves run on these, and many of their functions look at who called them.
+# The hooks themselves call these libraries, and many of their functions inspect their caller.
 _SYSTEM = re.compile(r"(ld-|lib(c|dl|pthread|gcc_s|unwind|[atlm]san)[.-]|(memfd:|lib)liveprof)")
-# They return twice, or on another stack.
+# These functions return twice, or on another stack.
 _UNSAFE = re.compile(
     r"setjmp|(get|swap|_f)context$|vfork$|^_*clone\d?$|^dl(m?open|v?sym)$|^_Unwind_"
 )
 
 
-class ExportsProbe(Probe):
-    def __init__(self, wish: str) -> None:
-        self._wish = wish
-        library, _, self._pattern = wish.partition(":")
+class ExportsAdapter(EngineAdapter):
+    """One `--probe`. It is no engine, so it has no name and is not in `ADAPTERS`."""
+
+    def __init__(self, spec: str) -> None:
+        self._spec = spec
+        library, _, self._pattern = spec.partition(":")
         self._library = os.path.basename(library)
         self._hooks: tuple[FunctionHook, ...] = ()
         self._problem: str | None = None
         self.is_loaded = False
 
-    def look_at(self, paths: Iterable[str]) -> None:
+    def set_libraries(self, paths: Iterable[str]) -> None:
         self.is_loaded = any(self._is_named(os.path.basename(path)) for path in paths)
 
     def plan(self) -> HookPlan:
@@ -44,13 +46,13 @@ class ExportsProbe(Probe):
         absence = f"no library like {self._library} is loaded yet"
         problem = self._problem if self.is_loaded else absence
         return (
-            [Notice(f"probe {self._wish}", f"--probe {self._wish}: {problem}.")] if problem else []
+            [Notice(f"probe {self._spec}", f"--probe {self._spec}: {problem}.")] if problem else []
         )
 
     def _is_named(self, file_name: str) -> bool:
         return self._library in file_name or fnmatchcase(file_name, self._library)
 
-    def study(self, libraries: Sequence[Library]) -> None:
+    def scan_libraries(self, libraries: Sequence[Library]) -> None:
         usable = [each for each in libraries if not _SYSTEM.match(each.name) and _is_linked(each)]
         owners = [each for each in usable if self._is_named(each.name)]
         matches = {
@@ -80,9 +82,9 @@ class ExportsProbe(Probe):
             partly = _partly_hooked(self._hooks, safe, callers)
             problems = [
                 f"{len(missed)} of the {len(set(matches.values()))} functions that match are not "
-                f"timed, since no call to them can be hooked safely: {_some(missed)}"
+                f"timed, since no call to them can be hooked safely: {_first_few(missed)}"
                 * bool(missed),
-                f"calls through a pointer are not counted for {_some(partly)}" * bool(partly),
+                f"calls through a pointer are not counted for {_first_few(partly)}" * bool(partly),
             ]
             self._problem = "; and ".join(filter(None, problems)) or None
 
@@ -91,7 +93,7 @@ class ExportsProbe(Probe):
         return name if any(fnmatchcase(each, self._pattern) for each in (name, symbol)) else None
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + ", and more" * (len(names) > _NAMES_SHOWN)
 
 
@@ -117,7 +119,7 @@ def _is_linked(library: Library) -> bool:
 
 
 def _callers(owners: list[Library], usable: list[Library]) -> list[Library]:
-    """Themselves, and those that were linked against them. The others have millions of symbols."""
+    """The owners, and the libraries linked against them. The rest have millions of symbols."""
     names = {name for each in owners for name in (each.name, each.linking.names()[0])}
     return [
         each
@@ -130,7 +132,7 @@ def _hooks(
     names: dict[tuple[str, int], str], callers: list[Library], loaded: Sequence[Library]
 ) -> list[FunctionHook]:
     symbols, hook = {symbol for symbol, _ in names}, FunctionHook(is_opaque=True)
-    return gathered(
+    return grouped_by_hook(
         (
             replace(hook, name=names[call.symbol, function], function=function),
             caller.slot(call.address),
@@ -138,7 +140,7 @@ def _hooks(
         for caller in callers
         for call in caller.calls()
         if call.symbol in symbols
-        # Any other pointer among its data may be compared with the function's address.
+        # Outside a vtable, the program may compare a stored pointer with the function's address.
         and (
             call.kind != linking.ABSOLUTE or call.address in caller.linking.exported_vtable_entries
         )

@@ -11,16 +11,16 @@ from liveprof.linux.elf import Image
 from liveprof.linux.linking import Linking, Reference
 from liveprof.protocol.plan import FunctionHook, Slot
 
-# Takes where a library starts, an address and a size. Raises OSError if it has been unloaded.
+# Takes a library's start, an address and a size. Raises OSError if the library has been unloaded.
 LibraryReader = Callable[[int, int, int], bytes]
 
 _BLOCK = 1 << 16
 _EXECUTABLE = 1
-_USUAL_ADDRESSES = 8  # That start-up code takes in any library.
+_USUAL_ADDRESSES = 8  # The start-up code of any library takes this many functions' addresses.
 
 
 class Library:
-    """It keeps all that it has read, so it is not for keeping."""
+    """It caches every block that it reads, so drop it after one scan."""
 
     def __init__(self, path: str, start: int, read: LibraryReader) -> None:
         self.path = path
@@ -55,10 +55,10 @@ class Library:
         return Slot(self.start, address, self.word(address))
 
     def calls(self) -> list[Reference]:
-        """The pointers that it calls through, and not those that it may only compare."""
+        """The pointers that the library calls through, without those that it may only compare."""
         references = self.linking.references
         kinds = Counter(each.kind for each in references)
-        # Built with -fno-plt, as on conda-forge, it calls through those that yield addresses.
+        # A library built with -fno-plt, as on conda-forge, calls through its GLOB_DAT entries.
         has_plt = kinds[linking.JUMP_SLOT] >= max(kinds[linking.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
         return [
             each
@@ -69,7 +69,7 @@ class Library:
         ]
 
     def target_of(self, call: Reference, loaded: Sequence["Library"]) -> int | None:
-        """Where it leads, or will once it is bound. None if that cannot be told."""
+        """The function that the call leads to, or will once it is bound. None if unknown."""
         value, own = self.word(call.address), self.image.symbol(call.symbol)
         is_unbound = call.kind == linking.JUMP_SLOT and self.has_code_at(value)
         if not is_unbound or (own and own.address == value):
@@ -87,16 +87,16 @@ class Library:
     def hooks(
         self, describe: Callable[[str], FunctionHook | None], loaded: Sequence["Library"]
     ) -> list[FunctionHook]:
-        """Of its calls to each symbol that `describe` has a hook for."""
+        """Hooks for the library's calls to each symbol for which `describe` returns one."""
         describe = functools.cache(describe)
-        return gathered(
+        return grouped_by_hook(
             (replace(hook, function=function), self.slot(call.address))
             for call in self.calls()
             if (hook := describe(call.symbol)) and (function := self.target_of(call, loaded))
         )
 
 
-def gathered(pairs: Iterable[tuple[FunctionHook, Slot]]) -> list[FunctionHook]:
+def grouped_by_hook(pairs: Iterable[tuple[FunctionHook, Slot]]) -> list[FunctionHook]:
     slots: dict[FunctionHook, list[Slot]] = defaultdict(list)
     for hook, slot in pairs:
         slots[hook].append(slot)

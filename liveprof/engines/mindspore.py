@@ -5,46 +5,51 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from liveprof.cpython.interpreter import Interpreter
-from liveprof.engines.adapter import NativeProbe
+from liveprof.engines.adapter import NativeAdapter
 from liveprof.engines.library import Library
 from liveprof.linux.demangling import demangled
 from liveprof.protocol.plan import FunctionHook, HookPlan
 
 KNOWN_VERSIONS = (2, 10), (2, 10)
-NAME_OFFSET = 8  # In a kernel.
+NAME_OFFSET = 8  # Of the name in a kernel object.
 
 _LAUNCH = "_ZN9mindspore6kernel18NativeCpuKernelMod6Launch"
 _POOL = re.compile(r"(virtual thunk to )?mindspore::device::\w+::(Alloc|Free)TensorMem\((.*)")
 _ACCELERATOR = re.compile(r"libmindspore_(ascend|gpu)\.")
 
 
-class MindSporeProbe(NativeProbe):
-    title = "MindSpore"
+class MindSporeAdapter(NativeAdapter):
+    name = "mindspore"
     module = "mindspore"
     library = re.compile(r"/libmindspore_(cpu|ops_cpu|memory_pool|hardware_abstract)\.so$")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._has_accelerator = False
 
     def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]:
         return library.hooks(_hook_for, loaded)
 
-    def study(self, libraries: Sequence[Library]) -> None:
-        super().study(libraries)
+    def scan_libraries(self, libraries: Sequence[Library]) -> None:
+        super().scan_libraries(libraries)
         if any(_ACCELERATOR.match(each.name) for each in libraries):
+            self._has_accelerator = True
             self.notices["device"] = (
                 "Only MindSpore's CPU kernels are shown, and none of its memory. Timing on Ascend "
                 "and GPUs is not supported yet."
             )
 
-    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+    def query_python(self, python: Interpreter, called_models: Collection[int]) -> None:
         heap = python.heap()
         if self.version is None and (module := python.imported(heap, self.module)):
             self.version = heap.string(heap.follow(module, "__version__")) or "?"
         if self.version and not self.is_version(*KNOWN_VERSIONS):
-            self.note_unknown_version("all its kernels count as one op")
+            self.warn_of_unknown_version("all its kernels count as one op")
 
     def plan(self) -> HookPlan:
-        if self.version is None:  # Only its Python can tell whether kernels may be asked.
+        if self.version is None:  # Whether a kernel's name can be read depends on the version.
             return HookPlan()
-        hooks = [h for h in super().plan().functions if h.name or "device" not in self.notices]
+        hooks = [h for h in super().plan().functions if h.name or not self._has_accelerator]
         if self.is_version(*KNOWN_VERSIONS):
             hooks = [replace(h, reading="name", offset=NAME_OFFSET) if h.name else h for h in hooks]
         return HookPlan(functions=tuple(hooks))

@@ -1,26 +1,26 @@
-"""The `nvtx` package. It is only turned on by `--nvtx`, since that changes how it behaves."""
+"""The `nvtx` package. Only `--nvtx` turns it on, because it behaves differently when it is on."""
 
 import re
 
-from liveprof.engines.adapter import Probe
+from liveprof.engines.adapter import EngineAdapter
 from liveprof.protocol.events import Engine
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
 
-# The package looks for a tool only once. Afterwards, these are all that still runs of a range.
+# The package looks for a profiler only once. If it found none, a range runs only these 2 methods.
 ANNOTATIONS = (
     TimedFunction("nvtx.nvtx:annotate.__exit__", "range end"),
     TimedFunction("nvtx.nvtx:annotate.__enter__", "range start"),
 )
-IS_OFF = "The ranges of its `nvtx` package are not shown. Add --nvtx."
+IS_OFF = "The ranges of the `nvtx` package are not shown. Add --nvtx."
 IS_LATE = (
-    "Of its NVTX ranges, only `with nvtx.annotate` is shown. For decorated functions, push_range, "
-    "torch.cuda.nvtx and native code, start it with `liveprof run --nvtx`."
+    "Of the NVTX ranges, only `with nvtx.annotate` is shown. For decorated functions, push_range, "
+    "torch.cuda.nvtx and native code, start the program with `liveprof run --nvtx`."
 )
 
 
-class NvtxProbe(Probe):
-    title = "NVTX"
+class NvtxAdapter(EngineAdapter):
+    name = "nvtx"
     module = "nvtx"
     library = re.compile(r"/nvtx/_lib/lib\.[^/]*so$")
 
@@ -28,4 +28,4 @@ class NvtxProbe(Probe):
         return HookPlan()
 
     def events(self) -> list[Event]:
-        return [Engine("nvtx", None)]
+        return [Engine(self.name, None)]

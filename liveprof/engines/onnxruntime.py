@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from liveprof.cpython.heap import WORD
 from liveprof.cpython.interpreter import Interpreter
-from liveprof.engines.adapter import NativeProbe
-from liveprof.engines.library import Library, gathered
+from liveprof.engines.adapter import NativeAdapter
+from liveprof.engines.library import Library, grouped_by_hook
 from liveprof.engines.vtables import Classes
 from liveprof.protocol.plan import ON_PYTHONS_HEAP, FunctionHook, HookPlan, Slot
 
-KNOWN_VERSIONS = (1, 17), (1, 32)  # In which the places below hold.
+KNOWN_VERSIONS = (1, 17), (1, 32)  # The slots and offsets below hold in these versions.
 COMPUTE, INFO_OFFSET = 2, 8
-ASK_THE_TYPE = "?"  # As the name of a hook. The API answers that since 1.24.
+ASK_THE_TYPE = "?"  # As a hook's name, it has the shim ask for the op's type. That needs 1.24.
 API_RUN = 9
 RUN_METHODS = ("run", "run_with_iobinding", "run_with_ort_values")
 BINDINGS = "onnxruntime.capi.onnxruntime_pybind11_state"
@@ -32,19 +32,20 @@ _NEIGHBOURHOOD_BITS = 16
 _RETURN_OF_ADDRESS = re.compile(rb"\x48\x8d\x05(....)\xc3", re.DOTALL)  # lea rax, [rip + N]; ret
 
 
-class OnnxRuntimeProbe(NativeProbe):
-    title = "ONNX Runtime"
+class OnnxRuntimeAdapter(NativeAdapter):
+    name = "onnxruntime"
     module = "onnxruntime"
     library = re.compile(r"/(onnxruntime_pybind11_state|libonnxruntime(-\w+)?\.so)[^/]*$")
 
     def __init__(self) -> None:
         super().__init__()
         self._runs: list[FunctionHook] = []
+        self._has_other_provider = False
 
     def plan(self) -> HookPlan:
         return super().plan() | HookPlan(functions=tuple(self._runs))
 
-    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+    def query_python(self, python: Interpreter, called_models: Collection[int]) -> None:
         """Python calls each method of the C++ session through a pointer in its `PyMethodDef`."""
         heap = python.heap()
         if self._runs or not (bindings := python.imported(heap, BINDINGS)):
@@ -56,27 +57,34 @@ class OnnxRuntimeProbe(NativeProbe):
             if heap.type_name(function) == "builtin_function_or_method":
                 pointer = heap.field(function, 0) + WORD
                 slots.append(Slot(ON_PYTHONS_HEAP, pointer, heap.number(pointer)))
-        self._runs = gathered((replace(_RUN, function=each.resting_value), each) for each in slots)
+        self._runs = grouped_by_hook(
+            (replace(_RUN, function=each.resting_value), each) for each in slots
+        )
 
     def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]:
         classes = Classes(library)
         api, self.version = next(_find_api(library, classes), (0, None))
         is_known = self.is_version(*KNOWN_VERSIONS)
         if not is_known:
-            self.note_unknown_version("ops go by their C++ class, with no nodes, shapes or memory")
-        if any(_PROVIDER.match(each.name) for each in loaded):
-            self.notices["providers"] = (
-                "Only the nodes and memory that ONNX Runtime's CPU provider has are shown."
+            self.warn_of_unknown_version(
+                "ops go by their C++ class, with no nodes, shapes or memory"
             )
-        places = list(self._kernels(classes, api if is_known else 0))
-        if not places:
+        if any(_PROVIDER.match(each.name) for each in loaded):
+            self._has_other_provider = True
+            self.notices["providers"] = (
+                "Only the nodes and memory of ONNX Runtime's CPU provider are shown."
+            )
+        hook_sites = list(self._kernels(classes, api if is_known else 0))
+        if not hook_sites:
             self.notices["kernels"] = "ONNX Runtime's ops are not shown: this build has no RTTI."
-        elif is_known and "providers" not in self.notices:  # Their arenas are of the same class.
-            places += self._allocators(classes)
+        elif is_known and not self._has_other_provider:  # Its arenas would pass for the CPU's.
+            hook_sites += self._allocators(classes)
         if api and not library.name.startswith("onnxruntime_pybind11"):
-            places.append((_RUN, api + WORD * API_RUN))
-        slots = ((hook, library.slot(address)) for hook, address in places)
-        return gathered((replace(hook, function=slot.resting_value), slot) for hook, slot in slots)
+            hook_sites.append((_RUN, api + WORD * API_RUN))
+        slots = ((hook, library.slot(address)) for hook, address in hook_sites)
+        return grouped_by_hook(
+            (replace(hook, function=slot.resting_value), slot) for hook, slot in slots
+        )
 
     def _kernels(self, classes: Classes, api: int) -> Iterator[tuple[FunctionHook, int]]:
         hook = FunctionHook(is_operator=True)
@@ -88,7 +96,7 @@ class OnnxRuntimeProbe(NativeProbe):
             own_name = vtable.name.partition("<")[0].rpartition("::")[2]
             yield (
                 replace(hook, name=ASK_THE_TYPE if knows_types else own_name),
-                vtable.place(COMPUTE),
+                vtable.slot_address(COMPUTE),
             )
 
     def _allocators(self, classes: Classes) -> Iterator[tuple[FunctionHook, int]]:
@@ -96,16 +104,16 @@ class OnnxRuntimeProbe(NativeProbe):
         allocating, freeing = ((2, 4), 5) if has_streams else ((2,), 3)
         for vtable in classes.vtables("N11onnxruntime10IAllocatorE"):
             if _ALLOCATORS.fullmatch(vtable.name):
-                yield FunctionHook(reading="free", argument=1), vtable.place(freeing)
+                yield FunctionHook(reading="free", argument=1), vtable.slot_address(freeing)
                 for index in allocating:
-                    yield FunctionHook(reading="allocation", argument=1), vtable.place(index)
+                    yield FunctionHook(reading="allocation", argument=1), vtable.slot_address(index)
 
 
 def _find_api(library: Library, classes: Classes) -> Iterator[tuple[int, str]]:
-    """The C API's table, and the version.
+    """Yields the address of the C API's table, and the version.
 
-    Python's module has the API but does not export it. It is a very long run of pointers to code.
-    Elsewhere stands a pair of pointers, to functions near those, which return it and the version.
+    The Python module does not export the table, so it is found as a long run of pointers to code.
+    Elsewhere, 2 adjacent pointers lead to nearby functions that return the table and the version.
     """
     tables: set[int] = set()
     neighbourhoods: Counter[int] = Counter()

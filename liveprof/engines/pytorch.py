@@ -9,7 +9,7 @@ from dataclasses import replace
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
 from liveprof.engines import torch_state
-from liveprof.engines.adapter import Probe
+from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library
 from liveprof.engines.torch_models import FoundParameter, Listing, ModelReader, element_size
 from liveprof.protocol.events import Engine, Notice, Parameter, Role, Settings
@@ -25,7 +25,7 @@ from liveprof.protocol.schema import Event
 
 CALLBACKS = Callbacks(
     library="libtorch_cpu.so",
-    # From 1.12. Before that, adding a callback while ops run was a data race.
+    # This exists from 1.12 on. In earlier versions, adding a callback while ops run is a data race.
     get_active="_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE",
     add="_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
     remove="_ZN2at14removeCallbackEm",
@@ -50,14 +50,14 @@ CUDA_REPORTS = {
 }
 MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 
-# Listing the models takes our own CPU time: this share of a core at most, or more for a new one.
+# The share of a core that the viewer may spend on listing models: as a rule, and for a new model.
 LISTING_COST, NEW_MODEL_COST = 0.002, 0.05
 LISTING_INTERVAL_SECONDS = 2.0
 _CUDA_POOLS = "Tensors on a GPU cannot be seen: the cudaMallocAsync backend does not report them."
 
 
-class PyTorchProbe(Probe):
-    title = "PyTorch"
+class PyTorchAdapter(EngineAdapter):
+    name = "pytorch"
     module = "torch"
     library = re.compile(r"/libtorch_cpu\.so$")
 
@@ -77,13 +77,16 @@ class PyTorchProbe(Probe):
 
     def events(self) -> list[Event]:
         return [
-            Engine("pytorch", self._version, self._settings),
+            Engine(self.name, self._version, self._settings),
             *([self._role] if self._role != (None, None) else []),
-            *(Notice(f"pytorch {topic}", text) for topic, text in self._problems.copy().items()),
+            *(
+                Notice(f"{self.name} {topic}", text)
+                for topic, text in self._problems.copy().items()
+            ),
             *self._parameters,
         ]
 
-    def study(self, libraries: Sequence[Library]) -> None:
+    def scan_libraries(self, libraries: Sequence[Library]) -> None:
         for library in libraries:
             if library.name == "libc10_cuda.so" and not self._plan.functions:
                 hooks = tuple(library.hooks(CUDA_REPORTS.get, libraries))
@@ -91,13 +94,13 @@ class PyTorchProbe(Probe):
                 if not hooks:
                     self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
 
-    def hurry(self) -> None:
+    def refresh_now(self) -> None:
         self._next_listing = 0.0
 
-    def learn(self, python: Interpreter, called_models: Collection[int]) -> None:
+    def query_python(self, python: Interpreter, called_models: Collection[int]) -> None:
         heap = python.heap()
         if self._version is None and (torch := python.imported(heap, self.module)):
-            self._learn_layouts(python, heap, torch)
+            self._read_layouts(python, heap, torch)
         has_new_model = not {*called_models} <= {*self._called}
         due = (
             min(self._next_listing, self._earliest_listing) if has_new_model else self._next_listing
@@ -107,7 +110,7 @@ class PyTorchProbe(Probe):
         started = time.thread_time()
         if self._plan.tensors:
             reader = ModelReader(python, heap, self._plan.tensors)
-            self._adopt(reader.list_models([*self._roots, *called_models]))
+            self._use_listing(reader.list_models([*self._roots, *called_models]))
         self._called = called_models
         cost, now = time.thread_time() - started, time.monotonic()
         self._next_listing = now + max(LISTING_INTERVAL_SECONDS, cost / LISTING_COST)
@@ -118,7 +121,7 @@ class PyTorchProbe(Probe):
         if torch_state.uses_cuda_pools(python, heap):
             self._problems["cuda"] = _CUDA_POOLS
 
-    def _learn_layouts(self, python: Interpreter, heap: Heap, torch: int) -> None:
+    def _read_layouts(self, python: Interpreter, heap: Heap, torch: int) -> None:
         version = heap.string(heap.follow(torch, "__version__"))
         folder = os.path.dirname(heap.string(heap.follow(torch, "__file__")) or "?/")
         skipped = (f"{folder}/", INTERPRETERS_OWN_FILE)
@@ -129,11 +132,11 @@ class PyTorchProbe(Probe):
             self._problems["shapes"] = f"Shapes and modules are not shown: {error}."
         self._version = version or "?"
 
-    def _adopt(self, listing: Listing) -> None:
+    def _use_listing(self, listing: Listing) -> None:
         self._problems.pop("listing", None)
         if not listing.is_whole:
-            self._problems["listing"] = "Its models are too large for all their parts to be named."
-        # Tied weights are one tensor with several names, and no backward op tells which it meant.
+            self._problems["listing"] = "The models are too large to name all their parts."
+        # Tied weights are one tensor with several names, and a backward op cannot tell them apart.
         by_place: dict[tuple[int, int, int], list[FoundParameter]] = {}
         for parameter in listing.parameters:
             place = (parameter.storage, parameter.data, parameter.offset)

@@ -1,7 +1,7 @@
 """Lists the program's `nn.Module`s and their parameters, from its memory.
 
-There is no search of the heap. A model is known once the hooks have seen it being called, or while
-a variable of the script or of a running function has it, or holds it at most two steps away.
+The heap is never searched. A model is found if the hooks have seen it being called, or if it is at
+most 2 references away from a variable of the script or of a running function.
 """
 
 import contextlib
@@ -19,12 +19,12 @@ from liveprof.protocol.plan import ModulePlace, TensorLayout
 
 MAX_LISTED = 65536
 MAX_LISTING_BYTES = 5 << 20
-MAX_OBJECTS = 2000  # That are looked at for being models, in each step from the variables.
+MAX_OBJECTS = 2000  # How many objects are checked at each step away from the variables.
 MAX_STEPS = 2
-MAX_CONTAINER_ITEMS = 32  # A longer one holds data.
-_ROW_BYTES = 120  # Besides its names.
+MAX_CONTAINER_ITEMS = 32  # A longer container is taken to hold data, not models.
+_ROW_BYTES = 120  # The size of a row, without its names.
 _INLINE_RANK, _MAX_RANK = 5, 64
-_DEVICE_OFFSET = 3 * WORD  # From a storage's data, past that pointer's owner and its deleter.
+_DEVICE_OFFSET = 3 * WORD  # In a storage, the device follows the data, its owner and its deleter.
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps", 14: "hpu"}
 _NOT_HOLDERS = ("module", "type", "function")
 
@@ -51,7 +51,7 @@ class Listing(NamedTuple):
 
 
 class ModelReader:
-    """For one listing."""
+    """It caches what it reads, so make a new one for each listing."""
 
     def __init__(self, python: Interpreter, heap: Heap, layout: TensorLayout) -> None:
         self._python = python
@@ -64,7 +64,7 @@ class ModelReader:
         self._fields: dict[int, dict[str, int]] = {}
 
     def list_models(self, candidates: Iterable[int]) -> Listing:
-        """`candidates` are addresses at which a module has been."""
+        """`candidates` are addresses of modules seen earlier, which may have been freed since."""
         listing = Listing([], [], [], is_whole=True)
         size = 0
         classes: Counter[str] = Counter()
@@ -89,7 +89,7 @@ class ModelReader:
         return self._heap.is_instance(thing, self._module_type)
 
     def _near_variables(self) -> Iterator[int]:
-        """So that a model is named before its first call, and even if it lies idle."""
+        """Finds the modules near variables, so that a model is named even before its first call."""
         heap = self._heap
         things: Iterable[int] = itertools.chain(
             heap.attributes(self._script).values(), self._python.local_variables(heap)
@@ -129,7 +129,7 @@ class ModelReader:
         return tree
 
     def _members(self, module: int, kind: str) -> dict[str, int]:
-        """Nothing for a module that is being built or freed, or that TorchScript keeps in C++."""
+        """Empty for a module that is being built or freed, or that TorchScript keeps in C++."""
         try:
             if module not in self._fields:
                 self._fields[module] = self._heap.attributes(module)
@@ -175,6 +175,6 @@ class ModelReader:
 
 
 def element_size(dtype: str) -> int:
-    """The first number in a dtype's name is its bits. Smaller ones are packed into a byte."""
+    """The first number in a dtype's name is its bits. Dtypes under 8 bits take a byte."""
     bits = re.search(r"\d+", dtype)
     return max(int(bits[0]) // 8, 1) if bits else 1

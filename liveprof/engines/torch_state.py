@@ -14,11 +14,11 @@ _UNDEFINED_TENSOR = "_ZN3c1019UndefinedTensorImpl10_singletonE"
 _CUDA_ALLOCATOR = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 # The rank, five sizes, five strides and the offset of a tensor that was never set up.
 _UNSET_GEOMETRY = (1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0)
-# By the place of the sizes. The first field of a tensor, and of a storage, follows two reference
-# counts, which were a word each up to 2.1.
+# The offset of the first field of a tensor or a storage, by the offset of the sizes. That field
+# follows 2 reference counts, which took a word each up to PyTorch 2.1.
 _FIRST_FIELD = {72: 24, 64: 16, 56: 16}
 
-# Each of these functions begins by loading the count that the program has set, if it has.
+# Each of these functions begins by loading the global that holds the program's thread count.
 _THREAD_COUNTS = {
     "intra-op threads": "_ZN2at16init_num_threadsEv",
     "inter-op threads": "_ZN2at23get_num_interop_threadsEv",
@@ -29,7 +29,7 @@ _MAX_THREADS = 1 << 16
 
 
 def tensor_layout(python: Interpreter, heap: Heap, torch: int) -> TensorLayout:
-    """Measured on the one tensor that is always there."""
+    """Measures the offsets on the undefined tensor, which always exists."""
     undefined = python.native_symbol("libc10.so", _UNDEFINED_TENSOR)
     for sizes, first_field in _FIRST_FIELD.items():
         if heap.words(undefined + sizes, len(_UNSET_GEOMETRY)) == _UNSET_GEOMETRY:
@@ -45,7 +45,7 @@ def _dtype_names(heap: Heap, torch: int) -> tuple[str, ...]:
     names = {}
     for member in members.values():
         if heap.is_instance(member, members.get("dtype", 0)):
-            code = member + heap.layout.header  # One byte, which its name follows.
+            code = member + heap.layout.header  # The code is 1 byte, and the name follows it.
             names[heap.number(code, 1)] = heap.c_string(code + 1, MAX_DTYPE_NAME)
     return tuple(names.get(code, "") for code in range(MAX_DTYPES))
 
@@ -88,7 +88,7 @@ def is_profiling(python: Interpreter) -> bool:
 
 
 def uses_cuda_pools(python: Interpreter, heap: Heap) -> bool:
-    """By the C++ class of the allocator, which is chosen when the library loads."""
+    """Reads the C++ class of the allocator, which is chosen when the library loads."""
     allocator = python.native_symbol("libc10_cuda.so", _CUDA_ALLOCATOR)
     if not (allocator and heap.number(allocator)):
         return False

@@ -1,4 +1,4 @@
-"""Finds the vtables of a C++ class and its heirs in a stripped library, by their RTTI."""
+"""Finds the vtables of a C++ class and its subclasses in a stripped library, by their RTTI."""
 
 import functools
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ _KINDS = {
 
 
 class Vtable(NamedTuple):
-    name: str  # Of its class.
-    address: int  # Of its first function.
+    name: str  # The name of the class.
+    address: int  # The address of the first function's slot.
 
-    def place(self, index: int) -> int:
+    def slot_address(self, index: int) -> int:
         return self.address + index * _WORD
 
 
@@ -42,13 +42,13 @@ class Classes:
         )
 
     def vtables(self, base: str) -> Iterator[Vtable]:
-        """Those through which an object is used as the base, whose name is given mangled."""
+        """Yields the vtables through which objects are used as `base`, a mangled class name."""
         offsets = {info: self._offset_of(base, info, _MAX_DEPTH) for info in self._kinds}
         words = self.words
         for index in range(1, len(words) - 3):
             offset = offsets.get(words[index])
-            # Before the type comes the way back to the whole object. An abstract class has no
-            # destructors, so the function after those tells a vtable from a mere mention.
+            # In a vtable, the offset to the whole object precedes the type_info. An abstract class
+            # has no destructors, so check the slot after them to rule out other references.
             is_placed = offset is not None and words[index - 1] == -offset % 2**64
             if is_placed and self._library.has_code_at(words[index + 3]):
                 name = demangled("_ZTS" + self._name(words[index]).lstrip("*"))
@@ -73,5 +73,5 @@ class Classes:
         elif self._kinds[info] == "several":
             for index in range(min(word(info + 2 * _WORD) >> 32, _MAX_BASES)):
                 parent, placing = (word(info + (3 + 2 * index + i) * _WORD) for i in (0, 1))
-                if not placing & 1:  # A virtual base has no fixed place.
+                if not placing & 1:  # A virtual base has no fixed offset.
                     yield parent, placing >> 8

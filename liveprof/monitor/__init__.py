@@ -1,1 +1,1 @@
-"""Runs sources, feeds the recorder and the analysis, and owns start-up and shutdown."""
+"""Runs the sources, feeds the recorder and the analysis, and owns start-up and shutdown."""

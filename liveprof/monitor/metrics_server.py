@@ -1,7 +1,6 @@
 """Serves a monitor's metrics to Prometheus."""
 
 from collections.abc import Callable, Iterator
-from types import TracebackType
 
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
@@ -13,10 +12,10 @@ from liveprof.formats.reports.prometheus import Exporter
 
 
 class MetricsServer(Collector):
-    """It takes its port at once, so that a clash is known before any process is entered."""
+    """It binds its port at once, so that a clash is known before liveprof attaches to anything."""
 
     def __init__(self, address: str, port: int) -> None:
-        self.snapshot: Callable[[], Snapshot] = lambda: Snapshot(0, 0, ())
+        self._snapshot: Callable[[], Snapshot] = lambda: Snapshot(0, 0, ())
         self._exporter = Exporter()
         (registry := CollectorRegistry()).register(self)
         try:
@@ -26,18 +25,17 @@ class MetricsServer(Collector):
         place = f"[{address}]" if ":" in address else address
         self.url = f"http://{place}:{self._server.server_port}/metrics"
 
+    def serve(self, snapshot: Callable[[], Snapshot]) -> None:
+        """Until this is called, a scrape gets no samples."""
+        self._snapshot = snapshot
+
     def collect(self) -> Iterator[Metric]:
         try:
-            return self._exporter.of(self.snapshot())
-        except Exception as error:  # The server's thread is the library's, and only answers 500.
+            return self._exporter.of(self._snapshot())
+        except Exception as error:  # The library's thread would only answer with status 500.
             faults.report(faults.describe(error))
             raise
 
-    def __enter__(self) -> "MetricsServer":
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def close(self) -> None:
         self._server.shutdown()
         self._server.server_close()

@@ -1,147 +1,130 @@
-"""Watches processes, and hands their batches to the analysis and the recorder."""
+"""Watches processes on any number of hosts, and feeds their batches into one pipeline."""
 
 import itertools
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from types import TracebackType
+from collections.abc import Sequence
 
 from liveprof import faults
-from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
-from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.hosts.host import FIRST_SOURCE, HostMonitor, SourceContext
 from liveprof.monitor.hosts.local_host import LocalHostMonitor
 from liveprof.monitor.hosts.ssh.connection import SshConnection
 from liveprof.monitor.hosts.ssh.remote_host import RemoteHostMonitor
 from liveprof.monitor.launch.log_source import LogSource
-from liveprof.monitor.options import Options
-from liveprof.monitor.recording.recent import RecentBatches
+from liveprof.monitor.options import Options, SharedOptions
+from liveprof.monitor.pipeline import Pipeline
 from liveprof.monitor.recording.recorder import Recorder
-from liveprof.protocol import clock, codec
+from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls, Loss, Mark, SourceLine
+from liveprof.protocol.events import Loss, Mark, SourceLine
 
-DETACH_SECONDS = 6.0  # A shim that has not heard from us by then takes its hooks off by itself.
+# `close` waits no longer than this. A shim that it has not reached removes its own hooks later.
+DETACH_TIMEOUT_SECONDS = 6.0
 MAX_MARK_LENGTH = 200
-MAX_CAPTURE_BATCHES = 128  # Twice what a shim sends.
 
 
 class Monitor:
-    """A context manager: on the way out, the hooks come off and the recording is finished."""
+    """A context manager: on the way out, the hooks come off and the recording is finished.
+
+    `unreached` says why some of the processes or hosts that the user named are not among these.
+    """
 
     def __init__(
         self,
         processes: Sequence[ProcessHandle],
         options: Options,
         recorder: Recorder | None = None,
-        links: Sequence[SshConnection] = (),
+        connections: Sequence[SshConnection] = (),
+        unreached: Sequence[str] = (),
     ) -> None:
-        self.recorder = recorder
-        self.recorders = [recorder] if recorder else []  # With those that were stopped.
-        self._analysis = Analysis()
-        self._recent = RecentBatches(self._analysis) if options.keeps_history else None
-        self._captured: dict[int, list[bytes]] = {}  # The latest calls of each source.
-        self._capture_times: dict[int, int] = {}
-        self._marks = itertools.count(1)
-        self._folding = threading.Lock()
-        self._faults = faults.Collector(self._record_fault)
+        self.pipeline = Pipeline(recorder, keeps_history=options.keeps_history)
+        self._options = SharedOptions(options)
+        self._unreached = unreached
+        self._mark_numbers = itertools.count(1)
+        self._fault_collector = faults.Collector(self._record_fault)
         self._logs: list[tuple[LogSource, threading.Thread]] = []
-        self.times_kernels = options.kernels
-        self.unreached: list[str] = []
-        self._wiring = SourceContext(itertools.count(FIRST_SOURCE), self._publish)
-        self.local = LocalHostMonitor(processes, options, self._wiring)
-        self._remotes = [RemoteHostMonitor(link, options, self._wiring) for link in links]
+        self._source_ids = itertools.count(FIRST_SOURCE)
+        context = SourceContext(self._source_ids, self.pipeline.publish, self._options)
+        self.local = LocalHostMonitor(processes, context)
+        self._remotes = [RemoteHostMonitor(connection, context) for connection in connections]
         self._hosts: list[HostMonitor] = [self.local, *self._remotes]
-
-    def follow(self, log: LogSource) -> None:
-        def publish_all() -> None:
-            for batch in log.batches(source):
-                self._publish(batch)
-
-        source = next(self._wiring.source_ids)
-        self._logs.append((log, faults.start_thread("log", publish_all)))
-
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        """Raises UnreadableError with the reason if there is none."""
-        for host in self._hosts:
-            if source in host.living_sources:
-                return host.python_stack(source, tid)
-        raise UnreadableError("the thread has ended")
-
-    def capture(self, seconds: float) -> None:
-        for host in self._hosts:
-            host.capture(seconds)
-
-    def time_kernels(self, is_wanted: bool) -> None:
-        self.times_kernels = is_wanted
-        for host in self._hosts:
-            host.time_kernels(is_wanted)
-
-    @property
-    def is_capturing(self) -> bool:
-        return any(host.is_capturing for host in self._hosts)
-
-    def calls_of(self, capture: CaptureRow) -> Iterator[Batch]:
-        """Only each source's latest capture is kept, and only along with the history."""
-        with self._folding:
-            is_kept = self._capture_times.get(capture.source) == capture.time
-            messages = list(self._captured[capture.source]) if is_kept else []
-        return (codec.decode_batch(codec.unpack(message)) for message in messages)
-
-    def mark(self, label: str = "", time: int | None = None) -> str:
-        """Returns its label."""
-        living = [source for host in self._hosts for source in host.living_sources]
-        if not living:
-            raise LiveprofError("The process has ended, so there is nothing to mark.")
-        number = next(self._marks)
-        label = label.strip()[:MAX_MARK_LENGTH] or f"mark{number}"
-        self._publish(Batch.of(living[0], time or clock.now(), [Mark(label)]))
-        return label
-
-    def start_recording(self, destination: Destination) -> None:
-        with self._folding:
-            history = self._recent.so_far() if self._recent else self._analysis.keyframes()
-            self.recorder = Recorder(destination, history)
-            self.recorders.append(self.recorder)
-
-    def stop_recording(self) -> None:
-        with self._folding:
-            if self.recorder:
-                self.recorder.finish(waits=False)
-            self.recorder = None
 
     def __enter__(self) -> "Monitor":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
-        deadline = time.monotonic() + DETACH_SECONDS
+        deadline = time.monotonic() + DETACH_TIMEOUT_SECONDS
         for host in self._hosts:
             host.ask_to_stop()
         for host in self._hosts:
             host.await_stop(deadline)
         for log, thread in self._logs:
-            log.has_ended.set()
+            log.stop()
             thread.join()
-        for recorder in self.recorders:
-            recorder.finish()
-        self._faults.close()
+        self.pipeline.close()
+        self._fault_collector.close()
 
     def snapshot(self) -> Snapshot:
-        with self._folding:
-            return self._analysis.snapshot()
+        return self.pipeline.snapshot()
+
+    def follow(self, log: LogSource) -> None:
+        def publish_all() -> None:
+            for batch in log.batches(source):
+                self.pipeline.publish(batch)
+
+        source = next(self._source_ids)
+        self._logs.append((log, faults.start_thread("log", publish_all)))
+
+    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
+        """Raises UnreadableError, with the reason, if the stack cannot be read."""
+        for host in self._hosts:
+            if source in host.living_sources:
+                return host.python_stack(source, tid)
+        raise UnreadableError("the thread has ended")
+
+    @property
+    def options(self) -> Options:
+        return self._options.current
+
+    def set_kernel_timing(self, is_wanted: bool) -> None:
+        self._options.update(kernels=is_wanted)
+        for host in self._hosts:
+            host.notify_options_changed()
+
+    def set_collecting(self, is_collecting: bool) -> None:
+        """For the Python API, which has no remote hosts. Returns once the hooks have changed."""
+        if is_collecting != self.options.is_collecting:
+            self._options.update(is_collecting=is_collecting)
+            self.local.apply_options()
+
+    def capture(self, seconds: float) -> None:
+        for host in self._hosts:
+            host.capture(seconds)
+
+    @property
+    def is_capturing(self) -> bool:
+        return any(host.is_capturing for host in self._hosts)
+
+    def mark(self, label: str = "", time: int | None = None) -> str:
+        """Returns the mark's label, which is made up if none is given."""
+        living = [source for host in self._hosts for source in host.living_sources]
+        if not living:
+            raise LiveprofError("The process has ended, so there is nothing to mark.")
+        number = next(self._mark_numbers)
+        label = label.strip()[:MAX_MARK_LENGTH] or f"mark{number}"
+        self.pipeline.publish(Batch.of(living[0], time or clock.now(), [Mark(label)]))
+        return label
 
     @property
     def is_ready(self) -> bool:
-        """Whether every hook that can be had is live."""
+        """Whether every hook that can be installed is live."""
         return all(host.is_ready for host in self._hosts)
 
     @property
@@ -150,34 +133,17 @@ class Monitor:
 
     @property
     def refusals(self) -> list[str]:
-        """Why some processes or hosts could not be had. That does not stop the rest."""
-        return self.unreached + [each.refusal for each in self._remotes if each.refusal]
+        """Why some processes or hosts could not be reached. The others are watched regardless."""
+        return [*self._unreached, *(each.refusal for each in self._remotes if each.refusal)]
 
     @property
-    def failures(self) -> list[str]:
-        """What has gone wrong in liveprof itself."""
-        return [*self._faults.faults, *self.recording_failures]
+    def errors(self) -> list[str]:
+        """What has gone wrong in liveprof itself: its bugs, and recordings that have stopped."""
+        return [*self._fault_collector.faults, *self.recording_errors]
 
     @property
-    def recording_failures(self) -> list[str]:
-        return [each.failure for each in self.recorders if each.failure]
-
-    def _publish(self, batch: Batch) -> None:
-        with self._folding:
-            if self.recorder:
-                self.recorder.add(batch)
-            if self._recent:
-                self._recent.add(batch)
-            if Calls not in batch:
-                self._analysis.add(batch)
-            elif self._recent:
-                self._keep_calls(batch)
-
-    def _keep_calls(self, batch: Batch) -> None:
-        if self._capture_times.get(batch.source) != batch.time:
-            self._capture_times[batch.source], self._captured[batch.source] = batch.time, []
-        if len(self._captured[batch.source]) < MAX_CAPTURE_BATCHES:
-            self._captured[batch.source].append(codec.encode_batch(batch))
+    def recording_errors(self) -> list[str]:
+        return [each.error for each in self.pipeline.recorders if each.error]
 
     def _record_fault(self, fault: str) -> None:
-        self._publish(Batch.of(FIRST_SOURCE, clock.now(), [Loss(fault)]))
+        self.pipeline.publish(Batch.of(FIRST_SOURCE, clock.now(), [Loss(fault)]))

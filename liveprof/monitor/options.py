@@ -1,6 +1,10 @@
-from dataclasses import dataclass
+"""What a monitor is asked to do."""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 DEFAULT_BUDGET = 2.0
+FAST_TICK_SECONDS, SLOW_TICK_SECONDS = 0.5, 1.0  # The shim knows only these 2 intervals.
 
 
 @dataclass(frozen=True)
@@ -8,19 +12,38 @@ class Options:
     exact: bool = False
     budget: float = DEFAULT_BUDGET  # In percent.
     ignore_seccomp: bool = False
-    functions: tuple[str, ...] = ()  # Each as "module:qualname".
-    probes: tuple[str, ...] = ()  # Each as "library:pattern".
+    functions: tuple[str, ...] = ()  # From `--function`, each as "module:qualname".
+    probes: tuple[str, ...] = ()  # From `--probe`, each as "library:pattern".
     kernels: bool = False
-    cupti: str | None = None  # Its path, as the target sees it.
-    notices: tuple[str, ...] = ()  # To show about each process.
-    wants_nvtx: bool = False  # Of native code, in a program that we start.
+    how_to_time_kernels: str = "add --kernels or press K"  # The advice in a notice.
+    cupti: str | None = None  # The path of a libcupti, as the target sees it.
+    notices: tuple[str, ...] = ()  # These are shown about each process.
+    wants_nvtx: bool = False  # Turn on the NVTX ranges of native code in a program that we start.
     wants_nvtx_package: bool = False
-    full_command: bool = False  # With whatever secrets are in it.
-    title: str | None = None  # To show in the place of the command.
-    is_unhurried: bool = False  # One reading a second will do, which takes half the work.
+    full_command: bool = False  # Show the command line unmasked, with any secrets in it.
+    title: str | None = None  # This is shown instead of the command line.
+    tick_seconds: float = FAST_TICK_SECONDS  # A host with many processes uses the slow interval.
     follows_workers: bool = False
-    may_inject: bool = True  # If not, a process is expected to start the shim itself.
-    is_collecting: bool = True  # At first.
-    capture: float | None = None  # Seconds, from when a process's ops are hooked.
+    may_inject: bool = True  # If false, a Python process is expected to start the shim itself.
+    is_collecting: bool = True
+    capture: float | None = None  # Capture this many seconds of each process, once it is hooked.
     counts_work_only: bool = False  # Leave out every hook that steps and tokens do not need.
-    keeps_history: bool = False  # For a recording that is started later.
+    keeps_history: bool = False  # Keep recent batches and captures, for the screen.
+
+
+class SharedOptions:
+    """The only holder of a monitor's options, some of which change while it runs.
+
+    Read `current` at each use, from any thread, and keep no copy of a field. Only the `Monitor`
+    calls `update`, or on a remote host the agent.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._current = options
+
+    @property
+    def current(self) -> Options:
+        return self._current
+
+    def update(self, **changes: Any) -> None:
+        self._current = replace(self._current, **changes)

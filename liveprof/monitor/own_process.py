@@ -11,17 +11,16 @@ from liveprof import faults
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.attach.connect import rendezvous
 from liveprof.attach.connect.launch import Launcher
-from liveprof.engines import PROBES
+from liveprof.engines import ADAPTERS
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.options import Options
-from liveprof.monitor.process.process_monitor import ProcessMonitor
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.shim import loader
 
-HOOK_SECONDS = 2.0
+HOOK_TIMEOUT_SECONDS = 2.0
 
 
 class OwnProcess:
@@ -35,23 +34,29 @@ class OwnProcess:
         self, output: str | os.PathLike[str] | None, *, force: bool, exact: bool, kernels: bool
     ) -> None:
         self._destination = None if output is None else Destination(Path(output), force)
-        self._options = Options(exact, kernels=kernels, may_inject=False, is_collecting=False)
+        options = Options(
+            exact,
+            kernels=kernels,
+            how_to_time_kernels="add kernels=True",
+            may_inject=False,
+            is_collecting=False,
+        )
+        self._initial_options = options
         self._monitor: Monitor | None = None
-        self._watcher: ProcessMonitor | None = None
         self._imports: loader.ImportWatcher | None = None
         self._error: Exception | None = None
         self._is_disowned = False
-        # Our thread or `close`, whichever comes first, takes this in one step.
-        self._turn: dict[str, str] = {}
+        # Our thread and `close` race to claim the start. `setdefault` settles that atomically.
+        self._claim: dict[str, str] = {}
         self._has_started, self._must_end, self._has_ended = _Flag(), _Flag(), _Flag()
 
     def start(self) -> None:
-        """Whatever it raises, `close` must follow."""
+        """The caller must call `close` afterwards, even if this raises."""
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
-            # Our threads inherit this, so that they take no signal that the program waits for.
+            # Our threads inherit this mask, so that they take no signal that the program waits for.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            faults.start_thread("liveprof", self._live)
+            faults.start_thread("liveprof", self._run)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._has_started.wait()
@@ -61,8 +66,8 @@ class OwnProcess:
         if self._imports:
             sys.meta_path.insert(0, self._imports)
 
-    def _live(self) -> None:
-        if self._turn.setdefault("taken by", "thread") != "thread":
+    def _run(self) -> None:
+        if self._claim.setdefault("taken by", "thread") != "thread":
             return
         try:
             with contextlib.ExitStack() as running:
@@ -85,20 +90,20 @@ class OwnProcess:
         except OSError as error:
             raise LiveprofError(f"liveprof cannot start in this process: {error}.") from None
         recorder = Recorder(self._destination) if self._destination else None
-        self._monitor = running.enter_context(Monitor([], self._options, recorder))
-        watcher = self._watcher = self._monitor.local.watch(process)
-        assert watcher
-        # Now, not when the shim notices that we have gone: the program may be about to time itself.
+        self._monitor = running.enter_context(Monitor([], self._initial_options, recorder))
+        process_monitor = self._monitor.local.watch(process)
+        assert process_monitor
+        # Remove the hooks before disconnecting, since the program may be about to time itself.
         running.callback(self.set_collecting, False)
         launcher = running.enter_context(contextlib.closing(Launcher()))
-        launcher.serve(lambda _: watcher.hurry(HOOK_SECONDS), lambda *_: None)
-        engines = [probe.module for probe in PROBES]
+        launcher.serve(lambda _: process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS), lambda *_: None)
+        engines = [adapter.module for adapter in ADAPTERS]
         self._imports = loader.ImportWatcher(engines, "liveprof_await_hooks", launcher.name)
-        watcher.hurry(HOOK_SECONDS)
+        process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS)
 
     def set_collecting(self, is_collecting: bool) -> None:
-        if self._watcher and is_collecting != self._watcher.inside.knowledge.is_collecting:
-            self._watcher.inside.set_collecting(is_collecting)
+        if self._monitor:
+            self._monitor.set_collecting(is_collecting)
 
     def snapshot(self) -> Snapshot:
         if self._is_disowned:
@@ -106,35 +111,34 @@ class OwnProcess:
                 "This profile belongs to the process that this one was forked from."
             )
         assert self._monitor
-        assert self._watcher
-        self._watcher.inside.flush()
+        self._monitor.local.flush()
         return self._monitor.snapshot()
 
     def close(self) -> None:
-        """It may be called again, if it was interrupted. The monitor ends in any case."""
+        """If this is interrupted, the monitor still ends. Call it again to wait for that."""
         self._must_end.set()
         self._stop_watching_imports()
-        if self._turn.setdefault("taken by", "close") != "close":
+        if self._claim.setdefault("taken by", "close") != "close":
             self._has_ended.wait()
 
-    def settle(self, *, went_well: bool) -> None:
-        """After `close`. Raises if the recording is not whole, or not where it was asked for."""
+    def check_outcome(self, *, went_well: bool) -> None:
+        """Call this after `close`. Raises if the recording is incomplete or at another path."""
         if self._error:
             raise self._error
-        if self._monitor and (failures := self._monitor.failures):
-            raise LiveprofError(" ".join(failures))
-        for recorder in self._monitor.recorders if self._monitor else ():
+        if self._monitor and (errors := self._monitor.errors):
+            raise LiveprofError(" ".join(errors))
+        for recorder in self._monitor.pipeline.recorders if self._monitor else ():
             if went_well:
                 recorder.replace_old_file()
             if recorder.kept_old_file:
                 raise LiveprofError(recorder.kept_old_file)
 
     def disown(self) -> None:
-        """In a forked child."""
+        """Call this in a forked child, which has none of the monitor's threads."""
         self._is_disowned = True
         self._stop_watching_imports()
-        if self._monitor and self._monitor.recorder:
-            self._monitor.recorder.disown()
+        if self._monitor and self._monitor.pipeline.recorder:
+            self._monitor.pipeline.recorder.disown()
 
     def _stop_watching_imports(self) -> None:
         if self._imports and self._imports in sys.meta_path:

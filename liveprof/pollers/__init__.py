@@ -1,1 +1,1 @@
-"""Reads threads and resources from outside the process, which needs no way in."""
+"""Polls threads, resources and GPUs from outside the process, with no need to attach."""

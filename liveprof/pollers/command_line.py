@@ -31,7 +31,7 @@ def describe(arguments: Sequence[str], pid: int | None = None, *, is_full: bool 
 
 
 def masked(arguments: Sequence[str], pid: int | None = None) -> str:
-    """Paths are looked for as the process `pid` sees them, or else as we do."""
+    """Paths are checked as the process `pid` sees them, or without a pid as liveprof does."""
     if not arguments:
         return ""
     # A process that sets its own title has all its words in the first argument.
@@ -61,7 +61,7 @@ def _safe_arguments(words: Sequence[str], pid: int | None) -> Iterator[str]:
             awaits_script = True  # Behind a wrapper, as in `uv run python train.py`.
             yield word
         else:
-            # It may be a script with no suffix, and then a later `-m` is the script's own.
+            # The word may be a script with no suffix. A later `-m` is then the script's option.
             awaits_script &= bool(option) and not _is_path(word, pid)
             yield _safe_value(option, word, pid)
 

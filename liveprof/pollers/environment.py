@@ -11,7 +11,7 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 
 MAX_VARIABLES = 16384
-MAX_ENTRY = 256  # Of a name and its value together.
+MAX_ENTRY = 256  # The bytes read of each NAME=VALUE.
 _POINTER = struct.Struct("<Q")
 _LIBC = re.compile(r"libc[.-]|ld-musl-")
 
@@ -31,7 +31,7 @@ class EnvironmentReader:
         self.variables = {name: initial[name] for name in names if name in initial}
 
     def refresh(self, granted: Memory | None = None) -> None:
-        """`granted` is the shim's view of its memory. With none to read, the last answer stands."""
+        """`granted` is memory that the shim has opened. If reading fails, the old values stay."""
         try:
             found = dict(self._entries(granted or Memory(self._pid)))
         except (OSError, elf.ElfError):
@@ -65,6 +65,6 @@ class EnvironmentReader:
 
 def _string_at(memory: Memory, address: int) -> bytes:
     text = memory.read(address, min(MAX_ENTRY, mmap.PAGESIZE - address % mmap.PAGESIZE))
-    if b"\0" not in text:  # Only now is the next page known to be there.
+    if b"\0" not in text:  # The string goes on, so the next page must be mapped.
         text = memory.read(address, MAX_ENTRY)
     return text.partition(b"\0")[0]

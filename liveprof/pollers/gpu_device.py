@@ -13,7 +13,7 @@ from liveprof.protocol.gpu import GpuState, GpuUser
 
 MAX_USERS = 64
 MAX_SAMPLE_AGE_SECONDS = 3
-THROTTLES = {  # Idle, a set clock and a display's are left out: they are no fault.
+THROTTLES = {  # Idleness, an application's clock and a display's clock are no problems.
     0x4: "power cap",
     0x8: "hardware slowdown",
     0x10: "sync boost",
@@ -29,7 +29,7 @@ _LAST_PERFORMANCE_STATE = 15
 _PID_LIMIT = 1 << 22
 _HOSTS_PID_NAMESPACE = "pid:[4026531836]"
 
-Reading = list[GpuState | GpuUser]
+GpuEvents = list[GpuState | GpuUser]
 
 
 def _scaled(value: float | None, divisor: int) -> float | None:
@@ -56,13 +56,12 @@ class DeviceReader:
     def _get(self, names: str, *arguments: object) -> Any:
         return self._nvml.get(names, self._handle, *arguments)
 
-    def read(self) -> Reading:
+    def read(self) -> GpuEvents:
         rates, code = self._nvml.attempt("DeviceGetUtilizationRates", self._handle)
         if code == GPU_IS_LOST:
             return [self.blank._replace(problem="it has fallen off the bus")]
-        # The first version counts what the driver reserves as used.
-        version = getattr(self._nvml.api, "nvmlMemory_v2", None)
-        memory = self._get("MemoryInfo", version) or self._get("MemoryInfo")
+        # Old drivers have only version 1, which counts the driver's reserved memory as used.
+        memory = self._get("MemoryInfo", self._nvml.api.nvmlMemory_v2) or self._get("MemoryInfo")
         users = self._users(memory and memory.total)
         state = self.blank._replace(
             utilization=rates and rates.gpu / 100,
@@ -71,11 +70,11 @@ class DeviceReader:
             memory_total=memory and memory.total,
             processes=None if users is None else len(users),
             **self._activities(),
-            **(self._of_the_board() if self._parent is None else {}),
+            **(self._board_fields() if self._parent is None else {}),
         )
         return [state, *(users or [])[:MAX_USERS]]
 
-    def _of_the_board(self) -> dict[str, Any]:
+    def _board_fields(self) -> dict[str, Any]:
         reasons = self._get("CurrentClocksEventReasons CurrentClocksThrottleReasons")
         memory_temperature, *pcie_counts = self._fields(
             MEMORY_TEMPERATURE, PCIE_SENT, PCIE_RECEIVED
@@ -115,14 +114,14 @@ class DeviceReader:
         earlier, self._pcie_counts = self._pcie_counts, (time.monotonic(), counts)
         if earlier and None not in (*counts, *earlier[1]):
             changes = [new - old for new, old in zip(counts, earlier[1], strict=True)]
-            # A count that has wrapped, or could have unseen, tells nothing: its width is unknown.
+            # Under 2**32, a counter may be 32 bits wide, and may have wrapped between 2 polls.
             if min(changes) >= 0 and min(counts) >= 2**32:
                 return [change / (self._pcie_counts[0] - earlier[0]) for change in changes]
         kilobytes = (self._get("PcieThroughput", direction) for direction in (0, 1))  # 20 ms each.
         return [each and each * 1024 for each in kilobytes]
 
     def _activities(self) -> dict[str, Any]:
-        """From this sample and the last, which is a second old. Only on Hopper and later."""
+        """Compares NVML's sample with that of 1 second ago. This needs Hopper or later."""
         nvml, samples = self._nvml, self._activity_samples
         if not samples:
             support, _ = nvml.attempt("GpmQueryDeviceSupport", self._parent or self._handle)
@@ -160,7 +159,7 @@ class DeviceReader:
             return None
         # A driver whose struct is wider than the bindings know gives numbers that are no pids.
         processes = [each for each in processes if 0 < each.pid < _PID_LIMIT]
-        # The driver gives the host's pids. In a container, one of them may be some other process.
+        # The driver gives the host's pids. In a container, the same pid may be another process.
         is_local = os.path.realpath("/proc/self/ns/pid").endswith(_HOSTS_PID_NAMESPACE)
         shares = self._shares() if processes else None
         return [
@@ -169,7 +168,7 @@ class DeviceReader:
                 pid=each.pid,
                 is_local=is_local,
                 name=_name_of(each.pid) if is_local else None,
-                # Under WSL2, it can be any number.
+                # Under WSL2, the driver can give a meaningless size.
                 memory=each.usedGpuMemory
                 if (each.usedGpuMemory or 0) <= (memory_total or 2**40)
                 else None,
@@ -181,7 +180,7 @@ class DeviceReader:
     def _shares(self) -> dict[int, float] | None:
         since = int((time.time() - MAX_SAMPLE_AGE_SECONDS) * 1e6)
         samples, code = self._nvml.attempt("DeviceGetProcessUtilization", self._handle, since)
-        if code not in (0, NOT_FOUND):  # That one means that nobody has run anything.
+        if code not in (0, NOT_FOUND):  # NOT_FOUND means that no process has run a kernel.
             return None
         by_pid: dict[int, list[int]] = defaultdict(list)
         for sample in samples or ():

@@ -1,17 +1,17 @@
-"""Reads all GPUs once a second. Each has a thread, so that one which hangs holds up nothing."""
+"""Polls all GPUs once a second. Each GPU has a thread, so one that hangs holds up no other."""
 
 import threading
 import time
 
 from liveprof import faults
-from liveprof.pollers.gpu_device import DeviceReader, Reading
+from liveprof.pollers.gpu_device import DeviceReader, GpuEvents
 from liveprof.pollers.nvml import Nvml
 from liveprof.protocol.events import Gpu
 from liveprof.protocol.gpu import GpuState
 
-READING_SECONDS = 1.0
-PATIENCE_SECONDS = 4.0
-_SILENT = "the driver does not answer"
+POLL_SECONDS = 1.0
+TIMEOUT_SECONDS = 4.0
+_NO_ANSWER = "the driver does not answer"
 
 
 class _Board:
@@ -20,17 +20,17 @@ class _Board:
     def __init__(self, nvml: Nvml, index: int, stop: threading.Event) -> None:
         self._nvml, self._index, self._stop = nvml, index, stop
         self._blank = GpuState(f"GPU {index}", str(index), "unknown")
-        self._latest: tuple[float, Reading] = (time.monotonic(), [])
+        self._latest: tuple[float, GpuEvents] = (time.monotonic(), [])
         self.description: Gpu | None = None
         self.has_read = threading.Event()
-        faults.start_thread("gpu", self._run_or_give_up)
+        faults.start_thread("gpu", self._run_reporting_bugs)
 
-    def reading(self) -> Reading:
-        read_at, reading = self._latest
-        is_stale = time.monotonic() - read_at > PATIENCE_SECONDS
-        return [self._blank._replace(problem=_SILENT)] if is_stale else reading
+    def events(self) -> GpuEvents:
+        read_at, events = self._latest
+        is_stale = time.monotonic() - read_at > TIMEOUT_SECONDS
+        return [self._blank._replace(problem=_NO_ANSWER)] if is_stale else events
 
-    def _run_or_give_up(self) -> None:
+    def _run_reporting_bugs(self) -> None:
         try:
             self._run()
         except Exception:
@@ -50,8 +50,8 @@ class _Board:
         board = DeviceReader(nvml, handle, str(self._index))
         self._blank, pci = board.blank, nvml.get("PciInfo", handle)
         while not self._stop.is_set():
-            reading = board.read()
-            state = reading[0]
+            events = board.read()
+            state = events[0]
             assert isinstance(state, GpuState)
             self.description = self.description or Gpu(
                 state.name, state.uuid, pci and pci.pciDeviceId, state.memory_total
@@ -59,14 +59,14 @@ class _Board:
             for slot, instance in nvml.instances(handle):
                 if (uuid := nvml.get("UUID", instance)) not in instances:
                     instances[uuid] = DeviceReader(nvml, instance, f"{self._index}.{slot}", handle)
-                reading += instances[uuid].read()
-            self._latest = (time.monotonic(), reading)
+                events += instances[uuid].read()
+            self._latest = (time.monotonic(), events)
             self.has_read.set()
-            self._stop.wait(READING_SECONDS)
+            self._stop.wait(POLL_SECONDS)
 
 
 class GpuPoller:
-    """Making one can block for ever, and raises LiveprofError if NVML cannot start."""
+    """The constructor can block for ever, and raises NvmlInitError if NVML cannot start."""
 
     def __init__(self, stop: threading.Event) -> None:
         nvml = Nvml()
@@ -74,11 +74,11 @@ class GpuPoller:
         self._boards = [_Board(nvml, index, stop) for index in range(nvml.get("Count") or 0)]
 
     def descriptions(self) -> list[Gpu]:
-        """Waits for each board's first reading, though not for one that hangs."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        """Waits for each board's first poll, for `TIMEOUT_SECONDS` in all."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         for board in self._boards:
             board.has_read.wait(deadline - time.monotonic())
         return [board.description or Gpu("unknown") for board in self._boards]
 
-    def reading(self) -> Reading:
-        return [event for board in self._boards for event in board.reading()]
+    def events(self) -> GpuEvents:
+        return [event for board in self._boards for event in board.events()]

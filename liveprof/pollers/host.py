@@ -1,4 +1,4 @@
-"""Describes this machine from its own files and NVML. Nothing is looked up or connected to."""
+"""Describes this machine from its own files and NVML. It never uses the network."""
 
 import contextlib
 import ipaddress
@@ -12,47 +12,46 @@ from pathlib import Path
 import psutil
 
 from liveprof import faults
-from liveprof.errors import LiveprofError
 from liveprof.log import LOG
-from liveprof.pollers.gpus import READING_SECONDS, GpuPoller
+from liveprof.pollers.gpus import POLL_SECONDS, GpuPoller
+from liveprof.pollers.nvml import NvmlInitError
 from liveprof.protocol.events import Gpu, Host
-from liveprof.protocol.gpu import NO_DRIVER
 from liveprof.protocol.schema import Event
 
 NVIDIA_FOLDER = Path("/proc/driver/nvidia")
 PCI_FOLDER = Path("/sys/bus/pci/devices")
-PATIENCE_SECONDS = 0.2
+TIMEOUT_SECONDS = 0.2
 
 
 class HostPoller:
-    """On a thread of its own, since the driver waits for a GPU that sleeps or hangs."""
+    """It reads on a thread of its own, because the driver blocks on a GPU that sleeps or hangs."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
         self._gpus: GpuPoller | None = None
-        self._carrier: int | None = None
-        self._claiming = threading.Lock()
-        self._next_reading = 0.0
+        self._gpu_source: int | None = None
+        self._lock = threading.Lock()
+        self._next_poll = 0.0
         self._stop = threading.Event()
         has_host = threading.Event()
         faults.start_thread("host", self._read, has_host)
-        has_host.wait(PATIENCE_SECONDS)
+        has_host.wait(TIMEOUT_SECONDS)
 
-    def gpu_reading_for(self, source: int, *, is_last: bool) -> list[Event]:
-        """If one is due. They all go to the first source that asks, until it is released."""
-        with self._claiming:
-            self._carrier = source if self._carrier is None else self._carrier
-            is_due = is_last or time.monotonic() >= self._next_reading
-            if not (self._gpus and source == self._carrier and is_due):
+    def gpu_events_for(self, source: int, *, is_last: bool) -> list[Event]:
+        """The GPUs' state, if it is due. Only the first source to ask gets it, until `release`."""
+        with self._lock:
+            self._gpu_source = source if self._gpu_source is None else self._gpu_source
+            is_due = is_last or time.monotonic() >= self._next_poll
+            if not (self._gpus and source == self._gpu_source and is_due):
                 return []
-            reading = self._gpus.reading()
-            # Less than a whole second, or it would often slip to the third sample of the process.
-            self._next_reading = time.monotonic() + 0.8 * READING_SECONDS * bool(reading)
-            return list(reading)
+            events = self._gpus.events()
+            # Processes are polled every 0.5 s, so a full second would often slip to 1.5 s.
+            self._next_poll = time.monotonic() + 0.8 * POLL_SECONDS * bool(events)
+            return list(events)
 
     def release(self, source: int) -> None:
-        with self._claiming:
-            self._carrier = None if self._carrier == source else self._carrier
+        with self._lock:
+            self._gpu_source = None if self._gpu_source == source else self._gpu_source
 
     def close(self) -> None:
         self._stop.set()
@@ -65,9 +64,9 @@ class HostPoller:
         self.events = [host, *listed]
         try:
             self._gpus = GpuPoller(self._stop)
-        except LiveprofError as error:
+        except NvmlInitError as error:
             LOG.info("NVML cannot be used: %s", error)
-            lacks_library = str(error) == NO_DRIVER and host.driver
+            lacks_library = error.is_missing and host.driver
             problem = "libnvidia-ml.so.1 is not installed" if lacks_library else str(error)
             self.events = [host._replace(gpu_problem=problem), *listed]
         else:
@@ -117,7 +116,7 @@ def _host() -> Host:
 
 
 def _address() -> str | None:
-    """That of the interface with the default route, if there is one, and IPv4 if it can be."""
+    """This machine's address. The interface with the default route is preferred, then IPv4."""
     routes = (line.split() for line in _text("/proc/net/route").splitlines())
     defaults = {route[0] for route in routes if route[1:2] == ["00000000"]}
     found = []

@@ -8,17 +8,26 @@ from liveprof.errors import LiveprofError
 from liveprof.log import LOG
 from liveprof.protocol.gpu import NO_DRIVER
 
-NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, FUNCTION_NOT_FOUND, GPU_IS_LOST = 3, 4, 6, 13, 15
-_FAILURES_TO_START = {
-    4: "this user may not open the NVIDIA devices",
-    9: NO_DRIVER,
-    12: NO_DRIVER,
-    18: "the NVIDIA driver and its library differ in version, as after an upgrade with no reboot",
+NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, GPU_IS_LOST = 3, 4, 6, 15
+DRIVER_NOT_LOADED, LIBRARY_NOT_FOUND, VERSION_MISMATCH = 9, 12, 18
+_INIT_ERRORS = {
+    NO_PERMISSION: "this user may not open the NVIDIA devices",
+    DRIVER_NOT_LOADED: NO_DRIVER,
+    LIBRARY_NOT_FOUND: NO_DRIVER,
+    VERSION_MISMATCH: (
+        "the NVIDIA driver and its library differ in version, as after an upgrade with no reboot"
+    ),
 }
 
 
+class NvmlInitError(LiveprofError):
+    def __init__(self, code: int) -> None:
+        super().__init__(_INIT_ERRORS.get(code, f"NVML fails with error {code}"))
+        self.is_missing = code in (DRIVER_NOT_LOADED, LIBRARY_NOT_FOUND)
+
+
 class Nvml:
-    """Its calls can block for ever. It raises LiveprofError with the reason if it cannot start."""
+    """Its calls can block for ever. The constructor raises NvmlInitError if NVML cannot start."""
 
     def __init__(self) -> None:
         import pynvml
@@ -26,15 +35,15 @@ class Nvml:
         self.api: ModuleType = pynvml
         self._logged: set[str] = set()
         if code := self.attempt("Init")[1]:
-            raise LiveprofError(_FAILURES_TO_START.get(code, f"NVML fails with error {code}"))
+            raise NvmlInitError(code)
 
     def attempt(self, name: str, *arguments: object) -> tuple[Any, int]:
-        """The result, and NVML's error code. `name` lacks its `nvml`."""
+        """Calls the function `nvml<name>`. Returns its result, and NVML's error code."""
         try:
             return getattr(self.api, f"nvml{name}")(*arguments), 0
         except self.api.NVMLError as error:
             return None, error.value
-        # A library that lacks a function raises another kind, and so do some drivers' names.
+        # The bindings can raise other errors too, as when a driver gives a name that is not UTF-8.
         except Exception as error:
             if name not in self._logged:
                 self._logged.add(name)
@@ -42,12 +51,12 @@ class Nvml:
             return None, NOT_SUPPORTED
 
     def get(self, names: str, *arguments: object) -> Any:
-        """The answer of the first `nvmlDeviceGet…` among these that gives one, or None."""
+        """Tries `nvmlDeviceGet<name>` for each of the names. Returns the first result, or None."""
         answers = (self.attempt(f"DeviceGet{name}", *arguments) for name in names.split())
         return next((value for value, code in answers if not code), None)
 
     def instances(self, handle: object) -> Iterator[tuple[int, object]]:
-        """Under MIG, each with its slot. Slots may be empty."""
+        """Yields each MIG instance of a GPU with its slot. Empty slots are skipped."""
         is_on = (self.get("MigMode", handle) or [0])[0]
         for slot in range((self.get("MaxMigDeviceCount", handle) or 0) if is_on else 0):
             if instance := self.get("MigDeviceHandleByIndex", handle, slot):

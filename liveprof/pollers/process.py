@@ -30,7 +30,7 @@ SETTINGS = (
 
 
 def describe(process: ProcessHandle, execs: int, *, full_command: bool = False) -> Process:
-    """All but its environment."""
+    """Defines the source, except for the fields that come from the process's environment."""
     stat, arguments = process.stat(), []
     with contextlib.suppress(OSError):
         arguments = proc.command_line(process.pid)
@@ -62,7 +62,7 @@ class ProcessPoller:
 
     def __init__(self, definition: Process, host: HostPoller, source: int) -> None:
         self._host = host
-        self._said_of_host = host.events
+        self._published_host_events = host.events
         self._environment = EnvironmentReader(definition.pid, (*RANKS, *SETTINGS))
         self._definition = _with_environment(definition, self._environment)
         self._source = source
@@ -72,24 +72,24 @@ class ProcessPoller:
         self._totals = ProcessTimes(0, 0)
         self._quota: cgroup.Quota | None = None
         self._resources = Resources(0, None, None)
-        self._next_limits_reading = 0
+        self._next_limits_poll = 0
 
-    def sample(
+    def poll(
         self, stat: proc.Stat, python_names: Mapping[int, str], memory: Memory | None, is_last: bool
     ) -> Batch:
-        """`memory` is the shim's view, where the kernel denies us our own."""
+        """`memory` comes from the shim, for when the kernel denies liveprof its own access."""
         now = clock.now()
-        events = self.threads.sample(python_names)
-        if self._host.events is not self._said_of_host:
-            self._said_of_host = self._host.events
-            events += self._said_of_host
-        events += self._host.gpu_reading_for(self._source, is_last=is_last)
-        if is_last or now >= self._next_limits_reading:
+        events = self.threads.poll(python_names)
+        if self._host.events is not self._published_host_events:
+            self._published_host_events = self._host.events
+            events += self._published_host_events
+        events += self._host.gpu_events_for(self._source, is_last=is_last)
+        if is_last or now >= self._next_limits_poll:
             events += self._read_environment(memory)
             self._read_limits()
-            # A program sets its own variables early.
+            # Poll often at first, because a program sets its own variables early.
             interval = min(now - self._first_time, LIMITS_INTERVAL)
-            self._next_limits_reading = now + interval
+            self._next_limits_poll = now + interval
         resident = (
             stat.resident_pages * mmap.PAGESIZE if stat.virtual_size else self._resources.resident
         )
@@ -120,7 +120,7 @@ class ProcessPoller:
             self._counts = (*self._counts[:2], *cgroup.throttling(quota))
         self._quota, available = quota, memory_of_host("MemAvailable")
         nearest = min((each for each in (left, available) if each is not None), default=None)
-        # In whole 16 MiB, so that it does not change with every reading.
+        # Round down to 16 MiB, so that the figure does not change with every poll.
         rounded = nearest and nearest >> 24 << 24
         self._resources = self._resources._replace(
             quota=quota and quota.cores,
@@ -129,11 +129,11 @@ class ProcessPoller:
         )
 
     def keyframe(self) -> Batch:
-        """Restates everything up to the last sample."""
+        """The whole process scope, with the totals up to the last poll."""
         opening: list[Event] = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
         levels = [*self._host.events, self._resources]
         return Batch.of(
             self._source,
             self._counts[0],
-            [*opening, self._totals, *levels, *self.threads.restate()],
+            [*opening, self._totals, *levels, *self.threads.to_keyframe()],
         )

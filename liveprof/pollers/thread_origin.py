@@ -25,7 +25,7 @@ _POOLS = {
 
 
 def pools_of(pid: int, tids: Iterable[int]) -> dict[int, str]:
-    """The known pool of each thread that has one. Empty if we may not read the process."""
+    """The known pool of each thread that has one. Empty if the process cannot be read."""
     try:
         with Memory(pid) as memory:
             memory_map = MemoryMap.of(pid)

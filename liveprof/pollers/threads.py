@@ -1,4 +1,4 @@
-"""Samples each thread's time on a core and in the run queue."""
+"""Polls each thread's time on a core and in the run queue."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def group_of(name: str) -> str:
 
 
 @dataclass
-class _Reading:
+class _ThreadStats:
     totals: ThreadTimes
     inner_tid: int
     kernel_name: str
@@ -35,56 +35,56 @@ class _Reading:
 class ThreadPoller:
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._readings: dict[int, _Reading] = {}
+        self._stats: dict[int, _ThreadStats] = {}
         self._definitions: dict[int, Thread] = {}
         self._pools: dict[int, str] = {}
-        self._unplaced: set[int] = set()
+        self._pool_unknown: set[int] = set()
         self._has_schedstat = os.path.exists(proc.path(pid, "schedstat"))
 
     @property
     def cpus(self) -> int:
-        """Of all threads together: OpenMP may have pinned each to a different core."""
-        return len(frozenset().union(*(reading.cpus for reading in self._readings.values())))
+        """The CPUs that any thread may use. OpenMP may have pinned each thread to another core."""
+        return len(frozenset().union(*(stats.cpus for stats in self._stats.values())))
 
     @property
     def inner_tids(self) -> frozenset[int]:
-        return frozenset(reading.inner_tid for reading in self._readings.values())
+        return frozenset(stats.inner_tid for stats in self._stats.values())
 
-    def sample(self, python_names: Mapping[int, str]) -> list[Event]:
-        """The changes since the last sample. `python_names` goes by inner tid."""
-        before, self._readings = self._readings, self._read_all()
-        events: list[Event] = [ThreadEnded(tid) for tid in before if tid not in self._readings]
-        self._place_new_threads(before)
+    def poll(self, python_names: Mapping[int, str]) -> list[Event]:
+        """Returns the changes since the last poll. `python_names` is keyed by inner tid."""
+        before, self._stats = self._stats, self._read_all()
+        events: list[Event] = [ThreadEnded(tid) for tid in before if tid not in self._stats]
+        self._find_pools(before)
 
         previous_definitions = self._definitions
-        self._definitions = {tid: self._define(tid, python_names) for tid in self._readings}
-        for tid, reading in self._readings.items():
+        self._definitions = {tid: self._define(tid, python_names) for tid in self._stats}
+        for tid, stats in self._stats.items():
             if self._definitions[tid] != previous_definitions.get(tid):
                 events.append(self._definitions[tid])
             if tid not in before:
-                events.append(reading.totals)
-            elif reading.totals != before[tid].totals:
-                events.append(_change(before[tid].totals, reading.totals))
+                events.append(stats.totals)
+            elif stats.totals != before[tid].totals:
+                events.append(_change(before[tid].totals, stats.totals))
         return events
 
-    def restate(self) -> list[Event]:
-        return [*self._definitions.values(), *(each.totals for each in self._readings.values())]
+    def to_keyframe(self) -> list[Event]:
+        return [*self._definitions.values(), *(each.totals for each in self._stats.values())]
 
-    def _read_all(self) -> dict[int, _Reading]:
-        readings = {}
+    def _read_all(self) -> dict[int, _ThreadStats]:
+        stats_by_tid = {}
         for tid in proc.tids(self._pid):
             try:
-                readings[tid] = self._read(tid)
+                stats_by_tid[tid] = self._read(tid)
             except proc.GONE:
                 continue
-        return readings
+        return stats_by_tid
 
-    def _read(self, tid: int) -> _Reading:
+    def _read(self, tid: int) -> _ThreadStats:
         waiting: int | None = None
         if self._has_schedstat:
             running, waiting = map(int, proc.read(self._pid, "schedstat", tid).split()[:2])
             # Most threads of a server sleep, and their status is the costly file to read.
-            last = self._readings.get(tid)
+            last = self._stats.get(tid)
             if last and last.totals[1:3] == (running, waiting) and last.totals.state == "S":
                 return last
         else:
@@ -94,30 +94,30 @@ class ThreadPoller:
             int(status[name]) if status.keys() >= {*_SWITCHES} else None for name in _SWITCHES
         )
         state = status.get("State") or proc.stat(self._pid, tid).state
-        return _Reading(
+        return _ThreadStats(
             totals=ThreadTimes(tid, running, waiting, voluntary, forced, state[0]),
             inner_tid=proc.namespace_ids(status)[-1],
             kernel_name=status.get("Name") or proc.stat(self._pid, tid).name,
             cpus=proc.parse_cpu_list(status.get("Cpus_allowed_list", "")),
         )
 
-    def _place_new_threads(self, before: Mapping[int, _Reading]) -> None:
-        self._pools = {tid: pool for tid, pool in self._pools.items() if tid in self._readings}
-        new = self._readings.keys() - before.keys() - {self._pid}
-        # Each is looked at twice, since one that has not run yet shows nothing.
-        if asked := (new | self._unplaced) & self._readings.keys():
+    def _find_pools(self, before: Mapping[int, _ThreadStats]) -> None:
+        self._pools = {tid: pool for tid, pool in self._pools.items() if tid in self._stats}
+        new = self._stats.keys() - before.keys() - {self._pid}
+        # Each thread is tried twice, because one that has not run yet shows no start function.
+        if asked := (new | self._pool_unknown) & self._stats.keys():
             self._pools |= thread_origin.pools_of(self._pid, asked)
-        self._unplaced = new - self._pools.keys()
+        self._pool_unknown = new - self._pools.keys()
 
     def _define(self, tid: int, python_names: Mapping[int, str]) -> Thread:
-        reading = self._readings[tid]
+        stats = self._stats[tid]
         if tid == self._pid:
-            return Thread(tid, reading.inner_tid, "main", "main")
-        name = python_names.get(reading.inner_tid) or self._pools.get(tid) or reading.kernel_name
-        main = self._readings.get(self._pid)
-        # One that never named itself has the program's name, whose digits are no serial number.
+            return Thread(tid, stats.inner_tid, "main", "main")
+        name = python_names.get(stats.inner_tid) or self._pools.get(tid) or stats.kernel_name
+        main = self._stats.get(self._pid)
+        # An unnamed thread has the program's name, in which digits are not a serial number.
         is_unnamed = main is not None and name == main.kernel_name
-        return Thread(tid, reading.inner_tid, name, name if is_unnamed else group_of(name))
+        return Thread(tid, stats.inner_tid, name, name if is_unnamed else group_of(name))
 
 
 def _change(old: ThreadTimes, new: ThreadTimes) -> ThreadTimes:

@@ -15,13 +15,13 @@ _CPUS = Path("/sys/devices/system/cpu")
 
 
 class Cores(NamedTuple):
-    logical: int  # That the affinity allows.
+    logical: int  # The CPUs that the affinity mask allows.
     physical: int
     quota: float | None
 
     @property
     def usable(self) -> int:
-        """A thread on the odd fraction of a quota would have the whole team throttled."""
+        """A quota is rounded down, because 1 thread too many gets the whole team throttled."""
         return max(1, min(self.physical, int(self.quota or self.physical)))
 
     def __str__(self) -> str:
@@ -49,7 +49,7 @@ class OtherLoad:
         return (self._others_seconds() - self._at_start) / (time.monotonic() - self._start)
 
     def _others_seconds(self) -> float:
-        """Our own time includes that of the trials that have ended."""
+        """The CPUs' busy time, less that of liveprof and of the trials that have ended."""
         ours = os.times()
         each_cpu = enumerate(psutil.cpu_times(percpu=True))
         busy = (times.user + times.nice + times.system for n, times in each_cpu if n in self._cpus)

@@ -17,7 +17,7 @@ from liveprof.tuning.schedule import Turn
 from liveprof.tuning.sweep import Sweep
 
 _BAR = 20
-_VERDICT_LINES = 11  # Left free, so that the map is still in sight at the end.
+_VERDICT_LINES = 11  # These lines are left free, so that the map is still in sight at the end.
 
 
 class Display:
@@ -64,10 +64,10 @@ class Display:
                 for line in lines:
                     self._say(f"  | {line}")
         elif not self._live:
-            metrics = (
+            summary = (
                 f"{report.rate(outcome.throughput, meter.unit)}, {formatting.size(outcome.memory)}"
             )
-            self._say(f"{_name(turn)}: {metrics if turn.counts else 'discarded'}")
+            self._say(f"{_name(turn)}: {summary if turn.counts else 'discarded'}")
 
     def stop(self) -> None:
         if self._live:

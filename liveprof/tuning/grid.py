@@ -25,7 +25,7 @@ def largest_first(pairs: Iterable[Pair]) -> list[Pair]:
 
 @dataclass(frozen=True)
 class Grid:
-    """A count that the workload takes no notice of stays at 1."""
+    """A thread count that the workload does not use stays at 1."""
 
     threads: int
     varies_inter: bool = True
@@ -52,7 +52,7 @@ class Grid:
         return list(dict.fromkeys(coarse + self.every_pair())) if self.is_exhaustive else coarse
 
     def around(self, pair: Pair) -> list[Pair]:
-        """Halfway to the next coarse pairs. Where one count grows, the other makes room."""
+        """The pairs halfway to the next coarse ones. If one count grows, the other may shrink."""
         pairs = []
         for factor in (0.75, 1.5):
             inter, intra = (min(round(count * factor), self.threads) for count in pair)

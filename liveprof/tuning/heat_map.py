@@ -23,7 +23,7 @@ def draw(
 ) -> list[Text]:
     rows, ranked = sweep.results.rows, sweep.results.ranked()
     contenders = sweep.results.contenders()
-    # Where not all fit, these have the first claim to a row and a column.
+    # If the map does not fit the terminal, the earlier pairs get their row and column first.
     wanted = [row.pair for row in ranked]
     wanted[1:1] = [running] if running else []
     wanted += [*rows, *planned]

@@ -27,7 +27,7 @@ def _cells(row: Row) -> tuple[object, ...]:
 
 
 def figure(throughput: float) -> str:
-    """Small ones keep enough digits to be compared."""
+    """A throughput under 100 keeps 3 significant digits, so that it can be compared."""
     return f"{throughput:.3g}" if throughput < 100 else formatting.number(throughput)
 
 
@@ -36,7 +36,7 @@ def rate(throughput: float, unit: str) -> str:
 
 
 def verdict(sweep: Sweep, *, is_finished: bool = True) -> Iterator[str]:
-    """Nothing, if no trial has succeeded."""
+    """Yields the lines of the verdict, or none if no trial has succeeded."""
     results, limit = sweep.results, sweep.max_memory
     if not (ranked := results.ranked()):
         return

@@ -12,7 +12,7 @@ from liveprof.tuning.grid import Pair
 # A pair is slower if its best run is this far behind the leader's worst. A single run must be
 # further behind, since something else on the machine may have held it up.
 CLOSE, CLOSE_ON_ONE_RUN = 0.2, 0.5
-MIN_RUNS = 3  # To know a pair's noise.
+MIN_RUNS = 3  # It takes this many runs to estimate a pair's noise.
 
 
 class Measurement(NamedTuple):

@@ -8,7 +8,7 @@ from liveprof.tuning.results import Results
 
 MAX_CONTENDERS = 4
 MAX_RUNS = 5
-MAX_ROUNDS = 8  # Twice what one pair needs, for one that comes to the front late.
+MAX_ROUNDS = 8  # This is twice what one pair needs, to allow for one that takes the lead late.
 
 
 class Turn(NamedTuple):
@@ -16,14 +16,14 @@ class Turn(NamedTuple):
     stage: str
     number: int
     of: int
-    counts: bool = True  # If not, the meter may use it to look at the work, at any cost.
+    counts: bool = True  # If false, the trial is not ranked, so the meter may use every hook.
 
 
 def turns(
     grid: Grid,
     results: Results,
     max_memory: int | None,
-    wants_check: Callable[[Pair], bool] = lambda _: False,
+    wants_check: Callable[[Pair], bool],
 ) -> Iterator[Turn]:
     """The caller adds each outcome to `results` before it takes the next turn."""
     limits = list(dict.fromkeys([None, max_memory]))
@@ -40,7 +40,7 @@ def turns(
 
     for number in range(1, MAX_ROUNDS + 1):
         pairs = sorted({pair for limit in limits for pair in _undecided(results, limit)})
-        # Back and forth, so that a machine that warms up or gets busy favours none.
+        # The order alternates, so that a machine that warms up or gets busy favours no pair.
         yield from _stage(f"rematch {number}", pairs[::-1] if number % 2 else pairs)
 
     if len(results.ranked()) > 1:

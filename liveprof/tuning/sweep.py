@@ -2,11 +2,11 @@
 
 import contextlib
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Protocol
 
+from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
@@ -20,7 +20,7 @@ from liveprof.tuning.trial.trial_process import Ending, TrialProcess
 from liveprof.tuning.trial.workloads import Workload
 
 POLL_SECONDS = 0.2
-FIRST_TIMEOUT = 1800.0  # Until a trial has shown how long one takes.
+FIRST_TIMEOUT = 1800.0  # This applies until a trial has shown how long one takes.
 SLACK_SECONDS, SLACK_FACTOR = 60.0, 5
 
 
@@ -38,23 +38,25 @@ class Sweep:
         self.grid = grid
         self.max_memory = max_memory
         self.results = Results()
-        self.last_words = ""  # The last line that the latest trial printed.
+        self.last_line = ""  # The last line that the latest trial printed.
         self._timeout = timeout
         self._thread_seconds: float | None = None  # Of the first trial that succeeded.
-        self._faults: list[str] = []
 
     def run(self, stdin_path: str, listener: Listener, is_interrupted: Callable[[], bool]) -> None:
         meter = self.workload.meter
-        with _collecting_thread_errors(self._faults):
+        # A thread that dies may leave work uncounted, and its pair would pass for a slow one.
+        with contextlib.closing(faults.Collector()) as bugs:
             for turn in schedule.turns(self.grid, self.results, self.max_memory, meter.wants_check):
                 output = Output(meter.pattern)
                 if is_interrupted():
                     return
-                if not (outcome := self._try(turn, stdin_path, output, listener, is_interrupted)):
+                if not (
+                    outcome := self._try(turn, stdin_path, output, listener, is_interrupted, bugs)
+                ):
                     return
                 if turn.counts:
                     self.results.add(turn.pair, outcome)
-                self.last_words = output.last_lines[-1] if output.last_lines else ""
+                self.last_line = output.last_lines[-1] if output.last_lines else ""
                 listener.finished(turn, outcome, output)
 
     def timeout_for(self, pair: Pair) -> float:
@@ -70,6 +72,7 @@ class Sweep:
         output: Output,
         listener: Listener,
         is_interrupted: Callable[[], bool],
+        bugs: faults.Collector,
     ) -> Outcome | None:
         workload, meter, timeout = self.workload, self.workload.meter, self.timeout_for(turn.pair)
         command, env = workload.command_for(turn.pair), workload.env_for(turn.pair)
@@ -83,7 +86,7 @@ class Sweep:
             while not trial.wait(POLL_SECONDS) and not (was_enough := meter.has_enough(trial.pid)):
                 if is_interrupted():
                     return None
-                if self._faults or meter.faults:
+                if bugs.faults:
                     break
                 if (seconds := time.monotonic() - start) > timeout:
                     limit = formatting.duration(timeout * SECOND)
@@ -93,8 +96,8 @@ class Sweep:
         finally:
             ending = trial.end()
             meter.stop()
-        if faults := self._faults or meter.faults:
-            raise OwnFaultError(faults[0])
+        if bugs.faults:
+            raise OwnFaultError(bugs.faults[0])
         if trial.start_error:
             return Failure("failed", f"cannot run {command[0]}: {trial.start_error}")
         if ending and not hang and (was_enough or not ending.status):
@@ -102,7 +105,7 @@ class Sweep:
         if is_interrupted():  # A signal that was meant for us may reach the trial too.
             return None
         if not ending:
-            raise _loss_of_keeper(trial.keeper_status, output)
+            raise _keeper_error(trial.keeper_status, output)
         meter.note_failure(output, ending.status)
         return hang or Failure("failed", _cause(ending.status))
 
@@ -114,23 +117,7 @@ class Sweep:
         return Measurement(throughput, ending.memory)
 
 
-@contextlib.contextmanager
-def _collecting_thread_errors(faults: list[str]) -> Iterator[None]:
-    """A thread that died may have left work uncounted, and its pair would pass for a slow one."""
-    earlier = threading.excepthook
-
-    def collect(error: threading.ExceptHookArgs) -> None:
-        faults.append(f"A thread raised {error.exc_value!r}")
-        earlier(error)
-
-    threading.excepthook = collect
-    try:
-        yield
-    finally:
-        threading.excepthook = earlier
-
-
-def _loss_of_keeper(status: int, output: Output) -> LiveprofError:
+def _keeper_error(status: int, output: Output) -> LiveprofError:
     if status < 0:
         return LiveprofError(
             "liveprof's helper process was killed, so its trial has no result. Run tune again."

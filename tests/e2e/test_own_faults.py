@@ -16,8 +16,8 @@ from tests.support.terminal import Terminal
 PLACES = {
     "recorder": ("liveprof.formats.recording.series:RecordingSeries", "write"),
     "subscription": ("liveprof.protocol.codec", "decode_batch"),
-    "watcher": ("liveprof.pollers.process:ProcessSampler", "sample"),
-    "inside": ("liveprof.monitor.process.session:Session", "lease"),
+    "poller": ("liveprof.pollers.process:ProcessPoller", "poll"),
+    "attachment": ("liveprof.monitor.process.session:Session", "sync_plan"),
     "search": ("liveprof.monitor.discovery.workers:WorkerSearch", "new_beneath"),
 }
 
@@ -58,7 +58,7 @@ def test_a_bug_in_any_thread_is_ours_and_leaves_the_recording_whole(start, tmp_p
 
 def test_a_bug_shows_on_the_screen(start, tmp_path):
     target, trigger = start("plain"), tmp_path / "trigger"
-    with Terminal(*with_a_bug("watcher", trigger), "attach", target.pid) as terminal:
+    with Terminal(*with_a_bug("poller", trigger), "attach", target.pid) as terminal:
         terminal.shows("Overview")
         trigger.touch()
         terminal.shows("liveprof has a bug (KeyError('planted')")

@@ -24,7 +24,7 @@ WITH_TORCH = [
 
 def plan_for(pid, engine):
     python = TargetPython(pid)
-    python.look_at({path: each.start for path, each in MemoryMap.of(pid).libraries().items()})
+    python.set_libraries({path: each.start for path, each in MemoryMap.of(pid).libraries().items()})
     allocator = Allocator(engine, "toy_allocate", "toy_free")
     return HookPlan(
         allocator=allocator, python=python.plan(), lines=LineFilter(("/library/", "<shim>"))

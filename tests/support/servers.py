@@ -8,6 +8,7 @@ import socket
 import subprocess
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 import psutil
 import pytest
@@ -60,6 +61,7 @@ class Sshd(_Server):
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\n"
             "PidFile none\nStrictModes no\nPasswordAuthentication no\n"
+            f"SetEnv PYTHONPATH={Path(__file__).parents[2]}\n"  # The agent must be of this build.
             f"UsePAM {'yes' if os.geteuid() == 0 else 'no'}\n"
         )
         (folder / "known_hosts").write_text(

@@ -20,7 +20,7 @@ class Watching:
 
     def __exit__(self, *error):
         self.monitor.__exit__(*error)
-        assert not self.monitor.failures
+        assert not self.monitor.errors
 
     @property
     def report(self):

@@ -64,7 +64,7 @@ def under_attaches(command, folder, **options):
             with Monitor([handle], Options(follows_workers=True, **setting)) as monitor:
                 until(lambda: monitor.is_ready, timeout=120)
                 time.sleep(chance.uniform(0, 1.5))
-            assert not monitor.failures
+            assert not monitor.errors
             sightings += has_seen_work(json_report.build(monitor.snapshot(), []))
             time.sleep(chance.uniform(0, 0.2))
     assert sightings, "no attach saw it work, so nothing was tested"

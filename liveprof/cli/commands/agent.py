@@ -1,4 +1,4 @@
-"""The far end of `attach HOST:PID`. It is private, to liveprof of the same version."""
+"""The far end of `attach HOST:PID`. Only a viewer of the same build talks to it."""
 
 from liveprof.cli import watching
 

@@ -12,7 +12,8 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from liveprof.cli import arguments, watching
+from liveprof.cli import arguments, outcome, watching
+from liveprof.cli.interruption import Interruption
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
@@ -36,14 +37,14 @@ def run(options: argparse.Namespace) -> int:
     if not options.pids:
         return 0
     with watching.start_monitor(options, has_ui=has_ui) as monitor:
-        interruption = watching.Interruption()  # Not before: Ctrl-C must end a prompt of ssh's.
+        interruption = Interruption()  # Until now, Ctrl-C had to abort ssh's prompts.
         status = (
             _show(options, monitor, interruption) if has_ui else _print_once(monitor, interruption)
         )
     if has_ui:
-        watching.say_findings(monitor)
-    watching.settle_recordings(monitor, went_well=watching.went_well(monitor), says_where=True)
-    watching.raise_failures(monitor)
+        outcome.say_findings(monitor)
+    outcome.finish_recordings(monitor, went_well=outcome.went_well(monitor), says_where=True)
+    outcome.raise_errors(monitor)
     return status
 
 
@@ -56,10 +57,10 @@ def _pick(options: argparse.Namespace, has_ui: bool) -> list[int]:
         from liveprof.cli import screen
         from liveprof.tui.picker import PickerApp
 
-        interruption = watching.Interruption()
-        picker = PickerApp(search.look, lambda: interruption.has_come, screen.settings_for(options))
+        interruption = Interruption()
+        picker = PickerApp(search.look, lambda: interruption.is_set, screen.settings_for(options))
         screen.run(picker, interruption)
-        interruption.withdraw()
+        interruption.restore_handlers()
         search.close()
         return picker.return_value or []
     found = [f"{each.pid} ({each.engines or each.command[:40]})" for each in search.look()[:10]]
@@ -69,17 +70,15 @@ def _pick(options: argparse.Namespace, has_ui: bool) -> list[int]:
     )
 
 
-def _show(
-    options: argparse.Namespace, monitor: "Monitor", interruption: watching.Interruption
-) -> int:
-    # Only now, so that this slow import overlaps the injection.
+def _show(options: argparse.Namespace, monitor: "Monitor", interruption: Interruption) -> int:
+    # These imports are slow, so they come late and overlap the injection.
     from liveprof.cli import screen
     from liveprof.tui.feeds.live import LiveFeed
 
     return screen.show(options, LiveFeed(monitor), interruption, monitor.close)
 
 
-def _print_once(monitor: "Monitor", interruption: watching.Interruption) -> int:
+def _print_once(monitor: "Monitor", interruption: Interruption) -> int:
     from liveprof.formats.reports import text_report
 
     interruption.wait(monitor, until=lambda: monitor.is_ready)

@@ -24,7 +24,6 @@ def run(options: argparse.Namespace) -> int:
     from liveprof.attach.checks import diagnosis
     from liveprof.attach.refusal import RefusedError
     from liveprof.linux.process import ProcessHandle
-    from liveprof.monitor.options import Options
     from liveprof.monitor.process.target_state import TargetState
     from liveprof.protocol.events import Notice
 
@@ -35,11 +34,11 @@ def run(options: argparse.Namespace) -> int:
         except RefusedError as refusal:
             _print(label, f"It cannot be entered. {refusal}")
             return False
-        knowledge = TargetState(process, Options())
-        knowledge.look_at_libraries()
-        for probe in knowledge.probes:
-            _print("engine", probe.title)
-        for event in knowledge.events():
+        state = TargetState(process)
+        state.refresh_libraries()
+        for adapter in state.adapters:
+            _print("engine", adapter.title())
+        for event in (*state.notices(), *state.adapter_events()):
             if isinstance(event, Notice):
                 _print("note", event.text)
         return True

@@ -1,7 +1,7 @@
 """Record a running process to a file, with no screen.
 
 It ends after --duration, when the process exits, or on Ctrl-C, and says which. SIGUSR1 sets a mark.
-The exit status is 1 if it was never let into the process.
+The exit status is 1 if liveprof could never attach to the process.
 
 examples:
   liveprof record 4182 -o run.mcap --duration 60
@@ -15,15 +15,17 @@ import math
 import signal
 from typing import TYPE_CHECKING
 
-from liveprof.cli import arguments, watching
+from liveprof.cli import arguments, outcome, watching
+from liveprof.cli.interruption import Interruption
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
+from liveprof.monitor.options import SLOW_TICK_SECONDS
 
 if TYPE_CHECKING:
     from liveprof.monitor.metrics_server import MetricsServer
     from liveprof.monitor.monitor import Monitor
 
-GPU_PATIENCE_SECONDS = 5.0
+GPU_TIMEOUT_SECONDS = 5.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,13 +57,13 @@ def _metrics_server(address: str, port: int) -> "MetricsServer":
     return MetricsServer(address, port)
 
 
-def _gpus_in_use(monitor: "Monitor", interruption: watching.Interruption) -> list[str]:
+def _gpus_in_use(monitor: "Monitor", interruption: Interruption) -> list[str]:
     def uuids() -> list[str]:
         return [row.state.uuid for row in monitor.snapshot().gpus if row.is_ours]
 
-    interruption.wait(monitor, GPU_PATIENCE_SECONDS, until=lambda: bool(uuids()))
+    interruption.wait(monitor, GPU_TIMEOUT_SECONDS, until=lambda: bool(uuids()))
     if not uuids():
-        raise LiveprofError("The GPU clocks cannot be locked: it is not seen to use a GPU.")
+        raise LiveprofError("The GPU clocks cannot be locked: the process seems to use no GPU.")
     return uuids()
 
 
@@ -70,22 +72,28 @@ def run(options: argparse.Namespace) -> int:
     if not options.output and not options.prometheus:
         raise LiveprofError("Add -o FILE, or --prometheus PORT.", status=2)
     if options.lock_clocks and any(host for host, _ in options.pids):
-        raise LiveprofError("--lock-clocks only works on this host. Run it there.", status=2)
-    # Not set by the handler itself, which may have interrupted the holder of a lock.
+        raise LiveprofError(
+            "--lock-clocks only works on this host. Run liveprof on the other.", status=2
+        )
+    # The handler only queues a mark, because it may have interrupted the holder of a lock.
     wanted_marks: list[int] = []
     signal.signal(signal.SIGUSR1, lambda number, _: wanted_marks.append(number))
     said: set[str] = set()
     with contextlib.ExitStack() as stack:
-        server = options.prometheus and stack.enter_context(_metrics_server(*options.prometheus))
-        monitor = stack.enter_context(watching.start_monitor(options, is_unhurried=True))
-        interruption = watching.Interruption()
-        interruption.wait(monitor, until=lambda: monitor.is_ready)
-        watching.raise_failures(monitor)
+        server = _metrics_server(*options.prometheus) if options.prometheus else None
         if server:
-            server.snapshot = monitor.snapshot
+            stack.callback(server.close)
+        monitor = stack.enter_context(
+            watching.start_monitor(options, tick_seconds=SLOW_TICK_SECONDS)
+        )
+        interruption = Interruption()
+        interruption.wait(monitor, until=lambda: monitor.is_ready)
+        outcome.raise_errors(monitor)
+        if server:
+            server.serve(monitor.snapshot)
         if options.lock_clocks:
             stack.enter_context(watching.clock_lock(options, _gpus_in_use(monitor, interruption)))
-        watching.say_caveats(monitor, said)
+        outcome.say_caveats(monitor, said)
         pids = dict.fromkeys(str(each.origin.pid) for each in monitor.snapshot().everything)
         places = filter(None, [options.output, server and server.url])
         say(f"recording pid {', '.join(pids)} to {' and '.join(map(str, places))}")
@@ -98,18 +106,18 @@ def run(options: argparse.Namespace) -> int:
 
         interruption.wait(monitor, options.duration, until=set_marks)
         say(f"stopping, since {_why_it_ends(monitor, interruption, options.duration)}")
-    watching.say_caveats(monitor, said)
-    watching.say_findings(monitor)
-    watching.settle_recordings(monitor, went_well=watching.went_well(monitor), says_where=False)
-    watching.raise_failures(monitor)
-    if watching.was_refused_throughout(monitor):
-        raise LiveprofError("It could not be entered, so only threads and memory were recorded.")
+    outcome.say_caveats(monitor, said)
+    outcome.say_findings(monitor)
+    outcome.finish_recordings(monitor, went_well=outcome.went_well(monitor), says_where=False)
+    outcome.raise_errors(monitor)
+    if outcome.was_refused_throughout(monitor):
+        raise LiveprofError("liveprof could not attach, so only threads and memory were recorded.")
     return 0
 
 
-def _why_it_ends(monitor: "Monitor", interruption: watching.Interruption, duration: float) -> str:
-    if monitor.failures:
-        return "the recording has failed" if monitor.recording_failures else "liveprof has a bug"
+def _why_it_ends(monitor: "Monitor", interruption: Interruption, duration: float) -> str:
+    if monitor.errors:
+        return "the recording has failed" if monitor.recording_errors else "liveprof has a bug"
     if interruption.signal:
         return f"{interruption.signal.name} has come"
     if monitor.have_all_exited:

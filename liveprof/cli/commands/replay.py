@@ -10,6 +10,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
+from liveprof.cli.interruption import Interruption
 from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
 
@@ -56,4 +57,4 @@ def run(options: argparse.Namespace) -> int:
         from liveprof.cli import screen
         from liveprof.tui.feeds.replay import ReplayFeed
 
-        return screen.show(options, ReplayFeed(player), watching.Interruption(), lambda: None)
+        return screen.show(options, ReplayFeed(player), Interruption(), lambda: None)

@@ -17,7 +17,7 @@ import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from liveprof.cli import arguments, watching
+from liveprof.cli import arguments, outcome, watching
 from liveprof.cli.ending import exit_as
 from liveprof.cli.launching import Launch
 from liveprof.cli.messages import say
@@ -42,14 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-nvtx",
         action="store_true",
-        help="do not turn on the NVTX ranges of its native code, as any NVTX tool does",
+        help="leave the NVTX ranges of the program's native code turned off",
     )
-    parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER)
+    arguments.add_command(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     watching.require_linux()
-    command = options.command[options.command[:1] == ["--"] :]
+    command = arguments.command_in(options)
     if not command:
         raise LiveprofError("Name a program, as in: liveprof run -- python train.py", status=2)
     if not shutil.which(command[0]) and not os.path.exists(command[0]):
@@ -65,11 +65,11 @@ def run(options: argparse.Namespace) -> int:
 
     launch = Launch(options, command, collecting)
     with watching.clock_lock(options):
-        return _run_with_ui(options, launch) if has_ui else _run_plainly(options, launch)
+        return _run_with_ui(options, launch) if has_ui else _run_without_ui(options, launch)
 
 
-def _run_plainly(options: argparse.Namespace, launch: Launch) -> int:
-    program = launch.run_plainly(reads_output=options.read_output)
+def _run_without_ui(options: argparse.Namespace, launch: Launch) -> int:
+    program = launch.run_without_ui(reads_output=options.read_output)
     _say_outcome(program, has_ui=False)
     return int(program.process.returncode)
 
@@ -111,18 +111,18 @@ def _run_with_ui(options: argparse.Namespace, launch: Launch) -> int:
         with program.monitor as monitor:
             screen.show(options, LiveFeed(monitor), relay, end_now, LiveProgram(program, terminal))
     finally:
-        _hand_back(terminal, program.process)
+        _show_output(terminal, program.process)
     _say_outcome(program, has_ui=True)
     return _status_of(program, relay)
 
 
 def _status_of(program: "LaunchedProgram[Child]", relay: "ScreenRelay") -> int:
-    """To leave it running is a success only if the user chose that."""
+    """If the program still runs, the status is 0 when the user quit, and SIGHUP after a hang-up."""
     status = program.process.poll()
     return -signal.SIGHUP * relay.has_hung_up if status is None else status
 
 
-def _hand_back(terminal: "ProgramTerminal", process: "Child") -> None:
+def _show_output(terminal: "ProgramTerminal", process: "Child") -> None:
     if process.poll() is None:
         place = terminal.log or "nowhere, since no temporary file could be made"
         say(f"pid {process.pid} is still running. Its output goes to {place}")
@@ -137,13 +137,13 @@ def _say_outcome(program: "LaunchedProgram[Child]", *, has_ui: bool) -> None:
     from liveprof.formats.reports import text_report
 
     monitor = program.monitor
-    if has_ui or monitor.recorder:
-        watching.say_findings(monitor)
-    watching.settle_recordings(monitor, went_well=not program.process.poll(), says_where=has_ui)
-    if not (has_ui or monitor.recorder):
+    if has_ui or monitor.pipeline.recorder:
+        outcome.say_findings(monitor)
+    outcome.finish_recordings(monitor, went_well=not program.process.poll(), says_where=has_ui)
+    if not (has_ui or monitor.pipeline.recorder):
         for line in text_report.render(monitor.snapshot(), []).splitlines():
             say(line)
-    for failure in monitor.recording_failures:
-        say(f"liveprof: {failure}")
+    for error in monitor.recording_errors:
+        say(f"liveprof: {error}")
     if monitor.local.unwatched:
         say(f"liveprof: {monitor.local.unwatched} processes past its limit were not watched.")

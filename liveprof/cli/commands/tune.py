@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from liveprof.cli import arguments, watching
+from liveprof.cli.interruption import Interruption
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 from liveprof.text import formatting
@@ -39,7 +40,7 @@ MEASURES = ("tokens", "steps", "optimizer-steps", "runs", "command")
 
 def _threads(text: str) -> int:
     if arguments.count(text) > MAX_THREADS:
-        raise argparse.ArgumentTypeError(f"{text} is more than the most, {MAX_THREADS}")
+        raise argparse.ArgumentTypeError(f"{text} is over the maximum of {MAX_THREADS}")
     return int(text)
 
 
@@ -52,13 +53,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--measure",
         metavar="UNIT",
         choices=MEASURES,
-        help=f"what is the same work under every setting: one of {', '.join(MEASURES)}",
+        help=f"a unit of work that no setting changes: one of {', '.join(MEASURES)}",
     )
     add(
         "--max-threads",
         metavar="N",
         type=_threads,
-        help="the most for inter × intra; by default the usable physical cores",
+        help="the limit on inter × intra; by default the usable physical cores",
     )
     add("--max-memory", metavar="SIZE", type=arguments.size, help="also name the best that fits")
     add("--all-pairs", action="store_true", help="try every pair, even above 8 threads")
@@ -75,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="kill a trial as hung after this; by default scaled from the warm-up",
     )
     arguments.add_lock_clocks(parser)
-    add("command", metavar="-- COMMAND", nargs=argparse.REMAINDER)
+    arguments.add_command(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -97,15 +98,15 @@ def run(options: argparse.Namespace) -> int:
         return 128 + signal.SIGINT
     if workload.is_translator:
         say("With no {inter} or {intra}, it was run as CTranslate2's translate binary.")
-    # The first time that it was quoted may have scrolled away.
-    quote = f" The last one said: {sweep.last_words}" if sweep.last_words else ""
+    # Quote the line again, since the first quote may have scrolled away.
+    quote = f" The last one said: {sweep.last_line}" if sweep.last_line else ""
     raise LiveprofError(f"No trial succeeded.{quote}")
 
 
 def _workload(options: argparse.Namespace) -> "Workload":
     from liveprof.tuning.trial import workloads
 
-    command = options.command[options.command[:1] == ["--"] :]
+    command = arguments.command_in(options)
     if sum(map(bool, (command, options.ct2, options.onnx))) != 1:
         raise LiveprofError(
             "Name one thing to tune: --ct2 MODEL_DIR, --onnx MODEL or -- COMMAND.", status=2
@@ -155,10 +156,10 @@ def _run_and_report(sweep: "Sweep", stdin_path: str) -> bool:
     from liveprof.tuning.display import Display
     from liveprof.tuning.errors import UnrankableError
 
-    interruption, display, load = watching.Interruption(), Display(sweep, say), cores.OtherLoad()
+    interruption, display, load = Interruption(), Display(sweep, say), cores.OtherLoad()
     has_verdict = False
     try:
-        sweep.run(stdin_path, display, lambda: interruption.has_come)
+        sweep.run(stdin_path, display, lambda: interruption.is_set)
         has_verdict = True
     except UnrankableError:
         sweep.results.rows.clear()  # Side by side in a file, they would still read as a ranking.
@@ -169,11 +170,11 @@ def _run_and_report(sweep: "Sweep", stdin_path: str) -> bool:
             if sweep.results.rows:
                 report.write_csv(sys.stdout, sweep)
                 sys.stdout.flush()
-        finally:  # Even with stdout broken, the answer is told.
+        finally:  # Give the verdict even if stdout is broken.
             if has_verdict:
                 display.leave_map()
-                _say_verdict(sweep, load.cpus(), was_interrupted=interruption.has_come)
-    return interruption.has_come
+                _say_verdict(sweep, load.cpus(), was_interrupted=interruption.is_set)
+    return interruption.is_set
 
 
 def _say_verdict(sweep: "Sweep", others: float, *, was_interrupted: bool) -> None:

@@ -7,23 +7,22 @@ import pwd
 import time
 from typing import NamedTuple
 
-from liveprof.cpython import interpreter
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.options import Options
+from liveprof.monitor.discovery.workers import is_named_python
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import describe
 from liveprof.protocol.gpu import GpuState, GpuUser
 
-LEAST_RESIDENT = 24 << 20  # No engine loads in less, and this spares reading most maps.
+LEAST_RESIDENT = 24 << 20  # No engine fits in less, so the maps of smaller processes are not read.
 
 
 class Candidate(NamedTuple):
     pid: int
     parent: int
     user: str
-    engines: str | None  # None where we may not look.
+    engines: str | None  # None if liveprof may not read the process's maps.
     cpu: float | None
     resident: int
     gpus: str
@@ -34,21 +33,21 @@ class Candidate(NamedTuple):
 class CandidateSearch:
     def __init__(self) -> None:
         self._host = HostPoller()
-        self._knowledge: dict[ProcessHandle, TargetState] = {}
+        self._states: dict[ProcessHandle, TargetState] = {}
         self._ticks: dict[ProcessHandle, int] = {}
         self._looked_at = 0.0
 
     def look(self) -> list[Candidate]:
-        """Oldest first, so that a launcher stands above its workers."""
+        """Lists the oldest first, so that a launcher stands above its workers."""
         stats = {}
         for pid in {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}:
             with contextlib.suppress(OSError):
                 if (stat := proc.stat(pid)).resident_pages * mmap.PAGESIZE >= LEAST_RESIDENT:
                     stats[ProcessHandle(pid, stat.start_ticks)] = stat
-        self._knowledge = {p: self._knowledge.get(p) or TargetState(p, Options()) for p in stats}
-        reading = self._host.gpu_reading_for(0, is_last=True)
-        labels = {each.uuid: each.label for each in reading if isinstance(each, GpuState)}
-        users = [each for each in reading if isinstance(each, GpuUser) and each.is_local]
+        self._states = {p: self._states.get(p) or TargetState(p) for p in stats}
+        gpu_events = self._host.gpu_events_for(0, is_last=True)
+        labels = {each.uuid: each.label for each in gpu_events if isinstance(each, GpuState)}
+        users = [each for each in gpu_events if isinstance(each, GpuUser) and each.is_local]
         found = []
         for process, stat in sorted(
             stats.items(), key=lambda pair: (pair[0].start_ticks, pair[0].pid)
@@ -64,17 +63,13 @@ class CandidateSearch:
     def _candidate(
         self, process: ProcessHandle, stat: proc.Stat, uses: list[GpuUser], labels: dict[str, str]
     ) -> list[Candidate]:
-        knowledge = self._knowledge[process]
+        state = self._states[process]
         try:
-            knowledge.look_at_libraries()
-            engines: str | None = ", ".join(probe.title for probe in knowledge.probes)
+            state.refresh_libraries()
+            engines: str | None = ", ".join(adapter.title() for adapter in state.adapters)
         except PermissionError:
             engines = None
-        if not (
-            engines
-            or uses
-            or (engines is None and interpreter.find_library([stat.name]) is not None)
-        ):
+        if not (engines or uses or (engines is None and is_named_python(stat))):
             return []
         span = (time.monotonic() - self._looked_at) * os.sysconf("SC_CLK_TCK")
         memory = [each.memory for each in uses if each.memory is not None]

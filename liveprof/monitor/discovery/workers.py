@@ -10,7 +10,6 @@ import psutil
 from liveprof.cpython import interpreter
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.options import Options
 from liveprof.monitor.process.target_state import TargetState
 
 MAX_DEPTH = 8
@@ -27,41 +26,41 @@ class WorkerSearch:
     """Follows the processes that the user has named, for as long as they live.
 
     A worker is a descendant that has loaded an engine. A stage is the one Python that a wrapper,
-    such as a shell script, runs just now. No other descendant is ever entered.
+    such as a shell script, runs just now. liveprof attaches to no other descendant.
     """
 
     def __init__(self, named: Sequence[ProcessHandle]) -> None:
         self._stages: dict[ProcessHandle, ProcessHandle | None] = dict.fromkeys(named)
-        self._knowledge: dict[ProcessHandle, TargetState] = {}
-        self._given: set[ProcessHandle] = set()
+        self._states: dict[ProcessHandle, TargetState] = {}
+        self._reported: set[ProcessHandle] = set()
 
     @property
     def living_roots(self) -> list[ProcessHandle]:
         return [each for each in self._stages if each.is_alive()]
 
     def first_stages(self) -> list[ProcessHandle]:
-        """With no Python beneath it, or several, a named process stands for itself."""
+        """The stage of each named process, or that process itself if it has no single stage."""
         self._stages = {root: self._nearest_python(root) for root in self._stages}
         return [stage or root for root, stage in self._stages.items()]
 
     def new_beneath(self, watched: Sequence[ProcessHandle]) -> list[tuple[ProcessHandle, bool]]:
-        """Each with whether it is minor: a fork that runs its parent's program, or a mere stage."""
+        """Returns each new process, and whether it is minor: a stage, or a fork with no exec."""
         roots = self.living_roots
         parents = dict(_descendants(list(dict.fromkeys([*roots, *watched]))))
         present = {*roots, *parents}
-        self._knowledge = {p: known for p, known in self._knowledge.items() if p in present}
-        self._given = self._given & present | {*watched}
+        self._states = {p: known for p, known in self._states.items() if p in present}
+        self._reported = self._reported & present | {*watched}
         found = {
             each: _is_a_fork(each, parent)
             for each, parent in parents.items()
-            if each not in self._given and self._interest(each) is _Interest.ENGINE
+            if each not in self._reported and self._interest(each) is _Interest.ENGINE
         }
         for root in roots:
             if not ((stage := self._stages[root]) and stage.is_alive()):
                 stage = self._stages[root] = self._nearest_python(root)
-                if stage and stage not in self._given:
+                if stage and stage not in self._reported:
                     found.setdefault(stage, True)
-        self._given |= found.keys()
+        self._reported |= found.keys()
         return list(found.items())
 
     def _nearest_python(self, process: ProcessHandle) -> ProcessHandle | None:
@@ -75,15 +74,20 @@ class WorkerSearch:
         return None
 
     def _interest(self, process: ProcessHandle) -> _Interest:
-        if process not in self._knowledge:
-            self._knowledge[process] = TargetState(process, Options())
-        knowledge = self._knowledge[process]
+        if process not in self._states:
+            self._states[process] = TargetState(process)
+        state = self._states[process]
         try:
-            knowledge.look_at_libraries()
+            state.refresh_libraries()
         except OSError:
             stat = process.stat()
-            return _Interest(stat is not None and interpreter.find_library([stat.name]) is not None)
-        return _Interest.ENGINE if knowledge.probes else _Interest(knowledge.python.is_present)
+            return _Interest(stat is not None and is_named_python(stat))
+        return _Interest.ENGINE if state.adapters else _Interest(state.python.is_present)
+
+
+def is_named_python(stat: proc.Stat) -> bool:
+    """Goes by the process's name, for when its maps may not be read."""
+    return interpreter.find_library([stat.name]) is not None
 
 
 def through_wrappers(process: ProcessHandle) -> ProcessHandle:
@@ -92,7 +96,7 @@ def through_wrappers(process: ProcessHandle) -> ProcessHandle:
 
 
 def _descendants(roots: Sequence[ProcessHandle]) -> Iterator[tuple[ProcessHandle, ProcessHandle]]:
-    """Each with its parent."""
+    """Yields each descendant with its parent."""
     level, seen = list(roots), set(roots)
     for _ in range(MAX_DEPTH):
         pairs = [(c, parent) for parent in level for c in _children(parent) if c not in seen]
@@ -102,7 +106,7 @@ def _descendants(roots: Sequence[ProcessHandle]) -> Iterator[tuple[ProcessHandle
 
 
 def _children(process: ProcessHandle) -> Iterator[ProcessHandle]:
-    # We may well have been started from the same shell.
+    # liveprof itself is left out, since the same shell may have started it.
     for pid in sorted(set(_child_pids(process.pid)) - {os.getpid()}):
         with contextlib.suppress(*proc.GONE, PermissionError):
             if not (stat := proc.stat(pid)).has_exited and stat.parent == process.pid:
@@ -112,7 +116,7 @@ def _children(process: ProcessHandle) -> Iterator[ProcessHandle]:
 def _child_pids(pid: int) -> Iterator[int]:
     with contextlib.suppress(OSError, psutil.Error):
         if not os.path.exists(proc.path(pid, "children", pid)):
-            # This reads all of /proc.
+            # This kernel does not list children, so psutil has to read all of /proc.
             yield from (child.pid for child in psutil.Process(pid).children())
             return
         for tid in proc.tids(pid):

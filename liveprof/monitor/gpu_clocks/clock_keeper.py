@@ -1,7 +1,7 @@
-"""Pins GPUs' clocks, and puts them back when its stdin closes. So even a kill -9 of liveprof does.
+"""A helper that pins GPUs' clocks, and restores them when its stdin closes, even after a kill -9.
 
 It takes UUIDs as arguments, or else asks CUDA which GPUs a program started here would see. It
-prints one line of JSON: the earlier clocks of each that it pinned, or why it pinned none.
+prints one line of JSON: the earlier clocks of each GPU that it pinned, or why it pinned none.
 """
 
 import contextlib
@@ -16,11 +16,11 @@ from liveprof.errors import LiveprofError
 from liveprof.pollers.gpu_device import GRAPHICS_CLOCK, MEMORY_CLOCK
 from liveprof.pollers.nvml import NO_PERMISSION, Nvml
 
-Clocks = dict[str, list[int]]  # Of the memory and of the cores, by UUID.
+Clocks = dict[str, list[int]]  # The memory clock and the graphics clock, by the GPU's UUID.
 
 
 def restore(nvml: Nvml, earlier: Clocks) -> list[str]:
-    """Returns the GPUs for which that failed."""
+    """Returns the GPUs whose clocks could not be restored."""
     return [name for name, clocks in earlier.items() if _set(nvml, name, clocks)]
 
 
@@ -47,7 +47,7 @@ def _pin(nvml: Nvml, name: str, earlier: Clocks) -> None:
         raise LiveprofError(
             f"{name} does not tell its application clocks, so they could not be put back"
         )
-    if present == highest:  # Perhaps by another liveprof, which will put them back.
+    if present == highest:  # Another liveprof may have pinned them, and will restore them.
         return
     if code := _set(nvml, name, highest):
         needs_root = "that takes root, and in a container CAP_SYS_ADMIN"
@@ -68,11 +68,13 @@ def _visible_gpus() -> list[str]:
     if not found:
         raise LiveprofError("CUDA sees no GPU here")
     if len(found) > 1 and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        raise LiveprofError("others may be using some; name the program's in CUDA_VISIBLE_DEVICES")
+        raise LiveprofError(
+            "others may be using some GPUs; name the program's in CUDA_VISIBLE_DEVICES"
+        )
     return found
 
 
-def main(names: list[str]) -> int:
+def main(*names: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # liveprof gets those too, and then closes the pipe.
     earlier: Clocks = {}
@@ -87,7 +89,3 @@ def main(names: list[str]) -> int:
         os.write(1, json.dumps(answer).encode() + b"\n")
         sys.stdin.buffer.read()
     return len(restore(nvml, earlier)) if earlier else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))

@@ -3,26 +3,19 @@
 import contextlib
 import json
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 
 from liveprof.errors import LiveprofError
 from liveprof.monitor.gpu_clocks import clock_keeper
+from liveprof.monitor.launch.helper_process import helper_command
 from liveprof.pollers.nvml import Nvml
-
-# With our own path, which the working directory must not get in front of.
-_PROGRAM = (
-    "import sys; sys.path[:] = {path!r}; from "
-    "liveprof.monitor.gpu_clocks.clock_keeper import main; "
-    "sys.exit(main(sys.argv[1:]))"
-)
 
 
 @contextlib.contextmanager
 def locked(uuids: Sequence[str] = ()) -> Iterator[None]:
-    """With none named, the GPUs that a program started from here would see."""
+    """With no UUIDs, it locks the GPUs that a program started from here would see."""
     keeper = subprocess.Popen(
-        [sys.executable, "-c", _PROGRAM.format(path=sys.path), *uuids],
+        helper_command(clock_keeper.__name__, *uuids),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -38,7 +31,7 @@ def locked(uuids: Sequence[str] = ()) -> Iterator[None]:
         yield
     finally:
         keeper.communicate()
-        # It was killed, or it failed.
+        # If the helper was killed or has failed, restore the clocks from here.
         if keeper.returncode and earlier and (left := clock_keeper.restore(Nvml(), earlier)):
             memory, cores = earlier[left[0]]
             raise LiveprofError(

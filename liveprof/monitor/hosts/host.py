@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
+from liveprof.monitor.options import SharedOptions
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import SourceLine
 
-FIRST_SOURCE = 0  # It also carries what is about no one process.
+FIRST_SOURCE = 0  # This source also carries the events that are about no particular process.
 
 
 class SourceContext(NamedTuple):
-    """What a host is given. Both are for any thread."""
+    """What all the sources of a monitor share. Any thread may use each part."""
 
     source_ids: Iterator[int]
     publish: Callable[[Batch], None]
+    options: SharedOptions
 
 
 class HostMonitor(Protocol):
@@ -22,7 +24,7 @@ class HostMonitor(Protocol):
 
     @property
     def is_ready(self) -> bool:
-        """Whether every hook that can be had is live."""
+        """Whether every hook that can be installed is live."""
 
     @property
     def has_finished(self) -> bool: ...
@@ -32,12 +34,13 @@ class HostMonitor(Protocol):
 
     def capture(self, seconds: float) -> None: ...
 
-    def time_kernels(self, is_wanted: bool) -> None: ...
+    def notify_options_changed(self) -> None:
+        """Returns at once. The hooks follow the new options soon after."""
 
     def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        """Raises UnreadableError with the reason if there is none."""
+        """Raises UnreadableError, with the reason, if the stack cannot be read."""
 
     def ask_to_stop(self) -> None: ...
 
     def await_stop(self, deadline: float) -> None:
-        """By `time.monotonic`."""
+        """`deadline` is a value of `time.monotonic`."""

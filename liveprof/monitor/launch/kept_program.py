@@ -18,10 +18,10 @@ _BLOCK = 1 << 16
 
 
 class KeptProgram:
-    """It answers the few calls of `subprocess.Popen` that liveprof makes.
+    """It has the few methods of `subprocess.Popen` that liveprof calls.
 
-    It takes over `end`, which becomes those of the program's `streams` that are named. `source` is
-    the other side of that. `on_output` is called from a thread of its own.
+    `end` and `source` are the 2 sides of a pipe or terminal. The program gets `end` as each of
+    `streams`, and our copy is closed. `on_output` is called from a thread of its own.
     """
 
     def __init__(
@@ -37,12 +37,12 @@ class KeptProgram:
         log: str | None = None,
     ) -> None:
         self.returncode: int | None = None
-        self._news, its_news = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._copy, its_copy = os.pipe()
-        given = (source, its_copy, its_news.detach())
+        self._control, keepers_control = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._copy, keepers_copy = os.pipe()
+        given = (source, keepers_copy, keepers_control.detach())
         for descriptor in (*given, end):
             os.set_inheritable(descriptor, True)
-        # It gets the descriptors that we were given, to hand on to the program.
+        # The keeper inherits the descriptors that liveprof was given, to hand on to the program.
         self._keeper = subprocess.Popen(
             [sys.executable, "-I", "-S", output_keeper.__file__, *map(str, given)], close_fds=False
         )
@@ -51,29 +51,29 @@ class KeptProgram:
             os.close(descriptor)
         job = {"command": command, "env": env, "end": end, "streams": streams, "log": log}
         self._send_job(json.dumps(job | {"blocked": list(blocked)}))
-        self.pid = int(self._news.recv(32) or -1)
+        self.pid = int(self._control.recv(32) or -1)
         if self.pid < 0:
             raise OSError(-self.pid, os.strerror(-self.pid))
-        self._pump = faults.start_thread("output", self._pass_on, on_output)
+        self._pump = faults.start_thread("output", self._forward_output, on_output)
 
     def _send_job(self, job: str) -> None:
-        """In a file, since an environment can be larger than a packet."""
+        """The job goes in a file, since an environment can be larger than a packet."""
         with open(os.memfd_create("job"), "w+") as file:
             file.write(job)
             file.seek(0)
-            socket.send_fds(self._news, [b"!"], [file.fileno()])
+            socket.send_fds(self._control, [b"!"], [file.fileno()])
 
-    def _pass_on(self, on_output: Callable[[bytes], None]) -> None:
-        """The status comes after all that the program wrote."""
-        watched = [self._copy, self._news.fileno()]
+    def _forward_output(self, on_output: Callable[[bytes], None]) -> None:
+        """The exit status arrives after all of the program's output."""
+        watched = [self._copy, self._control.fileno()]
         while self._copy in select.select(watched, [], [])[0] and (
             block := os.read(self._copy, _BLOCK)
         ):
             with faults.reported():  # Reading must go on, or the program would block.
                 on_output(block)
-        # Without the keeper, nobody can learn how it ended.
-        self.returncode = int(self._news.recv(32) or -signal.SIGKILL)
-        os.kill(os.getpid(), signal.SIGCHLD)  # As for a child of our own.
+        # If the keeper has died, the program's status is lost, so it counts as killed.
+        self.returncode = int(self._control.recv(32) or -signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGCHLD)  # Wake whoever waits, as a direct child would.
 
     def poll(self) -> int | None:
         return self.returncode

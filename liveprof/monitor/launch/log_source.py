@@ -29,14 +29,17 @@ class LogSource:
         self._output = output
         self._describe = describe
         self._is_running = is_running
-        self.has_ended = threading.Event()
+        self._has_ended = threading.Event()
+
+    def stop(self) -> None:
+        self._has_ended.set()
 
     def batches(self, source: int) -> Iterator[Batch]:
         with contextlib.closing(self._output):
             yield from self._batches(source)
 
     def _batches(self, source: int) -> Iterator[Batch]:
-        blocks, start = following.growing(self._read, self.has_ended), b""
+        blocks, start = following.growing(self._read, self._has_ended), b""
         while not onnxim_log.recognises(start):
             if len(start) > SEARCHED_BYTES or (block := next(blocks, None)) is None:
                 return
@@ -48,13 +51,13 @@ class LogSource:
 
     def _read(self, count: int) -> bytes:
         if not self._is_running():
-            self.has_ended.set()
+            self._has_ended.set()
         return self._output.read(count)
 
     def _as_live(self, batch: Batch) -> Batch:
         if Process in batch:
             return Batch.of(0, 0, [*filter(None, [batch.keyframe]), *self._describe()])
-        if Ended in batch:  # That we have stopped looking is no loss of the simulation's.
+        if Ended in batch:  # After a detach, a log that ends early is no loss.
             return Batch.of(
                 0, 0, [Ended("detach")] if self._is_running() else [*batch[Loss], Ended("exit")]
             )

@@ -1,11 +1,11 @@
 """Starts a program and takes its output, in a process that outlives liveprof.
 
-It is run by its path, and imports only the standard library. `monitor/kept_program.py` is the other
+It is run by its path, and imports only the standard library. `kept_program.py` is the other
 side. Whatever becomes of liveprof or of the log file, the program can go on writing.
 
-    SOURCE  the program's terminal, or the pipe that is its stdout
-    COPY    a pipe to liveprof, which gets the output too
-    NEWS    a socket to liveprof, for the job, and then the program's pid and its exit status
+    SOURCE   the program's terminal, or the pipe that is its stdout
+    COPY     a pipe to liveprof, which gets the output too
+    CONTROL  a socket to liveprof, for the job, and then the program's pid and its exit status
 """
 
 import contextlib
@@ -20,14 +20,14 @@ import sys
 import termios
 from typing import Any
 
-KEPT_BYTES = 16 << 20  # Of the latest output. The log holds twice that at most.
+KEPT_BYTES = 16 << 20  # This much of the latest output is kept. The log holds up to twice that.
 _BLOCK = 1 << 16
 _END_OF_INPUT = b"\x04"
 _END_OF_INPUT_SECONDS = 1.0
 
 
 class _Log:
-    """Starts again whenever it is full or cannot grow. It never raises."""
+    """Drops its older half whenever the file is full or cannot grow. It never raises."""
 
     def __init__(self, path: str | None) -> None:
         self._file = -1
@@ -56,19 +56,19 @@ class _Log:
 
 
 class _Keeper:
-    def __init__(self, source: int, copy: int, news: socket.socket, job: dict[str, Any]) -> None:
-        self._source, self._copy, self._news = source, copy, news
+    def __init__(self, source: int, copy: int, control: socket.socket, job: dict[str, Any]) -> None:
+        self._source, self._copy, self._control = source, copy, control
         self._is_terminal = os.isatty(source)
         self._log = _Log(job["log"])
         self._unsent = bytearray()
         self._has_viewer = self._has_output = self._is_running = True
-        self._alarm, ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(ringer, warn_on_full_buffer=False)
+        self._wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         self._program = self._start(job)
-        self._tell(self._program.pid)
-        # Only the program acts on what is meant for its job.
+        self._send_number(self._program.pid)
+        # Signals to the process group are meant for the program, so the keeper ignores them.
         for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}:
             signal.signal(number, signal.SIG_IGN)
         os.set_blocking(source, False)
@@ -76,7 +76,7 @@ class _Keeper:
 
     def _start(self, job: dict[str, Any]) -> subprocess.Popen[bytes]:
         def prepare() -> None:
-            if self._is_terminal:  # As a shell would, so that it is not the leader of its session.
+            if self._is_terminal:  # Make it the foreground job, as a shell would.
                 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTOU})
                 os.setpgid(0, 0)
                 os.tcsetpgrp(job["end"], os.getpid())
@@ -90,8 +90,13 @@ class _Keeper:
         program = subprocess.Popen(
             job["command"], env=job["env"], close_fds=False, preexec_fn=prepare, **streams
         )
-        # Whoever waits for the end of the program's other files must not wait for us.
-        kept = {self._source, self._copy, self._news.fileno(), *([] if self._is_terminal else [1])}
+        # Close the program's other files here, so that their readers do not wait for the keeper.
+        kept = {
+            self._source,
+            self._copy,
+            self._control.fileno(),
+            *([] if self._is_terminal else [1]),
+        }
         for descriptor in map(int, os.listdir("/proc/self/fd")):
             with contextlib.suppress(OSError):
                 if descriptor not in kept and (
@@ -100,24 +105,24 @@ class _Keeper:
                     os.close(descriptor)
         return program
 
-    def _tell(self, number: int) -> None:
+    def _send_number(self, number: int) -> None:
         with contextlib.suppress(OSError):
-            self._news.send(b"%d" % number)
+            self._control.send(b"%d" % number)
 
     def run(self) -> None:
         while self._is_running or self._has_output or self._has_viewer:
-            watched = [self._alarm, *[self._source] * self._has_output]
-            watched += [self._news.fileno()] * self._has_viewer
+            watched = [self._wakeup, *[self._source] * self._has_output]
+            watched += [self._control.fileno()] * self._has_viewer
             unsent = [self._copy] * (self._has_viewer and bool(self._unsent))
             ready = select.select(watched, unsent, [], _END_OF_INPUT_SECONDS)[0]
             if self._source in ready:
                 self._take_output()
-            if self._alarm in ready:
-                os.read(self._alarm, _BLOCK)
+            if self._wakeup in ready:
+                os.read(self._wakeup, _BLOCK)
                 self._notice_exit()
-            self._has_viewer &= self._news.fileno() not in ready
+            self._has_viewer &= self._control.fileno() not in ready
             if self._has_viewer:
-                self._pass_on()
+                self._forward_output()
             elif self._is_terminal and not ready:
                 with contextlib.suppress(OSError):  # Nobody is left to answer a prompt.
                     os.write(self._source, _END_OF_INPUT)
@@ -129,7 +134,7 @@ class _Keeper:
             block = os.read(self._source, _BLOCK)
         except BlockingIOError:
             return 0
-        except OSError:  # A terminal's way to say that nobody has it open.
+        except OSError:  # A terminal raises this when no process has it open.
             block = b""
         self._has_output = bool(block)
         self._unsent += block * self._has_viewer
@@ -141,7 +146,7 @@ class _Keeper:
         return len(block)
 
     def _echo(self, block: bytes) -> None:
-        """A reader that is slow holds the program up, and one that has gone breaks its pipe."""
+        """As in a plain pipe, a slow reader blocks the program, and a closed one breaks it."""
         try:
             while block:
                 select.select([], [1], [])
@@ -151,39 +156,39 @@ class _Keeper:
             self._has_output = False
             os.close(self._source)
 
-    def _pass_on(self) -> None:
+    def _forward_output(self) -> None:
         with contextlib.suppress(OSError):
             while self._unsent:
                 del self._unsent[: os.write(self._copy, self._unsent[:_BLOCK])]
 
     def _notice_exit(self) -> None:
-        """It is not reaped while liveprof is there, which may still send signals to its pid."""
+        """The program is not reaped while liveprof runs, since that may still signal its pid."""
         options = os.WEXITED | os.WNOHANG | os.WNOWAIT
         if not (self._is_running and (end := os.waitid(os.P_PID, self._program.pid, options))):
             return
         self._is_running = False
-        with contextlib.suppress(OSError):  # What it has left running must get no hang-up.
+        with contextlib.suppress(OSError):  # Its remaining children must not get SIGHUP.
             os.tcsetpgrp(self._source, os.getpid())
         drained = 0
         while self._has_output and drained < KEPT_BYTES and (size := self._take_output()):
             drained += size
         os.set_blocking(self._copy, True)
-        self._pass_on()
+        self._forward_output()
         os.set_blocking(self._copy, False)
-        self._tell(end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
+        self._send_number(end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
 
 
 def main() -> None:
-    source, copy, news_descriptor = map(int, sys.argv[1:])
-    for descriptor in (source, copy, news_descriptor):
+    source, copy, control_descriptor = map(int, sys.argv[1:])
+    for descriptor in (source, copy, control_descriptor):
         os.set_inheritable(descriptor, False)
-    news = socket.socket(fileno=news_descriptor)
-    with open(socket.recv_fds(news, 1, 1)[1][0], "rb") as file:
+    control = socket.socket(fileno=control_descriptor)
+    with open(socket.recv_fds(control, 1, 1)[1][0], "rb") as file:
         job = json.load(file)
     try:
-        keeper = _Keeper(source, copy, news, job)
+        keeper = _Keeper(source, copy, control, job)
     except OSError as error:
-        news.send(b"%d" % -(error.errno or 1))
+        control.send(b"%d" % -(error.errno or 1))
     else:
         keeper.run()
 

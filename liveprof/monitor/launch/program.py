@@ -5,6 +5,7 @@ import functools
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -22,11 +23,13 @@ from liveprof.pollers.process import describe
 from liveprof.protocol.events import ProcessTimes
 from liveprof.protocol.schema import Event
 
-HOOK_SECONDS = 3.0  # Longer than a program waits.
+HOOK_TIMEOUT_SECONDS = 3.0  # This is longer than the 2 seconds that a program waits.
 
 _NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
-_GAVE_UP = "It waited 2 seconds for the hooks and went on, so its first ops may be missing."
-_FORKED = "It was forked, so its first calls are missing, and perhaps its last half second."
+_GAVE_UP = "The process went on after waiting 2 seconds for the hooks, so ops may be missing."
+_FORKED = (
+    "The process was forked, so its first calls are missing, and perhaps its last half second."
+)
 
 
 class Child(Protocol):
@@ -43,8 +46,11 @@ class Child(Protocol):
 ChildT = TypeVar("ChildT", bound=Child, covariant=True)
 
 
-def plainly(**options: Any) -> Callable[..., subprocess.Popen[Any]]:
-    """The program gets the descriptors that we were given. Our own all close on exec."""
+def direct_spawner(**options: Any) -> Callable[..., subprocess.Popen[Any]]:
+    """Starts a direct child, which inherits the descriptors that liveprof was given.
+
+    liveprof's own descriptors all close on exec.
+    """
     return functools.partial(subprocess.Popen, close_fds=False, **options)
 
 
@@ -58,20 +64,21 @@ class LaunchedProgram(Generic[ChildT]):
         spawn: Callable[..., ChildT],
     ) -> None:
         launcher = self._launcher = Launcher()
-        if options.probes or options.functions:  # No import tells when those are due.
+        if options.probes or options.functions:  # These need the shim even with no engine.
             env = env | {"LIVEPROF_AT_ONCE": "1"}
         if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
             env = env | {_NVTX_VARIABLE: str(shim.LIBRARY)}
             env |= {NVTX_PACKAGE_VARIABLE: "1"} if options.wants_nvtx_package else {}
         self.process = launcher.start(command, env, spawn)
-        # Not `find`, which refuses one that has already exited.
+        # `ProcessHandle.find` would refuse a program that has already exited.
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
-        self._handle = handle
         shown = command_line.describe(command, is_full=options.full_command)
         self._definition = describe(handle, 0)._replace(command=shown)
         self.monitor = Monitor([handle], options, recorder)
         self._stop_signal = signal.SIGTERM
-        launcher.serve(self._hook, self._note_gap)
+        # Each greeting has a thread of its own, which calls `_hook` and then `_note_late_hooks`.
+        self._greeting = threading.local()
+        launcher.serve(self._hook, self._note_late_hooks)
 
     def stop_watching(self) -> None:
         self._launcher.close()
@@ -84,16 +91,17 @@ class LaunchedProgram(Generic[ChildT]):
         self.monitor.follow(LogSource(output, description, lambda: self.process.poll() is None))
 
     def _hook(self, process: ProcessHandle) -> None:
-        if watcher := self.monitor.local.watch(process):
-            watcher.hurry(HOOK_SECONDS)
+        process_monitor = self._greeting.process_monitor = self.monitor.local.watch(process)
+        if process_monitor:
+            process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS)
 
-    def _note_gap(self, process: ProcessHandle, was_forked: bool) -> None:
-        if watcher := self.monitor.local.watch(process):
-            watcher.inside.knowledge.gaps["start"] = _FORKED if was_forked else _GAVE_UP
-            watcher.inside.announce()
+    def _note_late_hooks(self, _: ProcessHandle, was_forked: bool) -> None:
+        """The process is not looked up again, because a brief one has been retired by now."""
+        if process_monitor := self._greeting.process_monitor:
+            process_monitor.add_notice("start", _FORKED if was_forked else _GAVE_UP)
 
     def stop(self) -> None:
-        """Asks its process group to end; the second time, kills it. It must have its own."""
+        """Sends SIGTERM to the program's own process group, or from the second call on SIGKILL."""
         if self.process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, self._stop_signal)

@@ -31,26 +31,26 @@ class ProgramTerminal:
         self.streams = [name for number, name in enumerate(_STREAMS) if _is_our_terminal(number)]
         fcntl.ioctl(self.end, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
         modes = termios.tcgetattr(self.end)
-        modes[_OUTPUT_MODES] &= ~termios.ONLCR  # So that its log has the lines that it wrote.
+        modes[_OUTPUT_MODES] &= ~termios.ONLCR  # Keep carriage returns out of the log.
         termios.tcsetattr(self.end, termios.TCSANOW, modes)
         self.log: str | None = None
         with contextlib.suppress(OSError):
             descriptor, self.log = tempfile.mkstemp(prefix="liveprof-", suffix=".log")
             os.close(descriptor)
-        self._changing = threading.Lock()
+        self._lock = threading.Lock()
         self._latest = bytearray()
         self._total = self._shown_total = 0
         self._lines: list[str] = []
 
     def add_output(self, block: bytes) -> None:
-        with self._changing:
+        with self._lock:
             self._latest += block
             del self._latest[:-KEPT_BYTES]
             self._total += len(block)
 
     def last_lines(self) -> list[str]:
         if self._total != self._shown_total:
-            with self._changing:
+            with self._lock:
                 tail, self._shown_total = self._latest[-TAIL_BYTES:], self._total
             text = _COLOURS_AND_MOVES.sub("", tail.decode(errors="replace"))
             # A progress bar draws over itself, so only its last state counts.
@@ -59,7 +59,7 @@ class ProgramTerminal:
         return self._lines
 
     def write_to(self, stream: BinaryIO) -> int:
-        """Returns how many earlier bytes were not kept."""
+        """Writes the latest output. Returns how many earlier bytes were not kept."""
         stream.write(self._latest)
         stream.flush()
         return self._total - len(self._latest)
@@ -75,7 +75,7 @@ class ProgramTerminal:
 
     @property
     def hides_input(self) -> bool:
-        """As for a password. A line editor turns the echo off too, but along with line mode."""
+        """Whether a password is asked for. A line editor has no echo either, but no line mode."""
         modes = termios.tcgetattr(self.source)[_LOCAL_MODES]
         return bool(modes & termios.ICANON and not modes & termios.ECHO)
 

@@ -1,4 +1,4 @@
-"""Gets into one process, gets back in when it is put out, and says why when it cannot."""
+"""Attaches to one program, attaches again if the connection is lost, and says why if it cannot."""
 
 import contextlib
 import threading
@@ -12,155 +12,144 @@ from liveprof.attach.inject.injector_process import Way
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux.process import Program
 from liveprof.log import LOG
-from liveprof.monitor.options import Options
+from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.process.hook_gaps import HookGaps
+from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.session import Session
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Engine, HookGap, Keyframe, Notice
-from liveprof.protocol.schema import Event
+from liveprof.protocol.events import HookGap
 
-LOOK_SECONDS = 0.2  # For an engine that is being imported.
-HOOKED_LOOK_SECONDS = 1.0
+REFRESH_SECONDS = 0.2  # This is short, to catch an engine while it is being imported.
+STABLE_REFRESH_SECONDS = 1.0
 RETRY_SECONDS = 2.0
-FLUSH_SECONDS = 1.0
-HELD_UP = 10 * clock.SECOND  # Behind the shim by this much, we may have skipped ticks.
+MAX_LAG = 10 * clock.SECOND  # A viewer that is further behind the shim may have missed ticks.
 
-_HELD_UP = "liveprof was held up when the process ended, so its last calls may be missing."
+_LAGGED = "liveprof was held up when the process ended, so its last calls may be missing."
 _NO_MAIN_THREAD = "Its main thread has ended, and the kernel shows its memory only through that."
-_NATIVE = "A native program is entered once it runs, so its first calls are missing."
+_NATIVE = "liveprof attaches to a native program once it runs, so its first calls are missing."
 _CAPTURE_REFUSED = "The calls were not captured, because another viewer was capturing."
 _NOT_STARTED = (
-    "liveprof is not inside it yet. Under `run` it gets in when the program has imported an "
-    "engine, and never if Python was given -I, -E or -S. `liveprof attach` needs neither."
+    "liveprof is not attached yet. `run` attaches when the program has imported an engine, and "
+    "never if Python was given -I, -E or -S. `liveprof attach` has neither limit."
 )
 
 
 class Attachment:
-    """`run` is the body of a thread. The other methods are for other threads."""
+    """`run` is the body of a thread. The other public methods are for other threads."""
 
     def __init__(
         self,
         program: Program,
         source: int,
-        options: Options,
-        publish: Callable[[Batch], None],
+        context: SourceContext,
+        tick_seconds: Callable[[], float],
+        living_tids: Callable[[], frozenset[int]],
     ) -> None:
         self.program = program
-        self._process = process = program.process
-        self._source = source
-        self._options = options
-        self._publish = publish
-        self.knowledge = TargetState(process, options)
-        self.knowledge.gaps |= {f"given {n}": text for n, text in enumerate(options.notices)}
-        self._session: Session | None = None
+        self.source = source
+        self._process = program.process
+        self._options = context.options
+        self._publish = context.publish
+        self._tick_seconds = tick_seconds
+        self._living_tids = living_tids
+        self.state = TargetState(program.process, context.options)
+        self.notices = NoticePublisher(source, self.state, context.publish)
+        for number, text in enumerate(context.options.current.notices):
+            self.notices.add(f"given {number}", text)
+        self._session: Session | None = None  # The latest one, even if it has ended.
         self._hook_gaps = HookGaps()
         self._last_seen_running = 0
-        self._is_behind = False
+        self._is_lagging = False
         self._is_stopping = False
-        self._wanted_capture = options.capture
+        self._pending_capture = context.options.current.capture  # In seconds.
         self._wake = threading.Event()
-        self._hurriers: list[threading.Event] = []
-        self._published: list[Event] | None = None
-        self._publishing = threading.RLock()
-        # The hooks are on, or we know that they will not be for now.
-        self.is_hooked = threading.Event()
-        # And its spans and functions are connected, for which its GIL must come free.
-        self.is_settled = threading.Event()
-        self.living_tids: frozenset[int] = frozenset()
+        self._refresh_requests: list[threading.Event] = []
+        # Both also become true once it is clear that attaching is not possible or needed for now.
+        self.is_hooked = False
+        self.is_instrumented = False  # Spans and functions are connected too, which takes the GIL.
 
     def run(self) -> None:
         try:
             while not self._is_stopping:
-                self._rest(self._visit())
+                self._sleep(self._try_to_attach())
         finally:
-            self._settle(self._take_hurriers())
+            self.state.python.close()
+            self._finish_refresh(self._take_refresh_requests())
 
     def stop(self) -> None:
         """Returns once the last counts are published and the hooks are released."""
         self._is_stopping = True
         self._wake.set()
         if session := self._session:
-            session.finish_capture()
-            session.subscription.flush(FLUSH_SECONDS)
-            session.subscription.close()
+            session.finish()
         is_running = self.program.is_running()
+        self.program.close()
         last_seen = clock.now() if is_running else self._last_seen_running
-        self._publish_gaps(self._hook_gaps.end_without_hooks(last_seen))
-        if self._is_behind and not is_running:
-            self.knowledge.gaps["end"] = _HELD_UP
-            self.announce()
+        self._publish_hook_gaps(self._hook_gaps.end_without_hooks(last_seen))
+        if self._is_lagging and not is_running:
+            self.notices.add("end", _LAGGED)
+            self.notices.publish_changes()
 
-    def hurry(self) -> threading.Event:
-        """Looks at the process now. The event is set once the hooks fit what it has loaded."""
+    def request_refresh(self) -> threading.Event:
+        """Returns an event that is set once the hooks fit what the process has loaded by now."""
         done = threading.Event()
-        self._hurriers.append(done)
+        self._refresh_requests.append(done)
         self._wake.set()
         return done
 
-    def flush(self) -> None:
-        if session := self._session:
-            session.subscription.flush(FLUSH_SECONDS)
-
-    def set_collecting(self, is_collecting: bool) -> None:
-        self.knowledge.is_collecting = is_collecting
+    def apply_options(self) -> None:
+        """Fits the hooks to the present options on the caller's thread, with no delay."""
         if session := self._session:
             with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
                 session.instrument()
-                session.lease()
+                session.sync_plan()
+
+    def flush(self) -> None:
+        if session := self._session:
+            session.flush()
 
     @property
     def is_capturing(self) -> bool:
-        is_due = self._wanted_capture and self.knowledge.has_ops and not self._is_stopping
+        is_due = self._pending_capture and self.state.has_ops and not self._is_stopping
         return bool(self._session and (is_due or self._session.is_capturing))
 
     def capture(self, seconds: float) -> None:
-        """Begins at once if its ops are hooked, and otherwise when they are."""
-        self._wanted_capture = seconds
+        """The capture begins as soon as the process's ops are hooked."""
+        self._pending_capture = seconds
         self._wake.set()
 
-    def restate(self) -> None:
-        with self._publishing:
-            if self._published is not None:
-                events = [Keyframe(PROBES_SCOPE), *self._published]
-                self._publish(Batch.of(self._source, clock.now(), events))
+    def _publish_hook_gaps(self, gaps: list[HookGap]) -> None:
+        if gaps and self._options.current.is_collecting:
+            self._publish(Batch.of(self.source, clock.now(), gaps))
 
-    def announce(self) -> None:
-        with self._publishing:
-            if (events := self.knowledge.events()) != self._published:
-                for notice in {*events} - {*(self._published or ())}:
-                    if isinstance(notice, Notice | Engine):
-                        LOG.info("source %d: %s", self._source, notice)
-                self._published = events
-                self.restate()
-
-    def _publish_gaps(self, gaps: list[HookGap]) -> None:
-        if gaps and self.knowledge.is_collecting:
-            self._publish(Batch.of(self._source, clock.now(), gaps))
-
-    def _rest(self, seconds: float | None) -> None:
+    def _sleep(self, seconds: float | None) -> None:
         self._wake.wait(seconds)
         self._wake.clear()
 
-    def _take_hurriers(self) -> list[threading.Event]:
-        return [self._hurriers.pop() for _ in range(len(self._hurriers))]
+    def _take_refresh_requests(self) -> list[threading.Event]:
+        return [self._refresh_requests.pop() for _ in range(len(self._refresh_requests))]
 
-    def _settle(self, hurriers: list[threading.Event]) -> None:
-        for event in (self.is_hooked, self.is_settled, *hurriers):
-            event.set()
+    def _finish_refresh(self, requests: list[threading.Event]) -> None:
+        self.is_hooked = self.is_instrumented = True
+        for request in requests:
+            request.set()
 
-    def _visit(self) -> float | None:
-        """Stays inside for as long as it can. Returns how long to wait before trying again."""
-        delay: float | None = LOOK_SECONDS
+    def _try_to_attach(self) -> float | None:
+        """Stays attached for as long as it can.
+
+        Returns the seconds until the next try, or None to wait until the thread is woken.
+        """
+        delay: float | None = REFRESH_SECONDS
         if not self.program.is_running():
-            return None  # What the process runs now, if anything, is another source.
+            return None  # After an exec, the new program is another source.
         self._last_seen_running = clock.now()
-        hurriers = self._take_hurriers()
+        requests = self._take_refresh_requests()
         try:
-            if self._is_time_to_enter():
-                self._hurriers += hurriers
-                hurriers = []
+            if self._should_attach():
+                self._refresh_requests += requests  # The session answers them.
+                requests = []
                 self._subscribe_and_serve()
             else:
                 self._hook_gaps.note_unwanted()
@@ -171,96 +160,101 @@ class Attachment:
             refusal = (
                 entry.refusal_for(self._process, error) if isinstance(error, OSError) else error
             )
-            self.knowledge.obstacle = f"Ops and tensors cannot be shown. {refusal}"
+            self.notices.set_refusal(f"Ops and tensors cannot be shown. {refusal}")
             delay = RETRY_SECONDS if refusal.may_pass else None
-            hurriers += self._take_hurriers()
-        if self._published is None or self.program.is_running():
-            self.announce()
-        self._settle(hurriers)
+            requests += self._take_refresh_requests()
+        if not self.notices.has_published or self.program.is_running():
+            self.notices.publish_changes()
+        self._finish_refresh(requests)
         return delay
 
     @property
+    def _is_hookable_native_program(self) -> bool:
+        state = self.state
+        return bool(state.adapters or state.cuda.is_timing_possible) and not state.python.is_present
+
+    @property
     def _may_inject(self) -> bool:
-        """Under `run` too, for a native program: it has no way to load the shim itself."""
-        knowledge = self.knowledge
-        has_work = knowledge.probes or knowledge.cuda.is_timing_possible
-        return self._options.may_inject or bool(has_work and not knowledge.python.is_present)
+        """A native program cannot load the shim itself, so even `run` injects into it."""
+        return self._options.current.may_inject or self._is_hookable_native_program
 
-    def _pass_on(self, batch: Batch) -> None:
-        self.knowledge.has_announced_engine |= Engine in batch
-        self._is_behind = clock.now() - batch.time > HELD_UP
-        self._hook_gaps.take(batch)
-        self._publish(self.knowledge.cuda.read(batch))
+    def _on_batch(self, batch: Batch) -> None:
+        self._is_lagging = clock.now() - batch.time > MAX_LAG
+        self._hook_gaps.add(batch)
+        self._publish(self.state.process_batch(batch))
 
-    def _is_time_to_enter(self) -> bool:
-        knowledge = self.knowledge
+    def _should_attach(self) -> bool:
+        state = self.state
         if (stat := self._process.stat()) and stat.state == "Z" and not self._session:
             raise RefusedError(_NO_MAIN_THREAD)
-        knowledge.look_at_libraries()
-        knowledge.python.refresh(self.living_tids)
+        state.refresh_libraries()
+        state.python.refresh(self._living_tids())
         has_shim = rendezvous.find(self._process.pid) is not None
         if self._may_inject:
-            if knowledge.python.is_denied and not (has_shim or knowledge.is_worth_entering):
+            if state.python.is_denied and not (has_shim or state.needs_shim):
                 raise PermissionError
-            return has_shim or knowledge.is_worth_entering
+            return has_shim or state.needs_shim
         if self._session is None:
-            is_wanted = knowledge.probes or self._options.functions
-            is_missed = is_wanted and knowledge.is_worth_entering and not has_shim
-            if is_missed:
+            is_wanted = state.adapters or self._options.current.functions
+            is_missing = is_wanted and state.needs_shim and not has_shim
+            if is_missing:
                 preflight.check_room(self._process.pid)
-            knowledge.obstacle = _NOT_STARTED if is_missed else None
+            self.notices.set_refusal(_NOT_STARTED if is_missing else None)
         return has_shim
 
     def _subscribe_and_serve(self) -> None:
+        options, is_first = self._options.current, self._session is None
         subscription = entry.subscribe(
             self._process,
-            self._source,
-            self._pass_on,
-            # Another copy of the shim would have new ids, which this source could not tell apart.
-            Way(self._may_inject, self._session is None, self._options.ignore_seccomp),
+            self.source,
+            self._on_batch,
+            # Only the first session may load a shim. Another copy would reuse this source's ids.
+            Way(self._may_inject, is_first, options.ignore_seccomp),
+        )
+        session = self._session = Session(
+            subscription, self.state, self.notices, self._options, self._tick_seconds
         )
         try:
-            LOG.info("source %d is connected", self._source)
-            self.knowledge.obstacle = None
-            if not self._session and self._may_inject and not self._options.may_inject:
-                self.knowledge.gaps["start"] = _NATIVE
-            self._session = Session(subscription, self.knowledge, self.announce)
-            self._serve(self._session)
+            LOG.info("source %d is connected", self.source)
+            self.notices.set_refusal(None)
+            if is_first and self._is_hookable_native_program and not options.may_inject:
+                self.notices.add("start", _NATIVE)
+            self._serve(session)
         except (futures.TimeoutError, RequestError) as error:
             raise entry.refusal_for(self._process, error) from None
         except ClosedError:
             pass
         finally:
-            if self._is_stopping and self._session:
-                self._session.finish_capture()
-                subscription.flush(FLUSH_SECONDS)
-            subscription.close()
-            LOG.info("source %d is disconnected", self._source)
-            if not self._is_stopping:
+            if self._is_stopping:
+                session.finish()
+            else:
+                subscription.close()
                 self._hook_gaps.begin()
+            LOG.info("source %d is disconnected", self.source)
         if subscription.protocol_error:
             raise entry.refusal_for(self._process, subscription.protocol_error)
 
     def _serve(self, session: Session) -> None:
-        while not (self._is_stopping or session.subscription.closed.is_set()):
-            if hurriers := self._take_hurriers():
-                session.hurry()
-            self.knowledge.look_at_libraries()
-            session.lease()
-            self._publish_gaps(self._hook_gaps.end())
-            session.learn()
+        while not (self._is_stopping or session.is_closed):
+            if requests := self._take_refresh_requests():
+                session.refresh_now()
+            self.state.refresh_libraries()
+            session.sync_plan()
+            self._publish_hook_gaps(self._hook_gaps.end())
+            session.query_python()
             self._begin_capture(session)
-            self.is_hooked.set()
-            self.knowledge.python.refresh(self.living_tids, is_urgent=bool(hurriers))
+            self.is_hooked = True
+            self.state.python.refresh(self._living_tids(), is_urgent=bool(requests))
             session.instrument()
-            self._settle(hurriers)
-            self._rest(HOOKED_LOOK_SECONDS if self.knowledge.is_at_rest else LOOK_SECONDS)
+            self._finish_refresh(requests)
+            is_stable = self.state.is_stable and not self.notices.has_untimed_functions
+            self._sleep(STABLE_REFRESH_SECONDS if is_stable else REFRESH_SECONDS)
 
     def _begin_capture(self, session: Session) -> None:
-        if self._wanted_capture and self.knowledge.has_ops and not session.is_capturing:
-            self.knowledge.gaps.pop("capture", None)
+        if self._pending_capture and self.state.has_ops and not session.is_capturing:
+            self.notices.remove("capture")
             try:
-                session.capture(self._wanted_capture)
+                session.capture(self._pending_capture)
             except RequestError:
-                self.knowledge.gaps["capture"] = _CAPTURE_REFUSED
-            self._wanted_capture = None
+                self.notices.add("capture", _CAPTURE_REFUSED)
+            self._pending_capture = None

@@ -1,14 +1,14 @@
-"""Notices the stretches in which a process's hooks were wanted, but off."""
+"""Measures the intervals in which a process's hooks were wanted, but off."""
 
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import HookGap, Tick
 
-ENTRY_ALLOWANCE = 2 * clock.SECOND  # To connect, and again to hook. Counts start from then.
+ENTRY_ALLOWANCE = 2 * clock.SECOND  # Connecting and hooking may each take this long with no gap.
 
 
 class HookGaps:
-    """It is shown each batch of the hooks, and told when the connection comes and goes."""
+    """Give it each batch from the shim, and tell it when the hooks come and go."""
 
     def __init__(self) -> None:
         self._epoch: int | None = None
@@ -21,7 +21,7 @@ class HookGaps:
         """The process has just been seen to have nothing to hook."""
         self._unwanted_at = clock.now()
 
-    def take(self, batch: Batch) -> None:
+    def add(self, batch: Batch) -> None:
         if Tick in batch:
             if self._epoch is None:  # We have just connected, and not asked for hooks yet.
                 was_slow = batch.time - self._unwanted_at > ENTRY_ALLOWANCE
@@ -35,22 +35,22 @@ class HookGaps:
             self._since, self._epoch_before = self._last_tick or clock.now(), self._epoch
 
     def end(self) -> list[HookGap]:
-        """The hooks are on."""
+        """The hooks are on. Returns the gap that this ends, if there was one."""
         if self._since is None or self._epoch_before is not None:
             return self.end_after_loss()
         span, self._since = clock.now() - self._since, None
         return [HookGap(span)] if span > ENTRY_ALLOWANCE else []
 
     def end_after_loss(self) -> list[HookGap]:
-        """The same, but a late start does not count."""
+        """Like `end`, but only hooks that were lost make a gap. A slow first attach does not."""
         since, self._since = self._since, None
-        # In one epoch another viewer has kept them on, and a keyframe has restored the totals.
+        # If the epoch is the same, another viewer kept the hooks on, and no counts were lost.
         if since is None or self._epoch_before in (None, self._epoch):
             return []
         return [HookGap(clock.now() - since)]
 
     def end_without_hooks(self, last_seen: int) -> list[HookGap]:
-        """They never came back. The program was still running at `last_seen`."""
+        """The hooks never came back. The program was still running at `last_seen`."""
         since, self._since = self._since, None
         if since is None or self._epoch_before is None or last_seen - since <= ENTRY_ALLOWANCE:
             return []

@@ -1,29 +1,40 @@
 """Asks the shim to connect the program's spans, and to time its Python functions.
 
-These are the only things for which the shim takes the GIL. See `shim/src/instrument.h`.
+These are the only things for which the shim takes the GIL. See its `instrument.h`.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from liveprof.attach.connect.subscription import RequestError, Subscription
 from liveprof.cpython import bytecode
 from liveprof.protocol.plan import TimedFunction
 
-AWAITED = "it is not defined yet, and will be timed from its first call"
+
+class FunctionProblem(NamedTuple):
+    """Why a function is not being timed."""
+
+    reason: str
+    may_miss_calls: bool = True
+
+
+_AWAITED = FunctionProblem(
+    "it is not defined yet, and will be timed from its first call", may_miss_calls=False
+)
+_UNPATCHABLE = FunctionProblem("its bytecode is too long, or was not made by Python's compiler")
 
 
 def instrument(
     subscription: Subscription, functions: Sequence[TimedFunction], *, counts_spans: bool
-) -> dict[str, str]:
-    """Replaces all that this viewer asked for. Returns why any function is not being timed.
+) -> dict[str, FunctionProblem]:
+    """Replaces this viewer's earlier request. Returns the problem of each function not timed.
 
     Waits for the target's GIL, however long that takes, or until the subscription closes.
     """
-    wishes: list[dict[str, Any]] = [function._asdict() for function in functions]
-    problems: dict[str, str] = {}
-    answers = _ask(subscription, wishes, counts_spans)
-    for wish, answer in zip(wishes, answers, strict=True):
+    requests: list[dict[str, Any]] = [function._asdict() for function in functions]
+    problems: dict[str, FunctionProblem] = {}
+    answers = _ask(subscription, requests, counts_spans)
+    for request, answer in zip(requests, answers, strict=True):
         match answer:
             case (bytes(code), bytes(lines), bytes(exceptions), int(constants)):
                 try:
@@ -31,22 +42,22 @@ def instrument(
                         bytecode.Code(code, lines, exceptions), constants
                     )
                 except (ValueError, IndexError):
-                    problems[wish["name"]] = "its bytecode is too long, or not the compiler's own"
+                    problems[request["name"]] = _UNPATCHABLE
                 else:
-                    wish["rewrite"] = {"original": code, "prologue": prologue, **new._asdict()}
-    if any("rewrite" in wish for wish in wishes):
-        answers = _ask(subscription, wishes, counts_spans)
-    for wish, answer in zip(wishes, answers, strict=True):
+                    request["rewrite"] = {"original": code, "prologue": prologue, **new._asdict()}
+    if any("rewrite" in request for request in requests):
+        answers = _ask(subscription, requests, counts_spans)
+    for request, answer in zip(requests, answers, strict=True):
         if answer is True:
-            problems[wish["name"]] = AWAITED
+            problems[request["name"]] = _AWAITED
         elif answer is not None:
-            problem = answer if isinstance(answer, str) else "it has just been redefined"
-            problems.setdefault(wish["name"], problem)
+            reason = answer if isinstance(answer, str) else "it has just been redefined"
+            problems.setdefault(request["name"], FunctionProblem(reason))
     return problems
 
 
-def _ask(subscription: Subscription, wishes: list[dict[str, Any]], counts_spans: bool) -> Any:
-    answers = subscription.request("instrument", None, functions=wishes, spans=counts_spans)
-    if not isinstance(answers, tuple) or len(answers) != len(wishes):
+def _ask(subscription: Subscription, requests: list[dict[str, Any]], counts_spans: bool) -> Any:
+    answers = subscription.request("instrument", None, functions=requests, spans=counts_spans)
+    if not isinstance(answers, tuple) or len(answers) != len(requests):
         raise RequestError("the shim's reply is malformed")
     return answers

@@ -1,4 +1,4 @@
-"""One stay inside a process: keeps the hooks fitted to what it has loaded."""
+"""One connection to a process's shim. It keeps the hooks fitted to what the process has loaded."""
 
 import contextlib
 import threading
@@ -9,103 +9,121 @@ from concurrent import futures
 from liveprof import faults
 from liveprof.attach.connect.subscription import ClosedError, RequestError, Subscription
 from liveprof.log import LOG
+from liveprof.monitor.options import SharedOptions
 from liveprof.monitor.process import instrumentation
+from liveprof.monitor.process.instrumentation import FunctionProblem
+from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.plan import HookPlan, TimedFunction
 
-ROUTINE_SECONDS = 10.0  # A function may have been defined anew.
+REINSTRUMENT_SECONDS = 10.0  # The program may have redefined a function since.
 MISSING_FUNCTION_SECONDS = 0.2
-CAPTURE_PATIENCE_SECONDS = 3.0
+CAPTURE_TIMEOUT_SECONDS = 3.0
+FLUSH_TIMEOUT_SECONDS = 1.0
 
 
 class Session:
     """Its methods raise ClosedError once the subscription has ended."""
 
     def __init__(
-        self, subscription: Subscription, knowledge: TargetState, on_news: Callable[[], None]
+        self,
+        subscription: Subscription,
+        state: TargetState,
+        notices: NoticePublisher,
+        options: SharedOptions,
+        tick_seconds: Callable[[], float],
     ) -> None:
-        self.subscription = subscription
-        self._knowledge = knowledge
-        self._on_news = on_news
-        self._leasing = threading.Lock()
-        self._leased: HookPlan | None = None
-        self._instrumenting = threading.Lock()
+        self._subscription = subscription
+        self._state = state
+        self._notices = notices
+        self._options = options
+        self._tick_seconds = tick_seconds
+        self._plan_lock = threading.Lock()
+        self._sent_plan: HookPlan | None = None
+        self._instrument_lock = threading.Lock()
         self._instrumented: tuple[tuple[TimedFunction, ...], bool] = ((), False)
         self._next_instrumenting = 0.0
-        self._capturing: threading.Thread | None = None
+        self._capture_thread: threading.Thread | None = None
         self._cut_capture_short = threading.Event()
 
-    def lease(self) -> None:
-        """From any thread."""
-        with self._leasing:
-            self._knowledge.study_libraries(self.subscription.read)
-            plan = self._knowledge.plan()
-            if plan != self._leased:
-                self._knowledge.plan_problems = self.subscription.lease(plan)
-                self._leased = plan
-                LOG.debug("leased a plan with %d function hooks", len(plan.functions))
-            self._on_news()
+    @property
+    def is_closed(self) -> bool:
+        return self._subscription.closed.is_set()
+
+    def flush(self) -> None:
+        self._subscription.flush(FLUSH_TIMEOUT_SECONDS)
+
+    def finish(self) -> None:
+        """Fetches the capture in progress and the last counts, and disconnects. It never raises."""
+        self._cut_capture_short.set()
+        if self._capture_thread:
+            self._capture_thread.join(CAPTURE_TIMEOUT_SECONDS)
+        self.flush()
+        self._subscription.close()
+
+    def sync_plan(self) -> None:
+        """Sends the shim the hook plan, if that has changed. Any thread may call this."""
+        with self._plan_lock:
+            self._state.scan_libraries(self._subscription.read)
+            plan = self._state.plan(self._tick_seconds())
+            if plan != self._sent_plan:
+                self._notices.set_plan_problems(self._subscription.lease(plan))
+                self._sent_plan = plan
+                LOG.debug("sent a plan with %d function hooks", len(plan.functions))
+            self._notices.publish_changes()
 
     @property
     def is_capturing(self) -> bool:
-        return self._capturing is not None and self._capturing.is_alive()
+        return self._capture_thread is not None and self._capture_thread.is_alive()
 
     def capture(self, seconds: float) -> None:
-        """Returns once it has begun. Raises RequestError if another is under way."""
-        self.subscription.request("capture", CAPTURE_PATIENCE_SECONDS, span=int(seconds * SECOND))
-        self._capturing = faults.start_thread("capture", self._fetch_capture, seconds)
-
-    def finish_capture(self) -> None:
-        self._cut_capture_short.set()
-        if self._capturing:
-            self._capturing.join(CAPTURE_PATIENCE_SECONDS)
+        """Returns once the capture has begun. Raises RequestError if another is under way."""
+        self._subscription.request("capture", CAPTURE_TIMEOUT_SECONDS, span=int(seconds * SECOND))
+        self._capture_thread = faults.start_thread("capture", self._fetch_capture, seconds)
 
     def _fetch_capture(self, seconds: float) -> None:
         self._cut_capture_short.wait(seconds)
         with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
-            while self.subscription.request("captured") is True:
+            while self._subscription.request("captured") is True:
                 pass
 
-    def hurry(self) -> None:
+    def refresh_now(self) -> None:
+        """Makes the next `query_python` and `instrument` do their work, even if it is not due."""
         self._next_instrumenting = 0.0
-        for probe in self._knowledge.probes:
-            probe.hurry()
+        for adapter in self._state.adapters:
+            adapter.refresh_now()
 
-    def learn(self) -> None:
-        """Reads the target's Python, and fits the hooks to that."""
-        python = self._knowledge.python
+    def query_python(self) -> None:
+        """Reads the target's Python, and fits the hooks to what it finds."""
+        python = self._state.python
         if python.is_denied:
             with contextlib.suppress(RequestError):
-                python.use_memory(self.subscription.open_memory())
-        has_lines = self._leased and self._leased.lines
-        self._knowledge.learn(self.subscription.called_models() if has_lines else ())
-        self.lease()
+                python.use_memory(self._subscription.open_memory())
+        has_lines = self._sent_plan and self._sent_plan.lines
+        self._state.query_python(self._subscription.called_models() if has_lines else ())
+        self.sync_plan()
 
     def instrument(self) -> None:
-        """From any thread. Waits for the target's GIL, if there are spans or functions."""
-        knowledge = self._knowledge
-        with self._instrumenting:
-            is_on = knowledge.is_collecting
-            functions = knowledge.timed_functions if is_on else ()
-            wanted = functions, is_on and knowledge.python.has_spans
+        """Connects spans and functions, which waits for the GIL. Any thread may call this."""
+        with self._instrument_lock:
+            is_collecting = self._options.current.is_collecting
+            functions = self._state.timed_functions if is_collecting else ()
+            counts_spans = is_collecting and self._state.python.has_spans
+            has_changed = (functions, counts_spans) != self._instrumented
             is_due = functions and time.monotonic() >= self._next_instrumenting
-            if wanted == self._instrumented and not is_due:
+            if not (has_changed or is_due):
                 return
             try:
                 problems = instrumentation.instrument(
-                    self.subscription, functions, counts_spans=wanted[1]
+                    self._subscription, functions, counts_spans=counts_spans
                 )
-                self._instrumented = wanted
+                self._instrumented = (functions, counts_spans)
             except RequestError as error:
-                if wanted == self._instrumented:  # Its Python is exiting, and nothing has changed.
+                if not has_changed:  # The target's Python is exiting, which is no problem.
                     return
-                problems = {function.name: str(error) for function in functions}
-            for name, problem in knowledge.function_problems.items():
-                if name not in problems and problem != instrumentation.AWAITED:
-                    late = f"{name} was not defined at first, so its first calls may be missing."
-                    knowledge.gaps[f"late {name}"] = late
-            knowledge.function_problems = problems
-            pause = MISSING_FUNCTION_SECONDS if problems else ROUTINE_SECONDS
+                problems = {function.name: FunctionProblem(str(error)) for function in functions}
+            self._notices.set_function_problems(problems)
+            pause = MISSING_FUNCTION_SECONDS if problems else REINSTRUMENT_SECONDS
             self._next_instrumenting = time.monotonic() + pause
-        self._on_news()
+        self._notices.publish_changes()

@@ -13,7 +13,7 @@ from liveprof.linux.memory import Memory
 from liveprof.protocol.events import SourceLine
 from liveprof.protocol.plan import FrameLayout, Python
 
-ROUTINE_SECONDS = 10.0
+THREAD_NAMES_SECONDS = 10.0
 RETRY_SECONDS = SPANS_SECONDS = 1.0
 SPANS_MODULE = "liveprof.api.spans"
 STACK_ATTEMPTS = 20
@@ -26,19 +26,20 @@ class TargetPython:
         self._library: str | None = None
         self._interpreter: Interpreter | None = None
         self._named_tids: frozenset[int] = frozenset()
-        self._next_attempt = self._next_naming = self._next_look_for_spans = 0.0
+        self._next_attempt = self._next_naming = self._next_spans_check = 0.0
         self._memory: Memory | None = None
-        self.granted_memory: Memory | None = None  # From the shim.
-        self.is_denied = False  # The kernel keeps us out of its memory, as Yama does.
-        self.problem: str | None = None
-        self.thread_names: dict[int, str] = {}  # By the id in their own PID namespace.
+        self.granted_memory: Memory | None = None  # The shim opens this for us if we are denied.
+        self.is_denied = False  # The kernel keeps us out of the process's memory, as Yama does.
+        self._is_closed = False
+        self.problem: str | None = None  # Why the interpreter cannot be read.
+        self.thread_names: dict[int, str] = {}  # By the tid in the target's PID namespace.
         self.has_spans = False  # Whether the program has imported liveprof.
 
     @property
     def is_present(self) -> bool:
         return self._library is not None
 
-    def look_at(self, libraries: Mapping[str, int]) -> None:
+    def set_libraries(self, libraries: Mapping[str, int]) -> None:
         self._libraries = libraries
         self._library = interpreter.find_library(map(os.path.basename, libraries))
         self._next_attempt = 0.0
@@ -49,18 +50,21 @@ class TargetPython:
         self._memory = self.granted_memory = memory
         self.is_denied = False
 
+    def close(self) -> None:
+        """Lets go of the memory. Its descriptor closes once no other thread is reading it."""
+        self._is_closed = True
+        self._interpreter = self._memory = self.granted_memory = None
+
     def interpreter(self) -> Interpreter | None:
-        is_due = (
-            not (self._interpreter or self.is_denied) and time.monotonic() >= self._next_attempt
-        )
-        if self.is_present and is_due:
+        is_settled = self._interpreter or self.is_denied or self._is_closed
+        if self.is_present and not is_settled and time.monotonic() >= self._next_attempt:
             try:
                 self._memory = self._memory or Memory(self._pid)
                 self._interpreter = Interpreter(self._memory.read, self._libraries)
             except OSError:
                 self.is_denied = True
             except UnreadableError as error:
-                # It may only be starting, or have just exited, so the first failure is not told.
+                # Python may be starting or exiting, so only a repeated error is reported.
                 self.problem = str(error) if self._next_attempt else self.problem
                 self._next_attempt = time.monotonic() + RETRY_SECONDS
             else:
@@ -94,22 +98,22 @@ class TargetPython:
         )
 
     def refresh(self, living_tids: frozenset[int], *, is_urgent: bool = False) -> None:
-        """Reads what is due of its threads' names, and whether it has spans."""
+        """Reads the threads' names and whether the program has spans, each when it is due."""
         if not (python := self.interpreter()):
             return
         now = time.monotonic()
         with contextlib.suppress(UnreadableError):
             if living_tids - self._named_tids or now >= self._next_naming:
-                # A thread that has ended keeps its name until the sampler has seen it go.
+                # A thread that has ended keeps its name until the poller has seen it go.
                 kept = {tid: name for tid, name in self.thread_names.items() if tid in living_tids}
                 self.thread_names = kept | python.thread_names()
-                self._named_tids, self._next_naming = living_tids, now + ROUTINE_SECONDS
-            if not self.has_spans and (is_urgent or now >= self._next_look_for_spans):
+                self._named_tids, self._next_naming = living_tids, now + THREAD_NAMES_SECONDS
+            if not self.has_spans and (is_urgent or now >= self._next_spans_check):
                 self.has_spans = bool(python.imported(python.heap(), SPANS_MODULE))
-                self._next_look_for_spans = now + SPANS_SECONDS
+                self._next_spans_check = now + SPANS_SECONDS
 
     def stack(self, tid: int) -> list[SourceLine]:
-        """Raises UnreadableError with the reason if there is none."""
+        """Raises UnreadableError, with the reason, if the stack cannot be read."""
         if not (python := self.interpreter()):
             absence = "liveprof may not read its memory" if self.is_denied else "it has no Python"
             raise UnreadableError(self.problem or absence)

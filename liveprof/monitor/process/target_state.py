@@ -1,4 +1,4 @@
-"""What is known about one process's libraries and engines: the probes scope."""
+"""What is known about one process's libraries and engines, and the hook plan that follows."""
 
 import contextlib
 import functools
@@ -8,173 +8,172 @@ from collections.abc import Collection
 
 from liveprof.attach.connect import launch
 from liveprof.cpython.heap import UnreadableError
-from liveprof.engines import PROBES, nvtx
-from liveprof.engines.adapter import Probe
-from liveprof.engines.cuda import CudaProbe
-from liveprof.engines.exports import ExportsProbe
+from liveprof.engines import ADAPTERS, nvtx
+from liveprof.engines.adapter import EngineAdapter
+from liveprof.engines.cuda import CudaAdapter
+from liveprof.engines.exports import ExportsAdapter
 from liveprof.engines.library import Library, LibraryReader
 from liveprof.linux import proc
 from liveprof.linux.elf import ElfError
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.options import Options
+from liveprof.monitor.options import SLOW_TICK_SECONDS, Options, SharedOptions
 from liveprof.monitor.process.target_python import TargetPython
-from liveprof.protocol.events import Notice
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Engine, Notice
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
 
-SETTLING_SECONDS = 10.0
-_KNOWN_ENGINES = ", ".join(probe.title for probe in PROBES)
+STABLE_AFTER_SECONDS = 10.0
+_KNOWN_ENGINES = ", ".join(adapter.title() for adapter in ADAPTERS)
 _NOT_PYTHON = (
     f"This is not a Python process, and it has no engine that liveprof knows ({_KNOWN_ENGINES}). "
     "Showing its threads and memory. For another engine, try --probe."
 )
 _NO_ENGINE = (
-    f"It has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its threads and "
-    "memory; ops will appear if it imports one."
+    f"The process has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its "
+    "threads and memory; ops will appear if it imports one."
 )
 _NO_FUNCTIONS = "--function matches nothing, since this is not a Python process."
 _PYTHON_IS_UNREAD = "Python's thread names, lines and modules are not shown"
-_PARTS = {
-    "callbacks": "Ops are not shown",
-    "allocator": "Tensor memory is not shown",
-    "tensors": "Shapes and modules are not shown",
-    "functions": "Some functions are not timed",
-    "lines": "Tensors are shown without Python lines",
-}
 
 
 class TargetState:
-    def __init__(self, process: ProcessHandle, options: Options) -> None:
+    """Without `options`, it serves only to find out which engines a process has loaded."""
+
+    def __init__(self, process: ProcessHandle, options: SharedOptions | None = None) -> None:
         self._process = process
-        self._options = options
-        self._libraries: dict[str, int] = {}  # Where each starts, by its path.
-        self._changed_at = time.monotonic()
-        self._studied: dict[str, int] = {}
-        self._wishes = [ExportsProbe(wish) for wish in dict.fromkeys(options.probes)]
-        root = proc.path(process.pid, "root")
-        self.cuda = CudaProbe(root, options.cupti, is_timing_wanted=options.kernels)
-        self.has_announced_engine = False
+        self._options = shared = options or SharedOptions(Options())
+        self._libraries: dict[str, int] = {}  # The address of each library, by its path.
+        self._scanned_libraries: dict[str, int] = {}
+        self._libraries_changed_at = time.monotonic()
         self._virtual_size: int | None = None
-        self._probes: dict[type[Probe], Probe] = {}
+        self._engines: dict[type[EngineAdapter], EngineAdapter] = {}
+        self._exports = [ExportsAdapter(spec) for spec in dict.fromkeys(shared.current.probes)]
+        self._has_shim_reported_engine = False  # A simulator or native NVTX has no adapter.
+        self.cuda = CudaAdapter(
+            proc.path(process.pid, "root"),
+            shared.current.cupti,
+            lambda: shared.current.kernels,
+            shared.current.how_to_time_kernels,
+        )
         self.python = TargetPython(process.pid)
-        self.obstacle: str | None = None  # Why we are not inside.
-        self.plan_problems: dict[str, str] = {}
-        self.function_problems: dict[str, str] = {}
-        self.is_unhurried = options.is_unhurried
-        self.is_collecting = options.is_collecting
-        self.gaps: dict[str, str] = {}  # What may be missing from the totals, by topic.
 
     @property
-    def probes(self) -> list[Probe]:
-        return [*self._probes.values(), *(each for each in self._wishes if each.is_loaded)]
+    def adapters(self) -> list[EngineAdapter]:
+        """Those whose library is loaded."""
+        return [*self._engines.values(), *(each for each in self._exports if each.is_loaded)]
 
     @property
     def has_ops(self) -> bool:
-        return bool(self.probes) or self.has_announced_engine or self.cuda.is_timing_possible
+        return bool(self.adapters) or self._has_shim_reported_engine or self.cuda.is_timing_possible
 
     @property
-    def is_at_rest(self) -> bool:
-        """Whether it has an engine, and nothing is being waited for."""
-        is_new = time.monotonic() < self._changed_at + SETTLING_SECONDS
-        return bool(self._probes) and not (is_new or self.function_problems)
+    def is_stable(self) -> bool:
+        """Whether the process has an engine, and has loaded no library for a while."""
+        has_changed = time.monotonic() < self._libraries_changed_at + STABLE_AFTER_SECONDS
+        return bool(self._engines) and not has_changed
 
     @property
-    def is_worth_entering(self) -> bool:
-        """All else is read from outside."""
-        has_more = self._options.functions or self.cuda.is_loaded or self.python.has_spans
+    def needs_shim(self) -> bool:
+        """Whether the process has anything to show that cannot be read from outside."""
+        has_more = self._options.current.functions or self.cuda.is_loaded or self.python.has_spans
         return self.has_ops or bool(has_more and self.python.is_present)
 
     @property
     def timed_functions(self) -> tuple[TimedFunction, ...]:
-        is_late = self._lacks_nvtx_ranges and self._options.wants_nvtx_package
-        asked = map(TimedFunction, dict.fromkeys(self._options.functions))
+        options = self._options.current
+        is_late = self._lacks_nvtx_ranges and options.wants_nvtx_package
+        asked = map(TimedFunction, dict.fromkeys(options.functions))
         return (*asked, *(nvtx.ANNOTATIONS if is_late else ()))
 
     @property
     def _lacks_nvtx_ranges(self) -> bool:
-        return nvtx.NvtxProbe in self._probes and not self._is_nvtx_package_on
+        return nvtx.NvtxAdapter in self._engines and not self._is_nvtx_package_on
 
     @functools.cached_property
     def _is_nvtx_package_on(self) -> bool:
         return launch.has_turned_on_nvtx_package(self._process.pid)
 
-    def look_at_libraries(self) -> None:
+    def refresh_libraries(self) -> None:
+        """Reads which libraries are loaded, and makes an adapter for each new engine."""
         stat = self._process.stat()
-        # The maps are long, and no library can load without changing this.
+        # The maps are slow to read, and no library can load without changing the virtual size.
         if stat is None or stat.virtual_size == self._virtual_size:
             return
         loaded = MemoryMap.of(self._process.pid).libraries()
-        # One that is exiting has lost its maps, and would pass for a native program.
+        # A process that is exiting has lost its maps, and would pass for a native program.
         if not ((after := self._process.stat()) and after.virtual_size):
             return
         self._virtual_size = stat.virtual_size
-        for probe in PROBES:
-            if probe not in self._probes and any(map(probe.library.search, loaded)):
-                self._probes[probe] = probe()
-        self.cuda.look_at(loaded.keys())
-        for wish in self._wishes:
-            wish.look_at(loaded)
+        for adapter in ADAPTERS:
+            if adapter not in self._engines and any(map(adapter.library.search, loaded)):
+                self._engines[adapter] = adapter()
+        self.cuda.set_libraries(loaded.keys())
+        for exports in self._exports:
+            exports.set_libraries(loaded)
         starts = {path: mapping.start for path, mapping in loaded.items()}
         if starts != self._libraries:
-            self._libraries, self._changed_at = starts, time.monotonic()
-            self.python.look_at(starts)
+            self._libraries, self._libraries_changed_at = starts, time.monotonic()
+            self.python.set_libraries(starts)
 
-    def learn(self, called_models: Collection[int]) -> None:
-        """From the target's Python, if that can be read just now."""
+    def scan_libraries(self, read: LibraryReader) -> None:
+        """Has the adapters search the libraries for functions to hook, if those have changed."""
+        if (loaded := self._libraries) != self._scanned_libraries:
+            libraries = [Library(path, start, read) for path, start in loaded.items()]
+            for adapter in self.adapters:
+                # These errors mean that a library was unloaded, which brings about another scan.
+                with contextlib.suppress(OSError, ElfError):
+                    adapter.scan_libraries(libraries)
+            self._scanned_libraries = loaded
+
+    def query_python(self, called_models: Collection[int]) -> None:
+        """Has the adapters read the target's Python, if that can be read just now."""
         if not (python := self.python.interpreter()):
             return
         with contextlib.suppress(UnreadableError):
-            self.cuda.learn(python)
-        for probe in self.probes:
+            self.cuda.query_python(python)
+        for adapter in self.adapters:
             with contextlib.suppress(UnreadableError):
-                probe.learn(python, called_models)
+                adapter.query_python(python, called_models)
 
-    def study_libraries(self, read: LibraryReader) -> None:
-        if (loaded := self._libraries) != self._studied:
-            libraries = [Library(path, start, read) for path, start in loaded.items()]
-            for probe in self.probes:
-                # One has been unloaded meanwhile, so we will be back.
-                with contextlib.suppress(OSError, ElfError):
-                    probe.study(libraries)
-            self._studied = loaded
+    def process_batch(self, batch: Batch) -> Batch:
+        """Notes what a batch from the shim says of the process. Returns the batch to publish."""
+        self._has_shim_reported_engine |= Engine in batch
+        return self.cuda.process_batch(batch)
 
-    def plan(self) -> HookPlan:
-        plans = (probe.plan() for probe in self.probes if self.is_collecting)
-        if self._options.counts_work_only:
-            plans = (each.for_counting_work(has_labels=not self._options.exact) for each in plans)
-        cuda = self.cuda.plan()  # CUPTI stays on between stretches: it is slow to go and to come.
-        budget = round(self._options.budget * 10_000)
+    def plan(self, tick_seconds: float) -> HookPlan:
+        options = self._options.current
+        plans = (adapter.plan() for adapter in self.adapters if options.is_collecting)
+        if options.counts_work_only:
+            plans = (each.for_counting_work(has_labels=not options.exact) for each in plans)
         shared = HookPlan(
-            self._options.exact,
-            self.is_collecting,
-            budget,
-            self.is_unhurried,
-            cuda=cuda,
+            options.exact,
+            options.is_collecting,
+            round(options.budget * 10_000),
+            tick_seconds >= SLOW_TICK_SECONDS,
+            cuda=self.cuda.plan(),  # CUPTI is slow to start, so it stays on while not collecting.
             python=self.python.plan(),
         )
         return functools.reduce(operator.or_, plans, shared)
 
-    def events(self) -> list[Event]:
-        events: list[Event] = []
-        if self.obstacle:
-            events.append(Notice("entry", self.obstacle))
-        elif not self.has_ops:
-            events.append(Notice("engine", _NO_ENGINE if self.python.is_present else _NOT_PYTHON))
-        if self._options.functions and not (self.python.is_present or self.obstacle):
-            # Under that topic, it is left out for a wrapper around a program with an engine.
-            events.append(Notice("function" if self.has_ops else "engine", _NO_FUNCTIONS))
-        if self.python.problem and not self.obstacle:
-            events.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
+    def notices(self, *, is_refused: bool = False) -> list[Notice]:
+        """What the process lacks. If liveprof cannot attach to it, most of that is moot."""
+        options, notices = self._options.current, []
+        if not is_refused:
+            if not self.has_ops:
+                text = _NO_ENGINE if self.python.is_present else _NOT_PYTHON
+                notices.append(Notice("engine", text))
+            if options.functions and not self.python.is_present:
+                # The analysis drops "engine" notices about a wrapper whose child has an engine.
+                notices.append(Notice("function" if self.has_ops else "engine", _NO_FUNCTIONS))
+            if self.python.problem:
+                notices.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
         if self._lacks_nvtx_ranges:
-            wanted = self._options.wants_nvtx_package
-            events.append(Notice("nvtx", nvtx.IS_LATE if wanted else nvtx.IS_OFF))
-        for part, problem in self.plan_problems.items():
-            events.append(Notice(part, f"{_PARTS.get(part, 'Something is off')}: {problem}."))
-        for name, problem in self.function_problems.items():
-            events.append(Notice(f"function {name}", f"{name} is not being timed: {problem}."))
-        events += [Notice(topic, text) for topic, text in list(self.gaps.items())]
-        for probe in (*self._probes.values(), *self._wishes):
-            events += probe.events()
-        events += self.cuda.events()
-        return events
+            text = nvtx.IS_LATE if options.wants_nvtx_package else nvtx.IS_OFF
+            notices.append(Notice("nvtx", text))
+        return notices
+
+    def adapter_events(self) -> list[Event]:
+        adapters = (*self._engines.values(), *self._exports)
+        return [event for adapter in adapters for event in adapter.events()] + self.cuda.events()

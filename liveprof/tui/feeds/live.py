@@ -25,7 +25,7 @@ class LiveProgram:
     def __init__(self, program: LaunchedProgram[Child], terminal: ProgramTerminal) -> None:
         self._process = program.process
         self._terminal = terminal
-        self._has_asked = False
+        self._is_waiting = False
         self.output = terminal.last_lines
         self.stop = program.stop
 
@@ -33,8 +33,11 @@ class LiveProgram:
         return self._process.poll() is None
 
     def has_begun_to_wait_for_input(self) -> bool:
-        was_waiting, self._has_asked = self._has_asked, self._terminal.is_read_by(self._process.pid)
-        return self._has_asked and not was_waiting
+        was_waiting, self._is_waiting = (
+            self._is_waiting,
+            self._terminal.is_read_by(self._process.pid),
+        )
+        return self._is_waiting and not was_waiting
 
     def input_prompt(self) -> Prompt:
         if not self.is_running():
@@ -49,7 +52,7 @@ class LiveProgram:
 
     def _type(self, text: str) -> None:
         self._terminal.type(text)
-        self._has_asked = False
+        self._is_waiting = False
 
 
 class LiveFeed(Feed):
@@ -79,23 +82,23 @@ class LiveFeed(Feed):
             parts.append(Fragment("capturing", "warn"))
         if monitor.have_all_exited:
             parts.append(Fragment("ended", "warn"))
-        elif monitor.recorder and not monitor.recorder.failure:
+        elif (recorder := monitor.pipeline.recorder) and not recorder.error:
             parts.append(Fragment("● rec", "bad"))
         return parts
 
     def failures(self) -> list[str]:
-        return self._monitor.failures + self._monitor.refusals
+        return self._monitor.errors + self._monitor.refusals
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
-        return self._monitor.calls_of(capture)
+        return self._monitor.pipeline.calls_of(capture)
 
     def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         return self._monitor.python_stack(source, tid)
 
     def _record(self) -> Prompt | str:
         monitor = self._monitor
-        if (recorder := monitor.recorder) and not recorder.failure:
-            # It may be a night's work, and cannot be taken up again.
+        if (recorder := monitor.pipeline.recorder) and not recorder.error:
+            # Ask first, because a recording may be hours long and cannot be resumed.
             return Prompt(
                 f"stop recording to {recorder.path}?",
                 "enter stop · esc go on",
@@ -103,12 +106,12 @@ class LiveFeed(Feed):
             )
         pids = [process.origin.pid for process in monitor.snapshot().processes]
         path = Path(f"liveprof-{pids[0] if pids else 0}-{time.strftime('%Y%m%d-%H%M%S')}.mcap")
-        monitor.stop_recording()
-        monitor.start_recording(Destination(path))
+        monitor.pipeline.stop_recording()
+        monitor.pipeline.start_recording(Destination(path))
         return f"Recording to {path}, with the recent history."
 
     def _stop(self, _: str) -> str:
-        self._monitor.stop_recording()
+        self._monitor.pipeline.stop_recording()
         return "The recording is finished."
 
     def _mark(self) -> Prompt:
@@ -116,12 +119,14 @@ class LiveFeed(Feed):
 
         def set_mark(label: str) -> str:
             label = self._monitor.mark(label, moment)
-            return f"Marked as {label}." + " Press r to keep it." * (not self._monitor.recorder)
+            return f"Marked as {label}." + " Press r to keep it." * (
+                not self._monitor.pipeline.recorder
+            )
 
         return Prompt("name of the mark:", "enter set · esc cancel", on_accept=set_mark)
 
     def _kernels(self) -> str:
-        self._monitor.time_kernels(is_wanted := not self._monitor.times_kernels)
+        self._monitor.set_kernel_timing(is_wanted := not self._monitor.options.kernels)
         return (
             "Timing kernels. They show in the GPU tab."
             if is_wanted

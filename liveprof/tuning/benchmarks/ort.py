@@ -19,7 +19,7 @@ def main(path: str, seconds: str, inter: str, intra: str) -> None:
     with timing.errors_as_messages():
         options = onnxruntime.SessionOptions()
         options.inter_op_num_threads, options.intra_op_num_threads = int(inter), int(intra)
-        options.log_severity_level = 4  # It raises whatever it would log.
+        options.log_severity_level = 4  # Errors are raised anyway, so they need not be logged.
         if int(inter) > 1:  # In the other mode it has no inter-op threads.
             options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
         with timing.blaming_the_engine():

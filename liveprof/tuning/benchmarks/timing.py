@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from liveprof.errors import LiveprofError
 
-WARM_UP_SHARE = 0.1  # Of the time that is then measured.
+WARM_UP_SHARE = 0.1  # As a share of the time that is measured afterwards.
 OWN_FAULT_STATUS = 70  # EX_SOFTWARE.
 
 
@@ -25,7 +25,7 @@ def measure(work: Callable[[], int], callers: int, seconds: float) -> float:
             while time.perf_counter() - start < seconds and not warm.broken:
                 done += work()
             rates.append(done / (time.perf_counter() - start))
-            # Or the last to finish would have the machine to itself.
+            # Keep working, or the last caller to finish would have the machine to itself.
             while len(rates) < callers and not warm.broken:
                 work()
         except threading.BrokenBarrierError:  # The caller that broke it has the error.

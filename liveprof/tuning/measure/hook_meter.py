@@ -1,7 +1,7 @@
 """Runs each trial under liveprof, and counts its work from the inside.
 
-A trial that counts has only the hooks that its unit needs. The others cost by the op, so they would
-hold back a setting that makes more or smaller ops. Only the uncounted checks have them all.
+A ranked trial has only the hooks that its unit needs. The other hooks cost time at every op, which
+would penalise a setting that makes more ops. Only the unranked checks run with every hook.
 """
 
 import contextlib
@@ -14,8 +14,9 @@ from typing import Any
 from liveprof.analysis.model.snapshot import Metrics, Period
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.launch.program import LaunchedProgram, plainly
+from liveprof.monitor.launch.program import LaunchedProgram, direct_spawner
 from liveprof.monitor.options import Options
+from liveprof.monitor.process.notices import REFUSAL_TOPIC
 from liveprof.protocol.clock import SECOND
 from liveprof.tuning.errors import PATTERN_ADVICE, UnrankableError
 from liveprof.tuning.grid import Pair
@@ -23,14 +24,14 @@ from liveprof.tuning.measure.meters import Meter
 from liveprof.tuning.measure.output import Output
 from liveprof.tuning.measure.same_work import Comparison, Inputs, size_of
 from liveprof.tuning.measure.units import UNITS, Unit
-from liveprof.tuning.measure.work_log import PRECISE_UNITS, Rate, Reading, WorkLog, steady_rate
+from liveprof.tuning.measure.work_log import PRECISE_UNITS, Progress, Rate, WorkLog, steady_rate
 from liveprof.tuning.results import Failure
 
 # With --duration the command may never end, so the search for a unit has to. Loading a model runs
 # ops too, but seldom for this long.
 SEARCH_SECONDS, SEARCH_SECONDS_OF_OPS = 120.0, 20.0
 MAX_INPUTS = 10_000
-READING_SECONDS = 0.35  # Often enough to see every tick. Any more would take time from the trial.
+POLL_SECONDS = 0.35  # This sees every tick. Polling faster would take time from the trial.
 
 _EVERY_HOOK = Options(exact=True, may_inject=False)
 _FEWEST_HOOKS = Options(exact=True, may_inject=False, counts_work_only=True)
@@ -50,10 +51,6 @@ class HookMeter(Meter):
         self._comparison = Comparison()
         self._checked: set[Pair] = set()
 
-    @property
-    def faults(self) -> list[str]:
-        return self._program.monitor.failures
-
     def wants_check(self, pair: Pair) -> bool:
         is_blind = self._comparison.has_no_tensors
         return self._must_compare and not is_blind and pair not in self._checked
@@ -67,14 +64,17 @@ class HookMeter(Meter):
     ) -> "subprocess.Popen[bytes]":
         self._logs: dict[str, dict[int, WorkLog]] = defaultdict(lambda: defaultdict(WorkLog))
         self._starts: dict[int, float] = {}
+        self._ended_sources: set[int] = set()
         self._inputs = Inputs()
-        self._obstacles: set[str] = set()
-        self._enough: Rate | None = None  # Kept, since what is read while it is killed is no work.
-        self._started = self._next_reading = time.monotonic()
+        self._refusals: set[str] = set()
+        self._enough: Rate | None = None  # The rate from before the trial was killed.
+        self._started = self._next_poll = time.monotonic()
         self._is_watching = False
         if self._is_check:
             self._checked.add(self._pair)
-        self._program = LaunchedProgram(command, self._hooks(), None, env, plainly(**options))
+        self._program = LaunchedProgram(
+            command, self._hooks(), None, env, direct_spawner(**options)
+        )
         return self._program.process
 
     def _hooks(self) -> Options:
@@ -87,9 +87,9 @@ class HookMeter(Meter):
             self._is_watching = True
             with contextlib.suppress(LiveprofError):
                 self._program.monitor.local.watch(ProcessHandle.find(pid))
-        if time.monotonic() < self._next_reading:
+        if time.monotonic() < self._next_poll:
             return False
-        self._next_reading = time.monotonic() + READING_SECONDS
+        self._next_poll = time.monotonic() + POLL_SECONDS
         self._read()
         if self._duration is None:
             return False
@@ -119,16 +119,16 @@ class HookMeter(Meter):
         self.unit = f"{unit.plural}/s"
         self.notes[f"Counting {unit.meaning}, after the first quarter of them."] = None
         if self._must_compare and self._is_check:
-            self._comparison.add_sizes(unit, self._pair, size_of(rate.stretches, self._inputs))
+            self._comparison.add_sizes(unit, self._pair, size_of(rate.intervals, self._inputs))
         if self._must_compare and self._duration is None:
-            self._comparison.add_total(unit, self._pair, self._total(unit), len(rate.stretches))
+            self._comparison.add_total(unit, self._pair, self._total(unit), len(rate.intervals))
         return rate.value
 
     def _nothing_counted(self) -> UnrankableError:
-        obstacles = "".join(f" {text}" for text in sorted(self._obstacles))
+        refusals = "".join(f" {text}" for text in sorted(self._refusals))
         if self._unit:
             return UnrankableError(
-                f"At {self._pair}, it made no {self._unit.plural}.{obstacles}",
+                f"At {self._pair}, it made no {self._unit.plural}.{refusals}",
                 f"liveprof counts {self._unit.meaning}. Or {PATTERN_ADVICE}.",
             )
         last_resort = (
@@ -137,7 +137,7 @@ class HookMeter(Meter):
             else "To time the whole command, loading included, pass --measure command."
         )
         return UnrankableError(
-            f"It did no work that liveprof can compare: no steps, tokens or runs.{obstacles}",
+            f"It did no work that liveprof can compare: no steps, tokens or runs.{refusals}",
             f"Call liveprof.step() after each batch, or {PATTERN_ADVICE}. {last_resort}",
         )
 
@@ -153,21 +153,23 @@ class HookMeter(Meter):
     def _read(self) -> None:
         processes = self._program.monitor.snapshot().processes
         notices = (notice for process in processes for notice in process.notices)
-        self._obstacles = {each.text for each in notices if each.topic == "entry"}
+        self._refusals = {each.text for each in notices if each.topic == REFUSAL_TOPIC}
         for process in processes:
             metrics, source = process.metrics[Period.TOTAL], process.origin.source
-            if not (seconds := metrics.span / SECOND):
+            if source in self._ended_sources or not (seconds := metrics.span / SECOND):
                 continue
-            # Lengths come from the shim's clock. Ours only lines the processes up.
+            if process.ending:  # These are its final counts, and its logs keep them.
+                self._ended_sources.add(source)
+            # Durations come from the shim's clock. Our clock only aligns the processes.
             now = self._starts.setdefault(source, time.monotonic() - seconds) + seconds
             allocated = _allocated(metrics)
             for op in metrics.ops if len(self._inputs) < MAX_INPUTS else ():
                 self._inputs.update({(op.name, row.inputs): row.samples for row in op.inputs})
             for unit in UNITS.values():
                 worked = unit.seconds(metrics) if unit.seconds else None
-                reading = Reading(now, unit.count(metrics), worked, allocated)
-                self._logs[unit.name][source].add(reading)
-            self._logs[_OPS][source].add(Reading(now, sum(op.calls or 0 for op in metrics.ops)))
+                progress = Progress(now, unit.count(metrics), worked, allocated)
+                self._logs[unit.name][source].add(progress)
+            self._logs[_OPS][source].add(Progress(now, sum(op.calls or 0 for op in metrics.ops)))
 
 
 def _allocated(metrics: Metrics) -> Counter[str]:

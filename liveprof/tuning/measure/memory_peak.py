@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 import psutil
 
-SAMPLE_SECONDS = 0.5
-MAX_COST = 0.01  # Of a core. More would hold back the pairs that use every core.
+POLL_SECONDS = 0.5
+MAX_COST = 0.01  # As a share of a core. More would slow the pairs that use every core.
 GROWTH = 1.05
 
 
-class _Pace:
-    """Puts a job off for longer, the more CPU time it took."""
+class _RateLimit:
+    """Spaces out the runs of a job, so that it costs no more than `MAX_COST`."""
 
     def __init__(self) -> None:
         self._next = 0.0
@@ -26,7 +26,7 @@ class _Pace:
         started = time.thread_time()
         yield
         cost = time.thread_time() - started
-        self._next = time.monotonic() + max(SAMPLE_SECONDS, cost / MAX_COST)
+        self._next = time.monotonic() + max(POLL_SECONDS, cost / MAX_COST)
 
 
 class MemoryPeak:
@@ -36,9 +36,9 @@ class MemoryPeak:
         self.bytes = 0
         self._keeper = keeper
         self._resident = 0  # When the proportional size was last read.
-        self._listing, self._weighing = _Pace(), _Pace()
+        self._listing, self._measuring = _RateLimit(), _RateLimit()
 
-    def sample(self) -> None:
+    def poll(self) -> None:
         if not self._listing.is_due:
             return
         family = []
@@ -49,9 +49,9 @@ class MemoryPeak:
         # The proportional size takes a walk over all page tables. The resident size is free, and
         # shows any growth but that from writing to shared pages.
         resident = _sum(family, lambda each: each.memory_info().rss)
-        if self._weighing.is_due or resident > self._resident * GROWTH:
+        if self._measuring.is_due or resident > self._resident * GROWTH:
             self._resident = resident
-            with self._weighing.running():
+            with self._measuring.running():
                 self.bytes = max(self.bytes, _sum(family, lambda each: each.memory_full_info().pss))
 
 

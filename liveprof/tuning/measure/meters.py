@@ -11,14 +11,14 @@ from liveprof.tuning.grid import Pair
 from liveprof.tuning.measure import same_work
 from liveprof.tuning.measure.output import Output, is_a_time, number_at, throughput_in
 from liveprof.tuning.results import Failure
-from liveprof.tuning.trial.trial_process import spawn_plainly
+from liveprof.tuning.trial.trial_process import spawn_unwatched
 
 
 class Meter:
     """Reads the first group of a pattern's last match.
 
-    A `Failure` rules one pair out. What only keeps us from measuring a pair must raise instead,
-    since that pair may be the fastest.
+    A `Failure` rules one pair out. If a pair merely cannot be measured, the meter must raise
+    instead, because that pair may be the fastest.
     """
 
     def __init__(self, unit: str, pattern: re.Pattern[str] | None, if_missing: str = "") -> None:
@@ -26,11 +26,6 @@ class Meter:
         self.pattern = pattern
         self.notes: dict[str, None] = {}  # What the user must know to read the figures.
         self._if_missing = if_missing
-
-    @property
-    def faults(self) -> list[str]:
-        """What has gone wrong in liveprof itself during this trial."""
-        return []
 
     def wants_check(self, pair: Pair) -> bool:
         """Whether to run this pair once more, uncounted, to see what work it does."""
@@ -42,7 +37,7 @@ class Meter:
     def spawn(
         self, command: Sequence[str], env: dict[str, str], **options: Any
     ) -> "subprocess.Popen[bytes]":
-        return spawn_plainly(command, env, **options)
+        return spawn_unwatched(command, env, **options)
 
     def has_enough(self, pid: int) -> bool:
         """Called a few times a second. True ends the trial as a success."""
@@ -52,7 +47,7 @@ class Meter:
         """The trial has ended, in whatever way."""
 
     def note_failure(self, output: Output, status: int) -> None:
-        """Raises if the failure is not the pair's own."""
+        """Raises if the trial failed through liveprof's fault, and not because of its pair."""
 
     def throughput(self, output: Output, seconds: float) -> float | Failure:
         if not output.match:

@@ -7,7 +7,7 @@ from liveprof.errors import LiveprofError
 
 MAX_LINE = 1 << 16
 LAST_LINES, MAX_QUOTE = 5, 400
-MIN_THROUGHPUT, MAX_THROUGHPUT = 1e-12, 1e18  # Far from where a variance would overflow.
+MIN_THROUGHPUT, MAX_THROUGHPUT = 1e-12, 1e18  # Within these, a variance cannot overflow.
 
 _LINE_END = re.compile(rb"[\r\n]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
@@ -55,7 +55,7 @@ class Output:
     def __init__(self, pattern: re.Pattern[str] | None) -> None:
         self._pattern = pattern
         self._unfinished = b""
-        self.match: re.Match[str] | None = None  # The last.
+        self.match: re.Match[str] | None = None  # The last match.
         self.matches = 0
         self.last_lines: deque[str] = deque(maxlen=LAST_LINES)
 

@@ -9,19 +9,19 @@ from typing import NamedTuple
 from liveprof.tuning.errors import PATTERN_ADVICE, UnrankableError
 from liveprof.tuning.grid import Pair
 from liveprof.tuning.measure.units import Unit
-from liveprof.tuning.measure.work_log import Stretch
+from liveprof.tuning.measure.work_log import Interval
 
-TOLERANCE = 0.2  # For inputs of random lengths.
-MIN_SHARE_OF_BYTES = 0.001  # An op with less makes scalars and the like.
+TOLERANCE = 0.2  # This allows for inputs of random lengths.
+MIN_SHARE_OF_BYTES = 0.001  # An op with a smaller share makes only scalars and the like.
 # A batch's size shows in many ops. The number of threads shows in the scratch space of a few.
 MIN_SHARE_OF_OPS = 1 / 3
-MIN_SHARED_INPUTS = 0.8  # They are only a sample. Another batch size changes nearly all of them.
+MIN_SHARED_INPUTS = 0.8  # Inputs are only sampled, but another batch size changes nearly all.
 
 Inputs = Counter[Hashable]  # How often each op was sampled with each set of input shapes.
 
 
 class Size(NamedTuple):
-    """Of one unit of work. The parts of a split batch add up to the bytes of the whole."""
+    """The size of one unit of work. The parts of a split batch add up to the bytes of the whole."""
 
     bytes_by_op: Mapping[str, float]
     error: float  # The share that units in progress at either end can have added or left out.
@@ -59,7 +59,7 @@ class Comparison:
         self._sizes[pair] = size
 
     def add_total(self, unit: Unit, pair: Pair, total: int, processes: int) -> None:
-        """With no tensors to go by, a job that is cut up by a count still gives itself away."""
+        """With no tensors to compare, check whether the total is proportional to a thread count."""
         self._totals.append((pair, total, processes))
         if not self.has_no_tensors:
             return
@@ -79,12 +79,12 @@ def _differing(unit: Unit, evidence: str) -> UnrankableError:
     )
 
 
-def size_of(stretches: Sequence[Stretch], inputs: Inputs) -> Size:
-    done = sum(each.done for each in stretches)
-    allocated = sum((Counter(each.allocated) for each in stretches), Counter[str]())
+def size_of(intervals: Sequence[Interval], inputs: Inputs) -> Size:
+    done = sum(each.done for each in intervals)
+    allocated = sum((Counter(each.allocated) for each in intervals), Counter[str]())
     least = allocated.total() * MIN_SHARE_OF_BYTES
     sizes = {op: count / done for op, count in allocated.items() if count >= least}
-    return Size(sizes, len(stretches) / done, inputs)
+    return Size(sizes, len(intervals) / done, inputs)
 
 
 def growth(before: Size, after: Size) -> float | None:
@@ -111,7 +111,7 @@ def have_same_inputs(one: Size, other: Size) -> bool:
 def count_that_multiplies(totals: Sequence[tuple[Pair, int]], *, power: int = 1) -> str | None:
     """The placeholder to which all totals are exactly proportional, or with -1, inversely so.
 
-    Chance may give that between two runs, so it takes three.
+    2 runs may be proportional by chance, so this needs 3.
     """
     for placeholder, axis in (("{inter}", 0), ("{intra}", 1)):
         is_varied = len(totals) > 2 and len({pair[axis] for pair, _ in totals}) > 1

@@ -1,4 +1,4 @@
-"""The units of work that the probes can count. An op is none: splitting a batch makes more."""
+"""The units of work that the hooks can count. Ops are no unit, since a split batch has more."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ class Unit:
     name: str  # As `--measure` takes it.
     meaning: str
     count: Callable[[Metrics], int]
-    # The time that the counted units took, if one begins where another ends.
+    # The time that the counted units took. Only units that follow each other directly have it.
     seconds: Callable[[Metrics], float] | None = None
-    has_fixed_size: bool = False  # If not, it holds as much as the program puts into a batch.
+    has_fixed_size: bool = False  # If false, the unit's size depends on the program's batch.
     is_marked: bool = False  # The program itself has said that this is its unit of work.
-    is_a_label: bool = False  # Of PyTorch's.
+    is_a_label: bool = False  # The unit is counted from PyTorch's profiler labels.
 
     @property
     def plural(self) -> str:

@@ -6,24 +6,24 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-WARM_UP_SHARE = 0.25  # Of the count, not of the time, so that it is the same under every setting.
-MAX_READINGS = 256
+WARM_UP_SHARE = 0.25  # A share of the count and not of the time, so every setting skips the same.
+MAX_POINTS = 256
 MIN_UNITS, MIN_SECONDS = 4, 0.9
-# Without a clock of its own, a count can be out by one unit or by one tick, whichever is less.
-# Either of these keeps that to 5% at worst, and it varies from run to run like any other noise.
+# If the units are not timed, a rate can be off by 1 unit or by 1 tick, whichever is less. Reaching
+# either of these minimums keeps that error within 5%, and it varies between runs like other noise.
 PRECISE_UNITS, PRECISE_SECONDS = 20, 20.0
 MIN_TIMED = 0.9  # The share of the count that must be in processes which can be timed.
 MOSTLY = 0.6
 
 
-class Reading(NamedTuple):
+class Progress(NamedTuple):
     seconds: float
     done: int
     worked: float | None = None  # The seconds that exactly those units took.
     allocated: Mapping[str, int] = {}  # The bytes of tensors, by the op that made them.
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     start: float
     end: float
     rate: float
@@ -33,15 +33,15 @@ class Stretch(NamedTuple):
 
 class Rate(NamedTuple):
     value: float
-    seconds: float  # Over which it was taken.
-    stretches: list[Stretch]  # One for each process.
+    seconds: float  # The time over which the rate was measured.
+    intervals: list[Interval]  # One for each process.
 
 
 class WorkLog:
-    """One count in one process."""
+    """The history of one unit's count in one process."""
 
     def __init__(self) -> None:
-        self._working: list[Reading] = []  # Only those at which the count had risen.
+        self._working: list[Progress] = []  # Only the points at which the count had risen.
 
     @property
     def done(self) -> int:
@@ -51,23 +51,23 @@ class WorkLog:
     def working_seconds(self) -> float:
         return self._working[-1].seconds - self._working[0].seconds if self._working else 0.0
 
-    def add(self, reading: Reading) -> None:
-        if reading.done > self.done:
-            self._working.append(reading)
-            if len(self._working) > MAX_READINGS:
-                # Thin them out where they are the densest, to keep them spread over the count.
+    def add(self, progress: Progress) -> None:
+        if progress.done > self.done:
+            self._working.append(progress)
+            if len(self._working) > MAX_POINTS:
+                # Drop a point where they are densest, so that they stay spread over the count.
                 counts = [each.done for each in self._working]
                 inner = range(1, len(counts) - 2)
                 del self._working[min(inner, key=lambda at: counts[at + 1] - counts[at - 1])]
 
-    def stretch(self, start: float = -math.inf, end: float = math.inf) -> Stretch | None:
+    def interval(self, start: float = -math.inf, end: float = math.inf) -> Interval | None:
         """None if there has been too little work to give a rate that can be compared."""
-        readings = [each for each in self._working if each.done >= self.done * WARM_UP_SHARE]
-        if readings and readings[-1].worked is None:
-            readings.pop()  # The last tick with work was only partly spent on it.
-        if not (readings := [each for each in readings if start <= each.seconds <= end]):
+        points = [each for each in self._working if each.done >= self.done * WARM_UP_SHARE]
+        if points and points[-1].worked is None:
+            points.pop()  # The last tick with work was only partly spent on it.
+        if not (points := [each for each in points if start <= each.seconds <= end]):
             return None
-        first, last = readings[0], readings[-1]
+        first, last = points[0], points[-1]
         done, seconds = last.done - first.done, last.seconds - first.seconds
         if done < MIN_UNITS or seconds < MIN_SECONDS:
             return None
@@ -76,17 +76,17 @@ class WorkLog:
         elif done < PRECISE_UNITS and seconds < PRECISE_SECONDS:
             return None
         allocated = Counter(last.allocated) - Counter(first.allocated)
-        return Stretch(first.seconds, last.seconds, done / seconds, done, allocated)
+        return Interval(first.seconds, last.seconds, done / seconds, done, allocated)
 
 
 def steady_rate(logs: Iterable[WorkLog]) -> Rate | None:
-    """Of all processes together, over the time in which the most of them were working.
+    """The rate of all processes together, over the time in which the most of them were working.
 
     While one is still loading or has finished, the others have the machine to themselves. None if
     too much of the work is in processes that cannot be timed, since it would go missing.
     """
     logs = list(logs)
-    timed = {log: stretch for log in logs if (stretch := log.stretch())}
+    timed = {log: interval for log in logs if (interval := log.interval())}
     if not timed or sum(log.done for log in timed) < sum(log.done for log in logs) * MIN_TIMED:
         return None
     edges = sorted({edge for each in timed.values() for edge in (each.start, each.end)})
@@ -104,7 +104,7 @@ def steady_rate(logs: Iterable[WorkLog]) -> Rate | None:
     return Rate(done / seconds, seconds, list(timed.values())) if seconds else None
 
 
-def _part_of(log: WorkLog, whole: Stretch, start: float, end: float) -> Stretch | None:
-    """The ticks of two processes never line up, so a stretch that mostly fits is left uncut."""
+def _part_of(log: WorkLog, whole: Interval, start: float, end: float) -> Interval | None:
+    """The ticks of two processes never line up, so an interval that mostly fits is left uncut."""
     is_mostly_inside = end - start >= (whole.end - whole.start) * MOSTLY
-    return log.stretch(start, end) or (whole if is_mostly_inside else None)
+    return log.interval(start, end) or (whole if is_mostly_inside else None)

@@ -1,7 +1,7 @@
 """The parent of one trial: `keeper.py DESCRIPTOR COMMAND...`. It needs only the standard library.
 
 When the trial ends or the socket closes, as it does even if liveprof is killed, it kills all that
-the trial started. It is small because a child's peak memory starts out at its parent's.
+the trial started. It must stay small, because a child's peak memory starts at its parent's.
 
 It writes two lines to the socket: the trial's pid (or minus an errno), and then its exit code, its
 peak memory in KiB and its seconds.
@@ -35,12 +35,12 @@ def main(channel: int, command: list[str]) -> None:
             command[0], command, os.environ, setpgroup=0, setsigdef=ignored_by_python
         )
     except OSError as error:
-        _tell(channel, -(error.errno or 1))
+        _send_line(channel, -(error.errno or 1))
         return
-    _tell(channel, pid)
+    _send_line(channel, pid)
 
     was_signalled = False
-    # It is left unreaped, so that its pid still names its group and nobody else's.
+    # The trial is left unreaped, so that its pid still names its group and nobody else's.
     while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         is_dismissed = channel in select.select([channel, woken], [], [])[0]
         if is_dismissed or (was_signalled := set(os.read(woken, 256)) != {signal.SIGCHLD}):
@@ -53,11 +53,11 @@ def main(channel: int, command: list[str]) -> None:
     peak = max([usage.ru_maxrss, *_end_orphans()])
     if was_signalled:  # The trial did not fail by itself, so it must not be reported as failed.
         os.kill(os.getpid(), signal.SIGKILL)
-    _tell(channel, os.waitstatus_to_exitcode(status), peak, seconds)
+    _send_line(channel, os.waitstatus_to_exitcode(status), peak, seconds)
 
 
 def _end_orphans() -> Iterator[int]:
-    """Yields the peak memory of each. Their own children come to us in turn."""
+    """Kills each orphan and yields its peak memory. Its children then become orphans too."""
     while orphans := [pid for pid in _children() if _kill(pid)]:
         yield from (os.wait4(pid, 0)[2].ru_maxrss for pid in orphans)
 
@@ -77,9 +77,9 @@ def _children() -> Iterator[int]:
                 yield int(name)
 
 
-def _tell(channel: int, *metrics: float) -> None:
+def _send_line(channel: int, *numbers: float) -> None:
     with contextlib.suppress(OSError):
-        os.write(channel, " ".join(map(str, metrics)).encode() + b"\n")
+        os.write(channel, " ".join(map(str, numbers)).encode() + b"\n")
 
 
 if __name__ == "__main__":

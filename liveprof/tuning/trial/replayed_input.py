@@ -11,7 +11,7 @@ from liveprof.errors import LiveprofError
 from liveprof.text import formatting
 
 MAX_BYTES = 1 << 30
-PATIENCE_SECONDS = 2.0
+TIMEOUT_SECONDS = 2.0
 _STDIN, _CHUNK = 0, 1 << 20
 
 
@@ -21,7 +21,7 @@ def replayed_stdin(is_needed: bool, say: Callable[[str], None]) -> Iterator[str]
     if not is_needed and os.isatty(_STDIN):
         yield os.devnull
         return
-    if os.isatty(_STDIN) or not select.select([_STDIN], [], [], PATIENCE_SECONDS)[0]:
+    if os.isatty(_STDIN) or not select.select([_STDIN], [], [], TIMEOUT_SECONDS)[0]:
         if not is_needed:  # As under ssh or CI, which leave a pipe open.
             say("Nothing has come on stdin, so the trials get no input.")
             yield os.devnull

@@ -26,15 +26,15 @@ class Ending(NamedTuple):
     seconds: float
 
 
-def spawn_plainly(
+def spawn_unwatched(
     command: Sequence[str], env: dict[str, str], **options: Any
 ) -> "subprocess.Popen[bytes]":
-    # It gets the descriptors that we were given. Our own all close on exec.
+    # The trial inherits the descriptors that liveprof was given. liveprof's own close on exec.
     return subprocess.Popen(command, env=os.environ | env, close_fds=False, **options)
 
 
 class TrialProcess:
-    """`end` must be called. Its stderr goes to `output`, and with `reads_stdout` its stdout too."""
+    """The caller must call `end`. `output` gets stderr, and with `reads_stdout` stdout too."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class TrialProcess:
                 stdin=stdin,
                 stdout=pipe if reads_stdout else subprocess.DEVNULL,
                 stderr=pipe,
-                start_new_session=True,  # Ctrl-C is for us, or it would pass for a failure.
+                start_new_session=True,  # A Ctrl-C in the trial would pass for a failure.
             )
         self._memory = MemoryPeak(self._keeper.pid)
         # With no pid the keeper has gone, so `wait` returns at once.
@@ -67,7 +67,7 @@ class TrialProcess:
     def wait(self, seconds: float) -> bool:
         """Returns whether it has ended."""
         deadline = time.monotonic() + seconds
-        self._memory.sample()
+        self._memory.poll()
         while (left := deadline - time.monotonic()) > 0:
             ready = select.select(self._awaited, [], [], left)[0]
             if self._channel.fileno() in ready:
@@ -77,24 +77,24 @@ class TrialProcess:
         return False
 
     def end(self) -> Ending | None:
-        """Kills whatever is left of it. None if the keeper has died without a word."""
+        """Kills what is left of the trial. Returns None if the keeper died without reporting."""
         self._channel.shutdown(socket.SHUT_WR)
-        metrics = self._read_line().split()
+        numbers = self._read_line().split()
         self._keeper.wait()
-        if not metrics and self.pid > 0:
+        if not numbers and self.pid > 0:
             with contextlib.suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
-        # No more than a pipe can hold, in case something that we may not kill writes on.
+        # Read no more than a pipe can hold, in case a process that we may not kill keeps writing.
         for _ in range(16):
             if not (select.select([self._pipe], [], [], 0)[0] and self._read_output()):
                 break
         self._output.finish()
         self._channel.close()
         os.close(self._pipe)
-        if not metrics:
+        if not numbers:
             return None
-        memory = max(int(metrics[1]) * 1024, self._memory.bytes)
-        return Ending(int(metrics[0]), memory, float(metrics[2]))
+        memory = max(int(numbers[1]) * 1024, self._memory.bytes)
+        return Ending(int(numbers[0]), memory, float(numbers[2]))
 
     @property
     def keeper_status(self) -> int:
@@ -102,7 +102,7 @@ class TrialProcess:
         return self._keeper.returncode
 
     def _read_line(self) -> bytes:
-        line = b""  # By the byte, so that `select` still sees the next one.
+        line = b""  # Read byte by byte, so that `select` still sees the next line.
         while (byte := self._channel.recv(1)) not in (b"", b"\n"):
             line += byte
         return line

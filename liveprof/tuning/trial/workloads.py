@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from liveprof.errors import LiveprofError
+from liveprof.monitor.launch.helper_process import helper_command
+from liveprof.tuning import benchmarks
 from liveprof.tuning.grid import Pair
 from liveprof.tuning.measure.meters import BenchmarkMeter, CommandMeter, Meter, PatternMeter
 from liveprof.tuning.measure.output import compile_pattern
@@ -18,8 +20,6 @@ INTER, INTRA = "{inter}", "{intra}"
 BENCHMARK_SECONDS = 3.0
 
 _LONE_NUMBER = re.compile(r"^\s*(-?(?:\d[\d.]*(?:e[-+]?\d+)?|inf|nan))\s*$")
-# With our own path, which the working directory must not get in front of.
-_BENCHMARK = "import sys; sys.path[:] = {path!r}; from {module} import main; main(*sys.argv[1:])"
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _meter(pattern: str | None, duration: float | None, measure: str | None) -> 
 
 def _of_translator(command: Sequence[str]) -> Workload:
     flags = {word.partition("=")[0] for word in command[1:]}
-    # Its table would slow the run down.
+    # CTranslate2's own profiler would slow the run down.
     kept = [word for word in command if word.partition("=")[0] != "--log_profiling"]
     threads = ("--inter_threads", INTER, "--intra_threads", INTRA)
     return Workload(
@@ -118,9 +118,8 @@ def _benchmark(
             f"That needs {engine} in liveprof's own Python. "
             f"Run: {sys.executable} -m pip install {engine}"
         )
-    program = _BENCHMARK.format(path=sys.path, module=f"{__package__}.benchmarks.{name}")
     seconds = str(duration or BENCHMARK_SECONDS)
-    return [sys.executable, "-c", program, str(model), seconds], [INTER, INTRA]
+    return helper_command(f"{benchmarks.__name__}.{name}", str(model), seconds), [INTER, INTRA]
 
 
 def _has_placeholder(text: str) -> bool:

@@ -1,6 +1,8 @@
 """The Python API, in real programs."""
 
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -132,3 +134,13 @@ def test_mistakes_are_named():
         liveprof.start(steps=(1, 2))
     with pytest.raises(TypeError, match="a span needs a name"):
         liveprof.span(len)(len)
+
+
+def test_the_ct2_report_warns_of_launch_times_in_the_words_of_the_api(gpu_drivers):
+    program = (
+        "import ctypes, sys, liveprof; ctypes.CDLL(sys.argv[1])\n"
+        "with liveprof.profile() as profile: profile.report('ct2')"
+    )
+    command = [sys.executable, "-c", program, gpu_drivers / "libcuda.so.1"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "For more, add kernels=True." in finished.stderr

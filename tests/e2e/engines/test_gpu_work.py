@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from liveprof.engines.ctranslate2 import CTranslate2Probe
+from liveprof.engines.ctranslate2 import CTranslate2Adapter
 from liveprof.linux import proc
 from liveprof.text import formatting
 from tests.support import gpu_doubles, models
@@ -151,7 +151,7 @@ def test_records_past_the_buffers_are_counted_as_dropped(on_gpu):
         ("failing", [CUPTI], {}, "CUPTI fails with error 35"),
         ("", [], {}, "No libcupti was found"),
         ("", [], {"cupti": "/missing.so"}, "/missing.so cannot be loaded"),
-        ("", [CUPTI], {"uses": ()}, "it has not started CUDA"),
+        ("", [CUPTI], {"uses": ()}, "has not started CUDA"),
     ],
 )
 def test_why_kernels_are_not_timed_is_said(on_gpu, mode, libraries, options, message):
@@ -235,9 +235,10 @@ def test_ctranslate2s_tensors_by_device_and_its_failed_allocation(on_gpu):
 def test_the_real_ctranslate2_has_those_allocators(start):
     target = start("translating", models.for_ctranslate2(models.T5), "1", "1")
     with Watching(target.pid) as watching:
-        (watcher,) = watching.monitor.local.watchers
-        (probe,) = (p for p in watcher.inside.knowledge.probes if isinstance(p, CTranslate2Probe))
-    readings = sorted(hook.reading for hook in probe.plan().functions if hook.is_on_gpu)
+        (process_monitor,) = watching.monitor.local.process_monitors
+        adapters = process_monitor.attachment.state.adapters
+        (adapter,) = (each for each in adapters if isinstance(each, CTranslate2Adapter))
+    readings = sorted(hook.reading for hook in adapter.plan().functions if hook.is_on_gpu)
     assert readings == ["allocation", "allocation", "free", "free"]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from liveprof.engines import PROBES
+from liveprof.engines import ADAPTERS
 from liveprof.shim import loader
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.files import report_of, report_so_far
@@ -82,4 +82,4 @@ def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):
 
 
 def test_run_watches_for_the_import_of_every_engine():
-    assert {probe.module for probe in PROBES} <= set(loader.WATCHED_IMPORTS)
+    assert {adapter.module for adapter in ADAPTERS} <= set(loader.WATCHED_IMPORTS)

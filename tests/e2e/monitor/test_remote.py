@@ -1,13 +1,17 @@
 """`HOST:PID`, through a real sshd; and metrics, through a real Prometheus."""
 
 import re
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
+import liveprof as package
 from liveprof.analysis.analysis import Analysis
 from liveprof.formats.reports import prometheus
+from liveprof.monitor.hosts.ssh.build_id import build_id
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.support import scene
@@ -50,7 +54,7 @@ def test_a_remote_and_a_local_process_in_one_recording_on_one_clock(start, sshd,
 
 
 @needs_sshd
-def test_a_dropped_link_takes_the_hooks_off_is_shown_and_is_tried_again(start, sshd):
+def test_a_dropped_connection_takes_the_hooks_off_is_shown_and_is_tried_again(start, sshd):
     target = start("timed_ops")
 
     def notices(report):
@@ -62,7 +66,7 @@ def test_a_dropped_link_takes_the_hooks_off_is_shown_and_is_tried_again(start, s
         sshd.process.send_signal(signal.SIGSTOP)
         for session in sshd.sessions():
             session.kill()
-        recording.until(lambda report: "The link to box is down" in notices(report))
+        recording.until(lambda report: "The connection to box is down" in notices(report))
         until(lambda: not pointers_to_the_shim(target.pid, "libc10.so"))
         sshd.process.send_signal(signal.SIGCONT)
         until(lambda: pointers_to_the_shim(target.pid, "libc10.so"))
@@ -112,6 +116,14 @@ def test_the_screen_shows_a_remote_stack_and_the_end(start, sshd):
 
 
 @needs_sshd
+def test_a_change_of_options_reaches_the_other_host(start, sshd):
+    with Terminal(*LIVEPROF, "attach", f"box:{start('plain').pid}", *sshd.flags) as terminal:
+        terminal.shows("has not loaded an engine")
+        terminal.press("K")
+        terminal.shows("No kernels are timed")
+
+
+@needs_sshd
 def test_what_is_wrong_with_a_host_is_said_with_the_fix(sshd, tmp_path):
     def refusal(*flags):
         finished = liveprof(
@@ -124,8 +136,14 @@ def test_what_is_wrong_with_a_host_is_said_with_the_fix(sshd, tmp_path):
     assert re.search(
         "box has no /missing .* Install liveprof", refusal("--remote-liveprof", "/missing")
     )
-    other = stand_in(tmp_path, "import liveprof.version as v; v.__version__ = '0.0.0'")
-    assert "box has liveprof 0.0.0. Install" in refusal(*other)
+    shutil.copytree(Path(package.__file__).parent, copy := tmp_path / "other" / "liveprof")
+    with (copy / "errors.py").open("a") as source:
+        source.write("# The version is the same, but the source is not.\n")
+    other = stand_in(tmp_path, f"import sys; sys.path.insert(0, {str(copy.parent)!r})")
+    builds = re.search(
+        r"box has liveprof build (\S+), but this is (\S+)\. Install", refusal(*other)
+    )
+    assert builds[1] != builds[2] == build_id()
     sshd.process.kill()
     assert re.search("Cannot reach box: .*Connection (refused|reset)", refusal())
 

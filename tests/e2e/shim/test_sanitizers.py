@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from liveprof.engines.exports import ExportsProbe
+from liveprof.engines.exports import ExportsAdapter
 from liveprof.engines.library import Library
 from liveprof.linux.maps import MemoryMap
 from liveprof.protocol.events import Calls, OpCalls, OpName
@@ -86,10 +86,10 @@ def test_pytorchs_hooks_with_threads_forks_and_detaches(sanitized, start):
 
 
 def probing(pid, subscription):
-    probe = ExportsProbe("libtoy:churn")
+    probe = ExportsAdapter("libtoy:churn")
     loaded = MemoryMap.of(pid).libraries().items()
-    probe.study([Library(path, each.start, subscription.read) for path, each in loaded])
-    probe.look_at(path for path, _ in loaded)
+    probe.scan_libraries([Library(path, each.start, subscription.read) for path, each in loaded])
+    probe.set_libraries(path for path, _ in loaded)
     assert probe.events() == []
     return probe.plan()
 

@@ -97,12 +97,12 @@ def test_stdin_is_left_alone_with_src(stand_in):
 
 
 def test_a_pipe_that_stays_open_and_silent_does_not_hold_up_a_command(cleanup):
-    reading, writing = os.pipe()
-    cleanup.callback(os.close, reading)
+    progress, writing = os.pipe()
+    cleanup.callback(os.close, progress)
     cleanup.callback(os.close, writing)
     command = ("sh", "-c", "cat; echo {intra}")
     finished = liveprof(
-        "tune", "--max-threads", 1, "--pattern", "(.)", "--", *command, stdin=reading
+        "tune", "--max-threads", 1, "--pattern", "(.)", "--", *command, stdin=progress
     )
     assert speeds(finished.stdout) == {"1x1": "1.0"}
     assert "Nothing has come on stdin" in finished.stderr
@@ -298,7 +298,7 @@ def test_cores_are_physical_and_within_affinity_and_quota(tmp_path):
 
 def swept(grid, speed_of, results=None):
     results = results or Results()
-    for turn in schedule.turns(grid, results, None):
+    for turn in schedule.turns(grid, results, None, lambda _: False):
         if turn.counts:
             results.add(turn.pair, Measurement(speed_of(turn.pair), 1))
     return results

@@ -2,21 +2,22 @@
 
 import os
 import sys
-import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from liveprof import faults
 from liveprof.analysis.model.snapshot import Period
 from liveprof.cli import main
+from liveprof.monitor.launch import helper_process
 from liveprof.monitor.monitor import Monitor
 from liveprof.tuning.grid import Pair
 from liveprof.tuning.measure import hook_meter, output, same_work, work_log
 from liveprof.tuning.measure.meters import Meter
-from liveprof.tuning.measure.work_log import Reading, WorkLog, steady_rate
-from liveprof.tuning.trial import keeper, workloads
+from liveprof.tuning.measure.work_log import Progress, WorkLog, steady_rate
+from liveprof.tuning.trial import keeper
 from tests.support import models
 from tests.support.target import FOLDER
 
@@ -29,7 +30,7 @@ STEPS = "import liveprof, time\nfor _ in range({}): liveprof.step(); time.sleep(
 def tune(capfd, monkeypatch):
     """Runs it in this process, so that a test can plant a fault or shorten a wait."""
     monkeypatch.setattr("sys.stdin", None)
-    monkeypatch.setattr("liveprof.cli.watching.signal.signal", lambda *_: None)
+    monkeypatch.setattr("liveprof.cli.interruption.signal.signal", lambda *_: None)
 
     def run(*arguments):
         return main(["tune", *map(str, arguments)]), *capfd.readouterr()
@@ -153,7 +154,7 @@ def test_a_pattern_that_catches_a_part_of_a_number_gets_all_of_it(value, style, 
 def log_of(counts, start=0):
     log = WorkLog()
     for second, done in enumerate(counts, start):
-        log.add(Reading(second, done))
+        log.add(Progress(second, done))
     return log
 
 
@@ -167,9 +168,9 @@ def test_slow_steps_are_timed_by_their_own_clock_and_not_by_the_ticks():
     log = WorkLog()
     for tick in range(24):
         done = int(tick * 0.5 / 1.3)
-        log.add(Reading(tick * 0.5, done, done * 1.3))
-    assert log.stretch().rate == pytest.approx(1 / 1.3)
-    assert log_of(tick // 2 for tick in range(20)).stretch() is None
+        log.add(Progress(tick * 0.5, done, done * 1.3))
+    assert log.interval().rate == pytest.approx(1 / 1.3)
+    assert log_of(tick // 2 for tick in range(20)).interval() is None
 
 
 def test_processes_add_up_side_by_side_but_not_in_sequence():
@@ -190,8 +191,8 @@ def test_no_rate_is_given_if_a_worker_would_be_missing_from_it():
 
 def test_a_long_log_stays_small_and_still_skips_a_quarter():
     log = log_of(range(4000))
-    assert len(log._working) <= work_log.MAX_READINGS
-    assert log.stretch().start == pytest.approx(1000, abs=50)
+    assert len(log._working) <= work_log.MAX_POINTS
+    assert log.interval().start == pytest.approx(1000, abs=50)
 
 
 def test_scratch_space_for_threads_is_not_taken_for_a_larger_batch():
@@ -238,23 +239,23 @@ def test_a_killed_keeper_is_not_held_against_the_pair(tune, name):
 
 def test_an_exception_in_any_thread_ends_the_sweep(tune, monkeypatch):
     def stop(_):
-        thread = threading.Thread(target=os.listdir, args=["/planted"])
-        thread.start()
-        thread.join()
+        faults.start_thread("planted", os.listdir, "/planted").join()
 
-    monkeypatch.setattr("threading.excepthook", lambda _: None)
     monkeypatch.setattr(Meter, "stop", stop)
     assert_our_fault(tune(*ECHO), "FileNotFoundError")
 
 
 def test_an_exception_in_the_monitor_ends_even_an_endless_trial(tune, monkeypatch):
     monkeypatch.setattr(
-        "liveprof.monitor.process.process_monitor.Watcher._run", lambda _: {}["planted"]
+        "liveprof.monitor.process.process_monitor.ProcessMonitor._watch_program",
+        lambda *_: {}["planted"],
     )
     assert_our_fault(tune("--max-threads", 1, "--", "sleep", "100{intra}"), "planted")
 
 
 def test_an_exception_in_a_benchmark_is_not_blamed_on_the_model(tune, monkeypatch):
-    planted = workloads._BENCHMARK.replace("main(*", "main.__globals__['_made_up'] = int; main(*")
-    monkeypatch.setattr(workloads, "_BENCHMARK", planted)
+    planted = helper_process._PROGRAM.replace(
+        "sys.exit", "main.__globals__['_made_up'] = int; sys.exit"
+    )
+    monkeypatch.setattr(helper_process, "_PROGRAM", planted)
     assert_our_fault(tune("--onnx", models.minilm(), "--max-threads", 1), "TypeError")

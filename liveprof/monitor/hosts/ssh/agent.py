@@ -1,4 +1,7 @@
-"""Watches processes for a viewer on another host, over stdin and stdout, until it falls silent."""
+"""Watches processes for a viewer on another host, which it talks to over stdin and stdout.
+
+It stops when the viewer closes the connection or falls silent.
+"""
 
 import itertools
 import logging
@@ -13,65 +16,68 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.log import LOG
 from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.hosts.local_host import LocalHostMonitor
+from liveprof.monitor.hosts.ssh.build_id import build_id
 from liveprof.monitor.hosts.ssh.channel import GREETING, SILENCE_SECONDS, Sender, messages_from
-from liveprof.monitor.options import Options
+from liveprof.monitor.options import Options, SharedOptions
 from liveprof.protocol import clock, codec
-from liveprof.version import __version__
 
 POLL_SECONDS = 0.1
-STOP_SECONDS = 4.0
+STOP_TIMEOUT_SECONDS = 4.0
 
 
 class Agent:
     def __init__(self) -> None:
-        os.write(1, GREETING + __version__.encode() + b"\n")
+        os.write(1, GREETING + build_id().encode() + b"\n")
         self._sender = Sender(os.dup(1))
+        self._options = SharedOptions(Options())  # These mirror the viewer's.
         self._host: LocalHostMonitor | None = None
-        self._heard_at = time.monotonic()
+        self._last_message_at = time.monotonic()
         self._stop = threading.Event()
 
     def serve(self) -> None:
         collector = faults.Collector(lambda fault: self._sender.send({"fault": fault}))
         faults.start_thread("listener", self._listen)
-        said = None
+        sent_state = None
         while not (self._stop.wait(POLL_SECONDS) or self._sender.has_failed):
-            if time.monotonic() - self._heard_at > SILENCE_SECONDS:
+            if time.monotonic() - self._last_message_at > SILENCE_SECONDS:
                 break
             if host := self._host:
                 state = (host.is_ready, host.is_capturing, host.has_finished)
-                if state != said:
-                    self._sender.send({"state": (said := state)})
+                if state != sent_state:
+                    self._sender.send({"state": (sent_state := state)})
         if self._host:
             self._host.ask_to_stop()
-            self._host.await_stop(time.monotonic() + STOP_SECONDS)
+            self._host.await_stop(time.monotonic() + STOP_TIMEOUT_SECONDS)
         collector.close()
-        self._sender.close(patience=1.0)
+        self._sender.close(timeout=1.0)
 
     def _listen(self) -> None:
         with faults.reported():
             for message in messages_from(0):
-                self._heard_at = time.monotonic()
-                self._obey(message)
+                self._last_message_at = time.monotonic()
+                self._handle(message)
         self._stop.set()
 
-    def _obey(self, message: dict[str, Any]) -> None:
+    def _handle(self, message: dict[str, Any]) -> None:
         match message:
             case {"ping": sent}:
                 self._sender.send({"pong": sent, "time": clock.now()})
-            case {"watch": pids, "known": known, "options": options, "log": wants_log}:
+            case {"watch": pids, "known": known, "log": wants_log}:
                 if wants_log:
                     LOG.setLevel(logging.DEBUG)
                     LOG.addHandler(_LogSender(self._sender))
-                self._watch(pids, dict(known), Options(**options))
+                self._watch(pids, dict(known))
             case {"capture": seconds} if self._host:
                 self._host.capture(seconds)
-            case {"kernels": is_wanted} if self._host:
-                self._host.time_kernels(is_wanted)
+            case {"options": options}:
+                self._options.update(**options)
+                if self._host:
+                    self._host.notify_options_changed()
             case {"stack": (source, tid), "id": number}:
                 faults.start_thread("stack", self._send_stack, number, source, tid)
 
-    def _watch(self, pids: tuple[int, ...], known: dict[int, int], options: Options) -> None:
-        """After a lost link, `known` has each pid's start: another may have the pid by now."""
+    def _watch(self, pids: tuple[int, ...], known: dict[int, int]) -> None:
+        """After a reconnection, `known` has each pid's start time, in case the pid was reused."""
         try:
             processes = [ProcessHandle(*each) for each in known.items()] or [
                 ProcessHandle.find(pid) for pid in pids
@@ -80,13 +86,12 @@ class Agent:
             self._sender.send({"refusal": str(error)})
             return
         self._sender.send({"watching": [(each.pid, each.start_ticks) for each in processes]})
-        wiring = SourceContext(
+        context = SourceContext(
             itertools.count(),
             lambda batch: self._sender.send(codec.as_message(batch)),
+            self._options,
         )
-        self._host = LocalHostMonitor(
-            [each for each in processes if each.is_alive()], options, wiring
-        )
+        self._host = LocalHostMonitor([each for each in processes if each.is_alive()], context)
 
     def _send_stack(self, number: int, source: int, tid: int) -> None:
         assert self._host

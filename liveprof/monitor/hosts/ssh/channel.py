@@ -1,6 +1,6 @@
 """Messages between a viewer and its agent on another host: frames, in one zlib stream.
 
-The agent first prints a line with its version, which has to be the viewer's own.
+The agent first prints a line with its build id, which must be the same as the viewer's.
 """
 
 import os
@@ -14,13 +14,13 @@ from liveprof.protocol import codec
 
 GREETING = b"liveprof-agent "
 PING_SECONDS = 2.0
-SILENCE_SECONDS = 15.0  # After that, each end takes the link for dead.
+SILENCE_SECONDS = 15.0  # After this long with no message, each end drops the connection.
 MAX_BACKLOG = 4096
 _BLOCK = 1 << 16
 
 
 class Sender:
-    """It never blocks, and so has a thread. Once that is too far behind, it gives up."""
+    """A thread does the writing, so `send` never blocks. It fails once the backlog is full."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -33,9 +33,9 @@ class Sender:
         if not self.has_failed:
             self._backlog.put(codec.frame(message))
 
-    def close(self, patience: float = 0) -> None:
+    def close(self, timeout: float = 0) -> None:
         self._backlog.put(None)
-        self._thread.join(patience)
+        self._thread.join(timeout)
 
     def _run(self) -> None:
         compressor = zlib.compressobj()
@@ -49,11 +49,11 @@ class Sender:
 
 
 def messages_from(descriptor: int) -> Iterator[dict[str, Any]]:
-    """Raises ProtocolError."""
+    """Yields messages until the end of the input. Raises ProtocolError on a damaged stream."""
     decompressor, frames = zlib.decompressobj(), codec.FrameReader()
     while block := decompressor.unconsumed_tail or os.read(descriptor, _BLOCK):
         try:
             content = decompressor.decompress(block, codec.MAX_FRAME)
         except zlib.error:
-            raise codec.ProtocolError("something else has written into the link") from None
+            raise codec.ProtocolError("something else has written into the connection") from None
         yield from frames.feed(content)

@@ -1,4 +1,4 @@
-"""The watched processes of another machine. A link that drops is tried again until we stop."""
+"""The watched processes of another machine. A lost connection is retried until we stop."""
 
 import contextlib
 import itertools
@@ -17,32 +17,35 @@ from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.hosts.ssh.channel import PING_SECONDS, SILENCE_SECONDS, messages_from
 from liveprof.monitor.hosts.ssh.connection import SshConnection
 from liveprof.monitor.hosts.ssh.remote_sources import RemoteSources
-from liveprof.monitor.options import Options
 from liveprof.protocol import clock, codec
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events import Notice, SourceLine
 from liveprof.protocol.validation import checker
 
-FIRST_PINGS = 4
+FIRST_PINGS = 4  # These align the clocks, before the agent is asked to watch anything.
 LONGEST_WAIT_SECONDS = 30.0
-STACK_SECONDS = 30.0
+STACK_TIMEOUT_SECONDS = 30.0
+# The topics of the notices for a connection that is down now, and for one that was down earlier.
+DOWN_TOPIC, OUTAGE_TOPIC = "link", "outage"
 
 
 class RemoteHostMonitor:
-    """It is given a link that is open."""
+    """`connection` must be open already."""
 
-    def __init__(self, link: SshConnection, options: Options, wiring: SourceContext) -> None:
-        self._link = link
-        self._options = options
-        self._sources = RemoteSources(wiring)
-        self._known: tuple[tuple[int, int], ...] = ()
+    def __init__(self, connection: SshConnection, context: SourceContext) -> None:
+        self._connection = connection
+        self._options = context.options
+        self._options_lock = threading.Lock()
+        self._is_reconnection = False
+        self._sources = RemoteSources(context)
+        self._known: tuple[tuple[int, int], ...] = ()  # Each watched pid, with its start time.
         self._stacks: dict[int, futures.Future[Any]] = {}
         self._stack_ids = itertools.count()
         self._stop = threading.Event()
-        self._heard_at: float | None = None  # While it is connected.
+        self._last_message_at: float | None = None  # It is None while there is no connection.
         self._pongs = 0
         self._is_ready = self.is_capturing = self.has_finished = False
         self.refusal: str | None = None
-        self._thread = faults.start_thread(f"link {link.host}", self._run)
+        self._thread = faults.start_thread(f"ssh {connection.host}", self._run)
         faults.start_thread("pinger", self._keep_pinging)
 
     @property
@@ -54,20 +57,24 @@ class RemoteHostMonitor:
         return self._is_ready or self.has_finished
 
     def capture(self, seconds: float) -> None:
-        self._link.sender.send({"capture": seconds})
+        self._connection.sender.send({"capture": seconds})
 
-    def time_kernels(self, is_wanted: bool) -> None:
-        self._options = replace(self._options, kernels=is_wanted)
-        self._link.sender.send({"kernels": is_wanted})
+    def notify_options_changed(self) -> None:
+        # The lock keeps older options from being sent after newer ones.
+        with self._options_lock:
+            options = self._options.current
+            if self._is_reconnection:  # The first agent has made the opening capture.
+                options = replace(options, capture=None)
+            self._connection.sender.send({"options": asdict(options)})
 
     def python_stack(self, source: int, tid: int) -> list[SourceLine]:
         number = next(self._stack_ids)
         self._stacks[number] = futures.Future()
-        self._link.sender.send({"stack": (self._sources.their_id(source), tid), "id": number})
+        self._connection.sender.send({"stack": (self._sources.agent_id(source), tid), "id": number})
         try:
-            answer = self._stacks[number].result(STACK_SECONDS)
+            answer = self._stacks[number].result(STACK_TIMEOUT_SECONDS)
         except futures.TimeoutError:
-            answer = f"{self._link.host} does not answer"
+            answer = f"{self._connection.host} does not answer"
         del self._stacks[number]
         if not checker(tuple[tuple[int, str, int, str], ...])(answer):
             raise UnreadableError(str(answer))
@@ -75,82 +82,83 @@ class RemoteHostMonitor:
 
     def ask_to_stop(self) -> None:
         self._stop.set()
-        self._link.sender.close()  # The agent then sends its last counts, and ends.
+        self._connection.sender.close()  # The agent then sends its last counts, and ends.
 
     def await_stop(self, deadline: float) -> None:
-        if self._heard_at is not None:
+        if self._last_message_at is not None:
             self._thread.join(max(deadline - time.monotonic(), 0))
-        self._link.cut()
+        self._connection.kill()
         self._thread.join(1.0)
 
     def _run(self) -> None:
         try:
-            cause = self._converse()
+            cause = self._serve_connection()
             while not self.has_finished and self._reconnect(cause):
-                cause = self._converse()
+                cause = self._serve_connection()
         finally:
-            self._sources.begin_connection()
-            self._sources.end_the_absent("detach" if self._stop.is_set() else "exit")
+            self._sources.end_missing("detach" if self._stop.is_set() else "exit")
             self.has_finished = True
 
-    def _converse(self) -> str:
-        """Returns why it has ended."""
-        self._sources.begin_connection()
-        self._heard_at, self._pongs = time.monotonic(), 0
-        self._link.sender.send({"ping": clock.now()})
+    def _serve_connection(self) -> str:
+        """Handles the agent's messages until the connection ends. Returns why it has ended."""
+        self._is_reconnection = bool(self._known)
+        self._last_message_at, self._pongs = time.monotonic(), 0
+        self._connection.sender.send({"ping": clock.now()})
         try:
-            for message in messages_from(self._link.descriptor):
-                self._heard_at = time.monotonic()
-                self._take(message)
-            return self._link.last_words() or "it has fallen silent"
+            for message in messages_from(self._connection.descriptor):
+                self._last_message_at = time.monotonic()
+                self._handle(message)
+            return self._connection.last_error_line() or "the agent has fallen silent"
         except codec.ProtocolError as error:
             return str(error)
         finally:
-            self._heard_at, self.is_capturing = None, False
-            self._link.close()
+            self._last_message_at, self.is_capturing = None, False
+            self._sources.forget_agent()
+            self._connection.close()
 
     def _reconnect(self, cause: str) -> bool:
-        host, wait = self._link.host, 1.0
-        LOG.info("the link to %s has ended: %s", host, cause)
-        lost = f"The link to {host} is down, and the hooks there come off. Trying again."
+        host, wait = self._connection.host, 1.0
+        LOG.info("the connection to %s has ended: %s", host, cause)
+        lost = f"The connection to {host} is down, so the hooks there come off. Trying again."
         while not self._stop.is_set():
-            self._sources.set_notice(f"{lost} ({cause})")
+            self._sources.set_notice(Notice(DOWN_TOPIC, f"{lost} ({cause})"))
             if self._stop.wait(wait):
                 break
             try:
-                self._link.open(may_prompt=False)
+                self._connection.open(may_prompt=False)
             except LiveprofError as error:
                 cause, wait = str(error).rstrip("."), min(2 * wait, LONGEST_WAIT_SECONDS)
                 continue
-            self._sources.set_notice(f"The link to {host} was down for a while, which is missing.")
+            outage = f"The connection to {host} was down for a while, and that time is missing."
+            self._sources.set_notice(Notice(OUTAGE_TOPIC, outage))
             return not self._stop.is_set()
         return False
 
-    def _take(self, message: dict[str, Any]) -> None:
+    def _handle(self, message: dict[str, Any]) -> None:
         match message:
             case {"columns": _}:
-                self._sources.take(codec.decode_batch(message))
-            case {"pong": int(sent), "time": int(their_time)}:
-                self._note_pong(sent, their_time)
+                self._sources.add(codec.decode_batch(message))
+            case {"pong": int(sent), "time": int(agent_time)}:
+                self._note_pong(sent, agent_time)
             case {"watching": known}:
-                self._known, self._options = known, replace(self._options, capture=None)
+                self._known = known
             case {"state": (bool(is_ready), bool(is_capturing), bool(has_finished))}:
                 self._is_ready, self.is_capturing = is_ready or self._is_ready, is_capturing
                 if is_ready:
-                    self._sources.end_the_absent("exit")
+                    self._sources.end_missing("exit")
                 if has_finished:
                     self._finish()
             case _:
-                self._take_news(message)
+                self._handle_report(message)
 
-    def _take_news(self, message: dict[str, Any]) -> None:
+    def _handle_report(self, message: dict[str, Any]) -> None:
         match message:
             case {"fault": str(fault)}:
-                faults.announce(f"On {self._link.host}: {fault}")
+                faults.announce(f"On {self._connection.host}: {fault}")
             case {"log": str(text)}:
-                LOG.info("on %s: %s", self._link.host, text)
+                LOG.info("on %s: %s", self._connection.host, text)
             case {"refusal": str(text)}:
-                self.refusal = f"On {self._link.host}: {text}"
+                self.refusal = f"On {self._connection.host}: {text}"
                 self._finish()
             case {"id": int(number), "stack": answer}:
                 with contextlib.suppress(KeyError, futures.InvalidStateError):
@@ -158,25 +166,25 @@ class RemoteHostMonitor:
 
     def _finish(self) -> None:
         self.has_finished = True
-        self._link.sender.close()
+        self._connection.sender.close()
 
-    def _note_pong(self, sent: int, their_time: int) -> None:
-        self._sources.note_ping(sent, their_time)
+    def _note_pong(self, sent: int, agent_time: int) -> None:
+        self._sources.note_ping(sent, agent_time)
         self._pongs += 1
         if self._pongs < FIRST_PINGS:
-            self._link.sender.send({"ping": clock.now()})
+            self._connection.sender.send({"ping": clock.now()})
         elif self._pongs == FIRST_PINGS:
-            wish = {
-                "watch": self._link.pids,
+            self.notify_options_changed()
+            request = {
+                "watch": self._connection.pids,
                 "known": self._known,
-                "options": asdict(self._options),
                 "log": LOG.isEnabledFor(logging.INFO),
             }
-            self._link.sender.send(wish)
+            self._connection.sender.send(request)
 
     def _keep_pinging(self) -> None:
         while not (self._stop.wait(PING_SECONDS) or self.has_finished):
-            if (heard_at := self._heard_at) is not None:
-                self._link.sender.send({"ping": clock.now()})
-                if time.monotonic() - heard_at > SILENCE_SECONDS:
-                    self._link.cut()
+            if (last_message_at := self._last_message_at) is not None:
+                self._connection.sender.send({"ping": clock.now()})
+                if time.monotonic() - last_message_at > SILENCE_SECONDS:
+                    self._connection.kill()

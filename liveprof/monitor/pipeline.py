@@ -1,0 +1,58 @@
+"""Where the batches of all sources go: to the analysis, the recorder and the recent history."""
+
+import threading
+from collections.abc import Iterator
+
+from liveprof.analysis.analysis import Analysis
+from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
+from liveprof.formats.recording.series import Destination
+from liveprof.monitor.recording.captures import CaptureStore
+from liveprof.monitor.recording.recent import RecentBatches
+from liveprof.monitor.recording.recorder import Recorder
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Calls
+
+
+class Pipeline:
+    """Any thread may call its methods."""
+
+    def __init__(self, recorder: Recorder | None, *, keeps_history: bool) -> None:
+        self.recorder = recorder  # The one that is recording now.
+        self.recorders = [recorder] if recorder else []  # This includes those that were stopped.
+        self._analysis = Analysis()
+        self._recent = RecentBatches(self._analysis) if keeps_history else None
+        self._captures = CaptureStore() if keeps_history else None
+        self._lock = threading.Lock()
+
+    def publish(self, batch: Batch) -> None:
+        with self._lock:
+            for consumer in (self.recorder, self._recent, self._captures):
+                if consumer:
+                    consumer.add(batch)
+            if Calls not in batch:
+                self._analysis.add(batch)
+
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            return self._analysis.snapshot()
+
+    def calls_of(self, capture: CaptureRow) -> Iterator[Batch]:
+        """Yields nothing if the capture is no longer kept."""
+        with self._lock:
+            return self._captures.batches_of(capture) if self._captures else iter(())
+
+    def start_recording(self, destination: Destination) -> None:
+        with self._lock:
+            history = self._recent.so_far() if self._recent else self._analysis.keyframes()
+            self.recorder = Recorder(destination, history)
+            self.recorders.append(self.recorder)
+
+    def stop_recording(self) -> None:
+        with self._lock:
+            if self.recorder:
+                self.recorder.finish(waits=False)
+            self.recorder = None
+
+    def close(self) -> None:
+        for recorder in self.recorders:
+            recorder.finish()
