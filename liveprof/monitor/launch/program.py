@@ -26,7 +26,7 @@ from liveprof.protocol.schema import Event
 HOOK_TIMEOUT_SECONDS = 3.0  # This is longer than the 2 seconds that a program waits.
 
 _NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
-_GAVE_UP = "The process went on after waiting 2 seconds for the hooks, so ops may be missing."
+_GAVE_UP = "The process stopped waiting for hooks after 2 seconds, so its first ops may be missing."
 _FORKED = (
     "The process was forked, so its first calls are missing, and perhaps its last half second."
 )
