@@ -1,55 +1,34 @@
 """Runs the app so that no state of the terminal can keep liveprof from ending in good order."""
 
 import argparse
-import contextlib
 import gc
-import io
 import os
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from liveprof import faults
 from liveprof.cli.ending import BUG_STATUS
-from liveprof.cli.watching import POLL_SECONDS
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config import settings, themes
 from liveprof.tui.feeds.feed import Feed, Program
-from liveprof.tui.repainter import Repainter
+from liveprof.tui.repainter import TerminalOutput
+from liveprof.tui.textual_internals import drawing_on
 
+WATCHDOG_SECONDS = 0.5
 GRACE_SECONDS = 3.0
 LOW_BANDWIDTH_REFRESH = 1 / 3
-GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, and next to no cycles.
+GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, but almost no reference cycles.
 
 
-class Interruption(Protocol):
+class StopFlag(Protocol):
     @property
-    def has_come(self) -> bool: ...
-
-
-class _Terminal(io.TextIOWrapper):
-    """If a write to a terminal that has hung up raised, Textual would wait on it for ever."""
-
-    def __init__(self) -> None:
-        file = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
-        super().__init__(file, sys.stdout.encoding, sys.stdout.errors)
-        self._repainter = Repainter()
-
-    def write(self, text: str, /) -> int:
-        with contextlib.suppress(OSError):
-            columns, rows = os.get_terminal_size(self.fileno())
-            super().write(self._repainter.shortened(text, (columns, rows)))
-        return len(text)
-
-    def flush(self) -> None:
-        with contextlib.suppress(OSError):
-            super().flush()
+    def is_set(self) -> bool: ...
 
 
 def settings_for(options: argparse.Namespace) -> settings.Settings:
-    """A theme that does not exist is only a notice: by now, a program may have been started."""
+    """An unknown theme is a notice and not an error, since a program may be running already."""
     chosen = settings.load()
     if options.low_bandwidth:
         chosen.theme, chosen.refresh = themes.PLAINEST, min(chosen.refresh, LOW_BANDWIDTH_REFRESH)
@@ -65,25 +44,23 @@ def settings_for(options: argparse.Namespace) -> settings.Settings:
 def show(
     options: argparse.Namespace,
     feed: Feed,
-    interruption: Interruption,
+    interruption: StopFlag,
     clean_up: Callable[[], None],
     program: Program | None = None,
     *,
     is_simulation: bool = False,
 ) -> int:
     chosen = settings_for(options)
-    app = LiveprofApp(feed, lambda: interruption.has_come, program, is_simulation, chosen)
+    app = LiveprofApp(feed, lambda: interruption.is_set, program, is_simulation, chosen)
     return run(app, interruption, clean_up)
 
 
-def run(
-    app: BaseApp[Any], interruption: Interruption, clean_up: Callable[[], object] = bool
-) -> int:
-    """`clean_up` is only called if the app is stuck, and then this process ends."""
+def run(app: BaseApp[Any], interruption: StopFlag, clean_up: Callable[[], object] = bool) -> int:
+    """If the app does not end when asked to, `clean_up` is called and this process exits."""
     has_ended = threading.Event()
 
     def end_if_stuck() -> None:
-        while not (interruption.has_come or has_ended.wait(25 * POLL_SECONDS)):
+        while not (interruption.is_set or has_ended.wait(WATCHDOG_SECONDS)):
             pass
         if not has_ended.wait(GRACE_SECONDS):
             clean_up()
@@ -92,14 +69,13 @@ def run(
     faults.start_thread("watchdog", end_if_stuck)
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
-    # Textual draws on this, though the user may well have sent stderr to a log.
-    standard_error, sys.__stderr__ = sys.__stderr__, _Terminal()  # type: ignore[misc]
     try:
-        app.run()
+        # Textual would draw on stderr, which the user may have sent to a log.
+        with drawing_on(TerminalOutput()):
+            app.run()
     finally:
-        sys.__stderr__ = standard_error  # type: ignore[misc]
         has_ended.set()
     if app.crash:
         faults.report(faults.describe(app.crash))
         return BUG_STATUS
-    return 0 if interruption.has_come else app.return_code or 0
+    return 0 if interruption.is_set else app.return_code or 0

@@ -10,12 +10,12 @@ from liveprof.text import formatting
 
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
-    snapshot = snapshot.parts[-1]
-    if snapshot.simulations:
+    snapshot = snapshot.in_real_time
+    if snapshot.clock.is_virtual:
         raise LiveprofError("The ct2 format is in milliseconds, and a simulation has none.")
     own: Counter[str] = Counter()
     totals: Counter[str] = Counter()
-    available = 0  # Each replica has all of the time.
+    available = 0  # Replicas run side by side.
     for metrics in (process.metrics[Period.TOTAL] for process in snapshot.processes):
         available += metrics.span * max(metrics.replicas, 1) if metrics.ops else 0
         timed_on_gpu = [op for op in metrics.ops if op.gpu_total is not None]
