@@ -158,7 +158,7 @@ class HookPlan:
     exact: bool = False
     ranges: bool = False  # Whether to count NVTX ranges.
     budget: int = 0  # In millionths of the target's time. With 0, nothing is sampled.
-    unhurried: bool = False  # Asks for 1 tick a second instead of 2.
+    slow_ticks: bool = False  # Asks for 1 tick a second instead of 2.
     functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None

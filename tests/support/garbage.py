@@ -40,7 +40,7 @@ requests = st.fixed_dictionaries(
         ),
         "functions": strategies.msgpack_values,
         "spans": strategies.msgpack_values,
-        "span": strategies.numbers,
+        "duration": strategies.numbers,
     },
 ).map(codec.frame)
 cut_requests = st.builds(

@@ -79,7 +79,9 @@ class Session:
 
     def capture(self, seconds: float) -> None:
         """Returns once the capture has begun. Raises RequestError if another is under way."""
-        self._subscription.request("capture", CAPTURE_TIMEOUT_SECONDS, span=int(seconds * SECOND))
+        self._subscription.request(
+            "capture", CAPTURE_TIMEOUT_SECONDS, duration=int(seconds * SECOND)
+        )
         self._capture_thread = faults.start_thread("capture", self._fetch_capture, seconds)
 
     def _fetch_capture(self, seconds: float) -> None:

@@ -133,6 +133,16 @@ def test_a_program_that_profiles_itself_is_entered_once_it_has_stopped(start, ot
     assert target.finish() == (0, "")
 
 
+def test_a_start_under_the_others_viewer_raises_nothing_and_says_why(start, other_viewer):
+    target = start("spans_only")
+    other_viewer(target.pid)
+    target("start")
+    target("work", 2)
+    (process,) = target("stop")["processes"]
+    assert IN_USE in " ".join(process["notices"])
+    assert target.finish() == (0, "")
+
+
 def test_a_viewer_whose_library_was_replaced_says_so(start_native, monkeypatch):
     target = start_native("sleeping")
     monkeypatch.setattr(own_build, "build_id", lambda: "0" * 16)

@@ -112,7 +112,7 @@ def test_hooks_forks_viewers_and_garbage_at_once(sanitized, compiled, tmp_path, 
                 with subscribed(target.pid, batches.append) as subscription:
                     plan = HookPlan(allocator=allocator, modules=((1, 2, 3, "module"),))
                     assert subscription.lease(plan | probing(target.pid, subscription)) == {}
-                    subscription.request("capture", span=10**9)
+                    subscription.request("capture", duration=10**9)
                     for _ in range(3):
                         target.await_beats(2)
                         subscription.request("flush")

@@ -14,6 +14,7 @@ from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec
+from liveprof.protocol.events import Tick
 from liveprof.protocol.plan import HookPlan
 from tests.support.garbage import HELLO, send_garbage
 from tests.support.shim import subscribed
@@ -21,16 +22,18 @@ from tests.support.waiting import until
 from tests.support.watching import Watching
 
 
-def test_a_keyframe_of_the_same_epoch_comes_first_for_each_subscriber(start_native):
-    target, early, late = start_native("sleeping"), [], []
-    with subscribed(target.pid, early.append) as first, subscribed(target.pid, late.append):
+def test_each_subscriber_first_gets_a_keyframe_with_the_totals_so_far(start):
+    target, early, late = start("timed_ops"), [], []
+    with subscribed(target.pid, early.append) as first:
+        first.lease(HookPlan(callbacks=CALLBACKS))
         first.request("flush")
-        until(lambda: late)
-    keyframe, *ticks = early
-    assert keyframe.keyframe == late[0].keyframe
-    assert keyframe.keyframe
-    assert ticks
-    assert not any(batch.keyframe for batch in ticks)
+        with subscribed(target.pid, late.append):
+            until(lambda: late)
+            first.request("flush")
+    assert [bool(batch.keyframe) for batch in early] == [True] + [False] * (len(early) - 1)
+    assert early[0].keyframe == late[0].keyframe
+    so_far = sum(batch[Tick][0].span for batch in early if batch.time <= late[0].time)
+    assert late[0][Tick][0].span == so_far > 0
 
 
 def test_an_unknown_request_ends_the_connection(start_native):

@@ -128,7 +128,7 @@ static void handle_read(struct subscriber *subscriber, uint64_t id, struct curso
 }
 
 static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cursor request) {
-    uint64_t duration = unpack_uint(unpack_key(request, "span"), MAX_CAPTURE_DURATION);
+    uint64_t duration = unpack_uint(unpack_key(request, "duration"), MAX_CAPTURE_DURATION);
     if (subscriber->is_broken) return;
     reply_without_value(subscriber, id,
                         capture_start(subscriber, duration) ? NULL : "another viewer is capturing");

@@ -91,7 +91,7 @@ void plan_read(struct cursor map, struct plan *plan) {
     memset(plan, 0, sizeof *plan);
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
     plan->budget = (uint32_t)unpack_uint(unpack_key(map, "budget"), WHOLE_BUDGET);
-    plan->has_slow_ticks = unpack_bool(unpack_key(map, "unhurried"));
+    plan->has_slow_ticks = unpack_bool(unpack_key(map, "slow_ticks"));
     plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));
     plan->functions = unpack_key(map, "functions");
 
