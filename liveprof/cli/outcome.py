@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
 
@@ -23,7 +23,7 @@ def was_refused_throughout(monitor: "Monitor") -> bool:
 
     processes = monitor.snapshot().everything
     was_refused = any(n.topic == REFUSAL_TOPIC for each in processes for n in each.notices)
-    return was_refused and not any(each.metrics[Period.TOTAL].span for each in processes)
+    return was_refused and not any(each.metrics[Period.TOTAL].hooked for each in processes)
 
 
 def went_well(monitor: "Monitor") -> bool:

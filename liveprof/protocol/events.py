@@ -61,7 +61,7 @@ class Loss(NamedTuple):
 class HookGap(NamedTuple):
     """The hooks were wanted but off for this long, until now."""
 
-    span: int
+    duration: int
 
 
 # The process scope: what can be read from outside.
@@ -123,7 +123,7 @@ class ProcessTimes(NamedTuple):
     Under a CPU quota, also the periods in which its cgroup ran, and those in which it was stopped.
     """
 
-    span: int
+    duration: int
     running: int
     periods: int = 0
     throttled_periods: int = 0
@@ -210,12 +210,12 @@ class Parameter(NamedTuple):
 
 @counter("tick")
 class Tick(NamedTuple):
-    """If `covered` is less than `span`, the other counters are scaled from a sample.
+    """If `covered` is less than `duration`, the other counters are scaled from a sample.
 
     `cost` is an estimate of the time by which the hooks held the process up. Zero is unknown.
     """
 
-    span: int
+    duration: int
     covered: int
     dropped: int
     cost: int = 0
@@ -430,8 +430,8 @@ class Calls(NamedTuple):
 
 @event("capture")
 class Capture(NamedTuple):
-    """Every call that ended in the last `span` has been listed. If `is_full`, that cut it short."""
+    """Lists every call that ended within `duration`. If `is_full`, the limit cut it short."""
 
-    span: int
+    duration: int
     calls: int
     is_full: bool

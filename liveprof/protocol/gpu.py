@@ -93,7 +93,7 @@ class GpuBusy(NamedTuple):
     """From the start of the first kernel or copy to the end of the last, and in any."""
 
     device: str
-    span: int
+    duration: int
     busy: int
 
 

@@ -5,7 +5,9 @@ from typing import TypeVar
 
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
-from liveprof.analysis.model.snapshot import Metrics, OpRow, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import pooling
 from liveprof.analysis.windows.window import WINDOW
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from liveprof.analysis.model.snapshot import Period, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.workers import worker_rows
 from liveprof.tui.view import EMPTY_VIEW
 

@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from tests.benchmarks.harness import machine, median_with_interval
 from tests.support import models
 from tests.support.native import Compiler
@@ -66,8 +66,8 @@ class Ways:
             ratio = self.bare()
             after = watching.monitor.snapshot()
         old, new = (each.processes[0].metrics[Period.TOTAL] for each in (before, after))
-        cost = new.cost * new.span - (old.cost or 0) * old.span
-        self.estimates[name].append(cost / (new.span - old.span))
+        cost = new.cost * new.hooked - (old.cost or 0) * old.hooked
+        self.estimates[name].append(cost / (new.hooked - old.hooked))
         return ratio
 
     def default(self):

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.memory import AllocationSiteRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import AllocationSiteRow, ProcessSnapshot
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning

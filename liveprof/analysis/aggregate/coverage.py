@@ -3,19 +3,20 @@
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
-from liveprof.analysis.model.snapshot import Metrics, Period, ProcessSnapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.protocol import events as e
 
 
 class CoverageAggregator(Aggregator):
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         hooked, covered, cost = (
-            metrics.counters.sum(e.Tick, name) for name in ("span", "covered", "cost")
+            metrics.counters.sum(e.Tick, name) for name in ("duration", "covered", "cost")
         )
         has_tokens = self._tables[e.Tokens].columns["decoded"].total(())
         return replace(
             metrics,
-            span=hooked,
+            hooked=hooked,
             coverage=min(covered / (hooked + metrics.unhooked), 1.0) if hooked else 1.0,
             is_sampled=covered < hooked,
             cost=cost / hooked if hooked and cost else None,

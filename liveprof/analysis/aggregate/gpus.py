@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.basics import Period, sum_known
+from liveprof.analysis.model.gpus import GpuRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import GpuRow, Metrics, Period, ProcessSnapshot, sum_known
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
@@ -73,7 +75,7 @@ class GpuAggregator(Aggregator):
             yield from (series.save(f"gpu {level}", uuid, now) for level, series in levels.items())
 
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
-        lengths, busy = (metrics.counters.by_key(GpuBusy, name) for name in ("span", "busy"))
+        lengths, busy = (metrics.counters.by_key(GpuBusy, name) for name in ("duration", "busy"))
         rows = (
             GpuBusy(device, length, min(busy.get(device, 0), length))
             for device, length in sorted(lengths.items())

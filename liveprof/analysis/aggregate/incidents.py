@@ -6,17 +6,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.basics import Origin, Period
+from liveprof.analysis.model.memory import HolderRow, OutOfMemoryRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import (
-    CaptureRow,
-    HolderRow,
-    MarkRow,
-    Metrics,
-    Origin,
-    OutOfMemoryRow,
-    Period,
-    ProcessSnapshot,
-)
+from liveprof.analysis.model.snapshot import CaptureRow, MarkRow, Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import WINDOW, BatchContext
 from liveprof.protocol import events as e
@@ -44,7 +37,7 @@ class IncidentAggregator(Aggregator):
 
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         since = now - WINDOW if metrics.period is Period.RECENT else 0
-        gaps = (min(gap.span, end - since) for end, gap in self._of(e.HookGap) if end > since)
+        gaps = (min(gap.duration, end - since) for end, gap in self._of(e.HookGap) if end > since)
         return replace(metrics, unhooked=sum(gaps))
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
@@ -54,7 +47,9 @@ class IncidentAggregator(Aggregator):
             marks=tuple(MarkRow(time, mark.label) for time, mark in self._of(e.Mark)),
             captures=tuple(CaptureRow(time, origin.source, c) for time, c in self._of(e.Capture)),
             losses=tuple(loss.text for _, loss in self._of(e.Loss)),
-            failures=tuple(self._out_of_memory(origin, *each) for each in self._of(OutOfMemory)),
+            out_of_memory=tuple(
+                self._out_of_memory(origin, *each) for each in self._of(OutOfMemory)
+            ),
         )
 
     def _of(self, kind: type[EventT]) -> Iterator[tuple[int, EventT]]:

@@ -9,7 +9,8 @@ from functools import partial
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import LatencySeriesRow, Metrics, ProcessSnapshot, SpanRow
+from liveprof.analysis.model.ops import LatencySeriesRow, SpanRow
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
@@ -37,7 +38,7 @@ class LatencySeriesAggregator(Aggregator):
                 and len(saved.subject) < 21
             ):
                 self._levels[saved.level][int(saved.subject)].restore(saved, context.time)
-        if context.meaning is Meaning.CHANGE and (length := sum(t.span for t in batch[e.Tick])):
+        if context.meaning is Meaning.CHANGE and (length := sum(t.duration for t in batch[e.Tick])):
             self._add_tick(batch, length)
 
     def _add_tick(self, batch: Batch, length: int) -> None:

@@ -5,14 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.memory import MemoryRow, OpMemoryRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import (
-    MemoryRow,
-    Metrics,
-    OpMemoryRow,
-    Period,
-    ProcessSnapshot,
-)
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning, per_second
@@ -36,7 +32,7 @@ class MemoryAggregator(Aggregator):
         if e.Tick not in batch:
             return
         self._pools |= {pool.device: pool for pool in batch[MemoryPool]}
-        length = sum(tick.span for tick in batch[e.Tick])
+        length = sum(tick.duration for tick in batch[e.Tick])
         for device, live, peak in batch[e.MemoryLevel]:
             series = self._series[device]
             if context.meaning is Meaning.CHANGE and length:
@@ -87,7 +83,7 @@ class MemoryAggregator(Aggregator):
             allocations=allocations,
             frees=frees,
             allocated_bytes=allocated_bytes,
-            allocation_rate=per_second(allocated_bytes, metrics.span),
+            allocation_rate=per_second(allocated_bytes, metrics.hooked),
             live_bytes=live,
             peak_bytes=max(column(e.MemoryLevel, "peak_bytes").get(device, 0), live),
             growth=series["live"].growth(period, now),
@@ -115,6 +111,6 @@ class MemoryAggregator(Aggregator):
                     device=device,
                     allocations=counts.get(key, 0),
                     allocated_bytes=sizes.get(key, 0),
-                    allocation_rate=per_second(sizes.get(key, 0), metrics.span),
+                    allocation_rate=per_second(sizes.get(key, 0), metrics.hooked),
                     live_bytes=live,
                 )

@@ -6,18 +6,11 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from liveprof.analysis.model import phrases
+from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import (
-    CallEdge,
-    InputRow,
-    Metrics,
-    ModuleRow,
-    OpRow,
-    Origin,
-    Share,
-    SpanRow,
-)
+from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Share, SpanRow
+from liveprof.analysis.model.snapshot import Metrics
 from liveprof.analysis.windows.window import per_second
 from liveprof.protocol import latency
 from liveprof.protocol.events import CallSample, ModuleTime, NestedTime, OpCalls, OpLatency
@@ -107,7 +100,7 @@ class OpRows:
             name=name.name,
             device=name.device,
             calls=count or None,
-            rate=per_second(count, self._metrics.span) if count else None,
+            rate=per_second(count, self._metrics.hooked) if count else None,
             self_time=self_time,
             share=self_time / (self._device_times[name.device] or 1),
             total_time=total_time,

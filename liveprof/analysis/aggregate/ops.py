@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.op_rows import OpRows, module_rows
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Metrics, Period, ProcessSnapshot
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import WINDOW, BatchContext, Meaning
 from liveprof.protocol import events as e
@@ -28,7 +29,7 @@ class OpAggregator(Aggregator):
     def add(self, batch: Batch, context: BatchContext) -> None:
         for sample in batch[e.CallSample]:
             self._samples[sample.op] = (*self._samples.get(sample.op, ()), sample)[-SAMPLES_PER_OP:]
-        if context.meaning is Meaning.CHANGE and (length := sum(t.span for t in batch[e.Tick])):
+        if context.meaning is Meaning.CHANGE and (length := sum(t.duration for t in batch[e.Tick])):
             fractions: dict[int, float] = defaultdict(float)
             for each in batch[e.OpCalls]:
                 fractions[each.op] += each.self_time / length

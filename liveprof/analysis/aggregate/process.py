@@ -44,7 +44,7 @@ class ProcessAggregator(Aggregator):
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         watched, running, periods, throttled = (
             metrics.counters.sum(e.ProcessTimes, name)
-            for name in ("span", "running", "periods", "throttled_periods")
+            for name in ("duration", "running", "periods", "throttled_periods")
         )
         return replace(
             metrics,

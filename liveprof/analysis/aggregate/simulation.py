@@ -8,17 +8,20 @@ from typing import Any
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.threads import group_rows
-from liveprof.analysis.model import snapshot as rows
+from liveprof.analysis.model.basics import Clock, Origin, Period
 from liveprof.analysis.model.counters import Counters
+from liveprof.analysis.model.memory import MemoryRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import (
+from liveprof.analysis.model.simulation import (
     Amounts,
-    Clock,
-    Metrics,
-    Origin,
-    Period,
-    ProcessSnapshot,
+    ChannelRow,
+    DramTensorRow,
+    LayerRun,
+    RequestRow,
+    SimulationSnapshot,
 )
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.traffic import Traffic
 from liveprof.analysis.windows.window import BatchContext
@@ -90,7 +93,7 @@ class SimulationAggregator(Aggregator):
 
     def _snapshot(
         self, origin: Origin, state: sim.Simulation, counters: Counters
-    ) -> rows.SimulationSnapshot:
+    ) -> SimulationSnapshot:
         def amounts(kind: Any, subjects: Collection[int]) -> Amounts:
             columns = (counters.by_key(kind, name) for name in Amounts._fields)
             sums = Amounts(*(sum(each.get(key, 0) for key in subjects) for each in columns))
@@ -104,7 +107,7 @@ class SimulationAggregator(Aggregator):
         )
         nothing = Amounts(0, 0, None, None) if total.read_bytes is None else Amounts(0, 0, 0, 0)
         tensors = [
-            rows.DramTensorRow(
+            DramTensorRow(
                 origin,
                 tensor,
                 amounts(sim.TensorRequests, [serial]) if serial in serials else nothing,
@@ -112,23 +115,23 @@ class SimulationAggregator(Aggregator):
             for serial, tensor in sorted(self._tensors.items())
         ]
         if unmapped := serials.keys() - self._tensors.keys():
-            tensors.append(rows.DramTensorRow(origin, None, amounts(sim.TensorRequests, unmapped)))
+            tensors.append(DramTensorRow(origin, None, amounts(sim.TensorRequests, unmapped)))
         names = {row.serial: row.name for row in tensors}
-        return rows.SimulationSnapshot(
+        return SimulationSnapshot(
             cycle=state.cycle,
             in_flight=state.in_flight,
             tensors=tuple(tensors),
             channels=tuple(
-                rows.ChannelRow(origin, each, amounts(sim.ChannelRequests, [each]))
+                ChannelRow(origin, each, amounts(sim.ChannelRequests, [each]))
                 for each in sorted(channels)
             ),
             total=total,
             layers=tuple(
-                rows.LayerRun(self._names.op(op).name, start, end)
+                LayerRun(self._names.op(op).name, start, end)
                 for op, start, end in (*self._layers, *self._open_layers)
             ),
             requests=tuple(
-                rows.RequestRow(origin, each, names.get(each.serial, "unmapped"))
+                RequestRow(origin, each, names.get(each.serial, "unmapped"))
                 for each in reversed(self._requests)
             ),
             lanes=dict(self._traffic.lanes),
@@ -137,7 +140,7 @@ class SimulationAggregator(Aggregator):
     def _metrics(self, own: Metrics, elapsed: int) -> Metrics:
         busy = own.counters.by_key(sim.CoreTime, "busy")
         cores = [
-            rows.ThreadRow(
+            ThreadRow(
                 origin=own.origin,
                 tid=core,
                 inner_tid=core,
@@ -152,7 +155,7 @@ class SimulationAggregator(Aggregator):
             own.origin,
             own.period,
             own.counters,
-            span=elapsed,
+            hooked=elapsed,
             watched=elapsed if cores else 0,
             ops=tuple(
                 op._replace(rate=None, trend=()) for op in own.ops if op.device == sim.DEVICE
@@ -167,12 +170,12 @@ class SimulationAggregator(Aggregator):
             memory=tuple(self._memory(own.origin)),
         )
 
-    def _memory(self, origin: Origin) -> Iterator[rows.MemoryRow]:
+    def _memory(self, origin: Origin) -> Iterator[MemoryRow]:
         sized = [(each, each.bytes) for each in self._tensors.values() if each.bytes is not None]
         frees = [(each.released, -size) for each, size in sized if each.released is not None]
         changes = sorted([*((each.declared, size) for each, size in sized), *frees])
         if levels := list(itertools.accumulate(size for _, size in changes)):
-            yield rows.MemoryRow(
+            yield MemoryRow(
                 origin=origin,
                 device="dram",
                 allocations=len(sized),

@@ -16,8 +16,9 @@ from liveprof.analysis.aggregate.simulation import SimulationAggregator
 from liveprof.analysis.aggregate.teams import TeamAggregator
 from liveprof.analysis.aggregate.tensors import TensorAggregator
 from liveprof.analysis.aggregate.threads import ThreadAggregator
+from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Metrics, Origin, Period, ProcessSnapshot
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import events as e

@@ -6,7 +6,8 @@ from dataclasses import replace
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Metrics, ThreadRow
+from liveprof.analysis.model.snapshot import Metrics
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext
 from liveprof.protocol import events as e
@@ -47,10 +48,10 @@ class TeamAggregator(Aggregator):
         if tid in titles and row.group != "main":
             row = row._replace(name=titles[tid], group=titles[tid])
         row = row._replace(group=titles.get(role.leader, row.group))
-        if not role.leader or not metrics.span or row.busy is None:
+        if not role.leader or not metrics.hooked or row.busy is None:
             return row
         working, spinning = (
-            metrics.counters.by_key(e.TeamTimes, name).get(tid, 0) / metrics.span
+            metrics.counters.by_key(e.TeamTimes, name).get(tid, 0) / metrics.hooked
             for name in ("working", "spinning")
         )
         spinning = spinning if role.leader == tid else row.busy - working

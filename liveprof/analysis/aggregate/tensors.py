@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.memory import ActivityRow, TensorRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import ActivityRow, Origin, ProcessSnapshot, TensorRow
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol.batch import Batch

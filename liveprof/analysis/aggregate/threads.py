@@ -5,15 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.basics import Origin, sum_known
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import (
-    CallInProgress,
-    GroupRow,
-    Metrics,
-    Origin,
-    ThreadRow,
-    sum_known,
-)
+from liveprof.analysis.model.snapshot import Metrics
+from liveprof.analysis.model.threads import CallInProgress, GroupRow, ThreadRow
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, per_second
 from liveprof.protocol import events as e

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
 from liveprof.analysis.diff.measures import DIVISORS, Measures
-from liveprof.analysis.model.snapshot import Amounts, Period, Snapshot, sum_known
+from liveprof.analysis.model.basics import Period, sum_known
+from liveprof.analysis.model.simulation import Amounts
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import description
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.protocol.simulation import DEVICE

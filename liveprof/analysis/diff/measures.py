@@ -6,7 +6,9 @@ from itertools import pairwise
 
 from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
-from liveprof.analysis.model.snapshot import OpRow, Period, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import pooling
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.text import formatting

@@ -14,7 +14,8 @@ from liveprof.analysis.findings import (
     straggler,
 )
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.model.snapshot import Period, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.workers import worker_rows
 
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.text import formatting
 
 KIND = "cpu-throttled"
@@ -17,7 +17,7 @@ LEAST_WAITING = 0.1  # In cores. An idle process can share a cgroup with a busy 
 
 def find(case: Case) -> Iterator[Finding]:
     metrics, quota = case.metrics, case.process.resources and case.process.resources.quota
-    if not quota or metrics.watched < LEAST_SPAN or (metrics.throttled or 0) < LEAST_SHARE:
+    if not quota or metrics.watched < LEAST_DURATION or (metrics.throttled or 0) < LEAST_SHARE:
         return
     pools = working_pools(case)
     demand = sum(map(demand_of, pools))

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from liveprof.analysis.model.snapshot import Metrics, Origin, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.basics import Origin, Period
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
 
-LEAST_SPAN = 5 * SECOND  # Anything shorter may be a passing moment.
+LEAST_DURATION = 5 * SECOND  # Anything shorter may be a passing moment.
 LEAST_OVERLAP = 0.6  # Of the time from the first one's start to the last one's end.
 
 # What builds, fills and moves a model's weights.
@@ -36,7 +37,7 @@ def title_of(finding: Finding, snapshot: Snapshot) -> str:
 
 def _length(process: ProcessSnapshot, period: Period) -> int:
     metrics = process.metrics[period]
-    return max(metrics.watched, metrics.span)
+    return max(metrics.watched, metrics.hooked)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Case:
     def time_in_ops(self) -> float | None:
         """The mean number of threads that are inside an op."""
         time = sum(op.self_time for op in self.metrics.ops if op.device == "cpu")
-        return time / self.metrics.span if self.metrics.span else None
+        return time / self.metrics.hooked if self.metrics.hooked else None
 
     @property
     def is_loading(self) -> bool:
@@ -80,6 +81,6 @@ class Case:
         return any(engine.name == name for engine in self.process.engines)
 
     def finding(self, kind: str, subject: str, evidence: str, advice: str) -> Finding:
-        is_running = self.process.time >= self.snapshot.end - LEAST_SPAN
+        is_running = self.process.time >= self.snapshot.end - LEAST_DURATION
         is_current = self.period is Period.RECENT and is_running
         return Finding(kind, self.process.origin, subject, evidence, advice, is_current)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.gpu_throttled import gpus_of, mean_of
 from liveprof.analysis.findings.thread_settings import demand_of
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.text import formatting
 
 KIND = "gpu-idle"
@@ -17,13 +17,13 @@ WITHOUT_A_PAUSE = 0.7  # Of the time. Below this, it may just be a server with l
 
 def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
-    if metrics.span < LEAST_SPAN or case.is_loading or not (idleness := _idleness(case)):
+    if metrics.hooked < LEAST_DURATION or case.is_loading or not (idleness := _idleness(case)):
         return
     thread = max(metrics.threads, key=demand_of, default=None)
     ready = demand_of(thread) if thread else 0
-    loader = sum(op.total_time for op in metrics.ops if "DataLoader" in op.name) / metrics.span
+    loader = sum(op.total_time for op in metrics.ops if "DataLoader" in op.name) / metrics.hooked
     stepping = (
-        sum(span.times.total_time for span in metrics.spans if span.kind == "step") / metrics.span
+        sum(span.times.total_time for span in metrics.spans if span.kind == "step") / metrics.hooked
     )
     in_ops = case.time_in_ops or 0
     if loader >= 0.25:
@@ -51,9 +51,9 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _idleness(case: Case) -> dict[str, float]:
     """Prefers the timed kernels, which are exact and leave out the GPU's other users."""
-    timed = (each for each in case.metrics.gpu_busy if each.span >= case.metrics.span / 2)
+    timed = (each for each in case.metrics.gpu_busy if each.duration >= case.metrics.hooked / 2)
     percents = ((row, mean_of(case, row, "utilization")) for row in gpus_of(case))
-    return {each.device: 1 - each.busy / each.span for each in timed} or {
+    return {each.device: 1 - each.busy / each.duration for each in timed} or {
         f"GPU {row.state.label}": 1 - percent / 100
         for row, percent in percents
         if percent is not None

@@ -4,7 +4,8 @@ import statistics
 from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.model.snapshot import GpuRow, Period
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.gpus import GpuRow
 from liveprof.text import formatting
 
 KIND = "gpu-throttled"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from liveprof.analysis.findings.finding import LOADING_OP, Case, Finding
-from liveprof.analysis.model.snapshot import TIME_STEP, AllocationSiteRow, Period, Series
+from liveprof.analysis.model.basics import TIME_STEP, Period, Series
+from liveprof.analysis.model.memory import AllocationSiteRow
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import NOT_SAMPLED
 from liveprof.text import formatting

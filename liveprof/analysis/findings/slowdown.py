@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import TIME_STEP, LatencySeriesRow, Period, Series
+from liveprof.analysis.model.basics import TIME_STEP, Period, Series
+from liveprof.analysis.model.ops import LatencySeriesRow
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 
@@ -34,7 +35,9 @@ def find(case: Case) -> Iterator[Finding]:
     times = {(phrases.op_title(op), "op"): op.self_time for op in metrics.ops}
     times |= {(span.times.name, span.kind): span.times.total_time for span in metrics.spans}
     latency_series = sorted(case.process.latency_series, key=lambda pace: -times.get(pace[:2], 0))
-    large = [pace for pace in latency_series if times.get(pace[:2], 0) > LEAST_SHARE * metrics.span]
+    large = [
+        pace for pace in latency_series if times.get(pace[:2], 0) > LEAST_SHARE * metrics.hooked
+    ]
     changes = [(pace, change) for pace in large if (change := _change_in(pace.latency))]
     # A step's own finding names the op.
     outermost = [each for each in changes if each[0].kind != "op"] or changes

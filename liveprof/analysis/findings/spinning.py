@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import demand_of
-from liveprof.analysis.model.snapshot import Period, ThreadRow, sum_known
+from liveprof.analysis.model.basics import Period, sum_known
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 
@@ -17,7 +18,7 @@ _SPIN_LIMITS = ("GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if case.metrics.span < LEAST_SPAN:
+    if case.metrics.hooked < LEAST_DURATION:
         return
     threads = case.metrics.threads
     measured = [each for each in threads if each.spinning is not None]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from liveprof.analysis.findings import cpu_throttled
-from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.text import formatting
 
 KIND = "starvation"
@@ -18,7 +18,7 @@ LEAST_WAITING = 0.25  # Of the time for which threads are ready.
 
 def find(case: Case) -> Iterator[Finding]:
     resources, cores = case.process.resources, case.process.host.cpus
-    if case.metrics.watched < LEAST_SPAN or not resources or any(cpu_throttled.find(case)):
+    if case.metrics.watched < LEAST_DURATION or not resources or any(cpu_throttled.find(case)):
         return
     if evidence := _evidence([case], resources.cpus):
         pool = working_pools(case)[0]

@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Iterator
 
-from liveprof.analysis.findings.finding import LEAST_SPAN, Case, Finding
+from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.text import formatting
 
@@ -22,7 +22,7 @@ def find(case: Case) -> Iterator[Finding]:
         for row in case.workers
         if row.is_a_rank
         and row.waiting is not None
-        and row.process.metrics[case.period].span >= LEAST_SPAN
+        and row.process.metrics[case.period].hooked >= LEAST_DURATION
         and case.ran_along_with(row.process)
     ]
     ranks.sort(key=lambda row: row.waiting or 0)
@@ -46,12 +46,12 @@ def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[st
     if (own.computing or 0) - (other.computing or 0) < gap / 2:
         advice = "See what it does there, such as loading or logging: press p in its Threads tab."
         return "Its extra time is outside the ops.", advice
-    shares = {op.key: op.self_time / theirs.span for op in theirs.ops}
+    shares = {op.key: op.self_time / theirs.hooked for op in theirs.ops}
     op = max(
-        case.metrics.ops, key=lambda op: op.self_time / case.metrics.span - shares.get(op.key, 0)
+        case.metrics.ops, key=lambda op: op.self_time / case.metrics.hooked - shares.get(op.key, 0)
     )
     cause = (
-        f"It spends {formatting.percent(op.self_time / case.metrics.span)} of the time in "
+        f"It spends {formatting.percent(op.self_time / case.metrics.hooked)} of the time in "
         f"{phrases.op_title(op)}, and {other.label} {formatting.percent(shares.get(op.key, 0))}."
     )
     return cause, "Give it no more data than the others, and as many cores and as fast a GPU."

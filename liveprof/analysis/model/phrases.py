@@ -1,6 +1,9 @@
 """What screens and reports say of a process, in the same words."""
 
-from liveprof.analysis.model.snapshot import OpRow, OutOfMemoryRow, Period, ProcessSnapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.memory import OutOfMemoryRow
+from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.protocol.gpu import NO_DRIVER
 from liveprof.text import formatting
 
@@ -46,7 +49,7 @@ def caveats(process: ProcessSnapshot) -> list[str]:
     said = [notice.text for notice in process.notices]
     if process.host.gpu_problem not in (None, NO_DRIVER):
         said.append(f"The state of the GPUs is unknown: {process.host.gpu_problem}.")
-    said += (failure(each) for each in process.failures[-1:])
+    said += (failure(each) for each in process.out_of_memory[-1:])
     if unhooked := process.metrics[Period.TOTAL].unhooked:
         said.append(
             f"The hooks were off for {formatting.duration(unhooked)}, "

@@ -1,15 +1,30 @@
-"""What is known at one moment. Immutable, so the UI can hold one while ingest goes on.
-
-Unknown is None. Durations are in the unit of the source's clock, and rates are per second.
-"""
+"""What is known at one moment. Immutable, so the UI can hold one while more batches come in."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import NamedTuple, TypeVar
 
+from liveprof.analysis.model.basics import Clock, Origin, Period
 from liveprof.analysis.model.counters import Counters
-from liveprof.analysis.windows.traffic import Lane, LaneKey
+from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.memory import (
+    ActivityRow,
+    AllocationSiteRow,
+    MemoryRow,
+    OpMemoryRow,
+    OutOfMemoryRow,
+    TensorRow,
+)
+from liveprof.analysis.model.ops import (
+    LatencySeriesRow,
+    ModuleRow,
+    OpRow,
+    SpanRow,
+)
+from liveprof.analysis.model.simulation import (
+    SimulationSnapshot,
+)
+from liveprof.analysis.model.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import (
     Capture,
@@ -20,260 +35,10 @@ from liveprof.protocol.events import (
     Process,
     Resources,
     Retired,
-    Shape,
-    SourceLine,
 )
-from liveprof.protocol.gpu import CudaDevice, GpuBusy, GpuState, GpuUser, MemoryPool
-from liveprof.protocol.simulation import UNMAPPED, DramTensor, Request
+from liveprof.protocol.gpu import CudaDevice, GpuBusy
 
 RowT = TypeVar("RowT")
-
-TIME_STEP = SECOND // 100  # Finer times would only make checkpoints larger.
-Series = tuple[tuple[int, int], ...]  # Times in such steps, each with a value.
-
-
-def sum_known(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
-
-
-class Period(Enum):
-    RECENT = "last 10 s"
-    TOTAL = "since attach"
-
-
-class Origin(NamedTuple):
-    source: int
-    pid: int
-
-
-class CallEdge(NamedTuple):
-    """The calls between an op and one caller or callee. No name means no enclosing op."""
-
-    name: str | None
-    calls: int
-    total_time: int
-
-
-class Share(NamedTuple):
-    """Self time of an op for a module. The rest is known where the op is the module's own call."""
-
-    name: str
-    self_time: int
-    calls: int | None = None
-    total_time: int | None = None
-
-
-class InputRow(NamedTuple):
-    inputs: tuple[tuple[str | None, Shape | None], ...]
-    samples: int
-    mean_time: int
-    module: str | None  # Of the latest sample.
-
-
-class OpRow(NamedTuple):
-    origin: Origin
-    name: str
-    device: str
-    calls: int | None
-    rate: float | None
-    self_time: int
-    share: float  # Of the self time of all ops of its process on its device.
-    total_time: int
-    p50: int | None
-    p99: int | None
-    longest: int | None
-    is_sampled: bool
-    histogram: tuple[tuple[int, int], ...]
-    trend: Sequence[float]  # Its self time in each recent tick, as a fraction of the tick.
-    callers: Sequence[CallEdge]
-    callees: Sequence[CallEdge]
-    modules: Sequence[Share]
-    inputs: Sequence[InputRow]
-    gpu_self: int | None = None  # Of the kernels and copies that it launched itself,
-    gpu_total: int | None = None  # and with those of its callees.
-    engine: str | None = None
-    shows_engine: bool = False  # Another engine has an op of the same name.
-    nested_time: int = 0  # Of calls inside another of its own. `total_time` has that only once.
-
-    @property
-    def key(self) -> tuple[str, str | None]:
-        """What tells it from the other ops of its device."""
-        return self.name, self.engine
-
-    @property
-    def summed_time(self) -> int:
-        """Of each call, added up: what a mean is taken of."""
-        return self.total_time + self.nested_time
-
-
-class SpanRow(NamedTuple):
-    """A span, a step, a function, or anything else that is timed but is no op."""
-
-    kind: str
-    times: OpRow  # With no self time, callers or modules.
-    history: Sequence[float]  # The mean time of those that ended, in each tick that had any.
-
-
-class ModuleRow(NamedTuple):
-    origin: Origin
-    path: str
-    self_time: int
-    share: float
-    ops: tuple[Share, ...]
-    calls: int | None  # Unless it is known from a sample.
-    total_time: int | None
-
-
-class CallInProgress(NamedTuple):
-    op: str
-    elapsed: int
-
-
-class ThreadRow(NamedTuple):
-    origin: Origin
-    tid: int
-    inner_tid: int
-    name: str
-    group: str
-    state: str
-    busy: float | None
-    waiting: float | None = None
-    spinning: float | None = None  # A part of `busy`.
-    voluntary_switches: int | None = None
-    forced_switches: int | None = None
-    switch_rate: float | None = None
-    stack: tuple[CallInProgress, ...] = ()  # Outermost first.
-
-
-class GroupRow(NamedTuple):
-    """Threads of one pool. Their shares are sums, so in cores."""
-
-    origin: Origin
-    name: str
-    threads: int
-    busy: float | None
-    waiting: float | None
-    spinning: float | None
-    switch_rate: float | None
-
-
-class MemoryRow(NamedTuple):
-    origin: Origin
-    device: str
-    allocations: int
-    frees: int
-    allocated_bytes: int
-    allocation_rate: float | None  # In bytes.
-    live_bytes: int
-    peak_bytes: int
-    growth: float | None
-    unknown_frees: int
-    is_exact: bool
-    live_history: Sequence[float]
-    peak_history: Sequence[float]
-    rate_history: Sequence[float]
-    pool: MemoryPool | None = None
-    is_sampled: bool = False
-    has_gaps: bool = False  # The hooks were off for a time.
-
-
-class OpMemoryRow(NamedTuple):
-    origin: Origin
-    op: str | None
-    device: str
-    allocations: int
-    allocated_bytes: int
-    allocation_rate: float | None
-    live_bytes: int
-
-
-class TensorRow(NamedTuple):
-    """A parameter that is older than the hooks has no id and no time of birth."""
-
-    origin: Origin
-    id: int | None
-    name: str | None
-    device: str
-    bytes: int
-    born: int | None
-    op: str | None
-    line: SourceLine | None
-    dtype: str | None
-    shape: Shape | None
-    is_shape_inferred: bool
-
-
-class AllocationSiteRow(NamedTuple):
-    origin: Origin
-    op: str | None
-    line: SourceLine | None
-    device: str
-    tensors: int
-    bytes: int
-    oldest_age: int
-    dtype: str | None
-    shape: Shape | None
-    history: Series = ()  # Of its bytes, if it has held on to any.
-
-
-class LatencySeriesRow(NamedTuple):
-    """Of a step, a span, or an op that has taken much of the time."""
-
-    name: str
-    kind: str
-    latency: Series
-    elements: Series  # In the inputs of a sampled call.
-
-
-class ActivityRow(NamedTuple):
-    time: int
-    tensor: TensorRow
-    lifetime: int | None  # None for an allocation.
-
-
-class HolderRow(NamedTuple):
-    op: str | None
-    line: SourceLine | None
-    tensors: int
-    bytes: int
-
-
-class OutOfMemoryRow(NamedTuple):
-    """An allocation for which there was no memory."""
-
-    origin: Origin
-    time: int
-    device: str
-    requested: int
-    allocated: int | None
-    reserved: int | None
-    op: str | None
-    line: SourceLine | None
-    holders: tuple[HolderRow, ...]
-
-
-class GpuRow(NamedTuple):
-    origin: Origin  # Of the source that carries its host's readings.
-    state: GpuState
-    users: tuple[GpuUser, ...]
-    histories: Mapping[Period, Mapping[str, Sequence[float]]]
-    host: str = ""
-    cuda_names: tuple[str, ...] = ()  # What the watched processes call it.
-    our_users: tuple[GpuUser, ...] = ()
-
-    @property
-    def is_ours(self) -> bool:
-        return bool(self.cuda_names or self.our_users)
-
-    @property
-    def our_memory(self) -> int | None:
-        known = [user.memory for user in self.our_users if user.memory is not None]
-        return sum(known) if known else None
-
-    @property
-    def our_utilization(self) -> float | None:
-        return sum_known(user.utilization for user in self.our_users)
 
 
 class MarkRow(NamedTuple):
@@ -287,57 +52,6 @@ class CaptureRow(NamedTuple):
     capture: Capture
 
 
-class Amounts(NamedTuple):
-    reads: int
-    writes: int
-    read_bytes: int | None
-    written_bytes: int | None
-
-
-class DramTensorRow(NamedTuple):
-    origin: Origin
-    tensor: DramTensor | None  # None for all the addresses that are in no tensor.
-    amounts: Amounts
-
-    @property
-    def serial(self) -> int:
-        return self.tensor.serial if self.tensor else UNMAPPED
-
-    @property
-    def name(self) -> str:
-        return (self.tensor.name or f"tensor {self.tensor.id}") if self.tensor else "unmapped"
-
-
-class ChannelRow(NamedTuple):
-    origin: Origin
-    channel: int
-    amounts: Amounts
-
-
-class LayerRun(NamedTuple):
-    name: str
-    start: int
-    end: int | None
-
-
-class RequestRow(NamedTuple):
-    origin: Origin
-    request: Request
-    tensor: str
-
-
-@dataclass(frozen=True)
-class SimulationSnapshot:
-    cycle: int
-    in_flight: int | None
-    tensors: tuple[DramTensorRow, ...]
-    channels: tuple[ChannelRow, ...]
-    total: Amounts
-    layers: tuple[LayerRun, ...]
-    requests: tuple[RequestRow, ...]  # Newest first.
-    lanes: Mapping[LaneKey, Lane]
-
-
 @dataclass(frozen=True)
 class Metrics:
     """A process over one period."""
@@ -345,8 +59,8 @@ class Metrics:
     origin: Origin
     period: Period
     counters: Counters = field(default_factory=Counters)
-    span: int = 0  # For which the hooks have reported.
-    watched: int = 0  # From outside.
+    hooked: int = 0  # The time for which the hooks have reported.
+    watched: int = 0  # The time for which it has been read from outside.
     cpu: float | None = None
     tokens: int | None = None
     replicas: int = 0
@@ -367,17 +81,9 @@ class Metrics:
 
     @property
     def token_rate(self) -> float | None:
-        return None if self.tokens is None or not self.span else self.tokens * SECOND / self.span
-
-
-class Clock(NamedTuple):
-    """What a source's durations are measured in. Figures on different clocks are never added."""
-
-    unit: str = "ns"  # Or "cycles", or "index" for a trace that only tells the order.
-    # A virtual clock is the source's own. It has no rolling window, and its figures have no noise.
-    is_virtual: bool = False
-    now: int = 0  # These two are only known of a virtual clock.
-    elapsed: int = 0  # While it was watched.
+        return (
+            None if self.tokens is None or not self.hooked else self.tokens * SECOND / self.hooked
+        )
 
 
 @dataclass(frozen=True)
@@ -407,7 +113,7 @@ class ProcessSnapshot:
     latency_series: tuple[LatencySeriesRow, ...] = ()
     gpu_readings: tuple[GpuRow, ...] = ()
     cuda: tuple[CudaDevice, ...] = ()
-    failures: tuple[OutOfMemoryRow, ...] = ()
+    out_of_memory: tuple[OutOfMemoryRow, ...] = ()
     simulation: SimulationSnapshot | None = None
 
     @property

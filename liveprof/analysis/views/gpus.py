@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from liveprof.analysis.model.snapshot import GpuRow, ProcessSnapshot
+from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.text import formatting
 
 

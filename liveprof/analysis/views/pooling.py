@@ -6,8 +6,9 @@ from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 from liveprof.analysis.aggregate.op_rows import latencies, module_rows
+from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
-from liveprof.analysis.model.snapshot import CallEdge, ModuleRow, OpRow, Origin, Share, SpanRow
+from liveprof.analysis.model.ops import CallEdge, ModuleRow, OpRow, Share, SpanRow
 
 ALL = Origin(-1, 0)
 RowT = TypeVar("RowT")

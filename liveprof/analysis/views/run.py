@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.views.gpus import gpus_of
 from liveprof.analysis.views.workers import labels_of
 

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import CaptureRow, Period, ProcessSnapshot
+from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls
 
@@ -48,7 +49,7 @@ class Timeline:
         self.capture = capture
         self.names = Names()
         by_thread: dict[int, Row] = defaultdict(Row)
-        span, count = min(capture.capture.span, _LONGEST), 0
+        span, count = min(capture.capture.duration, _LONGEST), 0
         for batch in batches:
             self.names.add(batch)
             for calls in batch[Calls] if count < MAX_CALLS else ():

@@ -4,14 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liveprof.analysis.model.snapshot import (
-    Metrics,
-    Origin,
-    Period,
-    ProcessSnapshot,
-    Snapshot,
-    sum_known,
-)
+from liveprof.analysis.model.basics import Origin, Period, sum_known
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.protocol.clock import SECOND
 
 # Gloo's ops last until all ranks have arrived. NCCL's ops do not, but its kernels do.
@@ -101,8 +95,8 @@ def _row(process: ProcessSnapshot, label: str, is_a_rank: bool, period: Period) 
         process=process,
         is_a_rank=is_a_rank,
         step=_step_time(metrics),
-        computing=(on_gpu or on_host) / metrics.span if metrics.span and metrics.ops else None,
-        waiting=min(sum(waits) / metrics.span, 1.0) if waits and metrics.span else None,
+        computing=(on_gpu or on_host) / metrics.hooked if metrics.hooked and metrics.ops else None,
+        waiting=min(sum(waits) / metrics.hooked, 1.0) if waits and metrics.hooked else None,
         cpu=metrics.cpu,
         tensor_bytes=sum_known(
             row.pool.allocated if row.pool else row.live_bytes for row in metrics.memory

@@ -1,7 +1,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Protocol
 
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.windows.window import BatchContext
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.counters import Counters
-from liveprof.analysis.model.snapshot import Period
 from liveprof.analysis.windows.column import Column
 from liveprof.analysis.windows.histograms import Histograms
 from liveprof.analysis.windows.maxima import Maxima

@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.windows.sums import Counts, Sums
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import latency

@@ -2,7 +2,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.windows.window import MAX_ENTRIES, WINDOW, BatchContext, Meaning
 
 Counts = dict[Any, int]

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from operator import itemgetter
 
+from liveprof.analysis.model.basics import TIME_STEP, Period, Series
 from liveprof.analysis.model.deferred import Deferred
-from liveprof.analysis.model.snapshot import TIME_STEP, Period, Series
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import SavedSeries
 
 POINTS = 240
-MIN_GROWTH_SPAN = 2 * SECOND
+MIN_GROWTH_DURATION = 2 * SECOND
 MIN_CORRELATION = 0.7
 
 Point = tuple[int, int]
@@ -71,7 +71,7 @@ class TimeSeries:
     def growth(self, period: Period, now: int) -> float | None:
         """The slope per second of a straight line through it. Zero if it only wobbles."""
         points = self.within(period, now)
-        if not points or points[-1][0] - points[0][0] < MIN_GROWTH_SPAN:
+        if not points or points[-1][0] - points[0][0] < MIN_GROWTH_DURATION:
             return None
         seconds = [(time - now) / SECOND for time, _ in points]
         values = [value for _, value in points]

@@ -14,7 +14,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.cli import arguments, clocks
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
@@ -109,4 +109,4 @@ def _totals_in_stretch(
 
 
 def _has_ticks(snapshot: "Snapshot") -> bool:
-    return any(each.span for process in snapshot.processes for each in process.metrics.values())
+    return any(each.hooked for process in snapshot.processes for each in process.metrics.values())

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 
 from liveprof.analysis.aggregate.gpus import LEVELS
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Period, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.lifetimes import Lifetime, Lifetimes
 from liveprof.analysis.views.timeline import Timeline, thread_of
 from liveprof.formats.exports.perfetto_cycles import SimulationExport
@@ -112,7 +113,7 @@ class _Export:
 
     def _calls(self, timeline: Timeline) -> Iterator[Event]:
         end, source, capture = timeline.capture
-        origin, process = end - capture.span, self._processes[source]
+        origin, process = end - capture.duration, self._processes[source]
         for inner_tid, rows in timeline.threads.items():
             calls = heapq.merge(*rows, key=lambda call: (call.start, -call.end))
             tracks = self._tracks[source, inner_tid]
@@ -139,25 +140,25 @@ class _Export:
             if resources.resident is not None:
                 values["process bytes"]["resident"] = resources.resident
         for times in batch[e.ProcessTimes]:
-            if times.span and not batch.keyframe:
-                values["cores"]["running"] = times.running / times.span
+            if times.duration and not batch.keyframe:
+                values["cores"]["running"] = times.running / times.duration
         for state in batch[GpuState]:
             levels = (
                 (name, LEVELS[name](state)) for name in ("utilization", "power", "temperature")
             )
             values[f"GPU {state.label}"] = {name: n for name, n in levels if n is not None}
-        if merging.is_tick(batch) and (span := batch[e.Tick][0].span):
-            values["self time, as a fraction:"] = self._op_shares(batch, span)
+        if merging.is_tick(batch) and (duration := batch[e.Tick][0].duration):
+            values["self time, as a fraction:"] = self._op_shares(batch, duration)
         for name, arguments in values.items():
             if arguments:
                 yield self._event("C", name, batch.source, batch.time, args=arguments)
 
-    def _op_shares(self, batch: Batch, span: int) -> dict[str, float]:
+    def _op_shares(self, batch: Batch, duration: int) -> dict[str, float]:
         names, times = self._lifetimes[batch.source].names, Counter[object]()
         for calls in batch[e.OpCalls]:
             times[names.op(calls.op).name, names.op(calls.op).engine] += calls.self_time
         top = self._processes[batch.source].metrics[Period.TOTAL].ops[:COUNTED_OPS]
-        return {phrases.op_title(op): round(times[op.key] / span, 4) for op in top}
+        return {phrases.op_title(op): round(times[op.key] / duration, 4) for op in top}
 
     def _tensor(self, source: int, lifetime: Lifetime) -> Iterator[Event]:
         tensor, names = lifetime.tensor, self._lifetimes[source].names

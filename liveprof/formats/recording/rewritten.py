@@ -197,10 +197,10 @@ class _Gaps:
             last = self._last_ticks.get(batch.source)
             self._last_ticks[batch.source] = batch.time
             # A tick covers the time since the last, but for a short wait after a keyframe.
-            is_late = last is not None and batch.time - last > 1.5 * tick.span > 0
+            is_late = last is not None and batch.time - last > 1.5 * tick.duration > 0
             if is_late and not batch.keyframe:
                 self._first_gap = (
-                    self._first_gap if self._gaps else batch.time - tick.span - self._start
+                    self._first_gap if self._gaps else batch.time - tick.duration - self._start
                 )
                 self._gaps += 1
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Period, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.text import formatting
 
@@ -17,7 +18,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     totals: Counter[str] = Counter()
     available = 0  # Replicas run side by side.
     for metrics in (process.metrics[Period.TOTAL] for process in snapshot.processes):
-        available += metrics.span * max(metrics.replicas, 1) if metrics.ops else 0
+        available += metrics.hooked * max(metrics.replicas, 1) if metrics.ops else 0
         timed_on_gpu = [op for op in metrics.ops if op.gpu_total is not None]
         for op in timed_on_gpu or metrics.ops:
             name = formatting.printable(phrases.op_title(op))

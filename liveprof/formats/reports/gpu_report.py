@@ -4,7 +4,9 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from liveprof.analysis.model.snapshot import GpuRow, Period, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import description
 from liveprof.protocol.gpu import GpuState
 from liveprof.text import formatting

@@ -6,8 +6,18 @@ from typing import Any
 
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model import snapshot as rows
-from liveprof.analysis.model.snapshot import Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.memory import (
+    AllocationSiteRow,
+    MemoryRow,
+    OpMemoryRow,
+    OutOfMemoryRow,
+    TensorRow,
+)
+from liveprof.analysis.model.ops import CallEdge, ModuleRow, OpRow, SpanRow
+from liveprof.analysis.model.simulation import Amounts, DramTensorRow
+from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
 from liveprof.formats.reports import gpu_report
@@ -84,12 +94,18 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
         ],
         "captures": [_capture(row, snapshot.start) for row in snapshot.captures],
         "gpu_time": [
-            {**process.origin._asdict(), **each._asdict(), "idle": 1 - each.busy / each.span}
+            {
+                **process.origin._asdict(),
+                "device": each.device,
+                "span": each.duration,
+                "busy": each.busy,
+                "idle": 1 - each.busy / each.duration,
+            }
             for process in processes
             for each in process.metrics[total].gpu_busy
         ],
         "out_of_memory": [
-            _out_of_memory(row, snapshot.start) for p in processes for row in p.failures
+            _out_of_memory(row, snapshot.start) for p in processes for row in p.out_of_memory
         ],
     }
 
@@ -98,7 +114,7 @@ def _host(process: ProcessSnapshot) -> Record:
     return {"hostname": process.definition.host or None, **process.host._asdict()}
 
 
-def _out_of_memory(row: rows.OutOfMemoryRow, start: int) -> Record:
+def _out_of_memory(row: OutOfMemoryRow, start: int) -> Record:
     return {
         **row.origin._asdict(),
         "time": row.time - start,
@@ -108,10 +124,16 @@ def _out_of_memory(row: rows.OutOfMemoryRow, start: int) -> Record:
     }
 
 
-def _capture(row: rows.CaptureRow, start: int) -> Record:
-    span, calls, is_full = row.capture
-    time = row.time - span - start
-    return {"source": row.source, "time": time, "duration": span, "calls": calls, "full": is_full}
+def _capture(row: CaptureRow, start: int) -> Record:
+    duration, calls, is_full = row.capture
+    time = row.time - duration - start
+    return {
+        "source": row.source,
+        "time": time,
+        "duration": duration,
+        "calls": calls,
+        "full": is_full,
+    }
 
 
 def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
@@ -140,11 +162,11 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "notices": phrases.caveats(process),
         "cost": total.cost,
         "unhooked": total.unhooked,
-        "coverage": total.coverage if total.span else None,
+        "coverage": total.coverage if total.hooked else None,
     }
 
 
-def _op(op: rows.OpRow) -> Record:
+def _op(op: OpRow) -> Record:
     return {
         **op.origin._asdict(),
         "name": op.name,
@@ -173,17 +195,17 @@ def _op(op: rows.OpRow) -> Record:
     }
 
 
-def _span(span: rows.SpanRow) -> Record:
+def _span(span: SpanRow) -> Record:
     as_op = _op(span.times)
     keys = ("source", "pid", "name", "device", "calls", "total", "p50", "p99", "max")
     return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": list(span.history)}
 
 
-def _call_edge(edge: rows.CallEdge) -> Record:
+def _call_edge(edge: CallEdge) -> Record:
     return {"name": edge.name, "calls": edge.calls, "total": edge.total_time}
 
 
-def _module(module: rows.ModuleRow, is_sampled: bool) -> Record:
+def _module(module: ModuleRow, is_sampled: bool) -> Record:
     return {
         **module.origin._asdict(),
         "name": module.path,
@@ -194,7 +216,7 @@ def _module(module: rows.ModuleRow, is_sampled: bool) -> Record:
     }
 
 
-def _thread(thread: rows.ThreadRow) -> Record:
+def _thread(thread: ThreadRow) -> Record:
     return {
         **thread.origin._asdict(),
         **_fields(
@@ -205,7 +227,7 @@ def _thread(thread: rows.ThreadRow) -> Record:
     }
 
 
-def _memory(memory: rows.MemoryRow) -> Record:
+def _memory(memory: MemoryRow) -> Record:
     return {
         **memory.origin._asdict(),
         **_fields(memory, "device allocations frees allocated_bytes live_bytes peak_bytes"),
@@ -216,14 +238,14 @@ def _memory(memory: rows.MemoryRow) -> Record:
     }
 
 
-def _op_memory(memory: rows.OpMemoryRow) -> Record:
+def _op_memory(memory: OpMemoryRow) -> Record:
     return {
         **memory.origin._asdict(),
         **_fields(memory, "op device allocations allocated_bytes live_bytes"),
     }
 
 
-def _allocation_site(site: rows.AllocationSiteRow) -> Record:
+def _allocation_site(site: AllocationSiteRow) -> Record:
     return {
         **site.origin._asdict(),
         **_fields(site, "op device tensors bytes oldest_age dtype shape"),
@@ -231,7 +253,7 @@ def _allocation_site(site: rows.AllocationSiteRow) -> Record:
     }
 
 
-def _tensor(tensor: rows.TensorRow, now: int) -> Record:
+def _tensor(tensor: TensorRow, now: int) -> Record:
     return {
         **tensor.origin._asdict(),
         **_fields(tensor, "id name bytes device op dtype shape"),
@@ -243,7 +265,7 @@ def _tensor(tensor: rows.TensorRow, now: int) -> Record:
     }
 
 
-def _dram_tensor(row: rows.DramTensorRow) -> Record:
+def _dram_tensor(row: DramTensorRow) -> Record:
     return {
         **row.origin._asdict(),
         **{key: getattr(row.tensor, key, None) for key in ("id", "name", "bytes")},
@@ -256,8 +278,8 @@ def _dram_tensor(row: rows.DramTensorRow) -> Record:
     }
 
 
-def _amounts(amounts: rows.Amounts | None) -> Record:
-    return {f"dram_{name}": getattr(amounts, name, None) for name in rows.Amounts._fields}
+def _amounts(amounts: Amounts | None) -> Record:
+    return {f"dram_{name}": getattr(amounts, name, None) for name in Amounts._fields}
 
 
 def _place(line: SourceLine | None) -> Record:

@@ -8,7 +8,10 @@ from itertools import accumulate
 from prometheus_client import Metric
 
 from liveprof.analysis.findings import KINDS, findings_in
-from liveprof.analysis.model.snapshot import GpuRow, OpRow, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.protocol import latency
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
@@ -148,7 +151,7 @@ def _levels(process: ProcessSnapshot, labels: Labels) -> Iterator[Sample]:
     yield "resident_bytes", "", labels, process.resources and process.resources.resident
     recent = process.metrics[Period.RECENT]
     yield "cost_ratio", "", labels, recent.cost
-    yield "coverage_ratio", "", labels, recent.coverage if recent.span else None
+    yield "coverage_ratio", "", labels, recent.coverage if recent.hooked else None
     yield "dropped_events", "_total", labels, process.dropped
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import Metrics, Period, ProcessSnapshot, Snapshot
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import worker_rows
 from liveprof.formats.reports import findings_report, gpu_report, simulation_report
@@ -118,8 +119,9 @@ def _ops(metrics: Metrics, device: str) -> Iterator[str]:
     ]
     title = "Ops" if device == "cpu" else f"Kernels on {device}"
     for each in metrics.gpu_busy:
-        title += f", which was idle {formatting.percent(1 - each.busy / each.span)} of the time" * (
-            each.device == device
+        title += (
+            f", which was idle {formatting.percent(1 - each.busy / each.duration)} of the time"
+            * (each.device == device)
         )
     columns = "<op >share >self >total >gpu >gpu-total >calls >p50 >p99 >max"
     yield from table(title, columns, ops, OPS_SHOWN)
@@ -178,7 +180,7 @@ def _memory(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
         if row.pool:
             allocated, reserved = map(formatting.size, row.pool[1:])
             yield f"  Its allocator has {allocated} allocated in all, of {reserved} reserved"
-    for failure in process.failures[-1:]:
+    for failure in process.out_of_memory[-1:]:
         holders = [
             (formatting.site(*h[:2]), formatting.size(h.bytes), f"{h.tensors:,}")
             for h in failure.holders

@@ -131,7 +131,9 @@ class Recorder:
             self._write(batch, time.monotonic() + MAX_DELAY_SECONDS)
         elif held := self._held.pop(batch.source, None):
             self._write(merging.merged(held[0], batch), held[1])
-        elif batch[Tick][0].span > 1.5 * MAX_DELAY_SECONDS * SECOND:  # A slow tick needs no pair.
+        elif (
+            batch[Tick][0].duration > 1.5 * MAX_DELAY_SECONDS * SECOND
+        ):  # A slow tick needs no pair.
             self._write(batch, time.monotonic())
         else:
             self._held[batch.source] = (batch, time.monotonic() + MAX_DELAY_SECONDS)

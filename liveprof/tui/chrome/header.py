@@ -3,7 +3,7 @@
 from textual import events
 from textual.message import Message
 
-from liveprof.analysis.model.snapshot import sum_known
+from liveprof.analysis.model.basics import sum_known
 from liveprof.text import formatting
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.tabs.tab_set import TabSet

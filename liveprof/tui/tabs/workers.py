@@ -18,7 +18,7 @@ def _state(row: WorkerRow, _: int) -> Line:
     topics = {notice.topic for notice in row.process.notices}
     if row.process.ending:
         return [Fragment(" ended", "warn")]
-    if "link" in topics:
+    if "link down" in topics:
         return [Fragment(" no link", "bad")]
     return [Fragment(" outside", "warn")] if "entry" in topics else []
 

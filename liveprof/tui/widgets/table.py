@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from textual import events
 from textual.message import Message
 
-from liveprof.analysis.model.snapshot import Origin
+from liveprof.analysis.model.basics import Origin
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change
 from liveprof.tui.widgets.columns import Column, ColumnLayout

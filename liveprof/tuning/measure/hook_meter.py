@@ -11,7 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from liveprof.analysis.model.snapshot import Metrics, Period
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Metrics
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.launch.program import LaunchedProgram, direct_spawner
@@ -157,7 +158,7 @@ class HookMeter(Meter):
         self._refusals = {each.text for each in notices if each.topic == REFUSAL_TOPIC}
         for process in processes:
             metrics, source = process.metrics[Period.TOTAL], process.origin.source
-            if source in self._ended_sources or not (seconds := metrics.span / SECOND):
+            if source in self._ended_sources or not (seconds := metrics.hooked / SECOND):
                 continue
             if process.ending:  # These are its final counts, and its logs keep them.
                 self._ended_sources.add(source)

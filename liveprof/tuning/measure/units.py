@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from liveprof.analysis.model.snapshot import Metrics, OpRow
+from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.snapshot import Metrics
 from liveprof.protocol.clock import SECOND
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.formats.reports import text_report
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.target import line_of

@@ -38,7 +38,7 @@ def test_a_keyframe_comes_first_and_on_request(start_native):
     first, *ticks, last = batches
     assert first.keyframe == last.keyframe
     assert not any(batch.keyframe for batch in ticks)
-    assert last[Tick][0].span == sum(batch[Tick][0].span for batch in [first, *ticks])
+    assert last[Tick][0].duration == sum(batch[Tick][0].duration for batch in [first, *ticks])
 
 
 def test_what_cannot_be_done_is_answered_and_the_subscription_goes_on(start_native):

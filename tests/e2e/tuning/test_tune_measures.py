@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof import faults
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.cli import main
 from liveprof.monitor.launch import helper_process
 from liveprof.monitor.monitor import Monitor

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.analysis.windows import time_series
 from liveprof.formats.reports import json_report, text_report
 from liveprof.protocol import events as e

@@ -7,7 +7,7 @@ import pytest
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.diff.comparison import compare
 from liveprof.analysis.diff.measures import Measures
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch

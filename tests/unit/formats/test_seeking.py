@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.model.snapshot import Period
+from liveprof.analysis.model.basics import Period
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.monitor.recording.player import Player

@@ -25,7 +25,7 @@ FIRST_PINGS = 4  # These align the clocks, before the agent is asked to watch an
 LONGEST_WAIT_SECONDS = 30.0
 STACK_TIMEOUT_SECONDS = 30.0
 # The topics of the notices for a connection that is down now, and for one that was down earlier.
-DOWN_TOPIC, OUTAGE_TOPIC = "link", "outage"
+DOWN_TOPIC, OUTAGE_TOPIC = "link down", "link"
 
 
 class RemoteHostMonitor:

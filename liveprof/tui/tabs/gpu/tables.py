@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from liveprof.analysis.model.snapshot import GpuRow, OpRow
+from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.views import pooling
 from liveprof.protocol.gpu import GpuUser
 from liveprof.text import formatting
@@ -226,7 +227,7 @@ def kernels_in(view: View) -> list[OpRow]:
 
 def _kernels_title(view: View) -> str:
     busy = view.rows(lambda metrics: metrics.gpu_busy)
-    elapsed = sum(each.span for each in busy)
+    elapsed = sum(each.duration for each in busy)
     idle = (
         [f"idle {formatting.percent(1 - sum(each.busy for each in busy) / elapsed)}"]
         if elapsed

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import CallEdge, InputRow, ModuleRow, OpRow, Share
+from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Share
 from liveprof.analysis.views import pooling
 from liveprof.protocol import latency
 from liveprof.text import formatting
@@ -109,7 +109,7 @@ def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
 
 
 def _why_no_ops(view: View) -> str:
-    if not any(view.metrics(each).span and not phrases.is_blind(each) for each in view.processes):
+    if not any(view.metrics(each).hooked and not phrases.is_blind(each) for each in view.processes):
         is_explained = any(map(phrases.is_blind, view.processes))
         return "No ops can be seen. The notice below says why." if is_explained else "Waiting…"
     return f"No op has ended ({view.period.value}). The Threads tab shows those in progress."

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual import events
 from textual.binding import BindingType
 
-from liveprof.analysis.model.snapshot import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.windows import traffic
 from liveprof.protocol.simulation import TensorTraffic
 from liveprof.text import formatting

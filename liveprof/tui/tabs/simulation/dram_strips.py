@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import NamedTuple
 
-from liveprof.analysis.model.snapshot import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.views.timeline import Row, stacked
 from liveprof.analysis.windows import traffic
 from liveprof.protocol.simulation import ChannelTraffic, InFlight, TensorTraffic

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from liveprof.analysis.model.snapshot import ChannelRow, DramTensorRow, OpRow, RequestRow, ThreadRow
+from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.simulation import ChannelRow, DramTensorRow, RequestRow
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram
 from liveprof.tui.view import View

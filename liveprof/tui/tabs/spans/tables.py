@@ -1,6 +1,6 @@
 """The table of steps, spans and functions, and the chart of their latency over time."""
 
-from liveprof.analysis.model.snapshot import SpanRow
+from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.views import pooling
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram

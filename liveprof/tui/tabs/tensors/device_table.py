@@ -1,7 +1,7 @@
 """The table of tensor memory by device. A row's details list its out-of-memory errors."""
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import HolderRow, MemoryRow
+from liveprof.analysis.model.memory import HolderRow, MemoryRow
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change, by_size
@@ -34,7 +34,9 @@ def _details(row: MemoryRow, view: View, width: int) -> list[Line]:
     ]
     lines = [*wrapped(row.device, width, "strong"), *facts(summary, width)]
     snapshot = view.snapshot
-    errors = [each for each in snapshot.process(row.origin).failures if each.device == row.device]
+    errors = [
+        each for each in snapshot.process(row.origin).out_of_memory if each.device == row.device
+    ]
     for error in errors[::-1][:OUT_OF_MEMORY_ERRORS_SHOWN]:
         lines += heading(f"Out of memory at {formatting.clock_time(error.time - snapshot.start)}")
         lines += wrapped(phrases.failure(error), width)

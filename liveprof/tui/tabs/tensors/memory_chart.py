@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
-from liveprof.analysis.model.snapshot import MemoryRow, Period, sum_known
+from liveprof.analysis.model.basics import Period, sum_known
+from liveprof.analysis.model.memory import MemoryRow
 from liveprof.text import formatting
 from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.canvas import Canvas

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import ActivityRow, AllocationSiteRow, OpMemoryRow, TensorRow
+from liveprof.analysis.model.memory import ActivityRow, AllocationSiteRow, OpMemoryRow, TensorRow
 from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 from liveprof.tui.view import View

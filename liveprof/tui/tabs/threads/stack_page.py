@@ -1,7 +1,7 @@
 """The page that shows a thread's Python stack."""
 
 from liveprof import faults
-from liveprof.analysis.model.snapshot import ThreadRow
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.errors import LiveprofError
 from liveprof.protocol.events import SourceLine
 from liveprof.tui.feeds.feed import Feed

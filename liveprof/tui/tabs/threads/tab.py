@@ -2,7 +2,7 @@ from collections.abc import Mapping
 
 from textual.app import ComposeResult
 
-from liveprof.analysis.model.snapshot import ThreadRow
+from liveprof.analysis.model.threads import ThreadRow
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control
 from liveprof.tui.tabs.tab import Tab

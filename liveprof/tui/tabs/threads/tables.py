@@ -3,7 +3,7 @@
 from typing import Any
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.snapshot import CallInProgress, GroupRow, ThreadRow
+from liveprof.analysis.model.threads import CallInProgress, GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 from liveprof.tui.view import View

@@ -37,7 +37,7 @@ class TimelineChart(ZoomingCanvas):
 
     def set_timelines(self, timelines: list[Timeline]) -> None:
         captures = [each.capture for each in timelines]
-        starts = [row.time - row.capture.span for row in captures]
+        starts = [row.time - row.capture.duration for row in captures]
         self._captures, self._origin = captures, min(starts, default=0)
         self._lanes = [
             _Lane(timeline, tid, depth, row, start - self._origin)

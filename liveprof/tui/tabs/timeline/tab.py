@@ -55,13 +55,13 @@ def _nearest(captures: list[CaptureRow], now: int) -> list[CaptureRow]:
     """The capture nearest to `now`, with those that other processes made at the same time."""
 
     def distance(row: CaptureRow, time: int) -> int:
-        return max(row.time - row.capture.span - time, time - row.time, 0)
+        return max(row.time - row.capture.duration - time, time - row.time, 0)
 
     best = min(captures, key=lambda row: distance(row, now), default=None)
     if best is None:
         return []
-    middle = best.time - best.capture.span // 2
+    middle = best.time - best.capture.duration // 2
     together = {
-        row.source: row for row in captures if distance(row, middle) <= best.capture.span // 2
+        row.source: row for row in captures if distance(row, middle) <= best.capture.duration // 2
     }
     return sorted((together | {best.source: best}).values(), key=lambda row: row.source)

@@ -1,0 +1,96 @@
+"""Rows of ops, spans and modules. Rates are per second."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from liveprof.analysis.model.basics import Origin, Series
+from liveprof.protocol.events import (
+    Shape,
+)
+
+
+class CallEdge(NamedTuple):
+    """The calls between an op and one caller or callee. No name means no enclosing op."""
+
+    name: str | None
+    calls: int
+    total_time: int
+
+
+class Share(NamedTuple):
+    """Self time of an op for a module. The rest is known where the op is the module's own call."""
+
+    name: str
+    self_time: int
+    calls: int | None = None
+    total_time: int | None = None
+
+
+class InputRow(NamedTuple):
+    inputs: tuple[tuple[str | None, Shape | None], ...]
+    samples: int
+    mean_time: int
+    module: str | None  # Of the latest sample.
+
+
+class OpRow(NamedTuple):
+    origin: Origin
+    name: str
+    device: str
+    calls: int | None
+    rate: float | None
+    self_time: int
+    share: float  # Of the self time of all ops of its process on its device.
+    total_time: int
+    p50: int | None
+    p99: int | None
+    longest: int | None
+    is_sampled: bool
+    histogram: tuple[tuple[int, int], ...]
+    trend: Sequence[float]  # Its self time in each recent tick, as a fraction of the tick.
+    callers: Sequence[CallEdge]
+    callees: Sequence[CallEdge]
+    modules: Sequence[Share]
+    inputs: Sequence[InputRow]
+    gpu_self: int | None = None  # Of the kernels and copies that it launched itself,
+    gpu_total: int | None = None  # and with those of its callees.
+    engine: str | None = None
+    shows_engine: bool = False  # Another engine has an op of the same name.
+    nested_time: int = 0  # Of calls inside another of its own. `total_time` has that only once.
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """What tells it from the other ops of its device."""
+        return self.name, self.engine
+
+    @property
+    def summed_time(self) -> int:
+        """Of each call, added up: what a mean is taken of."""
+        return self.total_time + self.nested_time
+
+
+class SpanRow(NamedTuple):
+    """A span, a step, a function, or anything else that is timed but is no op."""
+
+    kind: str
+    times: OpRow  # With no self time, callers or modules.
+    history: Sequence[float]  # The mean time of those that ended, in each tick that had any.
+
+
+class ModuleRow(NamedTuple):
+    origin: Origin
+    path: str
+    self_time: int
+    share: float
+    ops: tuple[Share, ...]
+    calls: int | None  # Unless it is known from a sample.
+    total_time: int | None
+
+
+class LatencySeriesRow(NamedTuple):
+    """Of a step, a span, or an op that has taken much of the time."""
+
+    name: str
+    kind: str
+    latency: Series
+    elements: Series  # In the inputs of a sampled call.
