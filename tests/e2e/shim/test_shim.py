@@ -32,13 +32,13 @@ def test_each_subscriber_first_gets_a_keyframe_with_the_totals_so_far(start):
             first.request("flush")
     assert [bool(batch.keyframe) for batch in early] == [True] + [False] * (len(early) - 1)
     assert early[0].keyframe == late[0].keyframe
-    so_far = sum(batch[Tick][0].span for batch in early if batch.time <= late[0].time)
-    assert late[0][Tick][0].span == so_far > 0
+    so_far = sum(batch[Tick][0].duration for batch in early if batch.time <= late[0].time)
+    assert late[0][Tick][0].duration == so_far > 0
 
 
 def test_an_unknown_request_ends_the_connection(start_native):
     with subscribed(start_native("sleeping").pid) as subscription, pytest.raises(ClosedError):
-        subscription.request("keyframe")
+        subscription.request("no such request")
 
 
 def test_what_cannot_be_done_is_answered_and_the_subscription_goes_on(start_native):
