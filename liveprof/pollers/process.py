@@ -2,7 +2,6 @@
 
 import contextlib
 import mmap
-import operator
 import socket
 import time
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from liveprof.pollers import command_line
 from liveprof.pollers.environment import EnvironmentReader
 from liveprof.pollers.host import HostPoller, memory_of_host
 from liveprof.pollers.threads import ThreadPoller, ticks_to_time
-from liveprof.protocol import clock
+from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import PROCESS_SCOPE, Keyframe, Process, ProcessTimes, Resources
 from liveprof.protocol.schema import Event
@@ -68,7 +67,7 @@ class ProcessPoller:
         self._source = source
         self.threads = ThreadPoller(definition.pid)
         self._first_time = clock.now()
-        self._counts: tuple[int, ...] = (self._first_time, 0, 0, 0)  # As the kernel last gave them.
+        self._counts = ProcessTimes(self._first_time, 0)  # As the kernel last gave them.
         self._totals = ProcessTimes(0, 0)
         self._quota: cgroup.Quota | None = None
         self._resources = Resources(0, None, None)
@@ -94,17 +93,20 @@ class ProcessPoller:
             stat.resident_pages * mmap.PAGESIZE if stat.virtual_size else self._resources.resident
         )
         self._resources = self._resources._replace(cpus=self.threads.cpus, resident=resident)
-        counts = (
-            now,
-            ticks_to_time(stat.cpu_ticks),
-            *(cgroup.throttling(self._quota) if self._quota else (0, 0)),
-        )
-        times = ProcessTimes(
-            *(max(new - old, 0) for new, old in zip(counts, self._counts, strict=True))
-        )
-        self._counts = counts
-        self._totals = ProcessTimes(*map(operator.add, self._totals, times))
+        counts = self._read_counts(stat, now)
+        times, self._counts = merging.difference(self._counts, counts), counts
+        (self._totals,) = merging.combined(ProcessTimes, [self._totals, times])
         return Batch.of(self._source, now, [times, self._resources, *events])
+
+    def _read_counts(self, stat: proc.Stat, now: int) -> ProcessTimes:
+        """The kernel's own totals, since the process started."""
+        periods, throttled = cgroup.throttling(self._quota) if self._quota else (0, 0)
+        return ProcessTimes(
+            duration=now,
+            running=ticks_to_time(stat.cpu_ticks),
+            periods=periods,
+            throttled_periods=throttled,
+        )
 
     def _read_environment(self, memory: Memory | None) -> list[Event]:
         self._environment.refresh(memory)
@@ -117,7 +119,8 @@ class ProcessPoller:
     def _read_limits(self) -> None:
         quota, left = cgroup.limits_of(self._definition.pid)
         if quota and (not self._quota or quota.folder != self._quota.folder):
-            self._counts = (*self._counts[:2], *cgroup.throttling(quota))
+            periods, throttled = cgroup.throttling(quota)
+            self._counts = self._counts._replace(periods=periods, throttled_periods=throttled)
         self._quota, available = quota, memory_of_host("MemAvailable")
         nearest = min((each for each in (left, available) if each is not None), default=None)
         # Round down to 16 MiB, so that the figure does not change with every poll.

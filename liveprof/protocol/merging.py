@@ -1,13 +1,15 @@
-"""Makes one tick of two. A histogram of twice the calls is hardly larger, so this halves a file."""
+"""Adds and subtracts the rows of counters, by the rules of their schemas."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.schema import SCHEMAS, Rule
+from liveprof.protocol.schema import SCHEMAS, Event, Rule
+
+RowT = TypeVar("RowT", bound=Event)
 
 _COMBINERS: dict[Rule, Callable[[Any, Any], Any]] = {
     Rule.SUM: lambda earlier, later: None if later is None else (earlier or 0) + later,
@@ -22,7 +24,7 @@ def is_tick(batch: Batch) -> bool:
 
 
 def merged(earlier: Batch, later: Batch) -> Batch:
-    """Both are ticks of the hooks of one source."""
+    """One tick of two. A histogram of twice the calls is hardly larger, so this halves a file."""
     tables = {kind: [*earlier[kind], *later[kind]] for kind in {**earlier.tables, **later.tables}}
     for kind, rows in tables.items():
         if SCHEMAS[kind].is_level:
@@ -52,3 +54,15 @@ def combined(kind: Any, rows: Iterable[Any]) -> list[Any]:
             new = [combine(a, b) for combine, a, b in zip(combiners, old, new, strict=True)]
         values[key] = new
     return [kind(*key, *rest) for key, rest in sorted(values.items())]
+
+
+def difference(earlier: RowT, later: RowT) -> RowT:
+    """The change between two totals of a counter. What was unknown before counts as zero."""
+    kind: Any = type(later)
+    changes = {
+        field: max(total - (getattr(earlier, field) or 0), 0)
+        for field, rule in SCHEMAS[kind].rules.items()
+        if rule is Rule.SUM and (total := getattr(later, field)) is not None
+    }
+    change: RowT = kind._replace(later, **changes)
+    return change

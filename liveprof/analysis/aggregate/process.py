@@ -42,15 +42,16 @@ class ProcessAggregator(Aggregator):
             yield self._resident.save("resident", "", now)
 
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
-        watched, running, periods, throttled = (
-            metrics.counters.sum(e.ProcessTimes, name)
-            for name in ("duration", "running", "periods", "throttled_periods")
+        watched = metrics.counters.sum(e.ProcessTimes, "duration")
+        running, periods, throttled = (
+            metrics.counters.sum_if_known(e.ProcessTimes, name)
+            for name in ("running", "periods", "throttled_periods")
         )
         return replace(
             metrics,
             watched=watched,
-            cpu=running / watched if watched else None,
-            throttled=throttled / periods if periods else None,
+            cpu=running / watched if watched and running is not None else None,
+            throttled=throttled / periods if periods and throttled is not None else None,
             resident_history=self._resident.values(metrics.period),
         )
 

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ class Counters:
     """Every counter of a process over one period. What is at zero is absent."""
 
     columns: Mapping[tuple[Any, str], Mapping[Any, Any]] = field(default_factory=dict)
+    known: Set[tuple[Any, str]] = field(default=frozenset(), compare=False)
 
     def by_key(self, kind: type[Event], name: str) -> Mapping[Any, Any]:
         """One field of a counter. A key of several fields is a tuple."""
@@ -19,3 +20,8 @@ class Counters:
 
     def sum(self, kind: type[Event], name: str) -> int:
         return sum(self.by_key(kind, name).values())
+
+    def sum_if_known(self, kind: type[Event], name: str) -> int | None:
+        """None if the source has never sent that counter, or has left that field at None."""
+        total = self.sum(kind, name)
+        return total if total or (kind, name) in self.known else None

@@ -95,17 +95,19 @@ class CounterTables:
     def to_keyframe(self, scope: str) -> Iterator[Event]:
         for own_scope, marker in _MARKERS.items():
             if scope in (own_scope, PAST_SCOPE) and not self[marker].latest:
-                yield marker._make([0] * len(marker._fields))
+                yield marker(
+                    *(0 for field in marker._fields if field not in marker._field_defaults)
+                )
         for table in self._tables.values():
             if scope in (table.schema.scope, PAST_SCOPE):
                 yield from table.to_keyframe(scope)
 
     def over(self, period: Period) -> Counters:
-        return Counters(
-            {
-                (kind, field): values
-                for kind, table in self._tables.items()
-                for field, column in table.columns.items()
-                if (values := column.over(period))
-            }
-        )
+        columns, known = {}, set()
+        for kind, table in self._tables.items():
+            for field, column in table.columns.items():
+                if values := column.over(period):
+                    columns[kind, field] = values
+                if any(getattr(row, field) is not None for row in table.latest.values()):
+                    known.add((kind, field))
+        return Counters(columns, known)

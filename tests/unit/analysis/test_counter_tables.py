@@ -46,6 +46,16 @@ def test_totals_and_the_window():
     assert figures(analysis, Period.RECENT) == ({"a": 40}, {"a": 89})
 
 
+def test_a_counter_that_was_never_sent_is_unknown_and_not_zero():
+    for events, expected in (
+        ((), None),
+        ((Stalls("a", 0, 0),), 0),
+        ((Stalls("a", None, 0),), None),
+    ):
+        (process,) = Analysis.of([tick(1, *events)]).snapshot().processes
+        assert process.metrics[Period.TOTAL].counters.sum_if_known(Stalls, "stalls") == expected
+
+
 def test_merged_ticks_and_repeated_keys():
     expected = ({"a": 4}, {"a": 99})
     assert figures(Analysis.of([merging.merged(*TICKS[:2])]), Period.TOTAL) == expected
