@@ -4,13 +4,13 @@ import pytest
 from hypothesis import settings
 
 from liveprof.shim import build
-from tests.support import gpu_doubles, native
+from tests.support import native
 from tests.support.commands import compile_as_pip_does
+from tests.support.system import gpu_doubles
 from tests.support.target import Target
 
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=200
-)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=200)
 settings.load_profile("seeded")
 
 

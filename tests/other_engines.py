@@ -11,7 +11,9 @@ VENVS = {
     "older": ["ctranslate2==4.5.0", "onnxruntime==1.22.1", "setuptools<80"],
     "oldest": ["ctranslate2==3.24.0", "onnxruntime==1.19.2", "setuptools<80", "numpy<2"],
 }
-TESTS = [f"tests/test_{name}.py" for name in ("mindspore", "ctranslate2", "onnxruntime")]
+TESTS = [
+    f"tests/e2e/engines/test_{name}.py" for name in ("mindspore", "ctranslate2", "onnxruntime")
+]
 
 
 def python_in(folder, packages):
@@ -24,4 +26,4 @@ def python_in(folder, packages):
 if __name__ == "__main__":
     pythons = [python_in(Path(sys.argv[1], name), packages) for name, packages in VENVS.items()]
     env = os.environ | {"LIVEPROF_TEST_ENGINES": ":".join(pythons)}
-    sys.exit(subprocess.run([sys.executable, "-m", "pytest", *TESTS], env=env).returncode)
+    sys.exit(subprocess.run([sys.executable, "-m", "pytest", "-m", "", *TESTS], env=env).returncode)

@@ -20,8 +20,8 @@ from liveprof.formats.reports import csv_report, prometheus
 from liveprof.protocol.events import SavedSeries
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.tui.config import keys, settings, themes
-from tests.support import gpu_scene, scene, simulated_scene
 from tests.support.files import DATA, output_of, report_of, saved
+from tests.support.made_up import gpu_scene, scene, simulated_scene
 
 PINNED = DATA / "public_names.txt"
 KEYED_BY_DATA = {"engine_versions", "engine_settings", "environment"}

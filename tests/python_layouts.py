@@ -17,7 +17,7 @@ def layout_from_headers(python):
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "layout")
         flags = ["-w", "-I", headers, "-I", f"{headers}/internal", "-idirafter", "/usr/include"]
-        source = native.FOLDER / "python_layout.c"
+        source = native.source_of("python_layout.c")
         subprocess.run([*build.COMPILER, "-O1", *flags, source, "-o", program], check=True)
         lines = subprocess.check_output([program], text=True).splitlines()
     return layout.Layout(**{name: int(value) for name, value in map(str.split, lines)})

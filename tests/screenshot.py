@@ -27,7 +27,10 @@ async def picture_of(monitor):
 if __name__ == "__main__":
     os.environ.pop("NO_COLOR", None)
     command = ["python", "generate.py", "forever"]
-    options = {"cwd": FOLDER, "env": os.environ | {"PATH": os.path.dirname(sys.executable)}}
+    options = {
+        "cwd": FOLDER / "engines",
+        "env": os.environ | {"PATH": os.path.dirname(sys.executable)},
+    }
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as target:
         try:
             target.stdout.readline()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from liveprof.linux import proc
 from liveprof.pollers import thread_origin
+from liveprof.protocol import merging
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Thread, ThreadEnded, ThreadTimes
 from liveprof.protocol.schema import Event
@@ -123,13 +124,4 @@ class ThreadPoller:
 def _change(old: ThreadTimes, new: ThreadTimes) -> ThreadTimes:
     if new.running < old.running:  # The id now belongs to another thread.
         return new
-    return new._replace(
-        running=new.running - old.running,
-        waiting=_growth(old.waiting, new.waiting),
-        voluntary_switches=_growth(old.voluntary_switches, new.voluntary_switches),
-        forced_switches=_growth(old.forced_switches, new.forced_switches),
-    )
-
-
-def _growth(old: int | None, new: int | None) -> int | None:
-    return None if new is None else max(new - (old or 0), 0)
+    return merging.difference(old, new)

@@ -14,8 +14,8 @@ from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from tests.benchmarks.harness import machine
 from tests.benchmarks.overhead import started
-from tests.support import scene
 from tests.support.commands import by_name, calls
+from tests.support.made_up import scene
 from tests.support.target import Target
 from tests.support.watching import Watching
 

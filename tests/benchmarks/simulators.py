@@ -26,7 +26,7 @@ def seconds(*arguments, **options):
 
 def header(folder):
     program, recording = folder / "simulator", folder / "run.mcap"
-    source = native.FOLDER / "toy_simulator.cpp"
+    source = native.source_of("toy_simulator.cpp")
     flags = ["-O2", "-pthread", "-I", shim.SIMULATOR_HEADER.parent]
     subprocess.run(["g++", *flags, source, "-ldl", "-o", program], check=True)
     off = min(seconds(1, ROUNDS, command=[program]) for _ in range(5))

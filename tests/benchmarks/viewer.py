@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks.harness import machine
-from tests.support import scene
 from tests.support.commands import LIVEPROF, Recording
 from tests.support.files import written
-from tests.support.servers import SSHD, Sshd
+from tests.support.made_up import scene
+from tests.support.system.servers import SSHD, Sshd
 from tests.support.target import Target
 from tests.support.terminal import Terminal
 

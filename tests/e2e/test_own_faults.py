@@ -83,7 +83,7 @@ def test_the_log_has_the_shims_messages_and_no_secret(start, tmp_path):
     with Recording(target.pid, "--log", log, "--ssh", "sshpass -p hunter2 ssh"):
         pass
     text = log.read_text()
-    assert re.search(r"shim of source 0, [\d.]+ s ago: viewer \d+ has come", text)
+    assert re.search(r"shim of source 0, [\d.]+ s ago: viewer \d+ has connected", text)
     assert text.endswith("ending with status 0\n")
     assert "hunter2" not in text
     assert log.stat().st_mode & 0o777 == 0o600

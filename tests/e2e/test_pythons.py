@@ -11,9 +11,9 @@ from liveprof.protocol.events import Allocations
 from liveprof.protocol.plan import Allocator, HookPlan, LineFilter
 from tests.support.commands import Recording, by_name, calls, liveprof
 from tests.support.files import report_of
-from tests.support.pythons import NAMED, answer_of, each_python
 from tests.support.shim import subscribed
-from tests.support.target import FOLDER, line_of
+from tests.support.system.pythons import NAMED, answer_of, each_python
+from tests.support.target import line_of, script_of
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
@@ -92,5 +92,5 @@ def test_another_python_with_its_own_torch(start, python, tmp_path):
         hidden("ask", "drop scratch")
         assert not hidden("is_scratch_alive")
 
-    liveprof("run", "-o", tmp_path / "run.mcap", "--", python, FOLDER / "launched.py", 0)
+    liveprof("run", "-o", tmp_path / "run.mcap", "--", python, script_of("launched"), 0)
     assert calls(report_of(tmp_path / "run.mcap"))["aten::neg"] == 3

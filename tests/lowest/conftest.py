@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tests.support import pythons
+from tests.support.system import pythons
 
 ROOT = Path(__file__).parents[2]
 DEVELOPERS_EXTRAS = {"benchmark", "test", "transparency"}

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from tests.support import commands
-from tests.support.gpu_doubles import needs_compilers
-from tests.support.servers import fetch
+from tests.support.system.gpu_doubles import needs_compilers
+from tests.support.system.servers import fetch
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 

@@ -14,6 +14,11 @@ from tests.support.waiting import until
 FOLDER = Path(__file__).parents[1] / "targets" / "native"
 
 
+def source_of(file_name):
+    (path,) = FOLDER.rglob(file_name)
+    return path
+
+
 class Compiler:
     def __init__(self, folder):
         self._folder = folder
@@ -21,7 +26,7 @@ class Compiler:
     def __call__(self, name, *flags, output=None):
         path = self._folder / (output or name)
         if not path.exists():
-            source = FOLDER / f"{name}.c"
+            source = source_of(f"{name}.c")
             options = ["-O1", "-D_GNU_SOURCE", "-Wall", "-Werror", *flags]
             options += [] if "-nostdlib" in flags else ["-ldl", "-lpthread"]
             subprocess.run([*build.COMPILER, source, *options, "-o", path], check=True)

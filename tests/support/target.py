@@ -10,9 +10,15 @@ from pathlib import Path
 FOLDER = Path(__file__).parents[1] / "targets"
 
 
+def script_of(program):
+    """Each folder of targets has a link to `commands.py`, so that its programs can import it."""
+    (path,) = FOLDER.glob(f"*/{program}.py")
+    return path
+
+
 def line_of(program, marker):
     """The number of the one line of a target that has this comment."""
-    lines = (FOLDER / f"{program}.py").read_text().splitlines()
+    lines = (script_of(program)).read_text().splitlines()
     (number,) = (index for index, line in enumerate(lines, 1) if line.endswith(f"# {marker}"))
     return number
 
@@ -20,7 +26,7 @@ def line_of(program, marker):
 class Target:
     def __init__(self, program, *arguments, python=sys.executable, prefix=(), env=(), **options):
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        script = program if isinstance(program, Path) else FOLDER / f"{program}.py"
+        script = program if isinstance(program, Path) else script_of(program)
         self.process = subprocess.Popen(
             [*prefix, python, script, *arguments],
             stdin=subprocess.PIPE,

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.pythons import NAMED
+from tests.support.system.pythons import NAMED
 from tests.transparency import IS_FULL
 from tests.transparency.ways import assert_transparent
 

@@ -89,7 +89,7 @@ class SimulationAggregator(Aggregator):
             )
             for period, each in process.metrics.items()
         }
-        return [simulated, replace(process, metrics=on_host)]
+        return [simulated, replace(process, metrics=on_host, clock=Clock())]
 
     def _snapshot(
         self, origin: Origin, state: sim.Simulation, counters: Counters

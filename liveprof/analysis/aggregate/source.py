@@ -16,7 +16,7 @@ from liveprof.analysis.aggregate.simulation import SimulationAggregator
 from liveprof.analysis.aggregate.teams import TeamAggregator
 from liveprof.analysis.aggregate.tensors import TensorAggregator
 from liveprof.analysis.aggregate.threads import ThreadAggregator
-from liveprof.analysis.model.basics import Origin, Period
+from liveprof.analysis.model.basics import Clock, Origin, Period
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
@@ -116,7 +116,12 @@ class Source:
             origin = Origin(self.id, self._definition.pid)
             metrics = {period: self._metrics(origin, period) for period in Period}
             process = ProcessSnapshot(
-                origin, self._definition, self.time, metrics, ending=self.ending
+                origin,
+                self._definition,
+                self.time,
+                metrics,
+                Clock(self._definition.clock),
+                ending=self.ending,
             )
             for aggregator in self._aggregators:
                 process = aggregator.fill_process(process)

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from tests.support import models
-from tests.support.cgroups import CpuGroup
 from tests.support.commands import LIVEPROF, Recording
+from tests.support.system.cgroups import CpuGroup
 from tests.support.target import line_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
@@ -30,6 +30,7 @@ def assert_absent(target, kind):
         assert not current(watching.until(lambda report: report["duration"] > 6.5 * SECOND), kind)
 
 
+@pytest.mark.slow
 def test_a_leak_is_named_with_its_line_and_clears_while_healthy_programs_show_nothing(start):
     names = ("idle", "bounded", "filling_cache", "growing_kv_cache", "loading", "warm_up")
     healthy = {start("faults", name, env=ONE_THREAD).pid: name for name in names}
@@ -85,6 +86,7 @@ def test_spinning_names_the_setting_that_clears_it(start, engine):
     assert finding["advice"] == "Set OMP_WAIT_POLICY=passive."
 
 
+@pytest.mark.slow
 def test_a_quota_is_named_and_raising_it_clears_that(start, cleanup):
     group = CpuGroup(cleanup, cores=0.2)
     group.add(target := start("faults", "multiply", env=ONE_THREAD))
@@ -98,6 +100,7 @@ def test_a_quota_is_named_and_raising_it_clears_that(start, cleanup):
     assert_absent(target, "cpu-throttled")
 
 
+@pytest.mark.slow
 def test_a_slowdown_says_when_and_that_the_shapes_grew_and_clears(start):
     target = start("faults", "multiply", env=ONE_THREAD)
     with Watching(target.pid) as watching:
@@ -112,6 +115,7 @@ def test_a_slowdown_says_when_and_that_the_shapes_grew_and_clears(start):
     assert "Its inputs grew 7.2 times" in evidence
 
 
+@pytest.mark.slow
 def test_a_gpu_that_is_hot_and_starved_of_work(start, driver, doubles):
     target = start("on_gpu", doubles, "torch", env=ONE_THREAD)
     target("use", 0)

@@ -14,7 +14,6 @@ from liveprof.formats.recording.cursor import Cursor
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.simulation import TensorTraffic
 from liveprof.tui.app import LiveprofApp
-from tests.support import scene, simulated_scene, trace_processor
 from tests.support.files import (
     command,
     exported,
@@ -25,9 +24,11 @@ from tests.support.files import (
     saved,
     written,
 )
-from tests.support.scene import SceneFeed
+from tests.support.made_up import scene, simulated_scene
+from tests.support.made_up.scene import SceneFeed
 from tests.support.screens import LARGE, SMALL, drive
-from tests.support.trace_processor import ERRORS, needs_node
+from tests.support.system import trace_processor
+from tests.support.system.trace_processor import ERRORS, needs_node
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +128,6 @@ def test_a_long_run_keeps_its_sums_in_bounded_memory(monkeypatch):
     for start in range(0, 20_000, 100):
         windows = [TensorTraffic(i % 3, i, 1, 2, 0, 64, 0) for i in range(start, start + 100)]
         fold.add(Batch.of(0, 0, windows), start + 100)
-    kept = list(fold.restate())
+    kept = list(fold.windows())
     assert (len(kept) <= 3000, sum(each.reads for each in kept)) == (True, 40_000)
     assert fold.lanes[TensorTraffic, 0][-1].width == 1

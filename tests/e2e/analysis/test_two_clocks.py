@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.commands import LIVEPROF, by_name, liveprof
 from tests.support.files import command, output_of, report_of
-from tests.support.target import FOLDER
+from tests.support.target import script_of
 from tests.support.terminal import Terminal
 
 NEGATING = "import torch; one = torch.ones(1); [one.neg() for _ in range(9)]"
@@ -15,7 +15,7 @@ NEGATING = "import torch; one = torch.ones(1); [one.neg() for _ in range(9)]"
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     path = tmp_path_factory.mktemp("clocks") / "run.mcap"
-    script = f'"$0" -c "{NEGATING}" && "$0" {FOLDER}/python_simulator.py'
+    script = f'"$0" -c "{NEGATING}" && "$0" {script_of("python_simulator")}'
     finished = liveprof("run", "--exact", "-o", path, "--", "sh", "-c", script, sys.executable)
     assert finished.returncode == 0, finished.stderr
     return path

@@ -74,6 +74,7 @@ def test_a_busy_or_waiting_target_does_not_notice(compiled, program):
 
 
 @pytest.mark.parametrize("program", ["sleeping", "vector_loop", "signals"])
+@pytest.mark.slow
 def test_the_injector_may_be_killed_at_any_step(compiled, program):
     for step in itertools.count(1):
         with NativeTarget([compiled(program)]) as target:

@@ -20,7 +20,7 @@ from tests.support.watching import Watching
 
 
 class Script:
-    """A shell script, in which `$python NAME.py` runs a target that reads the script's input."""
+    """A shell script, in which `$python PATH` runs a target that reads the script's input."""
 
     def __init__(self, cleanup, text):
         text = f"python={shlex.quote(sys.executable)}; {text}; exit"
@@ -55,7 +55,8 @@ def naps_in(report):
 
 def test_a_script_is_followed_through_its_stages_and_retries(cleanup):
     script = Script(
-        cleanup, "$python plain.py; sleep 2; for i in 1 2; do $python timed_ops.py; done"
+        cleanup,
+        "$python python/plain.py; sleep 2; for i in 1 2; do $python pytorch/timed_ops.py; done",
     )
     first = script.next_pid()
     with Recording(script.process.pid) as recording:

@@ -13,11 +13,11 @@ import pytest
 from liveprof.linux.process import ProcessHandle
 from tests.support.commands import LIVEPROF, calls, liveprof
 from tests.support.files import report_of
-from tests.support.target import FOLDER
+from tests.support.target import script_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
-PROGRAM = (sys.executable, FOLDER / "launched.py")
+PROGRAM = (sys.executable, script_of("launched"))
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from tests.python_layouts import layout_from_headers
-from tests.support.pythons import answer_of, each_python
+from tests.support.system.pythons import answer_of, each_python
 from tests.support.target import line_of
 from tests.support.waiting import until
 

@@ -7,9 +7,10 @@ import pytest
 from liveprof.engines.ctranslate2 import CTranslate2Adapter
 from liveprof.linux import proc
 from liveprof.text import formatting
-from tests.support import gpu_doubles, models
+from tests.support import models
 from tests.support.commands import LIVEPROF, Recording, by_name, calls
 from tests.support.files import command
+from tests.support.system import gpu_doubles
 from tests.support.target import line_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until

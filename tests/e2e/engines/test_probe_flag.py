@@ -36,8 +36,8 @@ def programs(tmp_path_factory):
         compiler = ["g++", "-O0", "-mavx", "-fPIC", "-Wall", "-Werror", *flags]
         library, built[name] = folder / "libawkward.so", folder / "awkward_calls"
         steps = (
-            ["-shared", native.FOLDER / "awkward_library.cpp", "-o", library],
-            [native.FOLDER / "awkward_calls.cpp", library, "-pthread", "-o", built[name]],
+            ["-shared", native.source_of("awkward_library.cpp"), "-o", library],
+            [native.source_of("awkward_calls.cpp"), library, "-pthread", "-o", built[name]],
         )
         for step in steps:
             subprocess.run([*compiler, *step], check=True)
@@ -77,7 +77,7 @@ def test_an_exception_ends_its_own_call_and_not_one_that_a_longjmp_left(target):
 
 
 def test_a_fibers_first_call_and_a_compared_pointer_are_unharmed(tmp_path):
-    source, library = native.FOLDER / "awkward_pointers.cpp", tmp_path / "libpointers.so"
+    source, library = native.source_of("awkward_pointers.cpp"), tmp_path / "libpointers.so"
     for step in (["-DLIBRARY", "-shared", "-o", library], [library, "-o", tmp_path / "program"]):
         subprocess.run(["g++", "-O0", "-fPIC", source, *step], check=True)
     with (

@@ -17,7 +17,7 @@ def target(start):
 def assert_is_the_pile(row):
     assert (row["op"], row["dtype"], list(row["shape"])) == ("aten::clone", "float64", [128, 96])
     assert (row["line"], row["function"]) == (line_of("tensors", "the pile"), "pile_up")
-    assert row["file"].endswith("targets/tensors.py")
+    assert row["file"].endswith("pytorch/tensors.py")
 
 
 def test_tensors_that_pile_up_show_with_shape_dtype_and_line(target):

@@ -18,9 +18,9 @@ from liveprof.formats.recording.series import Destination, RecordingSeries
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.pollers import host
 from liveprof.protocol.events import Gpu
-from tests.support import scene
 from tests.support.commands import LIVEPROF, Recording, calls
 from tests.support.files import report_of
+from tests.support.made_up import scene
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 from tests.support.watching import Watching

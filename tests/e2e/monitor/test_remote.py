@@ -9,16 +9,11 @@ from pathlib import Path
 import pytest
 
 import liveprof as package
-from liveprof.analysis.analysis import Analysis
-from liveprof.formats.reports import prometheus
 from liveprof.monitor.hosts.ssh.build_id import build_id
-from liveprof.protocol import events as e
-from liveprof.protocol.batch import Batch
-from tests.support import scene
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.files import report_of
-from tests.support.servers import Prometheus, Sshd, fetch, needs_prometheus, needs_sshd
 from tests.support.shim import pointers_to_the_shim
+from tests.support.system.servers import Prometheus, Sshd, fetch, needs_prometheus, needs_sshd
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -172,32 +167,3 @@ def test_prometheus_answers_a_p99_that_agrees_with_the_report(start, cleanup, tm
         by_name(recording.report["ops"])["test::nap"]["p99"], rel=0.35
     )
     assert "Address already in use" in clash.stderr
-
-
-def test_the_number_of_series_is_bounded_whatever_the_names():
-    analysis, exporter = Analysis.of(scene.batches(0)), prometheus.Exporter()
-    for index in range(1, 100):
-        name = e.OpName(index, f'request {index} "\n' + "x" * 999 * (index % 2), "cpu")
-        events = [e.Tick(1, 1, 0), name, *scene.calls(index, 0, 2, index, 5)]
-        analysis.add(Batch.of(0, scene.START + index, events))
-        samples = [
-            sample for family in exporter.of(analysis.snapshot()) for sample in family.samples
-        ]
-    names = {sample.labels["op"] for sample in samples if "op" in sample.labels}
-    assert (len(names), max(map(len, names))) == (prometheus.MAX_NAMES, prometheus.MAX_LABEL)
-
-
-def test_a_process_keeps_its_labels_for_life():
-    analysis, exporter = Analysis.of(scene.batches(2)), prometheus.Exporter()
-
-    def labels():
-        samples = (each for family in exporter.of(analysis.snapshot()) for each in family.samples)
-        return {each.labels["worker"] for each in samples if each.labels.get("pid") == "4182"}
-
-    first, title = labels(), analysis.snapshot().labels[0]
-    opening = next(scene.opening())
-    opening.tables[e.Process] = [opening[e.Process][0]._replace(rank=3)]
-    for batch in (opening, *scene.batches(2, source=1, pid=5000)):
-        analysis.add(batch)
-    assert analysis.snapshot().labels[0] == "rank 3" != title
-    assert labels() == first == {title}

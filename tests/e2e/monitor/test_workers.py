@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from tests.support.commands import LIVEPROF, Recording, calls, liveprof
-from tests.support.servers import free_port
-from tests.support.target import FOLDER
+from tests.support.system.servers import free_port
+from tests.support.target import script_of
 from tests.support.terminal import Terminal
 
 
@@ -20,7 +20,7 @@ def torchrun(cleanup, tmp_path):
     flags = ["--nproc-per-node", "3", "--max-restarts", "1", "--monitor-interval", "0.2"]
     flags += ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
     launcher = subprocess.Popen(
-        [sys.executable, "-m", "torch.distributed.run", *flags, FOLDER / "ranks.py", slowed],
+        [sys.executable, "-m", "torch.distributed.run", *flags, script_of("ranks"), slowed],
         env={**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"},
         stderr=subprocess.DEVNULL,
     )
@@ -48,6 +48,7 @@ def are_all_training(report):
     return all(ranks) and "loader 0.0" in living(report)
 
 
+@pytest.mark.slow
 def test_torchrun_with_a_slow_rank_and_one_that_is_killed(cleanup, tmp_path):
     launcher, slowed = torchrun(cleanup, tmp_path)
     with Recording(launcher.pid) as recording:
@@ -91,7 +92,7 @@ def test_a_process_that_is_missing_or_stopped_holds_up_no_other(start):
 def test_the_picker_lists_processes_with_engines_and_attaches_to_one():
     """In a namespace, so that it lists no process but ours."""
     programs = [
-        f"sleep 999 | {sys.executable} {FOLDER}/{name}.py >&2 &" for name in ("plain", "timed_ops")
+        f"sleep 999 | {sys.executable} {script_of(name)} >&2 &" for name in ("plain", "timed_ops")
     ]
     script = f"exec 2>/dev/null; {' '.join(programs)} exec {' '.join(LIVEPROF)} attach"
     with Terminal(

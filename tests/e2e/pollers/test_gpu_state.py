@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.commands import LIVEPROF, Recording, liveprof, patched_liveprof
 from tests.support.files import exported, output_of, report_so_far, rows_of
-from tests.support.gpu_doubles import needs_compilers, needs_host_pids, uuid_of
+from tests.support.system.gpu_doubles import needs_compilers, needs_host_pids, uuid_of
 from tests.support.target import Target
 from tests.support.terminal import Terminal
 from tests.support.waiting import until

@@ -6,8 +6,8 @@ import pytest
 
 from liveprof.linux import cgroup
 from liveprof.pollers.threads import group_of
-from tests.support.cgroups import CpuGroup
 from tests.support.commands import by_name
+from tests.support.system.cgroups import CpuGroup
 from tests.support.watching import Watching
 
 

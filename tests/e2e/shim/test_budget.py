@@ -63,6 +63,7 @@ def test_no_freed_tensor_stays_live(start):
 
 
 @pytest.mark.parametrize("size", ["small", "large"])
+@pytest.mark.slow
 def test_a_leak_still_names_its_op_and_line(start, size):
     target = start("busy")
     with Watching(target.pid, budget=2) as watching:

@@ -9,8 +9,8 @@ import pytest
 from liveprof.linux import proc
 from tests.support.commands import LIVEPROF, Recording, by_name, liveprof
 from tests.support.files import report_of
-from tests.support.pythons import answer_of, each_python
-from tests.support.target import FOLDER, line_of
+from tests.support.system.pythons import answer_of, each_python
+from tests.support.target import FOLDER, line_of, script_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -105,7 +105,7 @@ def test_a_loading_module_is_timed_from_its_first_call_and_recursion_counts_once
 
 def test_spawned_workers_are_timed_from_their_first_call_with_no_false_notice(tmp_path):
     flags = ("-o", tmp_path / "run.mcap", *timing("negate"))
-    assert liveprof("run", *flags, "--", sys.executable, FOLDER / "spawning.py").returncode == 0
+    assert liveprof("run", *flags, "--", sys.executable, script_of("spawning")).returncode == 0
     report = report_of(tmp_path / "run.mcap")
     assert [span["calls"] for span in report["spans"]] == [50, 50]
     assert "not being timed" not in str([each["notices"] for each in report["processes"]])

@@ -14,7 +14,7 @@ from liveprof.protocol.plan import Allocator, HookPlan
 from liveprof.shim import build
 from tests.support import native
 from tests.support.commands import calls
-from tests.support.garbage import send_garbage
+from tests.support.made_up.garbage import send_garbage
 from tests.support.shim import subscribed
 from tests.support.watching import Watching
 
@@ -60,7 +60,7 @@ def sanitized(tmp_path_factory):
 )
 def test_a_forced_race(sanitized, race):
     wrapping = "-Wl,--wrap=dram_tensor_release,--wrap=tensor_table_remove"
-    program = sanitized(ADDRESS, "races", native.FOLDER / "races.c", wrapping)
+    program = sanitized(ADDRESS, "races", native.source_of("races.c"), wrapping)
     finished = subprocess.run(["setarch", "-R", program, race], capture_output=True, text=True)
     assert (finished.returncode, finished.stdout + finished.stderr) == (0, "")
 
@@ -96,9 +96,10 @@ def probing(pid, subscription):
 
 @pytest.mark.timeout(900)  # It gives way to all other work on the machine.
 @pytest.mark.parametrize("sanitizer", [ADDRESS, "thread"])
+@pytest.mark.slow
 def test_hooks_forks_viewers_and_garbage_at_once(sanitized, compiled, tmp_path, sanitizer):
     engine = compiled("toy_engine", "-shared", "-fPIC", "-Wl,-z,now", output="libtoy.so")
-    program = sanitized(sanitizer, "hook_storm", native.FOLDER / "hook_storm.c", engine)
+    program = sanitized(sanitizer, "hook_storm", native.source_of("hook_storm.c"), engine)
     allocator = Allocator(str(engine), "toy_allocate", "toy_free")
 
     with (tmp_path / "errors").open("w+") as errors:

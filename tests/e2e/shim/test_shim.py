@@ -16,7 +16,7 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec
 from liveprof.protocol.events import Tick
 from liveprof.protocol.plan import HookPlan
-from tests.support.garbage import HELLO, send_garbage
+from tests.support.made_up.garbage import HELLO, send_garbage
 from tests.support.shim import subscribed
 from tests.support.waiting import until
 from tests.support.watching import Watching

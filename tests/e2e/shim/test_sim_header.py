@@ -11,7 +11,7 @@ from liveprof.shim import build
 from tests.support import native
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.files import output_of, refusal_of, report_of
-from tests.support.target import FOLDER, Target
+from tests.support.target import Target, script_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -28,7 +28,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def simulator(folder):
-    source, program = native.FOLDER / "toy_simulator.cpp", folder / "simulator"
+    source, program = native.source_of("toy_simulator.cpp"), folder / "simulator"
     flags = ["-std=c++11", "-O2", *STRICT, "-I", folder]
     subprocess.run(["g++", *flags, source, "-pthread", "-ldl", "-o", program], check=True)
     return program
@@ -92,7 +92,7 @@ def test_the_header_is_plain_c_everywhere(folder, target):
 
 
 def test_a_python_simulator(tmp_path):
-    program = FOLDER / "python_simulator.py"
+    program = script_of("python_simulator")
     assert liveprof(program, command=[sys.executable]).stdout == "done\n"
     _, report = recorded(tmp_path, sys.executable, program)
     rows = [(row["id"], row["dram_reads"], row["dram_writes"]) for row in report["tensors"]]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from liveprof.errors import LiveprofError
 from liveprof.simulator.onnx import onnx_model
+from tests.support.made_up.simulation import Run, node, saved_model
 from tests.support.models import minilm
-from tests.support.simulation import Run, node, saved_model
 
 MICROSOFT = {"domain": "com.microsoft"}
 IMAGE, TOKENS = {"x": [2, 16, 12, 12]}, {"x": [2, 10, 32]}

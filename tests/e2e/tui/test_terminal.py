@@ -12,9 +12,9 @@ import termios
 import pytest
 
 from liveprof import cli
-from tests.support import scene
 from tests.support.commands import LIVEPROF, calls, liveprof
 from tests.support.files import report_of, report_so_far, written
+from tests.support.made_up import scene
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 

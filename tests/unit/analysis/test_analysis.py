@@ -13,8 +13,8 @@ from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
 from liveprof.text import formatting
-from tests.support import scene, strategies
-from tests.support.scene import START, TICK
+from tests.support.made_up import scene, strategies
+from tests.support.made_up.scene import START, TICK
 
 
 def hooks(index, calls, longest=10, *, epoch=None, extra=()):

@@ -12,7 +12,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.schema import HOOKS_SCOPE, SCHEMAS, Rule, counter
-from tests.support.scene import START, TICK
+from tests.support.made_up.scene import START, TICK
 
 
 class Stalls(NamedTuple):

@@ -10,9 +10,9 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.findings import findings_in
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from tests.support import gpu_scene, scene
 from tests.support.files import output_of, report_of, saved
-from tests.support.scene import ADDMM, CLONE, MIB, START, TICK, SceneFeed
+from tests.support.made_up import gpu_scene, scene
+from tests.support.made_up.scene import ADDMM, CLONE, MIB, START, TICK, SceneFeed
 from tests.support.screens import drive
 
 

@@ -10,9 +10,9 @@ from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.reports import json_report
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from tests.support import scene
 from tests.support.files import exported, reader_of, report_of, rows_of, saved, written
-from tests.support.scene import START, TICK
+from tests.support.made_up import scene
+from tests.support.made_up.scene import START, TICK
 
 WORKERS, KEPT, TICKS = 24, 3, 4
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from tests.support import scene, strategies
 from tests.support.files import DATA, reader_of, refusal_of, report_of, written
+from tests.support.made_up import scene, strategies
 
 BATCHES = list(scene.batches(ticks=3))
 CONTENT = written(BATCHES)

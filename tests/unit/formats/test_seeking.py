@@ -15,10 +15,10 @@ from liveprof.monitor.recording.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from tests.support import gpu_scene, scene
 from tests.support.commands import calls
 from tests.support.files import reader_of, refusal_of, report_of, saved, written
-from tests.support.scene import START, TICK
+from tests.support.made_up import gpu_scene, scene
+from tests.support.made_up.scene import START, TICK
 
 TICKS = 420
 
@@ -51,7 +51,7 @@ def recorded():
     return batches, reader_of(written(batches))
 
 
-@settings(max_examples=15)
+@settings(max_examples=settings().max_examples // 10)
 @given(st.lists(st.integers(0, TICKS + 2), min_size=2, max_size=3))
 def test_seeking_gives_the_state_that_playing_does(ticks):
     batches, reader = recorded()

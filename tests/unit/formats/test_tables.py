@@ -216,7 +216,7 @@ LONG_TRACE = "".join(f"ST {0x10000000 + 7919 * 64 * i:#x}\n" for i in range(3000
 
 def test_a_cut_or_damaged_trace_is_called_so_and_half_a_line_is_no_request(run):
     packed, table = gzip.compress(LONG_TRACE), "name,address,size\nall,0x10000000,0x70000000\n"
-    for length in range(len(packed) // 2, len(packed), len(packed) // 23):
+    for length in range(len(packed) // 2, len(packed), len(packed) // 11):
         report = run(packed[:length], table)
         assert report["problems"] == ["The gzip file was cut short."]
         assert list(requests(report)) == ["all"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from liveprof.protocol import codec, latency
 from liveprof.protocol.events import Process, Tick
 from liveprof.protocol.schema import SCHEMAS
-from tests.support import strategies
+from tests.support.made_up import strategies
 
 
 def decode(message):

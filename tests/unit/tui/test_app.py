@@ -8,8 +8,8 @@ from liveprof.tui.tabs import registry, tab_set
 from liveprof.tui.tabs.tab import PageTab
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment
-from tests.support import scene
-from tests.support.scene import SceneFeed
+from tests.support.made_up import scene
+from tests.support.made_up.scene import SceneFeed
 from tests.support.screens import drive
 
 

@@ -22,8 +22,8 @@ from liveprof import tui
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.repainter import Repainter
 from liveprof.tui.textual_internals import QuietlyCrashingApp, TextRun, drawing_on, parse_update
-from tests.support import scene
-from tests.support.scene import SceneFeed
+from tests.support.made_up import scene
+from tests.support.made_up.scene import SceneFeed
 from tests.support.screens import rows_of
 
 SIZE = (120, 40)

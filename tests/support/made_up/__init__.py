@@ -1,0 +1,1 @@
+"""Made-up processes, models and bytes."""

@@ -1,0 +1,1 @@
+"""The servers, interpreters and drivers that tests bring along."""
