@@ -67,8 +67,8 @@ class ProcessPoller:
         self._source = source
         self.threads = ThreadPoller(definition.pid)
         self._first_time = clock.now()
-        self._counts = ProcessTimes(self._first_time, 0)  # As the kernel last gave them.
-        self._totals = ProcessTimes(0, 0)
+        self._last_reading = ProcessTimes(self._first_time, 0)
+        self._since_attach = ProcessTimes(0, 0)
         self._quota: cgroup.Quota | None = None
         self._resources = Resources(0, None, None)
         self._next_limits_poll = 0
@@ -93,16 +93,16 @@ class ProcessPoller:
             stat.resident_pages * mmap.PAGESIZE if stat.virtual_size else self._resources.resident
         )
         self._resources = self._resources._replace(cpus=self.threads.cpus, resident=resident)
-        counts = self._read_counts(stat, now)
-        times, self._counts = merging.difference(self._counts, counts), counts
-        (self._totals,) = merging.combined(ProcessTimes, [self._totals, times])
+        reading = self._read_totals(stat, now)
+        times, self._last_reading = merging.difference(self._last_reading, reading), reading
+        (self._since_attach,) = merging.combined(ProcessTimes, [self._since_attach, times])
         return Batch.of(self._source, now, [times, self._resources, *events])
 
-    def _read_counts(self, stat: proc.Stat, now: int) -> ProcessTimes:
-        """The kernel's own totals, since the process started."""
+    def _read_totals(self, stat: proc.Stat, now: int) -> ProcessTimes:
+        """Running totals, whose difference from one poll to the next is the counter."""
         periods, throttled = cgroup.throttling(self._quota) if self._quota else (0, 0)
         return ProcessTimes(
-            duration=now,
+            duration=now,  # The running total of time is the clock.
             running=ticks_to_time(stat.cpu_ticks),
             periods=periods,
             throttled_periods=throttled,
@@ -120,7 +120,9 @@ class ProcessPoller:
         quota, left = cgroup.limits_of(self._definition.pid)
         if quota and (not self._quota or quota.folder != self._quota.folder):
             periods, throttled = cgroup.throttling(quota)
-            self._counts = self._counts._replace(periods=periods, throttled_periods=throttled)
+            self._last_reading = self._last_reading._replace(
+                periods=periods, throttled_periods=throttled
+            )
         self._quota, available = quota, memory_of_host("MemAvailable")
         nearest = min((each for each in (left, available) if each is not None), default=None)
         # Round down to 16 MiB, so that the figure does not change with every poll.
@@ -137,6 +139,6 @@ class ProcessPoller:
         levels = [*self._host.events, self._resources]
         return Batch.of(
             self._source,
-            self._counts[0],
-            [*opening, self._totals, *levels, *self.threads.to_keyframe()],
+            self._last_reading.duration,
+            [*opening, self._since_attach, *levels, *self.threads.to_keyframe()],
         )

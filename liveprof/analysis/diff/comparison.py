@@ -12,6 +12,7 @@ from liveprof.analysis.model.basics import Period, sum_known
 from liveprof.analysis.model.simulation import Amounts
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import description
+from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.protocol.simulation import DEVICE
 
@@ -23,13 +24,13 @@ THREAD_NOISE = 0.03  # In cores.
 
 class Change(NamedTuple):
     name: str
-    subject: str  # A device, a kind of span, or a pool of threads.
-    unit: str  # "time", "bytes", "cores" or "count".
+    subject: str  # A device, a kind of span, a pool of threads, or what a rate is of.
+    unit: str  # "time", "bytes", "cores", "count" or "rate".
     before: float | None
     after: float | None
     noise: float | None  # In the same unit. None if there is too little to tell.
     share: float = 1.0  # Of op time, in the run where it has more.
-    is_gated: bool = False
+    is_gated: bool = False  # Whether `--fail-over` judges it.
 
     @property
     def fraction(self) -> float | None:
@@ -83,11 +84,12 @@ def compare(before: Measures, after: Measures, per: str) -> Comparison:
         label: (was, facts[1][label]) for label, was in facts[0].items() if was != facts[1][label]
     }
     tables = {
-        "overall": [*_overall(before, after, per), *_counters(before, after, per)],
+        "overall": list(_overall(before, after, per)),
         "spans": list(_spans(before, after)),
         "ops": sorted(_ops(before, after, per), key=lambda change: -change.share),
         "memory": [*_memory(before, after, per), *_requests(before, after)],
         "threads": list(_threads(before, after)),
+        "counters": list(_counters(before, after, per)),
     }
     if before.snapshot.clock.is_virtual:  # Such a run repeats exactly, so it has no noise.
         tables["overall"].insert(0, _whole_run(before, after))
@@ -119,14 +121,18 @@ def _overall(before: Measures, after: Measures, per: str) -> Iterator[Change]:
 
 
 def _counters(before: Measures, after: Measures, per: str) -> Iterator[Change]:
-    """The fields that their schemas name as `compared`."""
+    """The fields that their schemas name as `compared`, by the step or else by the second."""
+    unit, divisor, scale = (
+        ("step", DIVISORS[per], 1) if per == "step" else ("second", "time", SECOND)
+    )
+    runs = (before, after)
     for title in (title for schema in SCHEMAS.values() for title in schema.compared.values()):
-        amount, runs = ("counter", title), (before, after)
-        if any(run.totals[amount] for run in runs):
-            pair = (
-                run.ratio(amount, DIVISORS[per]) if run.totals[amount] else None for run in runs
+        if any(run.totals["counter", title] for run in runs):
+            rates = (
+                run.ratio(("counter", title), divisor) if run.totals["known", title] else None
+                for run in runs
             )
-            yield _change(f"{title} a {per}", "cpu", "count", *pair)
+            yield _change(title, unit, "rate", *(each and _scaled(each, scale) for each in rates))
 
 
 def _whole_run(before: Measures, after: Measures) -> Change:

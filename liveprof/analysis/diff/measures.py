@@ -94,7 +94,9 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
         totals[STEPS] += steps.get("step", sum(steps.values()))
         for counter, schema in SCHEMAS.items():
             for name, title in schema.compared.items():
-                totals["counter", title] += metrics.counters.sum(counter, name)
+                if (count := metrics.counters.sum_if_known(counter, name)) is not None:
+                    totals["counter", title] += count
+                    totals["known", title] = 1
         for memory in metrics.memory:
             totals["allocated", memory.device] += memory.allocated_bytes
         for group in metrics.groups:

@@ -19,7 +19,7 @@ from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.workers import worker_rows
 
 
-class Rule(Protocol):
+class FindingRule(Protocol):
     """What each of these modules has."""
 
     @property
@@ -32,7 +32,7 @@ class Rule(Protocol):
     def find(self, case: Case) -> Iterable[Finding]: ...
 
 
-RULES: tuple[Rule, ...] = (
+RULES: tuple[FindingRule, ...] = (
     leak,
     slowdown,
     straggler,
@@ -55,5 +55,5 @@ def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Findi
         cases = [Case(snapshot, process, period, workers) for process in processes]
         for rule in (each for each in RULES if period in each.PERIODS):
             for finding in (each for case in cases for each in rule.find(case)):
-                found.setdefault(finding[:3], finding)
+                found.setdefault((finding.kind, finding.origin, finding.subject), finding)
     return [each for each in found.values() if each.is_current or not only_current]

@@ -10,6 +10,7 @@ class Counters:
     """Every counter of a process over one period. What is at zero is absent."""
 
     columns: Mapping[tuple[Any, str], Mapping[Any, Any]] = field(default_factory=dict)
+    # The fields that the source has sent a value for, if only 0.
     known: Set[tuple[Any, str]] = field(default=frozenset(), compare=False)
 
     def by_key(self, kind: type[Event], name: str) -> Mapping[Any, Any]:

@@ -17,6 +17,7 @@ _IN_WORDS: dict[str, Callable[[float | None], str]] = {
     "bytes": formatting.size,
     "cores": formatting.percent,
     "count": formatting.number,
+    "rate": formatting.number,
 }
 _VERDICTS = {"same": "", "unsure": "too few to tell", "up": "more", "down": "less"}
 _TIME_VERDICTS = _VERDICTS | {"up": "slower", "down": "faster"}
@@ -82,6 +83,7 @@ def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
     yield from changes("Steps and spans, mean time", "name <kind", tables["spans"])
     yield from changes("Tensor memory", "what <device", tables["memory"])
     yield from changes("Threads; 100% is one core", "what <pool", threads)
+    yield from changes("Counters", "what <per", tables["counters"])
     yield ""
     yield "A row with no verdict is within its noise."
 

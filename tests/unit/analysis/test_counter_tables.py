@@ -75,7 +75,12 @@ def test_a_later_keyframe_restores_what_was_missed():
     assert figures(Analysis.of([opening, TICKS[0], later]), Period.TOTAL) == ({"a": 10}, {"a": 99})
 
 
-def test_diff_compares_the_fields_that_ask_for_it():
-    before, after = (Measures([Analysis.of(TICKS[:count]).snapshot()]) for count in (10, 30))
-    (change,) = compare(before, after, "run").tables["overall"]
-    assert (change.name, change.before, change.after) == ("stalls a run", 20, 60)
+@pytest.mark.parametrize(("before", "expected"), [(1, 2.0), (0, 0.0), (None, None)])
+def test_diff_compares_rates_and_tells_zero_from_unknown(before, expected):
+    def run(ticks, stalls):
+        events = (e.ProcessTimes(TICK, 0), Stalls("a", stalls, 0))
+        return Measures([Analysis.of(tick(index, *events) for index in range(ticks)).snapshot()])
+
+    (change,) = compare(run(10, before), run(30, 3), "run").tables["counters"]
+    assert (change.name, change.subject, change.verdict) == ("stalls", "second", "unsure")
+    assert (change.before, change.after) == (pytest.approx(expected), pytest.approx(6))
