@@ -7,6 +7,7 @@ from itertools import pairwise
 from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import pooling
@@ -92,11 +93,7 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
             each.times.name: each.times.calls or 0 for each in metrics.spans if each.kind == "step"
         }
         totals[STEPS] += steps.get("step", sum(steps.values()))
-        for counter, schema in SCHEMAS.items():
-            for name, title in schema.compared.items():
-                if (count := metrics.counters.sum_if_known(counter, name)) is not None:
-                    totals["counter", title] += count
-                    totals["known", title] = 1
+        totals.update(_compared_counters(metrics.counters))
         for memory in metrics.memory:
             totals["allocated", memory.device] += memory.allocated_bytes
         for group in metrics.groups:
@@ -105,4 +102,13 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
                     totals[name, group.name] += round(share * metrics.watched)
                     totals["known", name, group.name] = 1
     totals["time"] = max((p.metrics[Period.TOTAL].watched for p in snapshot.processes), default=0)
+    return totals
+
+
+def _compared_counters(counters: Counters) -> Counter[Hashable]:
+    totals: Counter[Hashable] = Counter()
+    for kind, schema in SCHEMAS.items():
+        for name, title in schema.compared.items():
+            if (count := counters.sum_if_known(kind, name)) is not None:
+                totals.update({("counter", title): count, ("known", title): 1})
     return totals
