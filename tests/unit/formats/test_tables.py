@@ -211,6 +211,12 @@ def test_a_trace_that_would_be_misread_is_refused_by_name(run, trace, message):
     assert message in run(trace, command=refusal)
 
 
+def test_a_title_with_a_number_does_not_change_how_spaced_headings_are_read(run):
+    trace = "Dump of run 3\ncycle event access address core\n"
+    trace += "10 push read 0x4000 0\n11 push write 0x4000 1\n"
+    assert requests(run(trace, "name,address,size\nw,0x4000,64\n")) == {"w": (1, 1)}
+
+
 LONG_TRACE = "".join(f"ST {0x10000000 + 7919 * 64 * i:#x}\n" for i in range(3000)).encode()
 
 

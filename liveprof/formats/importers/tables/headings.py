@@ -212,7 +212,7 @@ def _is_header(
 
 def _headings(row: list[str], table: Table, roles: Mapping[str, RoleSpec]) -> list[str]:
     """Where spaces separate the cells, a heading of several words is put together again."""
-    if table.separator != " " or len(row) <= min(map(len, table.rows), default=0):
+    if table.separator != " " or len(row) <= table.width:
         return row
     headings: list[str] = []
     while row:
