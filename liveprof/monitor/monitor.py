@@ -4,6 +4,7 @@ import itertools
 import threading
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from liveprof import faults
 from liveprof.analysis.model.snapshot import Snapshot
@@ -14,13 +15,15 @@ from liveprof.monitor.hosts.host import FIRST_SOURCE, HostMonitor, SourceContext
 from liveprof.monitor.hosts.local_host import LocalHostMonitor
 from liveprof.monitor.hosts.ssh.connection import SshConnection
 from liveprof.monitor.hosts.ssh.remote_host import RemoteHostMonitor
-from liveprof.monitor.launch.log_source import LogSource
 from liveprof.monitor.options import Options, SharedOptions
 from liveprof.monitor.pipeline import Pipeline
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Loss, Mark, SourceLine
+
+if TYPE_CHECKING:  # It loads every importer, which an attach should not wait for.
+    from liveprof.monitor.launch.log_source import LogSource
 
 # `close` waits no longer than this. A shim that it has not reached removes its own hooks later.
 DETACH_TIMEOUT_SECONDS = 6.0
@@ -74,7 +77,7 @@ class Monitor:
     def snapshot(self) -> Snapshot:
         return self.pipeline.snapshot()
 
-    def follow(self, log: LogSource) -> None:
+    def follow(self, log: "LogSource") -> None:
         def publish_all() -> None:
             for batch in log.batches(source):
                 self.pipeline.publish(batch)

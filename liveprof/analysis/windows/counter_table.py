@@ -9,7 +9,7 @@ from liveprof.analysis.windows.column import Column
 from liveprof.analysis.windows.histograms import Histograms
 from liveprof.analysis.windows.maxima import Maxima
 from liveprof.analysis.windows.sums import Sums
-from liveprof.analysis.windows.window import BatchContext, Meaning
+from liveprof.analysis.windows.window import MAX_ENTRIES, WINDOW, BatchContext, Meaning
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import ProcessTimes, Tick
@@ -74,6 +74,8 @@ class CounterTables:
 
     def __init__(self) -> None:
         self._tables: dict[Any, CounterTable[Any]] = {}
+        self._time = self._trimmed_at = 0
+        self._untrimmed = 0  # Batches since then.
 
     def __getitem__(self, kind: type[RowT]) -> CounterTable[RowT]:
         if kind not in self._tables:
@@ -88,9 +90,18 @@ class CounterTables:
                 self[kind].add(context, batch[kind])
 
     def advance(self, time: int) -> None:
+        """Between two looks, the windows are only trimmed often enough to stay small."""
+        self._time = time
+        if time >= self._trimmed_at + WINDOW or (count := self._untrimmed + 1) >= MAX_ENTRIES:
+            self._trim()
+        else:
+            self._untrimmed = count
+
+    def _trim(self) -> None:
+        self._trimmed_at, self._untrimmed = self._time, 0
         for table in self._tables.values():
             for column in table.columns.values():
-                column.advance(time)
+                column.advance(self._time)
 
     def to_keyframe(self, scope: str) -> Iterator[Event]:
         for own_scope, marker in _MARKERS.items():
@@ -103,6 +114,7 @@ class CounterTables:
                 yield from table.to_keyframe(scope)
 
     def over(self, period: Period) -> Counters:
+        self._trim()
         columns, known = {}, set()
         for kind, table in self._tables.items():
             for field, column in table.columns.items():

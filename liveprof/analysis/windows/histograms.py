@@ -13,23 +13,19 @@ class Histograms:
 
     def __init__(self) -> None:
         self._by_key: dict[Any, Sums] = defaultdict(Sums)
-        self._time = 0
 
     def add(self, context: BatchContext, values: Iterable[tuple[Hashable, Sequence[int]]]) -> None:
         if context.meaning is Meaning.BASELINE:
             for sums in self._by_key.values():
                 sums.add(context, ())
         for key, buckets in values:
-            sums = self._by_key[key]
-            sums.add(context, latency.decode(buckets).items())
-            sums.advance(context.time)
+            self._by_key[key].add(context, latency.decode(buckets).items())
 
     def advance(self, time: int) -> None:
-        self._time = time  # Those that get no more values are only advanced when somebody looks.
+        for sums in self._by_key.values():
+            sums.advance(time)
 
     def over(self, period: Period) -> dict[Any, Counts]:
-        for sums in self._by_key.values() if period is Period.RECENT else ():
-            sums.advance(self._time)
         return {key: counts for key, sums in self._by_key.items() if (counts := sums.over(period))}
 
     def total(self, key: Hashable) -> tuple[int, ...]:
