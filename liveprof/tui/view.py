@@ -10,6 +10,7 @@ from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import pooling
 from liveprof.analysis.windows.window import WINDOW
+from liveprof.protocol.clock import SECOND
 
 RowT = TypeVar("RowT")
 
@@ -38,6 +39,13 @@ class View:
     @property
     def processes(self) -> tuple[ProcessSnapshot, ...]:
         return self.snapshot.processes
+
+    @property
+    def present(self) -> list[ProcessSnapshot]:
+        """Those whose memory can be added up: the living, or else those that ended last."""
+        living = [each for each in self.processes if not each.ending]
+        last = max((each.time for each in self.processes), default=0)
+        return living or [each for each in self.processes if each.time >= last - 2 * SECOND]
 
     @property
     def has_several_processes(self) -> bool:

@@ -2,6 +2,8 @@
 
 import types
 
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import Ended
 from liveprof.tui.config import keys
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.tabs import registry, tab_set
@@ -66,3 +68,11 @@ def test_a_running_program_gets_input_and_is_stopped_only_when_asked():
     assert "Waiting for it to stop." in stopping
     assert "q quit" in back
     assert calls == ["q", "stop"]
+
+
+def test_the_memory_of_a_worker_that_has_ended_is_not_added_to_the_living():
+    ended = Batch.of(1, scene.START + 38 * scene.TICK, [Ended("exit")])
+    stream = scene.in_order(scene.batches(40), scene.batches(38, source=1, pid=7), [ended])
+    (screen,) = drive(scene.SceneFeed(stream), "1", size=(160, 45))
+    assert "live 120 MiB" in screen
+    assert "resident 1.00 GiB" in screen

@@ -16,7 +16,7 @@ _AXIS_WIDTH = 11
 class _Chart(Canvas):
     def _memory(self) -> list[MemoryRow]:
         """The GPUs' rows if there are any, since a sum with the CPU's would mean nothing."""
-        rows = self.view.rows(lambda metrics: metrics.memory)
+        rows = [row for each in self.view.present for row in self.view.metrics(each).memory]
         return [row for row in rows if row.device != "cpu"] or rows
 
     def _fitted(self, histories: Iterable[Sequence[float]], width: int) -> Sequence[float]:
@@ -70,7 +70,7 @@ class MemoryChart(_Chart):
     """Live tensors with their peaks, or the whole process where tensors cannot be seen."""
 
     def draw(self, width: int, height: int) -> list[Line]:
-        memory, processes = self._memory(), self.view.processes
+        memory, processes = self._memory(), self.view.present
         resident = sum_known(each.resources and each.resources.resident for each in processes)
         if not memory:
             self.set_titles("Process memory")
