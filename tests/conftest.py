@@ -1,4 +1,5 @@
 import contextlib
+import signal
 
 import pytest
 from hypothesis import settings
@@ -15,6 +16,8 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
+    # A shell's background job ignores SIGINT, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     compile_as_pip_does()
     # An editable install does not notice a change to the C.
     if not build.OUTPUT.exists() or build.build_id().encode() not in build.OUTPUT.read_bytes():

@@ -7,6 +7,7 @@ from concurrent import futures
 import pytest
 
 from liveprof.analysis.analysis import Analysis
+from liveprof.analysis.model.basics import Period
 from liveprof.attach.connect import entry, own_build
 from liveprof.attach.connect.subscription import ClosedError, RequestError
 from liveprof.attach.refusal import RefusedError
@@ -60,6 +61,11 @@ def test_the_seventeenth_subscriber_is_turned_away(start_native, cleanup):
         pass
 
 
+def negations_in(batches):
+    ops = Analysis.of(batches).snapshot().rows(Period.TOTAL, lambda metrics: metrics.ops)
+    return sum(op.calls for op in ops if op.name == "aten::neg")
+
+
 def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
     target = start("timed_ops")
     labels = [f"{number:0200}" for number in range(1500)]
@@ -72,13 +78,11 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
             pacer.request("flush")
 
         reader, batches = codec.FrameReader(), []
-        while sum(bool(batch.keyframe) for batch in batches) < 2:
-            messages = reader.feed(slow.recv(1 << 16))
-            batches += [codec.decode_batch(each) for each in messages if "events" in each]
-    assert len(batches) < 20
-    (process,) = Analysis.of(batches).snapshot().processes
-    for metrics in process.metrics.values():
-        assert {op.name: op.calls for op in metrics.ops}["aten::neg"] == 20 * 1500
+        while negations_in(batches) != 20 * 1500:
+            assert (data := slow.recv(1 << 16)), f"only {negations_in(batches)} calls have come"
+            batches += [codec.decode_batch(each) for each in reader.feed(data) if "events" in each]
+    # It has skipped ticks, since only that brings a second keyframe within the minute.
+    assert sum(bool(batch.keyframe) for batch in batches) >= 2
 
 
 def test_garbage_costs_its_sender_the_connection_and_nothing_else(start_native):
