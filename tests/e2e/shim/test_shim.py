@@ -79,7 +79,8 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
 
         reader, batches = codec.FrameReader(), []
         while negations_in(batches) != 20 * 1500:
-            assert (data := slow.recv(1 << 16)), f"only {negations_in(batches)} calls have come"
+            data = slow.recv(1 << 16)
+            assert data, f"only {negations_in(batches)} calls have come"
             batches += [codec.decode_batch(each) for each in reader.feed(data) if "events" in each]
     # It has skipped ticks, since only that brings a second keyframe within the minute.
     assert sum(bool(batch.keyframe) for batch in batches) >= 2
