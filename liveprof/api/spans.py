@@ -18,6 +18,8 @@ _Starts = dict[int, list[tuple[bool, int]]]  # By frame: whether each is nested,
 SINKS: list[Callable[[Literal["span", "step"], str, int], object]] = []
 # Called next with the same name and nanoseconds, if the span lay inside another of that name.
 NESTED_SINKS: list[Callable[[str, int], object]] = []
+# Called with the name, as each span begins.
+START_SINKS: list[Callable[[str], object]] = []
 
 # For each name, the frames that are in such a span, with how many each is in.
 _open_frames: dict[str, dict[int, int]] = {}
@@ -65,6 +67,8 @@ class span:  # noqa: N801
                 self._starts = {}
             frame = sys._getframe(1)
             is_nested = _open(self._name, frame)
+            for sink in START_SINKS:
+                sink(self._name)
             self._starts.setdefault(id(frame), []).append((is_nested, perf_counter_ns()))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:

@@ -156,12 +156,14 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         help="list every single call of the first seconds, for the timeline",
     )
     cost = parser.add_mutually_exclusive_group()
-    cost.add_argument("--exact", action="store_true", help="count every call, whatever it costs")
+    cost.add_argument(
+        "--exact", action="store_true", help="time every nested call too, whatever it costs"
+    )
     cost.add_argument(
         "--budget",
         metavar="PERCENT",
         type=budget,
-        help="sample the calls if counting all would slow the process more than this; 2 by default",
+        help="sample details so as to slow the process by no more than this; 1 by default",
     )
     parser.add_argument(
         "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"

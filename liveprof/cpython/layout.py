@@ -21,10 +21,12 @@ class Layout:
     thread_next: int
     thread_id: int
     thread_frame: int
+    thread_context_version: int
     frame_previous: int
     frame_locals: int
     frame_code: int
     frame_instruction: int
+    code_flags: int
     code_file: int
     code_name: int
     code_first_line: int

@@ -49,6 +49,14 @@ class ExportsAdapter(EngineAdapter):
             [Notice(f"probe {self._spec}", f"--probe {self._spec}: {problem}.")] if problem else []
         )
 
+    def may_match(self, library: str, function: str) -> bool:
+        """This needs no scan. A pattern for mangled names cannot be tried on the function's own."""
+        is_for_symbols = re.search(r"_Z|\d[A-Za-z_]", self._pattern) is not None
+        is_hooked = any(hook.name == function for hook in self._hooks)
+        return self._is_named(library) and (
+            is_hooked or is_for_symbols or fnmatchcase(function, self._pattern)
+        )
+
     def _is_named(self, file_name: str) -> bool:
         return self._library in file_name or fnmatchcase(file_name, self._library)
 

@@ -15,6 +15,7 @@ from liveprof.protocol.plan import ON_PYTHONS_HEAP, FunctionHook, HookPlan, Slot
 
 KNOWN_VERSIONS = (1, 17), (1, 32)  # The slots and offsets below hold in these versions.
 COMPUTE, INFO_OFFSET = 2, 8
+DESTRUCTORS = (0, 1)
 ASK_THE_TYPE = "?"  # As a hook's name, it has the shim ask for the op's type. That needs 1.24.
 API_RUN = 9
 RUN_METHODS = ("run", "run_with_iobinding", "run_with_ort_values")
@@ -74,11 +75,13 @@ class OnnxRuntimeAdapter(NativeAdapter):
             self.notices["providers"] = (
                 "Only the nodes and memory of ONNX Runtime's CPU provider are shown."
             )
-        hook_sites = list(self._kernels(classes, api if is_known else 0))
+        session_ends = list(self._session_ends(classes)) if is_known else []
+        hook_sites = list(self._kernels(classes, api if is_known else 0, bool(session_ends)))
         if not hook_sites:
             self.notices["kernels"] = "ONNX Runtime's ops are not shown: this build has no RTTI."
         elif is_known and not self._has_other_provider:  # Its arenas would pass for the CPU's.
             hook_sites += self._allocators(classes)
+        hook_sites += session_ends
         if api and not library.name.startswith("onnxruntime_pybind11"):
             hook_sites.append((_RUN, api + WORD * API_RUN))
         slots = ((hook, library.slot(address)) for hook, address in hook_sites)
@@ -86,8 +89,15 @@ class OnnxRuntimeAdapter(NativeAdapter):
             (replace(hook, function=slot.resting_value), slot) for hook, slot in slots
         )
 
-    def _kernels(self, classes: Classes, api: int) -> Iterator[tuple[FunctionHook, int]]:
-        hook = FunctionHook(is_operator=True)
+    def _session_ends(self, classes: Classes) -> Iterator[tuple[FunctionHook, int]]:
+        for vtable in classes.vtables("N11onnxruntime16InferenceSessionE"):
+            for index in DESTRUCTORS:
+                yield FunctionHook(reading="session end"), vtable.slot_address(index)
+
+    def _kernels(
+        self, classes: Classes, api: int, caches_names: bool
+    ) -> Iterator[tuple[FunctionHook, int]]:
+        hook = FunctionHook(is_operator=True, caches_names=caches_names)
         if api:
             hook = replace(hook, reading="ort kernel", argument=1, offset=INFO_OFFSET)
             hook = replace(hook, has_modules=True, address=api, dtypes=DTYPES)

@@ -1,4 +1,4 @@
-"""PyTorch: ops through RecordFunction callbacks, and memory through c10's allocators."""
+"""PyTorch: ops through their entries and callbacks, and memory through c10's allocators."""
 
 import os
 import re
@@ -33,6 +33,13 @@ CALLBACKS = Callbacks(
     is_async="_ZNK2at14RecordFunction7isAsyncEv",
     count_inputs="_ZNK2at14RecordFunction10num_inputsEv",
     count_outputs="_ZNK2at14RecordFunction11num_outputsEv",
+    get_callbacks="_ZN2at16getStepCallbacksENS_11RecordScopeE",
+    construct="_ZN2at14RecordFunctionC1ENS_11RecordScopeE",
+    bindings="libtorch_python.so",
+    entry_prefix="_ZN2at4_ops",
+    evaluate_node="_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0"
+    "_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE",
+    run_nodes="_ZN5torch8autograd6Engine11thread_mainERKSt10shared_ptrINS0_9GraphTaskEE",
     factories=(
         "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySet"
         "ENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE",
@@ -87,6 +94,8 @@ class PyTorchAdapter(EngineAdapter):
         ]
 
     def scan_libraries(self, libraries: Sequence[Library]) -> None:
+        starts = tuple(sorted(library.start for library in libraries))
+        self._plan = replace(self._plan, callbacks=replace(CALLBACKS, libraries=starts))
         for library in libraries:
             if library.name == "libc10_cuda.so" and not self._plan.functions:
                 hooks = tuple(library.hooks(CUDA_REPORTS.get, libraries))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-DEFAULT_BUDGET = 2.0
+DEFAULT_BUDGET = 1.0
 FAST_TICK_SECONDS, SLOW_TICK_SECONDS = 0.5, 1.0  # The shim knows only these 2 intervals.
 
 
@@ -24,6 +24,7 @@ class Options:
     title: str | None = None  # This is shown instead of the command line.
     tick_seconds: float = FAST_TICK_SECONDS  # A host with many processes uses the slow interval.
     follows_workers: bool = False
+    follows_forks: bool = False  # This is implied by `follows_workers`.
     may_inject: bool = True  # If false, a Python process is expected to start the shim itself.
     is_collecting: bool = True
     capture: float | None = None  # Capture this many seconds of each process, once it is hooked.

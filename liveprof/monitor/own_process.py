@@ -96,7 +96,7 @@ class OwnProcess:
         # Remove the hooks before disconnecting, since the program may be about to time itself.
         running.callback(self.set_collecting, False)
         launcher = running.enter_context(contextlib.closing(Launcher()))
-        launcher.serve(lambda _: process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS), lambda *_: None)
+        launcher.serve(lambda _: process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS), lambda: None)
         engines = [adapter.module for adapter in ADAPTERS]
         self._imports = loader.ImportWatcher(engines, "liveprof_await_hooks", launcher.name)
         process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS)

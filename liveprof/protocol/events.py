@@ -19,7 +19,7 @@ Shape = tuple[int, ...]
 Settings = tuple[tuple[str, str], ...]
 
 PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that found no room.
-NOT_SAMPLED = "(op not sampled)"  # As the maker of a tensor.
+NOT_SAMPLED = "(op not sampled)"  # As the maker of a tensor, in some recordings.
 
 
 @event("keyframe")
@@ -210,7 +210,8 @@ class Parameter(NamedTuple):
 
 @counter("tick")
 class Tick(NamedTuple):
-    """If `covered` is less than `duration`, the other counters are scaled from a sample.
+    """`covered` is the time in which ops were seen. The shim sees all of it. Where a recording
+    has less than `duration`, the other counters are scaled from a sample.
 
     `cost` is an estimate of the time by which the hooks held the process up. Zero is unknown.
     """
@@ -219,6 +220,7 @@ class Tick(NamedTuple):
     covered: int
     dropped: int
     cost: int = 0
+    with_sampled_tensors: int = 0  # The time in which small tensors were scaled from a sample.
 
 
 @event("op_name")
@@ -251,7 +253,8 @@ class SourceLine(NamedTuple):
 class OpCalls(NamedTuple):
     """The calls that have ended. `longest` is a maximum, not a sum.
 
-    Times with no calls come from a source that did not count them.
+    Times with no calls come from a source that did not count them. The last two fields are the
+    parts of `calls` and of `self_time` that were worked out from a sample.
     """
 
     op: int
@@ -260,6 +263,8 @@ class OpCalls(NamedTuple):
     self_time: int
     total_time: int
     longest: int
+    estimated_calls: int = 0
+    estimated_time: int = 0
 
 
 @counter("nested_time", key=("op",))

@@ -16,7 +16,16 @@ class Callbacks:
     is_async: str
     count_inputs: str
     count_outputs: str
+    # The gate needs `get_active` and these two: see `shim/src/engines/torch/gate.h`.
+    get_callbacks: str
+    construct: str
+    # These say where the entries are: see `entries.h` beside it.
+    bindings: str  # The soname of the library whose calls of ops are entries.
+    entry_prefix: str
+    evaluate_node: str
+    run_nodes: str
     factories: tuple[str, ...] = ()  # Up to two that take sizes and return a new tensor.
+    libraries: tuple[int, ...] = ()  # The start of each that is loaded. Any may call ops.
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,9 @@ class FrameLayout:
     ascii_data: int
     compact_data: int
     callee: int  # The frame's function object. It is 0 before Python 3.12.
+    object_type: int
+    flags: int  # In a code object.
+    context_version: int  # In a thread state.
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,7 @@ HookReading = Literal[
     "team",  # It is `GOMP_parallel`.
     "step",  # It is timed as a step called `label`.
     "destruction",  # It destroys `argument`, which is a root module.
+    "session end",  # It destroys a session of ONNX Runtime, and so its kernels.
 ]
 
 
@@ -135,8 +148,9 @@ class FunctionHook:
     label: str = ""  # Makes `this` a module with this label, inside the caller's module.
     is_root: bool = False  # That module needs no module around it.
     role: str = ""  # Is given to the threads that call it.
-    is_opaque: bool = False  # It may take or return wide vectors.
+    is_opaque: bool = False  # It is a probe, so it may be tiny, or take or return wide vectors.
     is_on_gpu: bool = False  # It allocates on a GPU, whose number follows `argument`.
+    caches_names: bool = False  # For "ort kernel". The plan must have a "session end" too.
     reading: HookReading = ""
     argument: int = 0
     offset: int = 0
@@ -157,7 +171,7 @@ class TimedFunction(NamedTuple):
 class HookPlan:
     exact: bool = False
     ranges: bool = False  # Whether to count NVTX ranges.
-    budget: int = 0  # In millionths of the target's time. With 0, nothing is sampled.
+    budget: int = 0  # In millionths of the target's time. With 0, every call is traced.
     slow_ticks: bool = False  # Asks for 1 tick a second instead of 2.
     functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None

@@ -201,10 +201,3 @@ def throttles(state: GpuState) -> str:
 
 def site(op: str | None, place: SourceLine | None) -> str:
     return (op or "code outside any op") + (f" at {line(place)}" if place else "")
-
-
-def sampling(coverage: float) -> str:
-    return (
-        f"Ops and small tensors are scaled up from {percent(coverage)} of the time. --exact counts "
-        "them all."
-    )

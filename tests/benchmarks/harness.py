@@ -1,6 +1,5 @@
 import os
 import platform
-import random
 import statistics
 from pathlib import Path
 
@@ -19,9 +18,10 @@ def summary(values, unit, digits=2):
     )
 
 
-def median_with_interval(fractions):
-    """The interval is a bootstrap's, at 95%."""
-    generator = random.Random(0)
-    draws = (generator.choices(fractions, k=len(fractions)) for _ in range(1000))
-    medians = sorted(map(statistics.median, draws))
-    return f"{statistics.median(fractions):+.1%} ({medians[25]:+.1%} to {medians[-25]:+.1%})"
+def mean_with_interval(fractions):
+    """The interval is Student's, at 95%."""
+    freedom = len(fractions) - 1
+    # This series is within 3% of the true quantile from 3 degrees of freedom on.
+    quantile = 1.96 + 2.37 / freedom + 3.6 / freedom**2
+    error = quantile * statistics.stdev(fractions) / len(fractions) ** 0.5
+    return f"{statistics.mean(fractions) * 100:+.2f} ± {error * 100:.2f}%"

@@ -1,12 +1,15 @@
-"""By how much liveprof and its peers slow a program: `[--rounds N] [WORKLOAD ...]`.
+"""By how much liveprof and its peers slow a program: `[--quick] [--only WAY] [WORKLOAD ...]`.
 
-One process is timed under each in turn, in a new order each round. A shared machine's speed drifts
-by far more than is to be measured, so that process takes turns of a few milliseconds, on one core,
-with a twin that nothing touches. What counts is the ratio of the two.
+A shared machine's speed drifts by far more than is to be measured. So each round forks fresh copies
+of one process, treats each in one way, and has them take turns of a few milliseconds on one core,
+in a random order. Each turn is compared with that of an untouched copy just before or after it.
+The way called "nothing" is a second untouched copy, which shows what the method can resolve.
 """
 
 import argparse
+import contextlib
 import importlib.util
+import math
 import os
 import random
 import shutil
@@ -14,142 +17,195 @@ import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Period
-from tests.benchmarks.harness import machine, median_with_interval
-from tests.support import models
+from liveprof.monitor.options import DEFAULT_BUDGET
+from tests.benchmarks.copies import TORCH_WORKLOADS, WORKLOADS, Original
+from tests.benchmarks.harness import machine, mean_with_interval
 from tests.support.native import Compiler
-from tests.support.target import Target, pythons_with
+from tests.support.target import pythons_with
 from tests.support.watching import Watching
 
-TURN_SECONDS, TWINS_TURN_SECONDS = 0.025, 0.005
-BLOCK_SECONDS = 1.5  # Six of the periods in which liveprof samples.
-SETTLING_SECONDS = 1.5
-TORCH_WORKLOADS = ("adds", "narrow_gpt2", "distilgpt2", "training")
-WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", "mindspore")
+TURN_SECONDS = 0.004
+SETTLING_SECONDS = 1.5  # liveprof traces more at first, until it knows the program's pace.
+ROUND_SECONDS = 2.5
+OUTLIER = 0.1  # A turn that is this far from the median was interrupted, and is pulled in.
+# liveprof's budget follows a program's busy time only down to an eighth of the wall time.
+MOST_COPIES = 6
+QUICK_WAYS = ("nothing", "default", "exact", "own-profiler")
 PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)
 
 
-def started(workload, core):
-    options = {"prefix": ("taskset", "-c", str(core))}
-    if workload == "ctranslate2":
-        return Target("workloads", workload, models.for_ctranslate2(models.T5), **options)
-    if workload == "onnxruntime":
-        return Target("workloads", workload, models.minilm(), **options)
-    python = pythons_with(workload)[0] if workload == "mindspore" else sys.executable
-    return Target("workloads", workload, python=python, **options)
+class Result(NamedTuple):
+    """One way in one round. All are shares of the time of a step."""
+
+    wall: float
+    cpu: float
+    our_threads: float  # Of a core. They run beside the program, and `cpu` includes them.
+    estimate: float | None
 
 
-class Ways:
-    """Each public method returns the time of a step, as a multiple of the twin's."""
+class Round(contextlib.ExitStack):
+    """Each method with the name of a way returns a copy that is treated in that way."""
 
-    def __init__(self, target, twin, folder):
-        self._target, self._twin, self._folder = target, twin, Path(folder)
-        self._compiled = Compiler(self._folder)
-        self.estimates = {"default": [], "exact": []}
+    def __init__(self, original):
+        super().__init__()
+        self._original = original
+        self._watchers = {}
 
-    def bare(self, seconds=BLOCK_SECONDS):
-        ratios, end = [], time.monotonic() + seconds
-        while time.monotonic() < end:
-            own = self._target("run", TURN_SECONDS)
-            ratios.append(own / self._twin("run", TWINS_TURN_SECONDS))
-        # Not the median, which would miss the turns that sampling falls in.
-        return statistics.geometric_mean(ratios)
+    def nothing(self, parent=None):
+        return self.enter_context(contextlib.closing(self._original.copy(parent)))
 
-    def _watched(self, name, **options):
-        with Watching(self._target.pid, **options) as watching:
-            self.bare(SETTLING_SECONDS)
-            before = watching.monitor.snapshot()
-            ratio = self.bare()
-            after = watching.monitor.snapshot()
-        old, new = (each.processes[0].metrics[Period.TOTAL] for each in (before, after))
-        cost = new.cost * new.hooked - (old.cost or 0) * old.hooked
-        self.estimates[name].append(cost / (new.hooked - old.hooked))
-        return ratio
+    def _watched(self, **options):
+        copy = self.nothing()
+        self._watchers[copy] = self.enter_context(Watching(copy.pid, **options))
+        return copy
 
     def default(self):
-        return self._watched("default", budget=2)
+        return self._watched(budget=DEFAULT_BUDGET)
 
     def exact(self):
-        return self._watched("exact", exact=True)
+        return self._watched(exact=True)
 
-    def _inside(self, seconds, *start):
-        self._target(*start)
-        ratio = self.bare(seconds)
-        self._target("stop_profilers")
-        return ratio
+    def detached(self):
+        copy = self.nothing()
+        with Watching(copy.pid, budget=DEFAULT_BUDGET):
+            copy("run", 0.05)
+        return copy
+
+    def later_child(self):
+        return self.nothing(self.detached())
+
+    def _calling(self, *start):
+        (copy := self.nothing())(*start)
+        return copy
+
+    def own_profiler(self):
+        if self._original.workload == "onnxruntime":
+            return self._calling("start_ort_profiler", str(self._original.folder / "ort"))
+        return self._calling("start_torch_profiler")
 
     def empty_callback(self):
-        library = self._compiled("empty_callback", "-shared", "-O2")
-        return self._inside(BLOCK_SECONDS / 2, "start_empty_callback", str(library))
-
-    def torch_profiler(self):
-        return self._inside(BLOCK_SECONDS / 3, "start_torch_profiler")
+        library = Compiler(self._original.folder)("empty_callback", "-shared", "-O2")
+        return self._calling("start_empty_callback", str(library))
 
     def memray(self):
-        return self._inside(BLOCK_SECONDS / 3, "start_memray", str(self._folder / "memray.bin"))
+        return self._calling("start_memray", str(self._original.folder / "memray.bin"))
 
     def py_spy(self):
-        flags = ["--pid", str(self._target.pid), "-o", self._folder / "py-spy.svg"]
-        with subprocess.Popen([PY_SPY, "record", *flags], stdout=subprocess.PIPE) as spy:
-            spy.stdout.readline()
-            ratio = self.bare(BLOCK_SECONDS / 2)
-            spy.send_signal(signal.SIGINT)
-            spy.communicate()
-        return ratio
+        copy = self.nothing()
+        flags = ["--pid", str(copy.pid), "-o", self._original.folder / "py-spy.svg"]
+        spy = self.enter_context(
+            subprocess.Popen([PY_SPY, "record", *flags], stdout=subprocess.PIPE)
+        )
+        self.callback(spy.send_signal, signal.SIGINT)
+        spy.stdout.readline()
+        return copy
 
-    def by_name(self, workload):
-        has_memray = importlib.util.find_spec("memray") and workload != "mindspore"
-        named = {
-            "default": self.default,
-            "exact": self.exact,
-            "torch.profiler": workload in TORCH_WORKLOADS and self.torch_profiler,
-            "empty-callback": workload == "adds" and self.empty_callback,
-            "py-spy": PY_SPY and self.py_spy,
-            "memray": has_memray and self.memray,
-        }
-        return {name: way for name, way in named.items() if way}
+    def measure(self, ways, generator):
+        names = generator.sample(["untouched", *ways], len(ways) + 1)
+        copies = {name: getattr(self, name.replace("-", "_"), self.nothing)() for name in names}
+        take_turns(copies, SETTLING_SECONDS, generator)
+        before = {name: self._costs(copy) for name, copy in copies.items()}
+        start = time.monotonic()
+        turns, busy = take_turns(copies, ROUND_SECONDS, generator)
+        seconds, results = time.monotonic() - start, {}
+        for name in ways:
+            threads, estimate = (
+                b - a for a, b in zip(before[name], self._costs(copies[name]), strict=True)
+            )
+            wall, cpu = (added(turns[name], turns["untouched"], column) for column in (0, 1))
+            # The hooks cost in proportion to the copy's turns, and our threads to the wall time.
+            ours = threads / seconds
+            shown = (estimate - threads) / busy[name] * (1 + wall) + ours if estimate else None
+            results[name] = Result(wall, cpu + ours, ours, shown)
+        return results
+
+    def _costs(self, copy):
+        """The seconds that our threads have run, and those that liveprof says it has cost."""
+        if not (watching := self._watchers.get(copy)):
+            return 0, 0
+        watching.monitor.local.flush()
+        total = watching.monitor.snapshot().processes[0].metrics[Period.TOTAL]
+        return copy.time_of_our_threads(), (total.cost or 0) * total.hooked / 1e9
 
 
-def compare(ways, named, rounds):
-    untouched = [ways.bare(BLOCK_SECONDS / 3) for _ in range(rounds)]
-    ways.default()
-    detached = [ways.bare(BLOCK_SECONDS / 3) for _ in range(rounds)]
-    added = {"after detach": [b / a - 1 for a, b in zip(untouched, detached, strict=True)]}
-    generator, named = random.Random(0), {"bare": ways.bare, **named}
+def take_turns(copies, seconds, generator):
+    """Returns the times of a step in each turn of each copy, and for how long each copy ran."""
+    turns, busy, end = defaultdict(list), defaultdict(float), time.monotonic() + seconds
+    while time.monotonic() < end:
+        for name in generator.sample(list(copies), len(copies)):
+            start = time.monotonic()
+            turns[name].append(copies[name]("run", TURN_SECONDS))
+            busy[name] += time.monotonic() - start
+    return turns, busy
+
+
+def added(turns, untouched, column):
+    """Not the median, which would miss a cost that falls in only some turns."""
+    logs = [math.log(a[column] / b[column]) for a, b in zip(turns, untouched, strict=True)]
+    middle = statistics.median(logs)
+    return math.expm1(
+        statistics.mean(min(max(each, middle - OUTLIER), middle + OUTLIER) for each in logs)
+    )
+
+
+def ways_for(workload):
+    is_torch = workload in TORCH_WORKLOADS
+    possible = {
+        "nothing": True,
+        "default": True,
+        "exact": True,
+        "own-profiler": is_torch or workload == "onnxruntime",
+        "detached": True,
+        "later-child": is_torch,
+        "empty-callback": workload == "adds",
+        "py-spy": PY_SPY,
+        "memray": importlib.util.find_spec("memray") and workload != "mindspore",
+    }
+    return [name for name, is_possible in possible.items() if is_possible]
+
+
+def compare(original, ways, rounds):
+    generator, results = random.Random(0), defaultdict(list)
     for _ in range(rounds):
-        ratios = {name: named[name]() for name in generator.sample(list(named), len(named))}
-        for name in list(named)[1:]:
-            added.setdefault(name, []).append(ratios[name] / ratios["bare"] - 1)
-    for name, values in added.items():
-        estimates = ways.estimates.get(name)
-        own = f", by its own estimate {statistics.median(estimates):.1%}" if estimates else ""
-        print(f"  {name:<16}{median_with_interval(values)}{own}", flush=True)
+        for first in range(0, len(ways), MOST_COPIES - 1):
+            with Round(original) as this:
+                for name, result in this.measure(
+                    ways[first:][: MOST_COPIES - 1], generator
+                ).items():
+                    results[name].append(result)
+    for name, rows in results.items():
+        walls, cpus, threads, estimates = zip(*rows, strict=True)
+        line = f"  {name:<15}wall {mean_with_interval(walls):<17}CPU {mean_with_interval(cpus):<17}"
+        if all(estimates):
+            line += f"our threads {statistics.mean(threads):.2%}, "
+            line += f"shown {statistics.mean(estimates):.2%}"
+        print(line, flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--only", action="append", help="such as default, exact or memray")
+    parser.add_argument("--quick", action="store_true", help="fewer ways and rounds: 5 minutes")
+    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--only", action="append", metavar="WAY", help="such as default or memray")
     options = parser.parse_args()
     print(machine())
     *others, core = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, others or [core])
+    wanted = options.only or (QUICK_WAYS if options.quick else None)
     for workload in options.workloads:
         if workload == "mindspore" and not pythons_with(workload):
             continue
-        with (
-            started(workload, core) as target,
-            started(workload, core) as twin,
-            tempfile.TemporaryDirectory() as folder,
-        ):
-            print(f"{workload}: {target('run', 1) * 1e3:.1f} ms a step")
-            named = (ways := Ways(target, twin, folder)).by_name(workload)
-            compare(ways, {name: named[name] for name in options.only or named}, options.rounds)
+        with Original(workload, core) as original:
+            print(workload, flush=True)
+            ways = [each for each in ways_for(workload) if not wanted or each in wanted]
+            compare(original, ways, options.rounds or (6 if options.quick else 16))
 
 
 if __name__ == "__main__":

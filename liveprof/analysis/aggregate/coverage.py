@@ -14,11 +14,18 @@ class CoverageAggregator(Aggregator):
             metrics.counters.sum(e.Tick, name) for name in ("duration", "covered", "cost")
         )
         has_tokens = self._tables[e.Tokens].columns["decoded"].total(())
+        is_scaled = covered < hooked
+        has_sampled_tensors = is_scaled or bool(
+            metrics.counters.sum(e.Tick, "with_sampled_tensors")
+        )
         return replace(
             metrics,
             hooked=hooked,
             coverage=min(covered / (hooked + metrics.unhooked), 1.0) if hooked else 1.0,
-            is_sampled=covered < hooked,
+            is_scaled=is_scaled,
+            has_sampled_tensors=has_sampled_tensors,
+            is_sampled=has_sampled_tensors
+            or bool(metrics.counters.sum(e.OpCalls, "estimated_time")),
             cost=cost / hooked if hooked and cost else None,
             tokens=metrics.counters.sum(e.Tokens, "decoded") if has_tokens else None,
         )

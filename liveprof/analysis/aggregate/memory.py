@@ -63,7 +63,7 @@ class MemoryAggregator(Aggregator):
 
         def marked(metrics: Metrics) -> Metrics:
             rows = (
-                row._replace(is_sampled=total.is_sampled, has_gaps=bool(total.unhooked))
+                row._replace(is_sampled=total.has_sampled_tensors, has_gaps=bool(total.unhooked))
                 for row in metrics.memory
             )
             return replace(metrics, memory=tuple(rows))

@@ -87,11 +87,15 @@ class OpRows:
         maxima = self._column(OpCalls, "longest")
         slowest = max([maxima.get((op, caller), 0) for caller in callers])
         p50, p99, longest = latencies(histogram, slowest if histogram or slowest else None)
-        is_sampled = self._metrics.is_sampled and (name.kind, name.device) == ("op", "cpu")
+        is_scaled = self._metrics.is_scaled and (name.kind, name.device) == ("op", "cpu")
+        has_estimated_calls, has_estimated_time = (
+            is_scaled or any((op, caller) in self._column(OpCalls, field) for caller in callers)
+            for field in ("estimated_calls", "estimated_time")
+        )
         # Unknown for every op while no kernel has been timed.
         gpu_self, gpu_total = self._gpu_times
         has_gpu_time = (gpu_self or gpu_total) and name.device == "cpu"
-        summed_time = max(sum(callers.values()), self_time * is_sampled)
+        summed_time = max(sum(callers.values()), self_time * is_scaled)
         total_time = summed_time - callers.get(op, 0) - self._column(NestedTime, "time").get(op, 0)
         if total_time < summed_time:  # The outermost call may not have ended yet.
             total_time = min(max(total_time, self_time, longest or 0), summed_time)
@@ -107,7 +111,8 @@ class OpRows:
             p50=p50,
             p99=p99,
             longest=longest if count else None,
-            is_sampled=is_sampled,
+            is_sampled=has_estimated_calls or has_estimated_time,
+            has_estimated_calls=has_estimated_calls,
             histogram=histogram,
             trend=Deferred(self._trend_of, op),
             callers=Deferred(self._call_edges, op, 0) if count else (),

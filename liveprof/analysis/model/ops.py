@@ -45,7 +45,7 @@ class OpRow(NamedTuple):
     p50: int | None
     p99: int | None
     longest: int | None
-    is_sampled: bool
+    is_sampled: bool  # Any of its figures comes from a sample.
     histogram: tuple[tuple[int, int], ...]
     trend: Sequence[float]  # Its self time in each recent tick, as a fraction of the tick.
     callers: Sequence[CallEdge]
@@ -57,6 +57,7 @@ class OpRow(NamedTuple):
     engine: str | None = None
     shows_engine: bool = False  # Another engine has an op of the same name.
     nested_time: int = 0  # Of calls inside another of its own. `total_time` has that only once.
+    has_estimated_calls: bool = False
 
     @property
     def key(self) -> tuple[str, str | None]:

@@ -3,7 +3,7 @@
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.memory import OutOfMemoryRow
 from liveprof.analysis.model.ops import OpRow
-from liveprof.analysis.model.snapshot import ProcessSnapshot
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.protocol.gpu import NO_DRIVER
 from liveprof.text import formatting
 
@@ -65,6 +65,18 @@ def caveats(process: ProcessSnapshot) -> list[str]:
     if process.has_too_many_names:
         said.append("It has used more names than liveprof can keep, so later ones share one row.")
     return said
+
+
+def sampling(metrics: Metrics) -> str:
+    if metrics.is_scaled:
+        return (
+            f"Ops and small tensors are scaled up from {formatting.percent(metrics.coverage)} of "
+            "the time. --exact counts them all."
+        )
+    return (
+        "Outermost ops are all counted and timed. The ops inside them, and small tensors, are "
+        "partly worked out from a sample. --exact times them all."
+    )
 
 
 def ending(process: ProcessSnapshot) -> str | None:

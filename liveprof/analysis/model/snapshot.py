@@ -75,7 +75,9 @@ class Metrics:
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
     coverage: float = 1.0  # The share of the time in which ops were seen.
-    is_sampled: bool = False
+    is_scaled: bool = False  # Ops were only seen for a part of the time, and all is scaled up.
+    has_sampled_tensors: bool = False
+    is_sampled: bool = False  # Any figure of ops or of tensors comes from a sample.
     unhooked: int = 0  # The time in which the hooks were wanted but off.
     cost: float | None = None  # The share by which liveprof slows it, by its own estimate.
 

@@ -57,6 +57,7 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
         p99=p99,
         longest=longest,
         is_sampled=any(row.is_sampled for row in rows),
+        has_estimated_calls=any(row.has_estimated_calls for row in rows),
         histogram=histogram,
         trend=Deferred(_summed_trend, rows),
         callers=Deferred(_summed, CallEdge, [row.callers for row in rows], "total_time"),

@@ -17,7 +17,6 @@ from liveprof.linux.process import ProcessHandle
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # A shell uses the same.
 _GREETING_TIMEOUT = 5.0
 NVTX_PACKAGE_VARIABLE = "LIVEPROF_NVTX_PACKAGE"
-_NOT_WAITING = b"!"  # Any other greeting means that the process waits for its hooks.
 
 ChildT = TypeVar("ChildT")
 
@@ -61,13 +60,10 @@ class Launcher:
                 f"Cannot run {command[0]}: {error.strerror}.", status=status
             ) from None
 
-    def serve(
-        self, hook: Callable[[ProcessHandle], None], note_gap: Callable[[ProcessHandle, bool], None]
-    ) -> None:
+    def serve(self, hook: Callable[[ProcessHandle], None], note_gap: Callable[[], None]) -> None:
         """`hook` returns once a process's hooks are live.
 
-        `note_gap` is told of a process that ran on before its hooks were live. Its second argument
-        is true for a forked child, which does not wait, and false for one that gave up waiting.
+        `note_gap` is called next, on the same thread, if the process had given up waiting by then.
         """
 
         def accept_all() -> None:
@@ -86,7 +82,7 @@ class Launcher:
 def _greet(
     connection: socket.socket,
     hook: Callable[[ProcessHandle], None],
-    note_gap: Callable[[ProcessHandle, bool], None],
+    note_gap: Callable[[], None],
 ) -> None:
     with connection, contextlib.suppress(OSError, LiveprofError):
         pid, uid = rendezvous.peer_of(connection)
@@ -95,11 +91,10 @@ def _greet(
             return
         process = ProcessHandle.find(pid)
         connection.settimeout(_GREETING_TIMEOUT)
-        if greeting := connection.recv(1):
+        if connection.recv(1):
             hook(process)
-            has_hung_up = select.select([connection], [], [], 0)[0]
-            if has_hung_up or greeting == _NOT_WAITING:
-                note_gap(process, greeting == _NOT_WAITING)
+            if select.select([connection], [], [], 0)[0]:
+                note_gap()
 
 
 def _is_descendant(pid: int) -> bool:

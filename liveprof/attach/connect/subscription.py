@@ -14,12 +14,16 @@ from dataclasses import replace
 from typing import Any
 
 from liveprof import faults
+from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.errors import LiveprofError
 from liveprof.linux.memory import Memory
 from liveprof.log import LOG
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import ThreadCalls, Tick
 from liveprof.protocol.plan import HookPlan
+from liveprof.protocol.schema import SCHEMAS
+from liveprof.protocol.simulation import Simulation
 from liveprof.protocol.validation import checker
 
 LEASE_SECONDS = 30.0
@@ -59,6 +63,15 @@ class Subscription:
         self.closed = threading.Event()
         self.protocol_error: codec.ProtocolError | None = None
         self._reader: threading.Thread | None = None
+        self._is_hanging_up = False
+        self._last_tick: Batch | None = None  # With the shim's own time.
+        self.counter_file: CounterFile | None = None
+        self.has_lost_last_counts = False  # The shim has gone, and some of them with it.
+
+    @property
+    def clock_offset(self) -> int:
+        """What turns the shim's times into ours."""
+        return self._clock_offset or 0
 
     def open(self) -> None:
         """Says hello. A keyframe follows, then ticks."""
@@ -67,6 +80,29 @@ class Subscription:
         lease = int(LEASE_SECONDS * clock.SECOND)
         wants_log = LOG.isEnabledFor(logging.INFO)
         self.request("hello", HELLO_TIMEOUT, lease=lease, log=wants_log)
+
+    def open_inherited(self, clock_offset: int, counter_file: CounterFile | None) -> None:
+        """For the connection of a forked child, which has said hello for us and taken our lease."""
+        self._clock_offset, self.counter_file = clock_offset, counter_file
+        self._reader = faults.start_thread("subscription", self._read)
+
+    def open_counter_file(self) -> None:
+        """From now on, the last counts are delivered even if the process ends without a word."""
+        with contextlib.suppress(RequestError, OSError):
+            self.request("counters")
+            self.counter_file = CounterFile(self._take_descriptor())
+
+    def open_fork_channel(self) -> tuple[socket.socket, int]:
+        """Has children inherit our lease. Returns our end of a channel, and the other's inode."""
+        inode = self.request("forks")
+        if type(inode) is not int:
+            raise RequestError(_MALFORMED)
+        return socket.socket(fileno=self._take_descriptor()), inode
+
+    def _take_descriptor(self) -> int:
+        if not self._passed_descriptors:
+            raise RequestError(_MALFORMED)
+        return self._passed_descriptors.pop()
 
     def lease(self, plan: HookPlan) -> dict[str, str]:
         """Leases the hooks of a new plan. Returns the problem with each part that stays off."""
@@ -88,9 +124,7 @@ class Subscription:
     def open_memory(self) -> Memory:
         """The process's own view of its memory, for when the kernel denies us ours."""
         self.request("memory")
-        if not self._passed_descriptors:
-            raise RequestError(_MALFORMED)
-        return Memory(0, descriptor=self._passed_descriptors.pop())
+        return Memory(0, descriptor=self._take_descriptor())
 
     def called_models(self) -> tuple[int, ...]:
         """The addresses of models that the hooks have seen being called, and have no name for."""
@@ -118,7 +152,9 @@ class Subscription:
 
     def close(self) -> None:
         """From any thread. The shim then takes this subscriber's hooks off."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
+            (hangups := select.poll()).register(self._connection, select.POLLRDHUP)
+            self._is_hanging_up |= not hangups.poll(0)
             self._connection.shutdown(socket.SHUT_RDWR)
         if self._reader:
             self._reader.join()
@@ -175,13 +211,41 @@ class Subscription:
                     renewed = time.monotonic()
                     with contextlib.suppress(ClosedError, futures.TimeoutError):
                         self._send({"request": "renew", "id": 0}, timeout=0)
+            if not self._is_hanging_up:
+                self._deliver_last_counts()
         except codec.ProtocolError as error:
             self.protocol_error = error
         finally:
+            counter_file, self.counter_file = self.counter_file, None
+            if counter_file:
+                counter_file.close()
             self.closed.set()
             for request_id in list(self._awaited):
                 if reply := self._awaited.pop(request_id, None):
                     reply.set_exception(ClosedError())
+
+    def _deliver_last_counts(self) -> None:
+        if not (file := self.counter_file) or not (last_tick := file.last_tick):
+            return
+        before = self._last_tick
+        # A simulation's counts are not in the file.
+        self.has_lost_last_counts = not before or before.time != last_tick or Simulation in before
+        for message in codec.FrameReader().feed(file.salvage(clock.now() - self.clock_offset)):
+            batch = codec.decode_batch(message)
+            # A tick replaces all levels, so those that the file lacks stay as they last were.
+            levels = {
+                kind: rows
+                for kind, rows in (before.tables if before else {}).items()
+                if SCHEMAS[kind].is_level and kind is not ThreadCalls
+            }
+            self._pass_on(replace(batch, tables={**levels, **batch.tables}))
+
+    def _pass_on(self, batch: Batch) -> None:
+        if Tick in batch:
+            self._last_tick = batch
+        # A batch is never dated in the future, whatever the shim says.
+        local_time = min(max(batch.time + self.clock_offset, 0), clock.now())
+        self._on_batch(replace(batch, source=self._source, time=local_time))
 
     def _receive(self) -> bytes:
         try:
@@ -200,10 +264,8 @@ class Subscription:
             case {"log": str(text), "age": int(age)}:
                 LOG.info("shim of source %d, %.3f s ago: %s", self._source, age / 1e9, text)
             case {"events": _} if self._clock_offset is not None:
-                batch = codec.decode_batch(message)
-                # A batch is never dated in the future, whatever the shim says.
-                local_time = min(max(batch.time + self._clock_offset, 0), clock.now())
-                self._on_batch(replace(batch, source=self._source, time=local_time))
+                if (batch := codec.decode_batch(message)).tables:
+                    self._pass_on(batch)
 
     def _resolve(self, request_id: int, error: object, value: Any) -> None:
         if self._clock_offset is None and error is None:

@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
         ):
             say(f"Note: {caveat}")
         for metrics in [p.metrics[Period.TOTAL] for p in snapshot.everything if p.is_sampled][:1]:
-            say(f"Note: {formatting.sampling(metrics.coverage)}")
+            say(f"Note: {phrases.sampling(metrics)}")
     if options.format == "csv":
         sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
     else:

@@ -179,6 +179,7 @@ def _op(op: OpRow) -> Record:
         "p99": op.p99,
         "max": op.longest,
         "sampled": op.is_sampled,
+        "calls_sampled": op.has_estimated_calls,
         "gpu_self": op.gpu_self,
         "gpu_total": op.gpu_total,
         "callers": [_call_edge(edge) for edge in op.callers],

@@ -76,7 +76,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from filter(None, [phrases.ending(process)])
     yield from (f"Note: {caveat}" for caveat in phrases.caveats(process))
     if process.is_sampled:
-        yield f"Note: {formatting.sampling(metrics.coverage)}"
+        yield f"Note: {phrases.sampling(metrics)}"
     if process.simulation:
         yield from simulation_report.lines(process.simulation, metrics)
         return
@@ -109,9 +109,10 @@ def _ops(metrics: Metrics, device: str) -> Iterator[str]:
         (
             phrases.op_title(op),
             formatting.percent(op.share),
-            *map(formatting.duration, (op.self_time, op.total_time)),
+            "~" * op.is_sampled + formatting.duration(op.self_time),
+            formatting.duration(op.total_time),
             *map(formatting.duration, (op.gpu_self, op.gpu_total)),
-            "~" * op.is_sampled + formatting.exactly(op.calls),
+            "~" * op.has_estimated_calls + formatting.exactly(op.calls),
             *map(formatting.duration, (op.p50, op.p99, op.longest)),
         )
         for op in metrics.ops

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 
 import psutil
@@ -27,9 +27,15 @@ class WorkerSearch:
 
     A worker is a descendant that has loaded an engine. A stage is the one Python that a wrapper,
     such as a shell script, runs just now. liveprof attaches to no other descendant.
+    A descendant that `can_wait` is passed over for now.
     """
 
-    def __init__(self, named: Sequence[ProcessHandle]) -> None:
+    def __init__(
+        self,
+        named: Sequence[ProcessHandle],
+        can_wait: Callable[[ProcessHandle], bool] = lambda _: False,
+    ) -> None:
+        self._can_wait = can_wait
         self._stages: dict[ProcessHandle, ProcessHandle | None] = dict.fromkeys(named)
         self._states: dict[ProcessHandle, TargetState] = {}
         self._reported: set[ProcessHandle] = set()
@@ -53,7 +59,9 @@ class WorkerSearch:
         found = {
             each: _is_a_fork(each, parent)
             for each, parent in parents.items()
-            if each not in self._reported and self._interest(each) is _Interest.ENGINE
+            if each not in self._reported
+            and not self._can_wait(each)
+            and self._interest(each) is _Interest.ENGINE
         }
         for root in roots:
             if not ((stage := self._stages[root]) and stage.is_alive()):

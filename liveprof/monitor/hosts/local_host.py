@@ -11,6 +11,7 @@ from liveprof.log import LOG
 from liveprof.monitor.discovery.workers import WorkerSearch
 from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.options import SLOW_TICK_SECONDS
+from liveprof.monitor.process.forks import ForkChannels, Heir
 from liveprof.monitor.process.process_monitor import ProcessMonitor
 from liveprof.pollers.host import HostPoller
 from liveprof.protocol.events import SourceLine
@@ -31,14 +32,16 @@ class LocalHostMonitor:
     def __init__(self, processes: Sequence[ProcessHandle], context: SourceContext) -> None:
         self._context = context
         self.poller = HostPoller()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._by_process: dict[ProcessHandle, ProcessMonitor] = {}
         self._stop = threading.Event()
         self._hooked_at: float | None = None
         self._has_had_many = False
         self.unwatched = 0  # How many processes were past the limit.
         follows_workers = context.options.current.follows_workers
-        self._search = WorkerSearch(processes if follows_workers else ())
+        self._forks = ForkChannels(self._watch_heir)
+        self._follows_forks = follows_workers or context.options.current.follows_forks
+        self._search = WorkerSearch(processes if follows_workers else (), self._forks.is_young_heir)
         # A process that the user has named gets a source even if it has just exited.
         for process in self._search.first_stages() if follows_workers else processes:
             self._watch(process, MAX_PROCESSES)
@@ -56,7 +59,19 @@ class LocalHostMonitor:
             return None
         return self._watch(process, MAX_MINOR_PROCESSES if is_minor else MAX_PROCESSES)
 
-    def _watch(self, process: ProcessHandle, limit: int) -> ProcessMonitor | None:
+    def _watch_heir(self, heir: Heir) -> None:
+        with self._lock:
+            known = self._by_process.get(heir.process)
+            if known and known.attachment.inherit(heir):
+                return
+            if known and not heir.process.is_alive():  # Its source has just ended without its ops.
+                heir, known = heir.as_gone(), None
+            if known or not self._watch(heir.process, MAX_MINOR_PROCESSES, heir):
+                heir.turn_away()
+
+    def _watch(
+        self, process: ProcessHandle, limit: int, heir: Heir | None = None
+    ) -> ProcessMonitor | None:
         with self._lock:
             if process in self._by_process or self._stop.is_set():
                 return self._by_process.get(process)
@@ -66,8 +81,9 @@ class LocalHostMonitor:
                 self.process_monitors[0].add_notice("workers", _TOO_MANY)
                 return None
             self._has_had_many = self._has_had_many or self._has_living(MANY_PROCESSES - 1)
+            forks = self._forks if self._follows_forks else None
             monitor = self._by_process[process] = ProcessMonitor(
-                process, self._context, self.poller, self._tick_seconds, self._retire
+                process, self._context, self.poller, self._tick_seconds, self._retire, forks, heir
             )
             return monitor
 
@@ -140,6 +156,7 @@ class LocalHostMonitor:
         raise UnreadableError("the thread has ended")
 
     def ask_to_stop(self) -> None:
+        self._forks.close()
         with self._lock:
             self._stop.set()
         for each in self.process_monitors:

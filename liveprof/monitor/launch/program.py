@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from liveprof import shim
@@ -27,9 +28,6 @@ HOOK_TIMEOUT_SECONDS = 3.0  # This is longer than the 2 seconds that a program w
 
 _NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 _GAVE_UP = "The process stopped waiting for hooks after 2 seconds, so its first ops may be missing."
-_FORKED = (
-    "The process was forked, so its first calls are missing, and perhaps its last half second."
-)
 
 
 class Child(Protocol):
@@ -74,7 +72,7 @@ class LaunchedProgram(Generic[ChildT]):
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
         shown = command_line.describe(command, is_full=options.full_command)
         self._definition = describe(handle, 0)._replace(command=shown)
-        self.monitor = Monitor([handle], options, recorder)
+        self.monitor = Monitor([handle], replace(options, follows_forks=True), recorder)
         self._stop_signal = signal.SIGTERM
         # Each greeting has a thread of its own, which calls `_hook` and then `_note_late_hooks`.
         self._greeting = threading.local()
@@ -95,10 +93,10 @@ class LaunchedProgram(Generic[ChildT]):
         if process_monitor:
             process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS)
 
-    def _note_late_hooks(self, _: ProcessHandle, was_forked: bool) -> None:
+    def _note_late_hooks(self) -> None:
         """The process is not looked up again, because a brief one has been retired by now."""
         if process_monitor := self._greeting.process_monitor:
-            process_monitor.add_notice("start", _FORKED if was_forked else _GAVE_UP)
+            process_monitor.add_notice("start", _GAVE_UP)
 
     def stop(self) -> None:
         """Sends SIGTERM to the program's own process group, or from the second call on SIGKILL."""

@@ -2,17 +2,19 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable
 from concurrent import futures
 
 from liveprof.attach.checks import preflight
 from liveprof.attach.connect import entry, rendezvous
-from liveprof.attach.connect.subscription import ClosedError, RequestError
+from liveprof.attach.connect.subscription import ClosedError, RequestError, Subscription
 from liveprof.attach.inject.injector_process import Way
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux.process import Program
 from liveprof.log import LOG
 from liveprof.monitor.hosts.host import SourceContext
+from liveprof.monitor.process.forks import YOUTH_SECONDS, ForkChannels, Heir
 from liveprof.monitor.process.hook_gaps import HookGaps
 from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.session import Session
@@ -27,6 +29,7 @@ RETRY_SECONDS = 2.0
 MAX_LAG = 10 * clock.SECOND  # A viewer that is further behind the shim may have missed ticks.
 
 _LAGGED = "liveprof was held up when the process ended, so its last calls may be missing."
+_CUT_SHORT = "The process ended suddenly, and its last calls may be missing."
 _NO_MAIN_THREAD = "Its main thread has ended, and the kernel shows its memory only through that."
 _NATIVE = "liveprof attaches to a native program once it runs, so its first calls are missing."
 _CAPTURE_REFUSED = "The calls were not captured, because another viewer was capturing."
@@ -46,6 +49,7 @@ class Attachment:
         context: SourceContext,
         tick_seconds: Callable[[], float],
         living_tids: Callable[[], frozenset[int]],
+        forks: ForkChannels | None,
     ) -> None:
         self.program = program
         self.source = source
@@ -54,6 +58,9 @@ class Attachment:
         self._publish = context.publish
         self._tick_seconds = tick_seconds
         self._living_tids = living_tids
+        self._forks = forks
+        self._inherited: Subscription | None = None  # Until this thread takes it up.
+        self._inheriting = threading.Lock()
         self.state = TargetState(program.process, context.options)
         self.notices = NoticePublisher(source, self.state, context.publish)
         for number, text in enumerate(context.options.current.notices):
@@ -80,7 +87,8 @@ class Attachment:
 
     def stop(self) -> None:
         """Returns once the last counts are published and the hooks are released."""
-        self._is_stopping = True
+        with self._inheriting:
+            self._is_stopping = True
         self._wake.set()
         if session := self._session:
             session.finish()
@@ -88,9 +96,26 @@ class Attachment:
         self.program.close()
         last_seen = clock.now() if is_running else self._last_seen_running
         self._publish_hook_gaps(self._hook_gaps.end_without_hooks(last_seen))
-        if self._is_lagging and not is_running:
-            self.notices.add("end", _LAGGED)
+        has_lost_counts = session and session.has_lost_last_counts
+        if (self._is_lagging or has_lost_counts) and not is_running:
+            self.notices.add("end", _LAGGED if self._is_lagging else _CUT_SHORT)
             self.notices.publish_changes()
+
+    def inherit(self, heir: Heir) -> bool:
+        """Takes the connection of a forked child. Returns false if it is too late for that."""
+        with self._inheriting:
+            if self._is_stopping or self._session:
+                return False
+            if not self.state.adapters:
+                self.state.inherited_engines = heir.engines
+            self.notices.publish_changes()
+            self._hook_gaps.note_inherited()
+            subscription = Subscription(heir.connection, self.source, self._on_batch)
+            subscription.open_inherited(heir.ancestor.clock_offset, heir.counter_file)
+            self._inherited, self._session = subscription, self._new_session(subscription)
+            self.is_hooked = self.is_instrumented = True
+        self._wake.set()
+        return True
 
     def request_refresh(self) -> threading.Event:
         """Returns an event that is set once the hooks fit what the process has loaded by now."""
@@ -147,10 +172,10 @@ class Attachment:
         self._last_seen_running = clock.now()
         requests = self._take_refresh_requests()
         try:
-            if self._should_attach():
+            if self._inherited or self._should_attach():
                 self._refresh_requests += requests  # The session answers them.
                 requests = []
-                self._subscribe_and_serve()
+                self._connect_and_serve()
             else:
                 self._hook_gaps.note_unwanted()
         except (RefusedError, OSError) as error:
@@ -178,6 +203,13 @@ class Attachment:
         """A native program cannot load the shim itself, so even `run` injects into it."""
         return self._options.current.may_inject or self._is_hookable_native_program
 
+    @property
+    def _is_awaited_heir(self) -> bool:
+        """A child that has our hooks needs no injection. It announces itself at its first op."""
+        if self._session or not self._forks:
+            return False
+        return self._forks.will_hear_from(self._process, self.state.engine_names)
+
     def _on_batch(self, batch: Batch) -> None:
         self._is_lagging = clock.now() - batch.time > MAX_LAG
         self._hook_gaps.add(batch)
@@ -189,6 +221,8 @@ class Attachment:
             raise RefusedError(_NO_MAIN_THREAD)
         state.refresh_libraries()
         state.python.refresh(self._living_tids())
+        if self._is_awaited_heir:
+            return False
         has_shim = rendezvous.find(self._process.pid) is not None
         if self._may_inject:
             if state.python.is_denied and not (has_shim or state.needs_shim):
@@ -202,7 +236,10 @@ class Attachment:
             self.notices.set_refusal(_NOT_STARTED if is_missing else None)
         return has_shim
 
-    def _subscribe_and_serve(self) -> None:
+    def _new_session(self, subscription: Subscription) -> Session:
+        return Session(subscription, self.state, self.notices, self._options, self._tick_seconds)
+
+    def _subscribe(self) -> Subscription:
         options, is_first = self._options.current, self._session is None
         subscription = entry.subscribe(
             self._process,
@@ -211,14 +248,27 @@ class Attachment:
             # Only the first session may load a shim. Another copy would reuse this source's ids.
             Way(self._may_inject, is_first, options.ignore_seccomp),
         )
-        session = self._session = Session(
-            subscription, self.state, self.notices, self._options, self._tick_seconds
-        )
+        with self._inheriting:
+            self._session = self._new_session(subscription)
+        if is_first and self._is_hookable_native_program and not options.may_inject:
+            self.notices.add("start", _NATIVE)
+        return subscription
+
+    def _connect_and_serve(self) -> None:
+        with self._inheriting:
+            inherited, self._inherited = self._inherited, None
+        subscription = inherited or self._subscribe()
+        session = self._session
+        assert session
         try:
             LOG.info("source %d is connected", self.source)
             self.notices.set_refusal(None)
-            if is_first and self._is_hookable_native_program and not options.may_inject:
-                self.notices.add("start", _NATIVE)
+            if inherited:
+                self._await_grown_heir(session)
+            else:
+                subscription.open_counter_file()
+            if self._forks:
+                self._forks.open(subscription, self.program, self.state)
             self._serve(session)
         except (futures.TimeoutError, RequestError) as error:
             raise entry.refusal_for(self._process, error) from None
@@ -233,6 +283,22 @@ class Attachment:
             LOG.info("source %d is disconnected", self.source)
         if subscription.protocol_error:
             raise entry.refusal_for(self._process, subscription.protocol_error)
+
+    def _await_grown_heir(self, session: Session) -> None:
+        """Most forks end within seconds, and are never read."""
+        grown_at = time.monotonic() + YOUTH_SECONDS
+        while not self._refresh_requests:
+            if self._is_stopping or session.is_closed:
+                raise ClosedError
+            is_grown = time.monotonic() >= grown_at
+            if is_grown and self._forks and self._forks.may_read_an_heir():
+                break
+            if is_grown and self._pending_capture:
+                break
+            self._sleep(max(grown_at - time.monotonic(), STABLE_REFRESH_SECONDS))
+        # Our first plan replaces the inherited one, so it must be whole.
+        self.state.refresh_libraries()
+        session.query_python()
 
     def _serve(self, session: Session) -> None:
         while not (self._is_stopping or session.is_closed):

@@ -21,6 +21,10 @@ class HookGaps:
         """The process has just been seen to have nothing to hook."""
         self._unwanted_at = clock.now()
 
+    def note_inherited(self) -> None:
+        """The process was forked with our hooks on, so entering it takes no time."""
+        self._epoch = 0
+
     def add(self, batch: Batch) -> None:
         if Tick in batch:
             if self._epoch is None:  # We have just connected, and not asked for hooks yet.

@@ -18,6 +18,7 @@ REFUSAL_TOPIC = "entry"
 
 _LOST_WITH_PART = {  # By the part of the hook plan that the shim could not install.
     "callbacks": "Ops are not shown",
+    "gate": "Every op is traced, as with --exact, whatever the budget",
     "allocator": "Tensor memory is not shown",
     "tensors": "Shapes and modules are not shown",
     "functions": "Some functions are not timed",

@@ -12,11 +12,12 @@ from liveprof.linux.process import ProcessHandle, Program
 from liveprof.log import LOG
 from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.process.attachment import Attachment
+from liveprof.monitor.process.forks import ForkChannels, Heir
 from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import ProcessPoller, describe
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended
+from liveprof.protocol.events import Ended, Process
 
 KEYFRAME_INTERVAL = 60 * clock.SECOND
 _REFRESH_POLL_SECONDS = 0.01
@@ -34,7 +35,11 @@ class ProcessMonitor:
         host: HostPoller,
         tick_seconds: Callable[[], float],
         on_end: Callable[[ProcessHandle], None],
+        forks: ForkChannels | None,
+        heir: Heir | None,
     ) -> None:
+        self._forks = forks
+        self._heir = heir
         self._process = process
         self._context = context
         self._host = host
@@ -78,7 +83,9 @@ class ProcessMonitor:
 
     def _new_attachment(self) -> Attachment:
         source, program = next(self._context.source_ids), Program(self._process)
-        return Attachment(program, source, self._context, self._tick_seconds, self._living_tids)
+        return Attachment(
+            program, source, self._context, self._tick_seconds, self._living_tids, self._forks
+        )
 
     def _living_tids(self) -> frozenset[int]:
         return self._poller.threads.inner_tids if self._poller else frozenset()
@@ -95,12 +102,17 @@ class ProcessMonitor:
     def _watch_program(self, execs: int) -> EndReason:
         options, first = self._context.options.current, self.attachment.program.first_stat
         definition = describe(self._process, execs, full_command=options.full_command)
+        heir, self._heir = self._heir, None
+        if heir and not first:
+            definition = _describe_ended(heir, full_command=options.full_command)
         LOG.info("source %d is pid %d, after %d execs", self.source, definition.pid, execs)
         definition = definition._replace(command=options.title or definition.command)
         poller = self._poller = ProcessPoller(definition, self._host, self.source)
         if first:
             self._poll(poller, first)
         self._context.publish(poller.keyframe())
+        if heir and not self.attachment.inherit(heir):
+            heir.turn_away()
         faults.start_thread(f"attachment {definition.pid}", self.attachment.run)
         try:
             reason = self._poll_until_end(poller, first) if first else "exit"
@@ -140,3 +152,9 @@ class ProcessMonitor:
                 self._context.publish(poller.keyframe())
                 self.attachment.notices.publish_keyframe()
                 next_keyframe = clock.now() + KEYFRAME_INTERVAL
+
+
+def _describe_ended(heir: Heir, *, full_command: bool) -> Process:
+    """A child that was gone before we could look is taken to be its ancestor's, and just begun."""
+    ancestor = describe(heir.ancestor.program.process, 0, full_command=full_command)
+    return ancestor._replace(pid=heir.process.pid, parent=ancestor.pid, started=clock.now())

@@ -51,6 +51,10 @@ class Session:
     def is_closed(self) -> bool:
         return self._subscription.closed.is_set()
 
+    @property
+    def has_lost_last_counts(self) -> bool:
+        return self._subscription.has_lost_last_counts
+
     def flush(self) -> None:
         self._subscription.flush(FLUSH_TIMEOUT_SECONDS)
 

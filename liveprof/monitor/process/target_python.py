@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from liveprof.cpython import interpreter
-from liveprof.cpython.heap import UnreadableError
+from liveprof.cpython.heap import WORD, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux import proc
 from liveprof.linux.memory import Memory
@@ -88,6 +88,9 @@ class TargetPython:
             ascii_data=layout.ascii_data,
             compact_data=layout.compact_data,
             callee=layout.frame_function,
+            object_type=layout.header - WORD,
+            flags=layout.code_flags,
+            context_version=layout.thread_context_version,
         )
         return Python(
             self._library or "",

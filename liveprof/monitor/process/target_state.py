@@ -18,13 +18,15 @@ from liveprof.linux.elf import ElfError
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import SLOW_TICK_SECONDS, Options, SharedOptions
+from liveprof.monitor.process.others_ops import OthersOps
 from liveprof.monitor.process.target_python import TargetPython
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Engine, Notice
+from liveprof.protocol.events import Engine, Notice, OpName
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
 
 STABLE_AFTER_SECONDS = 10.0
+_ENGINE_NAMES = {adapter.name for adapter in ADAPTERS}
 _KNOWN_ENGINES = ", ".join(adapter.title() for adapter in ADAPTERS)
 _NOT_PYTHON = (
     f"This is not a Python process, and it has no engine that liveprof knows ({_KNOWN_ENGINES}). "
@@ -50,6 +52,7 @@ class TargetState:
         self._virtual_size: int | None = None
         self._engines: dict[type[EngineAdapter], EngineAdapter] = {}
         self._exports = [ExportsAdapter(spec) for spec in dict.fromkeys(shared.current.probes)]
+        self._others_ops = OthersOps(self._is_asked_for)
         self._has_shim_reported_engine = False  # A simulator or native NVTX has no adapter.
         self.cuda = CudaAdapter(
             proc.path(process.pid, "root"),
@@ -58,6 +61,12 @@ class TargetState:
             shared.current.how_to_time_kernels,
         )
         self.python = TargetPython(process.pid)
+        # A forked child has its parent's, and they stand until its own libraries are read.
+        self.inherited_engines: list[Engine] | None = None
+
+    @property
+    def engine_names(self) -> set[str]:
+        return {adapter.name for adapter in list(self._engines)}
 
     @property
     def adapters(self) -> list[EngineAdapter]:
@@ -116,6 +125,7 @@ class TargetState:
         if starts != self._libraries:
             self._libraries, self._libraries_changed_at = starts, time.monotonic()
             self.python.set_libraries(starts)
+        self.inherited_engines = None
 
     def scan_libraries(self, read: LibraryReader) -> None:
         """Has the adapters search the libraries for functions to hook, if those have changed."""
@@ -140,7 +150,15 @@ class TargetState:
     def process_batch(self, batch: Batch) -> Batch:
         """Notes what a batch from the shim says of the process. Returns the batch to publish."""
         self._has_shim_reported_engine |= Engine in batch
-        return self.cuda.process_batch(batch)
+        return self._others_ops.remove_from(self.cuda.process_batch(batch))
+
+    def _is_asked_for(self, name: OpName) -> bool:
+        """Only the viewer that has asked for a timed function or a probe is to see it."""
+        if name.kind == "function":
+            return name.name in self._options.current.functions
+        if name.engine is None or name.engine in _ENGINE_NAMES:
+            return True
+        return any(each.may_match(name.engine, name.name) for each in self._exports)
 
     def plan(self, tick_seconds: float) -> HookPlan:
         options = self._options.current
@@ -160,7 +178,7 @@ class TargetState:
     def notices(self, *, is_refused: bool = False) -> list[Notice]:
         """What the process lacks. If liveprof cannot attach to it, most of that is moot."""
         options, notices = self._options.current, []
-        if not is_refused:
+        if not is_refused and self.inherited_engines is None:
             if not self.has_ops:
                 text = _NO_ENGINE if self.python.is_present else _NOT_PYTHON
                 notices.append(Notice("engine", text))
@@ -175,5 +193,7 @@ class TargetState:
         return notices
 
     def adapter_events(self) -> list[Event]:
+        if self.inherited_engines is not None:
+            return list(self.inherited_engines)
         adapters = (*self._engines.values(), *self._exports)
         return [event for adapter in adapters for event in adapter.events()] + self.cuda.events()

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,7 +13,9 @@
 #include "record/threads.h"
 #include "server/collector.h"
 #include "server/forks.h"
+#include "server/heirs.h"
 #include "server/launcher.h"
+#include "server/salvage.h"
 #include "server/server.h"
 #include "sim/simulation.h"
 
@@ -24,11 +25,10 @@ const char liveprof_build_id[sizeof BUILD_ID] = BUILD_ID;
 struct liveprof_status liveprof_status;
 
 static bool is_initialized;
-static char joined_launcher[MAX_LAUNCHER_NAME];
 
 // The caller has claimed the server. Returns a problem, or NULL.
 static const char *initialize_and_listen(void) {
-    forks_stop_following();
+    heirs_renounce();
     if (!descriptors_have_room()) return "the process is close to its limit on file descriptors";
     if (!is_initialized) {
         if (!pages_have_room()) return "the process's limit on memory leaves too little room";
@@ -78,28 +78,30 @@ const char *liveprof_start(void) {
     return server_start_thread() ? NULL : "the process may not start another thread";
 }
 
-static void greet(const char *launcher, bool starts_shim, bool waits) {
+static void greet(const char *launcher, bool starts_shim) {
     int saved_errno = errno, connection = launcher_connect(launcher);
     if (connection >= 0) {
         // The launcher is told even if the shim cannot start, and then finds out why by itself.
         if (starts_shim) liveprof_start();
-        launcher_greet(connection, waits);
+        launcher_greet(connection);
     }
     errno = saved_errno;
 }
 
-static void join_from_child(void) {
-    greet(joined_launcher, true, false);
-}
-
 void liveprof_join(const char *launcher) {
-    if (!*joined_launcher) snprintf(joined_launcher, sizeof joined_launcher, "%s", launcher);
-    forks_follow_children(join_from_child);
-    greet(launcher, true, true);
+    greet(launcher, true);
 }
 
 void liveprof_await_hooks(const char *launcher) {
-    greet(launcher, false, true);
+    greet(launcher, false);
+}
+
+void liveprof_salvage(int file, uint64_t now,
+                      void (*deliver)(const uint8_t *frame, size_t length)) {
+    struct packer out = {0};
+    salvage(file, now, &out);
+    if (out.length && !out.failed) deliver(out.bytes, out.length);
+    packer_free(&out);
 }
 
 // Another thread may be in the middle of the start. Returns whether hooks can be used.

@@ -25,10 +25,15 @@ EXPORTED extern struct liveprof_status {
 // viewers can connect.
 EXPORTED const char *liveprof_start(void);
 // Starts the shim, tells the launcher, and waits for the hooks. If the launcher has gone, nothing
-// is started. Forked children join the same launcher.
+// is started.
 EXPORTED void liveprof_join(const char *launcher);
-// Only tells the launcher and waits. The Python API has started the shim, and follows no children.
+// Only tells the launcher and waits. The Python API has started the shim.
 EXPORTED void liveprof_await_hooks(const char *launcher);
+
+// For a viewer, which loads the library into itself. See `server/salvage.h`. `deliver` is called at
+// most once.
+EXPORTED void liveprof_salvage(int file, uint64_t now,
+                               void (*deliver)(const uint8_t *frame, size_t length));
 
 // For engines that load the shim themselves.
 

@@ -48,7 +48,7 @@ _GENERAL_KEYS = (
 )
 _HEADER = (
     ("cost", "By how much liveprof slows the process, by its own estimate."),
-    ("sampled", "To keep that under --budget, ops and small tensors are scaled up from a sample."),
+    ("sampled", "To keep that under --budget, nested ops and small tensors come from a sample."),
     ("–", "Unknown, which is not the same as zero."),
 )
 

@@ -111,7 +111,9 @@ def test_hooks_forks_viewers_and_garbage_at_once(sanitized, compiled, tmp_path, 
             for _ in range(4):
                 batches = []
                 with subscribed(target.pid, batches.append) as subscription:
-                    plan = HookPlan(allocator=allocator, modules=((1, 2, 3, "module"),))
+                    plan = HookPlan(
+                        budget=1000, allocator=allocator, modules=((1, 2, 3, "module"),)
+                    )
                     assert subscription.lease(plan | probing(target.pid, subscription)) == {}
                     subscription.request("capture", duration=10**9)
                     for _ in range(3):

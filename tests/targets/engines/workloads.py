@@ -1,8 +1,14 @@
-"""What the benchmarks time: `NAME [MODEL]`. Each step of a workload does the same work."""
+"""What the benchmarks time: `NAME [MODEL]`. Each step of a workload does the same work.
+
+With FOR_COPIES in the environment, it only prepares to be forked.
+"""
 
 import contextlib
 import ctypes
+import gc
 import os
+import signal
+import socket
 import sys
 import threading
 import time
@@ -61,12 +67,13 @@ def ctranslate2():
     return lambda: model.translate_batch([sentence], **options)
 
 
-def onnxruntime():
+def onnxruntime(profile_prefix=""):
     import numpy as np
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.enable_profiling, options.profile_file_prefix = bool(profile_prefix), profile_prefix
     session = onnxruntime.InferenceSession(sys.argv[2], options)
     inputs = {each.name: np.ones((1, 32), "int64") for each in session.get_inputs()}
     return lambda: session.run(None, inputs)
@@ -86,12 +93,27 @@ def mindspore():
 
 
 def run(seconds):
-    """Returns the time of a step: on the wall, or if that is more, of all threads on a CPU."""
+    """Runs whole steps for this long. Returns the wall time and the CPU time of one."""
     steps, cpu, start = 0, time.process_time(), time.perf_counter()
     while (wall := time.perf_counter() - start) < seconds:
         step()
         steps += 1
-    return max(wall, time.process_time() - cpu) / steps
+    return wall / steps, (time.process_time() - cpu) / steps
+
+
+def fork_copy(address):
+    """The copy answers on a connection to this socket. Engines' threads do not survive a fork."""
+    global step
+    if os.fork():
+        return
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(address)
+        os.dup2(connection.fileno(), sys.stdin.fileno())
+        os.dup2(connection.fileno(), sys.stdout.fileno())
+    step = step or globals()[sys.argv[1]]()
+    run_steps(3)
+    serve(globals())
+    os._exit(0)
 
 
 def run_steps(count):
@@ -117,17 +139,25 @@ def start_memray(path):
 
 def start_empty_callback(library):
     ctypes.CDLL(library).set_empty_callback(True)
-    profilers.callback(ctypes.CDLL(library).set_empty_callback, False)
 
 
-def stop_profilers():
-    profilers.close()
+def start_ort_profiler(prefix):
+    global step
+    step = onnxruntime(prefix)
 
 
-if sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore"):
+is_torch = sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore")
+if is_torch:
     import torch
 
     torch.set_num_threads(1)
-profilers, step = contextlib.ExitStack(), globals()[sys.argv[1]]()
-run_steps(3)
+else:
+    __import__(sys.argv[1])
+profilers, step = contextlib.ExitStack(), None
+if is_torch or "FOR_COPIES" not in os.environ:
+    step = globals()[sys.argv[1]]()
+    run_steps(3)
+if "FOR_COPIES" in os.environ:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    gc.freeze()
 serve(globals())

@@ -35,6 +35,7 @@ static void show_threads(void) {
 #endif
     FIELD("thread_next", PyThreadState, next);
     FIELD("thread_id", PyThreadState, thread_id);
+    FIELD("thread_context_version", PyThreadState, context_ver);
 #if MINOR >= 13
     FIELD("thread_frame", PyThreadState, current_frame);
 #elif MINOR >= 11
@@ -71,6 +72,7 @@ static void show_frames(void) {
     FIELD("frame_bytecode_index", _PyInterpreterFrame, tlbc_index);
     FIELD("code_bytecode_copies", PyCodeObject, co_tlbc);
 #endif
+    FIELD("code_flags", PyCodeObject, co_flags);
     FIELD("code_file", PyCodeObject, co_filename);
     FIELD("code_name", PyCodeObject, co_name);
     FIELD("code_first_line", PyCodeObject, co_firstlineno);

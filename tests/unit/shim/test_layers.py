@@ -15,7 +15,7 @@ from liveprof.shim import build
 LAYERS = (
     "entry",
     "server",
-    "engines | sim",
+    "engines | engines/torch | sim",
     "gpu/cuda",
     "gpu",
     "memory",

@@ -120,7 +120,7 @@ class CallCounter:
         used = {*self._buckets, *(call.op for stack in stacks.values() for call in stack)}
         events: list[Event] = [
             *(self._names[op - 1] for op in used - self._defined),
-            *(e.OpCalls._make((*edge, *sums)) for edge, sums in self._edges.items()),
+            *(e.OpCalls(*edge, *sums) for edge, sums in self._edges.items()),
             *map(e.NestedTime._make, self._nested.items()),
             *(e.OpLatency(op, latency.encode(counts)) for op, counts in self._buckets.items()),
             *(e.ModuleTime._make((*pair, *sums)) for pair, sums in self._nodes.items()),

@@ -1,11 +1,12 @@
 // The trampoline's stack frame, which holds one call of a hooked function.
 //
-// A port provides the trampoline as `trampoline.inc`, which `engines/trampoline.S` assembles. Its
+// A port provides the trampoline as `trampoline.inc`, which each `trampoline.S` assembles. Its
 // `hooked_call.h` defines:
 //
 //   STUB_SIZE              The size of the stub that leads one hook into the trampoline.
 //   REGISTER_ARGUMENTS     How many integer arguments are passed in registers.
 //   COPIED_STACK           How many bytes of arguments on the stack the trampoline passes on.
+//   SHORT_STACK            A smaller number of them, which it is also quick to copy.
 //   UNWIND_CONTEXT_WORDS   How many words of an unwinder's context reach its stack pointer.
 //
 // It also defines `struct hooked_call`, with at least these fields:
@@ -44,3 +45,20 @@ bool arch_call_keeping_wide_vectors(struct hooked_call *call,
 #endif
 
 #include ARCH_FILE(hooked_call.h)
+
+#ifndef __ASSEMBLER__
+
+#define UNWIND_CLEANUP_PHASE 2
+#define UNWIND_CONTINUE 8
+
+// Whether an unwinder is at this call's frame. We cannot ask it, since the target may have several,
+// linked into its libraries. But each keeps the frame's stack pointer near the start of its
+// context. The other stack addresses there lie deeper, so the outermost match is the right one.
+static inline bool hooked_call_is_unwound(const struct hooked_call *call,
+                                          const uintptr_t *context) {
+    for (unsigned word = 0; word < UNWIND_CONTEXT_WORDS; word++)
+        if (context[word] == arch_stack_pointer(call)) return true;
+    return false;
+}
+
+#endif

@@ -21,7 +21,7 @@ static uint64_t read_clock(clockid_t clock) {
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-uint64_t clock_monotonic(void) {
+NOT_INLINED uint64_t clock_monotonic(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
@@ -33,7 +33,7 @@ uint64_t clock_of_process(void) {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-uint64_t clock_fast(void) {
+INLINED uint64_t clock_fast(void) {
     if (UNLIKELY(!cycle_scale)) return clock_monotonic();
     return (uint64_t)((__uint128_t)arch_cycles() * cycle_scale >> SCALE_SHIFT);
 }

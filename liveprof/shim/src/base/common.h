@@ -7,6 +7,11 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define COLD __attribute__((cold, noinline))
+// Hooks that run for every op lie together, since each page of code costs a miss in the TLB.
+#define HOT __attribute__((hot, section("hot_hooks")))
+// For the definition of a function on their path. The linker inlines it into other files too.
+#define INLINED inline __attribute__((always_inline))
+#define NOT_INLINED __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,4 +52,37 @@ bool descriptor_is_ours(const struct descriptor *descriptor) {
 void descriptor_close(struct descriptor *descriptor) {
     if (descriptor_is_ours(descriptor)) close(descriptor->number);
     descriptor->number = 0;
+}
+
+bool descriptor_open_pair(int type, struct descriptor *first, struct descriptor *second) {
+    int pair[2] = {-1, -1};
+    socketpair(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
+    bool has_first = descriptor_adopt(first, pair[0]),
+         has_second = descriptor_adopt(second, pair[1]);
+    if (has_first && has_second) return true;
+    descriptor_close(first);
+    descriptor_close(second);
+    return false;
+}
+
+ssize_t descriptor_send(const struct descriptor *socket, const void *bytes, size_t length,
+                        const struct descriptor *passed, size_t passed_count) {
+    int numbers[MAX_PASSED_DESCRIPTORS];
+    size_t count = 0;
+    for (size_t i = 0; i < passed_count; i++)
+        if (descriptor_is_ours(&passed[i])) numbers[count++] = passed[i].number;
+
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof numbers)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes, length}, .msg_iovlen = 1};
+    if (count) {
+        message.msg_control = control;
+        message.msg_controllen = CMSG_SPACE(count * sizeof *numbers);
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof *numbers),
+                                   .cmsg_level = SOL_SOCKET,
+                                   .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), numbers, count * sizeof *numbers);
+    }
+    // Without MSG_NOSIGNAL, a viewer that has died would raise SIGPIPE in the target.
+    return sendmsg(socket->number, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }

@@ -22,3 +22,11 @@ bool descriptors_have_room(void);
 bool descriptor_adopt(struct descriptor *descriptor, int number);
 bool descriptor_is_ours(const struct descriptor *descriptor);
 void descriptor_close(struct descriptor *descriptor);
+
+// Opens a pair of unix sockets of this type. The caller holds the fork lock.
+bool descriptor_open_pair(int type, struct descriptor *first, struct descriptor *second);
+
+#define MAX_PASSED_DESCRIPTORS 2
+// Sends bytes on a socket, with those of the `passed` descriptors that are ours. It never waits.
+ssize_t descriptor_send(const struct descriptor *socket, const void *bytes, size_t length,
+                        const struct descriptor *passed, size_t passed_count);

@@ -61,6 +61,7 @@ static uint16_t store(struct names *names, uint16_t group, struct text text,
     name->group = group;
     memcpy(name->bytes, text.bytes, text.length);
     RELEASE(names->by_id[id], name);
+    if (names->on_new) names->on_new(id, name);
     return (uint16_t)id;
 }
 

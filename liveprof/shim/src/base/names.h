@@ -23,6 +23,7 @@ struct names {
     void *arena[MAX_ARENA_BLOCKS];  // Each is reserved when it is first needed.
     struct name **by_id;
     uint16_t *by_hash;  // Twice the capacity, so that probing always meets an empty slot.
+    void (*on_new)(uint32_t id, const struct name *name);  // May be NULL.
 };
 
 // How much of its quota one kind of name has used, in a table that holds several kinds.

@@ -6,9 +6,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MIN_HEADROOM (UINT64_C(2) << 30)
+#define WIPE_ON_FORK 18  // MADV_WIPEONFORK, which is newer than the glibc that we build for.
 
 bool pages_have_room(void) {
     struct rlimit whole, data;
@@ -43,6 +45,17 @@ void *pages_reserve_once(void **pointer, size_t size) {
 
 void pages_release(void *start, size_t size) {
     if (start) munmap(start, size);
+}
+
+void pages_replace(void *start, size_t size) {
+    // This goes past libc, because a sanitizer would take its mmap() for a racing write.
+    syscall(SYS_mmap, start, size, PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    madvise(start, size, MADV_NOHUGEPAGE);
+}
+
+void pages_wipe_on_fork(void *start, size_t size) {
+    madvise(start, size, WIPE_ON_FORK);
 }
 
 void pages_clear(void *start, size_t size) {

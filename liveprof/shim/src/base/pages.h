@@ -17,5 +17,10 @@ void *pages_reserve_once(void **pointer, size_t size);
 // Unmaps the memory. If hooks use it, call threads_stop() first, since one may still be running.
 void pages_release(void *start, size_t size);
 
+// Puts zeroed private memory in the place of a mapping. Other threads may be using it meanwhile.
+void pages_replace(void *start, size_t size);
+// Makes the memory read as zeros in any forked child, where the kernel can.
+void pages_wipe_on_fork(void *start, size_t size);
+
 // Zeroes reserved memory and hands its pages back to the kernel.
 void pages_clear(void *start, size_t size);

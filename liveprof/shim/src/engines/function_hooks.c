@@ -23,7 +23,8 @@ static enum hook_reading reading_named(struct cursor value) {
                                         "ort kernel",
                                         "team",
                                         "step",
-                                        "destruction"};
+                                        "destruction",
+                                        "session end"};
     for (enum hook_reading reading = 0; reading < LENGTH(names); reading++)
         if (text_equals(unpack_text(value), names[reading])) return reading;
     *value.failed = true;
@@ -50,8 +51,9 @@ static void read_hook(struct cursor map, struct function_hook *hook) {
     hook->merges = unpack_bool(unpack_key(map, "merges"));
     hook->has_modules = unpack_bool(unpack_key(map, "has_modules"));
     hook->is_root = unpack_bool(unpack_key(map, "is_root"));
-    hook->is_opaque = unpack_bool(unpack_key(map, "is_opaque")) && arch_has_wide_vectors();
-    hook->is_sampled = hook->op.is_operator || unpack_bool(unpack_key(map, "is_opaque"));
+    hook->is_opaque = unpack_bool(unpack_key(map, "is_opaque"));
+    hook->keeps_wide_vectors = hook->is_opaque && arch_has_wide_vectors();
+    hook->caches_names = unpack_bool(unpack_key(map, "caches_names"));
     hook->is_on_gpu = unpack_bool(unpack_key(map, "is_on_gpu"));
     unpack_string(unpack_key(map, "label"), hook->label, sizeof hook->label);
     plan_read_dtypes(unpack_key(map, "dtypes"), hook->dtypes, MAX_HOOK_DTYPES);

@@ -25,6 +25,7 @@ enum hook_reading {
     READ_TEAM,
     READ_STEP,
     READ_DESTRUCTION,
+    READ_SESSION_END,
 };
 
 struct function_hook {
@@ -34,9 +35,9 @@ struct function_hook {
     uint32_t argument, offset;
     struct op op;
     uint16_t engine, role;  // Both are ids in `op_names`.
-    bool merges, has_modules, is_root, is_opaque, is_on_gpu;
-    // Layers and requests are never sampled, since other calls are attributed to them.
-    bool is_sampled;
+    bool merges, has_modules, is_root, is_on_gpu, caches_names;
+    bool is_opaque;  // It is a probe, which is sampled if it is tiny and called very often.
+    bool keeps_wide_vectors;
     uint8_t dtypes[MAX_HOOK_DTYPES];
     char label[MAX_LABEL];
 };
@@ -56,7 +57,7 @@ static inline bool is_of_allocator(enum hook_reading reading) {
 extern struct function_hook function_hooks[MAX_FUNCTION_HOOKS];
 extern struct function_set active_functions;
 
-// Reads one item of a plan's `functions`, and returns the index of the hook that equals it. Returns
+// Reads one item of a plan's `functions`, and returns the index of the hook that equals it.
 // Returns MAX_FUNCTION_HOOKS if the item is malformed or the table is full.
 uint32_t function_hook_intern(struct cursor map);
 

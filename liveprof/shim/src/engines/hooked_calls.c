@@ -11,14 +11,12 @@
 #include "engines/instances.h"
 #include "engines/openmp.h"
 #include "engines/ort_kernels.h"
+#include "engines/probes.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
-#include "record/calls.h"
-#include "record/sampling.h"
+#include "python/tasks.h"
 #include "record/spans.h"
 
-#define UNWIND_CLEANUP_PHASE 2
-#define UNWIND_CONTINUE 8
 #define TORCH_CUDA 1     // The value of c10::DeviceType::CUDA.
 #define SEARCH_INPUTS 4  // The inputs are this many arguments after the search.
 
@@ -32,7 +30,7 @@ static size_t length_of(const struct vector *vector) {
 }
 
 static struct hooked_frame *innermost_frame(struct thread *thread) {
-    return thread->frame_count ? &thread->frames[thread->frame_count - 1] : NULL;
+    return thread->frame_count ? &thread->tables->frames[thread->frame_count - 1] : NULL;
 }
 
 static enum hook_reading reading_of(const struct hooked_frame *frame) {
@@ -42,7 +40,7 @@ static enum hook_reading reading_of(const struct hooked_frame *frame) {
 // Frames below this stack address were skipped by a longjmp, so their end times are unknown.
 static void abandon_frames_below(struct thread *thread, const void *stack_address) {
     for (uint32_t count = thread->frame_count; count; thread->frame_count = --count) {
-        const struct hooked_frame *frame = &thread->frames[count - 1];
+        const struct hooked_frame *frame = &thread->tables->frames[count - 1];
         if (LIKELY((const void *)frame->call >= stack_address)) return;
         if (frame->is_timed) call_abandon(thread, frame->call);
     }
@@ -76,7 +74,7 @@ static void begin_search(struct thread *thread, const struct function_hook *hook
 }
 
 static struct shape shape_in(const struct hooked_frame *frame) {
-    if (reading_of(frame) != READ_SHAPE) return (struct shape){0};
+    if (reading_of(frame) != READ_SHAPE || !frame->call) return (struct shape){0};
     const struct function_hook *hook = &function_hooks[frame->hook];
     const struct vector *sizes = (const void *)frame->call->arguments[hook->argument];
     uint32_t dtype = FIELD(uint32_t, frame->call->arguments[0], hook->offset);
@@ -94,17 +92,19 @@ static bool begin_timing(struct thread *thread, const struct function_hook *hook
     } else if (hook->reading == READ_ORT_KERNEL) {
         ort_name_kernel(hook, subject, &op.id, &module);
     }
+    tasks_follow(thread);
     const struct call *parent = call_innermost(thread);
     if (hook->merges && parent && parent->op == op.id) return false;
 
     uint16_t outer_module = hook->has_modules && parent ? parent->module : NO_NAME;
     if (*hook->label && (outer_module || hook->is_root))
         module = instance_named(outer_module, call->arguments[0], hook->label);
-    bool has_inputs = hook->reading == READ_ORT_KERNEL && ort_read_inputs(thread, hook, call);
-    struct call *begun = call_begin(thread, call, op);
+    struct call *begun =
+        call_begin(thread, call, op, hook->is_opaque ? OPAQUE_CALL_COST : NATIVE_CALL_COST);
     if (!begun) return false;
-    begun->is_detailed = has_inputs;
-    if (hook->is_sampled) call_use_sampling_weight(thread, begun);
+    begun->is_traced = hook->is_opaque;
+    if (hook->reading == READ_ORT_KERNEL && call_draw_details(thread, begun, op.id))
+        ort_read_inputs(hook, call, &thread->tables->inputs[begun - thread->tables->calls]);
     if (hook->has_modules) {
         begun->module = module ?: outer_module;
         begun->attribution = module ? IS_ITS_MODULE : IS_IN_ITS_MODULE;
@@ -137,7 +137,7 @@ static void read_memory_report(const uint64_t *arguments) {
     uint8_t device = read_pool(arguments + 2);
     if (device == CPU || !address) return;
     if (change < 0) allocation_freeing(address, device);
-    else allocation_made(address, (size_t)change, (struct shape){0}, device);
+    else allocation_made(address, (size_t)change, NULL, device);
 }
 
 static void read_failure_report(const uint64_t *arguments) {
@@ -180,12 +180,15 @@ static bool read_arguments(struct thread *thread, const struct function_hook *ho
     case READ_DESTRUCTION:
         instance_destroyed(*argument);
         return false;
+    case READ_SESSION_END:
+        ort_forget_kernels();
+        return false;
     default:
         return hook->reading == READ_SHAPE;
     }
 }
 
-static bool enter(struct hooked_call *call) {
+HOT static bool enter(struct hooked_call *call) {
     const struct function_hook *hook = &function_hooks[call->hook];
     if (hook->op.id && !threads_are_counting()) return false;
     struct thread *thread = thread_current();
@@ -200,63 +203,68 @@ static bool enter(struct hooked_call *call) {
     bool is_awaited = read_arguments(thread, hook, call);
     bool is_timed = hook->op.id && begin_timing(thread, hook, call);
     if (!is_awaited && !is_timed) return false;
-    thread->frames[count] = (struct hooked_frame){call, (uint16_t)call->hook, is_timed};
+    thread->tables->frames[count] = (struct hooked_frame){call, (uint16_t)call->hook, is_timed};
     thread->frame_count = count + 1;
-    call->stack_bytes = readable_stack_bytes(call);
+    // An engine's own functions are called from deep within it, far from the top of any stack.
+    bool is_called_by_anyone = hook->is_opaque || !hook->op.id;
+    call->stack_bytes = is_called_by_anyone ? readable_stack_bytes(call) : COPIED_STACK;
     return true;
 }
 
 // The count is read once: a new epoch, or a hook in a signal handler, can reset it at any time.
 static struct hooked_frame end_innermost(struct thread *thread, uint32_t count) {
-    struct hooked_frame frame = thread->frames[count - 1];
+    struct hooked_frame frame = thread->tables->frames[count - 1];
     thread->frame_count = count - 1;
-    if (frame.is_timed) call_end_here(thread, frame.call, clock_fast());
+    if (frame.is_timed) {
+        uint64_t now = clock_fast();
+        if (function_hooks[frame.hook].is_opaque)
+            probe_note_end(thread, frame.hook, frame.call, now);
+        call_end(thread, frame.call, now);
+    }
     if (reading_of(&frame) == READ_SEARCH) thread->beam_size = 0;
     return frame;
 }
 
-static bool leave(struct hooked_call *call) {
+HOT static bool leave(struct hooked_call *call) {
     struct thread *thread = thread_current();
     if (UNLIKELY(!thread)) return false;
     abandon_frames_below(thread, call);
     // The frame is missing if counting has stopped and started again during the call.
     uint32_t count = thread->frame_count;
-    if (UNLIKELY(!count || thread->frames[count - 1].call != call)) return false;
-    const struct function_hook *hook = &function_hooks[end_innermost(thread, count).hook];
-    if (hook->reading == READ_ALLOCATION && call->result)
-        allocation_made((const void *)call->result, call->arguments[hook->argument],
-                        shape_in(innermost_frame(thread)), device_of(thread, hook, call));
-    else if (hook->reading == READ_TEAM) openmp_end_region(thread, call);
-    else if (hook->reading == READ_STEP)
+    if (UNLIKELY(!count || thread->tables->frames[count - 1].call != call)) return false;
+    const struct function_hook *hook = &function_hooks[call->hook];
+    end_innermost(thread, count);
+    if (hook->reading == READ_ALLOCATION && call->result) {
+        struct shape shape = shape_in(innermost_frame(thread));
+        allocation_made((const void *)call->result, call->arguments[hook->argument], &shape,
+                        device_of(thread, hook, call));
+    } else if (hook->reading == READ_TEAM) {
+        openmp_end_region(thread, call);
+    } else if (hook->reading == READ_STEP) {
         span_count(STEP_SPAN, hook->label, clock_between(call->scratch[0], clock_fast()));
+    }
     return true;
 }
 
-bool hooked_call_enter(struct hooked_call *call) {
+HOT bool hooked_call_enter(struct hooked_call *call) {
     const struct function_hook *hook = &function_hooks[call->hook];
-    bool is_active = function_set_has(&active_functions, call->hook) &&
-                     (!hook->is_sampled || LOAD(sampling.times_operators));
     call->original = hook->original;
-    return is_active &&
-           (hook->is_opaque ? arch_call_keeping_wide_vectors(call, enter) : enter(call));
+    if (!function_set_has(&active_functions, call->hook)) return false;
+    if (hook->is_opaque && probe_skip(call->hook)) return false;
+    return hook->keeps_wide_vectors ? arch_call_keeping_wide_vectors(call, enter) : enter(call);
 }
 
-void hooked_call_leave(struct hooked_call *call) {
-    if (function_hooks[call->hook].is_opaque) arch_call_keeping_wide_vectors(call, leave);
+HOT void hooked_call_leave(struct hooked_call *call) {
+    if (function_hooks[call->hook].keeps_wide_vectors) arch_call_keeping_wide_vectors(call, leave);
     else leave(call);
 }
 
-// Returns the call that is being unwound, or NULL if it is not among the thread's frames. We cannot
-// ask the unwinder, since the target may have several, linked into its libraries. But each keeps
-// the frame's stack pointer near the start of its context. The other stack addresses there lie
-// deeper, so the outermost match is the right one.
+// Returns the call that is being unwound, or NULL if it is not among the thread's frames.
 static const struct hooked_call *being_unwound(const struct thread *thread,
                                                const uintptr_t *context) {
     for (uint32_t index = 0; index < thread->frame_count; index++) {
-        const struct hooked_call *call = thread->frames[index].call;
-        uintptr_t stack_pointer = arch_stack_pointer(call);
-        for (size_t word = 0; word < UNWIND_CONTEXT_WORDS; word++)
-            if (context[word] == stack_pointer) return call;
+        const struct hooked_call *call = thread->tables->frames[index].call;
+        if (call && hooked_call_is_unwound(call, context)) return call;
     }
     return NULL;
 }
@@ -269,10 +277,10 @@ int hooked_call_unwind(int version, int actions, uint64_t kind, const void *exce
     if (!call) return UNWIND_CONTINUE;
     abandon_frames_below(thread, call);
     uint32_t count = thread->frame_count;
-    if (!count || thread->frames[count - 1].call != call) return UNWIND_CONTINUE;
+    if (!count || thread->tables->frames[count - 1].call != call) return UNWIND_CONTINUE;
     struct hooked_frame frame = end_innermost(thread, count);
     const struct function_hook *hook = &function_hooks[frame.hook];
-    if (hook->reading == READ_ALLOCATION && hook->is_on_gpu)
+    if (hook->reading == READ_ALLOCATION && hook->is_on_gpu && frame.call)
         gpu_memory_ran_out(device_of(thread, hook, frame.call),
                            frame.call->arguments[hook->argument]);
     return UNWIND_CONTINUE;

@@ -7,8 +7,7 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
-#include "record/calls.h"
-#include "record/ranges.h"
+#include "python/tasks.h"
 
 #define CALLBACKS_TABLE 1
 #define CORE_MODULE 1
@@ -51,31 +50,30 @@ static uint16_t id_of(enum message_type type, const void *message) {
     for (const wchar_t *each = message; type == WIDE && each && *each && used + 5 < sizeof name;)
         used += put_utf8(name + used, (uint32_t)*each++);
     name[used] = '\0';
-    return range_named(type == ASCII ? message : name);
+    return nvtx_range_named(type == ASCII ? message : name);
 }
 
 static int push(const void *domain, enum message_type type, const void *message) {
-    struct thread *thread = range_thread();
-    if (thread) range_push(thread, domain ?: domains, id_of(type, message));
+    if (ranges_want_nvtx()) task_push_range(domain ?: domains, id_of(type, message));
     return UNTRACKED_DEPTH;
 }
 
 static int pop_in(const void *domain) {
-    range_pop(domain ?: domains);
+    task_pop_range(domain ?: domains);
     return UNTRACKED_DEPTH;
 }
 
 static uint64_t start(enum message_type type, const void *message) {
     static uint64_t started;
     uint64_t id = STARTED_RANGE | FETCH_ADD(started, 1);
-    if (ranges_are_wanted())
-        call_begin_background((void *)id, (struct op){id_of(type, message), false}, 1);
+    if (ranges_want_nvtx() && threads_are_counting())
+        range_begin_background((void *)id, id_of(type, message));
     return id;
 }
 
 static void end(uint64_t id) {
     struct thread *thread = id & STARTED_RANGE ? thread_current() : NULL;
-    if (thread) call_end(thread, (void *)id, clock_fast());
+    if (thread) range_end(thread, (void *)id, clock_fast());
 }
 
 static int push_in(const void *domain, const struct attributes *event) {

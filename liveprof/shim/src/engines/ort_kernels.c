@@ -1,10 +1,8 @@
 #include "engines/ort_kernels.h"
 
-#include "base/clock.h"
 #include "record/modules.h"
 
-#define SAMPLES_AT_A_TIME 256
-#define SAMPLING_INTERVAL (250 * MILLISECOND)
+#define CACHED_KERNELS 65536
 #define MAX_RANK 14
 #define ASK_THE_TYPE "?"
 
@@ -37,7 +35,6 @@ static bool succeeded(const struct function_hook *hook, void *status) {
 #define ASK(entry, a, b, c) \
     succeeded(hook, invoke(hook, entry, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c)))
 
-// The result is not cached, since a kernel's address is reused once its session is closed.
 static struct text text_of(const struct function_hook *hook, enum entry entry, const void *kernel,
                            char buffer[MAX_NAME_LENGTH]) {
     size_t size = MAX_NAME_LENGTH;
@@ -45,14 +42,48 @@ static struct text text_of(const struct function_hook *hook, enum entry entry, c
     return (struct text){buffer, has_text ? size - 1 : 0};
 }
 
-void ort_name_kernel(const struct function_hook *hook, const void *kernel, uint16_t *op,
-                     uint16_t *node) {
+COLD static void ask_names(const struct function_hook *hook, const void *kernel, uint16_t *op,
+                           uint16_t *node) {
     char buffer[MAX_NAME_LENGTH];
     struct text text = text_of(hook, GET_NODE_NAME, kernel, buffer);
     if (text.length) *node = names_intern(&module_names, text);
     if (!text_equals(name_text(names_get(&op_names, *op)), ASK_THE_TYPE)) return;
     text = text_of(hook, GET_OPERATOR_TYPE, kernel, buffer);
     if (text.length) *op = op_called(OPERATOR_NAME, hook->engine, text);
+}
+
+// Asking for a kernel's names misses the caches several times, and costs more than all the rest.
+union cached_kernel {
+    struct {
+        uint32_t tag;
+        uint16_t op, node;
+    };
+    uint64_t word;  // An entry is one word, so racing threads cannot tear it.
+};
+
+static uint64_t kernels[CACHED_KERNELS];
+static bool has_cached_any;
+
+void ort_name_kernel(const struct function_hook *hook, const void *kernel, uint16_t *op,
+                     uint16_t *node) {
+    // Kernels that were made one after another get neighbouring entries, on few pages.
+    uint64_t *entry = &kernels[(uintptr_t)kernel / 16 % CACHED_KERNELS];
+    union cached_kernel cached = {.word = LOAD(*entry)};
+    uint32_t tag = (uint32_t)(fib_hash((uintptr_t)kernel) >> 32) | 1;
+    if (LIKELY(cached.tag == tag)) {
+        *op = cached.op;
+        *node = cached.node;
+        return;
+    }
+    ask_names(hook, kernel, op, node);
+    if (!hook->caches_names) return;
+    STORE(has_cached_any, true);
+    STORE(*entry, ((union cached_kernel){{tag, *op, *node}}).word);
+}
+
+void ort_forget_kernels(void) {
+    for (size_t i = 0; LOAD(has_cached_any) && i < CACHED_KERNELS; i++)
+        if (LOAD(kernels[i])) STORE(kernels[i], 0);
 }
 
 static struct shape shape_of_value(const struct function_hook *hook, const void *value) {
@@ -71,29 +102,15 @@ static struct shape shape_of_value(const struct function_hook *hook, const void 
     return shape_of(type < MAX_HOOK_DTYPES ? hook->dtypes[type] : 0, dimensions, rank);
 }
 
-// Consecutive calls are sampled together. Sampling by time would favour nodes after a slow one.
-static bool is_sampled(struct thread *thread) {
-    if (!thread->samples_left && clock_fast() >= thread->next_samples) {
-        thread->samples_left = SAMPLES_AT_A_TIME;
-        thread->next_samples = clock_fast() + SAMPLING_INTERVAL;
-    }
-    return thread->samples_left && thread->samples_left--;
-}
-
-bool ort_read_inputs(struct thread *thread, const struct function_hook *hook,
-                     const struct hooked_call *call) {
+void ort_read_inputs(const struct function_hook *hook, const struct hooked_call *call,
+                     struct inputs *inputs) {
     uint64_t context = call->arguments[hook->argument + 1];
     size_t count = 0;
-    if (thread->depth == MAX_DEPTH || !is_sampled(thread) ||
-        !ASK(GET_INPUT_COUNT, context, &count, 0))
-        return false;
-    struct inputs *inputs = &thread->inputs[thread->depth];
-    inputs->count = 0;
+    if (!ASK(GET_INPUT_COUNT, context, &count, 0)) return;
     for (size_t i = 0; i < count && inputs->count < MAX_INPUTS; i++) {
         const void *value = NULL;
         struct shape shape =
             shape_of_value(hook, ASK(GET_INPUT, context, i, &value) ? value : NULL);
         if (shape_is_known(shape)) inputs->shapes[inputs->count++] = shape;
     }
-    return true;
 }

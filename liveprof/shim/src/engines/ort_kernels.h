@@ -9,6 +9,8 @@
 // API cannot tell a kernel's type.
 void ort_name_kernel(const struct function_hook *hook, const void *kernel, uint16_t *op,
                      uint16_t *node);
-// Reads the inputs of the call that is about to begin. Returns false if it is not sampled.
-bool ort_read_inputs(struct thread *thread, const struct function_hook *hook,
-                     const struct hooked_call *call);
+// Call this before any kernel is destroyed, since another may then get its address.
+void ort_forget_kernels(void);
+// Reads the inputs of a call that has just begun.
+void ort_read_inputs(const struct function_hook *hook, const struct hooked_call *call,
+                     struct inputs *inputs);

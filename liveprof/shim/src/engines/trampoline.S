@@ -2,6 +2,7 @@
 
 #include "arch/port.h"
 
+#define STUBS trampoline_stubs
 #define ON_ENTER hooked_call_enter
 #define ON_LEAVE hooked_call_leave
 #define ON_UNWIND hooked_call_unwind

@@ -66,7 +66,7 @@ COLD void gpu_memory_ran_out(uint8_t device, uint64_t requested) {
     const struct call *call = call_innermost(thread);
     failure.device = device;
     failure.op = call ? call->owner : NO_NAME;
-    failure.line = python_current_line(thread).id;
+    failure.line = python_current_line(thread);
     failure.requested = requested;
     failure.pool = pool_of(device);
     count_live_by_site(device);

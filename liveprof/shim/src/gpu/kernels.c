@@ -67,7 +67,7 @@ void kernels_note_launch(uint32_t correlation) {
     struct thread *thread = thread_current();
     if (!thread || thread->is_ours || !call_innermost(thread)) return;
     uint16_t ops[MAX_DEPTH];
-    for (uint32_t i = 0; i < thread->depth; i++) ops[i] = LOAD(thread->calls[i].op);
+    for (uint32_t i = 0; i < thread->depth; i++) ops[i] = LOAD(thread->tables->calls[i].op);
     struct text path = {(const char *)ops, thread->depth * sizeof *ops};
     uint32_t tag = correlation >> LAUNCH_BITS << 16;
     uint32_t id = names_intern(&paths, path) ?: ONLY_AN_OP | ops[thread->depth - 1];
@@ -164,7 +164,7 @@ void kernels_count(const struct gpu_work *work) {
         uint16_t launcher = account_to_launchers(buffer, work->correlation, time);
         struct op_tag tag = {work->is_copy ? COPY_SPAN : NOT_A_SPAN, device};
         uint16_t op = tagged_op(KERNEL_NAME, tag, work->name);
-        thread_buffer_count_call(buffer, op, launcher, work->is_copy ? 0 : time, time, 1);
+        thread_buffer_count_call(buffer, op, launcher, work->is_copy ? 0 : time, time);
         count_busy(buffer, device, work);
     }
     thread_return_buffer(thread, buffer);

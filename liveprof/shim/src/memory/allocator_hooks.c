@@ -14,14 +14,13 @@ static bool is_found;
 static bool is_installed;
 
 // An out-of-memory exception unwinds through this frame, so it holds nothing across the call.
-static void *allocate_hook(size_t bytes) {
+HOT static void *allocate_hook(size_t bytes) {
     void *address = ((void *(*)(size_t))LOAD(allocating.original))(bytes);
-    if (LIKELY(address && LOAD(is_installed)))
-        allocation_made(address, bytes, (struct shape){0}, CPU);
+    if (LIKELY(address && LOAD(is_installed))) allocation_made(address, bytes, NULL, CPU);
     return address;
 }
 
-static void free_hook(void *address) {
+HOT static void free_hook(void *address) {
     if (address && LOAD(is_installed)) allocation_freeing(address, CPU);
     ((void (*)(void *))LOAD(freeing.original))(address);
 }

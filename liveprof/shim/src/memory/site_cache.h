@@ -1,10 +1,10 @@
-// The allocation-site cache remembers which op allocates at each site in the Python code. It names
-// the op of a tensor that is allocated while sampling has the op hooks off.
+// The allocation-site cache names the op that allocates inside a root that is not an operator, such
+// as a backward node. Only a traced root shows that op, but all share the signature up to there.
 #pragma once
 
-#include "base/common.h"
+#include "record/threads.h"
 
-// Any thread may call these. `site` is the hash in `struct python_line`.
-void site_cache_note(uint64_t site, uint16_t op);
-// Returns NO_NAME if no op is known, or if several ops allocate at the site.
-uint16_t site_cache_op(uint64_t site);
+// Any thread may call these.
+void site_cache_note(const struct call *root, uint16_t op);
+// Returns NO_NAME if no op is known.
+uint16_t site_cache_op(const struct call *root);

@@ -32,6 +32,14 @@ void library_close(struct library *library) {
     dlclose(library->handle);
 }
 
+bool library_has(const struct library *library, uintptr_t address) {
+    EACH_SEGMENT (segment, library) {
+        uintptr_t offset = address - (library->bias + segment->p_vaddr);
+        if (segment->p_type == PT_LOAD && offset < segment->p_memsz) return true;
+    }
+    return false;
+}
+
 bool library_has_slot(const struct library *library, uintptr_t address) {
     EACH_SEGMENT (segment, library) {
         uintptr_t offset = address - (library->bias + segment->p_vaddr);

@@ -18,6 +18,7 @@ struct library {
 bool library_open(struct library *library, uintptr_t start);
 void library_close(struct library *library);
 
+bool library_has(const struct library *library, uintptr_t address);
 // Whether the address is that of an aligned pointer in the library's writable data.
 bool library_has_slot(const struct library *library, uintptr_t address);
 

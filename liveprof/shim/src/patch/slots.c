@@ -1,7 +1,6 @@
 #include "patch/slots.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,21 +9,11 @@
 
 #include "arch/cpu.h"
 #include "base/pages.h"
+#include "patch/imports.h"
 #include "patch/libraries.h"
 
-static void *open_page;
-
-static uintptr_t dynamic_value(const struct link_map *library, Elf64_Sxword tag) {
-    for (const Elf64_Dyn *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag) return entry->d_un.d_val;
-    return 0;
-}
-
-// The loader rebases these entries in place, unless the dynamic section is read-only.
-static const void *dynamic_table(const struct link_map *library, Elf64_Sxword tag) {
-    uintptr_t value = dynamic_value(library, tag);
-    return (const void *)(value && value < library->l_addr ? value + library->l_addr : value);
-}
+static void *open_page;      // We have made it writable.
+static void *writable_page;  // It was just found to be so.
 
 // The library is never closed, so that the slot stays mapped.
 static bool keep_loaded(void **slot) {
@@ -38,47 +27,43 @@ static bool are_in_one_library(const void *first, const void *second) {
     return dladdr(first, &one) && dladdr(second, &other) && one.dli_fbase == other.dli_fbase;
 }
 
-static void add_slots(struct redirection *redirection, const struct link_map *library,
-                      const char *symbol, uint32_t kind) {
-    bool is_lazy = kind == RELOCATION_JUMP_SLOT;
-    Elf64_Sxword table_tag = is_lazy ? DT_JMPREL : DT_RELA,
-                 size_tag = is_lazy ? DT_PLTRELSZ : DT_RELASZ;
-    const Elf64_Sym *symbols = dynamic_table(library, DT_SYMTAB);
-    const char *strings = dynamic_table(library, DT_STRTAB);
-    const Elf64_Rela *relocations = dynamic_table(library, table_tag);
-    size_t count = dynamic_value(library, size_tag) / sizeof *relocations;
-    for (size_t i = 0; i < count && redirection->count < MAX_SLOTS; i++) {
-        if (ELF64_R_TYPE(relocations[i].r_info) != kind) continue;
-        if (strcmp(strings + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name, symbol)) continue;
-        void **address = (void **)(library->l_addr + relocations[i].r_offset);
-        if (keep_loaded(address))
-            redirection->slots[redirection->count++] = (struct slot){address, LOAD(*address)};
+static void add_slots(struct redirection *redirection, void *library, const char *symbol) {
+    struct imports imports = imports_of(library, symbol, strlen(symbol) + 1);
+    for (void **address; redirection->count < MAX_SLOTS && (address = imports_next(&imports));) {
+        if (!keep_loaded(address)) continue;
+        redirection->slots[redirection->count] = (struct slot){address, LOAD(*address)};
+        RELEASE(redirection->count, redirection->count + 1);  // A fork may come at any time.
     }
 }
 
 const char *redirection_find(struct redirection *redirection, void *library, const char *symbol) {
-    struct link_map *map;
     void *function = dlsym(library, symbol);
     redirection->count = 0;
-    if (!function || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
-        return "the engine lacks a function that liveprof hooks";
-    add_slots(redirection, map, symbol, RELOCATION_JUMP_SLOT);
-    // With -fno-plt, as on conda-forge, calls use the same GOT entry as taking the function's
-    // address. So the program may copy our hook from there and keep it, which is safe: the hook
-    // always works.
-    if (!redirection->count) add_slots(redirection, map, symbol, RELOCATION_GLOB_DAT);
+    if (!function) return "the engine lacks a function that liveprof hooks";
+    add_slots(redirection, library, symbol);
     if (!redirection->count) return "this build of the engine calls its allocator directly";
 
     // Another tool's hook is called in turn. But a slot that is not bound yet points at the
     // library's own resolver stub, and calling that would overwrite our hook.
-    void *current = redirection->slots[0].resting_value;
-    STORE(redirection->original, are_in_one_library(current, map->l_ld) ? function : current);
+    const struct slot *first = &redirection->slots[0];
+    bool is_unbound = are_in_one_library(first->resting_value, first->address);
+    STORE(redirection->original, is_unbound ? function : first->resting_value);
     return NULL;
+}
+
+void redirection_extend(struct redirection *redirection, void *library, const char *symbol) {
+    uint32_t first = redirection->count;
+    add_slots(redirection, library, symbol);
+    // A slot that another tool has taken is left to it.
+    for (struct slot *slot = redirection->slots + first;
+         slot < redirection->slots + redirection->count; slot++)
+        if (!are_in_one_library(slot->resting_value, slot->address))
+            slot->resting_value = redirection->original;
 }
 
 void slots_protect(void) {
     if (open_page) mprotect(open_page, PAGE_BYTES, PROT_READ);
-    open_page = NULL;
+    open_page = writable_page = NULL;
 }
 
 // The program or another tool may have changed the page's protection, so we ask the kernel. This
@@ -91,11 +76,12 @@ static bool is_writable(void **address) {
 static bool replace(const struct slot *slot, void *from, void *to) {
     if (LOAD(*slot->address) != from) return true;
     void *page = (void *)PAGE_START(slot->address);
-    if (page != open_page && !is_writable(slot->address)) {
+    if (page != writable_page && !is_writable(slot->address)) {
         slots_protect();
         if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0) return false;
         open_page = page;
     }
+    writable_page = page;
     CAS(*slot->address, from, to);
     return true;
 }

@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 
-#define MAX_SLOTS 4
+#define MAX_SLOTS 64
 #define SLOT_NOT_WRITABLE "the kernel refused to make the engine's function pointers writable"
 
 struct slot {
@@ -29,6 +29,8 @@ struct redirection {
 
 // Returns a problem, or NULL. Takes the dynamic loader's lock.
 const char *redirection_find(struct redirection *redirection, void *library, const char *symbol);
+// Adds the slots of another library that calls the function. It takes that lock too.
+void redirection_extend(struct redirection *redirection, void *library, const char *symbol);
 
 // Returns false if a slot could not be written. Slots that are already redirected stay so.
 bool redirection_apply(struct redirection *redirection);

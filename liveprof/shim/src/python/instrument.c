@@ -320,10 +320,6 @@ bool instrument_has_thread(void) {
     return LOAD(has_thread);
 }
 
-bool instrument_is_in_use(void) {
-    return users;
-}
-
 void instrument_forget_after_fork(bool stays) {
     // The jobs' buffers may have been in the middle of a change, so they are leaked.
     for (struct job *job = jobs; job < jobs + MAX_OWNERS; job++) *job = (struct job){0};

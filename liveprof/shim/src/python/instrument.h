@@ -19,7 +19,6 @@ bool instrument_take_answers(unsigned owner, struct packer *answers);
 void instrument_withdraw(uint32_t owners);
 
 bool instrument_has_thread(void);
-bool instrument_is_in_use(void);
 // The caller holds the fork lock. Unless `stays` is true, all changes are undone as soon as Python
 // runs in the child.
 void instrument_forget_after_fork(bool stays);

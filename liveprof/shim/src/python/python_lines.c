@@ -14,7 +14,6 @@
 _Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a line is a name");
 
 // These offsets and bits are the same in every supported CPython.
-#define OBJECT_TYPE 8
 #define STRING_LENGTH 16
 #define STRING_STATE 32
 #define STATE_WIDTH(state) ((state) >> 2 & 7)
@@ -94,7 +93,7 @@ static int instruction_of(const void *frame, const char *code) {
 // Returns NULL for a frame that is internal to the interpreter.
 static const struct cached_line *line_of(struct thread *thread, const void *frame) {
     const char *code = (const char *)frame_object(frame, layout->code);
-    if (!code || FIELD(void *, code, OBJECT_TYPE) != python.PyCode_Type) return NULL;
+    if (!code || FIELD(void *, code, layout->object_type) != python.PyCode_Type) return NULL;
 
     // The fingerprint includes the names, because the address of a freed code object is soon
     // reused.
@@ -103,7 +102,7 @@ static const struct cached_line *line_of(struct thread *thread, const void *fram
         FIELD(uint64_t, code, layout->file) * 31 + FIELD(uint64_t, code, layout->function);
     uint64_t fingerprint =
         fib_hash((uintptr_t)code + ((uint64_t)instruction << 40) + (names << 12));
-    struct cached_line *cached = &thread->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
+    struct cached_line *cached = &thread->tables->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
     if (UNLIKELY(cached->fingerprint != fingerprint)) {
         resolve(code, instruction, cached);
         cached->fingerprint = fingerprint;
@@ -115,16 +114,13 @@ static const void *innermost_frame(void) {
     return ACQUIRE(is_enabled) ? python_own_frame() : NULL;
 }
 
-struct python_line python_current_line(struct thread *thread) {
-    struct python_line innermost = {NO_NAME, 0};
+uint16_t python_current_line(struct thread *thread) {
+    uint16_t innermost = NO_NAME;
     const void *frame = innermost_frame();
     for (int depth = 0; frame && depth < MAX_FRAMES; depth++) {
         const struct cached_line *cached = line_of(thread, frame);
-        if (cached && !cached->is_skipped)
-            return (struct python_line){cached->line,
-                                        fib_hash(innermost.site) ^ cached->fingerprint};
-        if (cached && innermost.id == NO_NAME)
-            innermost = (struct python_line){cached->line, cached->fingerprint};
+        if (cached && !cached->is_skipped) return cached->line;
+        if (cached && innermost == NO_NAME) innermost = cached->line;
         frame = FIELD(void *, frame, layout->previous);
     }
     return innermost;
@@ -139,8 +135,8 @@ uint16_t python_current_module(struct thread *thread) {
         const void *self =
             cached && cached->is_module_method ? frame_object(frame, layout->first_local) : NULL;
         if (self) {
-            module = module_at(
-                (struct module_place){(uintptr_t)self, FIELD(uint64_t, self, OBJECT_TYPE), 0});
+            module = module_at((struct module_place){
+                (uintptr_t)self, FIELD(uint64_t, self, layout->object_type), 0});
             outermost = self;
         }
         frame = FIELD(void *, frame, layout->previous);

@@ -14,15 +14,8 @@ bool python_lines_init(void);
 // Returns a problem, or NULL. The first filter stays, since hooks may be reading it.
 const char *python_lines_enable(const struct line_filter *filter);
 
-struct python_line {
-    uint16_t id;
-    // The allocation site: a hash of this line's instruction and the innermost frame's. It is 0
-    // outside Python.
-    uint64_t site;
-};
-
 // The innermost line outside the skipped paths, or NO_NAME.
-struct python_line python_current_line(struct thread *thread);
+uint16_t python_current_line(struct thread *thread);
 
 // The innermost known module that is being called, or NO_NAME. It notes models that have no name.
 uint16_t python_current_module(struct thread *thread);

@@ -41,6 +41,14 @@ static PyObject *count_nested_span(PyObject *self, PyObject *arguments) {
     return finish_call(is_valid);
 }
 
+static PyObject *begin_span(PyObject *self, PyObject *arguments) {
+    (void)self;
+    const char *name;
+    bool is_valid = python.PyArg_ParseTuple(arguments, "s", &name);
+    if (is_valid && threads_are_counting()) span_begin(span_named(USER_SPAN, name));
+    return finish_call(is_valid);
+}
+
 static struct sink {
     const char *list_name;
     struct python_method method;
@@ -48,6 +56,7 @@ static struct sink {
 } sinks[] = {
     {"SINKS", {"count_span", count_span, METH_VARARGS, NULL}, NULL},
     {"NESTED_SINKS", {"count_nested_span", count_nested_span, METH_VARARGS, NULL}, NULL},
+    {"START_SINKS", {"begin_span", begin_span, METH_VARARGS, NULL}, NULL},
 };
 
 static void set_sink(struct sink *sink, bool is_wanted) {

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/pages.h"
+#include "python/tasks.h"
 #include "record/counter_table.h"
-#include "record/ranges.h"
 #include "record/spans.h"
 
 #define BUCKET_BITS 13
@@ -33,16 +33,18 @@ static void begin_range(PyObject *annotation) {
     PyObject *message = arguments ? python.PyTuple_GetItem(arguments, 0) : string ?: registered;
     const char *name = message ? python.PyUnicode_AsUTF8AndSize(message, NULL) : NULL;
     python.PyErr_Clear();
-    struct thread *thread = range_thread();
-    if (thread) range_push(thread, annotation, range_named(name));
+    if (ranges_want_nvtx()) task_push_range(annotation, nvtx_range_named(name));
 }
 
 bool timed_function_entered(const struct timed_function *function, const void *frame) {
     if (!threads_are_counting()) return false;
-    if (function->role == IS_SPAN) return true;
+    if (function->role == IS_SPAN) {
+        span_begin(function->span);
+        return true;
+    }
     PyObject *self = frame_object(frame, python.plan.frames.first_local);
     if (function->role == STARTS_RANGE) begin_range(self);
-    else range_pop(self);
+    else task_pop_range(self);
     return false;
 }
 

@@ -1,39 +1,75 @@
 #include "record/budget.h"
 
 #include "base/clock.h"
+#include "record/ops.h"
 #include "record/sampling.h"
 #include "wire/plan.h"
 
-// These are shares of the budget. The rest covers what cannot be sampled, and the estimate's error.
-#define ALL_CALLS_SHARE 0.7  // Exact counts are worth a larger share.
-#define CALLS_SHARE 0.35
-#define DETAILS_SHARE 0.1
-#define EXACT_DETAILS_COST 0.009  // With no budget, details get this share of all time.
+// These are shares of the budget. The rest is for what cannot be sampled.
+#define TRACES_SHARE 0.12
+#define DETAILS_SHARE 0.04
+#define TENSORS_SHARE 0.1
+#define EXACT_DETAILS_COST 0.005  // With no budget, details get this share of all time.
+// The budget is a share of the time in which the program is busy, so that a server's bursts keep to
+// it too. A program counts as busy for at least this share of the time.
+#define LEAST_BUSY 0.2
+#define PRICE_RANGE 256  // A price rises to at most this many times its lowest.
 #define MIN_TIMINGS 8
 
-static struct overhead tick;
-static uint64_t busiest_thread;
+static struct tick {
+    struct overhead overhead;
+    uint64_t tensors_made, busiest_thread;
+    uint64_t hook_timings, hook_time;
+} tick;
+
+static double allowed;  // The budget, as a fraction.
 static uint64_t own_work, own_clock, process_clock;
-static double nanoseconds_per_unit = 0.5;
-static double full_cost;  // The cost of counting everything, as a share of the target's time.
+static double nanoseconds_per_unit = 0.25;
+
+static double detail_allowance(void) {
+    return allowed ? allowed * DETAILS_SHARE : EXACT_DETAILS_COST;
+}
+
+// At this price, a single op could use up the whole allowance.
+static uint32_t lowest_price(double allowance) {
+    return allowance ? (uint32_t)(nanoseconds_per_unit / allowance) + 1 : 0;
+}
+
+static void start_over(void) {
+    STORE(sampling.trace_price, lowest_price(allowed * TRACES_SHARE));
+    STORE(sampling.detail_price, lowest_price(detail_allowance()));
+    STORE(sampling.tensor_weight, 1);
+    sampling_forgive_all(LOAD(op_names.issued));
+}
 
 void budget_reset(void) {
-    tick = (struct overhead){0};
-    busiest_thread = 0;
-    full_cost = 0;
+    tick = (struct tick){0};
     STORE(own_work, 0);
     own_clock = clock_of_thread();
     process_clock = clock_of_process();
-    sampling_reset();
+    start_over();
+}
+
+void budget_set(uint32_t budget) {
+    if (allowed == (double)budget / WHOLE_BUDGET) return;
+    allowed = (double)budget / WHOLE_BUDGET;
+    start_over();
+}
+
+static uint64_t sum_of(const struct overhead *overhead) {
+    return overhead->fixed + overhead->traces + overhead->details + overhead->tensors;
 }
 
 void budget_add(const struct thread_buffer *buffer) {
-    tick.calls += buffer->overhead.calls;
-    tick.cost += buffer->overhead.cost;
-    tick.full_cost += buffer->overhead.full_cost;
-    tick.timings += buffer->overhead.timings;
-    tick.timed += buffer->overhead.timed;
-    if (buffer->overhead.cost > busiest_thread) busiest_thread = buffer->overhead.cost;
+    tick.overhead.fixed += buffer->overhead.fixed;
+    tick.overhead.traces += buffer->overhead.traces;
+    tick.overhead.details += buffer->overhead.details;
+    tick.overhead.tensors += buffer->overhead.tensors;
+    tick.tensors_made += buffer->tensors_made;
+    tick.hook_timings += buffer->hook_timings;
+    tick.hook_time += buffer->hook_time;
+    if (sum_of(&buffer->overhead) > tick.busiest_thread)
+        tick.busiest_thread = sum_of(&buffer->overhead);
 }
 
 void budget_add_own_work(uint64_t time) {
@@ -44,41 +80,43 @@ static uint64_t time_since(uint64_t *last, uint64_t now) {
     return clock_between(EXCHANGE(*last, now), now);
 }
 
-// Returns how many threads are held up at the same time. Delays of threads that run in parallel
-// overlap, but those of threads that take turns at the GIL add up.
-static double parallelism(uint64_t duration) {
-    double cores = (double)time_since(&process_clock, clock_of_process()) / (double)duration;
-    double threads = (double)tick.cost / (double)(busiest_thread ?: 1);
-    double least = cores < threads ? cores : threads;
-    return least > 1 ? least : 1;
+static double clamp(double value, double lowest, double highest) {
+    return value < lowest ? lowest : value > highest ? highest : value;
 }
 
-static uint32_t weight_for(double cost, double allowed) {
-    return cost < allowed * (MAX_WEIGHT - 1) ? (uint32_t)(cost / allowed) + 1 : MAX_WEIGHT;
+// `cost` and `allowance` are shares of the busy time.
+static void adjust(uint32_t *price, double cost, double allowance) {
+    if (!allowance) return;
+    double lowest = lowest_price(allowance);
+    double next = LOAD(*price) * clamp(cost / allowance, 0.5, 8);
+    STORE(*price, (uint32_t)clamp(next, lowest, lowest * PRICE_RANGE));
 }
 
-// `time` is the length of the tick, in the units of `enum cost`.
-static void choose_weights(double time, double allowed) {
-    // The estimate rises at once but only halves in each tick, since a window may have missed a
-    // burst.
-    double latest = (double)tick.full_cost / time;
-    full_cost = latest > full_cost / 2 ? latest : full_cost / 2;
-    bool fits = !allowed || full_cost <= allowed * ALL_CALLS_SHARE;
-    uint32_t weight = fits ? 1 : weight_for(full_cost, allowed * CALLS_SHARE);
-    double details = (double)tick.calls * DETAIL_COST / time / weight;
-    sampling_set_weights(
-        weight, weight_for(details, allowed ? allowed * DETAILS_SHARE : EXACT_DETAILS_COST));
+// `unit` is the share of the busy time that one unit of cost takes.
+static void adjust_sampling(double unit) {
+    adjust(&sampling.trace_price, (double)tick.overhead.traces * unit, allowed * TRACES_SHARE);
+    adjust(&sampling.detail_price, (double)tick.overhead.details * unit, detail_allowance());
+    if (!allowed) return;
+    double weight = (double)tick.tensors_made * TENSOR_COST * unit / (allowed * TENSORS_SHARE);
+    // It falls by half a tick at most, since a program may only be pausing.
+    double lowest = LOAD(sampling.tensor_weight) / 2 ?: 1;
+    STORE(sampling.tensor_weight, (uint32_t)clamp(weight, lowest, MAX_TENSOR_WEIGHT));
 }
 
-uint64_t budget_end_tick(uint64_t duration, uint32_t budget) {
-    if (tick.timings >= MIN_TIMINGS) nanoseconds_per_unit = tick.timed / 100.0 / tick.timings;
-    double scale = nanoseconds_per_unit / parallelism(duration ?: 1);
+uint64_t budget_end_tick(uint64_t duration) {
+    if (tick.hook_timings >= MIN_TIMINGS)
+        nanoseconds_per_unit = (double)tick.hook_time / 100 / (double)tick.hook_timings;
+    uint64_t units = sum_of(&tick.overhead);
+    // The delays of threads that run in parallel overlap, but those of threads that take turns at
+    // the GIL add up.
+    double cores = (double)time_since(&process_clock, clock_of_process()) / (double)(duration ?: 1);
+    double threads = (double)units / (double)(tick.busiest_thread ?: 1);
+    double delay = nanoseconds_per_unit / clamp(cores, 1, threads > 1 ? threads : 1);
     // A tick that came early is too short to show the rate of calls.
     if (duration >= TICK_INTERVAL / 8)
-        choose_weights((double)duration / scale, (double)budget / WHOLE_BUDGET);
-    uint64_t cost = (uint64_t)((double)tick.cost * scale) + EXCHANGE(own_work, 0) +
+        adjust_sampling(delay / ((double)duration * clamp(cores, LEAST_BUSY, 1)));
+    uint64_t cost = (uint64_t)((double)units * delay) + EXCHANGE(own_work, 0) +
                     time_since(&own_clock, clock_of_thread());
-    tick = (struct overhead){0};
-    busiest_thread = 0;
+    tick = (struct tick){0};
     return duration ? cost : 0;
 }

@@ -1,209 +1,275 @@
 #include "record/calls.h"
 
 #include "base/clock.h"
-#include "record/budget.h"
 #include "record/capture.h"
 #include "record/sampling.h"
 
-#define MAX_BACKGROUND_CALLS 1024
-#define TIMED_BITS 5                    // One hook in 32 times itself.
+#define TIMED_BITS 6                    // One hook in 64 times itself.
 #define LONGEST_HOOK (2 * MICROSECOND)  // A longer one was interrupted.
+#define COST_STEP 10                    // The unit of a call's `cost`.
+#define ROOT_TRACE_COST 100             // What a traced root is charged besides its nested calls.
 
-static struct call background_calls[MAX_BACKGROUND_CALLS];
-
-void calls_forget_background(void) {
-    for (size_t i = 0; i < MAX_BACKGROUND_CALLS; i++)
-        if (LOAD(background_calls[i].token)) STORE(background_calls[i].token, NULL);
+static void set_depth(struct thread *thread, uint32_t depth) {
+    RELEASE(thread->depth, depth);
+    status_set_depth(thread->status, depth);
 }
 
-struct call *call_innermost(struct thread *thread) {
-    for (; thread->depth; RELEASE(thread->depth, thread->depth - 1)) {
-        struct call *call = &thread->calls[thread->depth - 1];
-        if (LIKELY(LOAD(call->token))) return call;
-    }
+COLD struct call *call_skip_ended(struct thread *thread) {
+    for (uint32_t depth = thread->depth; depth; set_depth(thread, --depth))
+        if (LOAD(thread->tables->calls[depth - 1].token)) return &thread->tables->calls[depth - 1];
     return NULL;
 }
 
 // Each moment goes to whichever call is innermost, so self times add up however calls overlap.
 static void account_self_time(struct thread *thread, struct call *innermost, uint64_t now) {
-    uint64_t time = clock_between(thread->last_switch, now) * thread->self_weight;
-    if (innermost) STORE(innermost->self, innermost->self + time);
+    if (innermost)
+        STORE(innermost->self, innermost->self + clock_between(thread->last_switch, now));
     thread->last_switch = now;
-    STORE(thread->self_weight, sampling_weight_at(now));
 }
 
-static void publish(struct call *entry, const struct call *call) {
-    STORE(entry->start, call->start);
-    STORE(entry->self, call->self);
-    STORE(entry->op, call->op);
-    entry->caller = call->caller;
-    entry->owner = call->owner;
-    entry->module = call->module;
-    STORE(entry->is_operator, call->is_operator);
-    STORE(entry->weight, call->weight);
-    entry->is_of_torch = call->is_of_torch;
-    entry->is_detailed = call->is_detailed;
-    entry->attribution = call->attribution;
-    RELEASE(entry->token, LOAD(call->token));
+void call_account_self_time(struct thread *thread, uint64_t now) {
+    account_self_time(thread, call_innermost(thread), now);
 }
 
-struct call *call_begin(struct thread *thread, const void *token, struct op op) {
-    struct call *parent = call_innermost(thread);
-    if (UNLIKELY(thread->depth == MAX_DEPTH)) {
-        count_drop();
-        return NULL;
-    }
-    bool is_inside_operator = parent && parent->is_operator;
-    struct call call = {
-        .token = token,
-        .start = clock_fast(),
-        .op = op.id,
-        .caller = parent ? parent->op : NO_NAME,
-        // People know a tensor by the operator they called, not by the `empty` within it.
-        .owner = is_inside_operator ? parent->owner : op.id,
-        .module = is_inside_operator ? parent->module : NO_NAME,
-        .is_operator = op.is_operator,
-        .weight = 1,
-    };
-    account_self_time(thread, parent, call.start);
-    publish(&thread->calls[thread->depth], &call);
-    RELEASE(thread->depth, thread->depth + 1);
-    return &thread->calls[thread->depth - 1];
-}
-
-void call_begin_background(const void *token, struct op op, uint32_t weight) {
-    for (struct call *call = background_calls; call < background_calls + MAX_BACKGROUND_CALLS;
-         call++) {
-        if (LOAD(call->token) || !CAS(call->token, NULL, token)) continue;
-        STORE(call->op, op.id);
-        STORE(call->weight, (uint8_t)weight);
-        STORE(call->start, clock_fast());
-        return;
-    }
+// Returns the entry above the innermost, or NULL if there is none.
+static INLINED struct call *next_entry(struct thread *thread) {
+    if (LIKELY(thread->depth < MAX_DEPTH)) return &thread->tables->calls[thread->depth];
     count_drop();
+    return NULL;
 }
 
-static void count_module(struct thread_buffer *buffer, const struct call *call, uint64_t total) {
-    bool is_sampled = call->attribution == IS_SAMPLED;
-    enum counter_kind kind = is_sampled ? COUNTER_MODULE : COUNTER_INSTANCE;
-    uint64_t *values =
-        counter_table_values(&buffer->counters, counter_key(kind, call->op, call->module));
-    if (!values) return;
-    values[COLUMN_SELF] += is_sampled ? LOAD(sampling.detail_weight) * call->self : call->self;
-    if (call->attribution != IS_ITS_MODULE) return;
-    values[COLUMN_CALLS] += call->weight;
-    values[COLUMN_TOTAL] += total * call->weight;
+static INLINED void publish(struct thread *thread, uint16_t op, uint64_t start) {
+    uint32_t depth = thread->depth;
+    RELEASE(thread->depth, depth + 1);
+    status_push(thread->status, depth, op, start);
 }
 
-static void sample(struct thread_buffer *buffer, const struct call *call,
-                   const struct inputs *inputs, uint64_t total) {
-    if (inputs->count)
-        thread_buffer_sample_call(
-            buffer,
-            &(struct call_sample){
-                .op = call->op, .module = call->module, .duration = total, .inputs = *inputs});
+bool call_push(struct thread *thread, const struct call *call) {
+    struct call *entry = next_entry(thread);
+    if (!entry) return false;
+    call_copy(entry, call);
+    publish(thread, call->op, call->start);
+    return true;
 }
 
-static void count_cost(struct overhead *overhead, const struct call *call, uint64_t hook_start) {
-    uint32_t cost = call->is_of_torch ? TORCH_CALL_COST : NATIVE_CALL_COST;
-    overhead->calls += call->is_of_torch * call->weight;
-    overhead->cost += cost + call->is_detailed * DETAIL_COST;
-    overhead->full_cost += cost * call->weight;
-    if (LIKELY(fib_hash(hook_start) >> (64 - TIMED_BITS)) || call->is_detailed) return;
-    uint64_t time = clock_between(hook_start, clock_fast());
-    if (time >= LONGEST_HOOK) return;
-    overhead->timings++;
-    overhead->timed += (uint32_t)time;
+INLINED struct call *call_begin(struct thread *thread, const void *token, struct op op,
+                                enum cost cost) {
+    uint64_t now = clock_fast();
+    struct call *parent = call_innermost(thread), *call = next_entry(thread);
+    if (UNLIKELY(!call)) return NULL;
+    account_self_time(thread, parent, now);
+    // This is written in place. Copying a call that was just built would stall on its stores.
+    __builtin_memset(&call->caller, 0, sizeof *call - offsetof(struct call, caller));
+    call->owner = op.id;
+    if (parent) call->caller = parent->op;
+    if (parent && parent->is_operator) {
+        // People know a tensor by the op that they called, not by an `empty` within it.
+        call->owner = parent->owner;
+        call->module = parent->module;
+    }
+    call->cost = cost / COST_STEP;
+    call->is_operator = op.is_operator;
+    STORE(call->start, now);
+    STORE(call->self, 0);
+    STORE(call->op, op.id);
+    RELEASE(call->token, token);
+    publish(thread, op.id, now);
+    return call;
+}
+
+INLINED void call_make_root(struct thread *thread, struct call *call) {
+    call->role = ROOT_CALL;
+    // An outermost root also forgets the nodes of any that did not end as it began.
+    if (!call->caller) thread->node_count = 0;
+    call->first_node = thread->node_count;
+    call->rarity = sampling_is_off()
+                       ? 0
+                       : (uint8_t)quota_rarity(&sampling.trace_quotas[call->op], call->start);
+    call->is_traced = sampling_draw(thread, call->rarity);
+}
+
+NOT_INLINED bool call_draw_details(struct thread *thread, struct call *call, uint16_t quota) {
+    call->detail_quota = quota % DETAIL_QUOTAS;
+    unsigned rarity = quota_rarity(&sampling.detail_quotas[call->detail_quota], call->start);
+    if (!sampling_draw(thread, rarity)) return false;
+    call->rarity += rarity;
+    thread->tables->inputs[call - thread->tables->calls].count = 0;
+    return call->is_detailed = true;
+}
+
+void call_rename(struct thread *thread, uint16_t op) {
+    struct call *call = call_innermost(thread);
+    if (!call) return;
+    if (call->owner == call->op) call->owner = op;
+    STORE(call->op, op);
+    RELEASE(thread->status->calls[call - thread->tables->calls], status_entry(op, call->start));
+}
+
+struct call *call_root(struct thread *thread, struct call *call) {
+    while (call->role == NESTED_CALL && call > thread->tables->calls) call--;
+    return call->role == ROOT_CALL ? call : NULL;
+}
+
+static void count_details(struct thread_buffer *buffer, const struct call *call,
+                          const struct inputs *inputs, uint64_t now) {
+    struct call_sample sample = {.op = call->op,
+                                 .module = call->module,
+                                 .duration = clock_between(call->start, now),
+                                 .inputs = *inputs};
+    if (sample.inputs.count) thread_buffer_sample_call(buffer, &sample);
+    uint64_t *module =
+        call->attribution == IS_SAMPLED
+            ? counter_table_values(&buffer->counters,
+                                   counter_key(COUNTER_MODULE, call->op, call->module))
+            : NULL;
+    if (module)
+        module[COLUMN_SELF] += call->self
+                               << (call->rarity < MAX_RARITY ? call->rarity : MAX_RARITY);
+    buffer->overhead.details += DETAIL_COST;
+    sampling_charge_details(call->detail_quota, DETAIL_COST, now);
 }
 
 // Whether a call of the same op encloses this call's caller. This is asked at the call's end, so
 // that a call which merely overlaps it does not count.
 static bool is_nested_indirectly(const struct thread *thread, const struct call *call) {
     if (call->caller == call->op) return false;
-    for (const struct call *outer = thread->calls; outer < call; outer++)
+    for (const struct call *outer = thread->tables->calls; outer < call; outer++)
         if (UNLIKELY(LOAD(outer->op) == call->op) && LOAD(outer->token)) return true;
     return false;
 }
 
-// A call that began on another thread has no `inputs`.
-static void count(struct thread *thread, const struct call *call, const struct inputs *inputs,
-                  uint64_t now) {
+static void add_to_root(struct thread *thread, struct call *call, uint64_t total, bool is_nested) {
+    struct call *root = call_root(thread, call);
+    if (!root || root->first_node > thread->node_count) return;
+    uint32_t count = thread->node_count - root->first_node,
+             room = MAX_OPEN_NODES - root->first_node;
+    struct tree_node node = {.self = call->self, .total = total};
+    node.op = call->op, node.caller = call->caller, node.calls = 1, node.is_nested = is_nested;
+    root->is_too_large |= !tree_nodes_add(thread->tables->nodes + root->first_node, &count,
+                                          room < MAX_TREE_NODES ? room : MAX_TREE_NODES, node);
+    thread->node_count = (uint8_t)(root->first_node + count);
+}
+
+static uint32_t signature_of(const struct call *root) {
+    return root->signature ? root->signature >> (32 - SIGNATURE_BITS) | 1 : 0;
+}
+
+static void end_trace(struct thread *thread, const struct call *root, uint64_t now) {
+    uint8_t first = root->first_node < thread->node_count ? root->first_node : thread->node_count;
+    struct traced_root traced = {
+        .op = root->op,
+        .signature = signature_of(root),
+        .end = now,
+        .self = root->self,
+        .total = clock_between(root->start, now),
+        .is_distorted = root->is_detailed,
+        .node_count = thread->node_count - first,
+        .nodes = thread->tables->nodes + first,
+    };
+    thread->node_count = first;
+    // No tree could stand in for such a call, so its op goes on being traced.
+    if (root->is_too_large) return sampling_forgive(root->op, now);
+    if (traced.signature) call_trees_learn(&counter_file->call_trees, &traced);
+    uint64_t cost = ROOT_TRACE_COST;
+    for (uint32_t i = 0; i < traced.node_count; i++) cost += traced.nodes[i].calls * CALLBACK_COST;
+    sampling_charge_trace(root->op, cost, now, traced.total);
+}
+
+NOT_INLINED static void time_hook(struct thread_buffer *buffer, uint64_t hook_start) {
+    uint64_t time = clock_between(hook_start, clock_fast());
+    if (time >= LONGEST_HOOK) return;
+    buffer->hook_timings++;
+    buffer->hook_time += (uint32_t)time;
+}
+
+static INLINED union timing_key key_of(const struct call *call) {
+    union timing_key key = {.kind = TIMED, .op = call->op, .caller = call->caller};
+    if (call->attribution >= IS_IN_ITS_MODULE) {
+        key.kind = call->attribution == IS_ITS_MODULE ? ITS_MODULE : IN_MODULE;
+        key.detail = call->module;
+    } else if (!call->is_traced) {
+        key.detail = signature_of(call);
+        key.kind = key.detail ? UNTRACED : TIMED;
+    }
+    return key;
+}
+
+NOT_INLINED static void count_samples(struct thread *thread, struct thread_buffer *buffer,
+                                      struct call *call, uint64_t now, bool is_nested) {
+    if (call->is_detailed)
+        count_details(buffer, call, &thread->tables->inputs[call - thread->tables->calls], now);
+    if (!call->is_traced || sampling_is_off()) return;
+    if (call->role == ROOT_CALL) return end_trace(thread, call, now);
+    add_to_root(thread, call, clock_between(call->start, now), is_nested);
+    buffer->overhead.fixed -= call->cost * COST_STEP;
+    buffer->overhead.traces += call->cost * COST_STEP;
+}
+
+static INLINED void count(struct thread *thread, struct call *call, uint64_t now) {
     struct thread_buffer *buffer = thread_take_buffer(thread);
     if (UNLIKELY(!buffer)) return;
     uint64_t total = clock_between(call->start, now);
-    if (LIKELY(call->weight || call->self))
-        thread_buffer_count_call(buffer, call->op, call->caller, call->self, total, call->weight);
-    if (inputs && UNLIKELY(is_nested_indirectly(thread, call)))
-        thread_buffer_count_nested(buffer, call->op, total * call->weight);
-    if (UNLIKELY(call->attribution)) count_module(buffer, call, total);
-    if (UNLIKELY(call->is_detailed)) sample(buffer, call, inputs, total);
-    capture_call(inputs ? LOAD(thread->tid) : BACKGROUND_TID, call->op, call->start, now);
-    count_cost(&buffer->overhead, call, now);
+    thread_buffer_log_call(buffer, key_of(call), call->self, total);
+    buffer->overhead.fixed += call->cost * COST_STEP;
+    bool is_nested = is_nested_indirectly(thread, call);
+    if (UNLIKELY(is_nested)) thread_buffer_count_nested(buffer, call->op, total);
+    capture_call(thread->tid, call->op, call->start, now);
+    if (UNLIKELY(fib_hash(now) >> (64 - TIMED_BITS) == 0)) time_hook(buffer, now);
+    if (UNLIKELY(call->is_detailed || (call->is_traced && !sampling_is_off())))
+        count_samples(thread, buffer, call, now, is_nested);
+    thread_return_buffer(thread, buffer);
+}
+
+void call_count_off_stack(struct thread *thread, const struct call *call, uint64_t now) {
+    struct thread_buffer *buffer = thread_take_buffer(thread);
+    if (!buffer) return;
+    thread_buffer_log_call(buffer, key_of(call), call->self, clock_between(call->start, now));
+    capture_call(BACKGROUND_TID, call->op, call->start, now);
     thread_return_buffer(thread, buffer);
 }
 
 static struct call *innermost_with(struct thread *thread, const void *token) {
     for (uint32_t index = thread->depth; index--;)
-        if (LOAD(thread->calls[index].token) == token) return &thread->calls[index];
+        if (LOAD(thread->tables->calls[index].token) == token) return &thread->tables->calls[index];
     return NULL;
 }
 
-void call_abandon(struct thread *thread, const void *token) {
+void call_remove(struct thread *thread, uint32_t index) {
+    struct thread_tables *tables = thread->tables;
+    uint32_t depth = thread->depth;
+    set_depth(thread, index);
+    while (++index < depth) {
+        if (!LOAD(tables->calls[index].token)) continue;
+        tables->inputs[thread->depth] = tables->inputs[index];
+        call_push(thread, &tables->calls[index]);
+    }
+}
+
+COLD void call_abandon(struct thread *thread, const void *token) {
     struct call *call = innermost_with(thread, token);
-    if (call) STORE(call->token, NULL);
+    if (call && call->role == ROOT_CALL) thread->node_count = call->first_node;
+    if (call) call_remove(thread, (uint32_t)(call - thread->tables->calls));
     count_drop();
 }
 
 COLD static bool end_out_of_order(struct thread *thread, const void *token, uint64_t now) {
-    const struct call *call = innermost_with(thread, token);
+    struct call *call = innermost_with(thread, token);
     if (!call) return false;
-    uint32_t index = (uint32_t)(call - thread->calls);
-    count(thread, &thread->calls[index], &thread->inputs[index], now);
+    uint32_t index = (uint32_t)(call - thread->tables->calls);
+    count(thread, call, now);
     // The next call outlasts this one, so this one was not its caller.
-    if (index + 1 < thread->depth) thread->calls[index + 1].caller = call->caller;
-    for (; index + 1 < thread->depth; index++) {
-        publish(&thread->calls[index], &thread->calls[index + 1]);
-        thread->inputs[index] = thread->inputs[index + 1];
-    }
-    RELEASE(thread->depth, thread->depth - 1);
+    if (index + 1 < thread->depth) call[1].caller = call->caller;
+    call_remove(thread, index);
     return true;
 }
 
-static bool end_among(struct thread *thread, struct call *calls, uint32_t length, const void *token,
-                      uint64_t now) {
-    for (struct call *call = calls; call < calls + length; call++) {
-        if (ACQUIRE(call->token) != token) continue;
-        struct call ended = {.start = LOAD(call->start),
-                             .self = LOAD(call->self),
-                             .op = LOAD(call->op),
-                             .weight = LOAD(call->weight)};
-        if (CAS(call->token, token, NULL)) count(thread, &ended, NULL, now);
-        return true;
-    }
-    return false;
-}
-
-COLD static void end_foreign(struct thread *thread, const void *token, uint64_t now) {
-    if (end_among(thread, background_calls, MAX_BACKGROUND_CALLS, token, now)) return;
-    for (uint32_t index = 0; index < threads_count(); index++) {
-        struct thread *other = threads_get(index);
-        if (other && ACQUIRE(other->epoch) == thread->epoch &&
-            end_among(thread, other->calls, ACQUIRE(other->depth), token, now))
-            return;
-    }
-}
-
-bool call_end_here(struct thread *thread, const void *token, uint64_t now) {
+INLINED bool call_end(struct thread *thread, const void *token, uint64_t now) {
     struct call *innermost = call_innermost(thread);
     account_self_time(thread, innermost, now);
     if (UNLIKELY(!innermost || LOAD(innermost->token) != token))
         return end_out_of_order(thread, token, now);
-    uint32_t index = thread->depth - 1;
-    count(thread, innermost, &thread->inputs[index], now);
-    RELEASE(thread->depth, index);
+    uint32_t index = (uint32_t)(innermost - thread->tables->calls);
+    count(thread, innermost, now);
+    set_depth(thread, index);
     return true;
-}
-
-void call_end(struct thread *thread, const void *token, uint64_t now) {
-    if (UNLIKELY(!call_end_here(thread, token, now))) end_foreign(thread, token, now);
 }

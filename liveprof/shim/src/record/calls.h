@@ -1,27 +1,51 @@
-// Times calls, for any engine. A token is an address that is unique while the call lasts.
+// Times the calls on a thread's stack, for any engine. A token is an address that is unique while
+// the call lasts.
 #pragma once
 
+#include "record/budget.h"
 #include "record/ops.h"
 
-// Returns NULL if calls are nested too deeply.
-struct call *call_begin(struct thread *thread, const void *token, struct op op);
-// Gives a new call the current sampling weight. This is for the kinds of call that are only hooked
-// during the windows of `sampling.h`.
-static inline void call_use_sampling_weight(const struct thread *thread, struct call *call) {
-    STORE(call->weight, (uint8_t)thread->self_weight);
-}
+// Returns NULL if calls are nested too deeply. `cost` is what its hooks cost.
+struct call *call_begin(struct thread *thread, const void *token, struct op op, enum cost cost);
+// Makes a call that has just begun a root, and draws whether it is traced. See `call_trees.h`.
+void call_make_root(struct thread *thread, struct call *call);
+// Draws whether the details of a call that has just begun are read, at the cost of this quota.
+bool call_draw_details(struct thread *thread, struct call *call, uint16_t quota);
+// Gives the innermost call another op.
+void call_rename(struct thread *thread, uint16_t op);
 
-// For work that goes on in the background: it has a duration, but takes none of a thread's time.
-void call_begin_background(const void *token, struct op op, uint32_t weight);
-// Calls may end out of order, and on another thread.
-void call_end(struct thread *thread, const void *token, uint64_t now);
+// The root that a call is or lies in. Returns NULL for a plain call.
+struct call *call_root(struct thread *thread, struct call *call);
 
-// Ends a call whose token only this thread knows. If several calls have it, the innermost ends.
-bool call_end_here(struct thread *thread, const void *token, uint64_t now);
+// Ends a call on this thread's stack, in any order. If several have the token, the innermost ends.
+// Returns false if none has it.
+bool call_end(struct thread *thread, const void *token, uint64_t now);
 // Forgets a call whose end was missed, and counts it as dropped.
 void call_abandon(struct thread *thread, const void *token);
 
-// Returns NULL if the thread is in no call.
-struct call *call_innermost(struct thread *thread);
+// These are for `ranges.c`, which moves calls off the stack and back.
+bool call_push(struct thread *thread, const struct call *call);
+void call_remove(struct thread *thread, uint32_t index);
+void call_count_off_stack(struct thread *thread, const struct call *call, uint64_t now);
+// Gives the time since the last switch to the innermost call.
+void call_account_self_time(struct thread *thread, uint64_t now);
 
-void calls_forget_background(void);
+// Other threads may be reading the fields before `caller`.
+static inline void call_copy(struct call *to, const struct call *from) {
+    STORE(to->start, from->start);
+    STORE(to->self, from->self);
+    STORE(to->op, from->op);
+    __builtin_memcpy(&to->caller, &from->caller, sizeof *to - offsetof(struct call, caller));
+    RELEASE(to->token, LOAD(from->token));
+}
+
+// Pops the calls that other threads have ended, and returns the innermost that is left.
+struct call *call_skip_ended(struct thread *thread);
+
+// Returns NULL if the thread is in no call.
+static inline struct call *call_innermost(struct thread *thread) {
+    uint32_t depth = thread->depth;
+    if (!depth) return NULL;
+    struct call *call = &thread->tables->calls[depth - 1];
+    return LIKELY(LOAD(call->token)) ? call : call_skip_ended(thread);
+}

@@ -7,7 +7,7 @@
 
 static uint64_t drops;
 
-void count_drop(void) {
+COLD void count_drop(void) {
     count_drops(1);
 }
 

@@ -8,7 +8,7 @@
 enum counter_kind {
     COUNTER_CALLS,         // op, caller: enum call_column
     COUNTER_NESTED,        // op, nothing: as `NestedTime` in `protocol/events.py`
-    COUNTER_LATENCY,       // op, bucket / COUNTER_COLUMNS: calls in each of that many buckets
+    COUNTER_LATENCY,       // op, bucket / BUCKETS_PER_ROW: calls in each of that many buckets
     COUNTER_MODULE,        // op, module: COLUMN_SELF, scaled up from a sample
     COUNTER_INSTANCE,      // op, module: enum call_column, of every call
     COUNTER_TEAM,          // thread id, nothing: enum team_column
@@ -22,21 +22,31 @@ enum counter_kind {
     COUNTER_MEMORY,        // op that allocated, device: enum memory_column
     COUNTER_GAPS,          // nothing, device: enum gap_column
     COUNTER_LIVE_BY_SITE,  // device and op, line: see `memory/live_sites.h`
+    // Thread buffers also have rows of timings, whose keys are higher: see `thread_buffer.h`.
 };
 
-enum call_column { COLUMN_CALLS, COLUMN_SELF, COLUMN_TOTAL, COLUMN_LONGEST };
+enum call_column {
+    COLUMN_CALLS,
+    COLUMN_SELF,
+    COLUMN_TOTAL,
+    COLUMN_LONGEST,
+    COLUMN_ESTIMATED_CALLS,
+    COLUMN_ESTIMATED_SELF,
+};
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
 enum request_column { COLUMN_READS, COLUMN_WRITES, COLUMN_READ_BYTES, COLUMN_WRITTEN_BYTES };
 enum busy_column { COLUMN_OBSERVED, COLUMN_BUSY };
 enum gap_column { COLUMN_UNKNOWN_FREES, COLUMN_UNTRACKED };
-#define COUNTER_COLUMNS 4
+#define COUNTER_COLUMNS 6
+#define BUCKETS_PER_ROW 4
 
 struct counter_row {
     uint64_t key;
     uint32_t next;  // The next row in its chain, as an index plus 1, or 0.
     uint64_t values[COUNTER_COLUMNS];
 };
+_Static_assert(sizeof(struct counter_row) == 64, "a row is one cache line");
 
 // Rows are dense and chained, not open-addressed, so that few rows touch few pages.
 struct counter_table {

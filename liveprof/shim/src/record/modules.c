@@ -1,6 +1,7 @@
 #include "record/modules.h"
 
 #include "base/pages.h"
+#include "record/counter_file.h"
 
 #define SLOT_BITS 18
 #define SLOTS (1u << SLOT_BITS)
@@ -16,7 +17,18 @@ static uint64_t *entries;
 static uint32_t entries_used;
 static uint64_t unnamed[1 << UNNAMED_BITS];
 
+static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
+    batch_event(batch, "module_name", 2);
+    pack_uint(batch->out, id);
+    pack_text(batch->out, name_text(name));
+}
+
+static void log_module_name(uint32_t id, const struct name *name) {
+    counter_file_log_name(write_module_name, id, name);
+}
+
 bool modules_init(void) {
+    module_names.on_new = log_module_name;
     entries = pages_reserve(SLOTS * sizeof *entries);
     return entries && names_init(&module_names, MAX_MODULES);
 }
@@ -85,12 +97,6 @@ void modules_load(struct cursor plan) {
         if (*plan.failed) return;
         add_place(place, module);
     }
-}
-
-static void write_module_name(struct batch *batch, uint32_t id, const struct name *name) {
-    batch_event(batch, "module_name", 2);
-    pack_uint(batch->out, id);
-    pack_text(batch->out, name_text(name));
 }
 
 uint32_t modules_write_names(struct batch *batch, uint32_t reported) {

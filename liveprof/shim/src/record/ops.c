@@ -2,14 +2,15 @@
 
 #include <string.h>
 
-#define MAX_OPS 32768
+#include "record/sampling.h"
+
 // The group of names that start with a `struct op_tag`. It is too large to be an engine's id.
 #define TAGGED_GROUP UINT16_MAX
 #define OPERATOR_FLAG 0x8000  // This bit is only set in a thread's cache of ids.
 _Static_assert(NAME_KINDS *NAMES_PER_QUOTA < MAX_OPS, "the ops for the rest need room too");
 
 struct names op_names;
-uint16_t unsampled_op, pytorch_engine, nvtx_engine;
+uint16_t pytorch_engine, nvtx_engine;
 static struct name_quota quotas[NAME_KINDS];
 static uint16_t overflow_op;
 
@@ -17,10 +18,16 @@ static struct text text_of(const char *name) {
     return (struct text){name, strnlen(name, MAX_NAME_LENGTH)};
 }
 
+static void write_op_name(struct batch *batch, uint32_t id, const struct name *name);
+
+static void log_op_name(uint32_t id, const struct name *name) {
+    counter_file_log_name(write_op_name, id, name);
+}
+
 bool ops_init(void) {
     if (!names_init(&op_names, MAX_OPS)) return false;
+    op_names.on_new = log_op_name;
     overflow_op = names_intern(&op_names, text_of(OVERFLOW_NAME));
-    unsampled_op = names_intern(&op_names, text_of("(op not sampled)"));
     pytorch_engine = names_intern(&op_names, text_of("pytorch"));
     nvtx_engine = names_intern(&op_names, text_of("nvtx"));
     return true;
@@ -64,12 +71,13 @@ COLD static uint16_t look_up(uint16_t engine, const char *name) {
 }
 
 struct op op_named(struct thread *thread, uint16_t engine, const char *name) {
-    uint16_t *cached = &thread->op_cache[fib_hash((uintptr_t)name) >> (64 - OP_CACHE_BITS)];
-    const struct name *known = names_get(&op_names, *cached & (OPERATOR_FLAG - 1));
+    uint16_t *cached = &thread->tables->op_cache[fib_hash((uintptr_t)name) >> (64 - OP_CACHE_BITS)];
+    uint16_t found = *cached;
+    const struct name *known = names_get(&op_names, found & (OPERATOR_FLAG - 1));
     // The address is only a hint: the name of a range lives in a temporary.
     if (UNLIKELY(!known || known->group != engine || strcmp(known->bytes, name) != 0))
-        *cached = look_up(engine, name);
-    return (struct op){*cached & (OPERATOR_FLAG - 1), *cached & OPERATOR_FLAG};
+        *cached = found = look_up(engine, name);
+    return (struct op){found & (OPERATOR_FLAG - 1), found & OPERATOR_FLAG};
 }
 
 static void write_op_name(struct batch *batch, uint32_t id, const struct name *name) {

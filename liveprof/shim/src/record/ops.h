@@ -25,8 +25,6 @@ enum name_kind {
 
 // An op's group is the id of its engine's name, so two engines' ops never share an id.
 extern struct names op_names;
-// This stands for the op that allocated a tensor, if sampling missed that op.
-extern uint16_t unsampled_op;
 extern uint16_t pytorch_engine, nvtx_engine;
 
 struct op {

@@ -1,45 +1,49 @@
-// Decides when operators are timed, and when torch gathers their inputs and outputs for us.
+// Decides which calls are traced, which have their details read, and which tensors are followed.
 //
-// Every call costs time in PyTorch while any callback is on, and picking single calls would break
-// self time. So each period is cut into `weight` windows, and the hooks are on in one of them,
-// chosen at random. A call that begins in that window counts `weight` times. Details, which are
-// inputs and outputs, are gathered in one part of the window.
+// Each op has a quota for traces and one for details. A quota is a debt, kept as the time by which
+// it will be paid off. With no debt every call is drawn, so an op that is rare, or a short burst,
+// is seen whole. Each call that is drawn adds to the debt, and the odds halve with each step of it.
+// `budget.h` sets the prices.
 #pragma once
 
-#include "base/common.h"
+#include "record/threads.h"
 
-#define MAX_WEIGHT 64
+#define MAX_OPS 32768
+#define DETAIL_QUOTAS 4096
+#define MAX_RARITY 24
+#define DEBT_STEP_BITS 26  // 67 ms.
+#define MAX_TENSOR_WEIGHT 255
 
-// Hooks read this.
 extern struct sampling {
-    _Alignas(64) uint64_t window_end;  // By clock_fast().
-    uint32_t weight;
-    uint32_t detail_weight;
-    bool times_operators;
+    // The nanoseconds of debt for each unit of cost. With a `trace_price` of 0, all is traced.
+    uint32_t trace_price, detail_price;
+    uint32_t tensor_weight;    // One small tensor in this many is followed.
+    bool has_skipped_tensors;  // In this epoch.
+    bool reads_details;        // Whether PyTorch's inputs and outputs can be read.
+    uint64_t trace_quotas[MAX_OPS];
+    uint64_t detail_quotas[DETAIL_QUOTAS];
 } sampling;
 
-// How many times to count what begins now.
-static inline uint32_t sampling_weight_at(uint64_t now) {
-    return LIKELY(now < ACQUIRE(sampling.window_end)) ? LOAD(sampling.weight) : 0;
+static inline bool sampling_is_off(void) {
+    return !LOAD(sampling.trace_price);
 }
 
-// The rest is for the server thread, and uses clock_monotonic().
+// A call is drawn once in 2 to this power of times.
+static inline unsigned quota_rarity(const uint64_t *quota, uint64_t now) {
+    uint64_t due = LOAD(*quota), steps = due > now ? (due - now) >> DEBT_STEP_BITS : 0;
+    return steps < MAX_RARITY ? (unsigned)steps : MAX_RARITY;
+}
 
-// Goes back to timing every operator, at once.
-void sampling_stop(void);
-// Does the same, and also gathers the details of every call again.
-void sampling_reset(void);
-// The weights apply from the next period on.
-void sampling_set_weights(uint32_t weight, uint32_t detail_weight);
+// The draw is random, because a fixed stride could match the rhythm of the workload.
+static inline bool sampling_draw(struct thread *thread, unsigned rarity) {
+    return thread_random(thread) <= UINT32_MAX >> rarity;
+}
 
-struct sampling_due {
-    bool operators, details;
-};
+// Both take a cost in the units of `budget.h`.
+void sampling_charge_trace(uint16_t op, uint64_t cost, uint64_t now, uint64_t duration);
+void sampling_charge_details(uint16_t quota, uint64_t cost, uint64_t now);
 
-// sampling_due() says what to hook now. Once that is done, sampling_follow() returns the time at
-// which to ask again.
-struct sampling_due sampling_due(uint64_t now);
-uint64_t sampling_follow(struct sampling_due due, uint64_t now);
-
-// Returns the time that has passed outside windows since the last call.
-uint64_t sampling_take_gaps(uint64_t now);
+// Cancels an op's debt, so that its next calls are traced.
+void sampling_forgive(uint16_t op, uint64_t now);
+// Cancels all debts. The first `op_count` ops may have any.
+void sampling_forgive_all(uint32_t op_count);

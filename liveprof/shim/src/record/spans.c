@@ -1,5 +1,7 @@
 #include "record/spans.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "record/capture.h"
 
@@ -20,15 +22,44 @@ void span_count_nested(const char *name, uint64_t duration) {
                  0);
 }
 
+static void forget_open(struct thread *thread, uint32_t index) {
+    uint64_t *spans = thread->tables->spans;
+    uint32_t count = --thread->span_count;
+    memmove(spans + index, spans + index + 1, (count - index) * sizeof *spans);
+    STORE(thread->status->span, count ? spans[count - 1] : 0);
+}
+
+void span_begin(uint16_t id) {
+    struct thread *thread = thread_at_work();
+    if (!thread) return;
+    if (thread->span_count == MAX_OPEN_SPANS) forget_open(thread, 0);
+    uint64_t entry = status_entry(id, clock_fast());
+    thread->tables->spans[thread->span_count++] = entry;
+    STORE(thread->status->span, entry);
+}
+
+// Spans of one name may overlap, so the one that has ended is told by its start.
+static void close_nearest(struct thread *thread, uint16_t id, uint64_t start) {
+    uint32_t nearest = 0;
+    uint64_t least = NEVER;
+    for (uint32_t index = 0; index < thread->span_count; index++) {
+        uint64_t entry = thread->tables->spans[index], begun = status_start(entry);
+        uint64_t distance = begun > start ? begun - start : start - begun;
+        if (status_op(entry) == id && distance <= least) nearest = index, least = distance;
+    }
+    if (least != NEVER) forget_open(thread, nearest);
+}
+
 void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     struct thread *thread = thread_current();
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
     if (!buffer) return;
     // Spans may overlap freely and are on no thread's stack, so they have no caller and no self
     // time.
-    thread_buffer_count_call(buffer, id, NO_NAME, 0, duration, 1);
+    thread_buffer_count_call(buffer, id, NO_NAME, 0, duration);
     if (is_nested) thread_buffer_count_nested(buffer, id, duration);
     uint64_t now = clock_fast();
+    close_nearest(thread, id, clock_between(duration, now));
     capture_call(LOAD(thread->tid), id, clock_between(duration, now), now);
     thread_return_buffer(thread, buffer);
 }

@@ -4,6 +4,8 @@
 #include "record/ops.h"
 
 uint16_t span_named(enum span_kind kind, const char *name);
+// Shows a span in the thread's status, until one of its id and its length is added.
+void span_begin(uint16_t id);
 // `is_nested` says that it lay inside another span of the same name, whose time includes its own.
 void span_add(uint16_t id, uint64_t duration, bool is_nested);
 

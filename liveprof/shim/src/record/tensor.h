@@ -1,4 +1,4 @@
-// One allocation of tensor storage, as the hooks record it.
+// Tensor storage, as the hooks record it: one allocation, and the sum of the live ones.
 #pragma once
 
 #include "wire/shape.h"
@@ -13,4 +13,11 @@ struct tensor {
     uint8_t device;
     uint8_t weight;  // How many tensors it stands for.
     struct shape shape;
+};
+
+// The live bytes on one device. Every allocation writes this, so it has a cache line of its own.
+struct memory_level {
+    _Alignas(64) uint64_t live;
+    uint64_t peak;  // The highest since the last tick.
+    uint8_t is_used;
 };

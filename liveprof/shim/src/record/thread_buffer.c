@@ -3,28 +3,30 @@
 #include "base/clock.h"
 #include "base/pages.h"
 
-#define BUFFER_ROWS 16384
-#define BUFFER_CHAIN_BITS 10
-#define OCTAVE_BITS 4  // 16 latency buckets for each power of 2, as in `protocol/latency.py`.
-
-struct thread_buffer *thread_buffer_create(void) {
-    struct thread_buffer *buffer = pages_reserve(sizeof *buffer);
-    if (!buffer || !counter_table_init(&buffer->counters, BUFFER_ROWS, BUFFER_CHAIN_BITS)) {
-        thread_buffer_destroy(buffer);
-        return NULL;
-    }
+struct thread_buffer *thread_buffer_in(void *pages) {
+    struct thread_buffer *buffer = pages;
+    if (!buffer) return NULL;
+    buffer->counters = (struct counter_table){.capacity = BUFFER_ROWS,
+                                              .chain_bits = BUFFER_CHAIN_BITS,
+                                              .chains = buffer->chains,
+                                              .rows = buffer->rows};
     buffer->random_state = clock_fast();
     return buffer;
 }
 
+struct thread_buffer *thread_buffer_create(void) {
+    return thread_buffer_in(pages_reserve(sizeof(struct thread_buffer)));
+}
+
 void thread_buffer_destroy(struct thread_buffer *buffer) {
-    if (buffer) counter_table_destroy(&buffer->counters);
     pages_release(buffer, sizeof *buffer);
 }
 
 void thread_buffer_empty(struct thread_buffer *buffer) {
     counter_table_empty(&buffer->counters);
     buffer->overhead = (struct overhead){0};
+    buffer->logged_count = 0;
+    buffer->tensors_made = buffer->hook_timings = buffer->hook_time = 0;
     buffer->shaped.candidates = buffer->shaped.next_pick = 0;
     buffer->unshaped.candidates = buffer->unshaped.next_pick = 0;
     for (size_t i = 0; buffer->has_call_samples && i < CALL_SAMPLES; i++)
@@ -37,29 +39,55 @@ uint32_t thread_buffer_random(struct thread_buffer *buffer, uint32_t limit) {
     return (uint32_t)(bits * limit >> 32);
 }
 
-static unsigned latency_bucket(uint64_t duration) {
-    if (duration < 1u << OCTAVE_BITS) return (unsigned)duration;
-    unsigned shift = 63 - (unsigned)__builtin_clzll(duration) - OCTAVE_BITS;
-    return (shift << OCTAVE_BITS) + (unsigned)(duration >> shift);
+static void count_module(struct counter_table *table, union timing_key key, uint64_t self,
+                         uint64_t total) {
+    uint64_t *values =
+        counter_table_values(table, counter_key(COUNTER_INSTANCE, key.op, (uint16_t)key.detail));
+    if (!values) return;
+    values[COLUMN_SELF] += self;
+    if (key.kind != ITS_MODULE) return;
+    values[COLUMN_CALLS]++;
+    values[COLUMN_TOTAL] += total;
+}
+
+static inline void count(struct counter_table *table, union timing_key key, uint64_t self,
+                         uint64_t total) {
+    if (key.kind >= IN_MODULE) {
+        count_module(table, key, self, total);
+        key.kind = TIMED;
+        key.detail = 0;
+    }
+    unsigned bucket = latency_bucket(total);
+    key.buckets = bucket / BUCKETS_PER_ROW;
+    struct timings *timings = (struct timings *)counter_table_values(table, key.word);
+    if (UNLIKELY(!timings)) return;
+    timings->calls[bucket % BUCKETS_PER_ROW]++;
+    timings->self += self;
+    timings->total += total;
+    timings->longest = total > timings->longest ? total : timings->longest;
+}
+
+NOT_INLINED void timings_count(struct counter_table *table, union timing_key key, uint64_t self,
+                               uint64_t total) {
+    count(table, key, self, total);
+}
+
+NOT_INLINED void thread_buffer_count_log(struct thread_buffer *buffer) {
+    // If the process ends in the middle of this, what is salvaged must have each call just once.
+    while (buffer->logged_count) {
+        const struct logged_call *call = &buffer->log[buffer->logged_count - 1];
+        RELEASE(buffer->logged_count, buffer->logged_count - 1);
+        count(&buffer->counters, call->key, call->self, call->total);
+    }
 }
 
 void thread_buffer_count_call(struct thread_buffer *buffer, uint16_t op, uint16_t caller,
-                              uint64_t self, uint64_t total, uint32_t weight) {
-    uint64_t *calls =
-        counter_table_values(&buffer->counters, counter_key(COUNTER_CALLS, op, caller));
-    if (UNLIKELY(!calls)) return;
-    calls[COLUMN_CALLS] += weight;
-    calls[COLUMN_SELF] += self;
-    calls[COLUMN_TOTAL] += total * weight;
-    if (total > calls[COLUMN_LONGEST]) calls[COLUMN_LONGEST] = total;
-
-    unsigned bucket = latency_bucket(total);
-    uint64_t key = counter_key(COUNTER_LATENCY, op, (uint16_t)(bucket / COUNTER_COLUMNS));
-    uint64_t *buckets = counter_table_values(&buffer->counters, key);
-    if (LIKELY(buckets)) buckets[bucket % COUNTER_COLUMNS] += weight;
+                              uint64_t self, uint64_t total) {
+    union timing_key key = {.kind = TIMED, .op = op, .caller = caller};
+    timings_count(&buffer->counters, key, self, total);
 }
 
-void thread_buffer_count_nested(struct thread_buffer *buffer, uint16_t op, uint64_t time) {
+COLD void thread_buffer_count_nested(struct thread_buffer *buffer, uint16_t op, uint64_t time) {
     uint64_t *values = counter_table_values(&buffer->counters, counter_key(COUNTER_NESTED, op, 0));
     if (values) values[0] += time;
 }

@@ -14,47 +14,69 @@
 // This is a pthread key, because thread-local storage would call malloc in a thread's first hook.
 // Also, only a key tells us when the thread ends.
 static pthread_key_t state_key;
-static struct thread *states[MAX_THREADS];
+static struct thread states[MAX_THREADS];
 static uint32_t states_count;
-static uint32_t current_epoch;
 static uint32_t pin_count;
 static void (*on_uncounted_work)(void);
 static bool is_out_of_memory;
+static const void *our_thread;
 static struct thread_buffer *spare_buffer;
 
-// A shortcut past pthread_getspecific(), which every hook would otherwise call.
-static struct thread *recent_states[1 << RECENT_BITS];
+static uint32_t current_epoch;
+
+// A shortcut past pthread_getspecific(), which every hook would otherwise call. It only has states
+// of the current epoch. A child of a raw clone() runs no fork handler, and must not count into its
+// parent's counter file, so the kernel zeroes these pages in every child.
+static struct {
+    _Alignas(PAGE_BYTES) struct thread *states[1 << RECENT_BITS];
+    bool is_usable;
+} recent;
 
 static const void *control_block(void) {
     return __builtin_thread_pointer();
 }
 
-static void forget_calls(struct thread *thread) {
+static struct thread **recent_state(void) {
+    return &recent.states[fib_hash((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
+}
+
+static void forget_calls(struct thread *thread, uint32_t tid) {
     RELEASE(thread->depth, 0);
+    STORE(thread->suspended_count, 0);
     STORE(thread->leader, 0);
     STORE(thread->role, 0);
-    thread->frame_count = thread->dropped_ranges = 0;
-    thread->beam_size = thread->next_samples = 0;
-    thread->is_in_region = false;
+    thread->frame_count = thread->dropped_ranges = thread->span_count = thread->node_count = 0;
+    thread->beam_size = 0;
+    thread->is_in_region = thread->is_before_node = false;
+    status_set_depth(thread->status, 0);
+    STORE(thread->status->span, 0);
+    STORE(thread->status->tid, tid);
 }
 
 static void release_state(void *state) {
     struct thread *thread = state;
-    forget_calls(thread);
+    if (thread->epoch == threads_epoch()) forget_calls(thread, 0);
+    CAS(*recent_state(), thread, NULL);
+    RELEASE(thread->epoch, 0);
     RELEASE(thread->owner, NULL);
 }
 
 bool threads_init(void) {
-    return pthread_key_create(&state_key, release_state) == 0;
+    pages_wipe_on_fork(&recent, sizeof recent);
+    return counter_file_init() && pthread_key_create(&state_key, release_state) == 0;
 }
 
 void threads_forget_after_fork(void) {
-    // Any of them may have been half written, so none is used again.
-    memset(states, 0, sizeof states);
-    memset(recent_states, 0, sizeof recent_states);
-    states_count = pin_count = current_epoch = 0;
+    // The forking thread may be in a hook, so the tables stay mapped, and go to new threads.
+    for (uint32_t index = 0; index < threads_count(); index++)
+        states[index] = (struct thread){.tables = states[index].tables,
+                                        .status = &counter_file->statuses[index],
+                                        .has_no_buffer = true};
+    pin_count = current_epoch = 0;
     spare_buffer = NULL;
+    our_thread = NULL;
     pthread_setspecific(state_key, NULL);
+    counter_file_forget_after_fork();
 }
 
 uint32_t threads_epoch(void) {
@@ -65,21 +87,28 @@ void threads_on_uncounted_work(void (*callback)(void)) {
     STORE(on_uncounted_work, callback);
 }
 
-COLD void threads_note_uncounted_work(void) {
+COLD static bool note_uncounted_work(void) {
     void (*callback)(void) = LOAD(on_uncounted_work);
     if (callback) callback();
+    return threads_epoch();
+}
+
+bool threads_are_counting(void) {
+    return LIKELY(threads_epoch()) || note_uncounted_work();
 }
 
 void threads_start(uint32_t epoch) {
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
         struct thread_buffer *buffer =
-            thread && thread->has_no_buffer ? thread_buffer_create() : NULL;
+            thread && thread->has_no_buffer ? counter_file_add_buffer() : NULL;
         if (!buffer) continue;
         thread->has_no_buffer = false;
         thread_return_buffer(thread, buffer);
     }
+    STORE(counter_file->status_count, threads_count());
     STORE(is_out_of_memory, false);
+    STORE(recent.is_usable, true);
     (void)EXCHANGE(current_epoch, epoch);
 }
 
@@ -100,7 +129,7 @@ uint32_t threads_count(void) {
 }
 
 struct thread *threads_get(uint32_t index) {
-    return ACQUIRE(states[index]);
+    return ACQUIRE(states[index].tables) ? &states[index] : NULL;
 }
 
 static struct thread *reuse_state(void) {
@@ -112,19 +141,29 @@ static struct thread *reuse_state(void) {
     return NULL;
 }
 
-static struct thread *create_state(void) {
-    if (threads_count() == MAX_THREADS || LOAD(is_out_of_memory)) return NULL;
+static struct thread *add_state(void) {
     uint32_t index = FETCH_ADD(states_count, 1);
     if (index >= MAX_THREADS) return NULL;
-    struct thread *thread = pages_reserve(sizeof *thread);
-    if (thread) thread->buffer = thread_buffer_create();
-    if (!thread || !thread->buffer) {
+    struct thread *thread = &states[index];
+    struct thread_tables *tables = pages_reserve(sizeof *tables);
+    if (!tables || !(thread->buffer = counter_file_add_buffer())) {
         // Remember the failure, so that later hooks don't repeat the system call.
         STORE(is_out_of_memory, true);
         return NULL;
     }
-    thread->owner = control_block();
-    RELEASE(states[index], thread);
+    thread->status = &counter_file->statuses[index];
+    STORE(thread->owner, control_block());
+    RELEASE(thread->tables, tables);
+    FETCH_ADD(counter_file->status_count, 1);
+    return thread;
+}
+
+// The epoch is pinned, so that the counter file stays open while a buffer is added to it.
+static struct thread *create_state(void) {
+    if (threads_count() == MAX_THREADS || LOAD(is_out_of_memory) || !threads_pin_epoch())
+        return NULL;
+    struct thread *thread = add_state();
+    threads_unpin_epoch();
     return thread;
 }
 
@@ -132,7 +171,7 @@ COLD static struct thread *claim_state(void) {
     struct thread *thread = reuse_state();
     if (!thread) thread = create_state();
     if (thread && pthread_setspecific(state_key, thread) == 0) {
-        thread->is_ours = false;
+        thread->is_ours = control_block() == LOAD(our_thread);
         thread->random_state = (uint32_t)clock_fast();
         STORE(thread->tid, (uint32_t)syscall(SYS_gettid));
         return thread;
@@ -142,30 +181,42 @@ COLD static struct thread *claim_state(void) {
     return NULL;
 }
 
-struct thread *thread_current(void) {
-    uint32_t epoch = threads_epoch();
-    if (UNLIKELY(!epoch)) return NULL;
-    struct thread **recent =
-        &recent_states[fib_hash((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
-    struct thread *thread = ACQUIRE(*recent);
-    if (UNLIKELY(!thread || LOAD(thread->owner) != control_block())) {
-        if (!(thread = pthread_getspecific(state_key)) && !(thread = claim_state())) return NULL;
-        RELEASE(*recent, thread);
-    }
-    if (UNLIKELY(thread->epoch != epoch)) {
+INLINED struct thread *thread_if_recent(void) {
+    struct thread *thread = ACQUIRE(*recent_state());
+    return LIKELY(thread && LOAD(thread->owner) == control_block()) ? thread : NULL;
+}
+
+COLD static struct thread *look_up_state(void) {
+    uint32_t epoch = LOAD(recent.is_usable) ? threads_epoch() : 0;
+    struct thread *thread = epoch ? pthread_getspecific(state_key) ?: claim_state() : NULL;
+    if (!thread) return NULL;
+    if (thread->epoch != epoch) {
         // Calls from before a gap in the counting may have ended unseen.
-        forget_calls(thread);
+        forget_calls(thread, thread->tid);
         RELEASE(thread->epoch, epoch);
     }
+    // If the epoch has ended meanwhile, the shortcuts may have been cleared just before this one.
+    (void)EXCHANGE(*recent_state(), thread);
+    if (threads_epoch() != epoch) STORE(*recent_state(), NULL);
     return thread;
 }
 
-void thread_mark_ours(void) {
-    struct thread *thread = claim_state();
-    if (thread) thread->is_ours = true;
+INLINED struct thread *thread_current(void) {
+    return thread_if_recent() ?: look_up_state();
 }
 
-struct thread_buffer *thread_take_buffer(struct thread *thread) {
+INLINED struct thread *thread_at_work(void) {
+    struct thread *thread = thread_if_recent();
+    if (UNLIKELY(!thread) && threads_are_counting()) thread = look_up_state();
+    return LIKELY(thread && !thread->is_ours) ? thread : NULL;
+}
+
+void thread_set_ours(bool is_ours) {
+    if (is_ours) STORE(our_thread, control_block());
+    else CAS(our_thread, control_block(), NULL);
+}
+
+INLINED struct thread_buffer *thread_take_buffer(struct thread *thread) {
     struct thread_buffer *buffer = EXCHANGE(thread->buffer, NULL);
     if (LIKELY(buffer && thread->epoch == threads_epoch())) return buffer;
     if (buffer) thread_return_buffer(thread, buffer);
@@ -183,7 +234,7 @@ void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t
     if (UNLIKELY(!buffer)) return;
     uint64_t *values = counter_table_values(&buffer->counters, key);
     if (LIKELY(values)) values[column] += amount;
-    buffer->overhead.cost += cost;
+    buffer->overhead.fixed += cost;
     thread_return_buffer(thread, buffer);
 }
 
@@ -198,7 +249,7 @@ static struct thread_buffer *await_buffer(struct thread *thread, uint64_t deadli
 }
 
 void threads_collect(void (*drain)(struct thread_buffer *), uint64_t timeout) {
-    if (!spare_buffer && !(spare_buffer = thread_buffer_create())) return;
+    if (!spare_buffer && !(spare_buffer = counter_file_add_buffer())) return;
     uint64_t deadline = clock_monotonic() + timeout;
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
@@ -217,18 +268,24 @@ static bool take_buffer_away(struct thread *thread, uint64_t deadline) {
     for (struct thread_buffer *buffer;
          !thread->has_no_buffer && (buffer = await_buffer(thread, deadline));)
         if ((thread->has_no_buffer = CAS(thread->buffer, buffer, NULL)))
-            thread_buffer_destroy(buffer);
+            counter_file_remove_buffer(buffer);
     return thread->has_no_buffer;
 }
 
 bool threads_stop(uint64_t timeout) {
     (void)EXCHANGE(current_epoch, 0);
+    for (size_t i = 0; i < LENGTH(recent.states); i++)
+        if (LOAD(recent.states[i])) STORE(recent.states[i], NULL);
     uint64_t deadline = clock_monotonic() + timeout;
     bool have_all_left = true;
-    for (uint32_t index = 0; index < threads_count(); index++)
-        if (threads_get(index)) have_all_left &= take_buffer_away(threads_get(index), deadline);
     while (ACQUIRE(pin_count) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
-    thread_buffer_destroy(EXCHANGE(spare_buffer, NULL));
+    for (uint32_t index = 0; index < threads_count(); index++) {
+        struct thread *thread = threads_get(index);
+        if (!thread) continue;
+        have_all_left &= take_buffer_away(thread, deadline);
+        pages_clear(thread->tables, sizeof *thread->tables);
+    }
+    counter_file_remove_buffer(EXCHANGE(spare_buffer, NULL));
     return have_all_left && clock_monotonic() < deadline;
 }
 

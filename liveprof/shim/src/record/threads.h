@@ -5,32 +5,45 @@
 // NULL. A hook never waits for the collector.
 #pragma once
 
-#include "record/thread_buffer.h"
+#include "record/counter_file.h"
 
-#define MAX_THREADS 2048
-#define MAX_DEPTH 128
 #define OP_CACHE_BITS 8
 #define LINE_CACHE_BITS 9
+#define MAX_OPEN_NODES 255
+#define MAX_OPEN_SPANS 32
+#define MAX_SUSPENDED 4096
 
 // How a call's time goes to its module.
 enum attribution { IS_NOT_ATTRIBUTED, IS_SAMPLED, IS_IN_ITS_MODULE, IS_ITS_MODULE };
 
-// A call in progress. Other threads read `token`, `op`, `start`, `self`, `weight` and
-// `is_operator`.
+// `call_trees.h` explains the last two. Every other call is plain, and always timed.
+enum call_role { PLAIN_CALL, ROOT_CALL, NESTED_CALL };
+
+// A call in progress. Other threads read `token`, `op`, `start` and `self`.
 struct call {
-    const void *token;  // Names the call at its end; NULL once another thread has ended it.
+    _Alignas(64) const void *token;  // Names the call at its end; NULL once another has ended it.
     uint64_t start;
     uint64_t self;
     uint16_t op;
     uint16_t caller;
     uint16_t owner;  // The op that its allocations are charged to.
     uint16_t module;
-    bool is_operator;
-    bool is_detailed;
+    const void *task;  // Of a range: see `ranges.h`.
+    uint32_t signature;
+    uint16_t detail_quota;  // The quota that pays for its details.
+    uint8_t role;
     uint8_t attribution;
-    uint8_t weight;  // How many calls it stands for.
-    bool is_of_torch;
+    uint8_t rarity;      // Its details stand for those of 2 to this power of calls.
+    uint8_t first_node;  // Of a root: where its part of the thread's `nodes` begins.
+    uint8_t cost;        // Of its hooks, in tens of the units of `budget.h`.
+    bool is_operator;
+    bool is_traced;
+    bool is_detailed;
+    bool is_wrapped;       // Its token is the frame of a trampoline.
+    bool awaits_dispatch;  // Of a wrapped root: the engine has not announced this very call yet.
+    bool is_too_large;     // Of a root: its nested calls do not fit into a call tree.
 };
+_Static_assert(sizeof(struct call) == 64, "a call is one cache line");
 
 struct hooked_call;
 
@@ -48,33 +61,51 @@ struct cached_line {
     bool is_module_method;
 };
 
+// The large parts of a thread's state. Their pages are given back between epochs, even under a
+// running hook, so any of this may turn to zeros at any time. The counts are in `struct thread`.
+struct thread_tables {
+    uint16_t op_cache[1 << OP_CACHE_BITS];
+    uint64_t spans[MAX_OPEN_SPANS];  // Entries as in a status, oldest first.
+    struct call calls[MAX_DEPTH];
+    struct hooked_frame frames[MAX_DEPTH];
+    struct tree_node nodes[MAX_OPEN_NODES];  // Of the traced roots in progress.
+    struct cached_line line_cache[1 << LINE_CACHE_BITS];
+    struct inputs inputs[MAX_DEPTH];  // The inputs of each detailed call in `calls`.
+    struct call suspended[MAX_SUSPENDED];
+};
+
+// The first cache line has all that the hooks of an untraced call use.
 struct thread {
+    _Alignas(64) const void *owner;  // Its thread's control block, or NULL while the state is free.
     struct thread_buffer *buffer;
-    const void *owner;   // Its thread's control block, or NULL while the state is free.
-    bool has_no_buffer;  // This is true between epochs. Only the collector uses it.
-    bool is_ours;        // The shim's own work is not the target's.
-    uint32_t tid;
-    uint32_t epoch;  // The epoch in which `calls` began.
-    uint32_t depth;
-    uint64_t last_tensor_id;
+    struct thread_tables *tables;
+    struct status *status;
     uint64_t last_switch;  // When the innermost call last changed.
-    uint32_t self_weight;  // The sampling weight of the time since then.
+    uint32_t epoch;        // The epoch in which the calls in progress began.
+    uint32_t depth;
     uint32_t random_state;
     uint32_t frame_count;
+    uint16_t suspended_count;
+    uint8_t node_count;
+    bool is_ours;           // The shim's own work is not the target's.
+    bool is_before_node;    // The next thing that it does is to evaluate a backward node.
+    bool is_skipping_call;  // It is announcing a call that a wrapper is about to count.
+
+    bool has_no_buffer;  // This is true between epochs. Only the collector uses it.
+    bool is_in_region;
+    uint32_t tid;
+    uint64_t last_tensor_id;
+    uint64_t context_version;  // Python changes this at each switch of tasks.
+    uint32_t span_count;
     uint32_t dropped_ranges;  // Ranges that were pushed with no room, and are not yet popped.
     uint32_t leader;          // The tid of its OpenMP team's leader. The collector reads this.
     uint16_t role;            // An id in `op_names`. The collector reads this.
-    bool is_in_region;
+    uint16_t unnamed_entry;   // The entry to PyTorch that it has just passed, plus 1, if unnamed.
+    uint16_t drawn_quota;     // These two are for the call whose details it has just asked for.
+    uint8_t drawn_rarity;
     uint8_t last_gpu;        // The ordinal of the GPU that it last allocated on.
     uint64_t beam_size;      // Zero outside a search for tokens.
     uint64_t search_inputs;  // The search's number of inputs, until its first step.
-    uint64_t next_samples;
-    uint32_t samples_left;
-    struct call calls[MAX_DEPTH];
-    struct hooked_frame frames[MAX_DEPTH];
-    uint16_t op_cache[1 << OP_CACHE_BITS];
-    struct cached_line line_cache[1 << LINE_CACHE_BITS];
-    struct inputs inputs[MAX_DEPTH];  // The inputs of each detailed call in `calls`.
 };
 
 bool threads_init(void);
@@ -85,21 +116,16 @@ void threads_forget_after_fork(void);
 // Hooks count while the epoch is not zero. Each stretch of counting has a new one.
 uint32_t threads_epoch(void);
 void threads_start(uint32_t epoch);
-// Ends the epoch, and takes all thread buffers away. Returns true once no hook holds a buffer or
+// Ends the epoch, and gives back the threads' memory. Returns true once no hook holds a buffer or
 // has pinned the epoch, after which none can. Returns false if one still does after `timeout`.
 bool threads_stop(uint64_t timeout);
 
-// A forked child under `liveprof run` keeps its hooks but counts nothing, until it turns out to do
-// work. `callback` tells it so. It runs on the target's thread, and is NULL in any other process.
+// A forked child keeps its hooks but counts nothing, until it turns out to do work. `callback` then
+// starts the counting. It runs on the target's thread, and is NULL in any other process.
 void threads_on_uncounted_work(void (*callback)(void));
-void threads_note_uncounted_work(void);
 
 // A hook asks this at the start of an op or a span.
-static inline bool threads_are_counting(void) {
-    if (LIKELY(threads_epoch())) return true;
-    threads_note_uncounted_work();
-    return false;
-}
+bool threads_are_counting(void);
 
 // Keeps the epoch's tables mapped, for a hook that uses them but holds no thread buffer. If this
 // returns true, the hook must unpin the epoch afterwards.
@@ -108,7 +134,16 @@ void threads_unpin_epoch(void);
 
 // The calling thread's state. NULL while nothing counts, or with no room for another thread.
 struct thread *thread_current(void);
-void thread_mark_ours(void);
+// The same for the start of an op or a span, and also NULL on a thread of our own.
+struct thread *thread_at_work(void);
+// The quick part of thread_current(), which calls nothing. NULL only means to ask that instead.
+struct thread *thread_if_recent(void);
+// One thread of ours at a time may call into an engine. It says so at its start and at its end.
+void thread_set_ours(bool is_ours);
+
+static inline uint32_t thread_random(struct thread *thread) {
+    return thread->random_state = thread->random_state * 1664525 + 1013904223;
+}
 
 // Returns NULL if counting has stopped, or if a signal handler entered a hook within a hook.
 struct thread_buffer *thread_take_buffer(struct thread *thread);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engines/instances.h"
+#include "engines/ort_kernels.h"
 #include "gpu/cuda/cuda_thread.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
@@ -9,12 +10,13 @@
 #include "memory/tensor_table.h"
 #include "python/python_lines.h"
 #include "record/budget.h"
-#include "record/calls.h"
 #include "record/capture.h"
 #include "record/modules.h"
+#include "record/ranges.h"
 #include "record/sampling.h"
 #include "server/events.h"
 #include "server/hooks.h"
+#include "server/merging.h"
 #include "sim/simulation.h"
 
 #define TOTAL_ROWS 262144
@@ -26,7 +28,7 @@
 #define FINAL_TIMEOUT (50 * MILLISECOND)
 
 struct summary {
-    uint64_t duration, covered, dropped, cost;
+    uint64_t duration, dropped, cost, with_sampled_tensors;
     struct memory_level memory[DEVICES];
 };
 
@@ -65,7 +67,7 @@ static void discard_buffer(struct thread_buffer *buffer) {
 bool collector_stop(void) {
     if (!threads_stop(STOP_TIMEOUT)) return false;
     simulation_collect(discard_buffer, FINAL_TIMEOUT);
-    calls_forget_background();
+    ranges_forget_background();
     allocations_forget();
     gpu_memory_forget();
     tensor_scan_destroy();
@@ -78,16 +80,27 @@ bool collector_stop(void) {
     return true;
 }
 
+static void note_tick_in_file(void) {
+    STORE(counter_file->clock_offset, last_tick - last_tick_fast);
+    STORE(counter_file->counts_memory, hooks_count_memory());
+    STORE(counter_file->samples_tensors,
+          allocations_are_sampled() || LOAD(sampling.tensor_weight) > 1);
+    RELEASE(counter_file->last_tick, last_tick);
+}
+
 bool collector_start(void) {
     static uint32_t epochs;
     // Stop again, in case a thread slept inside a hook through the last stop.
     if (!collector_stop() || !create_tables()) return false;
+    counter_file_clear();
+    counter_file_open();
+    ort_forget_kernels();
     take_drops();
     epoch_summary = (struct summary){0};
     epoch_start = last_tick = clock_monotonic();
     last_tick_fast = clock_fast();
     budget_reset();
-    sampling_take_gaps(clock_monotonic());
+    note_tick_in_file();
     threads_start(++epochs);
     return true;
 }
@@ -103,10 +116,14 @@ static void merge_reservoir(struct tensor_reservoir *into, const struct tensor_r
 
 static void drain_buffer(struct thread_buffer *buffer) {
     const struct counter_table *counts = &buffer->counters;
+    thread_buffer_count_log(buffer);
     budget_add(buffer);
-    for (const struct counter_row *row = counts->rows; row < counts->rows + counts->count; row++)
-        counter_table_merge_row(row_kind(row) == COUNTER_MODULE ? &module_counts : &tick_counts,
-                                row);
+    for (const struct counter_row *row = counts->rows; row < counts->rows + counts->count; row++) {
+        struct counter_table *into =
+            row_kind(row) == COUNTER_MODULE ? &module_counts : &tick_counts;
+        uint16_t unknown = merge_row(into, row, &counter_file->call_trees);
+        if (unknown) sampling_forgive(unknown, clock_fast());
+    }
     merge_reservoir(&samples->shaped, &buffer->shaped);
     merge_reservoir(&samples->unshaped, &buffer->unshaped);
     for (size_t i = 0; buffer->has_call_samples && i < CALL_SAMPLES; i++)
@@ -131,8 +148,8 @@ static void write_samples(struct batch *batch) {
 }
 
 static void write_summary(struct batch *batch, const struct summary *summary) {
-    BATCH_NUMBERS(batch, "tick", summary->duration, summary->covered, summary->dropped,
-                  summary->cost);
+    BATCH_NUMBERS(batch, "tick", summary->duration, summary->duration, summary->dropped,
+                  summary->cost, summary->with_sampled_tensors);
     const char *engine = ACQUIRE(announced_engine);
     if (engine) {
         batch_event(batch, "engine", 2);
@@ -143,17 +160,19 @@ static void write_summary(struct batch *batch, const struct summary *summary) {
     for (uint8_t device = 0; device < DEVICES && hooks_count_memory(); device++) {
         if (device != CPU && !summary->memory[device].is_used && !gpu_memory_is_known(device))
             continue;
-        batch_event(batch, "memory_level", 3);
-        pack_device(batch->out, device);
-        pack_uint(batch->out, summary->memory[device].live);
-        pack_uint(batch->out, summary->memory[device].peak);
+        write_memory_level(batch, device, &summary->memory[device]);
     }
     gpu_memory_write_pools(batch);
 }
 
+static void write_threads(struct batch *batch) {
+    write_calls_in_progress(batch, counter_file, clock_fast());
+    write_roles(batch);
+}
+
 static void add_to_epoch(const struct summary *tick) {
     epoch_summary.duration += tick->duration;
-    epoch_summary.covered += tick->covered;
+    epoch_summary.with_sampled_tensors += tick->with_sampled_tensors;
     epoch_summary.cost += tick->cost;
     epoch_summary.dropped += tick->dropped;
     for (uint8_t device = 0; device < DEVICES; device++) {
@@ -167,6 +186,7 @@ static void add_to_epoch(const struct summary *tick) {
 void collector_write_tick(struct packer *out, bool is_final) {
     counter_table_empty(&tick_counts);
     if (is_final) cuda_flush(true);
+    (void)EXCHANGE(counter_file->last_tick, NEVER);
     threads_collect(drain_buffer, is_final ? FINAL_TIMEOUT : TICK_TIMEOUT);
     simulation_collect(drain_buffer, FINAL_TIMEOUT);
     uint64_t now = clock_monotonic(), now_fast = clock_fast();
@@ -181,9 +201,9 @@ void collector_write_tick(struct packer *out, bool is_final) {
     uint64_t duration = hook_set_is_empty(hooks_active()) ? 0 : now - last_tick;
     struct summary summary = {
         .duration = duration,
-        .covered = clock_between(sampling_take_gaps(now), duration),
         .dropped = take_drops(),
-        .cost = budget_end_tick(duration, hooks_budget()),
+        .cost = budget_end_tick(duration),
+        .with_sampled_tensors = allocations_are_sampled() ? duration : 0,
     };
     for (uint8_t device = 0; device < DEVICES; device++)
         summary.memory[device] = allocations_take_level(device);
@@ -192,28 +212,30 @@ void collector_write_tick(struct packer *out, bool is_final) {
     struct batch batch = batch_begin(out, now);
     write_summary(&batch, &summary);
     write_counters(&batch, &tick_counts);
-    write_calls_in_progress(&batch);
+    write_threads(&batch);
     tensor_scan_write_changes(&batch, is_final ? UINT64_MAX : last_tick_fast);
     write_samples(&batch);
     gpu_memory_write_failure(&batch);
     simulation_write_tick(&batch);
     // Names come last, because hooks keep adding them, and any of them may be used above.
+    uint32_t logged = ACQUIRE(counter_file->name_log_end);
     write_names(&batch, &names_reported);
     batch_end(&batch);
 
-    hooks_maintain();
     last_tick = now;
     last_tick_fast = now_fast;
+    STORE(counter_file->name_log_sent, logged);
+    note_tick_in_file();
 }
 
-void collector_write_keyframe(struct packer *out) {
+void collector_write_keyframe(struct packer *out, uint32_t pauses) {
     struct batch batch = batch_begin(out, last_tick);
     batch_event(&batch, "keyframe", 2);
     pack_string(out, "hooks");
-    pack_uint(out, epoch_start);
+    pack_uint(out, epoch_start + pauses);
     write_summary(&batch, &epoch_summary);
     write_counters(&batch, &epoch_counts);
-    write_calls_in_progress(&batch);
+    write_threads(&batch);
     tensor_scan_write_all(&batch);
     simulation_write_keyframe(&batch);
     write_names(&batch, &(struct names_reported){0});

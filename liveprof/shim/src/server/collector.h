@@ -18,5 +18,6 @@ bool collector_stop(void);
 // Writes a frame of what has changed since the last one. A tick that `is_final` lists the youngest
 // tensors too, since there may be no later one for them to outlive.
 void collector_write_tick(struct packer *out, bool is_final);
-// Writes a frame with the totals and the state as of the last tick.
-void collector_write_keyframe(struct packer *out);
+// Writes a frame with the totals and the state as of the last tick. To a subscriber, what was
+// counted during its `pauses` is not its own, so each of those starts an epoch with another id.
+void collector_write_keyframe(struct packer *out, uint32_t pauses);

@@ -21,9 +21,9 @@ static const struct counter_row *write_latency(struct batch *batch, const struct
     struct open_array pairs = pack_array_begin(batch->out);
     unsigned previous = 0;
     for (; row < end && row_kind(row) == COUNTER_LATENCY && row_op(row) == op; row++) {
-        for (unsigned column = 0; column < COUNTER_COLUMNS; column++) {
+        for (unsigned column = 0; column < BUCKETS_PER_ROW; column++) {
             if (!row->values[column]) continue;
-            unsigned bucket = row_detail(row) * COUNTER_COLUMNS + column;
+            unsigned bucket = row_detail(row) * BUCKETS_PER_ROW + column;
             pack_uint(batch->out, bucket - previous);
             pack_uint(batch->out, row->values[column]);
             pairs.count += 2;
@@ -39,7 +39,8 @@ static void write_row(struct batch *batch, const struct counter_row *row) {
     switch (row_kind(row)) {
     case COUNTER_CALLS:
         BATCH_NUMBERS(batch, "op_calls", row_op(row), row_detail(row), values[COLUMN_CALLS],
-                      values[COLUMN_SELF], values[COLUMN_TOTAL], values[COLUMN_LONGEST]);
+                      values[COLUMN_SELF], values[COLUMN_TOTAL], values[COLUMN_LONGEST],
+                      values[COLUMN_ESTIMATED_CALLS], values[COLUMN_ESTIMATED_SELF]);
         break;
     case COUNTER_NESTED:
         BATCH_NUMBERS(batch, "nested_time", row_op(row), values[0]);
@@ -80,10 +81,10 @@ static void write_row(struct batch *batch, const struct counter_row *row) {
         pack_uint(batch->out, values[COLUMN_BUSY]);
         break;
     case COUNTER_MEMORY:
-        batch_event(batch, "allocations", 2 + COUNTER_COLUMNS);
+        batch_event(batch, "allocations", 6);
         pack_uint(batch->out, row_op(row));
         pack_device(batch->out, row_detail(row));
-        for (int column = 0; column < COUNTER_COLUMNS; column++)
+        for (int column = COLUMN_ALLOCATIONS; column <= COLUMN_FREED; column++)
             pack_uint(batch->out, values[column]);
         break;
     case COUNTER_GAPS:
@@ -124,34 +125,36 @@ void write_call_sample(struct batch *batch, const struct call_sample *sample) {
     }
 }
 
-// The thread keeps running meanwhile. At worst, a call that has just ended is still reported.
-static void write_stack(struct batch *batch, const struct thread *thread) {
-    uint32_t depth = ACQUIRE(thread->depth);
-    if (!depth || ACQUIRE(thread->epoch) != threads_epoch()) return;
-    batch_event(batch, "thread_calls", 2);
-    pack_uint(batch->out, LOAD(thread->tid));
-    struct open_array stack = pack_array_begin(batch->out);
-    for (const struct call *call = thread->calls; call < thread->calls + depth; call++) {
-        if (!ACQUIRE(call->token)) continue;
-        pack_array(batch->out, 2);
-        pack_uint(batch->out, LOAD(call->op));
-        uint64_t start = LOAD(call->start);
-        pack_uint(batch->out, clock_between(start, clock_fast()));
-        stack.count++;
+void write_memory_level(struct batch *batch, uint8_t device, const struct memory_level *level) {
+    uint64_t live = LOAD(level->live), peak = LOAD(level->peak);
+    batch_event(batch, "memory_level", 3);
+    pack_device(batch->out, device);
+    pack_uint(batch->out, live);
+    pack_uint(batch->out, peak > live ? peak : live);
+}
+
+void write_calls_in_progress(struct batch *batch, const struct counter_file *file, uint64_t now) {
+    uint32_t status_count = LOAD(file->status_count);
+    for (uint32_t index = 0; index < status_count && index < MAX_THREADS; index++) {
+        uint64_t calls[MAX_DEPTH], tid = LOAD(file->statuses[index].tid);
+        uint32_t count = tid ? status_read(&file->statuses[index], calls) : 0;
+        if (!count) continue;
+        batch_event(batch, "thread_calls", 2);
+        pack_uint(batch->out, tid);
+        pack_array(batch->out, count);
+        for (uint32_t i = 0; i < count; i++) {
+            pack_array(batch->out, 2);
+            pack_uint(batch->out, status_op(calls[i]));
+            pack_uint(batch->out, clock_between(status_start(calls[i]), now));
+        }
     }
-    pack_array_end(batch->out, stack);
 }
 
-static void write_role(struct batch *batch, const struct thread *thread) {
-    uint64_t role = LOAD(thread->role), leader = LOAD(thread->leader);
-    if ((role || leader) && ACQUIRE(thread->epoch) == threads_epoch())
-        BATCH_NUMBERS(batch, "thread_role", LOAD(thread->tid), role, leader);
-}
-
-void write_calls_in_progress(struct batch *batch) {
+void write_roles(struct batch *batch) {
     for (uint32_t index = 0; index < threads_count(); index++) {
         const struct thread *thread = threads_get(index);
-        if (thread) write_stack(batch, thread);
-        if (thread) write_role(batch, thread);
+        uint64_t role = thread ? LOAD(thread->role) : 0, leader = thread ? LOAD(thread->leader) : 0;
+        if ((role || leader) && ACQUIRE(thread->epoch) == threads_epoch())
+            BATCH_NUMBERS(batch, "thread_role", LOAD(thread->tid), role, leader);
     }
 }

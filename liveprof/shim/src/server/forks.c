@@ -9,13 +9,12 @@
 #include "python/instrument.h"
 #include "python/python_api.h"
 #include "record/capture.h"
+#include "server/heirs.h"
 #include "server/server.h"
 #include "server/stream.h"
 #include "sim/simulation.h"
 
 static bool has_paused_server;  // Under the fork lock.
-static void (*join_launcher)(void);
-static bool is_followed;
 
 // From Python 3.12, `os.fork()` prints a warning if the process has another thread just afterwards.
 // So the server thread ends before the fork, and starts again once that call has returned.
@@ -55,27 +54,9 @@ static void in_parent(void) {
     errno = saved_errno;
 }
 
-void forks_follow_children(void (*join)(void)) {
-    STORE(join_launcher, join);
-}
-
-bool forks_stop_following(void) {
-    if (!LOAD(is_followed) || !EXCHANGE(is_followed, false)) return false;
-    int saved_errno = errno;
-    threads_on_uncounted_work(NULL);
-    hooks_remove_inherited();
-    instrument_withdraw(~0u);
-    errno = saved_errno;
-    return true;
-}
-
-static void on_first_work(void) {
-    if (forks_stop_following()) LOAD(join_launcher)();
-}
-
 static void in_child(void) {
-    is_followed |= join_launcher && (!hook_set_is_empty(hooks_active()) || instrument_is_in_use());
-    threads_on_uncounted_work(is_followed ? on_first_work : NULL);
+    int saved_errno = errno;
+    bool is_followed = heirs_note_after_fork();
     hooks_forget_after_fork(is_followed);
     instrument_forget_after_fork(is_followed);
     capture_forget_after_fork();
@@ -83,6 +64,7 @@ static void in_child(void) {
     simulation_forget_after_fork();
     server_forget_after_fork();
     fork_unlock();
+    errno = saved_errno;
 }
 
 bool forks_watch(void) {

@@ -2,11 +2,12 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/fork_lock.h"
 #include "engines/function_slots.h"
-#include "engines/torch_callbacks.h"
-#include "engines/torch_factories.h"
+#include "engines/torch/api.h"
+#include "engines/torch/entries.h"
+#include "engines/torch/factories.h"
+#include "engines/torch/op_hooks.h"
 #include "gpu/cuda/cuda_thread.h"
 #include "gpu/kernels.h"
 #include "memory/allocator_hooks.h"
@@ -15,17 +16,20 @@
 #include "record/capture.h"
 #include "record/ranges.h"
 
+#define CAREFUL_TICKS 4
+#define MAINTENANCE_TICKS 32
+
 static struct hook_set active;
-static uint64_t next_change = NEVER;
+static uint32_t ticks_since_change;
 static bool is_frozen;
 
 struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *problems) {
     *problems = (struct plan_problems){0};
     if (plan->has_python) python_use(&plan->interpreter);
     if (LOAD(is_frozen) || python_is_finalizing()) return active;
-    if (plan->has_callbacks) problems->callbacks = torch_callbacks_find(&plan->callbacks);
+    if (plan->has_callbacks) problems->callbacks = op_hooks_find(&plan->callbacks);
     if (plan->has_allocator) problems->allocator = allocator_hooks_find(&plan->allocator);
-    if (plan->has_tensors) problems->tensors = torch_callbacks_allow_details(&plan->tensors);
+    if (plan->has_tensors) problems->tensors = op_hooks_allow_details(&plan->tensors);
     if (plan->has_tensors && !problems->tensors) torch_factories_find(&plan->callbacks);
     if (plan->has_lines) problems->lines = python_lines_enable(&plan->lines);
     if (*plan->cupti) cuda_use_cupti(plan->cupti);
@@ -47,8 +51,11 @@ struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *pro
 }
 
 void hook_set_add(struct hook_set *sum, const struct hook_set *part) {
-    sum->is_exact |= part->is_exact;
-    if (part->budget > sum->budget) sum->budget = part->budget;
+    // A subscriber that counts nothing has no say in how others' counts are made.
+    if (!hook_set_is_empty(*part)) {
+        sum->is_exact |= part->is_exact || !part->budget;
+        if (part->budget > sum->budget) sum->budget = part->budget;
+    }
     sum->counts_ranges |= part->counts_ranges;
     sum->watches_cuda |= part->watches_cuda;
     sum->times_kernels |= part->times_kernels;
@@ -60,10 +67,9 @@ void hook_set_add(struct hook_set *sum, const struct hook_set *part) {
 }
 
 bool hook_set_exceeds(const struct hook_set *first, const struct hook_set *second) {
-    struct hook_set sum = *second;
-    hook_set_add(&sum, first);
-    return sum.times_ops != second->times_ops || sum.reads_details != second->reads_details ||
-           memcmp(&sum.functions, &second->functions, sizeof sum.functions);
+    for (size_t i = 0; i < LENGTH(first->functions.bits); i++)
+        if (first->functions.bits[i] & ~second->functions.bits[i]) return true;
+    return first->times_ops > second->times_ops || first->reads_details > second->reads_details;
 }
 
 bool hook_set_keeps_more_state(const struct hook_set *first, const struct hook_set *second) {
@@ -83,45 +89,42 @@ bool hooks_count_memory(void) {
 }
 
 // Nothing is sampled while kernels are timed, since each needs the op that launched it. A capture
-// needs every call too.
-static uint32_t budget_of(const struct hook_set *hooks) {
-    return hooks->is_exact || hooks->times_kernels || capture_is_on() ? 0 : hooks->budget;
-}
-
+// needs every call too, and without the gate there is no way to skip one.
 uint32_t hooks_budget(void) {
-    return budget_of(&active);
+    bool lacks_gate = active.times_ops && op_hooks_gate_problem();
+    return active.is_exact || active.times_kernels || capture_is_on() || lacks_gate ? 0
+                                                                                    : active.budget;
 }
 
-void hooks_follow_schedule(void) {
-    if (!hooks_budget()) sampling_stop();
-    uint64_t now = clock_monotonic();
-    struct sampling_due due = sampling_due(now);
-    due.details &= active.reads_details;
-    fork_lock();
-    if (!is_frozen) torch_callbacks_set(active.times_ops, due);
-    fork_unlock();
-    next_change = sampling_follow(due, now);
+void hooks_follow_budget(void) {
+    budget_set(hooks_budget());
 }
 
-struct plan_problems hooks_apply(struct hook_set wanted) {
+static struct plan_problems install(struct hook_set wanted) {
     struct plan_problems problems = {0};
-    if (hook_set_is_empty(wanted)) sampling_reset();
     fork_lock();
     if (!is_frozen) {
         // Ops are hooked before the allocator, so that no tensor is seen without its op.
-        if (wanted.times_ops > active.times_ops)
-            torch_callbacks_set(true, (struct sampling_due){.operators = true});
+        op_hooks_set(wanted.times_ops, wanted.reads_details);
+        if (wanted.times_ops) problems.gate = op_hooks_gate_problem();
         if (wanted.hooks_allocator) problems.allocator = allocator_hooks_install();
         else allocator_hooks_remove();
         torch_factories_set(wanted.hooks_allocator && wanted.reads_details);
-        ranges_set(wanted.counts_ranges);
+        ranges_set_nvtx(wanted.counts_ranges);
         kernels_set_counting(!hook_set_is_empty(wanted));
         problems.functions = function_slots_apply(&wanted.functions);
         active = wanted;
         if (problems.allocator) active.hooks_allocator = false;
     }
     fork_unlock();
-    hooks_follow_schedule();
+    return problems;
+}
+
+struct plan_problems hooks_apply(struct hook_set wanted) {
+    struct plan_problems problems = install(wanted);
+    ticks_since_change = 0;
+    STORE(counter_file->counts_memory, hooks_count_memory());
+    hooks_follow_budget();
     cuda_set(wanted.watches_cuda && !LOAD(is_frozen), wanted.times_kernels);
     return problems;
 }
@@ -130,13 +133,14 @@ struct hook_set hooks_active(void) {
     return active;
 }
 
-uint64_t hooks_next_change(void) {
-    return next_change;
-}
-
 void hooks_maintain(void) {
-    // This retakes a slot if the lazy binder was already running and wrote it after we did.
-    hooks_apply(active);
+    // This retakes a slot if the lazy binder was already running and wrote it after we did. That
+    // happens at once unless its thread is held up, and there are thousands of slots to check.
+    if (++ticks_since_change <= CAREFUL_TICKS || ticks_since_change % MAINTENANCE_TICKS == 0 ||
+        entries_have_new_names())
+        install(active);
+    hooks_follow_budget();
+    cuda_set(active.watches_cuda && !LOAD(is_frozen), active.times_kernels);
 }
 
 void hooks_freeze(void) {
@@ -147,23 +151,18 @@ void hooks_freeze(void) {
 
 static void remove_all(void) {
     active = (struct hook_set){0};
-    if (!is_frozen) torch_callbacks_set(false, (struct sampling_due){0});
+    if (!is_frozen) op_hooks_set(false, false);
     allocator_hooks_remove();
     torch_factories_set(false);
-    ranges_set(false);
+    ranges_set_nvtx(false);
     function_slots_apply(&active.functions);
 }
 
 void hooks_forget_after_fork(bool stay) {
-    const struct sampling_due operators = {.operators = true};
-    next_change = NEVER;
     threads_forget_after_fork();
     cuda_forget_after_fork();
-    torch_callbacks_unlock_after_fork();
-    sampling_reset();
-    sampling_follow(operators, 0);
-    if (!stay) remove_all();
-    else if (!is_frozen) torch_callbacks_set(active.times_ops, operators);
+    torch_unlock_after_fork();
+    if (!stay && !hook_set_is_empty(active)) remove_all();
 }
 
 void hooks_remove_inherited(void) {

@@ -6,7 +6,7 @@
 
 // Why each part of a plan cannot be hooked. Each is NULL if that part works.
 struct plan_problems {
-    const char *callbacks, *allocator, *tensors, *lines, *functions;
+    const char *callbacks, *allocator, *tensors, *lines, *functions, *gate;
 };
 
 // The parts of a plan that are ready to be turned on.
@@ -39,9 +39,8 @@ struct hook_set hooks_active(void);
 
 // Puts back any hook that was overwritten. Call it at each tick.
 void hooks_maintain(void);
-// Turns the sampled hooks on or off. Call it at the time that hooks_next_change() returns.
-void hooks_follow_schedule(void);
-uint64_t hooks_next_change(void);
+// Call this when a capture has begun.
+void hooks_follow_budget(void);
 
 // The engine's static objects are about to be destroyed, so we must never call it again.
 void hooks_freeze(void);

@@ -9,8 +9,7 @@
 #include "base/clock.h"
 
 #define HOOKS_TIMEOUT (2 * SECOND)
-#define WAITING "?"
-#define NOT_WAITING "!"
+#define GREETING "?"
 
 static void await_answer(int connection) {
     uint64_t deadline = clock_monotonic() + HOOKS_TIMEOUT;
@@ -32,8 +31,7 @@ int launcher_connect(const char *name) {
     return -1;
 }
 
-void launcher_greet(int connection, bool waits) {
-    if (send(connection, waits ? WAITING : NOT_WAITING, 1, MSG_NOSIGNAL) == 1 && waits)
-        await_answer(connection);
+void launcher_greet(int connection) {
+    if (send(connection, GREETING, 1, MSG_NOSIGNAL) == 1) await_answer(connection);
     close(connection);
 }

@@ -4,10 +4,8 @@
 
 #include "base/common.h"
 
-#define MAX_LAUNCHER_NAME 108  // The size of `sun_path`.
-
 // Returns a connection, or -1 if the launcher has gone.
 int launcher_connect(const char *name);
-// Asks the launcher to hook this process, and closes the connection. If `waits` is true, it first
-// waits until the hooks are on, for 2 seconds at most.
-void launcher_greet(int connection, bool waits);
+// Asks the launcher to hook this process, waits for that for 2 seconds at most, and closes the
+// connection.
+void launcher_greet(int connection);

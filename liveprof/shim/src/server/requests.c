@@ -10,6 +10,7 @@
 #include "python/instrument.h"
 #include "record/capture.h"
 #include "record/modules.h"
+#include "server/heirs.h"
 #include "server/stream.h"
 #include "server/wakeup.h"
 #include "wire/log.h"
@@ -67,19 +68,20 @@ static void handle_lease(struct subscriber *subscriber, uint64_t id, struct curs
     if (subscriber->is_broken) return;
 
     struct plan_problems problems;
-    subscriber->hooks = hooks_prepare(&plan, &problems);
+    struct hook_set hooks = hooks_prepare(&plan, &problems);
     if (subscriber->is_broken) return;
-    struct plan_problems late = stream_follow_leases();
+    struct plan_problems late = stream_change_lease(subscriber, hooks);
     // Wait for the CUDA thread, so that kernels are timed from the reply on.
     if (subscriber->hooks.watches_cuda) cuda_flush(false);
 
     struct packer *out = &subscriber->outbox;
     size_t frame = begin_reply(out, id, NULL);
-    pack_map(out, 5);
+    pack_map(out, 6);
     pack_problem(out, "callbacks", problems.callbacks);
     pack_problem(out, "allocator", problems.allocator ?: late.allocator);
     pack_problem(out, "functions", problems.functions ?: late.functions);
     pack_problem(out, "tensors", problems.tensors);
+    pack_problem(out, "gate", subscriber->hooks.times_ops ? late.gate : NULL);
     pack_problem(out, "lines", problems.lines);
     pack_frame_end(out, frame);
 }
@@ -99,6 +101,27 @@ static void handle_memory(struct subscriber *subscriber, uint64_t id) {
                                     open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
     fork_unlock();
     reply_without_value(subscriber, id, is_open ? NULL : "it cannot open its own memory");
+}
+
+static void handle_counters(struct subscriber *subscriber, uint64_t id) {
+    const struct descriptor *file = counter_file_descriptor();
+    fork_lock();
+    descriptor_close(&subscriber->passed_descriptor);
+    bool is_open = descriptor_is_ours(file) &&
+                   descriptor_adopt(&subscriber->passed_descriptor,
+                                    fcntl(file->number, F_DUPFD_CLOEXEC, file->number));
+    fork_unlock();
+    reply_without_value(subscriber, id, is_open ? NULL : "it cannot have a file in memory");
+}
+
+static void handle_forks(struct subscriber *subscriber, uint64_t id) {
+    if (!heirs_open_channel(subscriber)) {
+        reply_without_value(subscriber, id, "it cannot open a socket");
+        return;
+    }
+    size_t frame = begin_reply(&subscriber->outbox, id, NULL);
+    pack_uint(&subscriber->outbox, subscriber->fork_channel.inode);
+    pack_frame_end(&subscriber->outbox, frame);
 }
 
 static void handle_models(struct subscriber *subscriber, uint64_t id) {
@@ -132,7 +155,7 @@ static void handle_capture(struct subscriber *subscriber, uint64_t id, struct cu
     if (subscriber->is_broken) return;
     reply_without_value(subscriber, id,
                         capture_start(subscriber, duration) ? NULL : "another viewer is capturing");
-    hooks_follow_schedule();
+    hooks_follow_budget();
 }
 
 static void handle_captured(struct subscriber *subscriber, uint64_t id) {
@@ -179,6 +202,10 @@ void request_handle(struct subscriber *subscriber, struct cursor request) {
         handle_instrument(subscriber, id, request);
     } else if (text_equals(name, "memory")) {
         handle_memory(subscriber, id);
+    } else if (text_equals(name, "counters")) {
+        handle_counters(subscriber, id);
+    } else if (text_equals(name, "forks")) {
+        handle_forks(subscriber, id);
     } else if (text_equals(name, "models")) {
         handle_models(subscriber, id);
     } else if (text_equals(name, "read")) {

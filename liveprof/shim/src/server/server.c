@@ -60,7 +60,10 @@ static void handle_request(struct subscriber *subscriber, struct cursor request)
 
 // The caller holds the fork lock.
 static void close_descriptors(void) {
-    EACH_SUBSCRIBER (subscriber) descriptor_close(&subscriber->connection);
+    EACH_SUBSCRIBER (subscriber) {
+        descriptor_close(&subscriber->connection);
+        descriptor_close(&subscriber->passed_descriptor);
+    }
     wakeup_close();
     rendezvous_close();
 }
@@ -112,7 +115,6 @@ static bool await_work(void) {
     nfds_t count = 2;
     uint64_t deadline = clock_monotonic() + LONGEST_SLEEP;
     if (stream_next_tick() < deadline) deadline = stream_next_tick();
-    if (hooks_next_change() < deadline) deadline = hooks_next_change();
     EACH_SUBSCRIBER (subscriber) {
         short events = subscriber->outbox.length ? POLLIN | POLLOUT : POLLIN;
         watched[count++] = (struct pollfd){subscriber->connection.number, events, 0};
@@ -142,6 +144,7 @@ static void flush_if_exiting(void) {
         while (capture_is_owned_by(subscriber)) capture_write_next(&subscriber->outbox);
         if (subscriber->outbox.length) return;
     }
+    STORE(counter_file->last_tick, 0);  // There is nothing to salvage.
     RELEASE(exit_stage, FLUSHED);
 }
 
@@ -171,7 +174,6 @@ static bool serve(void) {
         remove_lapsed_subscribers();
         if (has_caller) accept_subscriber();
         if (clock_monotonic() >= stream_next_tick()) stream_tick(false);
-        if (clock_monotonic() >= hooks_next_change()) hooks_follow_schedule();
         flush_if_exiting();
         if (!is_wanted()) return false;
     }
@@ -213,6 +215,10 @@ bool server_is_claimed(void) {
 
 void server_stay_resident(void) {
     STORE(is_resident, true);
+}
+
+void server_expect_no_viewer(void) {
+    awaited_until = 0;
 }
 
 bool server_start_thread(void) {

@@ -17,6 +17,9 @@ bool server_open(void);
 // Keeps the server running after its last viewer has gone.
 void server_stay_resident(void);
 
+// Has it stop as soon as it has no viewer, without waiting for a first one.
+void server_expect_no_viewer(void);
+
 // Runs an open server on the calling thread, until it stops or pauses.
 void *server_run(void *unused);
 // Runs it on a new thread. If that cannot be started, it closes the server and returns false.

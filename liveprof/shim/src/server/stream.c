@@ -6,6 +6,7 @@
 #include "server/collector.h"
 #include "server/subscriber.h"
 #include "sim/simulation.h"
+#include "wire/batch.h"
 #include "wire/log.h"
 
 #define FIRST_TICK_DELAY (100 * MILLISECOND)  // New hooks show their first counts this soon.
@@ -28,38 +29,68 @@ static void queue(struct subscriber *subscriber, const struct packer *frame) {
     subscriber->is_broken |= frame->failed;
 }
 
-void stream_tick(bool is_final) {
-    if (next_tick == NEVER) return;
-    struct packer tick = {0}, keyframe = {0};
-    bool has_slow_ticks = !simulation_is_open();
-    collector_write_tick(&tick, is_final);
-    uint64_t now = clock_monotonic();
-
-    EACH_SUBSCRIBER (subscriber) {
-        if (!subscriber->has_said_hello) continue;
-        has_slow_ticks &= subscriber->hooks.has_slow_ticks;
-        subscriber_send(subscriber);
-        // A subscriber that is behind skips ticks, and a later keyframe brings its totals up to
-        // date.
-        if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
-            if (subscriber->is_in_sync)
-                log_message("viewer %u is behind, and skips ticks", subscriber_index(subscriber));
-            subscriber->is_in_sync = false;
-            continue;
-        }
-        if (subscriber->is_in_sync) queue(subscriber, &tick);
-        if (!subscriber->is_in_sync || now >= subscriber->next_keyframe) {
-            if (!keyframe.length) collector_write_keyframe(&keyframe);
-            queue(subscriber, &keyframe);
-            subscriber->next_keyframe = now + KEYFRAME_INTERVAL;
-        }
-        subscriber_send(subscriber);
-    }
-    packer_free(&tick);
+static void queue_keyframe(struct subscriber *subscriber) {
+    struct packer keyframe = {0};
+    collector_write_keyframe(&keyframe, subscriber->pauses);
+    queue(subscriber, &keyframe);
     packer_free(&keyframe);
-    next_tick = now + TICK_INTERVAL * (has_slow_ticks ? 2 : 1);
+    subscriber->next_keyframe = clock_monotonic() + KEYFRAME_INTERVAL;
 }
 
+// An idle subscriber is not sent what others have asked for. It still needs something to read,
+// since only that makes it renew its lease.
+static void queue_nothing(struct subscriber *subscriber) {
+    struct batch batch = batch_begin(&subscriber->outbox, clock_monotonic());
+    batch_end(&batch);
+}
+
+static bool is_left_out(const struct subscriber *subscriber) {
+    return subscriber_is_idle(subscriber) && !hook_set_is_empty(hooks_active());
+}
+
+static void send_tick(struct subscriber *subscriber, const struct packer *tick, bool is_final) {
+    if (is_left_out(subscriber)) {
+        subscriber->pauses++;
+        subscriber->is_in_sync = false;
+    }
+    subscriber_send(subscriber);
+    // A subscriber that is behind skips ticks, and a later keyframe brings its totals up to date.
+    if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
+        if (subscriber->is_in_sync)
+            log_message("viewer %u is behind, and skips ticks", subscriber_index(subscriber));
+        subscriber->is_in_sync = false;
+        return;
+    }
+    if (is_left_out(subscriber)) {
+        queue_nothing(subscriber);
+    } else {
+        if (subscriber->is_in_sync) queue(subscriber, tick);
+        if (!subscriber->is_in_sync || clock_monotonic() >= subscriber->next_keyframe)
+            queue_keyframe(subscriber);
+    }
+    subscriber_send(subscriber);
+}
+
+static void plan_next_tick(void) {
+    bool has_slow_ticks = !simulation_is_open();
+    EACH_SUBSCRIBER (subscriber)
+        if (subscriber->has_said_hello) has_slow_ticks &= subscriber->hooks.has_slow_ticks;
+    next_tick = clock_monotonic() + TICK_INTERVAL * (has_slow_ticks ? 2 : 1);
+}
+
+void stream_tick(bool is_final) {
+    if (next_tick == NEVER) return;
+    struct packer tick = {0};
+    collector_write_tick(&tick, is_final);
+    EACH_SUBSCRIBER (subscriber)
+        if (subscriber->has_said_hello) send_tick(subscriber, &tick, is_final);
+    packer_free(&tick);
+    hooks_maintain();
+    plan_next_tick();
+}
+
+// The keyframe has no counts, not even those of threads that are already at work. They are in the
+// first tick.
 static void begin_epoch(void) {
     bool has_started = collector_start();
     log_message(has_started
@@ -68,9 +99,12 @@ static void begin_epoch(void) {
     EACH_SUBSCRIBER (subscriber) {
         subscriber->is_in_sync = false;
         subscriber->is_broken |= !has_started;
+        if (!has_started || !subscriber->has_said_hello || is_left_out(subscriber)) continue;
+        queue_keyframe(subscriber);
+        subscriber_send(subscriber);
     }
-    next_tick = has_started ? 0 : NEVER;
-    stream_tick(false);
+    if (has_started) plan_next_tick();
+    else next_tick = NEVER;
 }
 
 struct plan_problems stream_follow_leases(void) {
@@ -92,6 +126,7 @@ struct plan_problems stream_follow_leases(void) {
                     wanted.times_kernels, hooks_budget());
     if (!is_wanted) {
         collector_stop();
+        counter_file_close();
         modules_clear();
         instances_forget();
         next_tick = NEVER;
@@ -100,5 +135,19 @@ struct plan_problems stream_follow_leases(void) {
     }
     if (next_tick != NEVER && hook_set_exceeds(&wanted, &before))
         next_tick = clock_monotonic() + FIRST_TICK_DELAY;
+    return problems;
+}
+
+struct plan_problems stream_change_lease(struct subscriber *subscriber, struct hook_set hooks) {
+    // Others' hooks stay on across this change, so a tick divides what is its own from what is not.
+    bool others_count = false, was_idle = subscriber_is_idle(subscriber);
+    EACH_SUBSCRIBER (other) others_count |= other != subscriber && !hook_set_is_empty(other->hooks);
+    bool is_pausing = !hook_set_is_empty(subscriber->hooks) && hook_set_is_empty(hooks);
+    bool is_resuming = was_idle && !hook_set_is_empty(hooks);
+    if (others_count && (is_pausing || is_resuming)) stream_tick(is_pausing);
+    subscriber->hooks = hooks;
+    subscriber->has_leased = true;
+    struct plan_problems problems = stream_follow_leases();
+    if (is_resuming && !subscriber->is_in_sync && next_tick != NEVER) queue_keyframe(subscriber);
     return problems;
 }

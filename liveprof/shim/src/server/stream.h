@@ -1,10 +1,12 @@
 // The stream of ticks and keyframes, which runs while anybody subscribes.
 #pragma once
 
-#include "server/hooks.h"
+#include "server/subscriber.h"
 
-// Call this after a subscriber has come, has gone, or has leased another plan.
+// Call this after a subscriber has come or gone.
 struct plan_problems stream_follow_leases(void);
+// Gives a subscriber other hooks.
+struct plan_problems stream_change_lease(struct subscriber *subscriber, struct hook_set hooks);
 void stream_forget_after_fork(void);
 
 // Returns the time of the next tick, by clock_monotonic().

@@ -28,6 +28,7 @@ void subscriber_remove(struct subscriber *subscriber) {
     fork_lock();
     descriptor_close(&subscriber->connection);
     descriptor_close(&subscriber->passed_descriptor);
+    descriptor_close(&subscriber->fork_channel);
     fork_unlock();
     packer_free(&subscriber->inbox);
     packer_free(&subscriber->outbox);
@@ -83,19 +84,8 @@ void subscriber_receive(struct subscriber *subscriber,
 }
 
 static ssize_t send_outbox(struct subscriber *subscriber) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-    struct iovec bytes = {subscriber->outbox.bytes, subscriber->outbox.length};
-    struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
-    if (descriptor_is_ours(&subscriber->passed_descriptor)) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        *header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), &subscriber->passed_descriptor.number, sizeof(int));
-    }
-    // Without MSG_NOSIGNAL, a viewer that has died would raise SIGPIPE in the target.
-    ssize_t sent = sendmsg(subscriber->connection.number, &message, MSG_NOSIGNAL);
+    ssize_t sent = descriptor_send(&subscriber->connection, subscriber->outbox.bytes,
+                                   subscriber->outbox.length, &subscriber->passed_descriptor, 1);
     if (sent > 0 && subscriber->passed_descriptor.number) {
         fork_lock();
         descriptor_close(&subscriber->passed_descriptor);

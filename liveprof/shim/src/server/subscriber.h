@@ -14,6 +14,8 @@ struct subscriber {
     bool is_broken;
     bool has_said_hello;
     bool is_in_sync;  // It has had every tick since a keyframe.
+    bool has_leased;
+    uint32_t pauses;  // How often it has stopped counting while others went on.
     bool wants_log;
     uint64_t messages_sent;  // How many messages of the log it has been sent.
     uint64_t next_keyframe;
@@ -22,6 +24,7 @@ struct subscriber {
     struct hook_set hooks;
     uint64_t instrument_request;          // The id of its last `instrument` request.
     struct descriptor passed_descriptor;  // This goes out with the next bytes that are sent.
+    struct descriptor fork_channel;  // Forked children announce themselves here: see `heirs.h`.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];
@@ -32,6 +35,11 @@ extern struct subscriber subscribers[MAX_SUBSCRIBERS];
 
 static inline unsigned subscriber_index(const struct subscriber *subscriber) {
     return (unsigned)(subscriber - subscribers);
+}
+
+// Whether it has asked for no hooks, as the Python API does while it is not collecting.
+static inline bool subscriber_is_idle(const struct subscriber *subscriber) {
+    return subscriber->has_leased && hook_set_is_empty(subscriber->hooks);
 }
 
 // Returns false if there is no room.

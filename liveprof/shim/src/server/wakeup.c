@@ -9,11 +9,7 @@
 static struct descriptor reader, writer;
 
 bool wakeup_open(void) {
-    int pair[2] = {-1, -1};
-    socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
-    bool has_reader = descriptor_adopt(&reader, pair[0]);
-    bool has_writer = descriptor_adopt(&writer, pair[1]);
-    return has_reader && has_writer;
+    return descriptor_open_pair(SOCK_DGRAM, &reader, &writer);
 }
 
 void wakeup_close(void) {

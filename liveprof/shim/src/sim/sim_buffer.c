@@ -96,7 +96,7 @@ void sim_buffer_in_flight(struct sim_buffer *buffer, uint64_t cycle, uint64_t be
 
 void sim_buffer_layer(struct sim_buffer *buffer, struct layer layer) {
     uint64_t cycles = layer.end - layer.start;
-    thread_buffer_count_call(buffer->totals, layer.op, 0, cycles, cycles, 1);
+    thread_buffer_count_call(buffer->totals, layer.op, 0, cycles, cycles);
     if (buffer->layer_count < SIM_BUFFER_LAYERS) buffer->layers[buffer->layer_count++] = layer;
 }
 

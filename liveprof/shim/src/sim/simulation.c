@@ -76,7 +76,7 @@ static void pop(uint64_t cycle, uint64_t address, int is_write) {
         if (!request.is_present) count_drop();
         if (!request.is_present || !threads_epoch()) continue;
         thread_buffer_count_call(buffer->totals, latency_ops[request.is_write], NO_NAME, 0,
-                                 clock_between(request.pushed, cycle), 1);
+                                 clock_between(request.pushed, cycle));
         sim_buffer_pop(buffer, request, cycle);
         sim_buffer_in_flight(buffer, cycle, in_flight + 1, in_flight);
     }

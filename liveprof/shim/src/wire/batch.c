@@ -12,13 +12,20 @@ struct batch batch_begin(struct packer *out, uint64_t time) {
     return batch;
 }
 
-static void close_table(struct batch *batch) {
+void batch_close_table(struct batch *batch) {
     if (batch->kind) pack_array_end(batch->out, batch->rows);
+    batch->kind = NULL;
+}
+
+void batch_add_table(struct batch *batch, const uint8_t *table, size_t length) {
+    batch_close_table(batch);
+    packer_append(batch->out, table, length);
+    batch->tables.count++;
 }
 
 void batch_event(struct batch *batch, const char *kind, uint32_t columns) {
     if (!batch->kind || strcmp(batch->kind, kind) != 0) {
-        close_table(batch);
+        batch_close_table(batch);
         pack_array(batch->out, 2);
         pack_string(batch->out, kind);
         batch->rows = pack_array_begin(batch->out);
@@ -45,7 +52,7 @@ uint32_t batch_new_names(struct batch *batch, const struct names *names, uint32_
 }
 
 void batch_end(struct batch *batch) {
-    close_table(batch);
+    batch_close_table(batch);
     pack_array_end(batch->out, batch->tables);
     pack_frame_end(batch->out, batch->frame_offset);
 }

@@ -22,6 +22,10 @@ void batch_numbers(struct batch *batch, const char *kind, const uint64_t *values
 // and again the next time.
 uint32_t batch_new_names(struct batch *batch, const struct names *names, uint32_t reported,
                          void (*write)(struct batch *, uint32_t id, const struct name *));
+// Ends the table of the latest event. The next event starts another.
+void batch_close_table(struct batch *batch);
+// Adds a whole table that was packed elsewhere.
+void batch_add_table(struct batch *batch, const uint8_t *table, size_t length);
 void batch_end(struct batch *batch);
 
 #define BATCH_NUMBERS(batch, kind, ...) \

@@ -37,6 +37,13 @@ static void read_callbacks(struct cursor map, struct callback_plan *plan) {
     READ_STRING(map, plan, is_async);
     READ_STRING(map, plan, count_inputs);
     READ_STRING(map, plan, count_outputs);
+    READ_STRING(map, plan, get_callbacks);
+    READ_STRING(map, plan, construct);
+    READ_STRING(map, plan, bindings);
+    READ_STRING(map, plan, entry_prefix);
+    READ_STRING(map, plan, evaluate_node);
+    READ_STRING(map, plan, run_nodes);
+    plan->libraries = unpack_key(map, "libraries");
     plan->factory_count = READ_STRINGS(map, plan, factories);
 }
 
@@ -67,6 +74,9 @@ static void read_frames(struct cursor map, struct frame_layout *layout) {
     READ_OFFSET(map, layout, ascii_data);
     READ_OFFSET(map, layout, compact_data);
     READ_OFFSET(map, layout, callee);
+    READ_OFFSET(map, layout, object_type);
+    READ_OFFSET(map, layout, flags);
+    READ_OFFSET(map, layout, context_version);
     struct cursor item;
     layout->frame_path_length =
         unpack_array(unpack_key(map, "frame_path"), LENGTH(layout->frame_path), &item);

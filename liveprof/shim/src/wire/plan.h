@@ -23,6 +23,13 @@ struct callback_plan {
     char is_async[MAX_SYMBOL];
     char count_inputs[MAX_SYMBOL];
     char count_outputs[MAX_SYMBOL];
+    char get_callbacks[MAX_SYMBOL];
+    char construct[MAX_SYMBOL];
+    char bindings[MAX_SYMBOL];
+    char entry_prefix[MAX_SYMBOL];
+    char evaluate_node[MAX_SYMBOL];
+    char run_nodes[MAX_SYMBOL];
+    struct cursor libraries;
     uint32_t factory_count;
     char factories[MAX_FACTORIES][MAX_SYMBOL];
 };
@@ -58,6 +65,9 @@ struct frame_layout {
     uint32_t ascii_data;
     uint32_t compact_data;
     uint32_t callee;
+    uint32_t object_type;
+    uint32_t flags;
+    uint32_t context_version;
 };
 
 struct python_plan {

@@ -7,13 +7,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../counters.h"
 #include "../liveprof_sim.h"
 #include "base/clock.h"
-#include "../counters.h"
 #include "entry.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
-#include "record/calls.h"
+#include "record/ranges.h"
 #include "record/spans.h"
 
 #define THREADS 4
@@ -26,7 +26,7 @@ static void *tensors[SHARED_TENSORS];
 static void replace_tensor(unsigned *seed) {
     size_t bytes = 1 + (size_t)rand_r(seed) % 4096;
     void *made = malloc(bytes);
-    allocation_made(made, bytes, (struct shape){0}, bytes % 3);
+    allocation_made(made, bytes, NULL, bytes % 3);
     if (bytes == 1) gpu_memory_ran_out(1, bytes);
     void *old = EXCHANGE(tensors[rand_r(seed) % SHARED_TENSORS], made);
     if (old) allocation_freeing(old, CPU);
@@ -46,6 +46,24 @@ static void simulate(unsigned *seed, const char *label) {
     sim->end_layer(cycle + 5, label);
 }
 
+static void run_root(struct thread *thread, unsigned *seed) {
+    char outer, inner;
+    struct call *root =
+        call_begin(thread, &outer, op_named(thread, NO_NAME, "toy::root"), WRAPPED_CALL_COST);
+    if (!root) return;
+    call_make_root(thread, root);
+    root->signature = (uint32_t)(1 + rand_r(seed) % 4) << 16;
+    struct op nested_op = op_named(thread, NO_NAME, "toy::nested");
+    struct call *nested =
+        root->is_traced ? call_begin(thread, &inner, nested_op, COLD_CALLBACK_COST) : NULL;
+    if (nested) {
+        nested->role = NESTED_CALL;
+        nested->is_traced = true;
+        call_end(thread, &inner, clock_fast());
+    }
+    call_end(thread, &outer, clock_fast());
+}
+
 static void *run_ops(void *argument) {
     unsigned seed = (unsigned)(uintptr_t)argument;
     for (int round = 0; round < 300; round++) {
@@ -54,14 +72,16 @@ static void *run_ops(void *argument) {
         if (!thread) continue;
         char label[32], outer, inner, background;
         snprintf(label, sizeof label, "label %d", rand_r(&seed) % 500);
-        call_begin(thread, &outer, op_named(thread, NO_NAME, label));
-        call_begin(thread, &inner, op_named(thread, NO_NAME, "toy::op"));
-        call_begin_background(&background, op_named(thread, NO_NAME, "background"), 1);
+        run_root(thread, &seed);
+        range_begin(thread, &outer, op_named(thread, NO_NAME, label).id, &seed);
+        call_begin(thread, &inner, op_named(thread, NO_NAME, "toy::op"), NATIVE_CALL_COST);
+        range_begin_background(&background, op_named(thread, NO_NAME, "background").id);
+        if (round % 16 == 0) ranges_switch_tasks(thread, &(struct running_tasks){1, {&round}});
         replace_tensor(&seed);
         bool is_in_order = rand_r(&seed) % 8;
-        call_end(thread, is_in_order ? &inner : &outer, clock_fast());
-        call_end(thread, is_in_order ? &outer : &inner, clock_fast());
-        call_end(thread, &background, clock_fast());
+        range_end(thread, is_in_order ? &inner : &outer, clock_fast());
+        range_end(thread, is_in_order ? &outer : &inner, clock_fast());
+        range_end(thread, &background, clock_fast());
         span_count(USER_SPAN, label, 5);
         simulate(&seed, label);
     }

@@ -91,7 +91,7 @@ static void *let_go_soon(void *unused) {
 // The free is held between finding the tensor and lowering the level, until the stop has begun.
 static void free_during_stop(void) {
     REQUIRE(collector_init() && collector_start());
-    allocation_made(&tensor, 4096, (struct shape){0}, CPU);
+    allocation_made(&tensor, 4096, NULL, CPU);
     pthread_t freeing = start_and_hold(free_the_tensor, "tensor_table_remove"), timer;
     pthread_create(&timer, NULL, let_go_soon, NULL);
     while (!collector_start()) continue;
@@ -103,7 +103,8 @@ static void free_during_stop(void) {
 static void *launch_for_ever(void *unused) {
     for (uint32_t correlation = 0;; correlation++) {
         struct thread *thread = thread_current();
-        call_begin(thread, &correlation, (struct op){(uint16_t)(1 + correlation % 64), true});
+        call_begin(thread, &correlation, (struct op){(uint16_t)(1 + correlation % 64), true},
+                   NATIVE_CALL_COST);
         kernels_note_launch(correlation);
         call_end(thread, &correlation, clock_fast());
         RELEASE(is_held, true);

@@ -4,6 +4,7 @@
 #define STUB_SIZE 16
 #define REGISTER_ARGUMENTS 6
 #define COPIED_STACK 256
+#define SHORT_STACK 96
 #define UNWIND_CONTEXT_WORDS 19  // Enough for both libgcc's unwinder and LLVM's.
 
 #define HOOKED_CALL_SIZE 128

@@ -1,5 +1,5 @@
 // The x86-64 trampoline, which stands between a caller and a function of any signature. The file
-// that includes this one names its callbacks: ON_ENTER, ON_LEAVE and ON_UNWIND.
+// that includes this one names its stubs, STUBS, and its callbacks: ON_ENTER, ON_LEAVE and ON_UNWIND.
 //
 // It is a real frame with unwind information, so exceptions, debuggers and shadow stacks all see a
 // plain call. The price is that arguments on the stack must be copied, without knowing how many.
@@ -33,21 +33,17 @@
     .endr
 .endm
 
-// Hooked slots point at these stubs. They are assembled in advance, because a target may forbid
-// code that is made at run time.
-begin_function trampoline_stubs
-    .set .Lhook, 0
-    .rept MAX_FUNCTION_HOOKS
-    .balign STUB_SIZE
-    endbr64
-    .byte 0x41, 0xbb                                    // mov r11d, which no call may rely on.
-    .long .Lhook
-    jmp trampoline
-    .set .Lhook, .Lhook + 1
+.macro copy_stack parts:vararg
+    .irp n, \parts
+    movups xmm8, [rbp + 16 + 16 * \n]
+    movaps [rsp + 16 * \n], xmm8
     .endr
-    .cfi_endproc
+.endm
 
-begin_function trampoline
+    .type trampoline, @function
+    .balign 64
+trampoline:
+    .cfi_startproc
     .cfi_personality PCREL_SDATA4, ON_UNWIND
     push_frame
     sub rsp, COPIED_STACK - VECTORS
@@ -77,17 +73,10 @@ begin_function trampoline
 
 .Lwrap:
     mov rcx, [rbp + STACK_BYTES]
-    cmp ecx, COPIED_STACK
-    je .Lcopy_all
-    lea rsi, [rbp + 16]
-    mov rdi, rsp
-    rep movsb
-    jmp .Lcall
-.Lcopy_all:
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movups xmm8, [rbp + 16 + 16 * \n]
-    movaps [rsp + 16 * \n], xmm8
-    .endr
+    cmp ecx, SHORT_STACK
+    jne .Lcopy_more
+.Lcopy_short:
+    copy_stack 0, 1, 2, 3, 4, 5
 .Lcall:
     load_arguments
     call r11
@@ -102,6 +91,33 @@ begin_function trampoline
     mov rdx, [rbp + SAVED_R10]
     movaps xmm0, [rbp + VECTORS]
     movaps xmm1, [rbp + VECTORS + 16]
+    .cfi_remember_state
     pop_frame
     ret
+    .cfi_restore_state
+
+.Lcopy_more:
+    cmp ecx, COPIED_STACK
+    jne .Lcopy_bytes
+    copy_stack 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    jmp .Lcopy_short
+.Lcopy_bytes:
+    lea rsi, [rbp + 16]
+    mov rdi, rsp
+    rep movsb
+    jmp .Lcall
+    .cfi_endproc
+
+// Hooked slots point at these stubs. They are assembled in advance, because a target may forbid
+// code that is made at run time.
+begin_function STUBS
+    .set .Lhook, 0
+    .rept MAX_FUNCTION_HOOKS
+    .balign STUB_SIZE
+    endbr64
+    .byte 0x41, 0xbb                                    // mov r11d, which no call may rely on.
+    .long .Lhook
+    jmp trampoline
+    .set .Lhook, .Lhook + 1
+    .endr
     .cfi_endproc

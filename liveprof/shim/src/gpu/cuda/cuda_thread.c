@@ -105,7 +105,7 @@ static void sleep_until_next_round(void) {
 
 static void *run(void *unused) {
     prctl(PR_SET_NAME, "liveprof-cuda");
-    thread_mark_ours();
+    thread_set_ours(true);
     for (; LOAD(is_wanted) && !LOAD(is_exiting); sleep_until_next_round()) {
         uint64_t round = ACQUIRE(rounds_asked);
         do_round();
@@ -113,6 +113,7 @@ static void *run(void *unused) {
     }
     if (LOAD(is_exiting)) cupti_collect(true);
     else cupti_stop();
+    thread_set_ours(false);
     RELEASE(is_running, false);
     return unused;
 }

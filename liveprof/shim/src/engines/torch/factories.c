@@ -1,12 +1,15 @@
-#include "engines/torch_factories.h"
+#include "engines/torch/factories.h"
 
 #include <dlfcn.h>
 
 #include "arch/cpu.h"
-#include "engines/torch_tensors.h"
+#include "engines/torch/tensors.h"
 #include "patch/slots.h"
+#include "record/sampling.h"
 
-// Smaller tensors are too many for this, so they only get a shape from sampled calls.
+// Smaller tensors are too many for this, so they only get a shape from sampled calls. The limit
+// rises with the weight of the sample of tensors, since most of those below it are not followed at
+// all.
 #define ELEMENTS_ALWAYS_SHAPED 256
 
 // Each factory returns a tensor object: see `arch/cpu.h`. It takes the sizes, and then at most 5
@@ -18,17 +21,18 @@
 
 static struct redirection factories[MAX_FACTORIES];
 
-static inline void **make(const struct redirection *factory, PARAMETERS) {
+static INLINED void **make(const struct redirection *factory, PARAMETERS) {
     void **(*original)(PARAMETERS) = (void **(*)(PARAMETERS))LOAD(factory->original);
     uint64_t elements = 1;
     for (size_t axis = 0; axis < rank; axis++) elements *= sizes[axis];
-    if (elements < ELEMENTS_ALWAYS_SHAPED) return CXX_CALL(original, tensor, ARGUMENTS);
+    if (elements < ELEMENTS_ALWAYS_SHAPED * LOAD(sampling.tensor_weight))
+        return CXX_CALL(original, tensor, ARGUMENTS);
     torch_shape_new_tensor(*CXX_CALL(original, tensor, ARGUMENTS));
     return tensor;
 }
 
 #define DEFINE_HOOK(index)                                 \
-    static void **hook_##index(PARAMETERS) {               \
+    HOT static void **hook_##index(PARAMETERS) {           \
         return make(&factories[index], tensor, ARGUMENTS); \
     }                                                      \
     DEFINE_CXX_ENTRY(hook_##index)

@@ -1,4 +1,4 @@
-#include "engines/torch_tensors.h"
+#include "engines/torch/tensors.h"
 
 #include "memory/tensor_table.h"
 #include "record/modules.h"
@@ -46,12 +46,12 @@ void torch_read_inputs(const struct torch_value *values, size_t count, struct in
 }
 
 static void set_shape(uint64_t address, uint64_t allocated_since, const void *tensor) {
-    if (!threads_pin_epoch()) return;
+    if (!tensor_table_may_have(address) || !threads_pin_epoch()) return;
     tensor_table_set_shape(address, allocated_since, shape_of_tensor(tensor));
     threads_unpin_epoch();
 }
 
-void torch_shape_new_tensor(const void *tensor) {
+NOT_INLINED void torch_shape_new_tensor(const void *tensor) {
     struct module_place place = place_of(tensor);
     if (place.detail) set_shape(place.detail, 0, tensor);
 }

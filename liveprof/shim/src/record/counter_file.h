@@ -1,0 +1,65 @@
+// The counter file is shared memory that holds all that has been counted since the last tick.
+//
+// Viewers keep it open, so it outlives a process that ends with no last tick: see
+// `server/salvage.h`. It starts with a `struct counter_file`, and the thread buffers follow. Where
+// no file can be made, all of that is private memory instead.
+#pragma once
+
+#include "base/descriptor.h"
+#include "base/pages.h"
+#include "record/call_trees.h"
+#include "record/status.h"
+#include "record/thread_buffer.h"
+#include "wire/batch.h"
+#include "wire/devices.h"
+
+#define MAX_THREADS 2048
+#define MAX_BUFFERS (MAX_THREADS + 1)  // The collector has one to swap in.
+#define NAME_LOG_WORDS (1u << 19)
+
+#define WHOLE_PAGES(size) (((size) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
+#define FIRST_BUFFER_OFFSET WHOLE_PAGES(sizeof(struct counter_file))
+#define BUFFER_STRIDE WHOLE_PAGES(sizeof(struct thread_buffer))
+#define COUNTER_FILE_SIZE (FIRST_BUFFER_OFFSET + MAX_BUFFERS * BUFFER_STRIDE)
+
+// `attach/connect/counter_file.py` knows the layout as far as the statuses.
+struct counter_file {
+    // By clock_monotonic(). It is 0 while nothing is counted, and NEVER while a tick is being made.
+    uint64_t last_tick;
+    uint64_t clock_offset;  // clock_monotonic() less clock_fast().
+    uint32_t status_count;
+    uint32_t buffer_count;
+    uint32_t name_log_end;
+    uint32_t name_log_sent;  // The names before this word were in a tick.
+    uint8_t counts_memory, samples_tensors;
+    struct status statuses[MAX_THREADS];
+    struct memory_level levels[DEVICES];
+    struct call_trees call_trees;
+    // Each entry is a length in bytes, then a table of one event, padded to whole words.
+    uint32_t name_log[NAME_LOG_WORDS];
+};
+
+// Its address never changes, so a hook may use it at any time.
+extern struct counter_file *counter_file;
+
+bool counter_file_init(void);
+
+// These three need all thread buffers to have been given back.
+void counter_file_open(void);
+void counter_file_close(void);
+// Zeroes it for a new epoch.
+void counter_file_clear(void);
+
+// Cuts a forked child off from its parent's file. The caller holds the fork lock.
+void counter_file_forget_after_fork(void);
+
+// Its number is 0 if there is no file.
+const struct descriptor *counter_file_descriptor(void);
+
+// Any thread may call this. Returns NULL if there is no memory.
+struct thread_buffer *counter_file_add_buffer(void);
+void counter_file_remove_buffer(struct thread_buffer *buffer);
+
+// Any thread may call this, for a name that no tick has had yet. `write` packs its event.
+void counter_file_log_name(void (*write)(struct batch *, uint32_t id, const struct name *),
+                           uint32_t id, const struct name *name);

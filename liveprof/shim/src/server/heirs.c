@@ -1,0 +1,187 @@
+#include "server/heirs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fork_lock.h"
+#include "python/instrument.h"
+#include "server/server.h"
+#include "server/stream.h"
+
+// Descriptors in flight count against the user's limit, which the program may need for its own. So
+// a viewer that has stopped reading is sent few: this has room for some 80 children.
+#define CHANNEL_BUFFER (32 << 10)
+#define TAKING_UP_TIMEOUT (50 * MILLISECOND)
+#define RETRY_PAUSE (50 * MICROSECOND)
+#define UNKNOWN_FILTERS (-1)
+
+// These have the subscribers' indexes, by which timed functions know their owners.
+static struct inherited_lease {
+    struct descriptor channel;
+    struct hook_set hooks;
+    uint64_t length;
+} leases[MAX_SUBSCRIBERS];
+
+static enum { NO_HEIR, WAITING, TAKING_UP } state;
+static pthread_t taker;
+static int parents_filters;
+
+// Returns a number that changes when the calling thread gets a seccomp filter.
+static int seccomp_filters(void) {
+    char status[4096];
+    int file = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? -1 : read(file, status, sizeof status - 1);
+    if (file >= 0) close(file);
+    if (length <= 0) return UNKNOWN_FILTERS;
+    status[length] = '\0';
+    const char *line = strstr(status, "\nSeccomp_filters:") ?: strstr(status, "\nSeccomp:");
+    return line ? atoi(strchr(line, ':') + 1) : 0;
+}
+
+bool heirs_open_channel(struct subscriber *subscriber) {
+    parents_filters = seccomp_filters();
+    fork_lock();
+    descriptor_close(&subscriber->passed_descriptor);
+    descriptor_close(&subscriber->fork_channel);
+    bool is_open = descriptor_open_pair(SOCK_SEQPACKET, &subscriber->fork_channel,
+                                        &subscriber->passed_descriptor);
+    fork_unlock();
+    int size = CHANNEL_BUFFER;
+    if (is_open)
+        setsockopt(subscriber->fork_channel.number, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    return is_open;
+}
+
+bool heirs_note_after_fork(void) {
+    // A child that has done no work yet passes on what it has inherited itself.
+    if (state != WAITING) state = NO_HEIR;
+    EACH_SUBSCRIBER (subscriber) {
+        struct descriptor channel = subscriber->fork_channel;
+        if (hook_set_is_empty(subscriber->hooks)) descriptor_close(&channel);
+        if (!channel.number) continue;
+        struct inherited_lease *lease = &leases[subscriber_index(subscriber)];
+        *lease = (struct inherited_lease){channel, subscriber->hooks, subscriber->lease_length};
+        // CUDA does not work in the child of a process that has used it.
+        lease->hooks.watches_cuda = lease->hooks.times_kernels = false;
+        state = WAITING;
+    }
+    threads_on_uncounted_work(state == WAITING ? heirs_take_up : NULL);
+    return state == WAITING;
+}
+
+static bool has_viewer(const struct inherited_lease *lease) {
+    struct pollfd channel = {lease->channel.number, POLLOUT, 0};
+    return descriptor_is_ours(&lease->channel) && poll(&channel, 1, 0) >= 0 &&
+           !(channel.revents & (POLLHUP | POLLERR));
+}
+
+static bool has_any_viewer(void) {
+    for (size_t index = 0; index < MAX_SUBSCRIBERS; index++)
+        if (has_viewer(&leases[index])) return true;
+    return false;
+}
+
+// Returns a bit for each lease that now has a subscriber. The viewers' ends go into `ends`.
+static uint32_t subscribe_viewers(struct descriptor ends[MAX_SUBSCRIBERS]) {
+    uint32_t owners = 0;
+    fork_lock();
+    for (size_t index = 0; index < MAX_SUBSCRIBERS; index++) {
+        struct inherited_lease *lease = &leases[index];
+        struct descriptor connection = {0};
+        if (!has_viewer(lease) || !descriptor_open_pair(SOCK_STREAM, &connection, &ends[index]))
+            continue;
+        subscribers[index] = (struct subscriber){.connection = connection,
+                                                 .has_said_hello = true,
+                                                 .has_leased = true,
+                                                 .lease_length = lease->length,
+                                                 .expiry = clock_monotonic() + lease->length,
+                                                 .hooks = lease->hooks,
+                                                 .fork_channel = lease->channel};
+        lease->channel.number = 0;
+        owners |= 1u << index;
+    }
+    fork_unlock();
+    return owners;
+}
+
+static uint32_t start_server(void) {
+    struct descriptor ends[MAX_SUBSCRIBERS] = {0};
+    uint32_t owners = subscribe_viewers(ends);
+    stream_follow_leases();
+    EACH_SUBSCRIBER (subscriber) {
+        struct descriptor *end = &ends[subscriber_index(subscriber)];
+        struct descriptor passed[] = {*end, *counter_file_descriptor()};
+        // If this fails, the server finds the connection closed, and ends the lease.
+        descriptor_send(&subscriber->fork_channel, "", 1, passed, LENGTH(passed));
+        fork_lock();
+        descriptor_close(end);
+        fork_unlock();
+    }
+    server_expect_no_viewer();
+    return server_start_thread() ? owners : 0;
+}
+
+static void drop_leases(uint32_t kept_owners) {
+    fork_lock();
+    for (size_t index = 0; index < MAX_SUBSCRIBERS; index++)
+        descriptor_close(&leases[index].channel);
+    fork_unlock();
+    instrument_withdraw(~kept_owners);
+}
+
+static void take_up(void) {
+    // A new filter may kill the child for any system call that a server makes. So its hooks just
+    // stay as they are, and do nothing. The viewer sees from the closed channel that it is on its
+    // own.
+    if (seccomp_filters() != parents_filters) {
+        for (size_t index = 0; index < MAX_SUBSCRIBERS; index++)
+            descriptor_close(&leases[index].channel);
+        return;
+    }
+    if (has_any_viewer() && descriptors_have_room() && pages_have_room() && server_claim()) {
+        if (server_open()) return drop_leases(start_server());
+        server_release();
+    }
+    hooks_remove_inherited();
+    drop_leases(0);
+}
+
+static void finish(void) {
+    threads_on_uncounted_work(NULL);
+    RELEASE(state, NO_HEIR);
+}
+
+// The child's other threads would otherwise run their first ops uncounted.
+static void await_taker(void) {
+    if (pthread_equal(LOAD(taker), pthread_self())) return;
+    uint64_t deadline = clock_monotonic() + TAKING_UP_TIMEOUT;
+    while (ACQUIRE(state) == TAKING_UP && !threads_epoch() && clock_monotonic() < deadline)
+        clock_sleep(RETRY_PAUSE);
+    if (!threads_epoch()) threads_on_uncounted_work(NULL);
+}
+
+void heirs_take_up(void) {
+    int saved_errno = errno;
+    if (CAS(state, WAITING, TAKING_UP)) {
+        STORE(taker, pthread_self());
+        take_up();
+        finish();
+    } else {
+        await_taker();
+    }
+    errno = saved_errno;
+}
+
+void heirs_renounce(void) {
+    if (!CAS(state, WAITING, TAKING_UP)) return;
+    hooks_remove_inherited();
+    drop_leases(0);
+    finish();
+}

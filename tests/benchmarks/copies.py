@@ -1,0 +1,68 @@
+"""Identical copies of a workload, which take short turns on one core."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import models
+from tests.support.target import Target, pythons_with
+
+TORCH_WORKLOADS = ("adds", "narrow_gpt2", "distilgpt2", "training")
+WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", "mindspore")
+
+
+def started(workload, **options):
+    if workload == "ctranslate2":
+        return Target("workloads", workload, models.for_ctranslate2(models.T5), **options)
+    if workload == "onnxruntime":
+        return Target("workloads", workload, models.minilm(), **options)
+    python = pythons_with(workload)[0] if workload == "mindspore" else sys.executable
+    return Target("workloads", workload, python=python, **options)
+
+
+class Copy:
+    """A fork of the original. Call it as a `Target`."""
+
+    def __init__(self, connection):
+        self._connection = connection
+        self._lines = connection.makefile("rw")
+        self.pid = json.loads(self._lines.readline())
+
+    def __call__(self, function, *arguments):
+        print(json.dumps([function, *arguments]), file=self._lines, flush=True)
+        return json.loads(self._lines.readline())
+
+    def close(self):
+        os.kill(self.pid, signal.SIGKILL)
+        self._lines.close()
+        self._connection.close()
+
+    def time_of_our_threads(self):
+        """In seconds on a core."""
+        tasks = Path(f"/proc/{self.pid}/task").iterdir()
+        ours = (each for each in tasks if (each / "comm").read_text().startswith("liveprof"))
+        return sum(int((each / "schedstat").read_text().split()[0]) for each in ours) / 1e9
+
+
+class Original(contextlib.ExitStack):
+    """The process that the copies are forked from, so that they share its layout in memory."""
+
+    def __init__(self, workload, core):
+        super().__init__()
+        self.workload = workload
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._address = str(self.folder / "socket")
+        self._listener = self.enter_context(socket.socket(socket.AF_UNIX))
+        self._listener.bind(self._address)
+        self._listener.listen()
+        options = {"prefix": ("taskset", "-c", str(core)), "env": {"FOR_COPIES": "1"}}
+        self._target = self.enter_context(started(workload, **options))
+
+    def copy(self, parent=None):
+        (parent or self._target)("fork_copy", self._address)
+        return Copy(self._listener.accept()[0])
