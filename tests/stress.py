@@ -12,7 +12,7 @@ from tests.support.waiting import until
 from tests.support.watching import Watching
 
 CYCLES_A_PROCESS = 10
-SETTINGS = ({}, {"budget": 2.0}, {"functions": ("__main__:train",)})
+SETTINGS = ({}, {"budget": 1.0}, {"functions": ("__main__:train",)})
 
 
 def our_threads(pid):

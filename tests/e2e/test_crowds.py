@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.commands import Recording, calls
+from tests.support.watching import Watching
 
 
 @pytest.mark.parametrize(("count", "at_once"), [(200, 200), (5000, 4)])
@@ -19,13 +20,14 @@ def test_forking_data_loader_workers(start):
     with Recording(target.pid) as recording:
         assert target("load", 10) == 10 * sum(index**2 for index in range(16))
     assert calls(recording.report)["aten::sum"] == 2 * 40  # Each calls an overload of itself.
-    assert "aten::square" not in calls(recording.report)
+    squares = [op["calls"] for op in recording.report["ops"] if op["name"] == "aten::square"]
+    assert squares == [8] * 20  # In each worker of each epoch.
     assert target.finish() == (0, "")
 
 
 def test_children_forked_while_hooks_change_neither_hang_nor_keep_our_sockets(start):
     target = start("crowds")
-    with Recording(target.pid):
+    with Watching(target.pid):
         assert target("fork_beside_ops", 150) == [0]
 
 

@@ -15,7 +15,13 @@ from liveprof.formats.reports import json_report
 from liveprof.linux import proc
 from liveprof.protocol.plan import HookPlan
 from tests.support.commands import Recording, by_name, calls
-from tests.support.shim import pointers_to_the_shim, shim_files, subscribed
+from tests.support.shim import (
+    has_op_hooks,
+    has_server_files,
+    pointers_to_the_shim,
+    shim_files,
+    subscribed,
+)
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
@@ -74,11 +80,14 @@ def test_asyncio_keeps_its_deadline(start):
     assert target.answer() < 3
 
 
-def test_a_forked_child_has_no_hook_or_thread_of_ours(start):
+def test_a_forked_child_that_is_not_followed_has_nothing_of_ours(start):
     target = start("lives")
     with Watching(target.pid, functions=("__main__:work",)):
-        assert target("has_callbacks")
-        assert target("in_a_child", "child_state") == "(False, True, 1)"
+        assert has_op_hooks(target.pid)
+        assert target("in_a_child", "child_state") == "(True, 1)"
+        child = target("fork_idle_child")
+        until(lambda: not has_op_hooks(child) and not has_server_files(child))
+        assert "liveprof-counters" not in proc.read(child, "maps")
 
 
 def test_a_detach_leaves_no_thread_and_little_address_space(start):
@@ -116,11 +125,11 @@ def test_the_hooks_come_off_when_a_viewer_is_killed_and_a_second_attach_works(st
     target = start("training")
     with Recording(target.pid) as first:
         target("train", 2)
-        assert target("has_callbacks")
+        assert has_op_hooks(target.pid)
         assert pointers_to_the_shim(target.pid, "libc10.so") == 2
         first.process.kill()
         first.process.wait()
-    until(lambda: not target("has_callbacks"))
+    until(lambda: not has_op_hooks(target.pid))
     until(
         lambda: (
             not any(
@@ -175,9 +184,9 @@ def test_a_viewer_that_stops_reading_loses_its_lease(start, cleanup, monkeypatch
     monkeypatch.setattr("liveprof.attach.connect.subscription.LEASE_SECONDS", 2)
     with subscribed(target.pid, on_batch) as subscription:
         subscription.lease(HookPlan(callbacks=CALLBACKS, allocator=ALLOCATOR))
-        assert target("has_callbacks")
+        assert has_op_hooks(target.pid)
         is_stuck.append(True)
-        until(lambda: not target("has_callbacks"))
+        until(lambda: not has_op_hooks(target.pid))
         os.close(may_read[1])
         until(subscription.closed.is_set)
     os.close(may_read[0])
@@ -190,9 +199,9 @@ def test_each_viewer_counts_from_its_own_attach_and_the_last_takes_the_hooks_off
         with Recording(target.pid) as late:
             target("train", 5)
             early.stop()
-            assert target("has_callbacks")
+            assert has_op_hooks(target.pid)
             target("train", 7)
-    until(lambda: not target("has_callbacks"))
+    until(lambda: not has_op_hooks(target.pid))
     assert calls(early.report)["aten::convolution"] == 8
     assert calls(late.report)["aten::convolution"] == 12
 

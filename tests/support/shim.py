@@ -24,6 +24,11 @@ def shim_files(pid):
     return [link for link in proc.descriptors(pid).values() if "liveprof" in link]
 
 
+def has_server_files(pid):
+    """The descriptor of the library itself stays for good, and does not count."""
+    return any("liveprof-shim" not in link for link in shim_files(pid))
+
+
 def pointers_to_the_shim(pid, library):
     """How many words of a library's data lead into the shim's code."""
     mappings = list(MemoryMap.of(pid))
@@ -32,6 +37,10 @@ def pointers_to_the_shim(pid, library):
     with Memory(pid) as memory:
         content = b"".join(memory.read(each.start, each.end - each.start) for each in data)
     return sum(code.start <= word < code.end for word in memoryview(content).cast("Q"))
+
+
+def has_op_hooks(pid):
+    return bool(pointers_to_the_shim(pid, "libtorch_python.so"))
 
 
 def is_root_with(*command):

@@ -6,6 +6,7 @@ import functools
 import mmap
 import os
 import struct
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from liveprof import shim
@@ -14,6 +15,12 @@ MAX_THREADS, MAX_DEPTH = 2048, 128
 _HEAD = struct.Struct("QQI")  # The last tick, the clock's offset, and the number of statuses.
 _FIRST_STATUS, _STATUS_SIZE = 64, 1088
 _STATUS = struct.Struct("3Q")  # The sequence counter above the depth, the tid, and the span.
+_PHASES = (
+    ("enumerate(DataLoader)#", "data"),
+    ("DistributedDataParallel.forward", "forward"),
+    ("autograd::engine::evaluate_function", "backward"),
+    ("Optimizer.", "optimizer"),
+)
 _WORD = 8
 _ATTEMPTS = 16
 _Delivery = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
@@ -31,6 +38,12 @@ class ThreadStatus(NamedTuple):
     sequence: int  # This changes whenever a call begins or ends.
     calls: tuple[OpenCall, ...]  # Its ops, labels and probes, outermost first.
     span: OpenCall | None  # The latest span or timed function that is still open.
+
+    def phase(self, op_names: Mapping[int, str]) -> str | None:
+        """The part of a training step that PyTorch's own labels put it in, if any."""
+        names = (op_names.get(call.op, "") for call in self.calls)
+        phases = (phase for name in names for start, phase in _PHASES if name.startswith(start))
+        return next(phases, None)
 
 
 class CounterFile:

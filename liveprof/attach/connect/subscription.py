@@ -63,7 +63,7 @@ class Subscription:
         self.closed = threading.Event()
         self.protocol_error: codec.ProtocolError | None = None
         self._reader: threading.Thread | None = None
-        self._is_hanging_up = False
+        self._is_hanging_up = self._has_said_goodbye = False
         self._last_tick: Batch | None = None  # With the shim's own time.
         self.counter_file: CounterFile | None = None
         self.has_lost_last_counts = False  # The shim has gone, and some of them with it.
@@ -225,9 +225,14 @@ class Subscription:
                     reply.set_exception(ClosedError())
 
     def _deliver_last_counts(self) -> None:
-        if not (file := self.counter_file) or not (last_tick := file.last_tick):
-            return
         before = self._last_tick
+        if self._has_said_goodbye:
+            return
+        if not (file := self.counter_file):
+            self.has_lost_last_counts = before is not None
+            return
+        if not (last_tick := file.last_tick):
+            return
         # A simulation's counts are not in the file.
         self.has_lost_last_counts = not before or before.time != last_tick or Simulation in before
         for message in codec.FrameReader().feed(file.salvage(clock.now() - self.clock_offset)):
@@ -263,6 +268,8 @@ class Subscription:
                 self._resolve(request_id, message.get("error"), message.get("value"))
             case {"log": str(text), "age": int(age)}:
                 LOG.info("shim of source %d, %.3f s ago: %s", self._source, age / 1e9, text)
+            case {"goodbye": True}:
+                self._has_said_goodbye = True
             case {"events": _} if self._clock_offset is not None:
                 if (batch := codec.decode_batch(message)).tables:
                     self._pass_on(batch)

@@ -12,6 +12,7 @@ from tests.support.commands import Recording, by_name, calls
 from tests.support.files import report_of
 from tests.support.target import Target
 from tests.support.waiting import until
+from tests.support.watching import Watching
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +145,22 @@ def test_the_ct2_report_warns_of_launch_times_in_the_words_of_the_api(gpu_driver
     command = [sys.executable, "-c", program, gpu_drivers / "libcuda.so.1"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "For more, add kernels=True." in finished.stderr
+
+
+def test_another_viewer_does_not_widen_a_window_of_steps(target, tmp_path):
+    with Recording(target.pid) as other:
+        target("run_steps", 2, 4, str(tmp_path / "run.mcap"))
+    report = report_of(tmp_path / "run.mcap")
+    assert (calls(report)["aten::neg"], calls(other.report)["aten::neg"]) == (4 + 8, 63)
+    assert span_calls(report) == {("step", "step"): 2, ("span", "body"): 2}
+
+
+def test_a_profiler_that_does_not_collect_leaves_another_viewers_budget_alone(start):
+    target = start("api")
+    target("start_without_collecting")
+    with Watching(target.pid, budget=0.1) as watching:
+        until(
+            lambda: (
+                target("work", 50_000) or any(not row["exact"] for row in watching.report["memory"])
+            )
+        )

@@ -58,7 +58,7 @@ def test_a_forked_child_becomes_a_source(output):
     assert process.returncode == 0
     sources = {op["name"]: op["source"] for op in report_of(output)["ops"]}
     assert (sources["aten::neg"], sources["aten::abs"]) == (0, 1)
-    assert "was forked" in report_of(output)["processes"][1]["notices"][0]
+    assert report_of(output)["processes"][1]["notices"] == []
 
 
 def test_with_no_output_file_it_reports_on_stderr():

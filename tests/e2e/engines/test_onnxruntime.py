@@ -91,3 +91,11 @@ def test_an_unknown_version_still_shows_ops(start, monkeypatch):
     assert "does not know ONNX Runtime 1.32.0, so ops go by their C++ class" in watching.notices
     report = watching.report
     assert (calls(report)["Softmax"], report["modules"], report["memory"]) == (6, [], [])
+
+
+def test_a_kernel_does_not_get_the_names_of_one_that_had_its_address(start):
+    target = start("onnx_session", models.minilm())
+    with Watching(target.pid) as watching:
+        target("run_brief_sessions", ["Sin", "Cos"] * 20)
+    assert calls(watching.report) == {"Sin": 20, "Cos": 20}
+    assert [node["calls"] for node in watching.report["modules"]] == [1] * 40

@@ -226,3 +226,16 @@ def test_a_gil_that_never_comes_free_holds_up_nothing(start):
         pass
     assert recording.report["processes"][0]["engines"] == ["pytorch"]
     assert recording.report["memory"][0]["allocations"] == 0
+
+
+def test_a_viewer_sees_neither_the_probes_nor_the_functions_of_another(start):
+    target = start("training")
+    extras = {"probes": ("libtorch_cpu:at::native::convolution",), "functions": ("__main__:train",)}
+    with Watching(target.pid) as first, Watching(target.pid, **extras) as second:
+        target("train", 5)
+    own, others = by_name(first.report["ops"]), by_name(second.report["ops"])
+    probe = others.pop("at::native::convolution")
+    assert calls(first.report) == {name: op["calls"] for name, op in others.items()}
+    assert (first.report["spans"], len(second.report["spans"])) == ([], 1)
+    assert own["aten::convolution"]["self"] == others["aten::convolution"]["self"] + probe["self"]
+    assert callers(own["aten::_convolution"]) == {"aten::convolution": 5}

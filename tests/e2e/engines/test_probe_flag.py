@@ -155,3 +155,12 @@ def test_cpp_names_lose_their_parameters():
         without_parameters(demangled("_ZNK3toy5ShapeclB5cxx11EPFviE")) == "toy::Shape::operator()"
     )
     assert demangled("_Znot a name") == "_Znot a name"
+
+
+def test_a_tiny_and_frequent_function_has_every_call_counted_and_few_timed(start, compiled):
+    target = start("churning", compiled("toy_engine", "-shared", "-fPIC", output="libtoy.so"))
+    with Watching(target.pid, budget=1, probes=("libtoy:toy_free",)) as watching:
+        target("churn", 1_000_000)
+    (op,) = watching.report["ops"]
+    assert (op["calls"], op["calls_sampled"], op["sampled"]) == (1_000_000, False, True)
+    assert 0 < op["total"] < watching.report["duration"]

@@ -46,8 +46,8 @@ def test_a_pile_shows_among_so_many_ops_that_few_are_looked_at(target):
     assert {(t["op"], t["dtype"], *t["shape"]) for t in small} == {("aten::neg", "float32", 1)}
     assert any(tensor["shape_inferred"] for tensor in small)
     (memory,) = report["memory"]
-    assert (memory["allocations"], memory["frees"]) == (1_204_001, 1_200_000)
-    assert memory["allocated_bytes"] == 1_204_000 * 4 + PILED_BYTES
+    assert (memory["allocations"], memory["frees"]) == (1_304_001, 1_300_000)
+    assert memory["allocated_bytes"] == 1_304_000 * 4 + PILED_BYTES
 
 
 def test_tensors_freed_in_another_thread_leave_nothing_behind(target):

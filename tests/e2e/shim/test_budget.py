@@ -13,53 +13,37 @@ from tests.support.watching import Watching
 SECOND = 10**9
 
 
-def coverage(watching):
-    return watching.monitor.snapshot().processes[0].metrics[Period.RECENT].coverage
+def samples_tensors(watching):
+    return watching.monitor.snapshot().processes[0].metrics[Period.RECENT].has_sampled_tensors
 
 
 def for_seconds(watching, seconds):
     return watching.until(lambda report: report["duration"] > seconds * SECOND)
 
 
-def test_sampled_figures_are_scaled_and_labelled_and_labels_are_exact(start):
+def test_sampled_tensors_are_scaled_and_labelled(start):
     target = start("busy")
     target("switch", "mix")
-    with Watching(target.pid, budget=2) as watching:
-        first = target("rounds")
-        for_seconds(watching, 10)
-        rounds = target("rounds") - first
+    with Watching(target.pid, budget=1) as watching:
+        for_seconds(watching, 5)
     report = watching.report
-    (process,), ops = report["processes"], by_name(report["ops"])
-    assert process["coverage"] < 0.5
+    (process,), counted = report["processes"], calls(report)
+    assert (process["coverage"], report["memory"][0]["exact"]) == (1, False)
     assert process["cost"] > 0
-    assert ops["label"]["calls"] == pytest.approx(rounds, rel=0.05)
-    # Wide, since a busy machine takes the core away for whole windows.
-    assert ops["aten::add"]["calls"] == pytest.approx(200 * rounds, rel=0.45)
-    assert ops["aten::neg"]["calls"] / ops["aten::add"]["calls"] == pytest.approx(0.25, rel=0.1)
-    assert report["memory"][0]["allocations"] == pytest.approx(251 * rounds, rel=0.1)
-    assert (ops["aten::add"]["sampled"], report["memory"][0]["exact"]) == (True, False)
-    assert "scaled up from" in text_report.render(watching.monitor.snapshot(), [])
-
-
-def test_sampling_does_not_lock_onto_a_rhythm(start):
-    target = start("busy")
-    target("switch", "in_rhythm")
-    with Watching(target.pid, budget=2) as watching:
-        before = calls(for_seconds(watching, 2))
-        after = calls(for_seconds(watching, 12))
-    sines, cosines = (after[name] - before.get(name, 0) for name in ("aten::sin", "aten::cos"))
-    assert 0.1 < sines / (sines + cosines) < 0.9
+    made = counted["aten::add"] + counted["aten::neg"] + counted["aten::mm"]
+    assert report["memory"][0]["allocations"] == pytest.approx(made, rel=0.1)
+    assert "from a sample" in text_report.render(watching.monitor.snapshot(), [])
 
 
 def test_no_freed_tensor_stays_live(start):
     target = start("busy")
     with Watching(target.pid, budget=0.5) as watching:
-        until(lambda: coverage(watching) < 0.5)
+        until(lambda: samples_tensors(watching))
         target("switch", "churn")
         watching.until(lambda report: report["memory"][0]["live_bytes"] > 4 << 20)
         target("let_go")
-        # One of the adds may be in hand, and stand for up to 192.
-        watching.until(lambda report: report["memory"][0]["live_bytes"] <= 192 * 4)
+        # One of the adds may be in hand, and stand for up to 255.
+        watching.until(lambda report: report["memory"][0]["live_bytes"] <= 255 * 4)
 
 
 @pytest.mark.parametrize("size", ["small", "large"])
@@ -67,11 +51,11 @@ def test_no_freed_tensor_stays_live(start):
 def test_a_leak_still_names_its_op_and_line(start, size):
     target = start("busy")
     with Watching(target.pid, budget=2) as watching:
-        until(lambda: coverage(watching) < 0.5)
+        until(lambda: samples_tensors(watching))
         target("switch", f"leak_{size}")
         site = f"aten::clone at busy.py:{line_of('busy', f'the {size} leak')}"
         until(lambda: site in str(watching.report["findings"]), 90, lambda: watching.report, 0.2)
-        assert coverage(watching) < 0.5
+        assert samples_tensors(watching)
 
 
 def test_a_quiet_program_is_counted_exactly(start):
@@ -89,12 +73,13 @@ def test_a_quiet_program_is_counted_exactly(start):
 def test_an_exact_viewer_or_a_capture_ends_the_sampling_while_it_lasts(start):
     target = start("busy")
     with Terminal(*LIVEPROF, "attach", target.pid) as terminal:
-        terminal.shows("~ sampled", "cost ", "Ops · sampled")
+        terminal.shows("~ sampled", "cost ")
         with Recording(target.pid, "--duration", 1) as exact:
             exact.wait()
         with Recording(target.pid, "--budget", 1, "--capture", 0.3, "--duration", 1) as captured:
             captured.wait()
-    assert exact.report["processes"][0]["coverage"] > 0.9
+    assert not any(op["sampled"] for op in exact.report["ops"])
+    assert exact.report["memory"][0]["exact"]
     assert captured.report["captures"][0]["calls"] > 1000
 
 

@@ -13,6 +13,7 @@ from tests.support.system.pythons import answer_of, each_python
 from tests.support.target import FOLDER, line_of, script_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
+from tests.support.watching import Watching
 
 NAMES = [
     "handle",
@@ -50,9 +51,9 @@ def test_functions_of_every_kind_are_timed_and_behave_the_same(start, python):
 
 
 @each_python
-def test_a_fork_gives_no_warning_and_its_child_keeps_nothing(start, python):
+def test_a_fork_gives_no_warning_and_a_child_that_is_not_followed_keeps_nothing(start, python):
     target = start("handlers", python=python)
-    with Recording(target.pid, *timing("handle")) as recording:
+    with Watching(target.pid, functions=("__main__:handle",)) as recording:
         until(lambda: len(proc.tids(target.pid)) == 2)
         assert [target("is_untouched_in_a_child") for _ in range(3)] == [True] * 3
         target("call_all")

@@ -15,6 +15,7 @@ from liveprof import cli
 from tests.support.commands import LIVEPROF, calls, liveprof
 from tests.support.files import report_of, report_so_far, written
 from tests.support.made_up import scene
+from tests.support.shim import has_op_hooks
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -44,7 +45,7 @@ def test_each_way_out_takes_the_hooks_off_and_finishes_the_file(start, tmp_path,
     target = start("training")
     with Terminal(*LIVEPROF, "attach", target.pid, "-o", tmp_path / "run.mcap") as terminal:
         terminal.shows("PyTorch 2.13")
-        assert target("has_callbacks")
+        assert has_op_hooks(target.pid)
         if way == "hang-up":
             terminal.child.ptyproc.fileobj.close()
             until(lambda: not terminal.child.isalive())
@@ -52,7 +53,7 @@ def test_each_way_out_takes_the_hooks_off_and_finishes_the_file(start, tmp_path,
             terminal.child.kill(way) if isinstance(way, int) else terminal.press(way)
             assert terminal.exit_status() == 0
             assert LEAVE_ALTERNATE_SCREEN in terminal.output
-    until(lambda: not target("has_callbacks"))
+    until(lambda: not has_op_hooks(target.pid))
     assert report_of(tmp_path / "run.mcap")["complete"]
 
 
@@ -73,7 +74,7 @@ def test_a_stalled_terminal_stalls_neither_the_recording_nor_the_way_out(start, 
         terminal.child.kill(signal.SIGTERM)
         until(lambda: not terminal.child.isalive())
         os.close(its_side)
-    assert (report_of(path)["complete"], target("has_callbacks")) == (True, False)
+    assert (report_of(path)["complete"], has_op_hooks(target.pid)) == (True, False)
 
 
 def test_a_crash_restores_the_terminal_and_finishes_the_file(start, tmp_path):
@@ -90,7 +91,7 @@ def test_a_crash_restores_the_terminal_and_finishes_the_file(start, tmp_path):
     assert (b"ZeroDivisionError" in last_words, b"Traceback" in last_words) == (True, False)
     (problem,) = report_of(path)["problems"]
     assert problem.startswith("liveprof has a bug (ZeroDivisionError")
-    until(lambda: not target("has_callbacks"))
+    until(lambda: not has_op_hooks(target.pid))
 
 
 def test_once_prints_a_report_even_on_a_terminal(start_native):

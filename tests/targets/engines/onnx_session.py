@@ -42,6 +42,18 @@ def run_under_its_profiler(count, prefix):
     }
 
 
+def run_brief_sessions(types):
+    """Each is closed before the next is made, whose kernel is then likely to get its address."""
+    from onnx import TensorProto, helper
+
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    for number, op_type in enumerate(types):
+        node = helper.make_node(op_type, ["x"], ["y"], name=f"node {number}")
+        graph, opsets = helper.make_graph([node], "brief", [x], [y]), [helper.make_opsetid("", 17)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+        onnxruntime.InferenceSession(model).run(None, {"x": np.ones(1, "float32")})
+
+
 def use_its_profiler(prefix):
     global session
     session = new_session(prefix)

@@ -58,6 +58,10 @@ def run_steps(first, last, output):
             liveprof.step()
 
 
+def start_without_collecting():
+    liveprof.start(collect=False)
+
+
 def switch(pattern):
     with liveprof.profile(collect=False) as profile:
         for number, is_on in enumerate(pattern):

@@ -97,13 +97,18 @@ def exit_natively():
     libc.exit(0)
 
 
-def has_callbacks():
-    library = ctypes.CDLL(os.path.join(torch.__path__[0], "lib", "libtorch_cpu.so"))
-    return bool(library._ZN2at18hasGlobalCallbacksEv() & 0xFF)
-
-
 def child_state():
-    return has_callbacks(), work.__code__ is OWN_CODE, len(os.listdir("/proc/self/task"))
+    return work.__code__ is OWN_CODE, len(os.listdir("/proc/self/task"))
+
+
+def fork_idle_child():
+    """It lasts until this process has gone."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        os.close(writer)
+        os.read(reader, 1)
+        os._exit(0)
+    return child
 
 
 def in_a_child(function):

@@ -39,13 +39,6 @@ def leak_large():
         kept.append((LARGE + 1).clone())  # the large leak
 
 
-def in_rhythm():
-    """One op in the first half of each of liveprof's periods, and another in the second."""
-    op = torch.sin if time.monotonic() % 0.25 < 0.125 else torch.cos
-    for _ in range(200):
-        op(ONE)
-
-
 def switch(between):
     state["between"] = between
 

@@ -24,6 +24,8 @@ def pile_up(count):
 
 
 def pile_up_small(count, adds_between):
+    for _ in range(100_000):  # The first calls of an op are all looked at.
+        ONE.neg()
     for _ in range(count):
         kept.append(ONE.neg())
         add(adds_between)

@@ -55,6 +55,28 @@ def take_naps(count, seconds):
         torch.ops.test.nap(ONE, seconds)
 
 
+def start_hanging_in_a_step():
+    import liveprof
+
+    def update():
+        with liveprof.span("update"), record_function("Optimizer.step#SGD.step"):
+            torch.ops.test.hang(ONE)
+
+    (thread := threading.Thread(target=update, daemon=True)).start()
+    has_started.wait()
+    return thread.native_id
+
+
+def keep_alternating():
+    def alternate():
+        while True:
+            for label, op in (("a", torch.sin), ("b", torch.cos)):
+                with record_function(label):
+                    op(ONE)
+
+    threading.Thread(target=alternate, daemon=True).start()
+
+
 def start_hanging():
     threading.Thread(target=torch.ops.test.hang, args=(ONE,), name="stuck", daemon=True).start()
     has_started.wait()

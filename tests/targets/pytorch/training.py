@@ -67,13 +67,6 @@ def digest():
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def has_callbacks():
-    import ctypes
-
-    library = ctypes.CDLL("libtorch_cpu.so")
-    return bool(library._ZN2at18hasGlobalCallbacksEv() & 0xFF)
-
-
 torch.manual_seed(0)
 prepare(1)
 serve(globals())

@@ -26,7 +26,7 @@ def test_a_batch_survives_encoding(batch):
 def test_unknown_kinds_fields_and_keys_are_skipped_and_new_fields_have_defaults():
     tables = [
         ["from_the_future", [[1]]],
-        ["tick", [[5, 5, 0, 7, "new"]]],
+        ["tick", [[5, 5, 0, 7, 0, "new"]]],
         ["process", [["h", 1, 2, 0, "c"]]],
     ]
     batch = decode({"time": 7, "cycle": 3, "events": tables})

@@ -1,6 +1,6 @@
 // The trampoline's stack frame, which holds one call of a hooked function.
 //
-// A port provides the trampoline as `trampoline.inc`, which each `trampoline.S` assembles. Its
+// A port provides the trampoline as `trampoline.inc`, which `engines/` assembles twice. Its
 // `hooked_call.h` defines:
 //
 //   STUB_SIZE              The size of the stub that leads one hook into the trampoline.

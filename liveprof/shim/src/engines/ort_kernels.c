@@ -2,7 +2,7 @@
 
 #include "record/modules.h"
 
-#define CACHED_KERNELS 65536
+#define CACHED_KERNELS 32768
 #define MAX_RANK 14
 #define ASK_THE_TYPE "?"
 

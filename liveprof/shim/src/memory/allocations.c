@@ -143,7 +143,7 @@ struct memory_level allocations_take_level(uint8_t device) {
 }
 
 bool allocations_are_sampled(void) {
-    return LOAD(sampling.has_skipped_tensors);
+    return LOAD(sampling.has_skipped_tensors) && LOAD(sampling.tensor_weight) > 1;
 }
 
 void allocations_forget(void) {

@@ -11,7 +11,7 @@ void allocation_freeing(const void *address, uint8_t device);
 
 // Returns the level, and starts a new peak.
 struct memory_level allocations_take_level(uint8_t device);
-// Whether any tensor has been skipped in this epoch.
+// Whether tensors are being skipped.
 bool allocations_are_sampled(void);
 
 // Empties the table of tensors. No hook may be running.

@@ -18,13 +18,14 @@
 #define STRICT_OVERCOMMIT '2'
 
 struct counter_file *counter_file;
+struct call_trees *call_trees;
 
 static struct descriptor file;
 static struct thread_buffer *buffers[MAX_BUFFERS];
 static uint32_t buffer_count;  // The file's copy of this is only for its readers.
 
 bool counter_file_init(void) {
-    return (counter_file = pages_reserve(FIRST_BUFFER_OFFSET));
+    return (counter_file = pages_reserve(HEAD_SIZE));
 }
 
 const struct descriptor *counter_file_descriptor(void) {
@@ -63,17 +64,17 @@ static bool create_file(void) {
     if (!descriptor_adopt(&file, number) || ftruncate(file.number, COUNTER_FILE_SIZE) != 0 ||
         fcntl(file.number, ADD_SEALS, FIXED_SIZE) != 0)
         return false;
-    void *head = map(0, FIRST_BUFFER_OFFSET);
+    void *head = map(0, HEAD_SIZE);
     if (!head) return false;
-    if (syscall(SYS_mremap, head, FIRST_BUFFER_OFFSET, FIRST_BUFFER_OFFSET,
-                MREMAP_MAYMOVE | MREMAP_FIXED, counter_file) != -1)
+    if (syscall(SYS_mremap, head, HEAD_SIZE, HEAD_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED,
+                counter_file) != -1)
         return true;
-    munmap(head, FIRST_BUFFER_OFFSET);
-    pages_replace(counter_file, FIRST_BUFFER_OFFSET);  // The kernel may have unmapped it already.
+    munmap(head, HEAD_SIZE);
+    pages_replace(counter_file, HEAD_SIZE);  // The kernel may have unmapped it already.
     return false;
 }
 
-void counter_file_open(void) {
+static void open_file(void) {
     if (file.number || !is_file_safe()) return;
     fork_lock();
     if (!create_file()) descriptor_close(&file);
@@ -81,7 +82,7 @@ void counter_file_open(void) {
 }
 
 static void let_go(void) {
-    pages_replace(counter_file, FIRST_BUFFER_OFFSET);
+    pages_replace(counter_file, HEAD_SIZE);
     descriptor_close(&file);
 }
 
@@ -99,9 +100,22 @@ static void clear(void *start, size_t size) {
     else pages_clear(start, size);
 }
 
-void counter_file_clear(void) {
-    clear(counter_file, FIRST_BUFFER_OFFSET);
+bool counter_file_begin_epoch(void) {
+    clear(counter_file, HEAD_SIZE);
     buffer_count = 0;
+    open_file();
+    fork_lock();
+    call_trees = map(HEAD_SIZE, CALL_TREES_SIZE) ?: pages_reserve(CALL_TREES_SIZE);
+    fork_unlock();
+    return call_trees;
+}
+
+void counter_file_end_epoch(void) {
+    if (!call_trees) return;
+    clear(call_trees, CALL_TREES_SIZE);
+    fork_lock();
+    pages_release(EXCHANGE(call_trees, NULL), CALL_TREES_SIZE);
+    fork_unlock();
 }
 
 void counter_file_forget_after_fork(void) {
@@ -109,6 +123,7 @@ void counter_file_forget_after_fork(void) {
     for (size_t i = 0; i < buffer_count && i < MAX_BUFFERS; i++)
         if (buffers[i]) pages_replace(EXCHANGE(buffers[i], NULL), BUFFER_STRIDE);
     buffer_count = 0;
+    if (call_trees) pages_replace(call_trees, CALL_TREES_SIZE);
     if (counter_file) let_go();
 }
 

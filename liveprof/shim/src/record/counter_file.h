@@ -1,8 +1,8 @@
 // The counter file is shared memory that holds all that has been counted since the last tick.
 //
 // Viewers keep it open, so it outlives a process that ends with no last tick: see
-// `server/salvage.h`. It starts with a `struct counter_file`, and the thread buffers follow. Where
-// no file can be made, all of that is private memory instead.
+// `server/salvage.h`. It starts with a `struct counter_file`. The call trees follow, and then the
+// thread buffers. Where no file can be made, all of that is private memory instead.
 #pragma once
 
 #include "base/descriptor.h"
@@ -15,10 +15,12 @@
 
 #define MAX_THREADS 2048
 #define MAX_BUFFERS (MAX_THREADS + 1)  // The collector has one to swap in.
-#define NAME_LOG_WORDS (1u << 19)
+#define NAME_LOG_WORDS (1u << 18)
 
 #define WHOLE_PAGES(size) (((size) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
-#define FIRST_BUFFER_OFFSET WHOLE_PAGES(sizeof(struct counter_file))
+#define HEAD_SIZE WHOLE_PAGES(sizeof(struct counter_file))
+#define CALL_TREES_SIZE WHOLE_PAGES(sizeof(struct call_trees))
+#define FIRST_BUFFER_OFFSET (HEAD_SIZE + CALL_TREES_SIZE)
 #define BUFFER_STRIDE WHOLE_PAGES(sizeof(struct thread_buffer))
 #define COUNTER_FILE_SIZE (FIRST_BUFFER_OFFSET + MAX_BUFFERS * BUFFER_STRIDE)
 
@@ -34,21 +36,24 @@ struct counter_file {
     uint8_t counts_memory, samples_tensors;
     struct status statuses[MAX_THREADS];
     struct memory_level levels[DEVICES];
-    struct call_trees call_trees;
     // Each entry is a length in bytes, then a table of one event, padded to whole words.
     uint32_t name_log[NAME_LOG_WORDS];
 };
 
 // Its address never changes, so a hook may use it at any time.
 extern struct counter_file *counter_file;
+// These last for one epoch, so a hook that uses them must hold a thread buffer.
+extern struct call_trees *call_trees;
 
 bool counter_file_init(void);
 
-// These three need all thread buffers to have been given back.
-void counter_file_open(void);
+// Zeroes it for a new epoch, and opens the file if it is not open. Returns false if there is no
+// memory.
+bool counter_file_begin_epoch(void);
+// Call this once no hook can hold a thread buffer.
+void counter_file_end_epoch(void);
+// Call this when the last subscriber has gone.
 void counter_file_close(void);
-// Zeroes it for a new epoch.
-void counter_file_clear(void);
 
 // Cuts a forked child off from its parent's file. The caller holds the fork lock.
 void counter_file_forget_after_fork(void);

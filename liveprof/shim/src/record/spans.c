@@ -24,7 +24,7 @@ void span_count_nested(const char *name, uint64_t duration) {
 
 static void forget_open(struct thread *thread, uint32_t index) {
     uint64_t *spans = thread->tables->spans;
-    uint32_t count = --thread->span_count;
+    uint32_t count = --thread->open_spans;
     memmove(spans + index, spans + index + 1, (count - index) * sizeof *spans);
     STORE(thread->status->span, count ? spans[count - 1] : 0);
 }
@@ -32,9 +32,9 @@ static void forget_open(struct thread *thread, uint32_t index) {
 void span_begin(uint16_t id) {
     struct thread *thread = thread_at_work();
     if (!thread) return;
-    if (thread->span_count == MAX_OPEN_SPANS) forget_open(thread, 0);
+    if (thread->open_spans == MAX_OPEN_SPANS) forget_open(thread, 0);
     uint64_t entry = status_entry(id, clock_fast());
-    thread->tables->spans[thread->span_count++] = entry;
+    thread->tables->spans[thread->open_spans++] = entry;
     STORE(thread->status->span, entry);
 }
 
@@ -42,7 +42,7 @@ void span_begin(uint16_t id) {
 static void close_nearest(struct thread *thread, uint16_t id, uint64_t start) {
     uint32_t nearest = 0;
     uint64_t least = NEVER;
-    for (uint32_t index = 0; index < thread->span_count; index++) {
+    for (uint32_t index = 0; index < thread->open_spans; index++) {
         uint64_t entry = thread->tables->spans[index], begun = status_start(entry);
         uint64_t distance = begun > start ? begun - start : start - begun;
         if (status_op(entry) == id && distance <= least) nearest = index, least = distance;

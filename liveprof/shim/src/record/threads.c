@@ -45,7 +45,7 @@ static void forget_calls(struct thread *thread, uint32_t tid) {
     STORE(thread->suspended_count, 0);
     STORE(thread->leader, 0);
     STORE(thread->role, 0);
-    thread->frame_count = thread->dropped_ranges = thread->span_count = thread->node_count = 0;
+    thread->frame_count = thread->dropped_ranges = thread->open_spans = thread->node_count = 0;
     thread->beam_size = 0;
     thread->is_in_region = thread->is_before_node = false;
     status_set_depth(thread->status, 0);

@@ -96,7 +96,7 @@ struct thread {
     uint32_t tid;
     uint64_t last_tensor_id;
     uint64_t context_version;  // Python changes this at each switch of tasks.
-    uint32_t span_count;
+    uint32_t open_spans;
     uint32_t dropped_ranges;  // Ranges that were pushed with no room, and are not yet popped.
     uint32_t leader;          // The tid of its OpenMP team's leader. The collector reads this.
     uint16_t role;            // An id in `op_names`. The collector reads this.

@@ -72,6 +72,7 @@ bool collector_stop(void) {
     gpu_memory_forget();
     tensor_scan_destroy();
     capture_release();
+    counter_file_end_epoch();
     thread_buffer_destroy(EXCHANGE(samples, NULL));
     counter_table_destroy(&tick_counts);
     counter_table_destroy(&epoch_counts);
@@ -83,17 +84,14 @@ bool collector_stop(void) {
 static void note_tick_in_file(void) {
     STORE(counter_file->clock_offset, last_tick - last_tick_fast);
     STORE(counter_file->counts_memory, hooks_count_memory());
-    STORE(counter_file->samples_tensors,
-          allocations_are_sampled() || LOAD(sampling.tensor_weight) > 1);
+    STORE(counter_file->samples_tensors, LOAD(sampling.tensor_weight) > 1);
     RELEASE(counter_file->last_tick, last_tick);
 }
 
 bool collector_start(void) {
     static uint32_t epochs;
     // Stop again, in case a thread slept inside a hook through the last stop.
-    if (!collector_stop() || !create_tables()) return false;
-    counter_file_clear();
-    counter_file_open();
+    if (!collector_stop() || !create_tables() || !counter_file_begin_epoch()) return false;
     ort_forget_kernels();
     take_drops();
     epoch_summary = (struct summary){0};
@@ -121,7 +119,7 @@ static void drain_buffer(struct thread_buffer *buffer) {
     for (const struct counter_row *row = counts->rows; row < counts->rows + counts->count; row++) {
         struct counter_table *into =
             row_kind(row) == COUNTER_MODULE ? &module_counts : &tick_counts;
-        uint16_t unknown = merge_row(into, row, &counter_file->call_trees);
+        uint16_t unknown = merge_row(into, row, call_trees);
         if (unknown) sampling_forgive(unknown, clock_fast());
     }
     merge_reservoir(&samples->shaped, &buffer->shaped);
@@ -199,11 +197,12 @@ void collector_write_tick(struct packer *out, bool is_final) {
     counter_table_merge(&epoch_counts, &tick_counts);
     // Time with no hooks on would dilute every rate.
     uint64_t duration = hook_set_is_empty(hooks_active()) ? 0 : now - last_tick;
+    bool has_sampled_tensors = allocations_are_sampled();  // The budget is about to change this.
     struct summary summary = {
         .duration = duration,
         .dropped = take_drops(),
         .cost = budget_end_tick(duration),
-        .with_sampled_tensors = allocations_are_sampled() ? duration : 0,
+        .with_sampled_tensors = has_sampled_tensors ? duration : 0,
     };
     for (uint8_t device = 0; device < DEVICES; device++)
         summary.memory[device] = allocations_take_level(device);

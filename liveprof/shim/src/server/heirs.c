@@ -1,26 +1,19 @@
 #include "server/heirs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
+#include "base/seccomp.h"
 #include "python/instrument.h"
 #include "server/server.h"
 #include "server/stream.h"
 
-// Descriptors in flight count against the user's limit, which the program may need for its own. So
-// a viewer that has stopped reading is sent few: this has room for some 80 children.
-#define CHANNEL_BUFFER (32 << 10)
 #define TAKING_UP_TIMEOUT (50 * MILLISECOND)
 #define RETRY_PAUSE (50 * MICROSECOND)
-#define UNKNOWN_FILTERS (-1)
 
 // These have the subscribers' indexes, by which timed functions know their owners.
 static struct inherited_lease {
@@ -33,32 +26,6 @@ static enum { NO_HEIR, WAITING, TAKING_UP } state;
 static pthread_t taker;
 static int parents_filters;
 
-// Returns a number that changes when the calling thread gets a seccomp filter.
-static int seccomp_filters(void) {
-    char status[4096];
-    int file = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-    ssize_t length = file < 0 ? -1 : read(file, status, sizeof status - 1);
-    if (file >= 0) close(file);
-    if (length <= 0) return UNKNOWN_FILTERS;
-    status[length] = '\0';
-    const char *line = strstr(status, "\nSeccomp_filters:") ?: strstr(status, "\nSeccomp:");
-    return line ? atoi(strchr(line, ':') + 1) : 0;
-}
-
-bool heirs_open_channel(struct subscriber *subscriber) {
-    parents_filters = seccomp_filters();
-    fork_lock();
-    descriptor_close(&subscriber->passed_descriptor);
-    descriptor_close(&subscriber->fork_channel);
-    bool is_open = descriptor_open_pair(SOCK_SEQPACKET, &subscriber->fork_channel,
-                                        &subscriber->passed_descriptor);
-    fork_unlock();
-    int size = CHANNEL_BUFFER;
-    if (is_open)
-        setsockopt(subscriber->fork_channel.number, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-    return is_open;
-}
-
 bool heirs_note_after_fork(void) {
     // A child that has done no work yet passes on what it has inherited itself.
     if (state != WAITING) state = NO_HEIR;
@@ -70,6 +37,7 @@ bool heirs_note_after_fork(void) {
         *lease = (struct inherited_lease){channel, subscriber->hooks, subscriber->lease_length};
         // CUDA does not work in the child of a process that has used it.
         lease->hooks.watches_cuda = lease->hooks.times_kernels = false;
+        parents_filters = subscriber->seccomp_filters;
         state = WAITING;
     }
     threads_on_uncounted_work(state == WAITING ? heirs_take_up : NULL);
@@ -103,7 +71,8 @@ static uint32_t subscribe_viewers(struct descriptor ends[MAX_SUBSCRIBERS]) {
                                                  .lease_length = lease->length,
                                                  .expiry = clock_monotonic() + lease->length,
                                                  .hooks = lease->hooks,
-                                                 .fork_channel = lease->channel};
+                                                 .fork_channel = lease->channel,
+                                                 .seccomp_filters = parents_filters};
         lease->channel.number = 0;
         owners |= 1u << index;
     }

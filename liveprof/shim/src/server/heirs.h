@@ -8,9 +8,6 @@
 
 #include "server/subscriber.h"
 
-// Puts the viewer's end of a new channel in `passed_descriptor`.
-bool heirs_open_channel(struct subscriber *subscriber);
-
 // Call this in the child, with the fork lock held, before the subscribers are forgotten. Returns
 // whether it has inherited any lease, and so must keep its hooks.
 bool heirs_note_after_fork(void);

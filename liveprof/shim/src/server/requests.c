@@ -10,7 +10,6 @@
 #include "python/instrument.h"
 #include "record/capture.h"
 #include "record/modules.h"
-#include "server/heirs.h"
 #include "server/stream.h"
 #include "server/wakeup.h"
 #include "wire/log.h"
@@ -115,7 +114,7 @@ static void handle_counters(struct subscriber *subscriber, uint64_t id) {
 }
 
 static void handle_forks(struct subscriber *subscriber, uint64_t id) {
-    if (!heirs_open_channel(subscriber)) {
+    if (!subscriber_open_fork_channel(subscriber)) {
         reply_without_value(subscriber, id, "it cannot open a socket");
         return;
     }

@@ -52,7 +52,7 @@ static void merge_buffers(int file, const struct counter_file *head, struct coun
         const struct thread_buffer *buffer =
             map(file, FIRST_BUFFER_OFFSET + i * BUFFER_STRIDE, BUFFER_STRIDE);
         if (!buffer) return;
-        copy_counts(buffer, into, &head->call_trees);
+        copy_counts(buffer, into, (const void *)((const char *)head + HEAD_SIZE));
         munmap((void *)buffer, BUFFER_STRIDE);
     }
 }

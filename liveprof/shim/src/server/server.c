@@ -137,6 +137,7 @@ static void flush_if_exiting(void) {
     if (!has_ticked) {
         log_message("the program is exiting");
         stream_tick(true);
+        stream_say_goodbye();
     }
     has_ticked = true;
     EACH_SUBSCRIBER (subscriber) {
@@ -144,7 +145,6 @@ static void flush_if_exiting(void) {
         while (capture_is_owned_by(subscriber)) capture_write_next(&subscriber->outbox);
         if (subscriber->outbox.length) return;
     }
-    STORE(counter_file->last_tick, 0);  // There is nothing to salvage.
     RELEASE(exit_stage, FLUSHED);
 }
 

@@ -48,11 +48,19 @@ static bool is_left_out(const struct subscriber *subscriber) {
     return subscriber_is_idle(subscriber) && !hook_set_is_empty(hooks_active());
 }
 
+// Its next keyframe is a new baseline, so it is never given what is counted until then.
+static void start_afresh(struct subscriber *subscriber) {
+    subscriber->pauses++;
+    subscriber->is_in_sync = false;
+}
+
 static void send_tick(struct subscriber *subscriber, const struct packer *tick, bool is_final) {
-    if (is_left_out(subscriber)) {
-        subscriber->pauses++;
-        subscriber->is_in_sync = false;
-    }
+    if (is_left_out(subscriber)) start_afresh(subscriber);
+    // After its first keyframe, a new subscriber gets others' counts only once it has said what it
+    // wants.
+    bool is_undecided =
+        !subscriber->has_leased && subscriber->next_keyframe && !hook_set_is_empty(hooks_active());
+    if (is_undecided) subscriber->is_in_sync = false;
     subscriber_send(subscriber);
     // A subscriber that is behind skips ticks, and a later keyframe brings its totals up to date.
     if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
@@ -61,7 +69,7 @@ static void send_tick(struct subscriber *subscriber, const struct packer *tick, 
         subscriber->is_in_sync = false;
         return;
     }
-    if (is_left_out(subscriber)) {
+    if (is_left_out(subscriber) || is_undecided) {
         queue_nothing(subscriber);
     } else {
         if (subscriber->is_in_sync) queue(subscriber, tick);
@@ -87,6 +95,18 @@ void stream_tick(bool is_final) {
     packer_free(&tick);
     hooks_maintain();
     plan_next_tick();
+}
+
+void stream_say_goodbye(void) {
+    EACH_SUBSCRIBER (subscriber) {
+        if (!subscriber->is_in_sync) continue;
+        size_t frame = pack_frame_begin(&subscriber->outbox);
+        pack_map(&subscriber->outbox, 1);
+        pack_string(&subscriber->outbox, "goodbye");
+        pack_bool(&subscriber->outbox, true);
+        pack_frame_end(&subscriber->outbox, frame);
+        subscriber_send(subscriber);
+    }
 }
 
 // The keyframe has no counts, not even those of threads that are already at work. They are in the
@@ -139,15 +159,17 @@ struct plan_problems stream_follow_leases(void) {
 }
 
 struct plan_problems stream_change_lease(struct subscriber *subscriber, struct hook_set hooks) {
-    // Others' hooks stay on across this change, so a tick divides what is its own from what is not.
-    bool others_count = false, was_idle = subscriber_is_idle(subscriber);
-    EACH_SUBSCRIBER (other) others_count |= other != subscriber && !hook_set_is_empty(other->hooks);
-    bool is_pausing = !hook_set_is_empty(subscriber->hooks) && hook_set_is_empty(hooks);
-    bool is_resuming = was_idle && !hook_set_is_empty(hooks);
-    if (others_count && (is_pausing || is_resuming)) stream_tick(is_pausing);
+    bool was_counting = !hook_set_is_empty(subscriber->hooks),
+         will_count = !hook_set_is_empty(hooks);
+    bool was_left_out = is_left_out(subscriber), was_sampled = hooks_budget();
+    // Others' hooks may stay on across this change, so a tick divides its own counts from theirs.
+    if (was_counting && !will_count) stream_tick(true);
     subscriber->hooks = hooks;
     subscriber->has_leased = true;
     struct plan_problems problems = stream_follow_leases();
-    if (is_resuming && !subscriber->is_in_sync && next_tick != NEVER) queue_keyframe(subscriber);
+    if (was_counting || !will_count) return problems;
+    // A viewer that wants exact counts is not given the estimates from just before it came.
+    if (was_left_out || (was_sampled && !hooks_budget())) start_afresh(subscriber);
+    if (!subscriber->is_in_sync) stream_tick(false);
     return problems;
 }

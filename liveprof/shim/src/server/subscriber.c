@@ -6,10 +6,14 @@
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
+#include "base/seccomp.h"
 
 #define MAX_HELLO 1024
 #define MAX_REQUEST (8u << 20)
 #define READ_SIZE 65536
+// Descriptors in flight count against the user's limit, which the program may need for its own. So
+// a viewer that has stopped reading is sent few: a fork channel has room for some 80 children.
+#define FORK_CHANNEL_BUFFER (32 << 10)
 
 struct subscriber subscribers[MAX_SUBSCRIBERS];
 
@@ -32,6 +36,19 @@ void subscriber_remove(struct subscriber *subscriber) {
     fork_unlock();
     packer_free(&subscriber->inbox);
     packer_free(&subscriber->outbox);
+}
+
+bool subscriber_open_fork_channel(struct subscriber *subscriber) {
+    struct descriptor *channel = &subscriber->fork_channel;
+    subscriber->seccomp_filters = seccomp_filters();
+    fork_lock();
+    descriptor_close(&subscriber->passed_descriptor);
+    descriptor_close(channel);
+    bool is_open = descriptor_open_pair(SOCK_SEQPACKET, channel, &subscriber->passed_descriptor);
+    fork_unlock();
+    int size = FORK_CHANNEL_BUFFER;
+    if (is_open) setsockopt(channel->number, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    return is_open;
 }
 
 static void consume(struct packer *buffer, size_t length) {

@@ -25,6 +25,7 @@ struct subscriber {
     uint64_t instrument_request;          // The id of its last `instrument` request.
     struct descriptor passed_descriptor;  // This goes out with the next bytes that are sent.
     struct descriptor fork_channel;  // Forked children announce themselves here: see `heirs.h`.
+    int seccomp_filters;             // As they were when that was opened.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];
@@ -45,6 +46,8 @@ static inline bool subscriber_is_idle(const struct subscriber *subscriber) {
 // Returns false if there is no room.
 bool subscriber_add(struct descriptor connection);
 void subscriber_remove(struct subscriber *subscriber);
+// Puts the viewer's end of a new fork channel in `passed_descriptor`.
+bool subscriber_open_fork_channel(struct subscriber *subscriber);
 
 // Reads what has arrived, and calls `handle` with each whole request.
 void subscriber_receive(struct subscriber *subscriber,

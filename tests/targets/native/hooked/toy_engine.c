@@ -18,6 +18,10 @@ void churn(int bytes) {
     toy_free(toy_allocate((size_t)bytes));
 }
 
+void churn_often(int count) {
+    while (count--) churn(8);
+}
+
 void churn_for_ever(void) {
     for (;;) churn(8);
 }
