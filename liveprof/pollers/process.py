@@ -4,7 +4,7 @@ import contextlib
 import mmap
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from liveprof.linux import cgroup, proc
 from liveprof.linux.memory import Memory
@@ -89,6 +89,11 @@ class ProcessPoller:
             # Poll often at first, because a program sets its own variables early.
             interval = min(now - self._first_time, LIMITS_INTERVAL)
             self._next_limits_poll = now + interval
+        return self.poll_totals(stat, events)
+
+    def poll_totals(self, stat: proc.Stat, events: Sequence[Event] = ()) -> Batch:
+        """Only its CPU time and its memory, which `stat` has. This costs next to nothing."""
+        now = clock.now()
         resident = (
             stat.resident_pages * mmap.PAGESIZE if stat.virtual_size else self._resources.resident
         )

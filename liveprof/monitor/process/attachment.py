@@ -117,6 +117,11 @@ class Attachment:
         self._wake.set()
         return True
 
+    @property
+    def is_young_heir(self) -> bool:
+        """Whether this is a forked child of which nothing has been read yet."""
+        return self.state.inherited_engines is not None
+
     def request_refresh(self) -> threading.Event:
         """Returns an event that is set once the hooks fit what the process has loaded by now."""
         done = threading.Event()

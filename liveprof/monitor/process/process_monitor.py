@@ -102,7 +102,7 @@ class ProcessMonitor:
     def _watch_program(self, execs: int) -> EndReason:
         options, first = self._context.options.current, self.attachment.program.first_stat
         definition = describe(self._process, execs, full_command=options.full_command)
-        heir, self._heir = self._heir, None
+        heir = self._heir
         if heir and not first:
             definition = _describe_ended(heir, full_command=options.full_command)
         LOG.info("source %d is pid %d, after %d execs", self.source, definition.pid, execs)
@@ -113,6 +113,7 @@ class ProcessMonitor:
         self._context.publish(poller.keyframe())
         if heir and not self.attachment.inherit(heir):
             heir.turn_away()
+        self._heir = None
         faults.start_thread(f"attachment {definition.pid}", self.attachment.run)
         try:
             reason = self._poll_until_end(poller, first) if first else "exit"
@@ -126,6 +127,8 @@ class ProcessMonitor:
     def _poll(self, poller: ProcessPoller, stat: proc.Stat) -> Batch | None:
         python = self.attachment.state.python
         try:
+            if self._heir or self.attachment.is_young_heir:
+                return poller.poll_totals(stat)
             return poller.poll(stat, python.thread_names, python.granted_memory, self._is_stopping)
         except proc.GONE:
             return None

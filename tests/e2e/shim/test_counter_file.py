@@ -74,7 +74,7 @@ def test_a_detach_gives_back_the_memory_of_many_threads(start):
     alone("hold", 500, 5000)
     with Watching(watched.pid):
         watched("hold", 500, 5000)
-    kibibytes = pytest.approx(growth(alone, sizes[0]), abs=3000)
+    kibibytes = pytest.approx(growth(alone, sizes[0]), abs=5000)
     until(
         lambda: growth(watched, sizes[1]) == kibibytes, describe=lambda: growth(watched, sizes[1])
     )

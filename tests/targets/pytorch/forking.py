@@ -7,6 +7,7 @@ import signal
 import struct
 import sys
 import threading
+import time
 
 import torch
 from commands import serve
@@ -59,6 +60,15 @@ def fork_all_kinds():
     bodies = [lambda ending=ending: work_and_end(10, ending) for ending in ENDINGS]
     bodies += [in_threads, lambda: status_of(lambda: work(30)), lambda: None]
     return [status_of(body) for body in bodies]
+
+
+def fork_steadily(count, pause, calls):
+    """Each child makes a call every 0.1 seconds. Returns the CPU time of each."""
+    children = []
+    for _ in range(count):
+        children.append(forked(lambda: [(work(1), time.sleep(0.1)) for _ in range(calls)]))
+        time.sleep(pause)
+    return [sum(os.wait4(child, 0)[2][:2]) for child in children]
 
 
 def fork_waiting(count):
