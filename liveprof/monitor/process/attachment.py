@@ -60,6 +60,7 @@ class Attachment:
         self._living_tids = living_tids
         self._forks = forks
         self._inherited: Subscription | None = None  # Until this thread takes it up.
+        self._is_connecting = False
         self._inheriting = threading.Lock()
         self.state = TargetState(program.process, context.options)
         self.notices = NoticePublisher(source, self.state, context.publish)
@@ -104,7 +105,7 @@ class Attachment:
     def inherit(self, heir: Heir) -> bool:
         """Takes the connection of a forked child. Returns false if it is too late for that."""
         with self._inheriting:
-            if self._is_stopping or self._session:
+            if self._is_stopping or self._is_connecting or self._session:
                 return False
             if not self.state.adapters:
                 self.state.inherited_engines = heir.engines
@@ -253,8 +254,7 @@ class Attachment:
             # Only the first session may load a shim. Another copy would reuse this source's ids.
             Way(self._may_inject, is_first, options.ignore_seccomp),
         )
-        with self._inheriting:
-            self._session = self._new_session(subscription)
+        self._session = self._new_session(subscription)
         if is_first and self._is_hookable_native_program and not options.may_inject:
             self.notices.add("start", _NATIVE)
         return subscription
@@ -262,7 +262,11 @@ class Attachment:
     def _connect_and_serve(self) -> None:
         with self._inheriting:
             inherited, self._inherited = self._inherited, None
-        subscription = inherited or self._subscribe()
+            self._is_connecting = True
+        try:
+            subscription = inherited or self._subscribe()
+        finally:
+            self._is_connecting = False
         session = self._session
         assert session
         try:

@@ -5,6 +5,7 @@ since its libraries and its Python are only read once it has lived for a while.
 """
 
 import contextlib
+import math
 import os
 import socket
 import threading
@@ -18,6 +19,7 @@ from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.attach.connect.subscription import RequestError, Subscription
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle, Program
+from liveprof.log import LOG
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol.clock import SECOND
@@ -27,6 +29,7 @@ YOUTH_SECONDS = 2.0
 # Reading one child takes about 0.1 s of a core. After a burst of this many, they take turns.
 BURST_OF_READINGS = 32
 SECONDS_PER_READING = 3.0
+_TICK = SECOND // 100  # The kernel rounds a process's start down to this.
 _GONE = -1  # No process has started at this time.
 
 
@@ -37,6 +40,7 @@ class Ancestor:
     program: Program
     state: TargetState
     clock_offset: int
+    filters: tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class ForkChannels:
             channel.setblocking(True)
             link, ancestor = (
                 f"socket:[{inode}]",
-                Ancestor(program, state, subscription.clock_offset),
+                Ancestor(program, state, subscription.clock_offset, _filters_of(program.process)),
             )
             with self._lock:
                 if self._is_closed or link in self._channels:
@@ -101,7 +105,12 @@ class ForkChannels:
     def will_hear_from(self, process: ProcessHandle, engines: Collection[str]) -> bool:
         """Whether this is a child whose hooks, for all these engines, wait for its first op."""
         ancestor = self._ancestor_of(process)
-        return ancestor is not None and {*engines} <= ancestor.state.engine_names
+        if not ancestor:
+            return False
+        # A child has only the hooks that were on at its fork, and uses none in a new sandbox.
+        hooked_since, started = ancestor.state.hooked_since, ticks_to_time(process.start_ticks)
+        has_hooks = all(hooked_since.get(each, math.inf) <= started + _TICK for each in engines)
+        return has_hooks and _filters_of(process) == ancestor.filters
 
     def is_young_heir(self, process: ProcessHandle) -> bool:
         age = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - ticks_to_time(process.start_ticks)
@@ -123,17 +132,30 @@ class ForkChannels:
                     return channels[link][1]
         return None
 
+    def _pass_on(self, heir: Heir) -> None:
+        try:
+            self._on_heir(heir)
+        except OSError as error:
+            LOG.warning("pid %d cannot be watched: %s", heir.process.pid, error)
+            heir.turn_away()
+
     def _listen(self, link: str) -> None:
         channel, ancestor = self._channels[link]
         try:
-            with contextlib.suppress(OSError):
-                while (message := socket.recv_fds(channel, 1, 2))[0]:
-                    if heir := _heir_from(message[1], ancestor):
-                        self._on_heir(heir)
+            while (message := socket.recv_fds(channel, 1, 2))[0]:
+                if heir := _heir_from(message[1], ancestor):
+                    self._pass_on(heir)
+        except OSError as error:
+            LOG.warning("forks are no longer heard from: %s", error)
         finally:
             with self._lock:
                 del self._channels[link]
                 channel.close()
+
+
+def _filters_of(process: ProcessHandle) -> tuple[str | None, ...]:
+    status = proc.status(process.pid)
+    return status.get("Seccomp"), status.get("Seccomp_filters")
 
 
 def _heir_from(descriptors: list[int], ancestor: Ancestor) -> Heir | None:

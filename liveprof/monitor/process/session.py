@@ -70,10 +70,11 @@ class Session:
         """Sends the shim the hook plan, if that has changed. Any thread may call this."""
         with self._plan_lock:
             self._state.scan_libraries(self._subscription.read)
-            plan = self._state.plan(self._tick_seconds())
+            engines, plan = self._state.engine_names, self._state.plan(self._tick_seconds())
             if plan != self._sent_plan:
                 self._notices.set_plan_problems(self._subscription.lease(plan))
                 self._sent_plan = plan
+                self._state.note_hooked(engines)
                 LOG.debug("sent a plan with %d function hooks", len(plan.functions))
             self._notices.publish_changes()
 

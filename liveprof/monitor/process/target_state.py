@@ -61,8 +61,13 @@ class TargetState:
             shared.current.how_to_time_kernels,
         )
         self.python = TargetPython(process.pid)
+        self.hooked_since: dict[str, int] = {}  # For each engine, in nanoseconds since the boot.
         # A forked child has its parent's, and they stand until its own libraries are read.
         self.inherited_engines: list[Engine] | None = None
+
+    def note_hooked(self, engines: Collection[str]) -> None:
+        now = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        self.hooked_since = dict.fromkeys(engines, now) | self.hooked_since
 
     @property
     def engine_names(self) -> set[str]:

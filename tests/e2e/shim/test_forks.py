@@ -12,7 +12,7 @@ from tests.support.target import Target
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
-SOCKETPAIR, CLONE = 53, 56  # On x86-64.
+SOCKETPAIR, CLONE, OPENAT, NEWFSTATAT = 53, 56, 257, 262  # On x86-64.
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,13 @@ def test_a_child_that_starts_late_is_not_entered_and_is_let_go_at_the_detach(sta
     )
 
 
+def test_a_child_that_was_forked_before_an_engine_was_hooked_is_entered(start):
+    target = start("forking_early")
+    with Watching(target.pid, follows_workers=True) as watching:
+        child = target("fork_and_import_torch")
+        watching.until(lambda report: child in work_by_pid(report))
+
+
 def test_a_child_that_starts_after_the_detach_takes_its_hooks_off(start):
     target = start("forking")
     with Watching(target.pid, follows_forks=True):
@@ -89,10 +96,12 @@ def test_a_child_that_starts_after_the_detach_takes_its_hooks_off(start):
 def test_a_child_that_shuts_itself_in_comes_to_no_harm(parent):
     with Watching(parent.pid, follows_workers=True) as watching:
         assert parent("fork_and_unshare") == 0
-        assert parent("fork_into_a_sandbox", SOCKETPAIR) == 0
-        assert parent("clone_without_handlers", CLONE) == 0
+        for forbidden in (SOCKETPAIR, OPENAT, NEWFSTATAT):
+            assert parent("fork_into_a_sandbox", forbidden) == 0
         parent("work", 3)
+        assert parent("clone_without_handlers", CLONE) == 0
     assert work_by_pid(watching.report) == {parent.pid: 3}
+    assert watching.report["memory"][0]["live_bytes"] == 3 * 4
 
 
 def test_without_a_counter_file_a_sudden_end_is_said_to_have_lost_calls(parent):

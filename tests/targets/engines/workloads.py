@@ -110,6 +110,8 @@ def fork_copy(address):
         connection.connect(address)
         os.dup2(connection.fileno(), sys.stdin.fileno())
         os.dup2(connection.fileno(), sys.stdout.fileno())
+    # glibc skips its locks until a process has had a second thread, as most real ones have.
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
     step = step or globals()[sys.argv[1]]()
     run_steps(3)
     serve(globals())

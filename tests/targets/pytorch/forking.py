@@ -121,6 +121,7 @@ def clone_without_handlers(number):
     """libc's fork() is not involved, so no fork handler runs."""
     if not (child := ctypes.PyDLL(None).syscall(number, int(signal.SIGCHLD), 0, 0, 0, 0)):
         work(1000)
+        kept.clear()
         os._exit(0)
     return os.waitpid(child, 0)[1]
 

@@ -8,7 +8,7 @@
 #define SCALE_SHIFT 32
 
 // Nanoseconds per cycle, in fixed point. It is 0 if the counter's rate is not constant.
-static uint64_t cycle_scale;
+HOT_DATA static uint64_t cycle_scale;
 
 struct clock_pair {
     uint64_t cycles;

@@ -9,6 +9,8 @@
 #define COLD __attribute__((cold, noinline))
 // Hooks that run for every op lie together, since each page of code costs a miss in the TLB.
 #define HOT __attribute__((hot, section("hot_hooks")))
+// The small variables that they read share a few cache lines.
+#define HOT_DATA __attribute__((section("hot_data")))
 // For the definition of a function on their path. The linker inlines it into other files too.
 #define INLINED inline __attribute__((always_inline))
 #define NOT_INLINED __attribute__((noinline))

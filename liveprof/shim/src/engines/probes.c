@@ -17,7 +17,7 @@ NOT_INLINED bool probe_skip(size_t hook) {
     uint64_t self = LOAD(last_times[hook].self), total = LOAD(last_times[hook].total);
     struct thread *thread = thread_if_recent();
     if (!thread || thread->is_ours || sampling_is_off() || total >= TINY_CALL ||
-        sampling_draw(thread, quota_rarity(&sampling.trace_quotas[op], clock_fast())))
+        sampling_draw(thread, quota_rarity(&trace_quotas[op], clock_fast())))
         return false;
     const struct call *parent = call_innermost(thread);
     struct thread_buffer *buffer = thread_take_buffer(thread);

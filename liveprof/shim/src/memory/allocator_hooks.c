@@ -11,7 +11,7 @@ static void free_hook(void *address);
 static struct redirection allocating = {.hook = (void *)allocate_hook};
 static struct redirection freeing = {.hook = (void *)free_hook};
 static bool is_found;
-static bool is_installed;
+HOT_DATA static bool is_installed;
 
 // An out-of-memory exception unwinds through this frame, so it holds nothing across the call.
 HOT static void *allocate_hook(size_t bytes) {

@@ -6,9 +6,9 @@
 #include "wire/plan.h"
 
 // These are shares of the budget. The rest is for what cannot be sampled.
-#define TRACES_SHARE 0.12
-#define DETAILS_SHARE 0.04
-#define TENSORS_SHARE 0.1
+#define TRACES_SHARE 0.08
+#define DETAILS_SHARE 0.03
+#define TENSORS_SHARE 0.08
 #define EXACT_DETAILS_COST 0.005  // With no budget, details get this share of all time.
 // The budget is a share of the time in which the program is busy, so that a server's bursts keep to
 // it too. A program counts as busy for at least this share of the time.

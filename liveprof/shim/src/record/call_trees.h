@@ -3,7 +3,9 @@
 // A *root* is a call that is always counted and timed, such as an op that Python calls. The calls
 // nested in it are only timed if it is *traced*. Otherwise each just adds its code address to a
 // hash, the root's *signature*. Roots of one op and one signature make the same nested calls, so
-// the tree of a traced one gives the counts of all, and the proportions of their times.
+// the tree of a traced one gives the counts of all, and the proportions of their times. The
+// exception is PyTorch's boxed calls, which share one address. Their counts are the mean of the
+// traced roots.
 #pragma once
 
 #include "base/common.h"

@@ -4,7 +4,7 @@
 #include "record/capture.h"
 #include "record/sampling.h"
 
-#define TIMED_BITS 6                    // One hook in 64 times itself.
+#define TIMED_BITS 7                    // One hook in 128 times itself.
 #define LONGEST_HOOK (2 * MICROSECOND)  // A longer one was interrupted.
 #define COST_STEP 10                    // The unit of a call's `cost`.
 #define ROOT_TRACE_COST 100             // What a traced root is charged besides its nested calls.
@@ -44,19 +44,19 @@ static INLINED void publish(struct thread *thread, uint16_t op, uint64_t start) 
     status_push(thread->status, depth, op, start);
 }
 
-bool call_push(struct thread *thread, const struct call *call) {
+bool call_push(struct thread *thread, struct call *call) {
     struct call *entry = next_entry(thread);
     if (!entry) return false;
-    call_copy(entry, call);
+    call_move(entry, call);
     publish(thread, call->op, call->start);
     return true;
 }
 
 INLINED struct call *call_begin(struct thread *thread, const void *token, struct op op,
                                 enum cost cost) {
-    uint64_t now = clock_fast();
     struct call *parent = call_innermost(thread), *call = next_entry(thread);
     if (UNLIKELY(!call)) return NULL;
+    uint64_t now = clock_fast();
     account_self_time(thread, parent, now);
     // This is written in place. Copying a call that was just built would stall on its stores.
     __builtin_memset(&call->caller, 0, sizeof *call - offsetof(struct call, caller));
@@ -82,15 +82,14 @@ INLINED void call_make_root(struct thread *thread, struct call *call) {
     // An outermost root also forgets the nodes of any that did not end as it began.
     if (!call->caller) thread->node_count = 0;
     call->first_node = thread->node_count;
-    call->rarity = sampling_is_off()
-                       ? 0
-                       : (uint8_t)quota_rarity(&sampling.trace_quotas[call->op], call->start);
+    call->rarity =
+        sampling_is_off() ? 0 : (uint8_t)quota_rarity(&trace_quotas[call->op], call->start);
     call->is_traced = sampling_draw(thread, call->rarity);
 }
 
 NOT_INLINED bool call_draw_details(struct thread *thread, struct call *call, uint16_t quota) {
     call->detail_quota = quota % DETAIL_QUOTAS;
-    unsigned rarity = quota_rarity(&sampling.detail_quotas[call->detail_quota], call->start);
+    unsigned rarity = quota_rarity(&detail_quotas[call->detail_quota], call->start);
     if (!sampling_draw(thread, rarity)) return false;
     call->rarity += rarity;
     thread->tables->inputs[call - thread->tables->calls].count = 0;
@@ -175,22 +174,31 @@ static void end_trace(struct thread *thread, const struct call *root, uint64_t n
     sampling_charge_trace(root->op, cost, now, traced.total);
 }
 
-NOT_INLINED static void time_hook(struct thread_buffer *buffer, uint64_t hook_start) {
-    uint64_t time = clock_between(hook_start, clock_fast());
+static bool should_time_hook(uint64_t now) {
+    return fib_hash(now) >> (64 - TIMED_BITS) == 0;
+}
+
+// The caller reads the clock, so that the time leaves out the misses of this seldom used code.
+NOT_INLINED static void note_hook_time(struct thread_buffer *buffer, uint64_t start, uint64_t end) {
+    uint64_t time = clock_between(start, end);
     if (time >= LONGEST_HOOK) return;
     buffer->hook_timings++;
     buffer->hook_time += (uint32_t)time;
 }
 
+static INLINED union timing_key untraced_key_of(const struct call *call) {
+    uint32_t signature = signature_of(call);
+    return (union timing_key){.kind = signature ? UNTRACED : TIMED,
+                              .op = call->op,
+                              .caller = call->caller,
+                              .detail = signature};
+}
+
 static INLINED union timing_key key_of(const struct call *call) {
     union timing_key key = {.kind = TIMED, .op = call->op, .caller = call->caller};
-    if (call->attribution >= IS_IN_ITS_MODULE) {
-        key.kind = call->attribution == IS_ITS_MODULE ? ITS_MODULE : IN_MODULE;
-        key.detail = call->module;
-    } else if (!call->is_traced) {
-        key.detail = signature_of(call);
-        key.kind = key.detail ? UNTRACED : TIMED;
-    }
+    if (call->attribution < IS_IN_ITS_MODULE) return call->is_traced ? key : untraced_key_of(call);
+    key.kind = call->attribution == IS_ITS_MODULE ? ITS_MODULE : IN_MODULE;
+    key.detail = call->module;
     return key;
 }
 
@@ -214,7 +222,7 @@ static INLINED void count(struct thread *thread, struct call *call, uint64_t now
     bool is_nested = is_nested_indirectly(thread, call);
     if (UNLIKELY(is_nested)) thread_buffer_count_nested(buffer, call->op, total);
     capture_call(thread->tid, call->op, call->start, now);
-    if (UNLIKELY(fib_hash(now) >> (64 - TIMED_BITS) == 0)) time_hook(buffer, now);
+    if (UNLIKELY(should_time_hook(now))) note_hook_time(buffer, now, clock_fast());
     if (UNLIKELY(call->is_detailed || (call->is_traced && !sampling_is_off())))
         count_samples(thread, buffer, call, now, is_nested);
     thread_return_buffer(thread, buffer);
@@ -271,5 +279,23 @@ INLINED bool call_end(struct thread *thread, const void *token, uint64_t now) {
     uint32_t index = (uint32_t)(innermost - thread->tables->calls);
     count(thread, innermost, now);
     set_depth(thread, index);
+    return true;
+}
+
+INLINED bool call_end_quickly(struct thread *thread, const void *token, uint64_t now) {
+    const struct call *root = thread->tables->calls;
+    if (UNLIKELY(thread->depth != 1 || LOAD(root->token) != token || root->is_traced))
+        return false;
+    union timing_key key = untraced_key_of(root);
+    uint64_t self = root->self + clock_between(thread->last_switch, now);
+    uint64_t total = clock_between(root->start, now);
+    struct thread_buffer *buffer = thread_take_buffer(thread);
+    if (LIKELY(buffer)) {
+        buffer->overhead.fixed += WRAPPED_CALL_COST;
+        thread_buffer_log_call(buffer, key, self, total);
+        if (UNLIKELY(should_time_hook(now))) note_hook_time(buffer, now, clock_fast());
+        thread_return_buffer(thread, buffer);
+    }
+    set_depth(thread, 0);
     return true;
 }

@@ -18,7 +18,7 @@ struct captured_call {
 
 static struct captured_call *calls;
 // Hooks read these 3 variables. The deadline is 0 while nothing is being captured.
-static uint64_t deadline;
+HOT_DATA static uint64_t deadline;
 static uint16_t serial;
 static _Alignas(64) uint64_t claimed;
 

@@ -119,9 +119,12 @@ void counter_file_end_epoch(void) {
 }
 
 void counter_file_forget_after_fork(void) {
-    // The buffers are not unmapped, since a signal handler may have forked in the middle of a hook.
-    for (size_t i = 0; i < buffer_count && i < MAX_BUFFERS; i++)
-        if (buffers[i]) pages_replace(EXCHANGE(buffers[i], NULL), BUFFER_STRIDE);
+    // The buffers stay usable, since a signal handler may have forked in the middle of a hook.
+    for (size_t i = 0; i < buffer_count && i < MAX_BUFFERS; i++) {
+        if (!buffers[i]) continue;
+        pages_replace(buffers[i], BUFFER_STRIDE);
+        thread_buffer_in(EXCHANGE(buffers[i], NULL));
+    }
     buffer_count = 0;
     if (call_trees) pages_replace(call_trees, CALL_TREES_SIZE);
     if (counter_file) let_go();

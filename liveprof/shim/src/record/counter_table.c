@@ -82,6 +82,8 @@ void counter_table_release(struct counter_table *table) {
 }
 
 void counter_table_destroy(struct counter_table *table) {
-    pages_release(table->chains, whole_size(table));
+    // A child that is forked meanwhile must not be left a pointer to unmapped memory.
+    size_t size = whole_size(table);
+    pages_release(EXCHANGE(table->chains, NULL), size);
     *table = (struct counter_table){0};
 }

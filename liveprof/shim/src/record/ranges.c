@@ -116,7 +116,7 @@ static void suspend_others(struct thread *thread, const struct running_tasks *ru
         }
         uint16_t count = thread->suspended_count;
         if (count < MAX_SUSPENDED) {
-            call_copy(&thread->tables->suspended[count], call);
+            call_move(&thread->tables->suspended[count], call);
             RELEASE(thread->suspended_count, count + 1);
         } else {
             count_drop();
@@ -130,7 +130,7 @@ static void resume(struct thread *thread, const struct running_tasks *running) {
     for (struct call *call = suspended; call < suspended + thread->suspended_count; call++) {
         if (!LOAD(call->token)) continue;
         if (is_running(call, running) && thread->depth < MAX_RANGE_DEPTH) call_push(thread, call);
-        else if (kept++ != call) call_copy(kept - 1, call);
+        else if (kept++ != call) call_move(kept - 1, call);
     }
     RELEASE(thread->suspended_count, (uint16_t)(kept - suspended));
 }

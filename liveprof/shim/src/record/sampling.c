@@ -5,7 +5,9 @@
 // Long calls make up most of the time, so more of them are traced. One this long pays half.
 #define LONG_CALL (50 * MICROSECOND)
 
-struct sampling sampling;
+HOT_DATA struct sampling sampling;
+uint64_t trace_quotas[MAX_OPS];
+uint64_t detail_quotas[DETAIL_QUOTAS];
 
 // Threads that race here lose a charge, which only makes them draw a little more.
 static void charge(uint64_t *quota, uint64_t debt, uint64_t now) {
@@ -16,19 +18,19 @@ static void charge(uint64_t *quota, uint64_t debt, uint64_t now) {
 
 void sampling_charge_trace(uint16_t op, uint64_t cost, uint64_t now, uint64_t duration) {
     uint64_t debt = cost * LOAD(sampling.trace_price) / (1 + duration / LONG_CALL);
-    charge(&sampling.trace_quotas[op], debt, now);
+    charge(&trace_quotas[op], debt, now);
 }
 
 void sampling_charge_details(uint16_t quota, uint64_t cost, uint64_t now) {
-    charge(&sampling.detail_quotas[quota], cost * LOAD(sampling.detail_price), now);
+    charge(&detail_quotas[quota], cost * LOAD(sampling.detail_price), now);
 }
 
 void sampling_forgive(uint16_t op, uint64_t now) {
-    if (LOAD(sampling.trace_quotas[op]) > now) STORE(sampling.trace_quotas[op], now);
+    if (LOAD(trace_quotas[op]) > now) STORE(trace_quotas[op], now);
 }
 
 void sampling_forgive_all(uint32_t op_count) {
-    for (uint32_t op = 0; op <= op_count && op < MAX_OPS; op++) STORE(sampling.trace_quotas[op], 0);
+    for (uint32_t op = 0; op <= op_count && op < MAX_OPS; op++) STORE(trace_quotas[op], 0);
     for (size_t i = 0; i < DETAIL_QUOTAS; i++)
-        if (LOAD(sampling.detail_quotas[i])) STORE(sampling.detail_quotas[i], 0);
+        if (LOAD(detail_quotas[i])) STORE(detail_quotas[i], 0);
 }

@@ -20,9 +20,9 @@ extern struct sampling {
     uint32_t tensor_weight;    // One small tensor in this many is followed.
     bool has_skipped_tensors;  // In this epoch.
     bool reads_details;        // Whether PyTorch's inputs and outputs can be read.
-    uint64_t trace_quotas[MAX_OPS];
-    uint64_t detail_quotas[DETAIL_QUOTAS];
 } sampling;
+
+extern uint64_t trace_quotas[MAX_OPS], detail_quotas[DETAIL_QUOTAS];
 
 static inline bool sampling_is_off(void) {
     return !LOAD(sampling.trace_price);

@@ -22,22 +22,21 @@ static bool is_out_of_memory;
 static const void *our_thread;
 static struct thread_buffer *spare_buffer;
 
-static uint32_t current_epoch;
-
-// A shortcut past pthread_getspecific(), which every hook would otherwise call. It only has states
-// of the current epoch. A child of a raw clone() runs no fork handler, and must not count into its
-// parent's counter file, so the kernel zeroes these pages in every child.
+// A child of a raw clone() runs no fork handler, and must not count into its parent's counter file.
+// So the kernel zeroes these pages in every child.
 static struct {
-    _Alignas(PAGE_BYTES) struct thread *states[1 << RECENT_BITS];
-    bool is_usable;
-} recent;
+    _Alignas(PAGE_BYTES) uint32_t epoch;
+    // A shortcut past pthread_getspecific(), which every hook would otherwise call. It only has
+    // states of this epoch.
+    struct thread *states[1 << RECENT_BITS];
+} current;
 
 static const void *control_block(void) {
     return __builtin_thread_pointer();
 }
 
 static struct thread **recent_state(void) {
-    return &recent.states[fib_hash((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
+    return &current.states[fib_hash((uintptr_t)control_block()) >> (64 - RECENT_BITS)];
 }
 
 static void forget_calls(struct thread *thread, uint32_t tid) {
@@ -62,7 +61,7 @@ static void release_state(void *state) {
 }
 
 bool threads_init(void) {
-    pages_wipe_on_fork(&recent, sizeof recent);
+    pages_wipe_on_fork(&current, sizeof current);
     return counter_file_init() && pthread_key_create(&state_key, release_state) == 0;
 }
 
@@ -72,7 +71,8 @@ void threads_forget_after_fork(void) {
         states[index] = (struct thread){.tables = states[index].tables,
                                         .status = &counter_file->statuses[index],
                                         .has_no_buffer = true};
-    pin_count = current_epoch = 0;
+    memset(&current, 0, sizeof current);
+    pin_count = 0;
     spare_buffer = NULL;
     our_thread = NULL;
     pthread_setspecific(state_key, NULL);
@@ -80,7 +80,7 @@ void threads_forget_after_fork(void) {
 }
 
 uint32_t threads_epoch(void) {
-    return ACQUIRE(current_epoch);
+    return ACQUIRE(current.epoch);
 }
 
 void threads_on_uncounted_work(void (*callback)(void)) {
@@ -108,8 +108,7 @@ void threads_start(uint32_t epoch) {
     }
     STORE(counter_file->status_count, threads_count());
     STORE(is_out_of_memory, false);
-    STORE(recent.is_usable, true);
-    (void)EXCHANGE(current_epoch, epoch);
+    (void)EXCHANGE(current.epoch, epoch);
 }
 
 bool threads_pin_epoch(void) {
@@ -187,7 +186,7 @@ INLINED struct thread *thread_if_recent(void) {
 }
 
 COLD static struct thread *look_up_state(void) {
-    uint32_t epoch = LOAD(recent.is_usable) ? threads_epoch() : 0;
+    uint32_t epoch = threads_epoch();
     struct thread *thread = epoch ? pthread_getspecific(state_key) ?: claim_state() : NULL;
     if (!thread) return NULL;
     if (thread->epoch != epoch) {
@@ -273,9 +272,9 @@ static bool take_buffer_away(struct thread *thread, uint64_t deadline) {
 }
 
 bool threads_stop(uint64_t timeout) {
-    (void)EXCHANGE(current_epoch, 0);
-    for (size_t i = 0; i < LENGTH(recent.states); i++)
-        if (LOAD(recent.states[i])) STORE(recent.states[i], NULL);
+    (void)EXCHANGE(current.epoch, 0);
+    for (size_t i = 0; i < LENGTH(current.states); i++)
+        if (LOAD(current.states[i])) STORE(current.states[i], NULL);
     uint64_t deadline = clock_monotonic() + timeout;
     bool have_all_left = true;
     while (ACQUIRE(pin_count) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);

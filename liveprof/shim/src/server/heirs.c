@@ -18,28 +18,42 @@
 // These have the subscribers' indexes, by which timed functions know their owners.
 static struct inherited_lease {
     struct descriptor channel;
+    struct descriptor viewers_end;  // Of the new connection, until that has been sent.
     struct hook_set hooks;
     uint64_t length;
 } leases[MAX_SUBSCRIBERS];
 
 static enum { NO_HEIR, WAITING, TAKING_UP } state;
 static pthread_t taker;
-static int parents_filters;
+static struct seccomp_watch sandbox;
+
+// The caller holds the fork lock.
+static void close_descriptors(void) {
+    for (struct inherited_lease *lease = leases; lease < leases + MAX_SUBSCRIBERS; lease++) {
+        descriptor_close(&lease->channel);
+        descriptor_close(&lease->viewers_end);
+    }
+    descriptor_close(&sandbox.status);
+}
 
 bool heirs_note_after_fork(void) {
     // A child that has done no work yet passes on what it has inherited itself.
-    if (state != WAITING) state = NO_HEIR;
+    if (state != WAITING) {
+        close_descriptors();
+        state = NO_HEIR;
+    }
     EACH_SUBSCRIBER (subscriber) {
         struct descriptor channel = subscriber->fork_channel;
         if (hook_set_is_empty(subscriber->hooks)) descriptor_close(&channel);
         if (!channel.number) continue;
         struct inherited_lease *lease = &leases[subscriber_index(subscriber)];
-        *lease = (struct inherited_lease){channel, subscriber->hooks, subscriber->lease_length};
+        *lease = (struct inherited_lease){
+            .channel = channel, .hooks = subscriber->hooks, .length = subscriber->lease_length};
         // CUDA does not work in the child of a process that has used it.
         lease->hooks.watches_cuda = lease->hooks.times_kernels = false;
-        parents_filters = subscriber->seccomp_filters;
         state = WAITING;
     }
+    if (state == WAITING) seccomp_watch_start(&sandbox);
     threads_on_uncounted_work(state == WAITING ? heirs_take_up : NULL);
     return state == WAITING;
 }
@@ -56,14 +70,15 @@ static bool has_any_viewer(void) {
     return false;
 }
 
-// Returns a bit for each lease that now has a subscriber. The viewers' ends go into `ends`.
-static uint32_t subscribe_viewers(struct descriptor ends[MAX_SUBSCRIBERS]) {
+// Returns a bit for each lease that now has a subscriber.
+static uint32_t subscribe_viewers(void) {
     uint32_t owners = 0;
     fork_lock();
     for (size_t index = 0; index < MAX_SUBSCRIBERS; index++) {
         struct inherited_lease *lease = &leases[index];
         struct descriptor connection = {0};
-        if (!has_viewer(lease) || !descriptor_open_pair(SOCK_STREAM, &connection, &ends[index]))
+        if (!has_viewer(lease) ||
+            !descriptor_open_pair(SOCK_STREAM, &connection, &lease->viewers_end))
             continue;
         subscribers[index] = (struct subscriber){.connection = connection,
                                                  .has_said_hello = true,
@@ -71,8 +86,7 @@ static uint32_t subscribe_viewers(struct descriptor ends[MAX_SUBSCRIBERS]) {
                                                  .lease_length = lease->length,
                                                  .expiry = clock_monotonic() + lease->length,
                                                  .hooks = lease->hooks,
-                                                 .fork_channel = lease->channel,
-                                                 .seccomp_filters = parents_filters};
+                                                 .fork_channel = lease->channel};
         lease->channel.number = 0;
         owners |= 1u << index;
     }
@@ -81,11 +95,10 @@ static uint32_t subscribe_viewers(struct descriptor ends[MAX_SUBSCRIBERS]) {
 }
 
 static uint32_t start_server(void) {
-    struct descriptor ends[MAX_SUBSCRIBERS] = {0};
-    uint32_t owners = subscribe_viewers(ends);
+    uint32_t owners = subscribe_viewers();
     stream_follow_leases();
     EACH_SUBSCRIBER (subscriber) {
-        struct descriptor *end = &ends[subscriber_index(subscriber)];
+        struct descriptor *end = &leases[subscriber_index(subscriber)].viewers_end;
         struct descriptor passed[] = {*end, *counter_file_descriptor()};
         // If this fails, the server finds the connection closed, and ends the lease.
         descriptor_send(&subscriber->fork_channel, "", 1, passed, LENGTH(passed));
@@ -99,21 +112,15 @@ static uint32_t start_server(void) {
 
 static void drop_leases(uint32_t kept_owners) {
     fork_lock();
-    for (size_t index = 0; index < MAX_SUBSCRIBERS; index++)
-        descriptor_close(&leases[index].channel);
+    close_descriptors();
     fork_unlock();
     instrument_withdraw(~kept_owners);
 }
 
 static void take_up(void) {
-    // A new filter may kill the child for any system call that a server makes. So its hooks just
-    // stay as they are, and do nothing. The viewer sees from the closed channel that it is on its
-    // own.
-    if (seccomp_filters() != parents_filters) {
-        for (size_t index = 0; index < MAX_SUBSCRIBERS; index++)
-            descriptor_close(&leases[index].channel);
-        return;
-    }
+    // A new filter may kill the child for any system call that a server makes. So it makes no more,
+    // and its hooks stay as they are and do nothing. The viewer sees the filter from outside.
+    if (!seccomp_is_unchanged(&sandbox)) return;
     if (has_any_viewer() && descriptors_have_room() && pages_have_room() && server_claim()) {
         if (server_open()) return drop_leases(start_server());
         server_release();

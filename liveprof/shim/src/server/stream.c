@@ -99,7 +99,7 @@ void stream_tick(bool is_final) {
 
 void stream_say_goodbye(void) {
     EACH_SUBSCRIBER (subscriber) {
-        if (!subscriber->is_in_sync) continue;
+        if (!subscriber->is_in_sync && !subscriber_is_idle(subscriber)) continue;
         size_t frame = pack_frame_begin(&subscriber->outbox);
         pack_map(&subscriber->outbox, 1);
         pack_string(&subscriber->outbox, "goodbye");

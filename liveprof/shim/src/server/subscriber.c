@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
-#include "base/seccomp.h"
 
 #define MAX_HELLO 1024
 #define MAX_REQUEST (8u << 20)
@@ -40,7 +39,6 @@ void subscriber_remove(struct subscriber *subscriber) {
 
 bool subscriber_open_fork_channel(struct subscriber *subscriber) {
     struct descriptor *channel = &subscriber->fork_channel;
-    subscriber->seccomp_filters = seccomp_filters();
     fork_lock();
     descriptor_close(&subscriber->passed_descriptor);
     descriptor_close(channel);

@@ -25,7 +25,6 @@ struct subscriber {
     uint64_t instrument_request;          // The id of its last `instrument` request.
     struct descriptor passed_descriptor;  // This goes out with the next bytes that are sent.
     struct descriptor fork_channel;  // Forked children announce themselves here: see `heirs.h`.
-    int seccomp_filters;             // As they were when that was opened.
 };
 
 extern struct subscriber subscribers[MAX_SUBSCRIBERS];

@@ -190,7 +190,7 @@ static INLINED struct call *begin_root(struct thread *thread, struct hooked_call
     return root;
 }
 
-NOT_INLINED static bool enter_node(struct thread *thread, struct hooked_call *frame) {
+static bool enter_node(struct thread *thread, struct hooked_call *frame) {
     if (!thread->is_before_node) return false;
     thread->is_before_node = false;
     uint64_t vtable = frame->scratch[0] = FIELD(uint64_t, frame->arguments[NODE_ARGUMENT], 0);
@@ -208,26 +208,37 @@ COLD static void await_name(struct thread *thread, uint64_t index) {
     thread->unnamed_entry = !root || root->is_traced ? (uint16_t)(index + 1) : 0;
 }
 
+NOT_INLINED static bool enter_any(struct hooked_call *call, uint16_t op) {
+    struct thread *thread = thread_at_work();
+    if (!thread) return false;
+    if (op) return begin_root(thread, call, (struct op){op, true});
+    if (call->hook == NODE_ENTRY) return enter_node(thread, call);
+    await_name(thread, call->hook);
+    return false;
+}
+
 // The callers are PyTorch's own functions, so the stack is readable far above this frame.
 HOT bool entry_enter(struct hooked_call *call) {
     const struct entry *entry = &entries[call->hook];
-    call->original = entry->original;
-    struct thread *thread = thread_at_work();
-    if (UNLIKELY(!thread)) return false;
     uint16_t op = ACQUIRE(entry->op);
-    if (UNLIKELY(!op)) {
-        if (call->hook == NODE_ENTRY) return enter_node(thread, call);
-        await_name(thread, call->hook);
-        return false;
-    }
+    call->original = entry->original;
     call->stack_bytes = LOAD(entry->stack_bytes);
+    struct thread *thread = thread_if_recent();
+    // With these cases apart, the compiler leaves out all the code for a parent.
+    if (UNLIKELY(!thread || !op || thread->is_ours || thread->suspended_count || thread->depth))
+        return enter_any(call, op);
     return begin_root(thread, call, (struct op){op, true});
+}
+
+NOT_INLINED static void leave_any(struct hooked_call *call, uint64_t now) {
+    struct thread *thread = thread_current();
+    if (thread) call_end(thread, call, now);
 }
 
 HOT void entry_leave(struct hooked_call *call) {
     uint64_t now = clock_fast();
-    struct thread *thread = thread_current();
-    if (LIKELY(thread)) call_end(thread, call, now);
+    struct thread *thread = thread_if_recent();
+    if (UNLIKELY(!thread || !call_end_quickly(thread, call, now))) leave_any(call, now);
 }
 
 int entry_unwind(int version, int actions, uint64_t kind, const void *exception,

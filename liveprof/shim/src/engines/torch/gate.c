@@ -47,7 +47,7 @@ static void sign(struct call *root, const void *site) {
 static enum verdict judge_outermost(struct thread *thread, const void *site) {
     if (!LOAD(sampling.reads_details)) return TIME;
     uint16_t quota = (uint16_t)((fib_hash((uintptr_t)site) >> 32) % DETAIL_QUOTAS);
-    unsigned rarity = quota_rarity(&sampling.detail_quotas[quota], clock_fast());
+    unsigned rarity = quota_rarity(&detail_quotas[quota], clock_fast());
     if (!sampling_draw(thread, rarity)) return TIME;
     thread->drawn_quota = quota;
     thread->drawn_rarity = (uint8_t)rarity;
