@@ -31,11 +31,13 @@ from tests.support.target import pythons_with
 from tests.support.watching import Watching
 
 TURN_SECONDS = 0.004
-SETTLING_SECONDS = 1.5  # liveprof traces more at first, until it knows the program's pace.
-ROUND_SECONDS = 2.5
-OUTLIER = 0.1  # A turn that is this far from the median was interrupted, and is pulled in.
-# liveprof's budget follows a program's busy time only down to an eighth of the wall time.
-MOST_COPIES = 6
+SETTLING_SECONDS = 1.1  # liveprof traces more at first, until it knows the program's pace.
+ROUND_SECONDS, LEAST_TURNS = 2.0, 40
+OUTLIER = 0.06  # A turn that is this far from the median was interrupted, and is pulled in.
+# liveprof's budget follows a program's busy time only down to a fifth of the wall time.
+MOST_COPIES = 5
+# Each copy of these loads its own model, and its speed depends on the pages that it happens to get.
+UNEQUAL_COPIES = ("ctranslate2", "mindspore")
 QUICK_WAYS = ("nothing", "default", "exact", "own-profiler")
 PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)
 
@@ -56,9 +58,13 @@ class Round(contextlib.ExitStack):
         super().__init__()
         self._original = original
         self._watchers = {}
+        self._fresh = []
 
-    def nothing(self, parent=None):
+    def _copy(self, parent=None):
         return self.enter_context(contextlib.closing(self._original.copy(parent)))
+
+    def nothing(self):
+        return self._fresh.pop()
 
     def _watched(self, **options):
         copy = self.nothing()
@@ -78,7 +84,7 @@ class Round(contextlib.ExitStack):
         return copy
 
     def later_child(self):
-        return self.nothing(self.detached())
+        return self._copy(self.detached())
 
     def _calling(self, *start):
         (copy := self.nothing())(*start)
@@ -108,17 +114,24 @@ class Round(contextlib.ExitStack):
 
     def measure(self, ways, generator):
         names = generator.sample(["untouched", *ways], len(ways) + 1)
+        self._fresh = [self._copy() for _ in names]
+        untreated = dict(zip(names, reversed(self._fresh), strict=True))
+        is_unequal = self._original.workload in UNEQUAL_COPIES
+        bare = take_turns(untreated, ROUND_SECONDS, generator)[0] if is_unequal else None
         copies = {name: getattr(self, name.replace("-", "_"), self.nothing)() for name in names}
         take_turns(copies, SETTLING_SECONDS, generator)
         before = {name: self._costs(copy) for name, copy in copies.items()}
         start = time.monotonic()
-        turns, busy = take_turns(copies, ROUND_SECONDS, generator)
+        turns, busy = take_turns(copies, ROUND_SECONDS, generator, LEAST_TURNS)
         seconds, results = time.monotonic() - start, {}
         for name in ways:
             threads, estimate = (
                 b - a for a, b in zip(before[name], self._costs(copies[name]), strict=True)
             )
             wall, cpu = (added(turns[name], turns["untouched"], column) for column in (0, 1))
+            if bare:
+                wall -= added(bare[name], bare["untouched"], 0)
+                cpu -= added(bare[name], bare["untouched"], 1)
             # The hooks cost in proportion to the copy's turns, and our threads to the wall time.
             ours = threads / seconds
             shown = (estimate - threads) / busy[name] * (1 + wall) + ours if estimate else None
@@ -134,10 +147,10 @@ class Round(contextlib.ExitStack):
         return copy.time_of_our_threads(), (total.cost or 0) * total.hooked / 1e9
 
 
-def take_turns(copies, seconds, generator):
+def take_turns(copies, seconds, generator, least_turns=0):
     """Returns the times of a step in each turn of each copy, and for how long each copy ran."""
     turns, busy, end = defaultdict(list), defaultdict(float), time.monotonic() + seconds
-    while time.monotonic() < end:
+    while time.monotonic() < end or len(turns["untouched"]) < least_turns:
         for name in generator.sample(list(copies), len(copies)):
             start = time.monotonic()
             turns[name].append(copies[name]("run", TURN_SECONDS))
@@ -205,7 +218,7 @@ def main():
         with Original(workload, core) as original:
             print(workload, flush=True)
             ways = [each for each in ways_for(workload) if not wanted or each in wanted]
-            compare(original, ways, options.rounds or (6 if options.quick else 16))
+            compare(original, ways, options.rounds or (7 if options.quick else 16))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """How true sampled figures are, and how liveprof's time and memory grow."""
 
-import os
-import statistics
 import sys
 import time
 import tracemalloc
@@ -12,55 +10,57 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.formats.reports import json_report
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from tests.benchmarks.copies import started
 from tests.benchmarks.harness import machine
-from tests.benchmarks.overhead import started
 from tests.support.commands import by_name, calls
 from tests.support.made_up import scene
 from tests.support.target import Target
 from tests.support.watching import Watching
 
-ACCURACY_SECONDS = 30
-TURN_SECONDS = 0.1
+ACCURACY_SECONDS, TURN_SECONDS = 10, 0.1
 
 
-def watched(target, twin, **options):
-    """Each op's share, its rate, and its calls for each step that the program really made.
-
-    The machine's speed drifts, so the rate goes by the pace of an untouched twin on the same core.
-    """
-    steps, seconds, latency_series = 0, 0.0, []
-    steps_a_turn = round(TURN_SECONDS / twin("run", 1))
-    with Watching(target.pid, **options) as watching:
-        while seconds < ACCURACY_SECONDS:
-            before = time.perf_counter()
-            target("run_steps", steps_a_turn)
-            steps, seconds = steps + steps_a_turn, seconds + time.perf_counter() - before
-            latency_series.append(twin("run", TURN_SECONDS / 10))
-    ops = by_name(watching.report["ops"])
-    whole, twins_steps = (
-        sum(op["self"] for op in ops.values()),
-        seconds / statistics.mean(latency_series),
-    )
-    return {
-        name: (op["self"] / whole, count / twins_steps, count / steps)
-        for name, op in ops.items()
-        if (count := op["calls"])
-    }
+def shares_of(times):
+    return {name: time / sum(times.values()) for name, time in times.items()}
 
 
 def accuracy():
-    core = max(os.sched_getaffinity(0))
-    for workload in ("adds", "narrow_gpt2", "training"):
-        with started(workload, core) as target, started(workload, core) as twin:
-            exact, sampled = watched(target, twin, exact=True), watched(target, twin, budget=2)
-        pairs = [(exact[name], sampled.get(name, (0, 0, 0))) for name in list(exact)[:10]]
-        shares = max(abs(ours[0] - true[0]) for true, ours in pairs)
-        rates, counts = (
-            max((ours[column] / true[column] - 1 for true, ours in pairs), key=abs)
-            for column in (1, 2)
+    """Compares the default with PyTorch's own count of the same steps, and with `--exact`."""
+    for workload in ("narrow_gpt2", "training"):
+        with started(workload) as sampled, started(workload) as exact:
+            per_step, steps = exact("count_calls_of_a_step"), 0
+            steps_a_turn = round(TURN_SECONDS / exact("run", 1)[0])
+            with Watching(sampled.pid, budget=1) as ours, Watching(exact.pid) as theirs:
+                # They take turns, since the machine's speed drifts.
+                for _ in range(round(ACCURACY_SECONDS / TURN_SECONDS / 2)):
+                    sampled("run_steps", steps_a_turn)
+                    exact("run_steps", steps_a_turn)
+                    steps += steps_a_turn
+        counted = calls(ours.report)
+        errors = {name: counted.get(name, 0) / (steps * n) - 1 for name, n in per_step.items()}
+        estimated, true = (
+            shares_of({op["name"]: op["self"] for op in each.report["ops"]})
+            for each in (ours, theirs)
         )
-        print(f"{workload}: shares within {shares * 100:.1f} points, rates {rates:+.1%},")
-        print(f"  calls a step {counts:+.1%}")
+        misses = {name: estimated.get(name, 0) - share for name, share in true.items()}
+        worst_count, worst_share = (
+            max(each, key=lambda n, e=each: abs(e[n])) for each in (errors, misses)
+        )
+        print(f"{workload}: the worst of {len(errors)} ops is off by")
+        print(f"  {errors[worst_count]:+.2%} in calls ({worst_count})")
+        print(f"  {misses[worst_share] * 100:+.1f} points in its share ({worst_share})")
+
+
+def shares_by_the_programs_clock():
+    with started("adds") as target, Watching(target.pid, budget=1) as watching:
+        true = shares_of(target("time_a_mix_of_ops", ACCURACY_SECONDS / 2))
+    ops = by_name(watching.report["ops"])
+    ours = shares_of(
+        {name: link["total"] for name in true for link in ops[name]["callers"] if not link["name"]}
+    )
+    print(
+        *(f"{name}: {ours[name]:.1%}, by its own clock {true[name]:.1%}" for name in true), sep="\n"
+    )
 
 
 def shim_memory():
@@ -119,6 +119,9 @@ def growth():
 
 if __name__ == "__main__":
     print(machine())
-    parts = {each.__name__: each for each in (accuracy, shim_memory, growth)}
+    parts = {
+        each.__name__: each
+        for each in (accuracy, shares_by_the_programs_clock, shim_memory, growth)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

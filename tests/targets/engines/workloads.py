@@ -3,6 +3,7 @@
 With FOR_COPIES in the environment, it only prepares to be forked.
 """
 
+import collections
 import contextlib
 import ctypes
 import gc
@@ -62,7 +63,10 @@ def training():
 def ctranslate2():
     from ctranslate2 import Translator
 
-    model, sentence = Translator(sys.argv[2], intra_threads=1), ["▁The", "▁house", "</s>"]
+    model, sentence = (
+        Translator(sys.argv[2], intra_threads=1, compute_type="int8"),
+        ["▁The", "▁house", "</s>"],
+    )
     options = {"beam_size": 1, "min_decoding_length": 2, "max_decoding_length": 2}
     return lambda: model.translate_batch([sentence], **options)
 
@@ -102,7 +106,7 @@ def run(seconds):
 
 
 def fork_copy(address):
-    """The copy answers on a connection to this socket. Engines' threads do not survive a fork."""
+    """The copy answers on a connection to this socket. It loads an engine that has threads."""
     global step
     if os.fork():
         return
@@ -121,6 +125,31 @@ def fork_copy(address):
 def run_steps(count):
     for _ in range(count):
         step()
+
+
+def count_calls_of_a_step():
+    with torch.profiler.profile() as profiler:
+        step()
+    return collections.Counter(each.name() for each in profiler.profiler.kineto_results.events())
+
+
+def time_a_mix_of_ops(seconds):
+    """Ops of very different sizes and rates. Returns the time in each, by a clock around it."""
+    small, medium, large = torch.ones(100, 100), torch.ones(200, 200), torch.ones(1200, 1200)
+    mix = {
+        "aten::softmax": (1, lambda: torch.softmax(small, 0)),
+        "aten::linear": (10, lambda: torch.nn.functional.linear(medium, medium)),
+        "aten::matmul": (2000, lambda: large @ large),
+    }
+    times, end, number = collections.Counter(), time.monotonic() + seconds, 0
+    while time.monotonic() < end:
+        number += 1
+        for name, (period, call) in mix.items():
+            if number % period == 0:
+                start = time.perf_counter()
+                call()
+                times[name] += time.perf_counter() - start
+    return times
 
 
 def keep_running():
@@ -148,15 +177,15 @@ def start_ort_profiler(prefix):
     step = onnxruntime(prefix)
 
 
-is_torch = sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore")
-if is_torch:
+if sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore"):
     import torch
 
     torch.set_num_threads(1)
 else:
     __import__(sys.argv[1])
 profilers, step = contextlib.ExitStack(), None
-if is_torch or "FOR_COPIES" not in os.environ:
+has_threads = sys.argv[1] in ("ctranslate2", "mindspore")
+if not (has_threads and "FOR_COPIES" in os.environ):
     step = globals()[sys.argv[1]]()
     run_steps(3)
 if "FOR_COPIES" in os.environ:

@@ -15,6 +15,11 @@
 #define LEAST_BUSY 0.2
 #define PRICE_RANGE 256  // A price rises to at most this many times its lowest.
 #define MIN_TIMINGS 8
+// A hook's own timing misses most of what it pays for cold caches and branches. That depends on the
+// time between calls: it is least in a tight loop, and levels off from about 5 microseconds on.
+#define USUAL_INTERVAL (3.5 * MICROSECOND)
+#define WARMEST 0.42
+#define COLDEST 1.5
 
 static struct tick {
     struct overhead overhead;
@@ -24,7 +29,7 @@ static struct tick {
 
 static double allowed;  // The budget, as a fraction.
 static uint64_t own_work, own_clock, process_clock;
-static double nanoseconds_per_unit = 0.25;
+static double nanoseconds_per_unit = 0.5;
 
 static double detail_allowance(void) {
     return allowed ? allowed * DETAILS_SHARE : EXACT_DETAILS_COST;
@@ -103,13 +108,18 @@ static void adjust_sampling(double unit) {
     STORE(sampling.tensor_weight, (uint32_t)clamp(weight, lowest, MAX_TENSOR_WEIGHT));
 }
 
+static void calibrate(uint64_t busy) {
+    double interval = (double)busy / (double)(tick.hook_timings << TIMED_HOOK_BITS);
+    nanoseconds_per_unit = (double)tick.hook_time / (double)tick.hook_timings / 100 *
+                           clamp(interval / USUAL_INTERVAL, WARMEST, COLDEST);
+}
+
 uint64_t budget_end_tick(uint64_t duration) {
-    if (tick.hook_timings >= MIN_TIMINGS)
-        nanoseconds_per_unit = (double)tick.hook_time / 100 / (double)tick.hook_timings;
-    uint64_t units = sum_of(&tick.overhead);
+    uint64_t busy = time_since(&process_clock, clock_of_process()), units = sum_of(&tick.overhead);
+    if (tick.hook_timings >= MIN_TIMINGS) calibrate(busy);
     // The delays of threads that run in parallel overlap, but those of threads that take turns at
     // the GIL add up.
-    double cores = (double)time_since(&process_clock, clock_of_process()) / (double)(duration ?: 1);
+    double cores = (double)busy / (double)(duration ?: 1);
     double threads = (double)units / (double)(tick.busiest_thread ?: 1);
     double delay = nanoseconds_per_unit / clamp(cores, 1, threads > 1 ? threads : 1);
     // A tick that came early is too short to show the rate of calls.

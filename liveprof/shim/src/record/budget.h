@@ -3,13 +3,15 @@
 
 #include "record/thread_buffer.h"
 
-// What each kind of hook costs, including the engine's work to call it. The unit is 1% of the time
-// that it takes to count one call's end. That time is measured at run time, because cache misses
-// make it several times longer in a real model than in a loop. The values are fitted to
-// `tests/benchmarks/overhead.py`.
+// One hook in 2 to this power times a part of itself.
+#define TIMED_HOOK_BITS 7
+
+// What each kind of hook costs, including the engine's work to call it. The unit is about 1% of the
+// time that it takes to count one call's end, which is measured at run time. The values are fitted
+// to `tests/benchmarks/overhead.py`.
 enum cost {
-    WRAPPED_CALL_COST = 300,
-    NATIVE_CALL_COST = 350,
+    WRAPPED_CALL_COST = 400,
+    NATIVE_CALL_COST = 300,
     CALLBACK_COST = 900,
     COLD_CALLBACK_COST = 2500,  // In a root that is seldom traced, nothing is in the caches.
     OPAQUE_CALL_COST = 1000,

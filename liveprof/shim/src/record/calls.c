@@ -4,7 +4,6 @@
 #include "record/capture.h"
 #include "record/sampling.h"
 
-#define TIMED_BITS 7                    // One hook in 128 times itself.
 #define LONGEST_HOOK (2 * MICROSECOND)  // A longer one was interrupted.
 #define COST_STEP 10                    // The unit of a call's `cost`.
 #define ROOT_TRACE_COST 100             // What a traced root is charged besides its nested calls.
@@ -175,7 +174,7 @@ static void end_trace(struct thread *thread, const struct call *root, uint64_t n
 }
 
 static bool should_time_hook(uint64_t now) {
-    return fib_hash(now) >> (64 - TIMED_BITS) == 0;
+    return fib_hash(now) >> (64 - TIMED_HOOK_BITS) == 0;
 }
 
 // The caller reads the clock, so that the time leaves out the misses of this seldom used code.
@@ -284,8 +283,7 @@ INLINED bool call_end(struct thread *thread, const void *token, uint64_t now) {
 
 INLINED bool call_end_quickly(struct thread *thread, const void *token, uint64_t now) {
     const struct call *root = thread->tables->calls;
-    if (UNLIKELY(thread->depth != 1 || LOAD(root->token) != token || root->is_traced))
-        return false;
+    if (UNLIKELY(thread->depth != 1 || LOAD(root->token) != token || root->is_traced)) return false;
     union timing_key key = untraced_key_of(root);
     uint64_t self = root->self + clock_between(thread->last_switch, now);
     uint64_t total = clock_between(root->start, now);
