@@ -75,7 +75,8 @@ NOT_INLINED static void follow(struct thread *thread, const void *address, size_
     tensor.allocated_at = call && call->is_operator ? thread->last_switch : clock_fast();
     tensor.op = allocating_op(thread, call);
     tensor.line = python_current_line(thread);
-    buffer->overhead.tensors += TENSOR_COST + (tensor.weight - 1) * SKIPPED_TENSOR_COST;
+    buffer->overhead.tensors += TENSOR_COST;
+    buffer->overhead.fixed += (tensor.weight - 1) * SKIPPED_TENSOR_COST;
     buffer->tensors_made += tensor.weight;
     if (LIKELY(tensor_table_insert(&tensor))) raise_level(level_of(device), bytes * weight);
     else count_gap(buffer, tensor.device, COLUMN_UNTRACKED);
