@@ -65,7 +65,25 @@ class View:
     @cached_property
     def ops(self) -> list[OpRow]:
         """The ops of all the processes that are shown, pooled."""
-        return pooling.ops(self.rows(lambda metrics: metrics.ops))
+        longest = max((self.metrics(each).hooked for each in self.processes), default=0)
+        is_pooled = len(self.processes) > 1 and not self.whole.clock.is_virtual
+        return pooling.ops(
+            [
+                self._over(longest, process, row) if is_pooled else row
+                for process in self.processes
+                for row in self.metrics(process).ops
+            ]
+        )
+
+    def _over(self, duration: int, process: ProcessSnapshot, row: OpRow) -> OpRow:
+        """A brief worker's rate holds only while it lives, so the rates of many do not add up."""
+        own, absence = self.metrics(process).hooked, self.whole.end - process.time
+        if process.ending and self.period is Period.RECENT:
+            own = min(own, WINDOW - absence)
+        if not process.ending and own >= duration - 2 * SECOND:
+            return row
+        rate = row.rate and row.rate * own / duration
+        return row._replace(rate=rate, trend=() if process.ending else row.trend)
 
     def metrics(self, process: ProcessSnapshot) -> Metrics:
         return process.metrics[self.period]

@@ -93,7 +93,8 @@ class Header(Canvas):
             parts.insert(0, Fragment(f"{formatting.number(rate)} tokens/s", "strong"))
         if self.view.rows(lambda metrics: metrics.ops) and not snapshot.clock.is_virtual:
             metrics = list(map(self.view.metrics, snapshot.processes))
-            if cost := max((each.cost or 0 for each in metrics if each.ops), default=0):
+            present = map(self.view.metrics, self.view.present)
+            if cost := max((each.cost or 0 for each in present if each.ops), default=0):
                 parts.append(Fragment(f"cost {max(cost, 0.001):.1%}", "muted"))
             flaws = ["~ sampled"] * any(each.is_sampled for each in metrics)
             flaws += ["gaps"] * any(each.unhooked for each in metrics)
