@@ -13,14 +13,18 @@ _MODE_STRICT, _MODE_FILTER = "1", "2"
 _ACTION_MASK = 0xFFFF0000
 _KILL_THREAD, _KILL_PROCESS, _TRAP = 0x00000000, 0x80000000, 0x00030000
 
+_MAP_SHARED = 1
 _THREAD_CLONE_FLAGS = 0x3D0F00
 _LIKELY_ARGUMENTS: dict[int, list[tuple[int, ...]]] = {
-    Syscall.MMAP: [(0, 4096, protection, 0x22) for protection in (0, 1, 3, 5)],
+    Syscall.MMAP: [
+        *((0, 4096, protection, 0x22) for protection in (0, 1, 3, 5)),
+        (0, 4096, 3, _MAP_SHARED),
+    ],
     Syscall.MPROTECT: [(0, 4096, protection) for protection in (1, 3)],
-    Syscall.MADVISE: [(0, 4096, advice) for advice in (4, 15)],
+    Syscall.MADVISE: [(0, 4096, advice) for advice in (4, 9, 15, 18)],
     Syscall.CLONE: [(_THREAD_CLONE_FLAGS,)],
     Syscall.SOCKET: [(1, 0x80801)],
-    Syscall.SOCKETPAIR: [(1, 0x80802)],
+    Syscall.SOCKETPAIR: [(1, 0x80800 | kind) for kind in (1, 2, 5)],
     Syscall.FUTEX: [(0, command) for command in (128, 129, 133, 137)],
     Syscall.RT_SIGACTION: [(number,) for number in (32, 33)],
     Syscall.PRCTL: [(15,), (3,)],

@@ -72,7 +72,9 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
     with subscribed(target.pid) as pacer, entry.enter(ProcessHandle.find(target.pid)) as slow:
         slow.sendall(codec.frame(HELLO))
         slow.recv(1, socket.MSG_PEEK)
-        pacer.lease(HookPlan(callbacks=CALLBACKS))
+        plan = HookPlan(callbacks=CALLBACKS)
+        slow.sendall(codec.frame({"request": "lease", "id": 2, "plan": plan.as_message()}))
+        pacer.lease(plan)
         for _ in range(20):
             target("label", labels)
             pacer.request("flush")

@@ -39,12 +39,14 @@ class Syscall(IntEnum):
     LISTEN = 50
     GETSOCKNAME = 51
     SOCKETPAIR = 53
+    SETSOCKOPT = 54
     GETSOCKOPT = 55
     CLONE = 56
     EXIT = 60
     WAIT4 = 61
     SEMOP = 65
     FCNTL = 72
+    FTRUNCATE = 77
     MKDIR = 83
     RMDIR = 84
     UNLINK = 87
@@ -94,5 +96,6 @@ _NEEDED = """
     geteuid socket socketpair bind listen accept4 getsockname getsockopt sendto recvfrom clone
     clone3 exit fcntl mkdir rmdir unlink chmod prctl futex set_robust_list rseq getrandom
     memfd_create rt_sigaction sendmsg readlink getrlimit prlimit tgkill sysinfo sched_getaffinity
+    ftruncate setsockopt
 """
 NEEDED_BY_THE_SHIM = frozenset(Syscall[name.upper()] for name in _NEEDED.split())
