@@ -27,10 +27,12 @@ struct step_callbacks {
     bool needs_inputs, needs_outputs, needs_ids;
 };
 
-struct optional_callbacks {
-    struct step_callbacks value;
-    bool has_value;
-};
+// An optional one has its flag after it. Up to PyTorch 2.1, which had its own type, that came
+// first.
+#define OPTIONAL_SIZE (sizeof(struct step_callbacks) + sizeof(void *))
+static struct optional_layout {
+    size_t value, flag;
+} optional;
 
 // Both functions return an object: see `arch/cpu.h`.
 typedef void **(*getter)(void **result, uint8_t scope);
@@ -77,15 +79,15 @@ static void add_ours(struct step_callbacks *step, enum scope scope, enum verdict
 }
 
 NOT_INLINED static void **get_active_slowly(void **result, uint8_t scope, const void *site) {
-    struct optional_callbacks *optional = (void *)result;
     CXX_CALL((getter)LOAD(getting_active.original), result, scope);
     enum verdict verdict = judge(scope, site);
     if (verdict == SKIP) return result;
-    struct step_callbacks *step = &optional->value;
-    if (!optional->has_value) {
+    struct step_callbacks *step = (void *)((char *)result + optional.value);
+    bool *has_value = (bool *)result + optional.flag;
+    if (!*has_value) {
         *step = (struct step_callbacks){step->inline_callbacks, .capacity = INLINE_CALLBACKS,
                                         .scope = scope};
-        optional->has_value = true;
+        *has_value = true;
     }
     add_ours(step, scope, verdict);
     return result;
@@ -138,25 +140,25 @@ static bool holds(const struct step_callbacks *step, struct callback expected) {
 
 // Registers a callback in a scope that servers never use, and looks for it in both answers.
 static bool has_known_layout(void) {
-    union {
-        struct optional_callbacks optional;
-        uint8_t bytes[4 * sizeof(struct optional_callbacks)];
-    } active, plain;
-    memset(&active, POISON, sizeof active);
+    _Alignas(void *) uint8_t active[4 * OPTIONAL_SIZE], plain[4 * OPTIONAL_SIZE];
+    memset(active, POISON, sizeof active);
     struct callback callback = callback_for(FUNCTION_SCOPE, false);
     fork_lock();
     uint64_t handle = torch_add_callback(callback, 1u << MOBILE_SCOPE, true);
     fork_unlock();
-    CXX_CALL((getter)getting_active.original, (void **)&active, MOBILE_SCOPE);
-    CXX_CALL((getter)getting.original, (void **)&plain, MOBILE_SCOPE);
+    CXX_CALL((getter)getting_active.original, (void **)active, MOBILE_SCOPE);
+    CXX_CALL((getter)getting.original, (void **)plain, MOBILE_SCOPE);
     fork_lock();
     torch_remove_callback(handle);
     fork_unlock();
 
-    for (size_t i = sizeof active.optional; i < sizeof active; i++)
-        if (active.bytes[i] != POISON) return false;
-    return active.bytes[offsetof(struct optional_callbacks, has_value)] == 1 &&
-           holds(&active.optional.value, callback) && holds(&plain.optional.value, callback);
+    for (size_t i = OPTIONAL_SIZE; i < sizeof active; i++)
+        if (active[i] != POISON) return false;
+    optional = holds((const void *)active, callback)
+                   ? (struct optional_layout){.flag = sizeof(struct step_callbacks)}
+                   : (struct optional_layout){.value = sizeof(void *)};
+    return active[optional.flag] == 1 && holds((const void *)(active + optional.value), callback) &&
+           holds((const void *)plain, callback);
 }
 
 // A library that is built with PyTorch's headers has its own copies of the dispatcher's code.
