@@ -16,9 +16,16 @@ NOT_INLINED bool probe_skip(size_t hook) {
     uint16_t op = function_hooks[hook].op.id;
     uint64_t self = LOAD(last_times[hook].self), total = LOAD(last_times[hook].total);
     struct thread *thread = thread_if_recent();
-    if (!thread || thread->is_ours || sampling_is_off() || total >= TINY_CALL ||
-        sampling_draw(thread, quota_rarity(&trace_quotas[op], clock_fast())))
-        return false;
+    if (!thread || thread->is_ours || sampling_is_off() || total >= TINY_CALL) return false;
+    uint64_t now = clock_fast(), *last_start = &thread->tables->probe_starts[hook % RECENT_PROBES];
+    uint64_t interval = clock_between(*last_start, now);
+    *last_start = now;
+    if (sampling_draw(thread, quota_rarity(&trace_quotas[op], now))) return false;
+    // Timing a tiny call makes it several times longer. But on one thread, calls cannot take longer
+    // than the time between them.
+    if (total > interval) total = interval;
+    if (self > total) self = total;
+
     const struct call *parent = call_innermost(thread);
     struct thread_buffer *buffer = thread_take_buffer(thread);
     if (!buffer) return true;

@@ -11,6 +11,7 @@
 #define LINE_CACHE_BITS 9
 #define MAX_OPEN_NODES 255
 #define MAX_OPEN_SPANS 32
+#define RECENT_PROBES 64
 #define MAX_SUSPENDED 4096
 
 // How a call's time goes to its module.
@@ -65,7 +66,8 @@ struct cached_line {
 // running hook, so any of this may turn to zeros at any time. The counts are in `struct thread`.
 struct thread_tables {
     uint16_t op_cache[1 << OP_CACHE_BITS];
-    uint64_t spans[MAX_OPEN_SPANS];  // Entries as in a status, oldest first.
+    uint64_t spans[MAX_OPEN_SPANS];        // Entries as in a status, oldest first.
+    uint64_t probe_starts[RECENT_PROBES];  // When each was last called, by its hook's low bits.
     struct call calls[MAX_DEPTH];
     struct hooked_frame frames[MAX_DEPTH];
     struct tree_node nodes[MAX_OPEN_NODES];  // Of the traced roots in progress.
