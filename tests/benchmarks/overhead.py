@@ -108,6 +108,7 @@ class Round(contextlib.ExitStack):
         spy = self.enter_context(
             subprocess.Popen([PY_SPY, "record", *flags], stdout=subprocess.PIPE)
         )
+        self.callback(spy.communicate)
         self.callback(spy.send_signal, signal.SIGINT)
         spy.stdout.readline()
         return copy
@@ -218,7 +219,7 @@ def main():
         with Original(workload, core) as original:
             print(workload, flush=True)
             ways = [each for each in ways_for(workload) if not wanted or each in wanted]
-            compare(original, ways, options.rounds or (7 if options.quick else 16))
+            compare(original, ways, options.rounds or (6 if options.quick else 16))
 
 
 if __name__ == "__main__":
