@@ -28,6 +28,11 @@ bool library_open(struct library *library, uintptr_t start) {
     return true;
 }
 
+bool library_open_around(struct library *library, const void *address) {
+    Dl_info info;
+    return dladdr(address, &info) && library_open(library, (uintptr_t)info.dli_fbase);
+}
+
 void library_close(struct library *library) {
     dlclose(library->handle);
 }

@@ -16,6 +16,8 @@ struct library {
 
 // Takes the dynamic loader's lock. The library cannot be unloaded until it is closed.
 bool library_open(struct library *library, uintptr_t start);
+// The same for the library that this address lies in.
+bool library_open_around(struct library *library, const void *address);
 void library_close(struct library *library);
 
 bool library_has(const struct library *library, uintptr_t address);

@@ -15,13 +15,6 @@
 static void *open_page;      // We have made it writable.
 static void *writable_page;  // It was just found to be so.
 
-// The library is never closed, so that the slot stays mapped.
-static bool keep_loaded(void **slot) {
-    Dl_info info;
-    struct library library;
-    return dladdr(slot, &info) && library_open(&library, (uintptr_t)info.dli_fbase);
-}
-
 static bool are_in_one_library(const void *first, const void *second) {
     Dl_info one, other;
     return dladdr(first, &one) && dladdr(second, &other) && one.dli_fbase == other.dli_fbase;
@@ -30,7 +23,8 @@ static bool are_in_one_library(const void *first, const void *second) {
 static void add_slots(struct redirection *redirection, void *library, const char *symbol) {
     struct imports imports = imports_of(library, symbol, strlen(symbol) + 1);
     for (void **address; redirection->count < MAX_SLOTS && (address = imports_next(&imports));) {
-        if (!keep_loaded(address)) continue;
+        struct library caller;  // It is never closed, so that the slot stays mapped.
+        if (!library_open_around(&caller, address)) continue;
         redirection->slots[redirection->count] = (struct slot){address, LOAD(*address)};
         RELEASE(redirection->count, redirection->count + 1);  // A fork may come at any time.
     }

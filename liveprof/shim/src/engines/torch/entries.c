@@ -45,11 +45,6 @@ static uint16_t unnamed_node;
 // Each is the address of a node's vtable, above the id of its name.
 static uint64_t node_types[1 << NODE_TYPE_BITS];
 
-static bool open_around(struct library *library, const void *address) {
-    Dl_info info;
-    return dladdr(address, &info) && library_open(library, (uintptr_t)info.dli_fbase);
-}
-
 // As in `patch/slots.c`, another tool's hook is called in turn, but not the lazy binder.
 static bool prepare(uint32_t index, const struct library *caller, void **address,
                     const char *symbol) {
@@ -67,7 +62,7 @@ static void find_ops(const struct callback_plan *plan) {
     size_t prefix_length = strlen(plan->entry_prefix);
     struct imports imports = imports_of(handle, plan->entry_prefix, prefix_length);
     for (void **address; entry_count < MAX_FUNCTION_HOOKS && (address = imports_next(&imports));) {
-        if (!bindings.handle && !open_around(&bindings, address)) return;
+        if (!bindings.handle && !library_open_around(&bindings, address)) return;
         const char *name = imports.symbol + prefix_length;
         if (!strstr(name, CALL_SUFFIX) || !prepare(entry_count, &bindings, address, imports.symbol))
             continue;
@@ -84,7 +79,7 @@ static void find_nodes(const struct callback_plan *plan, void *library) {
     struct imports imports =
         imports_of(library, plan->evaluate_node, strlen(plan->evaluate_node) + 1);
     void **address = imports_next(&imports);
-    if (!address || !open_around(&engine, address)) return;
+    if (!address || !library_open_around(&engine, address)) return;
     unnamed_node = label_named(pytorch_engine, NODE_NAME);
     node_loop = (uintptr_t)loop;
     if (prepare(NODE_ENTRY, &engine, address, plan->evaluate_node))
