@@ -12,7 +12,7 @@ from tests.support.target import Target
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
-SOCKETPAIR, CLONE, OPENAT, NEWFSTATAT = 53, 56, 257, 262  # On x86-64.
+PREAD, SOCKETPAIR, CLONE, OPENAT, NEWFSTATAT = 17, 53, 56, 257, 262  # On x86-64.
 
 
 @pytest.fixture(scope="module")
@@ -96,9 +96,11 @@ def test_a_child_that_starts_after_the_detach_takes_its_hooks_off(start):
 def test_a_child_that_shuts_itself_in_comes_to_no_harm(parent):
     with Watching(parent.pid, follows_workers=True) as watching:
         assert parent("fork_and_unshare") == 0
-        for forbidden in (SOCKETPAIR, OPENAT, NEWFSTATAT):
+        for forbidden in (PREAD, SOCKETPAIR, OPENAT, NEWFSTATAT):
             assert parent("fork_into_a_sandbox", forbidden) == 0
+        assert parent("fork_and_reuse_all_descriptors") == 0
         parent("work", 3)
+        assert parent("fork_into_strict_mode") == 0
         assert parent("clone_without_handlers", CLONE) == 0
     assert work_by_pid(watching.report) == {parent.pid: 3}
     assert watching.report["memory"][0]["live_bytes"] == 3 * 4

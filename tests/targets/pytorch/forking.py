@@ -108,6 +108,35 @@ def fork_into_a_sandbox(forbidden_call):
     return status_of(body)
 
 
+def fork_into_strict_mode():
+    """It may then only read, write and end its thread."""
+
+    def body():
+        set_seccomp, strict_mode, exit_thread = 22, 1, 60
+        call, tensor = ctypes.PyDLL(None).syscall, kept[-1]
+        if libc.prctl(set_seccomp, strict_mode, 0, 0, 0):
+            os._exit(1)
+        tensor.neg_()
+        call(exit_thread, 0)
+
+    return status_of(body)
+
+
+def fork_and_reuse_all_descriptors():
+    def body():
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+        os.closerange(3, highest + 1)
+        reader, writer = os.pipe()
+        os.write(writer, b"mine")
+        while os.dup(reader) < highest:
+            pass
+        os.close(writer)
+        work(1)
+        os._exit(os.read(reader, 4) != b"mine")
+
+    return status_of(body)
+
+
 def fork_with_no_room_for_files():
     def body():
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)

@@ -1,5 +1,6 @@
 #include "base/seccomp.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,23 +11,40 @@
 // Returns a number that changes with each new filter. A file that cannot be read gives UNKNOWN.
 static int filters_in(int file) {
     char status[8192];
-    ssize_t length = pread(file, status, sizeof status - 1, 0);
+    ssize_t length = read(file, status, sizeof status - 1);
     if (length <= 0) return UNKNOWN;
     status[length] = '\0';
-    // Before Linux 5.9 there is only the mode, which tells whether there is any filter.
-    const char *line = strstr(status, "\nSeccomp_filters:") ?: strstr(status, "\nSeccomp:");
-    return line ? atoi(strchr(line, ':') + 1) : 0;
+    const char *mode = strstr(status, "\nSeccomp:"), *count = strstr(status, "\nSeccomp_filters:");
+    // Strict mode has no filter, and before Linux 5.9 there is no count of them.
+    return (mode ? atoi(strchr(mode, ':') + 1) : 0) + (count ? atoi(strchr(count, ':') + 1) : 0);
+}
+
+static bool open_own(struct descriptor *descriptor, const char *path) {
+    return descriptor_adopt(descriptor, open(path, O_RDONLY | O_CLOEXEC));
 }
 
 void seccomp_watch_start(struct seccomp_watch *watch) {
-    descriptor_close(&watch->status);
-    bool is_open =
-        descriptor_adopt(&watch->status, open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+    seccomp_watch_stop(watch);
+    bool is_open = open_own(&watch->status, "/proc/self/status");
     watch->filters = is_open ? filters_in(watch->status.number) : UNKNOWN;
+    // Opening it anew rewinds it with no further kind of system call.
+    descriptor_close(&watch->status);
+    if (!open_own(&watch->status, "/proc/self/status") || !open_own(&watch->sentinel, "/proc/self"))
+        watch->filters = UNKNOWN;
+}
+
+void seccomp_watch_stop(struct seccomp_watch *watch) {
+    descriptor_close(&watch->status);
+    descriptor_close(&watch->sentinel);
+}
+
+// A read of 0 bytes takes nothing from any kind of file, and fails like this only on a folder.
+static bool has_sentinel(const struct seccomp_watch *watch) {
+    char nothing;
+    return read(watch->sentinel.number, &nothing, 0) < 0 && errno == EISDIR;
 }
 
 bool seccomp_is_unchanged(const struct seccomp_watch *watch) {
-    // Even fstat() may be forbidden, so the descriptor is checked last. pread() changes nothing.
-    return watch->filters != UNKNOWN && filters_in(watch->status.number) == watch->filters &&
-           descriptor_is_ours(&watch->status);
+    return watch->filters != UNKNOWN && has_sentinel(watch) &&
+           filters_in(watch->status.number) == watch->filters && descriptor_is_ours(&watch->status);
 }

@@ -3,13 +3,17 @@
 
 #include "base/descriptor.h"
 
-// A filter often forbids opening files, so the file that tells is opened beforehand.
+// The check makes no system call but read(), which even strict mode allows. So the file that tells
+// is opened beforehand. If the program closes all descriptors and reuses that number, read() would
+// take its data. The sentinel would have gone too, and that can be told without harm.
 struct seccomp_watch {
-    struct descriptor status;
+    struct descriptor status, sentinel;
     int filters;
 };
 
-// Starts to watch the calling thread. The caller holds the fork lock.
+// These start and stop watching the calling thread. The caller holds the fork lock.
 void seccomp_watch_start(struct seccomp_watch *watch);
-// Returns false if the thread has another filter by now, or if that cannot be told.
+void seccomp_watch_stop(struct seccomp_watch *watch);
+
+// Returns false if the thread has another filter by now, or if that cannot be told. Ask only once.
 bool seccomp_is_unchanged(const struct seccomp_watch *watch);

@@ -33,7 +33,7 @@ static void close_descriptors(void) {
         descriptor_close(&lease->channel);
         descriptor_close(&lease->viewers_end);
     }
-    descriptor_close(&sandbox.status);
+    seccomp_watch_stop(&sandbox);
 }
 
 bool heirs_note_after_fork(void) {
