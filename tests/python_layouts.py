@@ -1,5 +1,6 @@
 """Adds the layouts of some Pythons to liveprof's table, from their headers: `PYTHON...`."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -24,7 +25,9 @@ def layout_from_headers(python):
 
 
 def main(pythons):
-    layouts = layout.known() | {each.build: each for each in map(layout_from_headers, pythons)}
+    layouts = {each.build: each for each in map(layout_from_headers, pythons)}
+    with contextlib.suppress(TypeError):  # After a field was added, the old rows are of no use.
+        layouts = layout.known() | layouts
     rows = (json.dumps(vars(layouts[key])) for key in sorted(layouts))
     layout.TABLE.write_text("".join(f"{row}\n" for row in rows))
 

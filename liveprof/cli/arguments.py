@@ -8,6 +8,7 @@ import shlex
 from pathlib import Path
 
 MAX_CAPTURE_SECONDS = 30
+MAX_STACK_RATE = 500
 MIN_FILE_SIZE = 32_000
 
 
@@ -87,6 +88,12 @@ def budget(text: str) -> float:
     return percentage(text)
 
 
+def stack_rate(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,4}", text.strip()) or int(text) > MAX_STACK_RATE:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {MAX_STACK_RATE}")
+    return float(text)
+
+
 def function(text: str) -> str:
     if not re.fullmatch(r"[\w.]+:\w+(\.\w+)*", text):
         raise argparse.ArgumentTypeError(
@@ -164,6 +171,12 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         type=budget,
         help="sample details so as to slow the process by no more than this; 1 by default",
+    )
+    parser.add_argument(
+        "--stack-rate",
+        metavar="HZ",
+        type=stack_rate,
+        help="sample Python's stacks this often at most: 50 by default, and 0 for never",
     )
     parser.add_argument(
         "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
-from liveprof.monitor.options import DEFAULT_BUDGET, FAST_TICK_SECONDS, Options
+from liveprof.monitor.options import DEFAULT_BUDGET, DEFAULT_STACK_RATE, FAST_TICK_SECONDS, Options
 
 if TYPE_CHECKING:
     from liveprof.linux.process import ProcessHandle
@@ -81,6 +81,7 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> Options:
     return Options(
         exact=arguments.exact,
         budget=arguments.budget or DEFAULT_BUDGET,
+        stack_rate=DEFAULT_STACK_RATE if arguments.stack_rate is None else arguments.stack_rate,
         functions=tuple(arguments.function),
         probes=tuple(arguments.probe),
         wants_nvtx_package=arguments.nvtx,

@@ -1,4 +1,4 @@
-"""Finds the CPython in a process, and reads its modules, threads and stacks."""
+"""Finds the CPython in a process, and reads its modules and threads."""
 
 import contextlib
 import os
@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from liveprof.cpython import layout as layouts
-from liveprof.cpython import lines
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.linux import elf
 
@@ -22,13 +21,13 @@ _FILE_NAME = re.compile(
 # The offset of the kernel's thread id in a `pthread_t`, in every glibc for x86-64.
 _THREAD_ID_OFFSET = 0x2D0
 _SEARCHED_WORDS = 2048
-_TAG_BITS = 3  # Since 3.14, the low bits of a frame's pointers are flags.
+TAG_BITS = 3  # Since 3.14, the low bits of a frame's pointers are flags.
 
 
-class Frame(NamedTuple):
-    file: str
-    line: int
-    function: str
+class PythonThread(NamedTuple):
+    state: int  # The address of its `PyThreadState`.
+    ident: int  # Its `pthread_t`, which tells whether that address still belongs to it.
+    inner_tid: int  # Its id in the target's PID namespace, or 0 until it has started.
 
 
 def find_library(libraries: Iterable[str]) -> str | None:
@@ -41,14 +40,15 @@ class Interpreter:
     """`libraries` maps each path to its start address. Any method may raise UnreadableError."""
 
     def __init__(self, read: elf.Reader, libraries: Mapping[str, int]) -> None:
-        self._read = read
+        self.read = read
         self.libraries = libraries
         try:
             self._image = self._find_image()
             self.layout = self._find_layout()
             self._runtime = self._symbol("_PyRuntime")
             self._true = self._symbol("_Py_TrueStruct")
-            self._code_type = self._symbol("PyCode_Type")
+            self.code_type = self._symbol("PyCode_Type")
+            self.none = self._symbol("_Py_NoneStruct")
             self._dict_type = self._symbol("PyDict_Type")
         except OSError:
             raise UnreadableError("its memory cannot be read") from None
@@ -56,7 +56,7 @@ class Interpreter:
         self._module_names: dict[tuple[int, int], str | None] = {}
 
     def heap(self) -> Heap:
-        return Heap(self._read, self.layout)
+        return Heap(self.read, self.layout)
 
     def is_true(self, obj: int) -> bool:
         return obj == self._true
@@ -66,7 +66,7 @@ class Interpreter:
         for path, start in self.libraries.items():
             if os.path.basename(path) == library:
                 with contextlib.suppress(elf.ElfError, OSError):
-                    found = elf.Image(self._read, start).symbol(name)
+                    found = elf.Image(self.read, start).symbol(name)
                     return found.address if found else 0
         return 0
 
@@ -84,10 +84,30 @@ class Interpreter:
         module = self.modules(heap).get(name, 0)
         return 0 if self.is_true(heap.follow(module, "__spec__", "_initializing")) else module
 
+    def threads(self) -> list[PythonThread]:
+        """Newest first."""
+        heap = self.heap()
+        return [self._describe_thread(heap, state) for state in self._thread_states(heap)]
+
     def thread_ids(self) -> set[int]:
         """The ids of the threads that Python knows, in the target's PID namespace."""
+        return {thread.inner_tid for thread in self.threads()} - {0}
+
+    def address_of_newest_thread(self) -> int:
+        """Of the pointer that changes whenever Python gets a thread."""
         heap = self.heap()
-        return {self._thread_id(heap, thread) for thread in self._threads(heap)} - {0}
+        return self._main_interpreter(heap) + self._offset(heap, self.layout.interpreter_threads)
+
+    def address_of_gil(self) -> int:
+        if self.layout.minor < 12:
+            return self._runtime + self.layout.gil
+        heap = self.heap()
+        return heap.number(self._main_interpreter(heap) + self._offset(heap, self.layout.gil))
+
+    def address_of_collecting_flag(self) -> int:
+        heap, layout = self.heap(), self.layout
+        collector = self._main_interpreter(heap) + self._offset(heap, layout.interpreter_gc)
+        return collector + self._offset(heap, layout.gc_collecting)
 
     def thread_names(self) -> dict[int, str]:
         """The threads' names, by their ids in the target's PID namespace."""
@@ -104,24 +124,15 @@ class Interpreter:
                     names[tid] = name
         return names
 
-    def stack(self, inner_tid: int) -> list[Frame]:
-        """Innermost first. Empty if the thread is not running Python."""
-        heap = self.heap()
-        for thread in self._threads(heap):
-            if self._thread_id(heap, thread) == inner_tid:
-                frames = (self._describe(heap, *each) for each in self._frames(heap, thread))
-                return [frame for frame in frames if frame.file != INTERPRETERS_OWN_FILE]
-        return []
-
     def local_variables(self, heap: Heap) -> Iterator[int]:
         """The locals of every running function. Some may be freed before they are read."""
         layout = self.layout
-        for thread in self._threads(heap):
+        for thread in self._thread_states(heap):
             with contextlib.suppress(UnreadableError):
                 for frame, code in self._frames(heap, thread):
                     count = min(heap.number(code + layout.code_local_count, 4), MAX_LOCALS)
                     values = heap.words(frame + layout.frame_locals, count)
-                    yield from filter(None, (value & ~_TAG_BITS for value in values))
+                    yield from filter(None, (value & ~TAG_BITS for value in values))
 
     def _find_image(self) -> elf.Image:
         def is_unlikely(path: str) -> bool:
@@ -129,19 +140,19 @@ class Interpreter:
 
         for path in sorted(self.libraries, key=is_unlikely):
             with contextlib.suppress(elf.ElfError, OSError):
-                if (image := elf.Image(self._read, self.libraries[path])).symbol("_PyRuntime"):
+                if (image := elf.Image(self.read, self.libraries[path])).symbol("_PyRuntime"):
                     return image
         raise UnreadableError("it has no Python 3 that exports its symbols")
 
     def _symbol(self, name: str) -> int:
         """A program that refers to libpython's data has its own copy, and that is the live one."""
-        program = elf.Image(self._read, next(iter(self.libraries.values())))
+        program = elf.Image(self.read, next(iter(self.libraries.values())))
         found = program.symbol(name) or self._image.symbol(name)
         return found.address if found else 0
 
     def _find_layout(self) -> layouts.Layout:
         if version := self._symbol("Py_Version"):
-            minor = self._read(version, 4)[2]
+            minor = self.read(version, 4)[2]
         else:  # These symbols first appeared in 3.10 and 3.9.
             minor = 10 if self._symbol("PyGC_Enable") else 9 if self._symbol("PyCMethod_New") else 0
         build = (minor, bool(self._symbol("_Py_MergeZeroLocalRefcount")))
@@ -170,20 +181,20 @@ class Interpreter:
                         return candidate
         raise UnreadableError("its Python is not running")
 
-    def _threads(self, heap: Heap) -> Iterator[int]:
-        next_pointer = self._main_interpreter(heap) + self._offset(
-            heap, self.layout.interpreter_threads
-        )
+    def _thread_states(self, heap: Heap) -> Iterator[int]:
+        next_pointer = self.address_of_newest_thread()
         for _ in range(MAX_THREADS):
             if not (thread := heap.number(next_pointer)):
                 return
             yield thread
             next_pointer = thread + self.layout.thread_next
 
-    def _thread_id(self, heap: Heap, thread: int) -> int:
-        """Returns 0 until the thread has started."""
-        descriptor = heap.number(thread + self.layout.thread_id)
-        return descriptor and heap.number(descriptor + _THREAD_ID_OFFSET, 4)
+    def _describe_thread(self, heap: Heap, state: int) -> PythonThread:
+        ident = heap.number(state + self.layout.thread_id)
+        try:
+            return PythonThread(state, ident, ident and heap.number(ident + _THREAD_ID_OFFSET, 4))
+        except UnreadableError:  # A thread can end and leave its state behind.
+            return PythonThread(state, ident, 0)
 
     def _frames(self, heap: Heap, thread: int) -> Iterator[tuple[int, int]]:
         """Yields each frame with its code.
@@ -196,33 +207,7 @@ class Interpreter:
         for _ in range(MAX_FRAMES):
             if not frame:
                 return
-            code = heap.number(frame + self.layout.frame_code) & ~_TAG_BITS
-            if code and heap.type_of(code) == self._code_type:
+            code = heap.number(frame + self.layout.frame_code) & ~TAG_BITS
+            if code and heap.type_of(code) == self.code_type:
                 yield frame, code
             frame = heap.number(frame + self.layout.frame_previous)
-
-    def _describe(self, heap: Heap, frame: int, code: int) -> Frame:
-        layout = self.layout
-        table = heap.byte_string(heap.number(code + layout.code_lines))
-        first_line = heap.number(code + layout.code_first_line, 4)
-        return Frame(
-            heap.string(heap.number(code + layout.code_file)) or "",
-            max(
-                lines.line_at(
-                    layout.minor, table, first_line, self._instruction_offset(heap, frame, code)
-                ),
-                0,
-            ),
-            heap.string(heap.number(code + layout.code_name)) or "",
-        )
-
-    def _instruction_offset(self, heap: Heap, frame: int, code: int) -> int:
-        """The offset of the frame's instruction in its bytecode."""
-        layout = self.layout
-        if layout.instruction_scale:
-            return heap.number(frame + layout.frame_instruction, 4) * layout.instruction_scale
-        start = code + layout.code_bytecode
-        if layout.code_bytecode_copies:  # Without a GIL, each thread specialises its own copy.
-            copies = heap.number(code + layout.code_bytecode_copies) + WORD
-            start = heap.number(copies + heap.number(frame + layout.frame_bytecode_index, 4) * WORD)
-        return heap.number(frame + layout.frame_instruction) - start

@@ -15,9 +15,15 @@ class Layout:
 
     minor: int
     header: int  # The size of an object's header, which ends with its type.
-    # From 3.13, these two are where `_PyRuntime` lists the offset.
+    # From 3.13, these five are where `_PyRuntime` lists the offset.
     runtime_interpreters: int
     interpreter_threads: int
+    interpreter_gc: int
+    gc_collecting: int
+    gil: int  # In the runtime up to 3.11. From 3.12, that of a pointer in the interpreter.
+    gil_holder: int
+    gil_locked: int
+    gil_size: int
     thread_next: int
     thread_id: int
     thread_frame: int
@@ -52,6 +58,8 @@ class Layout:
     compact_data: int
     # Only some builds have the rest.
     cframe_frame: int | None = None
+    thread_attachment: int = 0
+    code_qualified_name: int = 0
     code_bytecode: int = 0
     code_bytecode_copies: int = 0
     frame_bytecode_index: int = 0

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from liveprof.analysis.model.places import LIBRARY_MARKS
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
 from liveprof.engines import torch_state
@@ -134,7 +135,7 @@ class PyTorchAdapter(EngineAdapter):
         version = heap.string(heap.follow(torch, "__version__"))
         folder = os.path.dirname(heap.string(heap.follow(torch, "__file__")) or "?/")
         skipped = (f"{folder}/", INTERPRETERS_OWN_FILE)
-        self._plan = replace(self._plan, lines=LineFilter(skipped, MODULE_METHODS))
+        self._plan = replace(self._plan, lines=LineFilter(skipped, MODULE_METHODS, LIBRARY_MARKS))
         try:
             self._plan = replace(self._plan, tensors=torch_state.tensor_layout(python, heap, torch))
         except UnreadableError as error:

@@ -24,6 +24,9 @@ class Memory:
     ) -> None:
         self._close()
 
+    def duplicate(self) -> int:
+        return os.dup(self._file)
+
     def read(self, address: int, size: int) -> bytes:
         data = os.pread(self._file, size, address) if 0 <= address < 2**63 else b""
         if len(data) != size:

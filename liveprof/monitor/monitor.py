@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from liveprof import faults
 from liveprof.analysis.model.snapshot import Snapshot
-from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.hosts.host import FIRST_SOURCE, HostMonitor, SourceContext
@@ -20,7 +19,7 @@ from liveprof.monitor.pipeline import Pipeline
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Loss, Mark, SourceLine
+from liveprof.protocol.events import Loss, Mark
 
 if TYPE_CHECKING:  # It loads every importer, which an attach should not wait for.
     from liveprof.monitor.launch.log_source import LogSource
@@ -85,12 +84,12 @@ class Monitor:
         source = next(self._source_ids)
         self._logs.append((log, faults.start_thread("log", publish_all)))
 
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        """Raises UnreadableError, with the reason, if the stack cannot be read."""
+    def source_line(self, source: int, file: str, number: int) -> str | None:
+        """The text of a line of that process's code, if it can be read. This may wait."""
         for host in self._hosts:
             if source in host.living_sources:
-                return host.python_stack(source, tid)
-        raise UnreadableError("the thread has ended")
+                return host.source_line(source, file, number)
+        return None
 
     @property
     def options(self) -> Options:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 DEFAULT_BUDGET = 1.0
+DEFAULT_STACK_RATE = 50.0
 FAST_TICK_SECONDS, SLOW_TICK_SECONDS = 0.5, 1.0  # The shim knows only these 2 intervals.
 
 
@@ -11,6 +12,9 @@ FAST_TICK_SECONDS, SLOW_TICK_SECONDS = 0.5, 1.0  # The shim knows only these 2 i
 class Options:
     exact: bool = False
     budget: float = DEFAULT_BUDGET  # In percent.
+    stack_rate: float = DEFAULT_STACK_RATE  # The most samples a second. At 0, none are taken.
+    first_stack_id: int = 0  # An agent goes on with the sources of the one before it.
+    is_in_target: bool = False  # The monitor runs in the process that it watches.
     ignore_seccomp: bool = False
     functions: tuple[str, ...] = ()  # From `--function`, each as "module:qualname".
     probes: tuple[str, ...] = ()  # From `--probe`, each as "library:pattern".

@@ -38,6 +38,7 @@ class OwnProcess:
             exact,
             kernels=kernels,
             how_to_time_kernels="add kernels=True",
+            is_in_target=True,
             may_inject=False,
             is_collecting=False,
         )
@@ -100,6 +101,7 @@ class OwnProcess:
         engines = [adapter.module for adapter in ADAPTERS]
         self._imports = loader.ImportWatcher(engines, "liveprof_await_hooks", launcher.name)
         process_monitor.refresh_now(HOOK_TIMEOUT_SECONDS)
+        process_monitor.attachment.stacks.flush()  # The sampler answers once it has started.
 
     def set_collecting(self, is_collecting: bool) -> None:
         if self._monitor:

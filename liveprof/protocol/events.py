@@ -185,6 +185,14 @@ class Role(NamedTuple):
     loader: int | None
 
 
+@event("cell")
+class Cell(NamedTuple):
+    """The execution count of the notebook's cell that has this file name."""
+
+    file: str
+    number: int
+
+
 @event("notice")
 class Notice(NamedTuple):
     """Something that limits what is shown, with the cause and the fix."""
@@ -243,10 +251,15 @@ class ModuleName(NamedTuple):
 
 @event("line")
 class SourceLine(NamedTuple):
+    """The innermost line of the user's own code, if any, and the library's line beneath it."""
+
     id: int
     file: str
     number: int
     function: str
+    library_file: str = ""
+    library_number: int = 0
+    library_function: str = ""
 
 
 @counter("op_calls", key=("op", "caller"), longest=Rule.MAX)

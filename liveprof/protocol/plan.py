@@ -87,6 +87,7 @@ class LineFilter:
 
     skipped: tuple[str, ...] = ()  # Frames in files with these prefixes are passed over.
     module_methods: tuple[str, ...] = ()  # In those files, these take a module as `self`.
+    library_marks: tuple[str, ...] = ()  # A path with one of these in it is not the user's.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ KindT = TypeVar("KindT", bound=type[Event])
 HOOKS_SCOPE = "hooks"
 PROCESS_SCOPE = "process"
 PROBES_SCOPE = "probes"
+STACKS_SCOPE = "stacks"
 PAST_SCOPE = "past"  # Only in checkpoints: all that came before, with counters as its totals.
 
 

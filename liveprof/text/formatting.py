@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
 
 from liveprof.protocol.clock import SECOND
@@ -12,6 +12,7 @@ from liveprof.protocol.gpu import GpuState
 
 UNKNOWN = "–"
 
+_CELL = "Cell In["
 _ENGINE_TITLES = {
     "pytorch": "PyTorch",
     "ctranslate2": "CTranslate2",
@@ -161,8 +162,51 @@ def inputs(tensors: tuple[tuple[str | None, Shape | None], ...]) -> str:
     return " ".join(described)
 
 
+def cell(number: int) -> str:
+    """As IPython names a notebook's cell. It stands in the place of a file's name."""
+    return f"{_CELL}{number}]"
+
+
+def location(file: str, number: int, *, has_folder: bool = False) -> str:
+    if file.startswith(_CELL):
+        return f"{file}, line {number}"
+    folder, name = os.path.split(file)
+    short = os.path.join(os.path.basename(folder), name) if name == "__init__.py" else name
+    return f"{file if has_folder else short}:{number}"
+
+
 def line(place: SourceLine | None) -> str:
-    return f"{os.path.basename(place.file)}:{place.number}" if place else UNKNOWN
+    return location(place.file, place.number) if place else UNKNOWN
+
+
+def line_beneath(place: SourceLine | None) -> str | None:
+    """The library's line that a line of the user's has called."""
+    if not (place and place.library_file):
+        return None
+    return f"{place.library_function} ({location(place.library_file, place.library_number)})"
+
+
+def place(where: SourceLine | None, *, with_library: bool = True) -> str:
+    """Such as "clean (text.py:8) → match (re/__init__.py:166)"."""
+    if not where:
+        return "native code"
+    own = line(where) if where.function == "<module>" else f"{where.function} ({line(where)})"
+    beneath = with_library and line_beneath(where)
+    return f"{own} → {beneath}" if beneath else own
+
+
+def ranks(numbers: Iterable[int]) -> str:
+    """Such as "rank 3", or "ranks 0-7, 9 and 12"."""
+    ordered, parts = sorted(numbers), []
+    for _, pairs in itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in pairs]
+        parts += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
+    return f"rank{'s' * (len(ordered) > 1)} {listed(parts)}"
+
+
+def listed(words: Sequence[str], most: int = 8) -> str:
+    shown = [*words[: most - 1], f"{len(words) - most + 1} more"] if len(words) > most else words
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def kernel(name: str) -> str:

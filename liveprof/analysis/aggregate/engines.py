@@ -31,6 +31,7 @@ class EngineAggregator(Aggregator):
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if scope == PROBES_SCOPE:
             yield from (*self._engines, self._role, *self._notices)
+            yield from map(e.Cell._make, self._names.cells.items())
         elif scope == HOOKS_SCOPE:
             yield from self._announced.values()
 

@@ -13,6 +13,7 @@ from liveprof.analysis.aggregate.memory import MemoryAggregator
 from liveprof.analysis.aggregate.ops import OpAggregator
 from liveprof.analysis.aggregate.process import ProcessAggregator
 from liveprof.analysis.aggregate.simulation import SimulationAggregator
+from liveprof.analysis.aggregate.stacks import StackAggregator
 from liveprof.analysis.aggregate.teams import TeamAggregator
 from liveprof.analysis.aggregate.tensors import TensorAggregator
 from liveprof.analysis.aggregate.threads import ThreadAggregator
@@ -23,7 +24,7 @@ from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROBES_SCOPE, PROCESS_SCOPE, Event
+from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROBES_SCOPE, PROCESS_SCOPE, STACKS_SCOPE, Event
 
 # Each may build on the figures of those before it.
 AGGREGATORS: tuple[type[Aggregator], ...] = (
@@ -35,6 +36,7 @@ AGGREGATORS: tuple[type[Aggregator], ...] = (
     LatencySeriesAggregator,
     ThreadAggregator,
     TeamAggregator,
+    StackAggregator,
     MemoryAggregator,
     TensorAggregator,
     AllocationSiteAggregator,
@@ -87,7 +89,16 @@ class Source:
             self._keyframe(PROCESS_SCOPE, self._definition),
             self._keyframe(PROBES_SCOPE),
             self._keyframe(HOOKS_SCOPE, *self.names.definitions()),
+            *self._keyframes_of_stacks(),
         ]
+
+    def _keyframes_of_stacks(self) -> list[Batch]:
+        """The sampler never restates its counters, so no reader needs their totals."""
+        events = list(self._aggregated(STACKS_SCOPE))
+        return [Batch.of(self.id, self.time, [e.Keyframe(STACKS_SCOPE), *events])] if events else []
+
+    def _aggregated(self, scope: str) -> Iterator[Event]:
+        return (event for each in self._aggregators for event in each.to_keyframe(scope, self.time))
 
     def checkpoint(self) -> list[Batch]:
         """What a reader needs to know all that we do, once it has read on for one window."""
@@ -106,7 +117,7 @@ class Source:
             e.Keyframe(scope, self._epochs.get(scope, 0)),
             *definitions,
             *self.tables.to_keyframe(scope),
-            *(event for each in self._aggregators for event in each.to_keyframe(scope, self.time)),
+            *self._aggregated(scope),
         ]
         return Batch.of(self.id, self.time, events)
 

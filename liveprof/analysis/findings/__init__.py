@@ -5,9 +5,13 @@ from typing import Protocol
 
 from liveprof.analysis.findings import (
     cpu_throttled,
+    gc_pause,
+    gil_contention,
     gpu_idle,
     gpu_throttled,
+    hang,
     leak,
+    python_bound,
     slowdown,
     spinning,
     starvation,
@@ -33,6 +37,7 @@ class FindingRule(Protocol):
 
 
 RULES: tuple[FindingRule, ...] = (
+    hang,
     leak,
     slowdown,
     straggler,
@@ -41,12 +46,15 @@ RULES: tuple[FindingRule, ...] = (
     spinning,
     gpu_throttled,
     gpu_idle,
+    gc_pause,
+    gil_contention,
+    python_bound,
 )
 KINDS = tuple(rule.KIND for rule in RULES)
 
 
 def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Finding]:
-    """Those that hold now come first, then those that only hold of the whole run."""
+    """Those that hold now come first, the largest stake first, then those of the whole run."""
     snapshot = snapshot.in_real_time
     processes = [each for each in snapshot.processes if not each.clock.is_virtual]
     found: dict[tuple[object, ...], Finding] = {}
@@ -56,4 +64,5 @@ def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Findi
         for rule in (each for each in RULES if period in each.PERIODS):
             for finding in (each for case in cases for each in rule.find(case)):
                 found.setdefault((finding.kind, finding.origin, finding.subject), finding)
-    return [each for each in found.values() if each.is_current or not only_current]
+    ordered = sorted(found.values(), key=lambda each: (not each.is_current, -each.stake))
+    return [each for each in ordered if each.is_current or not only_current]

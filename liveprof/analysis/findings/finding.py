@@ -9,6 +9,8 @@ from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import SourceLine
+from liveprof.text import formatting
 
 LEAST_DURATION = 5 * SECOND  # Anything shorter may be a passing moment.
 LEAST_OVERLAP = 0.6  # Of the time from the first one's start to the last one's end.
@@ -27,10 +29,14 @@ class Finding(NamedTuple):
     evidence: str
     advice: str
     is_current: bool
+    place: SourceLine | None = None
+    ranks: tuple[int, ...] = ()  # Those to blame.
+    stake: float = 1.0  # The share of the time that it costs. One that does not know goes first.
 
 
 def title_of(finding: Finding, snapshot: Snapshot) -> str:
     label = snapshot.in_real_time.labels[finding.origin.source]
+    label = formatting.ranks(finding.ranks) if finding.ranks else label
     whose = f" in {label}" * (len(snapshot.everything) > 1)
     return f"{finding.kind}{whose}{'' if finding.is_current else ', earlier'}"
 

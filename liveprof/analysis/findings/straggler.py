@@ -38,13 +38,15 @@ def find(case: Case) -> Iterator[Finding]:
         f"{formatting.percent(waits[0])}."
     )
     cause, advice = _cause(case, own, others[len(others) // 2], usual - waits[0])
-    yield case.finding(KIND, "", f"{evidence} {cause}", advice)
+    rank = own.process.definition.rank
+    blamed = () if rank is None else (rank,)
+    yield case.finding(KIND, "", f"{evidence} {cause}", advice)._replace(ranks=blamed)
 
 
 def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[str, str]:
     theirs = other.process.metrics[case.period]
     if (own.computing or 0) - (other.computing or 0) < gap / 2:
-        advice = "See what it does there, such as loading or logging: press p in its Threads tab."
+        advice = "See what it does there, such as loading or logging: look at its Flame tab."
         return "Its extra time is outside the ops.", advice
     shares = {op.key: op.self_time / theirs.hooked for op in theirs.ops}
     op = max(

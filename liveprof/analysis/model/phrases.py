@@ -1,12 +1,32 @@
 """What screens and reports say of a process, in the same words."""
 
+from liveprof.analysis.model.activities import BACKWARD_NODE, Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.memory import OutOfMemoryRow
 from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.model.stacks import ThreadPosition
+from liveprof.protocol.clock import SECOND
 from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.protocol.stacks import STOPPED, SampleRounds
 from liveprof.text import formatting
 
+MOST_DROPPED, LEAST_SAMPLES = 0.1, 200
+
+_DOINGS = {
+    Activity.OPS: "waits for ops",
+    Activity.PYTHON: "runs Python",
+    Activity.NATIVE: "runs native code",
+    Activity.GC: "collects garbage",
+    Activity.COMPILE: "compiles",
+    Activity.GIL_WAIT: "waits for the GIL",
+    Activity.DATA_WAIT: "waits for data",
+    Activity.GPU_WAIT: "waits for the GPU",
+    Activity.COLLECTIVE: "waits in a collective",
+    Activity.CORE_WAIT: "waits for a core",
+    Activity.IO: "waits for I/O",
+    Activity.IDLE: "is idle",
+}
 _ENDINGS = {"exit": "has exited", "exec": "has started another program"}
 
 
@@ -64,7 +84,39 @@ def caveats(process: ProcessSnapshot) -> list[str]:
         said.append("There were too many live tensors to follow, so live bytes are inexact.")
     if process.has_too_many_names:
         said.append("It has used more names than liveprof can keep, so later ones share one row.")
+    total = process.metrics[Period.TOTAL].counters
+    taken, dropped = (total.sum(SampleRounds, field) for field in ("samples", "dropped"))
+    if dropped > MOST_DROPPED * taken and taken > LEAST_SAMPLES:
+        said.append(
+            f"Over {MOST_DROPPED:.0%} of the stack samples were dropped, because the stack changed "
+            "while it was read. Brief calls are undercounted."
+        )
+    if total.sum(SampleRounds, "shortened"):
+        said.append("It has shown more stacks than liveprof can keep, so later ones lack libraries.")
     return said
+
+
+def stack_sampling(metrics: Metrics) -> str:
+    rounds, samples, dropped = (
+        metrics.counters.sum(SampleRounds, field) for field in ("rounds", "samples", "dropped")
+    )
+    rate = rounds * SECOND / (metrics.sampled or 1)
+    return f"{formatting.counted(samples, 'sample')} at {rate:.0f} Hz, {dropped:,} dropped"
+
+
+def doing(position: ThreadPosition) -> str:
+    """Such as "waits for the GIL"."""
+    if position.state == STOPPED:
+        return "is stopped"
+    if position.is_taking_lock:
+        return "waits for a lock"
+    if position.activity is Activity.OPS and position.stack.ops:
+        return f"is in {op_in_stack(position.stack.ops[-1])}"
+    return _DOINGS[position.activity]
+
+
+def op_in_stack(name: str) -> str:
+    return name.removeprefix(BACKWARD_NODE)
 
 
 def sampling(metrics: Metrics) -> str:

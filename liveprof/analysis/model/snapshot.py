@@ -24,8 +24,10 @@ from liveprof.analysis.model.ops import (
 from liveprof.analysis.model.simulation import (
     SimulationSnapshot,
 )
+from liveprof.analysis.model.stacks import GcPauseRow, GilHoldRow, Sample, TailRow, ThreadPosition, TimeAccountRow
 from liveprof.analysis.model.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.collectives import PendingCollective, ProcessGroup
 from liveprof.protocol.events import (
     Capture,
     Engine,
@@ -80,6 +82,12 @@ class Metrics:
     is_sampled: bool = False  # Any figure of ops or of tensors comes from a sample.
     unhooked: int = 0  # The time in which the hooks were wanted but off.
     cost: float | None = None  # The share by which liveprof slows it, by its own estimate.
+    sampled: int = 0  # The time for which its stacks were sampled.
+    samples: Sequence[Sample] = ()
+    time_account: Sequence[TimeAccountRow] = ()
+    gil_holds: Sequence[GilHoldRow] = ()
+    gc_pauses: Sequence[GcPauseRow] = ()
+    tails: Sequence[TailRow] = ()
 
     @property
     def token_rate(self) -> float | None:
@@ -117,6 +125,16 @@ class ProcessSnapshot:
     cuda: tuple[CudaDevice, ...] = ()
     out_of_memory: tuple[OutOfMemoryRow, ...] = ()
     simulation: SimulationSnapshot | None = None
+    positions: Sequence[ThreadPosition] = ()
+    process_groups: tuple[ProcessGroup, ...] = ()
+    pending_collectives: tuple[PendingCollective, ...] = ()  # Oldest first.
+
+    def position_of(self, tid: int) -> ThreadPosition | None:
+        return next((each for each in self.positions if each.tid == tid), None)
+
+    def thread_name(self, tid: int) -> str:
+        names = (each.name for each in self.metrics[Period.TOTAL].threads if each.tid == tid)
+        return next(names, f"thread {tid}" if tid else "earlier threads")
 
     @property
     def retired(self) -> int:

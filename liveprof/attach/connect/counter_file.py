@@ -6,7 +6,7 @@ import functools
 import mmap
 import os
 import struct
-from collections.abc import Mapping
+import threading
 from typing import NamedTuple
 
 from liveprof import shim
@@ -15,35 +15,30 @@ MAX_THREADS, MAX_DEPTH = 2048, 128
 _HEAD = struct.Struct("QQI")  # The last tick, the clock's offset, and the number of statuses.
 _FIRST_STATUS, _STATUS_SIZE = 64, 1088
 _STATUS = struct.Struct("3Q")  # The sequence counter above the depth, the tid, and the span.
-_PHASES = (
-    ("enumerate(DataLoader)#", "data"),
-    ("DistributedDataParallel.forward", "forward"),
-    ("autograd::engine::evaluate_function", "backward"),
-    ("Optimizer.", "optimizer"),
-)
+_ENDED_SPANS = 2048
+_ENDED_SPAN = struct.Struct("4Q")  # Its number, its entry, its duration and its tid.
+_ENDED_COUNT = _FIRST_STATUS + MAX_THREADS * _STATUS_SIZE
+_MAPPED_SIZE = _ENDED_COUNT + 8 + _ENDED_SPANS * _ENDED_SPAN.size
+_OP_MASK = _DEPTH_MASK = 0xFFFF
 _WORD = 8
 _ATTEMPTS = 16
 _Delivery = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
 
-class OpenCall(NamedTuple):
-    op: int  # The id of an `OpName`.
-    start: int  # By the target's monotonic clock, to a microsecond.
-
-
 class ThreadStatus(NamedTuple):
-    """What one thread was in, at one moment."""
+    """What one thread was in, at one moment. Ops and spans are the ids of an `OpName`."""
 
     inner_tid: int
     sequence: int  # This changes whenever a call begins or ends.
-    calls: tuple[OpenCall, ...]  # Its ops, labels and probes, outermost first.
-    span: OpenCall | None  # The latest span or timed function that is still open.
+    ops: tuple[int, ...]  # With its labels and probes, outermost first.
+    span: int  # The latest span or timed function that is still open, or 0.
 
-    def phase(self, op_names: Mapping[int, str]) -> str | None:
-        """The part of a training step that PyTorch's own labels put it in, if any."""
-        names = (op_names.get(call.op, "") for call in self.calls)
-        phases = (phase for name in names for start, phase in _PHASES if name.startswith(start))
-        return next(phases, None)
+
+class EndedSpan(NamedTuple):
+    op: int
+    inner_tid: int
+    start: int  # By the target's monotonic clock, to a microsecond.
+    duration: int
 
 
 class CounterFile:
@@ -55,17 +50,26 @@ class CounterFile:
             # Reading the mapping of a file that has shrunk would kill us.
             if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
                 raise OSError("the counter file is not sealed")
-            if os.fstat(descriptor).st_size < _FIRST_STATUS + MAX_THREADS * _STATUS_SIZE:
+            if os.fstat(descriptor).st_size < _MAPPED_SIZE:
                 raise OSError("the counter file is too short")
         except OSError:
             os.close(descriptor)
             raise
         self._memory: mmap.mmap | None = None
+        self._spans_read = 0
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         if self._memory:
             self._memory.close()
-        os.close(self._descriptor)
+        with self._lock:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def duplicate(self) -> int:
+        """Another descriptor for it. Raises OSError if another thread has closed it."""
+        with self._lock:
+            return os.dup(self._descriptor)
 
     @property
     def last_tick(self) -> int:
@@ -80,41 +84,51 @@ class CounterFile:
         _own_shim().liveprof_salvage(self._descriptor, ctypes.c_uint64(now), deliver)
         return b"".join(frames)
 
-    def statuses(self) -> list[ThreadStatus | None]:
-        """One for each thread that has run a hook, or None if it changed during every try.
+    # The rest takes no lock and makes no system call, and the target does not notice it.
 
-        This takes no lock and makes no system call, and the target does not notice it.
-        """
-        if self._memory is None:
-            size = _FIRST_STATUS + MAX_THREADS * _STATUS_SIZE
-            self._memory = mmap.mmap(self._descriptor, size, access=mmap.ACCESS_READ)
-        _, clock_offset, count = _HEAD.unpack_from(self._memory)
-        starts = range(_FIRST_STATUS, len(self._memory), _STATUS_SIZE)[:count]
-        found = (_read_status(self._memory, start, clock_offset) for start in starts)
-        return [each for each in found if each is None or each.inner_tid]
+    def slots(self) -> dict[int, int]:
+        """Where the status of each thread that has run a hook is, by its inner tid."""
+        memory = self._mapped()
+        slots = range(_FIRST_STATUS, _ENDED_COUNT, _STATUS_SIZE)[: _HEAD.unpack_from(memory)[2]]
+        return {tid: slot for slot in slots if (tid := _STATUS.unpack_from(memory, slot)[1])}
 
+    def sequence(self, slot: int) -> int:
+        head: int = _STATUS.unpack_from(self._mapped(), slot)[0]
+        return head >> 16
 
-def _read_status(memory: mmap.mmap, start: int, clock_offset: int) -> ThreadStatus | None:
-    end_of_head, end = start + _WORD, start + _STATUS.size + _WORD * MAX_DEPTH
-    for _ in range(_ATTEMPTS):
-        # Nothing else is done between these, since a busy thread changes within a microsecond.
-        before, copy, after = (
-            memory[start:end_of_head],
-            memory[start:end],
-            memory[start:end_of_head],
-        )
-        if before == after == copy[:_WORD]:
-            break
-    else:
+    def status(self, slot: int) -> ThreadStatus | None:
+        """Returns None if it changed during every try."""
+        memory = self._mapped()
+        end_of_head, end = slot + _WORD, slot + _STATUS.size + _WORD * MAX_DEPTH
+        for _ in range(_ATTEMPTS):
+            # Nothing else is done between these, since a busy thread changes within a microsecond.
+            before, copy, after = memory[slot:end_of_head], memory[slot:end], memory[slot:end_of_head]
+            if before == after == copy[:_WORD]:
+                head, tid, span = _STATUS.unpack_from(copy)
+                entries = memoryview(copy)[_STATUS.size :].cast("Q")[: head & _DEPTH_MASK]
+                ops = tuple([entry & _OP_MASK for entry in entries if entry])
+                return ThreadStatus(tid, head >> 16, ops, span & _OP_MASK)
         return None
-    head, tid, span = _STATUS.unpack_from(copy)
-    entries = memoryview(copy)[_STATUS.size :].cast("Q")[: head & 0xFFFF]
 
-    def open_call(entry: int) -> OpenCall:
-        return OpenCall(entry & 0xFFFF, ((entry >> 16 << 10) + clock_offset) % 2**64)
+    def ended_spans(self) -> list[EndedSpan]:
+        """Those of a millisecond or more since the last call, as far as the ring still has them."""
+        memory, first = self._mapped(), _ENDED_COUNT + _WORD
+        count, clock_offset = int.from_bytes(memory[_ENDED_COUNT:first], "little"), _HEAD.unpack_from(memory)[1]
+        # A new epoch counts from 0 again.
+        read = self._spans_read if self._spans_read <= count else 0
+        spans, self._spans_read = [], count
+        for index in range(max(read, count - _ENDED_SPANS), count):
+            offset = first + index % _ENDED_SPANS * _ENDED_SPAN.size
+            number, entry, duration, tid = _ENDED_SPAN.unpack_from(memory, offset)
+            if number == index + 1:
+                start = ((entry >> 16 << 10) + clock_offset) % 2**64
+                spans.append(EndedSpan(entry & _OP_MASK, tid, start, duration))
+        return spans
 
-    calls = tuple(open_call(entry) for entry in entries if entry)
-    return ThreadStatus(tid, head >> 16, calls, open_call(span) if span else None)
+    def _mapped(self) -> mmap.mmap:
+        if self._memory is None:
+            self._memory = mmap.mmap(self._descriptor, _MAPPED_SIZE, access=mmap.ACCESS_READ)
+        return self._memory
 
 
 @functools.cache

@@ -18,6 +18,7 @@ from liveprof.attach.inject.ptrace import FaultError, Tracee
 from liveprof.attach.refusal import RefusedError
 from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
+from liveprof.cpython.stacks import StackReader
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
@@ -170,9 +171,13 @@ class _Injection:
     def _retries_itself(self, tid: int) -> bool:
         """Python's `selectors`, and so asyncio, wait again for just the time that is left."""
         inner_tid = proc.namespace_ids(proc.status(self._pid, tid))[-1]
+        if not (python := self._python):
+            return False
         with contextlib.suppress(UnreadableError):
-            for frame in self._python.stack(inner_tid)[:1] if self._python else ():
-                return (os.path.basename(frame.file), frame.function) == ("selectors.py", "select")
+            for thread in (each for each in python.threads() if each.inner_tid == inner_tid):
+                for frame in StackReader(python).stack(thread).frames[:1]:
+                    place = (os.path.basename(frame.file), frame.function)
+                    return place == ("selectors.py", "select")
         return False
 
     def _check_filters_of(self, tid: int) -> None:

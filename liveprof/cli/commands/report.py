@@ -30,6 +30,7 @@ TABLES = (
     "spans",
     "modules",
     "threads",
+    "functions",
     "memory",
     "op_memory",
     "holdings",

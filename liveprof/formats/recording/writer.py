@@ -19,6 +19,9 @@ from liveprof.protocol.events import Calls
 from liveprof.version import __version__
 
 CHECKPOINT_INTERVAL = 20 * SECOND
+# A checkpoint repeats every stack. Past this size for each process, they get rarer in proportion.
+USUAL_CHECKPOINT = 16 << 10
+MAX_STRETCH = 6
 FULL_CHUNK = 1 << 18
 COMPRESSION_LEVEL = 9
 
@@ -46,8 +49,7 @@ class RecordingWriter:
             return
         self._next_checkpoint = self._next_checkpoint or batch.time + CHECKPOINT_INTERVAL
         if batch.time >= self._next_checkpoint:
-            self._write_checkpoint()
-            self._next_checkpoint = batch.time + CHECKPOINT_INTERVAL
+            self._next_checkpoint = batch.time + self._write_checkpoint()
         self.analysis.add(batch)
         channel = Channel.KEYFRAMES if batch.keyframe else Channel.CHANGES
         self._add(channel, batch.time, codec.encode_batch(batch))
@@ -68,12 +70,18 @@ class RecordingWriter:
         with contextlib.suppress(OSError):
             self._file.close()
 
-    def _write_checkpoint(self) -> None:
+    def _write_checkpoint(self) -> int:
+        """Returns the time until the next."""
         batches = self.analysis.checkpoint()
         message = codec.pack({"batches": [codec.as_message(batch) for batch in batches]})
+        self.flush()
+        size_before = self.size
         # A checkpoint only speeds up seeking, so a file that is nearly full goes without one.
         if len(message) < min(MAX_CHUNK // 2, (self._max_size or math.inf) - self.size):
             self._write_alone(Channel.CHECKPOINTS, max(batch.time for batch in batches), message)
+        living = len({batch.source for batch in batches if batch.tables}) or 1
+        stretch = (self.size - size_before) / (living * USUAL_CHECKPOINT)
+        return round(CHECKPOINT_INTERVAL * min(max(stretch, 1), MAX_STRETCH))
 
     def _write_alone(self, channel: Channel, time: int, message: bytes) -> None:
         """The index after its chunk lets a reader find it without unpacking any."""

@@ -19,6 +19,7 @@ TABLES = {
     "holdings": "op file line function device tensors bytes oldest_age dtype shape",
     "tensors": "id name bytes device op file line function age dtype shape "
     "address dram_reads dram_writes dram_read_bytes dram_written_bytes",
+    "functions": "function file line self total idle qualified_name",
     "findings": "kind current evidence advice",
     "channels": "channel dram_reads dram_writes dram_read_bytes dram_written_bytes",
 }

@@ -20,8 +20,8 @@ from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapsh
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
-from liveprof.formats.reports import gpu_report
-from liveprof.protocol.events import SourceLine
+from liveprof.formats.reports import gpu_report, stack_report
+from liveprof.formats.reports.stack_report import place_record
 from liveprof.text import formatting
 
 SCHEMA = 1
@@ -58,6 +58,8 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
                 **each.origin._asdict(),
                 **_fields(each, "kind evidence advice"),
                 "current": each.is_current,
+                "ranks": list(each.ranks),
+                **place_record(each.place),
             }
             for each in findings_in(snapshot)
         ],
@@ -77,7 +79,10 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
         "modules": [
             _module(row, p.is_sampled) for p in processes for row in p.metrics[total].modules
         ],
-        "threads": [_thread(row) for row in snapshot.rows(total, lambda metrics: metrics.threads)],
+        "threads": [_thread(row, p) for p in processes for row in p.metrics[total].threads],
+        "time_account": [row for p in processes for row in stack_report.time_account_records(p)],
+        "functions": [row for p in processes for row in stack_report.function_records(p)],
+        "tails": list(map(stack_report.tail_record, snapshot.rows(total, lambda m: m.tails))),
         "memory": [_memory(row) for row in snapshot.rows(total, lambda metrics: metrics.memory)],
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
         "holdings": [
@@ -119,8 +124,8 @@ def _out_of_memory(row: OutOfMemoryRow, start: int) -> Record:
         **row.origin._asdict(),
         "time": row.time - start,
         **_fields(row, "device requested allocated reserved op"),
-        **_place(row.line),
-        "holders": [_fields(each, "op tensors bytes") | _place(each.line) for each in row.holders],
+        **place_record(row.line),
+        "holders": [_fields(each, "op tensors bytes") | place_record(each.line) for each in row.holders],
     }
 
 
@@ -161,6 +166,7 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "parameter_bytes": process.parameter_bytes,
         "notices": phrases.caveats(process),
         "cost": total.cost,
+        "stack_samples": stack_report.sampling_record(total),
         "unhooked": total.unhooked,
         "coverage": total.coverage if total.hooked else None,
     }
@@ -217,7 +223,8 @@ def _module(module: ModuleRow, is_sampled: bool) -> Record:
     }
 
 
-def _thread(thread: ThreadRow) -> Record:
+def _thread(thread: ThreadRow, process: ProcessSnapshot) -> Record:
+    position = process.position_of(thread.tid)
     return {
         **thread.origin._asdict(),
         **_fields(
@@ -225,6 +232,7 @@ def _thread(thread: ThreadRow) -> Record:
         ),
         "state": formatting.thread_state(thread.state),
         "stack": [call._asdict() for call in thread.stack],
+        "python_stack": position and stack_report.frame_records(position),
     }
 
 
@@ -250,7 +258,7 @@ def _allocation_site(site: AllocationSiteRow) -> Record:
     return {
         **site.origin._asdict(),
         **_fields(site, "op device tensors bytes oldest_age dtype shape"),
-        **_place(site.line),
+        **place_record(site.line),
     }
 
 
@@ -260,7 +268,7 @@ def _tensor(tensor: TensorRow, now: int) -> Record:
         **_fields(tensor, "id name bytes device op dtype shape"),
         "shape_inferred": tensor.is_shape_inferred,
         "age": None if tensor.born is None else now - tensor.born,
-        **_place(tensor.line),
+        **place_record(tensor.line),
         **dict.fromkeys(("address", "declared", "released")),
         **_amounts(None),
     }
@@ -273,7 +281,7 @@ def _dram_tensor(row: DramTensorRow) -> Record:
         "name": row.name,
         "device": "dram",
         **dict.fromkeys(("op", "dtype", "shape", "shape_inferred", "age")),
-        **_place(None),
+        **place_record(None),
         **{key: getattr(row.tensor, key, None) for key in ("address", "declared", "released")},
         **_amounts(row.amounts),
     }
@@ -281,14 +289,6 @@ def _dram_tensor(row: DramTensorRow) -> Record:
 
 def _amounts(amounts: Amounts | None) -> Record:
     return {f"dram_{name}": getattr(amounts, name, None) for name in Amounts._fields}
-
-
-def _place(line: SourceLine | None) -> Record:
-    return {
-        "file": line and line.file,
-        "line": line and line.number,
-        "function": line and line.function,
-    }
 
 
 def _fields(row: object, names: str) -> Record:

@@ -7,7 +7,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import worker_rows
-from liveprof.formats.reports import findings_report, gpu_report, simulation_report
+from liveprof.formats.reports import findings_report, gpu_report, simulation_report, stack_report
 from liveprof.text import formatting
 from liveprof.text.text_table import as_text, table
 
@@ -81,6 +81,8 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
         yield from simulation_report.lines(process.simulation, metrics)
         return
     yield from _spans(metrics)
+    yield from stack_report.tail_lines(metrics)
+    yield from stack_report.lines(process)
     for device in sorted({op.device for op in metrics.ops}):
         yield from _ops(metrics, device)
     yield from _modules(metrics)
@@ -195,11 +197,12 @@ def _memory(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
             formatting.size(row.bytes),
             f"{row.tensors:,}",
             formatting.inputs(((row.dtype, row.shape),)),
+            formatting.line_beneath(row.line) or formatting.UNKNOWN,
         )
         for row in process.allocation_sites
     ]
     yield from table(
-        "Live tensors by line", "<op <line >live >tensors <like", allocation_sites, ROWS_SHOWN
+        "Live tensors by line", "<op <line >live >tensors <like <beneath", allocation_sites, ROWS_SHOWN
     )
     tensors = [
         (

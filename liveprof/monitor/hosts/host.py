@@ -5,7 +5,6 @@ from typing import NamedTuple, Protocol
 
 from liveprof.monitor.options import SharedOptions
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import SourceLine
 
 FIRST_SOURCE = 0  # This source also carries the events that are about no particular process.
 
@@ -37,8 +36,8 @@ class HostMonitor(Protocol):
     def notify_options_changed(self) -> None:
         """Returns at once. The hooks follow the new options soon after."""
 
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        """Raises UnreadableError, with the reason, if the stack cannot be read."""
+    def source_line(self, source: int, file: str, number: int) -> str | None:
+        """The text of a line of that process's code, if it can be read. This may wait."""
 
     def ask_to_stop(self) -> None: ...
 

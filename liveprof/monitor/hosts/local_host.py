@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 
 from liveprof import faults
-from liveprof.cpython.heap import UnreadableError
 from liveprof.linux.process import ProcessHandle
 from liveprof.log import LOG
 from liveprof.monitor.discovery.workers import WorkerSearch
@@ -14,7 +13,7 @@ from liveprof.monitor.options import SLOW_TICK_SECONDS
 from liveprof.monitor.process.forks import ForkChannels, Heir
 from liveprof.monitor.process.process_monitor import ProcessMonitor
 from liveprof.pollers.host import HostPoller
-from liveprof.protocol.events import SourceLine
+from liveprof.sampler.client import SamplerClient
 
 # Once the hooks are on, spans and functions get this long to connect. The GIL may never come free.
 INSTRUMENT_TIMEOUT_SECONDS = 2.0
@@ -32,15 +31,21 @@ class LocalHostMonitor:
     def __init__(self, processes: Sequence[ProcessHandle], context: SourceContext) -> None:
         self._context = context
         self.poller = HostPoller()
+        options = context.options.current
+        self._sampler = (
+            SamplerClient(context.publish, options.stack_rate, is_in_target=options.is_in_target)
+            if options.stack_rate and not options.counts_work_only
+            else None
+        )
         self._lock = threading.RLock()
         self._by_process: dict[ProcessHandle, ProcessMonitor] = {}
         self._stop = threading.Event()
         self._hooked_at: float | None = None
         self._has_had_many = False
         self.unwatched = 0  # How many processes were past the limit.
-        follows_workers = context.options.current.follows_workers
+        follows_workers = options.follows_workers
         self._forks = ForkChannels(self._watch_heir)
-        self._follows_forks = follows_workers or context.options.current.follows_forks
+        self._follows_forks = follows_workers or options.follows_forks
         self._search = WorkerSearch(processes if follows_workers else (), self._forks.is_young_heir)
         # A process that the user has named gets a source even if it has just exited.
         for process in self._search.first_stages() if follows_workers else processes:
@@ -83,7 +88,7 @@ class LocalHostMonitor:
             self._has_had_many = self._has_had_many or self._has_living(MANY_PROCESSES - 1)
             forks = self._forks if self._follows_forks else None
             monitor = self._by_process[process] = ProcessMonitor(
-                process, self._context, self.poller, self._tick_seconds, self._retire, forks, heir
+                process, self._context, self.poller, self._tick_seconds, self._retire, forks, heir, self._sampler
             )
             return monitor
 
@@ -149,11 +154,11 @@ class LocalHostMonitor:
         for each in self.process_monitors:
             each.attachment.flush()
 
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
+    def source_line(self, source: int, file: str, number: int) -> str | None:
         for each in self.process_monitors:
             if each.source == source:
-                return each.attachment.state.python.stack(tid)
-        raise UnreadableError("the thread has ended")
+                return each.attachment.state.python.source_line(file, number)
+        return None
 
     def ask_to_stop(self) -> None:
         self._forks.close()
@@ -166,3 +171,5 @@ class LocalHostMonitor:
         for each in self.process_monitors:
             each.await_stop(deadline)
         self.poller.close()
+        if self._sampler:
+            self._sampler.close()

@@ -18,10 +18,12 @@ from liveprof.monitor.process.forks import YOUTH_SECONDS, ForkChannels, Heir
 from liveprof.monitor.process.hook_gaps import HookGaps
 from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.session import Session
+from liveprof.monitor.process.stack_sampling import StackSampling
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import HookGap
+from liveprof.sampler.client import SamplerClient
 
 REFRESH_SECONDS = 0.2  # This is short, to catch an engine while it is being imported.
 STABLE_REFRESH_SECONDS = 1.0
@@ -50,6 +52,7 @@ class Attachment:
         tick_seconds: Callable[[], float],
         living_tids: Callable[[], frozenset[int]],
         forks: ForkChannels | None,
+        sampler: SamplerClient | None,
     ) -> None:
         self.program = program
         self.source = source
@@ -66,6 +69,7 @@ class Attachment:
         self.notices = NoticePublisher(source, self.state, context.publish)
         for number, text in enumerate(context.options.current.notices):
             self.notices.add(f"given {number}", text)
+        self.stacks = StackSampling(sampler, source, self.state, self.notices, context.options)
         self._session: Session | None = None  # The latest one, even if it has ended.
         self._hook_gaps = HookGaps()
         self._last_seen_running = 0
@@ -93,6 +97,7 @@ class Attachment:
         self._wake.set()
         if session := self._session:
             session.finish()
+        self.stacks.stop()
         is_running = self.program.is_running()
         self.program.close()
         last_seen = clock.now() if is_running else self._last_seen_running
@@ -132,6 +137,7 @@ class Attachment:
 
     def apply_options(self) -> None:
         """Fits the hooks to the present options on the caller's thread, with no delay."""
+        self.stacks.sync()
         if session := self._session:
             with contextlib.suppress(ClosedError, RequestError, futures.TimeoutError):
                 session.instrument()
@@ -140,6 +146,7 @@ class Attachment:
     def flush(self) -> None:
         if session := self._session:
             session.flush()
+        self.stacks.flush()
 
     @property
     def is_capturing(self) -> bool:
@@ -227,6 +234,7 @@ class Attachment:
             raise RefusedError(_NO_MAIN_THREAD)
         state.refresh_libraries()
         state.python.refresh(self._living_tids())
+        self.stacks.sync()
         if self._is_awaited_heir:
             return False
         has_shim = rendezvous.find(self._process.pid) is not None
@@ -276,6 +284,7 @@ class Attachment:
                 self._await_grown_heir(session)
             else:
                 subscription.open_counter_file()
+            self.stacks.subscription = subscription
             if self._forks:
                 self._forks.open(subscription, self.program, self.state)
             self._serve(session)
@@ -317,6 +326,7 @@ class Attachment:
             session.sync_plan()
             self._publish_hook_gaps(self._hook_gaps.end())
             session.query_python()
+            self.stacks.sync()
             self._begin_capture(session)
             self.is_hooked = True
             self.state.python.refresh(self._living_tids(), is_urgent=bool(requests))

@@ -94,4 +94,4 @@ class NoticePublisher:
             text = f"{name} is not being timed: {problem.reason}."
             events.append(Notice(f"function {name}", text))
         events += [Notice(topic, text) for topic, text in self._by_topic.copy().items()]
-        return events + self._state.adapter_events()
+        return [*events, *self._state.python.cells, *self._state.adapter_events()]

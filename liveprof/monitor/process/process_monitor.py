@@ -18,6 +18,7 @@ from liveprof.pollers.process import ProcessPoller, describe
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended, Process
+from liveprof.sampler.client import SamplerClient
 
 KEYFRAME_INTERVAL = 60 * clock.SECOND
 _REFRESH_POLL_SECONDS = 0.01
@@ -37,7 +38,9 @@ class ProcessMonitor:
         on_end: Callable[[ProcessHandle], None],
         forks: ForkChannels | None,
         heir: Heir | None,
+        sampler: SamplerClient | None,
     ) -> None:
+        self._sampler = sampler
         self._forks = forks
         self._heir = heir
         self._process = process
@@ -84,7 +87,7 @@ class ProcessMonitor:
     def _new_attachment(self) -> Attachment:
         source, program = next(self._context.source_ids), Program(self._process)
         return Attachment(
-            program, source, self._context, self._tick_seconds, self._living_tids, self._forks
+            program, source, self._context, self._tick_seconds, self._living_tids, self._forks, self._sampler
         )
 
     def _living_tids(self) -> frozenset[int]:
@@ -151,6 +154,7 @@ class ProcessMonitor:
                 self._context.publish(batch)
             if is_last:
                 return "detach"
+            self.attachment.stacks.sync()  # After a refusal, the attachment's own thread sleeps.
             if clock.now() >= next_keyframe:
                 self._context.publish(poller.keyframe())
                 self.attachment.notices.publish_keyframe()

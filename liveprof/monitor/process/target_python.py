@@ -8,20 +8,21 @@ from collections.abc import Mapping
 from liveprof.cpython import interpreter
 from liveprof.cpython.heap import WORD, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
-from liveprof.linux import proc
+from liveprof.cpython.notebooks import CellReader
 from liveprof.linux.memory import Memory
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events import Cell
 from liveprof.protocol.plan import FrameLayout, Python
+from liveprof.sampler import source_text
 
 THREAD_NAMES_SECONDS = 10.0
 RETRY_SECONDS = SPANS_SECONDS = 1.0
 SPANS_MODULE = "liveprof.api.spans"
-STACK_ATTEMPTS = 20
+MAX_CELLS = 2000
 
 
 class TargetPython:
     def __init__(self, pid: int) -> None:
-        self._pid = pid
+        self.pid = pid
         self._libraries: Mapping[str, int] = {}
         self._library: str | None = None
         self._interpreter: Interpreter | None = None
@@ -34,13 +35,27 @@ class TargetPython:
         self.problem: str | None = None  # Why the interpreter cannot be read.
         self.thread_names: dict[int, str] = {}  # By the tid in the target's PID namespace.
         self.has_spans = False  # Whether the program has imported liveprof.
+        self.cells: list[Cell] = []
+        self._cell_reader: CellReader | None = None
+        self._has_zeromq = False
 
     @property
     def is_present(self) -> bool:
         return self._library is not None
 
+    @property
+    def is_absent(self) -> bool:
+        """Unlike `not is_present`, this is false until its libraries have been read."""
+        return bool(self._libraries) and not self.is_present
+
+    def memory_and_libraries(self) -> tuple[Memory, Mapping[str, int]] | None:
+        """What another process needs to read the interpreter, once that has been found."""
+        memory = self._memory
+        return (memory, self._libraries) if memory and self._interpreter else None
+
     def set_libraries(self, libraries: Mapping[str, int]) -> None:
         self._libraries = libraries
+        self._has_zeromq = any("zmq" in path for path in libraries)
         self._library = interpreter.find_library(map(os.path.basename, libraries))
         self._next_attempt = 0.0
         if self._interpreter:
@@ -53,13 +68,13 @@ class TargetPython:
     def close(self) -> None:
         """Lets go of the memory. Its descriptor closes once no other thread is reading it."""
         self._is_closed = True
-        self._interpreter = self._memory = self.granted_memory = None
+        self._interpreter = self._memory = self.granted_memory = self._cell_reader = None
 
     def interpreter(self) -> Interpreter | None:
         is_settled = self._interpreter or self.is_denied or self._is_closed
         if self.is_present and not is_settled and time.monotonic() >= self._next_attempt:
             try:
-                self._memory = self._memory or Memory(self._pid)
+                self._memory = self._memory or Memory(self.pid)
                 self._interpreter = Interpreter(self._memory.read, self._libraries)
             except OSError:
                 self.is_denied = True
@@ -101,7 +116,7 @@ class TargetPython:
         )
 
     def refresh(self, living_tids: frozenset[int], *, is_urgent: bool = False) -> None:
-        """Reads the threads' names and whether the program has spans, each when it is due."""
+        """Reads the threads' names, a notebook's cells, and whether the program has spans."""
         if not (python := self.interpreter()):
             return
         now = time.monotonic()
@@ -114,22 +129,14 @@ class TargetPython:
             if not self.has_spans and (is_urgent or now >= self._next_spans_check):
                 self.has_spans = bool(python.imported(python.heap(), SPANS_MODULE))
                 self._next_spans_check = now + SPANS_SECONDS
+            # Only a process that has loaded ZeroMQ can be a Jupyter kernel.
+            if self._has_zeromq:
+                self._read_cells(python)
 
-    def stack(self, tid: int) -> list[SourceLine]:
-        """Raises UnreadableError, with the reason, if the stack cannot be read."""
-        if not (python := self.interpreter()):
-            absence = "liveprof may not read its memory" if self.is_denied else "it has no Python"
-            raise UnreadableError(self.problem or absence)
-        try:
-            inner_tid = proc.namespace_ids(proc.status(self._pid, tid))[-1]
-        except proc.GONE:
-            raise UnreadableError("the thread has ended") from None
-        for _ in range(STACK_ATTEMPTS):
-            try:
-                frames = python.stack(inner_tid)
-            except UnreadableError:
-                continue
-            if not frames:
-                raise UnreadableError("the thread is not running Python")
-            return [SourceLine(0, *frame) for frame in frames]
-        raise UnreadableError("its stack changes too quickly to be read")
+    def _read_cells(self, python: Interpreter) -> None:
+        self._cell_reader = self._cell_reader or CellReader(python)
+        newest = sorted(self._cell_reader.numbers().items(), key=lambda pair: pair[1])[-MAX_CELLS:]
+        self.cells = list(map(Cell._make, newest))
+
+    def source_line(self, file: str, number: int) -> str | None:
+        return source_text.in_process(self.pid, self._interpreter, file, number)

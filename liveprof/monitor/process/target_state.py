@@ -34,10 +34,10 @@ _NOT_PYTHON = (
 )
 _NO_ENGINE = (
     f"The process has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its "
-    "threads and memory; ops will appear if it imports one."
+    "stacks, threads and memory; ops will appear if it imports one."
 )
 _NO_FUNCTIONS = "--function matches nothing, since this is not a Python process."
-_PYTHON_IS_UNREAD = "Python's thread names, lines and modules are not shown"
+_PYTHON_IS_UNREAD = "Python's stacks, thread names, lines and modules are not shown"
 
 
 class TargetState:
@@ -190,8 +190,8 @@ class TargetState:
             if options.functions and not self.python.is_present:
                 # The analysis drops "engine" notices about a wrapper whose child has an engine.
                 notices.append(Notice("function" if self.has_ops else "engine", _NO_FUNCTIONS))
-            if self.python.problem:
-                notices.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
+        if self.python.problem:
+            notices.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
         if self._lacks_nvtx_ranges:
             text = nvtx.IS_LATE if options.wants_nvtx_package else nvtx.IS_OFF
             notices.append(Notice("nvtx", text))

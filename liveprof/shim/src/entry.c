@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/orphan.h"
 #include "base/own_thread.h"
 #include "base/pages.h"
 #include "record/threads.h"
@@ -94,6 +95,10 @@ void liveprof_join(const char *launcher) {
 
 void liveprof_await_hooks(const char *launcher) {
     greet(launcher, false);
+}
+
+int liveprof_start_orphan(char *const command[], char *const environment[], int channel) {
+    return orphan_start(command, environment, channel);
 }
 
 void liveprof_salvage(int file, uint64_t now,

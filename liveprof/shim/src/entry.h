@@ -29,6 +29,8 @@ EXPORTED const char *liveprof_start(void);
 EXPORTED void liveprof_join(const char *launcher);
 // Only tells the launcher and waits. The Python API has started the shim.
 EXPORTED void liveprof_await_hooks(const char *launcher);
+// Starts the Python API's sampler. See `base/orphan.h`.
+EXPORTED int liveprof_start_orphan(char *const command[], char *const environment[], int channel);
 
 // For a viewer, which loads the library into itself. See `server/salvage.h`. `deliver` is called at
 // most once.

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from liveprof.cpython import bytecode, layout, lines
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
+from liveprof.cpython.stacks import StackReader
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from tests.python_layouts import layout_from_headers
@@ -63,11 +64,13 @@ def test_objects_threads_and_stacks(start, python):
     assert interpreter.thread_names() == {target.pid: "MainThread", tid: "wäiter"}
     assert interpreter.thread_ids() == {target.pid, tid}
     until(lambda: target("stack_of_waiter")[0][2] == "generate")
-    assert [list(frame) for frame in interpreter.stack(tid)] == target("stack_of_waiter")
+    reader, threads = StackReader(interpreter), {t.inner_tid: t for t in interpreter.threads()}
+    frames = reader.stack(threads[tid]).frames
+    assert [list(frame[:3]) for frame in frames] == target("stack_of_waiter")
 
     def innermost():
         with contextlib.suppress(UnreadableError, IndexError):
-            return interpreter.stack(target.pid)[0][1:]
+            return reader.stack(threads[target.pid]).frames[0][1:3]
 
     target("hold_the_gil")
     until(lambda: innermost() == (line_of("objects", "with the GIL"), "hold_the_gil"))

@@ -46,6 +46,29 @@ static void show_threads(void) {
 #endif
 }
 
+static void show_locks(void) {
+#if MINOR >= 13
+    // The runtime lists these too.
+    FIELD("gil", _Py_DebugOffsets, interpreter_state.ceval_gil);
+    FIELD("interpreter_gc", _Py_DebugOffsets, interpreter_state.gc);
+    FIELD("gc_collecting", _Py_DebugOffsets, gc.collecting);
+#else
+#if MINOR >= 12
+    FIELD("gil", PyInterpreterState, ceval.gil);
+#else
+    FIELD("gil", _PyRuntimeState, ceval.gil);
+#endif
+    FIELD("interpreter_gc", PyInterpreterState, gc);
+    FIELD("gc_collecting", struct _gc_runtime_state, collecting);
+#endif
+    FIELD("gil_holder", struct _gil_runtime_state, last_holder);
+    FIELD("gil_locked", struct _gil_runtime_state, locked);
+    SHOW("gil_size", sizeof(struct _gil_runtime_state));
+#ifdef Py_GIL_DISABLED
+    FIELD("thread_attachment", PyThreadState, state);
+#endif
+}
+
 static void show_frames(void) {
 #if MINOR >= 11
     FIELD("frame_previous", _PyInterpreterFrame, previous);
@@ -77,6 +100,7 @@ static void show_frames(void) {
     FIELD("code_name", PyCodeObject, co_name);
     FIELD("code_first_line", PyCodeObject, co_firstlineno);
 #if MINOR >= 11
+    FIELD("code_qualified_name", PyCodeObject, co_qualname);
     FIELD("code_local_count", PyCodeObject, co_nlocalsplus);
 #else
     FIELD("code_local_count", PyCodeObject, co_nlocals);
@@ -130,6 +154,7 @@ static void show_objects(void) {
 int main(void) {
     SHOW("minor", MINOR);
     show_threads();
+    show_locks();
     show_frames();
     show_dicts();
     show_objects();

@@ -73,8 +73,8 @@ class Agent:
                 self._options.update(**options)
                 if self._host:
                     self._host.notify_options_changed()
-            case {"stack": (source, tid), "id": number}:
-                faults.start_thread("stack", self._send_stack, number, source, tid)
+            case {"line": place, "id": question}:
+                faults.start_thread("source line", self._send_line, question, *place)
 
     def _watch(self, pids: tuple[int, ...], known: dict[int, int]) -> None:
         """After a reconnection, `known` has each pid's start time, in case the pid was reused."""
@@ -93,12 +93,9 @@ class Agent:
         )
         self._host = LocalHostMonitor([each for each in processes if each.is_alive()], context)
 
-    def _send_stack(self, number: int, source: int, tid: int) -> None:
-        assert self._host
-        try:
-            self._sender.send({"id": number, "stack": self._host.python_stack(source, tid)})
-        except LiveprofError as error:
-            self._sender.send({"id": number, "stack": str(error)})
+    def _send_line(self, question: int, source: int, file: str, number: int) -> None:
+        text = self._host.source_line(source, file, number) if self._host else None
+        self._sender.send({"id": question, "line": text})
 
 
 class _LogSender(logging.Handler):

@@ -10,7 +10,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from liveprof import faults
-from liveprof.cpython.heap import UnreadableError
 from liveprof.errors import LiveprofError
 from liveprof.log import LOG
 from liveprof.monitor.hosts.host import SourceContext
@@ -18,12 +17,13 @@ from liveprof.monitor.hosts.ssh.channel import PING_SECONDS, SILENCE_SECONDS, me
 from liveprof.monitor.hosts.ssh.connection import SshConnection
 from liveprof.monitor.hosts.ssh.remote_sources import RemoteSources
 from liveprof.protocol import clock, codec
-from liveprof.protocol.events import Notice, SourceLine
+from liveprof.protocol.events import Notice
 from liveprof.protocol.validation import checker
+from liveprof.sampler.stack_table import MAX_NODES
 
 FIRST_PINGS = 4  # These align the clocks, before the agent is asked to watch anything.
 LONGEST_WAIT_SECONDS = 30.0
-STACK_TIMEOUT_SECONDS = 30.0
+ANSWER_TIMEOUT_SECONDS = 30.0
 # The topics of the notices for a connection that is down now, and for one that was down earlier.
 DOWN_TOPIC, OUTAGE_TOPIC = "link down", "link"
 
@@ -36,10 +36,11 @@ class RemoteHostMonitor:
         self._options = context.options
         self._options_lock = threading.Lock()
         self._is_reconnection = False
+        self._first_stack_id = 0
         self._sources = RemoteSources(context)
         self._known: tuple[tuple[int, int], ...] = ()  # Each watched pid, with its start time.
-        self._stacks: dict[int, futures.Future[Any]] = {}
-        self._stack_ids = itertools.count()
+        self._answers: dict[int, futures.Future[Any]] = {}
+        self._question_ids = itertools.count()
         self._stop = threading.Event()
         self._last_message_at: float | None = None  # It is None while there is no connection.
         self._pongs = 0
@@ -64,21 +65,18 @@ class RemoteHostMonitor:
         with self._options_lock:
             options = self._options.current
             if self._is_reconnection:  # The first agent has made the opening capture.
-                options = replace(options, capture=None)
+                options = replace(options, capture=None, first_stack_id=self._first_stack_id)
             self._connection.sender.send({"options": asdict(options)})
 
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        number = next(self._stack_ids)
-        self._stacks[number] = futures.Future()
-        self._connection.sender.send({"stack": (self._sources.agent_id(source), tid), "id": number})
-        try:
-            answer = self._stacks[number].result(STACK_TIMEOUT_SECONDS)
-        except futures.TimeoutError:
-            answer = f"{self._connection.host} does not answer"
-        del self._stacks[number]
-        if not checker(tuple[tuple[int, str, int, str], ...])(answer):
-            raise UnreadableError(str(answer))
-        return [SourceLine(*each) for each in answer]
+    def source_line(self, source: int, file: str, number: int) -> str | None:
+        question = next(self._question_ids)
+        answer = self._answers[question] = futures.Future()
+        place = (self._sources.agent_id(source), file, number)
+        self._connection.sender.send({"line": place, "id": question})
+        futures.wait([answer], ANSWER_TIMEOUT_SECONDS)
+        del self._answers[question]
+        text = answer.result() if answer.done() else None
+        return text if isinstance(text, str) else None
 
     def ask_to_stop(self) -> None:
         self._stop.set()
@@ -102,6 +100,7 @@ class RemoteHostMonitor:
     def _serve_connection(self) -> str:
         """Handles the agent's messages until the connection ends. Returns why it has ended."""
         self._is_reconnection = bool(self._known)
+        self._first_stack_id += 2 * MAX_NODES * self._is_reconnection
         self._last_message_at, self._pongs = time.monotonic(), 0
         self._connection.sender.send({"ping": clock.now()})
         try:
@@ -160,9 +159,9 @@ class RemoteHostMonitor:
             case {"refusal": str(text)}:
                 self.refusal = f"On {self._connection.host}: {text}"
                 self._finish()
-            case {"id": int(number), "stack": answer}:
+            case {"id": int(number), "line": answer}:
                 with contextlib.suppress(KeyError, futures.InvalidStateError):
-                    self._stacks[number].set_result(answer)
+                    self._answers[number].set_result(answer)
 
     def _finish(self) -> None:
         self.has_finished = True

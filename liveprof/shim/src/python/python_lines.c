@@ -7,11 +7,10 @@
 #include "record/modules.h"
 
 #define MAX_LINES 16384
-#define MAX_FRAMES 64
+#define MAX_FRAMES 128
 #define MAX_FRAMES_TO_A_MODEL 256
 #define MAX_FILE 768
 #define MAX_FUNCTION 128
-_Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a line is a name");
 
 // These offsets and bits are the same in every supported CPython.
 #define STRING_LENGTH 16
@@ -20,7 +19,14 @@ _Static_assert(sizeof(uint32_t) + MAX_FILE + MAX_FUNCTION <= MAX_NAME_LENGTH, "a
 #define STATE_COMPACT 0x20
 #define STATE_ASCII 0x40
 
-// Each name is a 32-bit line number, then the file, a NUL, and the function.
+// Each name is one of these. It ends with the function, and need not be aligned.
+struct __attribute__((packed)) line {
+    uint32_t number;
+    uint16_t beneath;  // For a line of the user's, the id of the library's line that it has called.
+    char text[MAX_FILE + MAX_FUNCTION];  // The file, a NUL, and the function.
+};
+_Static_assert(sizeof(struct line) <= MAX_NAME_LENGTH, "a line is a name");
+
 static struct names line_names;
 static const struct frame_layout *const layout = &python.plan.frames;
 static struct line_filter filter;
@@ -68,19 +74,50 @@ static bool is_module_method(const char *function) {
     return false;
 }
 
+// `analysis/model/places.py` has the same rule.
+static bool is_users(const char *file) {
+    for (uint32_t i = 0; i < filter.library_mark_count; i++)
+        if (strstr(file, filter.library_marks[i])) return false;
+    const char *command = strstr(file, "/bin/");
+    return !command || strpbrk(command + strlen("/bin/"), "./");
+}
+
 COLD static void resolve(const void *code, int instruction, struct cached_line *cached) {
-    char name[MAX_NAME_LENGTH];
     int number = python.PyCode_Addr2Line(code, instruction);
-    memcpy(name, &number, sizeof number);
-    char *file = name + sizeof number;
+    struct line line = {.number = (uint32_t)number};
+    char *file = line.text;
     char *function = file + copy_string(FIELD(void *, code, layout->file), file, MAX_FILE) + 1;
     char *end =
         function + copy_string(FIELD(void *, code, layout->function), function, MAX_FUNCTION);
 
     cached->is_skipped = is_skipped(file);
     cached->is_module_method = cached->is_skipped && is_module_method(function);
-    struct text text = {name, (size_t)(end - name)};
+    cached->is_users = !cached->is_skipped && is_users(file);
+    struct text text = {(char *)&line, (size_t)(end - (char *)&line)};
     cached->line = number > 0 ? names_intern(&line_names, text) : NO_NAME;
+}
+
+COLD static uint16_t intern_pair(uint16_t users, uint16_t beneath) {
+    const struct name *name = names_get(&line_names, users);
+    if (!name) return users;
+    struct line line;
+    memcpy(&line, name->bytes, name->length);
+    line.beneath = beneath;
+    return names_intern(&line_names, (struct text){(char *)&line, name->length}) ?: users;
+}
+
+static struct cached_line *cache_entry(struct thread *thread, uint64_t fingerprint) {
+    return &thread->tables->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
+}
+
+// The id of a line of the user's, together with the library's line beneath it.
+static uint16_t pair_of(struct thread *thread, uint16_t users, uint16_t beneath) {
+    if (beneath == NO_NAME) return users;
+    uint64_t fingerprint = fib_hash((uint64_t)users << 16 | beneath);
+    struct cached_line *cached = cache_entry(thread, fingerprint);
+    if (UNLIKELY(cached->fingerprint != fingerprint))
+        *cached = (struct cached_line){.fingerprint = fingerprint, .line = intern_pair(users, beneath)};
+    return cached->line;
 }
 
 // The offset in the bytecode: a count before Python 3.11, a pointer since.
@@ -102,7 +139,7 @@ static const struct cached_line *line_of(struct thread *thread, const void *fram
         FIELD(uint64_t, code, layout->file) * 31 + FIELD(uint64_t, code, layout->function);
     uint64_t fingerprint =
         fib_hash((uintptr_t)code + ((uint64_t)instruction << 40) + (names << 12));
-    struct cached_line *cached = &thread->tables->line_cache[fingerprint >> (64 - LINE_CACHE_BITS)];
+    struct cached_line *cached = cache_entry(thread, fingerprint);
     if (UNLIKELY(cached->fingerprint != fingerprint)) {
         resolve(code, instruction, cached);
         cached->fingerprint = fingerprint;
@@ -115,15 +152,16 @@ static const void *innermost_frame(void) {
 }
 
 uint16_t python_current_line(struct thread *thread) {
-    uint16_t innermost = NO_NAME;
+    uint16_t in_engine = NO_NAME, in_library = NO_NAME;
     const void *frame = innermost_frame();
     for (int depth = 0; frame && depth < MAX_FRAMES; depth++) {
         const struct cached_line *cached = line_of(thread, frame);
-        if (cached && !cached->is_skipped) return cached->line;
-        if (cached && innermost == NO_NAME) innermost = cached->line;
+        if (cached && cached->is_users) return pair_of(thread, cached->line, in_library);
+        if (cached && !cached->is_skipped && in_library == NO_NAME) in_library = cached->line;
+        if (cached && in_engine == NO_NAME) in_engine = cached->line;
         frame = FIELD(void *, frame, layout->previous);
     }
-    return innermost;
+    return in_library ?: in_engine;
 }
 
 uint16_t python_current_module(struct thread *thread) {
@@ -145,15 +183,20 @@ uint16_t python_current_module(struct thread *thread) {
     return module;
 }
 
+static void pack_line(struct packer *out, const struct line *line) {
+    pack_string(out, line->text);
+    pack_uint(out, line->number);
+    pack_string(out, line->text + strlen(line->text) + 1);
+}
+
 static void write_line(struct batch *batch, uint32_t id, const struct name *name) {
-    uint32_t number;
-    memcpy(&number, name->bytes, sizeof number);
-    const char *file = name->bytes + sizeof number;
-    batch_event(batch, "line", 4);
+    static const struct line none;
+    const struct line *line = (const struct line *)name->bytes;
+    const struct name *beneath = names_get(&line_names, line->beneath);
+    batch_event(batch, "line", 7);
     pack_uint(batch->out, id);
-    pack_string(batch->out, file);
-    pack_uint(batch->out, number);
-    pack_string(batch->out, file + strlen(file) + 1);
+    pack_line(batch->out, line);
+    pack_line(batch->out, beneath ? (const struct line *)beneath->bytes : &none);
 }
 
 uint32_t python_lines_write_names(struct batch *batch, uint32_t reported) {

@@ -24,7 +24,17 @@
 #define BUFFER_STRIDE WHOLE_PAGES(sizeof(struct thread_buffer))
 #define COUNTER_FILE_SIZE (FIRST_BUFFER_OFFSET + MAX_BUFFERS * BUFFER_STRIDE)
 
-// `attach/connect/counter_file.py` knows the layout as far as the statuses.
+#define ENDED_SPANS 2048
+
+// The sampler looks up what the thread did during a span, to explain the slow ones.
+struct ended_span {
+    uint64_t number;  // It counts from 1, and is written last.
+    uint64_t entry;   // Its op and its start, as in a status.
+    uint64_t duration;
+    uint64_t tid;
+};
+
+// `attach/connect/counter_file.py` knows the layout as far as the ended spans.
 struct counter_file {
     // By clock_monotonic(). It is 0 while nothing is counted, and NEVER while a tick is being made.
     uint64_t last_tick;
@@ -35,6 +45,8 @@ struct counter_file {
     uint32_t name_log_sent;  // The names before this word were in a tick.
     uint8_t counts_memory, samples_tensors;
     struct status statuses[MAX_THREADS];
+    uint64_t ended_span_count;
+    struct ended_span ended_spans[ENDED_SPANS];  // A ring.
     struct memory_level levels[DEVICES];
     // Each entry is a length in bytes, then a table of one event, padded to whole words.
     uint32_t name_log[NAME_LOG_WORDS];

@@ -4,6 +4,9 @@
 
 #include "base/clock.h"
 #include "record/capture.h"
+#include "record/counter_file.h"
+
+#define SHORTEST_LISTED MILLISECOND  // A stack sample hardly ever falls into a shorter span.
 
 uint16_t span_named(enum span_kind kind, const char *name) {
     struct op_tag tag = {kind, kind == REQUEST_SPAN ? SIMULATED_NPU : CPU};
@@ -50,6 +53,15 @@ static void close_nearest(struct thread *thread, uint16_t id, uint64_t start) {
     if (least != NEVER) forget_open(thread, nearest);
 }
 
+static void list_ended(const struct thread *thread, uint16_t id, uint64_t start, uint64_t duration) {
+    uint64_t index = FETCH_ADD(counter_file->ended_span_count, 1);
+    struct ended_span *ended = &counter_file->ended_spans[index % ENDED_SPANS];
+    STORE(ended->entry, status_entry(id, start));
+    STORE(ended->duration, duration);
+    STORE(ended->tid, LOAD(thread->tid));
+    RELEASE(ended->number, index + 1);
+}
+
 void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     struct thread *thread = thread_current();
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
@@ -58,8 +70,9 @@ void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     // time.
     thread_buffer_count_call(buffer, id, NO_NAME, 0, duration);
     if (is_nested) thread_buffer_count_nested(buffer, id, duration);
-    uint64_t now = clock_fast();
-    close_nearest(thread, id, clock_between(duration, now));
-    capture_call(LOAD(thread->tid), id, clock_between(duration, now), now);
+    uint64_t now = clock_fast(), start = clock_between(duration, now);
+    close_nearest(thread, id, start);
+    if (duration >= SHORTEST_LISTED) list_ended(thread, id, start, duration);
+    capture_call(LOAD(thread->tid), id, start, now);
     thread_return_buffer(thread, buffer);
 }

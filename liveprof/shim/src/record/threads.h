@@ -8,7 +8,7 @@
 #include "record/counter_file.h"
 
 #define OP_CACHE_BITS 8
-#define LINE_CACHE_BITS 9
+#define LINE_CACHE_BITS 11
 #define MAX_OPEN_NODES 255
 #define MAX_OPEN_SPANS 32
 #define RECENT_PROBES 64
@@ -60,6 +60,7 @@ struct cached_line {
     uint16_t line;
     bool is_skipped;
     bool is_module_method;
+    bool is_users;
 };
 
 // The large parts of a thread's state. Their pages are given back between epochs, even under a

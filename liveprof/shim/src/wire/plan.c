@@ -95,6 +95,7 @@ static void read_python(struct cursor map, struct python_plan *plan) {
 static void read_line_filter(struct cursor map, struct line_filter *filter) {
     filter->skipped_count = READ_STRINGS(map, filter, skipped);
     filter->module_method_count = READ_STRINGS(map, filter, module_methods);
+    filter->library_mark_count = READ_STRINGS(map, filter, library_marks);
 }
 
 void plan_read(struct cursor map, struct plan *plan) {

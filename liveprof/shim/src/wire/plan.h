@@ -11,6 +11,7 @@
 #define MAX_PATH 4096
 #define MAX_FACTORIES 2
 #define MAX_MODULE_METHODS 4
+#define MAX_LIBRARY_MARKS 12
 #define MAX_SKIPPED_PATHS 4
 #define MAX_SKIPPED_PATH 1024
 
@@ -83,6 +84,8 @@ struct line_filter {
     char skipped[MAX_SKIPPED_PATHS][MAX_SKIPPED_PATH];
     uint32_t module_method_count;
     char module_methods[MAX_MODULE_METHODS][MAX_SYMBOL];
+    uint32_t library_mark_count;
+    char library_marks[MAX_LIBRARY_MARKS][MAX_SYMBOL];
 };
 
 struct plan {

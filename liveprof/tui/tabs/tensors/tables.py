@@ -40,7 +40,10 @@ def _why_empty(reason: str, view: View) -> str:
 
 
 def _source_line(line: SourceLine | None) -> str:
-    return f"{line.file}:{line.number}, in {line.function}" if line else formatting.UNKNOWN
+    if not line:
+        return formatting.UNKNOWN
+    own = f"{formatting.location(line.file, line.number, has_folder=True)}, in {line.function}"
+    return " → ".join(filter(None, [own, formatting.line_beneath(line)]))
 
 
 def _shape(tensor: TensorRow) -> str:

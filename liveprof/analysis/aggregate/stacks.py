@@ -1,0 +1,151 @@
+"""Stack samples, and where each thread and each collective stands now."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from liveprof.analysis.aggregate.aggregator import Aggregator
+from liveprof.analysis.model.activities import Activity
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.model.stacks import (
+    EARLIER_THREADS,
+    GcPauseRow,
+    GilHoldRow,
+    Sample,
+    Stack,
+    TailRow,
+    ThreadPosition,
+)
+from liveprof.analysis.stacks import tails, time_account
+from liveprof.analysis.stacks.stack_names import StackNames
+from liveprof.analysis.stacks.time_account import Classifier
+from liveprof.analysis.windows.counter_table import CounterTables
+from liveprof.analysis.windows.window import WINDOW, BatchContext, Meaning
+from liveprof.protocol import stacks as s
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.schema import PAST_SCOPE, STACKS_SCOPE, Event
+
+ENDED_THREADS_KEPT = 256
+SPANS_KEPT = 32  # The tails of only so many are explained: those that were called last.
+
+_LEVELS = (s.ThreadStack, ProcessGroup, PendingCollective)
+_Kept = tuple[Sequence[s.SampledCall], Sequence[s.SampledCall]]  # The slowest, and typical ones.
+
+
+class StackAggregator(Aggregator):
+    def __init__(self, names: Names, tables: CounterTables) -> None:
+        super().__init__(names, tables)
+        self._stacks = StackNames(names)
+        self._levels: dict[Any, Sequence[Any]] = dict.fromkeys(_LEVELS, ())
+        self._calls: dict[int, tails.SampledCalls] = {}  # By op, the least recently called first.
+        self._last_sampled: dict[int, int] = {}  # A time for each tid.
+
+    def add(self, batch: Batch, context: BatchContext) -> None:
+        self._stacks.add(batch)
+        is_past = context.meaning is Meaning.PAST
+        is_tick = s.SampleRounds in batch and not is_past
+        if is_tick or (batch.keyframe and batch.keyframe.scope == STACKS_SCOPE):
+            self._levels = {kind: batch.tables.get(kind, ()) for kind in _LEVELS}
+        for call in batch[s.SampledCall]:
+            self._calls[call.op] = self._calls.pop(call.op, None) or tails.SampledCalls()
+            self._calls[call.op].add(call, 0 if is_past else batch.time)
+            if len(self._calls) > SPANS_KEPT:
+                del self._calls[next(iter(self._calls))]
+        self._last_sampled.update((each.tid, batch.time) for each in batch[s.StackTime])
+        if is_tick and len(self._last_sampled) > 2 * ENDED_THREADS_KEPT:
+            self._sum_up_ended_threads(batch.time)
+
+    def _sum_up_ended_threads(self, now: int) -> None:
+        """A server may start a thread for each request."""
+        times = self._last_sampled
+        ended = sorted((tid for tid in times if tid and times[tid] < now - WINDOW), key=times.__getitem__)
+        if len(ended) <= 2 * ENDED_THREADS_KEPT:
+            return
+        oldest = set(ended[:-ENDED_THREADS_KEPT])
+        self._last_sampled = {tid: time for tid, time in times.items() if tid not in oldest}
+        kind: Any
+        for kind in (s.StackTime, s.GilHold):
+            table = self._tables[kind]
+            rows = [row for row in table.to_keyframe(PAST_SCOPE) if row.tid in oldest]
+            for row in rows:
+                table.forget(row[:-1])
+            summed = [row._replace(tid=EARLIER_THREADS) for row in rows]
+            table.add(BatchContext(now, Meaning.PAST), summed)
+
+    def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
+        if scope == STACKS_SCOPE:
+            yield from self._stacks.definitions()
+            yield from (row for rows in self._levels.values() for row in rows)
+        elif scope == PAST_SCOPE:
+            for calls in self._calls.values():
+                yield from (*calls.slowest(Period.TOTAL, now), *calls.typical)
+
+    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
+        if not (sampled := metrics.counters.sum(s.SampleRounds, "duration")):
+            return metrics
+        samples = Deferred(self._samples, metrics)
+        kept = {
+            op: (calls.slowest(metrics.period, now), list(calls.typical))
+            for op, calls in self._calls.items()
+        }
+        return replace(
+            metrics,
+            sampled=sampled,
+            samples=samples,
+            time_account=Deferred(time_account.rows, metrics, samples),
+            gil_holds=Deferred(self._gil_holds, metrics),
+            gc_pauses=Deferred(self._gc_pauses, metrics),
+            tails=Deferred(self._tails, metrics, kept),
+        )
+
+    def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        return replace(
+            process,
+            positions=Deferred(self._positions, process, self._levels[s.ThreadStack]),
+            process_groups=tuple(self._levels[ProcessGroup]),
+            pending_collectives=tuple(self._levels[PendingCollective]),
+        )
+
+    def _samples(self, metrics: Metrics) -> Iterator[Sample]:
+        classifier, times = Classifier(metrics.threads), metrics.counters.by_key(s.StackTime, "time")
+        for (tid, stack_id, state), time in sorted(times.items()):
+            stack = self._stacks.stack(stack_id)
+            yield Sample(tid, stack, classifier.activity(stack, state), time)
+
+    def _gil_holds(self, metrics: Metrics) -> Iterator[GilHoldRow]:
+        for (tid, stack_id), waited in sorted(metrics.counters.by_key(s.GilHold, "waited").items()):
+            yield GilHoldRow(tid, self._stacks.stack(stack_id), waited)
+
+    def _gc_pauses(self, metrics: Metrics) -> Iterator[GcPauseRow]:
+        pauses, times, longest = (
+            metrics.counters.by_key(s.GcPauses, field) for field in ("pauses", "time", "longest")
+        )
+        for stack_id, count in sorted(pauses.items()):
+            stack = self._stacks.stack(stack_id)
+            yield GcPauseRow(stack, count, times.get(stack_id, 0), longest.get(stack_id, 0))
+
+    def _tails(self, metrics: Metrics, kept: Mapping[int, _Kept]) -> Iterator[TailRow]:
+        classifier = Classifier(metrics.threads)
+
+        def describe(stack_id: int, state: str) -> tuple[Stack, Activity]:
+            stack = self._stacks.stack(stack_id)
+            return stack, classifier.activity(stack, state)
+
+        by_name = {(self._names.op(op).kind, self._names.op(op).name): kept[op] for op in kept}
+        for span in metrics.spans:
+            calls = by_name.get((span.kind, span.times.name))
+            if tail := calls and tails.tail_of(span, *calls, describe):
+                yield tail
+
+    def _positions(
+        self, process: ProcessSnapshot, levels: Sequence[s.ThreadStack]
+    ) -> Iterator[ThreadPosition]:
+        classifier = Classifier(process.metrics[Period.TOTAL].threads)
+        for tid, stack_id, state, holds_gil, stalled, is_taking_lock in levels:
+            stack = self._stacks.stack(stack_id)
+            activity = classifier.activity(stack, state)
+            yield ThreadPosition(tid, stack, state, activity, holds_gil, stalled, is_taking_lock)

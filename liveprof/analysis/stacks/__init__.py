@@ -1,0 +1,1 @@
+"""What stack samples show: time accounts, functions, flame graphs, tails and stalls."""

@@ -1,0 +1,85 @@
+"""Tells a thread that is stuck from one that waits for work, or is in a long but healthy call."""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+from liveprof.analysis.model.activities import Activity
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
+from liveprof.analysis.model.stacks import Stack, ThreadPosition
+from liveprof.protocol import stacks as states
+from liveprof.protocol.clock import SECOND
+
+LEAST_STALL = 10 * SECOND
+LEAST_DISK_STALL = 60 * SECOND  # A single `fsync` of a large file can take a long while.
+LEAST_WORK = 0.1  # In cores, or as a share of one thread's time.
+
+# Saving and loading can hold the GIL in one call for as long as they like.
+_SERIALIZING = re.compile(
+    r"/(torch/serialization|torch/distributed/checkpoint/\w+|safetensors/\w+|pickle"
+    r"|joblib/numpy_pickle|numpy/lib/\w*npyio\w*)\.py$"
+)
+_CHECKPOINTING = re.compile(r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE)
+_WORK = (Activity.OPS, Activity.PYTHON, Activity.NATIVE, Activity.GC, Activity.COMPILE, Activity.IO)
+
+
+class Cause(Enum):
+    """The one that explains the most comes first."""
+
+    HOLDS_GIL = auto()
+    LOCK = auto()
+    DISK = auto()
+    DATA = auto()
+    COLLECTIVE = auto()
+    OP = auto()
+
+
+class Stall(NamedTuple):
+    cause: Cause
+    position: ThreadPosition
+
+
+def stalls_in(process: ProcessSnapshot, snapshot: Snapshot) -> list[Stall]:
+    """The most telling comes first."""
+    stalled = [each for each in process.positions if each.stalled >= LEAST_STALL]
+    found = [Stall(cause, each) for each in stalled if (cause := _cause(each, process, snapshot))]
+    return sorted(found, key=lambda each: (each.cause.value, -each.position.stalled))
+
+
+def is_working(process: ProcessSnapshot) -> bool:
+    """Whether it has used a core or a disk of late. A thread that is stuck may have, too."""
+    metrics = process.metrics[Period.RECENT]
+    stalled = {each.tid for each in process.positions if _is_asleep_for_long(each)}
+    work = sum(s.time for s in metrics.samples if s.activity in _WORK and s.tid not in stalled)
+    return (metrics.cpu or 0) >= LEAST_WORK or work > LEAST_WORK * metrics.sampled
+
+
+def _is_asleep_for_long(position: ThreadPosition) -> bool:
+    return position.stalled >= LEAST_STALL and position.state in (states.LOCK_WAIT, states.ASLEEP)
+
+
+def _cause(position: ThreadPosition, process: ProcessSnapshot, snapshot: Snapshot) -> Cause | None:
+    activity = position.activity
+    if position.state == states.DISK_WAIT:
+        return Cause.DISK if position.stalled >= LEAST_DISK_STALL else None
+    if activity is Activity.COLLECTIVE:
+        return Cause.COLLECTIVE
+    if activity is Activity.PYTHON or (position.holds_gil and activity is Activity.IDLE):
+        is_harmless = position.state == states.STOPPED or is_checkpointing(position.stack)
+        return None if is_harmless else Cause.HOLDS_GIL
+    if activity is Activity.DATA_WAIT:
+        own = (process.definition.host, process.origin.pid)
+        loaders = (p for p in snapshot.processes if (p.definition.host, p.definition.parent) == own)
+        return None if any(is_working(each) for each in loaders if not each.ending) else Cause.DATA
+    if not _is_asleep_for_long(position) or is_working(process):
+        return None
+    if position.is_taking_lock:
+        return Cause.LOCK
+    # A thread also sleeps in an op while it waits for a GPU, and that is work.
+    return Cause.OP if activity is Activity.OPS and not process.cuda else None
+
+
+def is_checkpointing(stack: Stack) -> bool:
+    is_named_so = stack.place and _CHECKPOINTING.search(stack.place.function)
+    return bool(is_named_so) or any(_SERIALIZING.search(each.file) for each in stack.frames)

@@ -1,0 +1,119 @@
+"""Explains the slowest calls of a span, a step or a function, by what was different in them."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from liveprof.analysis.model.activities import Activity
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.ops import SpanRow
+from liveprof.analysis.model.stacks import Stack, TailCause, TailRow
+from liveprof.analysis.windows.window import WINDOW
+from liveprof.protocol import latency
+from liveprof.protocol.events import SourceLine
+from liveprof.protocol.stacks import SampledCall
+from liveprof.text import formatting
+
+SLOWEST_KEPT, TYPICAL_KEPT, RECENT_KEPT = 48, 16, 64
+LEAST_CALLS = 10
+# The tail is the calls that take twice the median, but between these shares of all calls.
+SLOW_FACTOR, LEAST_TAIL, MOST_TAIL = 2, 0.01, 0.1
+LEAST_SHARE = 0.03
+CAUSES_SAID = 3
+
+COLLECTIONS = "collections"
+_WAITS = {
+    Activity.GC: COLLECTIONS,
+    Activity.COMPILE: "compiling",
+    Activity.GIL_WAIT: "waits for the GIL",
+    Activity.DATA_WAIT: "waits for data",
+    Activity.GPU_WAIT: "waits for the GPU",
+    Activity.COLLECTIVE: "collectives",
+}
+
+Describe = Callable[[int, str], tuple[Stack, Activity]]  # Takes a stack's id and a state.
+
+
+class SampledCalls:
+    """Those that are kept of one span."""
+
+    def __init__(self) -> None:
+        self._slowest: list[SampledCall] = []
+        self._recent: deque[tuple[int, SampledCall]] = deque(maxlen=RECENT_KEPT)
+        self.typical: deque[SampledCall] = deque(maxlen=TYPICAL_KEPT)
+
+    def add(self, call: SampledCall, time: int) -> None:
+        if call.is_typical:
+            self.typical.append(call)
+            return
+        self._recent.append((time, call))
+        self._slowest = _slowest_first([*self._slowest, call])[:SLOWEST_KEPT]
+
+    def slowest(self, period: Period, now: int) -> list[SampledCall]:
+        if period is Period.TOTAL:
+            return self._slowest
+        return _slowest_first(call for time, call in self._recent if time > now - WINDOW)
+
+
+def _slowest_first(calls: Iterable[SampledCall]) -> list[SampledCall]:
+    return sorted(calls, key=lambda call: -call.duration)
+
+
+def tail_of(
+    span: SpanRow, slowest: Sequence[SampledCall], typical: Sequence[SampledCall], describe: Describe
+) -> TailRow | None:
+    calls, median = span.times.calls or 0, span.times.p50
+    if calls < LEAST_CALLS or not median:
+        return None
+    slow_count = sum(
+        count
+        for bucket, count in span.times.histogram
+        if latency.bucket_start(bucket) >= SLOW_FACTOR * median
+    )
+    # Only a few calls of each tick are kept, so ordinary ones must not fill the tail up.
+    slow = [each for each in slowest if each.duration >= SLOW_FACTOR * median][:slow_count]
+    tail = max(slow[: math.ceil(calls * MOST_TAIL)], slowest[: math.ceil(calls * LEAST_TAIL)], key=len)
+    if not tail:
+        return None
+    ordinary = [each for each in typical if median / SLOW_FACTOR < each.duration < tail[-1].duration]
+    causes = sorted(_causes(tail, ordinary, describe), key=lambda c: (c.usual_time or 0) - c.time)
+    mean = sum(each.duration for each in tail) // len(tail)
+    origin, name = span.times.origin, span.times.name
+    return TailRow(origin, span.kind, name, len(tail), len(tail) / calls, mean, tuple(causes))
+
+
+def _causes(
+    tail: Sequence[SampledCall], ordinary: Sequence[SampledCall], describe: Describe
+) -> Iterator[TailCause]:
+    slow, usual = _times_by_cause(tail, describe), _times_by_cause(ordinary, describe)
+    whole = sum(places.total() for places in slow.values()) or 1
+    for name, places in slow.items():
+        if (share := places.total() / whole) >= LEAST_SHARE:
+            usual_time = usual.get(name, Counter()).total() // len(ordinary) if ordinary else None
+            place = places.most_common(1)[0][0]
+            yield TailCause(name, place, share, places.total() // len(tail), usual_time)
+
+
+def _times_by_cause(
+    calls: Iterable[SampledCall], describe: Describe
+) -> dict[str, Counter[SourceLine | None]]:
+    times: dict[str, Counter[SourceLine | None]] = {}
+    for call in calls:
+        for stack_id, state, time in zip(call.stacks, call.states, call.times, strict=False):
+            stack, activity = describe(stack_id, state)
+            name = _WAITS.get(activity) or (stack.place.function if stack.place else "unknown code")
+            times.setdefault(name, Counter())[stack.place] += time
+    return times
+
+
+def sentence(tail: TailRow) -> str:
+    parts = [
+        f"{formatting.percent(cause.share)} in {cause.name}"
+        + (f" ({formatting.line(cause.place)})" if cause.place else "")
+        for cause in tail.causes[:CAUSES_SAID]
+    ]
+    return (
+        f"The slowest {formatting.percent(tail.share)} of {tail.name} take "
+        f"{formatting.duration(tail.mean_time)}"
+        + (f", and spend {formatting.listed(parts)}." if parts else ".")
+    )

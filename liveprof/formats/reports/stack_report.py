@@ -1,0 +1,122 @@
+"""What the stack samples add to the JSON report and the text report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from liveprof.analysis.model import phrases
+from liveprof.analysis.model.activities import Activity
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.model.stacks import TailRow, ThreadPosition
+from liveprof.analysis.stacks import tails
+from liveprof.analysis.stacks.functions import function_rows
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import SourceLine
+from liveprof.protocol.stacks import SampleRounds
+from liveprof.text import formatting
+from liveprof.text.text_table import table
+
+ROWS_SHOWN = 10
+
+Record = dict[str, Any]
+
+
+def place_record(line: SourceLine | None) -> Record:
+    beneath = line if line and line.library_file else None
+    return {
+        "file": line and line.file,
+        "line": line and line.number,
+        "function": line and line.function,
+        "library_file": beneath and beneath.library_file,
+        "library_line": beneath and beneath.library_number,
+        "library_function": beneath and beneath.library_function,
+    }
+
+
+def time_account_records(process: ProcessSnapshot) -> Iterator[Record]:
+    metrics = process.metrics[Period.TOTAL]
+    names = {each.tid: each.name for each in metrics.threads}
+    for row in metrics.time_account:
+        yield {
+            **row.origin._asdict(),
+            "tid": row.tid,
+            "name": names.get(row.tid),
+            "duration": row.duration,
+            "sampled": row.is_sampled,
+            "shares": {activity.value: share for activity, share in row.shares.items()},
+        }
+
+
+def function_records(process: ProcessSnapshot) -> Iterator[Record]:
+    for row in function_rows(process.metrics[Period.TOTAL]):
+        yield {
+            **row.origin._asdict(),
+            "function": row.frame.function,
+            "qualified_name": row.frame.qualified_name,
+            "file": row.frame.file,
+            "line": row.frame.line,
+            "first_line": row.frame.first_line,
+            "self": row.self_time,
+            "total": row.total_time,
+            "idle": row.idle_time,
+        }
+
+
+def tail_record(tail: TailRow) -> Record:
+    causes = (
+        {"name": each.name, "share": each.share, "time": each.time, "usual_time": each.usual_time}
+        | place_record(each.place)
+        for each in tail.causes
+    )
+    return {
+        **tail.origin._asdict(),
+        **{field: getattr(tail, field) for field in ("name", "kind", "calls", "share")},
+        "mean": tail.mean_time,
+        "causes": list(causes),
+    }
+
+
+def sampling_record(metrics: Metrics) -> Record | None:
+    if not metrics.sampled:
+        return None
+    counts = {field: metrics.counters.sum(SampleRounds, field) for field in SampleRounds._fields}
+    return {
+        **{field: counts[field] for field in ("duration", "samples", "dropped", "shortened")},
+        "rate": counts["rounds"] * SECOND / metrics.sampled,
+        "cpu": counts["cost"] / metrics.sampled,
+    }
+
+
+def frame_records(position: ThreadPosition) -> list[Record]:
+    """Innermost first."""
+    frames = reversed(position.stack.frames)
+    return [{"function": each.function, "file": each.file, "line": each.line} for each in frames]
+
+
+def tail_lines(metrics: Metrics) -> Iterator[str]:
+    yield from (f"  {tails.sentence(each)}" for each in metrics.tails[:ROWS_SHOWN])
+
+
+def lines(process: ProcessSnapshot) -> Iterator[str]:
+    metrics = process.metrics[Period.TOTAL]
+    rows = [row for row in metrics.time_account if row.shares[Activity.IDLE] < 0.999]
+    shown = [each for each in Activity if any(row.shares[each] >= 0.005 for row in rows)]
+    accounts = [
+        (process.thread_name(row.tid), *(formatting.percent(row.shares[each]) for each in shown))
+        for row in rows
+    ]
+    title = f"Each thread's wall time, from {phrases.stack_sampling(metrics)}"
+    columns = " ".join(["<thread", *(f">{each.value}" for each in shown)])
+    yield from table(title, columns, accounts, ROWS_SHOWN)
+    functions = [
+        (
+            row.frame.qualified_name,
+            formatting.percent(row.share),
+            *map(formatting.duration, (row.self_time, row.total_time)),
+            formatting.location(row.frame.file, row.frame.line),
+        )
+        for row in function_rows(metrics)
+        if row.self_time
+    ]
+    title = "Python functions, with the ops that they call"
+    yield from table(title, "<function >of-wall-time >self >total <line", functions, ROWS_SHOWN)

@@ -1,0 +1,1 @@
+"""Samples the stacks of running processes from outside, in a process of its own."""

@@ -1,0 +1,174 @@
+"""Samples all the threads of one process, round by round, and turns that into events."""
+
+import contextlib
+import functools
+import re
+import time
+from collections import Counter
+
+from liveprof.analysis.model.places import is_users_file
+from liveprof.attach.connect.counter_file import CounterFile
+from liveprof.cpython.heap import UnreadableError
+from liveprof.cpython.interpreter import Interpreter
+from liveprof.cpython.locks import Locks
+from liveprof.cpython.stacks import StackReader
+from liveprof.engines.flight_recorder import FlightRecorderReader
+from liveprof.protocol import stacks as s
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.schema import Event
+from liveprof.sampler import source_text
+from liveprof.sampler.gc_timer import GcTimer
+from liveprof.sampler.stack_table import StackTable
+from liveprof.sampler.thread_list import ThreadList
+from liveprof.sampler.thread_sampler import Sample, Target, ThreadSampler
+from liveprof.sampler.timeline import Timeline
+
+RECHECK_INTERVAL = SECOND // 2
+LONGEST_ROUND = 3 * SECOND  # After a longer gap, the sampler itself was held up.
+STALL = 2 * SECOND  # A stall is only looked into once it has lasted this long.
+REREAD_INTERVAL = 5 * SECOND
+
+_TAKING_A_LOCK = re.compile(r"^with\b|\.acquire\(")
+# Other libraries take locks to wait for work.
+_PLAIN_LOCKERS = re.compile(r"/logging/__init__\.py$|<frozen importlib")
+
+
+class ProcessSampler:
+    """Times are on the monotonic clock. Once the process has gone, its methods raise OSError."""
+
+    def __init__(self, pid: int, python: Interpreter | None, first_id: int, now: int) -> None:
+        reader, locks = (StackReader(python), Locks(python)) if python else (None, None)
+        self._target = Target(pid, StackTable(first_id), reader, locks)
+        self._threads = ThreadList(self._target, python)
+        self._flight_recorder = python and FlightRecorderReader(python)
+        self._read_line = functools.lru_cache(64)(functools.partial(source_text.in_process, pid, python))
+        self._timeline = Timeline()
+        self._gc_timer = GcTimer()
+        self._gil_holds: Counter[tuple[int, int]] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._time = self._next_recheck = now
+        self._clock_offset = 0
+        self._collective_count, self._next_reread = -1, 0
+        self._collectives: list[Event] = []
+
+    def close(self) -> None:
+        self._threads.close()
+        self.use_counter_file(None, 0)
+
+    def use_counter_file(self, file: CounterFile | None, clock_offset: int) -> None:
+        """`clock_offset` turns the target's monotonic time into ours."""
+        if self._target.counter_file:
+            self._target.counter_file.close()
+        self._target.counter_file, self._clock_offset = file, clock_offset
+        self._threads.relist_soon()
+
+    def skip_to(self, now: int) -> None:
+        """The time until now belongs to no sample."""
+        self._time = now
+
+    @property
+    def next_gc_poll(self) -> int | None:
+        return self._gc_timer.next_poll
+
+    def poll_gc(self, now: int) -> bool:
+        is_collecting = bool(self._target.locks and self._target.locks.is_collecting())
+        self._gc_timer.note(is_collecting, now)
+        return is_collecting
+
+    def take_round(self, now: int) -> None:
+        began, start = time.thread_time_ns(), max(self._time, now - LONGEST_ROUND)
+        self._time = now
+        self._threads.refresh(now)
+        if now >= self._next_recheck and self._target.reader:
+            self._target.reader.recheck_codes()
+            self._next_recheck = now + RECHECK_INTERVAL
+        is_collecting, holder, waiters = self.poll_gc(now), None, 0
+        for tid, (stack, state, holds_gil) in self._sample_threads(now):
+            if holds_gil and is_collecting and self._gc_timer.tid in (0, tid):
+                if not self._gc_timer.tid:
+                    self._gc_timer.begin(tid, stack, now, now - start)
+                state = s.COLLECTING if state == s.PYTHON else state
+            elif holds_gil:
+                holder = (tid, stack)
+            waiters += state == s.GIL_WAIT
+            self._timeline.add(tid, stack, state, start, now)
+        if holder and waiters:
+            self._gil_holds[holder] += waiters * (now - start)
+        counts = self._counts
+        counts["duration"] += now - start
+        counts["rounds"] += 1
+        counts["cost"] += time.thread_time_ns() - began
+
+    def _sample_threads(self, now: int) -> list[tuple[int, Sample]]:
+        samples = []
+        for inner_tid, thread in list(self._threads.by_inner_tid.items()):
+            if thread.is_ours:
+                continue
+            try:
+                sample = thread.sample(now)
+            except (ProcessLookupError, FileNotFoundError):
+                self._threads.remove(inner_tid)
+                continue
+            if sample.stack == s.UNREAD:
+                self._counts["dropped"] += 1
+                self._threads.relist_soon()
+            if not thread.is_ours:
+                samples.append((thread.tid, sample))
+        self._counts["samples"] += len(samples)
+        return samples
+
+    def take_events(self) -> list[Event]:
+        """All that has been seen since the last call. This works even if the process has gone."""
+        counts, table, now = self._counts, self._target.table, self._time
+        if not counts["rounds"]:
+            return []
+        counts["shortened"], table.shortened = table.shortened, 0
+        threads = [each for each in self._threads.by_inner_tid.values() if not each.is_ours]
+        events: list[Event] = [
+            s.SampleRounds(*(counts[field] for field in s.SampleRounds._fields)),
+            *table.take_definitions(),
+            *self._sampled_calls(counts["duration"] // counts["rounds"] // 2),
+            *self._timeline.take_times(now),
+            *(s.GilHold(*holder, waited) for holder, waited in self._gil_holds.items()),
+            *self._gc_timer.take_events(),
+            *(self._level_of(thread, now) for thread in threads),
+            *self._pending_collectives(now),
+        ]
+        counts.clear()
+        self._gil_holds.clear()
+        return events
+
+    def _sampled_calls(self, half_round: int) -> list[s.SampledCall]:
+        if not (file := self._target.counter_file):
+            return []
+        spans = (each._replace(start=each.start + self._clock_offset) for each in file.ended_spans())
+        tids = {inner_tid: each.tid for inner_tid, each in self._threads.by_inner_tid.items()}
+        return list(self._timeline.sampled_calls(spans, tids, half_round))
+
+    def _level_of(self, thread: ThreadSampler, now: int) -> s.ThreadStack:
+        stack, state, holds_gil = thread.last
+        stalled = now - thread.progressed_at
+        is_taking_lock = state == s.LOCK_WAIT and stalled >= STALL and self._is_taking_lock(thread)
+        state = s.COLLECTING if thread.tid == self._gc_timer.tid and holds_gil else state
+        return s.ThreadStack(thread.tid, stack, state, holds_gil, stalled, is_taking_lock)
+
+    def _is_taking_lock(self, thread: ThreadSampler) -> bool:
+        """To the kernel, a deadlock and a wait for work look the same. The line tells them apart."""
+        for frame in thread.frames[:1]:
+            if is_users_file(frame.file):
+                return bool(_TAKING_A_LOCK.search(self._read_line(frame.file, frame.line) or ""))
+            return bool(_PLAIN_LOCKERS.search(frame.file))
+        return False
+
+    def _pending_collectives(self, now: int) -> list[Event]:
+        """Reading the whole recorder takes long, so that waits until the rank stops adding to it."""
+        if not self._flight_recorder:
+            return []
+        with contextlib.suppress(UnreadableError):
+            if (count := self._flight_recorder.count()) != self._collective_count:
+                self._collective_count, self._collectives = count, []
+                self._next_reread = now + STALL
+            elif count and now >= self._next_reread:
+                self._collectives = self._flight_recorder.events()
+                self._next_reread = now + REREAD_INTERVAL
+        return self._collectives

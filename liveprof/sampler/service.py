@@ -1,0 +1,168 @@
+"""The sampler's own process. It serves one viewer, over the socket that is its standard input.
+
+In the viewer, each read would have to win the GIL back from the screen, and a stack would change
+meanwhile. Under the Python API, that GIL is even the target's.
+"""
+
+import contextlib
+import os
+import random
+import resource
+import select
+import signal
+import socket
+import time
+from collections import deque
+from typing import Any
+
+from liveprof import faults
+from liveprof.attach.connect.counter_file import CounterFile
+from liveprof.cpython.heap import UnreadableError
+from liveprof.cpython.interpreter import Interpreter
+from liveprof.linux.memory import Memory
+from liveprof.linux.process import ProcessHandle
+from liveprof.protocol import codec
+from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
+from liveprof.sampler.pace import Pace
+from liveprof.sampler.process_sampler import ProcessSampler
+
+TICK_INTERVAL = SECOND
+MAX_UNSENT = 4 << 20  # Past this, sampling waits for the viewer.
+_MILLISECOND = 1_000_000
+
+
+def _now() -> int:
+    """Whole milliseconds take far less room in a recording."""
+    return time.monotonic_ns() // _MILLISECOND * _MILLISECOND
+
+
+class Service:
+    def __init__(self, channel: socket.socket, viewer: ProcessHandle, rate: float) -> None:
+        self._channel, self._viewer = channel, viewer
+        self._pace = Pace(rate)
+        self._frames = codec.FrameReader()
+        self._descriptors: deque[int] = deque()
+        self._unsent = bytearray()
+        self._samplers: dict[int, ProcessSampler] = {}  # By source.
+        self._active: dict[int, ProcessSampler] = {}  # Those that are neither paused nor gone.
+        self._next_round = self._next_tick = 0
+
+    def serve(self) -> None:
+        while self._wait_and_receive():
+            now = _now()
+            if now >= self._next_round:
+                self._take_round()
+                # Uneven intervals keep the samples from falling in step with the program's loop.
+                self._next_round = now + round(self._pace.interval * random.uniform(0.5, 1.5))
+            else:
+                self._poll_collections(now)
+            if now >= self._next_tick:
+                # A forked child of the viewer may keep the socket open after the viewer's death.
+                if not self._viewer.is_alive():
+                    return
+                self._send_ticks(list(self._samplers))
+                self._pace.adjust(len(self._active))
+                self._next_tick = now + TICK_INTERVAL
+
+    def _wait_and_receive(self) -> bool:
+        """Returns false once the viewer has hung up."""
+        times = [self._next_tick, self._next_round if self._active else None]
+        times += [each.next_gc_poll for each in self._active.values()]
+        wait = min(each for each in times if each is not None) - _now()
+        channels = [self._channel]
+        readable, writable, _ = select.select(
+            channels, channels if self._unsent else [], [], max(wait, 0) / SECOND
+        )
+        try:
+            if writable:
+                del self._unsent[: self._channel.send(self._unsent)]
+            if not readable:
+                return True
+            data, descriptors, _, _ = socket.recv_fds(self._channel, 1 << 16, 1)
+        except OSError:
+            return False
+        self._descriptors += descriptors
+        for message in self._frames.feed(data):
+            self._handle(message)
+        return bool(data)
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"watch": source, "pid": pid, "libraries": libraries, "first_id": first_id}:
+                self._watch(source, pid, libraries, first_id)
+            case {"counters": source, "clock_offset": clock_offset}:
+                file = CounterFile(self._descriptors.popleft())
+                if sampler := self._samplers.get(source):
+                    sampler.use_counter_file(file, clock_offset)
+                else:
+                    file.close()
+            case {"resume": source} if sampler := self._samplers.get(source):
+                sampler.skip_to(_now())
+                self._active[source] = sampler
+            case {"pause": source}:
+                self._active.pop(source, None)
+            case {"forget": source} if source in self._samplers:
+                self._send_ticks([source])
+                self._active.pop(source, None)
+                self._samplers.pop(source).close()
+            case {"flush": source}:
+                self._send_ticks([source] if source in self._samplers else [])
+                self._unsent += codec.frame({"flushed": source})
+
+    def _watch(self, source: int, pid: int, libraries: dict[str, int] | None, first_id: int) -> None:
+        """With its libraries comes a descriptor of its memory. A native program has neither."""
+        memory = Memory(pid, descriptor=self._descriptors.popleft()) if libraries else None
+        try:
+            python = Interpreter(memory.read, libraries) if memory and libraries else None
+            self._samplers[source] = ProcessSampler(pid, python, first_id, _now())
+        except (OSError, UnreadableError):  # Its Python is still starting, or has ended.
+            self._unsent += codec.frame({"unready": source})
+
+    def _take_round(self) -> None:
+        self._pace.count_round()
+        for source, sampler in list(self._active.items()):
+            try:
+                if len(self._unsent) > MAX_UNSENT:
+                    sampler.skip_to(_now())
+                else:
+                    sampler.take_round(_now())
+            except OSError:
+                del self._active[source]
+
+    def _poll_collections(self, now: int) -> None:
+        for source, sampler in list(self._active.items()):
+            try:
+                if sampler.next_gc_poll:
+                    sampler.poll_gc(now)
+            except OSError:
+                del self._active[source]
+
+    def _send_ticks(self, sources: list[int]) -> None:
+        for source in sources:
+            if events := self._samplers[source].take_events():
+                self._unsent += codec.frame(codec.as_message(Batch.of(source, _now(), events)))
+
+
+def _leave_the_programs_surroundings() -> None:
+    """Under the Python API, we have inherited its descriptors, its folder and a signal mask."""
+    for number in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            if number > 2:
+                os.close(number)
+    os.chdir("/")
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each thread takes up to 4.
+
+
+def main(viewer_pid: str, viewer_start: str, rate: str) -> None:
+    _leave_the_programs_surroundings()
+    channel = socket.socket(fileno=0)
+    channel.setblocking(False)
+    try:
+        Service(channel, ProcessHandle(int(viewer_pid), int(viewer_start)), float(rate)).serve()
+    except Exception as error:
+        channel.settimeout(1.0)
+        channel.sendall(codec.frame({"fault": faults.describe(error)}))

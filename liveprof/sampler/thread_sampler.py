@@ -1,0 +1,155 @@
+"""Takes samples of one thread: its state in the kernel, its Python stack, and its op."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from liveprof.attach.connect.counter_file import CounterFile, ThreadStatus
+from liveprof.cpython.heap import UnreadableError
+from liveprof.cpython.interpreter import PythonThread
+from liveprof.cpython.locks import Locks
+from liveprof.cpython.stacks import Frame, Stack, StackReader
+from liveprof.protocol import stacks as states
+from liveprof.protocol.clock import SECOND
+from liveprof.sampler.kernel_view import RUNNING, KernelView
+from liveprof.sampler.stack_table import StackTable
+
+ATTEMPTS = 4
+# A stalled thread may wake now and then to check on something, as a DataLoader does every 5 s.
+IDLE_WAKE_INTERVAL = 3 * SECOND
+
+_BLURRED = 0  # This follows ops that had ended by the time that the frames were read.
+_NO_STACK = Stack([], b"")
+_NO_STATUS = ThreadStatus(0, 0, (), 0)
+_OWN_THREADS_FILE = "/liveprof/faults.py"  # Under the Python API, our threads run in the target.
+_OUTERMOST = 5  # That many frames reach from a thread's start to its own function.
+
+
+@dataclass
+class Target:
+    """What the samplers of a process's threads share. A native program has no reader or locks."""
+
+    pid: int
+    table: StackTable
+    reader: StackReader | None = None
+    locks: Locks | None = None
+    counter_file: CounterFile | None = None
+
+
+class Sample(NamedTuple):
+    stack: int
+    state: str
+    holds_gil: bool
+
+
+class _Reading(NamedTuple):
+    stack: Stack
+    status: ThreadStatus
+    holds_gil: bool
+
+
+class ThreadSampler:
+    def __init__(self, target: Target, tid: int, inner_tid: int, now: int) -> None:
+        self._target = target
+        self.tid, self._inner_tid = tid, inner_tid
+        self._kernel = KernelView(target.pid, tid)
+        self.python: PythonThread | None = None
+        self.slot: int | None = None  # Of its status in the counter file.
+        self.last = Sample(states.UNREAD, states.NATIVE, False)
+        self.frames: Sequence[Frame] = ()  # Of the last sample, innermost first.
+        self.is_ours = False
+        self.progressed_at = now
+        self._position: object = None
+        self._root: tuple[str, str] | None = None
+        self._is_blocked = False
+        self._woke_at = self._sampled_at = 0
+
+    def close(self) -> None:
+        self._kernel.close()
+
+    def sample(self, now: int) -> Sample:
+        """Raises OSError once the thread has ended."""
+        previous_round, self._sampled_at = self._sampled_at, now
+        # Most threads sleep, and one that has not run has the same stack.
+        if self._is_blocked and not self._kernel.has_run():
+            if self.last.state == states.GIL_WAIT and not self._kernel.sees_system_calls:
+                self.last = self.last._replace(state=states.LOCK_WAIT)
+            return self.last
+        locks = self._target.locks
+        state = self._kernel.state(locks.gil_addresses if locks else ())
+        was_blocked, self._is_blocked = self._is_blocked, state != RUNNING
+        if self._is_blocked and not was_blocked:
+            self._kernel.has_run()
+        reading = self._read()
+        if not self._is_blocked:
+            state = states.PYTHON if reading and reading.holds_gil else states.NATIVE
+        elif state == states.LOCK_WAIT and self._seems_to_await_gil(previous_round):
+            state = states.GIL_WAIT
+        self.last = self._sample_of(reading, state) if reading else self._dropped(state)
+        self._note_progress(now, reading)
+        return self.last
+
+    def _read(self) -> _Reading | None:
+        for _ in range(ATTEMPTS):
+            try:
+                reading = self._read_once()
+            except UnreadableError:
+                continue
+            # A generator that has just yielded has no caller, so its stack looks whole but is not.
+            frames = reading.stack.frames
+            root = (frames[-1].file, frames[-1].function) if frames else None
+            if root == self._root:
+                return reading
+            self._root = root
+            self.is_ours = any(each.file.endswith(_OWN_THREADS_FILE) for each in frames[-_OUTERMOST:])
+        return None
+
+    def _read_once(self) -> _Reading:
+        """Reads what changes fastest in one go, and only then walks the stack."""
+        reader, locks, file = self._target.reader, self._target.locks, self._target.counter_file
+        slot, python = self.slot, self.python
+        status = file.status(slot) if file and slot else _NO_STATUS
+        if status is None:
+            status = _NO_STATUS._replace(ops=(_BLURRED,))
+        elif status.inner_tid != self._inner_tid:
+            status = _NO_STATUS
+        if not (python and reader and locks):
+            return _Reading(_NO_STACK, status, False)
+        holder, glimpse = locks.gil_holder(), reader.glimpse(python)
+        holds_gil = glimpse.is_attached or holder == python.state
+        if file and slot and status.inner_tid and file.sequence(slot) != status.sequence:
+            status = status._replace(ops=(*status.ops, _BLURRED))
+        return _Reading(reader.walk(glimpse), status, holds_gil)
+
+    def _seems_to_await_gil(self, previous_round: int) -> bool:
+        """For when the futex is hidden from us. Such a thread wakes every 5 ms to ask again."""
+        locks, python = self._target.locks, self.python
+        if self._kernel.sees_system_calls or not (locks and python):
+            return False
+        return self._woke_at == previous_round and locks.gil_holder() not in (0, python.state)
+
+    def _sample_of(self, reading: _Reading, state: str) -> Sample:
+        self.frames, status = reading.stack.frames, reading.status
+        stack = self._target.table.id_of(status.span, self.frames, status.ops)
+        # A waiter that has woken to ask for the GIL again is not running native code.
+        if state == states.NATIVE and self.last[:2] == (stack, states.GIL_WAIT) and not status.ops:
+            state = states.GIL_WAIT
+        return Sample(stack, state, reading.holds_gil)
+
+    def _dropped(self, state: str) -> Sample:
+        """Only running Python changes a stack."""
+        self.frames, self._is_blocked = (), False
+        is_running = state == states.NATIVE
+        return Sample(states.UNREAD, states.PYTHON if is_running else state, is_running)
+
+    def _note_progress(self, now: int, reading: _Reading | None) -> None:
+        is_waiting = self._is_blocked and self.last.state != states.GIL_WAIT
+        position = reading and (
+            self.last[:2],
+            reading.status.sequence,
+            None if is_waiting else reading.stack.fingerprint,
+        )
+        wakes_often = is_waiting and now - self._woke_at < IDLE_WAKE_INTERVAL
+        if position is None or position != self._position or wakes_often:
+            self.progressed_at = now
+        self._position, self._woke_at = position, now

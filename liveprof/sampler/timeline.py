@@ -1,0 +1,74 @@
+"""The recent samples of a process's threads in order, and what they show of its slowest calls."""
+
+import random
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from liveprof.attach.connect.counter_file import EndedSpan
+from liveprof.protocol.stacks import SampledCall, StackTime
+
+RUNS_KEPT = 4096  # For each thread. That is over a minute, even if every sample differs.
+SLOWEST_PER_TICK = 3
+SPANS_PER_TICK = 8  # Those with the longest calls.
+STACKS_PER_CALL = 32
+
+
+@dataclass(slots=True)
+class _Run:
+    """Equal samples in a row."""
+
+    stack: int
+    state: str
+    start: int
+    end: int
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._runs: dict[int, deque[_Run]] = defaultdict(lambda: deque(maxlen=RUNS_KEPT))
+        self._sent_until = 0
+
+    def add(self, tid: int, stack: int, state: str, start: int, end: int) -> None:
+        runs = self._runs[tid]
+        if runs and (last := runs[-1]).end == start and last.stack == stack and last.state == state:
+            last.end = end
+        else:
+            runs.append(_Run(stack, state, start, end))
+
+    def take_times(self, now: int) -> list[StackTime]:
+        """All since the last call. Threads that had no sample in that time are forgotten."""
+        since, self._sent_until = self._sent_until, now
+        for tid in [tid for tid, runs in self._runs.items() if runs[-1].end <= since]:
+            del self._runs[tid]
+        return [row for tid in self._runs for row in self._between(tid, since, now)]
+
+    def sampled_calls(
+        self, spans: Iterable[EndedSpan], tids: Mapping[int, int], half_round: int
+    ) -> Iterator[SampledCall]:
+        """The spans' starts must be on our clock. `tids` has our id for each inner one."""
+        by_op: dict[int, list[EndedSpan]] = defaultdict(list)
+        for span in sorted(spans, key=lambda each: -each.duration):
+            if tids.get(span.inner_tid) in self._runs:
+                by_op[span.op].append(span)
+        for calls in list(by_op.values())[:SPANS_PER_TICK]:
+            chosen = [(span, False) for span in calls[:SLOWEST_PER_TICK]]
+            for span, is_typical in (*chosen, (random.choice(calls), True)):
+                # A run ends at the moment of its sample, which stands for the time around it.
+                start = span.start - half_round
+                rows = self._between(tids[span.inner_tid], start, start + span.duration)
+                times: Counter[tuple[int, str]] = Counter()
+                for row in rows:
+                    times[row.stack, row.state] += row.time
+                if times.total() * 2 >= span.duration:
+                    kept = (key + (time,) for key, time in times.most_common(STACKS_PER_CALL))
+                    yield SampledCall(span.op, span.duration, is_typical, *zip(*kept, strict=True))
+
+    def _between(self, tid: int, start: int, end: int) -> list[StackTime]:
+        rows = []
+        for run in reversed(self._runs[tid]):
+            if run.end <= start:
+                break
+            if (time := min(run.end, end) - max(run.start, start)) > 0:
+                rows.append(StackTime(tid, run.stack, run.state, time))
+        return rows[::-1]
