@@ -18,6 +18,7 @@ from liveprof.cli.commands import (
     demo,
     diff,
     doctor,
+    dump,
     export,
     header,
     record,
@@ -34,11 +35,12 @@ from liveprof.log import LOG
 from liveprof.version import __version__
 
 COMMANDS = (
-    *(attach, run, record, replay, report, diff, export, tune),
+    *(attach, dump, run, record, replay, report, diff, export, tune),
     *(demo, simulate, header, doctor, completion),
 )
 EXAMPLES = """examples:
   liveprof attach 4182                watch a running process
+  liveprof dump 4182                  see where its threads are, once
   liveprof run -- python train.py     start one, and watch it from its first op
   liveprof demo                       needs no process
   liveprof COMMAND --help

@@ -90,7 +90,9 @@ def budget(text: str) -> float:
 
 def stack_rate(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,4}", text.strip()) or int(text) > MAX_STACK_RATE:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {MAX_STACK_RATE}")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number from 0 to {MAX_STACK_RATE}"
+        )
     return float(text)
 
 
@@ -260,7 +262,7 @@ def add_log(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_attaching(parser: argparse.ArgumentParser, *, needs_pid: bool = True) -> None:
+def add_processes(parser: argparse.ArgumentParser, *, needs_pid: bool = True) -> None:
     parser.add_argument(
         "pids",
         metavar="[HOST:]PID",
@@ -272,6 +274,10 @@ def add_attaching(parser: argparse.ArgumentParser, *, needs_pid: bool = True) ->
         "--ssh", metavar="COMMAND", type=command, default=["ssh"], help="such as 'ssh -F config'"
     )
     parser.add_argument("--remote-liveprof", metavar="PATH", help="where liveprof is on HOST")
+
+
+def add_attaching(parser: argparse.ArgumentParser, *, needs_pid: bool = True) -> None:
+    add_processes(parser, needs_pid=needs_pid)
     parser.add_argument(
         "--ignore-seccomp",
         action="store_true",

@@ -35,7 +35,11 @@ def run(
 
     has_ui = watching.has_terminal() and not options.no_ui
     collecting = Options(
-        notices=tuple(model.notices), title=title, may_inject=False, keeps_history=has_ui
+        stack_rate=0,
+        notices=tuple(model.notices),
+        title=title,
+        may_inject=False,
+        keeps_history=has_ui,
     )
     with tempfile.TemporaryFile(buffering=0) as job:
         job.write(pickle.dumps((model, config, pace)))

@@ -26,7 +26,7 @@ _DUMPS = {
 _LOAD_OF_GLOBAL = re.compile(rb"[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _SEARCHED_CODE = 1024
 
-# Whether it is on; the start and the end of its ring; and the ring's capacity, next index and count.
+# Whether it is on, and its ring's start, end, capacity, next index and count of entries ever made.
 _RECORDER = struct.Struct("?47xQQ8xQQQ")
 _ENTRY_SIZES = range(320, 1024, WORD)
 _STRING_SIZE, _MAX_NAME = 32, 256

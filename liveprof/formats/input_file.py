@@ -10,7 +10,14 @@ from typing import BinaryIO
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.content import BLOCK, Content, other_kind
-from liveprof.formats.importers import IMPORTERS, Importer, ct2_table, following
+from liveprof.formats.importers import (
+    IMPORTERS,
+    Importer,
+    ct2_table,
+    flight_recorder,
+    following,
+    plain_pickle,
+)
 from liveprof.formats.importers.chrome import chrome_trace
 from liveprof.formats.importers.simulators import (
     address_columns,
@@ -52,15 +59,22 @@ def opened(
 
 
 def _batches_of_folder(path: Path, progress: Progress, allocations: Path | None) -> Iterator[Batch]:
-    if not (layers := scalesim.layers_in(path)):
+    layers = scalesim.layers_in(path)
+    dumps = [] if layers else flight_recorder.dumps_in(path)
+    if not (layers or dumps):
         example = min((each for each in path.iterdir() if each.is_file()), default=None)
         raise LiveprofError(
             f"{path} is a folder. Name one file{f', such as {example}' if example else ''}. The "
-            "only folders that open whole are those with DRAM traces of SCALE-Sim."
+            "only folders that open whole are those with dumps of PyTorch's flight recorder, or "
+            "with DRAM traces of SCALE-Sim."
         )
     if allocations:
         raise _needless_table(path)
-    return scalesim.batches(layers, progress)
+    return (
+        scalesim.batches(layers, progress)
+        if layers
+        else flight_recorder.batches_of_job(dumps, progress)
+    )
 
 
 def _needless_table(path: Path) -> LiveprofError:
@@ -141,6 +155,8 @@ def _importer_for(content: Content, start: bytes, path: Path, allocations: Path 
     for importer in () if kind else IMPORTERS:
         if importer.recognises(start) or (allocations and importer is address_trace):
             return importer
+    if plain_pickle.is_pickle(start):
+        kind = "a pickle, but no dump of PyTorch's flight recorder"
     if not kind:  # These two are printed, so any amount of other output may come first.
         text = content.start(ct2_table.MAX_SIZE)
         for importer in (onnxim_log, ct2_table):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
@@ -9,6 +10,7 @@ from liveprof.formats.recording.series import Destination
 from liveprof.monitor.recording.captures import CaptureStore
 from liveprof.monitor.recording.recent import RecentBatches
 from liveprof.monitor.recording.recorder import Recorder
+from liveprof.monitor.recording.stack_history import StackHistory
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls
 
@@ -22,11 +24,12 @@ class Pipeline:
         self._analysis = Analysis()
         self._recent = RecentBatches(self._analysis) if keeps_history else None
         self._captures = CaptureStore() if keeps_history else None
+        self._stacks = StackHistory() if keeps_history else None
         self._lock = threading.Lock()
 
     def publish(self, batch: Batch) -> None:
         with self._lock:
-            for consumer in (self.recorder, self._recent, self._captures):
+            for consumer in (self.recorder, self._recent, self._captures, self._stacks):
                 if consumer:
                     consumer.add(batch)
             if Calls not in batch:
@@ -40,6 +43,17 @@ class Pipeline:
         """Yields nothing if the capture is no longer kept."""
         with self._lock:
             return self._captures.batches_of(capture) if self._captures else iter(())
+
+    def stacks_between(self, start: int, end: int) -> Snapshot:
+        with self._lock:
+            slices = self._stacks.between(start, end) if self._stacks else iter(())
+            keyframes = {n: each.keyframes() for n, each in self._analysis.sources.items()}
+        analysis = Analysis()
+        for batch in slices:
+            for keyframe in keyframes.pop(batch.source, ()):
+                analysis.add(replace(keyframe, time=batch.time))
+            analysis.add(batch)
+        return analysis.snapshot().in_real_time
 
     def start_recording(self, destination: Destination) -> None:
         with self._lock:

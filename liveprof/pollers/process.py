@@ -46,6 +46,10 @@ def describe(process: ProcessHandle, execs: int, *, full_command: bool = False) 
     )
 
 
+def describe_with_environment(process: ProcessHandle) -> Process:
+    return _with_environment(describe(process, 0), EnvironmentReader(process.pid, RANKS))
+
+
 def _with_environment(definition: Process, environment: EnvironmentReader) -> Process:
     variables = environment.variables
     rank = next((variables[name] for name in RANKS if name in variables), "")

@@ -26,7 +26,9 @@ SEND_TIMEOUT_SECONDS = 10
 class SamplerClient:
     """Any thread may call its methods, and none raises. `problem` says why it does not sample."""
 
-    def __init__(self, publish: Callable[[Batch], None], rate: float, *, is_in_target: bool) -> None:
+    def __init__(
+        self, publish: Callable[[Batch], None], rate: float, *, is_in_target: bool
+    ) -> None:
         self._publish = publish
         self._sending = threading.Lock()
         self._flushes: dict[int, threading.Event] = {}
@@ -59,7 +61,9 @@ class SamplerClient:
 
     def use_counter_file(self, source: int, file: CounterFile, clock_offset: int) -> None:
         """`clock_offset` turns the target's times into those of batches."""
-        self._send({"counters": source, "clock_offset": clock_offset - clock.MONOTONIC_ORIGIN}, file)
+        self._send(
+            {"counters": source, "clock_offset": clock_offset - clock.MONOTONIC_ORIGIN}, file
+        )
 
     def set_sampling(self, source: int, is_on: bool) -> None:
         self._send({"resume" if is_on else "pause": source})

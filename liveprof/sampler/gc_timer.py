@@ -18,7 +18,9 @@ class GcTimer:
     @property
     def next_poll(self) -> int | None:
         length = self._last_seen - self._first_seen
-        return self._last_seen + max(POLL_INTERVAL, length // _POLLS_PER_PAUSE) if self.tid else None
+        return (
+            self._last_seen + max(POLL_INTERVAL, length // _POLLS_PER_PAUSE) if self.tid else None
+        )
 
     def begin(self, tid: int, stack: int, now: int, since_last_round: int) -> None:
         self.tid, self._stack, self._unseen = tid, stack, since_last_round

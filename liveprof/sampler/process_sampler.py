@@ -41,7 +41,9 @@ class ProcessSampler:
         self._target = Target(pid, StackTable(first_id), reader, locks)
         self._threads = ThreadList(self._target, python)
         self._flight_recorder = python and FlightRecorderReader(python)
-        self._read_line = functools.lru_cache(64)(functools.partial(source_text.in_process, pid, python))
+        self._read_line = functools.lru_cache(64)(
+            functools.partial(source_text.in_process, pid, python)
+        )
         self._timeline = Timeline()
         self._gc_timer = GcTimer()
         self._gil_holds: Counter[tuple[int, int]] = Counter()
@@ -141,7 +143,9 @@ class ProcessSampler:
     def _sampled_calls(self, half_round: int) -> list[s.SampledCall]:
         if not (file := self._target.counter_file):
             return []
-        spans = (each._replace(start=each.start + self._clock_offset) for each in file.ended_spans())
+        spans = (
+            each._replace(start=each.start + self._clock_offset) for each in file.ended_spans()
+        )
         tids = {inner_tid: each.tid for inner_tid, each in self._threads.by_inner_tid.items()}
         return list(self._timeline.sampled_calls(spans, tids, half_round))
 
@@ -153,7 +157,7 @@ class ProcessSampler:
         return s.ThreadStack(thread.tid, stack, state, holds_gil, stalled, is_taking_lock)
 
     def _is_taking_lock(self, thread: ThreadSampler) -> bool:
-        """To the kernel, a deadlock and a wait for work look the same. The line tells them apart."""
+        """To the kernel, a deadlock looks like a wait for work. The line tells them apart."""
         for frame in thread.frames[:1]:
             if is_users_file(frame.file):
                 return bool(_TAKING_A_LOCK.search(self._read_line(frame.file, frame.line) or ""))
@@ -161,7 +165,7 @@ class ProcessSampler:
         return False
 
     def _pending_collectives(self, now: int) -> list[Event]:
-        """Reading the whole recorder takes long, so that waits until the rank stops adding to it."""
+        """The whole recorder takes long to read, so that waits until it has stopped growing."""
         if not self._flight_recorder:
             return []
         with contextlib.suppress(UnreadableError):

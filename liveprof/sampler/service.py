@@ -110,7 +110,9 @@ class Service:
                 self._send_ticks([source] if source in self._samplers else [])
                 self._unsent += codec.frame({"flushed": source})
 
-    def _watch(self, source: int, pid: int, libraries: dict[str, int] | None, first_id: int) -> None:
+    def _watch(
+        self, source: int, pid: int, libraries: dict[str, int] | None, first_id: int
+    ) -> None:
         """With its libraries comes a descriptor of its memory. A native program has neither."""
         memory = Memory(pid, descriptor=self._descriptors.popleft()) if libraries else None
         try:

@@ -61,7 +61,7 @@ class Timeline:
                 for row in rows:
                     times[row.stack, row.state] += row.time
                 if times.total() * 2 >= span.duration:
-                    kept = (key + (time,) for key, time in times.most_common(STACKS_PER_CALL))
+                    kept = ((*key, time) for key, time in times.most_common(STACKS_PER_CALL))
                     yield SampledCall(span.op, span.duration, is_typical, *zip(*kept, strict=True))
 
     def _between(self, tid: int, start: int, end: int) -> list[StackTime]:

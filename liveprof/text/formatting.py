@@ -167,12 +167,15 @@ def cell(number: int) -> str:
     return f"{_CELL}{number}]"
 
 
+def short_path(file: str) -> str:
+    folder, name = os.path.split(file)
+    return os.path.join(os.path.basename(folder), name) if name == "__init__.py" else name
+
+
 def location(file: str, number: int, *, has_folder: bool = False) -> str:
     if file.startswith(_CELL):
         return f"{file}, line {number}"
-    folder, name = os.path.split(file)
-    short = os.path.join(os.path.basename(folder), name) if name == "__init__.py" else name
-    return f"{file if has_folder else short}:{number}"
+    return f"{file if has_folder else short_path(file)}:{number}"
 
 
 def line(place: SourceLine | None) -> str:

@@ -219,9 +219,8 @@ class LiveprofApp(BaseApp[None]):
     def action_edit_filter(self) -> None:
         if self._pager.page:
             self.action_go_back()
-        if self._is_on_table:
-            table, hint = self._tab.chosen, "enter keep · esc clear"
-            self._footer.open_prompt(Prompt("filter:", hint, table.filter_text, table.set_filter))
+        if prompt := self._tab.filter_prompt():
+            self._footer.open_prompt(prompt)
 
     def action_details(self) -> None:
         if self._pager.page:
@@ -239,10 +238,10 @@ class LiveprofApp(BaseApp[None]):
         self._open_page("Help", page)
 
     def action_go_back(self) -> None:
-        if self._is_on_table:
-            self._tab.chosen.set_filter("")
-        else:
+        if self._pager.page:
             self.action_step_tab(0)
+        else:
+            self._tab.clear_filter()
 
     def action_leave(self) -> None:
         if self._pager.page:

@@ -9,6 +9,7 @@ from textual.widget import Widget
 
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config import keys
+from liveprof.tui.tabs.flame.chart import FlameChart
 from liveprof.tui.view import View
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
@@ -31,6 +32,7 @@ def commands(
     if not view.has_several_processes:
         useless.add("next-worker")
     offered = [(keys.APP, app), *[(keys.ZOOMING, focused)] * isinstance(focused, ZoomingCanvas)]
+    offered += [(keys.ZOOMING | keys.FLAME, focused)] * isinstance(focused, FlameChart)
     for group, node in offered:
         for name, each in group.items():
             if each.title and name not in useless:

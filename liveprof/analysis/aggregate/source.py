@@ -24,7 +24,14 @@ from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROBES_SCOPE, PROCESS_SCOPE, STACKS_SCOPE, Event
+from liveprof.protocol.schema import (
+    HOOKS_SCOPE,
+    PAST_SCOPE,
+    PROBES_SCOPE,
+    PROCESS_SCOPE,
+    STACKS_SCOPE,
+    Event,
+)
 
 # Each may build on the figures of those before it.
 AGGREGATORS: tuple[type[Aggregator], ...] = (

@@ -51,7 +51,7 @@ class StackAggregator(Aggregator):
         if is_tick or (batch.keyframe and batch.keyframe.scope == STACKS_SCOPE):
             self._levels = {kind: batch.tables.get(kind, ()) for kind in _LEVELS}
         for call in batch[s.SampledCall]:
-            self._calls[call.op] = self._calls.pop(call.op, None) or tails.SampledCalls()
+            self._calls[call.op] = self._calls.pop(call.op, tails.SampledCalls())
             self._calls[call.op].add(call, 0 if is_past else batch.time)
             if len(self._calls) > SPANS_KEPT:
                 del self._calls[next(iter(self._calls))]
@@ -62,7 +62,9 @@ class StackAggregator(Aggregator):
     def _sum_up_ended_threads(self, now: int) -> None:
         """A server may start a thread for each request."""
         times = self._last_sampled
-        ended = sorted((tid for tid in times if tid and times[tid] < now - WINDOW), key=times.__getitem__)
+        ended = sorted(
+            (tid for tid in times if tid and times[tid] < now - WINDOW), key=times.__getitem__
+        )
         if len(ended) <= 2 * ENDED_THREADS_KEPT:
             return
         oldest = set(ended[:-ENDED_THREADS_KEPT])
@@ -111,7 +113,10 @@ class StackAggregator(Aggregator):
         )
 
     def _samples(self, metrics: Metrics) -> Iterator[Sample]:
-        classifier, times = Classifier(metrics.threads), metrics.counters.by_key(s.StackTime, "time")
+        classifier, times = (
+            Classifier(metrics.threads),
+            metrics.counters.by_key(s.StackTime, "time"),
+        )
         for (tid, stack_id, state), time in sorted(times.items()):
             stack = self._stacks.stack(stack_id)
             yield Sample(tid, stack, classifier.activity(stack, state), time)

@@ -31,12 +31,19 @@ def find(case: Case) -> Iterator[Finding]:
     times = [(each.stack, each.time) for each in collecting if not is_starting_up(each.stack)]
     share = sum(time for _, time in times) / metrics.sampled
     rows = [each for each in metrics.gc_pauses if not is_starting_up(each.stack)]
-    pauses, longest = sum(each.pauses for each in rows), max((each.longest for each in rows), default=0)
-    has_long_ones = pauses >= LEAST_PAUSES and longest >= LONG_PAUSE and share >= LEAST_SHARE_OF_LONG
+    pauses, longest = (
+        sum(each.pauses for each in rows),
+        max((each.longest for each in rows), default=0),
+    )
+    has_long_ones = (
+        pauses >= LEAST_PAUSES and longest >= LONG_PAUSE and share >= LEAST_SHARE_OF_LONG
+    )
     if share < LEAST_SHARE and not has_long_ones:
         return
     place = next((each.place for each in hot_places(times)), None)
-    evidence = f"Garbage collections stop all Python threads for {formatting.percent(share)} of the time"
+    evidence = (
+        f"Garbage collections stop all Python threads for {formatting.percent(share)} of the time"
+    )
     if pauses:
         mean = formatting.duration(sum(each.time for each in rows) / pauses)
         evidence += (

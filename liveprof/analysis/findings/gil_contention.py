@@ -42,7 +42,9 @@ def find(case: Case) -> Iterator[Finding]:
     for each in holds:
         held[each.tid] += each.waited
     holder = held.most_common(1)[0][0]
-    own = [(each.stack, each.waited) for each in holds if pool_of.get(each.tid) == pool_of.get(holder)]
+    own = [
+        (each.stack, each.waited) for each in holds if pool_of.get(each.tid) == pool_of.get(holder)
+    ]
     place = next((each.place for each in hot_places(own)), None)
     size = sum(each.threads for each in metrics.groups if each.name == pool) or 1
     share = min(waiting[pool] / size / metrics.sampled, 1.0)

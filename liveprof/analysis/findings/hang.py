@@ -26,8 +26,8 @@ _ADVICE = {
     Cause.HOLDS_GIL: "Look at that call's input. A regular expression can backtrack without end.",
     Cause.LOCK: "Take locks in one order everywhere, and do not fork while a thread holds one.",
     Cause.DISK: "Check that file system: see `dmesg` and `nfsstat`.",
-    Cause.DATA: "See where the loaders stand with `liveprof dump {pid}`. After a fork, one may wait "
-    'for a lock for ever: try multiprocessing_context="spawn".',
+    Cause.DATA: "See where the loaders stand with `liveprof dump {pid}`. After a fork, one may "
+    'wait for a lock for ever: try multiprocessing_context="spawn".',
     Cause.COLLECTIVE: "Attach to the other ranks too, to see which of them has not come.",
     Cause.OP: "See all its threads with `liveprof dump {pid}`. OpenMP can hang after a fork.",
 }

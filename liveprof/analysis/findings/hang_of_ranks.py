@@ -21,15 +21,21 @@ LEAST_STALL_OF_ALL = 60 * SECOND  # If every rank has joined, the collective may
 SENTENCES = 3
 
 _FIND_OUT = "See why {ranks} did not get there. The others only wait."
-_SAME_ORDER = "Have every rank call the same collectives, in the same order and with the same shapes."
-_ATTACH_TO_ALL = "Look at {ranks} too: name them all in one command, as in `liveprof attach A:1 B:2`."
+_SAME_ORDER = (
+    "Have every rank call the same collectives, in the same order and with the same shapes."
+)
+_ATTACH_TO_ALL = (
+    "Look at {ranks} too: name them all in one command, as in `liveprof attach A:1 B:2`."
+)
 _NO_DUMP = "Look at the log of {ranks}. A rank that has died, or is stuck, cannot write its dump."
 _CHECK_NETWORK = "Check the network between them. NCCL_DEBUG=INFO shows what NCCL tries."
 
 
 def ranks_beside(case: Case) -> dict[int, ProcessSnapshot]:
     """The ranks that are alive with this process, by their numbers. Empty if it is none itself."""
-    rows = [row.process for row in case.workers if row.is_a_rank] if case.workers else [case.process]
+    rows = (
+        [row.process for row in case.workers if row.is_a_rank] if case.workers else [case.process]
+    )
     ranks = {
         each.definition.rank: each
         for each in sorted(rows, key=lambda each: each.time)
@@ -39,7 +45,9 @@ def ranks_beside(case: Case) -> dict[int, ProcessSnapshot]:
 
 
 def is_anyone_waiting(ranks: Ranks, snapshot: Snapshot) -> bool:
-    return any(_has_waited(each, LEAST_STALL) or _waiter_in(each, snapshot) for each in ranks.values())
+    return any(
+        _has_waited(each, LEAST_STALL) or _waiter_in(each, snapshot) for each in ranks.values()
+    )
 
 
 def find(case: Case, ranks: Ranks) -> Iterator[Finding]:
@@ -114,15 +122,21 @@ def _of_stacks(case: Case, ranks: Ranks) -> Finding | None:
 def _finding(
     case: Case, ranks: Ranks, blamed: tuple[int, ...], sentences: Iterable[str], advice: str
 ) -> Finding:
-    positions = {n: each for n, rank in ranks.items() if (each := _position_of(rank, case.snapshot))}
-    groups = sorted(_by_stack(positions).values(), key=lambda each: (each[0] not in blamed, len(each)))
+    positions = {
+        n: each for n, rank in ranks.items() if (each := _position_of(rank, case.snapshot))
+    }
+    groups = sorted(
+        _by_stack(positions).values(), key=lambda each: (each[0] not in blamed, len(each))
+    )
     places = (
         f"{formatting.ranks(each).capitalize()}: {phrases.doing(positions[each[0]])} at "
         f"{formatting.place(positions[each[0]].stack.place)}."
         for each in groups[:SENTENCES]
     )
     culprit = next((ranks[each] for each in blamed if each in ranks), case.process)
-    finding = replace(case, process=culprit).finding(KIND, "", " ".join([*sentences, *places]), advice)
+    finding = replace(case, process=culprit).finding(
+        KIND, "", " ".join([*sentences, *places]), advice
+    )
     place = positions[groups[0][0]].stack.place if groups else None
     return finding._replace(place=place, ranks=blamed)
 

@@ -31,7 +31,9 @@ def find(case: Case) -> Iterator[Finding]:
         return
     place = places[0].place
     holders = (each.place for each in gil_contention.find(case))
-    is_said = any(each and (each.file, each.function) == (place.file, place.function) for each in holders)
+    is_said = any(
+        each and (each.file, each.function) == (place.file, place.function) for each in holders
+    )
     if is_said or _is_a_loader_that_keeps_up(case):
         return
     parts = [

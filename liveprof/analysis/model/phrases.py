@@ -92,7 +92,9 @@ def caveats(process: ProcessSnapshot) -> list[str]:
             "while it was read. Brief calls are undercounted."
         )
     if total.sum(SampleRounds, "shortened"):
-        said.append("It has shown more stacks than liveprof can keep, so later ones lack libraries.")
+        said.append(
+            "It has shown more stacks than liveprof can keep, so later ones lack libraries."
+        )
     return said
 
 

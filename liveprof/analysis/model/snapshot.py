@@ -24,7 +24,14 @@ from liveprof.analysis.model.ops import (
 from liveprof.analysis.model.simulation import (
     SimulationSnapshot,
 )
-from liveprof.analysis.model.stacks import GcPauseRow, GilHoldRow, Sample, TailRow, ThreadPosition, TimeAccountRow
+from liveprof.analysis.model.stacks import (
+    GcPauseRow,
+    GilHoldRow,
+    Sample,
+    TailRow,
+    ThreadPosition,
+    TimeAccountRow,
+)
 from liveprof.analysis.model.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.collectives import PendingCollective, ProcessGroup

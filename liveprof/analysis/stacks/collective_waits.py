@@ -1,4 +1,4 @@
-"""Works out from the ranks' flight recorders which collective waits for whom, and who is to blame."""
+"""Works out from the flight recorders which collective waits for whom, and who is to blame."""
 
 import re
 from collections import Counter, defaultdict
@@ -67,7 +67,9 @@ def sentence(wait: Wait) -> str:
     waiting = formatting.ranks(wait.waiting)
     text = f"{waiting.capitalize()} {'wait' if len(wait.waiting) > 1 else 'waits'} in {wait.title}"
     for rank, other in list(wait.differing.items())[:1]:
-        own, theirs = (f"{each.name} on {each.inputs or 'nothing'}" for each in (wait.collective, other))
+        own, theirs = (
+            f"{each.name} on {each.inputs or 'nothing'}" for each in (wait.collective, other)
+        )
         return f"{text}, as {own}, but rank {rank} has begun {theirs}."
     if missing := wait.absent or wait.unseen:
         return f"{text} for {formatting.ranks(missing)}."
@@ -90,7 +92,9 @@ def _collective_waits(ranks: Ranks, groups: Mapping[str, ProcessGroup]) -> Itera
         others = [rank for rank in group.ranks if rank not in pending]
         absent = (n for n in others if n in ranks and _last_sequence(ranks[n], name) < sequence)
         unseen = (rank for rank in others if rank not in ranks)
-        yield Wait(joined[waiting[0]], group.description, waiting, (*absent,), (*unseen,), differing)
+        yield Wait(
+            joined[waiting[0]], group.description, waiting, (*absent,), (*unseen,), differing
+        )
 
 
 def _transfer_waits(ranks: Ranks, groups: Mapping[str, ProcessGroup]) -> Iterator[Wait]:
@@ -124,7 +128,10 @@ def _first_waits_for(blamed: set[int], waits: list[Wait], ranks: Ranks) -> list[
     """NCCL queues collectives, so a rank can have many. The oldest is the one that holds it up."""
 
     def is_oldest(wait: Wait) -> bool:
-        return all(ranks[each].pending_collectives[0].group == wait.collective.group for each in wait.waiting)
+        return all(
+            ranks[each].pending_collectives[0].group == wait.collective.group
+            for each in wait.waiting
+        )
 
     theirs = [each for each in waits if blamed.intersection(each.absent)]
     theirs.sort(key=lambda each: (each.collective.is_point_to_point, not is_oldest(each)))

@@ -35,7 +35,9 @@ class StackNames:
     def add(self, batch: Batch) -> None:
         if max(len(self._nodes), len(self._frames)) < MAX_NODES:
             self._frames.update((each.id, each) for each in batch[StackFrame])
-            self._nodes.update((each.id, each) for each in batch[StackNode] if each.parent < each.id)
+            self._nodes.update(
+                (each.id, each) for each in batch[StackNode] if each.parent < each.id
+            )
         if self._cells is not self._names.cells:
             self._cells, self._shown_frames, self._stacks = self._names.cells, {}, {}
 
@@ -72,7 +74,9 @@ class StackNames:
             frames=frames,
             ops=_ops_among([each for each in calls if each.kind == "op"], is_blurred=is_blurred),
             place=_place_in(frames),
-            purpose=Activity.COMPILE if Activity.COMPILE in purposes else next(iter(purposes), None),
+            purpose=Activity.COMPILE
+            if Activity.COMPILE in purposes
+            else next(iter(purposes), None),
             is_blurred=is_blurred,
         )
 
@@ -105,7 +109,11 @@ def _place_in(frames: tuple[StackFrame, ...]) -> SourceLine | None:
         return None
     users = [each for each in frames if is_users_file(each.file)]
     own, innermost = (users or frames)[-1], frames[-1]
-    named = (each for each in reversed(frames) if each.file == own.file and each.function not in _ANONYMOUS)
+    named = (
+        each
+        for each in reversed(frames)
+        if each.file == own.file and each.function not in _ANONYMOUS
+    )
     place = SourceLine(0, own.file, own.line, next(named, own).function)
     if own is innermost:
         return place

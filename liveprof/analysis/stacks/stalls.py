@@ -20,7 +20,9 @@ _SERIALIZING = re.compile(
     r"/(torch/serialization|torch/distributed/checkpoint/\w+|safetensors/\w+|pickle"
     r"|joblib/numpy_pickle|numpy/lib/\w*npyio\w*)\.py$"
 )
-_CHECKPOINTING = re.compile(r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE)
+_CHECKPOINTING = re.compile(
+    r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE
+)
 _WORK = (Activity.OPS, Activity.PYTHON, Activity.NATIVE, Activity.GC, Activity.COMPILE, Activity.IO)
 
 

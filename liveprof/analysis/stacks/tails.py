@@ -60,7 +60,10 @@ def _slowest_first(calls: Iterable[SampledCall]) -> list[SampledCall]:
 
 
 def tail_of(
-    span: SpanRow, slowest: Sequence[SampledCall], typical: Sequence[SampledCall], describe: Describe
+    span: SpanRow,
+    slowest: Sequence[SampledCall],
+    typical: Sequence[SampledCall],
+    describe: Describe,
 ) -> TailRow | None:
     calls, median = span.times.calls or 0, span.times.p50
     if calls < LEAST_CALLS or not median:
@@ -72,10 +75,14 @@ def tail_of(
     )
     # Only a few calls of each tick are kept, so ordinary ones must not fill the tail up.
     slow = [each for each in slowest if each.duration >= SLOW_FACTOR * median][:slow_count]
-    tail = max(slow[: math.ceil(calls * MOST_TAIL)], slowest[: math.ceil(calls * LEAST_TAIL)], key=len)
+    tail = max(
+        slow[: math.ceil(calls * MOST_TAIL)], slowest[: math.ceil(calls * LEAST_TAIL)], key=len
+    )
     if not tail:
         return None
-    ordinary = [each for each in typical if median / SLOW_FACTOR < each.duration < tail[-1].duration]
+    ordinary = [
+        each for each in typical if median / SLOW_FACTOR < each.duration < tail[-1].duration
+    ]
     causes = sorted(_causes(tail, ordinary, describe), key=lambda c: (c.usual_time or 0) - c.time)
     mean = sum(each.duration for each in tail) // len(tail)
     origin, name = span.times.origin, span.times.name

@@ -19,7 +19,8 @@ class Classifier:
     def __init__(self, threads: Sequence[ThreadRow]) -> None:
         # `backward()` sleeps while a GPU's thread runs the nodes, or while DDP sums the gradients.
         has_gloo, has_gpu = (
-            any(each.name.startswith(name) for each in threads) for name in ("pt_gloo", "pt_autograd")
+            any(each.name.startswith(name) for each in threads)
+            for name in ("pt_gloo", "pt_autograd")
         )
         self._wait_in_backward = Activity.COLLECTIVE if has_gloo and not has_gpu else Activity.OPS
 
@@ -42,7 +43,9 @@ def rows(metrics: Metrics, samples: Iterable[Sample]) -> Iterator[TimeAccountRow
     times.pop(EARLIER_THREADS, None)
     for thread in metrics.threads:
         if own := times.pop(thread.tid, None):
-            yield _of_samples(metrics.origin, thread.tid, own, (thread.waiting or 0) * metrics.watched)
+            yield _of_samples(
+                metrics.origin, thread.tid, own, (thread.waiting or 0) * metrics.watched
+            )
         elif thread.busy:
             waiting = min(thread.waiting or 0, 1 - thread.busy)
             shares = {Activity.NATIVE: thread.busy, Activity.CORE_WAIT: waiting}
@@ -53,7 +56,9 @@ def rows(metrics: Metrics, samples: Iterable[Sample]) -> Iterator[TimeAccountRow
     yield from (_of_samples(metrics.origin, tid, own, 0) for tid, own in sorted(times.items()))
 
 
-def _of_samples(origin: Origin, tid: int, times: Counter[Activity], waited: float) -> TimeAccountRow:
+def _of_samples(
+    origin: Origin, tid: int, times: Counter[Activity], waited: float
+) -> TimeAccountRow:
     """The kernel tells how long a thread waited for a core, but not in which of its activities."""
     duration, ready = times.total(), sum(times[each] for each in ON_CORE)
     waited = min(waited, ready)

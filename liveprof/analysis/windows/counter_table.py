@@ -13,13 +13,25 @@ from liveprof.analysis.windows.window import MAX_ENTRIES, WINDOW, BatchContext, 
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import ProcessTimes, Tick
-from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROCESS_SCOPE, SCHEMAS, STACKS_SCOPE, Event, Rule
+from liveprof.protocol.schema import (
+    HOOKS_SCOPE,
+    PAST_SCOPE,
+    PROCESS_SCOPE,
+    SCHEMAS,
+    STACKS_SCOPE,
+    Event,
+    Rule,
+)
 from liveprof.protocol.stacks import SampleRounds
 
 RowT = TypeVar("RowT", bound=Event)
 
 # A batch reports on a scope if it has that scope's counter of time.
-_MARKERS: dict[str, Any] = {PROCESS_SCOPE: ProcessTimes, HOOKS_SCOPE: Tick, STACKS_SCOPE: SampleRounds}
+_MARKERS: dict[str, Any] = {
+    PROCESS_SCOPE: ProcessTimes,
+    HOOKS_SCOPE: Tick,
+    STACKS_SCOPE: SampleRounds,
+}
 # A field with the rule LAST needs no column, since the latest rows are kept.
 _COLUMNS: dict[Rule, Callable[[], Column]] = {
     Rule.SUM: Sums,

@@ -102,7 +102,11 @@ class CounterFile:
         end_of_head, end = slot + _WORD, slot + _STATUS.size + _WORD * MAX_DEPTH
         for _ in range(_ATTEMPTS):
             # Nothing else is done between these, since a busy thread changes within a microsecond.
-            before, copy, after = memory[slot:end_of_head], memory[slot:end], memory[slot:end_of_head]
+            before, copy, after = (
+                memory[slot:end_of_head],
+                memory[slot:end],
+                memory[slot:end_of_head],
+            )
             if before == after == copy[:_WORD]:
                 head, tid, span = _STATUS.unpack_from(copy)
                 entries = memoryview(copy)[_STATUS.size :].cast("Q")[: head & _DEPTH_MASK]
@@ -113,7 +117,10 @@ class CounterFile:
     def ended_spans(self) -> list[EndedSpan]:
         """Those of a millisecond or more since the last call, as far as the ring still has them."""
         memory, first = self._mapped(), _ENDED_COUNT + _WORD
-        count, clock_offset = int.from_bytes(memory[_ENDED_COUNT:first], "little"), _HEAD.unpack_from(memory)[1]
+        count, clock_offset = (
+            int.from_bytes(memory[_ENDED_COUNT:first], "little"),
+            _HEAD.unpack_from(memory)[1],
+        )
         # A new epoch counts from 0 again.
         read = self._spans_read if self._spans_read <= count else 0
         spans, self._spans_read = [], count

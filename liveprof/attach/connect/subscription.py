@@ -73,13 +73,13 @@ class Subscription:
         """What turns the shim's times into ours."""
         return self._clock_offset or 0
 
-    def open(self) -> None:
+    def open(self, timeout: float = HELLO_TIMEOUT) -> None:
         """Says hello. A keyframe follows, then ticks."""
         self._reader = faults.start_thread("subscription", self._read)
         self._hello_sent = clock.now()
         lease = int(LEASE_SECONDS * clock.SECOND)
         wants_log = LOG.isEnabledFor(logging.INFO)
-        self.request("hello", HELLO_TIMEOUT, lease=lease, log=wants_log)
+        self.request("hello", timeout, lease=lease, log=wants_log)
 
     def open_inherited(self, clock_offset: int, counter_file: CounterFile | None) -> None:
         """For the connection of a forked child, which has said hello for us and taken our lease."""

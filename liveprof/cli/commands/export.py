@@ -1,7 +1,9 @@
 """Convert a recording or a trace for another tool.
 
 formats:
-  perfetto      captured calls, counters and tensor lifetimes, for ui.perfetto.dev
+  perfetto      captured calls, stacks, counters and tensor lifetimes, for ui.perfetto.dev
+  folded        Python's stacks with milliseconds, for flamegraph.pl and speedscope
+  folded-all    the same with idle time, and by thread
   session-csv   the run's description, as TensorRT-LLM's session_properties.csv
   session-yaml  the same, as its session_data.yml
   tensor-csv    when each listed or sampled tensor came and went, or a simulation's traffic
@@ -23,6 +25,8 @@ from liveprof.errors import LiveprofError
 # Each with the name that it gets in a folder.
 FORMATS = {
     "perfetto": "perfetto.json",
+    "folded": "stacks.folded",
+    "folded-all": "stacks.folded",
     "session-csv": "session_properties.csv",
     "session-yaml": "session_data.yml",
     "tensor-csv": "tensors.csv",

@@ -1,4 +1,4 @@
-"""Chrome's JSON trace format, for ui.perfetto.dev: calls, counters, tensor lifetimes and marks."""
+"""Chrome's JSON trace format, for ui.perfetto.dev: calls, stacks, counters, tensors and marks."""
 
 import heapq
 import io
@@ -14,6 +14,7 @@ from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.lifetimes import Lifetime, Lifetimes
 from liveprof.analysis.views.timeline import Timeline, thread_of
 from liveprof.formats.exports.perfetto_cycles import SimulationExport
+from liveprof.formats.exports.perfetto_stacks import Edge, StackSlices
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import events as e
@@ -65,6 +66,7 @@ class _Export:
         self._pids = {source: self._id(each.origin.pid) for source, each in self._processes.items()}
         self._taken.clear()  # A main thread has its process's id.
         self._lifetimes: dict[int, Lifetimes] = defaultdict(Lifetimes)
+        self._stack_tracks: dict[tuple[int, int], int] = {}
         self._tracks: dict[tuple[int, int], list[_Track]] = defaultdict(list)
 
     def events(self, reader: RecordingReader, progress: Progress) -> Iterator[Event]:
@@ -99,6 +101,31 @@ class _Export:
         for source, lifetimes in self._lifetimes.items():
             for lifetime in lifetimes.still_live():
                 yield from self._tensor(source, lifetime)
+        if any(each.metrics[Period.TOTAL].sampled for each in self._processes.values()):
+            yield from self._stacks(reader, progress)
+
+    def _stacks(self, reader: RecordingReader, progress: Progress) -> Iterator[Event]:
+        slices = {n: StackSlices(p, self._lifetimes[n].names) for n, p in self._processes.items()}
+        for batch in reader.batches(progress):
+            if batch.source in slices:
+                yield from self._edges(batch.source, slices[batch.source].add(batch))
+        for source, each in slices.items():
+            yield from self._edges(source, each.finish())
+
+    def _edges(self, source: int, edges: Iterator[Edge]) -> Iterator[Event]:
+        """Sampled slices get tracks of their own, since they would not nest with exact calls."""
+        for tid, time, step in edges:
+            if (track := self._stack_tracks.get((source, tid))) is None:
+                track = self._stack_tracks[source, tid] = self._id(0)
+                name = {"name": f"{self._processes[source].thread_name(tid)} (sampled stacks)"}
+                yield self._event("M", "thread_name", source, 0, tid=track, args=name)
+            if not step:
+                yield self._event("E", "", source, time, tid=track, cat="stack")
+                continue
+            place = {"file": step.block.file, "line": step.line} if step.block.file else {}
+            yield self._event(
+                "B", step.block.name, source, time, tid=track, cat="stack", args=place
+            )
 
     def _id(self, real: int) -> int:
         """Perfetto would merge those that share one, as after an exec, and only takes 32 bits."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from liveprof.formats.importers import ct2_table
+from liveprof.formats.importers import ct2_table, flight_recorder
 from liveprof.formats.importers.chrome import chrome_trace
 from liveprof.formats.importers.simulators import address_trace, onnxim_log
 from liveprof.formats.importers.stream import Stream
@@ -16,4 +16,10 @@ class Importer(Protocol):
     def batches(self, stream: Stream) -> Iterator[Batch]: ...
 
 
-IMPORTERS: tuple[Importer, ...] = (onnxim_log, ct2_table, chrome_trace, address_trace)
+IMPORTERS: tuple[Importer, ...] = (
+    flight_recorder,
+    onnxim_log,
+    ct2_table,
+    chrome_trace,
+    address_trace,
+)

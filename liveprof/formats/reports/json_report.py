@@ -125,7 +125,9 @@ def _out_of_memory(row: OutOfMemoryRow, start: int) -> Record:
         "time": row.time - start,
         **_fields(row, "device requested allocated reserved op"),
         **place_record(row.line),
-        "holders": [_fields(each, "op tensors bytes") | place_record(each.line) for each in row.holders],
+        "holders": [
+            _fields(each, "op tensors bytes") | place_record(each.line) for each in row.holders
+        ],
     }
 
 

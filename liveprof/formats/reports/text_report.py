@@ -202,7 +202,10 @@ def _memory(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
         for row in process.allocation_sites
     ]
     yield from table(
-        "Live tensors by line", "<op <line >live >tensors <like <beneath", allocation_sites, ROWS_SHOWN
+        "Live tensors by line",
+        "<op <line >live >tensors <like <beneath",
+        allocation_sites,
+        ROWS_SHOWN,
     )
     tensors = [
         (

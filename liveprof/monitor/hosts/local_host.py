@@ -88,7 +88,14 @@ class LocalHostMonitor:
             self._has_had_many = self._has_had_many or self._has_living(MANY_PROCESSES - 1)
             forks = self._forks if self._follows_forks else None
             monitor = self._by_process[process] = ProcessMonitor(
-                process, self._context, self.poller, self._tick_seconds, self._retire, forks, heir, self._sampler
+                process,
+                self._context,
+                self.poller,
+                self._tick_seconds,
+                self._retire,
+                forks,
+                heir,
+                self._sampler,
             )
             return monitor
 

@@ -87,7 +87,13 @@ class ProcessMonitor:
     def _new_attachment(self) -> Attachment:
         source, program = next(self._context.source_ids), Program(self._process)
         return Attachment(
-            program, source, self._context, self._tick_seconds, self._living_tids, self._forks, self._sampler
+            program,
+            source,
+            self._context,
+            self._tick_seconds,
+            self._living_tids,
+            self._forks,
+            self._sampler,
         )
 
     def _living_tids(self) -> frozenset[int]:

@@ -1,4 +1,4 @@
-"""Keeps the host's sampler informed of one process: its memory, its counter file, and the options."""
+"""Tells the host's sampler of one process: its memory, its counter file, and the options."""
 
 import threading
 

@@ -33,6 +33,7 @@ class TargetPython:
         self.is_denied = False  # The kernel keeps us out of the process's memory, as Yama does.
         self._is_closed = False
         self.problem: str | None = None  # Why the interpreter cannot be read.
+        self.last_error: str | None = None
         self.thread_names: dict[int, str] = {}  # By the tid in the target's PID namespace.
         self.has_spans = False  # Whether the program has imported liveprof.
         self.cells: list[Cell] = []
@@ -80,7 +81,8 @@ class TargetPython:
                 self.is_denied = True
             except UnreadableError as error:
                 # Python may be starting or exiting, so only a repeated error is reported.
-                self.problem = str(error) if self._next_attempt else self.problem
+                self.last_error = str(error)
+                self.problem = self.last_error if self._next_attempt else self.problem
                 self._next_attempt = time.monotonic() + RETRY_SECONDS
             else:
                 self.problem = None

@@ -80,7 +80,14 @@ TIMELINE = {
     "call-after": Command("D", "go_to_call(1)"),
 }
 DRAM = {"dram-rows": Command("v", "switch_rows")}
-ALL = APP | SCROLLING | ZOOMING | TIMELINE | DRAM
+FLAME = {
+    "flame-callers": Command("u", "callers", "Show the function's callers"),
+    "flame-threads": Command("v", "by_thread", "Show threads apart, or merged"),
+    "flame-idle": Command("i", "idle", "Show or hide idle time"),
+    "flame-detail": Command("f", "detail", "Choose which frames to show"),
+    "flame-window": Command("T", "app.control('flame-window')", "Show a stretch of time"),
+}
+ALL = APP | SCROLLING | ZOOMING | TIMELINE | DRAM | FLAME
 
 
 def bindings(commands: Mapping[str, Command]) -> list[BindingType]:
@@ -136,5 +143,7 @@ def _key_named(name: str, key: str) -> str:
 
 def _clash_in(keymap: Mapping[str, str]) -> tuple[str, str] | None:
     keys = {name: set(keymap.get(name, each.keys).split(",")) for name, each in ALL.items()}
-    pairs = ((one, other) for one in keymap for other in ALL if one != other)
+    # Settings may be older than the Flame tab. Their keys then win over its own.
+    others = [name for name in ALL if name in keymap or name not in FLAME]
+    pairs = ((one, other) for one in keymap for other in others if one != other)
     return next(((one, other) for one, other in pairs if keys[one] & keys[other]), None)

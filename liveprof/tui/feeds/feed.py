@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
-from liveprof.errors import LiveprofError
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import SourceLine
+from liveprof.sampler import source_text
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.widgets.page import TitledPage
 from liveprof.tui.widgets.prompt import Prompt
@@ -53,9 +52,17 @@ class Feed(ABC):
         """Returns the batches of a capture. Any thread may call this."""
         return ()
 
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        """May wait for another host. Raises LiveprofError with the reason if there is no stack."""
-        raise LiveprofError("a recording has no stacks")
+    def whole(self) -> Snapshot:
+        """Of all the time that the feed has, which in a replay goes past the present."""
+        return self.latest()
+
+    def stacks_between(self, start: int, end: int) -> Snapshot:
+        """A snapshot whose totals have the stack samples of about that time."""
+        return Snapshot(start, end, ())
+
+    def source_line(self, source: int, file: str, number: int) -> str | None:
+        """The text of a line of that process's code. This may wait for another host."""
+        return source_text.in_file(file, number)
 
     def _toggle_pause(self) -> None:
         self._frozen = None if self._frozen else self.latest()

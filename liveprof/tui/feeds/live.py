@@ -13,7 +13,6 @@ from liveprof.monitor.launch.program_terminal import ProgramTerminal
 from liveprof.monitor.monitor import Monitor
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import SourceLine
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control, Feed
 from liveprof.tui.widgets.prompt import Prompt
@@ -97,8 +96,12 @@ class LiveFeed(Feed):
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         return self._monitor.pipeline.calls_of(capture)
 
-    def python_stack(self, source: int, tid: int) -> list[SourceLine]:
-        return self._monitor.python_stack(source, tid)
+    def stacks_between(self, start: int, end: int) -> Snapshot:
+        return self._monitor.pipeline.stacks_between(start, end)
+
+    def source_line(self, source: int, file: str, number: int) -> str | None:
+        text = self._monitor.source_line(source, file, number)
+        return super().source_line(source, file, number) if text is None else text
 
     def _record(self) -> Prompt | str:
         monitor = self._monitor

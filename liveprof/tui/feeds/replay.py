@@ -5,6 +5,8 @@ from functools import partial
 
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
+from liveprof.formats.progress import quietly
+from liveprof.formats.recording.cursor import totals_between
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol.batch import Batch
 from liveprof.tui.config.keys import KeyHint
@@ -76,6 +78,12 @@ class ReplayFeed(Feed):
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         return self.player.reader.calls_of(capture)
+
+    def whole(self) -> Snapshot:
+        return self.player.whole
+
+    def stacks_between(self, start: int, end: int) -> Snapshot:
+        return totals_between(self.player.reader, start, end, quietly).in_real_time
 
     def _jump(self, direction: int) -> None:
         whole = self.player.whole

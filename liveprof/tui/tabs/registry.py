@@ -1,6 +1,7 @@
 """The tabs, in their order. To add one, subclass `Tab` and list it here."""
 
 from liveprof.tui.tabs.findings import FindingsTab
+from liveprof.tui.tabs.flame.tab import FlameTab
 from liveprof.tui.tabs.gpu.tab import GpuTab
 from liveprof.tui.tabs.host import HostTab
 from liveprof.tui.tabs.ops.tab import OpsTab
@@ -23,6 +24,7 @@ PROCESS_TABS: tuple[type[Tab], ...] = (
     TimelineTab,
     FindingsTab,
     HostTab,
+    FlameTab,
     OutputTab,
     WorkersTab,
     GpuTab,

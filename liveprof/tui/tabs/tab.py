@@ -12,6 +12,7 @@ from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.page import TitledPage
 from liveprof.tui.widgets.pager import Pager
+from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
 from liveprof.tui.widgets.table import Table
 from liveprof.tui.widgets.text import Line
@@ -38,6 +39,17 @@ class Tab(Container):
         """Called for the enter key, and for a double click."""
         page = self.chosen.details() if self.is_on_table else None
         return TitledPage("Details", page) if page else None
+
+    def filter_prompt(self) -> Prompt | None:
+        if not self.is_on_table:
+            return None
+        table = self.chosen
+        return Prompt("filter:", "enter keep · esc clear", table.filter_text, table.set_filter)
+
+    def clear_filter(self) -> None:
+        """Called for the escape key."""
+        if self.is_on_table:
+            self.chosen.set_filter("")
 
     def selected_worker(self) -> int | None:
         """The source that the key for one worker should show, instead of the next in turn."""

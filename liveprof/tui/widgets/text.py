@@ -36,7 +36,7 @@ def width_of(line: Line) -> int:
     return sum(cell_len(printable(fragment.text)) for fragment in line)
 
 
-def fit(line: Line, width: int, *, align_right: bool = False) -> Line:
+def fit(line: Line, width: int, *, align_right: bool = False, fill: Role = "plain") -> Line:
     """Pads or cuts the line to exactly this many cells."""
     whole = "".join([text for text, _ in line])
     if not whole.isprintable():
@@ -46,7 +46,8 @@ def fit(line: Line, width: int, *, align_right: bool = False) -> Line:
     if spare == 0:
         return line
     if spare > 0:
-        return [Fragment(" " * spare), *line] if align_right else [*line, Fragment(" " * spare)]
+        padding = Fragment(" " * spare, fill)
+        return [padding, *line] if align_right else [*line, padding]
     fitted: Line = []
     for fragment in line if width > 0 else ():
         if cell_len(fragment.text) >= width:

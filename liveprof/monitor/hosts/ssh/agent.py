@@ -14,6 +14,7 @@ from liveprof import faults
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
 from liveprof.log import LOG
+from liveprof.monitor import dump
 from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.hosts.local_host import LocalHostMonitor
 from liveprof.monitor.hosts.ssh.build_id import build_id
@@ -73,6 +74,8 @@ class Agent:
                 self._options.update(**options)
                 if self._host:
                     self._host.notify_options_changed()
+            case {"dump": pids}:
+                self._dump(pids)
             case {"line": place, "id": question}:
                 faults.start_thread("source line", self._send_line, question, *place)
 
@@ -92,6 +95,12 @@ class Agent:
             self._options,
         )
         self._host = LocalHostMonitor([each for each in processes if each.is_alive()], context)
+
+    def _dump(self, pids: tuple[int, ...]) -> None:
+        processes, problems = dump.find_all(pids)
+        for batch in dump.batches_of(processes):
+            self._sender.send(codec.as_message(batch))
+        self._sender.send({"dumped": problems})
 
     def _send_line(self, question: int, source: int, file: str, number: int) -> None:
         text = self._host.source_line(source, file, number) if self._host else None

@@ -5,7 +5,9 @@ from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.table import Table
-from liveprof.tui.widgets.text import Line
+from liveprof.tui.widgets.text import Line, wrapped
+
+_NO_TAIL = "This needs 10 calls, and some that take a millisecond or more."
 
 
 class LatencyChart(Canvas):
@@ -17,12 +19,27 @@ class LatencyChart(Canvas):
         return tables.latency_chart(span, width, height) if span else []
 
 
+class TailPanel(Canvas):
+    """What was different in the slowest calls of the row under the cursor."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        span = self.query_ancestor(SpansTab).chosen.current
+        self.set_titles(f"Slow calls · {span.times.name}" if span else "")
+        lines = tables.tail_lines(span and tables.tail_of(span, self.view), width)
+        return lines[1:] or wrapped(_NO_TAIL, width, "muted")
+
+
 class SpansTab(Tab):
     label = "Spans"
+    layout_css = "TailPanel { max-height: 10; }"
+
+    def fit_panels(self, view: View) -> None:
+        self.query_one(TailPanel).display = any(view.metrics(p).sampled for p in view.processes)
 
     def is_wanted(self, view: View) -> bool:
         return any(each.spans for process in view.processes for each in process.metrics.values())
 
     def compose(self) -> ComposeResult:
         yield Table(tables.SPANS, id="spans")
+        yield TailPanel()
         yield LatencyChart()

@@ -1,6 +1,7 @@
 """The table of steps, spans and functions, and the chart of their latency over time."""
 
 from liveprof.analysis.model.ops import SpanRow
+from liveprof.analysis.model.stacks import TailCause, TailRow
 from liveprof.analysis.views import pooling
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram
@@ -8,7 +9,7 @@ from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor
 from liveprof.tui.widgets.columns import Column, metric_column, name_column
-from liveprof.tui.widgets.page import facts, heading
+from liveprof.tui.widgets.page import facts, heading, section
 from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
@@ -27,6 +28,33 @@ def latency_chart(span: SpanRow, width: int, height: int) -> list[Line]:
     ]
 
 
+_CAUSE_COLUMNS: list[Column[TailCause]] = [
+    name_column("spent in", 18, lambda cause: cause.name, max_width=30),
+    metric_column("share", 6, lambda cause: cause.share, formatting.percent),
+    metric_column("slow call", 10, lambda cause: cause.time, formatting.duration),
+    metric_column("usual call", 11, lambda cause: cause.usual_time, formatting.duration),
+    name_column(" at", 20, lambda cause: f" {formatting.line(cause.place)}", max_width=44),
+]
+
+
+def tail_of(span: SpanRow, view: View) -> TailRow | None:
+    """With several processes, that of the one whose slow calls are slowest."""
+    tails = view.rows(lambda metrics: metrics.tails)
+    own = (each for each in tails if (each.kind, each.name) == (span.kind, span.times.name))
+    return max(own, key=lambda each: each.mean_time, default=None)
+
+
+def tail_lines(tail: TailRow | None, width: int) -> list[Line]:
+    """They begin with an empty line and a heading."""
+    if not tail:
+        return []
+    title = (
+        f"The slowest {formatting.percent(tail.share)}: {formatting.counted(tail.calls, 'call')} "
+        f"of {formatting.duration(tail.mean_time)} on average"
+    )
+    return section(title, _CAUSE_COLUMNS, tail.causes, width)
+
+
 def _details(span: SpanRow, view: View, width: int) -> list[Line]:
     times = span.times
     p50, p99, longest = map(formatting.duration, (times.p50, times.p99, times.longest))
@@ -41,6 +69,7 @@ def _details(span: SpanRow, view: View, width: int) -> list[Line]:
     return [
         *wrapped(f"{times.name} ({span.kind})", width, "strong"),
         *facts(summary, width),
+        *tail_lines(tail_of(span, view), width),
         *heading("Mean latency over time"),
         *latency_chart(span, width, _CHART_HEIGHT),
         *histogram(times, width),
