@@ -49,11 +49,19 @@ class ThreadList:
         for inner_tid in sorted(wanted & tids.keys()):
             if not (thread := self.by_inner_tid.get(inner_tid)):
                 thread = ThreadSampler(self._target, tids[inner_tid], inner_tid, now)
+                thread.is_ours = self._is_the_shims(thread.tid)
                 self.by_inner_tid[inner_tid] = thread
             thread.python, thread.slot = pythons.get(inner_tid), slots.get(inner_tid)
         # A new thread's state has its id only once that thread has begun to run.
         is_starting = has_changed and (0 in pythons or len(pythons) < len(threads))
         self._next_listing = now if is_starting else now + RELIST_INTERVAL
+
+    def _is_the_shims(self, tid: int) -> bool:
+        """One of them takes the GIL, to connect spans. Other threads have the program's name."""
+        with contextlib.suppress(*proc.GONE):
+            name, programs = (proc.read(self._target.pid, "comm", each) for each in (tid, None))
+            return name.startswith("liveprof") and name != programs
+        return False
 
     def _tids_by_inner(self) -> dict[int, int]:
         pid, known = self._target.pid, self._inner_tids

@@ -101,7 +101,7 @@ class ThreadSampler:
             if root == self._root:
                 return reading
             self._root = root
-            self.is_ours = any(
+            self.is_ours |= any(
                 each.file.endswith(_OWN_THREADS_FILE) for each in frames[-_OUTERMOST:]
             )
         return None

@@ -74,6 +74,13 @@ class Round(contextlib.ExitStack):
     def default(self):
         return self._watched(budget=DEFAULT_BUDGET)
 
+    def no_stacks(self):
+        return self._watched(budget=DEFAULT_BUDGET, stack_rate=0)
+
+    def stacks(self):
+        """The sampler and the pollers, with no shim."""
+        return self._watched(may_inject=False)
+
     def exact(self):
         return self._watched(exact=True)
 
@@ -102,9 +109,12 @@ class Round(contextlib.ExitStack):
     def memray(self):
         return self._calling("start_memray", str(self._original.folder / "memray.bin"))
 
-    def py_spy(self):
+    def py_spy_nonblocking(self):
+        return self.py_spy("--nonblocking", "--rate", "50")
+
+    def py_spy(self, *more):
         copy = self.nothing()
-        flags = ["--pid", str(copy.pid), "-o", self._original.folder / "py-spy.svg"]
+        flags = [*more, "--pid", str(copy.pid), "-o", self._original.folder / "py-spy.svg"]
         spy = self.enter_context(
             subprocess.Popen([PY_SPY, "record", *flags], stdout=subprocess.PIPE)
         )
@@ -173,12 +183,15 @@ def ways_for(workload):
     possible = {
         "nothing": True,
         "default": True,
+        "no-stacks": True,
+        "stacks": True,
         "exact": True,
         "own-profiler": is_torch or workload == "onnxruntime",
         "detached": True,
         "later-child": is_torch,
         "empty-callback": workload == "adds",
         "py-spy": PY_SPY,
+        "py-spy-nonblocking": PY_SPY,
         "memray": importlib.util.find_spec("memray") and workload != "mindspore",
     }
     return [name for name, is_possible in possible.items() if is_possible]

@@ -38,3 +38,9 @@ class Watching:
             return condition(report) and report
 
         return until(satisfying_report, describe=lambda: str(self.report)[:6000], pause=0.05)
+
+
+def sampler_process(viewer):
+    """`viewer` is a `psutil.Process`."""
+    (sampler,) = (each for each in viewer.children() if "sampler.service" in str(each.cmdline()))
+    return sampler

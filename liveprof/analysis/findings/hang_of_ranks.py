@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model import phrases
+from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.model.stacks import ThreadPosition
@@ -97,9 +98,7 @@ def _of_verdict(case: Case, ranks: Ranks, verdict: Verdict) -> Finding | None:
         advice = _CHECK_NETWORK
     else:
         return None
-    sentences = list(map(collective_waits.sentence, verdict.waits[:SENTENCES]))
-    if age := first.collective.age:
-        sentences[0] = f"{sentences[0][:-1]}, since {formatting.duration(age)} ago."
+    sentences = map(collective_waits.sentence, verdict.waits[:SENTENCES])
     return _finding(case, ranks, blamed, sentences, advice)
 
 
@@ -128,17 +127,23 @@ def _finding(
     groups = sorted(
         _by_stack(positions).values(), key=lambda each: (each[0] not in blamed, len(each))
     )
-    places = (
-        f"{formatting.ranks(each).capitalize()}: {phrases.doing(positions[each[0]])} at "
-        f"{formatting.place(positions[each[0]].stack.place)}."
-        for each in groups[:SENTENCES]
-    )
+    places = (_where(each, positions[each[0]]) for each in groups[:SENTENCES])
     culprit = next((ranks[each] for each in blamed if each in ranks), case.process)
     finding = replace(case, process=culprit).finding(
         KIND, "", " ".join([*sentences, *places]), advice
     )
     place = positions[groups[0][0]].stack.place if groups else None
     return finding._replace(place=place, ranks=blamed)
+
+
+def _where(ranks: list[int], position: ThreadPosition) -> str:
+    who, place = formatting.ranks(ranks).capitalize(), formatting.place(position.stack.place)
+    if len(ranks) > 1:
+        return f"{who} are at {place}."
+    if position.activity is Activity.COLLECTIVE:
+        return f"{who} is at {place}."
+    is_stuck = position.holds_gil and position.stalled >= LEAST_STALL
+    return f"{who} {'is stuck with the GIL' if is_stuck else phrases.doing(position)} at {place}."
 
 
 def _position_of(rank: ProcessSnapshot, snapshot: Snapshot) -> ThreadPosition | None:

@@ -64,15 +64,19 @@ def verdict_on(ranks: Ranks) -> Verdict:
 
 
 def sentence(wait: Wait) -> str:
-    waiting = formatting.ranks(wait.waiting)
-    text = f"{waiting.capitalize()} {'wait' if len(wait.waiting) > 1 else 'waits'} in {wait.title}"
+    is_one, age = len(wait.waiting) == 1, wait.collective.age
+    verb = "waits" if is_one else "wait"
+    if age is not None:
+        verb = f"{'has' if is_one else 'have'} waited {formatting.duration(age)}"
+    text = f"{formatting.ranks(wait.waiting).capitalize()} {verb} in {wait.title}"
     for rank, other in list(wait.differing.items())[:1]:
-        own, theirs = (
-            f"{each.name} on {each.inputs or 'nothing'}" for each in (wait.collective, other)
-        )
-        return f"{text}, as {own}, but rank {rank} has begun {theirs}."
-    if missing := wait.absent or wait.unseen:
-        return f"{text} for {formatting.ranks(missing)}."
+        own, theirs = (each.inputs or "nothing" for each in (wait.collective, other))
+        return f"{text}, on {own}, but rank {rank} has begun {other.name} on {theirs}."
+    if wait.absent:
+        have = "has" if len(wait.absent) == 1 else "have"
+        return f"{text}, which {formatting.ranks(wait.absent)} {have} not joined."
+    if wait.unseen:
+        return f"{text}. Nothing is known of {formatting.ranks(wait.unseen)}."
     return f"{text}, which all have joined."
 
 

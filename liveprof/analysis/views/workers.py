@@ -33,7 +33,7 @@ def _by_pid(processes: Sequence[ProcessSnapshot]) -> dict[tuple[str, int], Proce
 def _is_a_rank(process: ProcessSnapshot, by_pid: dict[tuple[str, int], ProcessSnapshot]) -> bool:
     """A rank's children inherit its environment, and with it its number."""
     definition = process.definition
-    parent = by_pid.get((definition.host, definition.parent))
+    parent = by_pid.get((definition.host, definition.parent)) if definition.parent else None
     is_inherited = parent is not None and parent.definition.rank == definition.rank
     return definition.rank is not None and process.loader is None and not is_inherited
 
@@ -57,6 +57,13 @@ def labels_of(processes: Sequence[ProcessSnapshot]) -> dict[int, str]:
         return f"pid {process.origin.pid}"
 
     return {each.origin.source: label(each) for each in processes}
+
+
+def ranks_of(snapshot: Snapshot) -> dict[int, ProcessSnapshot]:
+    """By their numbers. Of a rank that was restarted, the latest."""
+    by_pid = _by_pid(snapshot.processes)
+    ranks = (each for each in snapshot.processes if _is_a_rank(each, by_pid))
+    return {each.definition.rank or 0: each for each in sorted(ranks, key=lambda each: each.time)}
 
 
 def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:

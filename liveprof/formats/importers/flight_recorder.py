@@ -1,5 +1,6 @@
 """The dumps of PyTorch's flight recorder, as pickles or as JSON: one file for each rank."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,12 +22,13 @@ from liveprof.text.decoding import Decoder
 
 MAX_SIZE = 64 << 20
 MAX_RANKS = 512
+MAX_FOLDERS = 64
 MAX_ENTRIES = 100_000
 INPUTS_COMPARED = 16
 
 _RANK = re.compile(r"(\d{1,6})\D*$")
 _KEYS = re.compile(rb"pg_config|pg_status|collective_seq_id")
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Name = Annotated[str, msgspec.Meta(max_length=1024)]
 
 
@@ -67,9 +69,22 @@ def batches(stream: Stream) -> Iterator[Batch]:
 
 
 def dumps_in(folder: Path) -> list[Path]:
+    """Those in the folder, or else in the one folder within it that has any."""
+    if paths := _dumps_directly_in(folder):
+        return paths
+    inner = itertools.islice(filter(Path.is_dir, folder.iterdir()), MAX_FOLDERS)
+    jobs = sorted(filter(None, map(_dumps_directly_in, inner)))
+    if len(jobs) > 1:
+        raise LiveprofError(
+            f"{folder} has dumps of several jobs. Name one, as {jobs[0][0].parent}."
+        )
+    return jobs[0] if jobs else []
+
+
+def _dumps_directly_in(folder: Path) -> list[Path]:
     """Logs and other files may lie beside them."""
     paths = []
-    for path in sorted(each for each in folder.iterdir() if each.is_file()):
+    for path in sorted(filter(Path.is_file, folder.iterdir())):
         with path.open("rb") as file:
             paths += [path] * recognises(Content(file).start())
     return paths
@@ -129,10 +144,9 @@ def _summary_of(dump: _Dump, all_ranks: list[int]) -> Iterator[Event]:
         name: ProcessGroup(name, each.desc, tuple(map(int, re.findall(r"\d{1,9}", each.ranks))))
         for name, each in dump.pg_config.items()
     }
-    # Gloo does not list its groups. Only the members of the default one are known then.
+    # Gloo does not list its groups, so a group is taken to have all the ranks.
     for name, description in {each.process_group for each in dump.entries}:
-        members = tuple(all_ranks) if description == "default_pg" else ()
-        groups.setdefault(name, ProcessGroup(name, description, members))
+        groups.setdefault(name, ProcessGroup(name, description, tuple(all_ranks)))
     return collectives.summary_of(sorted(groups.values()), map(_entry_of, dump.entries))
 
 

@@ -14,7 +14,7 @@ from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.model.stacks import Stack, ThreadPosition
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.stacks import collective_waits
-from liveprof.analysis.views.workers import worker_rows
+from liveprof.analysis.views.workers import ranks_of
 from liveprof.formats.reports import stack_report
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
@@ -53,16 +53,7 @@ def as_json(snapshot: Snapshot, problems: Sequence[str]) -> str:
         "problems": list(problems),
         "processes": [_process_record(each, snapshot) for each in snapshot.processes],
         "groups": list(map(_group_record, _groups(snapshot))),
-        "collectives": [
-            {
-                **{
-                    key: getattr(each.collective, key)
-                    for key in ("group", "sequence", "name", "age")
-                },
-                **{key: list(getattr(each, key)) for key in ("waiting", "absent", "unseen")},
-            }
-            for each in verdict.waits
-        ],
+        "collectives": list(map(stack_report.wait_record, verdict.waits)),
         "blamed_ranks": list(verdict.blamed),
     }
     return json.dumps(record, indent=2) + "\n"
@@ -112,11 +103,11 @@ def _is_a_ranks_main(thread: _Thread) -> bool:
 
 
 def _verdict(snapshot: Snapshot) -> collective_waits.Verdict:
-    processes = [row.process for row in worker_rows(snapshot, Period.TOTAL) if row.is_a_rank]
-    ages = (each.age or 0 for process in processes for each in process.pending_collectives)
+    ranks = ranks_of(snapshot)
+    ages = (each.age or 0 for rank in ranks.values() for each in rank.pending_collectives)
     if max(ages, default=0) < LEAST_WAIT:
         return collective_waits.Verdict((), [])
-    return collective_waits.verdict_on({each.definition.rank or 0: each for each in processes})
+    return collective_waits.verdict_on(ranks)
 
 
 def _gil_holder(process: ProcessSnapshot) -> int | None:

@@ -52,6 +52,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "marks": [
             {"time": time - snapshot.start, "label": label} for time, label in snapshot.marks
         ],
+        "collectives": list(stack_report.collective_records(snapshot.in_real_time)),
         "gpus": gpu_report.records(snapshot.in_real_time),
         "findings": [
             {

@@ -6,10 +6,11 @@ from typing import Any
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.model.stacks import TailRow, ThreadPosition
-from liveprof.analysis.stacks import tails
+from liveprof.analysis.stacks import collective_waits, tails
 from liveprof.analysis.stacks.functions import function_rows
+from liveprof.analysis.views.workers import ranks_of
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import SourceLine
 from liveprof.protocol.stacks import SampleRounds
@@ -17,6 +18,7 @@ from liveprof.text import formatting
 from liveprof.text.text_table import table
 
 ROWS_SHOWN = 10
+WAITS_SHOWN = 20
 
 Record = dict[str, Any]
 
@@ -93,13 +95,38 @@ def frame_records(position: ThreadPosition) -> list[Record]:
     return [{"function": each.function, "file": each.file, "line": each.line} for each in frames]
 
 
+def collective_records(snapshot: Snapshot) -> Iterator[Record]:
+    return map(wait_record, collective_waits.waits_of(ranks_of(snapshot)))
+
+
+def wait_record(wait: collective_waits.Wait) -> Record:
+    return {
+        **{key: getattr(wait.collective, key) for key in ("group", "sequence", "name", "age")},
+        **{key: list(getattr(wait, key)) for key in ("waiting", "differing", "absent", "unseen")},
+    }
+
+
+def collective_lines(snapshot: Snapshot) -> Iterator[str]:
+    waits = [
+        (
+            each.title,
+            *(formatting.ranks(n) if n else "" for n in (each.waiting, each.absent + each.unseen)),
+        )
+        for each in collective_waits.waits_of(ranks_of(snapshot))
+    ]
+    waits.sort(key=lambda row: not row[-1])
+    yield from table("Unfinished collectives", "<collective <waiting <missing", waits, WAITS_SHOWN)
+
+
 def tail_lines(metrics: Metrics) -> Iterator[str]:
     yield from (f"  {tails.sentence(each)}" for each in metrics.tails[:ROWS_SHOWN])
 
 
 def lines(process: ProcessSnapshot) -> Iterator[str]:
     metrics = process.metrics[Period.TOTAL]
-    rows = [row for row in metrics.time_account if row.shares[Activity.IDLE] < 0.999]
+    rows = [
+        row for row in metrics.time_account if row.is_sampled or row.shares[Activity.IDLE] < 0.98
+    ]
     shown = [each for each in Activity if any(row.shares[each] >= 0.005 for row in rows)]
     accounts = [
         (process.thread_name(row.tid), *(formatting.percent(row.shares[each]) for each in shown))

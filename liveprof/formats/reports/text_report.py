@@ -18,6 +18,12 @@ ROWS_SHOWN = 10
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
     lines += ["", *findings_report.lines(snapshot)]
+    lines += stack_report.collective_lines(snapshot.in_real_time)
+    # A flight recorder's dump has nothing else.
+    if snapshot.processes and all(
+        p.process_groups and not p.origin.pid for p in snapshot.processes
+    ):
+        return as_text(lines if any(lines) else ["No rank waits in a collective."])
     for part in snapshot.parts:
         lines += _workers(part) if len(part.processes) > 1 else ()
         for process in part.processes:

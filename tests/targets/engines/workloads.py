@@ -48,6 +48,31 @@ def distilgpt2():
     return torch.no_grad()(lambda: model(tokens))
 
 
+def generating():
+    model, tokens = gpt2().eval(), torch.arange(8)[None]
+    return lambda: model.generate(tokens, max_new_tokens=16, do_sample=True, pad_token_id=0)
+
+
+def preprocessing():
+    """Mostly Python, with calls that last a microsecond."""
+    import ast
+    import difflib
+    import json
+    import textwrap
+
+    with open(textwrap.__file__) as file:
+        source = file.read()
+    model = torch.nn.Linear(256, 256)
+
+    def step():
+        tidy = ast.unparse(ast.parse(source))
+        difflib.SequenceMatcher(None, source[:2000], tidy[:2000]).ratio()
+        json.loads(json.dumps(textwrap.wrap(source), indent=1))
+        model(torch.ones(256, 256))
+
+    return step
+
+
 def training():
     model, tokens = gpt2(n_embd=128, n_head=4, n_layer=2), torch.arange(128).view(4, 32)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0)
@@ -150,6 +175,15 @@ def time_a_mix_of_ops(seconds):
                 call()
                 times[name] += time.perf_counter() - start
     return times
+
+
+def start_threads(idle, waking):
+    def wake_often():
+        while True:
+            time.sleep(0.1)
+
+    for body in [threading.Event().wait] * idle + [wake_often] * waking:
+        threading.Thread(target=body, daemon=True).start()
 
 
 def keep_running():
