@@ -1,6 +1,8 @@
 """Finds the line of an instruction in a code object's table, in each of CPython's three formats."""
 
+import bisect
 import struct
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -30,26 +32,38 @@ class Location(NamedTuple):
         return bytes([ENTRY_START | self.kind << 3 | self.units - 1]) + self.details
 
 
-def line_at(minor: int, table: bytes, first_line: int, offset: int) -> int:
-    """`offset` is in bytes. An instruction that has no line gives 0."""
-    line, end = first_line, 0
+class LineTable:
+    def __init__(self, minor: int, table: bytes, first_line: int) -> None:
+        self._ends: list[int] = []
+        self._lines: list[int] = []
+        end = 0
+        for length, line in _ranges(minor, table, first_line):
+            self._ends.append(end := end + length)
+            self._lines.append(line)
+
+    def line_at(self, offset: int) -> int:
+        """`offset` is in bytes. An instruction that has no line gives 0."""
+        index = bisect.bisect(self._ends, offset)
+        return self._lines[index] if index < len(self._lines) else 0
+
+
+def _ranges(minor: int, table: bytes, line: int) -> Iterator[tuple[int, int]]:
+    """The length in bytes of each run of instructions, and its line."""
     if minor >= 11:
         for location in locations(table):
             line += location.line_change
-            if offset < (end := end + location.units * UNIT):
-                return 0 if location.kind == NO_LOCATION else line
-        return 0
+            yield location.units * UNIT, 0 if location.kind == NO_LOCATION else line
+        return
     for length, change in struct.iter_unpack("Bb", table[: len(table) & ~1]):
-        end += length
         if minor == 9:
-            if offset < end:
-                break
+            yield length, line
             line += change
+        elif change == _NO_LINE_IN_3_10:
+            yield length, 0
         else:
-            line += change * (change != _NO_LINE_IN_3_10)
-            if offset < end:
-                return 0 if change == _NO_LINE_IN_3_10 else line
-    return line
+            yield length, (line := line + change)
+    if minor == 9:
+        yield sys.maxsize, line
 
 
 def locations(table: bytes) -> Iterator[Location]:

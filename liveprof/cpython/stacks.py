@@ -4,14 +4,14 @@ A frame can be popped while it is read. So each frame's code is checked, and its
 lie in that code. A stack that fails raises UnreadableError, and can be read again at once.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from liveprof.cpython import lines
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, TAG_BITS, Interpreter, PythonThread
 
 MAX_DEPTH = 1024  # Only the innermost frames of a deeper stack are read.
-MAX_CODES = 1 << 15
+MAX_KEPT = 1 << 15  # Of code objects, and of frames.
 
 _PAGE = 4096
 _LOW_HALF = 0xFFFFFFFF
@@ -22,7 +22,10 @@ _HIDDEN_FILES = (INTERPRETERS_OWN_FILE, "__init__")
 _CHANGED = "a stack changed while it was read"
 
 
-class Frame(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Frame:
+    """A reader gives the same object for the same line again, so identity is enough as a key."""
+
     file: str
     line: int
     function: str
@@ -30,7 +33,8 @@ class Frame(NamedTuple):
     first_line: int
 
 
-class Glimpse(NamedTuple):
+@dataclass(slots=True)
+class Glimpse:
     """What changes fastest of a thread. It takes microseconds to read, and the rest can follow."""
 
     frame: int  # The address of the innermost one, or 0.
@@ -38,21 +42,15 @@ class Glimpse(NamedTuple):
     is_attached: bool  # Only known in a free-threaded build: whether it may run Python just now.
 
 
-class Stack(NamedTuple):
-    frames: list[Frame]  # Innermost first.
-    # The innermost frame's instruction and variables. They tell one long call from many in a loop.
-    fingerprint: bytes
-
-
+@dataclass(slots=True)
 class _Code:
-    __slots__ = ("checked_in", "frames", "identity", "is_module", "local_count")
-
-    def __init__(self, identity: tuple[int, ...], local_count: int, is_module: bool) -> None:
-        self.identity = identity
-        self.local_count = local_count
-        self.is_module = is_module
-        self.checked_in = 0
-        self.frames: dict[int, Frame | None] = {}  # By instruction. None is for a hidden frame.
+    identity: tuple[int, ...]
+    function: Frame  # At its first line.
+    line_table: lines.LineTable
+    local_count: int
+    is_module: bool
+    checked_in: int = 0
+    frames: dict[int, Frame | None] = field(default_factory=dict)  # By instruction; None if hidden.
 
 
 class StackReader:
@@ -65,15 +63,17 @@ class StackReader:
         self._frame_size = max(*fields, layout.frame_bytecode_index) + WORD
         self._instruction_mask = _LOW_HALF if layout.instruction_scale else -1
         self._codes: dict[int, _Code] = {}
+        self._frames: dict[tuple[str, str, int, int], Frame] = {}
         self._generation = 1
 
     def recheck_codes(self) -> None:
         """Call this a few times a second, since the address of a freed code object is reused."""
         self._generation += 1
-        if len(self._codes) > MAX_CODES:
+        if max(len(self._codes), len(self._frames)) > MAX_KEPT:
             self._codes.clear()
+            self._frames.clear()
 
-    def stack(self, thread: PythonThread) -> Stack:
+    def stack(self, thread: PythonThread) -> list[Frame]:
         return self.walk(self.glimpse(thread))
 
     def glimpse(self, thread: PythonThread) -> Glimpse:
@@ -92,12 +92,12 @@ class StackReader:
         is_attached = layout.is_free_threaded and state[layout.thread_attachment] == _ATTACHED
         return Glimpse(frame, page, is_attached)
 
-    def walk(self, glimpse: Glimpse) -> Stack:
+    def walk(self, glimpse: Glimpse) -> list[Frame]:
+        """Innermost first."""
         try:
-            frames = self._frames_from(glimpse) if glimpse.frame else []
+            return self._frames_from(glimpse) if glimpse.frame else []
         except OSError:
             raise UnreadableError(_CHANGED) from None
-        return Stack(frames, self._fingerprint(glimpse))
 
     def _frames_from(self, glimpse: Glimpse) -> list[Frame]:
         """This loop is most of the sampler's cost, so it calls nothing for a known frame."""
@@ -123,7 +123,7 @@ class StackReader:
                 instruction = words[first + instruction_at] & self._instruction_mask
                 if instruction not in code.frames:
                     copy = words[first + self._layout.frame_bytecode_index // WORD] & _LOW_HALF
-                    code.frames[instruction] = self._describe(code_address, instruction, copy)
+                    code.frames[instruction] = self._frame(code, code_address, instruction, copy)
                 if frame := code.frames[instruction]:
                     frames.append(frame)
             if not (address := words[first + previous_at]):
@@ -132,7 +132,8 @@ class StackReader:
             raise UnreadableError(_CHANGED)
         return frames
 
-    def _fingerprint(self, glimpse: Glimpse) -> bytes:
+    def fingerprint(self, glimpse: Glimpse) -> bytes:
+        """The innermost frame's instruction and variables: these tell one long call from many."""
         layout, start = self._layout, glimpse.frame % _PAGE
         frame = glimpse.page[start : start + layout.frame_locals]
         code_address = int.from_bytes(frame[layout.frame_code :][:WORD], "little") & ~TAG_BITS
@@ -155,29 +156,35 @@ class StackReader:
         )
         code = self._codes.get(address)
         if code is None or code.identity != identity:
-            is_module = self._python.heap().string(identity[1]) == "<module>"
             local_count = halves[layout.code_local_count // 4]
-            code = self._codes[address] = _Code(identity, local_count, is_module)
+            code = self._codes[address] = self._read_code(address, identity, local_count)
         code.checked_in = self._generation
         return code
 
-    def _describe(self, code: int, instruction: int, copy: int) -> Frame | None:
+    def _read_code(self, address: int, identity: tuple[int, ...], local_count: int) -> _Code:
         heap, layout = self._python.heap(), self._layout
 
         def text(offset: int) -> str:
-            if (string := heap.string(heap.number(code + offset))) is None:
+            if (string := heap.string(heap.number(address + offset))) is None:
                 raise UnreadableError(_CHANGED)
             return string
 
-        if (file := text(layout.code_file)) in _HIDDEN_FILES:
+        first_line = heap.number(address + layout.code_first_line, 4)
+        table = heap.byte_string(heap.number(address + layout.code_lines))
+        name, shown_line = text(layout.code_name), max(first_line, 0)
+        qualified_name = text(layout.code_qualified_name or layout.code_name)
+        function = Frame(text(layout.code_file), shown_line, name, qualified_name, shown_line)
+        line_table = lines.LineTable(layout.minor, table, first_line)
+        return _Code(identity, function, line_table, local_count, name == "<module>")
+
+    def _frame(self, code: _Code, address: int, instruction: int, copy: int) -> Frame | None:
+        if (function := code.function).file in _HIDDEN_FILES:
             return None
-        table = heap.byte_string(heap.number(code + layout.code_lines))
-        first_line = heap.number(code + layout.code_first_line, 4)
-        offset = self._offset_in_bytecode(heap, code, instruction, copy)
-        line = lines.line_at(layout.minor, table, first_line, offset)
-        names = text(layout.code_name), text(layout.code_qualified_name or layout.code_name)
+        offset = self._offset_in_bytecode(self._python.heap(), address, instruction, copy)
         # Some instructions, such as the jump at the end of a loop, have no line.
-        return Frame(file, max(line or first_line, 0), *names, max(first_line, 0))
+        line = max(code.line_table.line_at(offset) or function.line, 0)
+        key = (function.file, function.qualified_name, function.first_line, line)
+        return self._frames.setdefault(key, replace(function, line=line))
 
     def _offset_in_bytecode(self, heap: Heap, code: int, instruction: int, copy: int) -> int:
         """A frame that has not begun to run stands one instruction before its code."""

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import re
-import time
 from collections import Counter
 
 from liveprof.analysis.model.places import is_users_file
@@ -78,7 +77,7 @@ class ProcessSampler:
         return is_collecting
 
     def take_round(self, now: int) -> None:
-        began, start = time.thread_time_ns(), max(self._time, now - LONGEST_ROUND)
+        start = max(self._time, now - LONGEST_ROUND)
         self._time = now
         self._threads.refresh(now)
         if now >= self._next_recheck and self._target.reader:
@@ -99,7 +98,6 @@ class ProcessSampler:
         counts = self._counts
         counts["duration"] += now - start
         counts["rounds"] += 1
-        counts["cost"] += time.thread_time_ns() - began
 
     def _sample_threads(self, now: int) -> list[tuple[int, Sample]]:
         samples = []
@@ -119,11 +117,12 @@ class ProcessSampler:
         self._counts["samples"] += len(samples)
         return samples
 
-    def take_events(self) -> list[Event]:
+    def take_events(self, cost: int = 0) -> list[Event]:
         """All that has been seen since the last call. This works even if the process has gone."""
         counts, table, now = self._counts, self._target.table, self._time
         if not counts["rounds"]:
             return []
+        counts["cost"] = cost
         counts["shortened"], table.shortened = table.shortened, 0
         threads = [each for each in self._threads.by_inner_tid.values() if not each.is_ours]
         events: list[Event] = [

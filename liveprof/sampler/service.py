@@ -54,25 +54,25 @@ class Service:
             if now >= self._next_round:
                 self._take_round()
                 # Uneven intervals keep the samples from falling in step with the program's loop.
-                self._next_round = now + round(self._pace.interval * random.uniform(0.5, 1.5))
+                self._next_round = now + int(self._pace.interval * (0.5 + random.random()))
             else:
                 self._poll_collections(now)
             if now >= self._next_tick:
                 # A forked child of the viewer may keep the socket open after the viewer's death.
                 if not self._viewer.is_alive():
                     return
-                self._send_ticks(list(self._samplers))
-                self._pace.adjust(len(self._active))
+                cost = self._pace.adjust(len(self._active))
+                self._send_ticks(list(self._samplers), cost // max(len(self._active), 1))
                 self._next_tick = now + TICK_INTERVAL
 
     def _wait_and_receive(self) -> bool:
         """Returns false once the viewer has hung up."""
-        times = [self._next_tick, self._next_round if self._active else None]
-        times += [each.next_gc_poll for each in self._active.values()]
-        wait = min(each for each in times if each is not None) - _now()
-        channels = [self._channel]
+        due = min(self._next_tick, self._next_round) if self._active else self._next_tick
+        for sampler in self._active.values():
+            due = min(due, sampler.next_gc_poll or due)
+        channels = [self._channel.fileno()]
         readable, writable, _ = select.select(
-            channels, channels if self._unsent else [], [], max(wait, 0) / SECOND
+            channels, channels if self._unsent else [], [], max(due - _now(), 0) / SECOND
         )
         try:
             if writable:
@@ -140,9 +140,9 @@ class Service:
             except OSError:
                 del self._active[source]
 
-    def _send_ticks(self, sources: list[int]) -> None:
+    def _send_ticks(self, sources: list[int], cost_of_each: int = 0) -> None:
         for source in sources:
-            if events := self._samplers[source].take_events():
+            if events := self._samplers[source].take_events(cost_of_each):
                 self._unsent += codec.frame(codec.as_message(Batch.of(source, _now(), events)))
 
 

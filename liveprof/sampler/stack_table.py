@@ -1,6 +1,7 @@
 """Gives each stack an id, and keeps the definitions that have yet to be sent."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 from liveprof.analysis.model.activities import Activity, purpose_of
 from liveprof.analysis.model.places import is_users_file
@@ -51,7 +52,7 @@ class StackTable:
     def _frame_id(self, frame: Frame) -> int:
         if frame not in self._frames:
             self._frames[frame] = self._first_id + len(self._frames)
-            self._definitions.append(StackFrame(self._frames[frame], *frame))
+            self._definitions.append(StackFrame(self._frames[frame], *astuple(frame)))
         return self._frames[frame]
 
 

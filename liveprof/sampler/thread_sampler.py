@@ -8,7 +8,7 @@ from liveprof.attach.connect.counter_file import CounterFile, ThreadStatus
 from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import PythonThread
 from liveprof.cpython.locks import Locks
-from liveprof.cpython.stacks import Frame, Stack, StackReader
+from liveprof.cpython.stacks import Frame, Glimpse, StackReader
 from liveprof.protocol import stacks as states
 from liveprof.protocol.clock import SECOND
 from liveprof.sampler.kernel_view import RUNNING, KernelView
@@ -19,7 +19,6 @@ ATTEMPTS = 4
 IDLE_WAKE_INTERVAL = 3 * SECOND
 
 _BLURRED = 0  # This follows ops that had ended by the time that the frames were read.
-_NO_STACK = Stack([], b"")
 _NO_STATUS = ThreadStatus(0, 0, (), 0)
 _OWN_THREADS_FILE = "/liveprof/faults.py"  # Under the Python API, our threads run in the target.
 _OUTERMOST = 5  # That many frames reach from a thread's start to its own function.
@@ -42,9 +41,12 @@ class Sample(NamedTuple):
     holds_gil: bool
 
 
-class _Reading(NamedTuple):
-    stack: Stack
+@dataclass(slots=True)
+class _Reading:
+    frames: list[Frame]
+    glimpse: Glimpse | None
     status: ThreadStatus
+    is_blurred: bool
     holds_gil: bool
 
 
@@ -60,6 +62,7 @@ class ThreadSampler:
         self.is_ours = False
         self.progressed_at = now
         self._position: object = None
+        self._fingerprint = b""
         self._root: tuple[str, str] | None = None
         self._is_blocked = False
         self._woke_at = self._sampled_at = 0
@@ -96,7 +99,7 @@ class ThreadSampler:
             except UnreadableError:
                 continue
             # A generator that has just yielded has no caller, so its stack looks whole but is not.
-            frames = reading.stack.frames
+            frames = reading.frames
             root = (frames[-1].file, frames[-1].function) if frames else None
             if root == self._root:
                 return reading
@@ -111,17 +114,16 @@ class ThreadSampler:
         reader, locks, file = self._target.reader, self._target.locks, self._target.counter_file
         slot, python = self.slot, self.python
         status = file.status(slot) if file and slot else _NO_STATUS
-        if status is None:
-            status = _NO_STATUS._replace(ops=(_BLURRED,))
-        elif status.inner_tid != self._inner_tid:
+        is_blurred = status is None
+        if status is None or status.inner_tid != self._inner_tid:
             status = _NO_STATUS
         if not (python and reader and locks):
-            return _Reading(_NO_STACK, status, False)
+            return _Reading([], None, status, is_blurred, False)
         holder, glimpse = locks.gil_holder(), reader.glimpse(python)
         holds_gil = glimpse.is_attached or holder == python.state
-        if file and slot and status.inner_tid and file.sequence(slot) != status.sequence:
-            status = status._replace(ops=(*status.ops, _BLURRED))
-        return _Reading(reader.walk(glimpse), status, holds_gil)
+        if file and slot and status.inner_tid:
+            is_blurred = file.sequence(slot) != status.sequence
+        return _Reading(reader.walk(glimpse), glimpse, status, is_blurred, holds_gil)
 
     def _seems_to_await_gil(self, previous_round: int) -> bool:
         """For when the futex is hidden from us. Such a thread wakes every 5 ms to ask again."""
@@ -131,10 +133,11 @@ class ThreadSampler:
         return self._woke_at == previous_round and locks.gil_holder() not in (0, python.state)
 
     def _sample_of(self, reading: _Reading, state: str) -> Sample:
-        self.frames, status = reading.stack.frames, reading.status
-        stack = self._target.table.id_of(status.span, self.frames, status.ops)
+        self.frames, status = reading.frames, reading.status
+        ops = (*status.ops, _BLURRED) if reading.is_blurred else status.ops
+        stack = self._target.table.id_of(status.span, self.frames, ops)
         # A waiter that has woken to ask for the GIL again is not running native code.
-        if state == states.NATIVE and self.last[:2] == (stack, states.GIL_WAIT) and not status.ops:
+        if state == states.NATIVE and self.last[:2] == (stack, states.GIL_WAIT) and not ops:
             state = states.GIL_WAIT
         return Sample(stack, state, reading.holds_gil)
 
@@ -146,12 +149,13 @@ class ThreadSampler:
 
     def _note_progress(self, now: int, reading: _Reading | None) -> None:
         is_waiting = self._is_blocked and self.last.state != states.GIL_WAIT
-        position = reading and (
-            self.last[:2],
-            reading.status.sequence,
-            None if is_waiting else reading.stack.fingerprint,
-        )
+        position = reading and (self.last.stack, self.last.state, reading.status.sequence)
         wakes_often = is_waiting and now - self._woke_at < IDLE_WAKE_INTERVAL
+        fingerprint = b""
         if position is None or position != self._position or wakes_often:
             self.progressed_at = now
-        self._position, self._woke_at = position, now
+        elif reading and reading.glimpse and self._target.reader and not is_waiting:
+            fingerprint = self._target.reader.fingerprint(reading.glimpse)
+            if fingerprint != self._fingerprint:
+                self.progressed_at = now
+        self._position, self._fingerprint, self._woke_at = position, fingerprint, now

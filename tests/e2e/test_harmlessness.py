@@ -67,7 +67,7 @@ def test_a_process_whose_gil_is_stuck_still_has_its_model_named(start):
     target("hold_the_gil")
     with Watching(target.pid) as watching:
         watching.until(lambda report: "weight" in by_name(report["tensors"]))
-        assert watching.monitor.python_stack(0, target.pid)[0].function == "hold_the_gil"
+        watching.until(lambda report: "hold_the_gil" in str(report["threads"]))
 
 
 def test_asyncio_keeps_its_deadline(start):

@@ -175,7 +175,7 @@ class _Injection:
             return False
         with contextlib.suppress(UnreadableError):
             for thread in (each for each in python.threads() if each.inner_tid == inner_tid):
-                for frame in StackReader(python).stack(thread).frames[:1]:
+                for frame in StackReader(python).stack(thread)[:1]:
                     place = (os.path.basename(frame.file), frame.function)
                     return place == ("selectors.py", "select")
         return False

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import types
+from dataclasses import astuple
 
 import pytest
 from hypothesis import given
@@ -65,12 +66,12 @@ def test_objects_threads_and_stacks(start, python):
     assert interpreter.thread_ids() == {target.pid, tid}
     until(lambda: target("stack_of_waiter")[0][2] == "generate")
     reader, threads = StackReader(interpreter), {t.inner_tid: t for t in interpreter.threads()}
-    frames = reader.stack(threads[tid]).frames
-    assert [list(frame[:3]) for frame in frames] == target("stack_of_waiter")
+    frames = reader.stack(threads[tid])
+    assert [[each.file, each.line, each.function] for each in frames] == target("stack_of_waiter")
 
     def innermost():
         with contextlib.suppress(UnreadableError, IndexError):
-            return reader.stack(threads[target.pid]).frames[0][1:3]
+            return astuple(reader.stack(threads[target.pid])[0])[1:3]
 
     target("hold_the_gil")
     until(lambda: innermost() == (line_of("objects", "with the GIL"), "hold_the_gil"))
@@ -105,7 +106,7 @@ def test_each_instruction_has_the_line_that_python_gives_it(module):
     for code in functions_of(module):
         table, first = code.co_linetable, code.co_firstlineno
         for start, _, line in code.co_lines():
-            assert lines.line_at(sys.version_info[1], table, first, start) == (line or 0)
+            assert lines.LineTable(sys.version_info[1], table, first).line_at(start) == (line or 0)
 
 
 def rewritten(code):

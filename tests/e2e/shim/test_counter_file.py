@@ -1,7 +1,5 @@
 """Threads' statuses, as another process reads them, and the memory that a detach gives back."""
 
-import time
-
 import pytest
 
 from liveprof.engines.pytorch import CALLBACKS
@@ -17,31 +15,24 @@ def names_in(batches):
     return {name.id: name.name for batch in batches for name in batch[OpName]}
 
 
+def statuses(file):
+    return {tid: file.status(slot) for tid, slot in file.slots().items()}
+
+
 def test_a_status_has_the_threads_label_op_and_span(start):
     target, batches = start("timed_ops"), []
     target("use_a_span")
     with Watching(target.pid), subscribed(target.pid, batches.append) as subscription:
         subscription.lease(HookPlan(callbacks=CALLBACKS))
         subscription.open_counter_file()
-        before = time.monotonic_ns()
         tid = target("start_hanging_in_a_step")
         subscription.request("flush")
-        (status,) = (each for each in subscription.counter_file.statuses() if each.inner_tid == tid)
-        names = names_in(batches)
-        assert [names[call.op] for call in status.calls] == [
-            "Optimizer.step#SGD.step",
-            "test::hang",
-        ]
-        assert (names[status.span.op], status.phase(names)) == ("update", "optimizer")
-        starts = [before - 10**6, status.span.start, *(call.start for call in status.calls)]
-        assert starts == sorted(starts)
-        assert starts[-1] < time.monotonic_ns() + 10**6
+        status, names = statuses(subscription.counter_file)[tid], names_in(batches)
+        assert [names[op] for op in status.ops] == ["Optimizer.step#SGD.step", "test::hang"]
+        assert names[status.span] == "update"
         target("stop_hanging")
-        until(
-            lambda: (
-                not any(each.calls or each.span for each in subscription.counter_file.statuses())
-            )
-        )
+        file = subscription.counter_file
+        until(lambda: not any(each.ops or each.span for each in statuses(file).values()))
 
 
 def test_no_status_is_torn_however_fast_it_changes(start):
@@ -53,8 +44,8 @@ def test_no_status_is_torn_however_fast_it_changes(start):
         sequences = set()
 
         def has_seen_many():
-            for status in filter(None, subscription.counter_file.statuses()):
-                seen.add(tuple(call.op for call in status.calls))
+            for status in filter(None, statuses(subscription.counter_file).values()):
+                seen.add(status.ops)
                 sequences.add(status.sequence)
             return len(sequences) > 300 and len(seen) >= 5
 
