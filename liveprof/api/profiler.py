@@ -63,6 +63,7 @@ def start(
     collect: bool = True,
     steps: range | None = None,
     kernels: bool = False,
+    stack_rate: float = 50,
 ) -> Profile:
     """Starts the profiler, and returns once its hooks are live. Raises if it is running already.
 
@@ -70,14 +71,19 @@ def start(
     collect: whether to collect from now on. Either way, `liveprof attach` then needs no ptrace.
     steps: collect only in these steps. The one that begins now is step 0.
     kernels: time each kernel on the GPU too.
+    stack_rate: the most samples of Python's stacks a second. At 0, no sampler is started.
     """
     global _running
     if steps is not None and not isinstance(steps, range):
         raise TypeError("steps must be a range, such as range(10, 20)")
+    if not (stack_rate == 0 or 1 <= stack_rate <= 500):
+        raise ValueError("stack_rate must be 0, or from 1 to 500")
     with _lock:
         if _running:
             raise LiveprofError("liveprof is already running. Call liveprof.stop() first.")
-        own_process = _load()(output, force=force, exact=exact, kernels=kernels)
+        own_process = _load()(
+            output, force=force, exact=exact, kernels=kernels, stack_rate=stack_rate
+        )
         try:
             _running = Profile(own_process, steps, collect)
             _stop_at_exit()
@@ -149,12 +155,19 @@ def profile(
     collect: bool = True,
     steps: range | None = None,
     kernels: bool = False,
+    stack_rate: float = 50,
 ) -> Iterator[Profile]:
     """Runs the profiler for a `with` block. The options are those of `start`."""
     earlier, started = _running, None
     try:
         started = start(
-            output=output, force=force, exact=exact, collect=collect, steps=steps, kernels=kernels
+            output=output,
+            force=force,
+            exact=exact,
+            collect=collect,
+            steps=steps,
+            kernels=kernels,
+            stack_rate=stack_rate,
         )
         yield started
         if _running is started:

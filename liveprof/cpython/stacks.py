@@ -48,7 +48,8 @@ class _Code:
     function: Frame  # At its first line.
     line_table: lines.LineTable
     local_count: int
-    is_module: bool
+    # A notebook frees each cell's code just before it makes that of the next, and so may `exec`.
+    may_be_brief: bool
     checked_in: int = 0
     frames: dict[int, Frame | None] = field(default_factory=dict)  # By instruction; None if hidden.
 
@@ -117,8 +118,7 @@ class StackReader:
             first = offset // WORD
             if (code_address := words[first + code_at] & ~TAG_BITS) != none:
                 code = codes.get(code_address)
-                # A notebook frees each cell's code just before it makes that of the next.
-                if code is None or code.checked_in != generation or code.is_module:
+                if code is None or code.checked_in != generation or code.may_be_brief:
                     code = self._checked_code(code_address)
                 instruction = words[first + instruction_at] & self._instruction_mask
                 if instruction not in code.frames:
@@ -155,7 +155,7 @@ class StackReader:
             halves[layout.code_first_line // 4],
         )
         code = self._codes.get(address)
-        if code is None or code.identity != identity:
+        if code is None or code.identity != identity or self._has_other_names(code):
             local_count = halves[layout.code_local_count // 4]
             code = self._codes[address] = self._read_code(address, identity, local_count)
         code.checked_in = self._generation
@@ -175,7 +175,15 @@ class StackReader:
         qualified_name = text(layout.code_qualified_name or layout.code_name)
         function = Frame(text(layout.code_file), shown_line, name, qualified_name, shown_line)
         line_table = lines.LineTable(layout.minor, table, first_line)
-        return _Code(identity, function, line_table, local_count, name == "<module>")
+        may_be_brief = name == "<module>" or _is_generated(function.file)
+        return _Code(identity, function, line_table, local_count, may_be_brief)
+
+    def _has_other_names(self, code: _Code) -> bool:
+        """The names of generated code are freed with it, so even their addresses come again."""
+        if not _is_generated(code.function.file):
+            return False
+        names = map(self._python.heap().string, code.identity[:2])
+        return (*names,) != (code.function.file, code.function.function)
 
     def _frame(self, code: _Code, address: int, instruction: int, copy: int) -> Frame | None:
         if (function := code.function).file in _HIDDEN_FILES:
@@ -197,3 +205,7 @@ class StackReader:
         if not -lines.UNIT <= instruction - start <= heap.field(code, 0) * lines.UNIT:
             raise UnreadableError(_CHANGED)
         return max(instruction - start, 0)
+
+
+def _is_generated(file: str) -> bool:
+    return not (file.endswith(".py") or file.startswith("<frozen ") or file in _HIDDEN_FILES)

@@ -31,11 +31,18 @@ class OwnProcess:
     """
 
     def __init__(
-        self, output: str | os.PathLike[str] | None, *, force: bool, exact: bool, kernels: bool
+        self,
+        output: str | os.PathLike[str] | None,
+        *,
+        force: bool,
+        exact: bool,
+        kernels: bool,
+        stack_rate: float,
     ) -> None:
         self._destination = None if output is None else Destination(Path(output), force)
         options = Options(
             exact,
+            stack_rate=stack_rate,
             kernels=kernels,
             how_to_time_kernels="add kernels=True",
             is_in_target=True,

@@ -14,6 +14,7 @@ from liveprof.cpython.stacks import StackReader
 from liveprof.engines.flight_recorder import FlightRecorderReader
 from liveprof.protocol import stacks as s
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.collectives import PendingCollective
 from liveprof.protocol.schema import Event
 from liveprof.sampler import source_text
 from liveprof.sampler.gc_timer import GcTimer
@@ -174,4 +175,10 @@ class ProcessSampler:
             elif count and now >= self._next_reread:
                 self._collectives = self._flight_recorder.events()
                 self._next_reread = now + REREAD_INTERVAL
-        return self._collectives
+        since_reading = now - (self._next_reread - REREAD_INTERVAL)
+        return [
+            each._replace(age=(each.age or 0) + since_reading)
+            if isinstance(each, PendingCollective)
+            else each
+            for each in self._collectives
+        ]

@@ -23,6 +23,7 @@ _SERIALIZING = re.compile(
 _CHECKPOINTING = re.compile(
     r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE
 )
+_WHOLE_CHECKPOINT = re.compile(r"_*(save|load)_(checkpoint|ckpt|pretrained)")
 _WORK = (Activity.OPS, Activity.PYTHON, Activity.NATIVE, Activity.GC, Activity.COMPILE, Activity.IO)
 
 
@@ -83,5 +84,9 @@ def _cause(position: ThreadPosition, process: ProcessSnapshot, snapshot: Snapsho
 
 
 def is_checkpointing(stack: Stack) -> bool:
+    """An outer function needs a clearer name, since `train_with_checkpoints` does much else."""
     is_named_so = stack.place and _CHECKPOINTING.search(stack.place.function)
-    return bool(is_named_so) or any(_SERIALIZING.search(each.file) for each in stack.frames)
+    return bool(is_named_so) or any(
+        _SERIALIZING.search(each.file) or _WHOLE_CHECKPOINT.fullmatch(each.function)
+        for each in stack.frames
+    )

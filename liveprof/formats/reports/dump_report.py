@@ -91,7 +91,8 @@ def _groups(snapshot: Snapshot) -> list[list[_Thread]]:
     def order(group: list[_Thread]) -> tuple[bool, bool, bool, int]:
         has_main = any(each.row.tid == each.process.origin.pid for each in group)
         is_idle = all(each.position and each.position.activity is Activity.IDLE for each in group)
-        return not any(map(_is_a_ranks_main, group)), not has_main, is_idle, len(group)
+        has_rank = any(map(_is_a_ranks_main, group))
+        return not has_rank, not has_main, is_idle and not has_rank, len(group)
 
     return sorted(groups.values(), key=order)
 

@@ -99,7 +99,7 @@ def test_a_signal_to_the_whole_group_reaches_the_program_once(output):
         command, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as run:
         run.stdout.readline()
-        until(lambda: len(psutil.Process(run.pid).children()) == 2)
+        until(lambda: len(psutil.Process(run.pid).children()) == 3)  # With the sampler.
         os.killpg(run.pid, signal.SIGTERM)
         assert run.stdout.readline() == "SIGTERM\n"
         run.send_signal(signal.SIGUSR1)
@@ -183,7 +183,7 @@ def test_a_program_does_not_wait_for_a_stopped_viewer_and_the_gap_is_recorded(ou
 def test_with_the_screen_output_is_in_a_tab_and_comes_back_at_the_end():
     with Terminal(*LIVEPROF, "run", "--", *PROGRAM, 5) as terminal:
         terminal.shows("aten::neg", "has exited")
-        terminal.press("8")
+        terminal.press("9")
         terminal.shows("last words")
         terminal.press("q")
         assert terminal.exit_status() == 5
@@ -195,8 +195,8 @@ def talker(tmp_path):
     with Terminal(
         *LIVEPROF, "run", "--", *PROGRAM, "talk", env={"TMPDIR": str(tmp_path)}
     ) as terminal:
-        terminal.shows("8 Output")
-        terminal.press("8")
+        terminal.shows("9 Output")
+        terminal.press("9")
         program = ProcessHandle.find(
             int(re.search(r"\[b\]pid (\d+)\[/b\]", terminal.shows("[/b]"))[1])
         )
@@ -268,8 +268,8 @@ def test_endless_output_is_capped_and_a_full_folder_does_not_kill(tmp_path, bloc
     script = "for _ in range(40_000): print('x' * 999)\nprint('the last line')"
     shell = f'ulimit -f {blocks}; exec "$@"'
     with on_screen(script, shell=shell, env={"TMPDIR": str(tmp_path)}) as terminal:
-        terminal.shows("8 Output")
-        terminal.press("8")
+        terminal.shows("9 Output")
+        terminal.press("9")
         terminal.shows("the last line", "has exited")
         (log,) = tmp_path.glob("liveprof-*.log")
         assert log.stat().st_size <= 32 << 20
@@ -281,8 +281,8 @@ def test_with_the_screen_a_signal_reaches_the_program_and_its_status_is_ours():
         "import signal, sys; signal.signal(15, lambda *_: sys.exit(3)); print('up'); signal.pause()"
     )
     with on_screen(script) as terminal:
-        terminal.shows("8 Output")
-        terminal.press("8")
+        terminal.shows("9 Output")
+        terminal.press("9")
         terminal.shows("│up")
         terminal.child.kill(signal.SIGTERM)
         assert terminal.exit_status() == 3

@@ -86,7 +86,7 @@ def test_frees_of_earlier_tensors_are_counted_apart(target):
 
 def test_shapes_dtypes_and_lines(target):
     kinds = [([], "bool"), ([70_000, 3], "bfloat16"), ([2, 1, 3, 1, 2, 1, 5], "complex64")]
-    file_names = ["<string>", "/tmp/modèle.py", "/tmp/模型.py", "/tmp/🤗.py"]
+    file_names = ["<stdin>", "/tmp/modèle.py", "/tmp/模型.py", "/tmp/🤗.py"]
     with Recording(target.pid) as recording:
         for shape, dtype in kinds:
             target("keep", shape, dtype)

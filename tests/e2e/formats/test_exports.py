@@ -5,7 +5,9 @@ from tests.support.files import (
     SHARED,
     exported,
     needs_shared,
+    saved,
 )
+from tests.support.made_up import stack_scene
 from tests.support.system import trace_processor
 from tests.support.system.trace_processor import ERRORS, needs_node
 from tests.unit.formats.test_exports import recording as recording
@@ -38,3 +40,15 @@ def test_perfetto_loads_an_imported_gpu_trace(tmp_path):
     trace = exported(SHARED / "kineto" / "nccl_rank0.json.gz", "perfetto", tmp_path)
     errors, ops = trace_processor.query(trace, ERRORS, OPS)
     assert (errors, sum(count for _, count in ops)) == ([], 2329 + 1154)
+
+
+@needs_node
+def test_perfetto_nests_the_sampled_stacks(tmp_path):
+    trace = exported(saved(tmp_path / "run.mcap", stack_scene.batches()), "perfetto", tmp_path)
+    errors, callers = trace_processor.query(
+        trace,
+        ERRORS,
+        "select parent.name, sum(slice.dur) from slice join slice parent on "
+        "slice.parent_id = parent.id where slice.name = 'tokenize' group by 1 order by 1",
+    )
+    assert (errors, callers) == ([], [("handle", 4 * 10**9), ("load", 2 * 10**9)])

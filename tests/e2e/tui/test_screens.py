@@ -39,7 +39,7 @@ def test_spans_and_output_tabs(snap_compare):
         has_begun_to_wait_for_input=lambda: False,
     )
     app = LiveprofApp(SceneFeed([*scene.opening(), *scene.span_ticks()]), program=program)
-    assert snap_compare(app, press=["8", "9", "q"], terminal_size=SMALL)
+    assert snap_compare(app, press=["9", "right", "q"], terminal_size=SMALL)
 
 
 def replay(*notes):

@@ -51,6 +51,7 @@ def test_any_content_gives_events_or_a_protocol_error(seed, bits):
     pattern = struct.pack(f"{len(words)}Q", *words)
     head = struct.pack("QQII", LAST_TICK, 0, 3, 1)
     with counter_file(head + pattern * (SIZE // len(pattern) - 1)) as file:
-        assert len(file.statuses()) <= 3
+        assert len([file.status(slot) for slot in file.slots().values()]) <= 3
+        file.ended_spans()
         with contextlib.suppress(codec.ProtocolError):
             assert [batch[Tick][0].duration for batch in salvaged(file)] == [5]

@@ -32,8 +32,8 @@ def test_a_tab_needs_only_to_be_listed(monkeypatch):
 
     monkeypatch.setattr(tab_set, "PROCESS_TABS", (*registry.PROCESS_TABS, PidsTab))
     monkeypatch.setattr(tab_set, "ALL_TABS", (*registry.ALL_TABS, PidsTab))
-    shown, greeted = drive(SceneFeed(scene.batches(3)), "8", "m")
-    assert "8 Pids" in shown
+    shown, greeted = drive(SceneFeed(scene.batches(3)), "9", "m")
+    assert "9 Pids" in shown
     assert "watching 4182" in shown
     assert "m greet" in footer_of(shown)
     assert footer_of(greeted).strip() == "Hello."
@@ -60,7 +60,7 @@ def test_a_running_program_gets_input_and_is_stopped_only_when_asked():
         stop=lambda: calls.append("stop"),
         input_prompt=lambda: Prompt("input:", "", on_accept=calls.append),
     )
-    steps = ("8 enter q", "enter", "q x", "s", "escape")
+    steps = ("9 enter q", "enter", "q x", "s", "escape")
     screens = drive(SceneFeed(scene.batches(3)), *steps, program=program)
     typing, _, asking, stopping, back = map(footer_of, screens)
     assert typing.strip() == "input: q"

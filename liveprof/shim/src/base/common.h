@@ -14,6 +14,7 @@
 // For the definition of a function on their path. The linker inlines it into other files too.
 #define INLINED inline __attribute__((always_inline))
 #define NOT_INLINED __attribute__((noinline))
+#define PACKED __attribute__((packed))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))

@@ -20,7 +20,7 @@
 #define STATE_ASCII 0x40
 
 // Each name is one of these. It ends with the function, and need not be aligned.
-struct __attribute__((packed)) line {
+struct PACKED line {
     uint32_t number;
     uint16_t beneath;  // For a line of the user's, the id of the library's line that it has called.
     char text[MAX_FILE + MAX_FUNCTION];  // The file, a NUL, and the function.
@@ -116,7 +116,8 @@ static uint16_t pair_of(struct thread *thread, uint16_t users, uint16_t beneath)
     uint64_t fingerprint = fib_hash((uint64_t)users << 16 | beneath);
     struct cached_line *cached = cache_entry(thread, fingerprint);
     if (UNLIKELY(cached->fingerprint != fingerprint))
-        *cached = (struct cached_line){.fingerprint = fingerprint, .line = intern_pair(users, beneath)};
+        *cached =
+            (struct cached_line){.fingerprint = fingerprint, .line = intern_pair(users, beneath)};
     return cached->line;
 }
 

@@ -53,7 +53,8 @@ static void close_nearest(struct thread *thread, uint16_t id, uint64_t start) {
     if (least != NEVER) forget_open(thread, nearest);
 }
 
-static void list_ended(const struct thread *thread, uint16_t id, uint64_t start, uint64_t duration) {
+static void list_ended(const struct thread *thread, uint16_t id, uint64_t start,
+                       uint64_t duration) {
     uint64_t index = FETCH_ADD(counter_file->ended_span_count, 1);
     struct ended_span *ended = &counter_file->ended_spans[index % ENDED_SPANS];
     STORE(ended->entry, status_entry(id, start));
