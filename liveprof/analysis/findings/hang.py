@@ -6,13 +6,15 @@ from liveprof.analysis.findings import hang_of_ranks
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.stacks.stalls import Cause, Stall, stalls_in
+from liveprof.analysis.stacks.stalls import Cause, Stall, children_of, stalls_in
+from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 
 KIND = hang_of_ranks.KIND
 PERIODS = (Period.RECENT,)
 
 THREADS_NAMED = 3
+_FETCHING = "/torch/utils/data/_utils/fetch.py"
 
 _WHAT = {
     Cause.HOLDS_GIL: "has been stuck, holding the GIL, for {time} in one call at {place}",
@@ -43,10 +45,22 @@ def find(case: Case) -> Iterator[Finding]:
     if stalls := stalls_in(case.process, case.snapshot):
         cause, position = stalls[0]
         advice = _ADVICE[cause].format(pid=case.process.origin.pid)
-        finding = case.finding(KIND, "", _evidence(case, stalls), advice)
+        evidence, place = _evidence(case, stalls), position.stack.place
+        if cause is Cause.DATA and (stuck := _stuck_loader(case)):
+            label, place = stuck
+            evidence += f" {label.capitalize()} is stuck at {formatting.place(place)}."
         rank = case.process.definition.rank
         blamed = (rank,) if ranks and rank is not None else ()
-        yield finding._replace(place=position.stack.place, ranks=blamed)
+        yield case.finding(KIND, "", evidence, advice)._replace(place=place, ranks=blamed)
+
+
+def _stuck_loader(case: Case) -> tuple[str, SourceLine | None] | None:
+    """One that is fetching a batch. The others wait for their next task."""
+    for loader in children_of(case.process, case.snapshot):
+        position = loader.position_of(loader.origin.pid)
+        if position and position.stack.passes_through(_FETCHING):
+            return case.snapshot.labels[loader.origin.source], position.stack.place
+    return None
 
 
 def _evidence(case: Case, stalls: list[Stall]) -> str:

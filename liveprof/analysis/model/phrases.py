@@ -98,11 +98,12 @@ def caveats(process: ProcessSnapshot) -> list[str]:
     return said
 
 
-def stack_sampling(metrics: Metrics) -> str:
+def stack_sampling(*processes: Metrics) -> str:
     rounds, samples, dropped = (
-        metrics.counters.sum(SampleRounds, field) for field in ("rounds", "samples", "dropped")
+        sum(each.counters.sum(SampleRounds, field) for each in processes)
+        for field in ("rounds", "samples", "dropped")
     )
-    rate = rounds * SECOND / (metrics.sampled or 1)
+    rate = rounds * SECOND / (sum(each.sampled for each in processes) or 1)
     return f"{formatting.counted(samples, 'sample')} at {rate:.0f} Hz, {dropped:,} dropped"
 
 

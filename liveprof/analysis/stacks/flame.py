@@ -155,6 +155,10 @@ def paths_of(snapshot: Snapshot, period: Period, options: FlameOptions) -> Itera
 def steps_of(stack: Stack, activity: Activity, detail: Detail = Detail.ALL) -> list[Step]:
     """Outermost first: the span, the frames, the ops, and what it waits for."""
     frames = [_step_of(each) for each in stack.frames]
+    if detail is not Detail.ALL:
+        # A forked worker still has its parent's frames, and would look like a call from them.
+        starts = [index for index, each in enumerate(frames) if _starts_worker(each.block)]
+        frames = frames[max(starts, default=0) :]
     if detail is Detail.USUAL:
         frames = [each for each in frames[:-1] if not _is_plumbing(each.block)] + frames[-1:]
     elif detail is Detail.OWN:
@@ -186,6 +190,10 @@ def _step_of(frame: StackFrame) -> Step:
 def _is_plumbing(block: Block) -> bool:
     function = block.name.rpartition(".")[2]
     return block.kind is Kind.LIBRARY and bool(_PLUMBING.search(f"{block.file}:{function}"))
+
+
+def _starts_worker(block: Block) -> bool:
+    return block.name.endswith("_bootstrap") and block.file.endswith("/multiprocessing/process.py")
 
 
 def _up_from(path: Path, callee: Block) -> Path | None:

@@ -58,6 +58,12 @@ def is_working(process: ProcessSnapshot) -> bool:
     return (metrics.cpu or 0) >= LEAST_WORK or work > LEAST_WORK * metrics.sampled
 
 
+def children_of(process: ProcessSnapshot, snapshot: Snapshot) -> list[ProcessSnapshot]:
+    own = (process.definition.host, process.origin.pid)
+    living = (each for each in snapshot.processes if not each.ending)
+    return [each for each in living if (each.definition.host, each.definition.parent) == own]
+
+
 def _is_asleep_for_long(position: ThreadPosition) -> bool:
     return position.stalled >= LEAST_STALL and position.state in (states.LOCK_WAIT, states.ASLEEP)
 
@@ -72,9 +78,7 @@ def _cause(position: ThreadPosition, process: ProcessSnapshot, snapshot: Snapsho
         is_harmless = position.state == states.STOPPED or is_checkpointing(position.stack)
         return None if is_harmless else Cause.HOLDS_GIL
     if activity is Activity.DATA_WAIT:
-        own = (process.definition.host, process.origin.pid)
-        loaders = (p for p in snapshot.processes if (p.definition.host, p.definition.parent) == own)
-        return None if any(is_working(each) for each in loaders if not each.ending) else Cause.DATA
+        return None if any(map(is_working, children_of(process, snapshot))) else Cause.DATA
     if not _is_asleep_for_long(position) or is_working(process):
         return None
     if position.is_taking_lock:

@@ -51,7 +51,8 @@ def test_a_loader_that_never_returns(start, cleanup):
     (loader,) = until(psutil.Process(target.pid).children)
     cleanup.callback(loader.kill)
     finding = first_finding(target)
-    assert (finding["kind"], finding["line"]) == ("hang", line_of("between_ops", "loading"))
+    assert (finding["kind"], finding["line"]) == ("hang", line_of("between_ops", "never returning"))
+    assert f"between_ops.py:{line_of('between_ops', 'loading')})" in finding["evidence"]
 
 
 def test_contention_says_who_holds_the_gil_and_who_waits(start):

@@ -38,7 +38,7 @@ class Stuck(torch.utils.data.Dataset):
         return 1
 
     def __getitem__(self, _):
-        time.sleep(1000)
+        time.sleep(1000)  # never returning
 
 
 def stuck_loader():

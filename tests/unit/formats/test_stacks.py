@@ -3,7 +3,10 @@
 import pytest
 
 from liveprof.analysis.analysis import Analysis
+from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.stacks import flame
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.monitor.recording import stack_history
 from liveprof.protocol import stacks as s
@@ -77,3 +80,13 @@ def test_the_history_stays_bounded_and_loses_no_time():
     assert sum(row.time for each in slices for row in each[s.StackTime]) == 2 * seconds * SECOND
     end = scene.START + seconds * SECOND
     assert len(list(history.between(end - 30 * SECOND, end))) == 30
+
+
+def test_a_forked_worker_is_not_drawn_under_its_parents_frames():
+    names = [("train.py", "train"), ("/lib/python3/multiprocessing/process.py", "_bootstrap")]
+    frames = [s.StackFrame(0, file, 1, name, name, 1) for file, name in [*names, ("d.py", "load")]]
+    usual, every = (
+        [each.block.name for each in flame.steps_of(Stack(frames=(*frames,)), Activity.PYTHON, how)]
+        for how in (flame.Detail.USUAL, flame.Detail.ALL)
+    )
+    assert (usual, every) == (["_bootstrap", "load"], ["train", "_bootstrap", "load"])

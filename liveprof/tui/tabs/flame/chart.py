@@ -114,7 +114,7 @@ class FlameChart(ScrollingCanvas):
         parts += [options.detail.value] * (options.detail is not Detail.USUAL)
         parts += ["zoomed"] * bool(self._zoom)
         sampled = [each for each in map(shown.metrics, shown.processes) if each.sampled]
-        note = phrases.stack_sampling(sampled[0]) if len(sampled) == 1 else ""
+        note = phrases.stack_sampling(*sampled) if sampled else ""
         if words:
             found = formatting.percent(root.time_matching(words) / (root.time or 1))
             note = f"{self.search_text}: {found}"

@@ -66,7 +66,7 @@ def _share_column(activity: Activity) -> Column[AccountRow]:
         role: Role = "strong" if is_largest else "plain" if share >= LEAST_SHOWN else "muted"
         return [Fragment(f"{share:.0%}", role)]
 
-    title = activity.value.removesuffix("-wait")
+    title = activity.value
     column: Column[AccountRow] = metric_column(
         title, max(len(title), 4) + 1, lambda row: row.shares[activity], str, _MEANINGS[activity]
     )
