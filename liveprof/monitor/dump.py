@@ -76,11 +76,11 @@ def _look_at(process: ProcessHandle, connections: contextlib.ExitStack) -> list[
     if subscription and not python.interpreter() and python.is_denied:
         with contextlib.suppress(*_SHIM_ERRORS):
             python.use_memory(subscription.open_memory())
-    samples = _sample(python, subscription)
+    samples, problems = _sample(python, subscription)
     python.refresh(frozenset())
     threads = ThreadPoller(process.pid).poll(python.thread_names)
     outside = [describe_with_environment(process), e.ProcessTimes(0, 0), *threads]
-    learned = [*python.cells, *_role(python), *_notices(python)]
+    learned = [*python.cells, *_role(python), *_notices(python), *problems]
     return [
         [e.Keyframe(e.PROCESS_SCOPE), *outside],
         [e.Keyframe(e.PROBES_SCOPE), *learned],
@@ -113,10 +113,13 @@ def _connect_to_shim(
     return None, []
 
 
-def _sample(python: TargetPython, subscription: Subscription | None) -> list[Event]:
+def _sample(
+    python: TargetPython, subscription: Subscription | None
+) -> tuple[list[Event], list[Event]]:
+    """Returns the samples, and a notice if some are missing."""
     interpreter = python.interpreter()
     events: list[Event] = []
-    with contextlib.suppress(OSError, UnreadableError):
+    try:
         sampler = ProcessSampler(python.pid, interpreter, 0, time.monotonic_ns())
         with contextlib.closing(sampler):
             if subscription and (file := subscription.counter_file):
@@ -130,7 +133,9 @@ def _sample(python: TargetPython, subscription: Subscription | None) -> list[Eve
                 ):
                     break
         events += FlightRecorderReader(interpreter).events() if interpreter else ()
-    return events
+    except (OSError, UnreadableError) as error:
+        return events, [e.Notice("entry", f"It could not be read in full: {error}.")]
+    return events, []
 
 
 def _role(python: TargetPython) -> list[Event]:

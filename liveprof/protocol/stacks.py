@@ -98,6 +98,7 @@ class ThreadStack(NamedTuple):
     holds_gil: bool
     stalled: int
     is_taking_lock: bool  # Its line takes a lock, and does not wait for a queue or an event.
+    is_serializing: bool = False  # Its line calls `pickle` or `json`.
 
 
 @event("sampled_call")

@@ -65,6 +65,9 @@ class SamplerClient:
             {"counters": source, "clock_offset": clock_offset - clock.MONOTONIC_ORIGIN}, file
         )
 
+    def set_libraries(self, source: int, libraries: Mapping[str, int]) -> None:
+        self._send({"loaded": source, "libraries": dict(libraries)})
+
     def set_sampling(self, source: int, is_on: bool) -> None:
         self._send({"resume" if is_on else "pause": source})
 
@@ -136,5 +139,7 @@ class SamplerClient:
                 done.set()
             case {"unready": source}:
                 self.watched.discard(source)
+            case {"problem": str(text)}:
+                self.problem = text
             case {"fault": str(detail)}:
                 faults.report(f"{detail}, in the sampler")

@@ -37,14 +37,19 @@ class KernelView:
         before, self._times = self._times, self._read("schedstat")
         return not before or self._times != before
 
+    def is_runnable(self) -> bool:
+        if call := self._read("syscall"):
+            return call.startswith(b"running")
+        return self.state(()) == RUNNING
+
     def state(self, gil_addresses: Container[int]) -> str:
         call = self._read("syscall")
         if call.startswith(b"running"):
             return RUNNING
-        if call.startswith(_FUTEX):
+        letter = self._read("stat").rpartition(b") ")[2][:1]
+        if call.startswith(_FUTEX) and letter not in b"Tt":
             address = int(call.split(maxsplit=2)[1], 16)
             return states.GIL_WAIT if address in gil_addresses else states.LOCK_WAIT
-        letter = self._read("stat").rpartition(b") ")[2][:1]
         if not call and letter == b"S" and b"futex" in self._read("wchan"):
             return states.LOCK_WAIT
         return _BY_LETTER.get(letter, states.ASLEEP)

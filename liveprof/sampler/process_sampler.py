@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 from liveprof.analysis.model.places import is_users_file
 from liveprof.attach.connect.counter_file import CounterFile
@@ -29,6 +30,7 @@ STALL = 2 * SECOND  # A stall is only looked into once it has lasted this long.
 REREAD_INTERVAL = 5 * SECOND
 
 _TAKING_A_LOCK = re.compile(r"^with\b|\.acquire\(")
+_SERIALIZING = re.compile(r"(?i:pickle|pkl|json|marshal)\w*\.(load|dump)s?\(")
 # Other libraries take locks to wait for work.
 _PLAIN_LOCKERS = re.compile(r"/logging/__init__\.py$|<frozen importlib")
 
@@ -40,6 +42,7 @@ class ProcessSampler:
         reader, locks = (StackReader(python), Locks(python)) if python else (None, None)
         self._target = Target(pid, StackTable(first_id), reader, locks)
         self._threads = ThreadList(self._target, python)
+        self._python = python
         self._flight_recorder = python and FlightRecorderReader(python)
         self._read_line = functools.lru_cache(64)(
             functools.partial(source_text.in_process, pid, python)
@@ -63,6 +66,12 @@ class ProcessSampler:
             self._target.counter_file.close()
         self._target.counter_file, self._clock_offset = file, clock_offset
         self._threads.relist_soon()
+
+    def set_libraries(self, libraries: Mapping[str, int]) -> None:
+        """PyTorch, with its flight recorder, may be imported after sampling has begun."""
+        if self._python:
+            self._python.libraries = libraries
+            self._flight_recorder = FlightRecorderReader(self._python)
 
     def skip_to(self, now: int) -> None:
         """The time until now belongs to no sample."""
@@ -154,7 +163,15 @@ class ProcessSampler:
         stalled = now - thread.progressed_at
         is_taking_lock = state == s.LOCK_WAIT and stalled >= STALL and self._is_taking_lock(thread)
         state = s.COLLECTING if thread.tid == self._gc_timer.tid and holds_gil else state
-        return s.ThreadStack(thread.tid, stack, state, holds_gil, stalled, is_taking_lock)
+        is_serializing = holds_gil and stalled >= STALL and self._is_serializing(thread)
+        return s.ThreadStack(
+            thread.tid, stack, state, holds_gil, stalled, is_taking_lock, is_serializing
+        )
+
+    def _is_serializing(self, thread: ThreadSampler) -> bool:
+        """`pickle` is written in C, so no frame shows it."""
+        lines = (self._read_line(each.file, each.line) for each in thread.frames[:1])
+        return any(_SERIALIZING.search(line or "") for line in lines)
 
     def _is_taking_lock(self, thread: ThreadSampler) -> bool:
         """To the kernel, a deadlock looks like a wait for work. The line tells them apart."""

@@ -5,6 +5,7 @@ meanwhile. Under the Python API, that GIL is even the target's.
 """
 
 import contextlib
+import errno
 import os
 import random
 import resource
@@ -97,6 +98,8 @@ class Service:
                     sampler.use_counter_file(file, clock_offset)
                 else:
                     file.close()
+            case {"loaded": source, "libraries": libraries} if source in self._samplers:
+                self._samplers[source].set_libraries(libraries)
             case {"resume": source} if sampler := self._samplers.get(source):
                 sampler.skip_to(_now())
                 self._active[source] = sampler
@@ -129,8 +132,10 @@ class Service:
                     sampler.skip_to(_now())
                 else:
                     sampler.take_round(_now())
-            except OSError:
+            except OSError as error:
                 del self._active[source]
+                if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                    self._unsent += codec.frame({"problem": f"the sampler met: {error.strerror}"})
 
     def _poll_collections(self, now: int) -> None:
         for source, sampler in list(self._active.items()):

@@ -74,7 +74,7 @@ class ThreadSampler:
         """Raises OSError once the thread has ended."""
         previous_round, self._sampled_at = self._sampled_at, now
         # Most threads sleep, and one that has not run has the same stack.
-        if self._is_blocked and not self._kernel.has_run():
+        if self._is_blocked and not self._kernel.has_run() and not self._awaits_core(now):
             if self.last.state == states.GIL_WAIT and not self._kernel.sees_system_calls:
                 self.last = self.last._replace(state=states.LOCK_WAIT)
             return self.last
@@ -91,6 +91,10 @@ class ThreadSampler:
         self.last = self._sample_of(reading, state) if reading else self._dropped(state)
         self._note_progress(now, reading)
         return self.last
+
+    def _awaits_core(self, now: int) -> bool:
+        """It has been woken, and has yet to run. Only a thread that wakes often is worth the read."""
+        return now - self._woke_at < SECOND and self._kernel.is_runnable()
 
     def _read(self) -> _Reading | None:
         for _ in range(ATTEMPTS):

@@ -95,12 +95,14 @@ def shares(folder, seconds):
             report = watching.report
         ours = {"self": Counter(), "total": Counter()}
         for row in report["functions"]:
-            key = (row["function"], Path(row["file"]).name)
+            key = (row["qualified_name"], Path(row["file"]).name)
             ours["self"][key] += row["self"]
             # A file may have several functions of one name, of which one calls the others.
             ours["total"][key] = max(ours["total"][key], row["total"])
         own, total = py_spys_times(folder / "spy")
-        names = Counter((row["function"], Path(row["file"]).name) for row in report["functions"])
+        names = Counter(
+            (row["qualified_name"], Path(row["file"]).name) for row in report["functions"]
+        )
         line = f"{workload}, {report['processes'][0]['stack_samples']['dropped']} dropped:"
         for kind, theirs in (("self", own), ("total", total)):
             gaps = {

@@ -150,7 +150,7 @@ class StackAggregator(Aggregator):
         self, process: ProcessSnapshot, levels: Sequence[s.ThreadStack]
     ) -> Iterator[ThreadPosition]:
         classifier = Classifier(process.metrics[Period.TOTAL].threads)
-        for tid, stack_id, state, holds_gil, stalled, is_taking_lock in levels:
+        for tid, stack_id, state, holds_gil, stalled, *of_line in levels:
             stack = self._stacks.stack(stack_id)
             activity = classifier.activity(stack, state)
-            yield ThreadPosition(tid, stack, state, activity, holds_gil, stalled, is_taking_lock)
+            yield ThreadPosition(tid, stack, state, activity, holds_gil, stalled, *of_line)

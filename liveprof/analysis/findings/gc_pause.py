@@ -6,7 +6,7 @@ from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.stacks import tails
-from liveprof.analysis.stacks.hot_places import hot_places, is_starting_up, python_beside_ops
+from liveprof.analysis.stacks.hot_places import hot_places, python_beside_ops
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 
@@ -28,9 +28,9 @@ def find(case: Case) -> Iterator[Finding]:
     if metrics.sampled < LEAST_DURATION:
         return
     collecting = [each for each in metrics.samples if each.activity is Activity.GC]
-    times = [(each.stack, each.time) for each in collecting if not is_starting_up(each.stack)]
+    times = [(each.stack, each.time) for each in collecting if not each.stack.is_starting_up]
     share = sum(time for _, time in times) / metrics.sampled
-    rows = [each for each in metrics.gc_pauses if not is_starting_up(each.stack)]
+    rows = [each for each in metrics.gc_pauses if not each.stack.is_starting_up]
     pauses, longest = (
         sum(each.pauses for each in rows),
         max((each.longest for each in rows), default=0),

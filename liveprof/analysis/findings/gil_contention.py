@@ -7,7 +7,7 @@ from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.stacks import stalls
-from liveprof.analysis.stacks.hot_places import hot_places, is_starting_up
+from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.text import formatting
 
 KIND = "gil-contention"
@@ -23,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
     if metrics.sampled < LEAST_DURATION or is_one_long_call(case):
         return
-    holds = [each for each in metrics.gil_holds if not is_starting_up(each.stack)]
+    holds = [each for each in metrics.gil_holds if not each.stack.is_starting_up]
     if sum(each.waited for each in holds) < LEAST_WAITING * metrics.sampled:
         return
     pool_of = {each.tid: each.group for each in metrics.threads}

@@ -6,7 +6,8 @@ from liveprof.analysis.findings import hang_of_ranks
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.stacks.stalls import Cause, Stall, children_of, stalls_in
+from liveprof.analysis.stacks.stalls import Cause, Stall, stalls_in
+from liveprof.analysis.views.workers import descendants_of
 from liveprof.protocol.events import SourceLine
 from liveprof.text import formatting
 
@@ -56,7 +57,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _stuck_loader(case: Case) -> tuple[str, SourceLine | None] | None:
     """One that is fetching a batch. The others wait for their next task."""
-    for loader in children_of(case.process, case.snapshot):
+    for loader in descendants_of(case.process, case.snapshot):
         position = loader.position_of(loader.origin.pid)
         if position and position.stack.passes_through(_FETCHING):
             return case.snapshot.labels[loader.origin.source], position.stack.place

@@ -28,7 +28,7 @@ _SAME_ORDER = (
 _ATTACH_TO_ALL = (
     "Look at {ranks} too: name them all in one command, as in `liveprof attach A:1 B:2`."
 )
-_NO_DUMP = "Look at the log of {ranks}. A rank that has died, or is stuck, cannot write its dump."
+_HAS_GONE = "Look at the log of {ranks}, which has died, or is too stuck to write its dump."
 _CHECK_NETWORK = "Check the network between them. NCCL_DEBUG=INFO shows what NCCL tries."
 
 
@@ -82,6 +82,7 @@ def _may_yet_come(rank: ProcessSnapshot, snapshot: Snapshot) -> bool:
 def _of_verdict(case: Case, ranks: Ranks, verdict: Verdict) -> Finding | None:
     first, blamed = verdict.waits[0], verdict.blamed
     is_live = bool(case.process.metrics[Period.TOTAL].watched)
+    is_long = any(_has_waited(each, LEAST_STALL_OF_ALL) for each in ranks.values())
     if verdict.is_cycle or first.differing:
         # In a pipeline, ranks wait for each other all the time, but not for long.
         if not all(_has_waited(ranks[each], LEAST_STALL) for each in blamed):
@@ -92,9 +93,15 @@ def _of_verdict(case: Case, ranks: Ranks, verdict: Verdict) -> Finding | None:
             return None
         advice = _FIND_OUT.format(ranks=formatting.ranks(blamed))
     elif unseen := sorted({rank for each in verdict.waits for rank in each.unseen}):
-        advice = (_ATTACH_TO_ALL if is_live else _NO_DUMP).format(ranks=formatting.ranks(unseen))
-        blamed = () if is_live else tuple(unseen)
-    elif any(_has_waited(each, LEAST_STALL_OF_ALL) for each in ranks.values()):
+        ended = {each.definition.rank for each in case.snapshot.processes if each.ending == "exit"}
+        blamed = tuple(rank for rank in unseen if rank in ended or not is_live)
+        # A rank on another host may just be saving a checkpoint.
+        if not (blamed or is_long):
+            return None
+        advice = (_HAS_GONE if blamed else _ATTACH_TO_ALL).format(
+            ranks=formatting.ranks(blamed or unseen)
+        )
+    elif is_long:
         advice = _CHECK_NETWORK
     else:
         return None

@@ -6,7 +6,6 @@ from liveprof.analysis.findings import gil_contention
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.stacks import stalls
 from liveprof.analysis.stacks.hot_places import hot_places, python_beside_ops
 from liveprof.text import formatting
 
@@ -24,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
     if metrics.sampled < LEAST_DURATION or gil_contention.is_one_long_call(case):
         return
-    times = (each for each in python_beside_ops(metrics) if not stalls.is_checkpointing(each[0]))
+    times = (each for each in python_beside_ops(metrics) if not each[0].is_checkpointing)
     places = hot_places(times)
     share = min(sum(each.time for each in places) / metrics.sampled, 1.0)
     if share < LEAST_SHARE or places[0].time < LEAST_OF_FUNCTION * metrics.sampled:

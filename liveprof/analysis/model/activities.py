@@ -2,9 +2,11 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from enum import Enum
 
 from liveprof.protocol import stacks as states
+from liveprof.protocol.events import SourceLine
 
 
 class Activity(Enum):
@@ -28,14 +30,23 @@ ON_CORE = (Activity.OPS, Activity.PYTHON, Activity.NATIVE, Activity.GC, Activity
 # What a thread is about while it has such a frame anywhere in its stack, as "FILE:FUNCTION".
 _PURPOSES = {
     Activity.COMPILE: re.compile(
-        r"/(torch/_dynamo/convert_frame|torch/_inductor/compile_fx|torch/utils/cpp_extension"
+        r"/(torch/_dynamo/convert_frame|torch/utils/cpp_extension"
         r"|triton/compiler/compiler|jax/_src/compiler|numba/core/compiler)\.py:"
+        r"|/torch/_inductor/compile_fx\.py:\w*compile"  # That file also runs CUDA graphs.
     ),
     Activity.DATA_WAIT: re.compile(r"/torch/utils/data/dataloader\.py:_(try_)?get_data$"),
     Activity.GPU_WAIT: re.compile(r"/torch/(cuda|accelerator)/\w+\.py:synchronize$"),
     Activity.COLLECTIVE: re.compile(r"/torch/distributed/distributed_c10d\.py:(?!.*(init|new)_)"),
     Activity.IO: re.compile(r"/(http/client|urllib3/\w+|httpcore/_sync/\w+|fsspec/asyn)\.py:"),
 }
+_SERIALIZING = re.compile(
+    r"/(torch/serialization|torch/distributed/checkpoint/\w+|safetensors/\w+|pickle"
+    r"|joblib/numpy_pickle|numpy/lib/\w*npyio\w*)\.py$"
+)
+_CHECKPOINTING = re.compile(
+    r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE
+)
+_WHOLE_CHECKPOINT = re.compile(r"_*(save|load)_(checkpoint|ckpt|pretrained)")
 BACKWARD_NODE = "autograd::engine::evaluate_function: "
 _COLLECTIVE_OP = re.compile(r"c10d::|_c10d_functional::|gloo:|nccl:|mpi:")
 _BY_STATE = {
@@ -68,3 +79,11 @@ def activity_of(state: str, purpose: Activity | None, op: str | None) -> Activit
     if state == states.DISK_WAIT:
         return Activity.IO
     return purpose or (Activity.OPS if op else Activity.IDLE)
+
+
+def is_checkpointing(frames: Sequence[states.StackFrame], place: SourceLine | None) -> bool:
+    """An outer function needs a clearer name, since `train_with_checkpoints` does much else."""
+    return bool(place and _CHECKPOINTING.search(place.function)) or any(
+        _SERIALIZING.search(each.file) or _WHOLE_CHECKPOINT.fullmatch(each.function)
+        for each in frames
+    )

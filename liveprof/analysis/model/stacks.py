@@ -22,6 +22,8 @@ class Stack(NamedTuple):
     purpose: Activity | None = None  # What the frames say that a wait is for.
     is_blurred: bool = False  # An op began or ended while the frames were read.
     is_read: bool = True
+    is_starting_up: bool = False  # It imports or compiles, which says nothing about steady work.
+    is_checkpointing: bool = False
 
     def passes_through(self, path: str) -> bool:
         return any(path in frame.file for frame in self.frames)
@@ -67,6 +69,7 @@ class ThreadPosition(NamedTuple):
     holds_gil: bool
     stalled: int  # The time since it last showed any progress.
     is_taking_lock: bool
+    is_serializing: bool
 
 
 class TailCause(NamedTuple):

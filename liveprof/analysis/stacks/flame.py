@@ -154,15 +154,7 @@ def paths_of(snapshot: Snapshot, period: Period, options: FlameOptions) -> Itera
 
 def steps_of(stack: Stack, activity: Activity, detail: Detail = Detail.ALL) -> list[Step]:
     """Outermost first: the span, the frames, the ops, and what it waits for."""
-    frames = [_step_of(each) for each in stack.frames]
-    if detail is not Detail.ALL:
-        # A forked worker still has its parent's frames, and would look like a call from them.
-        starts = [index for index, each in enumerate(frames) if _starts_worker(each.block)]
-        frames = frames[max(starts, default=0) :]
-    if detail is Detail.USUAL:
-        frames = [each for each in frames[:-1] if not _is_plumbing(each.block)] + frames[-1:]
-    elif detail is Detail.OWN:
-        frames = [each for each in frames if each.block.kind is Kind.USERS] or frames[-1:]
+    frames = _steps_of_frames(stack.frames, detail)
     steps = [Step(Block(Kind.GROUP, f"span {stack.span}"))] if stack.span else []
     steps += frames
     steps += (Step(Block(Kind.OP, phrases.op_in_stack(each))) for each in stack.ops)
@@ -171,6 +163,19 @@ def steps_of(stack: Stack, activity: Activity, detail: Detail = Detail.ALL) -> l
     if activity not in _SHOWN_BY_FRAMES:
         steps.append(Step(Block(Kind.WAIT, f"[{activity.value}]")))
     return steps
+
+
+@functools.lru_cache(1 << 15)
+def _steps_of_frames(frames: tuple[StackFrame, ...], detail: Detail) -> Sequence[Step]:
+    steps = [_step_of(each) for each in frames]
+    if detail is Detail.ALL:
+        return steps
+    # A forked worker still has its parent's frames, and would look like a call from them.
+    starts = [index for index, each in enumerate(steps) if _starts_worker(each.block)]
+    steps = steps[max(starts, default=0) :]
+    if detail is Detail.OWN:
+        return [each for each in steps if each.block.kind is Kind.USERS] or steps[-1:]
+    return [each for each in steps[:-1] if not _is_plumbing(each.block)] + steps[-1:]
 
 
 def title_of(step: Step) -> str:

@@ -36,11 +36,6 @@ def _hottest(places: Counter[SourceLine]) -> SourceLine:
     return max(places, key=lambda each: (lines[each.number], places[each]))
 
 
-def is_starting_up(stack: Stack) -> bool:
-    """A program imports and compiles once, and that says nothing about its steady work."""
-    return stack.purpose is Activity.COMPILE or stack.passes_through("<frozen importlib")
-
-
 def python_beside_ops(metrics: Metrics) -> Iterator[tuple[Stack, int]]:
     """The time in Python, without what it takes to call ops and modules."""
     python: Counter[tuple[str, int]] = Counter()
@@ -53,5 +48,5 @@ def python_beside_ops(metrics: Metrics) -> Iterator[tuple[Stack, int]]:
         if activity is Activity.PYTHON and (place := stack.place):
             line, innermost = (place.file, place.number), stack.frames[-1].file
             is_in_torch = "/torch/" in innermost
-            if ops[line] < LEAST_OPS * python[line] and not (is_in_torch or is_starting_up(stack)):
+            if ops[line] < LEAST_OPS * python[line] and not (is_in_torch or stack.is_starting_up):
                 yield stack, time

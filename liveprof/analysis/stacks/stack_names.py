@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from liveprof.analysis.model.activities import BACKWARD_NODE, Activity, purpose_of
+from liveprof.analysis.model.activities import BACKWARD_NODE, Activity, is_checkpointing, purpose_of
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.places import is_users_file
 from liveprof.analysis.model.stacks import Stack
@@ -69,14 +69,16 @@ class StackNames:
         calls = [self._names.op(each.op) for each in nodes if self._names.is_op_defined(each.op)]
         is_blurred = bool(nodes) and not (nodes[-1].frame or nodes[-1].op)
         purposes = [each for frame in frames if (each := purpose_of(frame.file, frame.function))]
+        place, is_compiling = _place_in(frames), Activity.COMPILE in purposes
+        is_importing = any(each.file.startswith("<frozen importlib") for each in frames)
         return Stack(
             span=next((each.name for each in calls if each.kind == "span"), None),
             frames=frames,
             ops=_ops_among([each for each in calls if each.kind == "op"], is_blurred=is_blurred),
-            place=_place_in(frames),
-            purpose=Activity.COMPILE
-            if Activity.COMPILE in purposes
-            else next(iter(purposes), None),
+            place=place,
+            purpose=Activity.COMPILE if is_compiling else next(iter(purposes), None),
+            is_starting_up=is_compiling or is_importing,
+            is_checkpointing=is_checkpointing(frames, place),
             is_blurred=is_blurred,
         )
 

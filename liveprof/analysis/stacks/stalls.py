@@ -1,13 +1,13 @@
 """Tells a thread that is stuck from one that waits for work, or is in a long but healthy call."""
 
-import re
 from enum import Enum, auto
 from typing import NamedTuple
 
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
-from liveprof.analysis.model.stacks import Stack, ThreadPosition
+from liveprof.analysis.model.stacks import ThreadPosition
+from liveprof.analysis.views.workers import descendants_of
 from liveprof.protocol import stacks as states
 from liveprof.protocol.clock import SECOND
 
@@ -15,15 +15,6 @@ LEAST_STALL = 10 * SECOND
 LEAST_DISK_STALL = 60 * SECOND  # A single `fsync` of a large file can take a long while.
 LEAST_WORK = 0.1  # In cores, or as a share of one thread's time.
 
-# Saving and loading can hold the GIL in one call for as long as they like.
-_SERIALIZING = re.compile(
-    r"/(torch/serialization|torch/distributed/checkpoint/\w+|safetensors/\w+|pickle"
-    r"|joblib/numpy_pickle|numpy/lib/\w*npyio\w*)\.py$"
-)
-_CHECKPOINTING = re.compile(
-    r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE
-)
-_WHOLE_CHECKPOINT = re.compile(r"_*(save|load)_(checkpoint|ckpt|pretrained)")
 _WORK = (Activity.OPS, Activity.PYTHON, Activity.NATIVE, Activity.GC, Activity.COMPILE, Activity.IO)
 
 
@@ -58,39 +49,28 @@ def is_working(process: ProcessSnapshot) -> bool:
     return (metrics.cpu or 0) >= LEAST_WORK or work > LEAST_WORK * metrics.sampled
 
 
-def children_of(process: ProcessSnapshot, snapshot: Snapshot) -> list[ProcessSnapshot]:
-    own = (process.definition.host, process.origin.pid)
-    living = (each for each in snapshot.processes if not each.ending)
-    return [each for each in living if (each.definition.host, each.definition.parent) == own]
-
-
 def _is_asleep_for_long(position: ThreadPosition) -> bool:
     return position.stalled >= LEAST_STALL and position.state in (states.LOCK_WAIT, states.ASLEEP)
 
 
 def _cause(position: ThreadPosition, process: ProcessSnapshot, snapshot: Snapshot) -> Cause | None:
     activity = position.activity
+    if position.state == states.STOPPED:
+        return None
     if position.state == states.DISK_WAIT:
         return Cause.DISK if position.stalled >= LEAST_DISK_STALL else None
     if activity is Activity.COLLECTIVE:
         return Cause.COLLECTIVE
     if activity is Activity.PYTHON or (position.holds_gil and activity is Activity.IDLE):
-        is_harmless = position.state == states.STOPPED or is_checkpointing(position.stack)
-        return None if is_harmless else Cause.HOLDS_GIL
+        is_saving = position.stack.is_checkpointing or position.is_serializing
+        return None if is_saving else Cause.HOLDS_GIL
     if activity is Activity.DATA_WAIT:
-        return None if any(map(is_working, children_of(process, snapshot))) else Cause.DATA
+        # Under the Python API the loaders are not watched, so they may well be working.
+        loaders = descendants_of(process, snapshot)
+        return Cause.DATA if loaders and not any(map(is_working, loaders)) else None
     if not _is_asleep_for_long(position) or is_working(process):
         return None
     if position.is_taking_lock:
         return Cause.LOCK
     # A thread also sleeps in an op while it waits for a GPU, and that is work.
     return Cause.OP if activity is Activity.OPS and not process.cuda else None
-
-
-def is_checkpointing(stack: Stack) -> bool:
-    """An outer function needs a clearer name, since `train_with_checkpoints` does much else."""
-    is_named_so = stack.place and _CHECKPOINTING.search(stack.place.function)
-    return bool(is_named_so) or any(
-        _SERIALIZING.search(each.file) or _WHOLE_CHECKPOINT.fullmatch(each.function)
-        for each in stack.frames
-    )

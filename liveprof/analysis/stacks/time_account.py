@@ -43,9 +43,8 @@ def rows(metrics: Metrics, samples: Iterable[Sample]) -> Iterator[TimeAccountRow
     times.pop(EARLIER_THREADS, None)
     for thread in metrics.threads:
         if own := times.pop(thread.tid, None):
-            yield _of_samples(
-                metrics.origin, thread.tid, own, (thread.waiting or 0) * metrics.watched
-            )
+            waited = (thread.waiting or 0) * min(metrics.watched, metrics.sampled)
+            yield _of_samples(metrics.origin, thread.tid, own, waited)
         elif thread.busy:
             waiting = min(thread.waiting or 0, 1 - thread.busy)
             shares = {Activity.NATIVE: thread.busy, Activity.CORE_WAIT: waiting}

@@ -66,6 +66,17 @@ def ranks_of(snapshot: Snapshot) -> dict[int, ProcessSnapshot]:
     return {each.definition.rank or 0: each for each in sorted(ranks, key=lambda each: each.time)}
 
 
+def descendants_of(process: ProcessSnapshot, snapshot: Snapshot) -> list[ProcessSnapshot]:
+    """Its living children and grandchildren. A fork server stands between it and its loaders."""
+    host, found = process.definition.host, []
+    living = [
+        each for each in snapshot.processes if each.definition.host == host and not each.ending
+    ]
+    for child in (each for each in living if each.definition.parent == process.origin.pid):
+        found += [child, *(each for each in living if each.definition.parent == child.origin.pid)]
+    return found
+
+
 def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
     """The ranks first, in order."""
     by_pid = _by_pid(snapshot.processes)

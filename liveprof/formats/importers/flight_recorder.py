@@ -22,6 +22,7 @@ from liveprof.text.decoding import Decoder
 
 MAX_SIZE = 64 << 20
 MAX_RANKS = 512
+MAX_RANKS_TEXT = 1 << 20
 MAX_FOLDERS = 64
 MAX_ENTRIES = 100_000
 INPUTS_COMPARED = 16
@@ -135,11 +136,15 @@ def _batches_of(dumps: dict[int, tuple[str, _Dump]]) -> Iterator[Batch]:
         process = e.Process("", 0, 0, 0, f"flight recorder {Path(name).name}", rank)
         yield Batch.of(source, time, [e.Keyframe(e.PROCESS_SCOPE), process])
         yield Batch.of(source, time, [e.Keyframe(e.PROBES_SCOPE), e.Engine("pytorch", None)])
-        yield Batch.of(source, time, [e.Keyframe(STACKS_SCOPE), *_summary_of(dump, sorted(dumps))])
+        yield Batch.of(source, time, [e.Keyframe(STACKS_SCOPE), *_summary_of(dump, max(dumps))])
         yield Batch.of(source, time, [e.Ended("detach")])
 
 
-def _summary_of(dump: _Dump, all_ranks: list[int]) -> Iterator[Event]:
+def _summary_of(dump: _Dump, last_rank: int) -> Iterator[Event]:
+    # In a pickle, any number of groups can share one long list.
+    if sum(len(each.ranks) for each in dump.pg_config.values()) > MAX_RANKS_TEXT:
+        raise LiveprofError("The groups of a dump list over 1 MiB of ranks, which is the limit.")
+    all_ranks = range(min(last_rank, MAX_RANKS) + 1)
     groups = {
         name: ProcessGroup(name, each.desc, tuple(map(int, re.findall(r"\d{1,9}", each.ranks))))
         for name, each in dump.pg_config.items()

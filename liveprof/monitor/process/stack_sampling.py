@@ -1,6 +1,7 @@
 """Tells the host's sampler of one process: its memory, its counter file, and the options."""
 
 import threading
+from collections.abc import Mapping
 
 from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.attach.connect.subscription import Subscription
@@ -25,6 +26,7 @@ class StackSampling:
         self._state, self._notices, self._options = state, notices, options
         self._lock = threading.Lock()
         self._sent_counter_file: CounterFile | None = None
+        self._sent_libraries: Mapping[str, int] = {}
         self._is_on = False
         self.subscription: Subscription | None = None
 
@@ -56,9 +58,14 @@ class StackSampling:
             return False
         sampler.watch(self._source, python.pid, readable, self._options.current.first_stack_id)
         self._sent_counter_file, self._is_on = None, False
+        self._sent_libraries = readable[1] if readable else {}
         return True
 
     def _send_changes(self, sampler: SamplerClient) -> None:
+        readable = self._state.python.memory_and_libraries()
+        if readable and readable[1] != self._sent_libraries:
+            self._sent_libraries = readable[1]
+            sampler.set_libraries(self._source, self._sent_libraries)
         subscription = self.subscription
         file = subscription and subscription.counter_file
         if subscription and file and file is not self._sent_counter_file:

@@ -1,6 +1,8 @@
 """Hangs, waits for the GIL, collections and slow Python, each begun before the attach."""
 
+import os
 import re
+import signal
 
 import psutil
 import pytest
@@ -83,7 +85,11 @@ def test_slow_python_beside_the_ops(start):
 
 @pytest.mark.slow
 def test_waiting_for_work_and_long_work_are_not_hangs(start):
-    idle, saving = start("stacks"), start("stacks")
+    idle, saving, loading, stopped = (start("stacks") for _ in range(4))
+    loading.send("unpickle_for_ever")
+    stopped("in_thread", "writer", "take_both", False)
+    stopped("in_thread", "reader", "take_both", True)
+    os.kill(stopped.pid, signal.SIGSTOP)
     for name in ("idle_in_asyncio", "sleep_long", "wait_in_a_generator", "nap"):
         idle("in_thread", name)
     saving.send("save_checkpoint")
@@ -95,7 +101,9 @@ def test_waiting_for_work_and_long_work_are_not_hangs(start):
         samples = [each["stack_samples"] for each in report["processes"]]
         return all(each and each["duration"] > 16 * SECOND for each in samples)
 
-    with Watching(*(each.pid for each in (idle, saving, *working)), budget=1) as watching:
+    with Watching(
+        *(each.pid for each in (idle, saving, loading, stopped, *working)), budget=1
+    ) as watching:
         until(has_seen_each_for_long, timeout=90, pause=0.5)
         assert any(row["shares"]["compile"] for row in watching.report["time_account"])
 
@@ -118,8 +126,14 @@ def test_the_rank_that_does_not_come_is_blamed_and_not_those_that_wait(
 
 
 @pytest.mark.slow
-def test_a_rank_that_still_works_is_waited_for(start, tmp_path):
-    ranks = start_ranks(start, tmp_path, 2)
+def test_a_rank_that_still_works_is_waited_for(start, cleanup, tmp_path):
+    def watch(ranks):
+        nonlocal watching
+        watching = cleanup.enter_context(Watching(*(each.pid for each in ranks), budget=1))
+        watching.until(lambda report: all(each["stack_samples"] for each in report["processes"]))
+
+    watching = None
+    ranks = start_ranks(start, tmp_path, 2, before_import=watch)
     ranks[0].send("evaluate")
     ranks[1].send("reduce")
 
@@ -128,8 +142,7 @@ def test_a_rank_that_still_works_is_waited_for(start, tmp_path):
         assert "hang" not in [each["kind"] for each in report["findings"]]
         return any(each["age"] > 18 * SECOND for each in report["collectives"])
 
-    with Watching(*(each.pid for each in ranks), budget=1) as watching:
-        until(has_waited_long, timeout=60, pause=0.5)
+    until(has_waited_long, timeout=60, pause=0.5)
 
 
 def test_the_tails_of_a_span_and_of_a_step_are_explained(start):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import itertools
 import os
+import pickle
 import queue
 import re
 import sys
@@ -112,6 +113,14 @@ def sleep_long():
 
 def save_checkpoint():
     backtrack()
+
+
+def unpickle_for_ever():
+    class Slow:
+        def __reduce__(self):
+            return re.compile(r"(a+)+$").match, ("a" * 64 + "!",)
+
+    pickle.loads(pickle.dumps(Slow()))
 
 
 def fork_and_mix():

@@ -5,14 +5,16 @@ import re
 import sys
 import threading
 
-import torch
 from commands import serve
-from torch import distributed
 
 store, rank, size = sys.argv[1], int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
 
 def join():
+    global torch, distributed
+    import torch
+    from torch import distributed
+
     distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=size)
     reduce()
 

@@ -78,6 +78,8 @@ def test_the_history_stays_bounded_and_loses_no_time():
     slices = list(history.between(0, 2**63))
     assert len(slices) <= stack_history.MAX_SLICES
     assert sum(row.time for each in slices for row in each[s.StackTime]) == 2 * seconds * SECOND
+    early = history.between(scene.START + 100 * SECOND, scene.START + 200 * SECOND)
+    assert sum(each[s.SampleRounds][0].rounds for each in early) == pytest.approx(5000, rel=0.1)
     end = scene.START + seconds * SECOND
     assert len(list(history.between(end - 30 * SECOND, end))) == 30
 

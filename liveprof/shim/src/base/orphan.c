@@ -4,12 +4,13 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/common.h"
 
-#define STACK_SIZE 8192
+#define STACK_SIZE (1 << 20)  // A preloaded library may wrap `execve`, and need much of it.
 // Each new process borrows our memory, and its parent sleeps until it has called exec or exited.
 #define BORROWING (CLONE_VM | CLONE_VFORK)
 #define NO_SIGNAL_AT_EXIT 0
@@ -17,7 +18,7 @@
 struct launch {
     char *const *command, *const *environment;
     int channel, error;
-    _Alignas(16) char stacks[2][STACK_SIZE];
+    char *stacks;
 };
 
 static bool redirect(int from, int to) {
@@ -37,16 +38,20 @@ static int run_command(void *argument) {
 // An exec would make a process signal its parent after all, so this one stands between the two.
 static int start_and_leave(void *argument) {
     struct launch *launch = argument;
-    if (clone(run_command, launch->stacks[1] + STACK_SIZE, BORROWING | SIGCHLD, launch) < 0)
+    if (clone(run_command, launch->stacks + STACK_SIZE, BORROWING | SIGCHLD, launch) < 0)
         launch->error = errno;
     return 0;
 }
 
 int orphan_start(char *const command[], char *const environment[], int channel) {
     struct launch launch = {.command = command, .environment = environment, .channel = channel};
-    pid_t middle = clone(start_and_leave, launch.stacks[0] + STACK_SIZE,
+    launch.stacks = mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (launch.stacks == MAP_FAILED) return errno;
+    pid_t middle = clone(start_and_leave, launch.stacks + 2 * STACK_SIZE,
                          BORROWING | NO_SIGNAL_AT_EXIT, &launch);
-    if (middle < 0) return errno;
-    waitpid(middle, NULL, __WCLONE);
+    if (middle < 0) launch.error = errno;
+    else waitpid(middle, NULL, __WCLONE);
+    munmap(launch.stacks, 2 * STACK_SIZE);
     return launch.error;
 }

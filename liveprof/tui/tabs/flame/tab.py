@@ -13,7 +13,8 @@ from liveprof.tui.tabs.flame.source_lines import SourceLines
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.widgets.prompt import Prompt
 
-_BETWEEN_TIMES = re.compile(r"\s+to\s+|\s*\.\.\s*|(?<=[\dsmh])\s*[-–]\s*(?=\d)", re.IGNORECASE)
+_BETWEEN_TIMES = re.compile(r"\s+to\s+|\s*\.\.\s*", re.IGNORECASE)
+_WITH_A_DASH = re.compile(r"([\d:.]+[a-z]{0,2})\s*[-–]\s*([\d:.]+[a-z]{0,2})")
 
 
 class FlameTab(Tab):
@@ -64,7 +65,8 @@ class FlameTab(Tab):
             self._chart.window = None
             return
         whole = self.feed.whole()
-        ends = _BETWEEN_TIMES.split(text.strip(), maxsplit=1)
+        dashed = _WITH_A_DASH.fullmatch(text.strip())
+        ends = dashed.groups() if dashed else _BETWEEN_TIMES.split(text.strip(), maxsplit=1)
         start, end, *_ = [*(time_spec.time_of(each, whole, int) for each in ends), whole.end]
         if start >= end:
             raise LiveprofError("The first time must come before the second, and before the end.")
