@@ -9,6 +9,7 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended
 
 MAX_ENDED = 512  # Ended sources that keep rows of their own. Older ones are summed up.
+_LOADER_WITH_WORKERS = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 
 
 class Analysis:
@@ -28,6 +29,7 @@ class Analysis:
     def add(self, batch: Batch) -> None:
         self._source(batch.source, batch.time).add(batch)
         if Ended in batch and self._retires:
+            self._retire_replaced_loaders(self.sources[batch.source])
             self._retire_the_oldest()
 
     def _source(self, source: int, start: int) -> Source:
@@ -41,8 +43,25 @@ class Analysis:
         ended = [each for each in self.sources.values() if each.ending and each.id not in spared]
         for source in sorted(ended, key=lambda each: (each.time, each.id))[:-MAX_ENDED]:
             if not any(each.clock.is_virtual for each in source.snapshots()):
-                retired.add_to(self._source(RETIRED_SOURCE, source.start), source)
-                del self.sources[source.id]
+                self._retire(source)
+
+    def _retire_replaced_loaders(self, latest: Source) -> None:
+        """A DataLoader may start new workers for each epoch. Only the last of them keep rows."""
+        host, parent = latest.definition.host, latest.definition.parent
+        local = [each for each in self.sources.values() if each.definition.host == host]
+        parents = (each for each in local if parent and each.definition.pid == parent)
+        if not any(each.names.has_op(_LOADER_WITH_WORKERS) for each in parents):
+            return
+        for each in local:
+            is_replaced = (
+                each.definition.parent == parent and each.ending and each.time < latest.start
+            )
+            if is_replaced and each.id != min(self.sources) and retired.may_be_a_loader(each):
+                self._retire(each, is_loader=True)
+
+    def _retire(self, source: Source, *, is_loader: bool = False) -> None:
+        retired.add_to(self._source(RETIRED_SOURCE, source.start), source, is_loader=is_loader)
+        del self.sources[source.id]
 
     def keyframes(self) -> list[Batch]:
         """Opens a stream that goes on from here, and whose totals start at zero."""

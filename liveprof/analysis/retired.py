@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from liveprof.analysis.aggregate.source import Source
+from liveprof.analysis.model.basics import Period
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import PAST_SCOPE, PROBES_SCOPE, SCHEMAS, Event
 
 RETIRED_SOURCE = 2**32 - 1  # Checkpoints store the sum under this id.
 MAX_NAMES = 1 << 15
 MAX_NOTICES = 16
+UNASKED = 6 * SECOND
 
 _DEFINITION = e.Process(
     host="", pid=0, started=0, execs=0, command="(processes that ended earlier)"
@@ -18,14 +21,29 @@ _DEFINITION = e.Process(
 _KEPT_INCIDENTS = (e.Mark, e.Loss, e.HookGap)
 
 
-def add_to(total: Source, ended: Source) -> None:
+def may_be_a_loader(source: Source) -> bool:
+    """A brief process has not been asked for its role."""
+    (process, *others) = source.snapshots()
+    is_brief = source.time - source.start < UNASKED
+    return not others and (
+        process.loader is not None or (is_brief and not process.metrics[Period.TOTAL].spans)
+    )
+
+
+def add_to(total: Source, ended: Source, *, is_loader: bool) -> None:
     """It is all done with batches, so the sum is a source like any other."""
     names = _Renumbering(total, ended)
     counters = list(_counters_of(ended, names))
     processes = [*total.snapshots(), *ended.snapshots()]
     engines = {engine.name: engine for each in processes for engine in each.engines}
     notices = dict.fromkeys(notice for each in processes for notice in each.notices)
-    past = [e.Keyframe(PAST_SCOPE), _DEFINITION, *names.new, *counters, e.Retired(1)]
+    past = [
+        e.Keyframe(PAST_SCOPE),
+        _DEFINITION,
+        *names.new,
+        *counters,
+        e.Retired(1, int(is_loader)),
+    ]
     probes = [e.Keyframe(PROBES_SCOPE), *engines.values(), *list(notices)[:MAX_NOTICES]]
     total.add(Batch.of(total.id, ended.start, []))
     for time, incident in ended.incidents():

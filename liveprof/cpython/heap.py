@@ -30,6 +30,7 @@ _IS_TYPE = 1 << 31
 _WIDTH_MASK, _COMPACT, _ASCII = 7, 8, 16
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _DIGIT_BITS = 30
+_DEQUE_BLOCK = 64
 _VALUES_ARE_VALID = 3  # The offset of the `valid` flag in inline values.
 
 
@@ -167,6 +168,21 @@ class Heap:
             return [value for _, value in self.items(obj)]
         first = self.field(obj, 1) if flags & _IS_LIST else obj + self.layout.tuple_items
         return self.words(first, length)
+
+    def deque_items(self, deque: int, limit: int) -> list[int]:
+        """The newest `limit` of them. A deque is a chain of blocks, with a link at each end."""
+        if self.type_name(deque) != "collections.deque":
+            raise UnreadableError("an object is not of the expected type")
+        count, block, end = (
+            min(self.field(deque, 0), limit),
+            self.field(deque, 2),
+            self.field(deque, 4) + 1,
+        )
+        items: list[int] = []
+        while len(items) < count and 0 < end <= _DEQUE_BLOCK:
+            items[:0] = self.words(block + WORD, end)[len(items) - count :]
+            block, end = self.number(block), _DEQUE_BLOCK
+        return items
 
     def follow(self, obj: int, *names: str) -> int:
         """The end of a chain of attributes, or 0 if one is missing."""

@@ -1,5 +1,6 @@
 """PyTorch: ops through their entries and callbacks, and memory through c10's allocators."""
 
+import contextlib
 import os
 import re
 import time
@@ -9,11 +10,11 @@ from dataclasses import replace
 from liveprof.analysis.model.places import LIBRARY_MARKS
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
-from liveprof.engines import torch_state
+from liveprof.engines import torch_compiles, torch_state
 from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library
 from liveprof.engines.torch_models import FoundParameter, Listing, ModelReader, element_size
-from liveprof.protocol.events import Engine, Notice, Parameter, Role, Settings
+from liveprof.protocol.events import Compiles, Engine, Notice, Parameter, Role, Settings
 from liveprof.protocol.plan import (
     Allocator,
     Callbacks,
@@ -75,6 +76,8 @@ class PyTorchAdapter(EngineAdapter):
         self._settings: Settings = ()
         self._role = Role(None, None)
         self._parameters: list[Parameter] = []
+        self._compiles: list[Compiles] = []
+        self._next_compiles = 0.0
         self._problems: dict[str, str] = {}
         self._roots: list[int] = []
         self._called: Collection[int] = ()
@@ -92,6 +95,7 @@ class PyTorchAdapter(EngineAdapter):
                 for topic, text in self._problems.copy().items()
             ),
             *self._parameters,
+            *self._compiles,
         ]
 
     def scan_libraries(self, libraries: Sequence[Library]) -> None:
@@ -111,6 +115,8 @@ class PyTorchAdapter(EngineAdapter):
         heap = python.heap()
         if self._version is None and (torch := python.imported(heap, self.module)):
             self._read_layouts(python, heap, torch)
+        if self._version and time.monotonic() >= self._next_compiles:
+            self._read_compiles(python, heap)
         has_new_model = not {*called_models} <= {*self._called}
         due = (
             min(self._next_listing, self._earliest_listing) if has_new_model else self._next_listing
@@ -130,6 +136,13 @@ class PyTorchAdapter(EngineAdapter):
         self._settings = torch_state.thread_settings(python, heap)
         if torch_state.uses_cuda_pools(python, heap):
             self._problems["cuda"] = _CUDA_POOLS
+
+    def _read_compiles(self, python: Interpreter, heap: Heap) -> None:
+        started = time.thread_time()
+        with contextlib.suppress(UnreadableError):
+            self._compiles = torch_compiles.compiles_in(python, heap)
+        wait = max(LISTING_INTERVAL_SECONDS, (time.thread_time() - started) / LISTING_COST)
+        self._next_compiles = time.monotonic() + wait
 
     def _read_layouts(self, python: Interpreter, heap: Heap, torch: int) -> None:
         version = heap.string(heap.follow(torch, "__version__"))

@@ -14,6 +14,7 @@ import psutil
 from liveprof import faults
 from liveprof.log import LOG
 from liveprof.pollers.gpus import POLL_SECONDS, GpuPoller
+from liveprof.pollers.neighbors import NeighborPoller
 from liveprof.pollers.nvml import NvmlInitError
 from liveprof.protocol.events import Gpu, Host
 from liveprof.protocol.schema import Event
@@ -28,6 +29,7 @@ class HostPoller:
 
     def __init__(self) -> None:
         self.events: list[Event] = []
+        self.neighbors = NeighborPoller()
         self._gpus: GpuPoller | None = None
         self._gpu_source: int | None = None
         self._lock = threading.Lock()

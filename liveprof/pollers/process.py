@@ -83,6 +83,8 @@ class ProcessPoller:
         """`memory` comes from the shim, for when the kernel denies liveprof its own access."""
         now = clock.now()
         events = self.threads.poll(python_names)
+        elapsed = now - self._last_reading.duration
+        events += self._host.neighbors.beside(self._definition.pid, events, elapsed)
         if self._host.events is not self._published_host_events:
             self._published_host_events = self._host.events
             events += self._published_host_events

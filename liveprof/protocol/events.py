@@ -19,6 +19,9 @@ Shape = tuple[int, ...]
 Settings = tuple[tuple[str, str], ...]
 
 PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that found no room.
+OPTIMIZER_STEP = "optimizer step"  # The step that the shim finds by itself.
+OPTIMIZER_MODULE = "(optimizer)"
+WORK_UNIT = 1024  # FLOPs, and the bytes beside them, are counted in this unit.
 NOT_SAMPLED = "(op not sampled)"  # As the maker of a tensor, in some recordings.
 
 
@@ -140,6 +143,15 @@ class Resources(NamedTuple):
     is_memory_of_cgroup: bool = False  # That limit is nearer than the host's.
 
 
+@level("neighbor")
+class Neighbor(NamedTuple):
+    """A busy process that may use the same cores. It is only looked for while threads wait."""
+
+    pid: int
+    name: str
+    cores: float
+
+
 @event("thread")
 class Thread(NamedTuple):
     """Defines a thread. `inner_tid` is its id in its own PID namespace, which hooks report."""
@@ -191,6 +203,20 @@ class Cell(NamedTuple):
 
     file: str
     number: int
+
+
+@event("compiles")
+class Compiles(NamedTuple):
+    """How often `torch.compile` has compiled one function, also before the attach."""
+
+    function: str
+    file: str
+    first_line: int
+    compiles: int
+    latest: int  # When the last one ended, in nanoseconds since 1970.
+    duration: int  # The mean of those that are remembered.
+    guard: str  # The one whose failure caused the last.
+    has_given_up: bool  # It has reached the limit, so new inputs run uncompiled.
 
 
 @event("notice")
@@ -303,7 +329,9 @@ class OpLatency(NamedTuple):
 class ModuleTime(NamedTuple):
     """The self time that an op spent for a module, which may come from a sample.
 
-    Where a module is itself called, as a layer or a node, those calls are counted in full.
+    Where a module is itself called, as a layer or a node, those calls are counted in full. The
+    last 5 fields are scaled up from the same sample as `self_time`. The forward calls and their
+    output are those of outermost ops.
     """
 
     op: int
@@ -311,6 +339,22 @@ class ModuleTime(NamedTuple):
     self_time: int
     calls: int = 0
     total_time: int = 0
+    backward_time: int = 0
+    forward_calls: int = 0
+    flops: int = 0
+    output_bytes: int = 0
+    sampled_calls: int = 0
+
+
+@counter("op_work", key=("op",))
+class OpWork(NamedTuple):
+    """The arithmetic of an op's calls, scaled up from a sample."""
+
+    op: int
+    known_calls: int
+    unknown_calls: int  # Their shapes could not be read.
+    flops: int
+    bytes: int
 
 
 @event("call_sample")
@@ -361,6 +405,7 @@ class Retired(NamedTuple):
     """Only in checkpoints: how many ended processes this source is the sum of."""
 
     processes: int
+    loaders: int = 0  # Those among them that were a DataLoader's workers.
 
 
 @counter("allocations", key=("op", "device"))

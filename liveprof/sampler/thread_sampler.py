@@ -93,7 +93,7 @@ class ThreadSampler:
         return self.last
 
     def _awaits_core(self, now: int) -> bool:
-        """It has been woken, and has yet to run. Only a thread that wakes often is worth the read."""
+        """It has been woken, but has not run. Only one that wakes often is worth the read."""
         return now - self._woke_at < SECOND and self._kernel.is_runnable()
 
     def _read(self) -> _Reading | None:

@@ -1,6 +1,7 @@
 """Figures and names as people read them, the same on the screen and in reports."""
 
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -137,6 +138,13 @@ def number(value: float | None) -> str:
         if value < 999.5:
             return f"{_three_digits(value)}{unit}"
     return f"{value * 1e12:.1e}"
+
+
+def flop_rate(per_second: float | None) -> str:
+    if per_second is None:
+        return UNKNOWN
+    power = max(min(int(math.log10(max(per_second, 1) * 1.0005)) // 3, 5), 2)
+    return f"{_three_digits(per_second / 1000**power)} {'MGTP'[power - 2]}FLOP/s"
 
 
 def percent(fraction: float | None) -> str:

@@ -6,9 +6,11 @@ from typing import TypeVar
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.ops import ModuleRow, OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
+from liveprof.analysis.steps.summary import Summary, summary_of
 from liveprof.analysis.views import pooling
+from liveprof.analysis.views.wall_time import ops_by_wall_time
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
 
@@ -67,13 +69,22 @@ class View:
         """The ops of all the processes that are shown, pooled."""
         longest = max((self.metrics(each).hooked for each in self.processes), default=0)
         is_pooled = len(self.processes) > 1 and not self.whole.clock.is_virtual
-        return pooling.ops(
+        pooled = pooling.ops(
             [
                 self._over(longest, process, row) if is_pooled else row
                 for process in self.processes
                 for row in self.metrics(process).ops
             ]
         )
+        return ops_by_wall_time(pooled, self.processes, self.period)
+
+    @cached_property
+    def modules(self) -> list[ModuleRow]:
+        return pooling.modules(self.ops)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summary_of(self.processes, self.period, self.modules)
 
     def _over(self, duration: int, process: ProcessSnapshot, row: OpRow) -> OpRow:
         """A brief worker's rate holds only while it lives, so the rates of many do not add up."""

@@ -20,17 +20,19 @@ class EngineAggregator(Aggregator):
         self._announced: dict[str, e.Engine] = {}  # By engines that loaded the shim themselves.
         self._notices: Sequence[e.Notice] = ()
         self._role = e.Role(None, None)
+        self._compiles: Sequence[e.Compiles] = ()
 
     def add(self, batch: Batch, context: BatchContext) -> None:
         if e.Tick in batch:
             self._announced |= {engine.name: engine for engine in batch[e.Engine][:1]}
         if batch.keyframe and batch.keyframe.scope == PROBES_SCOPE:
             self._engines, self._notices = batch[e.Engine], batch[e.Notice]
+            self._compiles = batch[e.Compiles]
             self._role = next(iter(batch[e.Role]), self._role)
 
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if scope == PROBES_SCOPE:
-            yield from (*self._engines, self._role, *self._notices)
+            yield from (*self._engines, self._role, *self._notices, *self._compiles)
             yield from map(e.Cell._make, self._names.cells.items())
         elif scope == HOOKS_SCOPE:
             yield from self._announced.values()
@@ -42,5 +44,8 @@ class EngineAggregator(Aggregator):
             definition=process.definition._replace(rank=rank),
             loader=self._role.loader,
             engines=tuple((self._announced | {each.name: each for each in self._engines}).values()),
+            compiles=tuple(
+                each._replace(file=self._names.file(each.file)) for each in self._compiles
+            ),
             notices=tuple(self._notices),
         )

@@ -13,7 +13,15 @@ from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Sh
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.analysis.windows.window import per_second
 from liveprof.protocol import latency
-from liveprof.protocol.events import CallSample, ModuleTime, NestedTime, OpCalls, OpLatency
+from liveprof.protocol.events import (
+    WORK_UNIT,
+    CallSample,
+    ModuleTime,
+    NestedTime,
+    OpCalls,
+    OpLatency,
+    OpWork,
+)
 from liveprof.protocol.gpu import GpuTime
 
 Edge = tuple[int, int]  # An op and its caller.
@@ -99,6 +107,7 @@ class OpRows:
         total_time = summed_time - callers.get(op, 0) - self._column(NestedTime, "time").get(op, 0)
         if total_time < summed_time:  # The outermost call may not have ended yet.
             total_time = min(max(total_time, self_time, longest or 0), summed_time)
+        flops = self._work(op, "flops", count)
         return OpRow(
             origin=self._metrics.origin,
             name=name.name,
@@ -117,14 +126,24 @@ class OpRows:
             trend=Deferred(self._trend_of, op),
             callers=Deferred(self._call_edges, op, 0) if count else (),
             callees=Deferred(self._call_edges, op, 1),
-            modules=Deferred(self._shares, op, self_time),
+            modules=Deferred(self._shares, op, self_time, count, flops),
             inputs=Deferred(self._inputs, op),
             gpu_self=gpu_self.get(op, 0) if has_gpu_time else None,
             gpu_total=gpu_total.get(op, 0) if has_gpu_time else None,
             engine=name.engine,
             shows_engine=self._names.title(op) != name.name,
             nested_time=summed_time - total_time,
+            flops=flops,
+            moved_bytes=flops and self._work(op, "bytes", count),
         )
+
+    def _work(self, op: int, field: str, calls: int) -> int | None:
+        """It is unknown unless the shapes of every sampled call could be read."""
+        sampled = self._column(OpWork, "known_calls").get(op)
+        if not (calls and sampled) or op in self._column(OpWork, "unknown_calls"):
+            return None
+        total: int = self._column(OpWork, field).get(op, 0)
+        return total * WORK_UNIT * calls // int(sampled)
 
     def _trend_of(self, op: int) -> list[float]:
         return [tick.get(op, 0.0) for tick in self._trend]
@@ -149,17 +168,25 @@ class OpRows:
         )
         return sorted(edges, key=lambda edge: (-edge.total_time, edge.name or ""))
 
-    def _shares(self, op: int, self_time: int) -> list[Share]:
-        """Divides the op's time in the proportions of its sampled calls."""
+    def _shares(self, op: int, self_time: int, calls: int, flops: int | None) -> list[Share]:
+        """Divides the op's time and its FLOPs in the proportions of its sampled calls."""
         sampled = self._modules.get(op, {})
-        calls, totals = (self._column(ModuleTime, name) for name in ("calls", "total_time"))
-        whole = sum(sampled.values())
+
+        def of(module: int, field: str) -> Any:
+            return self._column(ModuleTime, field).get((op, module))
+
+        whole, all_flops = sum(sampled.values()), sum(of(each, "flops") or 0 for each in sampled)
+        scale = calls / (sum(of(each, "sampled_calls") or 0 for each in sampled) or 1)
         shares = (
             Share(
                 path,
                 self_time * time // whole,
-                calls.get((op, module)),
-                totals.get((op, module)),
+                of(module, "calls"),
+                of(module, "total_time"),
+                self_time * (of(module, "backward_time") or 0) // whole,
+                round((of(module, "forward_calls") or 0) * scale),
+                flops * (of(module, "flops") or 0) // all_flops if flops and all_flops else None,
+                round((of(module, "output_bytes") or 0) * scale * WORK_UNIT),
             )
             for module, time in sampled.items()
             if (path := self._names.module(module))
@@ -184,20 +211,18 @@ class OpRows:
 
 def module_rows(origin: Origin, ops: Sequence[OpRow]) -> list[ModuleRow]:
     by_module: dict[str, list[Share]] = defaultdict(list)
+    fractions: dict[str, float] = defaultdict(float)
     for op in ops:
         for share in op.modules:
+            fractions[share.name] += op.share * share.self_time / (op.self_time or 1)
             by_module[share.name].append(Share(phrases.op_title(op), *share[1:]))
-    devices = {op.device for op in ops if op.modules}
-    all_self_time = sum(op.self_time for op in ops if op.device in devices) or 1
     rows = []
     for path, shares in by_module.items():
         time = sum(share.self_time for share in shares)
         shares.sort(key=lambda share: -share.self_time)
         calls = sum(share.calls or 0 for share in shares) or None
         total = sum(share.total_time or 0 for share in shares) or None
-        rows.append(
-            ModuleRow(origin, path, time, time / all_self_time, tuple(shares), calls, total)
-        )
+        rows.append(ModuleRow(origin, path, time, fractions[path], tuple(shares), calls, total))
     return sorted(rows, key=lambda row: (-row.self_time, row.path))
 
 

@@ -20,6 +20,7 @@ class ProcessAggregator(Aggregator):
         self._host = e.Host()
         self._gpus: tuple[e.Gpu, ...] = ()
         self._resources: e.Resources | None = None
+        self._neighbors: tuple[e.Neighbor, ...] = ()
         self._resident = TimeSeries()
 
     def add(self, batch: Batch, context: BatchContext) -> None:
@@ -28,7 +29,7 @@ class ProcessAggregator(Aggregator):
         if e.ProcessTimes not in batch:
             return
         for resources in batch[e.Resources]:
-            self._resources = resources
+            self._resources, self._neighbors = resources, tuple(batch[e.Neighbor])
             if resources.resident is not None and context.meaning is Meaning.CHANGE:
                 self._resident.add(batch.time, resources.resident)
         for saved in batch[e.SavedSeries]:
@@ -38,6 +39,7 @@ class ProcessAggregator(Aggregator):
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if scope == PROCESS_SCOPE:
             yield from (self._host, *self._gpus, *filter(None, [self._resources]))
+            yield from self._neighbors
         elif scope == PAST_SCOPE:
             yield self._resident.save("resident", "", now)
 
@@ -56,4 +58,10 @@ class ProcessAggregator(Aggregator):
         )
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
-        return replace(process, host=self._host, gpus=self._gpus, resources=self._resources)
+        return replace(
+            process,
+            host=self._host,
+            gpus=self._gpus,
+            resources=self._resources,
+            busy_neighbors=self._neighbors,
+        )

@@ -14,6 +14,7 @@ from liveprof.analysis.aggregate.ops import OpAggregator
 from liveprof.analysis.aggregate.process import ProcessAggregator
 from liveprof.analysis.aggregate.simulation import SimulationAggregator
 from liveprof.analysis.aggregate.stacks import StackAggregator
+from liveprof.analysis.aggregate.steps import StepAggregator
 from liveprof.analysis.aggregate.teams import TeamAggregator
 from liveprof.analysis.aggregate.tensors import TensorAggregator
 from liveprof.analysis.aggregate.threads import ThreadAggregator
@@ -44,6 +45,7 @@ AGGREGATORS: tuple[type[Aggregator], ...] = (
     ThreadAggregator,
     TeamAggregator,
     StackAggregator,
+    StepAggregator,
     MemoryAggregator,
     TensorAggregator,
     AllocationSiteAggregator,
@@ -62,7 +64,7 @@ class Source:
         self.ending: str | None = None
         self.names = Names()
         self.tables = CounterTables()
-        self._definition = _UNDEFINED
+        self.definition = _UNDEFINED
         self._epochs: dict[str, int] = {}
         self._aggregators = [each(self.names, self.tables) for each in AGGREGATORS]
         self._snapshots: list[ProcessSnapshot] = []
@@ -71,7 +73,7 @@ class Source:
         self._snapshots = []
         context = BatchContext(batch.time, self._meaning_of(batch))
         self.names.add(batch)
-        self._definition = next(iter(batch[e.Process]), self._definition)
+        self.definition = next(iter(batch[e.Process]), self.definition)
         for aggregator in self._aggregators:
             aggregator.add(batch, context)
         self.tables.add(batch, context)
@@ -93,7 +95,7 @@ class Source:
     def keyframes(self) -> list[Batch]:
         """What a reader needs who starts now."""
         return [
-            self._keyframe(PROCESS_SCOPE, self._definition),
+            self._keyframe(PROCESS_SCOPE, self.definition),
             self._keyframe(PROBES_SCOPE),
             self._keyframe(HOOKS_SCOPE, *self.names.definitions()),
             *self._keyframes_of_stacks(),
@@ -131,14 +133,14 @@ class Source:
     def snapshots(self) -> list[ProcessSnapshot]:
         """One for each clock that it has figures on."""
         if not self._snapshots:
-            origin = Origin(self.id, self._definition.pid)
+            origin = Origin(self.id, self.definition.pid)
             metrics = {period: self._metrics(origin, period) for period in Period}
             process = ProcessSnapshot(
                 origin,
-                self._definition,
+                self.definition,
                 self.time,
                 metrics,
-                Clock(self._definition.clock),
+                Clock(self.definition.clock),
                 ending=self.ending,
             )
             for aggregator in self._aggregators:

@@ -103,6 +103,7 @@ class TensorAggregator(Aggregator):
             process,
             tensors=self._rows,
             parameter_bytes=sum(each.bytes for each in parameters) if parameters else None,
+            parameters=tuple(parameters),
             activity=Deferred(self._activity_rows, origin, list(self._activity)),
         )
 

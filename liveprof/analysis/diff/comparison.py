@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
-from liveprof.analysis.diff.measures import DIVISORS, Measures
+from liveprof.analysis.diff.measures import DIVISORS, STEPS, Measures
 from liveprof.analysis.model.basics import Period, sum_known
 from liveprof.analysis.model.simulation import Amounts
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import description
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import OPTIMIZER_STEP
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.protocol.simulation import DEVICE
 
 GATED_SHARE = 0.05  # Of all op time. Smaller ops fail the gate only through the sum of all.
 GATED_BYTES = 1 << 20
 SAMPLED_PEAK_ERROR = 512 << 10  # Two sampled tensors.
+LEAST_CAUSE = 0.15  # Of the step's change.
 THREAD_NOISE = 0.03  # In cores.
 
 
@@ -35,6 +37,10 @@ class Change(NamedTuple):
     @property
     def fraction(self) -> float | None:
         return self.after / self.before - 1 if self.before and self.after is not None else None
+
+    @property
+    def gain(self) -> float:
+        return (self.after or 0) - (self.before or 0)
 
     @property
     def verdict(self) -> str:
@@ -64,6 +70,27 @@ class Comparison:
         ]
 
     @property
+    def lead(self) -> Change | None:
+        """The step, or else the span or function that takes the longest."""
+        order = {"step": 0, OPTIMIZER_STEP: 1}
+        spans = (
+            each for each in self.tables["spans"] if each.is_gated and each.fraction is not None
+        )
+        return min(
+            spans,
+            key=lambda each: (each.subject != "step", order.get(each.name, 2), -(each.before or 0)),
+            default=None,
+        )
+
+    def causes(self, table: str) -> list[Change]:
+        """The rows of a table that explain much of the lead's change, the largest first."""
+        lead = self.lead
+        if not lead or lead.verdict not in ("up", "down") or self.per != "step":
+            return []
+        rows = (each for each in self.tables[table] if each.gain / lead.gain >= LEAST_CAUSE)
+        return sorted((each for each in rows if each.verdict != "same"), key=lambda c: -abs(c.gain))
+
+    @property
     def unmatched(self) -> list[Change]:
         """Large ops that only one run has. A comparison by the call would overlook their time."""
         ops = self.tables["ops"] if self.per == "call" else []
@@ -86,6 +113,9 @@ def compare(before: Measures, after: Measures, per: str) -> Comparison:
     tables = {
         "overall": list(_overall(before, after, per)),
         "spans": list(_spans(before, after)),
+        "phases": list(_of_loop(before, after, "phase", per)),
+        "functions": sorted(_of_loop(before, after, "function", per), key=lambda c: -abs(c.gain)),
+        "calls": list(_calls(before, after, per)),
         "ops": sorted(_ops(before, after, per), key=lambda change: -change.share),
         "memory": [*_memory(before, after, per), *_requests(before, after)],
         "threads": list(_threads(before, after)),
@@ -168,6 +198,25 @@ def _ops(before: Measures, after: Measures, per: str) -> Iterator[Change]:
         share = max(run.totals["self", key] / (run.totals["op time", key[1]] or 1) for run in runs)
         change = _change(*key, "time", *(run.op_time(key, per) for run in runs))
         yield change._replace(share=share, is_gated=share >= GATED_SHARE)
+
+
+def _of_loop(before: Measures, after: Measures, kind: str, per: str) -> Iterator[Change]:
+    """Phases or functions, if both runs have any."""
+    runs = (before, after)
+    keys = [
+        [key for key in run.totals if isinstance(key, tuple) and key[0] == kind] for run in runs
+    ]
+    for key in dict.fromkeys([*keys[0], *keys[1]]) if per == "step" and all(keys) else ():
+        yield _change(key[1], key[2], "time", *(run.ratio(key, STEPS) for run in runs))
+
+
+def _calls(before: Measures, after: Measures, per: str) -> Iterator[Change]:
+    """The calls in one step, of the ops that take a large share of the time."""
+    runs = (before, after)
+    for op in _ops(before, after, per) if per == "step" else ():
+        if op.share >= GATED_SHARE:
+            counts = (run.ratio(("calls", (op.name, op.subject)), STEPS) for run in runs)
+            yield _change(op.name, op.subject, "count", *counts)
 
 
 def _memory(before: Measures, after: Measures, per: str) -> Iterator[Change]:

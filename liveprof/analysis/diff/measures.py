@@ -6,10 +6,12 @@ from itertools import pairwise
 
 from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
+from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.ops import OpRow
-from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import Metrics, Snapshot
+from liveprof.analysis.steps.phases import samples_of_loop
 from liveprof.analysis.views import pooling
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.text import formatting
@@ -88,11 +90,8 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
         for kind, times, _ in metrics.spans:
             key = (times.name, kind)
             totals.update({("span time", key): times.summed_time, ("spans", key): times.calls or 0})
-        # The program's own steps go before an engine's runs.
-        steps = {
-            each.times.name: each.times.calls or 0 for each in metrics.spans if each.kind == "step"
-        }
-        totals[STEPS] += steps.get("step", sum(steps.values()))
+        totals[STEPS] += (metrics.step.span.times.calls or 0) if metrics.step else 0
+        totals.update(_of_loop(metrics))
         totals.update(_compared_counters(metrics.counters))
         for memory in metrics.memory:
             totals["allocated", memory.device] += memory.allocated_bytes
@@ -102,6 +101,19 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
                     totals[name, group.name] += round(share * metrics.watched)
                     totals["known", name, group.name] = 1
     totals["time"] = max((p.metrics[Period.TOTAL].watched for p in snapshot.processes), default=0)
+    return totals
+
+
+def _of_loop(metrics: Metrics) -> Counter[Hashable]:
+    """The time in each phase, and in each function of the user's outside the ops."""
+    totals: Counter[Hashable] = Counter()
+    if not metrics.step:
+        return totals
+    for phase, share in (metrics.step.phases or {}).items():
+        totals["phase", phase.value, ""] = round(share * metrics.hooked)
+    for _, stack, activity, time in samples_of_loop(metrics):
+        if (place := stack.place) and activity is not Activity.OPS:
+            totals["function", place.function, formatting.short_path(place.file)] += time
     return totals
 
 

@@ -10,8 +10,12 @@ from liveprof.analysis.findings import (
     gpu_idle,
     gpu_throttled,
     hang,
+    input_bound,
     leak,
+    noisy_neighbor,
+    optimizer_bound,
     python_bound,
+    recompile,
     slowdown,
     spinning,
     starvation,
@@ -48,6 +52,10 @@ RULES: tuple[FindingRule, ...] = (
     gpu_idle,
     gc_pause,
     gil_contention,
+    input_bound,
+    optimizer_bound,
+    recompile,
+    noisy_neighbor,
     python_bound,
 )
 KINDS = tuple(rule.KIND for rule in RULES)

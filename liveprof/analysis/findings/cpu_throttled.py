@@ -32,4 +32,4 @@ def find(case: Case) -> Iterator[Finding]:
     advice = f"Raise the quota to {wanted}: --cpus in Docker, or limits.cpu in Kubernetes."
     if 1 <= quota < demand - 0.5:
         advice = f"{advice_for(case, math.floor(quota))} Or: {advice}"
-    yield case.finding(KIND, "", evidence, advice)
+    yield case.finding(KIND, "", evidence, advice)._replace(stake=case.metrics.throttled or 0)

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     is_current: bool
     place: SourceLine | None = None
     ranks: tuple[int, ...] = ()  # Those to blame.
-    stake: float = 1.0  # The share of the time that it costs. One that does not know goes first.
+    stake: float = 1.0  # The share of the time that it costs. A hang or a leak costs the whole job.
 
 
 def title_of(finding: Finding, snapshot: Snapshot) -> str:

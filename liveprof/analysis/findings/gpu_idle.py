@@ -10,6 +10,7 @@ from liveprof.text import formatting
 
 KIND = "gpu-idle"
 PERIODS = tuple(Period)
+IDLE_STAKE = 0.5  # A finding that names the cause of the same time should come first.
 
 LEAST_IDLE = 0.5
 WITHOUT_A_PAUSE = 0.7  # Of the time. Below this, it may just be a server with little to do.
@@ -46,7 +47,7 @@ def find(case: Case) -> Iterator[Finding]:
             "",
             f"{name} is idle {formatting.percent(idle)} of the time, while {cause}.",
             advice,
-        )
+        )._replace(stake=idle * IDLE_STAKE)
 
 
 def _idleness(case: Case) -> dict[str, float]:

@@ -54,4 +54,6 @@ def find(case: Case) -> Iterator[Finding]:
             advice = f"Raise its power limit: nvidia-smi -i {state.label} -pl WATTS."
         else:
             advice = f"Check its power and cooling: nvidia-smi -i {state.label} -q -d PERFORMANCE."
-        yield case.finding(KIND, state.uuid, evidence, advice)
+        yield case.finding(KIND, state.uuid, evidence, advice)._replace(
+            stake=1 - clock / state.max_sm_clock
+        )

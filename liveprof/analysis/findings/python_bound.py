@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings import gil_contention
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks.hot_places import hot_places, python_beside_ops
 from liveprof.text import formatting
 
@@ -14,7 +15,6 @@ PERIODS = tuple(Period)
 
 LEAST_SHARE = 0.35  # Of the time.
 LEAST_OF_FUNCTION = 0.1
-LEAST_DATA_WAIT = 0.1
 
 _ADVICE = "Do that work on whole arrays or tensors, cache its result, or move it out of the loop."
 
@@ -23,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
     if metrics.sampled < LEAST_DURATION or gil_contention.is_one_long_call(case):
         return
-    times = (each for each in python_beside_ops(metrics) if not each[0].is_checkpointing)
+    times = (each for each in python_beside_ops(metrics) if not _is_left_out(each[0]))
     places = hot_places(times)
     share = min(sum(each.time for each in places) / metrics.sampled, 1.0)
     if share < LEAST_SHARE or places[0].time < LEAST_OF_FUNCTION * metrics.sampled:
@@ -33,7 +33,7 @@ def find(case: Case) -> Iterator[Finding]:
     is_said = any(
         each and (each.file, each.function) == (place.file, place.function) for each in holders
     )
-    if is_said or _is_a_loader_that_keeps_up(case):
+    if is_said:
         return
     parts = [
         f"{formatting.percent(each.time / metrics.sampled)} in {formatting.place(each.place)}"
@@ -47,12 +47,6 @@ def find(case: Case) -> Iterator[Finding]:
     yield case.finding(KIND, "", evidence, _ADVICE)._replace(place=place, stake=share)
 
 
-def _is_a_loader_that_keeps_up(case: Case) -> bool:
-    if case.process.loader is None:
-        return False
-    for parent in case.neighbours:
-        if parent.origin.pid == case.process.definition.parent:
-            metrics = parent.metrics[case.period]
-            waited = sum(s.time for s in metrics.samples if s.activity is Activity.DATA_WAIT)
-            return waited < LEAST_DATA_WAIT * metrics.sampled
-    return False
+def _is_left_out(stack: Stack) -> bool:
+    """Loading data is for `input-bound` to judge, in the loop and in a loader alike."""
+    return stack.is_checkpointing or stack.phase is Phase.DATA

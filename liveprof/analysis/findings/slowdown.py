@@ -1,16 +1,21 @@
-"""A step, a request or an op that has become slower all at once, and has stayed so."""
+"""A step, a request or an op that has become slower, and has stayed so."""
 
 import math
 import statistics
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model import phrases
+from liveprof.analysis.model.activities import BACKWARD_NODE, Activity
 from liveprof.analysis.model.basics import TIME_STEP, Period, Series
 from liveprof.analysis.model.ops import LatencySeriesRow
+from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.stacks.hot_places import hot_places
+from liveprof.analysis.steps import phases
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import OPTIMIZER_STEP
 from liveprof.text import formatting
 
 KIND = "slowdown"
@@ -22,28 +27,67 @@ LEAST_POINTS = 5
 LEAST_STEPS = 4 * SECOND // TIME_STEP  # On each side.
 LARGER_INPUTS = 1.2
 MAX_FINDINGS = 2
+STAGES = 4  # A gradual one must grow from each of so many parts of the history to the next.
+LEAST_GROWTH, LEAST_CREEP = 1.08, 10 * SECOND // TIME_STEP
+QUIET_TICKS = 4
 
 
 class _Change(NamedTuple):
     step: int
     before: float
     after: float
+    is_gradual: bool = False
 
 
 def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
+    if _is_evaluating(case):
+        return
     times = {(phrases.op_title(op), "op"): op.self_time for op in metrics.ops}
     times |= {(span.times.name, span.kind): span.times.total_time for span in metrics.spans}
     latency_series = sorted(case.process.latency_series, key=lambda pace: -times.get(pace[:2], 0))
     large = [
         pace for pace in latency_series if times.get(pace[:2], 0) > LEAST_SHARE * metrics.hooked
     ]
-    changes = [(pace, change) for pace in large if (change := _change_in(pace.latency))]
+    # The program's own steps and those of its optimizer are the same ones.
+    step = metrics.step and metrics.step.span.times.name
+    large = [pace for pace in large if pace.name != OPTIMIZER_STEP or step == OPTIMIZER_STEP]
+    changes = [
+        (pace, change)
+        for pace in large
+        if (change := _change_in(pace.latency) or (pace.kind == "step" and _creep_in(pace.latency)))
+    ]
+    # While the step keeps its pace, an op that gets slower costs nothing.
+    changes = [each for each in changes if not (step and each[0].kind == "op")]
     # A step's own finding names the op.
     outermost = [each for each in changes if each[0].kind != "op"] or changes
     ops = [pace for pace in large if pace.kind == "op"]
     for pace, change in outermost[:MAX_FINDINGS]:
-        yield _finding(case, pace, change, ops)
+        stake = 1 - change.before / change.after
+        yield _finding(case, pace, change, ops)._replace(stake=stake)
+
+
+def _is_evaluating(case: Case) -> bool:
+    """It has trained, and has now run no backward pass for a while. Its batch size may differ."""
+    total = case.process.metrics[Period.TOTAL]
+    nodes = [op for op in total.ops if op.name.startswith(BACKWARD_NODE)]
+    step = case.metrics.step
+    if step and (step.span.times.p50 or 0) > QUIET_TICKS * SECOND / 4:
+        return False  # Such a step has ticks with no backward pass anyway.
+    return bool(nodes) and not any(any(op.trend[-QUIET_TICKS:]) for op in nodes)
+
+
+def _creep_in(series: Series) -> _Change | None:
+    size = len(series) // STAGES
+    if size < LEAST_POINTS - 1 or series[-1][0] - series[0][0] < LEAST_CREEP:
+        return None
+    values = [value for _, value in series[-STAGES * size :]]
+    stages = [statistics.median(values[n * size :][:size]) for n in range(STAGES)]
+    is_steady = all(later >= LEAST_GROWTH * earlier for earlier, later in pairwise(stages))
+    now = statistics.median_low(values[-LEAST_POINTS:])
+    if not is_steady or not min(now, stages[-1]) >= LEAST_FACTOR * stages[0] > 0:
+        return None
+    return _Change(series[size][0], stages[0], now, is_gradual=True)
 
 
 def _change_in(series: Series) -> _Change | None:
@@ -96,15 +140,16 @@ def _finding(
 ) -> Finding:
     when = formatting.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
     name = pace.name if pace.kind in ("op", pace.name) else f"The {pace.kind} {pace.name}"
+    name = "The step" if pace.name == OPTIMIZER_STEP else name
     evidence = (
-        f"{name} has been {change.after / max(change.before, 1):.1f} times slower since {when}: "
+        f"{name} has {'crept to' if change.is_gradual else 'been'} "
+        f"{change.after / max(change.before, 1):.1f} times slower since {when}: "
         f"{formatting.duration(change.after)}, from {formatting.duration(change.before)}."
     )
     grown = (op for op in ops if _has_grown_since(op.latency, change.step))
     op = pace if pace.kind == "op" else next(grown, None)
     if op is None:
-        advice = "Look outside the ops: press p in the Threads tab for its Python stack."
-        return case.finding(KIND, pace.name, f"{evidence} No large op slowed with it.", advice)
+        return _outside_the_ops(case, pace, evidence, change)
     if op is not pace:
         has_past = op.latency[0][0] < change.step
         evidence += f" {op.name} {'slowed with it' if has_past else 'became large then'}."
@@ -124,7 +169,29 @@ def _finding(
     else:
         shapes = "Its inputs did not grow."
         advice = "Look for what began then: a busy neighbour, throttling, or denormal numbers."
-    return case.finding(KIND, pace.name, f"{evidence} {shapes}", advice)
+    samples = phases.samples_of_loop(case.metrics)
+    calls = hot_places(
+        (each.stack, each.time)
+        for each in samples
+        if each.stack.phase is not Phase.BACKWARD and each.activity is Activity.OPS
+    )
+    finding = case.finding(KIND, pace.name, f"{evidence} {shapes}", advice)
+    return finding._replace(place=calls[0].place if calls else None)
+
+
+def _outside_the_ops(case: Case, pace: LatencySeriesRow, evidence: str, change: _Change) -> Finding:
+    samples = phases.samples_of_loop(case.metrics)
+    outside = hot_places((s.stack, s.time) for s in samples if s.activity is not Activity.OPS)
+    evidence += " No large op slowed with it."
+    share = outside[0].time / case.metrics.sampled if outside else 0
+    # Until the window has filled with slow steps, it has only a part of the loss.
+    if share < (1 - change.before / change.after) / 3:
+        advice = "Set a baseline with b, and see in the Flame tab what grows."
+        return case.finding(KIND, pace.name, evidence, advice)
+    place = outside[0].place
+    evidence += f" {formatting.percent(share)} of the time is in {formatting.place(place)}."
+    advice = "See what that line works through or waits for, and keep it from growing."
+    return case.finding(KIND, pace.name, evidence, advice)._replace(place=place)
 
 
 def _growth_of_inputs(elements: Series, step: int) -> float | None:

@@ -11,6 +11,7 @@ from liveprof.text import formatting
 
 KIND = "spinning"
 PERIODS = tuple(Period)
+SPUN_STAKE = 0.25  # Spinning burns cores, but only costs time where another thread wants them.
 
 LEAST_CORES = 0.25
 LEAST_SHARE = 0.5  # Of the CPU time of those threads.
@@ -71,4 +72,5 @@ def _finding(case: Case, team: list[ThreadRow], spun: float, *, is_estimate: boo
     advice = f"Unset {culprit}, and set" if culprit else "Set"
     if policy := settings.get("OMP_WAIT_POLICY"):
         evidence += f" It has OMP_WAIT_POLICY={policy}."
-    return case.finding(KIND, "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
+    finding = case.finding(KIND, "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
+    return finding._replace(stake=SPUN_STAKE * spun / (case.process.cores or len(team)))

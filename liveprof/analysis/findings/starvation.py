@@ -23,7 +23,9 @@ def find(case: Case) -> Iterator[Finding]:
     if evidence := _evidence([case], resources.cpus):
         pool = working_pools(case)[0]
         evidence += f" The pool `{pool.name}` has {pool.threads}." * (pool.threads > 1)
-        yield case.finding(KIND, "", evidence, advice_for(case, resources.cpus))
+        yield case.finding(KIND, "", evidence, advice_for(case, resources.cpus))._replace(
+            stake=_stake([case])
+        )
         return
     workers = [replace(case, process=each) for each in case.neighbours]
     workers = [each for each in workers if sum(map(demand_of, working_pools(each))) >= 0.5]
@@ -35,7 +37,12 @@ def find(case: Case) -> Iterator[Finding]:
             "",
             f"In {len(workers)} processes together, {evidence[0].lower()}{evidence[1:]}",
             f"In each: {advice}" if advice else f"Run at most {cores} of them on this host.",
-        )
+        )._replace(stake=_stake(workers))
+
+
+def _stake(cases: list[Case]) -> float:
+    pools = [pool for case in cases for pool in working_pools(case)]
+    return sum(pool.waiting or 0 for pool in pools) / sum(map(demand_of, pools))
 
 
 def _evidence(cases: list[Case], cores: int) -> str | None:

@@ -40,7 +40,9 @@ def find(case: Case) -> Iterator[Finding]:
     cause, advice = _cause(case, own, others[len(others) // 2], usual - waits[0])
     rank = own.process.definition.rank
     blamed = () if rank is None else (rank,)
-    yield case.finding(KIND, "", f"{evidence} {cause}", advice)._replace(ranks=blamed)
+    yield case.finding(KIND, "", f"{evidence} {cause}", advice)._replace(
+        ranks=blamed, stake=usual - waits[0]
+    )
 
 
 def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[str, str]:

@@ -47,6 +47,7 @@ _CHECKPOINTING = re.compile(
     r"checkpoint|ckpt|^_*save(_|$)|^_*load_(model|state|weights)", re.IGNORECASE
 )
 _WHOLE_CHECKPOINT = re.compile(r"_*(save|load)_(checkpoint|ckpt|pretrained)")
+OPERATOR = re.compile(r"[^:]+::(?!\d)[^: ]+")  # As in `shim/src/record/ops.c`.
 BACKWARD_NODE = "autograd::engine::evaluate_function: "
 _COLLECTIVE_OP = re.compile(r"c10d::|_c10d_functional::|gloo:|nccl:|mpi:")
 _BY_STATE = {

@@ -40,6 +40,9 @@ class Names:
     def is_op_defined(self, op_id: int) -> bool:
         return op_id in self._ops
 
+    def has_op(self, name: str) -> bool:
+        return any(each.name == name for each in self._ops.values())
+
     def op(self, op_id: int) -> OpName:
         return self._ops.get(op_id) or OpName(op_id, f"(op {op_id})", "cpu")
 

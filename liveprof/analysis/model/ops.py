@@ -24,6 +24,10 @@ class Share(NamedTuple):
     self_time: int
     calls: int | None = None
     total_time: int | None = None
+    backward_time: int | None = None  # A part of `self_time`.
+    forward_calls: int | None = None
+    flops: int | None = None
+    output_bytes: int | None = None
 
 
 class InputRow(NamedTuple):
@@ -40,7 +44,7 @@ class OpRow(NamedTuple):
     calls: int | None
     rate: float | None
     self_time: int
-    share: float  # Of the self time of all ops of its process on its device.
+    share: float  # Of the self time of all ops on its device, until `wall_time.py` rescales it.
     total_time: int
     p50: int | None
     p99: int | None
@@ -58,6 +62,8 @@ class OpRow(NamedTuple):
     shows_engine: bool = False  # Another engine has an op of the same name.
     nested_time: int = 0  # Of calls inside another of its own. `total_time` has that only once.
     has_estimated_calls: bool = False
+    flops: int | None = None
+    moved_bytes: int | None = None  # Of the inputs and outputs of the calls that have FLOPs.
 
     @property
     def key(self) -> tuple[str, str | None]:

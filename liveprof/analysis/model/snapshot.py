@@ -32,15 +32,19 @@ from liveprof.analysis.model.stacks import (
     ThreadPosition,
     TimeAccountRow,
 )
+from liveprof.analysis.model.steps import Step
 from liveprof.analysis.model.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.collectives import PendingCollective, ProcessGroup
 from liveprof.protocol.events import (
     Capture,
+    Compiles,
     Engine,
     Gpu,
     Host,
+    Neighbor,
     Notice,
+    Parameter,
     Process,
     Resources,
     Retired,
@@ -95,6 +99,11 @@ class Metrics:
     gil_holds: Sequence[GilHoldRow] = ()
     gc_pauses: Sequence[GcPauseRow] = ()
     tails: Sequence[TailRow] = ()
+    steps: Sequence[Step] = ()  # There is at most one.
+
+    @property
+    def step(self) -> Step | None:
+        return next(iter(self.steps), None)
 
     @property
     def token_rate(self) -> float | None:
@@ -122,6 +131,9 @@ class ProcessSnapshot:
     is_sampled: bool = False
     tensors: tuple[TensorRow, ...] = ()  # The largest and the oldest.
     parameter_bytes: int | None = None
+    parameters: tuple[Parameter, ...] = ()
+    compiles: tuple[Compiles, ...] = ()
+    busy_neighbors: tuple[Neighbor, ...] = ()
     allocation_sites: tuple[AllocationSiteRow, ...] = ()
     activity: Sequence[ActivityRow] = ()  # Newest first.
     marks: tuple[MarkRow, ...] = ()
@@ -147,6 +159,10 @@ class ProcessSnapshot:
     def retired(self) -> int:
         """How many ended processes it is the sum of. That is 0 for an ordinary process."""
         return self.metrics[Period.TOTAL].counters.sum(Retired, "processes")
+
+    @property
+    def retired_loaders(self) -> int:
+        return self.metrics[Period.TOTAL].counters.sum(Retired, "loaders")
 
     @property
     def cores(self) -> float | None:

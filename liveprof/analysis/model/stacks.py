@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Origin
+from liveprof.analysis.model.steps import Phase
 from liveprof.protocol.events import SourceLine
 from liveprof.protocol.stacks import StackFrame
 
@@ -24,6 +25,8 @@ class Stack(NamedTuple):
     is_read: bool = True
     is_starting_up: bool = False  # It imports or compiles, which says nothing about steady work.
     is_checkpointing: bool = False
+    phase: Phase | None = None
+    label: Phase | None = None  # The phase of the label of PyTorch's that encloses it.
 
     def passes_through(self, path: str) -> bool:
         return any(path in frame.file for frame in self.frames)

@@ -14,6 +14,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.places import is_users_file
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.views.wall_time import doing_the_work
 from liveprof.protocol.stacks import StackFrame
 from liveprof.text import formatting
 
@@ -126,16 +127,29 @@ class FlameNode:
         return max(times, key=times.__getitem__, default=None)
 
 
+class Flame(FlameNode):
+    """The root."""
+
+    def __init__(self, paths: list[Path], wall_time: int) -> None:
+        super().__init__(ROOT, paths)
+        self._wall_time = wall_time
+
+    def share_of(self, time: int) -> float:
+        """Of wall time, so threads that work side by side can pass 1."""
+        return time / (self._wall_time or self.time or 1)
+
+
 def matches(block: Block, words: Sequence[str]) -> bool:
     text = f"{block.name} {block.file}".casefold()
     return all(word in text for word in words)
 
 
-def tree_of(snapshot: Snapshot, period: Period, options: FlameOptions) -> FlameNode:
+def tree_of(snapshot: Snapshot, period: Period, options: FlameOptions) -> Flame:
     paths = list(paths_of(snapshot, period, options))
     if (callee := options.callers_of) is not None:
         paths = [each for path in paths if (each := _up_from(path, callee))]
-    return FlameNode(ROOT, paths)
+    workers = doing_the_work(snapshot.processes)
+    return Flame(paths, sum(each.metrics[period].sampled for each in workers))
 
 
 def paths_of(snapshot: Snapshot, period: Period, options: FlameOptions) -> Iterator[Path]:

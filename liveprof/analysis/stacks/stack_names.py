@@ -1,12 +1,18 @@
 """What the ids of one source's stacks stand for."""
 
-import re
 from collections.abc import Iterator
 
-from liveprof.analysis.model.activities import BACKWARD_NODE, Activity, is_checkpointing, purpose_of
+from liveprof.analysis.model.activities import (
+    BACKWARD_NODE,
+    OPERATOR,
+    Activity,
+    is_checkpointing,
+    purpose_of,
+)
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.places import is_users_file
 from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.model.steps import phases_in
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import OpName, SourceLine
 from liveprof.protocol.schema import Event
@@ -17,7 +23,6 @@ MAX_DEPTH = 1200
 MAX_NODES = 400_000  # One sampler defines a tenth of this.
 
 _UNREAD = Stack(is_read=False)
-_OPERATOR = re.compile(r"[^:]+::(?!\d)[^: ]+")  # As in `shim/src/record/ops.c`.
 _ANONYMOUS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>", "<lambda>")
 
 
@@ -71,6 +76,7 @@ class StackNames:
         purposes = [each for frame in frames if (each := purpose_of(frame.file, frame.function))]
         place, is_compiling = _place_in(frames), Activity.COMPILE in purposes
         is_importing = any(each.file.startswith("<frozen importlib") for each in frames)
+        phase, label = phases_in(frames)
         return Stack(
             span=next((each.name for each in calls if each.kind == "span"), None),
             frames=frames,
@@ -79,6 +85,8 @@ class StackNames:
             purpose=Activity.COMPILE if is_compiling else next(iter(purposes), None),
             is_starting_up=is_compiling or is_importing,
             is_checkpointing=is_checkpointing(frames, place),
+            phase=phase,
+            label=label,
             is_blurred=is_blurred,
         )
 
@@ -99,7 +107,7 @@ def _ops_among(calls: list[OpName], *, is_blurred: bool) -> tuple[str, ...]:
     for call in calls:
         if call.engine == "pytorch" and call.name.startswith(BACKWARD_NODE):
             return (*ops, call.name)
-        if call.engine == "pytorch" and _OPERATOR.fullmatch(call.name):
+        if call.engine == "pytorch" and OPERATOR.fullmatch(call.name):
             return (*ops, BRIEF_OPS if is_blurred else call.name)
         if call.engine not in ("pytorch", "nvtx"):
             ops.append(call.name)

@@ -41,6 +41,15 @@ def stalls_in(process: ProcessSnapshot, snapshot: Snapshot) -> list[Stall]:
     return sorted(found, key=lambda each: (each.cause.value, -each.position.stalled))
 
 
+def may_be_hanging(process: ProcessSnapshot) -> bool:
+    """A thread has stalled, but not yet for long enough to tell."""
+    return any(
+        LEAST_STALL / 4 <= each.stalled < LEAST_STALL
+        and (each.activity is not Activity.IDLE or each.is_taking_lock or each.holds_gil)
+        for each in process.positions
+    )
+
+
 def is_working(process: ProcessSnapshot) -> bool:
     """Whether it has used a core or a disk of late. A thread that is stuck may have, too."""
     metrics = process.metrics[Period.RECENT]

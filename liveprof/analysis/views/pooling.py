@@ -48,7 +48,16 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
     p50, p99, longest = latencies(
         histogram, max((row.longest or 0 for row in rows), default=0) or None
     )
-    sums = ("calls", "rate", "self_time", "total_time", "nested_time", "gpu_self", "gpu_total")
+    sums: tuple[str, ...] = (
+        "calls",
+        "rate",
+        "self_time",
+        "total_time",
+        "nested_time",
+        "gpu_self",
+        "gpu_total",
+    )
+    sums += ("flops", "moved_bytes")
     return rows[0]._replace(
         origin=ALL,
         **{field: _sum(rows, field) for field in sums},

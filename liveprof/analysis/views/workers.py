@@ -45,7 +45,9 @@ def labels_of(processes: Sequence[ProcessSnapshot]) -> dict[int, str]:
     def label(process: ProcessSnapshot) -> str:
         host, rank = process.definition.host, process.definition.rank
         if process.retired:
-            return f"{process.retired:,} earlier"
+            return f"{process.retired:,} earlier" + " loaders" * (
+                process.retired_loaders == process.retired
+            )
         if process.loader is not None:
             return f"loader {'' if rank is None else f'{rank}.'}{process.loader}"
         if rank is not None:
@@ -67,14 +69,21 @@ def ranks_of(snapshot: Snapshot) -> dict[int, ProcessSnapshot]:
 
 
 def descendants_of(process: ProcessSnapshot, snapshot: Snapshot) -> list[ProcessSnapshot]:
-    """Its living children and grandchildren. A fork server stands between it and its loaders."""
-    host, found = process.definition.host, []
+    """Children and grandchildren, since a fork server may stand between it and its loaders."""
     living = [
-        each for each in snapshot.processes if each.definition.host == host and not each.ending
+        each
+        for each in snapshot.processes
+        if each.definition.host == process.definition.host and not has_ended_before(each, process)
     ]
+    found = []
     for child in (each for each in living if each.definition.parent == process.origin.pid):
         found += [child, *(each for each in living if each.definition.parent == child.origin.pid)]
     return found
+
+
+def has_ended_before(one: ProcessSnapshot, other: ProcessSnapshot) -> bool:
+    """At the end of a run, all its processes end at about the same time."""
+    return one.ending == "exit" and (not other.ending or one.time < other.time - 2 * SECOND)
 
 
 def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
@@ -124,8 +133,7 @@ def _row(process: ProcessSnapshot, label: str, is_a_rank: bool, period: Period) 
 
 def _step_time(metrics: Metrics) -> float | None:
     """Of its own steps, or else from how often its optimizer steps."""
-    for span in metrics.spans:
-        if span.kind == "step":
-            return span.times.p50
+    if metrics.step:
+        return metrics.step.span.times.p50
     rates = (op.rate for op in metrics.ops if op.name.startswith("Optimizer.step#") and op.rate)
     return SECOND / rate if (rate := min(rates, default=0)) else None

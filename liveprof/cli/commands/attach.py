@@ -5,7 +5,7 @@ examples:
   liveprof attach 4182
   liveprof attach gpu-7:4182 gpu-8:977
   liveprof attach 4182 -o run.mcap    record it too
-  liveprof attach 4182 --once         print a report instead
+  liveprof attach 4182 --once         print the answer instead
 """
 
 import argparse
@@ -19,7 +19,9 @@ from liveprof.errors import LiveprofError
 if TYPE_CHECKING:
     from liveprof.monitor.monitor import Monitor
 
-SECONDS_WITHOUT_A_TERMINAL = 3.0
+# Most findings take 5 seconds, and a hang 10. The samples that show them come once a second.
+LEAST_SECONDS, MOST_SECONDS = 7.0, 13.0
+CHECK_SECONDS = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,19 +29,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_attaching(parser, needs_pid=False)
     arguments.add_screen(parser)
     parser.add_argument(
-        "--once", action="store_true", help="watch for 3 seconds, and print a report"
+        "--once", action="store_true", help="watch briefly with no screen, and print a report"
     )
+    parser.add_argument(
+        "--duration",
+        metavar="SECONDS",
+        type=arguments.seconds,
+        help="implies --once; by default 7, or up to 13 while a hang may be about to show",
+    )
+    parser.add_argument("--format", choices=("text", "json"), help="implies --once")
 
 
 def run(options: argparse.Namespace) -> int:
-    has_ui = watching.has_terminal() and not options.once
+    has_ui = watching.has_terminal() and not (options.once or options.duration or options.format)
     options.pids = options.pids or [(None, pid) for pid in _pick(options, has_ui)]
     if not options.pids:
         return 0
     with watching.start_monitor(options, has_ui=has_ui) as monitor:
         interruption = Interruption()  # Until now, Ctrl-C had to abort ssh's prompts.
         status = (
-            _show(options, monitor, interruption) if has_ui else _print_once(monitor, interruption)
+            _show(options, monitor, interruption)
+            if has_ui
+            else _print_once(options, monitor, interruption)
         )
     if has_ui:
         outcome.say_findings(monitor)
@@ -78,12 +89,23 @@ def _show(options: argparse.Namespace, monitor: "Monitor", interruption: Interru
     return screen.show(options, LiveFeed(monitor), interruption, monitor.close)
 
 
-def _print_once(monitor: "Monitor", interruption: Interruption) -> int:
-    from liveprof.formats.reports import text_report
+def _print_once(options: argparse.Namespace, monitor: "Monitor", interruption: Interruption) -> int:
+    from liveprof.formats.reports.registry import REPORTS
 
     interruption.wait(monitor, until=lambda: monitor.is_ready)
-    interruption.wait(monitor, SECONDS_WITHOUT_A_TERMINAL)
+    interruption.wait(monitor, options.duration or LEAST_SECONDS)
+    for _ in range(
+        0 if options.duration else round((MOST_SECONDS - LEAST_SECONDS) / CHECK_SECONDS)
+    ):
+        if _may_turn_out_to_hang(monitor):
+            interruption.wait(monitor, CHECK_SECONDS)
     monitor.close()
     if (snapshot := monitor.snapshot()).processes:
-        sys.stdout.write(text_report.render(snapshot, monitor.refusals))
+        sys.stdout.write(REPORTS[options.format or "text"](snapshot, monitor.refusals))
     return 0
+
+
+def _may_turn_out_to_hang(monitor: "Monitor") -> bool:
+    from liveprof.analysis.stacks import stalls
+
+    return any(map(stalls.may_be_hanging, monitor.snapshot().processes))

@@ -1,4 +1,4 @@
-"""Compare two recordings or traces by op, memory and thread use.
+"""Compare two recordings or traces by step, phase, function, op, memory and thread use.
 
 The exit status is 1 if --fail-over finds a regression, and 2 if they cannot be compared.
 

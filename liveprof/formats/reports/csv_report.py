@@ -9,7 +9,8 @@ from liveprof.formats.reports import json_report
 
 # Scripts may go by position, so new columns go at the end.
 TABLES = {
-    "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total engine clock",
+    "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total engine clock "
+    "flops bytes",
     "spans": "name kind calls total p50 p99 max clock",
     "modules": "name self sampled calls total",
     "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
@@ -20,6 +21,7 @@ TABLES = {
     "tensors": "id name bytes device op file line function age dtype shape "
     "address dram_reads dram_writes dram_read_bytes dram_written_bytes",
     "functions": "function file line self total idle qualified_name",
+    "model": "path copies forward backward parameters activation_bytes flops python_bound",
     "findings": "kind current evidence advice",
     "channels": "channel dram_reads dram_writes dram_read_bytes dram_written_bytes",
 }

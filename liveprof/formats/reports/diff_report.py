@@ -12,6 +12,7 @@ from liveprof.text.text_table import as_text, table
 
 SCHEMA = 1
 ROWS_SHOWN = 15
+CAUSES_SHOWN = 2
 
 _IN_WORDS: dict[str, Callable[[float | None], str]] = {
     "bytes": formatting.size,
@@ -63,6 +64,7 @@ def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
     for (label, snapshot), (name, problems) in zip(runs.items(), sides, strict=True):
         yield f"{label:<7}{name}, {formatting.time_on(snapshot.clock.unit, snapshot.duration)}"
         yield from (f"       Incomplete: {problem}" for problem in problems)
+    yield from _answer(comparison)
     differences = [
         (name, was or formatting.UNKNOWN, now or formatting.UNKNOWN)
         for name, (was, now) in comparison.differences.items()
@@ -79,13 +81,47 @@ def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
         if each.verdict != "same" or (each.unit == "cores" and (each.after or 0) >= 0.01)
     ]
     changes = partial(_table, comparison.before.clock.unit)
-    yield from changes(f"Self time a {comparison.per}", "op <device", [*tables["overall"], *ops])
     yield from changes("Steps and spans, mean time", "name <kind", tables["spans"])
+    yield from changes("Phases of a step", "phase <of", tables["phases"])
+    functions = [each for each in tables["functions"] if each.verdict != "same"]
+    yield from changes("Time a step outside the ops", "function <file", functions)
+    calls = [each for each in tables["calls"] if each.verdict != "same"]
+    yield from changes("Calls a step", "op <device", calls)
+    yield from changes(f"Self time a {comparison.per}", "op <device", [*tables["overall"], *ops])
     yield from changes("Tensor memory", "what <device", tables["memory"])
     yield from changes("Threads; 100% is one core", "what <pool", threads)
     yield from changes("Counters", "what <per", tables["counters"])
     yield ""
     yield "A row with no verdict is within its noise."
+
+
+def _answer(comparison: Comparison) -> Iterator[str]:
+    if not (lead := comparison.lead):
+        return
+    time = partial(formatting.time_on, comparison.before.clock.unit)
+    name = "The step" if lead.subject == "step" else f"The {lead.subject} {lead.name}"
+    verdicts = {"same": "the same, within the noise", "unsure": "too rare to tell a change"}
+    verdict = (
+        verdicts.get(lead.verdict)
+        or f"{abs(lead.fraction or 0):.0%} {_TIME_VERDICTS[lead.verdict]}"
+    )
+    yield from (
+        "",
+        f"{name} is {verdict}: {time(lead.before)} before, and {time(lead.after)} after.",
+    )
+    for title, key in (("phase", "phases"), ("function", "functions"), ("op", "ops")):
+        for each in comparison.causes(key)[:CAUSES_SHOWN]:
+            file = f" ({each.subject})" * (key == "functions")
+            gain = f"{'+' if each.gain > 0 else '-'}{time(abs(each.gain))}"
+            yield f"  {gain} in the {title} {each.name}{file}{_calls_of(comparison, each)}"
+
+
+def _calls_of(comparison: Comparison, op: Change) -> str:
+    for each in comparison.tables["calls"]:
+        if each[:2] == op[:2] and each.verdict in ("up", "down"):
+            before, after = map(formatting.number, (each.before, each.after))
+            return f", which has {after} calls a step, from {before}"
+    return ""
 
 
 def _table(clock: str, title: str, headings: str, changes: Sequence[Change]) -> Iterator[str]:

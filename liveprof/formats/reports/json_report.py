@@ -20,7 +20,7 @@ from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapsh
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
-from liveprof.formats.reports import gpu_report, stack_report
+from liveprof.formats.reports import gpu_report, stack_report, step_report
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.text import formatting
 
@@ -57,7 +57,7 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         "findings": [
             {
                 **each.origin._asdict(),
-                **_fields(each, "kind evidence advice"),
+                **_fields(each, "kind evidence advice stake"),
                 "current": each.is_current,
                 "ranks": list(each.ranks),
                 **place_record(each.place),
@@ -81,6 +81,8 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
             _module(row, p.is_sampled) for p in processes for row in p.metrics[total].modules
         ],
         "threads": [_thread(row, p) for p in processes for row in p.metrics[total].threads],
+        "steps": [row for p in processes for row in step_report.step_records(p)],
+        "model": [row for p in processes for row in step_report.model_records(p)],
         "time_account": [row for p in processes for row in stack_report.time_account_records(p)],
         "functions": [row for p in processes for row in stack_report.function_records(p)],
         "tails": list(map(stack_report.tail_record, snapshot.rows(total, lambda m: m.tails))),
@@ -169,6 +171,7 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "parameter_bytes": process.parameter_bytes,
         "notices": phrases.caveats(process),
         "cost": total.cost,
+        "arithmetic": step_report.arithmetic_record(process),
         "stack_samples": stack_report.sampling_record(total),
         "unhooked": total.unhooked,
         "coverage": total.coverage if total.hooked else None,
@@ -191,6 +194,8 @@ def _op(op: OpRow) -> Record:
         "calls_sampled": op.has_estimated_calls,
         "gpu_self": op.gpu_self,
         "gpu_total": op.gpu_total,
+        "flops": op.flops,
+        "bytes": op.moved_bytes,
         "callers": [_call_edge(edge) for edge in op.callers],
         "callees": [_call_edge(edge) for edge in op.callees],
         "modules": [{"name": share.name, "self": share.self_time} for share in op.modules],

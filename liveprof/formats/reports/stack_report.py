@@ -19,6 +19,7 @@ from liveprof.text.text_table import table
 
 ROWS_SHOWN = 10
 WAITS_SHOWN = 20
+NOTABLE_TAIL = 1.5
 
 Record = dict[str, Any]
 
@@ -119,7 +120,10 @@ def collective_lines(snapshot: Snapshot) -> Iterator[str]:
 
 
 def tail_lines(metrics: Metrics) -> Iterator[str]:
-    yield from (f"  {tails.sentence(each)}" for each in metrics.tails[:ROWS_SHOWN])
+    """Only of those spans whose slowest calls stand out."""
+    medians = {(each.kind, each.times.name): each.times.p50 or 0 for each in metrics.spans}
+    slow = [t for t in metrics.tails if t.mean_time >= NOTABLE_TAIL * medians[t.kind, t.name]]
+    yield from (f"  {tails.sentence(each)}" for each in slow[:ROWS_SHOWN])
 
 
 def lines(process: ProcessSnapshot) -> Iterator[str]:

@@ -4,10 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.ops import ModuleRow, OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
-from liveprof.analysis.views import description
+from liveprof.analysis.views import description, pooling
+from liveprof.analysis.views.wall_time import ops_by_wall_time
 from liveprof.analysis.views.workers import worker_rows
-from liveprof.formats.reports import findings_report, gpu_report, simulation_report, stack_report
+from liveprof.formats.reports import (
+    findings_report,
+    gpu_report,
+    simulation_report,
+    stack_report,
+    step_report,
+)
 from liveprof.text import formatting
 from liveprof.text.text_table import as_text, table
 
@@ -25,6 +33,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     ):
         return as_text(lines if any(lines) else ["No rank waits in a collective."])
     for part in snapshot.parts:
+        lines += step_report.job_lines(part)
         lines += _workers(part) if len(part.processes) > 1 else ()
         for process in part.processes:
             lines += ["", *_process(process, part)]
@@ -89,9 +98,11 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from _spans(metrics)
     yield from stack_report.tail_lines(metrics)
     yield from stack_report.lines(process)
-    for device in sorted({op.device for op in metrics.ops}):
-        yield from _ops(metrics, device)
-    yield from _modules(metrics)
+    ops = ops_by_wall_time(metrics.ops, [process], Period.TOTAL)
+    for device in sorted({op.device for op in ops}):
+        yield from _ops(metrics, ops, device)
+    yield from step_report.model_lines(process)
+    yield from _modules(pooling.modules(ops))
     if metrics.watched:
         yield from _threads(process, metrics)
     yield from _memory(process, metrics)
@@ -112,7 +123,7 @@ def _spans(metrics: Metrics) -> Iterator[str]:
     )
 
 
-def _ops(metrics: Metrics, device: str) -> Iterator[str]:
+def _ops(metrics: Metrics, rows: Sequence[OpRow], device: str) -> Iterator[str]:
     ops = [
         (
             phrases.op_title(op),
@@ -123,7 +134,7 @@ def _ops(metrics: Metrics, device: str) -> Iterator[str]:
             "~" * op.has_estimated_calls + formatting.exactly(op.calls),
             *map(formatting.duration, (op.p50, op.p99, op.longest)),
         )
-        for op in metrics.ops
+        for op in rows
         if op.device == device
     ]
     title = "Ops" if device == "cpu" else f"Kernels on {device}"
@@ -132,11 +143,11 @@ def _ops(metrics: Metrics, device: str) -> Iterator[str]:
             f", which was idle {formatting.percent(1 - each.busy / each.duration)} of the time"
             * (each.device == device)
         )
-    columns = "<op >share >self >total >gpu >gpu-total >calls >p50 >p99 >max"
+    columns = "<op >of-wall-time >self >total >gpu >gpu-total >calls >p50 >p99 >max"
     yield from table(title, columns, ops, OPS_SHOWN)
 
 
-def _modules(metrics: Metrics) -> Iterator[str]:
+def _modules(rows: Sequence[ModuleRow]) -> Iterator[str]:
     modules = [
         (
             module.path,
@@ -144,14 +155,10 @@ def _modules(metrics: Metrics) -> Iterator[str]:
             *map(formatting.duration, (module.self_time, module.total_time)),
             formatting.exactly(module.calls),
         )
-        for module in metrics.modules
+        for module in rows
     ]
-    title = (
-        "Layers and nodes"
-        if any(m.calls for m in metrics.modules)
-        else "Modules, from sampled calls"
-    )
-    yield from table(title, "<module >share >self >total >calls", modules, ROWS_SHOWN)
+    title = "Layers and nodes" if any(m.calls for m in rows) else "Modules, from sampled calls"
+    yield from table(title, "<module >of-wall-time >self >total >calls", modules, ROWS_SHOWN)
 
 
 def _threads(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:

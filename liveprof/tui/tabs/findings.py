@@ -9,9 +9,10 @@ from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 MAX_BRIEF_LINES = 5
 _NOTHING = (
-    "Nothing is wrong that liveprof looks for: a hang, a leak, slow Python, waits for the GIL, "
-    "pauses for garbage, starved, spinning or throttled threads, a slowdown, a straggler, or a "
-    "throttled or idle GPU. Most show in 5 s, a hang in 10, and a leak in 15."
+    "Nothing is wrong that liveprof looks for: a hang, a leak, slow data, a slow optimizer, "
+    "recompiles, slow Python, waits for the GIL, pauses for garbage, starved, spinning or "
+    "throttled threads, a noisy neighbor, a slowdown, a straggler, or a throttled or idle GPU. "
+    "Most show in 5 s, a hang in 10, and a leak in 15."
 )
 
 
@@ -29,17 +30,20 @@ class FindingsTab(PageTab):
 
 
 class BriefFindings(Canvas):
-    """The current findings, in a few lines. If there are several, each gets one line."""
+    """The finding with the most at stake and its advice, and the kinds of the others."""
 
     _height = 0
 
     def draw(self, width: int, height: int) -> list[Line]:
-        current = self.view.current_findings
-        texts = [f" ✖ {title_of(each, self.view.whole)}: {each.evidence}" for each in current]
-        if len(current) == 1:
-            evidence = wrapped(texts[0], width - 1, "bad", indent="   ")
-            return evidence + wrapped(f"   → {current[0].advice}", width - 1, indent="     ")
-        return [[Fragment(text, "bad")] for text in texts]
+        if not self.view.current_findings:
+            return []
+        top, *others = self.view.current_findings
+        text = f" ✖ {title_of(top, self.view.whole)}: {top.evidence}"
+        evidence = wrapped(text, width - 1, "bad", indent="   ")
+        advice = wrapped(f"   → {top.advice}", width - 1, indent="     ")
+        titles = ", ".join(dict.fromkeys(title_of(each, self.view.whole) for each in others))
+        more = [[Fragment(f" ✖ Also in the Findings tab: {titles}", "bad")]] * bool(others)
+        return [*evidence[: max(MAX_BRIEF_LINES - len(advice) - len(more), 2)], *advice, *more]
 
     def redraw(self) -> None:
         if (height := len(self.draw(self.app.size.width, 0))) != self._height:

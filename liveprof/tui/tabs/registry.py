@@ -4,9 +4,10 @@ from liveprof.tui.tabs.findings import FindingsTab
 from liveprof.tui.tabs.flame.tab import FlameTab
 from liveprof.tui.tabs.gpu.tab import GpuTab
 from liveprof.tui.tabs.host import HostTab
+from liveprof.tui.tabs.model import ModelTab
 from liveprof.tui.tabs.ops.tab import OpsTab
 from liveprof.tui.tabs.output import OutputTab
-from liveprof.tui.tabs.overview import OverviewTab
+from liveprof.tui.tabs.overview.tab import OverviewTab
 from liveprof.tui.tabs.simulation.tab import CoresTab, DramTab, DramTensorsTab, LayersTab
 from liveprof.tui.tabs.spans.tab import SpansTab
 from liveprof.tui.tabs.tab import Tab
@@ -26,6 +27,7 @@ PROCESS_TABS: tuple[type[Tab], ...] = (
     HostTab,
     FlameTab,
     OutputTab,
+    ModelTab,
     WorkersTab,
     GpuTab,
     SpansTab,

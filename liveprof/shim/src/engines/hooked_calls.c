@@ -15,6 +15,7 @@
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
 #include "python/tasks.h"
+#include "record/details.h"
 #include "record/spans.h"
 
 #define TORCH_CUDA 1     // The value of c10::DeviceType::CUDA.
@@ -104,7 +105,7 @@ static bool begin_timing(struct thread *thread, const struct function_hook *hook
     if (!begun) return false;
     begun->is_traced = hook->is_opaque;
     if (hook->reading == READ_ORT_KERNEL && call_draw_details(thread, begun, op.id))
-        ort_read_inputs(hook, call, &thread->tables->inputs[begun - thread->tables->calls]);
+        ort_read_inputs(hook, call, &call_details(thread, begun)->inputs);
     if (hook->has_modules) {
         begun->module = module ?: outer_module;
         begun->attribution = module ? IS_ITS_MODULE : IS_IN_ITS_MODULE;

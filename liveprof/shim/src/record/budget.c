@@ -11,13 +11,15 @@
 #define TRACES_SHARE 0.08
 #define DETAILS_SHARE 0.03
 #define TENSORS_SHARE 0.08
-#define SAMPLED_SHARE (TRACES_SHARE + DETAILS_SHARE + TENSORS_SHARE)
+#define ARITHMETIC_SHARE 0.1
+#define SAMPLED_SHARE (TRACES_SHARE + DETAILS_SHARE + TENSORS_SHARE + ARITHMETIC_SHARE)
 #define EXACT_DETAILS_COST 0.005  // With no budget, details get this share of all time.
 // The budget is a share of the time in which the program is busy, so that a server's bursts keep to
 // it too. A program counts as busy for at least this share of the time.
 #define LEAST_BUSY 0.2
 #define PRICE_RANGE 256      // A price rises to at most this many times its lowest.
 #define MIN_TENSOR_WEIGHT 4  // A denser sample saves too little to be worth its error.
+#define MAX_ARITHMETIC_WEIGHT 65536
 #define MIN_TIMINGS 8
 // A hook's own timing misses most of what it pays for cold caches and branches. That depends on the
 // time between calls: it is least in a tight loop, and levels off from about 5 microseconds on.
@@ -53,6 +55,7 @@ static void start_over(void) {
     STORE(sampling.trace_price, lowest_price(allowed * growth * TRACES_SHARE));
     STORE(sampling.detail_price, lowest_price(detail_allowance()));
     STORE(sampling.tensor_weight, 1);
+    STORE(sampling.arithmetic_weight, 1);
     sampling_forgive_all(LOAD(op_names.issued));
 }
 
@@ -71,7 +74,8 @@ void budget_set(uint32_t budget) {
 }
 
 static uint64_t sum_of(const struct overhead *overhead) {
-    return overhead->fixed + overhead->traces + overhead->details + overhead->tensors;
+    return overhead->fixed + overhead->traces + overhead->details + overhead->tensors +
+           overhead->arithmetic;
 }
 
 void budget_add(const struct thread_buffer *buffer) {
@@ -79,6 +83,7 @@ void budget_add(const struct thread_buffer *buffer) {
     tick.overhead.traces += buffer->overhead.traces;
     tick.overhead.details += buffer->overhead.details;
     tick.overhead.tensors += buffer->overhead.tensors;
+    tick.overhead.arithmetic += buffer->overhead.arithmetic;
     tick.tensors_made += buffer->tensors_made;
     tick.hook_timings += buffer->hook_timings;
     tick.hook_time += buffer->hook_time;
@@ -114,6 +119,9 @@ static void adjust_sampling(double nanosecond) {
     adjust(&sampling.trace_price, (double)spent->traces * unit, allowed * growth * TRACES_SHARE);
     adjust(&sampling.detail_price, (double)spent->details * unit, detail_allowance());
     if (!allowed) return;
+    double excess = (double)spent->arithmetic * unit / (allowed * growth * ARITHMETIC_SHARE);
+    double rarer = LOAD(sampling.arithmetic_weight) * (excess > 0.5 ? excess : 0.5);
+    STORE(sampling.arithmetic_weight, (uint32_t)clamp(rarer + 0.5, 1, MAX_ARITHMETIC_WEIGHT));
     double weight =
         (double)tick.tensors_made * TENSOR_COST * unit / (allowed * growth * TENSORS_SHARE);
     if (weight < MIN_TENSOR_WEIGHT) weight = 1;
@@ -131,7 +139,7 @@ static void calibrate(uint64_t busy) {
 
 static double time_in_hooks(void) {
     const struct overhead *spent = &tick.overhead;
-    uint64_t sampled = allowed ? sum_of(spent) - spent->fixed : spent->details;
+    uint64_t sampled = allowed ? sum_of(spent) - spent->fixed : spent->details + spent->arithmetic;
     return (double)sampled * cold_unit + (double)(sum_of(spent) - sampled) * usual_unit;
 }
 

@@ -16,6 +16,7 @@ enum cost {
     COLD_CALLBACK_COST = 2500,  // In a root that is seldom traced, nothing is in the caches.
     OPAQUE_CALL_COST = 1000,
     DETAIL_COST = 8000,
+    ARITHMETIC_COST = 3000,
     TENSOR_COST = 700,
     SKIPPED_TENSOR_COST = 80,
     THREAD_CLOCK_COST = 500,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "record/capture.h"
+#include "record/details.h"
 #include "record/sampling.h"
 
 #define LONGEST_HOOK (2 * MICROSECOND)  // A longer one was interrupted.
@@ -91,7 +92,7 @@ NOT_INLINED bool call_draw_details(struct thread *thread, struct call *call, uin
     unsigned rarity = quota_rarity(&detail_quotas[call->detail_quota], call->start);
     if (!sampling_draw(thread, rarity)) return false;
     call->rarity += rarity;
-    thread->tables->inputs[call - thread->tables->calls].count = 0;
+    *call_details(thread, call) = (struct details){0};
     return call->is_detailed = true;
 }
 
@@ -106,25 +107,6 @@ void call_rename(struct thread *thread, uint16_t op) {
 struct call *call_root(struct thread *thread, struct call *call) {
     while (call->role == NESTED_CALL && call > thread->tables->calls) call--;
     return call->role == ROOT_CALL ? call : NULL;
-}
-
-static void count_details(struct thread_buffer *buffer, const struct call *call,
-                          const struct inputs *inputs, uint64_t now) {
-    struct call_sample sample = {.op = call->op,
-                                 .module = call->module,
-                                 .duration = clock_between(call->start, now),
-                                 .inputs = *inputs};
-    if (sample.inputs.count) thread_buffer_sample_call(buffer, &sample);
-    uint64_t *module =
-        call->attribution == IS_SAMPLED
-            ? counter_table_values(&buffer->counters,
-                                   counter_key(COUNTER_MODULE, call->op, call->module))
-            : NULL;
-    if (module)
-        module[COLUMN_SELF] += call->self
-                               << (call->rarity < MAX_RARITY ? call->rarity : MAX_RARITY);
-    buffer->overhead.details += DETAIL_COST;
-    sampling_charge_details(call->detail_quota, DETAIL_COST, now);
 }
 
 // Whether a call of the same op encloses this call's caller. This is asked at the call's end, so
@@ -203,8 +185,7 @@ static INLINED union timing_key key_of(const struct call *call) {
 
 NOT_INLINED static void count_samples(struct thread *thread, struct thread_buffer *buffer,
                                       struct call *call, uint64_t now, bool is_nested) {
-    if (call->is_detailed)
-        count_details(buffer, call, &thread->tables->inputs[call - thread->tables->calls], now);
+    if (call->is_detailed) details_count(thread, buffer, call, now);
     if (!call->is_traced || sampling_is_off()) return;
     if (call->role == ROOT_CALL) return end_trace(thread, call, now);
     add_to_root(thread, call, clock_between(call->start, now), is_nested);
@@ -247,7 +228,7 @@ void call_remove(struct thread *thread, uint32_t index) {
     set_depth(thread, index);
     while (++index < depth) {
         if (!LOAD(tables->calls[index].token)) continue;
-        tables->inputs[thread->depth] = tables->inputs[index];
+        tables->details[thread->depth] = tables->details[index];
         call_push(thread, &tables->calls[index]);
     }
 }

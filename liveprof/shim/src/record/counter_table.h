@@ -9,7 +9,8 @@ enum counter_kind {
     COUNTER_CALLS,         // op, caller: enum call_column
     COUNTER_NESTED,        // op, nothing: as `NestedTime` in `protocol/events.py`
     COUNTER_LATENCY,       // op, bucket / BUCKETS_PER_ROW: calls in each of that many buckets
-    COUNTER_MODULE,        // op, module: COLUMN_SELF, scaled up from a sample
+    COUNTER_MODULE,        // op, module: enum module_column, scaled up from a sample
+    COUNTER_WORK,          // op, nothing: enum work_column, scaled up likewise
     COUNTER_INSTANCE,      // op, module: enum call_column, of every call
     COUNTER_TEAM,          // thread id, nothing: enum team_column
     COUNTER_TOKENS,        // nothing, nothing: their count
@@ -33,6 +34,15 @@ enum call_column {
     COLUMN_ESTIMATED_CALLS,
     COLUMN_ESTIMATED_SELF,
 };
+enum module_column {
+    COLUMN_MODULE_SELF,
+    COLUMN_BACKWARD_SELF,
+    COLUMN_FORWARD_CALLS,
+    COLUMN_MODULE_FLOPS,
+    COLUMN_OUTPUT_BYTES,
+    COLUMN_MODULE_CALLS,
+};
+enum work_column { COLUMN_KNOWN_CALLS, COLUMN_UNKNOWN_CALLS, COLUMN_FLOPS, COLUMN_BYTES };
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
 enum request_column { COLUMN_READS, COLUMN_WRITES, COLUMN_READ_BYTES, COLUMN_WRITTEN_BYTES };

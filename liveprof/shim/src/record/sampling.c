@@ -4,10 +4,12 @@
 #define HIGHEST_CHARGE (2 * SECOND)
 // Long calls make up most of the time, so more of them are traced. One this long pays half.
 #define LONG_CALL (50 * MICROSECOND)
+#define FORGETTING 64
 
 HOT_DATA struct sampling sampling;
 uint64_t trace_quotas[MAX_OPS];
 uint64_t detail_quotas[DETAIL_QUOTAS];
+static uint64_t longest_lately[DETAIL_QUOTAS];
 
 // Threads that race here lose a charge, which only makes them draw a little more.
 static void charge(uint64_t *quota, uint64_t debt, uint64_t now) {
@@ -21,8 +23,13 @@ void sampling_charge_trace(uint16_t op, uint64_t cost, uint64_t now, uint64_t du
     charge(&trace_quotas[op], debt, now);
 }
 
-void sampling_charge_details(uint16_t quota, uint64_t cost, uint64_t now) {
-    charge(&detail_quotas[quota], cost * LOAD(sampling.detail_price), now);
+// The short calls inside a long one are read with it, so they get its discount.
+void sampling_charge_details(uint16_t quota, uint64_t cost, uint64_t now, uint64_t duration) {
+    uint64_t longest = LOAD(longest_lately[quota]);
+    longest = duration > longest ? duration : longest - longest / FORGETTING;
+    STORE(longest_lately[quota], longest);
+    uint64_t debt = cost * LOAD(sampling.detail_price) / (1 + longest / LONG_CALL);
+    charge(&detail_quotas[quota], debt, now);
 }
 
 void sampling_forgive(uint16_t op, uint64_t now) {

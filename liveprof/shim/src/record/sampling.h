@@ -17,9 +17,11 @@
 extern struct sampling {
     // The nanoseconds of debt for each unit of cost. With a `trace_price` of 0, all is traced.
     uint32_t trace_price, detail_price;
-    uint32_t tensor_weight;    // One small tensor in this many is followed.
-    bool has_skipped_tensors;  // In this epoch.
-    bool reads_details;        // Whether PyTorch's inputs and outputs can be read.
+    uint32_t tensor_weight;      // One small tensor in this many is followed.
+    uint32_t arithmetic_weight;  // One matmul in this many has its shapes read.
+    bool reads_arithmetic;       // Whether any does.
+    bool has_skipped_tensors;    // In this epoch.
+    bool reads_details;          // Whether PyTorch's inputs and outputs can be read.
 } sampling;
 
 extern uint64_t trace_quotas[MAX_OPS], detail_quotas[DETAIL_QUOTAS];
@@ -41,7 +43,7 @@ static inline bool sampling_draw(struct thread *thread, unsigned rarity) {
 
 // Both take a cost in the units of `budget.h`.
 void sampling_charge_trace(uint16_t op, uint64_t cost, uint64_t now, uint64_t duration);
-void sampling_charge_details(uint16_t quota, uint64_t cost, uint64_t now);
+void sampling_charge_details(uint16_t quota, uint64_t cost, uint64_t now, uint64_t duration);
 
 // Cancels an op's debt, so that its next calls are traced.
 void sampling_forgive(uint16_t op, uint64_t now);

@@ -5,6 +5,7 @@
 #include "record/tensor.h"
 
 #define MAX_INPUTS 6
+#define MAX_OUTPUTS 2
 #define CALL_SAMPLES 64
 #define TENSOR_SAMPLES 6
 #define LOGGED_CALLS 2048
@@ -16,6 +17,15 @@
 struct inputs {
     unsigned count;
     struct shape shapes[MAX_INPUTS];
+};
+
+// What has been read of a detailed call.
+struct details {
+    struct inputs inputs;
+    unsigned output_count;
+    struct shape outputs[MAX_OUTPUTS];
+    uint64_t first_storage;  // That of its first input, which a view or an op in place returns.
+    bool has_new_output;
 };
 
 struct call_sample {
@@ -45,6 +55,7 @@ struct overhead {
     uint64_t traces;
     uint64_t details;
     uint64_t tensors;
+    uint64_t arithmetic;
 };
 
 // Calls are counted in rows whose key is a `union timing_key`, and whose values are `struct

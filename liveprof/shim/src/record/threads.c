@@ -45,6 +45,8 @@ static void forget_calls(struct thread *thread, uint32_t tid) {
     STORE(thread->leader, 0);
     STORE(thread->role, 0);
     thread->frame_count = thread->dropped_ranges = thread->open_spans = thread->node_count = 0;
+    thread->step_start = 0;
+    thread->arithmetic_call = thread->announced_from = NULL;
     thread->beam_size = 0;
     thread->is_in_region = thread->is_before_node = false;
     status_set_depth(thread->status, 0);

@@ -43,8 +43,20 @@ struct call {
     bool is_wrapped;       // Its token is the frame of a trampoline.
     bool awaits_dispatch;  // Of a wrapped root: the engine has not announced this very call yet.
     bool is_too_large;     // Of a root: its nested calls do not fit into a call tree.
+    bool is_node;          // It evaluates one node of a backward pass.
+    bool is_optimizer;     // It is the label of an optimizer's step.
+    bool has_arithmetic;   // Of a root, as is the next: whether it has called a matmul or the like.
+    bool is_arithmetic_drawn;
 };
 _Static_assert(sizeof(struct call) == 64, "a call is one cache line");
+
+// A matmul or the like whose shapes are being read: see `engines/torch/arithmetic.h`.
+struct arithmetic {
+    uint64_t start;
+    uint16_t op, module;
+    bool is_backward;
+    struct details details;
+};
 
 struct hooked_call;
 
@@ -73,7 +85,8 @@ struct thread_tables {
     struct hooked_frame frames[MAX_DEPTH];
     struct tree_node nodes[MAX_OPEN_NODES];  // Of the traced roots in progress.
     struct cached_line line_cache[1 << LINE_CACHE_BITS];
-    struct inputs inputs[MAX_DEPTH];  // The inputs of each detailed call in `calls`.
+    struct details details[MAX_DEPTH];  // Of each detailed call in `calls`.
+    struct arithmetic arithmetic;
     struct call suspended[MAX_SUSPENDED];
 };
 
@@ -98,7 +111,11 @@ struct thread {
     bool is_in_region;
     uint32_t tid;
     uint64_t last_tensor_id;
-    uint64_t context_version;  // Python changes this at each switch of tasks.
+    uint64_t context_version;     // Python changes this at each switch of tasks.
+    const void *arithmetic_call;  // The token of the call in `tables->arithmetic`, if any.
+    const void *announced_from;   // The place of the call that the gate has just judged.
+    uint64_t step_start;          // It is 0 until the thread has ended its first step.
+    uint32_t arithmetic_turn;
     uint32_t open_spans;
     uint32_t dropped_ranges;  // Ranges that were pushed with no room, and are not yet popped.
     uint32_t leader;          // The tid of its OpenMP team's leader. The collector reads this.

@@ -46,7 +46,14 @@ static void write_row(struct batch *batch, const struct counter_row *row) {
         BATCH_NUMBERS(batch, "nested_time", row_op(row), values[0]);
         break;
     case COUNTER_MODULE:
-        BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF]);
+        BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row),
+                      values[COLUMN_MODULE_SELF], 0, 0, values[COLUMN_BACKWARD_SELF],
+                      values[COLUMN_FORWARD_CALLS], values[COLUMN_MODULE_FLOPS],
+                      values[COLUMN_OUTPUT_BYTES], values[COLUMN_MODULE_CALLS]);
+        break;
+    case COUNTER_WORK:
+        BATCH_NUMBERS(batch, "op_work", row_op(row), values[COLUMN_KNOWN_CALLS],
+                      values[COLUMN_UNKNOWN_CALLS], values[COLUMN_FLOPS], values[COLUMN_BYTES]);
         break;
     case COUNTER_INSTANCE:
         BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row), values[COLUMN_SELF],

@@ -26,6 +26,12 @@ static inline bool shape_is_known(struct shape shape) {
     return shape.dtype != 0;
 }
 
+// These three take a shape that is known. A negative axis counts from the end, and one that the
+// shape lacks has the size 1.
+uint64_t shape_size(struct shape shape, int axis);
+uint64_t shape_elements(struct shape shape);
+uint64_t shape_bytes(struct shape shape);
+
 // Returns the code that stands for this dtype in every engine. Code 0 has no name.
 uint8_t shape_dtype(const char *name);
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from liveprof.analysis.stacks.flame import Block, FlameNode, Kind, matches
+from liveprof.analysis.stacks.flame import Block, Flame, FlameNode, Kind, matches
 from liveprof.text import formatting
 from liveprof.tui.widgets.text import Fragment, Line, Role, fit
 
-LEAST_CHANGE = 0.02  # Of all the time. A smaller one is within the noise of sampling.
+LEAST_CHANGE = 0.02  # Of wall time. A smaller one is within the noise of sampling.
 
 _ROLES: dict[Kind, Role] = {
     Kind.USERS: "block-1",
@@ -51,21 +51,21 @@ def label_of(block: Block) -> str:
 
 
 class Painter(NamedTuple):
-    root: FlameNode
+    root: Flame
     cursor: Blocks
     searched: Sequence[str]
-    baseline: FlameNode | None
+    baseline: Flame | None
 
     def share(self, node: FlameNode) -> float:
-        return node.time / (self.root.time or 1)
+        return self.root.share_of(node.time)
 
     def change(self, node: FlameNode, way: Blocks) -> float | None:
-        """In its share of all the time."""
+        """In its share of wall time."""
         if not (self.baseline and self.baseline.time):
             return None
         earlier = self.baseline.along(way)
         before = earlier[-1].time if len(earlier) > len(way) else 0
-        return self.share(node) - before / self.baseline.time
+        return self.share(node) - self.baseline.share_of(before)
 
     def line(self, row: list[Placed]) -> Line:
         line: Line = []

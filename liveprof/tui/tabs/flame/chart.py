@@ -10,7 +10,7 @@ from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.stacks import flame
-from liveprof.analysis.stacks.flame import ROOT, Detail, FlameNode, FlameOptions, Kind
+from liveprof.analysis.stacks.flame import Detail, Flame, FlameNode, FlameOptions, Kind
 from liveprof.text import formatting
 from liveprof.tui.config import keys
 from liveprof.tui.tabs.flame.blocks import Blocks, Painter, Placed, label_of, rows_under
@@ -38,14 +38,14 @@ class FlameChart(ScrollingCanvas):
         self._top = 0
         self._rows: list[list[Placed]] = []
         self._built_from: tuple[View, Snapshot | None, FlameOptions] | None = None
-        self._trees: tuple[FlameNode, FlameNode | None] = (FlameNode(ROOT, []), None)
+        self._trees: tuple[Flame, Flame | None] = (Flame([], 0), None)
 
     @property
     def _shown(self) -> View:
         view = self.view
         return replace(view, whole=self.window, period=Period.TOTAL) if self.window else view
 
-    def _build(self) -> tuple[FlameNode, FlameNode | None]:
+    def _build(self) -> tuple[Flame, Flame | None]:
         """The tree, and that of the baseline."""
         inputs = (self.view, self.window, self._options)
         if not self._built_from or any(
@@ -59,7 +59,7 @@ class FlameChart(ScrollingCanvas):
             )
         return self._trees
 
-    def _tree_of(self, view: View) -> FlameNode:
+    def _tree_of(self, view: View) -> Flame:
         return flame.tree_of(view.snapshot, view.period, self._options)
 
     def _cursor(self) -> tuple[Blocks, list[FlameNode]]:
@@ -106,7 +106,7 @@ class FlameChart(ScrollingCanvas):
             return "That function is in no sample of this time. Press esc to see all."
         return "Every thread was idle. Press i to see where."
 
-    def _update_titles(self, root: FlameNode, words: list[str]) -> None:
+    def _update_titles(self, root: Flame, words: list[str]) -> None:
         options, shown = self._options, self._shown
         callee = options.callers_of
         parts = [f"Callers of {label_of(callee)}" if callee else "Flame", self._time_shown()]
@@ -116,7 +116,7 @@ class FlameChart(ScrollingCanvas):
         sampled = [each for each in map(shown.metrics, shown.processes) if each.sampled]
         note = phrases.stack_sampling(*sampled) if sampled else ""
         if words:
-            found = formatting.percent(root.time_matching(words) / (root.time or 1))
+            found = formatting.percent(root.share_of(root.time_matching(words)))
             note = f"{self.search_text}: {found}"
         self.set_titles(" · ".join(parts), note)
 
@@ -129,9 +129,8 @@ class FlameChart(ScrollingCanvas):
         return " to ".join(map(formatting.clock_time, offsets))
 
     def _about(self, node: FlameNode, painter: Painter, width: int) -> list[Line]:
-        figures = (
-            f" {formatting.percent(painter.share(node))} of all · {formatting.duration(node.time)}"
-        )
+        share = formatting.percent(painter.share(node))
+        figures = f" {share} of wall time · {formatting.duration(node.time)}"
         figures += f" · self {formatting.duration(node.self_time)}" * (not self._options.callers_of)
         if (change := painter.change(node, painter.cursor)) is not None:
             figures += f" · {round(100 * change):+} pts"

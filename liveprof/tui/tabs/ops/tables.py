@@ -1,12 +1,12 @@
 """The tables of ops and of modules, and their details."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Share
 from liveprof.analysis.views import pooling
 from liveprof.protocol import latency
+from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
@@ -55,7 +55,21 @@ def histogram(
     ]
 
 
-def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
+def _flop_rate(op: OpRow) -> float | None:
+    time = op.total_time if op.gpu_total is None else op.gpu_total
+    return op.flops * SECOND / time if op.flops and time else None
+
+
+def _arithmetic_of(op: OpRow) -> str | None:
+    if not (op.flops and op.moved_bytes):
+        return None
+    return (
+        f"{formatting.flop_rate(_flop_rate(op))} while it runs, and "
+        f"{formatting.number(op.flops / op.moved_bytes)} FLOPs for each byte"
+    )
+
+
+def op_details(op: OpRow, view: View, width: int) -> list[Line]:
     made = [
         f"{formatting.size(row.allocated_bytes)} on {row.device}, in {row.allocations:,} tensors; "
         f"{formatting.size(row.live_bytes)} is live"
@@ -68,7 +82,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
         ("calls", f"{formatting.exactly(op.calls)}, or {formatting.number(op.rate)} a second"),
         (
             "self",
-            f"{formatting.duration(op.self_time)}, {formatting.percent(op.share)} of all op time",
+            f"{formatting.duration(op.self_time)}, {formatting.percent(op.share)} of wall time",
         ),
         ("total", formatting.duration(op.total_time)),
         (
@@ -81,6 +95,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
             ),
         ),
         ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
+        ("arithmetic", _arithmetic_of(op)),
         ("allocated", "; ".join(made) or None),
     ]
     return [
@@ -98,8 +113,7 @@ def _op_details(op: OpRow, view: View, width: int) -> list[Line]:
 
 def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
     time = (
-        f"{formatting.duration(module.self_time)}, "
-        f"{formatting.percent(module.share)} of all op time"
+        f"{formatting.duration(module.self_time)}, {formatting.percent(module.share)} of wall time"
     )
     return [
         *wrapped(module.path, width, "strong"),
@@ -108,7 +122,7 @@ def _module_details(module: ModuleRow, view: View, width: int) -> list[Line]:
     ]
 
 
-def _why_no_ops(view: View) -> str:
+def why_no_ops(view: View) -> str:
     if not any(view.metrics(each).hooked and not phrases.is_blind(each) for each in view.processes):
         is_explained = any(map(phrases.is_blind, view.processes))
         return "No ops can be seen. The notice below says why." if is_explained else "Waiting…"
@@ -131,7 +145,7 @@ _SHARE: Column[OpRow] = metric_column(
     6,
     lambda op: op.share,
     formatting.percent,
-    "Its part of the self time of all ops on the host.",
+    "Its self time, as a share of wall time.",
     is_default_sort=True,
 )
 _BAR: Column[OpRow] = Column("", 5, _share_bar, max_width=20, drop_order=4)
@@ -194,6 +208,15 @@ _P99: Column[OpRow] = metric_column(
 _MAX: Column[OpRow] = metric_column(
     "max", 8, lambda op: op.longest, formatting.duration, "The longest call.", drop_order=3
 )
+_FLOP_RATE: Column[OpRow] = metric_column(
+    "FLOP/s",
+    7,
+    _flop_rate,
+    formatting.number,
+    "While it runs. For a GPU, this is too high until kernels are timed with K.",
+    is_optional=True,
+    drop_order=5,
+)
 _TREND: Column[OpRow] = Column(
     " trend",
     11,
@@ -221,31 +244,20 @@ OPS = TableSpec(
         _P50,
         _P99,
         _MAX,
+        _FLOP_RATE,
         _TREND,
     ],
     origin=lambda op: op.origin,
     identity=lambda op: (op.key, op.device),
-    details=_op_details,
-    when_empty=_why_no_ops,
+    details=op_details,
+    when_empty=why_no_ops,
     change=Change(
         lambda op: op.calls and (op.self_time or op.summed_time) / op.calls,
         by_factor,
         "In the self time of one call.",
     ),
     has_worker_column=False,
-)
-TOP_OPS = replace(
-    OPS,
-    columns=[
-        _NAME,
-        _SHARE,
-        _BAR,
-        _GPU,
-        replace(_RATE, drop_order=1),
-        _P50,
-        replace(_P99, drop_order=5),
-        _TREND,
-    ],
+    legend=meanings.OF_WALL_TIME,
 )
 
 
@@ -257,7 +269,7 @@ def _modules_title(view: View) -> str:
 
 MODULES: TableSpec[ModuleRow] = TableSpec(
     title=_modules_title,
-    rows=lambda view: pooling.modules(view.ops),
+    rows=lambda view: view.modules,
     columns=[
         name_column(
             "module",
@@ -272,7 +284,7 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
             6,
             lambda module: module.share,
             formatting.percent,
-            "Its part of the time of all.",
+            "Its ops' time, as a share of wall time.",
             is_default_sort=True,
         ),
         Column("", 5, _share_bar, max_width=20),
@@ -310,4 +322,5 @@ MODULES: TableSpec[ModuleRow] = TableSpec(
     change=Change(lambda module: module.share, by_points, "In its share."),
     when_empty=lambda _: "No op has yet run for a module, layer or node that liveprof knows.",
     has_worker_column=False,
+    legend=meanings.OF_WALL_TIME,
 )

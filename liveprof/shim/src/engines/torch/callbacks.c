@@ -2,24 +2,36 @@
 
 #include "arch/cpu.h"
 #include "base/clock.h"
+#include "engines/torch/arithmetic.h"
 #include "engines/torch/entries.h"
+#include "engines/torch/steps.h"
 #include "python/python_lines.h"
 #include "python/tasks.h"
+#include "record/details.h"
 #include "record/modules.h"
+#include "record/sampling.h"
 
 NOT_INLINED static void read_inputs(struct thread *thread, struct call *call,
                                     const RecordFunction *function) {
     call->is_detailed = true;
     if (modules_are_known()) call->attribution = IS_SAMPLED;
     if (call->module == NO_NAME) call->module = python_current_module(thread);
+    struct call *node = call_node(thread, call);
+    if (call->module == NO_NAME && !node) call->module = steps_optimizer_module(thread);
     struct torch_values inputs = torch_inputs_of(function);
-    torch_read_inputs(inputs.values, inputs.count,
-                      &thread->tables->inputs[call - thread->tables->calls], &call->module);
+    torch_read_inputs(inputs.values, inputs.count, call_details(thread, call), &call->module);
+    if (!node || !node->is_detailed) return;
+    // The op that computes a weight's gradient takes no parameter, but an earlier op of its node
+    // has.
+    node->module = call->module = call->module ?: node->module;
+    node->attribution = call->attribution;
 }
 
-NOT_INLINED static void read_outputs(const struct call *call, const RecordFunction *function) {
+NOT_INLINED static void read_outputs(struct thread *thread, const struct call *call,
+                                     const RecordFunction *function) {
     struct torch_values outputs = torch_outputs_of(function);
     torch_shape_allocations(outputs.values, outputs.count, call->start);
+    torch_read_outputs(outputs.values, outputs.count, call_details(thread, call));
 }
 
 static struct call *begin_nested(struct thread *thread, const struct call *root,
@@ -40,7 +52,10 @@ static struct call *begin_outermost(struct thread *thread, const RecordFunction 
     if (!call) return NULL;
     // The ops in a compiled region or a Python function are roots themselves. TorchScript's are too
     // quick for that, since they have no entries.
-    if (op.is_operator || scope == SCRIPT_SCOPE) call_make_root(thread, call);
+    call->is_node = scope == NODE_SCOPE;
+    if (call->is_node) steps_note_backward();
+    if (op.is_operator || scope == SCRIPT_SCOPE || (call->is_node && sampling_is_off()))
+        call_make_root(thread, call);
     if (is_detailed) {
         call->is_traced = call->role == ROOT_CALL;
         call->rarity = thread->drawn_rarity;
@@ -57,6 +72,7 @@ static inline void begin(const RecordFunction *function, enum scope scope, bool 
     if (UNLIKELY(thread->unnamed_entry))
         entries_name_op(thread, name, op, torch.count_inputs(function));
     if (scope == NODE_SCOPE) entries_name_node(thread, name);
+    else arithmetic_note_site(thread->announced_from, op.id);
     if (UNLIKELY(!op.is_operator && torch.is_async(function)))
         return range_begin_background(function, op.id);
 
@@ -75,22 +91,29 @@ static void on_end(const RecordFunction *function, void *context) {
     uint64_t now = clock_fast();
     const struct call *call = call_innermost(thread);
     if (UNLIKELY(call && call->is_detailed && LOAD(call->token) == function))
-        read_outputs(call, function);
+        read_outputs(thread, call, function);
     range_end(thread, function, now);
 }
 
 static void begin_label(const RecordFunction *function) {
     struct thread *thread = thread_at_work();
     if (!thread) return;
-    uint16_t op = op_named(thread, pytorch_engine, torch.name(function)).id;
-    if (torch.is_async(function) || !range_begin(thread, function, op, task_current(thread)))
-        range_begin_background(function, op);
+    const char *name = torch.name(function);
+    uint16_t op = op_named(thread, pytorch_engine, name).id;
+    struct call *label =
+        torch.is_async(function) ? NULL : range_begin(thread, function, op, task_current(thread));
+    if (label) label->is_optimizer = steps_is_optimizer_label(name);
+    else range_begin_background(function, op);
 }
 
 static void on_label_end(const RecordFunction *function, void *context) {
     struct thread *thread = thread_current();
-    if (thread) tasks_follow(thread);
+    if (!thread) return;
+    tasks_follow(thread);
+    const struct call *label = call_innermost(thread);
+    bool is_optimizer = label && label->is_optimizer && LOAD(label->token) == function;
     on_end(function, context);
+    if (is_optimizer) steps_end_optimizer(thread, clock_fast());
 }
 
 // Returns the innermost call, if an entry has wrapped it and it is to have its details read.
@@ -107,8 +130,9 @@ static void begin_details(const RecordFunction *function) {
 
 static void on_details_end(const RecordFunction *function, void *context) {
     (void)context;
-    const struct call *call = detailed_entry(thread_current());
-    if (call) read_outputs(call, function);
+    struct thread *thread = thread_current();
+    const struct call *call = detailed_entry(thread);
+    if (call) read_outputs(thread, call, function);
 }
 
 #define DEFINE_START(name, action)                                       \

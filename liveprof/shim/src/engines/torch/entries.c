@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "engines/torch/steps.h"
 #include "patch/imports.h"
 #include "patch/libraries.h"
 #include "patch/slots.h"
@@ -192,7 +193,9 @@ static bool enter_node(struct thread *thread, struct hooked_call *frame) {
     uint64_t type = LOAD(*node_type(vtable));
     uint16_t op = type >> 16 == vtable ? (uint16_t)type : unnamed_node;
     struct call *root = begin_root(thread, frame, (struct op){op, false});
+    if (root) root->is_node = true;
     if (root && op == unnamed_node) root->is_traced = true;
+    steps_note_backward();
     frame->stack_bytes = SHORT_STACK;
     return root;
 }

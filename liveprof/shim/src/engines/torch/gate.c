@@ -5,6 +5,7 @@
 #include "arch/cpu.h"
 #include "base/clock.h"
 #include "base/fork_lock.h"
+#include "engines/torch/arithmetic.h"
 #include "engines/torch/callbacks.h"
 #include "engines/torch/entries.h"
 #include "patch/imports.h"
@@ -59,29 +60,36 @@ static enum verdict judge_outermost(struct thread *thread, const void *site) {
 static enum verdict judge(enum scope scope, const void *site) {
     struct thread *thread = thread_at_work();
     if (!thread || thread->is_skipping_call) return SKIP;
+    thread->announced_from = site;
     if (scope == LABEL_SCOPE) return TIME;
     struct call *call = call_innermost(thread), *root = call ? call_root(thread, call) : NULL;
     if (!root) return judge_outermost(thread, site);
     if (root->awaits_dispatch) {
         root->awaits_dispatch = false;
+        arithmetic_note_site(site, root->op);
         return root->is_detailed ? ONLY_DETAILS : SKIP;
     }
     sign(root, site);
     return !root->is_traced ? SKIP : root->is_detailed ? TIME_WITH_DETAILS : TIME;
 }
 
-static void add_ours(struct step_callbacks *step, enum scope scope, enum verdict verdict) {
+static void add(struct step_callbacks *step, struct callback callback, bool needs_values) {
     if (step->count >= step->capacity) return count_drop();
-    step->callbacks[step->count++] = verdict == ONLY_DETAILS
-                                         ? callback_for_details()
-                                         : callback_for(scope, verdict == TIME_WITH_DETAILS);
-    if (verdict != TIME) step->needs_inputs = step->needs_outputs = true;
+    step->callbacks[step->count++] = callback;
+    if (needs_values) step->needs_inputs = step->needs_outputs = true;
+}
+
+static void add_ours(struct step_callbacks *step, enum scope scope, enum verdict verdict) {
+    if (verdict == ONLY_DETAILS) add(step, callback_for_details(), true);
+    else if (verdict != SKIP) add(step, callback_for(scope, verdict != TIME), verdict != TIME);
 }
 
 NOT_INLINED static void **get_active_slowly(void **result, uint8_t scope, const void *site) {
     CXX_CALL((getter)LOAD(getting_active.original), result, scope);
     enum verdict verdict = judge(scope, site);
-    if (verdict == SKIP) return result;
+    struct thread *thread = scope == FUNCTION_SCOPE ? thread_at_work() : NULL;
+    bool reads_shapes = thread && arithmetic_draw(thread, site);
+    if (verdict == SKIP && !reads_shapes) return result;
     struct step_callbacks *step = (void *)((char *)result + optional.value);
     bool *has_value = (bool *)result + optional.flag;
     if (!*has_value) {
@@ -90,6 +98,7 @@ NOT_INLINED static void **get_active_slowly(void **result, uint8_t scope, const 
         *has_value = true;
     }
     add_ours(step, scope, verdict);
+    if (reads_shapes) add(step, arithmetic_callback(), true);
     return result;
 }
 
@@ -98,7 +107,8 @@ HOT static void **get_active(void **result, uint8_t scope) {
     const void *site = __builtin_return_address(0);
     struct thread *thread = thread_if_recent();
     struct call *root = thread && thread->depth ? &thread->tables->calls[thread->depth - 1] : NULL;
-    if (UNLIKELY(!root || root->role != ROOT_CALL || root->is_traced || scope == LABEL_SCOPE))
+    if (UNLIKELY(!root || root->role != ROOT_CALL || root->is_traced || scope == LABEL_SCOPE ||
+                 arithmetic_may_be_at(site)))
         return get_active_slowly(result, scope, site);
     uint32_t signature = root->signature;
     sign(root, site);
@@ -110,7 +120,7 @@ HOT static void **get_active(void **result, uint8_t scope) {
 static void **get(void **result, uint8_t scope) {
     CXX_CALL((getter)LOAD(getting.original), result, scope);
     enum verdict verdict = judge(scope, __builtin_return_address(0));
-    if (verdict != SKIP) add_ours((void *)result, scope, verdict);
+    add_ours((void *)result, scope, verdict);
     return result;
 }
 

@@ -32,16 +32,27 @@ static struct module_place place_of(const void *tensor) {
                                  FIELD(uint64_t, tensor, layout.storage_offset)};
 }
 
-void torch_read_inputs(const struct torch_value *values, size_t count, struct inputs *inputs,
+void torch_read_inputs(const struct torch_value *values, size_t count, struct details *details,
                        uint16_t *module) {
-    inputs->count = 0;
+    struct inputs *inputs = &details->inputs;
+    *details = (struct details){0};
     for (size_t i = 0; i < count && i < MAX_VALUES; i++) {
         if (values[i].tag != TAG_TENSOR) continue;
         struct module_place place = place_of(values[i].payload);
         if (!place.object) continue;
+        if (!inputs->count) details->first_storage = place.object;
         if (inputs->count < MAX_INPUTS)
             inputs->shapes[inputs->count++] = shape_of_tensor(values[i].payload);
         if (*module == NO_NAME) *module = module_at(place);
+    }
+}
+
+void torch_read_outputs(const struct torch_value *values, size_t count, struct details *details) {
+    for (size_t i = 0; i < count && i < MAX_VALUES && details->output_count < MAX_OUTPUTS; i++) {
+        uint64_t storage = values[i].tag == TAG_TENSOR ? place_of(values[i].payload).object : 0;
+        if (!storage) continue;
+        if (!details->output_count) details->has_new_output = storage != details->first_storage;
+        details->outputs[details->output_count++] = shape_of_tensor(values[i].payload);
     }
 }
 

@@ -15,8 +15,9 @@ _Static_assert(sizeof(struct torch_value) == 16, "the size of an IValue");
 void torch_tensors_use_layout(const struct tensor_layout *layout);
 
 // Notes the shapes of the inputs. If `*module` is unknown, it is set from the first parameter.
-void torch_read_inputs(const struct torch_value *values, size_t count, struct inputs *inputs,
+void torch_read_inputs(const struct torch_value *values, size_t count, struct details *details,
                        uint16_t *module);
+void torch_read_outputs(const struct torch_value *values, size_t count, struct details *details);
 
 void torch_shape_new_tensor(const void *tensor);
 

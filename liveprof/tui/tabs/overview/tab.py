@@ -3,7 +3,8 @@ from textual.containers import Horizontal
 
 from liveprof.tui.tabs.findings import BriefFindings
 from liveprof.tui.tabs.gpu.tables import OUR_GPUS
-from liveprof.tui.tabs.ops.tables import TOP_OPS
+from liveprof.tui.tabs.overview.job_panel import JobPanel, bars_of
+from liveprof.tui.tabs.overview.tables import PARTS
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.tensors.memory_chart import MemoryChart
 from liveprof.tui.tabs.tensors.tables import ACTIVITY
@@ -13,7 +14,7 @@ from liveprof.tui.widgets.table import Table
 
 
 class OverviewTab(Tab):
-    """What is slow, what is starved, and what is growing."""
+    """What is wrong, how the step divides, and where the time and the memory go."""
 
     label = "Overview"
     layout_css = """
@@ -26,14 +27,17 @@ class OverviewTab(Tab):
     """
 
     def compose(self) -> ComposeResult:
+        yield BriefFindings()
+        yield JobPanel()
         with Horizontal(id="overview-time"):
-            yield Table(TOP_OPS, id="overview-ops")
+            yield Table(PARTS, id="overview-ops")
             yield Table(GROUPS, id="overview-threads")
         with Horizontal(id="overview-memory"):
             yield MemoryChart()
             yield Table(ACTIVITY, id="overview-activity")
         yield Table(OUR_GPUS, id="overview-gpus")
-        yield BriefFindings()
 
     def fit_panels(self, view: View) -> None:
         self.fit_table("overview-gpus", len(OUR_GPUS.rows(view)))
+        panel, bars = self.query_one(JobPanel), len(bars_of(view))
+        panel.display, panel.styles.height = bars > 0, bars + 2

@@ -1,0 +1,40 @@
+"""Updating the parameters takes much of each step."""
+
+from collections.abc import Iterator
+
+from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
+from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.stacks.hot_places import hot_places
+from liveprof.analysis.steps import phases
+from liveprof.text import formatting
+
+KIND = "optimizer-bound"
+PERIODS = tuple(Period)
+
+LEAST_SHARE = 0.4
+LEAST_STEPS = 3
+
+_FUSABLE = ("Adam", "AdamW", "SGD", "Adagrad")
+_LARGER = "Give each update more samples: a larger batch, or gradient accumulation."
+
+
+def find(case: Case) -> Iterator[Finding]:
+    metrics, step = case.metrics, case.metrics.step
+    if metrics.hooked < LEAST_DURATION or not (step and step.phases):
+        return
+    share, prefix = step.phases[Phase.OPTIMIZER], f"{phases.OPTIMIZER_LABEL}step#"
+    labels = [op for op in metrics.ops if op.name.startswith(prefix)]
+    if share < LEAST_SHARE or not labels or (step.span.times.calls or 0) < LEAST_STEPS:
+        return
+    name = max(labels, key=lambda op: op.total_time).name.removeprefix(prefix).partition(".")[0]
+    own = (s for s in phases.samples_of_loop(metrics) if s.stack.phase is Phase.OPTIMIZER)
+    place = next((each.place for each in hot_places((s.stack, s.time) for s in own)), None)
+    evidence = f"{formatting.percent(share)} of each step goes into {name}.step"
+    evidence += f", at {formatting.place(place, with_library=False)}." if place else "."
+    if size := case.process.parameter_bytes:
+        evidence += f" The model has {formatting.size(size)} of parameters."
+    evidence += " That may include waiting for the GPU." * bool(case.process.cuda)
+    is_fused = any(op.name.startswith("aten::_fused_") for op in metrics.ops)
+    advice = f"Pass fused=True to {name}. Or: " * (name in _FUSABLE and not is_fused) + _LARGER
+    yield case.finding(KIND, "", evidence, advice)._replace(place=place, stake=share)
