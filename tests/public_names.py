@@ -21,7 +21,7 @@ from liveprof.protocol.events import SavedSeries
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.tui.config import keys, settings, themes
 from tests.support.files import DATA, output_of, report_of, saved
-from tests.support.made_up import gpu_scene, scene, simulated_scene, stack_scene
+from tests.support.made_up import gpu_scene, scene, simulated_scene, stack_scene, step_scene
 
 PINNED = DATA / "public_names.txt"
 KEYED_BY_DATA = {"engine_versions", "engine_settings", "environment"}
@@ -61,7 +61,8 @@ def _keys_in(value, path):
 def _reports(folder):
     process = saved(folder / "process", _scene())
     simulation = saved(folder / "simulation", simulated_scene.batches())
-    for path in (process, simulation, *DATA.glob("*.mcap")):
+    training = saved(folder / "training", step_scene.batches(optimizer=0.5))
+    for path in (process, simulation, training, *DATA.glob("*.mcap")):
         yield from _keys_in(report_of(path), "json report")
     yield from _keys_in(
         json.loads(output_of("diff", process, process, "--format=json")), "json diff"

@@ -99,6 +99,7 @@ class ThreadStack(NamedTuple):
     stalled: int
     is_taking_lock: bool  # Its line takes a lock, and does not wait for a queue or an event.
     is_serializing: bool = False  # Its line calls `pickle` or `json`.
+    waits_without_timeout: bool = False  # For a lock, a condition or a queue.
 
 
 @event("sampled_call")

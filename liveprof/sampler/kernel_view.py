@@ -20,6 +20,7 @@ class KernelView:
         self._pid, self._tid = pid, tid
         self._files: dict[str, int | None] = {}
         self._times = b""
+        self.has_no_timeout = False  # Of the last wait for a lock.
 
     @property
     def sees_system_calls(self) -> bool:
@@ -48,7 +49,8 @@ class KernelView:
             return RUNNING
         letter = self._read("stat").rpartition(b") ")[2][:1]
         if call.startswith(_FUTEX) and letter not in b"Tt":
-            address = int(call.split(maxsplit=2)[1], 16)
+            address, _, _, timeout = (int(each, 16) for each in call.split()[1:5])
+            self.has_no_timeout = not timeout
             return states.GIL_WAIT if address in gil_addresses else states.LOCK_WAIT
         if not call and letter == b"S" and b"futex" in self._read("wchan"):
             return states.LOCK_WAIT

@@ -165,7 +165,14 @@ class ProcessSampler:
         state = s.COLLECTING if thread.tid == self._gc_timer.tid and holds_gil else state
         is_serializing = holds_gil and stalled >= STALL and self._is_serializing(thread)
         return s.ThreadStack(
-            thread.tid, stack, state, holds_gil, stalled, is_taking_lock, is_serializing
+            thread.tid,
+            stack,
+            state,
+            holds_gil,
+            stalled,
+            is_taking_lock,
+            is_serializing,
+            thread.waits_without_timeout,
         )
 
     def _is_serializing(self, thread: ThreadSampler) -> bool:

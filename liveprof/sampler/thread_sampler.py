@@ -67,6 +67,10 @@ class ThreadSampler:
         self._is_blocked = False
         self._woke_at = self._sampled_at = 0
 
+    @property
+    def waits_without_timeout(self) -> bool:
+        return self.last.state == states.LOCK_WAIT and self._kernel.has_no_timeout
+
     def close(self) -> None:
         self._kernel.close()
 

@@ -72,7 +72,7 @@ def many_workers():
         with Terminal(*LIVEPROF, "replay", file.name) as terminal:
             metrics = measured(terminal.child.pid, lambda: len(terminal.output), terminal.drain)
             waits = []
-            for key, title in [("9", "Workers ·"), ("2", "Modules")] * 10:
+            for key, title in [("9l", "Workers ·"), ("2", "Modules")] * 10:
                 started = time.perf_counter()
                 terminal.press(key)
                 terminal.shows(title)

@@ -24,6 +24,7 @@ _WHAT = {
     Cause.DATA: "has waited {time} for a batch at {place}, and no loader works",
     Cause.COLLECTIVE: "has waited {time} in a collective at {place}",
     Cause.OP: "has slept for {time} in an op at {place}, and no thread works",
+    Cause.QUEUE: "has waited {time} at {place}, and no other thread can ever wake it",
 }
 _ADVICE = {
     Cause.HOLDS_GIL: "Look at that call's input. A regular expression can backtrack without end.",
@@ -33,6 +34,7 @@ _ADVICE = {
     'wait for a lock for ever: try multiprocessing_context="spawn".',
     Cause.COLLECTIVE: "Attach to the other ranks too, to see which of them has not come.",
     Cause.OP: "See all its threads with `liveprof dump {pid}`. OpenMP can hang after a fork.",
+    Cause.QUEUE: "See whether the thread that it waits for has ended early, as after an exception.",
 }
 
 

@@ -148,8 +148,12 @@ def _finding(
     )
     grown = (op for op in ops if _has_grown_since(op.latency, change.step))
     op = pace if pace.kind == "op" else next(grown, None)
+    # Ops also get slower after a sleep, since their caches have gone cold.
+    if op is not pace and (outside := _outside_the_ops(case, pace, evidence, change)):
+        return outside
     if op is None:
-        return _outside_the_ops(case, pace, evidence, change)
+        advice = "Set a baseline with b, and see in the Flame tab what grows."
+        return case.finding(KIND, pace.name, f"{evidence} No large op slowed with it.", advice)
     if op is not pace:
         has_past = op.latency[0][0] < change.step
         evidence += f" {op.name} {'slowed with it' if has_past else 'became large then'}."
@@ -179,17 +183,20 @@ def _finding(
     return finding._replace(place=calls[0].place if calls else None)
 
 
-def _outside_the_ops(case: Case, pace: LatencySeriesRow, evidence: str, change: _Change) -> Finding:
+def _outside_the_ops(
+    case: Case, pace: LatencySeriesRow, evidence: str, change: _Change
+) -> Finding | None:
     samples = phases.samples_of_loop(case.metrics)
     outside = hot_places((s.stack, s.time) for s in samples if s.activity is not Activity.OPS)
-    evidence += " No large op slowed with it."
     share = outside[0].time / case.metrics.sampled if outside else 0
     # Until the window has filled with slow steps, it has only a part of the loss.
-    if share < (1 - change.before / change.after) / 3:
-        advice = "Set a baseline with b, and see in the Flame tab what grows."
-        return case.finding(KIND, pace.name, evidence, advice)
+    if not outside or share < (1 - change.before / change.after) / 3:
+        return None
     place = outside[0].place
-    evidence += f" {formatting.percent(share)} of the time is in {formatting.place(place)}."
+    evidence += (
+        f" Outside the ops, {formatting.percent(share)} of the time is in "
+        f"{formatting.place(place)}."
+    )
     advice = "See what that line works through or waits for, and keep it from growing."
     return case.finding(KIND, pace.name, evidence, advice)._replace(place=place)
 

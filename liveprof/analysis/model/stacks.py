@@ -73,6 +73,7 @@ class ThreadPosition(NamedTuple):
     stalled: int  # The time since it last showed any progress.
     is_taking_lock: bool
     is_serializing: bool
+    waits_without_timeout: bool
 
 
 class TailCause(NamedTuple):

@@ -1,5 +1,6 @@
 """Tells a thread that is stuck from one that waits for work, or is in a long but healthy call."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ LEAST_STALL = 10 * SECOND
 LEAST_DISK_STALL = 60 * SECOND  # A single `fsync` of a large file can take a long while.
 LEAST_WORK = 0.1  # In cores, or as a share of one thread's time.
 
+_WAITS_FOR_A_THREAD = re.compile(r"/python[^/]*/(queue\.py:|threading\.py:join$)")
+# Any other native thread might call into Python, as a server's does when a request comes.
+_PASSIVE_POOLS = ("liveprof", "openmp", "openblas", "jemalloc", "pt_autograd", "cuda")
 _WORK = (Activity.OPS, Activity.PYTHON, Activity.NATIVE, Activity.GC, Activity.COMPILE, Activity.IO)
 
 
@@ -27,6 +31,7 @@ class Cause(Enum):
     DATA = auto()
     COLLECTIVE = auto()
     OP = auto()
+    QUEUE = auto()
 
 
 class Stall(NamedTuple):
@@ -45,7 +50,12 @@ def may_be_hanging(process: ProcessSnapshot) -> bool:
     """A thread has stalled, but not yet for long enough to tell."""
     return any(
         LEAST_STALL / 4 <= each.stalled < LEAST_STALL
-        and (each.activity is not Activity.IDLE or each.is_taking_lock or each.holds_gil)
+        and (
+            each.activity is not Activity.IDLE
+            or each.is_taking_lock
+            or each.holds_gil
+            or (each.waits_without_timeout and each.tid == process.origin.pid)
+        )
         for each in process.positions
     )
 
@@ -81,5 +91,22 @@ def _cause(position: ThreadPosition, process: ProcessSnapshot, snapshot: Snapsho
         return None
     if position.is_taking_lock:
         return Cause.LOCK
+    if _waits_for_nobody(position, process):
+        return Cause.QUEUE
     # A thread also sleeps in an op while it waits for a GPU, and that is work.
     return Cause.OP if activity is Activity.OPS and not process.cuda else None
+
+
+def _waits_for_nobody(position: ThreadPosition, process: ProcessSnapshot) -> bool:
+    """The main thread waits on a queue or for a thread, and no other thread can ever wake up."""
+    frames = position.stack.frames[-3:]
+    is_waiting = any(_WAITS_FOR_A_THREAD.search(f"{each.file}:{each.function}") for each in frames)
+    if position.tid != process.origin.pid or not is_waiting:
+        return False
+    positions = {each.tid: each for each in process.positions}
+    return all(
+        other.waits_without_timeout and other.stalled >= LEAST_STALL
+        if (other := positions.get(thread.tid))
+        else thread.group.startswith(_PASSIVE_POOLS)
+        for thread in process.metrics[Period.RECENT].threads
+    )

@@ -30,7 +30,10 @@ class Header(Canvas):
 
     @property
     def _labels(self) -> list[str]:
-        labels = [f" {number} {label} " for number, label in enumerate(self._tabs.labels, start=1)]
+        labels = [
+            f" {number} {label} " if number < 10 else f" {label} "  # Only a digit is a key.
+            for number, label in enumerate(self._tabs.labels, start=1)
+        ]
         for length in (None, 12, 8, 7, 6, 5, 3):  # Inactive labels are cut until all fit.
             fitted = [
                 each

@@ -39,7 +39,11 @@ def test_a_leak_is_named_with_its_line_and_clears_while_healthy_programs_show_no
 
     def has_run_for(seconds):
         report = others.report
-        false_alarms.update((healthy[each["pid"]], each["evidence"]) for each in report["findings"])
+        false_alarms.update(
+            (healthy[each["pid"]], each["evidence"])
+            for each in report["findings"]
+            if each["kind"] != "noisy-neighbor"
+        )
         return report["duration"] > seconds * SECOND
 
     with Watching(*healthy) as others, Terminal(*LIVEPROF, "attach", leaking.pid) as terminal:

@@ -48,6 +48,14 @@ def test_a_deadlock_names_both_threads(start):
 
 
 @pytest.mark.slow
+def test_a_queue_that_no_thread_is_left_to_fill(start):
+    target = start("stacks")
+    target.send("wait_in_a_generator")
+    finding = first_finding(target)
+    assert (finding["kind"], finding["line"]) == ("hang", line_of("stacks", "in a generator"))
+
+
+@pytest.mark.slow
 def test_a_loader_that_never_returns(start, cleanup):
     target = start("between_ops", "stuck_loader")
     (loader,) = until(psutil.Process(target.pid).children)

@@ -136,6 +136,6 @@ def test_a_stack_and_a_functions_latency_on_the_screen(start):
         terminal.shows("wait_for_ever", f"handlers.py:{line_of('handlers', 'the wait')}")
         until(lambda: not target("is_untouched"))
         target("call_all")
-        terminal.shows("9 Spans")
-        terminal.press("9")
+        terminal.shows(" Spans")
+        terminal.press("9l")
         terminal.shows("Mean latency over time · __main__:handle", "function")

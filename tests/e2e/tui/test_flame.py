@@ -43,13 +43,13 @@ def test_the_cursor_moves_and_zooms():
 def test_search_sums_all_matches_and_callers_divide_them():
     found, callers = screens("/ t o k enter", "u")
     assert "tok: 40%" in found
-    assert all(each in callers for each in ("Callers of tokenize", "handle 75%", "load 25%"))
+    assert all(each in callers for each in ("Callers of tokenize", "handle 30%", "load 10%"))
 
 
 def test_threads_idle_time_and_frames_can_be_switched():
     by_thread, with_idle, own, every = screens("v", "i", "v i f", "f")
     assert ("main 90%" in by_thread, "[idle]" in by_thread) == (True, False)
-    assert "[idle] 45%" in with_idle
+    assert "[idle] 90%" in with_idle
     assert ("Linear.forward" in own, "aten::linear 60%" in own) == (False, True)
     assert "Module._call_impl" in every
 

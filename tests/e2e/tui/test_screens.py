@@ -14,7 +14,7 @@ from liveprof.protocol.batch import Batch
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.feeds.replay import ReplayFeed
 from tests.support.files import reader_of, written
-from tests.support.made_up import gpu_scene, scene
+from tests.support.made_up import gpu_scene, scene, step_scene
 from tests.support.made_up.scene import START, TICK, SceneFeed
 from tests.support.screens import LARGE, SMALL, drive
 
@@ -39,7 +39,14 @@ def test_spans_and_output_tabs(snap_compare):
         has_begun_to_wait_for_input=lambda: False,
     )
     app = LiveprofApp(SceneFeed([*scene.opening(), *scene.span_ticks()]), program=program)
-    assert snap_compare(app, press=["9", "right", "q"], terminal_size=SMALL)
+    assert snap_compare(app, press=["left", "q"], terminal_size=SMALL)
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
+@pytest.mark.parametrize("tab", ["1", "9"], ids=["overview", "model"])
+def test_training(snap_compare, tab, size):
+    app = LiveprofApp(SceneFeed(step_scene.batches(optimizer=0.5)))
+    assert snap_compare(app, press=[tab], terminal_size=size)
 
 
 def replay(*notes):

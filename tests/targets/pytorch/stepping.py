@@ -107,9 +107,19 @@ def resnet():
     return lambda: network(torch.ones(8, 3, 64, 64)).logits.sum().backward()
 
 
-def odd_layers():
-    layers = nn.Sequential(nn.Conv1d(8, 8, 3, groups=2), nn.ConvTranspose1d(8, 8, 4, stride=2))
-    return lambda: layers(torch.ones(4, 8, 512)).sum().backward()
+def gpt2():
+    import transformers
+
+    network = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
+    tokens = torch.arange(64)[None]
+    return lambda: network(tokens, labels=tokens).loss.backward()
+
+
+def resnet50():
+    import transformers
+
+    network = transformers.ResNetForImageClassification(transformers.ResNetConfig())
+    return lambda: network(torch.ones(2, 3, 224, 224)).logits.sum().backward()
 
 
 def attention():
@@ -150,6 +160,14 @@ def run_epochs(count):
     for _ in range(count):
         for _ in torch.utils.data.DataLoader(data, 2, num_workers=2):
             pass
+
+
+def train_epochs(count):
+    data = torch.utils.data.TensorDataset(torch.ones(48, 64, 256))
+    for _ in range(count):
+        for (batch,) in torch.utils.data.DataLoader(data, 2, num_workers=2):
+            model(batch).sum().backward()
+            optimizers[1].step()
 
 
 serve(globals())

@@ -32,8 +32,8 @@ def test_a_tab_needs_only_to_be_listed(monkeypatch):
 
     monkeypatch.setattr(tab_set, "PROCESS_TABS", (*registry.PROCESS_TABS, PidsTab))
     monkeypatch.setattr(tab_set, "ALL_TABS", (*registry.ALL_TABS, PidsTab))
-    shown, greeted = drive(SceneFeed(scene.batches(3)), "9", "m")
-    assert "9 Pids" in shown
+    shown, greeted = drive(SceneFeed(scene.batches(3)), "left", "m")
+    assert " Pids" in shown
     assert "watching 4182" in shown
     assert "m greet" in footer_of(shown)
     assert footer_of(greeted).strip() == "Hello."
