@@ -89,6 +89,7 @@ class StackAggregator(Aggregator):
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         if not (sampled := metrics.counters.sum(s.SampleRounds, "duration")):
             return metrics
+        metrics = replace(metrics, sampled=sampled)
         samples = Deferred(self._samples, metrics)
         kept = {
             op: (calls.slowest(metrics.period, now), list(calls.typical))
@@ -96,7 +97,6 @@ class StackAggregator(Aggregator):
         }
         return replace(
             metrics,
-            sampled=sampled,
             samples=samples,
             time_account=Deferred(time_account.rows, metrics, samples),
             gil_holds=Deferred(self._gil_holds, metrics),

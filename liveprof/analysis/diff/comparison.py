@@ -88,7 +88,7 @@ class Comparison:
         if not lead or lead.verdict not in ("up", "down") or self.per != "step":
             return []
         rows = (each for each in self.tables[table] if each.gain / lead.gain >= LEAST_CAUSE)
-        return sorted((each for each in rows if each.verdict != "same"), key=lambda c: -abs(c.gain))
+        return sorted(rows, key=lambda c: -abs(c.gain))
 
     @property
     def unmatched(self) -> list[Change]:

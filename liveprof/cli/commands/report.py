@@ -31,6 +31,7 @@ TABLES = (
     "modules",
     "threads",
     "functions",
+    "model",
     "memory",
     "op_memory",
     "holdings",

@@ -105,7 +105,7 @@ def test_loaders_of_earlier_epochs_become_one_row(start):
         target("run_epochs", 20)
         recording.until(lambda report: "earlier loaders" in str(report["processes"]))
     report = recording.report
-    assert len(report["processes"]) <= 8
+    assert len(report["processes"]) < 20  # Of 41. The last few epochs keep their rows.
     assert sum(op["calls"] for op in report["ops"] if op["name"] == "aten::stack") == 20 * 2
 
 

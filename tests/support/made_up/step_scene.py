@@ -30,7 +30,7 @@ WEIGHTS = [
 
 def _calls(op, caller, share, *, has_self_time=True):
     each = int(share * TICK / 7)
-    return scene.calls(op, caller, 5, 7 * each * has_self_time, each)
+    return scene.calls(op, caller, 5, 7 * each if has_self_time else 1, each)
 
 
 def batches(data=0.1, optimizer=0.2, pace=lambda seconds: 1, ticks=40):

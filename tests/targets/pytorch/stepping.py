@@ -159,7 +159,7 @@ def run_epochs(count):
     data = torch.utils.data.TensorDataset(torch.ones(4, 4))
     for _ in range(count):
         for _ in torch.utils.data.DataLoader(data, 2, num_workers=2):
-            pass
+            time.sleep(0.15)
 
 
 def train_epochs(count):

@@ -21,6 +21,7 @@ LAYERS = (
     "memory",
     "python",
     "record",
+    "record/buffers",
     "wire | patch",
     "base",
     "arch",

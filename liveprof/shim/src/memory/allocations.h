@@ -1,7 +1,7 @@
 // Counts tensor storage as it comes and goes, for any engine.
 #pragma once
 
-#include "record/tensor.h"
+#include "record/buffers/tensor.h"
 #include "wire/devices.h"
 
 // Call this after the allocator has returned. The shape is NULL if it is not known.

@@ -1,8 +1,8 @@
 // Adds up live tensors by allocation site, which is a device, an op and a Python line.
 #pragma once
 
-#include "record/counter_table.h"
-#include "record/tensor.h"
+#include "record/buffers/counter_table.h"
+#include "record/buffers/tensor.h"
 
 // The last two columns are the caller's to fill in.
 enum site_column { SITE_TENSORS, SITE_BYTES, SITE_OLDEST_AGE, SITE_EXAMPLE_SLOT };

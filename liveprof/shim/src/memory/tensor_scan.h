@@ -1,7 +1,7 @@
 // Scans the tensor table at each tick, and reports the live tensors.
 #pragma once
 
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 #include "wire/batch.h"
 
 bool tensor_scan_create(void);

@@ -5,7 +5,7 @@
 // guarantees that no two threads ever work on the same address at once.
 #pragma once
 
-#include "record/tensor.h"
+#include "record/buffers/tensor.h"
 
 #define TENSOR_SLOTS (510u * 1024)
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/pages.h"
 #include "python/tasks.h"
-#include "record/counter_table.h"
+#include "record/buffers/counter_table.h"
 #include "record/spans.h"
 
 #define BUCKET_BITS 13

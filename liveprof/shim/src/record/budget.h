@@ -1,7 +1,7 @@
 // Estimates what we cost the target, and sets the prices that keep the sampled part in the budget.
 #pragma once
 
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 
 // One hook in 2 to this power times a part of itself.
 #define TIMED_HOOK_BITS 7

@@ -7,9 +7,9 @@
 
 #include "base/descriptor.h"
 #include "base/pages.h"
+#include "record/buffers/thread_buffer.h"
 #include "record/call_trees.h"
 #include "record/status.h"
-#include "record/thread_buffer.h"
 #include "wire/batch.h"
 #include "wire/devices.h"
 

@@ -2,7 +2,7 @@
 // does.
 #pragma once
 
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 
 // FLOPs and bytes are counted in this unit, so that months on a GPU fit into 64 bits.
 #define WORK_UNIT 1024

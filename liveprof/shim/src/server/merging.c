@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 
 // A call tree explains at most this many times its own duration. Whatever made a root take longer
 // than that was not seen, so the rest stays the root's own time.

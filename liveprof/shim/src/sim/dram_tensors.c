@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/pages.h"
-#include "record/counter_table.h"
+#include "record/buffers/counter_table.h"
 
 #define MAX_TENSORS 131072
 #define ID_BITS 18

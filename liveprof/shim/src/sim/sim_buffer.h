@@ -2,7 +2,7 @@
 // windows of cycles, the layers that ended, and the latest requests.
 #pragma once
 
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 #include "sim/dram_requests.h"
 #include "wire/batch.h"
 

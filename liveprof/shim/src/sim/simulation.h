@@ -5,7 +5,7 @@
 // but never for ours.
 #pragma once
 
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 #include "wire/batch.h"
 
 // Call each of these once. Between the two, the table of ops must have been initialized.

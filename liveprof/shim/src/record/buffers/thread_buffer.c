@@ -1,4 +1,4 @@
-#include "record/thread_buffer.h"
+#include "record/buffers/thread_buffer.h"
 
 #include "base/clock.h"
 #include "base/pages.h"

@@ -1,8 +1,8 @@
 // A thread buffer holds what one thread has counted and sampled since the last tick.
 #pragma once
 
-#include "record/counter_table.h"
-#include "record/tensor.h"
+#include "record/buffers/counter_table.h"
+#include "record/buffers/tensor.h"
 
 #define MAX_INPUTS 6
 #define MAX_OUTPUTS 2

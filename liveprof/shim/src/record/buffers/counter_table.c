@@ -1,4 +1,4 @@
-#include "record/counter_table.h"
+#include "record/buffers/counter_table.h"
 
 #include <stdlib.h>
 #include <string.h>
