@@ -25,7 +25,8 @@ _ADVICE = (
 
 def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
-    if metrics.sampled < LEAST_DURATION:
+    # Building a model makes many objects, once.
+    if metrics.sampled < LEAST_DURATION or (metrics.ops and case.is_loading):
         return
     collecting = [each for each in metrics.samples if each.activity is Activity.GC]
     times = [(each.stack, each.time) for each in collecting if not each.stack.is_starting_up]

@@ -111,7 +111,7 @@ def run(options: argparse.Namespace) -> int:
     outcome.finish_recordings(monitor, went_well=outcome.went_well(monitor), says_where=False)
     outcome.raise_errors(monitor)
     if outcome.was_refused_throughout(monitor):
-        raise LiveprofError("liveprof could not attach, so only threads and memory were recorded.")
+        raise LiveprofError("liveprof could not attach, so no ops were recorded.")
     return 0
 
 

@@ -73,6 +73,7 @@ class Attachment:
         self._session: Session | None = None  # The latest one, even if it has ended.
         self._hook_gaps = HookGaps()
         self._last_seen_running = 0
+        self._zombie_since = 0
         self._is_lagging = False
         self._is_stopping = False
         self._pending_capture = context.options.current.capture  # In seconds.
@@ -231,6 +232,10 @@ class Attachment:
     def _should_attach(self) -> bool:
         state = self.state
         if (stat := self._process.stat()) and stat.state == "Z" and not self._session:
+            # A process that is being killed looks the same for a moment.
+            self._zombie_since = self._zombie_since or clock.now()
+            if clock.now() - self._zombie_since < clock.SECOND:
+                return False
             raise RefusedError(_NO_MAIN_THREAD)
         state.refresh_libraries()
         state.python.refresh(self._living_tids())

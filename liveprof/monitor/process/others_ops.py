@@ -11,7 +11,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
 
-_KINDS_BY_OP = (e.OpLatency, e.NestedTime, e.ModuleTime, e.CallSample)
+_KINDS_BY_OP = (e.OpLatency, e.NestedTime, e.ModuleTime, e.OpWork, e.CallSample)
 # These are charged to the op that they were made in.
 _KINDS_OF_TENSORS = (e.Allocations, e.Tensor, e.AllocationSite)
 

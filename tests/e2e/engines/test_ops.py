@@ -236,6 +236,7 @@ def test_a_viewer_sees_neither_the_probes_nor_the_functions_of_another(start):
     own, others = by_name(first.report["ops"]), by_name(second.report["ops"])
     probe = others.pop("at::native::convolution")
     assert calls(first.report) == {name: op["calls"] for name, op in others.items()}
-    assert (first.report["spans"], len(second.report["spans"])) == ([], 1)
+    kinds = [sorted(span["kind"] for span in each.report["spans"]) for each in (first, second)]
+    assert kinds == [["step"], ["function", "step"]]
     assert own["aten::convolution"]["self"] == others["aten::convolution"]["self"] + probe["self"]
     assert callers(own["aten::_convolution"]) == {"aten::convolution": 5}

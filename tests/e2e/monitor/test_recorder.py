@@ -137,6 +137,7 @@ def test_a_capture_lists_every_call_under_its_caller(start):
             names = [timeline.names.op(op).name for op in row.ops]
             listed.update(names)
             depths |= dict.fromkeys(names, depth)
+    assert listed.pop("optimizer step") > 0
     assert listed == calls(recording.report)
     assert [depths[f"aten::{name}"] for name in ("conv2d", "convolution")] == [0, 1]
 

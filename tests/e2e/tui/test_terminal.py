@@ -147,9 +147,9 @@ def test_inside_a_multiplexer_and_resized(replay, tmp_path, program):
     flags = ["-S", tmp_path / "tmux", "-f", os.devnull, "new"] if program == "tmux" else ["-U"]
     env = {"TMUX": "", "SCREENDIR": str(tmp_path / "sockets")}
     with Terminal(program, *flags, *replay, env=env, size=(160, 45)) as terminal:
-        terminal.shows("aten::addmm", "trend")
+        terminal.shows("aten::addmm", "calls/s")
         terminal.resize(80, 24)
-        until(lambda: "q quit" in (text := terminal.text) and "trend" not in text)
+        until(lambda: "q quit" in (text := terminal.text) and "calls/s" not in text)
         terminal.press("q")
         assert terminal.exit_status() == 0
 

@@ -123,7 +123,7 @@ class CallCounter:
             *(e.OpCalls(*edge, *sums) for edge, sums in self._edges.items()),
             *map(e.NestedTime._make, self._nested.items()),
             *(e.OpLatency(op, latency.encode(counts)) for op, counts in self._buckets.items()),
-            *(e.ModuleTime._make((*pair, *sums)) for pair, sums in self._nodes.items()),
+            *(e.ModuleTime(*pair, *sums) for pair, sums in self._nodes.items()),
             *self._gpus.take_tick(),
             *(sample for samples in self._samples.values() for sample in samples),
             *(
