@@ -208,7 +208,7 @@ def compare(original, ways, rounds):
                     results[name].append(result)
     for name, rows in results.items():
         walls, cpus, threads, estimates = zip(*rows, strict=True)
-        line = f"  {name:<15}wall {mean_with_interval(walls):<17}CPU {mean_with_interval(cpus):<17}"
+        line = f"  {name:<20}wall {mean_with_interval(walls):<17}CPU {mean_with_interval(cpus):<17}"
         if all(estimates):
             line += f"our threads {statistics.mean(threads):.2%}, "
             line += f"shown {statistics.mean(estimates):.2%}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from liveprof.analysis.model.activities import BACKWARD_NODE, OPERATOR
 from liveprof.analysis.model.basics import Origin, Series
 from liveprof.protocol.events import (
     Shape,
@@ -69,6 +70,12 @@ class OpRow(NamedTuple):
     def key(self) -> tuple[str, str | None]:
         """What tells it from the other ops of its device."""
         return self.name, self.engine
+
+    @property
+    def is_label(self) -> bool:
+        """A range that Python has put around its work, and no work of the engine's own."""
+        is_work = OPERATOR.fullmatch(self.name) or self.name.startswith(BACKWARD_NODE)
+        return self.engine in ("pytorch", "nvtx") and not (is_work or "Backward" in self.name)
 
     @property
     def summed_time(self) -> int:

@@ -38,7 +38,11 @@ def arithmetic_of(process: ProcessSnapshot, metrics: Metrics) -> Arithmetic | No
     # On a GPU, an op's time on the host says nothing of its work.
     on_gpu = sum(op.gpu_self or 0 for op in metrics.ops)
     time = sum((op.gpu_total or 0) if on_gpu else op.total_time for op in counted)
-    whole = on_gpu or sum(op.self_time for op in metrics.ops if op.device == "cpu") or 1
+    whole = (
+        on_gpu
+        or sum(op.self_time for op in metrics.ops if op.device == "cpu" and not op.is_label)
+        or 1
+    )
     return Arithmetic(
         sum(op.flops or 0 for op in counted) * SECOND / metrics.hooked,
         sum(op.moved_bytes or 0 for op in counted) * SECOND / metrics.hooked,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import BACKWARD_NODE, OPERATOR, Activity
+from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.analysis.model.stacks import Stack
@@ -57,7 +57,7 @@ def parts_of(ops: Sequence[OpRow], processes: Sequence[Metrics]) -> list[Part]:
     is_sampled = any(each.sampled for each in processes)
     for op in ops:
         # A label's own time is Python's or a wait, which the samples tell more of.
-        if op.device == "cpu" and not (is_sampled and _is_label(op)):
+        if op.device == "cpu" and not (is_sampled and op.is_label):
             time = sum(each.self_time for each in op.modules if each.name == OPTIMIZER_MODULE)
             of_optimizer += (share := op.share * time / (op.self_time or 1))
             parts.append(Part(phrases.op_in_stack(phrases.op_title(op)), op.share - share, op))
@@ -71,13 +71,6 @@ def parts_of(ops: Sequence[OpRow], processes: Sequence[Metrics]) -> list[Part]:
     rest = 1 - sum(each.share for each in parts)
     parts.sort(key=lambda each: -each.share)
     return parts + [Part(REST, rest)] * (bool(parts) and rest >= LEAST_REST)
-
-
-def _is_label(op: OpRow) -> bool:
-    is_work = (
-        OPERATOR.fullmatch(op.name) or op.name.startswith(BACKWARD_NODE) or "Backward" in op.name
-    )
-    return op.engine in ("pytorch", "nvtx") and not is_work
 
 
 def _parts_of_samples(processes: Sequence[Metrics]) -> Iterator[Part]:

@@ -117,7 +117,9 @@ MODEL: TableSpec[_Row] = TableSpec(
             max_width=24,
             drop_order=1,
         ),
-        _figure("forward", 8, lambda row: row.forward, formatting.percent, "Its ops' time."),
+        _figure(
+            "forward", 8, lambda row: row.forward or None, formatting.percent, "Its ops' time."
+        ),
         _figure(
             "backward",
             8,

@@ -139,7 +139,7 @@ def test_a_capture_lists_every_call_under_its_caller(start):
             depths |= dict.fromkeys(names, depth)
     assert listed.pop("optimizer step") > 0
     assert listed == calls(recording.report)
-    assert [depths[f"aten::{name}"] for name in ("conv2d", "convolution")] == [0, 1]
+    assert [depths[f"aten::{name}"] for name in ("conv2d", "convolution")] == [1, 2]  # In a step.
 
 
 def test_a_capture_is_bounded_and_says_so(start):

@@ -16,7 +16,7 @@ from liveprof.tui.widgets.baseline import Change, by_points
 from liveprof.tui.widgets.columns import Column, metric_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Fragment, Line, Role, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, Role, shorten, wrapped
 
 
 def _parts(view: View) -> list[Part]:
@@ -34,6 +34,14 @@ def _details(part: Part, view: View, width: int) -> list[Line]:
         ("more", "The Flame tab has the whole stacks, and with i the idle time too."),
     ]
     return [*wrapped(part.name, width, "strong"), *facts(pairs, width)]
+
+
+def _where(part: Part, width: int) -> Line:
+    """If room is short, a function's name says more than the end of its file's."""
+    text, place = part.where, part.place
+    if len(text) > width and place and place.function != "<module>":
+        text = f"{place.function}:{place.number}"
+    return [Fragment(shorten(text, width), "muted")]
 
 
 def _bar(part: Part, width: int) -> Line:
@@ -62,13 +70,13 @@ PARTS: TableSpec[Part] = TableSpec(
             "An op, by its self time; Python or native code outside the ops; or a wait.",
             max_width=36,
         ),
-        name_column(
+        Column(
             "where",
             18,
-            lambda part: part.where,
+            _where,
             "The function of your code, or the module with most of the op's time.",
+            text=lambda part: part.where,
             max_width=44,
-            role="muted",
             drop_order=1,
         ),
         metric_column(
