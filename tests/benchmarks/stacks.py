@@ -93,6 +93,8 @@ def shares(folder, seconds):
             with py_spy(target.pid, folder / "spy", "--rate", 100):
                 time.sleep(3 * seconds)
             report = watching.report
+        # py-spy's pauses wake the main thread, which otherwise sleeps.
+        report["functions"] = [row for row in report["functions"] if row["idle"] < row["total"]]
         ours = {"self": Counter(), "total": Counter()}
         for row in report["functions"]:
             key = (row["qualified_name"], Path(row["file"]).name)

@@ -62,9 +62,13 @@ class Comparison:
 
     def regressions(self, over: float) -> list[Change]:
         """The changes that exceed both their noise and this fraction."""
+        # One op can differ much between 2 equal runs, so it needs the step to bear it out.
+        lead = self.lead if self.per == "step" else None
+        is_step_steady = lead and lead.subject == "step" and (lead.fraction or 0) < over / 2
         return [
             change
-            for changes in self.tables.values()
+            for name, changes in self.tables.items()
+            if not (name == "ops" and is_step_steady)
             for change in changes
             if change.is_gated and change.verdict == "up" and (change.fraction or over + 1) > over
         ]
