@@ -21,7 +21,7 @@ def test_forking_data_loader_workers(start):
         assert target("load", 10) == 10 * sum(index**2 for index in range(16))
     assert calls(recording.report)["aten::sum"] == 2 * 40  # Each calls an overload of itself.
     squares = [op["calls"] for op in recording.report["ops"] if op["name"] == "aten::square"]
-    assert squares == [8] * 20  # In each worker of each epoch.
+    assert sum(squares) == 8 * 20  # The workers of earlier epochs may have been summed into one.
     assert target.finish() == (0, "")
 
 
