@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import LIVEPROF, by_name, calls
 from tests.support.files import report_of
-from tests.support.system.pythons import each_python
+from tests.support.system.pythons import answer_of, each_python
 from tests.support.target import Target
 from tests.support.watching import Watching
 
@@ -43,6 +43,8 @@ def test_labels_leave_room_for_ops_however_many_are_open(target):
 
 @each_python
 def test_each_task_pops_its_own_nvtx_range(start, compiled, tmp_path, python):
+    if answer_of(python, "sys.version_info >= (3, 15)") == "True":
+        pytest.skip("3.15 runs sitecustomize before it is initialized, so --function starts late")
     (headers,) = importlib.util.find_spec("nvidia.nvtx").submodule_search_locations
     library = compiled("nvtx_library", "-shared", "-fPIC", "-I", Path(headers, "include"))
     prefix = (*LIVEPROF, "run", "--nvtx", "--function", "__main__:overlap", "-o", tmp_path / "run")
