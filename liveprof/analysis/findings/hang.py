@@ -15,7 +15,6 @@ KIND = hang_of_ranks.KIND
 PERIODS = (Period.RECENT,)
 
 THREADS_NAMED = 3
-_FETCHING = "/torch/utils/data/_utils/fetch.py"
 
 _WHAT = {
     Cause.HOLDS_GIL: "has been stuck, holding the GIL, for {time} in one call at {place}",
@@ -61,7 +60,7 @@ def _stuck_loader(case: Case) -> tuple[str, SourceLine | None] | None:
     """One that is fetching a batch. The others wait for their next task."""
     for loader in descendants_of(case.process, case.snapshot):
         position = loader.position_of(loader.origin.pid)
-        if position and position.stack.passes_through(_FETCHING):
+        if position and position.stack.is_fetching:
             return case.snapshot.labels[loader.origin.source], position.stack.place
     return None
 

@@ -25,7 +25,6 @@ LEAST_WAITS = 2  # One long wait is the start of the job, or a hang.
 # If the usual wait explains less of the time than this, the rest is in the first of each epoch.
 USUAL_PART = 0.3
 
-_FETCHING = "/torch/utils/data/_utils/fetch.py"
 _ASLEEP = (Activity.IDLE, Activity.IO)
 _CHEAPER = "Make that work cheaper, or do it once beforehand"
 
@@ -118,7 +117,7 @@ def _in_workers(case: Case, label: OpRow, waiting_at: SourceLine | None, share: 
 
 
 def _fetching(loader: ProcessSnapshot, period: Period) -> Iterator[Sample]:
-    return (s for s in loader.metrics[period].samples if s.stack.passes_through(_FETCHING))
+    return (s for s in loader.metrics[period].samples if s.stack.is_fetching)
 
 
 def _are_respawned(case: Case) -> bool:

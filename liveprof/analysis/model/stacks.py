@@ -28,8 +28,10 @@ class Stack(NamedTuple):
     phase: Phase | None = None
     label: Phase | None = None  # The phase of the label of PyTorch's that encloses it.
 
-    def passes_through(self, path: str) -> bool:
-        return any(path in frame.file for frame in self.frames)
+    @property
+    def is_fetching(self) -> bool:
+        """Whether a DataLoader is making a batch in it."""
+        return any(each.file.endswith("/torch/utils/data/_utils/fetch.py") for each in self.frames)
 
 
 class Sample(NamedTuple):
