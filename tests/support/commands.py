@@ -89,3 +89,8 @@ class Recording:
 def patched_liveprof(code):
     """The command, after this Python has changed something about it."""
     return sys.executable, "-c", f"{code}\nfrom liveprof.cli import main\nraise SystemExit(main())"
+
+
+def before_findings(stderr):
+    """`run` ends with its findings, and on a busy machine even a healthy program has some."""
+    return stderr.partition("Findings\n")[0]

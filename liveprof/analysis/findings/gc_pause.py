@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.stacks import Stack
 from liveprof.analysis.stacks import tails
 from liveprof.analysis.stacks.hot_places import hot_places, python_beside_ops
 from liveprof.protocol.clock import SECOND
@@ -29,9 +30,9 @@ def find(case: Case) -> Iterator[Finding]:
     if metrics.sampled < LEAST_DURATION or (metrics.ops and case.is_loading):
         return
     collecting = [each for each in metrics.samples if each.activity is Activity.GC]
-    times = [(each.stack, each.time) for each in collecting if not each.stack.is_starting_up]
+    times = [(each.stack, each.time) for each in collecting if _is_steady(each.stack)]
     share = sum(time for _, time in times) / metrics.sampled
-    rows = [each for each in metrics.gc_pauses if not each.stack.is_starting_up]
+    rows = [each for each in metrics.gc_pauses if _is_steady(each.stack)]
     pauses, longest = (
         sum(each.pauses for each in rows),
         max((each.longest for each in rows), default=0),
@@ -55,6 +56,11 @@ def find(case: Case) -> Iterator[Finding]:
         evidence += ", in pauses of under 20 ms."
     evidence += f" Most begin at {formatting.place(place)}.{_what_else(case)}"
     yield case.finding(KIND, "", evidence, _ADVICE)._replace(place=place, stake=share)
+
+
+def _is_steady(stack: Stack) -> bool:
+    """With no frame at all, Python is exiting, and collects whatever is left."""
+    return not stack.is_starting_up and (bool(stack.frames) or not stack.is_read)
 
 
 def _what_else(case: Case) -> str:

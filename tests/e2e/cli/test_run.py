@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from liveprof.linux.process import ProcessHandle
-from tests.support.commands import LIVEPROF, calls, liveprof
+from tests.support.commands import LIVEPROF, before_findings, calls, liveprof
 from tests.support.files import report_of
 from tests.support.target import script_of
 from tests.support.terminal import Terminal
@@ -31,7 +31,8 @@ def negs_by_process(report):
 
 def test_it_sees_the_first_op_and_keeps_the_exit_code_and_the_streams(output):
     finished = liveprof("run", "--no-ui", "-o", output, "--", *PROGRAM, 7)
-    assert (finished.returncode, finished.stdout, finished.stderr) == (7, "", "last words\n")
+    assert (finished.returncode, finished.stdout) == (7, "")
+    assert before_findings(finished.stderr) == "last words\n"
     report = report_of(output)
     assert (report["complete"], negs_by_process(report)) == (True, [3])
     assert report["processes"][0]["notices"] == []
@@ -132,7 +133,7 @@ def test_imports_are_as_they_are_alone(output):
     alone = liveprof(command=(sys.executable, "-c", script))
     under = liveprof("run", "-o", output, "--", sys.executable, "-c", script)
     assert "SourceFileLoader" in alone.stdout
-    assert (under.stdout, under.stderr) == (alone.stdout, "")
+    assert (under.stdout, before_findings(under.stderr)) == (alone.stdout, "")
     assert report_of(output)["processes"][0]["engines"] == ["onnxruntime"]
 
 

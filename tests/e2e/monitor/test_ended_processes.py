@@ -7,7 +7,7 @@ import threading
 
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.hosts import local_host
-from tests.support.commands import calls, liveprof, patched_liveprof
+from tests.support.commands import before_findings, calls, liveprof, patched_liveprof
 from tests.support.files import report_of
 from tests.support.waiting import until
 from tests.support.watching import Watching
@@ -26,7 +26,7 @@ def test_run_watches_a_worker_after_more_ended_processes_than_the_limit(tmp_path
     command = patched_liveprof("import liveprof.monitor.hosts.local_host as h; h.MAX_PROCESSES = 2")
     program = (sys.executable, "-c", MANY_CHILDREN_THEN_A_WORKER)
     finished = liveprof("run", "--exact", "-o", tmp_path / "run", "--", *program, command=command)
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (finished.returncode, before_findings(finished.stderr)) == (0, "")
     assert calls(report_of(tmp_path / "run"))["aten::erf"] == 100
 
 

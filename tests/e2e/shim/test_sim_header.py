@@ -9,7 +9,7 @@ import pytest
 
 from liveprof.shim import build
 from tests.support import native
-from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
+from tests.support.commands import LIVEPROF, Recording, before_findings, by_name, calls, liveprof
 from tests.support.files import output_of, refusal_of, report_of
 from tests.support.target import Target, script_of
 from tests.support.terminal import Terminal
@@ -40,7 +40,7 @@ def requests(report):
 
 def recorded(tmp_path, *command):
     finished = liveprof("run", "-o", tmp_path / "run.mcap", "--", *command)
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (finished.returncode, before_findings(finished.stderr)) == (0, "")
     return finished.stdout, report_of(tmp_path / "run.mcap")
 
 

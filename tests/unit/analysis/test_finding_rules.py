@@ -9,9 +9,10 @@ import pytest
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.findings import findings_in
 from liveprof.protocol import events as e
+from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
 from tests.support.files import output_of, report_of, saved
-from tests.support.made_up import gpu_scene, scene
+from tests.support.made_up import gpu_scene, scene, stack_scene
 from tests.support.made_up.scene import ADDMM, CLONE, MIB, START, TICK, SceneFeed
 from tests.support.screens import drive
 
@@ -173,3 +174,15 @@ def test_a_baseline_adds_the_change_to_the_tables():
         True,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("stack", "kinds"), [(stack_scene.TOKENIZE, ["gc-pause"]), (s.NO_FRAMES, [])]
+)
+def test_the_collections_of_an_exiting_python_are_no_finding(stack, kinds):
+    def events_at(time):
+        yield from stack_scene.DEFINITIONS
+        yield s.SampleRounds(TICK, 25, 25, 0, 0, 0)
+        yield s.StackTime(4182, stack, s.COLLECTING, TICK // 4)
+
+    assert list(kinds_seen(events_at, 8)) == kinds
