@@ -21,7 +21,8 @@ def pytest_sessionstart():
     compile_as_pip_does()
     # An editable install does not notice a change to the C.
     if not build.OUTPUT.exists() or build.build_id().encode() not in build.OUTPUT.read_bytes():
-        build.compile_library()
+        build.compile_shim()
+        build.compile_walker()
 
 
 @pytest.fixture

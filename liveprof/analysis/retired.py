@@ -51,7 +51,7 @@ def add_to(total: Source, ended: Source, *, is_loader: bool) -> None:
             total.add(Batch.of(total.id, time, [incident]))
     for events in (past, probes):
         total.add(Batch.of(total.id, ended.time, events))
-    total.ending = "exit"
+    total.ended = e.Ended("exit")
 
 
 def _counters_of(ended: Source, names: "_Renumbering") -> Iterator[Event]:

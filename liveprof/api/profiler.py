@@ -64,6 +64,7 @@ def start(
     steps: range | None = None,
     kernels: bool = False,
     stack_rate: float = 50,
+    heap_budget: float = 0.5,
 ) -> Profile:
     """Starts the profiler, and returns once its hooks are live. Raises if it is running already.
 
@@ -71,18 +72,26 @@ def start(
     collect: whether to collect from now on. Either way, `liveprof attach` then needs no ptrace.
     steps: collect only in these steps. The one that begins now is step 0.
     kernels: time each kernel on the GPU too.
-    stack_rate: the most samples of Python's stacks a second. At 0, no sampler is started.
+    stack_rate: the most samples of Python's stacks a second.
+    heap_budget: the percent of a core for the memory account. If both are 0, no sampler is started.
     """
     global _running
     if steps is not None and not isinstance(steps, range):
         raise TypeError("steps must be a range, such as range(10, 20)")
     if not (stack_rate == 0 or 1 <= stack_rate <= 500):
         raise ValueError("stack_rate must be 0, or from 1 to 500")
+    if not 0 <= heap_budget <= 100:
+        raise ValueError("heap_budget must be from 0 to 100")
     with _lock:
         if _running:
             raise LiveprofError("liveprof is already running. Call liveprof.stop() first.")
         own_process = _load()(
-            output, force=force, exact=exact, kernels=kernels, stack_rate=stack_rate
+            output,
+            force=force,
+            exact=exact,
+            kernels=kernels,
+            stack_rate=stack_rate,
+            heap_budget=heap_budget,
         )
         try:
             _running = Profile(own_process, steps, collect)
@@ -156,6 +165,7 @@ def profile(
     steps: range | None = None,
     kernels: bool = False,
     stack_rate: float = 50,
+    heap_budget: float = 0.5,
 ) -> Iterator[Profile]:
     """Runs the profiler for a `with` block. The options are those of `start`."""
     earlier, started = _running, None
@@ -168,6 +178,7 @@ def profile(
             steps=steps,
             kernels=kernels,
             stack_rate=stack_rate,
+            heap_budget=heap_budget,
         )
         yield started
         if _running is started:

@@ -88,6 +88,12 @@ def budget(text: str) -> float:
     return percentage(text)
 
 
+def heap_budget(text: str) -> float:
+    if percentage(text) > 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100")
+    return percentage(text)
+
+
 def stack_rate(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,4}", text.strip()) or int(text) > MAX_STACK_RATE:
         raise argparse.ArgumentTypeError(
@@ -179,6 +185,12 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         metavar="HZ",
         type=stack_rate,
         help="sample Python's stacks this often at most: 50 by default, and 0 for never",
+    )
+    parser.add_argument(
+        "--heap-budget",
+        metavar="PERCENT",
+        type=heap_budget,
+        help="of a core, for finding who holds the memory: 0.5 by default, and 0 for none",
     )
     parser.add_argument(
         "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"

@@ -18,6 +18,13 @@ def say_findings(monitor: "Monitor") -> None:
         say(line)
 
 
+def say_deaths(monitor: "Monitor", *, only_out_of_memory: bool = False) -> None:
+    from liveprof.formats.reports import death_report
+
+    for line in death_report.lines(monitor.snapshot(), only_out_of_memory=only_out_of_memory):
+        say(line)
+
+
 def was_refused_throughout(monitor: "Monitor") -> bool:
     from liveprof.monitor.process.notices import REFUSAL_TOPIC
 

@@ -36,6 +36,7 @@ def run(
     has_ui = watching.has_terminal() and not options.no_ui
     collecting = Options(
         stack_rate=0,
+        heap_budget=0,
         notices=tuple(model.notices),
         title=title,
         may_inject=False,

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
-from liveprof.monitor.options import DEFAULT_BUDGET, DEFAULT_STACK_RATE, FAST_TICK_SECONDS, Options
+from liveprof.monitor.options import (
+    DEFAULT_BUDGET,
+    DEFAULT_HEAP_BUDGET,
+    DEFAULT_STACK_RATE,
+    FAST_TICK_SECONDS,
+    Options,
+)
 
 if TYPE_CHECKING:
     from liveprof.linux.process import ProcessHandle
@@ -82,6 +88,7 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> Options:
         exact=arguments.exact,
         budget=arguments.budget or DEFAULT_BUDGET,
         stack_rate=DEFAULT_STACK_RATE if arguments.stack_rate is None else arguments.stack_rate,
+        heap_budget=DEFAULT_HEAP_BUDGET if arguments.heap_budget is None else arguments.heap_budget,
         functions=tuple(arguments.function),
         probes=tuple(arguments.probe),
         wants_nvtx_package=arguments.nvtx,

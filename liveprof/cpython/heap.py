@@ -88,6 +88,14 @@ class Heap:
     def type_name(self, obj: int) -> str:
         return self._type(obj).name
 
+    def ancestors(self, obj: int) -> tuple[int, ...]:
+        """The object's class, and all that it derives from."""
+        return self._type(obj).ancestors
+
+    def class_name(self, kind: int) -> str:
+        """A class that is written in C has its module in its name."""
+        return self.c_string(self.number(kind + self.layout.type_name), _MAX_TYPE_NAME)
+
     def is_instance(self, obj: int, kind: int) -> bool:
         """Also returns False for an object that has been freed, or for a bad address."""
         try:
@@ -110,6 +118,11 @@ class Heap:
         content = self.read(data if state & _COMPACT else self.number(data), length * width)
         return content.decode(_ENCODINGS[width], errors="replace")
 
+    def is_interned(self, string: int) -> bool:
+        """Python interns the names in a program's code, and seldom its data."""
+        state = self.number(string + self.layout.string_state, 4)
+        return bool(state & (1 << self.layout.string_width_bit) - 1)
+
     def count(self, obj: int) -> int | None:
         """Returns None unless the object is an int from 0 to 2**60."""
         if not obj or not self._type(obj).flags & _IS_INT:
@@ -128,14 +141,15 @@ class Heap:
         self._require(obj, _IS_BYTES)
         return self.read(obj + self.layout.bytes_data, self.field(obj, 0))
 
-    def items(self, dictionary: int) -> list[tuple[int, int]]:
+    def items(self, dictionary: int, limit: int | None = None) -> list[tuple[int, int]]:
+        """With a limit, only the oldest ones."""
         self._require(dictionary, _IS_DICT)
         keys = self.number(dictionary + self.layout.dict_keys)
-        return self._entries(keys, self.number(dictionary + self.layout.dict_values))
+        return self._entries(keys, self.number(dictionary + self.layout.dict_values), limit)
 
-    def by_name(self, dictionary: int) -> dict[str, int]:
+    def by_name(self, dictionary: int, limit: int | None = None) -> dict[str, int]:
         """The items whose keys are strings."""
-        return self._named(self.items(dictionary))
+        return self._named(self.items(dictionary, limit))
 
     def attributes(self, obj: int) -> dict[str, int]:
         """Like `vars`, for a module, a class or an instance. Address 0 has no attributes."""
@@ -190,13 +204,23 @@ class Heap:
             obj = obj and (self.attributes(obj).get(name) or self._slot(obj, name))
         return obj
 
+    def slots(self, obj: int) -> dict[str, int]:
+        """The offset of each of its `__slots__`, and of each field that a class in C exposes."""
+        members = (
+            each for kind in self.ancestors(obj)[::-1] for each in self.attributes(kind).items()
+        )
+        return {name: at for name, member in members if (at := self._offset_in(member))}
+
     def _slot(self, obj: int, name: str) -> int:
         """The value of one of the object's `__slots__`, or 0."""
-        descriptor = self.attributes(self.type_of(obj)).get(name)
+        offset = self._offset_in(self.attributes(self.type_of(obj)).get(name, 0))
+        return offset and self.number(obj + offset)
+
+    def _offset_in(self, descriptor: int) -> int:
         if not descriptor or self.type_name(descriptor) != "member_descriptor":
             return 0
         # The descriptor's fourth field points to a PyMemberDef, whose third word is the offset.
-        return self.number(obj + self.number(self.field(descriptor, 3) + 2 * WORD))
+        return self.number(self.field(descriptor, 3) + 2 * WORD)
 
     def _type(self, obj: int) -> _Type:
         kind, layout = self.type_of(obj), self.layout
@@ -205,7 +229,7 @@ class Heap:
                 raise UnreadableError("an object went while it was read")
             mro = self.number(kind + layout.type_mro)
             self._types[kind] = _Type(
-                self.c_string(self.number(kind + layout.type_name), _MAX_TYPE_NAME),
+                self.class_name(kind),
                 self.number(kind + layout.type_flags),
                 self.words(mro + layout.tuple_items, self.field(mro, 0)) if mro else (kind,),
             )
@@ -233,7 +257,7 @@ class Heap:
         values = obj + self.number(self.type_of(obj) + layout.type_size)
         return values if self.number(values + _VALUES_ARE_VALID, 1) else 0
 
-    def _entries(self, keys: int, values: int) -> list[tuple[int, int]]:
+    def _entries(self, keys: int, values: int, limit: int | None = None) -> list[tuple[int, int]]:
         layout = self.layout
         count = self.number(keys + layout.keys_count)
         if layout.minor >= 11:
@@ -242,7 +266,7 @@ class Heap:
         else:
             slots = self.number(keys + WORD)
             index_bytes, width = slots * (1 if slots <= 0xFF else 2 if slots <= 0xFFFF else 4), 3
-        if count > MAX_ITEMS:
+        if (count := min(count, limit or count)) > MAX_ITEMS:
             raise UnreadableError(f"a dictionary has over {MAX_ITEMS:,} items")
         # An entry is a key and a value, after their hash unless all keys are strings.
         entries = self.words(keys + layout.keys_indices + index_bytes, count * width)

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from liveprof.cpython import layout as layouts
+from liveprof.cpython import variables
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
+from liveprof.cpython.layout import TAG_BITS
 from liveprof.linux import elf
 
 MAX_THREADS = 8192
-MAX_FRAMES = 200
-MAX_LOCALS = 256
+MAX_FRAMES = 1024
 INTERPRETERS_OWN_FILE = "<shim>"  # Python 3.12 puts a frame of this name between C and Python.
 
 _FILE_NAME = re.compile(
@@ -21,7 +22,6 @@ _FILE_NAME = re.compile(
 # The offset of the kernel's thread id in a `pthread_t`, in every glibc for x86-64.
 _THREAD_ID_OFFSET = 0x2D0
 _SEARCHED_WORDS = 2048
-TAG_BITS = 3  # Since 3.14, the low bits of a frame's pointers are flags.
 
 
 class PythonThread(NamedTuple):
@@ -124,15 +124,17 @@ class Interpreter:
                     names[tid] = name
         return names
 
+    def running_frames(self, heap: Heap) -> Iterator[tuple[int, int]]:
+        """Yields each frame with its code: the oldest thread first, and the outermost frame."""
+        for thread in reversed(list(self._thread_states(heap))):
+            with contextlib.suppress(UnreadableError):
+                yield from reversed(list(self._frames(heap, thread)))
+
     def local_variables(self, heap: Heap) -> Iterator[int]:
         """The locals of every running function. Some may be freed before they are read."""
-        layout = self.layout
-        for thread in self._thread_states(heap):
+        for frame, code in self.running_frames(heap):
             with contextlib.suppress(UnreadableError):
-                for frame, code in self._frames(heap, thread):
-                    count = min(heap.number(code + layout.code_local_count, 4), MAX_LOCALS)
-                    values = heap.words(frame + layout.frame_locals, count)
-                    yield from filter(None, (value & ~TAG_BITS for value in values))
+                yield from filter(None, variables.values_in(heap, frame, code))
 
     def _find_image(self) -> elf.Image:
         def is_unlikely(path: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 TABLE = Path(__file__).with_name("layouts.jsonl")
 USUAL_HEADER = 16
+TAG_BITS = 3  # Since 3.14, the low bits of a frame's pointers are flags.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Layout:
     thread_context_version: int
     frame_previous: int
     frame_locals: int
+    frame_globals: int
     frame_code: int
     frame_instruction: int
     code_flags: int
@@ -37,7 +39,10 @@ class Layout:
     code_name: int
     code_first_line: int
     code_local_count: int
+    code_local_names: int
+    code_stack_size: int
     code_lines: int
+    function_code: int
     dict_keys: int
     dict_values: int
     keys_count: int
@@ -45,6 +50,7 @@ class Layout:
     values_items: int
     type_name: int
     type_size: int
+    type_item_size: int
     type_flags: int
     type_dict: int
     type_dict_offset: int
@@ -62,6 +68,10 @@ class Layout:
     code_qualified_name: int = 0
     code_bytecode: int = 0
     code_bytecode_copies: int = 0
+    code_cell_names: int = 0
+    code_free_names: int = 0
+    generator_frame: int = 0
+    frame_object_frame: int = 0
     frame_bytecode_index: int = 0
     frame_function: int = 0
     interpreter_collects: int = 0

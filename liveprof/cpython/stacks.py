@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from liveprof.cpython import lines
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
-from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, TAG_BITS, Interpreter, PythonThread
+from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter, PythonThread
+from liveprof.cpython.layout import TAG_BITS
 
 MAX_DEPTH = 1024  # Only the innermost frames of a deeper stack are read.
 MAX_KEPT = 1 << 15  # Of code objects, and of frames.

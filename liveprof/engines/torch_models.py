@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
+from liveprof.engines.torch_state import device_name
 from liveprof.protocol.events import Shape
 from liveprof.protocol.plan import ModulePlace, TensorLayout
 
@@ -25,7 +26,6 @@ MAX_CONTAINER_ITEMS = 32  # A longer container is taken to hold data, not models
 _ROW_BYTES = 120  # The size of a row, without its names.
 _INLINE_RANK, _MAX_RANK = 5, 64
 _DEVICE_OFFSET = 3 * WORD  # In a storage, the device follows the data, its owner and its deleter.
-_DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps", 14: "hpu"}
 _NOT_HOLDERS = ("module", "type", "function")
 
 Tree = dict[int, str]  # The path of each module, by its address. The root comes first.
@@ -170,8 +170,7 @@ class ModelReader:
         )
 
     def _device(self, storage: int) -> str:
-        kind, index = self._heap.read(storage + self._layout.data + _DEVICE_OFFSET, 2)
-        return f"{_DEVICE_TYPES.get(kind, 'device')}:{index}" if kind else "cpu"
+        return device_name(*self._heap.read(storage + self._layout.data + _DEVICE_OFFSET, 2))
 
 
 def element_size(dtype: str) -> int:

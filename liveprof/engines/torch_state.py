@@ -26,6 +26,12 @@ _THREAD_COUNTS = {
 _LOAD_OF_GLOBAL = re.compile(rb"\x8b[\x05\x0d\x15\x1d\x2d\x35\x3d](....)", re.DOTALL)
 _SEARCHED_CODE = 64
 _MAX_THREADS = 1 << 16
+_DEVICE_TYPES = {1: "cuda", 6: "hip", 12: "xpu", 13: "mps", 14: "hpu"}
+
+
+def device_name(kind: int, index: int) -> str:
+    """From the two bytes of a c10::Device."""
+    return f"{_DEVICE_TYPES.get(kind, 'device')}:{index}" if kind else "cpu"
 
 
 def tensor_layout(python: Interpreter, heap: Heap, torch: int) -> TensorLayout:

@@ -1,6 +1,7 @@
 """The CPU quota and the memory limit that a process's control groups set, under cgroup v1 or v2."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -12,6 +13,30 @@ from liveprof.linux import proc
 class Quota(NamedTuple):
     cores: float
     folder: Path
+
+
+class MemoryGroup(NamedTuple):
+    limit: int | None  # The lowest of those that apply to it.
+    folders: tuple[Path, ...]  # Its own comes first.
+
+
+def memory_group(pid: int) -> MemoryGroup:
+    folders = tuple(_folders("memory", *_groups_and_mounts(pid)))
+    limits = []
+    for folder, name in itertools.product(folders, ("max", "limit_in_bytes")):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int((folder / f"memory.{name}").read_text()))
+    return MemoryGroup(min(limits, default=None), folders)
+
+
+def oom_kill_files(group: MemoryGroup) -> list[Path]:
+    """Those that count the OOM killer's victims: in the group, and on the host."""
+    own = (each / f"memory.{name}" for each in group.folders for name in ("events", "oom_control"))
+    return [*itertools.islice(filter(Path.exists, own), 1), Path("/proc/vmstat")]
+
+
+def oom_kills(file: Path) -> int | None:
+    return _statistics(file).get("oom_kill")
 
 
 def cpu_quota(pid: int) -> float | None:

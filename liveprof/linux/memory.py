@@ -24,6 +24,9 @@ class Memory:
     ) -> None:
         self._close()
 
+    def fileno(self) -> int:
+        return self._file
+
     def duplicate(self) -> int:
         return os.dup(self._file)
 

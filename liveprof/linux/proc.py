@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 # A read can fail with either, depending on how far the exit has got.
 GONE = (FileNotFoundError, ProcessLookupError)
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 class Stat(NamedTuple):
@@ -18,6 +19,7 @@ class Stat(NamedTuple):
     resident_pages: int
     layout: tuple[int, ...]  # Where the code and the stack were put. An exec may change it.
     threads: int
+    is_fork: bool = False  # It has not called exec, so it began with its parent's pages.
 
     @property
     def has_exited(self) -> bool:
@@ -65,6 +67,7 @@ def parse_stat(text: str) -> Stat:
         resident_pages=int(field[24]),
         layout=(int(field[26]), int(field[27]), int(field[28])),
         threads=int(field[20]),
+        is_fork=bool(int(field[9]) & _FORKED_WITHOUT_EXEC),
     )
 
 

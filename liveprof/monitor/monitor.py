@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from liveprof import faults
@@ -42,6 +42,7 @@ class Monitor:
         recorder: Recorder | None = None,
         connections: Sequence[SshConnection] = (),
         unreached: Sequence[str] = (),
+        status_of_child: Callable[[int], int | None] = lambda _: None,
     ) -> None:
         self.pipeline = Pipeline(recorder, keeps_history=options.keeps_history)
         self._options = SharedOptions(options)
@@ -50,7 +51,9 @@ class Monitor:
         self._fault_collector = faults.Collector(self._record_fault)
         self._logs: list[tuple[LogSource, threading.Thread]] = []
         self._source_ids = itertools.count(FIRST_SOURCE)
-        context = SourceContext(self._source_ids, self.pipeline.publish, self._options)
+        context = SourceContext(
+            self._source_ids, self.pipeline.publish, self._options, status_of_child
+        )
         self.local = LocalHostMonitor(processes, context)
         self._remotes = [RemoteHostMonitor(connection, context) for connection in connections]
         self._hosts: list[HostMonitor] = [self.local, *self._remotes]
@@ -109,6 +112,10 @@ class Monitor:
     def capture(self, seconds: float) -> None:
         for host in self._hosts:
             host.capture(seconds)
+
+    def measure_memory(self) -> None:
+        for host in self._hosts:
+            host.measure_memory()
 
     @property
     def is_capturing(self) -> bool:

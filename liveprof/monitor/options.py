@@ -5,6 +5,7 @@ from typing import Any
 
 DEFAULT_BUDGET = 1.0
 DEFAULT_STACK_RATE = 50.0
+DEFAULT_HEAP_BUDGET = 0.5
 FAST_TICK_SECONDS, SLOW_TICK_SECONDS = 0.5, 1.0  # The shim knows only these 2 intervals.
 
 
@@ -13,6 +14,7 @@ class Options:
     exact: bool = False
     budget: float = DEFAULT_BUDGET  # In percent.
     stack_rate: float = DEFAULT_STACK_RATE  # The most samples a second. At 0, none are taken.
+    heap_budget: float = DEFAULT_HEAP_BUDGET  # In percent of a core. At 0, there is no account.
     first_stack_id: int = 0  # An agent goes on with the sources of the one before it.
     is_in_target: bool = False  # The monitor runs in the process that it watches.
     ignore_seccomp: bool = False

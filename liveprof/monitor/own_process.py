@@ -38,11 +38,13 @@ class OwnProcess:
         exact: bool,
         kernels: bool,
         stack_rate: float,
+        heap_budget: float,
     ) -> None:
         self._destination = None if output is None else Destination(Path(output), force)
         options = Options(
             exact,
             stack_rate=stack_rate,
+            heap_budget=heap_budget,
             kernels=kernels,
             how_to_time_kernels="add kernels=True",
             is_in_target=True,

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import os
 import socket
 import time
 from collections.abc import Mapping, Sequence
@@ -88,6 +89,7 @@ class ProcessPoller:
         if self._host.events is not self._published_host_events:
             self._published_host_events = self._host.events
             events += self._published_host_events
+        self._read_shm()
         events += self._host.gpu_events_for(self._source, is_last=is_last)
         if is_last or now >= self._next_limits_poll:
             events += self._read_environment(memory)
@@ -127,6 +129,12 @@ class ProcessPoller:
         )
         return [] if self._definition == before else [self._definition]
 
+    def _read_shm(self) -> None:
+        with contextlib.suppress(OSError):
+            shm = os.statvfs(proc.path(self._definition.pid, "root/dev/shm"))
+            size, used = shm.f_blocks * shm.f_frsize, (shm.f_blocks - shm.f_bavail) * shm.f_frsize
+            self._resources = self._resources._replace(shm_size=size or None, shm_used=used)
+
     def _read_limits(self) -> None:
         quota, left = cgroup.limits_of(self._definition.pid)
         if quota and (not self._quota or quota.folder != self._quota.folder):
@@ -143,6 +151,10 @@ class ProcessPoller:
             memory_left=rounded,
             is_memory_of_cgroup=nearest != available,
         )
+
+    @property
+    def is_memory_of_cgroup(self) -> bool:
+        return self._resources.is_memory_of_cgroup
 
     def keyframe(self) -> Batch:
         """The whole process scope, with the totals up to the last poll."""

@@ -117,6 +117,10 @@ class Ended(NamedTuple):
     """The source's last event. `reason` is "exit", "exec" or "detach"."""
 
     reason: str
+    exit_status: int | None = None  # If both of these are None, it is not known how it ended.
+    signal: int | None = None
+    is_out_of_memory: bool = False  # The kernel's OOM killer has ended it.
+    memory_limit: int | None = None  # That of its cgroup, if that is what it had reached.
 
 
 @counter("process_times", scope=PROCESS_SCOPE)
@@ -141,6 +145,8 @@ class Resources(NamedTuple):
     resident: int | None
     memory_left: int | None = None
     is_memory_of_cgroup: bool = False  # That limit is nearer than the host's.
+    shm_size: int | None = None  # Of /dev/shm, as the process sees it.
+    shm_used: int | None = None
 
 
 @level("neighbor")

@@ -16,6 +16,7 @@ HOOKS_SCOPE = "hooks"
 PROCESS_SCOPE = "process"
 PROBES_SCOPE = "probes"
 STACKS_SCOPE = "stacks"
+MEMORY_SCOPE = "memory"
 PAST_SCOPE = "past"  # Only in checkpoints: all that came before, with counters as its totals.
 
 

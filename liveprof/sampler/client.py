@@ -27,7 +27,7 @@ class SamplerClient:
     """Any thread may call its methods, and none raises. `problem` says why it does not sample."""
 
     def __init__(
-        self, publish: Callable[[Batch], None], rate: float, *, is_in_target: bool
+        self, publish: Callable[[Batch], None], settings: launch.Settings, *, is_in_target: bool
     ) -> None:
         self._publish = publish
         self._sending = threading.Lock()
@@ -35,6 +35,7 @@ class SamplerClient:
         self._child: subprocess.Popen[bytes] | None = None
         self._is_closed = False
         self.watched: set[int] = set()
+        self._accounted: set[int] = set()
         self.problem: str | None = None
         self._channel, other_end = socket.socketpair()
         self._channel.settimeout(None)  # The program may have set a default.
@@ -43,9 +44,9 @@ class SamplerClient:
         with other_end:
             try:
                 if is_in_target:
-                    launch.start_as_orphan(other_end, rate)
+                    launch.start_as_orphan(other_end, settings)
                 else:
-                    self._child = launch.start_as_child(other_end, rate)
+                    self._child = launch.start_as_child(other_end, settings)
             except OSError as error:
                 self.problem = f"the sampler cannot be started, as {error.strerror}"
         self._reader = faults.start_thread("stacks", self._read)
@@ -58,6 +59,16 @@ class SamplerClient:
         libraries = python and dict(python[1])
         message = {"watch": source, "pid": pid, "libraries": libraries, "first_id": first_id}
         self._send(message, python and python[0])
+
+    def account_for(self, source: int, pid: int) -> None:
+        """Without `watch`, its memory is only divided as far as the kernel does."""
+        if source not in self._accounted:
+            self._accounted.add(source)
+            self._send({"account": source, "pid": pid})
+
+    def measure_memory(self) -> None:
+        """Makes a full walk of every process, whatever that costs."""
+        self._send({"measure": True})
 
     def use_counter_file(self, source: int, file: CounterFile, clock_offset: int) -> None:
         """`clock_offset` turns the target's times into those of batches."""
@@ -81,8 +92,10 @@ class SamplerClient:
     def forget(self, source: int) -> None:
         """Returns once its last samples are published."""
         self._send({"forget": source})
-        self.flush(source)
+        if source in self.watched:
+            self.flush(source)
         self.watched.discard(source)
+        self._accounted.discard(source)
 
     def close(self) -> None:
         self._is_closed = True
@@ -132,7 +145,7 @@ class SamplerClient:
 
     def _handle(self, message: dict[str, Any]) -> None:
         match message:
-            case {"columns": _, "source": source} if source in self.watched:
+            case {"columns": _, "source": source} if source in self._accounted:
                 batch = codec.decode_batch(message)
                 self._publish(replace(batch, time=batch.time + clock.MONOTONIC_ORIGIN))
             case {"flushed": source} if done := self._flushes.pop(source, None):

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from liveprof import shim
 from liveprof.linux.process import ProcessHandle
@@ -18,17 +19,26 @@ _PROGRAM = (
 )
 
 
-def start_as_child(channel: socket.socket, rate: float) -> "subprocess.Popen[bytes]":
+class Settings(NamedTuple):
+    stack_rate: float
+    heap_budget: float
+
+
+def start_as_child(channel: socket.socket, settings: Settings) -> "subprocess.Popen[bytes]":
     """It has a session of its own, so that Ctrl-C leaves it time to send its last samples."""
     quiet = subprocess.DEVNULL
     return subprocess.Popen(
-        _command(rate), stdin=channel.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
+        _command(settings),
+        stdin=channel.fileno(),
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
     )
 
 
-def start_as_orphan(channel: socket.socket, rate: float) -> None:
+def start_as_orphan(channel: socket.socket, settings: Settings) -> None:
     """For the Python API, where a child would be the program's. See `shim/src/base/orphan.h`."""
-    command = _c_strings(_command(rate))
+    command = _c_strings(_command(settings))
     environment = _c_strings([f"{name}={value}" for name, value in os.environ.copy().items()])
     start = ctypes.CDLL(str(shim.LIBRARY)).liveprof_start_orphan
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -39,7 +49,7 @@ def start_as_orphan(channel: socket.socket, rate: float) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _command(rate: float) -> list[str]:
+def _command(settings: Settings) -> list[str]:
     # In a frozen or embedded Python, the executable is the program itself.
     if hasattr(sys, "frozen") or not os.path.basename(sys.executable or "").startswith("python"):
         raise OSError(errno.ENOENT, "this program has no Python executable")
@@ -48,7 +58,7 @@ def _command(rate: float) -> list[str]:
     folders = [each for each in sys.path if isinstance(each, str) and os.path.isabs(each)]
     folders.sort(key=lambda each: not each.startswith((sys.base_prefix, sys.prefix)))
     program = _PROGRAM.format(path=[*folders, str(Path(__file__).parents[2])])
-    arguments = map(str, (viewer.pid, viewer.start_ticks, rate))
+    arguments = map(str, (viewer.pid, viewer.start_ticks, *settings))
     return [sys.executable, "-I", "-S", "-c", program, *arguments]
 
 

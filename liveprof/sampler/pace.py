@@ -15,7 +15,7 @@ class Pace:
     def __init__(self, rate: float) -> None:
         self._rate = rate
         self.interval = SECOND / rate  # The mean time between rounds.
-        self._cpu_time = time.process_time_ns()
+        self._cpu_time = time.thread_time_ns()
         self._rounds = self._cost = 0.0
         self._is_warm = False
 
@@ -24,7 +24,7 @@ class Pace:
 
     def adjust(self, processes: int) -> int:
         """Call this at each tick. Returns the CPU time that has been used since the last one."""
-        before, self._cpu_time = self._cpu_time, time.process_time_ns()
+        before, self._cpu_time = self._cpu_time, time.thread_time_ns()
         self._cost += self._cpu_time - before
         if not (processes and self._rounds and self._is_warm):
             # The first rounds decode each frame that they see, which later ones need not.

@@ -1,5 +1,7 @@
 """The sampler's own process. It serves one viewer, over the socket that is its standard input.
 
+It samples stacks, and on a second thread accounts for memory.
+
 In the viewer, each read would have to win the GIL back from the screen, and a stack would change
 meanwhile. Under the Python API, that GIL is even the target's.
 """
@@ -25,8 +27,10 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.sampler.pace import Pace
+from liveprof.sampler.memory.accountant import Accountant
+from liveprof.sampler.pace import USUAL_RATE, Pace
 from liveprof.sampler.process_sampler import ProcessSampler
+from liveprof.walker.walk import HeapWalker
 
 TICK_INTERVAL = SECOND
 MAX_UNSENT = 4 << 20  # Past this, sampling waits for the viewer.
@@ -39,14 +43,19 @@ def _now() -> int:
 
 
 class Service:
-    def __init__(self, channel: socket.socket, viewer: ProcessHandle, rate: float) -> None:
+    def __init__(
+        self, channel: socket.socket, viewer: ProcessHandle, rate: float, heap_budget: float
+    ) -> None:
+        """Either of its two jobs is left out if its number is 0."""
         self._channel, self._viewer = channel, viewer
-        self._pace = Pace(rate)
+        self._takes_stacks, self._pace = rate > 0, Pace(rate or USUAL_RATE)
+        self._accountant = Accountant(heap_budget) if heap_budget else None
         self._frames = codec.FrameReader()
         self._descriptors: deque[int] = deque()
         self._unsent = bytearray()
         self._samplers: dict[int, ProcessSampler] = {}  # By source.
         self._active: dict[int, ProcessSampler] = {}  # Those that are neither paused nor gone.
+        self._walked: dict[int, Interpreter] = {}
         self._next_round = self._next_tick = 0
 
     def serve(self) -> None:
@@ -58,6 +67,7 @@ class Service:
                 self._next_round = now + int(self._pace.interval * (0.5 + random.random()))
             else:
                 self._poll_collections(now)
+            self._send_accounts()
             if now >= self._next_tick:
                 # A forked child of the viewer may keep the socket open after the viewer's death.
                 if not self._viewer.is_alive():
@@ -86,6 +96,8 @@ class Service:
         self._descriptors += descriptors
         for message in self._frames.feed(data):
             self._handle(message)
+            if self._accountant:
+                _tell(self._accountant, message)
         return bool(data)
 
     def _handle(self, message: dict[str, Any]) -> None:
@@ -98,18 +110,17 @@ class Service:
                     sampler.use_counter_file(file, clock_offset)
                 else:
                     file.close()
-            case {"loaded": source, "libraries": libraries} if source in self._samplers:
-                self._samplers[source].set_libraries(libraries)
+            case {"loaded": source, "libraries": libraries}:
+                self._set_libraries(source, libraries)
             case {"resume": source} if sampler := self._samplers.get(source):
                 sampler.skip_to(_now())
                 self._active[source] = sampler
             case {"pause": source}:
                 self._active.pop(source, None)
-            case {"forget": source} if source in self._samplers:
-                self._send_ticks([source])
-                self._active.pop(source, None)
-                self._samplers.pop(source).close()
+            case {"forget": source}:
+                self._forget(source)
             case {"flush": source}:
+                self._send_accounts()
                 self._send_ticks([source] if source in self._samplers else [])
                 self._unsent += codec.frame({"flushed": source})
 
@@ -119,10 +130,39 @@ class Service:
         """With its libraries comes a descriptor of its memory. A native program has neither."""
         memory = Memory(pid, descriptor=self._descriptors.popleft()) if libraries else None
         try:
-            python = Interpreter(memory.read, libraries) if memory and libraries else None
-            self._samplers[source] = ProcessSampler(pid, python, first_id, _now())
+            if self._takes_stacks:
+                python = Interpreter(memory.read, libraries) if memory and libraries else None
+                self._samplers[source] = ProcessSampler(pid, python, first_id, _now())
+            if self._accountant and memory and libraries:
+                # The accountant's thread has an interpreter of its own, since that caches.
+                python = self._walked[source] = Interpreter(memory.read, libraries)
+                self._accountant.use_walker(source, HeapWalker(pid, memory, python))
         except (OSError, UnreadableError):  # Its Python is still starting, or has ended.
             self._unsent += codec.frame({"unready": source})
+
+    def _set_libraries(self, source: int, libraries: dict[str, int]) -> None:
+        if sampler := self._samplers.get(source):
+            sampler.set_libraries(libraries)
+        if python := self._walked.get(source):
+            python.libraries = libraries
+
+    def _forget(self, source: int) -> None:
+        self._walked.pop(source, None)
+        if source in self._samplers:
+            self._send_ticks([source])
+            self._active.pop(source, None)
+            self._samplers.pop(source).close()
+
+    def _send_accounts(self) -> None:
+        if not (accountant := self._accountant):
+            return
+        while accountant.results:
+            source, events = accountant.results.popleft()
+            if len(self._unsent) <= MAX_UNSENT:
+                self._unsent += codec.frame(codec.as_message(Batch.of(source, _now(), events)))
+        if accountant.fault:
+            self._unsent += codec.frame({"fault": accountant.fault})
+            self._accountant = None
 
     def _take_round(self) -> None:
         self._pace.count_round()
@@ -151,6 +191,18 @@ class Service:
                 self._unsent += codec.frame(codec.as_message(Batch.of(source, _now(), events)))
 
 
+def _tell(accountant: Accountant, message: dict[str, Any]) -> None:
+    match message:
+        case {"account": source, "pid": pid}:
+            accountant.watch(source, pid)
+        case {"pause": source} | {"resume": source}:
+            accountant.set_paused(source, "pause" in message)
+        case {"forget": source}:
+            accountant.forget(source)
+        case {"measure": _}:
+            accountant.measure_all_now()
+
+
 def _leave_the_programs_surroundings() -> None:
     """Under the Python API, we have inherited its descriptors, its folder and a signal mask."""
     for number in map(int, os.listdir("/proc/self/fd")):
@@ -164,12 +216,13 @@ def _leave_the_programs_surroundings() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each thread takes up to 4.
 
 
-def main(viewer_pid: str, viewer_start: str, rate: str) -> None:
+def main(viewer_pid: str, viewer_start: str, rate: str, heap_budget: str) -> None:
     _leave_the_programs_surroundings()
     channel = socket.socket(fileno=0)
     channel.setblocking(False)
     try:
-        Service(channel, ProcessHandle(int(viewer_pid), int(viewer_start)), float(rate)).serve()
+        viewer = ProcessHandle(int(viewer_pid), int(viewer_start))
+        Service(channel, viewer, float(rate), float(heap_budget)).serve()
     except Exception as error:
         channel.settimeout(1.0)
         channel.sendall(codec.frame({"fault": faults.describe(error)}))

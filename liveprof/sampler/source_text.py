@@ -1,9 +1,10 @@
-"""Reads one line of a program's source. It is only ever shown, and never recorded."""
+"""Reads a program's source. It is only ever shown, and never recorded."""
 
 import contextlib
 import itertools
 import os
 import tokenize
+from pathlib import Path
 
 from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
@@ -25,13 +26,25 @@ def in_file(path: str, number: int) -> str | None:
     return None
 
 
+def whole_file(pid: int, file: str, max_size: int) -> bytes:
+    """`file` is a path as that process sees it. One that cannot be read is empty."""
+    path = _as_we_see(pid, file)
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path) and 0 < os.path.getsize(path) <= max_size:
+            return Path(path).read_bytes()
+    return b""
+
+
 def in_process(pid: int, python: Interpreter | None, file: str, number: int) -> str | None:
     """`file` is a path as that process sees it, or a cell's title or file name."""
-    folder = proc.path(pid, "root" if os.path.isabs(file) else "cwd/")
-    if (line := in_file(folder + file, number)) is not None or not python:
+    if (line := in_file(_as_we_see(pid, file), number)) is not None or not python:
         return line
     with contextlib.suppress(UnreadableError):
         cells = CellReader(python)
         files = {formatting.cell(count): name for name, count in cells.numbers().items()}
         line = cells.line(files.get(file, file), number)
     return line and line.strip()[:MAX_LINE]
+
+
+def _as_we_see(pid: int, file: str) -> str:
+    return proc.path(pid, "root" if os.path.isabs(file) else "cwd/") + file

@@ -1,6 +1,7 @@
-"""Compiles the shim with the C compiler in the `ziglang` wheel: `python -m liveprof.shim.build`.
+"""Compiles the shim and the heap walker: `python -m liveprof.shim.build`.
 
-The build hook loads this file before the package is installed, so it imports none of it.
+The compiler is that of the `ziglang` wheel. The build hook loads this file before the package
+is installed, so it imports none of it.
 """
 
 import hashlib
@@ -11,6 +12,8 @@ from pathlib import Path
 
 SOURCE_FOLDER = Path(__file__).with_name("src")
 OUTPUT = Path(__file__).with_name("libliveprof.so")
+WALKER_SOURCE_FOLDER = Path(__file__).parents[1] / "walker" / "src"
+WALKER_OUTPUT = WALKER_SOURCE_FOLDER.with_name("libwalker.so")
 ARCH = platform.machine()
 _PORT_FOLDER = SOURCE_FOLDER / "arch" / ARCH
 
@@ -20,8 +23,8 @@ WHEEL_TAG = f"py3-none-manylinux_2_17_{ARCH}"
 
 _LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing", f"-DARCH={ARCH}")
 _WARNING_FLAGS = ("-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-Werror")
-_LIBRARY_FLAGS = (
-    *("-O2", "-flto", "-s", "-shared", "-fPIC", "-fvisibility=hidden"),
+_LIBRARY_FLAGS = ("-O2", "-flto", "-s", "-shared", "-fPIC", "-fvisibility=hidden")
+_SHIM_FLAGS = (
     # The engine's exceptions pass through our hooks.
     "-fasynchronous-unwind-tables",
     # A thread may be inside a hook at any time, so the library must never be unloaded.
@@ -64,10 +67,17 @@ def source_flags() -> list[str]:
     return [*_LANGUAGE_FLAGS, f"-I{SOURCE_FOLDER}", f'-DBUILD_ID="{build_id()}"']
 
 
-def compile_library() -> None:
-    flags = [*source_flags(), *_WARNING_FLAGS, *_LIBRARY_FLAGS]
+def compile_shim() -> None:
+    flags = [*source_flags(), *_WARNING_FLAGS, *_LIBRARY_FLAGS, *_SHIM_FLAGS]
     subprocess.run([*COMPILER, *flags, *sources(), "-ldl", "-lpthread", "-o", OUTPUT], check=True)
 
 
+def compile_walker() -> None:
+    flags = [*_LANGUAGE_FLAGS, *_WARNING_FLAGS, *_LIBRARY_FLAGS]
+    files = sorted(WALKER_SOURCE_FOLDER.glob("*.c"))
+    subprocess.run([*COMPILER, *flags, *files, "-o", WALKER_OUTPUT], check=True)
+
+
 if __name__ == "__main__":
-    compile_library()
+    compile_shim()
+    compile_walker()

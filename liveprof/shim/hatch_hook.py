@@ -1,4 +1,4 @@
-"""Puts the themes and the compiled shim into the wheel. Other platforms get no shim."""
+"""Puts the themes and the compiled libraries into the wheel. Other platforms get no libraries."""
 
 import runpy
 from pathlib import Path
@@ -14,7 +14,9 @@ class ShimBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         build = runpy.run_path(str(Path(self.root, "liveprof", "shim", "build.py")))
         if not build["is_supported_platform"]():
             return
-        build["compile_library"]()
+        build["compile_shim"]()
+        build["compile_walker"]()
         build_data["artifacts"].append(f"liveprof/shim/{build['OUTPUT'].name}")
+        build_data["artifacts"].append(f"liveprof/walker/{build['WALKER_OUTPUT'].name}")
         build_data["pure_python"] = False
         build_data["tag"] = build["WHEEL_TAG"]

@@ -23,6 +23,10 @@ _ENGINE_TITLES = {
     "onnxim": "ONNXim",
     "scalesim": "SCALE-Sim",
 }
+_SIGNALS = (
+    *("HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE"),
+    *("KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM"),
+)
 _THREAD_STATES = {
     "R": "running",
     "S": "asleep",
@@ -227,6 +231,11 @@ def kernel(name: str) -> str:
         return name
     functor = re.search(r"\b(\w*(?:Functor|_kernel|Kernel|Ops|cutlass_)\w*)", found[2] or "")
     return f"{found[1]}<{functor[1]}>" if functor else found[1]
+
+
+def signal_name(number: int) -> str:
+    """The number is Linux's, wherever a recording is read."""
+    return f"SIG{_SIGNALS[number - 1]}" if 0 < number <= len(_SIGNALS) else f"signal {number}"
 
 
 def thread_state(letter: str) -> str:

@@ -66,7 +66,7 @@ class LiveprofApp(BaseApp[None]):
         self._startup_ends = time.monotonic() + STARTUP_SECONDS
         self._state = ViewState()
         self._tabs = TabSet(feed, program, is_simulation)
-        self._header = Header(self._tabs, feed)
+        self._header = Header(self._tabs, feed, self.settings.keymap)
         self._pager = Pager()
         self._notices = Notices()
         self._time_bar = TimeBar(feed.player) if isinstance(feed, ReplayFeed) else None
@@ -204,6 +204,11 @@ class LiveprofApp(BaseApp[None]):
             self._pager.page, self._pager.display = None, False
             self._tabs.activate(index)
             self._show()
+
+    def action_go_to_tab_with(self, binding: str) -> None:
+        for index, tab in enumerate(self._tabs.offered):
+            if tab.binding == binding:
+                self.action_go_to(index)
 
     def action_step_tab(self, step: int) -> None:
         self.action_go_to((self._tabs.active_index + step) % len(self._tabs.offered))

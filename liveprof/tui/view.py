@@ -9,7 +9,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.ops import ModuleRow, OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.steps.summary import Summary, summary_of
-from liveprof.analysis.views import pooling
+from liveprof.analysis.views import memory_account, pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
@@ -44,10 +44,7 @@ class View:
 
     @property
     def present(self) -> list[ProcessSnapshot]:
-        """Those whose memory can be added up: the living, or else those that ended last."""
-        living = [each for each in self.processes if not each.ending]
-        last = max((each.time for each in self.processes), default=0)
-        return living or [each for each in self.processes if each.time >= last - 2 * SECOND]
+        return memory_account.present(self.processes)
 
     @property
     def has_several_processes(self) -> bool:

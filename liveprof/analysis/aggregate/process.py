@@ -21,7 +21,7 @@ class ProcessAggregator(Aggregator):
         self._gpus: tuple[e.Gpu, ...] = ()
         self._resources: e.Resources | None = None
         self._neighbors: tuple[e.Neighbor, ...] = ()
-        self._resident = TimeSeries()
+        self._resident, self._shm = TimeSeries(), TimeSeries()
 
     def add(self, batch: Batch, context: BatchContext) -> None:
         for host in batch[e.Host]:
@@ -32,9 +32,13 @@ class ProcessAggregator(Aggregator):
             self._resources, self._neighbors = resources, tuple(batch[e.Neighbor])
             if resources.resident is not None and context.meaning is Meaning.CHANGE:
                 self._resident.add(batch.time, resources.resident)
+            if resources.shm_used and context.meaning is Meaning.CHANGE:
+                self._shm.add(batch.time, resources.shm_used)
         for saved in batch[e.SavedSeries]:
             if saved.level == "resident":
                 self._resident.restore(saved, batch.time)
+            elif saved.level == "shm":
+                self._shm.restore(saved, batch.time)
 
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if scope == PROCESS_SCOPE:
@@ -42,6 +46,7 @@ class ProcessAggregator(Aggregator):
             yield from self._neighbors
         elif scope == PAST_SCOPE:
             yield self._resident.save("resident", "", now)
+            yield self._shm.save("shm", "", now)
 
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         watched = metrics.counters.sum(e.ProcessTimes, "duration")
@@ -55,6 +60,7 @@ class ProcessAggregator(Aggregator):
             cpu=running / watched if watched and running is not None else None,
             throttled=throttled / periods if periods and throttled is not None else None,
             resident_history=self._resident.values(metrics.period),
+            resident_growth=self._resident.growth(metrics.period, now),
         )
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
@@ -64,4 +70,6 @@ class ProcessAggregator(Aggregator):
             gpus=self._gpus,
             resources=self._resources,
             busy_neighbors=self._neighbors,
+            resident_series=self._resident.series(),
+            shm_series=self._shm.series(),
         )

@@ -10,6 +10,7 @@ from liveprof.analysis.aggregate.gpus import GpuAggregator
 from liveprof.analysis.aggregate.incidents import IncidentAggregator
 from liveprof.analysis.aggregate.latency_series import LatencySeriesAggregator
 from liveprof.analysis.aggregate.memory import MemoryAggregator
+from liveprof.analysis.aggregate.memory_account import MemoryAccountAggregator
 from liveprof.analysis.aggregate.ops import OpAggregator
 from liveprof.analysis.aggregate.process import ProcessAggregator
 from liveprof.analysis.aggregate.simulation import SimulationAggregator
@@ -27,6 +28,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.schema import (
     HOOKS_SCOPE,
+    MEMORY_SCOPE,
     PAST_SCOPE,
     PROBES_SCOPE,
     PROCESS_SCOPE,
@@ -47,6 +49,7 @@ AGGREGATORS: tuple[type[Aggregator], ...] = (
     StackAggregator,
     StepAggregator,
     MemoryAggregator,
+    MemoryAccountAggregator,
     TensorAggregator,
     AllocationSiteAggregator,
     GpuAggregator,
@@ -61,13 +64,17 @@ class Source:
     def __init__(self, source: int, start: int) -> None:
         self.id = source
         self.start = self.time = start
-        self.ending: str | None = None
+        self.ended: e.Ended | None = None
         self.names = Names()
         self.tables = CounterTables()
         self.definition = _UNDEFINED
         self._epochs: dict[str, int] = {}
         self._aggregators = [each(self.names, self.tables) for each in AGGREGATORS]
         self._snapshots: list[ProcessSnapshot] = []
+
+    @property
+    def ending(self) -> str | None:
+        return self.ended and self.ended.reason
 
     def add(self, batch: Batch) -> None:
         self._snapshots = []
@@ -78,7 +85,7 @@ class Source:
             aggregator.add(batch, context)
         self.tables.add(batch, context)
         for ended in batch[e.Ended]:
-            self.ending = ended.reason
+            self.ended = ended
         self.start, self.time = min(self.start, batch.time), max(self.time, batch.time)
         self.tables.advance(self.time)
 
@@ -98,13 +105,14 @@ class Source:
             self._keyframe(PROCESS_SCOPE, self.definition),
             self._keyframe(PROBES_SCOPE),
             self._keyframe(HOOKS_SCOPE, *self.names.definitions()),
-            *self._keyframes_of_stacks(),
+            *self._keyframes_of_sampler(),
         ]
 
-    def _keyframes_of_stacks(self) -> list[Batch]:
+    def _keyframes_of_sampler(self) -> Iterator[Batch]:
         """The sampler never restates its counters, so no reader needs their totals."""
-        events = list(self._aggregated(STACKS_SCOPE))
-        return [Batch.of(self.id, self.time, [e.Keyframe(STACKS_SCOPE), *events])] if events else []
+        for scope in (STACKS_SCOPE, MEMORY_SCOPE):
+            if events := list(self._aggregated(scope)):
+                yield Batch.of(self.id, self.time, [e.Keyframe(scope), *events])
 
     def _aggregated(self, scope: str) -> Iterator[Event]:
         return (event for each in self._aggregators for event in each.to_keyframe(scope, self.time))
@@ -141,7 +149,7 @@ class Source:
                 self.time,
                 metrics,
                 Clock(self.definition.clock),
-                ending=self.ending,
+                ended=self.ended,
             )
             for aggregator in self._aggregators:
                 process = aggregator.fill_process(process)

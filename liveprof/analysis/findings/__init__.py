@@ -11,7 +11,6 @@ from liveprof.analysis.findings import (
     gpu_throttled,
     hang,
     input_bound,
-    leak,
     noisy_neighbor,
     optimizer_bound,
     python_bound,
@@ -22,6 +21,7 @@ from liveprof.analysis.findings import (
     straggler,
 )
 from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.findings.memory import host_leak, leak, shm_full
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.workers import worker_rows
@@ -42,7 +42,9 @@ class FindingRule(Protocol):
 
 RULES: tuple[FindingRule, ...] = (
     hang,
+    shm_full,
     leak,
+    host_leak,
     slowdown,
     straggler,
     cpu_throttled,

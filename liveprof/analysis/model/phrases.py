@@ -7,7 +7,9 @@ from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.model.stacks import ThreadPosition
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Ended
 from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.protocol.memory import Owner
 from liveprof.protocol.stacks import STOPPED, SampleRounds
 from liveprof.text import formatting
 
@@ -27,7 +29,6 @@ _DOINGS = {
     Activity.IO: "waits for I/O",
     Activity.IDLE: "is idle",
 }
-_ENDINGS = {"exit": "has exited", "exec": "has started another program"}
 
 
 def op_title(op: OpRow) -> str:
@@ -57,6 +58,14 @@ def failure(row: OutOfMemoryRow) -> str:
         for h in row.holders[:1]
     )
     return f"{text}.{''.join(largest)}"
+
+
+def contents(owner: Owner) -> str:
+    """Such as "list, 360 items · other-tensors"."""
+    bound = f" of at most {owner.bound:,}" if owner.bound else ""
+    items = f", {formatting.counted(owner.items, 'item')}{bound}" * (owner.items > 1 or bool(bound))
+    words = [owner.type + items, owner.kind, "with graphs" * bool(owner.graph_nodes)]
+    return " · ".join(filter(None, words))
 
 
 def is_blind(process: ProcessSnapshot) -> bool:
@@ -135,5 +144,25 @@ def sampling(metrics: Metrics) -> str:
 
 
 def ending(process: ProcessSnapshot) -> str | None:
-    what = _ENDINGS.get(process.ending or "")
-    return what and f"Process {process.origin.pid} {what}."
+    if not (ended := process.ended) or ended.reason not in ("exit", "exec"):
+        return None
+    return f"Process {process.origin.pid} {_how_it_ended(ended)}."
+
+
+def has_failed(process: ProcessSnapshot) -> bool:
+    ended = process.ended
+    return bool(ended and (ended.exit_status or ended.signal or ended.is_out_of_memory))
+
+
+def _how_it_ended(ended: Ended) -> str:
+    if ended.reason == "exec":
+        return "has started another program"
+    if ended.is_out_of_memory:
+        limit = f"its cgroup's limit of {formatting.size(ended.memory_limit)} was reached"
+        cause = limit if ended.memory_limit else "the host ran out of memory"
+        return f"was {'' if ended.signal else 'probably '}killed by the OOM killer, as {cause}"
+    if ended.signal:
+        return f"was killed by {formatting.signal_name(ended.signal)}"
+    if ended.exit_status is None:
+        return "has exited, with a status that is not known"
+    return f"has exited with status {ended.exit_status}"

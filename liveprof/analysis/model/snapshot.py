@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from liveprof.analysis.model.basics import Clock, Origin, Period
+from liveprof.analysis.model.basics import Clock, Origin, Period, Series
 from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.gpus import GpuRow
 from liveprof.analysis.model.memory import (
@@ -15,6 +15,7 @@ from liveprof.analysis.model.memory import (
     OutOfMemoryRow,
     TensorRow,
 )
+from liveprof.analysis.model.memory_account import Account, OwnerRow, PeakRow
 from liveprof.analysis.model.ops import (
     LatencySeriesRow,
     ModuleRow,
@@ -39,6 +40,7 @@ from liveprof.protocol.collectives import PendingCollective, ProcessGroup
 from liveprof.protocol.events import (
     Capture,
     Compiles,
+    Ended,
     Engine,
     Gpu,
     Host,
@@ -85,6 +87,7 @@ class Metrics:
     memory: tuple[MemoryRow, ...] = ()
     op_memory: tuple[OpMemoryRow, ...] = ()
     resident_history: Sequence[float] = ()
+    resident_growth: float | None = None
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     gpu_busy: tuple[GpuBusy, ...] = ()
     coverage: float = 1.0  # The share of the time in which ops were seen.
@@ -122,7 +125,7 @@ class ProcessSnapshot:
     loader: int | None = None  # Its number among the workers of a DataLoader.
     host: Host = field(default_factory=Host)
     gpus: tuple[Gpu, ...] = ()
-    ending: str | None = None
+    ended: Ended | None = None
     engines: tuple[Engine, ...] = ()
     notices: tuple[Notice, ...] = ()
     resources: Resources | None = None
@@ -135,6 +138,11 @@ class ProcessSnapshot:
     compiles: tuple[Compiles, ...] = ()
     busy_neighbors: tuple[Neighbor, ...] = ()
     allocation_sites: tuple[AllocationSiteRow, ...] = ()
+    account: Account | None = None
+    owners: tuple[OwnerRow, ...] = ()  # On each device, the largest first.
+    peaks: Sequence[PeakRow] = ()
+    resident_series: Series = ()
+    shm_series: Series = ()  # Of the bytes that are used in its /dev/shm.
     activity: Sequence[ActivityRow] = ()  # Newest first.
     marks: tuple[MarkRow, ...] = ()
     captures: tuple[CaptureRow, ...] = ()
@@ -147,6 +155,10 @@ class ProcessSnapshot:
     positions: Sequence[ThreadPosition] = ()
     process_groups: tuple[ProcessGroup, ...] = ()
     pending_collectives: tuple[PendingCollective, ...] = ()  # Oldest first.
+
+    @property
+    def ending(self) -> str | None:
+        return self.ended and self.ended.reason
 
     def position_of(self, tid: int) -> ThreadPosition | None:
         return next((each for each in self.positions if each.tid == tid), None)

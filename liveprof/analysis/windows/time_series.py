@@ -23,23 +23,25 @@ Point = tuple[int, int]
 class TimeSeries:
     """Keeps the latest points as they came, and all of them at ever coarser steps."""
 
-    def __init__(self, merge: Callable[[Sequence[float]], float] = statistics.fmean) -> None:
-        self._merge = merge
-        self._latest: deque[Point] = deque(maxlen=POINTS)
+    def __init__(
+        self, merge: Callable[[Sequence[float]], float] = statistics.fmean, points: int = POINTS
+    ) -> None:
+        self._merge, self._most = merge, points
+        self._latest: deque[Point] = deque(maxlen=self._most)
         self._coarse: list[Point] = []
         self._count = 0
 
     def add(self, time: int, value: float) -> None:
         time, value = time // TIME_STEP, round(value)
         self._latest.append((time, value))
-        step = 1 << (self._count // POINTS).bit_length()
+        step = 1 << (self._count // self._most).bit_length()
         if unmerged := self._count % step:
-            earlier = [point[1] for point in self._coarse[-1:]] * min(unmerged, POINTS)
+            earlier = [point[1] for point in self._coarse[-1:]] * min(unmerged, self._most)
             value = round(self._merge([*earlier, value]))
             del self._coarse[-1:]
         self._coarse.append((time, value))
         self._count += 1
-        if len(self._coarse) >= POINTS and not self._count % step:
+        if len(self._coarse) >= self._most and not self._count % step:
             pairs = zip(self._coarse[::2], self._coarse[1::2], strict=False)
             self._coarse = [(new[0], round(self._merge([old[1], new[1]]))) for old, new in pairs]
 
@@ -49,7 +51,7 @@ class TimeSeries:
 
     def restore(self, saved: SavedSeries, now: int) -> None:
         self._count = saved.points
-        self._latest = deque(_forwards(saved.latest, now), maxlen=POINTS)
+        self._latest = deque(_forwards(saved.latest, now), maxlen=self._most)
         self._coarse = _forwards(saved.whole, now)
 
     def _points(self, period: Period) -> Sequence[Point]:

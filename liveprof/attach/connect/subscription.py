@@ -64,6 +64,7 @@ class Subscription:
         self.protocol_error: codec.ProtocolError | None = None
         self._reader: threading.Thread | None = None
         self._is_hanging_up = self._has_said_goodbye = False
+        self.exit_status: int | None = None  # As the goodbye tells it.
         self._last_tick: Batch | None = None  # With the shim's own time.
         self.counter_file: CounterFile | None = None
         self.has_lost_last_counts = False  # The shim has gone, and some of them with it.
@@ -268,8 +269,8 @@ class Subscription:
                 self._resolve(request_id, message.get("error"), message.get("value"))
             case {"log": str(text), "age": int(age)}:
                 LOG.info("shim of source %d, %.3f s ago: %s", self._source, age / 1e9, text)
-            case {"goodbye": True}:
-                self._has_said_goodbye = True
+            case {"goodbye": int() | None as status}:
+                self._has_said_goodbye, self.exit_status = True, status
             case {"events": _} if self._clock_offset is not None:
                 if (batch := codec.decode_batch(message)).tables:
                     self._pass_on(batch)

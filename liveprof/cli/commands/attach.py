@@ -53,6 +53,7 @@ def run(options: argparse.Namespace) -> int:
             else _print_once(options, monitor, interruption)
         )
     if has_ui:
+        outcome.say_deaths(monitor)
         outcome.say_findings(monitor)
     outcome.finish_recordings(monitor, went_well=outcome.went_well(monitor), says_where=True)
     outcome.raise_errors(monitor)

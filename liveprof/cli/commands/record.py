@@ -107,6 +107,7 @@ def run(options: argparse.Namespace) -> int:
         interruption.wait(monitor, options.duration, until=set_marks)
         say(f"stopping, since {_why_it_ends(monitor, interruption, options.duration)}")
     outcome.say_caveats(monitor, said)
+    outcome.say_deaths(monitor)
     outcome.say_findings(monitor)
     outcome.finish_recordings(monitor, went_well=outcome.went_well(monitor), says_where=False)
     outcome.raise_errors(monitor)

@@ -138,6 +138,8 @@ def _say_outcome(program: "LaunchedProgram[Child]", *, has_ui: bool) -> None:
 
     monitor = program.monitor
     if has_ui or monitor.pipeline.recorder:
+        # Any other end shows in our own exit status.
+        outcome.say_deaths(monitor, only_out_of_memory=True)
         outcome.say_findings(monitor)
     outcome.finish_recordings(monitor, went_well=not program.process.poll(), says_where=has_ui)
     if not (has_ui or monitor.pipeline.recorder):

@@ -16,6 +16,9 @@ TABLES = {
     "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
     "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact "
     "pool_allocated_bytes pool_reserved_bytes",
+    "memory_account": "device kind bytes growth",
+    "owners": "device path bytes count growth size bound type kind file line function",
+    "peak": "device phase module file line function bytes",
     "op_memory": "op device allocations allocated_bytes live_bytes",
     "holdings": "op file line function device tensors bytes oldest_age dtype shape",
     "tensors": "id name bytes device op file line function age dtype shape "

@@ -20,7 +20,7 @@ from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapsh
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
-from liveprof.formats.reports import gpu_report, stack_report, step_report
+from liveprof.formats.reports import gpu_report, memory_report, stack_report, step_report
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.text import formatting
 
@@ -72,7 +72,7 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
     processes, total, clock = snapshot.processes, Period.TOTAL, {"clock": snapshot.clock.unit}
     workers = {row.origin: row for row in worker_rows(snapshot, total)}
     return {
-        "processes": [_process(each, workers[each.origin]) for each in processes],
+        "processes": [_process(each, workers[each.origin], snapshot.start) for each in processes],
         "ops": [_op(row) | clock for row in snapshot.rows(total, lambda metrics: metrics.ops)],
         "spans": [
             _span(row) | clock for row in snapshot.rows(total, lambda metrics: metrics.spans)
@@ -87,6 +87,9 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
         "functions": [row for p in processes for row in stack_report.function_records(p)],
         "tails": list(map(stack_report.tail_record, snapshot.rows(total, lambda m: m.tails))),
         "memory": [_memory(row) for row in snapshot.rows(total, lambda metrics: metrics.memory)],
+        "memory_account": [row for p in processes for row in memory_report.account_records(p)],
+        "owners": [row for p in processes for row in memory_report.owner_records(p)],
+        "peak": [row for p in processes for row in memory_report.peak_records(p, snapshot.start)],
         "op_memory": [_op_memory(row) for row in snapshot.rows(total, lambda f: f.op_memory)],
         "holdings": [
             _allocation_site(row) for process in processes for row in process.allocation_sites
@@ -146,7 +149,7 @@ def _capture(row: CaptureRow, start: int) -> Record:
     }
 
 
-def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
+def _process(process: ProcessSnapshot, worker: WorkerRow, start: int) -> Record:
     definition, resources = process.definition, process.resources
     total = process.metrics[Period.TOTAL]
     return {
@@ -162,12 +165,16 @@ def _process(process: ProcessSnapshot, worker: WorkerRow) -> Record:
         "environment_current": definition.are_settings_current,
         "clock": process.clock.unit,
         "ending": process.ending,
+        "exit": memory_report.death_record(process),
         "cores": process.cores,
         "cpu": total.cpu,
         "tokens": total.tokens,
         "tokens_per_second": total.token_rate,
         "in_flight": process.simulation and process.simulation.in_flight,
         "resident_bytes": resources.resident if resources else None,
+        "memory_measurement": memory_report.measurement_record(process, start),
+        "shm_bytes": resources.shm_size if resources else None,
+        "shm_used_bytes": resources.shm_used if resources else None,
         "parameter_bytes": process.parameter_bytes,
         "notices": phrases.caveats(process),
         "cost": total.cost,

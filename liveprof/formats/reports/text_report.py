@@ -10,8 +10,10 @@ from liveprof.analysis.views import description, pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
 from liveprof.analysis.views.workers import worker_rows
 from liveprof.formats.reports import (
+    death_report,
     findings_report,
     gpu_report,
+    memory_report,
     simulation_report,
     stack_report,
     step_report,
@@ -25,6 +27,7 @@ ROWS_SHOWN = 10
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
+    lines += death_report.lines(snapshot)
     lines += ["", *findings_report.lines(snapshot)]
     lines += stack_report.collective_lines(snapshot.in_real_time)
     # A flight recorder's dump has nothing else.
@@ -34,6 +37,7 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
         return as_text(lines if any(lines) else ["No rank waits in a collective."])
     for part in snapshot.parts:
         lines += step_report.job_lines(part)
+        lines += memory_report.job_lines(part)
         lines += _workers(part) if len(part.processes) > 1 else ()
         for process in part.processes:
             lines += ["", *_process(process, part)]
@@ -105,7 +109,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from _modules(pooling.modules(ops))
     if metrics.watched:
         yield from _threads(process, metrics)
-    yield from _memory(process, metrics)
+    yield from _memory(process, metrics, snapshot.start)
 
 
 def _spans(metrics: Metrics) -> Iterator[str]:
@@ -183,7 +187,7 @@ def _threads(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
     )
 
 
-def _memory(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
+def _memory(process: ProcessSnapshot, metrics: Metrics, start: int) -> Iterator[str]:
     yield ""
     if process.resources:
         yield f"Process memory: {formatting.size(process.resources.resident)} resident"
@@ -196,6 +200,7 @@ def _memory(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
         if row.pool:
             allocated, reserved = map(formatting.size, row.pool[1:])
             yield f"  Its allocator has {allocated} allocated in all, of {reserved} reserved"
+    yield from memory_report.lines(process, start)
     for failure in process.out_of_memory[-1:]:
         holders = [
             (formatting.site(*h[:2]), formatting.size(h.bytes), f"{h.tensors:,}")

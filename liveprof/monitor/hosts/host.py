@@ -15,6 +15,8 @@ class SourceContext(NamedTuple):
     source_ids: Iterator[int]
     publish: Callable[[Batch], None]
     options: SharedOptions
+    # By pid, for a program that liveprof has started and has already waited for.
+    status_of_child: Callable[[int], int | None] = lambda _: None
 
 
 class HostMonitor(Protocol):
@@ -32,6 +34,9 @@ class HostMonitor(Protocol):
     def is_capturing(self) -> bool: ...
 
     def capture(self, seconds: float) -> None: ...
+
+    def measure_memory(self) -> None:
+        """Returns at once. Each process's account and owners are renewed soon after."""
 
     def notify_options_changed(self) -> None:
         """Returns at once. The hooks follow the new options soon after."""

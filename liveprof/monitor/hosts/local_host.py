@@ -14,6 +14,7 @@ from liveprof.monitor.process.forks import ForkChannels, Heir
 from liveprof.monitor.process.process_monitor import ProcessMonitor
 from liveprof.pollers.host import HostPoller
 from liveprof.sampler.client import SamplerClient
+from liveprof.sampler.launch import Settings
 
 # Once the hooks are on, spans and functions get this long to connect. The GIL may never come free.
 INSTRUMENT_TIMEOUT_SECONDS = 2.0
@@ -32,9 +33,10 @@ class LocalHostMonitor:
         self._context = context
         self.poller = HostPoller()
         options = context.options.current
+        settings = Settings(options.stack_rate, options.heap_budget)
         self._sampler = (
-            SamplerClient(context.publish, options.stack_rate, is_in_target=options.is_in_target)
-            if options.stack_rate and not options.counts_work_only
+            SamplerClient(context.publish, settings, is_in_target=options.is_in_target)
+            if any(settings) and not options.counts_work_only
             else None
         )
         self._lock = threading.RLock()
@@ -146,6 +148,10 @@ class LocalHostMonitor:
     def capture(self, seconds: float) -> None:
         for each in self.process_monitors:
             each.attachment.capture(seconds)
+
+    def measure_memory(self) -> None:
+        if self._sampler:
+            self._sampler.measure_memory()
 
     def notify_options_changed(self) -> None:
         for each in self.process_monitors:

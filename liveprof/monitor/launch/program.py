@@ -72,7 +72,12 @@ class LaunchedProgram(Generic[ChildT]):
         handle = ProcessHandle(self.process.pid, proc.stat(self.process.pid).start_ticks)
         shown = command_line.describe(command, is_full=options.full_command)
         self._definition = describe(handle, 0)._replace(command=shown)
-        self.monitor = Monitor([handle], replace(options, follows_forks=True), recorder)
+        self.monitor = Monitor(
+            [handle],
+            replace(options, follows_forks=True),
+            recorder,
+            status_of_child=lambda pid: self.process.returncode if pid == handle.pid else None,
+        )
         self._stop_signal = signal.SIGTERM
         # Each greeting has a thread of its own, which calls `_hook` and then `_note_late_hooks`.
         self._greeting = threading.local()

@@ -129,6 +129,10 @@ class Attachment:
         """Whether this is a forked child of which nothing has been read yet."""
         return self.state.inherited_engines is not None
 
+    @property
+    def exit_status(self) -> int | None:
+        return self._session.exit_status if self._session else None
+
     def request_refresh(self) -> threading.Event:
         """Returns an event that is set once the hooks fit what the process has loaded by now."""
         done = threading.Event()

@@ -12,6 +12,7 @@ from liveprof.linux.process import ProcessHandle, Program
 from liveprof.log import LOG
 from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.process.attachment import Attachment
+from liveprof.monitor.process.death import DeathWatch
 from liveprof.monitor.process.forks import ForkChannels, Heir
 from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import ProcessPoller, describe
@@ -50,6 +51,8 @@ class ProcessMonitor:
         self._is_stopping = False
         self._wake = threading.Event()
         self._poller: ProcessPoller | None = None
+        # A profiler that runs inside its target will not see that die.
+        self._death = None if context.options.current.is_in_target else DeathWatch(process)
         self.attachment = self._new_attachment()
         self._thread = faults.start_thread(f"poller {process.pid}", self._run, on_end)
 
@@ -119,6 +122,8 @@ class ProcessMonitor:
         poller = self._poller = ProcessPoller(definition, self._host, self.source)
         if first:
             self._poll(poller, first)
+        if first and self._death and not heir:  # Most forks are too brief to be worth the reads.
+            self._death.note_alive()
         self._context.publish(poller.keyframe())
         if heir and not self.attachment.inherit(heir):
             heir.turn_away()
@@ -130,8 +135,15 @@ class ProcessMonitor:
             self.attachment.stop()
             self._host.release(self.source)
         LOG.info("source %d has ended: %s", self.source, reason)
-        self._context.publish(Batch.of(self.source, clock.now(), [Ended(reason)]))
+        self._context.publish(Batch.of(self.source, clock.now(), [self._ending(reason, poller)]))
         return reason
+
+    def _ending(self, reason: EndReason, poller: ProcessPoller) -> Ended:
+        if reason != "exit" or not self._death:
+            return Ended(reason)
+        of_child = self._context.status_of_child(self._process.pid)
+        told = self.attachment.exit_status if of_child is None else of_child
+        return self._death.ending(told, is_memory_of_cgroup=poller.is_memory_of_cgroup)
 
     def _poll(self, poller: ProcessPoller, stat: proc.Stat) -> Batch | None:
         python = self.attachment.state.python
@@ -160,6 +172,8 @@ class ProcessMonitor:
                 self._context.publish(batch)
             if is_last:
                 return "detach"
+            if self._death and not is_exiting:
+                self._death.note_alive()
             self.attachment.stacks.sync()  # After a refusal, the attachment's own thread sleeps.
             if clock.now() >= next_keyframe:
                 self._context.publish(poller.keyframe())

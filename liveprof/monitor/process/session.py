@@ -55,6 +55,11 @@ class Session:
     def has_lost_last_counts(self) -> bool:
         return self._subscription.has_lost_last_counts
 
+    @property
+    def exit_status(self) -> int | None:
+        """It is only known here if the process has called `exit`."""
+        return self._subscription.exit_status
+
     def flush(self) -> None:
         self._subscription.flush(FLUSH_TIMEOUT_SECONDS)
 

@@ -10,6 +10,8 @@ from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.sampler.client import SamplerClient
 
+_NOT_SHOWN = "The memory account and Python's stacks are not shown"
+
 
 class StackSampling:
     """Any thread may call its methods. With no sampler, they do nothing."""
@@ -27,7 +29,7 @@ class StackSampling:
         self._lock = threading.Lock()
         self._sent_counter_file: CounterFile | None = None
         self._sent_libraries: Mapping[str, int] = {}
-        self._is_on = False
+        self._is_on: bool | None = None
         self.subscription: Subscription | None = None
 
     def sync(self) -> None:
@@ -35,9 +37,11 @@ class StackSampling:
             if not (sampler := self._sampler):
                 return
             if sampler.problem:
-                self._notices.add("stacks", f"Python's stacks are not shown: {sampler.problem}.")
+                self._notices.add("stacks", f"{_NOT_SHOWN}: {sampler.problem}.")
                 self._notices.publish_changes()
-            elif self._source in sampler.watched or self._start(sampler):
+                return
+            sampler.account_for(self._source, self._state.python.pid)
+            if self._source in sampler.watched or self._start(sampler):
                 self._send_changes(sampler)
 
     def flush(self) -> None:
@@ -47,7 +51,7 @@ class StackSampling:
     def stop(self) -> None:
         with self._lock:
             sampler, self._sampler = self._sampler, None
-        if sampler and self._source in sampler.watched:
+        if sampler:
             sampler.forget(self._source)
 
     def _start(self, sampler: SamplerClient) -> bool:
@@ -57,7 +61,7 @@ class StackSampling:
         if not (readable or (self.subscription and self._state.has_ops and python.is_absent)):
             return False
         sampler.watch(self._source, python.pid, readable, self._options.current.first_stack_id)
-        self._sent_counter_file, self._is_on = None, False
+        self._sent_counter_file, self._is_on = None, None
         self._sent_libraries = readable[1] if readable else {}
         return True
 

@@ -1,11 +1,15 @@
 """The top 2 lines: the process, the tabs and the state of the run."""
 
+from collections.abc import Mapping
+
 from textual import events
 from textual.message import Message
 
 from liveprof.analysis.model.basics import sum_known
 from liveprof.text import formatting
+from liveprof.tui.config import keys
 from liveprof.tui.feeds.feed import Feed
+from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.tabs.tab_set import TabSet
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.text import (
@@ -24,15 +28,15 @@ class Header(Canvas):
             super().__init__()
             self.index = index
 
-    def __init__(self, tabs: TabSet, feed: Feed) -> None:
+    def __init__(self, tabs: TabSet, feed: Feed, keymap: Mapping[str, str]) -> None:
         super().__init__()
-        self._tabs, self._feed = tabs, feed
+        self._tabs, self._feed, self._keymap = tabs, feed, keymap
 
     @property
     def _labels(self) -> list[str]:
         labels = [
-            f" {number} {label} " if number < 10 else f" {label} "  # Only a digit is a key.
-            for number, label in enumerate(self._tabs.labels, start=1)
+            f" {' '.join(filter(None, [self._key_of(number, tab), tab.label]))} "
+            for number, tab in enumerate(self._tabs.offered, start=1)
         ]
         for length in (None, 12, 8, 7, 6, 5, 3):  # Inactive labels are cut until all fit.
             fitted = [
@@ -44,6 +48,12 @@ class Header(Canvas):
             if len("".join(fitted)) <= self.size.width:
                 break
         return fitted
+
+    def _key_of(self, number: int, tab: Tab) -> str:
+        """Only a digit is a key, so later tabs have one of their own, or none."""
+        if number < 10:
+            return str(number)
+        return keys.shown_key(tab.binding, self._keymap) if tab.binding else ""
 
     def draw(self, width: int, height: int) -> list[Line]:
         status = self._status()

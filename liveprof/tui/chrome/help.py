@@ -60,6 +60,8 @@ def key_hints(tabs: TabSet, feed: Feed, view: View) -> list[KeyHint]:
         useless |= {"period", "baseline", "capture", "kernels"}
     if not view.whole.gpus and not any(each.cuda for each in view.processes):
         useless.add("kernels")
+    if "measure-memory" not in feed.controls():
+        useless.add("measure-memory")
     table_keys = _TABLE_KEYS if tabs.active.tables else ()
     split = feed.table_keys_before_own
     hints = [_WORKER_KEY, *tabs.active.keys, *table_keys[:split], *feed.keys, *table_keys[split:]]

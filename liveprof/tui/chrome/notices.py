@@ -25,10 +25,12 @@ class Notices(Canvas):
         has_all_ended = all(process.ending for process in processes)
         workers_by_caveat: dict[str, list[str]] = {}
         for process in processes:
-            # Workers come and go, so with over 3 only the end of the whole run is reported.
+            # Workers come and go, so with over 3 only failures and the end of the run are told.
             is_the_end = has_all_ended and process.origin.pid == processes[0].origin.pid
-            if (ending := phrases.ending(process)) and (is_the_end or len(processes) <= 3):
-                messages.append((f"{ending} Its last state is shown.", "warn"))
+            is_told = is_the_end or len(processes) <= 3 or phrases.has_failed(process)
+            if (ending := phrases.ending(process)) and is_told:
+                role: Role = "bad" if phrases.has_failed(process) else "warn"
+                messages.append((f"{ending} Its last state is shown.", role))
             for caveat in phrases.caveats(process) if process.ending != "exec" else ():
                 workers_by_caveat.setdefault(caveat, []).append(
                     self.view.whole.labels[process.origin.source]

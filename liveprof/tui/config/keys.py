@@ -28,6 +28,7 @@ APP = {
     "leave": Command("q", "leave"),
     "quit": Command("ctrl+c,ctrl+q", "ask_to_quit", "Quit"),
     **{f"tab-{index + 1}": Command(str(index + 1), f"go_to({index})") for index in range(9)},
+    "tab-memory": Command("M", "go_to_tab_with('tab-memory')"),
     "next-tab": Command("right,l", "step_tab(1)"),
     "previous-tab": Command("left,h", "step_tab(-1)"),
     "next-table": Command("tab", "step_table(1)", "Go to the next table"),
@@ -49,6 +50,7 @@ APP = {
     **_control("mark", "m", "Set a mark"),
     **_control("capture", "c", "Capture every call for two seconds"),
     **_control("kernels", "K", "Time GPU kernels, or stop"),
+    **_control("measure-memory", "R", "Walk the heap now, for the memory account and its owners"),
     **_control("step-back", "comma", "Step back"),
     **_control("step-ahead", "full_stop", "Step ahead"),
     **_control("jump-back", "less_than_sign", "Jump back"),
@@ -143,7 +145,8 @@ def _key_named(name: str, key: str) -> str:
 
 def _clash_in(keymap: Mapping[str, str]) -> tuple[str, str] | None:
     keys = {name: set(keymap.get(name, each.keys).split(",")) for name, each in ALL.items()}
-    # Settings may be older than the Flame tab. Their keys then win over its own.
-    others = [name for name in ALL if name in keymap or name not in FLAME]
+    # Settings may be older than these bindings. Their keys then win.
+    newer = {*FLAME, "tab-memory", "measure-memory"}
+    others = [name for name in ALL if name in keymap or name not in newer]
     pairs = ((one, other) for one in keymap for other in others if one != other)
     return next(((one, other) for one, other in pairs if keys[one] & keys[other]), None)

@@ -77,7 +77,11 @@ class LiveFeed(Feed):
         return self._monitor.snapshot()
 
     def controls(self) -> Mapping[str, Control]:
-        ours: dict[str, Control] = {"record": self._record, "mark": self._mark}
+        ours: dict[str, Control] = {
+            "record": self._record,
+            "mark": self._mark,
+            "measure-memory": self._measure_memory,
+        }
         return {**super().controls(), **ours, "capture": self._capture, "kernels": self._kernels}
 
     def status(self) -> Line:
@@ -140,6 +144,14 @@ class LiveFeed(Feed):
             if is_wanted
             else "No longer timing kernels."
         )
+
+    def _measure_memory(self) -> str:
+        if not self._monitor.options.heap_budget:
+            raise LiveprofError("The memory account is turned off by --heap-budget 0.")
+        if self._monitor.have_all_exited:
+            raise LiveprofError("The process has ended, so this is its last account.")
+        self._monitor.measure_memory()
+        return "Walking the heap. The Memory tab is renewed in a moment."
 
     def _capture(self) -> str:
         processes = self._monitor.snapshot().in_real_time.processes

@@ -9,9 +9,9 @@ from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 MAX_BRIEF_LINES = 5
 _NOTHING = (
-    "Nothing is wrong that liveprof looks for: a hang, a leak, slow data, a slow optimizer, "
-    "recompiles, slow Python, waits for the GIL, pauses for garbage, starved, spinning or "
-    "throttled threads, a noisy neighbor, a slowdown, a straggler, or a throttled or idle GPU. "
+    "Nothing is wrong that liveprof looks for: a hang, a leak, a full /dev/shm, slow data, a slow "
+    "optimizer, recompiles, slow Python, waits for the GIL, pauses for garbage, starved, spinning "
+    "or throttled threads, a noisy neighbor, a slowdown, a straggler, or a throttled or idle GPU. "
     "Most show in 5 s, a hang in 10, and a leak in 15."
 )
 

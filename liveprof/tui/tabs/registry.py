@@ -4,6 +4,7 @@ from liveprof.tui.tabs.findings import FindingsTab
 from liveprof.tui.tabs.flame.tab import FlameTab
 from liveprof.tui.tabs.gpu.tab import GpuTab
 from liveprof.tui.tabs.host import HostTab
+from liveprof.tui.tabs.memory.tab import MemoryTab
 from liveprof.tui.tabs.model import ModelTab
 from liveprof.tui.tabs.ops.tab import OpsTab
 from liveprof.tui.tabs.output import OutputTab
@@ -28,6 +29,7 @@ PROCESS_TABS: tuple[type[Tab], ...] = (
     FlameTab,
     OutputTab,
     ModelTab,
+    MemoryTab,
     WorkersTab,
     GpuTab,
     SpansTab,

@@ -22,6 +22,7 @@ class Tab(Container):
     """A subclass sets `label`, and yields its tables and charts from `compose`."""
 
     label: ClassVar[str]
+    binding: ClassVar[str | None] = None  # The id of a key that opens it, besides any digit.
     keys: ClassVar[Sequence[KeyHint]] = ()  # Besides the keys that every tab has.
     # Without CSS, its panels share the room equally. The app has the class `-small` on a small
     # screen, and the table that was last chosen has `-chosen`.

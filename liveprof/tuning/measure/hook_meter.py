@@ -34,7 +34,7 @@ SEARCH_SECONDS, SEARCH_SECONDS_OF_OPS = 120.0, 20.0
 MAX_INPUTS = 10_000
 POLL_SECONDS = 0.35  # This sees every tick. Polling faster would take time from the trial.
 
-_EVERY_HOOK = Options(exact=True, may_inject=False, stack_rate=0)
+_EVERY_HOOK = Options(exact=True, may_inject=False, stack_rate=0, heap_budget=0)
 _FEWEST_HOOKS = Options(exact=True, may_inject=False, counts_work_only=True)
 # Labels are counted in full under any budget.
 _LABELS_TOO = Options(budget=0.1, may_inject=False, counts_work_only=True)

@@ -13,6 +13,9 @@
 #include "internal/pycore_dict.h"
 #include "internal/pycore_frame.h"
 #endif
+#if MINOR >= 14
+#include "internal/pycore_genobject.h"
+#endif
 
 #define SHOW(name, value) printf("%s %ld\n", name, (long)(value))
 #define FIELD(name, type, field) SHOW(name, offsetof(type, field))
@@ -88,6 +91,17 @@ static void show_frames(void) {
 #else
     FIELD("frame_code", PyFrameObject, f_code);
 #endif
+#if MINOR >= 11
+    FIELD("frame_globals", _PyInterpreterFrame, f_globals);
+    FIELD("frame_object_frame", PyFrameObject, f_frame);
+    FIELD("generator_frame", PyGenObject, gi_iframe);
+    FIELD("code_local_names", PyCodeObject, co_localsplusnames);
+#else
+    FIELD("frame_globals", PyFrameObject, f_globals);
+    FIELD("code_local_names", PyCodeObject, co_varnames);
+    FIELD("code_cell_names", PyCodeObject, co_cellvars);
+    FIELD("code_free_names", PyCodeObject, co_freevars);
+#endif
 #if MINOR >= 12
     FIELD("frame_function", _PyInterpreterFrame, f_funcobj);
 #endif
@@ -95,6 +109,7 @@ static void show_frames(void) {
     FIELD("frame_bytecode_index", _PyInterpreterFrame, tlbc_index);
     FIELD("code_bytecode_copies", PyCodeObject, co_tlbc);
 #endif
+    FIELD("code_stack_size", PyCodeObject, co_stacksize);
     FIELD("code_flags", PyCodeObject, co_flags);
     FIELD("code_file", PyCodeObject, co_filename);
     FIELD("code_name", PyCodeObject, co_name);
@@ -136,6 +151,8 @@ static void show_objects(void) {
     SHOW("header", sizeof(PyObject));
     FIELD("type_name", PyTypeObject, tp_name);
     FIELD("type_size", PyTypeObject, tp_basicsize);
+    FIELD("type_item_size", PyTypeObject, tp_itemsize);
+    FIELD("function_code", PyFunctionObject, func_code);
     FIELD("type_flags", PyTypeObject, tp_flags);
     FIELD("type_dict", PyTypeObject, tp_dict);
     FIELD("type_dict_offset", PyTypeObject, tp_dictoffset);

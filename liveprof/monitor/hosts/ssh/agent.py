@@ -70,6 +70,8 @@ class Agent:
                 self._watch(pids, dict(known))
             case {"capture": seconds} if self._host:
                 self._host.capture(seconds)
+            case {"measure_memory": _} if self._host:
+                self._host.measure_memory()
             case {"options": options}:
                 self._options.update(**options)
                 if self._host:

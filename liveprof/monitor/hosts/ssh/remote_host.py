@@ -59,6 +59,9 @@ class RemoteHostMonitor:
     def capture(self, seconds: float) -> None:
         self._connection.sender.send({"capture": seconds})
 
+    def measure_memory(self) -> None:
+        self._connection.sender.send({"measure_memory": True})
+
     def notify_options_changed(self) -> None:
         # The lock keeps older options from being sent after newer ones.
         with self._options_lock:

@@ -13,3 +13,5 @@ void fork_unlock(void);
 // Calls atexit() under the fork lock. A child that was forked during atexit() would inherit glibc's
 // lock in its locked state, and hang when it exits.
 bool fork_safe_atexit(void (*handler)(void));
+// The same for a handler that is told the exit status. Only glibc has those, so it may never run.
+void fork_safe_on_exit(void (*handler)(int status, void *unused));

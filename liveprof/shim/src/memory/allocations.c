@@ -1,6 +1,7 @@
 #include "memory/allocations.h"
 
 #include "base/clock.h"
+#include "memory/peak.h"
 #include "memory/site_cache.h"
 #include "memory/tensor_table.h"
 #include "python/python_api.h"
@@ -34,10 +35,12 @@ static struct memory_level *level_of(uint8_t device) {
     return &counter_file->levels[device];
 }
 
-static void raise_level(struct memory_level *level, uint64_t bytes) {
+static void raise_level(uint8_t device, uint64_t bytes) {
+    struct memory_level *level = level_of(device);
     uint64_t live = FETCH_ADD(level->live, bytes) + bytes;
     for (uint64_t peak; UNLIKELY(live > (peak = LOAD(level->peak)));) {
         STORE(level->is_used, true);
+        peak_note_level(device, live);
         if (CAS(level->peak, peak, live)) break;
     }
 }
@@ -78,8 +81,13 @@ NOT_INLINED static void follow(struct thread *thread, const void *address, size_
     buffer->overhead.tensors += TENSOR_COST;
     buffer->overhead.fixed += (tensor.weight - 1) * SKIPPED_TENSOR_COST;
     buffer->tensors_made += tensor.weight;
-    if (LIKELY(tensor_table_insert(&tensor))) raise_level(level_of(device), bytes * weight);
-    else count_gap(buffer, tensor.device, COLUMN_UNTRACKED);
+    if (UNLIKELY(bytes >= LEAST_BYTES_OF_PEAK_SITE)) peak_add_tensor(thread, &tensor);
+    if (LIKELY(tensor_table_insert(&tensor))) {
+        raise_level(device, bytes * weight);
+    } else {
+        count_gap(buffer, tensor.device, COLUMN_UNTRACKED);
+        if (tensor.peak_site) peak_remove_tensor(&tensor);
+    }
 
     uint64_t *totals = counter_table_values(&buffer->counters,
                                             counter_key(COUNTER_MEMORY, tensor.op, tensor.device));
@@ -120,6 +128,7 @@ NOT_INLINED static void forget(const void *address, uint8_t device) {
     struct tensor tensor;
     bool is_known = tensor_table_remove((uintptr_t)address, &tensor);
     if (LIKELY(is_known)) FETCH_ADD(level_of(tensor.device)->live, -tensor.bytes * tensor.weight);
+    if (is_known && UNLIKELY(tensor.peak_site)) peak_remove_tensor(&tensor);
     if (UNLIKELY(!buffer)) {
         threads_unpin_epoch();
         return;
@@ -149,5 +158,6 @@ bool allocations_are_sampled(void) {
 
 void allocations_forget(void) {
     tensor_table_destroy();
+    peak_forget();
     STORE(sampling.has_skipped_tensors, false);
 }

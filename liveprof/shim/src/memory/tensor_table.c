@@ -21,6 +21,7 @@ struct record {
     uint64_t shape[2];
     uint16_t op;
     uint16_t line;
+    uint16_t peak_site;
     uint8_t device;
     uint8_t weight;
 };
@@ -96,6 +97,7 @@ static void load(uint32_t slot, struct tensor *tensor) {
     tensor->allocated_at = ACQUIRE(record->allocated_at);
     tensor->op = ACQUIRE(record->op);
     tensor->line = ACQUIRE(record->line);
+    tensor->peak_site = ACQUIRE(record->peak_site);
     tensor->device = ACQUIRE(record->device);
     tensor->weight = ACQUIRE(record->weight);
     tensor->shape.words[0] = ACQUIRE(record->shape[0]);
@@ -111,6 +113,7 @@ bool tensor_table_insert(const struct tensor *tensor) {
     RELEASE(record->allocated_at, tensor->allocated_at);
     RELEASE(record->op, tensor->op);
     RELEASE(record->line, tensor->line);
+    RELEASE(record->peak_site, tensor->peak_site);
     RELEASE(record->device, tensor->device);
     RELEASE(record->weight, tensor->weight);
     store_shape(record, tensor->shape);

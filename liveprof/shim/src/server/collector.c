@@ -6,6 +6,7 @@
 #include "gpu/cuda/cuda_thread.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
+#include "memory/peak.h"
 #include "memory/tensor_scan.h"
 #include "memory/tensor_table.h"
 #include "python/python_lines.h"
@@ -213,6 +214,7 @@ void collector_write_tick(struct packer *out, bool is_final) {
     write_counters(&batch, &tick_counts);
     write_threads(&batch);
     tensor_scan_write_changes(&batch, is_final ? UINT64_MAX : last_tick_fast);
+    peak_write_changes(&batch, is_final);
     write_samples(&batch);
     gpu_memory_write_failure(&batch);
     simulation_write_tick(&batch);
@@ -236,6 +238,7 @@ void collector_write_keyframe(struct packer *out, uint32_t pauses) {
     write_counters(&batch, &epoch_counts);
     write_threads(&batch);
     tensor_scan_write_all(&batch);
+    peak_write_all(&batch);
     simulation_write_keyframe(&batch);
     write_names(&batch, &(struct names_reported){0});
     batch_end(&batch);

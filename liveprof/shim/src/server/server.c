@@ -34,6 +34,7 @@ static uint64_t awaited_until;  // Otherwise it waits for its first viewer until
 static enum exit_stage exit_stage;
 static enum pause_state pause_state;
 static long own_tid;
+static int exit_status = -1;
 
 static void flush_at_exit(void) {
     hooks_freeze();
@@ -45,8 +46,15 @@ static void flush_at_exit(void) {
         clock_sleep(200 * MICROSECOND);
 }
 
+static void note_exit_status(int status, void *unused) {
+    (void)unused;
+    STORE(exit_status, status & 0xff);
+}
+
 bool server_watch_exit(void) {
-    return fork_safe_atexit(flush_at_exit);
+    if (!fork_safe_atexit(flush_at_exit)) return false;
+    fork_safe_on_exit(note_exit_status);
+    return true;
 }
 
 static void handle_request(struct subscriber *subscriber, struct cursor request) {
@@ -137,7 +145,7 @@ static void flush_if_exiting(void) {
     if (!has_ticked) {
         log_message("the program is exiting");
         stream_tick(true);
-        stream_say_goodbye();
+        stream_say_goodbye(LOAD(exit_status));
     }
     has_ticked = true;
     EACH_SUBSCRIBER (subscriber) {

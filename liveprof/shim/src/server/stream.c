@@ -97,13 +97,14 @@ void stream_tick(bool is_final) {
     plan_next_tick();
 }
 
-void stream_say_goodbye(void) {
+void stream_say_goodbye(int exit_status) {
     EACH_SUBSCRIBER (subscriber) {
         if (!subscriber->is_in_sync && !subscriber_is_idle(subscriber)) continue;
         size_t frame = pack_frame_begin(&subscriber->outbox);
         pack_map(&subscriber->outbox, 1);
         pack_string(&subscriber->outbox, "goodbye");
-        pack_bool(&subscriber->outbox, true);
+        if (exit_status < 0) pack_nil(&subscriber->outbox);
+        else pack_uint(&subscriber->outbox, (uint64_t)exit_status);
         pack_frame_end(&subscriber->outbox, frame);
         subscriber_send(subscriber);
     }

@@ -12,5 +12,6 @@ void stream_forget_after_fork(void);
 // Returns the time of the next tick, by clock_monotonic().
 uint64_t stream_next_tick(void);
 void stream_tick(bool is_final);
-// Tells the subscribers that have had the last tick that nothing is left to salvage.
-void stream_say_goodbye(void);
+// Tells the subscribers that have had the last tick that nothing is left to salvage. A negative
+// status is unknown.
+void stream_say_goodbye(int exit_status);

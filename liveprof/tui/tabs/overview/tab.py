@@ -6,7 +6,7 @@ from liveprof.tui.tabs.gpu.tables import OUR_GPUS
 from liveprof.tui.tabs.overview.job_panel import JobPanel, bars_of
 from liveprof.tui.tabs.overview.tables import PARTS
 from liveprof.tui.tabs.tab import Tab
-from liveprof.tui.tabs.tensors.memory_chart import MemoryChart
+from liveprof.tui.tabs.tensors.memory_chart import BriefMemory
 from liveprof.tui.tabs.tensors.tables import ACTIVITY
 from liveprof.tui.tabs.threads.tables import GROUPS
 from liveprof.tui.view import View
@@ -33,7 +33,7 @@ class OverviewTab(Tab):
             yield Table(PARTS, id="overview-ops")
             yield Table(GROUPS, id="overview-threads")
         with Horizontal(id="overview-memory"):
-            yield MemoryChart()
+            yield BriefMemory()
             yield Table(ACTIVITY, id="overview-activity")
         yield Table(OUR_GPUS, id="overview-gpus")
 

@@ -5,10 +5,11 @@ from itertools import zip_longest
 
 from liveprof.analysis.model.basics import Period, sum_known
 from liveprof.analysis.model.memory import MemoryRow
+from liveprof.analysis.views import memory_account
 from liveprof.text import formatting
 from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.canvas import Canvas
-from liveprof.tui.widgets.text import Fragment, Line, width_of
+from liveprof.tui.widgets.text import Fragment, Line, shorten, width_of
 
 _AXIS_WIDTH = 11
 
@@ -100,6 +101,30 @@ class MemoryChart(_Chart):
         return [
             _summary(parts, width),
             *self._plot((width, height - 1), formatting.size, lives, peaks),
+        ]
+
+
+class BriefMemory(MemoryChart):
+    """Resident memory with its largest owners, where those are known and there is no GPU."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        processes = self.view.present
+        owners = [each.owner for each in memory_account.owners_of(processes)]
+        if not owners or any(row.device != "cpu" for row in self._memory()):
+            return super().draw(width, height)
+        histories = [self.view.metrics(each).resident_history for each in processes]
+        rate = sum_known(self.view.metrics(each).resident_growth for each in processes)
+        total = sum_known(each.resources and each.resources.resident for each in processes)
+        if len(processes) > 1:  # Resident bytes would count the pages that they share many times.
+            total = memory_account.total_on("cpu", memory_account.parts_of(processes))
+            histories, rate = histories[:1], None
+        self.set_titles(f"Memory · {formatting.size(total)} {formatting.growth(rate)}".strip())
+        # The imported modules are always there, so they are no news.
+        owners.sort(key=lambda each: each.path.startswith("("))
+        sizes = ((shorten(o.path, width - 12), formatting.size(o.bytes)) for o in owners[:3])
+        return [
+            _summary(sizes, width),
+            *self._plot((width, height - 1), formatting.size, histories),
         ]
 
 

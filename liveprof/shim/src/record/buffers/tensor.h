@@ -10,6 +10,7 @@ struct tensor {
     uint64_t allocated_at;  // By clock_fast().
     uint16_t op;
     uint16_t line;
+    uint16_t peak_site;  // See `memory/peak.h`. It is 0 for none.
     uint8_t device;
     uint8_t weight;  // How many tensors it stands for.
     struct shape shape;

@@ -1,0 +1,1 @@
+"""The sampler's second job: each process's memory account, and its owners."""

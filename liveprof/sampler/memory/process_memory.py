@@ -1,0 +1,135 @@
+"""Measures one process's memory, and turns that into events."""
+
+import time
+from collections import Counter
+
+from liveprof.linux import proc, resident
+from liveprof.linux.process import ProcessHandle, Program
+from liveprof.protocol import memory as m
+from liveprof.protocol.clock import SECOND
+from liveprof.protocol.schema import Event
+from liveprof.sampler.memory import account
+from liveprof.sampler.memory.owner_list import OwnerList
+from liveprof.walker.library import Flaw
+from liveprof.walker.walk import HeapWalker, Holdings, Walk
+
+TIME_LIMIT, TIME_LIMIT_WHEN_ASKED = 3 * SECOND, 60 * SECOND  # Of CPU time, for one walk.
+LEAST_WALKED_COPIES = 32 << 20  # A fork that has less of its own is not worth a walk.
+UNEXPLAINED_GROWTH, NEW_MODULES = 16 << 20, 50  # Either calls for another full walk.
+
+_FLAWS = {
+    Flaw.TIME: "it was stopped at its time limit",
+    Flaw.ROOM: "the heap has more parts than the walk has room for",
+    Flaw.SWAP: "some of the heap is swapped out, and was left there",
+    Flaw.TORN: "a container moved while it was read",
+}
+_NO_LIBRARIES = "it has not yet been through the globals of libraries"
+_NO_TENSORS = "this PyTorch's tensors cannot be read"
+_NO_PYTHON = "There was no walk, since it has no Python that liveprof can read."
+_SMALL_FORK = "There was no walk, since this fork has little memory of its own."
+
+
+class ProcessMemory:
+    """Once the process has gone, its methods raise OSError."""
+
+    def __init__(self, pid: int) -> None:
+        stat = proc.stat(pid)
+        self.pid = pid
+        self.forked_from = stat.parent if stat.is_fork else None
+        self.walker: HeapWalker | None = None
+        self._program = Program(ProcessHandle(pid, stat.start_ticks))
+        self._owners = OwnerList(pid)
+        self._libraries: Holdings | None = None  # From the last full walk.
+        self._modules = self._modules_of_full_walk = 0
+        self._explained: int | None = None  # The most of "other" that a full walk has left.
+        self.wants_full_walk = False
+
+    @property
+    def lacks_first_full_walk(self) -> bool:
+        return not (self._libraries or self.forked_from)
+
+    def measure(
+        self, *, is_in_job: bool, parents_excess: int | None, is_full: bool, is_asked: bool
+    ) -> list[Event]:
+        """`parents_excess` is only for a fork whose parent is counted too. See `account.py`."""
+        began = time.thread_time_ns()
+        sharing = resident.sharing(self.pid) if is_in_job else None
+        copied = sharing.private if sharing and parents_excess is not None else None
+        is_worth_it = is_asked or copied is None or copied >= LEAST_WALKED_COPIES
+        walk = self._walk(is_full, is_asked, copied is not None) if is_worth_it else None
+        own = walk.resident if walk else resident.resident(self.pid)
+        share = account.share_in_job(own, sharing, parents_excess) if sharing else own
+        holdings = self._holdings_in(walk) if walk else Holdings(Counter(), [], 0)
+        parts = account.parts_of(share, holdings.found, self._known_kinds(walk))
+        if walk:
+            self._plan_full_walk(walk, parts)
+        owners = self._owners.choose(holdings.owners, walk.users_files) if walk else []
+        summary = m.MemoryAccount(
+            own.total,
+            *resident.swapped_and_reserved(self.pid),
+            proportional=sharing and sharing.proportional.total,
+            copied=copied,
+            objects=holdings.objects if walk else None,
+            is_full_walk=bool(walk and walk.libraries),
+            maps_shm=" /dev/shm/" in proc.read(self.pid, "maps"),
+            caveat=self._caveat(walk) if walk else _SMALL_FORK if self.walker else _NO_PYTHON,
+            cost=time.thread_time_ns() - began,
+        )
+        if not self._program.is_running():
+            raise ProcessLookupError
+        return [summary, *parts, *owners]
+
+    def _walk(self, is_full: bool, is_asked: bool, is_fork: bool) -> Walk | None:
+        """Raises UnreadableError if there is no result that is fit to show."""
+        if not self.walker:
+            return None
+        limit = TIME_LIMIT_WHEN_ASKED if is_asked else TIME_LIMIT
+        walk = self.walker.walk(limit, is_full=is_full, counts_only_copies=is_fork)
+        if walk.flaws == Flaw.TORN:
+            walk = self.walker.walk(limit, is_full=is_full, counts_only_copies=is_fork)
+        return walk
+
+    def _holdings_in(self, walk: Walk) -> Holdings:
+        program, libraries = walk.program, walk.libraries or self._libraries
+        if walk.libraries:
+            earlier = [
+                each._replace(owner=each.owner._replace(is_from_earlier_walk=True))
+                for each in walk.libraries.owners
+            ]
+            self._libraries = walk.libraries._replace(owners=earlier)
+        if not libraries:
+            return program
+        return Holdings(
+            program.found + libraries.found,
+            [*program.owners, *libraries.owners],
+            program.objects + libraries.objects,
+        )
+
+    def _known_kinds(self, walk: Walk | None) -> list[str]:
+        if not walk:
+            return []
+        return [
+            m.ARRAYS,
+            *[m.PYTHON] * bool(self._libraries or self.forked_from),
+            *m.TENSOR_KINDS * walk.knows_tensors,
+            *[m.ALLOCATOR_CACHE] * walk.knows_allocator,
+        ]
+
+    def _plan_full_walk(self, walk: Walk, parts: list[m.MemoryPart]) -> None:
+        other = next(each.bytes for each in parts if each[:2] == (m.HOST, m.OTHER))
+        if walk.libraries:
+            self._modules_of_full_walk = walk.modules
+        if walk.libraries or (self._explained is None and self.forked_from):
+            self._explained = max(other, self._explained or 0)
+        is_importing = bool(self._modules) and walk.modules > self._modules + NEW_MODULES
+        has_imported = self._libraries and walk.modules > self._modules_of_full_walk + NEW_MODULES
+        has_grown = self._explained is None or other > self._explained + UNEXPLAINED_GROWTH
+        self.wants_full_walk = bool(has_grown or has_imported) and not is_importing
+        self._modules = walk.modules
+
+    def _caveat(self, walk: Walk) -> str | None:
+        reasons = [text for flaw, text in _FLAWS.items() if flaw in walk.flaws]
+        reasons += [_NO_LIBRARIES] * (not self._libraries) + [_NO_TENSORS] * (
+            not walk.knows_tensors
+        )
+        return f"The walk is partial: {'; '.join(reasons)}." if reasons else None

@@ -1,0 +1,1 @@
+"""The Memory tab: the account, its history, the owners and the peak."""

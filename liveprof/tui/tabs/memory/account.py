@@ -1,0 +1,97 @@
+"""The memory account: as a list of kinds, and as a stacked chart over time."""
+
+from itertools import accumulate, groupby
+
+from liveprof.analysis.model.basics import TIME_STEP, Period
+from liveprof.analysis.views import memory_account
+from liveprof.protocol import memory as m
+from liveprof.protocol.clock import SECOND
+from liveprof.text import formatting
+from liveprof.tui.view import View
+from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
+
+RECENT_CHART = 120 * SECOND
+_AXIS_WIDTH = 9
+_NO_ACCOUNT = "There is no memory account yet. A file from another tool has none."
+# Neighbours differ in their character, so that colour is not needed.
+_MARKS = {
+    m.PARAMETERS: Fragment("█", "accent"),
+    m.GRADIENTS: Fragment("▒", "accent"),
+    m.OPTIMIZER: Fragment("▓", "good"),
+    m.OTHER_TENSORS: Fragment("█", "warn"),
+    m.ALLOCATOR_CACHE: Fragment("░", "warn"),
+    m.ARRAYS: Fragment("▓", "bad"),
+    m.PYTHON: Fragment("▒", "good"),
+    m.SHARED: Fragment("=", "plain"),
+    m.FILES: Fragment("░", "muted"),
+    m.OTHER: Fragment(":", "muted"),
+}
+
+
+def shown_device(view: View) -> str:
+    """The fullest GPU if there is one, since that runs out first."""
+    parts = memory_account.parts_of(view.present)
+    gpus = {device for device, _ in parts} - {m.HOST}
+    return max(sorted(gpus), key=lambda gpu: memory_account.total_on(gpu, parts), default=m.HOST)
+
+
+def account_lines(view: View, width: int) -> list[Line]:
+    """Listed from the top of the chart down."""
+    parts = memory_account.parts_of(view.present)
+    lines: list[Line] = []
+    for device, own in groupby(parts.items(), key=lambda item: item[0][0]):
+        total = memory_account.total_on(device, parts)
+        if any(each != m.HOST for each, _ in parts):
+            lines.append([Fragment(f"{device:<17}{formatting.size(total):>9}", "strong")])
+        for (_, kind), size in (each for each in reversed(list(own)) if each[1] >= total / 2000):
+            figures = (
+                f" {kind:<15}{formatting.size(size):>9}{formatting.percent(size / (total or 1)):>6}"
+            )
+            meaning = f"  {memory_account.KIND_MEANINGS[kind]}" * (width >= 72)
+            lines.append([_MARKS[kind], Fragment(figures), Fragment(meaning, "muted")])
+    return lines
+
+
+class AccountPanel(Canvas):
+    def draw(self, width: int, height: int) -> list[Line]:
+        processes = self.view.present
+        if not (parts := memory_account.parts_of(processes)):
+            self.set_titles("Account")
+            return wrapped(_NO_ACCOUNT, width, "muted")
+        total = formatting.size(memory_account.total_on(m.HOST, parts))
+        oldest = min(each.account.time for each in processes if each.account)
+        age = max(max(each.time for each in processes) - oldest, 0) // SECOND
+        self.set_titles(f"Account · {total} {memory_account.basis_of(processes)}", f"{age} s ago")
+        return account_lines(self.view, width)
+
+
+class AccountChart(Canvas):
+    def draw(self, width: int, height: int) -> list[Line]:
+        view, columns = self.view, max(width - _AXIS_WIDTH, 1)
+        device, end = shown_device(view), max((each.time for each in view.present), default=0)
+        histories = [h for p in view.processes if p.account for h in p.account.history.values()]
+        start = min((each[0][0] * TIME_STEP for each in histories if each), default=end)
+        start = max(start, end - RECENT_CHART) if view.period is Period.RECENT else start
+        self.set_titles(
+            "Over time" if device == m.HOST else f"Over time on {device}",
+            " to ".join(formatting.clock_time(max(t - view.whole.start, 0)) for t in (start, end)),
+        )
+        times = (start + (end - start) * (x + 1) // columns for x in range(columns))
+        sums = (memory_account.parts_at(view.processes, device, time) for time in times)
+        stacks = [list(accumulate(each[kind] for kind in m.KINDS)) for each in sums]
+        if not (top := max(each[-1] for each in stacks)):
+            return []
+        labels = {height - 1: "0", 0: formatting.size(top)}
+        return [
+            [
+                Fragment(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"),
+                *(_mark_at(top * (height - y - 0.5) / height, stack) for stack in stacks),
+            ]
+            for y in range(height)
+        ]
+
+
+def _mark_at(level: float, tops: list[int]) -> Fragment:
+    kinds = (kind for kind, top in zip(m.KINDS, tops, strict=True) if level < top)
+    return _MARKS.get(next(kinds, ""), Fragment(" "))
