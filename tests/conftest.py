@@ -22,6 +22,8 @@ def pytest_sessionstart():
     # An editable install does not notice a change to the C.
     if not build.OUTPUT.exists() or build.build_id().encode() not in build.OUTPUT.read_bytes():
         build.compile_shim()
+    edited = max(each.stat().st_mtime for each in build.WALKER_SOURCE_FOLDER.iterdir())
+    if not build.WALKER_OUTPUT.exists() or build.WALKER_OUTPUT.stat().st_mtime < edited:
         build.compile_walker()
 
 

@@ -1,6 +1,7 @@
 """Attaches and detaches again and again to programs that check themselves: `[CYCLES]`.
 
 Each cycle is a whole attach, with the real injector. Every tenth is the first to a fresh process.
+The heap is walked without a pause meanwhile.
 """
 
 import contextlib
@@ -25,9 +26,13 @@ def our_threads(pid):
 
 
 def cycle(pid, settings):
-    with Watching(pid, **settings) as watching:
+    with Watching(pid, heap_budget=100, **settings) as watching:
         watching.until(
-            lambda report: report["ops"] and (report["spans"] or "functions" not in settings)
+            lambda report: (
+                report["ops"]
+                and report["owners"]
+                and (report["spans"] or "functions" not in settings)
+            )
         )
         assert our_threads(pid)
     until(lambda: not our_threads(pid))

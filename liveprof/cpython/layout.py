@@ -43,6 +43,8 @@ class Layout:
     code_stack_size: int
     code_lines: int
     function_code: int
+    function_defaults: int
+    function_closure: int
     dict_keys: int
     dict_values: int
     keys_count: int

@@ -42,7 +42,7 @@ _NATIVE_CLASSES = {
     "N3c1010TensorImplE": NativeClass.TENSOR,
     "N5torch8autograd4NodeE": NativeClass.GRAPH_NODE,
     # Checkpointing and offloading keep their tensors behind one of these.
-    "N5torch8autograd18SavedVariableHooksE": NativeClass.GRAPH_NODE,
+    "N5torch8autograd18SavedVariableHooksE": NativeClass.SAVING_HOOKS,
 }
 
 

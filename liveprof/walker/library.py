@@ -28,7 +28,7 @@ class Shape(IntEnum):
 
 
 class NativeClass(IntEnum):
-    OTHER, TENSOR, GRAPH_NODE = range(3)
+    OTHER, TENSOR, GRAPH_NODE, SAVING_HOOKS = range(4)
 
 
 class Link(IntEnum):
@@ -94,7 +94,7 @@ class Node(Structure):
 
 class Charge(Structure):
     _fields_ = (
-        *_fields(c_uint64, "size resident blocks"),
+        *_fields(c_uint64, "size resident"),
         *_fields(c_uint32, "node previous"),
         ("device", c_uint16),
         *_fields(c_uint8, "kind backing"),

@@ -113,16 +113,18 @@ class Owners:
             if sizes.total() < LEAST_OF_USER:
                 continue
             path, (kind, count, bound) = self._paths.of(head), self._about(head)
+            # Shared memory is taken even where this process has never touched it.
+            shared = sum(each.size for each in charges if each.backing is Backing.SHARED)
             owner = m.Owner(
                 device=device,
                 path=path.text if len(path.text) <= MAX_PATH else f"…{path.text[-MAX_PATH:]}",
-                bytes=sum(each.resident for each in charges),
+                bytes=shared + sum(e.resident for e in charges if e.backing is not Backing.SHARED),
                 size=sizes.total(),
                 items=count,
                 bound=bound,
                 type=kind,
                 kind=sizes.most_common(1)[0][0],
-                shared=sum(each.resident for each in charges if each.backing is Backing.SHARED),
+                shared=shared,
                 graph_nodes=sum(each.graph_nodes for each in nodes),
             )
             yield FoundOwner(owner, path)

@@ -59,9 +59,13 @@ class Paths:
             return self._name(node.label)
         if node.link is not Link.FIELD or not node.parent:
             return None
-        holder, heap = node.parent.object, self._heap
-        if heap.type_name(holder) == "function" and node.label == heap.layout.function_code + WORD:
-            return "__defaults__"
+        holder, layout = node.parent.object, self._heap.layout
+        if self._classes.names(holder)[0] == "function":
+            fields = {
+                layout.function_defaults: "__defaults__",
+                layout.function_closure: "__closure__",
+            }
+            return fields.get(node.label)
         return self._classes.slot_at(holder, node.label)
 
     def variable(self, node: Node) -> Path | None:

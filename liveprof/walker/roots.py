@@ -44,6 +44,7 @@ class Roots:
         self._python = python
         self._known: dict[tuple[str, int], Namespace] = {}
         self.namespaces: dict[int, Namespace] = {}  # By address.
+        self.running: set[str] = set()  # The user's functions that the last walk saw running.
 
     def require_running(self, heap: Heap) -> dict[str, int]:
         """Returns `sys.modules`. Raises UnreadableError while Python starts or exits."""
@@ -97,11 +98,12 @@ class Roots:
                 walker.walker_run(Stage.GRAPHS)
 
     def _frames(self) -> Iterator["_Frame"]:
-        heap = self._python.heap()
+        heap, self.running = self._python.heap(), set()
         for address, code in self._python.running_frames(heap):
             with contextlib.suppress(UnreadableError):
                 values = variables.values_in(heap, address, code)
                 if is_users_file(variables.file_name(heap, code)):
+                    self.running.add(variables.function_name(heap, code).rpartition(".")[2])
                     yield _Frame(code, [], values)
                 else:
                     # `asyncio.run` holds the user's main coroutine, whether that runs or waits.

@@ -32,6 +32,11 @@ class Holdings(NamedTuple):
     objects: int
 
 
+class UsersCode(NamedTuple):
+    files: list[str]
+    running: set[str]  # The names of functions.
+
+
 class Walk(NamedTuple):
     resident: Resident  # As the walk began.
     program: Holdings  # With what nobody keeps.
@@ -39,7 +44,7 @@ class Walk(NamedTuple):
     flaws: Flaw
     knows_allocator: bool
     knows_tensors: bool
-    users_files: list[str]
+    users_code: UsersCode
     modules: int
 
 
@@ -69,6 +74,7 @@ class HeapWalker:
         owners = Owners(self._classes, namespaces)
         libraries = [each for each in tree.children if each.label == Root.LIBRARIES]
         program = [each for each in tree.children if each.label != Root.LIBRARIES]
+        users_files = [each.file for each in namespaces.values() if each.is_users and each.file]
         walk = Walk(
             resident=before,
             program=_holdings(owners, program, tree),
@@ -76,7 +82,7 @@ class HeapWalker:
             flaws=flaws,
             knows_allocator=bool(all_bins),
             knows_tensors=knows_tensors,
-            users_files=[each.file for each in namespaces.values() if each.is_users and each.file],
+            users_code=UsersCode(users_files, self._roots.running),
             modules=len(namespaces),
         )
         # A walk that Python has not outlived would replace the last good one with a part of it.

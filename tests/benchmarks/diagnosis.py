@@ -2,6 +2,7 @@
 
 The programs in `tests/diagnosis/` were written by a model that had not seen the rules. A sick one
 says what to `# expect`, marks its `# planted` lines, and applies the remedy when given `cured`.
+If it leaks, it names the `# owner` that the finding must name too.
 """
 
 import argparse
@@ -66,6 +67,12 @@ def is_right(program, finding):
     planted = [n for n, line in enumerate(source.splitlines(), 1) if line.endswith("# planted")]
     if not finding or finding.kind != re.search(r"# expect: (\S+)", source)[1]:
         return False
+    if owner := re.search(r"# owner: (\w+)", source):
+        paths = re.findall("`(.*?)`", finding.evidence)
+        if not any(re.search(rf"\b{owner[1]}\b", each) for each in paths[:1]):
+            return False
+    elif finding.kind == "host-leak":
+        return "the growth is native" in finding.evidence
     if finding.kind in PLACELESS or not planted:
         return True
     named = re.findall(rf"{program.name}:(\d+)", finding.evidence)

@@ -36,12 +36,12 @@ def calls(report):
 class Recording:
     """`liveprof record`, from when its hooks are live. Afterwards, `report` is its JSON report.
 
-    So that counts can be compared, it is exact unless it is given a budget.
+    So that counts can be compared, it is exact and leaves memory alone unless it is given a budget.
     """
 
     def __init__(self, *arguments, command=LIVEPROF, status=0, **options):
         self._status = status
-        arguments += () if "--budget" in arguments else ("--exact",)
+        arguments += () if "--budget" in arguments else ("--exact", "--heap-budget", 0)
         self._folder = tempfile.TemporaryDirectory()
         os.chmod(self._folder.name, 0o777)
         self.path = Path(self._folder.name, "run.mcap")

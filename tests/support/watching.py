@@ -8,11 +8,12 @@ from tests.support.waiting import until
 
 
 class Watching:
+    """Given a budget, it has liveprof's defaults. Without, it is exact and leaves memory alone."""
+
     def __init__(self, *pids, recorder=None, **options):
+        defaults = {} if "budget" in options else {"exact": True, "heap_budget": 0}
         processes = [ProcessHandle.find(pid) for pid in pids]
-        self.monitor = Monitor(
-            processes, Options(**{"exact": "budget" not in options} | options), recorder
-        )
+        self.monitor = Monitor(processes, Options(**defaults | options), recorder)
 
     def __enter__(self):
         until(lambda: self.monitor.is_ready)

@@ -22,10 +22,12 @@ from liveprof.monitor.options import Options
 from tests.support.commands import LIVEPROF
 from tests.support.files import report_of
 from tests.support.waiting import until
+from tests.transparency import IS_FULL
 
 PROGRAMS = Path(__file__).with_name("programs")
 FUNCTION = "__main__:work"  # Each program has one, so that a Python with no engine is entered too.
 MORE_RUNS_ALONE = 3
+HEAP_BUDGET = 100 if IS_FULL else 10  # So that the heap is walked throughout.
 
 
 def has_seen_work(report):
@@ -38,7 +40,8 @@ def alone(command, folder, **options):
 
 def under_run(command, folder, **options):
     recording = folder / "run.mcap"
-    prefix = [*LIVEPROF, "run", "-o", recording, "--function", FUNCTION, "--"]
+    prefix = [*LIVEPROF, "run", "-o", recording, "--function", FUNCTION]
+    prefix += ["--heap-budget", str(HEAP_BUDGET), "--"]
     status = subprocess.run([*prefix, *command], **options).returncode
     assert has_seen_work(report_of(recording))
     return status
@@ -61,7 +64,9 @@ def under_attaches(command, folder, **options):
                 handle = ProcessHandle.find(process.pid)
             except LiveprofError:
                 continue
-            with Monitor([handle], Options(follows_workers=True, **setting)) as monitor:
+            with Monitor(
+                [handle], Options(follows_workers=True, heap_budget=HEAP_BUDGET, **setting)
+            ) as monitor:
                 until(lambda: monitor.is_ready, timeout=120)
                 time.sleep(chance.uniform(0, 1.5))
             assert not monitor.errors

@@ -41,6 +41,7 @@ class StackAggregator(Aggregator):
         super().__init__(names, tables)
         self._stacks = StackNames(names)
         self._levels: dict[Any, Sequence[Any]] = dict.fromkeys(_LEVELS, ())
+        self._last_in_python: Sequence[s.ThreadStack] = ()
         self._calls: dict[int, tails.SampledCalls] = {}  # By op, the least recently called first.
         self._last_sampled: dict[int, int] = {}  # A time for each tid.
 
@@ -50,6 +51,8 @@ class StackAggregator(Aggregator):
         is_tick = s.SampleRounds in batch and not is_past
         if is_tick or (batch.keyframe and batch.keyframe.scope == STACKS_SCOPE):
             self._levels = {kind: batch.tables.get(kind, ()) for kind in _LEVELS}
+            if any(each.stack > s.NO_FRAMES for each in batch[s.ThreadStack]):
+                self._last_in_python = batch[s.ThreadStack]
         for call in batch[s.SampledCall]:
             self._calls[call.op] = self._calls.pop(call.op, tails.SampledCalls())
             self._calls[call.op].add(call, 0 if is_past else batch.time)
@@ -105,9 +108,11 @@ class StackAggregator(Aggregator):
         )
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
+        # An exiting Python has no frames left, so what it did before that says more.
+        threads = self._last_in_python if process.ending == "exit" else ()
         return replace(
             process,
-            positions=Deferred(self._positions, process, self._levels[s.ThreadStack]),
+            positions=Deferred(self._positions, process, threads or self._levels[s.ThreadStack]),
             process_groups=tuple(self._levels[ProcessGroup]),
             pending_collectives=tuple(self._levels[PendingCollective]),
         )

@@ -15,7 +15,7 @@ class SourceContext(NamedTuple):
     source_ids: Iterator[int]
     publish: Callable[[Batch], None]
     options: SharedOptions
-    # By pid, for a program that liveprof has started and has already waited for.
+    # By pid, for a program that liveprof has started.
     status_of_child: Callable[[int], int | None] = lambda _: None
 
 

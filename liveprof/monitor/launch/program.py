@@ -76,7 +76,7 @@ class LaunchedProgram(Generic[ChildT]):
             [handle],
             replace(options, follows_forks=True),
             recorder,
-            status_of_child=lambda pid: self.process.returncode if pid == handle.pid else None,
+            status_of_child=lambda pid: self.process.poll() if pid == handle.pid else None,
         )
         self._stop_signal = signal.SIGTERM
         # Each greeting has a thread of its own, which calls `_hook` and then `_note_late_hooks`.

@@ -3,11 +3,12 @@
 import ast
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from liveprof.sampler import source_text
 from liveprof.walker.paths import Path
+from liveprof.walker.walk import UsersCode
 
 MAX_FILES = 200
 MAX_FILE_SIZE = 512 << 10
@@ -30,9 +31,13 @@ class AddingLines:
     def __init__(self, pid: int) -> None:
         self._lines_in = functools.lru_cache(MAX_FILES)(functools.partial(_lines_by_name, pid))
 
-    def find(self, path: Path, users_files: Sequence[str]) -> AddingLine | None:
+    def find(self, path: Path, code: UsersCode) -> AddingLine | None:
         """Only names are compared, so where several lines fit, this is the likeliest."""
-        files = sorted(users_files, key=lambda each: each != path.file)[:MAX_FILES]
+
+        def likelihood(line: AddingLine) -> tuple[bool, bool]:
+            return f"{line.function}()" in path.text, line.function in code.running
+
+        files = sorted(code.files, key=lambda each: each != path.file)[:MAX_FILES]
         # A queue is added to by its own name, though its items are in one of its attributes.
         for position in reversed(range(len(path.names))[-2:]):
             name, is_attribute = path.names[position], position > 0
@@ -43,7 +48,7 @@ class AddingLines:
                     if each.is_attribute == (is_attribute or file != path.file)
                 ]
                 if lines:
-                    return min(lines, key=lambda each: f"{each.function}()" not in path.text)
+                    return max(lines, key=likelihood)
         return None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from liveprof.protocol import memory as m
 from liveprof.sampler.memory.adding_lines import AddingLine, AddingLines
 from liveprof.walker.owners import FoundOwner
+from liveprof.walker.walk import UsersCode
 
 LARGEST, FASTEST_GROWING = 16, 8  # On each device.
 
@@ -16,7 +17,7 @@ class OwnerList:
         self._least_sizes: dict[tuple[str, str], int] = {}
         self._lines: dict[str, AddingLine | None] = {}  # By path.
 
-    def choose(self, found: Sequence[FoundOwner], users_files: Sequence[str]) -> list[m.Owner]:
+    def choose(self, found: Sequence[FoundOwner], code: UsersCode) -> list[m.Owner]:
         """The largest first."""
         least = self._least_sizes
         self._least_sizes = {
@@ -32,7 +33,7 @@ class OwnerList:
         self._lines = {
             owner.path: self._lines[owner.path]
             if owner.path in self._lines
-            else self._adding_lines.find(path, users_files)
+            else self._adding_lines.find(path, code)
             for owner, path in filter(self._growth, chosen)
         }
         return [self._with_line(each.owner) for each in chosen]

@@ -63,7 +63,7 @@ class ProcessMemory:
         parts = account.parts_of(share, holdings.found, self._known_kinds(walk))
         if walk:
             self._plan_full_walk(walk, parts)
-        owners = self._owners.choose(holdings.owners, walk.users_files) if walk else []
+        owners = self._owners.choose(holdings.owners, walk.users_code) if walk else []
         summary = m.MemoryAccount(
             own.total,
             *resident.swapped_and_reserved(self.pid),

@@ -43,11 +43,11 @@ void ndarray_visit(uint64_t object, struct place place) {
     tree_charge_python(place.node, field_of(object, ND_SIZES), 2 * rank * WORD);
     if (!(field_of(object, ND_FLAGS) & OWNS_DATA)) {
         uint64_t base = object + request->python.header + ND_BASE * WORD;
-        frontier_push((struct span){base, 1, 1, false}, place);
+        frontier_push((struct span){base, 1, 1, IN_PYTHON}, place);
         return;
     }
     uint64_t data = field_of(object, ND_DATA), size = size_of_data(object, rank);
     tree_charge_block((struct block){data, size, place.node, HOST, KIND_ARRAYS});
     if ((char)field_of(field_of(object, ND_DTYPE), DTYPE_KIND) == 'O')
-        frontier_push((struct span){data, size / WORD, 1, false}, place);
+        frontier_push((struct span){data, size / WORD, 1, IN_PYTHON}, place);
 }

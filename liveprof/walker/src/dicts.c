@@ -30,8 +30,8 @@ static struct table table_in(uint64_t keys) {
     if (count > capacity || capacity > smaller(index_bytes, MAX_ENTRIES)) return (struct table){0};
     uint64_t first_key = keys + LAYOUT.keys_indices + index_bytes + (width - 2) * WORD;
     return (struct table){
-        .keys = {first_key, count, width, false},
-        .values = {first_key + WORD, count, width, false},
+        .keys = {first_key, count, width, IN_PYTHON},
+        .values = {first_key + WORD, count, width, IN_PYTHON},
         .size = LAYOUT.keys_indices + index_bytes + capacity * width * WORD,
     };
 }
@@ -41,7 +41,7 @@ static struct table split_table(uint64_t keys, uint64_t values) {
     struct table table = table_in(keys);
     uint64_t count = table.keys.count;
     if (LAYOUT.minor >= 13) count = smaller(count, number_at(values, 1));
-    table.values = (struct span){values + LAYOUT.values_items, count, 1, false};
+    table.values = (struct span){values + LAYOUT.values_items, count, 1, IN_PYTHON};
     table.size = (count + 1) * WORD;
     return table;
 }

@@ -78,8 +78,8 @@ static void empty_stack(void) {
         top->span.first += top->span.stride * WORD;
         if (!--top->span.count) stack.count--;
         uint64_t address = word_at(taken.span.first) & ~(uint64_t)TAG_BITS;
-        if (!taken.span.is_native || !tensors_reach_native(address, taken.place))
-            frontier_reach(address, taken.place, LINK_INDEX, 0);
+        if (taken.span.origin == IN_PYTHON) frontier_reach(address, taken.place, LINK_INDEX, 0);
+        else tensors_reach_native(address, taken.place, taken.span.origin);
     }
 }
 
@@ -88,7 +88,8 @@ static void visit_next(enum stage stage) {
     if (heads[stage] == queues[stage].count) heads[stage] = queues[stage].count = 0;
     const struct type *type = stage == STAGE_GRAPHS ? NULL : type_of(next.address);
     if (type) object_visit(next.address, type, next.place);
-    else if (stage == STAGE_GRAPHS) tensors_reach_native(next.address, next.place);
+    else if (stage == STAGE_GRAPHS)
+        tensors_reach_native(next.address, next.place, IN_NATIVE_VECTOR);
 }
 
 void frontier_run(enum stage last) {

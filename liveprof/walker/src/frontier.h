@@ -13,11 +13,14 @@ struct place {
     bool is_summed;  // What the object holds gets no nodes of its own.
 };
 
+// In PyTorch's C++ objects, unused bytes may hold stale pointers. So less is believed of those.
+enum origin { IN_PYTHON, IN_NATIVE_FIELDS, IN_NATIVE_VECTOR };
+
 // Words that may be references, `stride` words apart.
 struct span {
     uint64_t first, count;
     uint8_t stride;
-    bool is_native;  // They may also point to PyTorch's C++ objects.
+    uint8_t origin;
 };
 
 void frontier_reach(uint64_t object, struct place holder, enum link link, uint64_t label);

@@ -49,11 +49,11 @@ static uint64_t body_size(uint64_t object, const struct type *type) {
 }
 
 static void reach_items(uint64_t first, uint64_t count, struct place place) {
-    frontier_reach_all((struct span){first, count, 1, false}, place, LINK_INDEX, 0, 1);
+    frontier_reach_all((struct span){first, count, 1, IN_PYTHON}, place, LINK_INDEX, 0, 1);
 }
 
 static void reach_fields(uint64_t object, uint64_t size, struct place place) {
-    struct span body = {object + LAYOUT.header, (size - LAYOUT.header) / WORD, 1, false};
+    struct span body = {object + LAYOUT.header, (size - LAYOUT.header) / WORD, 1, IN_PYTHON};
     frontier_reach_all(body, place, LINK_FIELD, LAYOUT.header, WORD);
 }
 
@@ -72,7 +72,7 @@ static void visit_set(uint64_t set, struct place place) {
     uint64_t slots = field_of(set, 2) + 1, table = field_of(set, 3);
     if (slots > MAX_ITEMS) return;
     if (slots > SMALL_SET) tree_charge_python(place.node, table, slots * 2 * WORD);
-    frontier_push((struct span){table, slots, 2, false}, place);
+    frontier_push((struct span){table, slots, 2, IN_PYTHON}, place);
 }
 
 // A deque is a chain of blocks. Each has a link at both ends, and items between them.
@@ -81,7 +81,7 @@ static void visit_deque(uint64_t deque, struct place place) {
     while (block && index < DEQUE_BLOCK && left < MAX_ITEMS && walk_has_time()) {
         uint64_t count = smaller(left, DEQUE_BLOCK - index);
         tree_charge_python(place.node, block, (DEQUE_BLOCK + 2) * WORD);
-        frontier_push((struct span){block + (1 + index) * WORD, count, 1, false}, place);
+        frontier_push((struct span){block + (1 + index) * WORD, count, 1, IN_PYTHON}, place);
         left -= count;
         block = left ? word_at(block + (1 + DEQUE_BLOCK) * WORD) : 0;
         index = 0;
@@ -95,7 +95,7 @@ static void visit_inner_frame(uint64_t frame, struct place place) {
         number_at(code + LAYOUT.code_local_count, 4) + number_at(code + LAYOUT.code_stack_size, 4);
     if (slots > MAX_FRAME_SLOTS || !type_of(code)) return;
     tree_charge_python(place.node, frame, slots * WORD);
-    struct span span = {frame + LAYOUT.frame_locals, slots, 1, false};
+    struct span span = {frame + LAYOUT.frame_locals, slots, 1, IN_PYTHON};
     frontier_reach_all(span, place, LINK_LOCAL, 0, 1);
 }
 
@@ -110,7 +110,7 @@ static void visit_frame(uint64_t object, const struct type *type, uint64_t size,
         reach_fields(object, size, place);
     } else if (size > (uint64_t)LAYOUT.frame_locals) {
         struct span span = {object + LAYOUT.frame_locals, (size - LAYOUT.frame_locals) / WORD, 1,
-                            false};
+                            IN_PYTHON};
         frontier_reach_all(span, place, LINK_LOCAL, 0, 1);
     }
 }

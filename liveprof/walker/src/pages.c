@@ -71,6 +71,7 @@ bool is_mapped(uint64_t start, uint64_t size) {
 }
 
 static uint8_t flags_from(uint64_t entry, enum region_use use) {
+    if (!(entry & IS_PRESENT) && use == USE_SHARED) return PAGE_SHARED;
     if (!(entry & IS_PRESENT)) return entry & IS_SWAPPED && use <= USE_MALLOC ? PAGE_SWAPPED : 0;
     bool counts = !request->counts_only_copies || entry & IS_EXCLUSIVE;
     uint8_t flags = counts ? PAGE_COUNTS : 0;

@@ -9,6 +9,7 @@
 #include "types.h"
 
 #define CLASS_TABLE_BITS 12
+#define HOOKS_WORDS 4  // A vtable, 2 functions, and what one of them has made of the tensor.
 #define MAX_VECTOR_SIZE (1 << 20)
 
 // The words of a StorageImpl, from its data on.
@@ -28,7 +29,8 @@ void tensors_end(void) {
 
 static enum native_class class_of(uint64_t address) {
     uint64_t vtable = address % WORD ? 0 : word_at(address);
-    if (!(page_flags(vtable) & PAGE_CONSTANT)) return CLASS_OTHER;
+    // A freed object may keep its vtable, but the count of references that follows it is 0.
+    if (!(page_flags(vtable) & PAGE_CONSTANT) || !number_at(address + WORD, 4)) return CLASS_OTHER;
     typeof(&classes[0]) known = &classes[hash_of(vtable, CLASS_TABLE_BITS)];
     if (known->vtable != vtable) *known = (typeof(*known)){vtable, request->class_of(vtable)};
     return known->class;
@@ -91,12 +93,12 @@ void tensor_visit(uint64_t object, struct place place) {
 // Each kind of node keeps its tensors in other fields. So any word is tried as a pointer, and any
 // 3 as a std::vector.
 static void push_native_fields(uint64_t first, uint64_t size, struct place place) {
-    frontier_push((struct span){first, size / WORD, 1, true}, place);
+    frontier_push((struct span){first, size / WORD, 1, IN_NATIVE_FIELDS}, place);
     for (uint64_t field = first; field + 3 * WORD <= first + size; field += WORD) {
         uint64_t begin = word_at(field), end = word_at(field + WORD);
         uint64_t limit = word_at(field + 2 * WORD);
         if (begin < end && end <= limit && limit - begin <= MAX_VECTOR_SIZE && begin % 16 == 0)
-            frontier_push((struct span){begin, (end - begin) / WORD, 1, true}, place);
+            frontier_push((struct span){begin, (end - begin) / WORD, 1, IN_NATIVE_VECTOR}, place);
     }
 }
 
@@ -105,18 +107,27 @@ void function_context_visit(uint64_t object, uint64_t size, struct place place) 
     push_native_fields(object + header, size - header, place);
 }
 
-bool tensors_reach_native(uint64_t address, struct place place) {
-    enum native_class class = class_of(address);
-    if (class == CLASS_OTHER) return false;
-    if (is_marked(address)) return true;
-    if (class == CLASS_TENSOR) {
-        visit_impl(address, place);
-    } else if (mark(address)) {
+static bool may_hold_saved_tensors(uint64_t object) {
+    const struct type *type = type_of(object);
+    return type && (type->shape == SHAPE_TENSOR || type->shape == SHAPE_FUNCTION_CONTEXT);
+}
+
+void tensors_reach_native(uint64_t address, struct place place, enum origin origin) {
+    if (is_marked(address)) return;
+    switch (class_of(address)) {
+    case CLASS_TENSOR:
+        return visit_impl(address, place);
+    case CLASS_GRAPH_NODE:
+        if (origin != IN_NATIVE_VECTOR || !mark(address)) return;  // The edges are in a vector.
         tree_node(place.node)->graph_nodes++;
-        push_native_fields(address, charge_structure(address, GRAPH_NODE_SIZE, place) - WORD,
-                           place);
+        uint64_t size = charge_structure(address, GRAPH_NODE_SIZE, place);
+        return push_native_fields(address, size - WORD, place);
+    case CLASS_SAVING_HOOKS:
+        if (mark(address)) frontier_push((struct span){address, HOOKS_WORDS, 1, IN_PYTHON}, place);
+        return;
+    default:
+        if (may_hold_saved_tensors(address)) frontier_reach(address, place, LINK_INDEX, 0);
     }
-    return true;
 }
 
 void tensors_heed_attribute(struct place holder, uint64_t name, struct place *place,

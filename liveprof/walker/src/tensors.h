@@ -5,8 +5,8 @@
 
 void tensor_visit(uint64_t object, struct place place);
 void function_context_visit(uint64_t object, uint64_t size, struct place place);
-// Returns whether the address is that of a TensorImpl or of a node of a graph.
-bool tensors_reach_native(uint64_t address, struct place place);
+// For a word of a C++ object, which may point to a tensor or to a node of a graph.
+void tensors_reach_native(uint64_t address, struct place place, enum origin origin);
 // Charges a StorageImpl, unless it has been already.
 void storage_visit(uint64_t storage, struct place place);
 

@@ -12,7 +12,7 @@
 #define LARGEST_POOLED 512  // A larger object comes from malloc, which adds a word.
 
 static ARRAY_OF(struct node) nodes;
-static ARRAY_OF(struct block) blocks, free_blocks;
+static ARRAY_OF(struct block) blocks, distinct_blocks, free_blocks;
 static ARRAY_OF(struct charge) charges;
 
 // What tree_finish() works out for each node.
@@ -29,6 +29,7 @@ bool tree_begin(void) {
 void tree_end(void) {
     CLEAR(nodes);
     CLEAR(blocks);
+    CLEAR(distinct_blocks);
     CLEAR(free_blocks);
     CLEAR(charges);
 }
@@ -84,22 +85,50 @@ static int in_address_order(const void *left, const void *right) {
            ?: ORDER(one->node, other->node);
 }
 
+static uint64_t end_of(struct block block) {
+    return block.start + block.size;
+}
+
+static struct block part_of(struct block block, uint64_t from, uint64_t to) {
+    to = smaller(to, end_of(block));
+    if (from > block.start) block.start = from;
+    block.size = to > block.start ? to - block.start : 0;
+    return block;
+}
+
+// A checkpoint that is mapped, or a flat buffer, is one block with the model's tensors inside.
+static bool is_carved_out(struct block inner, struct block outer) {
+    bool is_models = inner.kind <= KIND_OPTIMIZER && inner.kind < outer.kind;
+    return is_models || (nodes.items[outer.node].link == LINK_ROOT && inner.node != outer.node);
+}
+
+static void keep(struct block block) {
+    if (block.size) (void)APPEND(distinct_blocks, block, 2 * MAX_BLOCKS);
+}
+
 static void cut_overlaps(void) {
     if (blocks.count) qsort(blocks.items, blocks.count, sizeof *blocks.items, in_address_order);
-    uint64_t covered = 0;
+    struct block outer = {0};  // All before its start has been given out.
     for (size_t i = 0; i < blocks.count; i++) {
-        struct block *block = &blocks.items[i];
-        if (i && block->device != block[-1].device) covered = 0;
-        uint64_t end = block->start + block->size;
-        if (block->start < covered) block->start = smaller(covered, end);
-        block->size = end - block->start;
-        if (end > covered) covered = end;
+        struct block next = blocks.items[i];
+        if (next.device != outer.device) {
+            keep(outer);
+            outer = next;
+        } else if (next.start < end_of(outer) && is_carved_out(next, outer)) {
+            keep(part_of(outer, 0, next.start));
+            keep(part_of(next, outer.start, UINT64_MAX));
+            outer = part_of(outer, end_of(next), UINT64_MAX);
+        } else if (end_of(next) > end_of(outer)) {
+            keep(outer);
+            outer = part_of(next, end_of(outer), UINT64_MAX);
+        }
     }
+    keep(outer);
 }
 
 static void add_up_sizes(void) {
-    for (size_t i = 0; i < blocks.count; i++)
-        foldings[blocks.items[i].node].size += blocks.items[i].size;
+    for (size_t i = 0; i < distinct_blocks.count; i++)
+        foldings[distinct_blocks.items[i].node].size += distinct_blocks.items[i].size;
     for (size_t i = nodes.count - 1; i > NOBODY; i--) {
         foldings[i].size += nodes.items[i].python_size + nodes.items[i].native_size;
         foldings[nodes.items[i].parent].size += foldings[i].size;
@@ -135,16 +164,16 @@ static struct charge *charge_of(const struct block *block, enum backing backing)
             charge->backing == backing)
             return charge;
     }
-    struct charge charge = {0, 0, 0, node, *last, block->device, block->kind, backing};
+    struct charge charge = {0, 0, node, *last, block->device, block->kind, backing};
     if (!APPEND(charges, charge, MAX_CHARGES)) return &discarded;
     *last = (uint32_t)charges.count;
     return &charges.items[*last - 1];
 }
 
 static void charge(const struct block *block) {
-    struct charge *whole = charge_of(block, BACKING_ANONYMOUS);
+    bool is_shared = block->device == HOST && page_flags(block->start) & PAGE_SHARED;
+    struct charge *whole = charge_of(block, is_shared ? BACKING_SHARED : BACKING_ANONYMOUS);
     whole->size += block->size;
-    whole->blocks++;
     if (block->device != HOST) {
         whole->resident += block->size;
         return;
@@ -166,8 +195,7 @@ const struct result *tree_finish(void) {
     cut_overlaps();
     add_up_sizes();
     fold_small_nodes();
-    for (size_t i = 0; i < blocks.count; i++)
-        if (blocks.items[i].size) charge(&blocks.items[i]);
+    for (size_t i = 0; i < distinct_blocks.count; i++) charge(&distinct_blocks.items[i]);
     for (size_t i = 0; i < free_blocks.count; i++) charge(&free_blocks.items[i]);
     free(foldings);
     result = (struct result){nodes.items, nodes.count, charges.items, charges.count, flaws};

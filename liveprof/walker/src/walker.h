@@ -14,7 +14,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define WORD 8
 
-// Where two of these claim the same bytes, the earlier one gets them.
+// Where two blocks have the same bytes, the one of the earlier kind gets them.
 enum kind {
     KIND_PARAMETERS,
     KIND_GRADIENTS,
@@ -57,7 +57,7 @@ enum shape {
     SHAPE_FUNCTION_CONTEXT,  // The `ctx` of an autograd function that is written in Python.
 };
 
-enum native_class { CLASS_OTHER, CLASS_TENSOR, CLASS_GRAPH_NODE };
+enum native_class { CLASS_OTHER, CLASS_TENSOR, CLASS_GRAPH_NODE, CLASS_SAVING_HOOKS };
 
 // How a node hangs from its parent, and so what its label is.
 enum link {
@@ -121,7 +121,7 @@ struct node {
 
 // The sum of some of a node's blocks.
 struct charge {
-    uint64_t size, resident, blocks;
+    uint64_t size, resident;
     uint32_t node, previous;
     uint16_t device;  // A c10::Device: its type, and above that its index. The host is 0.
     uint8_t kind, backing;

@@ -55,16 +55,20 @@ def test_a_dropped_connection_takes_the_hooks_off_is_shown_and_is_tried_again(st
     def notices(report):
         return str([each["notices"] for each in report["processes"]])
 
+    def is_counting_again(report):
+        target("label", ["back"])
+        return "back" in calls(report)
+
     with Recording(f"box:{target.pid}", *sshd.flags) as recording:
         target("take_naps", 2, 0.001)
-        recording.until(lambda report: calls(report).get("test::nap"))
+        recording.until(lambda report: calls(report).get("test::nap") == 2)
         sshd.process.send_signal(signal.SIGSTOP)
         for session in sshd.sessions():
             session.kill()
         recording.until(lambda report: "The connection to box is down" in notices(report))
         until(lambda: not pointers_to_the_shim(target.pid, "libc10.so"))
         sshd.process.send_signal(signal.SIGCONT)
-        until(lambda: pointers_to_the_shim(target.pid, "libc10.so"))
+        recording.until(is_counting_again)
         target("take_naps", 3, 0.001)
     assert (len(recording.report["processes"]), calls(recording.report)["test::nap"]) == (1, 5)
     assert "was down for a while" in notices(recording.report)

@@ -1,7 +1,10 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
+
+from liveprof.linux import cgroup
 
 
 class CpuGroup:
@@ -28,3 +31,22 @@ class CpuGroup:
 
     def add(self, target):
         self._limit.with_name("cgroup.procs").write_text(str(target.pid))
+
+
+class MemoryGroup:
+    """A real cgroup with a limit on memory, below our own. Make it before its processes."""
+
+    def __init__(self, cleanup, limit):
+        for parent in cgroup.memory_group(os.getpid()).folders[:1]:
+            self._folder = parent / f"liveprof-test-{os.getpid()}"
+            with contextlib.suppress(OSError):
+                self._folder.mkdir()
+                cleanup.callback(self._folder.rmdir)
+                for name in ("max", "limit_in_bytes"):
+                    if (file := self._folder / f"memory.{name}").exists():
+                        file.write_text(str(limit))
+                        return
+        pytest.skip("may not make a cgroup with a limit on memory")
+
+    def add(self, target):
+        (self._folder / "cgroup.procs").write_text(str(target.pid))

@@ -152,12 +152,14 @@ static void show_objects(void) {
     FIELD("type_name", PyTypeObject, tp_name);
     FIELD("type_size", PyTypeObject, tp_basicsize);
     FIELD("type_item_size", PyTypeObject, tp_itemsize);
-    FIELD("function_code", PyFunctionObject, func_code);
     FIELD("type_flags", PyTypeObject, tp_flags);
     FIELD("type_dict", PyTypeObject, tp_dict);
     FIELD("type_dict_offset", PyTypeObject, tp_dictoffset);
     FIELD("type_mro", PyTypeObject, tp_mro);
     FIELD("type_shared_keys", PyHeapTypeObject, ht_cached_keys);
+    FIELD("function_code", PyFunctionObject, func_code);
+    FIELD("function_defaults", PyFunctionObject, func_defaults);
+    FIELD("function_closure", PyFunctionObject, func_closure);
     FIELD("tuple_items", PyTupleObject, ob_item);
     FIELD("bytes_data", PyBytesObject, ob_sval);
     FIELD("string_state", PyASCIIObject, state);

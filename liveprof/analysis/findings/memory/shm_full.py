@@ -1,10 +1,11 @@
 """/dev/shm is nearly full, or soon will be. A loader that then makes a batch dies of SIGBUS."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.findings.memory import growth, wording
-from liveprof.analysis.model.basics import TIME_STEP, Period
+from liveprof.analysis.model.basics import TIME_STEP, Period, Series
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
@@ -15,7 +16,7 @@ PERIODS = (Period.RECENT,)
 
 NEARLY_FULL = 0.8
 # A small one can fill in seconds, so this looks at a far shorter stretch than a leak does.
-SHORT_STRETCH_SECONDS, SOON_SECONDS = 4, 30
+SHORT_STRETCHES, SHORT_STRETCH_SECONDS, SOON_SECONDS = 3, 2, 30
 LONGEST_FORECAST_SECONDS = 3600
 
 _ADVICE = (
@@ -64,9 +65,24 @@ def _speaks_for_job(case: Case) -> bool:
 
 
 def _rate_to_fear(process: ProcessSnapshot, room: int) -> float | None:
-    for seconds in (SHORT_STRETCH_SECONDS, *growth.STRETCH_SECONDS):
-        rate = growth.steady_rate(process.shm_series, seconds * SECOND // TIME_STEP)
-        horizon = SOON_SECONDS if seconds == SHORT_STRETCH_SECONDS else LONGEST_FORECAST_SECONDS
-        if rate and room / rate <= horizon:
-            return rate
-    return None
+    series = process.shm_series
+    if (rate := _rise_of_lows(series)) and room / rate <= SOON_SECONDS:
+        return rate
+    rates = (
+        growth.steady_rate(series, each * SECOND // TIME_STEP) for each in growth.STRETCH_SECONDS
+    )
+    return next((each for each in rates if each and room / each <= LONGEST_FORECAST_SECONDS), None)
+
+
+def _rise_of_lows(series: Series) -> float | None:
+    """Per second, if the lowest level has risen in each of the last few stretches."""
+    end, length = series[-1][0], SHORT_STRETCH_SECONDS * SECOND // TIME_STEP
+    lows = [
+        min(
+            (used for time, used in series if n * length <= end - time < (n + 1) * length),
+            default=0,
+        )
+        for n in reversed(range(SHORT_STRETCHES))
+    ]
+    rises = [later - sooner for sooner, later in pairwise(lows)]
+    return min(rises) / SHORT_STRETCH_SECONDS if lows[0] and min(rises) > 0 else None
