@@ -21,7 +21,14 @@ from liveprof.protocol.events import SavedSeries
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.tui.config import keys, settings, themes
 from tests.support.files import DATA, output_of, report_of, saved
-from tests.support.made_up import gpu_scene, scene, simulated_scene, stack_scene, step_scene
+from tests.support.made_up import (
+    gpu_scene,
+    memory_scene,
+    scene,
+    simulated_scene,
+    stack_scene,
+    step_scene,
+)
 
 PINNED = DATA / "public_names.txt"
 KEYED_BY_DATA = {"engine_versions", "engine_settings", "environment"}
@@ -32,6 +39,8 @@ def _scene():
         scene.batches(),
         scene.span_ticks(),
         stack_scene.ticks(1, 20),
+        memory_scene.accounts(20),
+        [memory_scene.PEAK],
         scene.capture(9),
         [scene.mark(3, "mark")],
         gpu_scene.batches(pcie_sent=1.0, sm_activity=0.1, tensor_activity=0.1, dram_activity=0.1),

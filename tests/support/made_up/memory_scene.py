@@ -9,6 +9,8 @@ from tests.support.made_up.scene import MIB
 SECOND = 10**9
 INTERVAL_SECONDS = 3
 _STEADY = {m.PARAMETERS: 400, m.GRADIENTS: 400, m.OPTIMIZER: 800, m.PYTHON: 150, m.FILES: 90}
+_SITES = (("forward", 1, 1, 300 * MIB), ("backward", 0, 1, 90 * MIB))
+PEAK = Batch.of(0, scene.START + 5 * SECOND, [m.Peak(m.HOST, 400 * MIB, SECOND, _SITES)])
 
 
 def owner(path, size, kind=m.ARRAYS, **fields):
@@ -39,9 +41,7 @@ def accounts(seconds):
 
 
 def batches(seconds=20):
-    sites = (("forward", 1, 1, 300 * MIB), ("backward", 0, 1, 90 * MIB))
-    peak = Batch.of(0, scene.START + 5 * SECOND, [m.Peak(m.HOST, 400 * MIB, SECOND, sites)])
-    return scene.in_order(scene.batches(2 * seconds), accounts(seconds), [peak])
+    return scene.in_order(scene.batches(2 * seconds), accounts(seconds), [PEAK])
 
 
 def killed(seconds=20):
