@@ -26,6 +26,7 @@ _NAMES = {
     Shape.TUPLE: "tuple",
     Shape.LIST: "list",
     Shape.DICT: "dict",
+    Shape.ORDERED_DICT: "collections.OrderedDict",
     Shape.SET: "set frozenset",
     Shape.DEQUE: "collections.deque",
     Shape.BYTEARRAY: "bytearray",
@@ -40,6 +41,7 @@ _SHAPES = {name: shape for shape, names in _NAMES.items() for name in names.spli
 _WRITTEN_IN_PYTHON = ("Parameter", "Optimizer", "Module")
 _NATIVE_CLASSES = {
     "N3c1010TensorImplE": NativeClass.TENSOR,
+    "N3c1011StorageImplE": NativeClass.STORAGE,
     "N5torch8autograd4NodeE": NativeClass.GRAPH_NODE,
     # Checkpointing and offloading keep their tensors behind one of these.
     "N5torch8autograd18SavedVariableHooksE": NativeClass.SAVING_HOOKS,

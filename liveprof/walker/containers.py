@@ -11,6 +11,7 @@ _LRU_CACHE = "functools._lru_cache_wrapper"
 _SET_LENGTH, _DEQUE_BOUND, _LRU_CACHE_DICT, _LRU_CACHE_BOUND = 1, 6, 7, 10
 # `queue.Queue`, `asyncio.Queue` and the caches of most libraries call their bound so.
 _BOUND = re.compile(r"(.*_)?(max_?size|maxlen|capacity)")
+_STORE = re.compile("queue|cache|buffer|pool|memory|lru", re.IGNORECASE)
 
 
 def length(classes: Classes, obj: int) -> int | None:
@@ -34,7 +35,9 @@ def bound(classes: Classes, container: int, holder: int) -> int | None:
         bounds.append(heap.field(container, _DEQUE_BOUND))
     if _LRU_CACHE in names:
         bounds.append(heap.field(container, _LRU_CACHE_BOUND))
-    for each in (container, holder):
+    # On any other class, such an attribute may be the size of an image or of a text.
+    is_a_store = holder and any(map(_STORE.search, classes.names(holder)))
+    for each in (container, holder) if is_a_store else (container,):
         attributes = heap.attributes(each).items()
         bounds += (heap.count(value) for name, value in attributes if _BOUND.fullmatch(name))
     least = max(length(classes, container) or 0, 1)

@@ -23,12 +23,12 @@ class Use(IntEnum):
 
 class Shape(IntEnum):
     IGNORED, LEAF, STRING, INT, PLAIN, CALLABLE, SUMMED, TYPE, GENERATOR, FRAME = range(10)
-    TUPLE, LIST, DICT, SET, DEQUE, BYTEARRAY, ARRAY, NDARRAY = range(10, 18)
-    TENSOR, PARAMETER, OPTIMIZER, FUNCTION_CONTEXT = range(18, 22)
+    TUPLE, LIST, DICT, ORDERED_DICT, SET, DEQUE, BYTEARRAY, ARRAY, NDARRAY = range(10, 19)
+    TENSOR, PARAMETER, OPTIMIZER, FUNCTION_CONTEXT = range(19, 23)
 
 
 class NativeClass(IntEnum):
-    OTHER, TENSOR, GRAPH_NODE, SAVING_HOOKS = range(4)
+    OTHER, TENSOR, STORAGE, GRAPH_NODE, SAVING_HOOKS = range(5)
 
 
 class Link(IntEnum):
@@ -67,7 +67,7 @@ class PythonLayout(Structure):
 
 
 class TorchLayout(Structure):
-    _fields_ = _fields(c_uint64, "storage data storage_vtable")
+    _fields_ = _fields(c_uint64, "storage data storage_vtable has_devices")
 
 
 class Request(Structure):

@@ -14,6 +14,7 @@ from liveprof.walker.tree import Node
 MAX_NAME = 64
 # `nn.Module` shows the items of these dicts as its own attributes.
 MODULE_MEMBERS = ("_modules", "_parameters", "_buffers")
+_HIDDEN = "…"
 _GROUPS = {
     Root.LIBRARY_FRAMES: "(variables of libraries)",
     Root.LIBRARIES: "(imported modules)",
@@ -43,8 +44,9 @@ class Paths:
         if variable := self.variable(node):
             return variable
         if node.link is Link.KEY and self.attribute(parent) in MODULE_MEMBERS and parent.parent:
-            name = self._name(node.label)
-            return self.of(parent.parent).then(f"[{name}]" if name.isdigit() else f".{name}", name)
+            name = (self._heap.string(node.label) or _HIDDEN)[:MAX_NAME]
+            step = f"[{name}]" if name.isdigit() else f".{name if name.isidentifier() else _HIDDEN}"
+            return self.of(parent.parent).then(step, name)
         path = self.of(parent)
         if node.link is Link.KEY:
             return path.then(f"[{self._key(node.label)}]")
@@ -112,10 +114,10 @@ class Paths:
         return heap.number(frame + layout.frame_code) & -WORD
 
     def _name(self, string: int) -> str:
-        return (self._heap.string(string) or "?")[:MAX_NAME]
+        """Text is only shown if it can be a name in the program. Data could be a secret."""
+        text = self._heap.string(string)
+        is_name = text and text.isidentifier() and self._heap.is_interned(string)
+        return text[:MAX_NAME] if text and is_name else _HIDDEN
 
     def _key(self, key: int) -> str:
-        """A key is only shown if it is a name in the program. Data could be a secret."""
-        text = self._heap.string(key)
-        is_name = text and text.isidentifier() and self._heap.is_interned(key)
-        return repr(self._name(key)) if is_name else "…"
+        return name if (name := self._name(key)) == _HIDDEN else repr(name)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from liveprof.walker.roots import Root, Roots
 from liveprof.walker.tree import Node, tree_of
 
 _STORAGE_VTABLE = "_ZTVN3c1011StorageImplE"
+_DEVICE_LIBRARY = re.compile(r"/libc10_(cuda|hip|xpu)\.so$")
 
 
 class Holdings(NamedTuple):
@@ -150,6 +152,7 @@ class HeapWalker:
                 self._torch = library.TorchLayout(
                     layout.storage, layout.data, vtable and vtable + 2 * WORD
                 )
+        self._torch.has_devices = any(map(_DEVICE_LIBRARY.search, python.libraries))
         return bool(self._torch.storage) or not has_torch
 
 

@@ -20,9 +20,11 @@ OBJECTS_A_RECORD = 6
 def speed(_):
     """From the key press to the new account, on heaps of small instances, dicts and strings."""
     times = []
-    for objects in (500_000, 5_000_000):
+    for objects, is_shuffled in ((500_000, False), (5_000_000, False), (5_000_000, True)):
         with Target("heap") as target:
             target("make_records", objects // OBJECTS_A_RECORD)
+            if is_shuffled:
+                target("shuffle_records")
             before = resident(target.pid).total
             with Watching(target.pid, budget=1, heap_budget=1e-6, stack_rate=0) as watching:
                 watching.until(lambda report: report["owners"])
@@ -40,8 +42,9 @@ def speed(_):
                 added = resident(target.pid).total - before
         times.append(walk["cost"])
         print(
-            f"{walk['objects']:,} objects: {walk['cost'] / SECOND:.2f} s of CPU, shown after "
-            f"{waited:.1f} s; {added / MIB:.1f} MiB more in the target, and at most "
+            f"{walk['objects']:,} objects{', shuffled' * is_shuffled}: "
+            f"{walk['cost'] / SECOND:.2f} s of CPU, shown after {waited:.1f} s; "
+            f"{added / MIB:.1f} MiB more in the target, and at most "
             f"{int(peak) / 1024:.0f} MiB in the sampler",
             flush=True,
         )

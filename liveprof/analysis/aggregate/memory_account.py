@@ -45,11 +45,21 @@ class MemoryAccountAggregator(Aggregator):
             device, _, name = saved.subject.partition(" ")
             self._renewed((saved.level, device, name)).restore(saved, batch.time)
         for summary in batch[m.MemoryAccount]:
+            if context.meaning is Meaning.CHANGE:
+                self._restart_other(batch[m.MemoryPart])
             self._summary, self._time = summary, batch.time - summary.age
             self._parts, self._owners = batch[m.MemoryPart], batch[m.Owner]
             if context.meaning is Meaning.CHANGE:
                 for key, value in self._levels(summary):
                     self._renewed(key).add(self._time, value)
+
+    def _restart_other(self, parts: Sequence[m.MemoryPart]) -> None:
+        """When a kind becomes known, "other" loses bytes that were never freed."""
+        before, after = (
+            {e.kind for e in each if e.device == m.HOST} for each in (self._parts, parts)
+        )
+        if before != after:
+            self._series.pop((PART, m.HOST, m.OTHER), None)
 
     def _levels(self, summary: m.MemoryAccount) -> Iterator[tuple[_Key, int]]:
         for owner in (each for each in self._owners if not each.is_from_earlier_walk):

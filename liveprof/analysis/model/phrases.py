@@ -65,6 +65,7 @@ def contents(owner: Owner) -> str:
     bound = f" of at most {owner.bound:,}" if owner.bound else ""
     items = f", {formatting.counted(owner.items, 'item')}{bound}" * (owner.items > 1 or bool(bound))
     words = [owner.type + items, owner.kind, "with graphs" * bool(owner.graph_nodes)]
+    words += ["as of an earlier walk"] * owner.is_from_earlier_walk
     return " · ".join(filter(None, words))
 
 
@@ -160,7 +161,8 @@ def _how_it_ended(ended: Ended) -> str:
     if ended.is_out_of_memory:
         limit = f"its cgroup's limit of {formatting.size(ended.memory_limit)} was reached"
         cause = limit if ended.memory_limit else "the host ran out of memory"
-        return f"was {'' if ended.signal else 'probably '}killed by the OOM killer, as {cause}"
+        # The kernel counts its victims, but does not name them.
+        return f"{'was killed' if ended.signal else 'ended'} as the OOM killer struck: {cause}"
     if ended.signal:
         return f"was killed by {formatting.signal_name(ended.signal)}"
     if ended.exit_status is None:

@@ -47,6 +47,7 @@ def owner_records(process: ProcessSnapshot) -> Iterator[Record]:
             "bound": owner.bound,
             "type": owner.type or None,
             "kind": owner.kind,
+            "from_earlier_walk": owner.is_from_earlier_walk,
             "shared_bytes": owner.shared,
             "graph_nodes": owner.graph_nodes,
             **place_record(row.place),

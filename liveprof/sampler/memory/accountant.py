@@ -96,8 +96,6 @@ class Accountant:
             each.pace.has_news |= settled.keys() != self._settled
             try:
                 self._measure_if_due(source, each)
-            except UnreadableError:  # Its Python is starting or exiting.
-                each.pace.note(0, 0, now)
             except OSError:
                 self.forget(source)
         self._settled = {*settled}
@@ -108,17 +106,19 @@ class Accountant:
         may_be_full = memory.lacks_first_full_walk or self._full_walks.is_left
         is_full = memory.wants_full_walk and may_be_full
         pace.has_news |= is_full
-        is_asked, watched.is_asked = watched.is_asked, False
+        is_asked = watched.is_asked
         if not is_asked and (watched.is_paused or not pace.is_due(size, time.monotonic_ns())):
             return
         began = time.thread_time_ns()
-        events = memory.measure(
-            is_in_job=len(self._watched) > 1,
-            parents_excess=self._parents_excess(watched),
-            is_full=is_full or is_asked,
-            is_asked=is_asked,
-        )
-        self.results.append((source, events))
+        with contextlib.suppress(UnreadableError):  # Its Python is starting or exiting.
+            events = memory.measure(
+                is_in_job=len(self._watched) > 1,
+                parents_excess=self._parents_excess(watched),
+                is_full=is_full or is_asked,
+                is_asked=is_asked,
+            )
+            self.results.append((source, events))
+            watched.is_asked &= not is_asked
         cost = time.thread_time_ns() - began
         if not is_asked:
             (self._full_walks if is_full else pace.allowance).spend(cost)
@@ -130,12 +130,13 @@ class Accountant:
 
     def _parents_excess(self, watched: _Watched) -> int | None:
         """One fork's part of what its parent is charged beyond its PSS."""
-        if not (parent := self._parent_of(watched)):
-            return None
-        pid = parent.memory.pid
+        pid = watched.memory.forked_from
+        siblings = sum(each.memory.forked_from == pid for each in self._watched.copy().values())
+        if not (pid and (parent := self._parent_of(watched))):
+            # Forks that have no parent to charge share its pages among them.
+            return 0 if pid and siblings > 1 else None
         if self._parent_of(parent) or not (sharing := resident.sharing(pid)):
             return 0
-        siblings = sum(each.memory.forked_from == pid for each in self._watched.copy().values())
         with contextlib.suppress(OSError):
             excess = resident.resident(pid).anonymous - sharing.proportional.anonymous
             return max(excess, 0) // max(siblings, 1)

@@ -10,12 +10,12 @@ from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import Event
 from liveprof.sampler.memory import account
 from liveprof.sampler.memory.owner_list import OwnerList
-from liveprof.walker.library import Flaw
+from liveprof.walker.library import Backing, Flaw
 from liveprof.walker.walk import HeapWalker, Holdings, Walk
 
 TIME_LIMIT, TIME_LIMIT_WHEN_ASKED = 3 * SECOND, 60 * SECOND  # Of CPU time, for one walk.
 LEAST_WALKED_COPIES = 32 << 20  # A fork that has less of its own is not worth a walk.
-UNEXPLAINED_GROWTH, NEW_MODULES = 16 << 20, 50  # Either calls for another full walk.
+UNEXPLAINED, NEW_MODULES = 16 << 20, 50  # Either calls for another full walk.
 
 _FLAWS = {
     Flaw.TIME: "it was stopped at its time limit",
@@ -23,7 +23,7 @@ _FLAWS = {
     Flaw.SWAP: "some of the heap is swapped out, and was left there",
     Flaw.TORN: "a container moved while it was read",
 }
-_NO_LIBRARIES = "it has not yet been through the globals of libraries"
+_NO_LIBRARIES = "it has yet to go through the globals of libraries"
 _NO_TENSORS = "this PyTorch's tensors cannot be read"
 _NO_PYTHON = "There was no walk, since it has no Python that liveprof can read."
 _SMALL_FORK = "There was no walk, since this fork has little memory of its own."
@@ -41,7 +41,8 @@ class ProcessMemory:
         self._owners = OwnerList(pid)
         self._libraries: Holdings | None = None  # From the last full walk.
         self._modules = self._modules_of_full_walk = 0
-        self._explained: int | None = None  # The most of "other" that a full walk has left.
+        self._flaws_of_libraries = Flaw(0)
+        self._explained: range | None = None  # The sizes of "other" that full walks have left.
         self.wants_full_walk = False
 
     @property
@@ -90,8 +91,11 @@ class ProcessMemory:
         return walk
 
     def _holdings_in(self, walk: Walk) -> Holdings:
+        if self._libraries and _lasting(walk.program, self._libraries) > walk.resident.anonymous:
+            self._libraries = self._explained = None  # They have freed much since.
         program, libraries = walk.program, walk.libraries or self._libraries
         if walk.libraries:
+            self._flaws_of_libraries = walk.flaws
             earlier = [
                 each._replace(owner=each.owner._replace(is_from_earlier_walk=True))
                 for each in walk.libraries.owners
@@ -120,16 +124,27 @@ class ProcessMemory:
         if walk.libraries:
             self._modules_of_full_walk = walk.modules
         if walk.libraries or (self._explained is None and self.forked_from):
-            self._explained = max(other, self._explained or 0)
+            known = self._explained or range(other, other)
+            self._explained = range(min(known.start, other), max(known.stop, other + 1))
         is_importing = bool(self._modules) and walk.modules > self._modules + NEW_MODULES
         has_imported = self._libraries and walk.modules > self._modules_of_full_walk + NEW_MODULES
-        has_grown = self._explained is None or other > self._explained + UNEXPLAINED_GROWTH
-        self.wants_full_walk = bool(has_grown or has_imported) and not is_importing
+        # What a library has freed since still counts as its own, and so shrinks "other".
+        usual = self._explained
+        has_moved = not usual or not usual.start - UNEXPLAINED < other < usual.stop + UNEXPLAINED
+        self.wants_full_walk = bool(has_moved or has_imported) and not is_importing
         self._modules = walk.modules
 
     def _caveat(self, walk: Walk) -> str | None:
-        reasons = [text for flaw, text in _FLAWS.items() if flaw in walk.flaws]
+        reasons = [
+            text for flaw, text in _FLAWS.items() if flaw in walk.flaws | self._flaws_of_libraries
+        ]
         reasons += [_NO_LIBRARIES] * (not self._libraries) + [_NO_TENSORS] * (
             not walk.knows_tensors
         )
         return f"The walk is partial: {'; '.join(reasons)}." if reasons else None
+
+
+def _lasting(*holdings: Holdings) -> int:
+    """The private bytes of the kinds that do not come and go during a walk."""
+    kinds = (m.PARAMETERS, m.OPTIMIZER, m.ARRAYS, m.PYTHON)
+    return sum(each.found[m.HOST, kind, Backing.ANONYMOUS] for each in holdings for kind in kinds)

@@ -6,12 +6,13 @@
 
 #define MAX_RANK 64
 #define OWNS_DATA 4
+#define HAS_REFERENCES 1
 
 // The fields after the header. NumPy's are part of its ABI.
 enum { BYTEARRAY_CAPACITY = 1, BYTEARRAY_DATA };
 enum { ARRAY_DATA = 1, ARRAY_CAPACITY, ARRAY_DESCRIPTOR };
 enum { ND_DATA, ND_RANK, ND_SIZES, ND_STRIDES, ND_BASE, ND_DTYPE, ND_FLAGS };
-enum { DTYPE_KIND = 1 };
+enum { DTYPE_KIND = 1, DTYPE_FLAGS };
 
 void bytearray_visit(uint64_t object, struct place place) {
     uint64_t data = field_of(object, BYTEARRAY_DATA);
@@ -37,6 +38,12 @@ static uint64_t size_of_data(uint64_t object, uint64_t rank) {
     return most;
 }
 
+// In NumPy 1, the flags are the fourth byte of the word that begins with the kind.
+static bool holds_objects(uint64_t dtype) {
+    uint64_t word = field_of(dtype, DTYPE_KIND), flags = word >> 24 | field_of(dtype, DTYPE_FLAGS);
+    return (char)word == 'O' || ((char)word == 'V' && flags & HAS_REFERENCES);
+}
+
 void ndarray_visit(uint64_t object, struct place place) {
     uint64_t rank = (uint32_t)field_of(object, ND_RANK);
     if (rank > MAX_RANK) return;
@@ -48,6 +55,6 @@ void ndarray_visit(uint64_t object, struct place place) {
     }
     uint64_t data = field_of(object, ND_DATA), size = size_of_data(object, rank);
     tree_charge_block((struct block){data, size, place.node, HOST, KIND_ARRAYS});
-    if ((char)field_of(field_of(object, ND_DTYPE), DTYPE_KIND) == 'O')
+    if (holds_objects(field_of(object, ND_DTYPE)))
         frontier_push((struct span){data, size / WORD, 1, IN_PYTHON}, place);
 }

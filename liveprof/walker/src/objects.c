@@ -14,6 +14,7 @@
 #define LEAST_MISSED 64  // To miss a smaller list is no flaw.
 #define DEQUE_BLOCK 64
 #define SMALL_SET 8
+#define ORDER_OF_AN_ITEM 48  // In an OrderedDict: a link, and about 2 words of an index.
 
 // Bits of a string's state, counted from the field of its width.
 #define STRING_WIDTH 7
@@ -65,6 +66,12 @@ static void visit_list(uint64_t list, struct place place) {
         flaws |= FLAW_TORN;
     tree_charge_python(place.node, items, capacity * WORD);
     reach_items(items, count, place);
+}
+
+static void charge_order(uint64_t dictionary, struct place place) {
+    uint64_t size = smaller(field_of(dictionary, 0), MAX_ITEMS) * ORDER_OF_AN_ITEM;
+    tree_node(place.node)->python_size += size;
+    if (page_flags(dictionary) & PAGE_COUNTS) tree_node(place.node)->python_resident += size;
 }
 
 // An entry is a key and its hash. The object has room for a small table.
@@ -135,6 +142,9 @@ void object_visit(uint64_t object, const struct type *type, struct place place) 
                            place);
     case SHAPE_LIST:
         return visit_list(object, place);
+    case SHAPE_ORDERED_DICT:
+        charge_order(object, place);
+        return dict_visit(object, place, LINK_KEY);
     case SHAPE_DICT:
         return dict_visit(object, place, LINK_KEY);
     case SHAPE_SET:
@@ -169,6 +179,7 @@ bool object_is_summed(uint64_t object, const struct type *type) {
     case SHAPE_LIST:
         return field_of(object, 0) > MAX_NAMED_ITEMS;
     case SHAPE_DICT:
+    case SHAPE_ORDERED_DICT:
         return field_of(object, 0) > MAX_NAMED_KEYS;
     case SHAPE_SUMMED:
     case SHAPE_SET:

@@ -44,12 +44,15 @@ static uint64_t charge_structure(uint64_t address, uint64_t usual_size, struct p
 }
 
 void storage_visit(uint64_t storage, struct place place) {
+    if (class_of(storage) != CLASS_STORAGE) return;
     bool is_new = mark(storage);
     if (is_new) charge_structure(storage, STORAGE_IMPL_SIZE, place);
     // A view of a parameter may have been reached first. The better kind wins where blocks overlap.
     if (!is_new && place.tensor_kind == KIND_OTHER_TENSORS) return;
     uint64_t fields = storage + request->torch.data;
     uint16_t device = (uint16_t)word_at(fields + STORAGE_DEVICE * WORD);
+    // A storage that lies across 2 pages may have been freed between their reads.
+    if ((uint8_t)device && !request->torch.has_devices) return;
     tree_charge_block((struct block){
         .start = word_at(fields + STORAGE_DATA * WORD),
         .size = word_at(fields + STORAGE_SIZE * WORD),

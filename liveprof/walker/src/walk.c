@@ -9,7 +9,8 @@
 const struct request *request;
 uint64_t flaws;
 
-static uint64_t deadline, steps;
+static uint64_t deadline, end_of_slice, steps;
+static bool has_time;
 
 static uint64_t cpu_time(void) {
     struct timespec now;
@@ -20,7 +21,15 @@ static uint64_t cpu_time(void) {
 void walk_begin(const struct request *wanted) {
     request = wanted;
     flaws = steps = 0;
-    deadline = cpu_time() + request->cpu_time_limit;
+    end_of_slice = deadline = cpu_time() + request->cpu_time_limit;
+    has_time = true;
+}
+
+bool walk_begin_slice(void) {
+    uint64_t now = cpu_time();
+    end_of_slice = now + (deadline - now) / 2;
+    if (!(has_time = now < deadline)) flaws |= FLAW_TIME;
+    return has_time;
 }
 
 bool walk_grow(void **items, size_t *capacity, size_t item_size, size_t limit) {
@@ -36,6 +45,7 @@ bool walk_grow(void **items, size_t *capacity, size_t item_size, size_t limit) {
 }
 
 bool walk_has_time(void) {
-    if (++steps % STEPS_BETWEEN_CLOCKS == 0 && cpu_time() > deadline) flaws |= FLAW_TIME;
-    return !(flaws & FLAW_TIME);
+    if (++steps % STEPS_BETWEEN_CLOCKS || cpu_time() <= end_of_slice) return has_time;
+    flaws |= FLAW_TIME;
+    return has_time = false;
 }

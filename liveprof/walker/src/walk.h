@@ -23,7 +23,11 @@ extern uint64_t flaws;
 
 void walk_begin(const struct request *wanted);
 bool walk_grow(void **items, size_t *capacity, size_t item_size, size_t limit);
-// Every loop that the target's memory could keep going asks this. It seldom reads the clock.
+// A slice has half of the time that is left, so that one vast container leaves time for the rest.
+// Returns false if none is left.
+bool walk_begin_slice(void);
+// Whether the slice goes on. Every loop that the target's memory could keep going asks this. It
+// seldom reads the clock.
 bool walk_has_time(void);
 
 static inline uint64_t hash_of(uint64_t value, unsigned bits) {

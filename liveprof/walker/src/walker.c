@@ -35,7 +35,7 @@ void walker_exclude(uint64_t object) {
 
 void walker_add_globals(uint32_t root, uint64_t dictionary) {
     const struct type *type = type_of(dictionary);
-    if (type && type->shape == SHAPE_DICT)
+    if (type && type->shape == SHAPE_DICT && walk_begin_slice())
         dict_visit(dictionary, place_under(root), LINK_ATTRIBUTE);
 }
 
@@ -48,7 +48,7 @@ void walker_run(uint32_t stage) {
 }
 
 void walker_find_stray_tensors(uint32_t root) {
-    malloc_charge_stray_storages(root);
+    if (walk_begin_slice()) malloc_charge_stray_storages(root);
 }
 
 void walker_find_stray_tensors_in(uint32_t root, uint64_t page) {

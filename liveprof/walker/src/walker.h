@@ -46,6 +46,7 @@ enum shape {
     SHAPE_TUPLE,
     SHAPE_LIST,
     SHAPE_DICT,
+    SHAPE_ORDERED_DICT,
     SHAPE_SET,
     SHAPE_DEQUE,
     SHAPE_BYTEARRAY,
@@ -57,7 +58,13 @@ enum shape {
     SHAPE_FUNCTION_CONTEXT,  // The `ctx` of an autograd function that is written in Python.
 };
 
-enum native_class { CLASS_OTHER, CLASS_TENSOR, CLASS_GRAPH_NODE, CLASS_SAVING_HOOKS };
+enum native_class {
+    CLASS_OTHER,
+    CLASS_TENSOR,
+    CLASS_STORAGE,
+    CLASS_GRAPH_NODE,
+    CLASS_SAVING_HOOKS
+};
 
 // How a node hangs from its parent, and so what its label is.
 enum link {
@@ -93,6 +100,7 @@ struct torch_layout {
     uint64_t storage;  // The offset in a TensorImpl.
     uint64_t data;     // The offset in a StorageImpl.
     uint64_t storage_vtable;
+    uint64_t has_devices;  // Whether this build can have tensors anywhere but on the host.
 };
 
 struct request {

@@ -18,7 +18,7 @@ def test_the_overview_names_the_owner_and_the_end():
     overview, findings = drive(SceneFeed(memory_scene.killed()), "1", "6", size=LARGE)
     assert "`serve() → results` grows by 40.0 MiB/s" in findings
     assert "serve() → results 860 MiB  opt.state 800 MiB" in overview
-    assert "killed by the OOM killer, as its cgroup's limit of 4.00 GiB was reached" in overview
+    assert "killed as the OOM killer struck: its cgroup's limit of 4.00 GiB was reached" in overview
 
 
 def test_details_the_peak_and_a_hostile_name():

@@ -64,6 +64,17 @@ def test_a_late_attach_accounts_for_all_and_the_recording_keeps_it(start):
     ) * 3
 
 
+def test_what_a_library_has_freed_leaves_the_account(start):
+    target = start("heap")
+    target("stash_in_a_library", 100)
+    with Watching(target.pid, budget=1, heap_budget=5) as watching:
+        report = watching.until(lambda report: "logging.handlers.stash" in owners_in(report))
+        target("stash_in_a_library", 0)
+        watching.until(lambda report: is_whole(report) and account_in(report)["python"] < 30 * MIB)
+    (other,) = (each for each in report["memory_account"] if each["kind"] == "other")
+    assert not other["growth"]
+
+
 def test_what_is_unknown_is_not_0(start):
     with subprocess.Popen(["sleep", "600"]) as native:
         try:

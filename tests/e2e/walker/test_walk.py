@@ -36,6 +36,26 @@ def test_small_objects_are_charged_what_they_take(start, python):
     assert (records.items, records.bytes) == (100_000, pytest.approx(grown, rel=0.08))
 
 
+def test_a_shuffled_list_and_an_ordered_dict(start):
+    target = start("heap")
+    target("make_records", 50_000)
+    before = owners_in(walk(target.pid))["records"].bytes
+    target("shuffle_records")
+    grown = target("make_ordered", 300_000)
+    owners = owners_in(walk(target.pid))
+    assert owners["records"].bytes == before
+    assert owners["ordered"].bytes == pytest.approx(grown, rel=0.15)
+
+
+def test_many_tasks_an_unrelated_size_and_data_as_a_name(start):
+    target = start("heap")
+    target("keep_in_tasks")
+    target("keep_beside_a_size")
+    owners = owners_in(walk(target.pid))
+    assert (owners["handle() → body"].bytes // MIB, owners["resizer.…"].bytes // MIB) == (20, 2)
+    assert owners["resizer.history"].bound is None
+
+
 def test_a_deep_chain_is_followed_to_its_end(start):
     target = start("heap")
     target("make_chain", 300_000)
@@ -113,11 +133,22 @@ def test_views_arrays_and_graphs_count_once_and_for_their_owner(filled):
         "losses": 20,
         "custom": 8,
         "offloaded": 4,
+        "rows": 6,
     }
     large = [path for path, each in owners.items() if each.bytes > 2.5 * MIB]
     assert mebibytes(owners, large) == pytest.approx(dict(sorted(expected.items())), rel=0.02)
     assert (owners["ev.all_logits"].items, owners["losses"].graph_nodes >= 30) == (40, True)
     assert owners["untouched"].size // MIB == 300
+
+
+def test_tensors_that_are_freed_under_the_walk_are_on_no_other_device(start):
+    target = start("memory")
+    target("keep_training")
+    walker = walker_of(target.pid)
+    for _ in range(60):
+        found = walker.walk(10**10, is_full=False, counts_only_copies=False).program.found
+        assert {device for device, _, _ in found} == {"cpu"}
+        assert found["cpu", "gradients", Backing.ANONYMOUS] < MIB
 
 
 def test_native_holders_mapped_weights_and_a_model_of_hugging_face(start, tmp_path):

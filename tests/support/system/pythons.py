@@ -1,4 +1,4 @@
-"""The Pythons on this machine, and any further ones named in LIVEPROF_TEST_PYTHONS."""
+"""This Python, the system's, and those named in LIVEPROF_TEST_PYTHONS or else pyenv's."""
 
 import glob
 import os
@@ -7,11 +7,8 @@ import sys
 
 import pytest
 
-PATTERNS = (
-    "/usr/bin/python3",
-    "~/.pyenv/versions/3.9.*/bin/python",
-    "~/.pyenv/versions/3.1[0-5].*/bin/python",
-)
+SYSTEM = "/usr/bin/python3"
+PYENV = ("~/.pyenv/versions/3.9.*/bin/python", "~/.pyenv/versions/3.1[0-5].*/bin/python")
 
 
 def _is_usable(python):
@@ -20,7 +17,8 @@ def _is_usable(python):
 
 
 NAMED = [path for path in os.environ.get("LIVEPROF_TEST_PYTHONS", "").split(":") if path]
-_FOUND = [path for pattern in PATTERNS for path in sorted(glob.glob(os.path.expanduser(pattern)))]
+_PATTERNS = [SYSTEM] if NAMED else [SYSTEM, *PYENV]
+_FOUND = [path for pattern in _PATTERNS for path in sorted(glob.glob(os.path.expanduser(pattern)))]
 ALL = [sys.executable, *filter(_is_usable, _FOUND), *NAMED]
 each_python = pytest.mark.parametrize("python", ALL)
 

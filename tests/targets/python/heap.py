@@ -10,6 +10,7 @@ import logging.handlers
 import mmap
 import os
 import queue
+import random
 import sys
 import threading
 import time
@@ -143,6 +144,44 @@ def make_records(count):
         record = records[number] = Plain()
         record.name, record.values = f"record {number}", {"x": number / 2, "y": (number + 999,)}
     return resident() - before
+
+
+def shuffle_records():
+    random.shuffle(records)
+
+
+def make_ordered(count):
+    global ordered
+    before, ordered = resident(), collections.OrderedDict.fromkeys(range(count))
+    return resident() - before
+
+
+def keep_in_tasks():
+    async def handle():
+        body = chunks(1)
+        await asyncio.sleep(3600)
+        return body
+
+    async def serve_all():
+        tasks = [asyncio.ensure_future(handle()) for _ in range(20)]
+        await asyncio.sleep(0)
+        ready.set()
+        await asyncio.gather(*tasks)
+
+    ready = threading.Event()
+    threading.Thread(target=lambda: asyncio.run(serve_all()), daemon=True).start()
+    ready.wait()
+
+
+def keep_beside_a_size():
+    global resizer
+    resizer = Plain()
+    resizer.max_size, resizer.history = 1024, chunks(9)
+    setattr(resizer, "sk-live-1234", chunks(2))
+
+
+def stash_in_a_library(count):
+    logging.handlers.stash = chunks(count)
 
 
 def make_chain(length):

@@ -44,7 +44,7 @@ class Square(torch.autograd.Function):
 def fill():
     """The optimizer and a checkpoint come first, and lead to the parameters by shorter paths."""
     global opt, checkpoint, model, ev, views, as_arrays, table, as_tensors, objects, untouched
-    global losses, custom, offloaded
+    global losses, custom, offloaded, rows
     layers = nn.Sequential(*(nn.Linear(512, 512) for _ in range(12)))
     opt = torch.optim.Adam(layers.parameters())
     layers(torch.ones(512)).sum().backward()
@@ -56,6 +56,7 @@ def fill():
     table = np.ones((11, MIB), np.uint8)
     as_tensors = [torch.from_numpy(row) for row in table]
     objects = np.array([os.urandom(MIB) for _ in range(3)], dtype=object)
+    rows = np.array([(0, os.urandom(MIB)) for _ in range(6)], dtype="i8, O")
     untouched = np.empty(300 * MIB, np.uint8)
     # Each graph keeps the input of the layer, and the output of the sigmoid.
     losses = [model[0](torch.ones(512, 512)).sigmoid().sum() for _ in range(10)]
@@ -145,6 +146,21 @@ def keep_doing(name):
 
 
 layer = nn.Linear(128, 128)
+
+
+def keep_training():
+    def train():
+        model = nn.Sequential(*(nn.Linear(64, 64) for _ in range(20)))
+        optimizer = torch.optim.AdamW(model.parameters())
+        while True:
+            optimizer.zero_grad()
+            model(torch.ones(8, 64)).sum().backward()
+            optimizer.step()
+            is_running.set()
+
+    is_running = threading.Event()
+    threading.Thread(target=train, daemon=True).start()
+    is_running.wait()
 
 
 def keep_a_loss():

@@ -123,10 +123,10 @@ def _explain(
     if cached >= other:
         size = formatting.size(account.parts.get((m.HOST, m.ALLOCATOR_CACHE)))
         evidence += f", which the allocator retains: {size} are free, but not given back."
-    elif was_walked:
+    elif not account.summary.caveat:
         evidence += f", and the growth is native: no Python variable holds it.{_suspect(owners)}"
     else:
-        evidence += ". Its heap was not walked, so what holds that is not known."
+        evidence += f", and what holds that is not known. {account.summary.caveat}"
     advice = _ALLOCATOR_ADVICE if cached >= other else _NATIVE_ADVICE
     return case.finding(KIND, "", evidence + wording.forecast(case, m.HOST, rate), advice)
 
