@@ -1,4 +1,4 @@
-"""Builds the doubles of `targets/gpu/` on NVIDIA's and PyTorch's real headers."""
+"""Builds the doubles of `targets/gpu/` on NVIDIA's real headers."""
 
 import importlib.util
 import os
@@ -42,7 +42,7 @@ def build_drivers(folder):
 
 def build_engines(folder):
     """`toolkit/` is laid out as CUDA's is."""
-    cuda, torch = folder / "libcuda.so.1", package("torch")
+    cuda = folder / "libcuda.so.1"
     # CUPTI's headers include this one of the compiler's, for attributes that mean nothing here.
     (folder / "crt").mkdir()
     (folder / "crt" / "host_defines.h").write_text(
@@ -54,8 +54,6 @@ def build_engines(folder):
     _library(cupti := folder / "toolkit/extras/CUPTI/lib64/libcupti.so.12", "cupti.c", *flags)
     _library(folder / "kineto" / "libtorch_cpu.so", "kineto.c", cupti)
     _library(folder / "toolkit/lib64/libcublas.so.12", "cuda.c", headers[1])
-    c10 = ("-std=c++20", f"-isystem{torch}/include", torch / "lib" / "libc10.so")
-    _library(folder / "libc10_cuda.so", "c10_cuda.cpp", *c10)
     _library(folder / "libctranslate2.so.4.9.0", "ctranslate2.cpp", cuda)
 
 

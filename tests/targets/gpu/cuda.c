@@ -1,18 +1,29 @@
 // A double of libcuda, built on NVIDIA's header. Its GPUs 0 and 1 are NVML's 3 and 2.
 #include <cuda.h>
+#include <pthread.h>
 #include <string.h>
+
+#include "tracer.h"
 
 static int is_initialized, is_active[2];
 
-// Where a double of CUPTI hears of each launch, and of each other call.
-void (*toy_tracer)(const char *function, const char *kernel, int device, long start, long end);
+struct tracer *toy_tracer;
+
+static void forget(void) {
+    is_initialized = is_active[0] = is_active[1] = 0;
+}
+
+// A fork cannot use its parent's contexts.
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget);
+}
 
 CUresult cuInit(unsigned flags) {
     return is_initialized = 1, CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetCount(int *count) {
-    if (toy_tracer) toy_tracer("cuDeviceGetCount", NULL, 0, 0, 0);
+    toy_launch("cuDeviceGetCount", NULL, 0, 0, 0);
     return *count = 2, is_initialized ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
@@ -22,6 +33,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+#undef cuDeviceGetUuid  // From CUDA 13, the header makes it the one above.
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     return cuDeviceGetUuid_v2(uuid, device);
 }
@@ -39,5 +51,15 @@ void toy_use(int device) {
 }
 
 void toy_launch(const char *function, const char *kernel, int device, long start, long end) {
-    if (toy_tracer) toy_tracer(function, kernel, device, start, end);
+    struct tracer *tracer = toy_tracer;
+    if (!tracer) return;
+    struct work work = {WORK_KERNEL,          kernel, device, 7, tracer->started + start,
+                        tracer->started + end};
+    if (!strcmp(function, "cudaMemcpy")) work.kind = WORK_COPY_TO_GPU;
+    if (!strcmp(function, "cudaMemcpyPeer")) work.kind = WORK_PEER_COPY;
+    if (!strcmp(function, "cudaMemset")) work.kind = WORK_FILL;
+    uint32_t correlation = tracer->enter(function);
+    int count = strstr(function, "GraphLaunch") ? 3 : kernel || work.kind != WORK_KERNEL;
+    while (count--) tracer->queue(work, correlation);
+    tracer->leave(function, correlation);
 }

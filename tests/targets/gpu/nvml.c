@@ -1,21 +1,26 @@
 // A double of libnvidia-ml, built on NVIDIA's header: eight GPUs, of which the last is under MIG.
 //
 // Files in the folder $NVML_DOUBLE steer it. "2.PowerUsage" holds the error that the call gives for
-// GPU 2, or -1 to hang. "users" has lines of a GPU, a pid, bytes and a percentage. "2.clocks" has
-// the application clocks, "2.busy" a percentage and "2.throttles" a mask. With OLD_DRIVER, the
-// newer functions are missing.
+// GPU 2, or -1 to hang. "users" has lines of a GPU, a pid, bytes and a percentage, and "2.sampled"
+// the pid that all its samples have instead. "2.clocks" has the locked clock, "2.busy" a percentage
+// and "2.throttles" a mask. Processes on the null runtime report themselves, as `ledger.h` says.
+// With OLD_DRIVER, the newer functions are missing.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <glob.h>
 #include <nvml.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "null_cuda/ledger.h"
+
 #define GPUS 8
 #define MIG_PARENT 7
 #define GIB (1ull << 30)
-#define ID(device) ((int)(size_t)(device)-1)  // An instance is 70 plus its slot.
+#define ID(device) ((int)(size_t)(device) - 1)  // An instance is 70 plus its slot.
 #define HANDLE(id) ((nvmlDevice_t)(size_t)((id) + 1))
 #define IS_INSTANCE (ID(device) >= GPUS)
 
@@ -34,6 +39,35 @@ static int number_in(int id, const char *name, int otherwise) {
     return otherwise;
 }
 
+// Fills in the living processes on the null runtime that use this GPU, and returns their number.
+static unsigned null_users(int id, struct ledger_entry *entries) {
+    char pattern[4096];
+    glob_t found = {0};
+    unsigned count = 0;
+    snprintf(pattern, sizeof pattern, "%s/%d." LEDGER_NAME ".*", getenv("NVML_DOUBLE"), id);
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && count < 8; i++) {
+        FILE *file = fopen(found.gl_pathv[i], "r");
+        count += fread(entries + count, sizeof *entries, 1, file) && !kill(entries[count].pid, 0);
+        fclose(file);
+    }
+    globfree(&found);
+    return count;
+}
+
+// The share of the time since the last call in which the null runtime's queues were not empty.
+static unsigned null_percent(int id) {
+    static int64_t last_time[GPUS], last_busy[GPUS];
+    struct ledger_entry entries[8];
+    int64_t now = ledger_clock(), busy = 0, elapsed = now - last_time[id];
+    for (unsigned i = 0, count = null_users(id, entries); i < count; i++)
+        busy += entries[i].busy - (entries[i].busy_until > now ? entries[i].busy_until - now : 0);
+    int64_t percent = 100 * (busy - last_busy[id]) / elapsed;
+    last_time[id] = now, last_busy[id] = busy;
+    return percent < 0 ? 0 : percent > 100 ? 100 : percent;
+}
+
+#define IS_NULL_GPU (getenv("NULL_CUDA") && (ID(device) == 2 || ID(device) == 3))
 #define FAIL_AS_TOLD(name)                                                               \
     for (int code = number_in(ID(device), name, number_in(ID(device), "all", 0)); code;) \
     return (nvmlReturn_t)code
@@ -54,6 +88,10 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
     return (nvmlReturn_t)number_in(-1, "Init", 0);
 }
 
+nvmlReturn_t nvmlInit_v2(void) {
+    return nvmlInitWithFlags(0);
+}
+
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
     return snprintf(version, length, "570.86.15"), NVML_SUCCESS;
 }
@@ -68,6 +106,10 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
     return *device = HANDLE(strtol(uuid + 4, NULL, 16)), NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *device) {
+    return *device = HANDLE(strtol(strchr(id, ':') + 1, NULL, 16)), NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) {
@@ -88,8 +130,8 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
     FAIL_AS_TOLD("UtilizationRates");
     NEVER_IF(ID(device) >= MIG_PARENT);
-    return *rates = (nvmlUtilization_t){number_in(ID(device), "busy", 15 * ID(device)), 20},
-           NVML_SUCCESS;
+    unsigned usual = IS_NULL_GPU ? null_percent(ID(device)) : 15u * ID(device);
+    return *rates = (nvmlUtilization_t){number_in(ID(device), "busy", usual), 20}, NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
@@ -97,6 +139,11 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) 
     if (ID(device) == MIG_PARENT) return NVML_ERROR_NO_PERMISSION;
     memory->total = (IS_INSTANCE ? 10 : 80) * GIB;
     memory->used = (IS_INSTANCE ? 2 : 1 + 10 * ID(device)) * GIB;
+    if (!IS_NULL_GPU) return NVML_SUCCESS;
+    struct ledger_entry entries[8];
+    *memory = (nvmlMemory_t){.total = NULL_GPU_MEMORY, .used = GIB};
+    for (unsigned i = 0, count = null_users(ID(device), entries); i < count; i++)
+        memory->used += entries[i].memory;
     return NVML_SUCCESS;
 }
 
@@ -127,26 +174,14 @@ nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type
     return *clock = type == NVML_CLOCK_MEM ? 2619 : 1980, NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetDefaultApplicationsClock(nvmlDevice_t device, nvmlClockType_t type,
-                                                   unsigned *clock) {
-    return *clock = type == NVML_CLOCK_MEM ? 2619 : 1590, NVML_SUCCESS;
-}
-
-nvmlReturn_t nvmlDeviceGetApplicationsClock(nvmlDevice_t device, nvmlClockType_t type,
-                                            unsigned *clock) {
-    FAIL_AS_TOLD("ApplicationsClock");
-    *clock = type == NVML_CLOCK_MEM ? 2619 : number_in(ID(device), "clocks", 0) ?: 1590;
-    return NVML_SUCCESS;
-}
-
-nvmlReturn_t nvmlDeviceSetApplicationsClocks(nvmlDevice_t device, unsigned memory, unsigned cores) {
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least, unsigned most) {
     FAIL_AS_TOLD("Set");
     FILE *file = open_file("w", ID(device), "clocks");
-    return fprintf(file, "%u", cores), fclose(file), NVML_SUCCESS;
+    return fprintf(file, "%u", least == most ? most : 1), fclose(file), NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceResetApplicationsClocks(nvmlDevice_t device) {
-    return nvmlDeviceSetApplicationsClocks(device, 0, 0);
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device) {
+    return nvmlDeviceSetGpuLockedClocks(device, 0, 0);
 }
 
 nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounter_t counter,
@@ -189,6 +224,12 @@ static unsigned list_users(nvmlDevice_t device, nvmlProcessInfo_t *users, unsign
                                 &users[count].usedGpuMemory, &shares[count]) == 4;)
         count += id == ID(device);
     if (file) fclose(file);
+    struct ledger_entry entries[8];
+    for (unsigned i = 0, more = null_users(ID(device), entries); i < more; i++, count++) {
+        users[count] =
+            (nvmlProcessInfo_t){.pid = entries[i].pid, .usedGpuMemory = entries[i].memory};
+        shares[count] = 0;
+    }
     return count;
 }
 
@@ -202,6 +243,21 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     return *count && !out ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
+// PyTorch insists that these exist.
+#define UNSUPPORTED(name) __asm__(".globl " #name "\n.set " #name ", unsupported")
+__attribute__((used)) static nvmlReturn_t unsupported(void) {
+    return NVML_ERROR_NOT_SUPPORTED;
+}
+UNSUPPORTED(nvmlDeviceGetNvLinkRemoteDeviceType);
+UNSUPPORTED(nvmlDeviceGetNvLinkRemotePciInfo_v2);
+UNSUPPORTED(nvmlSystemGetCudaDriverVersion_v2);
+
+// PyTorch asks this for its message when memory has run out.
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count,
+                                                  nvmlProcessInfo_v1_t *out) {
+    return *count = 0, NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device,
                                              nvmlProcessUtilizationSample_t *out, unsigned *count,
                                              unsigned long long since) {
@@ -210,8 +266,8 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device,
     *count = 0;
     for (unsigned i = 0; i < all; i++) {
         if (shares[i] && out)
-            out[*count] =
-                (nvmlProcessUtilizationSample_t){.pid = users[i].pid, .smUtil = shares[i]};
+            out[*count] = (nvmlProcessUtilizationSample_t){
+                .pid = number_in(ID(device), "sampled", users[i].pid), .smUtil = shares[i]};
         *count += shares[i] > 0;
     }
     return !*count ? NVML_ERROR_NOT_FOUND : out ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
