@@ -5,8 +5,9 @@
 
 // One kernel, copy or fill that has run on a GPU.
 struct gpu_work {
-    uint64_t start, end;
-    uint32_t ordinal;      // The vendor's number for the GPU.
+    uint64_t start, end;  // By clock_monotonic().
+    uint32_t ordinal;     // The vendor's number for the GPU.
+    uint32_t stream;
     uint32_t correlation;  // The vendor's id for the call that launched it.
     const char *name;
     bool is_copy;  // A fill counts as a copy.
@@ -17,9 +18,6 @@ void kernels_set_counting(bool is_wanted);
 
 // Call this each time that tracing begins, before the functions below.
 bool kernels_reset(void);
-
-// Call this on the thread that calls the GPU's API. One call may launch any number of kernels.
-void kernels_note_launch(uint32_t correlation);
 
 // Any thread may call this.
 void kernels_note_loss(uint64_t records);

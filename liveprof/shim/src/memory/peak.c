@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "python/phases.h"
 #include "python/python_lines.h"
-#include "record/ops.h"
 #include "wire/devices.h"
 
 #define SITE_BITS 12
@@ -12,10 +12,6 @@
 #define MAX_PROBES 16
 #define NOTABLE_RISE 64  // As a fraction of the peak.
 #define LONGEST_WAIT (30 * SECOND)
-#define LOADER_LABEL "enumerate(DataLoader)#"
-
-enum phase { PHASE_DATA = 1, PHASE_FORWARD, PHASE_BACKWARD, PHASE_OPTIMIZER, PHASE_OTHER };
-static const char *const PHASE_NAMES[] = {"", "data", "forward", "backward", "optimizer", "other"};
 
 union site_key {
     struct {
@@ -37,23 +33,6 @@ static struct peak {
     uint64_t bytes, number, time;
     uint64_t written_bytes, written_number, first_written_at, next_writing;
 } peaks[DEVICES];
-
-static bool is_loader_label(const struct call *call) {
-    const struct name *name = call->is_operator ? NULL : names_get(&op_names, call->op);
-    return name && !strncmp(name->bytes, LOADER_LABEL, strlen(LOADER_LABEL));
-}
-
-// An optimizer may run the whole step as its closure, so its label counts last.
-static enum phase phase_of(const struct thread *thread, uint16_t module) {
-    enum phase phase = module == NO_NAME ? PHASE_OTHER : PHASE_FORWARD;
-    for (uint32_t index = 0; index < thread->depth; index++) {
-        const struct call *call = &thread->tables->calls[index];
-        if (call->is_node) return PHASE_BACKWARD;
-        if (is_loader_label(call)) return PHASE_DATA;
-        if (call->is_optimizer && module == NO_NAME) phase = PHASE_OPTIMIZER;
-    }
-    return phase;
-}
 
 // Returns the site's index plus 1, or 0 if there is no room.
 static uint16_t site_with(uint64_t key) {
@@ -112,7 +91,7 @@ static void write_peak(struct batch *batch, uint8_t device) {
         uint64_t bytes = LOAD(site->saved_at) == number ? LOAD(site->saved) : LOAD(site->live);
         if (!key.word || key.device != device || !bytes) continue;
         pack_array(out, 4);
-        pack_string(out, PHASE_NAMES[key.phase]);
+        pack_string(out, phase_name(key.phase));
         pack_uint(out, key.module);
         pack_uint(out, key.line);
         pack_uint(out, bytes);

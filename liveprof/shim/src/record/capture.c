@@ -37,6 +37,10 @@ bool capture_is_on(void) {
     return capture.owner;
 }
 
+bool capture_has_stopped(void) {
+    return capture.has_stopped;
+}
+
 bool capture_is_owned_by(const void *owner) {
     return capture.owner == owner;
 }

@@ -5,6 +5,8 @@
 
 #define MAX_CAPTURE_DURATION (30 * SECOND)
 #define BACKGROUND_TID 0
+// A GPU's stream stands where a thread would. No tid has this bit.
+#define STREAM_TID(ordinal, stream) (1u << 30 | (ordinal) << 24 | ((stream) & 0xffffff))
 
 // Unmaps the buffer, unless a capture is under way. No hook may be running.
 void capture_release(void);
@@ -14,6 +16,7 @@ bool capture_start(const void *owner, uint64_t duration);
 // Ends the capture if it is this owner's, and frees its memory.
 void capture_drop(const void *owner);
 bool capture_is_on(void);
+bool capture_has_stopped(void);
 bool capture_is_owned_by(const void *owner);
 void capture_forget_after_fork(void);
 

@@ -53,14 +53,17 @@ static void close_nearest(struct thread *thread, uint16_t id, uint64_t start) {
     if (least != NEVER) forget_open(thread, nearest);
 }
 
-static void list_ended(const struct thread *thread, uint16_t id, uint64_t start,
-                       uint64_t duration) {
+static void list_ended(uint32_t tid, uint16_t id, uint64_t start, uint64_t duration) {
     uint64_t index = FETCH_ADD(counter_file->ended_span_count, 1);
     struct ended_span *ended = &counter_file->ended_spans[index % ENDED_SPANS];
     STORE(ended->entry, status_entry(id, start));
     STORE(ended->duration, duration);
-    STORE(ended->tid, LOAD(thread->tid));
+    STORE(ended->tid, tid);
     RELEASE(ended->number, index + 1);
+}
+
+void span_list_idle_gap(uint32_t ordinal, uint64_t start, uint64_t duration) {
+    list_ended(ordinal, NO_NAME, start, duration);
 }
 
 void span_add(uint16_t id, uint64_t duration, bool is_nested) {
@@ -73,7 +76,7 @@ void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     if (is_nested) thread_buffer_count_nested(buffer, id, duration);
     uint64_t now = clock_fast(), start = clock_between(duration, now);
     close_nearest(thread, id, start);
-    if (duration >= SHORTEST_LISTED) list_ended(thread, id, start, duration);
+    if (duration >= SHORTEST_LISTED) list_ended(LOAD(thread->tid), id, start, duration);
     capture_call(LOAD(thread->tid), id, start, now);
     thread_return_buffer(thread, buffer);
 }

@@ -13,3 +13,7 @@ void span_add(uint16_t id, uint64_t duration, bool is_nested);
 void span_count(enum span_kind kind, const char *name, uint64_t duration);
 // Says that a USER_SPAN which has just been counted was nested.
 void span_count_nested(const char *name, uint64_t duration);
+
+// Tells the sampler of a time in which a GPU was idle, as a span with no name whose tid is the
+// GPU's number. The caller holds a thread buffer.
+void span_list_idle_gap(uint32_t ordinal, uint64_t start, uint64_t duration);

@@ -58,6 +58,13 @@ struct arithmetic {
     struct details details;
 };
 
+// A call of a GPU's API that launches work: see `gpu/launches.h`.
+struct open_launch {
+    uint32_t correlation;
+    uint16_t op, caller;
+    uint64_t start;
+};
+
 struct hooked_call;
 
 // A call that the trampoline has wrapped.
@@ -87,6 +94,7 @@ struct thread_tables {
     struct cached_line line_cache[1 << LINE_CACHE_BITS];
     struct details details[MAX_DEPTH];  // Of each detailed call in `calls`.
     struct arithmetic arithmetic;
+    struct open_launch launch;
     struct call suspended[MAX_SUSPENDED];
 };
 

@@ -1,6 +1,7 @@
 #include "server/events.h"
 
 #include "base/clock.h"
+#include "python/phases.h"
 #include "python/python_lines.h"
 #include "record/modules.h"
 #include "record/ops.h"
@@ -82,10 +83,18 @@ static void write_row(struct batch *batch, const struct counter_row *row) {
         BATCH_NUMBERS(batch, "gpu_time", row_op(row), values[COLUMN_SELF], values[COLUMN_TOTAL]);
         break;
     case COUNTER_GPU_BUSY:
-        batch_event(batch, "gpu_busy", 3);
+        batch_event(batch, "gpu_busy", 7);
         pack_device(batch->out, row_detail(row));
-        pack_uint(batch->out, values[COLUMN_OBSERVED]);
-        pack_uint(batch->out, values[COLUMN_BUSY]);
+        for (int column = COLUMN_OBSERVED; column <= COLUMN_LONG_GAPS; column++)
+            pack_uint(batch->out, values[column]);
+        break;
+    case COUNTER_GPU_LINE:
+        BATCH_NUMBERS(batch, "launch_line", row_op(row), row_detail(row), values[0]);
+        break;
+    case COUNTER_GPU_PHASE:
+        batch_event(batch, "gpu_phase", 2);
+        pack_string(batch->out, phase_name(row_op(row)));
+        pack_uint(batch->out, values[0]);
         break;
     case COUNTER_MEMORY:
         batch_event(batch, "allocations", 6);

@@ -162,6 +162,8 @@ static void handle_captured(struct subscriber *subscriber, uint64_t id) {
         reply_without_value(subscriber, id, "there is no capture");
         return;
     }
+    // Kernels are reported late, and the capture stops with its first frame.
+    if (subscriber->hooks.times_kernels && !capture_has_stopped()) cuda_flush(false);
     bool has_more = capture_write_next(&subscriber->outbox);
     size_t frame = begin_reply(&subscriber->outbox, id, NULL);
     pack_bool(&subscriber->outbox, has_more);

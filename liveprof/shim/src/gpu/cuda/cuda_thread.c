@@ -73,7 +73,6 @@ static void await_round(uint64_t timeout) {
 }
 
 static void stop_before_cuda_exits(void) {
-    cupti_note_exit();
     if (!EXCHANGE(is_exiting, true) && ACQUIRE(is_running))
         await_round(LOAD(is_starting_cupti) ? START_TIMEOUT : FLUSH_TIMEOUT);
 }

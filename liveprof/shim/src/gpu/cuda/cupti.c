@@ -1,19 +1,18 @@
 #include "gpu/cuda/cupti.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/fork_lock.h"
 #include "gpu/cuda/cupti_buffers.h"
 #include "gpu/kernels.h"
+#include "gpu/launches.h"
 #include "patch/slots.h"
-#include "python/python_api.h"
 
 #define LIBRARY_OF_KINETO "libtorch_cpu.so"
 
-enum state { OFF, ON, TAKEN_OVER, TO_BE_FINALIZED, BEING_FINALIZED, UNLOADABLE, HELD, FAILED };
+enum state { OFF, ON, TAKEN_OVER, UNLOADABLE, UNSAFE, HELD, FAILED };
 
 static struct {
     int (*GetVersion)(uint32_t *);
@@ -28,7 +27,7 @@ static struct {
     int (*ActivityFlushAll)(uint32_t);
     int (*ActivityGetNextRecord)(uint8_t *, size_t, const struct activity **);
     int (*ActivityGetNumDroppedRecords)(void *, uint32_t, size_t *);
-    int (*Finalize)(void);
+    int (*GetResultString)(int, const char **);
 } cupti;
 
 static const int kinds[] = {KIND_KERNEL, KIND_COPY, KIND_FILL, KIND_PEER_COPY};
@@ -36,10 +35,9 @@ static const int kinds[] = {KIND_KERNEL, KIND_COPY, KIND_FILL, KIND_PEER_COPY};
 static enum state state;
 static int error;
 static uint32_t version;
-static bool has_seen_graphs, has_seen_runtime, was_finalized, is_exiting;
-static int open_captures;
+static const char *error_name;
+static bool has_been_on, has_our_clock;
 static void *subscriber;
-static pthread_t our_thread;
 
 // Newer builds of torch.profiler (Kineto) do not subscribe to CUPTI. They register their own buffer
 // callbacks, which replace ours, so we watch for that call.
@@ -47,12 +45,13 @@ static int on_kineto_registration(void *on_requested, void *on_completed);
 static struct redirection kineto_registration = {.hook = (void *)on_kineto_registration};
 
 static int on_kineto_registration(void *on_requested, void *on_completed) {
-    if (!CAS(state, ON, TAKEN_OVER)) CAS(state, TO_BE_FINALIZED, TAKEN_OVER);
+    CAS(state, ON, TAKEN_OVER);
+    STORE(has_our_clock, false);  // It sets a clock of its own too.
     return ((int (*)(void *, void *))LOAD(kineto_registration.original))(on_requested,
                                                                          on_completed);
 }
 
-// The hook stays for good, since a finalization may still be waiting long after we have gone.
+// The hook stays for good, to tell whether our clock has been replaced since we left.
 static void watch_for_kineto(void) {
     void *library =
         kineto_registration.count ? NULL : dlopen(LIBRARY_OF_KINETO, RTLD_LAZY | RTLD_NOLOAD);
@@ -64,60 +63,35 @@ static void watch_for_kineto(void) {
     fork_unlock();
 }
 
-// Before CUDA 12.6, a program that has used graphs under CUPTI crashes once it is finalized.
-static bool can_be_finalized(void) {
-    return LOAD(version) >= VERSION_OF_CUDA_12_6 || !LOAD(has_seen_graphs);
-}
-
-static void note_graphs(const struct api_call *call) {
-    const char *function = call->function ?: "";
-    bool is_beginning = strstr(function, "BeginCapture");
-    if (is_beginning || strstr(function, "Graph")) STORE(has_seen_graphs, true);
-    if (is_beginning && call->phase != PHASE_EXIT) FETCH_ADD(open_captures, 1);
-    if (call->phase == PHASE_EXIT && LOAD(open_captures) > 0 && strstr(function, "EndCapture"))
-        FETCH_ADD(open_captures, -1);
-}
-
-// Finalizing has crashed everywhere except on the way out of one of the target's own calls. That
-// excludes a driver call inside a runtime call, and the capture of a graph, which any wait spoils.
-static bool is_safe_point(int domain) {
-    return (domain == DOMAIN_RUNTIME || !LOAD(has_seen_runtime)) && LOAD(open_captures) <= 0 &&
-           !pthread_equal(pthread_self(), LOAD(our_thread)) && !LOAD(is_exiting) &&
-           !python_is_finalizing();
+static bool is_launch(const char *function) {
+    return strstr(function, "Launch") || strstr(function, "Memcpy") || strstr(function, "Memset");
 }
 
 static void on_api_call(void *unused, int domain, uint32_t id, const struct api_call *call) {
     (void)unused, (void)id;
     if (domain != DOMAIN_DRIVER && domain != DOMAIN_RUNTIME) return;
-    if (domain == DOMAIN_RUNTIME && !LOAD(has_seen_runtime)) STORE(has_seen_runtime, true);
-    note_graphs(call);
-    enum state now = ACQUIRE(state);
-    if (call->phase != PHASE_EXIT) {
-        if (now == ON) kernels_note_launch(call->correlation);
-    } else if (now == TO_BE_FINALIZED && is_safe_point(domain) &&
-               CAS(state, TO_BE_FINALIZED, BEING_FINALIZED)) {
-        cupti.Unsubscribe(subscriber);
-        if (can_be_finalized()) STORE(was_finalized, cupti.Finalize() == 0);
-        RELEASE(state, OFF);
-    }
+    if (!cupti_is_on() || !call->function || !is_launch(call->function)) return;
+    if (call->phase == PHASE_EXIT) launch_end(call->correlation);
+    else launch_begin(call->correlation, call->function, strstr(call->function, "Graph"));
 }
 
 #define BIND(name) ((cupti.name = (__typeof__(cupti.name))dlsym(library, "cupti" #name)) != NULL)
 
 static bool load(const char *path) {
-    if (cupti.Finalize) return true;
+    if (cupti.GetResultString) return true;
     void *library = dlopen(path, RTLD_LAZY | RTLD_NODELETE);
     if (!library) return false;
     (void)BIND(ActivityRegisterTimestampCallback);  // Since CUDA 11.6.
     return BIND(GetVersion) && BIND(Subscribe) && BIND(Unsubscribe) && BIND(EnableDomain) &&
            BIND(ActivityRegisterCallbacks) && BIND(ActivityEnable) && BIND(ActivityDisable) &&
            BIND(ActivityFlushAll) && BIND(ActivityGetNextRecord) &&
-           BIND(ActivityGetNumDroppedRecords) && BIND(Finalize);
+           BIND(ActivityGetNumDroppedRecords) && BIND(GetResultString);
 }
 
 static int enable(bool (*may_continue)(void)) {
     // This comes first. Otherwise the earliest records would use the wall clock, which can jump.
-    if (cupti.ActivityRegisterTimestampCallback)
+    // It is done only once, since each further time gives one record on another clock.
+    if (cupti.ActivityRegisterTimestampCallback && !EXCHANGE(has_our_clock, true))
         cupti.ActivityRegisterTimestampCallback(clock_monotonic);
     int result = cupti.ActivityRegisterCallbacks(cupti_buffer_requested, cupti_buffer_completed);
     if (!result) result = cupti.EnableDomain(true, subscriber, DOMAIN_RUNTIME);
@@ -131,19 +105,26 @@ static void disable(void) {
     for (size_t i = 0; i < LENGTH(kinds); i++) cupti.ActivityDisable(kinds[i]);
 }
 
+static void note_result(int result) {
+    const char *name = NULL;
+    if (result) cupti.GetResultString(result, &name);
+    RELEASE(error_name, name);
+    STORE(error, result);
+}
+
 static enum state subscribe(const char *path, bool (*may_continue)(void)) {
     if (!load(path)) return UNLOADABLE;
     if (!may_continue()) return OFF;
     uint32_t found = 0;
     cupti.GetVersion(&found);
     STORE(version, found);
-    STORE(open_captures, 0);
+    if (found == VERSION_OF_CUDA_13_0) return UNSAFE;
     // Subscribing comes first, because it fails if another profiler is using CUPTI.
-    STORE(error, cupti.Subscribe(&subscriber, on_api_call, NULL));
+    note_result(cupti.Subscribe(&subscriber, on_api_call, NULL));
     return !error ? ON : error == RESULT_HELD_BY_ANOTHER ? HELD : FAILED;
 }
 
-// Whatever is enabled is the other profiler's now, so nothing is disabled or finalized.
+// Whatever is enabled is the other profiler's now, so nothing is disabled.
 static void yield_to_kineto(void) {
     if (ACQUIRE(state) != TAKEN_OVER) return;
     cupti.Unsubscribe(subscriber);
@@ -155,17 +136,14 @@ void cupti_start(const char *path, bool (*may_continue)(void)) {
     bool is_new_path = EXCHANGE(last_path, path) != path;
     yield_to_kineto();
     enum state before = ACQUIRE(state);
-    bool may_begin =
-        before == OFF || before == TO_BE_FINALIZED || (before == UNLOADABLE && is_new_path);
-    if (!may_begin || !kernels_reset()) return;
-    STORE(our_thread, pthread_self());
-    if (before != TO_BE_FINALIZED) RELEASE(state, subscribe(path, may_continue));
-    else if (!CAS(state, TO_BE_FINALIZED, ON)) return;
+    if (!(before == OFF || (before == UNLOADABLE && is_new_path)) || !kernels_reset()) return;
+    RELEASE(state, subscribe(path, may_continue));
     if (!may_continue() || !cupti_is_on()) return;
     watch_for_kineto();
+    STORE(has_been_on, true);
     bool has_buffers =
-        cupti_buffers_reset(cupti.ActivityGetNextRecord, EXCHANGE(was_finalized, false));
-    STORE(error, has_buffers ? enable(may_continue) : RESULT_OUT_OF_MEMORY);
+        cupti_buffers_reset(cupti.ActivityGetNextRecord, !cupti.ActivityRegisterTimestampCallback);
+    note_result(has_buffers ? enable(may_continue) : RESULT_OUT_OF_MEMORY);
     if (!error) return;
     disable();
     cupti.Unsubscribe(subscriber);
@@ -186,12 +164,8 @@ void cupti_stop(void) {
     if (!cupti_is_on()) return;
     disable();
     cupti_collect(true);
-    if (can_be_finalized()) CAS(state, ON, TO_BE_FINALIZED);
-    else if (CAS(state, ON, OFF)) cupti.Unsubscribe(subscriber);
-}
-
-void cupti_note_exit(void) {
-    STORE(is_exiting, true);
+    // cuptiFinalize would take it out altogether, but has crashed programs with several threads.
+    if (CAS(state, ON, OFF)) cupti.Unsubscribe(subscriber);
 }
 
 bool cupti_is_on(void) {
@@ -199,12 +173,14 @@ bool cupti_is_on(void) {
 }
 
 void cupti_write_state(struct batch *batch) {
-    static const char *const names[] = {"off", "on",         "held", "off",
-                                        "off", "unloadable", "held", "failed"};
-    batch_event(batch, "kernel_timing", 3);
+    static const char *const names[] = {"off",    "on",   "held",  "unloadable",
+                                        "unsafe", "held", "failed"};
+    batch_event(batch, "kernel_timing", 5);
     pack_string(batch->out, names[ACQUIRE(state)]);
     pack_uint(batch->out, (uint32_t)LOAD(error));
-    pack_bool(batch->out, !can_be_finalized());
+    pack_bool(batch->out, LOAD(has_been_on));
+    pack_uint(batch->out, LOAD(version));
+    pack_string(batch->out, ACQUIRE(error_name));
 }
 
 // CUDA cannot be used in the child, so CUPTI is not told.

@@ -8,11 +8,10 @@
 void cupti_start(const char *path, bool (*may_continue)(void));
 // Unless it is forced, a buffer stays with CUPTI while any of its kernels is still running.
 void cupti_collect(bool is_forced);
-// CUPTI is finalized later, by the next thread of the target that returns from a CUDA call.
+// CUPTI stays loaded, with nothing enabled.
 void cupti_stop(void);
 
 // The rest are for any thread.
-void cupti_note_exit(void);
 bool cupti_is_on(void);
 void cupti_write_state(struct batch *batch);
 void cupti_forget_after_fork(void);

@@ -6,8 +6,9 @@
 
 enum {
     RESULT_OUT_OF_MEMORY = 8,
+    RESULT_NO_MORE_RECORDS = 12,
     RESULT_HELD_BY_ANOTHER = 39,
-    VERSION_OF_CUDA_12_6 = 24,
+    VERSION_OF_CUDA_13_0 = 130000,  // Before its Update 1.
     FLUSH_FORCED = 1,
     DOMAIN_DRIVER = 1,
     DOMAIN_RUNTIME = 2,
@@ -36,8 +37,8 @@ struct activity {
 struct kernel_record {
     struct activity activity;
     uint64_t completed;
-    uint32_t device;
-    uint8_t unread[48];
+    uint32_t device, context, stream;
+    uint8_t unread[40];
     uint32_t correlation;
     int64_t grid;
     const char *name;
@@ -51,7 +52,7 @@ struct copy_record {
 
 struct peer_copy_record {
     struct activity activity;
-    uint32_t device;
-    uint8_t unread[24];
+    uint32_t device, context, stream;
+    uint8_t unread[16];
     uint32_t correlation;
 };

@@ -1,7 +1,9 @@
 #include "gpu/cuda/cupti_buffers.h"
 
 #include <sys/mman.h>
+#include <time.h>
 
+#include "base/clock.h"
 #include "base/pages.h"
 #include "gpu/kernels.h"
 
@@ -9,18 +11,27 @@
 #define BUFFER_SIZE (256u << 10)
 #define BUFFERS 64
 #define SPARE_SIZE (BUFFER_SIZE - 136)  // This odd size tells it from other profilers'.
+#define USUAL_RECORD_SIZE 200
 
 enum state { FREE, WITH_CUPTI, FILLED };
 
 static uint8_t (*buffers)[BUFFER_SIZE];
 static enum state states[BUFFERS];
 static size_t filled_sizes[BUFFERS];
+static uint64_t fill_numbers[BUFFERS], last_fill_number;
 static record_reader read_next;
+static uint64_t clock_offset;
 
-bool cupti_buffers_reset(record_reader next_record, bool was_finalized) {
+static uint64_t wall_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+bool cupti_buffers_reset(record_reader next_record, bool is_on_wall_clock) {
     STORE(read_next, next_record);
-    for (size_t index = 0; index < BUFFERS; index++)
-        if (!CAS(states[index], FILLED, FREE) && was_finalized) STORE(states[index], FREE);
+    clock_offset = is_on_wall_clock ? wall_clock() - clock_monotonic() : 0;
+    for (size_t index = 0; index < BUFFERS; index++) CAS(states[index], FILLED, FREE);
     return buffers || (buffers = pages_reserve(BUFFERS * sizeof *buffers));
 }
 
@@ -40,6 +51,7 @@ void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, siz
     size_t index = ((uintptr_t)buffer - (uintptr_t)buffers) / BUFFER_SIZE;
     if (index < BUFFERS) {
         filled_sizes[index] = filled;
+        fill_numbers[index] = FETCH_ADD(last_fill_number, 1);
         RELEASE(states[index], FILLED);
     } else if (buffer && size == SPARE_SIZE) {
         size_t count = 0;
@@ -56,39 +68,60 @@ static const char *name_of_copy(uint8_t direction) {
     return direction < LENGTH(names) && names[direction] ? names[direction] : "Memcpy";
 }
 
-static void count_work(const struct activity *record, uint32_t ordinal, uint32_t correlation,
-                       const char *name) {
-    bool is_copy = record->kind != KIND_KERNEL;
-    kernels_count(
-        &(struct gpu_work){record->start, record->end, ordinal, correlation, name, is_copy});
-}
-
 static void count_record(const struct activity *record) {
     const struct kernel_record *kernel = (const void *)record;
     const struct copy_record *copy = (const void *)record;
     const struct peer_copy_record *peer_copy = (const void *)record;
+    struct gpu_work work;
+#define WORK_OF(typed, its_name)                                                                \
+    (struct gpu_work) {                                                                         \
+        record->start - clock_offset, record->end - clock_offset, typed->device, typed->stream, \
+            typed->correlation, its_name, record->kind != KIND_KERNEL                           \
+    }
     switch (record->kind) {
     case KIND_KERNEL:
-        count_work(record, kernel->device, kernel->correlation, kernel->name ?: "(unnamed kernel)");
+        work = WORK_OF(kernel, kernel->name ?: "(unnamed kernel)");
         break;
     case KIND_COPY:
-        count_work(record, copy->device, copy->correlation, name_of_copy(record->direction));
+        work = WORK_OF(copy, name_of_copy(record->direction));
         break;
     case KIND_FILL:
-        count_work(record, copy->device, copy->correlation, "Memset");
+        work = WORK_OF(copy, "Memset");
         break;
     case KIND_PEER_COPY:
-        count_work(record, peer_copy->device, peer_copy->correlation,
-                   name_of_copy(record->direction));
+        work = WORK_OF(peer_copy, name_of_copy(record->direction));
         break;
+    default:
+        return;
     }
+    kernels_count(&work);
 }
 
-void cupti_buffers_read(void) {
+// Nothing can be read past a bad record, so the number of those that are lost is an estimate.
+static void read_buffer(uint8_t *buffer, size_t filled) {
+    const struct activity *record = NULL;
+    const uint8_t *last = buffer;
+    int result;
+    for (; !(result = read_next(buffer, filled, &record)); last = (const uint8_t *)record)
+        count_record(record);
+    if (result != RESULT_NO_MORE_RECORDS)
+        kernels_note_loss((size_t)(buffer + filled - last) / USUAL_RECORD_SIZE ?: 1);
+}
+
+// Returns BUFFERS if none is filled.
+static size_t first_filled(void) {
+    size_t first = BUFFERS;
     for (size_t index = 0; index < BUFFERS; index++) {
         if (ACQUIRE(states[index]) != FILLED) continue;
-        const struct activity *record = NULL;
-        while (read_next(buffers[index], filled_sizes[index], &record) == 0) count_record(record);
+        if (first == BUFFERS || fill_numbers[index] < fill_numbers[first]) first = index;
+    }
+    return first;
+}
+
+// In the order in which they were filled, since busy times are only remembered for a while.
+void cupti_buffers_read(void) {
+    for (size_t count = 0, index; count < BUFFERS && (index = first_filled()) < BUFFERS; count++) {
+        read_buffer(buffers[index], filled_sizes[index]);
         RELEASE(states[index], FREE);
     }
     kernels_end_round();

@@ -7,8 +7,8 @@
 typedef int (*record_reader)(uint8_t *buffer, size_t filled, const struct activity **record);
 
 // Call this each time that tracing begins. Records left from the last time point at memory that may
-// be gone, and a CUPTI that was finalized never returns its buffers.
-bool cupti_buffers_reset(record_reader next_record, bool was_finalized);
+// be gone. Before CUDA 11.6, records are on the wall clock.
+bool cupti_buffers_reset(record_reader next_record, bool is_on_wall_clock);
 
 void cupti_buffer_requested(uint8_t **buffer, size_t *size, size_t *most_records);
 void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t size,

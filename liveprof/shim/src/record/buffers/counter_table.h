@@ -20,6 +20,8 @@ enum counter_kind {
     COUNTER_CYCLES,        // nothing, nothing: their count
     COUNTER_GPU_TIME,      // op that launched, nothing: COLUMN_SELF and COLUMN_TOTAL
     COUNTER_GPU_BUSY,      // nothing, device: enum busy_column
+    COUNTER_GPU_LINE,      // op that launched, line: the time on the GPU
+    COUNTER_GPU_PHASE,     // phase, nothing: the time that the GPUs were busy
     COUNTER_MEMORY,        // op that allocated, device: enum memory_column
     COUNTER_GAPS,          // nothing, device: enum gap_column
     COUNTER_LIVE_BY_SITE,  // device and op, line: see `memory/live_sites.h`
@@ -46,7 +48,14 @@ enum work_column { COLUMN_KNOWN_CALLS, COLUMN_UNKNOWN_CALLS, COLUMN_FLOPS, COLUM
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
 enum request_column { COLUMN_READS, COLUMN_WRITES, COLUMN_READ_BYTES, COLUMN_WRITTEN_BYTES };
-enum busy_column { COLUMN_OBSERVED, COLUMN_BUSY };
+enum busy_column {
+    COLUMN_OBSERVED,
+    COLUMN_BUSY,
+    COLUMN_COMMUNICATING,
+    COLUMN_COMPUTING,
+    COLUMN_IN_KERNELS,
+    COLUMN_LONG_GAPS,
+};
 enum gap_column { COLUMN_UNKNOWN_FREES, COLUMN_UNTRACKED };
 #define COUNTER_COLUMNS 6
 #define BUCKETS_PER_ROW 4
