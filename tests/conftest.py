@@ -16,7 +16,8 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
-    # A shell's background job ignores SIGINT, and the programs under test would inherit that.
+    # A shell's background job ignores these, and the programs under test would inherit that.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     compile_as_pip_does()
     # An editable install does not notice a change to the C.

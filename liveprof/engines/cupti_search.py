@@ -40,4 +40,9 @@ def _installed(root: str, libraries: Collection[str]) -> Iterator[str]:
     ]
     for folder in folders if major else ():
         found = glob.glob(f"{root}{folder}/libcupti.so.{major}*")
-        yield from (os.path.normpath(path.removeprefix(root)) for path in sorted(found))
+        newest_first = sorted(found, key=lambda path: _numbers_in(os.path.realpath(path)))[::-1]
+        yield from (os.path.normpath(path.removeprefix(root)) for path in newest_first)
+
+
+def _numbers_in(path: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", path)))

@@ -7,12 +7,13 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from liveprof.analysis.model.kernels import GPU_WAITS, GRAPH_LAUNCH
 from liveprof.analysis.model.places import LIBRARY_MARKS
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
 from liveprof.engines import torch_compiles, torch_state
 from liveprof.engines.adapter import EngineAdapter
-from liveprof.engines.library import Library
+from liveprof.engines.library import Library, grouped_by_hook
 from liveprof.engines.torch_models import FoundParameter, Listing, ModelReader, element_size
 from liveprof.protocol.events import Compiles, Engine, Notice, Parameter, Role, Settings
 from liveprof.protocol.plan import (
@@ -57,12 +58,15 @@ CUDA_REPORTS = {
     "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE": FunctionHook(reading="memory report"),
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE": FunctionHook(reading="failure report"),
 }
+_CUDA_LIBRARIES = ("libc10_cuda.so", "libtorch_cuda.so", "libtorch_python.so")
+_CUDA_HOOKS = CUDA_REPORTS | {
+    name: FunctionHook(name, engine="pytorch") for name in (*GPU_WAITS, GRAPH_LAUNCH)
+}
 MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 
 # The share of a core that the viewer may spend on listing models: as a rule, and for a new model.
 LISTING_COST, NEW_MODEL_COST = 0.002, 0.05
 LISTING_INTERVAL_SECONDS = 2.0
-_CUDA_POOLS = "Tensors on a GPU cannot be seen: the cudaMallocAsync backend does not report them."
 
 
 class PyTorchAdapter(EngineAdapter):
@@ -79,6 +83,7 @@ class PyTorchAdapter(EngineAdapter):
         self._compiles: list[Compiles] = []
         self._next_compiles = 0.0
         self._problems: dict[str, str] = {}
+        self._cuda_hooks: dict[str, list[FunctionHook]] = {}  # By library.
         self._roots: list[int] = []
         self._called: Collection[int] = ()
         self._next_listing = self._earliest_listing = 0.0
@@ -101,12 +106,16 @@ class PyTorchAdapter(EngineAdapter):
     def scan_libraries(self, libraries: Sequence[Library]) -> None:
         starts = tuple(sorted(library.start for library in libraries))
         self._plan = replace(self._plan, callbacks=replace(CALLBACKS, libraries=starts))
+        if not any(each.name == _CUDA_LIBRARIES[0] for each in libraries):
+            return
         for library in libraries:
-            if library.name == "libc10_cuda.so" and not self._plan.functions:
-                hooks = tuple(library.hooks(CUDA_REPORTS.get, libraries))
-                self._plan = replace(self._plan, functions=hooks)
-                if not hooks:
-                    self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
+            if library.name in _CUDA_LIBRARIES and library.name not in self._cuda_hooks:
+                self._cuda_hooks[library.name] = library.hooks(_CUDA_HOOKS.get, libraries)
+        hooks = [hook for each in self._cuda_hooks.values() for hook in each]
+        pairs = ((replace(hook, slots=()), slot) for hook in hooks for slot in hook.slots)
+        self._plan = replace(self._plan, functions=tuple(grouped_by_hook(pairs)))
+        if not any(each.reading for each in hooks):
+            self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
 
     def refresh_now(self) -> None:
         self._next_listing = 0.0
@@ -134,8 +143,6 @@ class PyTorchAdapter(EngineAdapter):
 
         self._role = torch_state.role(python, heap)
         self._settings = torch_state.thread_settings(python, heap)
-        if torch_state.uses_cuda_pools(python, heap):
-            self._problems["cuda"] = _CUDA_POOLS
 
     def _read_compiles(self, python: Interpreter, heap: Heap) -> None:
         started = time.thread_time()

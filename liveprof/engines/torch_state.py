@@ -11,7 +11,6 @@ MAX_DTYPES = 64
 MAX_DTYPE_NAME = 23
 
 _UNDEFINED_TENSOR = "_ZN3c1019UndefinedTensorImpl10_singletonE"
-_CUDA_ALLOCATOR = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 # The rank, five sizes, five strides and the offset of a tensor that was never set up.
 _UNSET_GEOMETRY = (1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0)
 # The offset of the first field of a tensor or a storage, by the offset of the sizes. That field
@@ -91,12 +90,3 @@ def is_profiling(python: Interpreter) -> bool:
     heap = python.heap()
     profiler = python.modules(heap).get("torch.autograd.profiler", 0)
     return python.is_true(heap.follow(profiler, "_is_profiler_enabled"))
-
-
-def uses_cuda_pools(python: Interpreter, heap: Heap) -> bool:
-    """Reads the C++ class of the allocator, which is chosen when the library loads."""
-    allocator = python.native_symbol("libc10_cuda.so", _CUDA_ALLOCATOR)
-    if not (allocator and heap.number(allocator)):
-        return False
-    type_info = heap.number(heap.number(heap.number(allocator)) - WORD)
-    return "CudaMallocAsync" in heap.c_string(heap.number(type_info + WORD), 128)

@@ -1,5 +1,7 @@
 """Reads one GPU or MIG instance. Each field fails alone, and is then unknown."""
 
+import contextlib
+import glob
 import math
 import os
 import time
@@ -44,6 +46,16 @@ def _name_of(pid: int) -> str | None:
         return None
 
 
+def _is_local(pid: int) -> bool:
+    """In a container, an older driver gives the host's pids, which may be other processes here."""
+    if os.path.realpath("/proc/self/ns/pid").endswith(_HOSTS_PID_NAMESPACE):
+        return True
+    descriptors = glob.iglob(f"/proc/{pid}/fd/*")
+    with contextlib.suppress(OSError):
+        return any(os.path.realpath(each).startswith("/dev/nvidia") for each in descriptors)
+    return False
+
+
 class DeviceReader:
     def __init__(self, nvml: Nvml, handle: object, label: str, parent: object = None) -> None:
         self._nvml, self._handle, self._parent = nvml, handle, parent
@@ -52,6 +64,7 @@ class DeviceReader:
         self._pcie_counts: tuple[float, list[Any]] | None = None
         self._activity_samples: list[object] = []
         self._has_activity_sample = False
+        self._local_pids: set[int] = set()
 
     def _get(self, names: str, *arguments: object) -> Any:
         return self._nvml.get(names, self._handle, *arguments)
@@ -159,20 +172,22 @@ class DeviceReader:
             return None
         # A driver whose struct is wider than the bindings know gives numbers that are no pids.
         processes = [each for each in processes if 0 < each.pid < _PID_LIMIT]
-        # The driver gives the host's pids. In a container, the same pid may be another process.
-        is_local = os.path.realpath("/proc/self/ns/pid").endswith(_HOSTS_PID_NAMESPACE)
+        pids = {each.pid for each in processes}
+        self._local_pids = {pid for pid in pids if pid in self._local_pids or _is_local(pid)}
         shares = self._shares() if processes else None
+        # Some drivers number the samples' processes otherwise. Then one with none may not be idle.
+        without_samples = 0.0 if shares is not None and shares.keys() <= pids else None
         return [
             GpuUser(
                 uuid=self.blank.uuid,
                 pid=each.pid,
-                is_local=is_local,
-                name=_name_of(each.pid) if is_local else None,
+                is_local=each.pid in self._local_pids,
+                name=_name_of(each.pid) if each.pid in self._local_pids else None,
                 # Under WSL2, the driver can give a meaningless size.
                 memory=each.usedGpuMemory
                 if (each.usedGpuMemory or 0) <= (memory_total or 2**40)
                 else None,
-                utilization=None if shares is None else shares.get(each.pid, 0.0),
+                utilization=(shares or {}).get(each.pid, without_samples),
             )
             for each in processes
         ]

@@ -6,7 +6,7 @@ copy, of the kind "copy".
 
 from typing import NamedTuple
 
-from liveprof.protocol.schema import counter, event, level
+from liveprof.protocol.schema import STACKS_SCOPE, counter, event, level
 
 NO_DRIVER = "no NVIDIA driver"  # As a host's `gpu_problem`.
 
@@ -72,11 +72,13 @@ class CudaDevice(NamedTuple):
 
 @level("kernel_timing")
 class KernelTiming(NamedTuple):
-    """Level. `state` is "off", "on", "unloadable", "held" or "failed", and `error` is CUPTI's."""
+    """`state` is "off", "on", "unloadable", "unsafe", "held" or "failed". The rest is CUPTI's."""
 
     state: str
     error: int
-    will_linger: bool  # CUPTI cannot be taken out again safely.
+    will_linger: bool  # It has been on, and so stays in the process.
+    version: int = 0  # From CUDA 13, as in 130401 for 13.4 Update 1. Before that, it is under 100.
+    error_name: str | None = None
 
 
 @counter("gpu_time", key=("op",))
@@ -95,6 +97,27 @@ class GpuBusy(NamedTuple):
     device: str
     duration: int
     busy: int
+    communicating: int | None = None  # In any collective's kernel,
+    computing: int | None = None  # in any other kernel,
+    in_kernels: int | None = None  # and in either.
+    long_gaps: int | None = None  # The idle time in gaps of 1 ms or more.
+
+
+@counter("launch_line", key=("op", "line"))
+class LaunchLine(NamedTuple):
+    """The GPU time of a graph's launches, or of launches outside any op, by their Python line."""
+
+    op: int
+    line: int
+    time: int
+
+
+@counter("gpu_phase", key=("phase",))
+class GpuPhase(NamedTuple):
+    """The time that the GPUs were busy, by the phase of the step that launched the work."""
+
+    phase: str
+    time: int
 
 
 @level("memory_pool")
@@ -104,6 +127,8 @@ class MemoryPool(NamedTuple):
     device: str
     allocated: int
     reserved: int
+    fragments: int | None = None  # Free parts of segments that are in use, and so must be kept.
+    retries: int | None = None  # How often it has had to empty its cache to find room.
 
 
 @event("out_of_memory")
@@ -117,3 +142,26 @@ class OutOfMemory(NamedTuple):
     op: int
     line: int
     holders: tuple[tuple[int, int, int, int], ...]
+    owners: tuple[tuple[str, int], ...] = ()  # Paths and bytes, from the last walk before it.
+    age_of_owners: int | None = None
+
+
+# The stacks scope.
+
+
+@counter("gap_time", key=("tid", "device", "stack", "state"), scope=STACKS_SCOPE)
+class GapTime(NamedTuple):
+    """The samples that fell into a GPU's long gaps, of the threads that have run ops."""
+
+    tid: int
+    device: str
+    stack: int
+    state: str
+    time: int
+
+
+@event("gap_collection")
+class GapCollection(NamedTuple):
+    """One of those samples, taken `age` ago, found Python collecting garbage."""
+
+    age: int

@@ -14,6 +14,7 @@ OTHER_TENSORS, ALLOCATOR_CACHE, ARRAYS = "other-tensors", "allocator-cache", "ar
 PYTHON, SHARED, FILES, OTHER = "python", "shared", "files", "other"
 TENSOR_KINDS = (PARAMETERS, GRADIENTS, OPTIMIZER, OTHER_TENSORS)
 KINDS = (*TENSOR_KINDS, ALLOCATOR_CACHE, ARRAYS, PYTHON, SHARED, FILES, OTHER)
+GPU_KINDS = (*TENSOR_KINDS, ALLOCATOR_CACHE, OTHER)
 
 # An owner in brackets is no variable. This one has what native code or garbage keeps.
 NO_VARIABLE = "(tensors of no variable)"
@@ -34,6 +35,7 @@ class MemoryAccount(NamedTuple):
     caveat: str | None  # Why the walk is partial, or why there was none.
     maps_shm: bool  # It has files of /dev/shm mapped.
     age: int = 0  # In a keyframe, the time since it was measured.
+    pinned: int | None = None  # What PyTorch has page-locked for copies to GPUs, with its cache.
 
 
 @level("memory_part")

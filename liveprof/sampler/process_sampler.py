@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping
 
@@ -19,6 +20,7 @@ from liveprof.protocol.collectives import PendingCollective
 from liveprof.protocol.schema import Event
 from liveprof.sampler import source_text
 from liveprof.sampler.gc_timer import GcTimer
+from liveprof.sampler.idle_gaps import IdleGaps
 from liveprof.sampler.stack_table import StackTable
 from liveprof.sampler.thread_list import ThreadList
 from liveprof.sampler.thread_sampler import Sample, Target, ThreadSampler
@@ -48,6 +50,7 @@ class ProcessSampler:
             functools.partial(source_text.in_process, pid, python)
         )
         self._timeline = Timeline()
+        self._idle_gaps = IdleGaps()
         self._gc_timer = GcTimer()
         self._gil_holds: Counter[tuple[int, int]] = Counter()
         self._counts: Counter[str] = Counter()
@@ -94,6 +97,7 @@ class ProcessSampler:
             self._target.reader.recheck_codes()
             self._next_recheck = now + RECHECK_INTERVAL
         is_collecting, holder, waiters = self.poll_gc(now), None, 0
+        instant, samples = time.monotonic_ns(), []
         for tid, (stack, state, holds_gil) in self._sample_threads(now):
             if holds_gil and is_collecting and self._gc_timer.tid in (0, tid):
                 if not self._gc_timer.tid:
@@ -103,6 +107,8 @@ class ProcessSampler:
                 holder = (tid, stack)
             waiters += state == s.GIL_WAIT
             self._timeline.add(tid, stack, state, start, now)
+            samples.append((tid, stack, state))
+        self._idle_gaps.add_round(instant, now - start, samples)
         if holder and waiters:
             self._gil_holds[holder] += waiters * (now - start)
         counts = self._counts
@@ -138,7 +144,7 @@ class ProcessSampler:
         events: list[Event] = [
             s.SampleRounds(*(counts[field] for field in s.SampleRounds._fields)),
             *table.take_definitions(),
-            *self._sampled_calls(counts["duration"] // counts["rounds"] // 2),
+            *self._events_of_spans(counts["duration"] // counts["rounds"] // 2),
             *self._timeline.take_times(now),
             *(s.GilHold(*holder, waited) for holder, waited in self._gil_holds.items()),
             *self._gc_timer.take_events(),
@@ -149,14 +155,18 @@ class ProcessSampler:
         self._gil_holds.clear()
         return events
 
-    def _sampled_calls(self, half_round: int) -> list[s.SampledCall]:
+    def _events_of_spans(self, half_round: int) -> list[Event]:
         if not (file := self._target.counter_file):
             return []
-        spans = (
-            each._replace(start=each.start + self._clock_offset) for each in file.ended_spans()
-        )
-        tids = {inner_tid: each.tid for inner_tid, each in self._threads.by_inner_tid.items()}
-        return list(self._timeline.sampled_calls(spans, tids, half_round))
+        ended = [e._replace(start=e.start + self._clock_offset) for e in file.ended_spans()]
+        threads = self._threads.by_inner_tid
+        tids = {inner_tid: each.tid for inner_tid, each in threads.items()}
+        with_ops = {each.tid for each in threads.values() if each.slot}
+        spans, gaps = (e for e in ended if e.op), (e for e in ended if not e.op)
+        return [
+            *self._timeline.sampled_calls(spans, tids, half_round),
+            *self._idle_gaps.events(gaps, with_ops, time.monotonic_ns()),
+        ]
 
     def _level_of(self, thread: ThreadSampler, now: int) -> s.ThreadStack:
         stack, state, holds_gil = thread.last

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from liveprof.cpython.heap import WORD, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines import torch_state
+from liveprof.engines.torch_allocators import TorchAllocators
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.resident import Resident, resident
+from liveprof.protocol.gpu import MemoryPool
 from liveprof.walker import library, regions
 from liveprof.walker.classes import Classes
 from liveprof.walker.library import Backing, Flaw
@@ -48,6 +50,8 @@ class Walk(NamedTuple):
     knows_tensors: bool
     users_code: UsersCode
     modules: int
+    pools: list[MemoryPool]  # As the walk began.
+    pinned: int | None
 
 
 class HeapWalker:
@@ -57,7 +61,14 @@ class HeapWalker:
         self._pid, self._memory, self._python = pid, memory, python
         self._roots, self._classes = Roots(python), Classes(python.heap())
         self._torch = library.TorchLayout()
+        self._allocators = TorchAllocators(python)
         self._stray_pages: list[int] = []
+
+    def gpu_pools(self) -> list[MemoryPool]:
+        """This is cheap, so it can tell when another walk is due."""
+        with contextlib.suppress(UnreadableError):
+            return self._allocators.pools() if self._torch.has_devices else []
+        return []
 
     def walk(self, cpu_time_limit: int, *, is_full: bool, counts_only_copies: bool) -> Walk:
         """Libraries hold most objects and seldom change, so only a full walk includes them.
@@ -68,7 +79,7 @@ class HeapWalker:
         knows_tensors = self._measure_torch()
         self._classes.heap, mappings = self._python.heap(), MemoryMap.of(self._pid)
         all_bins = regions.malloc_bins(self._classes.heap, mappings)
-        before = resident(self._pid)
+        before, pools = resident(self._pid), self.gpu_pools()
         with self._request(mappings) as request:
             request.cpu_time_limit, request.counts_only_copies = cpu_time_limit, counts_only_copies
             tree, flaws = self._run(request, all_bins, is_full=is_full)
@@ -86,6 +97,8 @@ class HeapWalker:
             knows_tensors=knows_tensors,
             users_code=UsersCode(users_files, self._roots.running),
             modules=len(namespaces),
+            pools=pools,
+            pinned=self._allocators.pinned() if pools else None,
         )
         # A walk that Python has not outlived would replace the last good one with a part of it.
         self._roots.require_running(self._python.heap())

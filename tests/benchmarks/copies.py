@@ -5,15 +5,15 @@ import json
 import os
 import signal
 import socket
-import sys
 import tempfile
 from pathlib import Path
 
 from tests.support import models
+from tests.support.system import gpu_doubles, null_cuda
 from tests.support.target import Target, pythons_with
 
 TORCH_WORKLOADS = ("adds", "narrow_gpt2", "distilgpt2", "training")
-WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", "mindspore")
+WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", "mindspore", "cuda_training")
 
 
 def started(workload, **options):
@@ -21,8 +21,9 @@ def started(workload, **options):
         return Target("workloads", workload, models.for_ctranslate2(models.T5), **options)
     if workload == "onnxruntime":
         return Target("workloads", workload, models.minilm(), **options)
-    python = pythons_with(workload)[0] if workload == "mindspore" else sys.executable
-    return Target("workloads", workload, python=python, **options)
+    if workload == "mindspore":
+        return Target("workloads", workload, python=pythons_with(workload)[0], **options)
+    return Target("workloads", workload, **options)
 
 
 class Copy:
@@ -61,6 +62,10 @@ class Original(contextlib.ExitStack):
         self._listener.bind(self._address)
         self._listener.listen()
         options = {"prefix": ("taskset", "-c", str(core)), "env": {"FOR_COPIES": "1"}}
+        if workload == "cuda_training":
+            gpu_doubles.build_drivers(self.folder)
+            options["env"] |= gpu_doubles.Driver(self.folder, self.folder).env
+            options["python"] = null_cuda.build_runtime(self.folder)
         self._target = self.enter_context(started(workload, **options))
 
     def copy(self, parent=None):

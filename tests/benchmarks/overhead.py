@@ -27,6 +27,7 @@ from liveprof.monitor.options import DEFAULT_BUDGET
 from tests.benchmarks.copies import TORCH_WORKLOADS, WORKLOADS, Original
 from tests.benchmarks.harness import machine, mean_with_interval
 from tests.support.native import Compiler
+from tests.support.system import null_cuda
 from tests.support.target import pythons_with
 from tests.support.watching import Watching
 
@@ -37,7 +38,7 @@ OUTLIER = 0.06  # A turn that is this far from the median was interrupted, and i
 # liveprof's budget follows a program's busy time only down to a fifth of the wall time.
 MOST_COPIES = 5
 # Each copy of these loads its own model, and its speed depends on the pages that it happens to get.
-UNEQUAL_COPIES = ("ctranslate2", "mindspore")
+UNEQUAL_COPIES = ("ctranslate2", "mindspore", "cuda_training")
 QUICK_WAYS = ("nothing", "default", "exact", "own-profiler")
 PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)
 
@@ -83,6 +84,9 @@ class Round(contextlib.ExitStack):
 
     def exact(self):
         return self._watched(exact=True)
+
+    def kernels(self):
+        return self._watched(budget=DEFAULT_BUDGET, kernels=True)
 
     def detached(self):
         copy = self.nothing()
@@ -186,6 +190,7 @@ def ways_for(workload):
         "no-stacks": True,
         "stacks": True,
         "exact": True,
+        "kernels": workload == "cuda_training",
         "own-profiler": is_torch or workload == "onnxruntime",
         "detached": True,
         "later-child": is_torch,
@@ -228,6 +233,8 @@ def main():
     wanted = options.only or (QUICK_WAYS if options.quick else None)
     for workload in options.workloads:
         if workload == "mindspore" and not pythons_with(workload):
+            continue
+        if workload == "cuda_training" and not null_cuda.PYTHON:
             continue
         with Original(workload, core) as original:
             print(workload, flush=True)

@@ -66,7 +66,7 @@ def test_the_installed_command_shows_a_distilgpt2_loop(wheel, start, tmp_path):
     run(sys.executable, "-m", "pip", "--python", tmp_path / "viewer/bin/python", "install", wheel)
     target = start("generate", "forever", python=python_without_liveprof(tmp_path / "target"))
     with Terminal(tmp_path / "viewer/bin/liveprof", "attach", target.pid, cwd=tmp_path) as terminal:
-        terminal.shows("aten::addmm", "aten::mm", "main", "live ")
+        terminal.shows("aten::addmm", "aten::mm", "main", "→ model")
         terminal.press("2")
         terminal.shows("lm_head")
         terminal.press("q")

@@ -1,4 +1,4 @@
-"""The readings of a host's GPUs, which of them a process uses, and how busy it keeps them."""
+"""The readings of a host's GPUs, and which of them a process uses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +8,13 @@ from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Period, sum_known
 from liveprof.analysis.model.gpus import GpuRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import CudaDevice, GpuBusy, GpuState, GpuUser
+from liveprof.protocol.gpu import CudaDevice, GpuState, GpuUser
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROCESS_SCOPE, Event
 
 MAX_GPUS = 128
@@ -73,14 +73,6 @@ class GpuAggregator(Aggregator):
             yield from (*self._states, *self._users)
         for uuid, levels in self._series.items() if scope == PAST_SCOPE else ():
             yield from (series.save(f"gpu {level}", uuid, now) for level, series in levels.items())
-
-    def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
-        lengths, busy = (metrics.counters.by_key(GpuBusy, name) for name in ("duration", "busy"))
-        rows = (
-            GpuBusy(device, length, min(busy.get(device, 0), length))
-            for device, length in sorted(lengths.items())
-        )
-        return replace(metrics, gpu_busy=tuple(rows))
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
         rows = (

@@ -1,7 +1,7 @@
 """What happened at one moment: marks, captures, losses, gaps, and running out of memory."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,10 +15,12 @@ from liveprof.analysis.windows.window import WINDOW, BatchContext
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.gpu import OutOfMemory
+from liveprof.protocol.memory import MemoryAccount, Owner
 from liveprof.protocol.schema import Event
 
 INCIDENTS_KEPT = 1000
-_KINDS = (e.Mark, e.Capture, e.Loss, e.HookGap, OutOfMemory)
+OWNERS_OF_A_FAILURE = 10
+_KINDS = (e.Mark, e.Capture, e.Loss, e.HookGap)
 
 EventT = TypeVar("EventT")
 
@@ -27,10 +29,25 @@ class IncidentAggregator(Aggregator):
     def __init__(self, names: Names, tables: CounterTables) -> None:
         super().__init__(names, tables)
         self._incidents: deque[tuple[int, Event]] = deque(maxlen=INCIDENTS_KEPT)
+        self._owners: Sequence[Owner] = ()
+        self._walked_at = 0
 
     def add(self, batch: Batch, context: BatchContext) -> None:
+        for account in batch[MemoryAccount]:
+            self._owners, self._walked_at = batch[Owner], batch.time - account.age
         for kind in _KINDS:
             self._incidents.extend((batch.time, each) for each in batch.tables.get(kind, ()))
+        self._incidents.extend(
+            (batch.time, self._with_owners(each, batch.time)) for each in batch[OutOfMemory]
+        )
+
+    def _with_owners(self, failure: OutOfMemory, now: int) -> OutOfMemory:
+        """A later walk would be of no use, since the exception frees what the frames held."""
+        own = [(each.path, each.bytes) for each in self._owners if each.device == failure.device]
+        if failure.owners or not own:
+            return failure
+        largest = sorted(own, key=lambda each: -each[1])[:OWNERS_OF_A_FAILURE]
+        return failure._replace(owners=tuple(largest), age_of_owners=max(now - self._walked_at, 0))
 
     def incidents(self) -> Iterable[tuple[int, Event]]:
         return self._incidents
@@ -59,5 +76,12 @@ class IncidentAggregator(Aggregator):
         op, line = self._names.op_name, self._names.line
         holders = (HolderRow(op(each[0]), line(each[1]), *each[2:]) for each in event.holders)
         return OutOfMemoryRow(
-            origin, time, *event[:4], op(event.op), line(event.line), tuple(holders)
+            origin,
+            time,
+            *event[:4],
+            op(event.op),
+            line(event.line),
+            tuple(holders),
+            event.owners,
+            event.age_of_owners,
         )

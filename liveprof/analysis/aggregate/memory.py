@@ -1,6 +1,6 @@
 """Allocations, as totals for each device and each op."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,6 +17,8 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.gpu import MemoryPool
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
+LASTING_TICKS = 8  # Fragments come and go within a step. Only those that stay are a problem.
+
 
 def _new_series() -> dict[str, TimeSeries]:
     return {"live": TimeSeries(), "peak": TimeSeries(merge=max), "allocating": TimeSeries()}
@@ -27,11 +29,14 @@ class MemoryAggregator(Aggregator):
         super().__init__(names, tables)
         self._series: dict[str, dict[str, TimeSeries]] = defaultdict(_new_series)  # By device.
         self._pools: dict[str, MemoryPool] = {}
+        self._fragments: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=LASTING_TICKS))
 
     def add(self, batch: Batch, context: BatchContext) -> None:
         if e.Tick not in batch:
             return
         self._pools |= {pool.device: pool for pool in batch[MemoryPool]}
+        for pool in batch[MemoryPool] if context.meaning is Meaning.CHANGE else ():
+            self._fragments[pool.device].append(pool.fragments or 0)
         length = sum(tick.duration for tick in batch[e.Tick])
         for device, live, peak in batch[e.MemoryLevel]:
             series = self._series[device]
@@ -68,7 +73,15 @@ class MemoryAggregator(Aggregator):
             )
             return replace(metrics, memory=tuple(rows))
 
-        return replace(process, metrics={p: marked(each) for p, each in process.metrics.items()})
+        return replace(
+            process,
+            metrics={period: marked(each) for period, each in process.metrics.items()},
+            pools=tuple(self._lasting(self._pools[device]) for device in sorted(self._pools)),
+        )
+
+    def _lasting(self, pool: MemoryPool) -> MemoryPool:
+        recent = self._fragments.get(pool.device, ())
+        return pool._replace(fragments=pool.fragments and min(recent, default=pool.fragments))
 
     def _device_row(self, metrics: Metrics, device: str, now: int) -> MemoryRow:
         column, period, series = metrics.counters.by_key, metrics.period, self._series[device]

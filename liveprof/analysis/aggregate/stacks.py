@@ -12,6 +12,7 @@ from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.model.stacks import (
     EARLIER_THREADS,
+    GapSample,
     GcPauseRow,
     GilHoldRow,
     Sample,
@@ -27,6 +28,7 @@ from liveprof.analysis.windows.window import WINDOW, BatchContext, Meaning
 from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.gpu import GapTime
 from liveprof.protocol.schema import PAST_SCOPE, STACKS_SCOPE, Event
 
 ENDED_THREADS_KEPT = 256
@@ -73,7 +75,7 @@ class StackAggregator(Aggregator):
         oldest = set(ended[:-ENDED_THREADS_KEPT])
         self._last_sampled = {tid: time for tid, time in times.items() if tid not in oldest}
         kind: Any
-        for kind in (s.StackTime, s.GilHold):
+        for kind in (s.StackTime, s.GilHold, GapTime):
             table = self._tables[kind]
             rows = [row for row in table.to_keyframe(PAST_SCOPE) if row.tid in oldest]
             for row in rows:
@@ -102,6 +104,7 @@ class StackAggregator(Aggregator):
             metrics,
             samples=samples,
             time_account=Deferred(time_account.rows, metrics, samples),
+            gap_samples=Deferred(self._gap_samples, metrics),
             gil_holds=Deferred(self._gil_holds, metrics),
             gc_pauses=Deferred(self._gc_pauses, metrics),
             tails=Deferred(self._tails, metrics, kept),
@@ -125,6 +128,12 @@ class StackAggregator(Aggregator):
         for (tid, stack_id, state), time in sorted(times.items()):
             stack = self._stacks.stack(stack_id)
             yield Sample(tid, stack, classifier.activity(stack, state), time)
+
+    def _gap_samples(self, metrics: Metrics) -> Iterator[GapSample]:
+        classifier, times = Classifier(metrics.threads), metrics.counters.by_key(GapTime, "time")
+        for (tid, device, stack_id, state), time in sorted(times.items()):
+            stack = self._stacks.stack(stack_id)
+            yield GapSample(device, Sample(tid, stack, classifier.activity(stack, state), time))
 
     def _gil_holds(self, metrics: Metrics) -> Iterator[GilHoldRow]:
         for (tid, stack_id), waited in sorted(metrics.counters.by_key(s.GilHold, "waited").items()):

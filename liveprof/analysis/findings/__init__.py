@@ -7,8 +7,6 @@ from liveprof.analysis.findings import (
     cpu_throttled,
     gc_pause,
     gil_contention,
-    gpu_idle,
-    gpu_throttled,
     hang,
     input_bound,
     noisy_neighbor,
@@ -21,6 +19,13 @@ from liveprof.analysis.findings import (
     straggler,
 )
 from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.findings.gpu import (
+    fragmentation,
+    gpu_idle,
+    gpu_throttled,
+    host_sync,
+    wrong_device,
+)
 from liveprof.analysis.findings.memory import host_leak, leak, shm_full
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
@@ -52,6 +57,9 @@ RULES: tuple[FindingRule, ...] = (
     spinning,
     gpu_throttled,
     gpu_idle,
+    host_sync,
+    fragmentation,
+    wrong_device,
     gc_pause,
     gil_contention,
     input_bound,

@@ -11,7 +11,7 @@ from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.model.stacks import Sample
 from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks import stalls
-from liveprof.analysis.stacks.hot_places import hot_places
+from liveprof.analysis.stacks.hot_places import hottest_place
 from liveprof.analysis.steps import phases
 from liveprof.analysis.views.workers import descendants_of, has_ended_before
 from liveprof.protocol.events import SourceLine
@@ -49,17 +49,15 @@ def find(case: Case) -> Iterator[Finding]:
         return
     own = [each for each in phases.samples_of_loop(metrics) if each.stack.phase is Phase.DATA]
     if label and "MultiProcessing" in label.name:
-        verb, cause = "waits for data", _in_workers(case, label, _hottest(own), share)
+        verb, cause = "waits for data", _in_workers(case, label, hottest_place(own), share)
     else:
         verb, cause = "goes into loading data", _in_the_loop(case, own, share)
     evidence = f"{formatting.percent(share)} of {'each step' if step else 'the time'} {verb}"
-    overlap = " Some of that may overlap work on the GPU." * bool(case.process.cuda)
+    overlap = " Some of that may overlap work on the GPU." * bool(
+        case.process.cuda and not (step and step.is_on_gpu)
+    )
     finding = case.finding(KIND, "", f"{evidence}{cause.evidence}{overlap}", cause.advice)
     yield finding._replace(place=cause.place, stake=share)
-
-
-def _hottest(samples: Sequence[Sample]) -> SourceLine | None:
-    return next((each.place for each in hot_places((s.stack, s.time) for s in samples)), None)
 
 
 def _sleeps_mostly(samples: Sequence[Sample]) -> bool:
@@ -77,7 +75,7 @@ def _wanted(workers: int, share: float) -> int:
 
 
 def _in_the_loop(case: Case, samples: Sequence[Sample], share: float) -> _Cause:
-    place, count = _hottest(samples), _wanted(0, share)
+    place, count = hottest_place(samples), _wanted(0, share)
     where = f", mostly in {formatting.place(place)}." if place else "."
     if _sleeps_mostly(samples):
         advice = f"Load in the background, as with num_workers={count}, or use faster storage."
@@ -100,7 +98,7 @@ def _in_workers(case: Case, label: OpRow, waiting_at: SourceLine | None, share: 
         advice = "Make the DataLoader once, with persistent_workers=True."
         return _Cause(evidence, advice, waiting_at)
     samples = [each for loader in loaders for each in _fetching(loader, case.period)]
-    if not (place := _hottest(samples)):
+    if not (place := hottest_place(samples)):
         where = formatting.place(waiting_at, with_library=False)
         advice = f"Raise num_workers. `liveprof attach {case.process.origin.pid}` shows their work."
         return _Cause(f" at {where}.", advice, waiting_at)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.steps import Phase
-from liveprof.analysis.stacks.hot_places import hot_places
+from liveprof.analysis.stacks.hot_places import hottest_place
 from liveprof.analysis.steps import phases
 from liveprof.text import formatting
 
@@ -29,12 +29,14 @@ def find(case: Case) -> Iterator[Finding]:
         return
     name = max(labels, key=lambda op: op.total_time).name.removeprefix(prefix).partition(".")[0]
     own = (s for s in phases.samples_of_loop(metrics) if s.stack.phase is Phase.OPTIMIZER)
-    place = next((each.place for each in hot_places((s.stack, s.time) for s in own)), None)
+    place = hottest_place(own)
     evidence = f"{formatting.percent(share)} of each step goes into {name}.step"
     evidence += f", at {formatting.place(place, with_library=False)}." if place else "."
     if size := case.process.parameter_bytes:
         evidence += f" The model has {formatting.size(size)} of parameters."
-    evidence += " That may include waiting for the GPU." * bool(case.process.cuda)
+    evidence += " That may include waiting for the GPU." * bool(
+        case.process.cuda and not step.is_on_gpu
+    )
     is_fused = any(op.name.startswith("aten::_fused_") for op in metrics.ops)
     advice = f"Pass fused=True to {name}. Or: " * (name in _FUSABLE and not is_fused) + _LARGER
     yield case.finding(KIND, "", evidence, advice)._replace(place=place, stake=share)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from enum import Enum
 
+from liveprof.analysis.model.kernels import GPU_WAITS
 from liveprof.protocol import stacks as states
 from liveprof.protocol.events import SourceLine
 
@@ -49,7 +50,7 @@ _CHECKPOINTING = re.compile(
 _WHOLE_CHECKPOINT = re.compile(r"_*(save|load)_(checkpoint|ckpt|pretrained)")
 OPERATOR = re.compile(r"[^:]+::(?!\d)[^: ]+")  # As in `shim/src/record/ops.c`.
 BACKWARD_NODE = "autograd::engine::evaluate_function: "
-_COLLECTIVE_OP = re.compile(r"c10d::|_c10d_functional::|gloo:|nccl:|mpi:")
+COLLECTIVE_OP = re.compile(r"c10d::|_c10d_functional::|gloo:|nccl:|mpi:")
 _BY_STATE = {
     states.COLLECTING: Activity.GC,
     states.GIL_WAIT: Activity.GIL_WAIT,
@@ -69,8 +70,10 @@ def activity_of(state: str, purpose: Activity | None, op: str | None) -> Activit
         return _BY_STATE[state]
     if purpose is Activity.COMPILE:
         return purpose
-    if op and _COLLECTIVE_OP.match(op):
+    if op and COLLECTIVE_OP.match(op):
         return Activity.COLLECTIVE
+    if op in GPU_WAITS:
+        return purpose if purpose is Activity.COLLECTIVE else Activity.GPU_WAIT
     if state == states.PYTHON:
         # A backward node only takes the GIL to run the program's own Python.
         return Activity.OPS if op and not op.startswith(BACKWARD_NODE) else Activity.PYTHON

@@ -94,4 +94,6 @@ class OutOfMemoryRow(NamedTuple):
     reserved: int | None
     op: str | None
     line: SourceLine | None
-    holders: tuple[HolderRow, ...]
+    holders: tuple[HolderRow, ...]  # Of the tensors that were made since the attach.
+    owners: tuple[tuple[str, int], ...]  # Paths and bytes, from the last walk before it.
+    age_of_owners: int | None

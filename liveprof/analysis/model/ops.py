@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.activities import BACKWARD_NODE, OPERATOR
 from liveprof.analysis.model.basics import Origin, Series
+from liveprof.analysis.model.kernels import GRAPH_LAUNCH
 from liveprof.protocol.events import (
     Shape,
 )
@@ -73,9 +74,10 @@ class OpRow(NamedTuple):
 
     @property
     def is_label(self) -> bool:
-        """A range that Python has put around its work, and no work of the engine's own."""
+        """A range that Python has put around its work, or a wait. It is no work of the engine's."""
         is_work = OPERATOR.fullmatch(self.name) or self.name.startswith(BACKWARD_NODE)
-        return self.engine in ("pytorch", "nvtx") and not (is_work or "Backward" in self.name)
+        is_work = is_work or "Backward" in self.name or self.name == GRAPH_LAUNCH
+        return self.engine in ("pytorch", "nvtx") and not is_work
 
     @property
     def summed_time(self) -> int:

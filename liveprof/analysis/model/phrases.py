@@ -53,6 +53,9 @@ def failure(row: OutOfMemoryRow) -> str:
             f", with {formatting.size(row.allocated)} allocated of "
             f"{formatting.size(row.reserved)} reserved"
         )
+    if row.owners:
+        kept = [f"{path} {formatting.size(size)}" for path, size in row.owners[:2]]
+        return f"{text}. The most was kept by {formatting.listed(kept)}."
     largest = (
         f" The most, {formatting.size(h.bytes)}, was held by {formatting.site(*h[:2])}."
         for h in row.holders[:1]

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from liveprof.analysis.model.basics import Clock, Origin, Period, Series
 from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.kernels import GpuTimeRow, LaunchRow
 from liveprof.analysis.model.memory import (
     ActivityRow,
     AllocationSiteRow,
@@ -26,6 +27,7 @@ from liveprof.analysis.model.simulation import (
     SimulationSnapshot,
 )
 from liveprof.analysis.model.stacks import (
+    GapSample,
     GcPauseRow,
     GilHoldRow,
     Sample,
@@ -51,7 +53,7 @@ from liveprof.protocol.events import (
     Resources,
     Retired,
 )
-from liveprof.protocol.gpu import CudaDevice, GpuBusy
+from liveprof.protocol.gpu import CudaDevice, MemoryPool
 
 RowT = TypeVar("RowT")
 
@@ -89,7 +91,9 @@ class Metrics:
     resident_history: Sequence[float] = ()
     resident_growth: float | None = None
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
-    gpu_busy: tuple[GpuBusy, ...] = ()
+    gpu_times: tuple[GpuTimeRow, ...] = ()
+    launches: tuple[LaunchRow, ...] = ()
+    gap_samples: Sequence[GapSample] = ()
     coverage: float = 1.0  # The share of the time in which ops were seen.
     is_scaled: bool = False  # Ops were only seen for a part of the time, and all is scaled up.
     has_sampled_tensors: bool = False
@@ -150,6 +154,8 @@ class ProcessSnapshot:
     latency_series: tuple[LatencySeriesRow, ...] = ()
     gpu_readings: tuple[GpuRow, ...] = ()
     cuda: tuple[CudaDevice, ...] = ()
+    pools: tuple[MemoryPool, ...] = ()  # Their fragments are the least of the last few seconds.
+    gap_collections: Sequence[int] = ()  # Times at which a GPU idled through a garbage collection.
     out_of_memory: tuple[OutOfMemoryRow, ...] = ()
     simulation: SimulationSnapshot | None = None
     positions: Sequence[ThreadPosition] = ()

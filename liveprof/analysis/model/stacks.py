@@ -43,6 +43,13 @@ class Sample(NamedTuple):
     time: int
 
 
+class GapSample(NamedTuple):
+    """What a thread was doing while this GPU was idle."""
+
+    device: str
+    sample: Sample
+
+
 class TimeAccountRow(NamedTuple):
     origin: Origin
     tid: int

@@ -22,6 +22,7 @@ class Phase(Enum):
 class Step(NamedTuple):
     span: SpanRow
     phases: Mapping[Phase, float] | None  # Shares of wall time. Only PyTorch has them.
+    is_on_gpu: bool = False  # They divide the GPUs' time, and not the host's.
 
 
 class _Mark(Enum):

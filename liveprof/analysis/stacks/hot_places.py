@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.model.stacks import Sample, Stack
 from liveprof.protocol.events import SourceLine
 
 # A line is taken to call ops if they have this much of the time that its Python has.
@@ -26,6 +26,10 @@ def hot_places(times: Iterable[tuple[Stack, int]]) -> list[HotPlace]:
             by_function[place.file, place.function][place] += time
     places = (HotPlace(_hottest(lines), lines.total()) for lines in by_function.values())
     return sorted(places, key=lambda each: -each.time)
+
+
+def hottest_place(samples: Iterable[Sample]) -> SourceLine | None:
+    return next((each.place for each in hot_places((s.stack, s.time) for s in samples)), None)
 
 
 def _hottest(places: Counter[SourceLine]) -> SourceLine:

@@ -9,6 +9,7 @@ from liveprof.analysis.model.activities import (
     is_checkpointing,
     purpose_of,
 )
+from liveprof.analysis.model.kernels import GPU_WAITS, GRAPH_LAUNCH
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.places import is_users_file
 from liveprof.analysis.model.stacks import Stack
@@ -101,8 +102,11 @@ class StackNames:
 def _ops_among(calls: list[OpName], *, is_blurred: bool) -> tuple[str, ...]:
     """Labels are left out, since it is not known between which frames they lie.
 
-    So are the calls inside one of PyTorch's, which only show while that is traced.
+    So are the calls inside one of PyTorch's, which only show while that is traced. CUDA's own calls
+    always show.
     """
+    if calls and calls[-1].name in (*GPU_WAITS, GRAPH_LAUNCH):
+        return (*_ops_among(calls[:-1], is_blurred=is_blurred), calls[-1].name)
     ops: list[str] = []
     for call in calls:
         if call.engine == "pytorch" and call.name.startswith(BACKWARD_NODE):

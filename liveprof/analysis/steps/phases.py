@@ -13,7 +13,9 @@ from liveprof.analysis.model.activities import BACKWARD_NODE
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.analysis.model.stacks import Sample, Stack
 from liveprof.analysis.model.steps import Phase, Step
+from liveprof.analysis.steps import gpu_gaps
 from liveprof.protocol.events import OPTIMIZER_STEP
+from liveprof.protocol.gpu import GpuPhase
 from liveprof.protocol.stacks import SampleRounds
 
 LOADER_LABEL, OPTIMIZER_LABEL = "enumerate(DataLoader)#", "Optimizer."
@@ -35,7 +37,9 @@ def steps_of(metrics: Metrics) -> Iterator[Step]:
     order = {"step": 0, OPTIMIZER_STEP: 1}
     steps = (each for each in metrics.spans if each.kind == "step")
     if span := min(steps, key=lambda each: order.get(each.times.name, len(order)), default=None):
-        yield Step(span, phases_of(metrics))
+        on_host = phases_of(metrics)
+        on_gpu = on_host and _on_gpus(metrics, on_host)
+        yield Step(span, on_gpu or on_host, is_on_gpu=bool(on_gpu))
 
 
 def phases_of(metrics: Metrics) -> Mapping[Phase, float] | None:
@@ -45,6 +49,24 @@ def phases_of(metrics: Metrics) -> Mapping[Phase, float] | None:
     shares = _by_samples(metrics, timed) if metrics.samples else _by_ops(metrics, timed)
     whole = sum(shares.values()) or 1
     return {phase: shares.get(phase, 0.0) / whole for phase in Phase}
+
+
+def _on_gpus(metrics: Metrics, on_host: Mapping[Phase, float]) -> Mapping[Phase, float] | None:
+    """A kernel counts for the phase that launched it, and a gap for the host's phase then."""
+    busy = metrics.counters.by_key(GpuPhase, "time")
+    if not (busy and any(2 * each.duration >= metrics.hooked for each in metrics.gpu_times)):
+        return None
+    times = {phase: float(busy.get(phase.value, 0)) for phase in Phase}
+    for row in metrics.gpu_times:
+        sampled: Counter[Phase] = Counter()
+        for each in gpu_gaps.samples_in_gaps(metrics, row.device):
+            sampled[each.stack.phase or Phase.OTHER] += each.time
+        long_gaps = (row.long_gaps or 0) if sampled.total() else 0
+        for phase in Phase:
+            times[phase] += long_gaps * sampled[phase] / (sampled.total() or 1)
+            times[phase] += (row.duration - row.busy - long_gaps) * on_host[phase]
+    whole = sum(times.values()) or 1
+    return {phase: time / whole for phase, time in times.items()}
 
 
 def loop_thread(metrics: Metrics) -> int:

@@ -25,6 +25,7 @@ class Summary(NamedTuple):
     token_rate: float | None
     arithmetic: Arithmetic | None
     parts: Mapping[str, float]  # The phases, or an encoder and a decoder, as shares of wall time.
+    side: str | None  # Where there is a GPU, whose time they divide: "the GPU" or "the host".
 
     @property
     def facts(self) -> list[str]:
@@ -57,12 +58,16 @@ def summary_of(
     else:
         parts = model_tree.halves_of(model_tree.rows_of(modules, ()))
     works = [work for each in workers if (work := arithmetic_of(each, each.metrics[period]))]
+    side = "the GPU" if all(each.is_on_gpu for each in steps) else "the host"
     return Summary(
         unit,
         unit and unit.times.rate and unit.times.rate / (len(steps) or 1),
         sum_known(each.token_rate for each in all_metrics),
         sorted(works, key=lambda each: each.flop_rate)[len(works) // 2] if works else None,
         parts,
+        side
+        if phases and any(each.cuda or each.metrics[period].gpu_times for each in workers)
+        else None,
     )
 
 

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from liveprof.analysis.model.basics import TIME_STEP
+from liveprof.analysis.model.gpus import GpuRow
 from liveprof.analysis.model.memory_account import OwnerRow, Part, PeakRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
+from liveprof.analysis.views import gpu_memory
 from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 
-KIND_MEANINGS = {
+GPUS_DESCRIBED = 2
+_MEANINGS = {
     m.PARAMETERS: "the models' parameters",
     m.GRADIENTS: "their gradients",
     m.OPTIMIZER: "the optimizers' state",
@@ -23,6 +26,11 @@ KIND_MEANINGS = {
     m.FILES: "libraries and mapped files",
     m.OTHER: "native code's, and whatever is unknown",
 }
+
+
+def meaning_of(device: str, kind: str) -> str:
+    is_rest_of_gpu = device != m.HOST and kind == m.OTHER
+    return "the context, NCCL and other libraries" if is_rest_of_gpu else _MEANINGS[kind]
 
 
 def present(processes: Sequence[ProcessSnapshot]) -> list[ProcessSnapshot]:
@@ -78,6 +86,16 @@ def caveats_of(processes: Sequence[ProcessSnapshot]) -> list[str]:
     if summaries and (missing := len(processes) - len(summaries)):
         said.append(f"{missing} of the {len(processes)} processes have not been measured.")
     return list(dict.fromkeys(said))
+
+
+def about_gpus(processes: Sequence[ProcessSnapshot], gpus: Sequence[GpuRow]) -> list[str]:
+    """Of the fullest GPUs, and of the host's memory that is pinned for them."""
+    rows = [row for each in processes for row in gpu_memory.gpu_memory_of(each, gpus)]
+    fullest = sorted(rows, key=lambda row: -(row.fullness or 0))[:GPUS_DESCRIBED]
+    said = list(filter(None, map(gpu_memory.describe, fullest)))
+    if pinned := sum(each.account.summary.pinned or 0 for each in processes if each.account):
+        said.append(f"{formatting.size(pinned)} of the host's memory is pinned.")
+    return said
 
 
 def phases_at(peak: PeakRow) -> str:

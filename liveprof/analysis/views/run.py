@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
+from liveprof.analysis.views.gpu_memory import with_rest_of_gpus
 from liveprof.analysis.views.gpus import gpus_of
 from liveprof.analysis.views.workers import labels_of
 
@@ -20,8 +21,9 @@ def snapshot_of(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> S
 
 
 def _on_one_clock(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> Snapshot:
-    processes = _without_needless_notices(processes)
-    return Snapshot(start, end, tuple(processes), gpus_of(processes), labels_of(processes))
+    gpus = gpus_of(processes)
+    processes = [with_rest_of_gpus(each, gpus) for each in _without_needless_notices(processes)]
+    return Snapshot(start, end, tuple(processes), gpus, labels_of(processes))
 
 
 def _most_detailed(processes: list[ProcessSnapshot]) -> list[ProcessSnapshot]:

@@ -16,6 +16,7 @@ BACKGROUND = 0  # As a thread's id.
 MAX_CALLS = 1 << 20
 MAX_ROWS = 64
 _LONGEST = 2**61
+_STREAM_BIT, _STREAM_NUMBER_BITS = 30, 24  # As STREAM_TID in `shim/src/record/capture.h` has them.
 
 
 class TimedCall(NamedTuple):
@@ -36,6 +37,11 @@ class Row:
     def __iter__(self) -> Iterator[TimedCall]:
         return map(TimedCall, self.starts, self.ends, self.ops)
 
+    def append(self, start: int, end: int, op: int) -> None:
+        self.starts.append(start)
+        self.ends.append(end)
+        self.ops.append(op)
+
     def within(self, start: float, end: float) -> range:
         first = bisect.bisect_left(self.ends, start)
         # One that takes no time belongs to the stretch that it starts.
@@ -55,10 +61,8 @@ class Timeline:
             for calls in batch[Calls] if count < MAX_CALLS else ():
                 count += len(calls.ops)
                 for tid, op, age, duration in zip(*calls, strict=False):
-                    unsorted, start = by_thread[tid], span - min(age, _LONGEST)
-                    unsorted.starts.append(start)
-                    unsorted.ends.append(start + min(duration, _LONGEST))
-                    unsorted.ops.append(op)
+                    start = span - min(age, _LONGEST)
+                    by_thread[tid].append(start, start + min(duration, _LONGEST), op)
         self.threads = {tid: stacked(unsorted) for tid, unsorted in sorted(by_thread.items())}
 
 
@@ -67,6 +71,9 @@ def thread_of(process: ProcessSnapshot, inner_tid: int) -> tuple[int, str]:
     for thread in process.metrics[Period.TOTAL].threads:
         if thread.inner_tid == inner_tid:
             return thread.tid, thread.name
+    if inner_tid >> _STREAM_BIT == 1:
+        ordinal, stream = divmod(inner_tid - (1 << _STREAM_BIT), 1 << _STREAM_NUMBER_BITS)
+        return inner_tid, f"cuda:{ordinal} stream {stream}"
     return inner_tid, "background" if inner_tid == BACKGROUND else f"thread {inner_tid}"
 
 
@@ -87,7 +94,5 @@ def stacked(calls: Row) -> list[Row]:
             if len(rows) == MAX_ROWS:
                 continue
             rows.append(row := Row())
-        row.starts.append(start)
-        row.ends.append(calls.ends[index])
-        row.ops.append(calls.ops[index])
+        row.append(start, calls.ends[index], calls.ops[index])
     return rows

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin, Period, sum_known
+from liveprof.analysis.model.kernels import is_collective_kernel
+from liveprof.analysis.model.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.protocol.clock import SECOND
 
 # Gloo's ops last until all ranks have arrived. NCCL's ops do not, but its kernels do.
-_WAITING = re.compile(r"gloo:|mpi:|(void )?nccl(Dev)?Kernel")
+_WAITING = re.compile(r"gloo:|mpi:")
 _COLLECTIVE = re.compile(r"gloo:|mpi:|nccl:|c10d::|_c10d_functional::|record_param_comms")
 _TITLE = re.compile(r"\w+::(\S{1,24})")  # As vLLM, SGLang and Ray name their processes.
 
@@ -103,12 +105,14 @@ def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
     )
 
 
+def _is_waiting(op: OpRow) -> bool:
+    return bool(_WAITING.match(op.name)) if op.device == "cpu" else is_collective_kernel(op.name)
+
+
 def _row(process: ProcessSnapshot, label: str, is_a_rank: bool, period: Period) -> WorkerRow:
     metrics = process.metrics[period]
-    waits = [op.total_time for op in metrics.ops if _WAITING.match(op.name)]
-    own = (
-        op for op in metrics.ops if not _WAITING.match(op.name) and not _COLLECTIVE.match(op.name)
-    )
+    waits = [op.total_time for op in metrics.ops if _is_waiting(op)]
+    own = (op for op in metrics.ops if not _is_waiting(op) and not _COLLECTIVE.match(op.name))
     on_host, on_gpu = 0, 0
     for op in own:
         on_host, on_gpu = (

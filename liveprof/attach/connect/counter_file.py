@@ -35,6 +35,8 @@ class ThreadStatus(NamedTuple):
 
 
 class EndedSpan(NamedTuple):
+    """With no op, it is a gap in the work of the GPU whose number is in `inner_tid`."""
+
     op: int
     inner_tid: int
     start: int  # By the target's monotonic clock, to a microsecond.

@@ -104,17 +104,9 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
             for row in each.channels
         ],
         "captures": [_capture(row, snapshot.start) for row in snapshot.captures],
-        "gpu_time": [
-            {
-                **process.origin._asdict(),
-                "device": each.device,
-                "span": each.duration,
-                "busy": each.busy,
-                "idle": 1 - each.busy / each.duration,
-            }
-            for process in processes
-            for each in process.metrics[total].gpu_busy
-        ],
+        "gpu_time": [row for p in processes for row in gpu_report.time_records(p.metrics[total])],
+        "launches": [row for p in processes for row in gpu_report.launch_records(p.metrics[total])],
+        "gpu_memory": [row for p in processes for row in gpu_report.memory_records(p, snapshot)],
         "out_of_memory": [
             _out_of_memory(row, snapshot.start) for p in processes for row in p.out_of_memory
         ],
@@ -134,6 +126,8 @@ def _out_of_memory(row: OutOfMemoryRow, start: int) -> Record:
         "holders": [
             _fields(each, "op tensors bytes") | place_record(each.line) for each in row.holders
         ],
+        "owners": [{"path": path, "bytes": size} for path, size in row.owners],
+        "age_of_owners": row.age_of_owners,
     }
 
 

@@ -23,7 +23,7 @@ def account_records(process: ProcessSnapshot) -> Iterator[Record]:
         return
     for device in dict.fromkeys([m.HOST, *(device for device, _ in account.parts)]):
         for kind in m.KINDS:
-            if device == m.HOST or (device, kind) in account.parts:
+            if device == m.HOST or kind in m.GPU_KINDS:
                 yield {
                     **process.origin._asdict(),
                     "device": device,
@@ -77,6 +77,7 @@ def measurement_record(process: ProcessSnapshot, start: int) -> Record | None:
         "resident_bytes": summary.resident,
         "pss_bytes": summary.proportional,
         "swapped_bytes": summary.swapped,
+        "pinned_bytes": summary.pinned,
         "copied_bytes": summary.copied,
         "copied_growth": growth_of(account.history.get((m.HOST, COPIED), ()), Period.TOTAL),
         "objects": summary.objects,
@@ -106,13 +107,19 @@ def job_lines(snapshot: Snapshot) -> Iterator[str]:
     for device in dict.fromkeys(device for device, _ in parts):
         total = memory_account.total_on(device, parts)
         rows = [
-            (kind, formatting.size(size), formatting.percent(size / total), meaning)
-            for kind, meaning in memory_account.KIND_MEANINGS.items()
+            (
+                kind,
+                formatting.size(size),
+                formatting.percent(size / total),
+                memory_account.meaning_of(device, kind),
+            )
+            for kind in m.KINDS
             if (size := parts.get((device, kind)))
         ]
         basis = memory_account.basis_of(processes) if device == m.HOST else f"on {device}"
         title = f"Memory account: {formatting.size(total)} {basis}"
         yield from table(title, "<kind >bytes >share <what", rows, len(rows))
+    yield from (f"  {each}" for each in memory_account.about_gpus(processes, snapshot.gpus))
     yield from (f"  Note: {each}" for each in memory_account.caveats_of(processes))
 
 

@@ -21,7 +21,7 @@ Record = dict[str, Any]
 
 
 def step_records(process: ProcessSnapshot) -> Iterator[Record]:
-    for span, phases in process.metrics[Period.TOTAL].steps:
+    for span, phases, is_on_gpu in process.metrics[Period.TOTAL].steps:
         yield {
             **process.origin._asdict(),
             "name": span.times.name,
@@ -29,6 +29,7 @@ def step_records(process: ProcessSnapshot) -> Iterator[Record]:
             "p50": span.times.p50,
             "p99": span.times.p99,
             "phases": phases and {phase.value: share for phase, share in phases.items()},
+            "phases_on": phases and ("gpu" if is_on_gpu else "host"),
         }
 
 
@@ -68,7 +69,7 @@ def job_lines(snapshot: Snapshot) -> Iterator[str]:
         yield from ("", " · ".join(job.facts))
     if job.parts:
         shares = (f"{name} {formatting.percent(share)}" for name, share in job.parts.items())
-        yield f"  Of wall time: {', '.join(shares)}"
+        yield f"  Of wall time{f', on {job.side}' * bool(job.side)}: {', '.join(shares)}"
     if job.arithmetic:
         yield f"  {summary.about_arithmetic(job.arithmetic)}"
     all_metrics = [each.metrics[period] for each in doing_the_work(processes)]

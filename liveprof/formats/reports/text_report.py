@@ -104,7 +104,8 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from stack_report.lines(process)
     ops = ops_by_wall_time(metrics.ops, [process], Period.TOTAL)
     for device in sorted({op.device for op in ops}):
-        yield from _ops(metrics, ops, device)
+        yield from _ops(ops, device)
+    yield from gpu_report.time_lines(metrics)
     yield from step_report.model_lines(process)
     yield from _modules(pooling.modules(ops))
     if metrics.watched:
@@ -127,7 +128,7 @@ def _spans(metrics: Metrics) -> Iterator[str]:
     )
 
 
-def _ops(metrics: Metrics, rows: Sequence[OpRow], device: str) -> Iterator[str]:
+def _ops(rows: Sequence[OpRow], device: str) -> Iterator[str]:
     ops = [
         (
             phrases.op_title(op),
@@ -142,11 +143,6 @@ def _ops(metrics: Metrics, rows: Sequence[OpRow], device: str) -> Iterator[str]:
         if op.device == device
     ]
     title = "Ops" if device == "cpu" else f"Kernels on {device}"
-    for each in metrics.gpu_busy:
-        title += (
-            f", which was idle {formatting.percent(1 - each.busy / each.duration)} of the time"
-            * (each.device == device)
-        )
     columns = "<op >of-wall-time >self >total >gpu >gpu-total >calls >p50 >p99 >max"
     yield from table(title, columns, ops, OPS_SHOWN)
 
@@ -198,16 +194,10 @@ def _memory(process: ProcessSnapshot, metrics: Metrics, start: int) -> Iterator[
             f"{formatting.size(row.allocated_bytes)}, {row.frees:,} frees"
         )
         if row.pool:
-            allocated, reserved = map(formatting.size, row.pool[1:])
+            allocated, reserved = map(formatting.size, row.pool[1:3])
             yield f"  Its allocator has {allocated} allocated in all, of {reserved} reserved"
     yield from memory_report.lines(process, start)
-    for failure in process.out_of_memory[-1:]:
-        holders = [
-            (formatting.site(*h[:2]), formatting.size(h.bytes), f"{h.tensors:,}")
-            for h in failure.holders
-        ]
-        title = f"Largest holders when {failure.device} ran out of memory"
-        yield from table(title, "<op >live >tensors", holders, ROWS_SHOWN)
+    yield from gpu_report.failure_lines(process)
     allocation_sites = [
         (
             row.op or formatting.UNKNOWN,

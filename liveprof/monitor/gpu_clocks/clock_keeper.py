@@ -1,7 +1,7 @@
-"""A helper that pins GPUs' clocks, and restores them when its stdin closes, even after a kill -9.
+"""A helper that locks GPUs' clocks, and unlocks them when its stdin closes, even after a kill -9.
 
 It takes UUIDs as arguments, or else asks CUDA which GPUs a program started here would see. It
-prints one line of JSON: the earlier clocks of each GPU that it pinned, or why it pinned none.
+prints one line of JSON: the GPUs that it has locked, or why it has locked none.
 """
 
 import contextlib
@@ -13,48 +13,25 @@ import sys
 import uuid
 
 from liveprof.errors import LiveprofError
-from liveprof.pollers.gpu_device import GRAPHICS_CLOCK, MEMORY_CLOCK
+from liveprof.pollers.gpu_device import GRAPHICS_CLOCK
 from liveprof.pollers.nvml import NO_PERMISSION, Nvml
 
-Clocks = dict[str, list[int]]  # The memory clock and the graphics clock, by the GPU's UUID.
+
+def unlock(nvml: Nvml, names: list[str]) -> list[str]:
+    """Returns the GPUs that are still locked. NVML cannot tell of an earlier lock to put back."""
+    handles = {name: nvml.get("HandleByUUID", name) for name in names}
+    return [name for name in names if nvml.attempt("DeviceResetGpuLockedClocks", handles[name])[1]]
 
 
-def restore(nvml: Nvml, earlier: Clocks) -> list[str]:
-    """Returns the GPUs whose clocks could not be restored."""
-    return [name for name, clocks in earlier.items() if _set(nvml, name, clocks)]
-
-
-def _set(nvml: Nvml, name: str, clocks: list[int]) -> int:
+def _lock(nvml: Nvml, name: str) -> None:
     handle = nvml.get("HandleByUUID", name)
-    # Only a reset turns automatic boosting back on.
-    if (
-        clocks
-        == _clocks(nvml, handle, "DefaultApplicationsClock")
-        != _clocks(nvml, handle, "MaxClockInfo")
-    ):
-        return nvml.attempt("DeviceResetApplicationsClocks", handle)[1]
-    return nvml.attempt("DeviceSetApplicationsClocks", handle, *clocks)[1]
-
-
-def _clocks(nvml: Nvml, handle: object, kind: str) -> list[int]:
-    return [nvml.get(kind, handle, clock) for clock in (MEMORY_CLOCK, GRAPHICS_CLOCK)]
-
-
-def _pin(nvml: Nvml, name: str, earlier: Clocks) -> None:
-    handle = nvml.get("HandleByUUID", name)
-    present, highest = (_clocks(nvml, handle, k) for k in ("ApplicationsClock", "MaxClockInfo"))
-    if not handle or not all((*present, *highest)):
-        raise LiveprofError(
-            f"{name} does not tell its application clocks, so they could not be put back"
-        )
-    if present == highest:  # Another liveprof may have pinned them, and will restore them.
-        return
-    if code := _set(nvml, name, highest):
+    if not (highest := handle and nvml.get("MaxClockInfo", handle, GRAPHICS_CLOCK)):
+        raise LiveprofError(f"{name} does not tell its highest clock")
+    if code := nvml.attempt("DeviceSetGpuLockedClocks", handle, highest, highest)[1]:
         needs_root = "that takes root, and in a container CAP_SYS_ADMIN"
         raise LiveprofError(
             needs_root if code == NO_PERMISSION else f"NVML fails with error {code}"
         )
-    earlier[name] = present
 
 
 def _visible_gpus() -> list[str]:
@@ -77,15 +54,16 @@ def _visible_gpus() -> list[str]:
 def main(*names: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # liveprof gets those too, and then closes the pipe.
-    earlier: Clocks = {}
+    locked: list[str] = []
     try:
         nvml = Nvml()
         for name in names or _visible_gpus():
-            _pin(nvml, name, earlier)
-        answer: object = earlier
+            _lock(nvml, name)
+            locked.append(name)
+        answer: object = locked
     except LiveprofError as error:
         answer = str(error)
     with contextlib.suppress(OSError):
         os.write(1, json.dumps(answer).encode() + b"\n")
         sys.stdin.buffer.read()
-    return len(restore(nvml, earlier)) if earlier else 0
+    return len(unlock(nvml, locked)) if locked else 0

@@ -21,19 +21,18 @@ def locked(uuids: Sequence[str] = ()) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    earlier = {}
+    names = []
     try:
         assert keeper.stdout
         answer = json.loads(keeper.stdout.readline() or '"its helper has died"')
         if isinstance(answer, str):
             raise LiveprofError(f"The GPU clocks cannot be locked: {answer}.")
-        earlier = answer
+        names = answer
         yield
     finally:
         keeper.communicate()
-        # If the helper was killed or has failed, restore the clocks from here.
-        if keeper.returncode and earlier and (left := clock_keeper.restore(Nvml(), earlier)):
-            memory, cores = earlier[left[0]]
+        # If the helper was killed or has failed, unlock them from here.
+        if keeper.returncode and names and (left := clock_keeper.unlock(Nvml(), names)):
             raise LiveprofError(
-                f"The clocks are still pinned. Run: nvidia-smi -i {left[0]} -ac {memory},{cores}"
+                f"The clocks are still locked. Run: nvidia-smi -i {','.join(left)} -rgc"
             )

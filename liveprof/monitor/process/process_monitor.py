@@ -139,11 +139,12 @@ class ProcessMonitor:
         return reason
 
     def _ending(self, reason: EndReason, poller: ProcessPoller) -> Ended:
-        if reason != "exit" or not self._death:
+        death, self._death = self._death, None  # That closes its descriptor.
+        if reason != "exit" or not death:
             return Ended(reason)
         of_child = self._context.status_of_child(self._process.pid)
         told = self.attachment.exit_status if of_child is None else of_child
-        return self._death.ending(told, is_memory_of_cgroup=poller.is_memory_of_cgroup)
+        return death.ending(told, is_memory_of_cgroup=poller.is_memory_of_cgroup)
 
     def _poll(self, poller: ProcessPoller, stat: proc.Stat) -> Batch | None:
         python = self.attachment.state.python

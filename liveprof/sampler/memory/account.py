@@ -1,10 +1,11 @@
 """Divides the bytes that the kernel counts for a process among the kinds of the account."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 from liveprof.linux.resident import Resident, Sharing
 from liveprof.protocol import memory as m
+from liveprof.protocol.gpu import MemoryPool
 from liveprof.walker.library import Backing
 
 # The program runs on during a walk, so more can be found than was ever resident at once. Then the
@@ -43,7 +44,20 @@ def parts_of(
                 left[backing] -= taken
     for backing, kind in _LEFTOVERS.items():
         parts[m.HOST, kind] = left[backing]
-    for device in sorted({device for device, _, _ in found} - {m.HOST}):
-        for kind in m.TENSOR_KINDS:
-            parts[device, kind] = found[device, kind, Backing.ANONYMOUS]
     return [m.MemoryPart(*key, size) for key, size in parts.items()]
+
+
+def parts_on_gpus(
+    found: Counter[tuple[str, str, Backing]], pools: Sequence[MemoryPool]
+) -> Iterator[m.MemoryPart]:
+    """Where the allocator's own figures are known, a device's parts add up to what it reserves."""
+    by_device = {each.device: each for each in pools}
+    for device in sorted({*by_device, *(device for device, _, _ in found)} - {m.HOST}):
+        sizes = {kind: found[device, kind, Backing.ANONYMOUS] for kind in m.TENSOR_KINDS}
+        if pool := by_device.get(device):
+            left = pool.allocated
+            for kind in (each for each in _STEADIEST_FIRST if each in _MODELS_KINDS):
+                sizes[kind] = min(sizes[kind], left)
+                left -= sizes[kind]
+            sizes |= {m.OTHER_TENSORS: left, m.ALLOCATOR_CACHE: pool.reserved - pool.allocated}
+        yield from (m.MemoryPart(device, kind, size) for kind, size in sizes.items())

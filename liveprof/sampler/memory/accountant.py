@@ -45,7 +45,7 @@ class Accountant:
         self._wake = threading.Event()
         self.results: deque[tuple[int, list[Event]]] = deque()
         self.fault: str | None = None
-        threading.Thread(target=self._run, daemon=True).start()
+        faults.start_thread("accountant", self._run)
 
     def watch(self, source: int, pid: int) -> None:
         now = time.monotonic_ns()
@@ -102,7 +102,7 @@ class Accountant:
 
     def _measure_if_due(self, source: int, watched: _Watched) -> None:
         memory, pace = watched.memory, watched.pace
-        size = resident.resident(memory.pid).total
+        size = resident.resident(memory.pid).total + memory.size_on_gpus()
         may_be_full = memory.lacks_first_full_walk or self._full_walks.is_left
         is_full = memory.wants_full_walk and may_be_full
         pace.has_news |= is_full
@@ -110,6 +110,8 @@ class Accountant:
         if not is_asked and (watched.is_paused or not pace.is_due(size, time.monotonic_ns())):
             return
         began = time.thread_time_ns()
+        if parent := self._parent_of(watched):
+            memory.has_parents_gpus |= bool(parent.memory.size_on_gpus())
         with contextlib.suppress(UnreadableError):  # Its Python is starting or exiting.
             events = memory.measure(
                 is_in_job=len(self._watched) > 1,

@@ -44,10 +44,17 @@ class ProcessMemory:
         self._flaws_of_libraries = Flaw(0)
         self._explained: range | None = None  # The sizes of "other" that full walks have left.
         self.wants_full_walk = False
+        # A fork has copies of its parent's tensors, but none of their memory on a GPU.
+        self.has_parents_gpus = False
 
     @property
     def lacks_first_full_walk(self) -> bool:
         return not (self._libraries or self.forked_from)
+
+    def size_on_gpus(self) -> int:
+        """A cheap figure that changes when their accounts do."""
+        pools = self.walker.gpu_pools() if self.walker else []
+        return sum(each.allocated + each.reserved for each in pools)
 
     def measure(
         self, *, is_in_job: bool, parents_excess: int | None, is_full: bool, is_asked: bool
@@ -64,7 +71,11 @@ class ProcessMemory:
         parts = account.parts_of(share, holdings.found, self._known_kinds(walk))
         if walk:
             self._plan_full_walk(walk, parts)
-        owners = self._owners.choose(holdings.owners, walk.users_code) if walk else []
+        if walk and not self.has_parents_gpus:
+            parts += account.parts_on_gpus(holdings.found, walk.pools)
+        devices = {each.device for each in parts}
+        found = [each for each in holdings.owners if each.owner.device in devices]
+        owners = self._owners.choose(found, walk.users_code) if walk else []
         summary = m.MemoryAccount(
             own.total,
             *resident.swapped_and_reserved(self.pid),
@@ -74,6 +85,7 @@ class ProcessMemory:
             is_full_walk=bool(walk and walk.libraries),
             maps_shm=" /dev/shm/" in proc.read(self.pid, "maps"),
             caveat=self._caveat(walk) if walk else _SMALL_FORK if self.walker else _NO_PYTHON,
+            pinned=walk.pinned if walk and not self.has_parents_gpus else None,
             cost=time.thread_time_ns() - began,
         )
         if not self._program.is_running():

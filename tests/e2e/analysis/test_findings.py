@@ -120,14 +120,12 @@ def test_a_slowdown_says_when_and_that_the_shapes_grew_and_clears(start):
 
 
 @pytest.mark.slow
-def test_a_gpu_that_is_hot_and_starved_of_work(start, driver, doubles):
-    target = start("on_gpu", doubles, "torch", env=ONE_THREAD)
+def test_a_gpu_that_is_hot(start, driver):
+    target = start("on_gpu", driver.libraries, "none")
     target("use", 0)
-    target("keep_dispatching")
-    driver["3.busy"], driver["3.throttles"] = 12, 0x20
+    driver["3.throttles"] = 0x20
     with Recording(target.pid, env=driver.env) as recording:
-        report = recording.until(lambda r: current(r, "gpu-idle") and current(r, "gpu-throttled"))
-        driver["3.busy"], driver["3.throttles"] = 100, 0
-        recording.until(lambda r: not current(r, "gpu-idle") and not current(r, "gpu-throttled"))
-    assert "GPU 3 is idle 88% of the time" in current(report, "gpu-idle")[0]["evidence"]
+        report = recording.until(lambda report: current(report, "gpu-throttled"))
+        driver["3.throttles"] = 0
+        recording.until(lambda report: not current(report, "gpu-throttled"))
     assert "(heat): 1,200 of 1,980 MHz" in current(report, "gpu-throttled")[0]["evidence"]

@@ -62,7 +62,7 @@ def test_another_user_can_neither_subscribe_nor_control_and_is_told_the_fix(star
     with Recording(target.pid, command=(*BOB, *LIVEPROF), status=1) as recording:
         pass
     assert "It belongs to another user (uid 60001)." in recording.messages
-    fix = f"sudo {sys.executable} -m liveprof record {target.pid} --exact -o /"
+    fix = f"sudo {sys.executable} -m liveprof record {target.pid} --exact --heap-budget 0 -o /"
     assert fix in recording.messages
     assert by_name(recording.report["threads"])["main"]["tid"] == target.pid
 

@@ -28,6 +28,13 @@ def test_traces_of_real_gpus_give_their_known_figures(name, expected):
     assert report["complete"]
 
 
+@needs_shared
+def test_idle_time_and_overlap_are_those_of_holistic_trace_analysis():
+    """Its version 0.5.0 gives these figures, with `include_last_profiler_step=True`."""
+    (row,) = report_of(SHARED / "kineto" / "nccl_rank0.json.gz")["gpu_time"]
+    assert (row["idle"], row["overlap"]) == pytest.approx((0.5521, 0.1495), abs=0.0001)
+
+
 def test_a_trace_of_torchs_profiler_gives_its_own_counts(start, tmp_path):
     trace, converted = tmp_path / "trace.json", tmp_path / "converted"
     expected = start("training")("train_under_profiler", 5, str(trace))

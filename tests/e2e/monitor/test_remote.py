@@ -111,7 +111,7 @@ def test_the_screen_shows_a_remote_stack_and_the_end(start, sshd):
         terminal.press("3/waiter\rp")
         terminal.shows("wait_for_ever")
         target.process.kill()
-        terminal.shows("has exited")
+        terminal.shows("Its last state is shown")
 
 
 @needs_sshd

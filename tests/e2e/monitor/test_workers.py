@@ -63,7 +63,7 @@ def test_torchrun_with_a_slow_rank_and_one_that_is_killed(cleanup, tmp_path):
 
         with Terminal(*LIVEPROF, "attach", launcher.pid) as terminal:
             terminal.shows("5 processes", " Workers", "aten::")
-            terminal.press("9l")
+            terminal.press("Ml")
             terminal.shows("rank 2", "loader 0.0", "▒")
             terminal.press("jo1")
             terminal.shows(f"only rank 1 pid {first['rank 1']['pid']}")

@@ -153,6 +153,47 @@ def test_a_host_pid_never_gives_an_owner_in_a_container(driver, tmp_path):
     assert not gpu["is_target"]
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="a PID namespace needs root")
+def test_in_a_container_a_pid_that_has_the_gpu_open_is_trusted(driver, tmp_path):
+    driver["users"] = "".join(f"5 {pid} {GIB} 40\n" for pid in range(1, 16))
+    (dev := tmp_path / "dev").mkdir()
+    own_dev = f'mount --rbind /dev {dev}; mount -t tmpfs none /dev; ln -s {dev}/* /dev; exec "$@"'
+    container = (
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "--kill-child",
+        "sh",
+        "-c",
+        own_dev,
+        "-",
+    )
+    with_gpu = ("sh", "-c", 'rm -f /dev/nvidia5; exec "$@" 9>/dev/nvidia5', "-")
+    prefix = (*container, *LIVEPROF, "run", "-o", tmp_path / "run.mcap", "--", *with_gpu)
+    with Target("on_gpu", driver.libraries, "none", prefix=prefix, env=driver.env) as target:
+        gpu = until(
+            lambda: (
+                (g := by_label(report_so_far(tmp_path / "run.mcap")).get("5"))
+                and g["is_target"]
+                and g
+            )
+        )
+    assert [user["pid"] for user in gpu["users"] if user["pid"]] == [target.own_pid]
+
+
+def test_samples_that_match_no_process_leave_its_share_unknown(target, driver):
+    driver["users"], driver["3.sampled"] = f"3 {target.pid} {GIB} 40\n", 4000000
+    assert readings(target, driver)["3"]["users"][0]["utilization"] is None
+
+
+def test_bindings_that_do_not_fit_the_driver_cost_only_the_list_of_users(target, driver):
+    missing = "def fail(_): raise pynvml.NVMLLibraryMismatchError('no v3')"
+    code = f"import pynvml\n{missing}\npynvml.nvmlDeviceGetComputeRunningProcesses = fail"
+    gpu = readings(target, driver, command=patched_liveprof(code))["3"]
+    assert (gpu["problem"], gpu["latest"]["processes"], gpu["utilization"]) == (None, None, 0.45)
+
+
 def test_eight_gpus_fit_a_small_screen(target, driver):
     with Terminal(*LIVEPROF, "attach", target.pid, size=(80, 24), env=driver.env) as terminal:
         terminal.shows("3*", "GPU ")
@@ -167,8 +208,7 @@ def locking_run(driver, **env):
 
 
 @pytest.mark.parametrize("end", ["exit", "kill", "kill the keeper"])
-def test_locked_clocks_are_put_back_on_every_way_out(driver, end):
-    driver["2.clocks"] = 1305
+def test_locked_clocks_are_unlocked_on_every_way_out(driver, end):
     with locking_run(driver) as target:
         assert driver.clocks == {2: 1980, 3: 1980}
         children = psutil.Process(target.pid).children()
@@ -176,7 +216,7 @@ def test_locked_clocks_are_put_back_on_every_way_out(driver, end):
         if end != "exit":
             os.kill(target.pid if end == "kill" else keeper.pid, signal.SIGKILL)
         target.finish()
-    until(lambda: driver.clocks == {2: 1305})
+    until(lambda: driver.clocks == {})
 
 
 def test_record_locks_only_the_targets_gpu_and_only_when_asked(target, driver):
@@ -191,7 +231,6 @@ def test_record_locks_only_the_targets_gpu_and_only_when_asked(target, driver):
     ("fault", "visible", "message"),
     [
         ("2.Set", "3,2", "that takes root"),
-        ("2.ApplicationsClock", "3,2", "could not be put back"),
         ("nothing", None, "name the program's in CUDA_VISIBLE_DEVICES"),
     ],
 )

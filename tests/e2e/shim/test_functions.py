@@ -137,5 +137,5 @@ def test_a_stack_and_a_functions_latency_on_the_screen(start):
         until(lambda: not target("is_untouched"))
         target("call_all")
         terminal.shows(" Spans")
-        terminal.press("9l")
+        terminal.press("Ml")
         terminal.shows("Mean latency over time · __main__:handle", "function")

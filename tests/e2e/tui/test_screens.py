@@ -161,7 +161,7 @@ def test_the_last_state_stays_up_after_an_exit():
     (screen,) = drive(
         SceneFeed(scene.batches()), [Batch.of(0, START + 40 * TICK, [e.Ended("exit")])]
     )
-    assert "Process 4182 has exited. Its last state is shown." in screen
+    assert "has exited, with a status that is not known. Its last state" in screen
     assert "aten::addmm" in screen
 
 

@@ -27,13 +27,13 @@ def test_a_session_from_attach_to_the_targets_exit(start, tmp_path):
     with Terminal(*LIVEPROF, "attach", target.pid, "-o", tmp_path / "run.mcap") as terminal:
         terminal.shows("PyTorch 2.13", "● rec")
         target("pile_up", 3)
-        terminal.shows("aten::clone", "live 288 KiB")
+        terminal.shows("aten::clone", "kept ")
         terminal.press("2/copy\r")  # In one packet, as over a slow link.
         assert "aten::clone" not in terminal.shows("filter: copy", "aten::copy_", "q quit")
         terminal.press("4")
         terminal.shows("[128,96]", "float64", "tensors.py:")
         assert target.finish() == (0, "")
-        terminal.shows("has exited. Its last state is shown.", "[128,96]")
+        terminal.shows("has exited", "Its last state is shown.", "[128,96]")
         terminal.press("q")
         assert terminal.exit_status() == 0
     report = report_of(tmp_path / "run.mcap")

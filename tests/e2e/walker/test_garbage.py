@@ -47,7 +47,7 @@ def test_damaged_words_give_a_result_or_a_refusal(start, seed):
     results = 0
     for _ in range(ROUNDS):
         with contextlib.suppress(UnreadableError):
-            walk = walker.walk(SECOND, is_full=True, counts_only_copies=False)
+            walk = walker.walk(SECOND // 8, is_full=True, counts_only_copies=False)
             results += bool(walk.program.owners)
             assert all(0 <= each.bytes <= each.size for each, _ in walk.program.owners)
         for _ in range(DAMAGED_WORDS):

@@ -21,6 +21,7 @@ def test_every_way_to_keep_an_object_has_its_path(start, python):
     result = walk(target.pid, is_full=True)
     owners = owners_in(result)
     large = [path for path, each in owners.items() if each.bytes > MIB]
+    assert sorted(large) == sorted(expected)
     assert mebibytes(owners, large) == pytest.approx(dict(sorted(expected.items())), rel=0.02)
     bounds = {path: (each.items, each.bound) for path, each in owners.items() if each.bound}
     assert bounds == {"cached": (9, 50), "ring": (144, 500), "jobs.queue": (17, 40)}
@@ -136,6 +137,7 @@ def test_views_arrays_and_graphs_count_once_and_for_their_owner(filled):
         "rows": 6,
     }
     large = [path for path, each in owners.items() if each.bytes > 2.5 * MIB]
+    assert sorted(large) == sorted(expected)
     assert mebibytes(owners, large) == pytest.approx(dict(sorted(expected.items())), rel=0.02)
     assert (owners["ev.all_logits"].items, owners["losses"].graph_nodes >= 30) == (40, True)
     assert owners["untouched"].size // MIB == 300

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-import threading
 from ctypes import c_long
 
 from commands import serve
@@ -12,8 +11,6 @@ folder, engine, *more = sys.argv[1:]
 cuda = ctypes.CDLL(f"{folder}/libcuda.so.1")
 if engine == "torch":
     import torch
-
-    allocator = ctypes.CDLL(f"{folder}/libc10_cuda.so")
 elif engine == "ctranslate2":
     translate = ctypes.CDLL(f"{folder}/libctranslate2.so.4.9.0").toy_translate
 loaded = [ctypes.CDLL(path) for path in more]
@@ -37,47 +34,15 @@ def step():
     launch("cudaMemcpyPeer", None, 1, 100, 130)
 
 
-def replay_graph():
-    with torch.profiler.record_function("replay"):
-        launch("cudaGraphLaunch", "node", 0, 300, 310)
-
-
-def flood(count):
-    loaded[0].toy_flood(c_long(count))
+def flood(first, count):
+    loaded[0].toy_flood(c_long(first), c_long(count))
 
 
 def cupti_state():
-    """After one more call of CUDA's."""
-    launch("cudaStreamSynchronize", None, 0, 0, 0)
+    launch("cudaStreamSynchronize", None, 0, 0, 0)  # CUPTI could only be finalized in a call.
     return [
         ctypes.c_int.in_dll(loaded[0], f"toy_{n}").value for n in ("subscriptions", "finalizations")
     ]
-
-
-def report(address, change, device):
-    allocator.toy_report(c_long(address << 20), c_long(change), device)  # the report
-
-
-def run_out():
-    with torch.profiler.record_function("cache"):
-        for address in (1, 2, 3):
-            report(address, 4 << 20, 1)
-    with torch.profiler.record_function("attention"):
-        report(4, 1 << 20, 1)
-        report(5, 9 << 20, 0)
-        allocator.toy_run_out(c_long(1 << 30), 1)
-    for address in (1, 2):
-        report(address, -4 << 20, 1)
-    report(99, -512, 1)
-
-
-def keep_dispatching():
-    def dispatch():
-        one = torch.ones(1)
-        while True:
-            one.sin()
-
-    threading.Thread(target=dispatch, daemon=True).start()
 
 
 def take_over():

@@ -85,6 +85,22 @@ def training():
     return step
 
 
+def cuda_training():
+    """On the null runtime, with kernels of 2 µs: bound by launches, as on a fast GPU."""
+    layer = torch.nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
+    model, batch = torch.nn.TransformerEncoder(layer, 2).cuda(), torch.ones(8, 32, 128).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        loss = model(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+
+    return step
+
+
 def ctranslate2():
     from ctranslate2 import Translator
 
@@ -218,7 +234,7 @@ if sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore"):
 else:
     __import__(sys.argv[1])
 profilers, step = contextlib.ExitStack(), None
-has_threads = sys.argv[1] in ("ctranslate2", "mindspore")
+has_threads = sys.argv[1] in ("ctranslate2", "mindspore", "cuda_training")
 if not (has_threads and "FOR_COPIES" in os.environ):
     step = globals()[sys.argv[1]]()
     run_steps(3)

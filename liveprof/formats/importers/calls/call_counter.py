@@ -65,7 +65,7 @@ class CallCounter:
         call, name = Call(thread, start, end, op, module, inputs, owner=op), self._names[op - 1]
         stack = self._stacks[thread]
         if name.device != "cpu":
-            call.caller = self._gpus.add(name.device, start, end, correlation)
+            call.caller = self._gpus.add(name, start, end, correlation)
         elif correlation:
             self._gpus.note_launch(correlation, tuple(each.op for each in stack))
         if name.kind != "op":

@@ -1,11 +1,27 @@
 """Ties a trace's kernels and copies to the ops that launched them, as the shim does."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
+from liveprof.analysis.model.kernels import is_collective_kernel
+from liveprof.protocol.events import OpName
 from liveprof.protocol.gpu import GpuBusy, GpuTime
 from liveprof.protocol.schema import Event
 
 LAUNCHES_KEPT = 1 << 17
+_FIELDS = ("duration", "busy", "communicating", "computing", "in_kernels")
+
+
+class _Cover:
+    """The time in which any of some intervals held. They must come in the order of their starts."""
+
+    def __init__(self) -> None:
+        self.until: int | None = None
+
+    def add(self, start: int, end: int) -> int:
+        """Returns how much of the interval is new."""
+        start = start if self.until is None else max(start, self.until)
+        self.until = max(start, end)
+        return self.until - start
 
 
 class GpuCounter:
@@ -14,21 +30,22 @@ class GpuCounter:
     def __init__(self) -> None:
         self._launches: dict[int, tuple[int, ...]] = {}
         self._older_launches: dict[int, tuple[int, ...]] = {}
-        self._busy_until: dict[str, int] = {}
+        self._covers: dict[tuple[str, str], _Cover] = defaultdict(_Cover)  # By device and field.
         self._times: dict[int, list[int]] = defaultdict(lambda: [0, 0])
-        self._busy: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+        self._busy: dict[str, Counter[str]] = defaultdict(Counter)
 
     def note_launch(self, correlation: int, ops: tuple[int, ...]) -> None:
         if len(self._launches) == LAUNCHES_KEPT:
             self._older_launches, self._launches = self._launches, {}
         self._launches[correlation] = ops
 
-    def add(self, device: str, start: int, end: int, correlation: int) -> int:
+    def add(self, work: OpName, start: int, end: int, correlation: int) -> int:
         """Counts a kernel or a copy. Returns the op that launched it, or 0."""
-        until = self._busy_until.get(device, start)
-        self._busy_until[device] = max(until, end)
-        self._busy[device][0] += max(end - until, 0)
-        self._busy[device][1] += max(end - max(until, start), 0)
+        totals, until = self._busy[work.device], self._covers[work.device, "busy"].until
+        totals["duration"] += max(end - (start if until is None else until), 0)
+        purpose = "communicating" if is_collective_kernel(work.name) else "computing"
+        for field in ("busy", "in_kernels", purpose) if work.kind == "op" else ("busy",):
+            totals[field] += self._covers[work.device, field].add(start, end)
         ops = self._launches.get(correlation) or self._older_launches.get(correlation, ())
         for op in dict.fromkeys(ops):  # An op that is nested in itself counts once.
             self._times[op][0] += (end - start) * (op == ops[-1])
@@ -37,7 +54,10 @@ class GpuCounter:
 
     def take_tick(self) -> list[Event]:
         events: list[Event] = [GpuTime(op, *times) for op, times in self._times.items()]
-        events += [GpuBusy(device, *times) for device, times in self._busy.items()]
+        events += [
+            GpuBusy(device, *(totals[field] for field in _FIELDS))
+            for device, totals in self._busy.items()
+        ]
         self._times.clear()
         self._busy.clear()
         return events

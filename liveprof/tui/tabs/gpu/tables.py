@@ -226,14 +226,13 @@ def kernels_in(view: View) -> list[OpRow]:
 
 
 def _kernels_title(view: View) -> str:
-    busy = view.rows(lambda metrics: metrics.gpu_busy)
-    elapsed = sum(each.duration for each in busy)
-    idle = (
-        [f"idle {formatting.percent(1 - sum(each.busy for each in busy) / elapsed)}"]
-        if elapsed
-        else []
-    )
-    return " · ".join(["Kernels", *idle, view.period.value])
+    rows, facts = view.rows(lambda metrics: metrics.gpu_times), []
+    if elapsed := sum(each.duration for each in rows):
+        facts.append(f"idle {formatting.percent(1 - sum(each.busy for each in rows) / elapsed)}")
+    if communicating := sum(each.communicating or 0 for each in rows):
+        overlapped = sum(each.overlapped or 0 for each in rows)
+        facts.append(f"overlap {formatting.percent(overlapped / communicating)}")
+    return " · ".join(["Kernels", *facts, view.period.value])
 
 
 def _why_no_kernels(view: View) -> str:

@@ -48,7 +48,7 @@ def account_lines(view: View, width: int) -> list[Line]:
             figures = (
                 f" {kind:<15}{formatting.size(size):>9}{formatting.percent(size / (total or 1)):>6}"
             )
-            meaning = f"  {memory_account.KIND_MEANINGS[kind]}" * (width >= 72)
+            meaning = f"  {memory_account.meaning_of(device, kind)}" * (width >= 72)
             lines.append([_MARKS[kind], Fragment(figures), Fragment(meaning, "muted")])
     return lines
 

@@ -12,11 +12,21 @@ from liveprof.tui.widgets.table import Table
 from liveprof.tui.widgets.text import Line, wrapped
 
 LEAST_CHART_HEIGHT = 7
+MOST_LINES_ON_GPUS = 2
 
 
-class Caveats(Canvas):
+def _notes(view: View, width: int) -> list[Line]:
+    about_gpus = memory_account.about_gpus(view.present, view.snapshot.gpus)
+    caveats = memory_account.caveats_of(view.present)
+    return [
+        *(wrapped(" ".join(about_gpus), width, "muted")[:MOST_LINES_ON_GPUS] if about_gpus else ()),
+        *(wrapped(" ".join(caveats), width, "warn")[:1] if caveats else ()),
+    ]
+
+
+class Notes(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
-        return wrapped(" ".join(memory_account.caveats_of(self.view.present)), width, "warn")
+        return _notes(self.view, width)
 
 
 class MemoryTab(Tab):
@@ -29,7 +39,7 @@ class MemoryTab(Tab):
     #account { max-height: 60%; }
     #account AccountPanel { width: 78; }
     .-small #account AccountPanel { width: 35; }
-    Tab Caveats, .-small Tab Caveats { height: 1; border: none; padding: 0 1; }
+    Tab Notes, .-small Tab Notes { border: none; padding: 0 1; }
     #account-tables { height: 1fr; }
     #owners { height: 3fr; }
     #peak, #process-accounts { height: 2fr; }
@@ -41,7 +51,7 @@ class MemoryTab(Tab):
         with Horizontal(id="account"):
             yield AccountPanel()
             yield AccountChart()
-        yield Caveats()
+        yield Notes()
         with Container(id="account-tables"):
             yield Table(tables.OWNERS, id="owners")
             yield Table(tables.PEAK, id="peak")
@@ -50,7 +60,8 @@ class MemoryTab(Tab):
     def fit_panels(self, view: View) -> None:
         rows = max(len(account_lines(view, 0)), LEAST_CHART_HEIGHT)
         self.query_one("#account").styles.height = max(rows + 2, self.app.size.height // 3)
-        self.query_one(Caveats).display = bool(memory_account.caveats_of(view.present))
+        notes, count = self.query_one(Notes), len(_notes(view, self.app.size.width - 2))
+        notes.display, notes.styles.height = count > 0, count
         # With no rule of its own, it follows those above.
         is_job = len(view.present) > 1
         self.query_one("#process-accounts").styles.display = None if is_job else "none"

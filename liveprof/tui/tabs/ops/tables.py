@@ -76,6 +76,8 @@ def op_details(op: OpRow, view: View, width: int) -> list[Line]:
         for row in view.rows(lambda metrics: metrics.op_memory)
         if row.op in (op.name, phrases.op_title(op)) and op.origin in (row.origin, pooling.ALL)
     ]
+    launches = view.rows(lambda metrics: metrics.launches)
+    lines = (formatting.line(each.line) for each in launches if each.op == op.name)
     p50, p99, longest = map(formatting.duration, (op.p50, op.p99, op.longest))
     summary = [
         ("period", view.period.value),
@@ -94,6 +96,7 @@ def op_details(op: OpRow, view: View, width: int) -> list[Line]:
                 f"{formatting.duration(op.gpu_total)} in all"
             ),
         ),
+        ("launched at", ", ".join(dict.fromkeys(lines)) or None),
         ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
         ("arithmetic", _arithmetic_of(op)),
         ("allocated", "; ".join(made) or None),

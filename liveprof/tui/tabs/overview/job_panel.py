@@ -67,5 +67,5 @@ class JobPanel(Canvas):
             facts[1] += f" {charts.sparkline(job.unit.history, _HISTORY_WIDTH).strip()}"
         is_named = job.unit or job.token_rate
         title = " · ".join(facts if is_named else ["The busiest thread", *facts])
-        self.set_titles(title, meanings.OF_WALL_TIME)
+        self.set_titles(title, f"phases on {job.side} · " * bool(job.side) + meanings.OF_WALL_TIME)
         return [_bar(each, width) for each in bars_of(self.view)]

@@ -17,6 +17,10 @@ _HOLDER_COLUMNS: list[Column[HolderRow]] = [
     metric_column("live", 9, lambda row: row.bytes, formatting.size),
     metric_column("tensors", 8, lambda row: row.tensors, formatting.number),
 ]
+_OWNER_COLUMNS: list[Column[tuple[str, int]]] = [
+    name_column("owner", 30, lambda row: row[0], max_width=80),
+    metric_column("bytes", 9, lambda row: row[1], formatting.size),
+]
 
 
 def _details(row: MemoryRow, view: View, width: int) -> list[Line]:
@@ -40,6 +44,8 @@ def _details(row: MemoryRow, view: View, width: int) -> list[Line]:
     for error in errors[::-1][:OUT_OF_MEMORY_ERRORS_SHOWN]:
         lines += heading(f"Out of memory at {formatting.clock_time(error.time - snapshot.start)}")
         lines += wrapped(phrases.failure(error), width)
+        title = f"Who kept it, {formatting.duration(error.age_of_owners)} before"
+        lines += section(title, _OWNER_COLUMNS, error.owners, width)
         lines += section(
             "Largest holders then, of tensors made since the attach",
             _HOLDER_COLUMNS,

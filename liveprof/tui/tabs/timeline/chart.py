@@ -1,11 +1,13 @@
 """Captured calls across a time axis that can be zoomed, with a few rows for each thread."""
 
 import bisect
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, NamedTuple
 
 from textual import events
 from textual.binding import BindingType
 
+from liveprof.analysis.views.idle_lanes import CAUSES
 from liveprof.analysis.views.timeline import Row, Timeline, thread_of
 from liveprof.text import formatting
 from liveprof.tui.config import keys
@@ -23,6 +25,25 @@ class _Lane(NamedTuple):
     depth: int
     row: Row
     offset: int  # From the start of the first capture to the start of this lane's.
+    idle_device: str | None = None  # If set, the row has this GPU's gaps.
+
+    def name_of(self, op: int) -> str:
+        return CAUSES[op].value if self.idle_device else self.timeline.names.op(op).name
+
+
+class LaidOut(NamedTuple):
+    timeline: Timeline
+    idle_lanes: Mapping[str, Row]
+
+
+def _lanes_of(timeline: Timeline, idle_lanes: Mapping[str, Row], offset: int) -> Iterator[_Lane]:
+    """The GPUs come first, since a host's threads can take more rows than the screen has."""
+    yield from (_Lane(timeline, 0, 0, row, offset, device) for device, row in idle_lanes.items())
+    threads = timeline.threads
+    for tid in sorted(
+        threads, key=lambda tid: timeline.names.op(threads[tid][0].ops[0]).device == "cpu"
+    ):
+        yield from (_Lane(timeline, tid, *each, offset) for each in enumerate(threads[tid]))
 
 
 class TimelineChart(ZoomingCanvas):
@@ -35,15 +56,14 @@ class TimelineChart(ZoomingCanvas):
         self.when_empty = ""
         self.set_timelines([])
 
-    def set_timelines(self, timelines: list[Timeline]) -> None:
-        captures = [each.capture for each in timelines]
+    def set_timelines(self, timelines: list[LaidOut]) -> None:
+        captures = [each.timeline.capture for each in timelines]
         starts = [row.time - row.capture.duration for row in captures]
         self._captures, self._origin = captures, min(starts, default=0)
         self._lanes = [
-            _Lane(timeline, tid, depth, row, start - self._origin)
-            for timeline, start in zip(timelines, starts, strict=True)
-            for tid, rows in timeline.threads.items()
-            for depth, row in enumerate(rows)
+            lane
+            for each, start in zip(timelines, starts, strict=True)
+            for lane in _lanes_of(*each, start - self._origin)
         ]
         self._length = max([1, *(row.time - self._origin for row in captures)])
         self._start, self._extent = 0.0, float(self._length)  # All of it is in view.
@@ -96,6 +116,7 @@ class TimelineChart(ZoomingCanvas):
         source, processes = lane.timeline.capture.source, self.view.processes
         process = next((each for each in processes if each.origin.source == source), None)
         name = thread_of(process, lane.inner_tid)[1] if process else f"thread {lane.inner_tid}"
+        name = f"{lane.idle_device} idle" if lane.idle_device else name
         return f"{process.origin.pid} {name}" if process and len(self._captures) > 1 else name
 
     def _label(self, lane: _Lane) -> Line:
@@ -110,8 +131,7 @@ class TimelineChart(ZoomingCanvas):
     def _strip(self, lane: _Lane) -> Line:
         chosen = self._chosen_call() if lane is self._lanes[self._lane] else None
         viewport = (self._start - lane.offset, self._scale, self._columns)
-        names = lane.timeline.names
-        return call_strip.strip(lane.row, lambda op: names.op(op).name, *viewport, chosen)
+        return call_strip.strip(lane.row, lane.name_of, *viewport, chosen)
 
     def _about_chosen(self, width: int) -> Line:
         lane, index = self._lanes[self._lane], self._chosen_call()
@@ -121,7 +141,7 @@ class TimelineChart(ZoomingCanvas):
             ]
         start, end, op = lane.row[index]
         facts = f" {formatting.duration(end - start)}, from {(lane.offset + start) / 1e6:,.3f} ms"
-        name = shorten(lane.timeline.names.op(op).name, width - len(facts))
+        name = shorten(lane.name_of(op), width - len(facts))
         return spread([Fragment(name, "strong"), Fragment(facts)], [], width)
 
     def move(self, rows: int) -> None:

@@ -1,36 +1,17 @@
 """Power or heat holds down the clock of a GPU that the process uses."""
 
-import statistics
 from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.findings.gpu.readings import gpus_of, mean_of
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.gpus import GpuRow
 from liveprof.text import formatting
 
 KIND = "gpu-throttled"
 PERIODS = tuple(Period)
 
-LEAST_READINGS = 5
-RECENT_READINGS = 10
 LEAST_PERCENT = 50  # Of the readings.
 SLOW_CLOCK = 0.85  # Any GPU under full load meets its power cap, a little below its top clock.
-
-
-def gpus_of(case: Case) -> list[GpuRow]:
-    uuids, origin = {each.uuid for each in case.process.cuda}, case.process.origin
-    return [
-        row
-        for row in case.snapshot.gpus
-        if formatting.uuid_digits(row.state) in uuids
-        or any(each.pid == origin.pid for each in row.our_users)
-    ]
-
-
-def mean_of(case: Case, row: GpuRow, level: str) -> float | None:
-    values = row.histories[case.period].get(level, ())
-    values = values[-RECENT_READINGS:] if case.period is Period.RECENT else values
-    return statistics.fmean(values) if len(values) >= LEAST_READINGS else None
 
 
 def find(case: Case) -> Iterator[Finding]:

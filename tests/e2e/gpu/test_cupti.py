@@ -1,23 +1,20 @@
-"""The real shim over doubles of CUDA, of CUPTI and of the engines' allocators."""
-
-from pathlib import Path
+"""The real shim over doubles of CUPTI with each of its faults, and of CTranslate2 on a GPU."""
 
 import pytest
 
+from liveprof.engines import cuda
 from liveprof.engines.ctranslate2 import CTranslate2Adapter
-from liveprof.linux import proc
+from liveprof.engines.cupti_search import find_cupti
 from liveprof.text import formatting
 from tests.support import models
 from tests.support.commands import LIVEPROF, Recording, by_name, calls
 from tests.support.files import command
 from tests.support.system import gpu_doubles
-from tests.support.target import line_of
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
 pytestmark = gpu_doubles.needs_compilers
-MIB = 1 << 20
 CUPTI = "toolkit/extras/CUPTI/lib64/libcupti.so.12"
 ADD = (
     "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<float> >"
@@ -45,12 +42,11 @@ def await_timing(watching):
     until(lambda: "launch time" not in watching.notices, describe=lambda: watching.notices)
 
 
-def test_kernels_and_copies_are_timed_tied_to_ops_and_cupti_comes_out_again(on_gpu):
+def test_kernels_and_copies_are_timed_tied_to_ops_and_cupti_is_never_finalized(on_gpu):
     target = on_gpu("torch", CUPTI)
     with timing(target) as watching:
         await_timing(watching)
         target("step")
-        target("replay_graph")
         assert target("fork") == 0
     report = watching.report
     ops, copies = by_name(report["ops"]), by_name(report["spans"])
@@ -60,9 +56,8 @@ def test_kernels_and_copies_are_timed_tied_to_ops_and_cupti_comes_out_again(on_g
         if op["device"] == "cuda:0"
     }
     assert kernels == {
-        "gemm": (1, 50_000, "layer"),
-        ADD: (1, 20_000, "layer"),
-        "node": (3, 30_000, "replay"),
+        "gemm": (1, 50_000, "cudaLaunchKernel"),
+        ADD: (1, 20_000, "cudaLaunchKernel"),
     }
     assert {name: (row["device"], row["total"]) for name, row in copies.items()} == {
         "Memcpy HtoD": ("cuda:0", 10_000),
@@ -70,48 +65,61 @@ def test_kernels_and_copies_are_timed_tied_to_ops_and_cupti_comes_out_again(on_g
         "Memcpy PtoP": ("cuda:1", 30_000),
     }
     assert [(ops[n]["gpu_self"], ops[n]["gpu_total"]) for n in ("model", "layer")] == [
-        (10_000, 85_000),
-        (75_000, 75_000),
+        (0, 85_000),
+        (0, 75_000),
     ]
     assert [(row["span"], row["busy"]) for row in report["gpu_time"]] == [
-        (210_000, 85_000),
+        (100_000, 75_000),
         (30_000,) * 2,
     ]
-    until(lambda: target("cupti_state") == [0, 1])
+    until(lambda: target("cupti_state") == [0, 0])
     with timing(target) as again:
         await_timing(again)
         target("step")
         assert target.finish() == (0, "")
-    assert calls(again.report)["gemm"] == 1
+    assert (calls(again.report)["gemm"], again.report["dropped"]) == (1, 0)
 
 
-def test_before_cuda_12_6_cupti_stays_in_once_graphs_were_used(on_gpu):
-    target = on_gpu("none", CUPTI, mode="old")
-    with timing(target) as watching:
+def test_what_cupti_costs_in_a_long_trace_and_afterwards_is_said(on_gpu, monkeypatch):
+    monkeypatch.setattr(cuda, "LONG_TRACE_SECONDS", 0)
+    old, new = on_gpu("none", CUPTI, mode="130001"), on_gpu("none", CUPTI, mode="130401")
+    with timing(new) as watching:
         await_timing(watching)
-    until(lambda: target("cupti_state") == [0, 1])
-    with timing(target) as watching:
-        await_timing(watching)
-        target("launch", "cudaGraphLaunch", "node", 0, 1, 2)
+        assert watching.notices == ""
+    with timing(old) as watching:
+        until(lambda: "more and more CPU time" in watching.notices)
+        watching.monitor.set_kernel_timing(False)
         until(lambda: "may slow launches until the process ends" in watching.notices)
-    until(lambda: target("cupti_state") == [0, 1])
-    assert target.finish() == (0, "")
 
 
-def test_cupti_is_not_finalized_while_a_graph_is_captured(on_gpu):
+@pytest.mark.parametrize("mode", ["stray", "damaged"])
+def test_a_record_on_another_clock_or_after_a_bad_one_is_counted_as_dropped(on_gpu, mode):
+    target = on_gpu("none", CUPTI, mode=mode)
+    with timing(target) as watching:
+        await_timing(watching)
+        target("flood", 0, 100)
+    counted, (row,) = calls(watching.report)["flood"], watching.report["gpu_time"]
+    assert (counted < 100 <= counted + watching.report["dropped"], row["span"] <= 1000) == (
+        True,
+        True,
+    )
+
+
+def test_buffers_are_read_in_the_order_in_which_they_were_filled(on_gpu):
     target = on_gpu("none", CUPTI)
     with timing(target) as watching:
         await_timing(watching)
-        target("launch", "cudaStreamBeginCapture", None, 0, 0, 0)
-    until(
-        lambda: all(
-            Path(f"/proc/{target.pid}/task/{tid}/comm").read_text() != "liveprof-cuda\n"
-            for tid in proc.tids(target.pid)
-        )
-    )
-    assert target("cupti_state") == [1, 0]
-    target("launch", "cudaStreamEndCapture", None, 0, 0, 0)
-    assert target("cupti_state") == [0, 1]
+        for first in range(0, 400_000, 20_000):
+            target("flood", first, 20_000)
+    assert watching.report["gpu_time"][0]["idle"] == pytest.approx(0.6, abs=0.001)
+
+
+def test_the_newest_toolkits_cupti_is_taken(tmp_path):
+    for version in ("12.2", "12.10", "12.9", "13.1"):
+        (folder := tmp_path / f"usr/local/cuda-{version}/extras/CUPTI/lib64").mkdir(parents=True)
+        (folder / f"libcupti.so.{version[:2]}").touch()
+    found = find_cupti(str(tmp_path), ["/opt/libcudart.so.12"], None)
+    assert found == "/usr/local/cuda-12.10/extras/CUPTI/lib64/libcupti.so.12"
 
 
 @pytest.mark.parametrize(("mode", "counted"), [("busy", 1), ("dropping", 0)])
@@ -120,7 +128,10 @@ def test_the_last_kernel_is_counted_or_else_dropped(on_gpu, mode, counted):
     with timing(target) as watching:
         await_timing(watching)
         target("launch", "cudaLaunchKernel", "last", 0, 1, 2)
-    assert (len(watching.report["ops"]), watching.report["dropped"]) == (counted, 1 - counted)
+    assert (calls(watching.report).get("last", 0), watching.report["dropped"]) == (
+        counted,
+        1 - counted,
+    )
 
 
 def test_torchs_profiler_is_left_alone_whichever_comes_first(on_gpu):
@@ -139,7 +150,7 @@ def test_records_past_the_buffers_are_counted_as_dropped(on_gpu):
     target = on_gpu("none", CUPTI)
     with timing(target) as watching:
         await_timing(watching)
-        target("flood", 150_000)
+        target("flood", 0, 150_000)
         report = watching.until(lambda r: calls(r).get("flood", 0) + r["dropped"] == 150_000)
     assert report["dropped"] > 0
     assert report["gpu_time"][0]["idle"] == pytest.approx(0.6, abs=0.001)
@@ -149,7 +160,8 @@ def test_records_past_the_buffers_are_counted_as_dropped(on_gpu):
     ("mode", "libraries", "options", "message"),
     [
         ("held", [CUPTI], {}, "Another profiler holds CUPTI, and is left alone"),
-        ("failing", [CUPTI], {}, "CUPTI fails with error 35"),
+        ("failing", [CUPTI], {}, "fails with CUPTI_ERROR_INSUFFICIENT_PRIVILEGES (35)"),
+        ("130000", [CUPTI], {}, "can deadlock the process and is not used"),
         ("", [], {}, "No libcupti was found"),
         ("", [], {"cupti": "/missing.so"}, "/missing.so cannot be loaded"),
         ("", [CUPTI], {"uses": ()}, "has not started CUDA"),
@@ -168,7 +180,8 @@ def test_the_real_cupti_without_a_driver_does_no_harm(on_gpu):
     real = gpu_doubles.package("nvidia.cuda_cupti") / "lib" / "libcupti.so.12"
     with timing(target, cupti=str(real)) as watching:
         until(
-            lambda: "CUPTI fails with error" in watching.notices, describe=lambda: watching.notices
+            lambda: "CUPTI fails with CUPTI_ERROR" in watching.notices,
+            describe=lambda: watching.notices,
         )
     assert target.finish() == (0, "")
 
@@ -193,30 +206,6 @@ def test_ctranslate2_gets_a_cupti_from_its_toolkit_and_its_table_in_gpu_time(on_
 
     assert "only their launch time" in table()[1]
     assert table("--kernels") == ([["Gemm", "3.00ms"], ["Dense", "1.00ms"]], "")
-
-
-def test_torchs_tensors_by_device_and_the_holders_when_memory_ran_out(on_gpu):
-    target = on_gpu("torch")
-    with Recording(target.pid) as recording:
-        target("run_out")
-    report = recording.report
-    memory = {row["device"]: row for row in report["memory"]}
-    metrics = ("allocations", "frees", "unknown_frees", "live_bytes", "peak_bytes")
-    assert [memory["cuda:1"][name] for name in metrics] == [4, 2, 1, 5 * MIB, 13 * MIB]
-    assert (memory["cuda:0"]["live_bytes"], memory["cpu"]["pool_reserved_bytes"]) == (9 * MIB, None)
-    assert memory["cuda:1"]["pool_allocated_bytes"] == 19 * MIB - 512
-    assert memory["cuda:1"]["pool_reserved_bytes"] == 64 * MIB
-    largest = report["tensors"][0]
-    assert (largest["device"], largest["op"], largest["line"]) == (
-        "cuda:0",
-        "attention",
-        line_of("on_gpu", "the report"),
-    )
-    (failure,) = report["out_of_memory"]
-    assert [failure[n] for n in ("device", "requested", "op")] == ["cuda:1", 1 << 30, "attention"]
-    holders = [(each["op"], each["tensors"], each["bytes"]) for each in failure["holders"]]
-    assert holders == [("cache", 3, 12 * MIB), ("attention", 1, MIB)]
-    assert "cuda:1 ran out of memory: attention at on_gpu.py" in recording.messages
 
 
 def test_ctranslate2s_tensors_by_device_and_its_failed_allocation(on_gpu):
@@ -250,7 +239,7 @@ def test_a_key_turns_the_timing_of_kernels_on_and_off(on_gpu):
         terminal.press("K")
         until(lambda: target("translate", 100) == 0 and " gpu " in terminal.text)
         terminal.press("K")
-        until(lambda: terminal.text and target("cupti_state") == [0, 1])
+        until(lambda: terminal.text and target("cupti_state") == [0, 0])
 
 
 @pytest.mark.parametrize(
