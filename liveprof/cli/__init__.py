@@ -25,6 +25,7 @@ from liveprof.cli.commands import (
     replay,
     report,
     run,
+    selftest,
     simulate,
     tune,
 )
@@ -36,7 +37,7 @@ from liveprof.version import __version__
 
 COMMANDS = (
     *(attach, dump, run, record, replay, report, diff, export, tune),
-    *(demo, simulate, header, doctor, completion),
+    *(demo, simulate, header, doctor, selftest, completion),
 )
 EXAMPLES = """examples:
   liveprof attach 4182                watch a running process
