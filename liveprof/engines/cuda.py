@@ -20,7 +20,7 @@ from liveprof.protocol.schema import Event
 
 _LAUNCH_TIMES = "GPU ops show only their launch time."
 _STATES = {
-    "off": "Kernels are not being timed yet: the process has not started CUDA.",
+    "off": "Kernels are not being timed yet. That begins once the process has started CUDA.",
     "unloadable": "{path} cannot be loaded as CUPTI. Name another with --cupti PATH.",
     "unsafe": "This CUPTI, of CUDA 13.0 before Update 1, can deadlock the process and is not used.",
     "held": "Another profiler holds CUPTI, and is left alone.",

@@ -127,7 +127,12 @@ def _pool_of(heap: Heap, statistics: int, device: str) -> MemoryPool | None:
             _RESERVED + _STAT_ARRAY + size_of_map, len(words), _STAT_ARRAY
         )
         if _adds_up(words, active) and words[active] <= reserved >= words[split]:
-            return MemoryPool(device, allocated, reserved, words[split], words[retries])
+            private_pools = (
+                words[active - 1] if size_of_map else None
+            )  # The map ends with its size.
+            return MemoryPool(
+                device, allocated, reserved, words[split], words[retries], private_pools
+            )
     return MemoryPool(device, allocated, reserved)
 
 

@@ -129,6 +129,7 @@ class MemoryPool(NamedTuple):
     reserved: int
     fragments: int | None = None  # Free parts of segments that are in use, and so must be kept.
     retries: int | None = None  # How often it has had to empty its cache to find room.
+    private_pools: int | None = None  # As CUDA graphs have them.
 
 
 @event("out_of_memory")

@@ -11,6 +11,7 @@ DEVICE = "cuda:0"
 REPEATS = 50
 CYCLES = 5
 TURNS_SECONDS = 5
+MOST_SLOWING = 0.25  # The manual warns of up to 20%.
 
 
 def nvml(bench: Bench) -> Iterator[Comparison]:
@@ -157,4 +158,4 @@ def speed_afterwards(bench: Bench) -> Iterator[Comparison]:
         bench.subject("train", "cuda", 2)
     bench.end_twin()  # torch.profiler has left CUPTI in it too.
     ratios = (bench.subject("time_launches") / bench.twin("time_launches") for _ in range(41))
-    yield Comparison("slower by", max(statistics.median(ratios) - 1, 0), 0, 0.1)
+    yield Comparison("slower by", max(statistics.median(ratios) - 1, 0), 0, MOST_SLOWING)

@@ -23,6 +23,8 @@ def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
     if metrics.sampled < LEAST_DURATION or is_one_long_call(case):
         return
+    if case.process.loader is not None:  # Its other threads only hand over batches.
+        return
     holds = [each for each in metrics.gil_holds if not each.stack.is_starting_up]
     if sum(each.waited for each in holds) < LEAST_WAITING * metrics.sampled:
         return

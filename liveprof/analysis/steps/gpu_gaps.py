@@ -19,6 +19,7 @@ class Cause(Enum):
     DATA = "data"
     PYTHON = "python"
     LAUNCHES = "launches"
+    CPU_OPS = "cpu-ops"
     GC = "gc"
     COLLECTIVE = "collective"
     COMPILE = "compile"
@@ -33,6 +34,8 @@ class IdleShare(NamedTuple):
     place: SourceLine | None
 
 
+LONGEST_LAUNCH = 250_000  # An op that takes longer than this on average computes on the CPU.
+
 _BY_ACTIVITY = {
     Activity.DATA_WAIT: Cause.DATA,
     Activity.GC: Cause.GC,
@@ -43,7 +46,8 @@ _BY_ACTIVITY = {
     Activity.OPS: Cause.LAUNCHES,
     Activity.GPU_WAIT: Cause.LAUNCHES,
 }
-# Some servers never sleep, but ask for requests again and again.
+# Some servers never sleep, but ask for requests again and again. A function that has ops
+# beneath it does more than that, whatever its name.
 _POLLING = re.compile(r"(^|_)(recv|receive|poll|idle|nowait)(_|$)")
 
 
@@ -52,7 +56,11 @@ def launching_thread(metrics: Metrics) -> int:
     times: Counter[int] = Counter()
     for tid, stack, activity, time in metrics.samples:
         times[tid] += time * bool(stack.frames and activity in (Activity.OPS, Activity.GPU_WAIT))
-    return max(times, key=lambda tid: (times[tid], tid == metrics.origin.pid), default=0)
+    # If ops are rare, none may have been sampled. But only threads that run ops have gap samples.
+    with_ops = {each.tid for _, each in metrics.gap_samples if each.stack.frames}
+    return max(
+        times, key=lambda tid: (times[tid], tid in with_ops, tid == metrics.origin.pid), default=0
+    )
 
 
 def samples_in_gaps(metrics: Metrics, device: str) -> list[Sample]:
@@ -61,37 +69,51 @@ def samples_in_gaps(metrics: Metrics, device: str) -> list[Sample]:
     return [each for each in own if each.tid == tid and each.stack.is_read]
 
 
+class _Judge:
+    """Gives the cause of a sample in one process."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        slow = (op for op in metrics.ops if op.total_time > LONGEST_LAUNCH * (op.calls or 1))
+        self._slow_ops = {op.name for op in slow if op.device == "cpu"}
+        working = (each.stack for each in metrics.samples if each.stack.ops or each.stack.phase)
+        self._around_work = {frame.function for stack in working for frame in stack.frames}
+
+    def cause_of(self, sample: Sample) -> Cause:
+        _, stack, activity, _ = sample
+        if activity is not Activity.GC and stack.phase is Phase.DATA:
+            return Cause.DATA
+        if activity is Activity.OPS and not self._slow_ops.isdisjoint(stack.ops):
+            return Cause.CPU_OPS
+        if any(map(_POLLING.search, {each.function for each in stack.frames} - self._around_work)):
+            return Cause.NO_WORK
+        return _BY_ACTIVITY.get(activity, Cause.LAUNCHES if stack.is_blurred else Cause.PYTHON)
+
+
 def causes_of(metrics: Metrics, row: GpuTimeRow) -> list[IdleShare]:
     """The largest first. In gaps under 1 ms, the host is taken to be launching the next kernel."""
     if row.long_gaps is None:
         return []
-    long_gaps = row.long_gaps / row.duration
-    samples = ((_cause_of(each), each) for each in samples_in_gaps(metrics, row.device))
+    judge, long_gaps = _Judge(metrics), row.long_gaps / row.duration
+    samples = ((judge.cause_of(each), each) for each in samples_in_gaps(metrics, row.device))
     shares = {each.cause: each for each in _divided(long_gaps, samples)}
-    _, share, place = shares.get(Cause.LAUNCHES, (None, 0.0, None))
-    shares[Cause.LAUNCHES] = IdleShare(Cause.LAUNCHES, share + row.idle - long_gaps, place)
+    share = (
+        row.idle - long_gaps + sum(e.share for e in shares.values() if e.cause is Cause.LAUNCHES)
+    )
+    place = hottest_place(each for each in metrics.samples if each.activity is Activity.OPS)
+    shares[Cause.LAUNCHES] = IdleShare(Cause.LAUNCHES, share, place)
     return sorted((each for each in shares.values() if each.share > 0), key=lambda e: -e.share)
 
 
 def likely_causes(metrics: Metrics, idle: float) -> list[IdleShare]:
     """For when no kernel is timed: all that the host does when it is not waiting for the GPU."""
     tid, beside_ops = launching_thread(metrics), {s for s, _ in python_beside_ops(metrics)}
-    samples = []
+    judge, samples = _Judge(metrics), []
     for each in metrics.samples:
         if each.tid == tid and each.stack.is_read and each.activity is not Activity.GPU_WAIT:
-            cause = _cause_of(each)
+            cause = judge.cause_of(each)
             calls_ops = each.activity is Activity.PYTHON and each.stack not in beside_ops
             samples.append((Cause.LAUNCHES if cause is Cause.PYTHON and calls_ops else cause, each))
     return sorted(_divided(idle, samples), key=lambda each: -each.share)
-
-
-def _cause_of(sample: Sample) -> Cause:
-    stack = sample.stack
-    if sample.activity is not Activity.GC and stack.phase is Phase.DATA:
-        return Cause.DATA
-    if not stack.phase and any(_POLLING.search(each.function) for each in stack.frames):
-        return Cause.NO_WORK
-    return _BY_ACTIVITY.get(sample.activity, Cause.LAUNCHES if stack.is_blurred else Cause.PYTHON)
 
 
 def _divided(share: float, samples: Iterable[tuple[Cause, Sample]]) -> Sequence[IdleShare]:

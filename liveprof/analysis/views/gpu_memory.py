@@ -1,10 +1,11 @@
 """Joins each process's account of a GPU with what NVML reports of that GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.memory_account import Part
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.protocol import memory as m
 from liveprof.protocol.gpu import MemoryPool
@@ -53,13 +54,27 @@ def with_rest_of_gpus(process: ProcessSnapshot, gpus: Sequence[GpuRow]) -> Proce
         return process
     parts = dict(account.parts)
     for device, pool, _, own in gpu_memory_of(process, gpus):
-        # The walk may be much older than NVML's reading, but the pool is not.
+        if pool and (device, m.ALLOCATOR_CACHE) in parts:
+            parts |= _brought_up_to(pool, parts)
         counted = (
             pool.reserved if pool else sum(n for part, n in parts.items() if part[0] == device)
         )
         if own is not None:
             parts[device, m.OTHER] = max(own - counted, 0)
     return replace(process, account=account._replace(parts=parts))
+
+
+def _brought_up_to(pool: MemoryPool, parts: Mapping[Part, int]) -> dict[Part, int]:
+    """The walk may be much older than NVML's reading. What has changed since must show too."""
+    own = {kind: size for (device, kind), size in parts.items() if device == pool.device}
+    if (change := pool.reserved - sum(own.values())) == 0:
+        return {}
+    of_models = sum(own.values()) - own.get(m.OTHER_TENSORS, 0) - own[m.ALLOCATOR_CACHE]
+    if change < 0 and pool.allocated < of_models:  # Only the next walk can tell what has gone.
+        return {}
+    allocated = max(pool.allocated, of_models)
+    sizes = {m.OTHER_TENSORS: allocated - of_models, m.ALLOCATOR_CACHE: pool.reserved - allocated}
+    return {(pool.device, kind): size for kind, size in sizes.items()}
 
 
 def describe(memory: GpuMemory) -> str | None:

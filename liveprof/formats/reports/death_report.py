@@ -18,7 +18,9 @@ def lines(snapshot: Snapshot, *, only_out_of_memory: bool = False) -> Iterator[s
         each
         for each in snapshot.in_real_time.processes
         if phrases.has_failed(each)
-        if not only_out_of_memory or (each.ended and each.ended.is_out_of_memory)
+        if not only_out_of_memory
+        or each.out_of_memory
+        or (each.ended and each.ended.is_out_of_memory)
     ]
     for process in sorted(failed, key=lambda each: each.time)[:PROCESSES_SHOWN]:
         yield ""
@@ -29,6 +31,9 @@ def lines(snapshot: Snapshot, *, only_out_of_memory: bool = False) -> Iterator[s
 
 
 def _last_seen(process: ProcessSnapshot) -> Iterator[str]:
+    for failure in process.out_of_memory[-1:]:
+        ago = formatting.duration(process.time - failure.time)
+        yield f"{ago} before, {phrases.failure(failure)}"
     if process.resources and process.resources.resident:
         yield f"Last resident: {formatting.size(process.resources.resident)}"
     if account := process.account:
@@ -37,7 +42,10 @@ def _last_seen(process: ProcessSnapshot) -> Iterator[str]:
         ago = formatting.duration(process.time - account.time)
         yield f"Account, {ago} before: {', '.join(list(largest)[:PARTS_SHOWN])}"
     if owners := memory_account.owners_of([process])[:OWNERS_SHOWN]:
-        sizes = (f"{each.owner.path} {formatting.size(each.owner.bytes)}" for each in owners)
+        sizes = (
+            f"{path} {formatting.size(size)}" + f" on {device}" * (device != m.HOST)
+            for device, path, size in (each.owner[:3] for each in owners)
+        )
         yield f"Owners: {', '.join(sizes)}"
     for position in [each for each in process.positions if each.stack.place][:THREADS_SHOWN]:
         name = process.thread_name(position.tid)

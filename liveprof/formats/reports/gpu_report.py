@@ -115,10 +115,15 @@ def memory_records(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[dic
 def time_lines(metrics: Metrics) -> Iterator[str]:
     for row in metrics.gpu_times:
         causes = [
-            (each.cause.value, formatting.percent(each.share), formatting.place(each.place))
+            (
+                each.cause.value,
+                formatting.percent(each.share),
+                formatting.place(each.place) if each.place else formatting.UNKNOWN,
+            )
             for each in gpu_gaps.causes_of(metrics, row)
         ]
-        title = f"{row.device} was idle {formatting.percent(row.idle)} of the time"
+        title = f"{row.device} was idle {formatting.percent(row.idle)} of the "
+        title += f"{formatting.duration(row.duration)} from its first kernel to its last"
         yield from (
             table(title, "<cause >of-the-time <where", causes, len(causes))
             if causes

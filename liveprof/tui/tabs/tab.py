@@ -63,11 +63,11 @@ class Tab(Container):
     def fit_panels(self, view: View) -> None:
         """Hides the panels that have nothing to show."""
 
-    def fit_table(self, id: str, rows: int) -> None:
+    def fit_table(self, id: str, rows: int, *, has_border: bool = True) -> None:
         """Makes a table as tall as its rows, up to its `max-height`. Hides it if it has none."""
         table = self.query_one(f"#{id}")
         table.display = rows > 0
-        table.styles.height = rows + 3
+        table.styles.height = rows + (3 if has_border else 1)
 
     def show(self, view: View) -> None:
         self.fit_panels(view)

@@ -164,7 +164,7 @@ def test_records_past_the_buffers_are_counted_as_dropped(on_gpu):
         ("130000", [CUPTI], {}, "can deadlock the process and is not used"),
         ("", [], {}, "No libcupti was found"),
         ("", [], {"cupti": "/missing.so"}, "/missing.so cannot be loaded"),
-        ("", [CUPTI], {"uses": ()}, "has not started CUDA"),
+        ("", [CUPTI], {"uses": ()}, "once the process has started CUDA"),
     ],
 )
 def test_why_kernels_are_not_timed_is_said(on_gpu, mode, libraries, options, message):

@@ -104,6 +104,21 @@ def test_fragments_are_a_finding_only_on_a_full_gpu(on_null_cuda, driver):
     assert finding["line"] == line_of("on_null_cuda", "ask")
 
 
+def test_a_graphs_pool_is_not_taken_for_fragments_and_a_fatal_error_leads_the_report(on_null_cuda):
+    target = on_null_cuda()
+    target("reserve_in_a_graph")
+    with Recording(target.pid) as recording:
+        recording.until(
+            lambda report: report["gpu_memory"] and report["gpu_memory"][0]["private_pools"]
+        )
+        target.send("fill", 1000, 1)
+        recording.wait()
+    assert [
+        each["kind"] for each in recording.report["findings"] if each["kind"] == "fragmentation"
+    ] == []
+    assert " before, cuda:0 ran out of memory" in recording.messages
+
+
 def test_a_pluggable_allocator_gets_a_notice_and_its_tensors_still_have_owners(
     on_null_cuda, null_python
 ):

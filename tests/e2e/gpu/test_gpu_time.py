@@ -108,6 +108,16 @@ def test_idle_time_has_its_cause_in_the_report_the_finding_and_the_timeline(
     )
 
 
+def test_gaps_among_very_many_kernels_and_ops_on_the_cpu_are_not_taken_for_launches(target):
+    for loop, cause in (("poll_loop", "python"), ("ask_a_teacher", "cpu-ops")):
+        target("loop", loop)
+        with Watching(target.pid, budget=1, heap_budget=0, kernels=True) as watching:
+            (row,) = watching.until(lambda r: r["gpu_time"] and r["duration"] > 4 * SECOND)[
+                "gpu_time"
+            ]
+        assert {each["cause"]: each["share"] for each in row["idle_causes"]}[cause] > 0.2
+
+
 def test_phases_follow_the_gpu_when_kernels_are_timed_and_a_busy_gpu_is_no_finding(target):
     """The forward pass has 2 matrix products, and the backward pass 3."""
     target("set_matmul_time", 40)
@@ -129,6 +139,8 @@ def test_with_no_kernels_timed_a_sync_is_found_with_its_line(target, driver):
     target("loop", "log_slowly")
     with Recording(target.pid, "--budget", 1, env=driver.env) as recording:
         found = current(recording.until(lambda r: {"host-sync", "gpu-idle"} <= {*current(r)}))
+        target("loop", "recv_requests")
+        recording.until(lambda r: "host-sync" not in [each["kind"] for each in r["findings"]])
     assert found["host-sync"]["line"] == line_of("on_null_cuda", "item")
     assert "in aten::item" in found["host-sync"]["evidence"]
     assert "1 time a step" in found["host-sync"]["evidence"]

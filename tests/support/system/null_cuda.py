@@ -51,7 +51,8 @@ def build_runtime(folder):
     _library(placeholder, [], "")
     sources = [SOURCES / "cupti.c"]
     _library(cupti, sources, _stubs(packages, _OF_CUPTI, sources), *flags, cuda)
-    settings = f"LD_PRELOAD='{cuda} {placeholder} {cupti}' PYTHONPATH='{folder}'"
+    path = f"${{PYTHONPATH:+$PYTHONPATH:}}'{folder}'"
+    settings = f"LD_PRELOAD='{cuda} {placeholder} {cupti}' PYTHONPATH={path}"
     script = folder / "python"
     script.write_text(f'#!/bin/sh\n{settings} CUDA_VISIBLE_DEVICES=3,2 exec {PYTHON} "$@"\n')
     script.chmod(0o755)

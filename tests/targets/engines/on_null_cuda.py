@@ -90,6 +90,24 @@ def collect_often():
     gc.collect()
 
 
+def poll_loop():
+    """Its name says that it waits for work, but it has much."""
+    for _ in range(4000):
+        batch.relu_()
+    spin(100)
+
+
+def ask_a_teacher():
+    train()
+    torch.ones(900, 900) @ torch.ones(900, 900)
+
+
+def reserve_in_a_graph():
+    global graph
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        torch.ones(3000 * MIB, dtype=torch.uint8, device="cuda")
+
+
 def recv_requests():
     spin(300)
 

@@ -6,6 +6,7 @@
 #include <cupti_activity.h>
 #include <cupti_version.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -191,13 +192,19 @@ static void leave(const char *function, uint32_t correlation) {
     call_back(CUPTI_API_EXIT, function, correlation);
 }
 
+static const char *interned(const char *name) {
+    static void *names;
+    __compar_fn_t compare = (__compar_fn_t)strcmp;
+    return *(char **)(tfind(name, &names, compare) ?: tsearch(strdup(name), &names, compare));
+}
+
 static void queue(struct work work, uint32_t correlation) {
     pthread_mutex_lock(&lock);
     if (in_flight_count == MAX_IN_FLIGHT) retire(0);
     if (in_flight_count == MAX_IN_FLIGHT) usleep(20000), retire(1);
     if (enabled >> record_of(work, 0).kernel.kind & 1) {
         if (!buffer) request(&buffer, &size, &(size_t){0}), used = 0;
-        work.name = work.name ? strdup(work.name) : NULL;
+        work.name = work.name ? interned(work.name) : NULL;
         in_flight[in_flight_count++] = (struct queued){work, correlation};
     }
     pthread_mutex_unlock(&lock);

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.kernels import GRAPH_LAUNCH
 from liveprof.analysis.model.memory import OutOfMemoryRow
 from liveprof.analysis.views.gpu_memory import GpuMemory, gpu_memory_of
 from liveprof.text import formatting
@@ -16,16 +17,18 @@ NEARLY_FULL = 0.8  # With more room than this leaves, fragments do no harm.
 
 _SETTING = "PYTORCH_CUDA_ALLOC_CONF"
 _EXPANDABLE = "expandable_segments:True"
+_ALREADY_SET = (
+    "Its segments are expandable already. Pad batches to a few sizes, or use smaller ones."
+)
 
 
 def find(case: Case) -> Iterator[Finding]:
     process = case.process
     is_expandable = any(_EXPANDABLE in value for _, value in process.definition.settings)
-    option = "garbage_collection_threshold:0.8" if is_expandable else _EXPANDABLE
-    advice = f"Add {option} to {_SETTING}." if is_expandable else f"Set {_SETTING}={option}."
+    advice = _ALREADY_SET if is_expandable else f"Set {_SETTING}={_EXPANDABLE}."
     for memory in gpu_memory_of(process, case.snapshot.gpus):
         failures = [e for e in process.out_of_memory if e.device == memory.device and _had_room(e)]
-        if failures:
+        if failures and not _may_be_in_graphs(case, memory, failures[-1]):
             finding = case.finding(KIND, memory.device, _of_failure(failures[-1]), advice)
             yield finding._replace(place=failures[-1].line)
         elif found := _of_pool(memory):
@@ -33,12 +36,19 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _free_in(failure: OutOfMemoryRow) -> int:
-    """The allocator has returned every whole segment by then, so all of this is fragments."""
+    """The allocator has returned every whole segment that it can by then."""
     return (failure.reserved or 0) - (failure.allocated or 0)
 
 
 def _had_room(failure: OutOfMemoryRow) -> bool:
     return _free_in(failure) >= max(failure.requested, LEAST_BYTES)
+
+
+def _may_be_in_graphs(case: Case, memory: GpuMemory, failure: OutOfMemoryRow) -> bool:
+    """A graph keeps a pool of its own, whose whole segments look free but are never returned."""
+    pool, ops = memory.pool, case.process.metrics[Period.TOTAL].ops
+    has_graphs = (pool and pool.private_pools) or any(op.name == GRAPH_LAUNCH for op in ops)
+    return bool(has_graphs) and ((pool and pool.fragments) or 0) < failure.requested
 
 
 def _of_failure(failure: OutOfMemoryRow) -> str:

@@ -28,6 +28,7 @@ _CAUSES = {
         "cannot launch kernels fast enough",
         'Use larger batches, or CUDA graphs: torch.compile(mode="reduce-overhead").',
     ),
+    Cause.CPU_OPS: ("runs ops on the CPU", 'Move that model or those tensors with .to("cuda").'),
     Cause.GC: ("collects garbage", "Call gc.freeze() once the model is loaded."),
     Cause.COLLECTIVE: (
         "waits for other ranks",
@@ -51,14 +52,15 @@ def find(case: Case) -> Iterator[Finding]:
         evidence += f": {', and '.join(parts)}."
     else:
         evidence += f", probably while the host {_doing(first, case)}."
-    advice = _CAUSES[first.cause][1] + " --kernels times each gap." * (not idleness.is_timed)
+    advice = _CAUSES[first.cause][1] + " --kernels times each gap." * (
+        not case.process.metrics[Period.TOTAL].gpu_times
+    )
     finding = case.finding(KIND, "", evidence, advice)
     yield finding._replace(place=first.place, stake=idleness.wasted * IDLE_STAKE)
 
 
 def _doing(share: IdleShare, case: Case) -> str:
     text = _CAUSES[share.cause][0]
-    if share.cause is Cause.LAUNCHES:
-        rate = sum(op.rate or 0 for op in case.metrics.ops if op.device == "cpu")
-        return f"{text}, at {formatting.number(rate)} ops a second"
-    return f"{text} in {formatting.place(share.place, with_library=False)}" if share.place else text
+    text += f" in {formatting.place(share.place, with_library=False)}" * bool(share.place)
+    rate = sum(op.rate or 0 for op in case.metrics.ops if op.device == "cpu")
+    return text + f", at {formatting.number(rate)} ops a second" * (share.cause is Cause.LAUNCHES)

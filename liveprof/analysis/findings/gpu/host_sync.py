@@ -20,6 +20,7 @@ KIND = "host-sync"
 PERIODS = tuple(Period)
 
 LEAST_SHARE = 0.15  # Of the time, for the host's waits and for the GPU's alike.
+LEAST_STEADY = 0.8  # The share of the time that usual steps, or else syncs, must be spread over.
 
 _COPIES = ("aten::to", "aten::_to_copy", "aten::copy_")
 _OF_VALUES = "Keep such values on the GPU, and read them together once in many steps."
@@ -29,7 +30,7 @@ _OF_SYNCS = "Remove that sync, or wait for an event only where the result is nee
 
 def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
-    if not (metrics.sampled and (idleness := idleness_of(case))):
+    if not (metrics.sampled and _is_steady(case) and (idleness := idleness_of(case))):
         return
     tid = launching_thread(metrics)
     waits = [s for s in metrics.samples if s.tid == tid and s.activity is Activity.GPU_WAIT]
@@ -48,6 +49,17 @@ def find(case: Case) -> Iterator[Finding]:
     )
     advice = _OF_COPIES if op in _COPIES else _OF_VALUES if "::" in op else _OF_SYNCS
     yield case.finding(KIND, "", evidence, advice)._replace(place=place, stake=stake)
+
+
+def _is_steady(case: Case) -> bool:
+    """Otherwise the waits may be from a healthy stretch, and the idle time from a pause."""
+    metrics = case.metrics
+    if metrics.step:
+        steps = metrics.step.span.times
+        return (steps.p50 or 0) * (steps.calls or 0) >= LEAST_STEADY * metrics.hooked
+    trends = (op.trend for op in metrics.ops if op.name in GPU_WAITS and op.trend)
+    is_throughout = any(sum(map(bool, each)) >= LEAST_STEADY * len(each) for each in trends)
+    return is_throughout and case.period is Period.RECENT
 
 
 def _forcing_op(sample: Sample) -> str:

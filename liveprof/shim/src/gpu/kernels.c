@@ -60,10 +60,9 @@ static void follow_clock(void) {
 }
 
 // The sampler looks up what the host did in each of these.
-static void list_gaps(struct thread_buffer *buffer, uint8_t device) {
+static void list_gaps(struct thread_buffer *buffer, uint8_t device, uint64_t until) {
     struct gpu *gpu = &(*gpus)[device];
-    uint64_t settled = clock_monotonic() - SETTLING_TIME;
-    for (uint32_t i = 1; i < gpu->busy.count && gpu->busy.all[i].start < settled; i++) {
+    for (uint32_t i = 1; i < gpu->busy.count && gpu->busy.all[i].start <= until; i++) {
         uint64_t start = gpu->busy.all[i - 1].end, length = gpu->busy.all[i].start - start;
         if (start < gpu->gaps_listed_until || length < SHORTEST_LISTED_GAP) continue;
         gpu->gaps_listed_until = start + length;
@@ -81,7 +80,7 @@ void kernels_end_round(void) {
     for (uint8_t device = 0; device < DEVICES; device++) {
         // Time whose records were lost must not pass for idle.
         if (has_lost_records) intervals_clear(&(*gpus)[device].busy);
-        else if (buffer) list_gaps(buffer, device);
+        else if (buffer) list_gaps(buffer, device, clock_monotonic() - SETTLING_TIME);
     }
     if (buffer) thread_return_buffer(thread, buffer);
 }
@@ -102,6 +101,8 @@ static uint64_t count_busy(struct thread_buffer *buffer, uint8_t device, uint16_
     struct interval interval = {work->start, work->end};
     uint64_t *totals = totals_of(buffer, device), before = intervals_extent(&gpu->busy);
     if (!totals) return 0;
+    if (gpu->busy.count == MAX_INTERVALS)  // The older half is about to be forgotten.
+        list_gaps(buffer, device, gpu->busy.all[MAX_INTERVALS / 2].start);
     uint64_t added = intervals_add(&gpu->busy, interval);
     totals[COLUMN_BUSY] += added;
     totals[COLUMN_OBSERVED] += intervals_extent(&gpu->busy) - before;

@@ -40,7 +40,10 @@ def account_lines(view: View, width: int) -> list[Line]:
     """Listed from the top of the chart down."""
     parts = memory_account.parts_of(view.present)
     lines: list[Line] = []
-    for device, own in groupby(parts.items(), key=lambda item: item[0][0]):
+    # The chart's device comes first, since a small screen has room for little else.
+    first = shown_device(view)
+    ordered = sorted(parts.items(), key=lambda item: item[0][0] != first)
+    for device, own in groupby(ordered, key=lambda item: item[0][0]):
         total = memory_account.total_on(device, parts)
         if any(each != m.HOST for each, _ in parts):
             lines.append([Fragment(f"{device:<17}{formatting.size(total):>9}", "strong")])

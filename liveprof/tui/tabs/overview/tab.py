@@ -22,7 +22,8 @@ class OverviewTab(Tab):
     #overview-memory { height: 2fr; }
     #overview-ops { width: 5fr; }
     #overview-threads { width: 3fr; }
-    #overview-gpus { max-height: 25%; min-height: 4; }
+    #overview-gpus { max-height: 25%; }
+    .-small #overview-gpus { max-height: 3; border: none; padding: 0 1; }
     Tab BriefFindings, .-small Tab BriefFindings { height: auto; border: none; padding: 0; }
     """
 
@@ -38,6 +39,9 @@ class OverviewTab(Tab):
         yield Table(OUR_GPUS, id="overview-gpus")
 
     def fit_panels(self, view: View) -> None:
-        self.fit_table("overview-gpus", len(OUR_GPUS.rows(view)))
+        # On a small screen, the table of GPUs gives its border to the panels above.
+        self.fit_table(
+            "overview-gpus", len(OUR_GPUS.rows(view)), has_border=not self.app.has_class("-small")
+        )
         panel, bars = self.query_one(JobPanel), len(bars_of(view))
         panel.display, panel.styles.height = bars > 0, bars + 2
