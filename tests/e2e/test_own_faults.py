@@ -75,7 +75,7 @@ def test_no_thread_is_started_without_supervision():
         if isinstance(node, ast.Call) and re.search(r"\b(Thread|Timer)$", ast.unparse(node.func))
         if {"target", "function"} & {keyword.arg for keyword in node.keywords}
     }
-    assert starters == {"faults.py"}
+    assert starters == {"faults.py", "selftest/workload.py"}  # That one is a program apart.
 
 
 def test_the_log_has_the_shims_messages_and_no_secret(start, tmp_path):

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.commands import before_findings
+
 FOLDER = Path(__file__).parents[1] / "targets"
 
 
@@ -67,7 +69,7 @@ class Target:
     def finish(self):
         """Lets it end by itself. Returns its exit status, and all that it printed unasked."""
         output, _ = self.process.communicate(timeout=60)
-        return self.process.returncode, output + self.stderr
+        return self.process.returncode, output + before_findings(self.stderr)
 
 
 def pythons_with(package):

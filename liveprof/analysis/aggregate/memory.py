@@ -34,7 +34,13 @@ class MemoryAggregator(Aggregator):
     def add(self, batch: Batch, context: BatchContext) -> None:
         if e.Tick not in batch:
             return
-        self._pools |= {pool.device: pool for pool in batch[MemoryPool]}
+        for pool in batch[MemoryPool]:
+            # Once a process has died, there are only the shim's figures.
+            earlier = self._pools.get(pool.device, pool)
+            is_brief = pool.private_pools is None
+            self._pools[pool.device] = (
+                pool._replace(private_pools=earlier.private_pools) if is_brief else pool
+            )
         for pool in batch[MemoryPool] if context.meaning is Meaning.CHANGE else ():
             self._fragments[pool.device].append(pool.fragments or 0)
         length = sum(tick.duration for tick in batch[e.Tick])

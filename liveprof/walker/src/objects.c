@@ -95,14 +95,16 @@ static void visit_deque(uint64_t deque, struct place place) {
     }
 }
 
-// Its variables are followed by its operands, among which is the coroutine that it awaits.
-static void visit_inner_frame(uint64_t frame, struct place place) {
+// Its variables are followed by its operands, among which is the coroutine that a generator awaits.
+// A frame that has ended has only stale words there, which could lead to anybody's objects.
+static void visit_inner_frame(uint64_t frame, bool has_operands, struct place place) {
     uint64_t code = word_at(frame + LAYOUT.frame_code) & ~(uint64_t)(WORD - 1);
-    uint64_t slots =
-        number_at(code + LAYOUT.code_local_count, 4) + number_at(code + LAYOUT.code_stack_size, 4);
+    uint64_t variables = number_at(code + LAYOUT.code_local_count, 4);
+    uint64_t slots = variables + number_at(code + LAYOUT.code_stack_size, 4);
     if (slots > MAX_FRAME_SLOTS || !type_of(code)) return;
     tree_charge_python(place.node, frame, slots * WORD);
-    struct span span = {frame + LAYOUT.frame_locals, slots, 1, IN_PYTHON};
+    struct span span = {frame + LAYOUT.frame_locals, has_operands ? slots : variables, 1,
+                        IN_PYTHON};
     frontier_reach_all(span, place, LINK_LOCAL, 0, 1);
 }
 
@@ -112,7 +114,8 @@ static void visit_frame(uint64_t object, const struct type *type, uint64_t size,
     bool is_generator = type->shape == SHAPE_GENERATOR;
     if (has_inner_frame(type)) {
         uint64_t pointer = object + LAYOUT.frame_object_frame;
-        visit_inner_frame(is_generator ? object + LAYOUT.generator_frame : word_at(pointer), place);
+        visit_inner_frame(is_generator ? object + LAYOUT.generator_frame : word_at(pointer),
+                          is_generator, place);
     } else if (is_generator) {
         reach_fields(object, size, place);
     } else if (size > (uint64_t)LAYOUT.frame_locals) {

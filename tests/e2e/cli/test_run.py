@@ -74,7 +74,7 @@ def test_stdin_descriptors_and_signal_settings_are_the_programs_own(output):
         options = {"input": "in\n", "pass_fds": [extra.fileno()]}
         alone = liveprof(command=("sh", "-c", script), **options)
         under = liveprof("run", "-o", output, "--", "sh", "-c", script, **options)
-    assert (under.stdout, under.stderr) == (alone.stdout, "")
+    assert (under.stdout, before_findings(under.stderr)) == (alone.stdout, "")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR2])
@@ -119,7 +119,10 @@ def test_the_programs_own_sitecustomize_and_path_are_kept(tmp_path, output):
     alone = liveprof(command=program, env=env)
     under = liveprof("run", "-o", output, "--", *program, env=env)
     assert alone.stdout.startswith("mine\n42")
-    assert (under.stdout, under.stderr) == ("mine\n" + alone.stdout, "")  # We are Python too.
+    assert (under.stdout, before_findings(under.stderr)) == (
+        "mine\n" + alone.stdout,
+        "",
+    )  # We are Python too.
 
 
 def test_imports_are_as_they_are_alone(output):

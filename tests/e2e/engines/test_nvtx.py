@@ -8,7 +8,7 @@ import pytest
 
 from liveprof.engines import ADAPTERS
 from liveprof.shim import loader
-from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
+from tests.support.commands import LIVEPROF, Recording, before_findings, by_name, calls, liveprof
 from tests.support.files import report_of, report_so_far
 from tests.support.waiting import until
 
@@ -69,7 +69,7 @@ def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):
     (headers,) = importlib.util.find_spec("nvidia.nvtx").submodule_search_locations
     program = compiled("nvtx_ranges", "-I", Path(headers, "include"))
     finished = liveprof("run", "-o", tmp_path / "run.mcap", "--", program)
-    assert (finished.returncode, finished.stdout + finished.stderr) == (0, "")
+    assert (finished.returncode, finished.stdout + before_findings(finished.stderr)) == (0, "")
     report = report_of(tmp_path / "run.mcap")
     # A range that outlasts another was not called by it.
     assert callers(report) == {"outer": None, "registered": None, "wide 模": "registered"}

@@ -83,17 +83,20 @@ def test_each_python_shows_its_collections(start, python):
 
 def test_one_stack_leads_from_the_users_line_to_the_op(start):
     target = start("between_ops", "multiply", env={"OMP_NUM_THREADS": "1"})
+
+    def is_mostly_in_ops(report):
+        """The samples from before the hooks were on have no op."""
+        shares = shares_of(report, "main")
+        return shares["ops"] > 2 * (shares["python"] + shares["native"] + shares["idle"])
+
     with Watching(target.pid) as watching:
-        watching.until(lambda report: rounds_in(report) > 100 and report["ops"])
+        watching.until(lambda report: rounds_in(report) > 100 and is_mostly_in_ops(report))
         (process,) = watching.monitor.snapshot().processes
-        report = watching.report
     stack = max(process.metrics[Period.TOTAL].samples, key=lambda each: each.time).stack
     assert (stack.place.number, stack.ops) == (
         line_of("between_ops", "multiplying"),
         ("aten::matmul",),
     )
-    shares = shares_of(report, "main")
-    assert shares["ops"] > 2 * (shares["python"] + shares["native"] + shares["idle"])
 
 
 def test_coroutines_have_their_callers(start):

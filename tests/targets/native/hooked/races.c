@@ -12,6 +12,7 @@
 #include "base/pages.h"
 #include "entry.h"
 #include "gpu/kernels.h"
+#include "gpu/launches.h"
 #include "memory/allocations.h"
 #include "memory/tensor_table.h"
 #include "patch/slots.h"
@@ -105,7 +106,7 @@ static void *launch_for_ever(void *unused) {
         struct thread *thread = thread_current();
         call_begin(thread, &correlation, (struct op){(uint16_t)(1 + correlation % 64), true},
                    NATIVE_CALL_COST);
-        kernels_note_launch(correlation);
+        launch_begin(correlation, "cudaLaunchKernel", false);
         call_end(thread, &correlation, clock_fast());
         RELEASE(is_held, true);
     }
