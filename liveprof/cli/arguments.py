@@ -172,7 +172,14 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
     )
     cost = parser.add_mutually_exclusive_group()
     cost.add_argument(
-        "--exact", action="store_true", help="time every nested call too, whatever it costs"
+        "--exact",
+        action="store_true",
+        help="time every nested call too, and keep every request of a simulator, whatever it costs",
+    )
+    cost.add_argument(
+        "--lossless",
+        action="store_true",
+        help="as --exact, and a simulator waits if liveprof falls behind",
     )
     cost.add_argument(
         "--budget",

@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_output(parser)
+    parser.add_argument(
+        "--pace", metavar="REQUESTS", type=arguments.count, help="push at most this many a second"
+    )
+    parser.add_argument(
+        "--exact",
+        action="store_true",
+        help="keep every push and pop, and not just the first million",
+    )
     parser.add_argument("--no-ui", action="store_true", help="print a report instead")
     arguments.add_screen(parser)
     parser.set_defaults(max_size=None, keep=None)
@@ -35,10 +43,13 @@ def run(
 
     has_ui = watching.has_terminal() and not options.no_ui
     collecting = Options(
+        exact=options.exact,
+        lossless=options.exact,  # It is our own simulator, so it may as well wait.
         stack_rate=0,
         heap_budget=0,
         notices=tuple(model.notices),
         title=title,
+        is_simulator=True,
         may_inject=False,
         keeps_history=has_ui,
     )

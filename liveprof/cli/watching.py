@@ -85,7 +85,8 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> Options:
         flag = "--max-size" if arguments.max_size else "With no screen, --capture"
         raise LiveprofError(f"{flag} needs a recording. Add -o FILE.", status=2)
     return Options(
-        exact=arguments.exact,
+        exact=arguments.exact or arguments.lossless,
+        lossless=arguments.lossless,
         budget=arguments.budget or DEFAULT_BUDGET,
         stack_rate=DEFAULT_STACK_RATE if arguments.stack_rate is None else arguments.stack_rate,
         heap_budget=DEFAULT_HEAP_BUDGET if arguments.heap_budget is None else arguments.heap_budget,

@@ -141,6 +141,11 @@ class Monitor:
         return all(host.has_finished for host in self._hosts)
 
     @property
+    def has_read_everything(self) -> bool:
+        """A simulator's log is still read for a moment after its exit."""
+        return self.have_all_exited and not any(thread.is_alive() for _, thread in self._logs)
+
+    @property
     def refusals(self) -> list[str]:
         """Why some processes or hosts could not be reached. The others are watched regardless."""
         return [*self._unreached, *(each.refusal for each in self._remotes if each.refusal)]

@@ -12,6 +12,7 @@ FAST_TICK_SECONDS, SLOW_TICK_SECONDS = 0.5, 1.0  # The shim knows only these 2 i
 @dataclass(frozen=True)
 class Options:
     exact: bool = False
+    lossless: bool = False  # A simulator waits while we are behind with its requests.
     budget: float = DEFAULT_BUDGET  # In percent.
     stack_rate: float = DEFAULT_STACK_RATE  # The most samples a second. At 0, none are taken.
     heap_budget: float = DEFAULT_HEAP_BUDGET  # In percent of a core. At 0, there is no account.
@@ -28,6 +29,7 @@ class Options:
     wants_nvtx_package: bool = False
     full_command: bool = False  # Show the command line unmasked, with any secrets in it.
     title: str | None = None  # This is shown instead of the command line.
+    is_simulator: bool = False  # It is known to be one, so it lacks no engine.
     tick_seconds: float = FAST_TICK_SECONDS  # A host with many processes uses the slow interval.
     follows_workers: bool = False
     follows_forks: bool = False  # This is implied by `follows_workers`.

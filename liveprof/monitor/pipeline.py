@@ -6,13 +6,17 @@ from dataclasses import replace
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
+from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.series import Destination
 from liveprof.monitor.recording.captures import CaptureStore
 from liveprof.monitor.recording.recent import RecentBatches
 from liveprof.monitor.recording.recorder import Recorder
+from liveprof.monitor.recording.simulation_history import SimulationHistory
 from liveprof.monitor.recording.stack_history import StackHistory
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls
+from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.simulation import Simulation
 
 
 class Pipeline:
@@ -25,19 +29,33 @@ class Pipeline:
         self._recent = RecentBatches(self._analysis) if keeps_history else None
         self._captures = CaptureStore() if keeps_history else None
         self._stacks = StackHistory() if keeps_history else None
+        self.history: SimulationHistory | None = None
         self._lock = threading.Lock()
 
     def publish(self, batch: Batch) -> None:
         with self._lock:
-            for consumer in (self.recorder, self._recent, self._captures, self._stacks):
+            if self._recent and not self.history and Simulation in batch:
+                self.history = SimulationHistory(self._recent.so_far())
+            for consumer in (
+                self.recorder,
+                self.history,
+                self._recent,
+                self._captures,
+                self._stacks,
+            ):
                 if consumer:
                     consumer.add(batch)
-            if Calls not in batch:
+            if Calls not in batch and RequestBlock not in batch:
                 self._analysis.add(batch)
 
     def snapshot(self) -> Snapshot:
         with self._lock:
             return self._analysis.snapshot()
+
+    def finish_history(self) -> RecordingReader | None:
+        """Call this once all processes have ended. Only a simulation has a history."""
+        with self._lock:
+            return self.history.finish() if self.history else None
 
     def calls_of(self, capture: CaptureRow) -> Iterator[Batch]:
         """Yields nothing if the capture is no longer kept."""

@@ -1,6 +1,6 @@
 """Event and hook-plan types, and their msgpack codec. See `docs/protocol.md`."""
 
 # Importing these declares every kind of event, which the codec needs.
-from liveprof.protocol import collectives, events, gpu, memory, simulation, stacks
+from liveprof.protocol import collectives, events, gpu, memory, request_log, simulation, stacks
 
-__all__ = ["collectives", "events", "gpu", "memory", "simulation", "stacks"]
+__all__ = ["collectives", "events", "gpu", "memory", "request_log", "simulation", "stacks"]

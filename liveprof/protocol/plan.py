@@ -174,6 +174,7 @@ class HookPlan:
     ranges: bool = False  # Whether to count NVTX ranges.
     budget: int = 0  # In millionths of the target's time. With 0, every call is traced.
     slow_ticks: bool = False  # Asks for 1 tick a second instead of 2.
+    lossless: bool = False  # A simulator is to wait while this viewer is behind.
     functions: tuple[FunctionHook, ...] = ()
     callbacks: Callbacks | None = None
     allocator: Allocator | None = None

@@ -73,11 +73,16 @@ class Layer(NamedTuple):
     op: int
     start: int
     end: int | None = None
+    computing: int | None = None  # The cycles in which its busiest core worked,
+    in_dram: int | None = None  # and those with a request in flight.
 
 
 @event("tensor_traffic")
 class TensorTraffic(NamedTuple):
-    """The pushes in one window of cycles. Windows of different ticks may overlap."""
+    """The pushes and pops in one window of cycles. Windows of different ticks may overlap.
+
+    Where pops are known, no later window of the source is narrower.
+    """
 
     serial: int
     start: int
@@ -86,6 +91,8 @@ class TensorTraffic(NamedTuple):
     writes: int
     read_bytes: int
     written_bytes: int
+    read_pops: int | None = None
+    write_pops: int | None = None
 
 
 @event("channel_traffic")
@@ -97,6 +104,34 @@ class ChannelTraffic(NamedTuple):
     writes: int
     read_bytes: int
     written_bytes: int
+    read_pops: int | None = None
+    write_pops: int | None = None
+
+
+@event("tensor_times")
+class TensorTimes(NamedTuple):
+    """Of one tensor's requests in one tick. With no pops, the fields after that mean nothing."""
+
+    serial: int
+    first_push: int
+    pops: int = 0
+    last_pop: int = 0
+    total_latency: int = 0
+    shortest: int = 0
+    longest: int = 0
+    slowest_push: int = 0  # The push of the first request that took that long.
+
+    def then(self, later: "TensorTimes") -> "TensorTimes":
+        first_push = min(self.first_push, later.first_push)
+        if not (self.pops and later.pops):
+            return (later if later.pops else self)._replace(first_push=first_push)
+        return (later if later.longest > self.longest else self)._replace(
+            first_push=first_push,
+            pops=self.pops + later.pops,
+            last_pop=max(self.last_pop, later.last_pop),
+            total_latency=self.total_latency + later.total_latency,
+            shortest=min(self.shortest, later.shortest),
+        )
 
 
 @event("in_flight")
@@ -111,7 +146,7 @@ class InFlight(NamedTuple):
 
 @event("request")
 class Request(NamedTuple):
-    """One of a tick's last pushes, or with `popped` one of its last pops."""
+    """One of a tick's last pushes, or with `popped` one of its last pops. See `request_log.py`."""
 
     pushed: int
     popped: int | None

@@ -16,14 +16,13 @@ from liveprof.tui import palette
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.chrome.footer import Footer
 from liveprof.tui.chrome.header import Header
-from liveprof.tui.chrome.help import help_page, key_hints
+from liveprof.tui.chrome.help import help_page, key_hints, useless_keys
 from liveprof.tui.chrome.notices import Notices
 from liveprof.tui.chrome.quit_dialog import QuitDialog
 from liveprof.tui.chrome.time_bar import TimeBar
 from liveprof.tui.config import keys
 from liveprof.tui.config.settings import Settings
 from liveprof.tui.feeds.feed import Control, Feed, Program
-from liveprof.tui.feeds.replay import ReplayFeed
 from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.registry import ALL_TABS
 from liveprof.tui.tabs.tab import Tab
@@ -69,7 +68,7 @@ class LiveprofApp(BaseApp[None]):
         self._header = Header(self._tabs, feed, self.settings.keymap)
         self._pager = Pager()
         self._notices = Notices()
-        self._time_bar = TimeBar(feed.player) if isinstance(feed, ReplayFeed) else None
+        self._time_bar = TimeBar(feed)
         self._footer = Footer(self.settings.keymap, self._run_control)
         self._quit_dialog = QuitDialog(program, self._footer, self.exit)
 
@@ -90,8 +89,7 @@ class LiveprofApp(BaseApp[None]):
         yield from self._tabs.all.values()
         yield self._pager
         yield self._notices
-        if self._time_bar:
-            yield self._time_bar
+        yield self._time_bar
         yield self._footer
 
     def on_mount(self) -> None:
@@ -115,6 +113,7 @@ class LiveprofApp(BaseApp[None]):
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(event.widget, Table) and event.widget is self.focused:
             self._tab.choose(event.widget)
+        self._show_hints()
 
     def on_header_tab_clicked(self, event: Header.TabClicked) -> None:
         self.action_go_to(event.index)
@@ -123,8 +122,8 @@ class LiveprofApp(BaseApp[None]):
         self.action_details()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        labels, view = self._tabs.labels, self._state.view
-        return palette.commands(self, screen.focused, labels, self._controls(), view)
+        useless = useless_keys(self._tabs, self._feed, self._state.view)
+        return palette.commands(self, screen.focused, self._tabs.labels, useless)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """While the palette is open, it gets the keys."""
@@ -166,11 +165,16 @@ class LiveprofApp(BaseApp[None]):
             *dict.fromkeys([*self._feed.problems(), *self._bugs.faults]),
             *self.settings.problems,
         ]
-        self._footer.hints = key_hints(self._tabs, self._feed, view)
-        for canvas in (self._header, self._notices, self._time_bar, self._footer):
-            if canvas:
-                canvas.show(view)
+        self._time_bar.display = self._feed.player is not None
+        for canvas in (self._header, self._notices, self._time_bar):
+            canvas.show(view)
         (self._pager if self._pager.page else self._tab).show(view)
+        self._show_hints()
+
+    def _show_hints(self) -> None:
+        """They depend on what the tab has drawn, and on the panel that is chosen."""
+        self._footer.hints = key_hints(self._tabs, self._feed, self._state.view)
+        self._footer.show(self._state.view)
 
     def _open_page(self, title: str, page: Page) -> None:
         self._pager.open(title, page)
@@ -234,6 +238,7 @@ class LiveprofApp(BaseApp[None]):
             self._run_control(self._tab.open_selection)
 
     def action_help(self) -> None:
+        self._show_hints()
         specs, hints = [table.spec for table in self._tab.tables], self._footer.hints
 
         def page(view: View, width: int) -> list[Line]:

@@ -10,7 +10,6 @@ from textual.widget import Widget
 from liveprof.tui.base_app import BaseApp
 from liveprof.tui.config import keys
 from liveprof.tui.tabs.flame.chart import FlameChart
-from liveprof.tui.view import View
 from liveprof.tui.widgets.zooming import ZoomingCanvas
 
 
@@ -18,19 +17,15 @@ def commands(
     app: BaseApp[Any],
     focused: Widget | None,
     tabs: Sequence[str],
-    controls: Container[str],
-    view: View,
+    useless: Container[str],
 ) -> Iterator[SystemCommand]:
-    """`controls` are the ids of those that the feed and the active tab have."""
+    """`useless` are the ids of the bindings that would do nothing now."""
 
     def command(title: str, action: str, node: Any = app) -> SystemCommand:
         return SystemCommand(title, "", partial(app.run_action, action, node))
 
     for index, label in enumerate(tabs):
         yield command(f"Tab: {label}", f"go_to({index})")
-    useless = {name for name, each in keys.APP.items() if each.is_control and name not in controls}
-    if not view.has_several_processes:
-        useless.add("next-worker")
     offered = [(keys.APP, app), *[(keys.ZOOMING, focused)] * isinstance(focused, ZoomingCanvas)]
     offered += [(keys.ZOOMING | keys.FLAME, focused)] * isinstance(focused, FlameChart)
     for group, node in offered:

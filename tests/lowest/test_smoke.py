@@ -108,6 +108,16 @@ def test_a_model_is_simulated(liveprof):
     liveprof("simulate", "model.onnx", "--no-ui", "-o", "run.mcap")
     report = json.loads(liveprof("report", "run.mcap", "--format", "json"))
     assert commands.by_name(report["tensors"])["z"]["bytes"] == 4 * 32 * 2
+    liveprof("export", "run.mcap", "--format", "request-csv", "-o", "requests.csv")
+    assert ",pop,write," in Path("requests.csv").read_text()
+
+
+def test_the_dram_chart_zooms(installed):
+    with Terminal(installed / "liveprof", "demo", "--pace", 10**6) as terminal:
+        terminal.shows("ended", "●")
+        terminal.press("/fc.weight\rx")
+        terminal.shows("Slowest of fc.weight", "read push")
+        quit_cleanly(terminal)
 
 
 def test_a_command_is_tuned(liveprof):

@@ -41,7 +41,8 @@ class Recording:
 
     def __init__(self, *arguments, command=LIVEPROF, status=0, **options):
         self._status = status
-        arguments += () if "--budget" in arguments else ("--exact", "--heap-budget", 0)
+        is_chosen = "--budget" in arguments or "--lossless" in arguments
+        arguments += () if is_chosen else ("--exact", "--heap-budget", 0)
         self._folder = tempfile.TemporaryDirectory()
         os.chmod(self._folder.name, 0o777)
         self.path = Path(self._folder.name, "run.mcap")

@@ -28,6 +28,7 @@ from liveprof.analysis.windows.window import BatchContext
 from liveprof.protocol import events as e
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.request_log import RequestsKept
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
 MAX_TENSORS = 1 << 17
@@ -45,9 +46,13 @@ class SimulationAggregator(Aggregator):
         self._open_layers: list[sim.Layer] = []
         self._requests: deque[sim.Request] = deque(maxlen=REQUESTS_KEPT)
         self._traffic = Traffic()
+        self._times: dict[int, sim.TensorTimes] = {}
+        self._kept = self._lost = 0
 
     def add(self, batch: Batch, context: BatchContext) -> None:
         self._state = next(iter(batch[sim.Simulation]), self._state)
+        for kept, lost in batch[RequestsKept]:
+            self._kept, self._lost = self._kept + kept, self._lost + lost
         if self._state is None or e.Tick not in batch:
             return
         for tensor in batch[sim.DramTensor]:
@@ -56,11 +61,15 @@ class SimulationAggregator(Aggregator):
         self._layers.extend(each for each in batch[sim.Layer] if each.end is not None)
         self._open_layers = [each for each in batch[sim.Layer] if each.end is None]
         self._requests.extend(batch[sim.Request])
-        self._traffic.add(batch, self._state.cycle)
+        self._traffic.add(batch)
+        for times in (each for each in batch[sim.TensorTimes] if each.serial <= MAX_TENSORS):
+            earlier = self._times.get(times.serial)
+            self._times[times.serial] = earlier.then(times) if earlier else times
 
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if self._state and scope == PAST_SCOPE:
             yield from (self._state, *self._layers, *self._requests, *self._traffic.windows())
+            yield from (*self._times.values(), RequestsKept(self._kept, self._lost))
         elif self._state and scope == HOOKS_SCOPE:
             yield from (self._state, *self._tensors.values(), *self._open_layers)
 
@@ -111,13 +120,22 @@ class SimulationAggregator(Aggregator):
                 origin,
                 tensor,
                 amounts(sim.TensorRequests, [serial]) if serial in serials else nothing,
+                self._times.get(serial),
             )
             for serial, tensor in sorted(self._tensors.items())
         ]
         if unmapped := serials.keys() - self._tensors.keys():
-            tensors.append(DramTensorRow(origin, None, amounts(sim.TensorRequests, unmapped)))
+            tensors.append(
+                DramTensorRow(
+                    origin,
+                    None,
+                    amounts(sim.TensorRequests, unmapped),
+                    self._times.get(sim.UNMAPPED),
+                )
+            )
         names = {row.serial: row.name for row in tensors}
         return SimulationSnapshot(
+            origin=origin,
             cycle=state.cycle,
             in_flight=state.in_flight,
             tensors=tuple(tensors),
@@ -127,14 +145,17 @@ class SimulationAggregator(Aggregator):
             ),
             total=total,
             layers=tuple(
-                LayerRun(self._names.op(op).name, start, end)
-                for op, start, end in (*self._layers, *self._open_layers)
+                LayerRun(self._names.op(op).name, start, end, computing, in_dram)
+                for op, start, end, computing, in_dram in (*self._layers, *self._open_layers)
             ),
             requests=tuple(
                 RequestRow(origin, each, names.get(each.serial, "unmapped"))
                 for each in reversed(self._requests)
             ),
-            lanes=dict(self._traffic.lanes),
+            lanes=self._traffic.lanes,
+            window_width=self._traffic.width,
+            lost=self._lost,
+            kept=self._kept,
         )
 
     def _metrics(self, own: Metrics, elapsed: int) -> Metrics:

@@ -95,6 +95,11 @@ def caveats(process: ProcessSnapshot) -> list[str]:
         )
     if any(not row.is_exact for metrics in process.metrics.values() for row in metrics.memory):
         said.append("There were too many live tensors to follow, so live bytes are inexact.")
+    if process.simulation and process.simulation.lost:
+        said.append(
+            f"liveprof fell behind, and lost {process.simulation.lost:,} single pushes and pops. "
+            "Totals are right. With --lossless, the simulator would wait."
+        )
     if process.has_too_many_names:
         said.append("It has used more names than liveprof can keep, so later ones share one row.")
     total = process.metrics[Period.TOTAL].counters

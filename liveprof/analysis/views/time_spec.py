@@ -25,9 +25,8 @@ def time_of(text: str, whole: Snapshot, time_at_cycle: Callable[[int], int]) -> 
         if mark.label.casefold() == typed:
             return mark.time
     if whole.clock.is_virtual:
-        if found := _CYCLES.fullmatch(typed.replace(",", "").replace("_", "")):
-            cycles = int(Decimal(found[2]) * 1000 ** " kmg".index(found[3] or " "))
-            return time_at_cycle(whole.clock.now - cycles if found[1] else cycles)
+        if (cycle := cycle_in(typed, whole.clock.now)) is not None:
+            return time_at_cycle(cycle)
     elif (length := _length(typed.removeprefix("-"))) is not None:
         return whole.end - length if typed.startswith("-") else whole.start + length
     labels = ", ".join(mark.label for mark in whole.marks[:_MARKS_NAMED])
@@ -41,6 +40,14 @@ def time_of(text: str, whole: Snapshot, time_at_cycle: Callable[[int], int]) -> 
         + (f", nor one of the marks: {labels}." if labels else ", and there are no marks."),
         status=2,
     )
+
+
+def cycle_in(text: str, last: int) -> int | None:
+    """Such as "90,000" or "90k". With a minus sign, it counts back from the last cycle."""
+    if not (found := _CYCLES.fullmatch(text.casefold().replace(",", "").replace("_", ""))):
+        return None
+    cycles = int(Decimal(found[2]) * 1000 ** " kmg".index(found[3] or " "))
+    return last - cycles if found[1] else cycles
 
 
 def _length(text: str) -> int | None:

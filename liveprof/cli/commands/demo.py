@@ -2,6 +2,7 @@
 
 examples:
   liveprof demo
+  liveprof demo --pace 2000
   liveprof demo --no-ui -o demo.mcap
 """
 
@@ -22,5 +23,5 @@ def run(options: argparse.Namespace) -> int:
 
     pace = REQUESTS_A_SECOND if watching.has_terminal() and not options.no_ui else None
     return simulating.run(
-        options, "ResNet-18 on a TPUv4", resnet.resnet18(), config.load(None), pace
+        options, "ResNet-18 on a TPUv4", resnet.resnet18(), config.load(None), options.pace or pace
     )

@@ -7,6 +7,7 @@ formats:
   session-csv   the run's description, as TensorRT-LLM's session_properties.csv
   session-yaml  the same, as its session_data.yml
   tensor-csv    when each listed or sampled tensor came and went, or a simulation's traffic
+  request-csv   each push and pop of a simulation, with its tensor
   gpu-csv       each reading of each GPU, as TensorRT-LLM's gpu_monitoring.csv
   recording     liveprof's own format, which opens faster than a trace
 
@@ -30,6 +31,7 @@ FORMATS = {
     "session-csv": "session_properties.csv",
     "session-yaml": "session_data.yml",
     "tensor-csv": "tensors.csv",
+    "request-csv": "requests.csv",
     "gpu-csv": "gpu_monitoring.csv",
     "recording": "recording.mcap",
 }
@@ -52,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file, output_file
-    from liveprof.formats.exports import EXPORTS
+    from liveprof.formats.exports import EXPORTS, request_csv
     from liveprof.formats.recording.cursor import totals_of_each_process
 
     path = options.output / FORMATS[options.format] if options.output.is_dir() else options.output
@@ -68,7 +70,8 @@ def run(options: argparse.Namespace) -> int:
         EXPORTS[options.format](reader, part, file, progress)
     if options.format in ("perfetto", "tensor-csv"):
         clocks.say_what_is_left_out(part)
-    for problem in (*whole.losses, *reader.problems):
+    shortfall = request_csv.shortfall_of(part) if options.format == "request-csv" else ()
+    for problem in (*whole.losses, *reader.problems, *shortfall):
         say(f"Incomplete: {problem}")
     if options.format == "perfetto" and not part.captures and not part.clock.is_virtual:
         say("It has counters but no single calls. For those, record with --capture SECONDS.")

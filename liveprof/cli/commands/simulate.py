@@ -11,7 +11,7 @@ import argparse
 import re
 from pathlib import Path
 
-from liveprof.cli import arguments, simulating, watching
+from liveprof.cli import simulating, watching
 
 
 def _dimension(text: str) -> tuple[str, int]:
@@ -34,9 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         help="the size of a dynamic dimension; may be repeated",
-    )
-    parser.add_argument(
-        "--pace", metavar="REQUESTS", type=arguments.count, help="push at most this many a second"
     )
     simulating.add_arguments(parser)
 

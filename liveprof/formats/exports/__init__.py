@@ -5,7 +5,15 @@ from functools import partial
 from typing import BinaryIO
 
 from liveprof.analysis.model.snapshot import Snapshot
-from liveprof.formats.exports import folded, gpu_csv, perfetto, recording, session, tensor_csv
+from liveprof.formats.exports import (
+    folded,
+    gpu_csv,
+    perfetto,
+    recording,
+    request_csv,
+    session,
+    tensor_csv,
+)
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 
@@ -16,6 +24,7 @@ EXPORTS: dict[str, Callable[[RecordingReader, Snapshot, BinaryIO, Progress], Non
     "session-csv": session.write_csv,
     "session-yaml": session.write_yaml,
     "tensor-csv": tensor_csv.write,
+    "request-csv": request_csv.write,
     "gpu-csv": gpu_csv.write,
     "recording": recording.write,
 }

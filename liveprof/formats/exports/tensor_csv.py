@@ -40,7 +40,8 @@ def _traffic(snapshot: Snapshot, batches: Iterator[Batch]) -> Iterator[tuple[obj
         for row in each.tensors
     }
     for batch in batches:
-        for window in sorted(batch[TensorTraffic], key=lambda each: (each.start, each.serial)):
+        with_pushes = (each for each in batch[TensorTraffic] if each.reads or each.writes)
+        for window in sorted(with_pushes, key=lambda each: (each.start, each.serial)):
             if row := known.get((batch.source, window.serial), known.get((batch.source, UNMAPPED))):
                 tensor, has_sizes = row.tensor, window.read_bytes or window.written_bytes
                 yield (

@@ -14,3 +14,4 @@ class Channel(IntEnum):
     KEYFRAMES = 2
     CHECKPOINTS = 3
     CALLS = 4
+    REQUESTS = 5

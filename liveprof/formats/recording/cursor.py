@@ -142,7 +142,7 @@ def time_of_spec(reader: RecordingReader, whole: Snapshot, text: str) -> int:
         cursor.seek(low)
         for batch in cursor.take_until(high):
             if any(state.cycle > cycle for state in batch[Simulation]):
-                break
+                return min(low, batch.time - 1)  # An earlier batch can have the same time.
             low = max(low, batch.time)
         return low
 

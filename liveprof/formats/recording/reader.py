@@ -83,9 +83,9 @@ class RecordingReader:
             return []
 
     def batches(self, progress: Progress = quietly) -> Iterator[Batch]:
-        """All that was recorded, the calls of captures too."""
+        """All that was recorded, with the calls of captures and the blocks of requests."""
         for chunk in range(len(self)):
-            yield from self.batches_in(chunk, (*_STREAM, Channel.CALLS))
+            yield from self.batches_in(chunk, (*_STREAM, Channel.CALLS, Channel.REQUESTS))
             progress("Reading", chunk / len(self))
 
     def checkpoints(self, before: int) -> list[int]:
@@ -98,6 +98,12 @@ class RecordingReader:
             if (entry.channel, entry.time) == (Channel.CALLS, capture.time):
                 batches = self.batches_in(entry.chunk, (Channel.CALLS,))
                 yield from (batch for batch in batches if batch.source == capture.source)
+
+    def chunks_of_requests(self) -> list[int]:
+        """Each has one block of a simulation's requests. A growing file only adds to the list."""
+        return [
+            each.chunk for each in list(self._container.index) if each.channel == Channel.REQUESTS
+        ]
 
     def _messages(self, chunk: int) -> list[tuple[int, bytes]]:
         try:

@@ -20,6 +20,7 @@ from liveprof.formats.sorting import Sorter
 from liveprof.protocol import codec
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.request_log import RequestBlock
 from liveprof.text import formatting
 
 # A file of another program's is refused after this much, and not after its gigabytes.
@@ -190,7 +191,7 @@ class _Gaps:
         if batch.keyframe:
             self._scopes.add((batch.source, batch.keyframe.scope))
         else:
-            self._has_changes |= e.Calls not in batch
+            self._has_changes |= e.Calls not in batch and RequestBlock not in batch
             for kind, scope in ((e.Tick, e.HOOKS_SCOPE), (e.ProcessTimes, e.PROCESS_SCOPE)):
                 self._lacks_keyframe |= kind in batch and (batch.source, scope) not in self._scopes
         for tick in batch[e.Tick][:1]:

@@ -16,6 +16,7 @@ from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Calls
+from liveprof.protocol.request_log import RequestBlock
 from liveprof.version import __version__
 
 CHECKPOINT_INTERVAL = 20 * SECOND
@@ -44,8 +45,9 @@ class RecordingWriter:
         )
 
     def write(self, batch: Batch) -> None:
-        if Calls in batch:
-            self._write_alone(Channel.CALLS, batch.time, codec.encode_batch(batch))
+        if Calls in batch or RequestBlock in batch:
+            channel = Channel.CALLS if Calls in batch else Channel.REQUESTS
+            self._write_alone(channel, batch.time, codec.encode_batch(batch))
             return
         self._next_checkpoint = self._next_checkpoint or batch.time + CHECKPOINT_INTERVAL
         if batch.time >= self._next_checkpoint:

@@ -22,6 +22,7 @@ from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
 from liveprof.formats.reports import gpu_report, memory_report, stack_report, step_report
 from liveprof.formats.reports.stack_report import place_record
+from liveprof.protocol.simulation import TensorTimes
 from liveprof.text import formatting
 
 SCHEMA = 1
@@ -98,6 +99,16 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
             *(_tensor(row, process.time) for process in processes for row in process.tensors),
             *(_dram_tensor(row) for each in snapshot.simulations for row in each.tensors),
         ],
+        "layers": [
+            {
+                **p.origin._asdict(),
+                "name": op.name,
+                **_fields(p.simulation.work_in(op.name), "computing in_dram bound"),
+            }
+            for p in processes
+            if p.simulation
+            for op in p.metrics[total].ops
+        ],
         "channels": [
             {**row.origin._asdict(), "channel": row.channel, **_amounts(row.amounts)}
             for each in snapshot.simulations
@@ -165,6 +176,7 @@ def _process(process: ProcessSnapshot, worker: WorkerRow, start: int) -> Record:
         "tokens": total.tokens,
         "tokens_per_second": total.token_rate,
         "in_flight": process.simulation and process.simulation.in_flight,
+        "requests_lost": process.simulation and process.simulation.lost,
         "resident_bytes": resources.resident if resources else None,
         "memory_measurement": memory_report.measurement_record(process, start),
         "shm_bytes": resources.shm_size if resources else None,
@@ -280,6 +292,7 @@ def _tensor(tensor: TensorRow, now: int) -> Record:
         **place_record(tensor.line),
         **dict.fromkeys(("address", "declared", "released")),
         **_amounts(None),
+        **_times(None),
     }
 
 
@@ -293,6 +306,22 @@ def _dram_tensor(row: DramTensorRow) -> Record:
         **place_record(None),
         **{key: getattr(row.tensor, key, None) for key in ("address", "declared", "released")},
         **_amounts(row.amounts),
+        **_times(row.times),
+    }
+
+
+def _times(times: TensorTimes | None) -> Record:
+    popped = times if times and times.pops else None
+    return {
+        "first_push": times and times.first_push,
+        "last_pop": popped and popped.last_pop,
+        "latency": popped
+        and {
+            "min": popped.shortest,
+            "mean": popped.total_latency / popped.pops,
+            "max": popped.longest,
+            "slowest_push": popped.slowest_push,
+        },
     }
 
 

@@ -16,10 +16,16 @@ def lines(simulation: SimulationSnapshot, metrics: Metrics) -> Iterator[str]:
         if layer.end is None:
             yield f"{layer.name} began at cycle {layer.start:,}, and has not ended."
     layers = [
-        (op.name, formatting.percent(op.share), f"{op.total_time:,}", formatting.exactly(op.calls))
+        (
+            op.name,
+            formatting.percent(op.share),
+            f"{op.total_time:,}",
+            formatting.exactly(op.calls),
+            simulation.work_in(op.name).bound or formatting.UNKNOWN,
+        )
         for op in metrics.ops
     ]
-    yield from table("Layers", "<layer >share >cycles >runs", layers, ROWS_SHOWN)
+    yield from table("Layers", "<layer >share >cycles >runs <bound-by", layers, ROWS_SHOWN)
     cores = [(core.name, formatting.percent(core.busy)) for core in metrics.threads]
     yield from table("Cores", "<core >busy", cores, ROWS_SHOWN)
     busiest = sorted(simulation.tensors, key=lambda row: _sums(row.amounts), reverse=True)

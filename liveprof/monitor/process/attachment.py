@@ -20,7 +20,7 @@ from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.session import Session
 from liveprof.monitor.process.stack_sampling import StackSampling
 from liveprof.monitor.process.target_state import TargetState
-from liveprof.protocol import clock
+from liveprof.protocol import clock, request_log
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import HookGap
 from liveprof.sampler.client import SamplerClient
@@ -231,7 +231,8 @@ class Attachment:
     def _on_batch(self, batch: Batch) -> None:
         self._is_lagging = clock.now() - batch.time > MAX_LAG
         self._hook_gaps.add(batch)
-        self._publish(self.state.process_batch(batch))
+        for each in request_log.packed(batch):
+            self._publish(self.state.process_batch(each))
 
     def _should_attach(self) -> bool:
         state = self.state

@@ -175,6 +175,7 @@ class TargetState:
             options.is_collecting,
             round(options.budget * 10_000),
             tick_seconds >= SLOW_TICK_SECONDS,
+            options.lossless,
             cuda=self.cuda.plan(),  # CUPTI is slow to start, so it stays on while not collecting.
             python=self.python.plan(),
         )
@@ -184,7 +185,7 @@ class TargetState:
         """What the process lacks. If liveprof cannot attach to it, most of that is moot."""
         options, notices = self._options.current, []
         if not is_refused and self.inherited_engines is None:
-            if not self.has_ops:
+            if not (self.has_ops or options.is_simulator):
                 text = _NO_ENGINE if self.python.is_present else _NOT_PYTHON
                 notices.append(Notice("engine", text))
             if options.functions and not self.python.is_present:

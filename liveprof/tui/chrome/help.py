@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from liveprof.tui.config.keys import KeyHint
+from liveprof.tui.config.keys import APP, KeyHint
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.tabs.tab_set import TabSet
 from liveprof.tui.view import View
@@ -42,29 +42,38 @@ _GENERAL_KEYS = (
         "Pick a row. So do j and k, page up and down, g and G, and the mouse.",
     ),
     KeyHint(["palette"], "", "Open the palette of all commands and themes. So does ctrl+p."),
-    KeyHint(
-        ["leave"], "", "Quit. The hooks come off, and the process carries on. Under run, it asks."
-    ),
+    KeyHint(["leave"], "", "Quit. A process that was attached to carries on. Under run, it asks."),
 )
-_HEADER = (
+_OF_HOOKS = (
     ("cost", "By how much liveprof slows the process, by its own estimate."),
     ("sampled", "To keep that under --budget, nested ops and small tensors come from a sample."),
-    ("–", "Unknown, which is not the same as zero."),
 )
+_UNKNOWN = ("–", "Unknown, which is not the same as zero.")
+
+
+def useless_keys(tabs: TabSet, feed: Feed, view: View) -> set[str]:
+    """The ids of the bindings that would do nothing in this tab, with this source."""
+    tab, controls = tabs.active, {*feed.controls(), *tabs.active.controls()}
+    useless = {name for name, each in APP.items() if each.is_control and name not in controls}
+    if not view.has_several_processes:
+        useless.add("next-worker")
+    if tabs.shows_simulation:
+        useless |= {"period", "baseline", "capture", "kernels", "measure-memory"}
+    if not view.whole.gpus and not any(each.cuda for each in view.processes):
+        useless.add("kernels")
+    if not tab.is_on_table or not any(each.sort_key for each in tab.chosen.spec.columns):
+        useless.add("sort-next")
+    if len(tab.tables) < 2:
+        useless.add("next-table")
+    return useless
 
 
 def key_hints(tabs: TabSet, feed: Feed, view: View) -> list[KeyHint]:
     """The keys that do something now. The most useful come first, since not all may fit."""
-    useless = set() if view.has_several_processes else {"next-worker"}
-    if tabs.shows_simulation:
-        useless |= {"period", "baseline", "capture", "kernels"}
-    if not view.whole.gpus and not any(each.cuda for each in view.processes):
-        useless.add("kernels")
-    if "measure-memory" not in feed.controls():
-        useless.add("measure-memory")
-    table_keys = _TABLE_KEYS if tabs.active.tables else ()
-    split = feed.table_keys_before_own
-    hints = [_WORKER_KEY, *tabs.active.keys, *table_keys[:split], *feed.keys, *table_keys[split:]]
+    table_keys = _TABLE_KEYS if tabs.active.is_on_table else ()
+    own, split = tabs.active.key_hints(), feed.table_keys_before_own
+    hints = [_WORKER_KEY, *own, *table_keys[:split], *feed.keys, *table_keys[split:]]
+    useless = useless_keys(tabs, feed, view)
     return [hint for hint in hints if useless.isdisjoint(hint.bindings)]
 
 
@@ -83,4 +92,5 @@ def help_page(
         meanings = [(c.title.strip()[:11], c.meaning) for c in spec.columns if c.meaning]
         meanings += [("change", spec.change.meaning)] if spec.change and view.baseline else []
         lines += [*heading(spec.title(view)), *facts(meanings, width)]
-    return [*lines[1:], *heading("Everywhere"), *facts(_HEADER, width)]
+    figures = [*_OF_HOOKS * (not view.whole.simulations), _UNKNOWN]
+    return [*lines[1:], *heading("Everywhere"), *facts(figures, width)]

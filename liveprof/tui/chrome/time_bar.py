@@ -2,20 +2,22 @@
 
 from textual import events
 
-from liveprof.monitor.recording.player import Player
 from liveprof.text import formatting
+from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.text import Fragment, Line, width_of
 
 
 class TimeBar(Canvas):
-    def __init__(self, player: Player) -> None:
+    def __init__(self, feed: Feed) -> None:
         super().__init__()
-        self._player = player
+        self._feed = feed
         self._track = range(0)  # The columns of the screen that the bar covers.
 
     def draw(self, width: int, height: int) -> list[Line]:
-        player, whole = self._player, self._player.whole
+        if not (player := self._feed.player):
+            return []
+        whole = player.whole
         length = whole.end - whole.start
         state = "pause" if not player.is_playing else "follow" if player.is_at_end else "play"
         speed = f"{player.speed:g}×" if player.speed >= 1 else f"1/{1 / player.speed:g}"
@@ -48,8 +50,7 @@ class TimeBar(Canvas):
         return [[*left, *cells, Fragment(f" {end}", "muted")]]
 
     def on_click(self, event: events.Click) -> None:
-        whole, track = self._player.whole, self._track
-        if event.x in track:
-            fraction = (event.x - track.start) / max(len(track) - 1, 1)
-            self._player.go_to(whole.start + round(fraction * (whole.end - whole.start)))
+        if (player := self._feed.player) and event.x in (track := self._track):
+            whole, fraction = player.whole, (event.x - track.start) / max(len(track) - 1, 1)
+            player.go_to(whole.start + round(fraction * (whole.end - whole.start)))
             self.redraw()

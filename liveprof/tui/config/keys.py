@@ -81,7 +81,12 @@ TIMELINE = {
     "call-before": Command("A", "go_to_call(-1)"),
     "call-after": Command("D", "go_to_call(1)"),
 }
-DRAM = {"dram-rows": Command("v", "switch_rows")}
+DRAM = {
+    "dram-rows": Command("v", "switch_rows"),
+    "dram-slowest": Command("x", "app.control('dram-slowest')"),
+    "cursor-left": Command("H", "step_cursor(-1)"),
+    "cursor-right": Command("L", "step_cursor(1)"),
+}
 FLAME = {
     "flame-callers": Command("u", "callers", "Show the function's callers"),
     "flame-threads": Command("v", "by_thread", "Show threads apart, or merged"),
@@ -146,7 +151,7 @@ def _key_named(name: str, key: str) -> str:
 def _clash_in(keymap: Mapping[str, str]) -> tuple[str, str] | None:
     keys = {name: set(keymap.get(name, each.keys).split(",")) for name, each in ALL.items()}
     # Settings may be older than these bindings. Their keys then win.
-    newer = {*FLAME, "tab-memory", "measure-memory"}
+    newer = {*FLAME, "tab-memory", "measure-memory", "dram-slowest", "cursor-left", "cursor-right"}
     others = [name for name in ALL if name in keymap or name not in newer]
     pairs = ((one, other) for one in keymap for other in others if one != other)
     return next(((one, other) for one, other in pairs if keys[one] & keys[other]), None)

@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
+from liveprof.monitor.recording.player import Player
 from liveprof.protocol.batch import Batch
 from liveprof.sampler import source_text
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.widgets.page import TitledPage
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment, Line
+
+if TYPE_CHECKING:
+    from liveprof.analysis.dram.records import RequestSource
 
 # What a key leads to: a line to type, a page to open, a message for the footer, or nothing.
 Outcome = Prompt | TitledPage | str | None
@@ -21,6 +25,7 @@ class Feed(ABC):
     keys: Sequence[KeyHint] = ()
     table_keys_before_own = 3  # How many hints for tables the footer puts before `keys`.
     no_capture = "There is no capture."
+    player: Player | None = None  # Only a feed that can go back in time has one.
 
     def __init__(self) -> None:
         self._frozen: Snapshot | None = None
@@ -51,6 +56,10 @@ class Feed(ABC):
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         """Returns the batches of a capture. Any thread may call this."""
         return ()
+
+    def requests(self) -> "RequestSource | None":
+        """A simulation's single pushes and pops, as far as they were kept."""
+        return None
 
     def whole(self) -> Snapshot:
         """Of all the time that the feed has, which in a replay goes past the present."""

@@ -1,8 +1,9 @@
 """The feed of running processes."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
@@ -11,12 +12,17 @@ from liveprof.formats.recording.series import Destination
 from liveprof.monitor.launch.program import Child, LaunchedProgram
 from liveprof.monitor.launch.program_terminal import ProgramTerminal
 from liveprof.monitor.monitor import Monitor
+from liveprof.monitor.recording.player import Player
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control, Feed
+from liveprof.tui.feeds.replay import ReplayFeed
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment, Line
+
+if TYPE_CHECKING:
+    from liveprof.analysis.dram.records import RequestSource
 
 CAPTURE_SECONDS = 2.0
 
@@ -56,7 +62,9 @@ class LiveProgram:
 
 
 class LiveFeed(Feed):
-    keys = (
+    """Once a simulation has ended, it replays that."""
+
+    keys: Sequence[KeyHint] = (
         KeyHint(["pause"], "pause", "Freeze the screen. Collecting and recording go on."),
         KeyHint(
             ["record"],
@@ -72,17 +80,43 @@ class LiveFeed(Feed):
     def __init__(self, monitor: Monitor) -> None:
         super().__init__()
         self._monitor = monitor
+        self._replay: ReplayFeed | None = None
+        self._requests: RequestSource | None = None
 
     def latest(self) -> Snapshot:
-        return self._monitor.snapshot()
+        monitor = self._monitor
+        is_due = not self._replay and monitor.pipeline.history and monitor.has_read_everything
+        if is_due and (reader := monitor.pipeline.finish_history()):
+            self._begin_replay(Player(reader))
+        return self._replay.latest() if self._replay else monitor.snapshot()
+
+    def _begin_replay(self, player: Player) -> None:
+        player.go_to(player.whole.end)
+        self._replay, self.player = ReplayFeed(player), player
+        self.keys, self.table_keys_before_own = (*ReplayFeed.keys, *self.keys[1:]), 0
+
+    def whole(self) -> Snapshot:
+        return self._replay.whole() if self._replay else self.latest()
+
+    def requests(self) -> "RequestSource | None":
+        from liveprof.formats.recording.request_blocks import RecordedRequests
+
+        if (history := self._monitor.pipeline.history) and history.reader is not None:
+            history.reader.refresh()
+            self._requests = self._requests or RecordedRequests(history.reader)
+        return self._requests
 
     def controls(self) -> Mapping[str, Control]:
-        ours: dict[str, Control] = {
+        if self._replay:
+            return {**self._replay.controls(), "record": self._record}
+        return {
+            **super().controls(),
             "record": self._record,
             "mark": self._mark,
             "measure-memory": self._measure_memory,
+            "capture": self._capture,
+            "kernels": self._kernels,
         }
-        return {**super().controls(), **ours, "capture": self._capture, "kernels": self._kernels}
 
     def status(self) -> Line:
         monitor, parts = self._monitor, super().status()
@@ -95,7 +129,12 @@ class LiveFeed(Feed):
         return parts
 
     def problems(self) -> list[str]:
-        return self._monitor.errors + self._monitor.refusals
+        history = self._monitor.pipeline.history
+        return [
+            *self._monitor.errors,
+            *self._monitor.refusals,
+            *([history.problem] if history and history.problem else []),
+        ]
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         return self._monitor.pipeline.calls_of(capture)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
@@ -13,6 +14,9 @@ from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control, Feed
 from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.text import Fragment, Line
+
+if TYPE_CHECKING:
+    from liveprof.analysis.dram.records import RequestSource
 
 JUMPS = 20  # How many jumps cross the whole recording.
 _ROTATED = "The file ends here, but the process went on. After --max-size, the next has more."
@@ -42,7 +46,8 @@ class ReplayFeed(Feed):
 
     def __init__(self, player: Player) -> None:
         super().__init__()
-        self.player = player
+        self.player: Player = player
+        self._requests: RequestSource | None = None
 
     def latest(self) -> Snapshot:
         return self.player.snapshot()
@@ -53,7 +58,8 @@ class ReplayFeed(Feed):
         for name, direction in (("back", -1), ("ahead", 1)):
             controls[f"step-{name}"] = partial(player.step, direction)
             controls[f"jump-{name}"] = partial(self._jump, direction)
-            controls[f"mark-{name}"] = partial(self._go_to_mark, direction)
+            if player.whole.marks:
+                controls[f"mark-{name}"] = partial(self._go_to_mark, direction)
         controls["slower"] = partial(player.change_speed, -1)
         controls["faster"] = partial(player.change_speed, 1)
         return controls
@@ -78,6 +84,12 @@ class ReplayFeed(Feed):
 
     def calls_of(self, capture: CaptureRow) -> Iterable[Batch]:
         return self.player.reader.calls_of(capture)
+
+    def requests(self) -> "RequestSource":
+        from liveprof.formats.recording.request_blocks import RecordedRequests
+
+        self._requests = self._requests or RecordedRequests(self.player.reader)
+        return self._requests
 
     def whole(self) -> Snapshot:
         return self.player.whole

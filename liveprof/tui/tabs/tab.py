@@ -36,6 +36,10 @@ class Tab(Container):
         """What its own keys do, by the id of their binding."""
         return {}
 
+    def key_hints(self) -> Sequence[KeyHint]:
+        """Those of its own keys that do something now."""
+        return self.keys
+
     def open_selection(self) -> Outcome:
         """Called for the enter key, and for a double click."""
         page = self.chosen.details() if self.is_on_table else None

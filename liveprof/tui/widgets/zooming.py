@@ -13,7 +13,7 @@ ZOOM_KEYS = (
         "zoom",
         "Zoom in or out at the cursor. So does the wheel. 0 shows all.",
     ),
-    KeyHint(["pan-left", "pan-right"], "pan", "Move left or right."),
+    KeyHint(["pan-left", "pan-right"], "pan", "Move left or right. Or drag."),
 )
 
 
@@ -40,6 +40,9 @@ class ZoomingCanvas(ScrollingCanvas):
     def _cursor_column(self) -> int:
         return min(int((self._cursor - self._start) / self._scale), self._columns - 1)
 
+    def _time_in_column(self, column: int) -> float:
+        return self._start + (column + 0.5) * self._scale
+
     def _set_visible_range(self, start: float, extent: float, cursor: float) -> None:
         self._extent = min(max(extent, self.finest_scale * self._columns), self._length)
         self._start = max(min(start, self._length - self._extent), 0)
@@ -59,8 +62,13 @@ class ZoomingCanvas(ScrollingCanvas):
         """Moves the cursor to the mouse. Returns the row of the screen that it is in."""
         offset = event.get_content_offset(self)
         if offset and offset.x >= self.label_width:
-            self._cursor = self._start + (offset.x - self.label_width + 0.5) * self._scale
+            self._cursor = self._time_in_column(offset.x - self.label_width)
         return offset.y if offset else None
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button and event.delta_x:
+            shift = -event.delta_x * self._scale
+            self._set_visible_range(self._start + shift, self._extent, self._cursor + shift)
 
     def turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
         self._move_cursor_to_mouse(event)

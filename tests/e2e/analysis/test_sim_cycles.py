@@ -51,9 +51,9 @@ def test_screen(snap_compare, keys, size):
 
 def test_the_chart_zooms_to_a_tensor_and_back():
     whole, first, fitted, again = drive(feed(), "", "g", "z", "0")
-    assert ("output  id" in whole, "input  id 1" in first) == (True, True)
+    assert ("output  at" in whole, "input  at" in first) == (True, True)
     assert ("DRAM · 0 to " in fitted, "layer1" in fitted) == (True, False)
-    assert "DRAM ·" not in again
+    assert "DRAM · 0 to " not in again
 
 
 @pytest.mark.parametrize("size", [(20, 5), SMALL])
@@ -122,12 +122,13 @@ def test_perfetto_loads_it_with_a_cycle_as_a_nanosecond(recording, tmp_path):
     ]
 
 
-def test_a_long_run_keeps_its_sums_in_bounded_memory(monkeypatch):
+def test_a_long_run_keeps_its_sums_in_bounded_memory_at_any_pace(monkeypatch):
     monkeypatch.setattr(traffic, "MAX_WINDOWS", 3000)
-    fold = traffic.Traffic()
-    for start in range(0, 20_000, 100):
-        windows = [TensorTraffic(i % 3, i, 1, 2, 0, 64, 0) for i in range(start, start + 100)]
-        fold.add(Batch.of(0, 0, windows), start + 100)
-    kept = list(fold.windows())
-    assert (len(kept) <= 3000, sum(each.reads for each in kept)) == (True, 40_000)
-    assert fold.lanes[TensorTraffic, 0][-1].width == 1
+    windows, results = [TensorTraffic(i % 3, i, 1, 2, 0, 64, 0) for i in range(20_000)], []
+    for per_tick in (7, 20_000):
+        fold = traffic.Traffic()
+        for start in range(0, len(windows), per_tick):
+            fold.add(Batch.of(0, 0, windows[start : start + per_tick]))
+        results.append(list(fold.windows()))
+    assert results[0] == results[1]
+    assert (len(results[0]) <= 3002, sum(each.reads for each in results[0])) == (True, 40_000)

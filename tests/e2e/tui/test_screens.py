@@ -141,7 +141,7 @@ def test_the_keys_of_a_replay():
     assert [bar[2] for bar in bars] == ["00:02", "00:03", *["00:15"] * 4]
     assert bars[3][:2] == ["pause", "4×"]
     assert "'x' is not a time" in screens[4]
-    assert "There is no mark after this" in screens[5]
+    assert screens[5] == screens[4], "with no marks, their keys do nothing"
 
 
 def test_the_timeline_zooms_to_a_call():

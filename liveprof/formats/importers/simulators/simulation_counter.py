@@ -5,18 +5,19 @@ import itertools
 import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from typing import Any
 
 from liveprof.formats.importers.calls.trace import MAX_NAME_LENGTH, MAX_NAMES
+from liveprof.formats.importers.simulators.request_recorder import RequestRecorder
+from liveprof.formats.importers.simulators.window_counter import BYTES, POPS, PUSHES, WindowCounter
 from liveprof.protocol import events as e
-from liveprof.protocol import latency
+from liveprof.protocol import latency, merging
+from liveprof.protocol import request_log as log
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import Event
 
 TICK = SECOND // 5  # A file has no wall time, so each tick is given this length.
-WINDOWS_PER_TICK = 32
 REQUESTS_PER_TICK = 32
 MAX_IN_FLIGHT = 1 << 18
 MAX_ROWS_PER_TICK = 1 << 15
@@ -38,11 +39,11 @@ class SimulationCounter:
         # A heap of the requests whose pop cycle is known.
         self._due: list[tuple[int, int, sim.Request]] = []
         self._order = itertools.count()
+        self._windows, self._recorder = WindowCounter(), RequestRecorder()
         self._start_tick()
 
     def _start_tick(self) -> None:
-        self._pushes: list[tuple[sim.Request, int, int]] = []
-        self._levels: list[tuple[int, int, int]] = []
+        self._times: dict[int, sim.TensorTimes] = {}
         self._durations: dict[int, list[int]] = defaultdict(list)
         self._latest: deque[sim.Request] = deque(maxlen=REQUESTS_PER_TICK)
 
@@ -51,22 +52,39 @@ class SimulationCounter:
         if self._due:
             self._pop_due(request.pushed)
         self.cycle = max(self.cycle, request.pushed)
-        self._pushes.append((request, size, count))
+        self._latest.append(request._replace(popped=None))
+        is_awaited = self.awaits_pops and self._in_flight < MAX_IN_FLIGHT
         if request.popped is not None:
-            self._latest.append(request._replace(popped=None))
             heapq.heappush(self._due, (request.popped, next(self._order), request))
-        else:
-            self._latest.append(request)
-            if not self.awaits_pops or self._in_flight >= MAX_IN_FLIGHT:
-                return
+        elif is_awaited:
             self._pending.setdefault((request.address, request.is_write), deque()).append(request)
-        self._in_flight += 1
-        self._levels.append((request.pushed, self._in_flight, self._in_flight))
+        is_in_flight = is_awaited or request.popped is not None
+        flags = log.IS_UNMATCHED * (not is_in_flight) | log.IS_SEVERAL * (count > 1)
+        self._recorder.add(
+            request, request.pushed, count if count > 1 else size, flags, self._in_flight
+        )
+        self._windows.add(request, request.pushed, PUSHES, count)
+        if size:
+            self._windows.add(request, request.pushed, BYTES, size)
+        if (
+            request.serial not in self._times
+            or request.pushed < self._times[request.serial].first_push
+        ):
+            self._note_times(sim.TensorTimes(request.serial, request.pushed))
+        if is_in_flight:
+            self._in_flight += 1
+            self._windows.note_in_flight(request.pushed, self._in_flight, self._in_flight)
+
+    def _note_times(self, times: sim.TensorTimes) -> None:
+        earlier = self._times.get(times.serial)
+        self._times[times.serial] = earlier.then(times) if earlier else times
 
     def pop(self, cycle: int, address: int, is_write: bool) -> bool:
         """Returns whether a matching push was found."""
         self.cycle, self._has_popped = max(self.cycle, cycle), True
         if not (waiting := self._pending.get((address, is_write))):
+            stray = sim.Request(cycle, cycle, is_write, address, sim.UNMAPPED, None, None)
+            self._recorder.add(stray, cycle, 0, log.IS_POP | log.IS_UNMATCHED, self._in_flight)
             self.dropped += 1
             return False
         self._complete(waiting.popleft(), cycle)
@@ -81,10 +99,17 @@ class SimulationCounter:
             self._complete(request, popped)
 
     def _complete(self, request: sim.Request, cycle: int) -> None:
+        took = max(cycle - request.pushed, 0)
+        self._recorder.add(request, cycle, took, log.IS_POP, self._in_flight)
         self._in_flight -= 1
-        self._levels.append((cycle, self._in_flight + 1, self._in_flight))
-        op = self._op("write" if request.is_write else "read", "request")
-        self._durations[op].append(max(cycle - request.pushed, 0))
+        self._windows.add(request, cycle, POPS, 1)
+        self._windows.note_in_flight(cycle, self._in_flight + 1, self._in_flight)
+        self._note_times(
+            sim.TensorTimes(
+                request.serial, request.pushed, 1, cycle, took, took, took, request.pushed
+            )
+        )
+        self._durations[self._op("write" if request.is_write else "read", "request")].append(took)
         self._latest.append(request._replace(popped=cycle))
 
     def add_layer(self, name: str, start: int, end: int) -> None:
@@ -111,9 +136,11 @@ class SimulationCounter:
             sim.Simulation(self.cycle, self._in_flight if self._has_popped else None),
             sim.Cycles(self.cycle - self._last_cycle),
             *(*self.events, *in_progress, *self._calls(), *self._traffic(), *self._latest),
+            *self._times.values(),
         ]
         self.events, self.dropped, self._last_cycle = [], 0, self.cycle
         self._start_tick()
+        yield from self._recorder.take_batches(self._time)
         yield Batch.of(0, self._time, events)
 
     def finish(self, losses: list[str]) -> Iterator[Batch]:
@@ -138,32 +165,10 @@ class SimulationCounter:
             yield e.OpLatency(op, latency.encode(Counter(map(latency.bucket_of, times))))
 
     def _traffic(self) -> Iterator[Event]:
-        cycles = [request.pushed for request, _, _ in self._pushes] + [
-            c for c, _, _ in self._levels
-        ]
-        extent = max(cycles, default=0) - min(cycles, default=0)
-        width = 1 << (extent // WINDOWS_PER_TICK).bit_length()
-        sums: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
-        for request, size, count in self._pushes:
-            start, direction = request.pushed - request.pushed % width, request.is_write
-            for lane in (
-                (sim.TensorTraffic, request.serial),
-                (sim.ChannelTraffic, request.channel),
-            ):
-                if lane[1] is not None:
-                    amounts = sums[(*lane, start, width)]
-                    amounts[direction] += count
-                    amounts[2 + direction] += size
-        totals: dict[tuple[Any, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
-        for (kind, *window), amounts in sums.items():
-            yield kind(*window, *amounts)
-            whole = totals[
-                sim.TensorRequests if kind is sim.TensorTraffic else sim.ChannelRequests, window[0]
-            ]
-            whole[:] = map(sum, zip(whole, amounts, strict=True))
-        yield from (kind(subject, *amounts) for (kind, subject), amounts in totals.items())
-        levels: dict[int, tuple[int, int]] = {}
-        for cycle, most, last in self._levels:
-            start = cycle - cycle % width
-            levels[start] = (max(most, levels.get(start, (0, 0))[0]), last)
-        yield from (sim.InFlight(start, width, *level) for start, level in levels.items())
+        """The windows, and the totals of each tensor and channel."""
+        totals = {sim.TensorTraffic: sim.TensorRequests, sim.ChannelTraffic: sim.ChannelRequests}
+        windows = list(self._windows.take_tick())
+        yield from windows
+        for kind, total in totals.items():
+            rows = (total(each[0], *each[3:7]) for each in windows if isinstance(each, kind))
+            yield from merging.combined(total, rows)

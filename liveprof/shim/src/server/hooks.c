@@ -39,6 +39,7 @@ struct hook_set hooks_prepare(const struct plan *plan, struct plan_problems *pro
     return (struct hook_set){
         .functions = wanted,
         .is_exact = plan->is_exact,
+        .is_lossless = plan->is_lossless,
         .has_slow_ticks = plan->has_slow_ticks,
         .budget = plan->budget,
         .counts_ranges = plan->counts_ranges,

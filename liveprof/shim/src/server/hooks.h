@@ -14,6 +14,7 @@ struct hook_set {
     bool is_exact, counts_ranges, times_ops, hooks_allocator, reads_details;
     bool watches_cuda, times_kernels;
     bool has_slow_ticks;  // This subscriber needs only 1 tick a second.
+    bool is_lossless;     // A simulator is to wait for this subscriber.
     uint32_t budget;
     struct function_set functions;
 };

@@ -10,6 +10,7 @@
 #include "python/instrument.h"
 #include "record/capture.h"
 #include "record/modules.h"
+#include "server/log_stream.h"
 #include "server/stream.h"
 #include "server/wakeup.h"
 #include "wire/log.h"
@@ -48,6 +49,7 @@ static void handle_hello(struct subscriber *subscriber, uint64_t id, struct curs
 
     log_message("viewer %u has connected", subscriber_index(subscriber));
     subscriber->has_said_hello = true;
+    log_stream_begin(subscriber);
     subscriber->lease_length = lease_length;
     stream_follow_leases();
     if (!subscriber->is_in_sync) stream_tick(false);

@@ -11,6 +11,7 @@
 #include "gpu/cuda/cuda_thread.h"
 #include "python/instrument.h"
 #include "record/capture.h"
+#include "server/log_stream.h"
 #include "server/rendezvous.h"
 #include "server/requests.h"
 #include "server/stream.h"
@@ -24,6 +25,7 @@
 #define PAUSE_TIMEOUT (100 * MILLISECOND)
 // The loop must notice when the program's last thread has ended.
 #define LONGEST_SLEEP TICK_INTERVAL
+#define LOG_INTERVAL (20 * MILLISECOND)
 
 enum exit_stage { NOT_EXITING, FLUSH_WANTED, FLUSHED };
 enum pause_state { NOT_PAUSED, PAUSE_REQUESTED, PAUSED };
@@ -42,7 +44,8 @@ static void flush_at_exit(void) {
     wakeup_send();
     // A simulator gets longer, because its last tick is large and may hold its whole run.
     uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT * (simulation_is_open() ? 10 : 1);
-    while (ACQUIRE(exit_stage) != FLUSHED && clock_monotonic() < deadline)
+    while (ACQUIRE(exit_stage) != FLUSHED &&
+           (clock_monotonic() < deadline || request_log_may_block()))
         clock_sleep(200 * MICROSECOND);
 }
 
@@ -121,7 +124,7 @@ static bool await_work(void) {
     struct pollfd watched[2 + MAX_SUBSCRIBERS] = {{rendezvous_listener()->number, POLLIN, 0},
                                                   {wakeup_reader()->number, POLLIN, 0}};
     nfds_t count = 2;
-    uint64_t deadline = clock_monotonic() + LONGEST_SLEEP;
+    uint64_t deadline = clock_monotonic() + (log_stream_send(false) ? LOG_INTERVAL : LONGEST_SLEEP);
     if (stream_next_tick() < deadline) deadline = stream_next_tick();
     EACH_SUBSCRIBER (subscriber) {
         short events = subscriber->outbox.length ? POLLIN | POLLOUT : POLLIN;
@@ -148,6 +151,7 @@ static void flush_if_exiting(void) {
         stream_say_goodbye(LOAD(exit_status));
     }
     has_ticked = true;
+    log_stream_send(true);
     EACH_SUBSCRIBER (subscriber) {
         // The subscriber will have no chance to ask for its capture.
         while (capture_is_owned_by(subscriber)) capture_write_next(&subscriber->outbox);

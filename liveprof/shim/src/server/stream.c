@@ -4,6 +4,7 @@
 #include "engines/instances.h"
 #include "record/modules.h"
 #include "server/collector.h"
+#include "server/log_stream.h"
 #include "server/subscriber.h"
 #include "sim/simulation.h"
 #include "wire/batch.h"
@@ -12,6 +13,7 @@
 #define FIRST_TICK_DELAY (100 * MILLISECOND)  // New hooks show their first counts this soon.
 #define KEYFRAME_INTERVAL (60 * SECOND)
 #define FINAL_BACKLOG (1u << 20)  // This much may queue up if no keyframe could replace the tick.
+#define SIMULATION_BACKLOG (LOG_BACKLOG + (16u << 20))  // No keyframe has its windows either.
 
 static uint64_t next_tick = NEVER;
 
@@ -62,8 +64,9 @@ static void send_tick(struct subscriber *subscriber, const struct packer *tick, 
         !subscriber->has_leased && subscriber->next_keyframe && !hook_set_is_empty(hooks_active());
     if (is_undecided) subscriber->is_in_sync = false;
     subscriber_send(subscriber);
+    size_t backlog = simulation_is_open() ? SIMULATION_BACKLOG : is_final ? FINAL_BACKLOG : 0;
     // A subscriber that is behind skips ticks, and a later keyframe brings its totals up to date.
-    if (subscriber->outbox.length > (is_final || simulation_is_open() ? FINAL_BACKLOG : 0)) {
+    if (subscriber->outbox.length > backlog) {
         if (subscriber->is_in_sync)
             log_message("viewer %u is behind, and skips ticks", subscriber_index(subscriber));
         subscriber->is_in_sync = false;
@@ -90,6 +93,7 @@ void stream_tick(bool is_final) {
     if (next_tick == NEVER) return;
     struct packer tick = {0};
     collector_write_tick(&tick, is_final);
+    log_stream_send(true);
     EACH_SUBSCRIBER (subscriber)
         if (subscriber->has_said_hello) send_tick(subscriber, &tick, is_final);
     packer_free(&tick);
@@ -141,6 +145,7 @@ struct plan_problems stream_follow_leases(void) {
     bool is_losing_kernels = before.times_kernels && !wanted.times_kernels;
     if (is_wanted && (is_shrinking || is_switching || is_losing_kernels)) stream_tick(true);
     struct plan_problems problems = hooks_apply(wanted);
+    log_stream_send(false);  // That brings the log's limits up to date.
     if (is_wanted)
         log_message("hooks: ops %d, allocator %d, details %d, kernels %d, budget %u ppm",
                     wanted.times_ops, wanted.hooks_allocator, wanted.reads_details,

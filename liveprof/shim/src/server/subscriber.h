@@ -3,6 +3,7 @@
 
 #include "base/descriptor.h"
 #include "server/hooks.h"
+#include "sim/request_log.h"
 #include "wire/packer.h"
 
 #define MAX_SUBSCRIBERS 16
@@ -22,6 +23,7 @@ struct subscriber {
     uint64_t lease_length;
     uint64_t expiry;  // The end of its lease. Each request postpones it.
     struct hook_set hooks;
+    struct log_reader log;
     uint64_t instrument_request;          // The id of its last `instrument` request.
     struct descriptor passed_descriptor;  // This goes out with the next bytes that are sent.
     struct descriptor fork_channel;  // Forked children announce themselves here: see `heirs.h`.

@@ -51,5 +51,5 @@ struct request dram_request_take(uint64_t address, bool is_write) {
         first_free = index;
         return entry->request;
     }
-    return (struct request){0};
+    return (struct request){.address = address, .is_write = is_write};
 }

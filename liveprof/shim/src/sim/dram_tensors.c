@@ -5,7 +5,6 @@
 #include "base/pages.h"
 #include "record/buffers/counter_table.h"
 
-#define MAX_TENSORS 131072
 #define ID_BITS 18
 #define MAX_NAME 255
 #define NAME_BYTES (6u << 20)
@@ -22,9 +21,9 @@ struct dram_tensor {
 };
 
 static struct {
-    struct dram_tensor tensors[1 + MAX_TENSORS];
+    struct dram_tensor tensors[1 + MAX_DRAM_TENSORS];
     uint32_t by_id[1 << ID_BITS];
-    uint32_t by_address[MAX_TENSORS];  // The live tensors, sorted by address.
+    uint32_t by_address[MAX_DRAM_TENSORS];  // The live tensors, sorted by address.
     char names[NAME_BYTES];
 } *table;
 static uint32_t count, live_count, names_used;
@@ -83,7 +82,7 @@ void dram_tensor_release(uint64_t cycle, uint64_t id) {
 void dram_tensor_declare(uint64_t cycle, uint64_t id, const char *name, uint64_t address,
                          uint64_t size) {
     dram_tensor_release(cycle, id);
-    if (count == MAX_TENSORS) {
+    if (count == MAX_DRAM_TENSORS) {
         count_drop();
         return;
     }

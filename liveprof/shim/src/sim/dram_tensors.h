@@ -6,6 +6,7 @@
 #include "wire/batch.h"
 
 #define UNMAPPED 0
+#define MAX_DRAM_TENSORS 131072
 
 bool dram_tensors_init(void);
 

@@ -1,24 +1,19 @@
 #include "sim/sim_buffer.h"
 
 #include "base/pages.h"
+#include "sim/window_grid.h"
 
-#define MAX_WINDOWS 32768
-#define WINDOW_CHAIN_BITS 14
-#define WINDOWS_PER_TICK 64
 #define TOTAL_ROWS 262144
-#define NUMBER_BITS 44  // A window's key is its lane, then its subject, then its number.
-#define SUBJECT_BITS 18
-#define NUMBER_MASK ((UINT64_C(1) << NUMBER_BITS) - 1)
 
-enum lane { TENSOR_LANE, CHANNEL_LANE, IN_FLIGHT_LANE, LANES };
+enum pop_column { COLUMN_READ_POPS = COLUMN_WRITTEN_BYTES + 1, COLUMN_WRITE_POPS };
 enum in_flight_column { COLUMN_MOST, COLUMN_LAST };
 
 struct sim_buffer *sim_buffer_create(void) {
     struct sim_buffer *buffer = pages_reserve(sizeof *buffer);
     bool is_made = buffer && (buffer->totals = thread_buffer_create()) &&
                    counter_table_init(&buffer->totals->counters, TOTAL_ROWS, WINDOW_CHAIN_BITS) &&
-                   counter_table_init(&buffer->windows, MAX_WINDOWS, WINDOW_CHAIN_BITS) &&
-                   counter_table_init(&buffer->spare_windows, MAX_WINDOWS, WINDOW_CHAIN_BITS);
+                   counter_table_init(&buffer->windows, WINDOW_ROWS, WINDOW_CHAIN_BITS) &&
+                   counter_table_init(&buffer->spare_windows, WINDOW_ROWS, WINDOW_CHAIN_BITS);
     return is_made ? buffer : NULL;
 }
 
@@ -35,8 +30,7 @@ COLD static void widen_windows(struct sim_buffer *buffer) {
     struct counter_table narrow = buffer->windows, *wide = &buffer->windows;
     *wide = buffer->spare_windows;
     for (const struct counter_row *row = narrow.rows; row < narrow.rows + narrow.count; row++) {
-        uint64_t *values =
-            counter_table_values(wide, (row->key & ~NUMBER_MASK) | (row->key & NUMBER_MASK) / 2);
+        uint64_t *values = counter_table_values(wide, key_of_wider_window(row->key));
         if (lane_of(row) == IN_FLIGHT_LANE)
             note_in_flight(values, row->values[COLUMN_MOST], row->values[COLUMN_LAST]);
         else
@@ -47,18 +41,19 @@ COLD static void widen_windows(struct sim_buffer *buffer) {
     buffer->window_bits++;
 }
 
-// Returns NULL if there are too many windows even at the greatest width. The totals stay right.
+// Returns NULL if there is no room. The totals stay right.
 static uint64_t *window(struct sim_buffer *buffer, enum lane lane, uint32_t subject,
                         uint64_t cycle) {
-    while (UNLIKELY(buffer->windows.count == MAX_WINDOWS ||
-                    cycle >> buffer->window_bits > NUMBER_MASK)) {
-        if (!(cycle >> buffer->window_bits)) return NULL;
-        widen_windows(buffer);
-        if (buffer->window_bits == 63) cycle = 0;
-    }
-    uint64_t prefix = (uint64_t)lane << SUBJECT_BITS | subject;
+    uint64_t number = cycle >> buffer->window_bits;
+    uint64_t *values = number > NUMBER_MASK ? NULL
+                                            : counter_table_find(&buffer->windows,
+                                                                 window_key(lane, subject, number));
+    if (LIKELY(values)) return values;
+    unsigned bits = window_grid_add(lane, subject, cycle);
+    if (!buffer->windows.count) buffer->window_bits = bits;
+    while (buffer->window_bits < bits) widen_windows(buffer);
     return counter_table_values(&buffer->windows,
-                                prefix << NUMBER_BITS | cycle >> buffer->window_bits);
+                                window_key(lane, subject, cycle >> buffer->window_bits));
 }
 
 static void count(uint64_t *values, bool is_write, uint64_t size) {
@@ -81,10 +76,18 @@ void sim_buffer_push(struct sim_buffer *buffer, struct request request, uint64_t
           size);
     count(window(buffer, TENSOR_LANE, request.tensor, request.pushed), is_write, size);
     count(window(buffer, CHANNEL_LANE, request.channel, request.pushed), is_write, size);
+    tensor_times_push(&buffer->tensor_times, request);
     note(buffer, request, NEVER);
 }
 
+static void count_pop(uint64_t *values, bool is_write) {
+    if (values) values[is_write ? COLUMN_WRITE_POPS : COLUMN_READ_POPS]++;
+}
+
 void sim_buffer_pop(struct sim_buffer *buffer, struct request request, uint64_t cycle) {
+    count_pop(window(buffer, TENSOR_LANE, request.tensor, cycle), request.is_write);
+    count_pop(window(buffer, CHANNEL_LANE, request.channel, cycle), request.is_write);
+    tensor_times_pop(&buffer->tensor_times, request, cycle);
     note(buffer, request, cycle);
 }
 
@@ -109,20 +112,34 @@ static void write_window(const struct sim_buffer *buffer, const struct counter_r
         BATCH_NUMBERS(batch, "in_flight", start, width, values[COLUMN_MOST], values[COLUMN_LAST]);
     else
         BATCH_NUMBERS(batch, lane_of(row) == TENSOR_LANE ? "tensor_traffic" : "channel_traffic",
-                      subject, start, width, values[0], values[1], values[2], values[3]);
+                      subject, start, width, values[0], values[1], values[2], values[3], values[4],
+                      values[5]);
+}
+
+static void pack_if_known(struct packer *out, uint64_t cycles) {
+    if (cycles == NEVER) pack_nil(out);
+    else pack_uint(out, cycles);
 }
 
 static void write_request(const struct noted_request *noted, struct batch *batch) {
     const struct request *request = &noted->request;
     batch_event(batch, "request", 7);
     pack_uint(batch->out, request->pushed);
-    if (noted->popped == NEVER) pack_nil(batch->out);
-    else pack_uint(batch->out, noted->popped);
+    pack_if_known(batch->out, noted->popped);
     pack_bool(batch->out, request->is_write);
     pack_uint(batch->out, request->address);
     pack_uint(batch->out, request->tensor);
     pack_uint(batch->out, request->core);
     pack_uint(batch->out, request->channel);
+}
+
+static void write_layer(const struct layer *layer, struct batch *batch) {
+    batch_event(batch, "layer", 5);
+    pack_uint(batch->out, layer->op);
+    pack_uint(batch->out, layer->start);
+    pack_uint(batch->out, layer->end);
+    pack_if_known(batch->out, layer->computing);
+    pack_if_known(batch->out, layer->in_dram);
 }
 
 void sim_buffer_write(const struct sim_buffer *buffer, struct batch *batch) {
@@ -133,15 +150,16 @@ void sim_buffer_write(const struct sim_buffer *buffer, struct batch *batch) {
             if (lane_of(row) == lane) write_window(buffer, row, batch);
     for (const struct layer *each = buffer->layers; each < buffer->layers + buffer->layer_count;
          each++)
-        BATCH_NUMBERS(batch, "layer", each->op, each->start, each->end);
+        write_layer(each, batch);
+    tensor_times_write(&buffer->tensor_times, batch);
     uint64_t count = buffer->request_count;
     for (uint64_t i = count < SIM_BUFFER_REQUESTS ? 0 : count - SIM_BUFFER_REQUESTS; i < count; i++)
         write_request(&buffer->requests[i % SIM_BUFFER_REQUESTS], batch);
 }
 
-void sim_buffer_empty(struct sim_buffer *buffer, uint64_t expected_cycles) {
+void sim_buffer_empty(struct sim_buffer *buffer) {
     thread_buffer_empty(buffer->totals);
     counter_table_empty(&buffer->windows);
-    buffer->window_bits = 63 - (unsigned)__builtin_clzll(expected_cycles / WINDOWS_PER_TICK | 1);
+    tensor_times_empty(&buffer->tensor_times);
     buffer->elapsed = buffer->request_count = buffer->layer_count = 0;
 }

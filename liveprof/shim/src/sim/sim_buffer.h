@@ -4,6 +4,7 @@
 
 #include "record/buffers/thread_buffer.h"
 #include "sim/dram_requests.h"
+#include "sim/tensor_times.h"
 #include "wire/batch.h"
 
 #define SIM_BUFFER_LAYERS 4096
@@ -12,12 +13,15 @@
 struct layer {
     uint64_t start, end;
     uint16_t op;
+    // The cycles in which its busiest core worked, and with a request in flight. NEVER is unknown.
+    uint64_t computing, in_dram;
 };
 
 struct sim_buffer {
     struct thread_buffer *totals;
     struct counter_table windows, spare_windows;
-    unsigned window_bits;  // Windows double in width whenever they would not fit.
+    unsigned window_bits;  // This follows `window_grid.h`.
+    struct tensor_times tensor_times;
     uint64_t elapsed;
     uint32_t layer_count;
     uint64_t request_count;
@@ -38,5 +42,4 @@ void sim_buffer_layer(struct sim_buffer *buffer, struct layer layer);
 
 // Writes everything but the totals, which the collector merges.
 void sim_buffer_write(const struct sim_buffer *buffer, struct batch *batch);
-// Empties the buffer, and sizes its windows for a tick of about `expected_cycles`.
-void sim_buffer_empty(struct sim_buffer *buffer, uint64_t expected_cycles);
+void sim_buffer_empty(struct sim_buffer *buffer);

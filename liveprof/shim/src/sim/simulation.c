@@ -7,9 +7,11 @@
 #include "record/ops.h"
 #include "record/spans.h"
 #include "sim/dram_tensors.h"
+#include "sim/open_layers.h"
+#include "sim/request_log.h"
 #include "sim/sim_buffer.h"
+#include "sim/window_grid.h"
 
-#define MAX_OPEN_LAYERS 256
 #define RETRY_PAUSE (100 * MICROSECOND)
 
 static bool is_open, is_torn;
@@ -19,8 +21,8 @@ static uint16_t latency_ops[2];  // The ops that stand for reads and for writes.
 // The holder of the simulation buffer writes these, and the collector reads them.
 static uint64_t now, in_flight;
 static bool has_popped;
-static uint32_t open_count;
-static struct layer open_layers[MAX_OPEN_LAYERS];
+
+static uint64_t in_dram;  // The cycles so far with a request in flight.
 
 static struct sim_buffer *take(uint64_t cycle) {
     threads_are_counting();
@@ -31,6 +33,7 @@ static struct sim_buffer *take(uint64_t cycle) {
     }
     if (cycle > now) {
         buffer->elapsed += cycle - now;
+        if (in_flight) in_dram += cycle - now;
         STORE(now, cycle);
     }
     return buffer;
@@ -55,13 +58,15 @@ static uint16_t unit_number(uint32_t number) {
 
 static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, int is_write,
                  uint32_t core, uint32_t channel) {
+    request_log_await_room();
     WITH_SIM_BUFFER (buffer, cycle) {
         uint32_t tensor =
             id == LIVEPROF_BY_ADDRESS ? dram_tensor_at(address) : dram_tensor_with_id(id);
         struct request request = {address,  cycle, tensor, unit_number(core), unit_number(channel),
                                   is_write, true};
-        bool is_kept = dram_request_add(request);
-        STORE(in_flight, in_flight + is_kept);
+        request.is_present = dram_request_add(request);
+        request_log_push(request, size, in_flight);
+        STORE(in_flight, in_flight + request.is_present);
         if (!threads_epoch()) continue;
         sim_buffer_push(buffer, request, size);
         sim_buffer_in_flight(buffer, cycle, in_flight, in_flight);
@@ -69,8 +74,10 @@ static void push(uint64_t cycle, uint64_t id, uint64_t address, uint64_t size, i
 }
 
 static void pop(uint64_t cycle, uint64_t address, int is_write) {
+    request_log_await_room();
     WITH_SIM_BUFFER (buffer, cycle) {
         struct request request = dram_request_take(address, is_write);
+        request_log_pop(request, cycle, in_flight);
         STORE(has_popped, true);
         STORE(in_flight, in_flight - request.is_present);
         if (!request.is_present) count_drop();
@@ -86,35 +93,22 @@ static uint16_t layer_named(const char *name) {
     return tagged_op(LAYER_NAME, (struct op_tag){NOT_A_SPAN, SIMULATED_NPU}, name ?: "");
 }
 
-static void set_open_layer(uint32_t index, uint16_t op, uint64_t start) {
-    STORE(open_layers[index].op, op);
-    STORE(open_layers[index].start, start);
-}
-
 static void begin_layer(uint64_t cycle, const char *name) {
     uint16_t op = layer_named(name);
-    WITH_SIM_BUFFER (buffer, cycle) {
-        if (open_count == MAX_OPEN_LAYERS) continue;  // Its end will count as dropped.
-        set_open_layer(open_count, op, cycle);
-        RELEASE(open_count, open_count + 1);
-    }
+    WITH_SIM_BUFFER (buffer, cycle) open_layer_begin(op, cycle, in_dram);
 }
 
 static void end_layer(uint64_t cycle, const char *name) {
     uint16_t op = layer_named(name);
     WITH_SIM_BUFFER (buffer, cycle) {
-        uint32_t index = 0;
-        while (index < open_count && open_layers[index].op != op) index++;
-        if (index == open_count) {
+        struct layer layer;
+        if (!open_layer_end(op, cycle, in_dram, &layer)) {
             count_drop();
             continue;
         }
-        uint64_t start = open_layers[index].start;
-        if (threads_epoch())
-            sim_buffer_layer(buffer, (struct layer){start, cycle > start ? cycle : start, op});
-        for (; index + 1 < open_count; index++)
-            set_open_layer(index, open_layers[index + 1].op, open_layers[index + 1].start);
-        RELEASE(open_count, open_count - 1);
+        // A simulator that reports no pops would seem to have requests in flight for ever.
+        if (!has_popped && in_flight) layer.in_dram = NEVER;
+        if (threads_epoch()) sim_buffer_layer(buffer, layer);
     }
 }
 
@@ -123,12 +117,13 @@ static void core_busy(uint64_t cycle, uint32_t core, uint64_t cycles) {
         uint64_t *values = counter_table_values(&buffer->totals->counters,
                                                 counter_key(COUNTER_CORE, unit_number(core), 0));
         if (values) values[0] += cycles;
+        open_layers_note_work(core, cycle, cycles);
     }
 }
 
 bool simulation_init(void) {
     return (current = sim_buffer_create()) && (collected = sim_buffer_create()) &&
-           dram_tensors_init() && dram_requests_init();
+           dram_tensors_init() && dram_requests_init() && window_grid_init() && request_log_init();
 }
 
 void simulation_open(void) {
@@ -151,13 +146,12 @@ void simulation_forget_after_fork(void) {
     // If another thread had the buffer, that thread is gone, and may have left anything half done.
     is_torn |= is_open && !current;
     is_open &= !is_torn;
+    request_log_set_limits(0, NEVER);
 }
 
 void simulation_collect(void (*drain)(struct thread_buffer *), uint64_t timeout) {
-    static uint64_t usual_cycles;
     if (!simulation_is_open()) return;
-    usual_cycles = collected->elapsed ?: usual_cycles;
-    sim_buffer_empty(collected, usual_cycles);
+    sim_buffer_empty(collected);
     // A busy simulator holds the buffer most of the time, but only for nanoseconds at once.
     for (uint64_t deadline = clock_monotonic() + timeout, tries = 1;; tries++) {
         struct sim_buffer *full = ACQUIRE(current);
@@ -180,8 +174,7 @@ static void write_state(struct batch *batch, bool is_keyframe) {
     pack_uint(batch->out, LOAD(now));
     if (LOAD(has_popped)) pack_uint(batch->out, LOAD(in_flight));
     else pack_nil(batch->out);
-    for (uint32_t i = 0, count = ACQUIRE(open_count); i < count; i++)
-        BATCH_NUMBERS(batch, "layer", LOAD(open_layers[i].op), LOAD(open_layers[i].start));
+    open_layers_write(batch);
     dram_tensors_write(batch, is_keyframe);
 }
 

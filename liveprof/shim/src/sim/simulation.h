@@ -2,7 +2,7 @@
 //
 // A call takes the simulation buffer out of its shared pointer, as a hook takes its thread buffer.
 // That gives it the whole simulation to itself. It may wait for another of the simulator's threads,
-// but never for ours.
+// but for ours only if a viewer has asked for that: see `request_log.h`.
 #pragma once
 
 #include "record/buffers/thread_buffer.h"

@@ -101,6 +101,7 @@ static void read_line_filter(struct cursor map, struct line_filter *filter) {
 void plan_read(struct cursor map, struct plan *plan) {
     memset(plan, 0, sizeof *plan);
     plan->is_exact = unpack_bool(unpack_key(map, "exact"));
+    plan->is_lossless = unpack_bool(unpack_key(map, "lossless"));
     plan->budget = (uint32_t)unpack_uint(unpack_key(map, "budget"), WHOLE_BUDGET);
     plan->has_slow_ticks = unpack_bool(unpack_key(map, "slow_ticks"));
     plan->counts_ranges = unpack_bool(unpack_key(map, "ranges"));

@@ -89,7 +89,7 @@ struct line_filter {
 };
 
 struct plan {
-    bool is_exact, has_slow_ticks, counts_ranges, watches_cuda;
+    bool is_exact, is_lossless, has_slow_ticks, counts_ranges, watches_cuda;
     uint32_t budget;
     char cupti[MAX_PATH];  // Empty unless kernels are to be timed.
     bool has_callbacks, has_allocator, has_tensors, has_python, has_lines;

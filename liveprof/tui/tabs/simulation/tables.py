@@ -1,10 +1,10 @@
 """The tables of a simulation, whose times are cycles."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from liveprof.analysis.model.ops import OpRow
-from liveprof.analysis.model.simulation import ChannelRow, DramTensorRow, RequestRow
+from liveprof.analysis.model.simulation import ChannelRow, DramTensorRow, LayerWork, RequestRow
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram
@@ -34,40 +34,107 @@ def _times_page(row: OpRow, view: View, width: int) -> list[Line]:
     return [*_page(row.name, summary, width), *histogram(row, width, formatting.number)]
 
 
-LAYERS: TableSpec[OpRow] = TableSpec(
+class _Layer(NamedTuple):
+    times: OpRow
+    work: LayerWork
+
+
+def _layers(view: View) -> list[_Layer]:
+    return [
+        _Layer(op, process.simulation.work_in(op.name))
+        for process in view.processes
+        if process.simulation
+        for op in view.metrics(process).ops
+    ]
+
+
+def _layer_page(row: _Layer, view: View, width: int) -> list[Line]:
+    work = [
+        ("bound by", row.work.bound or formatting.UNKNOWN),
+        (
+            "computing",
+            f"{formatting.percent(row.work.computing)} of its cycles, on its busiest core",
+        ),
+        (
+            "in DRAM",
+            f"{formatting.percent(row.work.in_dram)} of its cycles have a request in flight",
+        ),
+    ]
+    title, *rest = _times_page(row.times, view, width)
+    return [title, *facts(work, width), *rest]
+
+
+LAYERS: TableSpec[_Layer] = TableSpec(
     title=lambda _: "Layers",
-    rows=lambda view: view.rows(lambda metrics: metrics.ops),
+    rows=_layers,
     columns=[
-        name_column("layer", 24, lambda row: row.name, max_width=64),
+        name_column("layer", 24, lambda row: row.times.name, max_width=64),
         metric_column(
             "share",
             6,
-            lambda row: row.share,
+            lambda row: row.times.share,
             formatting.percent,
             "Of the cycles of all layers.",
             is_default_sort=True,
         ),
         Column(
-            "", 5, lambda row, room: [Fragment(charts.bar(row.share, room), "chart")], max_width=24
+            "",
+            5,
+            lambda row, room: [Fragment(charts.bar(row.times.share, room), "chart")],
+            max_width=24,
         ),
         metric_column(
             "cycles",
             13,
-            lambda row: row.total_time,
+            lambda row: row.times.total_time,
             formatting.exactly,
             "Of all its runs.",
             is_sortable=False,
         ),
-        metric_column(
-            "runs", 7, lambda row: row.calls, formatting.number, "A run counts when it ends."
+        name_column(
+            " bound by",
+            9,
+            lambda row: f" {row.work.bound or formatting.UNKNOWN}",
+            "Compute if its busiest core works for longer than DRAM does, or for 90% of the time.",
         ),
         metric_column(
-            "max", 8, lambda row: row.longest, formatting.number, "Its longest run.", drop_order=1
+            "core",
+            5,
+            lambda row: row.work.computing,
+            formatting.percent,
+            "The share of its cycles in which its busiest core works.",
+            drop_order=2,
+            is_optional=True,
+        ),
+        metric_column(
+            "DRAM",
+            5,
+            lambda row: row.work.in_dram,
+            formatting.percent,
+            "The share of its cycles with a request in flight.",
+            drop_order=2,
+            is_optional=True,
+        ),
+        metric_column(
+            "runs",
+            7,
+            lambda row: row.times.calls,
+            formatting.number,
+            "A run counts when it ends.",
+            drop_order=3,
+        ),
+        metric_column(
+            "max",
+            8,
+            lambda row: row.times.longest,
+            formatting.number,
+            "Its longest run.",
+            drop_order=4,
         ),
     ],
-    origin=lambda row: row.origin,
-    identity=lambda row: row.name,
-    details=_times_page,
+    origin=lambda row: row.times.origin,
+    identity=lambda row: row.times.name,
+    details=_layer_page,
     when_empty=_none_reported("layer's end"),
 )
 
@@ -135,7 +202,7 @@ _AMOUNTS: list[Column[Any]] = [
 ]
 
 
-def _amounts(row: ChannelRow | DramTensorRow) -> list[tuple[str, str | None]]:
+def amounts_of(row: ChannelRow | DramTensorRow) -> list[tuple[str, str | None]]:
     reads, writes, read, written = row.amounts
     return [
         ("reads", f"{reads:,}, of {formatting.size(read)}"),
@@ -152,22 +219,9 @@ CHANNELS: TableSpec[ChannelRow] = TableSpec(
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.channel,
-    details=lambda row, _, width: _page(f"Channel {row.channel}", _amounts(row), width),
+    details=lambda row, _, width: _page(f"Channel {row.channel}", amounts_of(row), width),
     when_empty=_none_reported("channel"),
 )
-
-
-def _tensor_page(row: DramTensorRow, view: View, width: int) -> list[Line]:
-    if not (tensor := row.tensor):
-        return _page("Addresses in no tensor", _amounts(row), width)
-    summary: list[tuple[str, str | None]] = [
-        ("id", str(tensor.id)),
-        ("address", formatting.address(tensor.address)),
-        ("size", f"{formatting.size(tensor.bytes)} ({formatting.exactly(tensor.bytes)} bytes)"),
-        ("declared", f"at cycle {tensor.declared:,}"),
-        ("released", None if tensor.released is None else f"at cycle {tensor.released:,}"),
-    ]
-    return _page(row.name, summary + _amounts(row), width)
 
 
 def _tensors_title(view: View) -> str:
@@ -201,7 +255,7 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
     ],
     origin=lambda row: row.origin,
     identity=lambda row: row.serial,
-    details=_tensor_page,
+    details=lambda row, _, width: _page(row.name, amounts_of(row), width),
     when_empty=_none_reported("tensor"),
 )
 

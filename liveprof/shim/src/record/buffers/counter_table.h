@@ -100,15 +100,20 @@ static inline uint32_t *counter_table_chain(struct counter_table *table, uint64_
 
 uint64_t *counter_table_add_row(struct counter_table *table, uint64_t key);
 
-// Returns the values under a key, which are 0 if it is new. If the table is full, it counts a drop
-// and returns NULL.
-static inline uint64_t *counter_table_values(struct counter_table *table, uint64_t key) {
+// Returns NULL if the key is new.
+static inline uint64_t *counter_table_find(struct counter_table *table, uint64_t key) {
     for (uint32_t link = *counter_table_chain(table, key); LIKELY(link);) {
         struct counter_row *row = &table->rows[link - 1];
         if (LIKELY(row->key == key)) return row->values;
         link = row->next;
     }
-    return counter_table_add_row(table, key);
+    return NULL;
+}
+
+// Returns the values under a key, which are 0 if it is new. If the table is full, it counts a drop
+// and returns NULL.
+static inline uint64_t *counter_table_values(struct counter_table *table, uint64_t key) {
+    return counter_table_find(table, key) ?: counter_table_add_row(table, key);
 }
 
 void counter_table_merge_row(struct counter_table *into, const struct counter_row *row);
