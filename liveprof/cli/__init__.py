@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -35,6 +36,7 @@ from liveprof.errors import LiveprofError
 from liveprof.log import LOG
 from liveprof.version import __version__
 
+GC_THRESHOLD = 20_000  # A tick or a frame makes thousands of tuples, but almost no cycles.
 COMMANDS = (
     *(attach, dump, run, record, replay, report, diff, export, tune),
     *(demo, simulate, header, doctor, selftest, completion),
@@ -79,6 +81,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    gc.set_threshold(GC_THRESHOLD)
     words = list(sys.argv[1:] if argv is None else argv)
     if words == ["agent"]:
         return agent.run()

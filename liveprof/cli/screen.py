@@ -19,7 +19,6 @@ from liveprof.tui.textual_internals import drawing_on
 WATCHDOG_SECONDS = 0.5
 GRACE_SECONDS = 3.0
 LOW_BANDWIDTH_REFRESH = 1 / 3
-GC_THRESHOLD = 20_000  # A frame makes thousands of tuples, but almost no reference cycles.
 
 
 class StopFlag(Protocol):
@@ -68,7 +67,6 @@ def run(app: BaseApp[Any], interruption: StopFlag, clean_up: Callable[[], object
 
     faults.start_thread("watchdog", end_if_stuck)
     gc.freeze()
-    gc.set_threshold(GC_THRESHOLD)
     try:
         # Textual would draw on stderr, which the user may have sent to a log.
         with drawing_on(TerminalOutput()):

@@ -58,31 +58,34 @@ class Traffic:
         kind, subject = type(window), 0 if isinstance(window, InFlight) else window[0]
         if subject > _MAX_SUBJECT:  # Only a damaged file has that.
             return
-        if window.width < self.width:
-            window = window._replace(
-                start=window.start - window.start % self.width, width=self.width
-            )
-        lane, place = self._windows[kind, subject], (window.start, window.width)
-        earlier = lane.get(place)
-        lane[place] = _sum_of(earlier, window) if earlier else window
-        self._count += not earlier
+        self._count += _add_to(self._windows[kind, subject], window, self.width)
         self._sorted.pop((kind, subject), None)
         self._highest_subjects[kind] = max(self._highest_subjects[kind], subject)
 
     def _widen_to(self, width: int) -> None:
-        windows = list(self.windows())
         self.width, self._count = width, 0
-        self._windows.clear()
-        for window in windows:
-            self._insert(window)
+        for key, lane in self.lanes.items():
+            wider = self._windows[key] = {}
+            self._count += sum(_add_to(wider, window, width) for window in lane)
+        self._sorted.clear()
 
 
-def _sum_of(earlier: Any, later: Any) -> Window:
-    if isinstance(later, InFlight):
-        return later._replace(most=max(earlier.most, later.most))
-    sums = (b if a is None else a + (b or 0) for a, b in zip(earlier[3:], later[3:], strict=True))
-    window: Window = later._make((*later[:3], *sums))
-    return window
+def _add_to(lane: dict[tuple[int, int], Window], window: Any, least_width: int) -> bool:
+    """Returns whether the lane has grown."""
+    place = window.start, window.width
+    if window.width < least_width:
+        place = window.start - window.start % least_width, least_width
+    earlier: Any = lane.get(place)
+    if isinstance(window, InFlight):
+        lane[place] = InFlight(*place, max(window.most, (earlier or window).most), window.last)
+    else:
+        amounts = map(_sum_of, earlier[3:], window[3:]) if earlier else window[3:]
+        lane[place] = window._make((window[0], *place, *amounts))
+    return not earlier
+
+
+def _sum_of(earlier: int | None, later: int | None) -> int | None:
+    return later if earlier is None else earlier + (later or 0)
 
 
 def within(lane: Lane, start: int, end: int) -> Sequence[Any]:
