@@ -107,6 +107,8 @@ class Classes:
             if len(self._known) > MAX_KEPT:
                 self._known.clear()
             names = tuple(_full_name(heap, each) for each in heap.ancestors(obj))
+            if not names:  # The object has been freed, and something else has its place.
+                raise UnreadableError("an object has no class")
             is_collected = heap.number(kind + layout.type_flags) & _IS_COLLECTED
             shapes = (_SHAPES[name] for name in names if name in _SHAPES)
             shape = next(shapes, Shape.PLAIN if is_collected else Shape.LEAF)

@@ -125,12 +125,13 @@ def test_phases_follow_the_gpu_when_kernels_are_timed_and_a_busy_gpu_is_no_findi
     with Watching(target.pid, budget=1) as watching:
         (on_host,) = watching.until(lambda r: r["steps"] and r["time_account"])["steps"]
     with Watching(target.pid, budget=1, kernels=True) as watching:
+        # Until the syncs are hooked, which is slow under load, that wait counts as idle.
+        watching.until(lambda r: any(row["shares"]["gpu-wait"] > 0.5 for row in r["time_account"]))
         report = watching.until(has_run_a_while)
     (on_gpu,) = report["steps"]
     assert (on_host["phases_on"], on_gpu["phases_on"], current(report)) == ("host", "gpu", {})
     assert on_gpu["phases"]["forward"] == pytest.approx(0.4, abs=0.06)
     assert on_gpu["phases"]["backward"] == pytest.approx(0.6, abs=0.06)
-    assert max(row["shares"]["gpu-wait"] for row in report["time_account"]) > 0.5
 
 
 @needs_host_pids
