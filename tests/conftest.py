@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import signal
 
 import pytest
@@ -52,6 +53,18 @@ def start_native(cleanup, compiled):
         return cleanup.enter_context(native.NativeTarget([compiled(name), *arguments], **options))
 
     return start_native
+
+
+@pytest.fixture
+def snap_compare(snap_compare):
+    """The app's first refresh comes before its layout. This does not leave the next to a timer."""
+
+    async def settle(pilot):
+        await pilot.pause()
+        pilot.app.refresh_view()
+        await pilot.pause()
+
+    return functools.partial(snap_compare, run_before=settle)
 
 
 @pytest.fixture(autouse=True)

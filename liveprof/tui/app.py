@@ -118,6 +118,9 @@ class LiveprofApp(BaseApp[None]):
     def on_header_tab_clicked(self, event: Header.TabClicked) -> None:
         self.action_go_to(event.index)
 
+    def on_dram_chart_moved(self) -> None:
+        self._show_hints()
+
     def on_table_opened(self) -> None:
         self.action_details()
 

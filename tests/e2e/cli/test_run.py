@@ -191,7 +191,8 @@ def test_with_the_screen_output_is_in_a_tab_and_comes_back_at_the_end():
         terminal.shows("last words")
         terminal.press("q")
         assert terminal.exit_status() == 5
-    assert terminal.output.rstrip().endswith(b"last words")
+    _, after_the_screen = terminal.output.rsplit(b"\x1b[?1049l", 1)
+    assert b"last words" in after_the_screen
 
 
 @pytest.fixture
