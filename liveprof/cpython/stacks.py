@@ -158,7 +158,10 @@ class StackReader:
         code = self._codes.get(address)
         if code is None or code.identity != identity or self._has_other_names(code):
             local_count = halves[layout.code_local_count // 4]
-            code = self._codes[address] = self._read_code(address, identity, local_count)
+            code = self._read_code(address, identity, local_count)
+            if self._has_other_names(code) or self._is_freed(code, address):
+                raise UnreadableError(_CHANGED)
+            self._codes[address] = code
         code.checked_in = self._generation
         return code
 
@@ -185,6 +188,12 @@ class StackReader:
             return False
         names = map(self._python.heap().string, code.identity[:2])
         return (*names,) != (code.function.file, code.function.function)
+
+    def _is_freed(self, code: _Code, address: int) -> bool:
+        """Freed code looks whole, but the allocator has put a pointer over its reference count."""
+        if self._layout.is_free_threaded or not _is_generated(code.function.file):
+            return False
+        return not 0 < int.from_bytes(self._read(address, WORD), "little") <= _LOW_HALF
 
     def _frame(self, code: _Code, address: int, instruction: int, copy: int) -> Frame | None:
         if (function := code.function).file in _HIDDEN_FILES:

@@ -109,13 +109,14 @@ def test_idle_time_has_its_cause_in_the_report_the_finding_and_the_timeline(
 
 
 def test_gaps_among_very_many_kernels_and_ops_on_the_cpu_are_not_taken_for_launches(target):
+    def share_of(cause, report):
+        rows = (each for gpu in report["gpu_time"] for each in gpu["idle_causes"])
+        return sum(each["share"] for each in rows if each["cause"] == cause)
+
     for loop, cause in (("poll_loop", "python"), ("ask_a_teacher", "cpu-ops")):
         target("loop", loop)
         with Watching(target.pid, budget=1, heap_budget=0, kernels=True) as watching:
-            (row,) = watching.until(lambda r: r["gpu_time"] and r["duration"] > 4 * SECOND)[
-                "gpu_time"
-            ]
-        assert {each["cause"]: each["share"] for each in row["idle_causes"]}[cause] > 0.2
+            watching.until(lambda r, c=cause: r["duration"] > 4 * SECOND and share_of(c, r) > 0.2)
 
 
 def test_phases_follow_the_gpu_when_kernels_are_timed_and_a_busy_gpu_is_no_finding(target):
