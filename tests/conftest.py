@@ -1,4 +1,3 @@
-import contextlib
 import functools
 import signal
 
@@ -6,10 +5,11 @@ import pytest
 from hypothesis import settings
 
 from liveprof.shim import build
-from tests.support import native
 from tests.support.commands import compile_as_pip_does
+from tests.support.fixtures import cleanup, compiled, start, start_native
 from tests.support.system import gpu_doubles
-from tests.support.target import Target
+
+__all__ = ["cleanup", "compiled", "start", "start_native"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=200)
@@ -27,32 +27,6 @@ def pytest_sessionstart():
     edited = max(each.stat().st_mtime for each in build.WALKER_SOURCE_FOLDER.iterdir())
     if not build.WALKER_OUTPUT.exists() or build.WALKER_OUTPUT.stat().st_mtime < edited:
         build.compile_walker()
-
-
-@pytest.fixture
-def cleanup():
-    with contextlib.ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def start(cleanup):
-    """Starts one of the Python programs in `targets/`."""
-    return lambda *arguments, **options: cleanup.enter_context(Target(*arguments, **options))
-
-
-@pytest.fixture(scope="session")
-def compiled(tmp_path_factory):
-    """Builds one of the C programs in `targets/native/`."""
-    return native.Compiler(tmp_path_factory.mktemp("native"))
-
-
-@pytest.fixture
-def start_native(cleanup, compiled):
-    def start_native(name, *arguments, **options):
-        return cleanup.enter_context(native.NativeTarget([compiled(name), *arguments], **options))
-
-    return start_native
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def layout_from_headers(python):
         program = Path(folder, "layout")
         flags = ["-w", "-I", headers, "-I", f"{headers}/internal", "-idirafter", "/usr/include"]
         source = native.source_of("python_layout.c")
-        subprocess.run([*build.COMPILER, "-O1", *flags, source, "-o", program], check=True)
+        subprocess.run([*build.compiler(), "-O1", *flags, source, "-o", program], check=True)
         lines = subprocess.check_output([program], text=True).splitlines()
     return layout.Layout(**{name: int(value) for name, value in map(str.split, lines)})
 

@@ -203,7 +203,9 @@ def _load() -> "type[OwnProcess]":
     from liveprof import shim
 
     if not shim.LIBRARY.exists():
-        raise LiveprofError("Profiling needs Linux on x86-64. Here, liveprof can read recordings.")
+        raise LiveprofError(
+            "Profiling needs Linux on x86-64 or aarch64. Here, liveprof can read recordings."
+        )
     from liveprof.monitor.own_process import OwnProcess
 
     return OwnProcess

@@ -36,12 +36,18 @@ class Launch:
 
     def run_without_ui(self, *, reads_output: bool = False) -> "LaunchedProgram[Child]":
         """Returns when the program has ended."""
+        from liveprof.linux import yama
         from liveprof.monitor.launch import signal_relay
         from liveprof.monitor.launch.kept_program import KeptProgram, OutputQueue
         from liveprof.monitor.launch.program import direct_spawner
 
         # Block the signals before any thread starts, so that only the relay can receive them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal_relay.AWAITED)
+
+        def prepare_child() -> None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            yama.allow_tracing_by(os.getppid())  # The injector will be its sibling.
+
         program: LaunchedProgram[Child]
         if reads_output:
             (source, end), output = os.pipe(), OutputQueue()
@@ -58,9 +64,7 @@ class Launch:
             os.close(source)
             program.read_output_from(output)
         else:
-            program = self.start(
-                direct_spawner(preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
-            )
+            program = self.start(direct_spawner(preexec_fn=prepare_child))
         with program.monitor:
             signal_relay.wait_for(program.process)
         return program

@@ -36,10 +36,14 @@ def has_terminal() -> bool:
 
 def find_process(pid: int) -> tuple["ProcessHandle", "ProcessHandle"]:
     """Returns the process with this pid, and the Python that it wraps, or else itself again."""
-    from liveprof.linux.process import ProcessHandle
+    from liveprof.attach.checks import own_command
+    from liveprof.linux.process import HiddenProcessError, ProcessHandle
     from liveprof.monitor.discovery.workers import through_wrappers
 
-    named = ProcessHandle.find(pid)
+    try:
+        named = ProcessHandle.find(pid)
+    except HiddenProcessError as error:
+        raise LiveprofError(f"{error} With root: {own_command.under_sudo(pid)}") from None
     if (found := through_wrappers(named)) != named:
         say(f"pid {pid} is a wrapper around Python, pid {found.pid}.")
     return named, found

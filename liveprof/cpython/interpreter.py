@@ -10,7 +10,7 @@ from liveprof.cpython import layout as layouts
 from liveprof.cpython import variables
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.layout import TAG_BITS
-from liveprof.linux import elf
+from liveprof.linux import abi, elf
 
 MAX_THREADS = 8192
 MAX_FRAMES = 1024
@@ -19,8 +19,6 @@ INTERPRETERS_OWN_FILE = "<shim>"  # Python 3.12 puts a frame of this name betwee
 _FILE_NAME = re.compile(
     r"(?P<library>libpython3\.\d+\w*\.so[.\d]*)|python[\d.]*[dmt]*|.*\.cpython-3.*"
 )
-# The offset of the kernel's thread id in a `pthread_t`, in every glibc for x86-64.
-_THREAD_ID_OFFSET = 0x2D0
 _SEARCHED_WORDS = 2048
 
 
@@ -194,7 +192,9 @@ class Interpreter:
     def _describe_thread(self, heap: Heap, state: int) -> PythonThread:
         ident = heap.number(state + self.layout.thread_id)
         try:
-            return PythonThread(state, ident, ident and heap.number(ident + _THREAD_ID_OFFSET, 4))
+            return PythonThread(
+                state, ident, ident and heap.number(ident + abi.THREAD_ID_OFFSET, 4)
+            )
         except UnreadableError:  # A thread can end and leave its state behind.
             return PythonThread(state, ident, 0)
 

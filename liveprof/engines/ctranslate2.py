@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from liveprof.engines.adapter import NativeAdapter
 from liveprof.engines.library import Library
+from liveprof.linux import abi
 from liveprof.linux.demangling import can_demangle, demangled
 from liveprof.protocol.plan import FunctionHook
 
@@ -71,7 +72,7 @@ class CTranslate2Adapter(NativeAdapter):
             return FunctionHook(reading="shape", argument=1, dtypes=DTYPES)
         if hook and (found := _SEARCH.match(function)):
             offset = BEAM_SIZE_OFFSET if found[1] == "Beam" else 0
-            return replace(hook, reading="search", argument=1, offset=offset)
+            return replace(hook, reading="search", argument=abi.RESULT_ARGUMENTS, offset=offset)
         if hook and re.match(r"layers::\w+Decoder::operator\(\)\(long, StorageView", function):
             return replace(hook, reading="tokens", argument=2, offset=ELEMENTS_OFFSET)
         return hook

@@ -12,7 +12,7 @@ _IN_PACKAGES = ("nvidia/cuda_cupti/lib", "nvidia/cu*/lib")
 _NEAR_TOOLKIT = (".", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64")
 _SYSTEM_FOLDERS = (
     *("/usr/local/cuda*/lib64", "/usr/local/cuda*/extras/CUPTI/lib64"),
-    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/*-linux-gnu",
 )
 
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library, grouped_by_hook
-from liveprof.linux import elf, linking
+from liveprof.linux import abi, elf
 from liveprof.linux.demangling import demangled, without_parameters
 from liveprof.protocol.events import Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan
@@ -69,7 +69,9 @@ class ExportsAdapter(EngineAdapter):
             for symbol, address in owner.linking.exported_functions().items()
             if (name := self._name_if_matching(symbol))
         }
-        safe = {key: name for key, name in matches.items() if not _UNSAFE.search(key[0])}
+        unsafe = {symbol for symbol, _ in matches if _UNSAFE.search(symbol)}
+        unsafe.update(*(owner.linking.unusual_functions() for owner in owners))
+        safe = {key: name for key, name in matches.items() if key[0] not in unsafe}
         callers = _callers(owners, usable)
         if len(safe) <= MAX_FUNCTIONS:
             self._hooks = tuple(
@@ -149,9 +151,7 @@ def _hooks(
         for call in caller.calls()
         if call.symbol in symbols
         # Outside a vtable, the program may compare a stored pointer with the function's address.
-        and (
-            call.kind != linking.ABSOLUTE or call.address in caller.linking.exported_vtable_entries
-        )
+        and (call.kind != abi.ABSOLUTE or call.address in caller.linking.exported_vtable_entries)
         and (function := caller.target_of(call, loaded))
         and (call.symbol, function) in names
     )

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
+from liveprof.linux import abi
 from liveprof.protocol import collectives
 from liveprof.protocol.collectives import Entry, PendingCollective, ProcessGroup
 from liveprof.protocol.schema import Event
@@ -23,11 +24,10 @@ _DUMPS = {
     "libtorch_cpu.so": "_ZN4c10d18dump_fr_trace_jsonB5cxx11Ebb",
     "libtorch_cuda.so": "_ZN4c10d20dump_nccl_trace_jsonB5cxx11Ebb",
 }
-_LOAD_OF_GLOBAL = re.compile(rb"[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _SEARCHED_CODE = 1024
 
 # Whether it is on, and its ring's start, end, capacity, next index and count of entries ever made.
-_RECORDER = struct.Struct("?47xQQ8xQQQ")
+_RECORDER = struct.Struct(f"?7x{abi.MUTEX_SIZE}xQQ8xQQQ")
 _ENTRY_SIZES = range(320, 1024, WORD)
 _STRING_SIZE, _MAX_NAME = 32, 256
 # From an entry's group: its description and name, 3 sequence numbers, the op's name, and so on.
@@ -65,9 +65,9 @@ class FlightRecorderReader:
     def _globals_loaded_by_dumps(self, heap: Heap) -> set[int]:
         functions = (self._python.native_symbol(*each) for each in _DUMPS.items())
         return {
-            function + load.end() + int.from_bytes(load[1], "little", signed=True)
+            address
             for function in filter(None, functions)
-            for load in _LOAD_OF_GLOBAL.finditer(heap.read(function, _SEARCHED_CODE))
+            for address in abi.addresses_loaded(heap.read(function, _SEARCHED_CODE), function)
         }
 
     def _groups(self, heap: Heap) -> Iterator[ProcessGroup]:

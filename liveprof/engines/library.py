@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from liveprof.linux import elf, linking
+from liveprof.linux import abi, elf
 from liveprof.linux.elf import Image
 from liveprof.linux.linking import Linking, Reference
 from liveprof.protocol.plan import FunctionHook, Slot
@@ -59,19 +59,19 @@ class Library:
         references = self.linking.references
         kinds = Counter(each.kind for each in references)
         # A library built with -fno-plt, as on conda-forge, calls through its GLOB_DAT entries.
-        has_plt = kinds[linking.JUMP_SLOT] >= max(kinds[linking.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
+        has_plt = kinds[abi.JUMP_SLOT] >= max(kinds[abi.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
         return [
             each
             for each in references
-            if each.kind == linking.JUMP_SLOT
-            or (each.kind == linking.GLOB_DAT and not has_plt)
-            or (each.kind == linking.ABSOLUTE and each.symbol.startswith("_Z"))  # In a vtable.
+            if each.kind == abi.JUMP_SLOT
+            or (each.kind == abi.GLOB_DAT and not has_plt)
+            or (each.kind == abi.ABSOLUTE and each.symbol.startswith("_Z"))  # In a vtable.
         ]
 
     def target_of(self, call: Reference, loaded: Sequence["Library"]) -> int | None:
         """The function that the call leads to, or will once it is bound. None if unknown."""
         value, own = self.word(call.address), self.image.symbol(call.symbol)
-        is_unbound = call.kind == linking.JUMP_SLOT and self.has_code_at(value)
+        is_unbound = call.kind == abi.JUMP_SLOT and self.has_code_at(value)
         if not is_unbound or (own and own.address == value):
             return value or None
         definitions = list(filter(None, (each.definition_of(call.symbol) for each in loaded)))

@@ -11,6 +11,7 @@ from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines.adapter import NativeAdapter
 from liveprof.engines.library import Library, grouped_by_hook
 from liveprof.engines.vtables import Classes
+from liveprof.linux import abi
 from liveprof.protocol.plan import ON_PYTHONS_HEAP, FunctionHook, HookPlan, Slot
 
 KNOWN_VERSIONS = (1, 17), (1, 32)  # The slots and offsets below hold in these versions.
@@ -30,7 +31,6 @@ _ALLOCATORS = re.compile(r"onnxruntime::(CPUAllocator|\w*Arena)")
 _PROVIDER = re.compile(r"libonnxruntime_providers_(?!shared)")
 _MIN_API_LENGTH = 200
 _NEIGHBOURHOOD_BITS = 16
-_RETURN_OF_ADDRESS = re.compile(rb"\x48\x8d\x05(....)\xc3", re.DOTALL)  # lea rax, [rip + N]; ret
 
 
 class OnnxRuntimeAdapter(NativeAdapter):
@@ -99,7 +99,8 @@ class OnnxRuntimeAdapter(NativeAdapter):
     ) -> Iterator[tuple[FunctionHook, int]]:
         hook = FunctionHook(is_operator=True, caches_names=caches_names)
         if api:
-            hook = replace(hook, reading="ort kernel", argument=1, offset=INFO_OFFSET)
+            this = abi.RESULT_ARGUMENTS  # `Compute` returns a Status.
+            hook = replace(hook, reading="ort kernel", argument=this, offset=INFO_OFFSET)
             hook = replace(hook, has_modules=True, address=api, dtypes=DTYPES)
         knows_types = self.is_version((1, 24), KNOWN_VERSIONS[1])
         for vtable in classes.vtables("N11onnxruntime8OpKernelE"):
@@ -136,13 +137,13 @@ def _find_api(library: Library, classes: Classes) -> Iterator[tuple[int, str]]:
         address += 8 * len(words)
     for get_api, get_version in itertools.pairwise(classes.words):
         if all(neighbourhoods[word >> _NEIGHBOURHOOD_BITS] for word in (get_api, get_version)):
-            found = itertools.product(
-                tables.intersection(_addresses_returned(library, get_api, 64)),
-                map(library.linking.text_at, _addresses_returned(library, get_version, 12)),
+            found = (
+                (table, library.linking.text_at(text))
+                for table in tables.intersection(_addresses_taken(library, get_api, 64))
+                for text in _addresses_taken(library, get_version, 12)
             )
             yield from (each for each in found if re.fullmatch(r"1\.\d+\.\d+\S*", each[1]))
 
 
-def _addresses_returned(library: Library, function: int, size: int) -> Iterator[int]:
-    for found in _RETURN_OF_ADDRESS.finditer(library.read(function, size)):
-        yield function + found.end(1) + int.from_bytes(found[1], "little", signed=True)
+def _addresses_taken(library: Library, function: int, size: int) -> Iterator[int]:
+    return abi.addresses_taken(library.read(function, size), function)

@@ -4,11 +4,11 @@ Their places differ between versions, so they are found by their shape, and chec
 """
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
+from liveprof.linux import abi
 from liveprof.protocol.gpu import MemoryPool
 
 MAX_DEVICES = 64
@@ -21,11 +21,10 @@ _BLOCK_WORDS = 64
 
 # A `Stat` is 4 counts. A `StatArray` has one for all the blocks, the small ones and the large ones.
 _STAT, _STAT_ARRAY = 4, 12
-_FIRST_ARRAY = 5  # It follows a mutex.
+_FIRST_ARRAY = abi.MUTEX_SIZE // WORD  # It follows a mutex.
 _ALLOCATED, _RESERVED = (_FIRST_ARRAY + index * _STAT_ARRAY for index in (4, 5))
 _SIZES_OF_POOL_MAP = (0, 4)  # In recent versions, a hash map follows the reserved bytes.
 
-_ADDRESS_OF_GLOBAL = re.compile(rb"\x48\x8d[\x05\x0d\x15\x35\x3d](....)", re.DOTALL)
 _CUDA = 1  # As a c10::DeviceType.
 _BUCKET_VECTORS, _BUCKET_BYTES = 4, 64 * _STAT * WORD
 
@@ -75,10 +74,8 @@ class TorchAllocators:
     def _find_host_pointer(self, heap: Heap) -> int:
         """That function only indexes a global array by the type of device."""
         function = self._python.native_symbol("libtorch_cpu.so", _GET_HOST_ALLOCATOR)
-        if not (function and (load := _ADDRESS_OF_GLOBAL.search(heap.read(function, 32)))):
-            return 0
-        distance = int.from_bytes(load[1], "little", signed=True)
-        return function + load.end() + distance + _CUDA * WORD
+        arrays = abi.addresses_taken(heap.read(function, 32) if function else b"", function)
+        return next((array + _CUDA * WORD for array in arrays), 0)
 
 
 def _words_from(heap: Heap, address: int) -> list[int]:

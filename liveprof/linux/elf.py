@@ -15,7 +15,7 @@ CLASS_64 = 2
 _HEADER = struct.Struct("<4sB13xH12xQ16xH")
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _DYNAMIC_ENTRY = struct.Struct("<qQ")
-SYMBOL = struct.Struct("<IBxHQQ")
+SYMBOL = struct.Struct("<IBBHQQ")
 HASH_HEADER = struct.Struct("<III4x")
 
 PT_LOAD, _PT_DYNAMIC, PT_TLS = 1, 2, 7
@@ -122,7 +122,7 @@ class Image:
         wanted = name.encode()
         for index in self._candidates(_gnu_hash(wanted)):
             entry = self.read(self._tables[DT_SYMTAB] + index * SYMBOL.size, SYMBOL.size)
-            name_offset, _, section, address, size = SYMBOL.unpack(entry)
+            name_offset, _, _, section, address, size = SYMBOL.unpack(entry)
             found = self.read(self._tables[DT_STRTAB] + name_offset, len(wanted) + 1)
             if section and found == wanted + b"\0" and not self._is_hidden(index):
                 return Symbol(self.bias + address, size)

@@ -5,10 +5,9 @@ import struct
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from liveprof.linux import elf
+from liveprof.linux import abi, elf
 from liveprof.linux.elf import Image
 
-ABSOLUTE, GLOB_DAT, JUMP_SLOT = 1, 6, 7
 MAX_TABLE = 256 << 20
 
 _DT_NEEDED, _DT_PLTRELSZ, _DT_HASH, _DT_RELA, _DT_RELASZ = 1, 2, 4, 7, 8
@@ -43,15 +42,23 @@ class Linking:
     def exported_functions(self) -> dict[str, int]:
         return {
             self._name(name): self._image.bias + address
-            for name, info, section, address, _ in self._symbols(self._symbol_count())
+            for name, info, _, section, address, _ in self._symbols(self._symbol_count())
             if section and info & 0xF in _FUNCTION_TYPES
+        }
+
+    def unusual_functions(self) -> set[str]:
+        """Those that do not follow the usual calling convention."""
+        return {
+            self._name(name)
+            for name, _, other, *_ in self._symbols(self._symbol_count())
+            if other & abi.OTHER_CALLING_CONVENTION
         }
 
     @functools.cached_property
     def exported_vtable_entries(self) -> set[int]:
         return {
             self._image.bias + entry
-            for name, _, section, address, size in self._symbols(self._symbol_count())
+            for name, _, _, section, address, size in self._symbols(self._symbol_count())
             if section and self._strings.startswith(b"_ZTV", name)
             for entry in range(address, address + min(size, _MAX_VTABLE), 8)
         }
@@ -73,7 +80,7 @@ class Linking:
         rows = [
             (index, kind, address, addend)
             for address, kind, index, addend in _RELOCATION.iter_unpack(tables)
-            if index and kind in (ABSOLUTE, GLOB_DAT, JUMP_SLOT)
+            if index and kind in (abi.ABSOLUTE, abi.GLOB_DAT, abi.JUMP_SLOT)
         ]
         symbols = self._symbols(max(rows, default=(0,))[0] + 1)
         names = {index: self._name(symbols[index][0]) for index in {row[0] for row in rows}}

@@ -1,12 +1,11 @@
 """What is mapped where in a process."""
 
 import bisect
-import mmap
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from liveprof.linux import proc
+from liveprof.linux import abi, proc
 
 
 class Mapping(NamedTuple):
@@ -45,14 +44,11 @@ class MemoryMap:
         """The first mapping of each file whose code is loaded, by its path."""
         latest_header: dict[str, Mapping] = {}
         loaded: dict[str, Mapping] = {}
-        for before, mapping in zip([None, *self], self, strict=False):
+        for mapping in self:
             # A program may also map a library as plain data, so go by where the code is. In a small
             # one that lld has linked, the code starts in the same page of the file as the header.
-            is_next_part = (
-                before
-                and before.path == mapping.path
-                and before.end - before.start == mmap.PAGESIZE
-            )
+            header = latest_header.get(mapping.path)
+            is_next_part = header and mapping.start - header.start <= abi.LARGEST_PAGE
             is_header = mapping.offset == 0 and not (is_next_part and mapping.is_executable)
             if is_header and mapping.path.startswith("/"):
                 latest_header[mapping.path] = mapping

@@ -1,7 +1,9 @@
 """The files of one process, or of one of its threads, under `/proc`."""
 
+import contextlib
 import errno
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 # A read can fail with either, depending on how far the exit has got.
@@ -73,6 +75,13 @@ def parse_stat(text: str) -> Stat:
 
 def stat(pid: int, tid: int | None = None) -> Stat:
     return parse_stat(read(pid, "stat", tid))
+
+
+def ancestors(pid: int) -> Iterator[int]:
+    """The parent comes first. They end early at one that we may not see."""
+    with contextlib.suppress(OSError):
+        while pid := stat(pid).parent:
+            yield pid
 
 
 class Status(dict[str, str]):

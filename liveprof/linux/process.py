@@ -7,6 +7,19 @@ from liveprof.errors import LiveprofError
 from liveprof.linux import proc
 
 
+class HiddenProcessError(LiveprofError):
+    pass
+
+
+def _is_hidden(pid: int) -> bool:
+    """Signal 0 only asks whether a signal could be sent."""
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
 @dataclass(frozen=True)
 class ProcessHandle:
     """One particular process. It is never confused with a later one that reuses its pid."""
@@ -21,6 +34,11 @@ class ProcessHandle:
             pid = int(proc.status(pid).get("Tgid", pid))
             stat = proc.stat(pid)
         except (*proc.GONE, PermissionError):
+            if _is_hidden(pid):
+                raise HiddenProcessError(
+                    f"Process {pid} is hidden from you, because /proc is mounted with hidepid. "
+                    "Run liveprof as its owner."
+                ) from None
             raise LiveprofError(
                 f"There is no process {pid}. Find the pid with `pgrep -af python`. "
                 "A process in a container has one pid inside it and another on the host."

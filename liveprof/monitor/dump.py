@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent import futures
 
-from liveprof.attach.checks import permissions
+from liveprof.attach.checks import own_command, permissions
 from liveprof.attach.connect import rendezvous
 from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.attach.connect.subscription import ClosedError, RequestError, Subscription
@@ -16,7 +16,7 @@ from liveprof.engines import torch_state
 from liveprof.engines.flight_recorder import FlightRecorderReader
 from liveprof.errors import LiveprofError
 from liveprof.linux import proc
-from liveprof.linux.process import ProcessHandle
+from liveprof.linux.process import HiddenProcessError, ProcessHandle
 from liveprof.monitor.discovery.workers import WorkerSearch
 from liveprof.monitor.process.target_python import TargetPython
 from liveprof.monitor.process.target_state import TargetState
@@ -49,6 +49,8 @@ def find_all(pids: Iterable[int]) -> tuple[list[ProcessHandle], list[str]]:
     for pid in pids:
         try:
             processes.append(ProcessHandle.find(pid))
+        except HiddenProcessError as error:
+            problems.append(f"{error} With root: {own_command.under_sudo(pid)}")
         except LiveprofError as error:
             problems.append(str(error))
     return processes, problems
@@ -78,7 +80,7 @@ def _look_at(process: ProcessHandle, connections: contextlib.ExitStack) -> list[
             python.use_memory(subscription.open_memory())
     samples, problems = _sample(python, subscription)
     python.refresh(frozenset())
-    threads = ThreadPoller(process.pid).poll(python.thread_names)
+    threads = ThreadPoller(process.pid).poll(python.thread_names, python.granted_memory)
     outside = [describe_with_environment(process), e.ProcessTimes(0, 0), *threads]
     learned = [*python.cells, *_role(python), *_notices(python), *problems]
     return [
@@ -149,7 +151,7 @@ def _notices(python: TargetPython) -> list[Event]:
     if python.interpreter():
         return []
     if python.is_denied:
-        return [e.Notice("entry", permissions.explain_denial(python.pid))]
+        return [e.Notice("entry", str(permissions.refusal_of_denial(python.pid)))]
     if python.is_present:
         return [e.Notice("entry", f"Its stacks cannot be read: {python.last_error}.")]
     return [e.Notice("engine", "It is not a Python process.")]

@@ -7,12 +7,13 @@ import socket
 import time
 from collections.abc import Mapping, Sequence
 
-from liveprof.linux import cgroup, proc
+from liveprof.linux import proc
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
 from liveprof.pollers import command_line
 from liveprof.pollers.environment import EnvironmentReader
 from liveprof.pollers.host import HostPoller, memory_of_host
+from liveprof.pollers.limits import LAUNCHERS_BY_VARIABLE, LimitsPoller
 from liveprof.pollers.threads import ThreadPoller, ticks_to_time
 from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
@@ -20,6 +21,7 @@ from liveprof.protocol.events import PROCESS_SCOPE, Keyframe, Process, ProcessTi
 from liveprof.protocol.schema import Event
 
 LIMITS_INTERVAL = 5 * clock.SECOND
+_NO_TIMES = ProcessTimes(0, 0)
 RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 # Nothing else of the environment is ever kept.
 SETTINGS = (
@@ -68,14 +70,17 @@ class ProcessPoller:
     def __init__(self, definition: Process, host: HostPoller, source: int) -> None:
         self._host = host
         self._published_host_events = host.events
-        self._environment = EnvironmentReader(definition.pid, (*RANKS, *SETTINGS))
+        self._environment = EnvironmentReader(
+            definition.pid, (*RANKS, *SETTINGS, *LAUNCHERS_BY_VARIABLE)
+        )
         self._definition = _with_environment(definition, self._environment)
         self._source = source
         self.threads = ThreadPoller(definition.pid)
         self._first_time = clock.now()
         self._last_reading = ProcessTimes(self._first_time, 0)
         self._since_attach = ProcessTimes(0, 0)
-        self._quota: cgroup.Quota | None = None
+        self._limits = LimitsPoller(definition.pid)
+        self._published_limits = self._limits.limits
         self._resources = Resources(0, None, None)
         self._next_limits_poll = 0
 
@@ -84,7 +89,7 @@ class ProcessPoller:
     ) -> Batch:
         """`memory` comes from the shim, for when the kernel denies liveprof its own access."""
         now = clock.now()
-        events = self.threads.poll(python_names)
+        events = self.threads.poll(python_names, memory)
         elapsed = now - self._last_reading.duration
         events += self._host.neighbors.beside(self._definition.pid, events, elapsed)
         if self._host.events is not self._published_host_events:
@@ -92,35 +97,32 @@ class ProcessPoller:
             events += self._published_host_events
         self._read_shm()
         events += self._host.gpu_events_for(self._source, is_last=is_last)
+        held_back = self._limits.changes()
         if is_last or now >= self._next_limits_poll:
             events += self._read_environment(memory)
             self._read_limits()
             # Poll often at first, because a program sets its own variables early.
             interval = min(now - self._first_time, LIMITS_INTERVAL)
             self._next_limits_poll = now + interval
-        return self.poll_totals(stat, events)
+        if (limits := self._limits.limits) and limits != self._published_limits:
+            self._published_limits = limits
+            events.append(limits)
+        return self.poll_totals(stat, events, held_back)
 
-    def poll_totals(self, stat: proc.Stat, events: Sequence[Event] = ()) -> Batch:
+    def poll_totals(
+        self, stat: proc.Stat, events: Sequence[Event] = (), held_back: ProcessTimes = _NO_TIMES
+    ) -> Batch:
         """Only its CPU time and its memory, which `stat` has. This costs next to nothing."""
         now = clock.now()
         resident = (
             stat.resident_pages * mmap.PAGESIZE if stat.virtual_size else self._resources.resident
         )
         self._resources = self._resources._replace(cpus=self.threads.cpus, resident=resident)
-        reading = self._read_totals(stat, now)
-        times, self._last_reading = merging.difference(self._last_reading, reading), reading
+        reading = ProcessTimes(now, ticks_to_time(stat.cpu_ticks))
+        change, self._last_reading = merging.difference(self._last_reading, reading), reading
+        times = held_back._replace(duration=change.duration, running=change.running)
         (self._since_attach,) = merging.combined(ProcessTimes, [self._since_attach, times])
         return Batch.of(self._source, now, [times, self._resources, *events])
-
-    def _read_totals(self, stat: proc.Stat, now: int) -> ProcessTimes:
-        """Running totals, whose difference from one poll to the next is the counter."""
-        periods, throttled = cgroup.throttling(self._quota) if self._quota else (0, 0)
-        return ProcessTimes(
-            duration=now,  # The running total of time is the clock.
-            running=ticks_to_time(stat.cpu_ticks),
-            periods=periods,
-            throttled_periods=throttled,
-        )
 
     def _read_environment(self, memory: Memory | None) -> list[Event]:
         self._environment.refresh(memory)
@@ -137,18 +139,13 @@ class ProcessPoller:
             self._resources = self._resources._replace(shm_size=size or None, shm_used=used)
 
     def _read_limits(self) -> None:
-        quota, left = cgroup.limits_of(self._definition.pid)
-        if quota and (not self._quota or quota.folder != self._quota.folder):
-            periods, throttled = cgroup.throttling(quota)
-            self._last_reading = self._last_reading._replace(
-                periods=periods, throttled_periods=throttled
-            )
-        self._quota, available = quota, memory_of_host("MemAvailable")
+        self._limits.refresh(self._environment.variables)
+        left, available = self._limits.memory_left(), memory_of_host("MemAvailable")
         nearest = min((each for each in (left, available) if each is not None), default=None)
         # Round down to 16 MiB, so that the figure does not change with every poll.
         rounded = nearest and nearest >> 24 << 24
         self._resources = self._resources._replace(
-            quota=quota and quota.cores,
+            quota=self._limits.quota,
             memory_left=rounded,
             is_memory_of_cgroup=nearest != available,
         )
@@ -160,7 +157,7 @@ class ProcessPoller:
     def keyframe(self) -> Batch:
         """The whole process scope, with the totals up to the last poll."""
         opening: list[Event] = [Keyframe(PROCESS_SCOPE, self._first_time), self._definition]
-        levels = [*self._host.events, self._resources]
+        levels = [*self._host.events, self._resources, *filter(None, [self._published_limits])]
         return Batch.of(
             self._source,
             self._last_reading.duration,

@@ -9,10 +9,10 @@ import re
 import struct
 from collections.abc import Iterable
 
+from liveprof.linux import abi
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 
-_SYS_GET_ROBUST_LIST = 274
 _SEARCHED_WORDS = 128  # From the list's head to past the start function, in every glibc.
 
 _POOLS = {
@@ -24,14 +24,16 @@ _POOLS = {
 }
 
 
-def pools_of(pid: int, tids: Iterable[int]) -> dict[int, str]:
-    """The known pool of each thread that has one. Empty if the process cannot be read."""
+def pools_of(pid: int, tids: Iterable[int], granted: Memory | None) -> dict[int, str] | None:
+    """The known pool of each thread that has one. None if the process cannot be read.
+
+    `granted` is memory that the shim has opened.
+    """
     try:
-        with Memory(pid) as memory:
-            memory_map = MemoryMap.of(pid)
-            origins = {tid: _starting_library(tid, memory, memory_map) for tid in tids}
+        memory, memory_map = granted or Memory(pid), MemoryMap.of(pid)
+        origins = {tid: _starting_library(tid, memory, memory_map) for tid in tids}
     except OSError:
-        return {}
+        return None
     return {
         tid: pool
         for tid, library in origins.items()
@@ -42,7 +44,7 @@ def pools_of(pid: int, tids: Iterable[int]) -> dict[int, str]:
 
 def _starting_library(tid: int, memory: Memory, memory_map: MemoryMap) -> str:
     head, length = ctypes.c_uint64(), ctypes.c_size_t()
-    if ctypes.CDLL(None).syscall(_SYS_GET_ROBUST_LIST, tid, *map(ctypes.byref, (head, length))):
+    if ctypes.CDLL(None).syscall(abi.GET_ROBUST_LIST, tid, *map(ctypes.byref, (head, length))):
         return ""
     try:
         words = memory.read(head.value, 8 * _SEARCHED_WORDS)

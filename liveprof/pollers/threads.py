@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from liveprof.linux import proc
+from liveprof.linux.memory import Memory
 from liveprof.pollers import thread_origin
 from liveprof.protocol import merging
 from liveprof.protocol.clock import SECOND
@@ -51,11 +52,11 @@ class ThreadPoller:
     def inner_tids(self) -> frozenset[int]:
         return frozenset(stats.inner_tid for stats in self._stats.values())
 
-    def poll(self, python_names: Mapping[int, str]) -> list[Event]:
+    def poll(self, python_names: Mapping[int, str], granted: Memory | None) -> list[Event]:
         """Returns the changes since the last poll. `python_names` is keyed by inner tid."""
         before, self._stats = self._stats, self._read_all()
         events: list[Event] = [ThreadEnded(tid) for tid in before if tid not in self._stats]
-        self._find_pools(before)
+        self._find_pools(before, granted)
 
         previous_definitions = self._definitions
         self._definitions = {tid: self._define(tid, python_names) for tid in self._stats}
@@ -102,12 +103,15 @@ class ThreadPoller:
             cpus=proc.parse_cpu_list(status.get("Cpus_allowed_list", "")),
         )
 
-    def _find_pools(self, before: Mapping[int, _ThreadStats]) -> None:
+    def _find_pools(self, before: Mapping[int, _ThreadStats], granted: Memory | None) -> None:
         self._pools = {tid: pool for tid, pool in self._pools.items() if tid in self._stats}
         new = self._stats.keys() - before.keys() - {self._pid}
         # Each thread is tried twice, because one that has not run yet shows no start function.
         if asked := (new | self._pool_unknown) & self._stats.keys():
-            self._pools |= thread_origin.pools_of(self._pid, asked)
+            if (pools := thread_origin.pools_of(self._pid, asked, granted)) is None:
+                self._pool_unknown = asked  # The shim may yet open the memory for us.
+                return
+            self._pools |= pools
         self._pool_unknown = new - self._pools.keys()
 
     def _define(self, tid: int, python_names: Mapping[int, str]) -> Thread:

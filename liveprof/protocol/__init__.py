@@ -1,6 +1,24 @@
 """Event and hook-plan types, and their msgpack codec. See `docs/protocol.md`."""
 
 # Importing these declares every kind of event, which the codec needs.
-from liveprof.protocol import collectives, events, gpu, memory, request_log, simulation, stacks
+from liveprof.protocol import (
+    collectives,
+    events,
+    gpu,
+    limits,
+    memory,
+    request_log,
+    simulation,
+    stacks,
+)
 
-__all__ = ["collectives", "events", "gpu", "memory", "request_log", "simulation", "stacks"]
+__all__ = [
+    "collectives",
+    "events",
+    "gpu",
+    "limits",
+    "memory",
+    "request_log",
+    "simulation",
+    "stacks",
+]

@@ -128,12 +128,16 @@ class ProcessTimes(NamedTuple):
     """Time observed, and CPU time of all threads, even those too brief to be seen.
 
     Under a CPU quota, also the periods in which its cgroup ran, and those in which it was stopped.
+    Then the time for which its cgroup waited for memory, and how often it was at each limit.
     """
 
     duration: int
     running: int
     periods: int = 0
     throttled_periods: int = 0
+    memory_stalled: int | None = None
+    memory_high_hits: int = 0
+    memory_max_hits: int = 0
 
 
 @level("resources")

@@ -15,13 +15,9 @@ OUTPUT = Path(__file__).with_name("libliveprof.so")
 WALKER_SOURCE_FOLDER = Path(__file__).parents[1] / "walker" / "src"
 WALKER_OUTPUT = WALKER_SOURCE_FOLDER.with_name("libwalker.so")
 ARCH = platform.machine()
-_PORT_FOLDER = SOURCE_FOLDER / "arch" / ARCH
+_PORTS_FOLDER = SOURCE_FOLDER / "arch"
 
-# The shim runs in other people's containers, so it must not need this machine's glibc.
-COMPILER = (sys.executable, "-m", "ziglang", "cc", "-target", f"{ARCH}-linux-gnu.2.17")
-WHEEL_TAG = f"py3-none-manylinux_2_17_{ARCH}"
-
-_LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing", f"-DARCH={ARCH}")
+_LANGUAGE_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fno-strict-aliasing")
 _WARNING_FLAGS = ("-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-Werror")
 _LIBRARY_FLAGS = ("-O2", "-flto", "-s", "-shared", "-fPIC", "-fvisibility=hidden")
 _SHIM_FLAGS = (
@@ -36,17 +32,27 @@ _SHIM_FLAGS = (
 )
 
 
+def compiler(arch: str = ARCH) -> tuple[str, ...]:
+    """The shim runs in other people's containers, so it must not need this machine's glibc."""
+    return sys.executable, "-m", "ziglang", "cc", "-target", f"{arch}-linux-gnu.2.17"
+
+
+def wheel_tag(arch: str) -> str:
+    return f"py3-none-manylinux_2_17_{arch}"
+
+
+def ports() -> list[str]:
+    return sorted(each.name for each in _PORTS_FOLDER.iterdir() if each.is_dir())
+
+
 def is_supported_platform() -> bool:
-    return sys.platform == "linux" and _PORT_FOLDER.is_dir() and sys.maxsize > 2**32
+    return sys.platform == "linux" and ARCH in ports() and sys.maxsize > 2**32
 
 
-def sources() -> list[Path]:
-    """The files to compile: the portable ones, and those of this machine's port."""
-    files = SOURCE_FOLDER.rglob("*.[cS]")
-    ports = _PORT_FOLDER.parent
-    return sorted(
-        each for each in files if ports not in each.parents or _PORT_FOLDER in each.parents
-    )
+def sources(arch: str = ARCH) -> list[Path]:
+    """The files to compile: the portable ones, and those of one port."""
+    other_ports = {_PORTS_FOLDER / each for each in ports() if each != arch}
+    return sorted(each for each in SOURCE_FOLDER.rglob("*.[cS]") if each.parent not in other_ports)
 
 
 def build_id() -> str:
@@ -62,20 +68,21 @@ def build_id() -> str:
     return digest.hexdigest()[:16]
 
 
-def source_flags() -> list[str]:
+def source_flags(arch: str = ARCH) -> list[str]:
     """What any compiler needs to read the sources."""
-    return [*_LANGUAGE_FLAGS, f"-I{SOURCE_FOLDER}", f'-DBUILD_ID="{build_id()}"']
+    return [*_LANGUAGE_FLAGS, f"-DARCH={arch}", f"-I{SOURCE_FOLDER}", f'-DBUILD_ID="{build_id()}"']
 
 
-def compile_shim() -> None:
-    flags = [*source_flags(), *_WARNING_FLAGS, *_LIBRARY_FLAGS, *_SHIM_FLAGS]
-    subprocess.run([*COMPILER, *flags, *sources(), "-ldl", "-lpthread", "-o", OUTPUT], check=True)
+def compile_shim(arch: str = ARCH, output: Path = OUTPUT) -> None:
+    flags = [*source_flags(arch), *_WARNING_FLAGS, *_LIBRARY_FLAGS, *_SHIM_FLAGS]
+    inputs = [*map(str, sources(arch)), "-ldl", "-lpthread"]
+    subprocess.run([*compiler(arch), *flags, *inputs, "-o", output], check=True)
 
 
-def compile_walker() -> None:
+def compile_walker(arch: str = ARCH, output: Path = WALKER_OUTPUT) -> None:
     flags = [*_LANGUAGE_FLAGS, *_WARNING_FLAGS, *_LIBRARY_FLAGS]
     files = sorted(WALKER_SOURCE_FOLDER.glob("*.c"))
-    subprocess.run([*COMPILER, *flags, *files, "-o", WALKER_OUTPUT], check=True)
+    subprocess.run([*compiler(arch), *flags, *files, "-o", output], check=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 LIBRARY_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libliveprof.so")
 WATCHED_IMPORTS = ("torch", "ctranslate2", "onnxruntime", "mindspore", "nvtx", "liveprof")
+# These fork workers. Any other child may be about to enter a sandbox, which takes a single thread.
+_WORKER_FORKERS = ("multiprocessing.popen_fork", "multiprocessing.forkserver", "gunicorn.arbiter")
 
 
 def start_shim() -> None:
@@ -35,6 +37,19 @@ def prepare_launched(launcher: str) -> None:
         watcher.callback()(None)
 
 
+def prepare_idle() -> None:
+    """NumPy counts too, so that a job with no engine of ours still has its stacks."""
+    watcher = ImportWatcher((*WATCHED_IMPORTS, "numpy"), "liveprof_stand_by", "")
+    sys.meta_path.insert(0, watcher)
+
+    def stand_by_in_worker() -> None:
+        forker = sys._getframe().f_back
+        if watcher.has_heard and forker and forker.f_globals.get("__name__") in _WORKER_FORKERS:
+            watcher.callback()(None)
+
+    os.register_at_fork(after_in_child=stand_by_in_worker)
+
+
 class ImportWatcher:
     """Calls a function of `src/entry.h` whenever one of the named modules has been imported.
 
@@ -46,6 +61,10 @@ class ImportWatcher:
         self._function = function
         self._launcher = launcher
         self._endings: dict[str, object] = {}
+
+    @property
+    def has_heard(self) -> bool:
+        return bool(self._endings)
 
     def callback(self) -> "Callable[[object], object]":
         """Runs no Python code, which would swallow a KeyboardInterrupt in a weakref callback."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from liveprof.linux import cgroup
+from liveprof.linux.limits import CpuLimits
 from liveprof.text import formatting
 
 _CPUS = Path("/sys/devices/system/cpu")
@@ -35,7 +35,7 @@ class Cores(NamedTuple):
 
 def available() -> Cores:
     allowed = os.sched_getaffinity(0)
-    return Cores(len(allowed), count_physical(allowed), cgroup.cpu_quota(os.getpid()))
+    return Cores(len(allowed), count_physical(allowed), CpuLimits(os.getpid()).cores)
 
 
 class OtherLoad:

@@ -22,6 +22,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from liveprof import shim
 from liveprof.analysis.model.basics import Period
 from liveprof.monitor.options import DEFAULT_BUDGET
 from tests.benchmarks.copies import TORCH_WORKLOADS, WORKLOADS, Original
@@ -100,6 +101,10 @@ class Round(contextlib.ExitStack):
     def _calling(self, *start):
         (copy := self.nothing())(*start)
         return copy
+
+    def idle(self):
+        """All that `run --idle` leaves running."""
+        return self._calling("stand_by", str(shim.LIBRARY))
 
     def own_profiler(self):
         if self._original.workload == "onnxruntime":
@@ -192,6 +197,7 @@ def ways_for(workload):
         "exact": True,
         "kernels": workload == "cuda_training",
         "own-profiler": is_torch or workload == "onnxruntime",
+        "idle": True,
         "detached": True,
         "later-child": is_torch,
         "empty-callback": workload == "adds",

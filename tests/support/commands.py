@@ -8,7 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.files import report_of, report_so_far
+from tests.support import waiting
+from tests.support.files import output_of, report_of, report_so_far
 from tests.support.waiting import until
 
 LIVEPROF = (sys.executable, "-m", "liveprof")
@@ -16,7 +17,11 @@ LIVEPROF = (sys.executable, "-m", "liveprof")
 
 def liveprof(*arguments, command=LIVEPROF, **options):
     return subprocess.run(
-        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+        [*command, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120 * waiting.slowness,
+        **options,
     )
 
 
@@ -69,6 +74,10 @@ class Recording:
         if kind is None:
             self.report = report_of(self.path)
 
+    @property
+    def text(self):
+        return output_of("report", self.path)
+
     def until(self, condition, timeout=30):
         """Returns the first report of the growing file that satisfies the condition."""
 
@@ -83,7 +92,7 @@ class Recording:
         self.wait()
 
     def wait(self):
-        self.messages += self.process.communicate(timeout=60)[1]
+        self.messages += self.process.communicate(timeout=60 * waiting.slowness)[1]
         assert self.process.returncode == self._status, self.messages
 
 

@@ -20,7 +20,8 @@ def source_of(file_name):
 
 
 class Compiler:
-    def __init__(self, folder):
+    def __init__(self, folder, command=None):
+        self._command = command or build.compiler()
         self._folder = folder
 
     def __call__(self, name, *flags, output=None):
@@ -29,7 +30,7 @@ class Compiler:
             source = source_of(f"{name}.c")
             options = ["-O1", "-D_GNU_SOURCE", "-Wall", "-Werror", *flags]
             options += [] if "-nostdlib" in flags else ["-ldl", "-lpthread"]
-            subprocess.run([*build.COMPILER, source, *options, "-o", path], check=True)
+            subprocess.run([*self._command, source, *options, "-o", path], check=True)
         return path
 
 

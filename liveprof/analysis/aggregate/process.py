@@ -11,6 +11,7 @@ from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.limits import Limits
 from liveprof.protocol.schema import PAST_SCOPE, PROCESS_SCOPE, Event
 
 
@@ -20,12 +21,15 @@ class ProcessAggregator(Aggregator):
         self._host = e.Host()
         self._gpus: tuple[e.Gpu, ...] = ()
         self._resources: e.Resources | None = None
+        self._limits: Limits | None = None
         self._neighbors: tuple[e.Neighbor, ...] = ()
         self._resident, self._shm = TimeSeries(), TimeSeries()
 
     def add(self, batch: Batch, context: BatchContext) -> None:
         for host in batch[e.Host]:
             self._host, self._gpus = host, tuple(batch[e.Gpu])
+        for limits in batch[Limits]:
+            self._limits = limits
         if e.ProcessTimes not in batch:
             return
         for resources in batch[e.Resources]:
@@ -42,7 +46,7 @@ class ProcessAggregator(Aggregator):
 
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if scope == PROCESS_SCOPE:
-            yield from (self._host, *self._gpus, *filter(None, [self._resources]))
+            yield from (self._host, *self._gpus, *filter(None, [self._resources, self._limits]))
             yield from self._neighbors
         elif scope == PAST_SCOPE:
             yield self._resident.save("resident", "", now)
@@ -50,15 +54,16 @@ class ProcessAggregator(Aggregator):
 
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         watched = metrics.counters.sum(e.ProcessTimes, "duration")
-        running, periods, throttled = (
+        running, periods, throttled, stalled = (
             metrics.counters.sum_if_known(e.ProcessTimes, name)
-            for name in ("running", "periods", "throttled_periods")
+            for name in ("running", "periods", "throttled_periods", "memory_stalled")
         )
         return replace(
             metrics,
             watched=watched,
             cpu=running / watched if watched and running is not None else None,
             throttled=throttled / periods if periods and throttled is not None else None,
+            memory_stalled=min(stalled / watched, 1) if watched and stalled is not None else None,
             resident_history=self._resident.values(metrics.period),
             resident_growth=self._resident.growth(metrics.period, now),
         )
@@ -69,6 +74,7 @@ class ProcessAggregator(Aggregator):
             host=self._host,
             gpus=self._gpus,
             resources=self._resources,
+            limits=self._limits,
             busy_neighbors=self._neighbors,
             resident_series=self._resident.series(),
             shm_series=self._shm.series(),

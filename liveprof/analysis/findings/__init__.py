@@ -26,7 +26,7 @@ from liveprof.analysis.findings.gpu import (
     host_sync,
     wrong_device,
 )
-from liveprof.analysis.findings.memory import host_leak, leak, shm_full
+from liveprof.analysis.findings.memory import host_leak, leak, memory_throttled, shm_full
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.workers import worker_rows
@@ -53,6 +53,7 @@ RULES: tuple[FindingRule, ...] = (
     slowdown,
     straggler,
     cpu_throttled,
+    memory_throttled,
     starvation,
     spinning,
     gpu_throttled,

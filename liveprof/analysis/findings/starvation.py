@@ -1,9 +1,10 @@
 """More threads ready to run than there are cores. A busy neighbour alone does not count."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from liveprof.analysis.findings import cpu_throttled
+from liveprof.analysis.findings import cpu_throttled, launchers
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
 from liveprof.analysis.model.basics import Period
@@ -23,9 +24,8 @@ def find(case: Case) -> Iterator[Finding]:
     if evidence := _evidence([case], resources.cpus):
         pool = working_pools(case)[0]
         evidence += f" The pool `{pool.name}` has {pool.threads}." * (pool.threads > 1)
-        yield case.finding(KIND, "", evidence, advice_for(case, resources.cpus))._replace(
-            stake=_stake([case])
-        )
+        remedy = advice_for(case, resources.cpus) + _wider_cpuset(case, resources.cpus, cores or 0)
+        yield case.finding(KIND, "", evidence, remedy)._replace(stake=_stake([case]))
         return
     workers = [replace(case, process=each) for each in case.neighbours]
     workers = [each for each in workers if sum(map(demand_of, working_pools(each))) >= 0.5]
@@ -38,6 +38,13 @@ def find(case: Case) -> Iterator[Finding]:
             f"In {len(workers)} processes together, {evidence[0].lower()}{evidence[1:]}",
             f"In each: {advice}" if advice else f"Run at most {cores} of them on this host.",
         )._replace(stake=_stake(workers))
+
+
+def _wider_cpuset(case: Case, allowed: int, on_host: int) -> str:
+    if launchers.cpuset_size(case) != allowed:
+        return ""
+    wanted = min(math.ceil(sum(map(demand_of, working_pools(case)))), on_host)
+    return f" Or widen its cpuset: {launchers.for_cpuset(case, wanted)}."
 
 
 def _stake(cases: list[Case]) -> float:

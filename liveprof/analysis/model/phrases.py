@@ -39,8 +39,29 @@ def cores(process: ProcessSnapshot) -> str:
     if process.resources is None or process.cores is None:
         return "unknown cores"
     text = f"{round(process.cores, 2):g} core{'' if process.cores == 1 else 's'}"
-    is_limited = process.cores < process.resources.cpus
-    return f"{text} by quota, of {process.resources.cpus}" if is_limited else text
+    if process.cores < process.resources.cpus:
+        return f"{text} by quota, of {process.resources.cpus}"
+    is_quota_hidden = process.limits and not process.limits.is_quota_known
+    return f"at most {text}" if is_quota_hidden else text
+
+
+def limits(process: ProcessSnapshot) -> str | None:
+    """What its cgroups allow it, such as "quota 2 cores, memory.max 4.00 GiB, under Slurm"."""
+    known, resources = process.limits, process.resources
+    if not (known and resources):
+        return None
+    values = {
+        "quota": resources.quota and f"{resources.quota:g} cores",
+        "cpuset": resources.cpus != process.host.cpus and known.cpuset,
+        "memory.max": known.memory_max and formatting.size(known.memory_max),
+        "memory.high": known.memory_high and formatting.size(known.memory_high),
+    }
+    parts = [f"{name} {value}" for name, value in values.items() if value]
+    parts += [f"under {known.launcher}"] * bool(parts and known.launcher)
+    kinds = {"quota": known.is_quota_known, "memory limit": known.is_memory_known}
+    hidden = " or ".join(kind for kind, is_known in kinds.items() if not is_known)
+    unknown = hidden and f"any {hidden} of the cgroups above is unknown"
+    return "; ".join(filter(None, [", ".join(parts), unknown])) or "none"
 
 
 def failure(row: OutOfMemoryRow) -> str:

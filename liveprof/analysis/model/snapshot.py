@@ -54,6 +54,7 @@ from liveprof.protocol.events import (
     Retired,
 )
 from liveprof.protocol.gpu import CudaDevice, MemoryPool
+from liveprof.protocol.limits import Limits
 
 RowT = TypeVar("RowT")
 
@@ -91,6 +92,7 @@ class Metrics:
     resident_history: Sequence[float] = ()
     resident_growth: float | None = None
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
+    memory_stalled: float | None = None  # The share of time in which its cgroup waited for memory.
     gpu_times: tuple[GpuTimeRow, ...] = ()
     launches: tuple[LaunchRow, ...] = ()
     gap_samples: Sequence[GapSample] = ()
@@ -133,6 +135,7 @@ class ProcessSnapshot:
     engines: tuple[Engine, ...] = ()
     notices: tuple[Notice, ...] = ()
     resources: Resources | None = None
+    limits: Limits | None = None
     dropped: int = 0
     has_too_many_names: bool = False
     is_sampled: bool = False
@@ -184,7 +187,7 @@ class ProcessSnapshot:
 
     @property
     def cores(self) -> float | None:
-        """What affinity and the cgroup's quota together allow."""
+        """What affinity and the cgroup's quota together allow. A hidden quota may allow less."""
         if self.resources is None or not self.resources.cpus:
             return None
         return min(self.resources.cpus, self.resources.quota or self.resources.cpus)

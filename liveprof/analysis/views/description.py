@@ -55,6 +55,8 @@ def of_process(process: ProcessSnapshot) -> Facts:
 def of_process_for_reading(process: ProcessSnapshot) -> Facts:
     """The same with remarks for a reader, which `diff` must not take for differences."""
     facts = of_process(process)
+    if process.limits:
+        facts["limits"] = phrases.limits(process)
     if facts["environment"] and not process.definition.are_settings_current:
         facts["environment"] += " (when it started)"
     return facts

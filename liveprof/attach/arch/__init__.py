@@ -8,7 +8,7 @@ import os
 import pkgutil
 from typing import TYPE_CHECKING
 
-_PORTS = sorted(each.name for each in pkgutil.iter_modules(__path__) if each.ispkg)
+_PORTS = sorted((each.name for each in pkgutil.iter_modules(__path__) if each.ispkg), reverse=True)
 PLATFORMS = "Linux " + " and ".join(name.replace("_", "-") for name in _PORTS)
 
 if TYPE_CHECKING:
@@ -24,9 +24,14 @@ ELF_MACHINE = _port.ELF_MACHINE  # `e_machine` in an ELF header.
 AUDIT_ARCH = _port.AUDIT_ARCH  # `arch` in the data that a seccomp filter sees.
 has_shadow_stack = _port.has_shadow_stack
 
+# Notes, just before a stop, what the registers will no longer tell of a thread's system call.
+sight = _port.sight
+CAN_MEND_UNSEEN_CALLS = _port.CAN_MEND_UNSEEN_CALLS  # Such as one that begins after that.
+
 Registers = _port.Registers
 read_vector_state = _port.read_vector_state
 write_vector_state = _port.write_vector_state
+unusual_state = _port.unusual_state  # Names any state of a thread that could not be put back.
 
 # A system call that a port lacks has a number of its own below -1, as in libseccomp.
 Syscall = _port.Syscall

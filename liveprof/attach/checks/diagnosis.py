@@ -5,7 +5,7 @@ from liveprof.attach import arch
 from liveprof.attach.checks import other_builds, permissions, preflight, seccomp
 from liveprof.attach.connect import entry, rendezvous
 from liveprof.attach.inject import injector_process
-from liveprof.linux import proc
+from liveprof.linux import proc, yama
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
@@ -35,10 +35,13 @@ def of_process(process: ProcessHandle) -> str:
 
 
 def of_machine() -> list[tuple[str, str]]:
-    scope = permissions.yama_scope()
-    if scope == 3 or (scope and not permissions.may_trace_anyone()):
-        reach = f"only those under `liveprof run`, as kernel.yama.ptrace_scope is {scope}"
-        reach += "" if scope == 3 else "; with sudo, any"
+    scope = yama.scope()
+    if scope == yama.NOBODY or (scope and not permissions.may_trace_anyone()):
+        kind = "those" if scope == yama.ONLY_ANCESTORS else "Pythons"
+        reach = f"{kind} started with `liveprof run --idle`, as kernel.yama.ptrace_scope is {scope}"
+        reach += "" if scope == yama.NOBODY else "; with sudo, any"
+    elif scope is None and not permissions.may_trace_anyone():
+        reach = "your own, unless Yama forbids that; its setting cannot be read"
     else:
         reach = "any" if permissions.may_trace_anyone() else "your own"
     has_library = shim.LIBRARY.exists()

@@ -21,6 +21,7 @@ _MEMORY_LIMITS = {
     "VmData": ("Max data size", "ulimit -d"),
 }
 _SEARCHED_STACK = 1 << 20
+_ADDRESS_BITS = (1 << 48) - 1  # A processor may keep a signature in the rest of a return address.
 _MUSL = re.compile(r"/ld-musl-|/libc\.musl-|-musl/libc\.so$")
 
 
@@ -86,7 +87,7 @@ def check_not_exiting(pid: int, memory: Memory, exit_function: elf.Symbol) -> No
             inside = range(
                 exit_function.address + 1, exit_function.address + exit_function.size + 1
             )
-            if not set(inside).isdisjoint(content):
+            if any(word & _ADDRESS_BITS in inside for word in set(content)):
                 raise RefusedError("It is exiting.")
 
 

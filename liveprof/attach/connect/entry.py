@@ -88,7 +88,7 @@ def refusal_for(process: ProcessHandle, error: Exception) -> RefusedError:
         return RefusedError(f"liveprof's library in it refused: {error}.")
     try:
         if isinstance(error, PermissionError) and process.is_alive():
-            return RefusedError(permissions.explain_denial(process.pid))
+            return permissions.refusal_of_denial(process.pid)
     except proc.GONE:
         pass
     if not process.is_alive():

@@ -4,26 +4,36 @@ import contextlib
 import os
 import secrets
 import select
+import signal
 import socket
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from liveprof import faults, shim
 from liveprof.attach.connect import rendezvous
 from liveprof.errors import LiveprofError
-from liveprof.linux import proc
+from liveprof.linux import proc, yama
 from liveprof.linux.process import ProcessHandle
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # A shell uses the same.
 _GREETING_TIMEOUT = 5.0
 NVTX_PACKAGE_VARIABLE = "LIVEPROF_NVTX_PACKAGE"
+_LAUNCHER_VARIABLE, _IDLE_VARIABLE = "LIVEPROF_LAUNCHER", "LIVEPROF_IDLE"
 
 ChildT = TypeVar("ChildT")
 
 
 def has_turned_on_nvtx_package(pid: int) -> bool:
+    return _has_variable(pid, NVTX_PACKAGE_VARIABLE)
+
+
+def is_started_idle(pid: int) -> bool:
+    return _has_variable(pid, _IDLE_VARIABLE)
+
+
+def _has_variable(pid: int, name: str) -> bool:
     try:
-        return NVTX_PACKAGE_VARIABLE in proc.environment(pid)
+        return name in proc.environment(pid)
     except OSError:
         return False
 
@@ -33,6 +43,30 @@ def _given_environment() -> dict[str, str]:
     given = proc.environment(int(os.readlink("/proc/self"))).get("LC_CTYPE")
     others = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
     return others if given is None else others | {"LC_CTYPE": given}
+
+
+def _environment_with(variable: str, value: str) -> dict[str, str]:
+    """`variable` tells our `sitecustomize` what to do."""
+    paths = filter(None, [str(shim.SITE_FOLDER), os.environ.get("PYTHONPATH")])
+    ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_SIM": str(shim.LIBRARY)}
+    return _given_environment() | ours | {variable: value}
+
+
+def _failure_to_run(command: Sequence[str], error: OSError) -> LiveprofError:
+    status = NOT_FOUND_STATUS if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE_STATUS
+    return LiveprofError(f"Cannot run {command[0]}: {error.strerror}.", status=status)
+
+
+def exec_idle(command: Sequence[str]) -> NoReturn:
+    """Becomes the command. Its Pythons will load the shim, which waits for a viewer."""
+    environment = _environment_with(_IDLE_VARIABLE, "1")
+    yama.allow_tracing_by(yama.ANYONE)  # A native program can only be entered with ptrace.
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        raise _failure_to_run(command, error) from None
 
 
 class Launcher:
@@ -47,18 +81,10 @@ class Launcher:
         self, command: Sequence[str], env: dict[str, str], spawn: Callable[..., ChildT]
     ) -> ChildT:
         """`spawn` takes the command and `env`, as `subprocess.Popen` does."""
-        paths = filter(None, [str(shim.SITE_FOLDER), os.environ.get("PYTHONPATH")])
-        ours = {"PYTHONPATH": os.pathsep.join(paths), "LIVEPROF_LAUNCHER": self.name}
-        ours["LIVEPROF_SIM"] = str(shim.LIBRARY)
         try:
-            return spawn(command, env=_given_environment() | ours | env)
+            return spawn(command, env=_environment_with(_LAUNCHER_VARIABLE, self.name) | env)
         except OSError as error:
-            status = (
-                NOT_FOUND_STATUS if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE_STATUS
-            )
-            raise LiveprofError(
-                f"Cannot run {command[0]}: {error.strerror}.", status=status
-            ) from None
+            raise _failure_to_run(command, error) from None
 
     def serve(self, hook: Callable[[ProcessHandle], None], note_gap: Callable[[], None]) -> None:
         """`hook` returns once a process's hooks are live.
@@ -87,7 +113,7 @@ def _greet(
     with connection, contextlib.suppress(OSError, LiveprofError):
         pid, uid = rendezvous.peer_of(connection)
         # Any user can connect to an abstract socket.
-        if uid != os.geteuid() and not _is_descendant(pid):
+        if uid != os.geteuid() and os.getpid() not in proc.ancestors(pid):
             return
         process = ProcessHandle.find(pid)
         connection.settimeout(_GREETING_TIMEOUT)
@@ -95,9 +121,3 @@ def _greet(
             hook(process)
             if select.select([connection], [], [], 0)[0]:
                 note_gap()
-
-
-def _is_descendant(pid: int) -> bool:
-    while pid > 1 and pid != os.getpid():
-        pid = proc.stat(pid).parent
-    return pid == os.getpid()

@@ -17,7 +17,6 @@ from liveprof.attach.inject.libc import Libc
 from liveprof.attach.refusal import RefusedError
 from liveprof.linux import elf, proc
 from liveprof.linux.maps import MemoryMap
-from liveprof.linux.memory import Memory
 
 _TABLE_OFFSET = 0x200
 _TABLE = struct.Struct("<13Q32s64s")
@@ -30,10 +29,9 @@ _FIRST_FREE_DESCRIPTOR = 3
 
 
 class Bootstrap:
-    def __init__(self, pid: int, library: bytes, memory: Memory, libc: Libc) -> None:
+    def __init__(self, pid: int, library: bytes, libc: Libc) -> None:
         self._pid = pid
         self._library = library
-        self._memory = memory
         self._libc = libc
         self._own_pids = proc.namespace_ids(proc.status(pid))
         self._spare_descriptor = _highest_free_descriptor(pid)
@@ -59,7 +57,7 @@ class Bootstrap:
             file = undo.enter_context(open(proc.path(self._pid, f"fd/{descriptor}"), "r+b"))
             file.write(self._library)
             file.flush()
-            self._memory.write(page, self._page(descriptor, self._path_within(descriptor, file)))
+            thread.write_code(page, self._page(descriptor, self._path_within(descriptor, file)))
 
             # If the call below is cut short, the thread is still using the page.
             cleanup = undo.pop_all()
@@ -77,7 +75,7 @@ class Bootstrap:
 
     def _create_file(self, thread: BorrowedThread, page: int) -> int:
         """A memfd works across users and namespaces, and with nothing writable."""
-        self._memory.write(page + _FILE_NAME_OFFSET, _FILE_NAME)
+        thread.write_code(page + _FILE_NAME_OFFSET, _FILE_NAME)
         descriptor = thread.syscall(Syscall.MEMFD_CREATE, page + _FILE_NAME_OFFSET, _MFD_CLOEXEC)
         # It is moved to a high number, because the program may count on getting the lowest one.
         try:

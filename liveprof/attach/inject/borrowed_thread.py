@@ -10,6 +10,7 @@ from liveprof.attach.inject import syscalls
 from liveprof.attach.inject.libc import Libc
 from liveprof.attach.inject.ptrace import SETXID_SIGNAL, Tracee
 from liveprof.attach.refusal import RefusedError
+from liveprof.linux import proc
 from liveprof.linux.memory import Memory
 
 _ALL_SIGNALS = 2**64 - 1
@@ -25,10 +26,11 @@ class BorrowedThread:
         self._registers = tracee.registers
         self._vector_state = tracee.vector_state
         self._signal_mask = tracee.signal_mask
-        self._frame = arch.build_signal_frame(
-            syscalls.rewound(self._registers), self._vector_state, self._signal_mask, libc.sigreturn
+        resumed = syscalls.rewound(tracee.before_restart or self._registers)
+        self.frame = arch.build_signal_frame(
+            resumed, self._vector_state, self._signal_mask, libc.sigreturn
         )
-        memory.write(*self._frame)
+        memory.write(*self.frame)
 
     def __enter__(self) -> "BorrowedThread":
         return self
@@ -44,14 +46,31 @@ class BorrowedThread:
         if self._tracee.is_stopped:
             self._tracee.signal_mask = _ALL_SIGNALS
         self._tracee.stop()
-        self._tracee.signal_mask = self._signal_mask
         self._tracee.vector_state = self._vector_state
-        # This comes last, because it disarms the signal frame.
-        self._tracee.registers = self._registers
+        if self._registers.is_rewound and self._has_signal_waiting():
+            # The signal is to interrupt the thread's call, so it must find the thread inside.
+            self._tracee.registers = self._registers
+            self._tracee.run_to_syscall_stop()
+            self._tracee.signal_mask = self._signal_mask
+        else:
+            self._tracee.signal_mask = self._signal_mask
+            # This comes last, because it disarms the signal frame.
+            self._tracee.registers = self._registers
+
+    def _has_signal_waiting(self) -> bool:
+        status = proc.status(self._tracee.tid)
+        return bool((int(status["SigPnd"], 16) | int(status["ShdPnd"], 16)) & ~self._signal_mask)
+
+    def write_code(self, address: int, code: bytes) -> None:
+        """A kernel may only let us write to a read-only page through the thread that we trace."""
+        with Memory(self._tracee.tid, writable=True) as memory:
+            memory.write(address, code)
 
     def call(self, function: int, *arguments: int, until: Callable[[Registers], bool]) -> Registers:
         """Runs a function up to the end of the first system call that satisfies `until`."""
-        self._tracee.registers = self._registers.calling(function, arguments, self._frame.address)
+        self._tracee.registers = self._registers.calling(
+            function, arguments, self.frame.address, self._libc.sigreturn
+        )
         # Signals are blocked only once the frame is armed, which unblocks them if we die.
         self._tracee.signal_mask = _BLOCKED_IN_CALLS
         while not until(registers := self._tracee.finish_syscall()):

@@ -75,7 +75,7 @@ class _Injection:
         elif shim or is_being_loaded(self._pid, self._map):
             raise RefusedError(_STILL_LOADING, may_pass=True)
         elif may_load:
-            bootstrap = Bootstrap(self._pid, self._library, self._memory, self._libc)
+            bootstrap = Bootstrap(self._pid, self._library, self._libc)
             pause = self._borrow_a_thread(functools.partial(self._load, bootstrap))
         else:
             raise RefusedError("It has just started another program.", may_pass=True)
@@ -126,9 +126,8 @@ class _Injection:
                 self._check_filters_of(tid)
                 started = time.perf_counter()
                 with stopped(tid, self._memory, self._libc, self._retries_itself) as tracee:
-                    registers = tracee.registers
-                    if hazard := safe_point.hazard(
-                        registers, self._map, self._libc, self._stack_limit
+                    if hazard := tracee.unusual_state or safe_point.hazard(
+                        tracee.registers, self._map, self._libc, self._stack_limit
                     ):
                         raise UnsafePointError(hazard)
                     with BorrowedThread(tracee, self._memory, self._libc) as thread:
@@ -199,7 +198,7 @@ def stopped(
 ) -> Iterator[Tracee]:
     tracee = _seize(tid)
     try:
-        is_running = tracee.stop()
+        is_running = tracee.stop() and tracee.reveal_restart()
         registers = tracee.registers
         # This comes first, in case we die: a late timer is better than an unexpected EINTR.
         tracee.registers = syscalls.without_spurious_eintr(registers)

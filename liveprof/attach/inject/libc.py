@@ -94,9 +94,9 @@ def find(memory: Memory, memory_map: MemoryMap) -> Libc:
 
 
 def _find_sigreturn(memory: Memory, memory_map: MemoryMap, libc_path: str) -> tuple[int, bytes]:
-    """`__restore_rt` is not exported, but its two instructions are all that we need."""
+    """libc or the kernel has these two instructions for signal handlers, under no public name."""
     for mapping in memory_map:
-        if mapping.path == libc_path and mapping.is_executable:
+        if mapping.path in (libc_path, "[vdso]") and mapping.is_executable:
             text = memory.read(mapping.start, mapping.end - mapping.start)
             for code in arch.SIGRETURN_CODES:
                 if (offset := text.find(code)) >= 0:

@@ -6,7 +6,7 @@ import signal
 import time
 
 from liveprof.attach import arch
-from liveprof.attach.arch import Registers
+from liveprof.attach.arch import Registers, Syscall
 
 _CONT, _DETACH, _SYSCALL, _SEIZE, _INTERRUPT = 7, 17, 24, 0x4206, 0x4207
 _GETSIGMASK, _SETSIGMASK, _SECCOMP_GET_FILTER = 0x420A, 0x420B, 0x420C
@@ -34,6 +34,9 @@ class Tracee:
         self.tid = tid
         self._request(_SEIZE, data=_OPTION_TRACESYSGOOD)
         self.is_stopped = False
+        # The call that it was in, if `reveal_restart` has turned that into `restart_syscall`.
+        self.before_restart: Registers | None = None
+        self._seen: object = None
 
     def _request(self, request: int, address: int = 0, data: object = 0) -> int:
         result: int = _libc.ptrace(request, self.tid, address, data)
@@ -59,14 +62,16 @@ class Tracee:
         self.is_stopped = True
         return os.WSTOPSIG(waited[1]), waited[1] >> 16
 
-    def stop(self) -> bool:
+    def stop(self, due_signal: int = 0) -> bool:
         """Stops the thread where signals are delivered, so that the kernel can restart its call.
 
         Returns False if job control has stopped the whole process.
         """
+        if not self.is_stopped:
+            self._seen = arch.sight(self.tid)
         self._request(_INTERRUPT)
         if self.is_stopped:
-            self._resume(_CONT)
+            self._resume(_CONT, due_signal)
         while True:
             signal_number, event = self._wait()
             if event == _EVENT_STOP:
@@ -75,13 +80,32 @@ class Tracee:
             self._request(_INTERRUPT)
             self._resume(_CONT, 0 if signal_number == _SYSCALL_STOP else signal_number)
 
+    def reveal_restart(self) -> bool:
+        """Has the kernel put into the registers how it will go on with an interrupted wait.
+
+        Some ports only do that as the thread resumes. Repeating the wait itself would start its
+        timeout again. The result is as that of `stop`.
+        """
+        first = now = self.registers
+        for _ in range(2):  # The first time, the thread may only have been about to wait.
+            if not now.may_hide_restart:
+                break
+            self._resume(_SYSCALL)
+            signal_number, event = self._wait()
+            if not self.stop(0 if event or signal_number == _SYSCALL_STOP else signal_number):
+                return False
+            now = self.registers
+        if now.syscall_number == Syscall.RESTART_SYSCALL:
+            self.before_restart = first
+        return True
+
     def finish_syscall(self) -> Registers:
         """Runs the thread to the end of its next system call."""
-        self._run_to_syscall_stop()
-        self._run_to_syscall_stop()
+        self.run_to_syscall_stop()
+        self.run_to_syscall_stop()
         return self.registers
 
-    def _run_to_syscall_stop(self) -> None:
+    def run_to_syscall_stop(self) -> None:
         self._resume(_SYSCALL)
         while (stop := self._wait())[0] != _SYSCALL_STOP:
             signal_number, event = stop
@@ -97,7 +121,7 @@ class Tracee:
 
     @property
     def registers(self) -> Registers:
-        return Registers.read(self._request)
+        return Registers.read(self._request, self.tid, self._seen)
 
     @registers.setter
     def registers(self, registers: Registers) -> None:
@@ -111,6 +135,10 @@ class Tracee:
     @vector_state.setter
     def vector_state(self, state: bytes) -> None:
         arch.write_vector_state(self._request, state)
+
+    @property
+    def unusual_state(self) -> str | None:
+        return arch.unusual_state(self._request)
 
     @property
     def signal_mask(self) -> int:

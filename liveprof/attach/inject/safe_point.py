@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator
 
+from liveprof.attach import arch
 from liveprof.attach.arch import Registers
 from liveprof.attach.checks import seccomp
 from liveprof.attach.inject import syscalls, waits
@@ -38,7 +39,7 @@ class ThreadPicker:
         self._python_tids = python_tids
         self._allocating = {pid}
         self._started = time.monotonic()
-        self._seen_in_transfer: set[int] = set()
+        self._unsafe_while_running: set[int] = set()
         self._last_switches: dict[int, tuple[str, float]] = {}
         self._filters: dict[int, int] = {}
 
@@ -71,10 +72,13 @@ class ThreadPicker:
         if call is None:
             # A running thread may be about to make any call, so we first observe it for a while.
             is_known = time.monotonic() - self._started > OBSERVATION_SECONDS
-            return may_be_running and is_known and tid not in self._seen_in_transfer
+            return may_be_running and is_known and tid not in self._unsafe_while_running
         effect = waits.effect_of_stop(self._pid, call)
-        if effect is Effect.UNSAFE and syscalls.moves_data(call.number):
-            self._seen_in_transfer.add(tid)
+        is_beyond_mending = (
+            syscalls.is_broken_by_stop(call.number) and not arch.CAN_MEND_UNSEEN_CALLS
+        )
+        if is_beyond_mending or (effect is Effect.UNSAFE and syscalls.moves_data(call.number)):
+            self._unsafe_while_running.add(tid)
         if effect is Effect.RESTARTS_TIMEOUT:
             return self._retries_itself(tid) or self._has_just_begun_to_wait(tid)
         return effect is Effect.NONE and not may_be_running
@@ -92,7 +96,7 @@ def hazard(
 ) -> str | None:
     """Why pthread_create must not be called from here, if there is a reason."""
     code = memory_map.at(registers.instruction_pointer)
-    if code is None or not registers.is_in_native_mode:
+    if code is None:
         return "in code that had only just been loaded"
     if code.path in libc.allocators:
         return "inside the memory allocator"

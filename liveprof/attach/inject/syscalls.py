@@ -31,7 +31,7 @@ _CONTENDED_LOCK = 2
 _OWN_FRAMES_SIZE = 512
 
 # The results that the kernel gives a call which it means to restart.
-_ERESTARTSYS, _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 512, 514, 516
+_ERESTARTSYS, _ERESTART_RESTARTBLOCK = 512, 516
 
 
 def is_idle(number: int, arguments: tuple[int, ...]) -> bool:
@@ -58,10 +58,14 @@ def moves_data(number: int) -> bool:
     return number in _TRANSFERS
 
 
+def is_broken_by_stop(number: int) -> bool:
+    return number in _BROKEN_BY_A_STOP
+
+
 def without_spurious_eintr(registers: Registers) -> Registers:
     """Has the kernel restart a call that our stop broke, unless a signal handler really runs."""
-    if registers.syscall_number in _BROKEN_BY_A_STOP and registers.result == -errno.EINTR:
-        return registers.with_result(-_ERESTARTNOHAND)
+    if is_broken_by_stop(registers.syscall_number) and registers.result == -errno.EINTR:
+        return registers.restarting_syscall()
     return registers
 
 

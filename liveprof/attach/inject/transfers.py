@@ -49,11 +49,11 @@ def finish(tracee: Tracee, rest: list[Buffer], memory: Memory, libc: Libc) -> No
     with BorrowedThread(tracee, memory, libc) as thread:
         code = _map(thread, mmap.PAGESIZE, mmap.PROT_EXEC)
         header = _map(thread, _MSGHDR.size + len(rest) * _IOVEC.size, mmap.PROT_WRITE)
+        thread.write_code(code, arch.continuation_code(cut))
     vector = header + _MSGHDR.size
     # Any control message has gone with the first part, so this header has none.
     memory.write(header, _MSGHDR.pack(vector, len(rest), 0))
     memory.write(vector, b"".join(_IOVEC.pack(*each) for each in rest))
-    memory.write(code, arch.continuation_code(cut))
     match cut.syscall_number:
         case Syscall.SENDMSG | Syscall.RECVMSG:
             second, third = header, cut.syscall_arguments[2]
@@ -61,7 +61,7 @@ def finish(tracee: Tracee, rest: list[Buffer], memory: Memory, libc: Libc) -> No
             second, third = vector, len(rest)
         case _:
             second, third = rest[0]
-    tracee.registers = cut.continuing_syscall(code, second, third)
+    tracee.registers = cut.continuing_syscall(code, second, third, thread.frame.address)
 
 
 def _map(thread: BorrowedThread, size: int, protection: int) -> int:

@@ -20,6 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     if options.library and not shim.LIBRARY.exists():
-        raise LiveprofError("liveprof has no library here. It needs Linux on x86-64.")
+        raise LiveprofError("liveprof has no library here. It needs Linux on x86-64 or aarch64.")
     sys.stdout.write(f"{shim.LIBRARY}\n" if options.library else shim.SIMULATOR_HEADER.read_text())
     return 0

@@ -4,6 +4,7 @@ liveprof exits as the program does. With --no-ui and no -o, it then prints a rep
 
 examples:
   liveprof run -- python train.py
+  liveprof run --idle -- python train.py      in a job script; attach later, with no sudo
   liveprof run --no-ui -o run.mcap -- torchrun --nproc-per-node 2 train.py
 """
 
@@ -33,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_collecting(parser)
     arguments.add_lock_clocks(parser)
     arguments.add_screen(parser)
+    parser.add_argument(
+        "--idle",
+        action="store_true",
+        help="watch nothing yet, but let the program's owner attach later with no special right",
+    )
     parser.add_argument("--no-ui", action="store_true", help="leave the terminal to the program")
     parser.add_argument(
         "--read-output",
@@ -55,6 +61,8 @@ def run(options: argparse.Namespace) -> int:
     if not shutil.which(command[0]) and not os.path.exists(command[0]):
         raise LiveprofError(f"Cannot run {command[0]}: No such file or program.", status=127)
 
+    if options.idle:
+        _run_idle(options, command)
     if options.nvtx and options.no_nvtx:
         raise LiveprofError("--nvtx and --no-nvtx contradict each other.", status=2)
 
@@ -66,6 +74,18 @@ def run(options: argparse.Namespace) -> int:
     launch = Launch(options, command, collecting)
     with watching.clock_lock(options):
         return _run_with_ui(options, launch) if has_ui else _run_without_ui(options, launch)
+
+
+def _run_idle(options: argparse.Namespace, command: list[str]) -> NoReturn:
+    from liveprof.attach.connect import launch
+
+    plain = options.parser.parse_args(["run", "--idle", *options.command])
+    if vars(options) | {"log": None} != vars(plain):
+        raise LiveprofError(
+            "With --idle nothing is watched yet. Give the other options to `attach` or `record`.",
+            status=2,
+        )
+    launch.exec_idle(command)
 
 
 def _run_without_ui(options: argparse.Namespace, launch: Launch) -> int:

@@ -172,6 +172,7 @@ def _process(process: ProcessSnapshot, worker: WorkerRow, start: int) -> Record:
         "ending": process.ending,
         "exit": memory_report.death_record(process),
         "cores": process.cores,
+        "limits": _limits(process),
         "cpu": total.cpu,
         "tokens": total.tokens,
         "tokens_per_second": total.token_rate,
@@ -188,6 +189,21 @@ def _process(process: ProcessSnapshot, worker: WorkerRow, start: int) -> Record:
         "stack_samples": stack_report.sampling_record(total),
         "unhooked": total.unhooked,
         "coverage": total.coverage if total.hooked else None,
+    }
+
+
+def _limits(process: ProcessSnapshot) -> Record | None:
+    if not (limits := process.limits):
+        return None
+    total = process.metrics[Period.TOTAL]
+    return {
+        "quota": process.resources and process.resources.quota,
+        "quota_known": limits.is_quota_known,
+        "throttled": total.throttled,
+        **_fields(limits, "cpuset memory_max memory_high"),
+        "memory_known": limits.is_memory_known,
+        "memory_stalled": total.memory_stalled,
+        "launcher": limits.launcher,
     }
 
 

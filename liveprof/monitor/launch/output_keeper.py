@@ -9,6 +9,7 @@ side. Whatever becomes of liveprof or of the log file, the program can go on wri
 """
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
@@ -24,6 +25,7 @@ KEPT_BYTES = 16 << 20  # This much of the latest output is kept. The log holds u
 _BLOCK = 1 << 16
 _END_OF_INPUT = b"\x04"
 _END_OF_INPUT_SECONDS = 1.0
+_SET_PTRACER = 0x59616D61
 
 
 class _Log:
@@ -75,7 +77,11 @@ class _Keeper:
         os.set_blocking(copy, False)
 
     def _start(self, job: dict[str, Any]) -> subprocess.Popen[bytes]:
+        viewer = os.getppid()
+
         def prepare() -> None:
+            # As in `linux/yama.py`. The injector will be no ancestor of the program.
+            ctypes.CDLL(None).prctl(_SET_PTRACER, ctypes.c_long(viewer), 0, 0, 0)
             if self._is_terminal:  # Make it the foreground job, as a shell would.
                 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTOU})
                 os.setpgid(0, 0)

@@ -203,7 +203,9 @@ class Attachment:
             refusal = (
                 entry.refusal_for(self._process, error) if isinstance(error, OSError) else error
             )
-            self.notices.set_refusal(f"Ops and tensors cannot be shown. {refusal}")
+            is_denied = self.state.python.is_denied
+            missing = "Ops, tensors and Python's stacks" if is_denied else "Ops and tensors"
+            self.notices.set_refusal(f"{missing} cannot be shown. {refusal}")
             delay = RETRY_SECONDS if refusal.may_pass else None
             requests += self._take_refresh_requests()
         if not self.notices.has_published or self.program.is_running():

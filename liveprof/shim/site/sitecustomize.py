@@ -9,13 +9,17 @@ def _hand_over():
     folder = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     sys.path_importer_cache.pop(folder, None)
-    if sys.version_info[:2] >= (3, 9) and os.environ.get("LIVEPROF_LAUNCHER"):
+    launcher = os.environ.get("LIVEPROF_LAUNCHER")
+    if sys.version_info[:2] >= (3, 9) and (launcher or os.environ.get("LIVEPROF_IDLE")):
         try:
             loader = type(sys)("liveprof_loader")
             loader.__file__ = os.path.join(os.path.dirname(folder), "loader.py")
             source = sys.modules["_frozen_importlib_external"].SourceFileLoader
             source(loader.__name__, loader.__file__).exec_module(loader)
-            loader.prepare_launched(os.environ["LIVEPROF_LAUNCHER"])
+            if os.environ.get("LIVEPROF_IDLE"):
+                loader.prepare_idle()
+            if launcher:
+                loader.prepare_launched(launcher)
         except Exception:
             pass  # The program runs unwatched, and hears nothing of it.
 

@@ -11,6 +11,7 @@
 #include "base/orphan.h"
 #include "base/own_thread.h"
 #include "base/pages.h"
+#include "python/python_api.h"
 #include "record/threads.h"
 #include "server/collector.h"
 #include "server/forks.h"
@@ -91,6 +92,14 @@ static void greet(const char *launcher, bool starts_shim) {
 
 void liveprof_join(const char *launcher) {
     greet(launcher, true);
+}
+
+void liveprof_stand_by(void) {
+    int saved_errno = errno;
+    python_bind("");
+    heirs_take_up();  // A forked child keeps any viewers of its parent.
+    liveprof_start();
+    errno = saved_errno;
 }
 
 void liveprof_await_hooks(const char *launcher) {

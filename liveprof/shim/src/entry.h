@@ -27,6 +27,8 @@ EXPORTED const char *liveprof_start(void);
 // Starts the shim, tells the launcher, and waits for the hooks. If the launcher has gone, nothing
 // is started.
 EXPORTED void liveprof_join(const char *launcher);
+// Starts the shim for a viewer that may come much later, under `liveprof run --idle`.
+EXPORTED void liveprof_stand_by(void);
 // Only tells the launcher and waits. The Python API has started the shim.
 EXPORTED void liveprof_await_hooks(const char *launcher);
 // Starts the Python API's sampler. See `base/orphan.h`.

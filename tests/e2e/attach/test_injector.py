@@ -1,23 +1,27 @@
 """Each hazard of entering a process: it is entered or refused, and in both cases unharmed."""
 
 import concurrent.futures
+import contextlib
 import errno
 import itertools
 import os
+import platform
 import resource
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import types
 
 import pytest
 
 from liveprof import shim
-from liveprof.attach.arch import Registers, Syscall
+from liveprof.attach.arch import Syscall
 from liveprof.attach.checks import preflight
 from liveprof.attach.connect import entry, rendezvous
 from liveprof.attach.inject import injector, libc, syscalls, transfers, waits
+from liveprof.attach.inject.borrowed_thread import BorrowedThread
 from liveprof.attach.inject.injector_process import Way
 from liveprof.attach.inject.ptrace import Tracee
 from liveprof.attach.refusal import RefusedError
@@ -29,7 +33,7 @@ from tests.support.native import NativeTarget
 from tests.support.shim import shim_files, subscribed
 from tests.support.waiting import until
 
-WAITS = (Syscall.EPOLL_WAIT, Syscall.RT_SIGTIMEDWAIT, Syscall.RECVFROM)
+WAITS = (Syscall.EPOLL_WAIT, Syscall.EPOLL_PWAIT, Syscall.RT_SIGTIMEDWAIT, Syscall.RECVFROM)
 KILL_PROCESS, TRAP, RETURN_ERRNO = 0x80000000, 0x30000, 0x50000
 
 
@@ -144,6 +148,49 @@ def test_a_wait_that_a_stop_would_change_is_sat_out(start_native, kind, result):
     assert_entered(target)
 
 
+def in_long_wait(start_native, kind):
+    target = start_native("waiting", kind, stdout=subprocess.PIPE)
+    until(lambda: target.counters.beats == 50 and waits.current_call(target.pid, target.pid))
+    return target
+
+
+def test_a_sleep_goes_on_with_the_time_that_is_left(start_native):
+    target = in_long_wait(start_native, "sleep")
+    entry.enter(target.handle).close()
+    call = until(lambda: waits.current_call(target.pid, target.pid))
+    assert call.number == Syscall.RESTART_SYSCALL
+
+
+@contextlib.contextmanager
+def borrowed(target):
+    """Whatever its main thread is waiting in."""
+    with Memory(target.pid, writable=True) as memory:
+        its_libc = libc.find(memory, MemoryMap.of(target.pid))
+        with (
+            injector.stopped(target.pid, memory, its_libc, lambda _: False) as tracee,
+            BorrowedThread(tracee, memory, its_libc) as thread,
+        ):
+            assert thread.syscall(Syscall.GETPID) == target.pid
+            yield
+
+
+def test_a_signal_that_comes_while_a_thread_is_borrowed_ends_its_wait(start_native):
+    target = in_long_wait(start_native, "pause")
+    with borrowed(target):
+        os.kill(target.pid, signal.SIGUSR1)
+    target.assert_unharmed()
+    assert target.process.stdout.readline().startswith(b"-1 ")
+
+
+@pytest.mark.parametrize(("kind", "result"), [("epoll", 0), ("timeout", -1)])
+def test_a_wait_that_our_stop_breaks_is_made_again(start_native, kind, result):
+    target = in_long_wait(start_native, kind)
+    with borrowed(target):
+        pass
+    returned, milliseconds = map(int, target.process.stdout.readline().split())
+    assert (returned, milliseconds > 3900) == (result, True)
+
+
 def stop_in_a_transfer(target):
     def is_in_one():
         call = waits.current_call(target.pid, target.pid)
@@ -181,8 +228,10 @@ def test_a_whole_receive_that_begins_just_as_we_stop_its_thread_is_finished(star
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
 def test_a_short_datagram_is_not_taken_for_a_cut_receive(family, kind):
     with socket.socket(family, kind) as connection, Memory(os.getpid()) as memory:
-        call = {"rdi": connection.fileno(), "rsi": 4096, "rdx": 200, "r10": socket.MSG_WAITALL}
-        registers = Registers(orig_rax=Syscall.RECVFROM, rax=50, **call)
+        arguments = (connection.fileno(), 4096, 200, socket.MSG_WAITALL)
+        registers = types.SimpleNamespace(
+            syscall_number=Syscall.RECVFROM, syscall_arguments=arguments, result=50
+        )
         rest = transfers.rest_of(os.getpid(), registers, memory)
     assert rest == [(4096 + 50, 150)] * (kind == socket.SOCK_STREAM)
 
@@ -229,6 +278,7 @@ def test_a_process_that_reuses_the_pid_is_not_touched(start_native):
     assert not shim_files(target.pid)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is written for x86-64")
 @pytest.mark.parametrize(
     ("flags", "loader", "reason"),
     [
@@ -285,8 +335,7 @@ def test_a_call_that_fails_is_reported(start_native, syscall, reason):
 
 
 def test_a_seccomp_filter_on_another_call_is_no_obstacle(start_native):
-    reboot = 169
-    target = start_native("seccomp", str(reboot), str(KILL_PROCESS))
+    target = start_native("seccomp", str(Syscall.SEMOP.value), str(KILL_PROCESS))
     entry.enter(target.handle, Way(ignore_seccomp=True)).close()
     assert_entered(target)
 

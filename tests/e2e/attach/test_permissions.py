@@ -9,11 +9,9 @@ import sys
 import psutil
 import pytest
 
-from liveprof.attach.checks import permissions
 from liveprof.attach.connect import rendezvous
-from liveprof.linux import proc
+from liveprof.linux import proc, yama
 from liveprof.linux.process import ProcessHandle
-from liveprof.monitor.process import target_python
 from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
 from tests.support.native import NativeTarget
 from tests.support.shim import is_root_with, shim_files, subscribed
@@ -42,7 +40,7 @@ WITHOUT_PTRACE = ("setpriv", "--bounding-set=-sys_ptrace")
 @needs_root
 @pytest.mark.parametrize("viewer", [ALICE, ()], ids=["same user", "root"])
 def test_an_unprivileged_target(start, viewer):
-    if viewer and permissions.yama_scope():
+    if viewer and yama.scope():
         pytest.skip("Yama forbids it")
     target = start("tensors", prefix=ALICE)
     with Recording(target.pid, command=(*viewer, *LIVEPROF)) as recording:
@@ -89,41 +87,11 @@ def test_an_undumpable_target(compiled, cleanup):
 
 
 @needs_root
-@pytest.mark.skipif(permissions.yama_scope() > 0, reason="Yama is in the way before the filter")
+@pytest.mark.skipif(bool(yama.scope()), reason="Yama is in the way before the filter")
 def test_a_filter_that_cannot_be_read(compiled, cleanup):
     filtered = cleanup.enter_context(NativeTarget([*ALICE, compiled("seccomp"), "169", "0"]))
     finished = liveprof("doctor", filtered.pid, command=(*ALICE, *LIVEPROF))
     assert "--ignore-seccomp" in finished.stdout
-
-
-def test_where_its_memory_is_denied_the_shim_lends_us_its_own_view(start, monkeypatch):
-    """Only a machine's owner should turn Yama on, so the denial here is made up."""
-
-    def denied(pid):
-        raise PermissionError
-
-    target = start("hidden_model")
-    target("ask", "run")
-    monkeypatch.setattr(target_python, "Memory", denied)
-    with Watching(target.pid) as watching:
-        watching.until(lambda r: any(each["name"].endswith("(engine)") for each in r["threads"]))
-
-
-@pytest.mark.parametrize(
-    ("scope", "fix"),
-    [("1", "--cap-add SYS_PTRACE" if os.geteuid() == 0 else "sudo /"), ("3", "until a reboot")],
-)
-def test_yama_is_named(start_native, monkeypatch, tmp_path, scope, fix):
-    """With a made-up setting, since only the machine's owner should change the real one."""
-    (tmp_path / "scope").write_text(scope)
-    monkeypatch.setattr(permissions, "YAMA_SCOPE", tmp_path / "scope")
-    monkeypatch.setattr(permissions, "may_trace_anyone", lambda: False)
-    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
-    pid = start_native("sleeping").pid
-    explanation = permissions.explain_denial(pid)
-    assert f"ptrace_scope is {scope}" in explanation
-    assert "liveprof run" in explanation
-    assert fix in explanation
 
 
 @needs_root

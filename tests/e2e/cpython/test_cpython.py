@@ -3,6 +3,7 @@
 import argparse
 import asyncio.base_events
 import contextlib
+import dataclasses
 import dis
 import os
 import subprocess
@@ -38,7 +39,10 @@ def test_the_table_agrees_with_the_headers(python):
     if not os.path.exists(answer_of(python, "sysconfig.get_path('include')") + "/Python.h"):
         pytest.skip("it has no headers")
     expected = layout_from_headers(python)
-    assert layout.known()[expected.build] == expected
+    known = layout.known()[expected.build]
+    # The GIL ends with a mutex, which is larger on aarch64. Only the start of that is waited on.
+    assert known == dataclasses.replace(expected, gil_size=known.gil_size)
+    assert 0 <= expected.gil_size - known.gil_size <= 16
 
 
 @each_python

@@ -1,5 +1,6 @@
 """`--probe`, and with it the trampoline that all native engines go through."""
 
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,9 +16,10 @@ from tests.support.target import Target
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
+IS_X86 = platform.machine() == "x86_64"
 pytestmark = pytest.mark.skipif(
-    not shutil.which("g++") or " avx " not in Path("/proc/cpuinfo").read_text(),
-    reason="the target needs g++ and AVX",
+    not shutil.which("g++") or (IS_X86 and " avx " not in Path("/proc/cpuinfo").read_text()),
+    reason="the target needs g++, and on x86-64 AVX",
 )
 WISH = "libawkward:toy*"
 FUNCTIONS = (
@@ -33,7 +35,7 @@ def programs(tmp_path_factory):
     built = {}
     for name, flags in LINKINGS.items():
         folder = tmp_path_factory.mktemp("awkward")
-        compiler = ["g++", "-O0", "-mavx", "-fPIC", "-Wall", "-Werror", *flags]
+        compiler = ["g++", "-O0", *["-mavx"] * IS_X86, "-fPIC", "-Wall", "-Werror", *flags]
         library, built[name] = folder / "libawkward.so", folder / "awkward_calls"
         steps = (
             ["-shared", native.source_of("awkward_library.cpp"), "-o", library],

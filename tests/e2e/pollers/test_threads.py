@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from liveprof.linux import cgroup
 from liveprof.pollers.threads import group_of
 from tests.support.commands import by_name
 from tests.support.system.cgroups import CpuGroup
@@ -49,43 +48,6 @@ def test_a_real_cgroup_quota_limits_the_cores(start, cleanup):
     group.add(target := start("plain"))
     with Watching(target.pid) as watching:
         assert watching.report["processes"][0]["cores"] == 0.5
-
-
-def quota(tmp_path, memberships, mount, files):
-    for name, content in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content)
-    found = cgroup.tightest_quota(memberships, mount.format(tmp_path).encode())
-    return found and found.cores
-
-
-V2_MOUNT = "30 23 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
-
-
-def test_under_cgroup_v2_the_tightest_ancestor_counts(tmp_path):
-    files = {"pod/cpu.max": "150000 100000\n", "pod/app/cpu.max": "400000 100000\n"}
-    assert quota(tmp_path, "0::/pod/app\n", V2_MOUNT, files) == 1.5
-
-
-def test_under_cgroup_v2_cached_files_leave_room(tmp_path):
-    files = {
-        "memory.max": "1000",
-        "memory.current": "900",
-        "memory.stat": "anon 7\ninactive_file 300",
-    }
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert cgroup.memory_left("0::/app\n", V2_MOUNT.format(tmp_path).encode()) == 400
-
-
-def test_under_cgroup_v2_max_is_no_quota(tmp_path):
-    assert quota(tmp_path, "0::/app\n", V2_MOUNT, {"app/cpu.max": "max 100000\n"}) is None
-
-
-def test_under_cgroup_v1_a_container_sees_only_its_own_subtree(tmp_path):
-    mount = "40 30 0:33 /docker/abc {}/my\\040cpu ro - cgroup cgroup rw,cpu,cpuacct\n"
-    files = {"my cpu/cpu.cfs_quota_us": "250000\n", "my cpu/cpu.cfs_period_us": "100000\n"}
-    assert quota(tmp_path, "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n", mount, files) == 2.5
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,10 @@ import psutil
 import pytest
 
 from liveprof.analysis.model.basics import Period
-from liveprof.monitor.process import target_python
 from liveprof.protocol.stacks import SampleRounds
 from tests.e2e.attach.test_permissions import contained, needs_namespaces
 from tests.support.commands import Recording, by_name
-from tests.support.shim import shim_files, subscribed
+from tests.support.shim import shim_files
 from tests.support.system.pythons import answer_of, each_python
 from tests.support.target import line_of
 from tests.support.waiting import until
@@ -204,19 +203,6 @@ def test_a_container_with_its_own_thread_ids(start):
         napping = ("nap", line_of("stacks", "napping"))
         report = watching.until(lambda report: napping in stack_of(report, "nap"))
     assert by_name(report["time_account"])["nap"]["tid"] != inner_tid
-
-
-def test_where_its_memory_is_denied_the_shim_opens_it_for_the_sampler(start, monkeypatch):
-    """Only a machine's owner should turn Yama on, so the denial here is made up."""
-
-    def denied(pid):
-        raise PermissionError
-
-    target = start("stacks")
-    target("in_thread", "mix")
-    monkeypatch.setattr(target_python, "Memory", denied)
-    with subscribed(target.pid), Watching(target.pid) as watching:
-        watching.until(lambda report: "heavy" in functions(report))
 
 
 def test_under_the_api_the_program_does_not_notice_the_sampler(start):

@@ -87,7 +87,7 @@ def test_the_header_is_plain_c_everywhere(folder, target):
     (folder / "use.c").write_text(
         '#include "liveprof_sim.h"\nvoid f(void) {liveprof_pop(1,2,0);}\n'
     )
-    compiler = [*build.COMPILER[:-1], target, "-std=c99", *STRICT]
+    compiler = [*build.compiler()[:-1], target, "-std=c99", *STRICT]
     assert liveprof("-c", "use.c", command=compiler, cwd=folder).stderr == ""
 
 

@@ -37,7 +37,7 @@ class MemoryGroup:
     """A real cgroup with a limit on memory, below our own. Make it before its processes."""
 
     def __init__(self, cleanup, limit):
-        for parent in cgroup.memory_group(os.getpid()).folders[:1]:
+        for parent in cgroup.lineage_of(os.getpid(), "memory").folders[:1]:
             self._folder = parent / f"liveprof-test-{os.getpid()}"
             with contextlib.suppress(OSError):
                 self._folder.mkdir()

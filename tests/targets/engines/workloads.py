@@ -210,6 +210,10 @@ def start_torch_profiler():
     profilers.enter_context(torch.profiler.profile(profile_memory=True))
 
 
+def stand_by(library):
+    ctypes.CDLL(library).liveprof_stand_by()
+
+
 def start_memray(path):
     import memray
 

@@ -5,6 +5,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+// An emulated injector would never keep up with the usual pace of signals.
+#ifndef SLOWNESS
+#define SLOWNESS 1
+#endif
+
 static volatile struct counters { unsigned beats, interruptions, corruptions; } * counters;
 
 __attribute__((constructor)) static void map_counters(void) {

@@ -5,6 +5,7 @@ import hashlib
 import os
 import sys
 import threading
+import warnings
 
 from commands import serve
 
@@ -16,6 +17,10 @@ def ping():
 def import_torch():
     global torch
     import torch
+
+
+def import_module(name):
+    __import__(name)
 
 
 def multiply(count):
@@ -67,6 +72,16 @@ def close_strangers_and_reuse(path):
 
 def are_reused_files_open():
     return all(os.write(descriptor, b"") == 0 for descriptor in reused)
+
+
+def fork_once():
+    """Returns how many threads the child has, and any warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if not (child := os.fork()):
+            os._exit(len(os.listdir("/proc/self/task")))
+    threads = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return threads, [str(each.message) for each in caught]
 
 
 def exec_again():

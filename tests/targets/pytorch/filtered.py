@@ -1,22 +1,25 @@
 """Reports its system calls, and those of the threads that start later, to whoever listens."""
 
 import ctypes
+import platform
 import struct
 
 import torch
 from commands import serve
 
-WRITE, SECCOMP = 1, 317
+READ, SECCOMP = {"x86_64": (0, 317), "aarch64": (63, 277)}[platform.machine()]
+WRITE = READ + 1
 NO_NEW_PRIVILEGES, SET_FILTER, NEW_LISTENER = 38, 1, 8
 ALLOW, REPORT = 0x7FFF0000, 0x7FC00000
-LOAD, JUMP_IF_ABOVE, RETURN = 0x20, 0x25, 0x06
+LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 
 
 def report_calls():
     """Returns the listener. Reads and writes just pass, so that it can answer with that."""
     steps = [
         (LOAD, 0, 0, 0),
-        (JUMP_IF_ABOVE, 0, 1, WRITE),
+        (JUMP_IF_EQUAL, 2, 0, READ),
+        (JUMP_IF_EQUAL, 1, 0, WRITE),
         (RETURN, 0, 0, REPORT),
         (RETURN, 0, 0, ALLOW),
     ]

@@ -5,7 +5,7 @@ import struct
 from liveprof.attach.arch.x86_64.registers import Registers
 
 # The ways in which a libc calls `rt_sigreturn`.
-SIGRETURN_CODES = (
+SIGRETURN_CODES: tuple[bytes, ...] = (
     bytes.fromhex("48c7c00f000000 0f05"),  # mov rax, 15; syscall
     bytes.fromhex("b80f000000 0f05"),  # mov eax, 15; syscall
 )

@@ -1,12 +1,12 @@
 """The registers of a stopped x86-64 thread, behind names that every port has."""
 
 import ctypes
-from collections.abc import Callable
 from typing import cast
 
-Ptrace = Callable[[int, int, object], int]  # Makes a request, with its address and its data.
+from liveprof.attach.arch import register_sets
+from liveprof.attach.arch.register_sets import Ptrace
 
-_GETREGS, _SETREGS, _GETREGSET, _SETREGSET = 12, 13, 0x4204, 0x4205
+_GETREGS, _SETREGS = 12, 13
 _NOTE_XSTATE = 0x202
 _MAX_XSTATE = 1 << 16
 
@@ -14,6 +14,7 @@ _CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _SYSCALL_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 _SYSCALL_INSTRUCTION_SIZE = 2
 _NO_SYSCALL = -1
+_ERESTARTNOHAND = 514
 _DIRECTION_FLAG = 0x400
 _CODE_SEGMENT_64 = 0x33
 
@@ -30,8 +31,11 @@ class Registers(ctypes.Structure):
         )
     )
 
+    # This kernel only decides how to restart a call once the thread goes on, from these registers.
+    is_rewound = may_hide_restart = False
+
     @classmethod
-    def read(cls, ptrace: Ptrace) -> "Registers":
+    def read(cls, ptrace: Ptrace, tid: int, seen: object) -> "Registers":
         registers = cls()
         ptrace(_GETREGS, 0, ctypes.byref(registers))
         return registers
@@ -46,11 +50,6 @@ class Registers(ctypes.Structure):
     @property
     def stack_pointer(self) -> int:
         return cast(int, self.rsp)
-
-    @property
-    def is_in_native_mode(self) -> bool:
-        """False while the thread runs 32-bit code."""
-        return bool(self.cs == _CODE_SEGMENT_64)
 
     @property
     def is_in_syscall(self) -> bool:
@@ -76,19 +75,27 @@ class Registers(ctypes.Structure):
         """The result of the system call, which is a negated error number on failure."""
         return cast(int, self.rax)
 
-    def with_result(self, result: int) -> "Registers":
-        return self._changed(rax=result)
+    def restarting_syscall(self) -> "Registers":
+        """Makes a call that has failed again, unless a signal's handler runs first."""
+        return self._changed(rax=-_ERESTARTNOHAND)
 
     def repeating_syscall(self) -> "Registers":
         return self._changed(rax=self.orig_rax, rip=self.rip - _SYSCALL_INSTRUCTION_SIZE)
 
-    def continuing_syscall(self, code: int, second: int, third: int) -> "Registers":
-        """Runs the `continuation_code` at `code`, with a new second and third argument."""
+    def continuing_syscall(
+        self, code: int, second: int, third: int, signal_frame: int
+    ) -> "Registers":
+        """Runs the `continuation_code` at `code`, with a new second and third argument.
+
+        `signal_frame` is the address of a frame with these registers, in case that code needs it.
+        """
         return self._changed(
             rip=code, rax=self.orig_rax, orig_rax=_NO_SYSCALL, rsi=second, rdx=third
         )
 
-    def calling(self, function: int, arguments: tuple[int, ...], signal_frame: int) -> "Registers":
+    def calling(
+        self, function: int, arguments: tuple[int, ...], signal_frame: int, sigreturn: int
+    ) -> "Registers":
         """Calls a function with up to 6 arguments. It returns into the frame at that address."""
         return self._changed(
             rip=function,
@@ -109,12 +116,12 @@ class Registers(ctypes.Structure):
 
 def read_vector_state(ptrace: Ptrace) -> bytes:
     """The floating-point, vector and matrix registers, in XSAVE's format."""
-    buffer = ctypes.create_string_buffer(_MAX_XSTATE)
-    iovec = (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), len(buffer))
-    ptrace(_GETREGSET, _NOTE_XSTATE, iovec)
-    return buffer.raw[: iovec[1]]
+    return register_sets.read(ptrace, _NOTE_XSTATE, _MAX_XSTATE)
 
 
 def write_vector_state(ptrace: Ptrace, state: bytes) -> None:
-    buffer = ctypes.create_string_buffer(state, len(state))
-    ptrace(_SETREGSET, _NOTE_XSTATE, (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), len(state)))
+    register_sets.write(ptrace, _NOTE_XSTATE, state)
+
+
+def unusual_state(ptrace: Ptrace) -> str | None:
+    return None if Registers.read(ptrace, 0, None).cs == _CODE_SEGMENT_64 else "running 32-bit code"

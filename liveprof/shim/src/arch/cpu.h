@@ -1,7 +1,7 @@
 // What the shim needs of a processor and its ABI. Besides these functions, a port's `cpu.h`
 // defines:
 //
-//   PAGE_BYTES                        The size of a page.
+//   MIN_PAGE_BYTES, MAX_PAGE_BYTES    The sizes that a kernel may give to its pages.
 //   RELOCATION_JUMP_SLOT, _GLOB_DAT   The ELF relocation types of PLT and GOT entries.
 //
 // A C++ function that returns an object gets the address for it in a hidden argument. The shim
@@ -17,6 +17,12 @@
 #include <stdint.h>
 
 #include "arch/port.h"
+
+static inline size_t arch_page_bytes(void);
+
+// A hook calls this before it reads what was prepared for it. Its caller has loaded the hook's
+// address from a slot with no barrier, so a processor may otherwise do the later loads first.
+static inline void arch_order_loads(void);
 
 // Reads the processor's cycle counter, without a system call.
 static inline uint64_t arch_cycles(void);

@@ -24,6 +24,9 @@
 #define STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 #define ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define RELEASE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
+// For two threads that each set one field with EXCHANGE, and then look at the other's. With this,
+// at least one of them sees the change.
+#define LOAD_IN_ORDER(field) __atomic_load_n(&(field), __ATOMIC_SEQ_CST)
 
 #define FETCH_ADD(field, amount) __atomic_fetch_add(&(field), (amount), __ATOMIC_RELAXED)
 #define EXCHANGE(field, value) __atomic_exchange_n(&(field), (value), __ATOMIC_SEQ_CST)

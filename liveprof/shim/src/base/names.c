@@ -6,7 +6,7 @@
 
 #define ARENA_BYTES_PER_NAME 160
 #define BLOCK_SIZE (32768 * ARENA_BYTES_PER_NAME / MAX_ARENA_BLOCKS)
-#define BLOCK_OVERHANG PAGE_BYTES  // For a name that starts at the end of its block.
+#define BLOCK_OVERHANG MIN_PAGE_BYTES  // For a name that starts at the end of its block.
 
 bool names_init(struct names *names, uint32_t capacity) {
     names->capacity = capacity;

@@ -22,8 +22,8 @@ bool pages_have_room(void) {
     if (file >= 0) close(file);
     uint64_t whole_pages, data_pages;
     return is_read && sscanf(sizes, "%lu %*u %*u %*u %*u %lu", &whole_pages, &data_pages) == 2 &&
-           whole_pages * PAGE_BYTES + MIN_HEADROOM <= whole.rlim_cur &&
-           data_pages * PAGE_BYTES + MIN_HEADROOM <= data.rlim_cur;
+           whole_pages * arch_page_bytes() + MIN_HEADROOM <= whole.rlim_cur &&
+           data_pages * arch_page_bytes() + MIN_HEADROOM <= data.rlim_cur;
 }
 
 void *pages_reserve(size_t size) {
@@ -55,7 +55,8 @@ void pages_replace(void *start, size_t size) {
 }
 
 void pages_wipe_on_fork(void *start, size_t size) {
-    madvise(start, size, WIPE_ON_FORK);
+    uintptr_t first_page = PAGE_START(start);
+    madvise((void *)first_page, (uintptr_t)start + size - first_page, WIPE_ON_FORK);
 }
 
 void pages_clear(void *start, size_t size) {

@@ -5,7 +5,7 @@
 #include "arch/cpu.h"
 #include "base/common.h"
 
-#define PAGE_START(address) ((uintptr_t)(address) & ~(uintptr_t)(PAGE_BYTES - 1))
+#define PAGE_START(address) ((uintptr_t)(address) & -arch_page_bytes())
 
 // Returns false if the program is near a limit on memory. See `attach/checks/preflight.py`.
 bool pages_have_room(void);
@@ -19,7 +19,7 @@ void pages_release(void *start, size_t size);
 
 // Puts zeroed private memory in the place of a mapping. Other threads may be using it meanwhile.
 void pages_replace(void *start, size_t size);
-// Makes the memory read as zeros in any forked child, where the kernel can.
+// Makes the pages that hold this memory read as zeros in any forked child, where the kernel can.
 void pages_wipe_on_fork(void *start, size_t size);
 
 // Zeroes reserved memory and hands its pages back to the kernel.

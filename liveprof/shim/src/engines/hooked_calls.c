@@ -56,7 +56,7 @@ static bool is_readable(uintptr_t address) {
 // A fiber's first function calls from the very top of its stack, with a guard page just above.
 static uint64_t readable_stack_bytes(const struct hooked_call *call) {
     uintptr_t first = arch_stack_arguments(call);
-    uintptr_t last_page = PAGE_START(first + COPIED_STACK - 1);
+    uintptr_t last_page = (first + COPIED_STACK - 1) / MIN_PAGE_BYTES * MIN_PAGE_BYTES;
     return LIKELY(last_page < first) || is_readable(last_page) ? COPIED_STACK : last_page - first;
 }
 

@@ -15,14 +15,15 @@ HOT_DATA static bool is_installed;
 
 // An out-of-memory exception unwinds through this frame, so it holds nothing across the call.
 HOT static void *allocate_hook(size_t bytes) {
-    void *address = ((void *(*)(size_t))LOAD(allocating.original))(bytes);
-    if (LIKELY(address && LOAD(is_installed))) allocation_made(address, bytes, NULL, CPU);
+    void *address = ((void *(*)(size_t))redirection_original(&allocating))(bytes);
+    if (LIKELY(address && ACQUIRE(is_installed))) allocation_made(address, bytes, NULL, CPU);
     return address;
 }
 
 HOT static void free_hook(void *address) {
-    if (address && LOAD(is_installed)) allocation_freeing(address, CPU);
-    ((void (*)(void *))LOAD(freeing.original))(address);
+    void (*original)(void *) = redirection_original(&freeing);
+    if (address && ACQUIRE(is_installed)) allocation_freeing(address, CPU);
+    original(address);
 }
 
 const char *allocator_hooks_find(const struct allocator_plan *plan) {
@@ -38,7 +39,7 @@ const char *allocator_hooks_find(const struct allocator_plan *plan) {
 }
 
 const char *allocator_hooks_install(void) {
-    STORE(is_installed, true);
+    RELEASE(is_installed, true);
     // Frees are hooked first, because an allocation seen without its free would look like a leak.
     if (redirection_apply(&freeing) && redirection_apply(&allocating)) return NULL;
     allocator_hooks_remove();

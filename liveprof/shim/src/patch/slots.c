@@ -56,7 +56,7 @@ void redirection_extend(struct redirection *redirection, void *library, const ch
 }
 
 void slots_protect(void) {
-    if (open_page) mprotect(open_page, PAGE_BYTES, PROT_READ);
+    if (open_page) mprotect(open_page, arch_page_bytes(), PROT_READ);
     open_page = writable_page = NULL;
 }
 
@@ -72,7 +72,7 @@ static bool replace(const struct slot *slot, void *from, void *to) {
     void *page = (void *)PAGE_START(slot->address);
     if (page != writable_page && !is_writable(slot->address)) {
         slots_protect();
-        if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0) return false;
+        if (mprotect(page, arch_page_bytes(), PROT_READ | PROT_WRITE) != 0) return false;
         open_page = page;
     }
     writable_page = page;

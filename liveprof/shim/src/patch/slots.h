@@ -2,6 +2,7 @@
 // GOT entries and vtables). No code is patched, so a thread may be anywhere while this happens.
 #pragma once
 
+#include "arch/cpu.h"
 #include "base/common.h"
 
 #define MAX_SLOTS 64
@@ -26,6 +27,12 @@ struct redirection {
     uint32_t count;
     struct slot slots[MAX_SLOTS];
 };
+
+// A hook begins with this, so that it sees all that was stored before its slots were taken.
+static inline void *redirection_original(const struct redirection *redirection) {
+    arch_order_loads();
+    return LOAD(redirection->original);
+}
 
 // Returns a problem, or NULL. Takes the dynamic loader's lock.
 const char *redirection_find(struct redirection *redirection, void *library, const char *symbol);

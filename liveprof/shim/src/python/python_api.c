@@ -3,23 +3,33 @@
 #include <dlfcn.h>
 
 struct python_api python;
-static bool is_known;
+static bool is_bound, is_known;
 
 #define BIND(name) ((python.name = (__typeof__(python.name))dlsym(handle, #name)) != NULL)
 #define AND_BIND_FUNCTION(result, name, ...) &&BIND(name)
 #define AND_BIND_OBJECT(name) &&BIND(name)
 
 static bool bind_all(void *handle) {
-    (void)(BIND(PyGC_Disable) && BIND(PyGC_Enable));
+    (void)(BIND(PyGC_Disable) && BIND(PyGC_Enable) && BIND(Py_Version));
     return true PYTHON_FUNCTIONS(AND_BIND_FUNCTION) PYTHON_OBJECTS(AND_BIND_OBJECT);
+}
+
+void python_bind(const char *library) {
+    if (python_is_bound()) return;
+    // A program that embeds Python may not have made its symbols global.
+    void *own = *library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    RELEASE(is_bound, bind_all(RTLD_DEFAULT) || (own && bind_all(own)));
+}
+
+bool python_is_bound(void) {
+    return ACQUIRE(is_bound);
 }
 
 void python_use(const struct python_plan *plan) {
     if (python_is_known()) return;
     python.plan = *plan;
-    // A program that embeds Python may not have made its symbols global.
-    void *own = *plan->library ? dlopen(plan->library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    RELEASE(is_known, bind_all(RTLD_DEFAULT) || (own && bind_all(own)));
+    python_bind(plan->library);
+    RELEASE(is_known, python_is_bound());
 }
 
 bool python_is_known(void) {

@@ -36,6 +36,8 @@ struct python_method {
     X(void *, _PyInterpreterState_GetEvalFrameFunc, void *)                          \
     X(void, _PyInterpreterState_SetEvalFrameFunc, void *, void *)                    \
     X(PyObject *, _PyEval_EvalFrameDefault, void *, const void *, int)               \
+    X(PyObject *, PyEval_GetFrame, void) \
+    X(PyObject *, PyFrame_GetBack, PyObject *) \
     X(void, PyErr_Clear, void)                                                       \
     X(int, PyArg_ParseTuple, PyObject *, const char *, ...)                          \
     X(PyObject *, PyImport_GetModuleDict, void)                                      \
@@ -86,13 +88,19 @@ struct python_method {
 #define DECLARE_FUNCTION(result, name, ...) result (*name)(__VA_ARGS__);
 #define DECLARE_OBJECT(name) PyObject *name;
 
-// Valid once python_is_known().
+// The plan is valid once python_is_known(), and the rest once python_is_bound().
 extern struct python_api {
     struct python_plan plan;
     PYTHON_FUNCTIONS(DECLARE_FUNCTION)
     PYTHON_OBJECTS(DECLARE_OBJECT)
     int (*PyGC_Disable)(void), (*PyGC_Enable)(void);  // Since 3.10.
+    const unsigned long *Py_Version;  // Since 3.11.
 } python;
+
+// Looks up Python's symbols, also in the named library unless that is "". Takes the dynamic loader's
+// lock.
+void python_bind(const char *library);
+bool python_is_bound(void);
 
 // The first plan that works stays, since hooks may be reading it. Takes the dynamic loader's lock.
 void python_use(const struct python_plan *plan);

@@ -74,7 +74,7 @@ COLD static void list_call(uint32_t tid, uint16_t op, uint64_t start, uint64_t e
 }
 
 void capture_call(uint32_t tid, uint16_t op, uint64_t start, uint64_t end) {
-    if (UNLIKELY(end < ACQUIRE(deadline))) list_call(tid, op, start, end);
+    if (UNLIKELY(end < LOAD_IN_ORDER(deadline))) list_call(tid, op, start, end);
 }
 
 static bool is_written(const struct captured_call *call) {

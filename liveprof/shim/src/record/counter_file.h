@@ -17,7 +17,7 @@
 #define MAX_BUFFERS (MAX_THREADS + 1)  // The collector has one to swap in.
 #define NAME_LOG_WORDS (1u << 18)
 
-#define WHOLE_PAGES(size) (((size) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
+#define WHOLE_PAGES(size) (((size) + MAX_PAGE_BYTES - 1) / MAX_PAGE_BYTES * MAX_PAGE_BYTES)
 #define HEAD_SIZE WHOLE_PAGES(sizeof(struct counter_file))
 #define CALL_TREES_SIZE WHOLE_PAGES(sizeof(struct call_trees))
 #define FIRST_BUFFER_OFFSET (HEAD_SIZE + CALL_TREES_SIZE)

@@ -23,12 +23,14 @@ static const void *our_thread;
 static struct thread_buffer *spare_buffer;
 
 // A child of a raw clone() runs no fork handler, and must not count into its parent's counter file.
-// So the kernel zeroes these pages in every child.
+// So the kernel zeroes these pages in every child. The margins keep all else out of them.
 static struct {
-    _Alignas(PAGE_BYTES) uint32_t epoch;
+    char margin_before[MAX_PAGE_BYTES - MIN_PAGE_BYTES];
+    _Alignas(MIN_PAGE_BYTES) uint32_t epoch;
     // A shortcut past pthread_getspecific(), which every hook would otherwise call. It only has
     // states of this epoch.
     struct thread *states[1 << RECENT_BITS];
+    char margin_after[MAX_PAGE_BYTES - MIN_PAGE_BYTES];
 } current;
 
 static const void *control_block(void) {
@@ -63,7 +65,7 @@ static void release_state(void *state) {
 }
 
 bool threads_init(void) {
-    pages_wipe_on_fork(&current, sizeof current);
+    pages_wipe_on_fork(&current.epoch, (size_t)(current.margin_after - (char *)&current.epoch));
     return counter_file_init() && pthread_key_create(&state_key, release_state) == 0;
 }
 
@@ -73,7 +75,8 @@ void threads_forget_after_fork(void) {
         states[index] = (struct thread){.tables = states[index].tables,
                                         .status = &counter_file->statuses[index],
                                         .has_no_buffer = true};
-    memset(&current, 0, sizeof current);
+    current.epoch = 0;
+    memset(current.states, 0, sizeof current.states);
     pin_count = 0;
     spare_buffer = NULL;
     our_thread = NULL;
@@ -82,7 +85,7 @@ void threads_forget_after_fork(void) {
 }
 
 uint32_t threads_epoch(void) {
-    return ACQUIRE(current.epoch);
+    return LOAD_IN_ORDER(current.epoch);
 }
 
 void threads_on_uncounted_work(void (*callback)(void)) {
@@ -242,7 +245,7 @@ void thread_count(struct thread *thread, uint64_t key, unsigned column, uint64_t
 // Returns NULL if the thread is still inside a hook at the deadline.
 static struct thread_buffer *await_buffer(struct thread *thread, uint64_t deadline) {
     for (;;) {
-        struct thread_buffer *buffer = ACQUIRE(thread->buffer);
+        struct thread_buffer *buffer = LOAD_IN_ORDER(thread->buffer);
         if (buffer || clock_monotonic() >= deadline) return buffer;
         // Sleep rather than spin, since the thread may be waiting for our core.
         clock_sleep(RETRY_PAUSE);
@@ -276,10 +279,10 @@ static bool take_buffer_away(struct thread *thread, uint64_t deadline) {
 bool threads_stop(uint64_t timeout) {
     (void)EXCHANGE(current.epoch, 0);
     for (size_t i = 0; i < LENGTH(current.states); i++)
-        if (LOAD(current.states[i])) STORE(current.states[i], NULL);
+        if (LOAD_IN_ORDER(current.states[i])) STORE(current.states[i], NULL);
     uint64_t deadline = clock_monotonic() + timeout;
     bool have_all_left = true;
-    while (ACQUIRE(pin_count) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
+    while (LOAD_IN_ORDER(pin_count) && clock_monotonic() < deadline) clock_sleep(RETRY_PAUSE);
     for (uint32_t index = 0; index < threads_count(); index++) {
         struct thread *thread = threads_get(index);
         if (!thread) continue;

@@ -14,19 +14,25 @@
 #include "server/stream.h"
 #include "sim/simulation.h"
 
+#define PYTHON_3_12 0x030c0000
+
 static bool has_paused_server;  // Under the fork lock.
 
 // From Python 3.12, `os.fork()` prints a warning if the process has another thread just afterwards.
 // So the server thread ends before the fork, and starts again once that call has returned.
 static bool would_warn(void) {
-    return python_is_known() && python.plan.minor >= 12 && syscall(SYS_gettid) == getpid() &&
-           python.Py_IsInitialized() && python.PyGILState_Check();
+    return python_is_bound() && python.Py_Version && *python.Py_Version >= PYTHON_3_12 &&
+           syscall(SYS_gettid) == getpid() && python.Py_IsInitialized() &&
+           python.PyGILState_Check();
 }
 
-static bool is_called_from(const void *caller) {
-    const void *frame = python_own_frame();
-    while (frame && (frame = FIELD(void *, frame, python.plan.frames.previous)))
-        if (frame == caller) return true;
+// This asks Python, because the layout of its frames is unknown until a viewer has come.
+static bool is_called_from(const PyObject *caller) {
+    for (PyObject *frame = python.PyEval_GetFrame(); frame;) {
+        frame = python.PyFrame_GetBack(frame);
+        python.Py_DecRef(frame);  // It is running, so the interpreter keeps it.
+        if (frame && frame == caller) return true;
+    }
     return false;
 }
 
@@ -49,7 +55,7 @@ static void in_parent(void) {
     int saved_errno = errno;
     bool is_paused = has_paused_server;
     fork_unlock();
-    if (is_paused && python.Py_AddPendingCall(resume_after_fork, (void *)python_own_frame()) != 0)
+    if (is_paused && python.Py_AddPendingCall(resume_after_fork, python.PyEval_GetFrame()) != 0)
         server_resume();
     errno = saved_errno;
 }

@@ -7,7 +7,7 @@
 static void *change_groups(void *unused) {
     for (;;) {
         beat(setgid(getgid()));
-        usleep(500);
+        usleep(500 * SLOWNESS);
     }
     return unused;
 }

@@ -14,7 +14,17 @@ void make(int bytes) {
     toy_allocate((size_t)bytes);
 }
 
+#ifdef __aarch64__
+// Its caller counts on it to keep vector registers that a hook would not.
+__attribute__((weak, aarch64_vector_pcs)) void toy_keep_vectors(void) {
+}
+#else
+static void toy_keep_vectors(void) {
+}
+#endif
+
 void churn(int bytes) {
+    toy_keep_vectors();
     toy_free(toy_allocate((size_t)bytes));
 }
 

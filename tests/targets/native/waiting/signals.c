@@ -22,7 +22,7 @@ int main(void) {
     sigaddset(&mask, SIGUSR1);
     sigprocmask(SIG_SETMASK, &mask, NULL);
     signal(SIGALRM, on_alarm);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500 * SLOWNESS}, {0, 500 * SLOWNESS}}, NULL);
     for (;;) {
         pause();
         stack_t stack;

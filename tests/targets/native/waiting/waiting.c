@@ -27,6 +27,10 @@ static void send_in_halves(int connection) {
     _exit(write(connection, half, HALF) != HALF);
 }
 
+static void do_nothing(int number) {
+    (void)number;
+}
+
 static long wait_in(const char *kind) {
     char whole[2 * HALF];
     int pair[2], size = sizeof whole;
@@ -35,6 +39,8 @@ static long wait_in(const char *kind) {
     socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
     if (!strcmp(kind, "epoll"))
         return epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, SECONDS * 1000);
+    if (!strcmp(kind, "sleep")) return sleep(3600);
+    if (!strcmp(kind, "pause")) return signal(SIGUSR1, do_nothing), pause();
     if (!strcmp(kind, "signal")) return sigtimedwait(&none, NULL, &(struct timespec){SECONDS, 0});
     if (!strcmp(kind, "timeout"))
         setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){SECONDS, 0},

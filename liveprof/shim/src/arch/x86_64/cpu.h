@@ -3,7 +3,8 @@
 
 #include <elf.h>
 
-#define PAGE_BYTES 4096
+#define MIN_PAGE_BYTES 4096
+#define MAX_PAGE_BYTES 4096
 #define RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define RELOCATION_GLOB_DAT R_X86_64_GLOB_DAT
 
@@ -11,6 +12,13 @@
 #define DEFINE_CXX_ENTRY(function)
 #define CXX_ENTRY(function) (function)
 #define CXX_CALL(function, result, ...) (function)(result, __VA_ARGS__)
+
+static inline size_t arch_page_bytes(void) {
+    return MIN_PAGE_BYTES;
+}
+
+// This processor keeps loads in their order.
+static inline void arch_order_loads(void) {}
 
 static inline uint64_t arch_cycles(void) {
     return __builtin_ia32_rdtsc();

@@ -40,7 +40,7 @@ static pthread_t lock_finder;
 
 static int note_lock(pthread_mutex_t *mutex) {
     if (pthread_equal(pthread_self(), LOAD(lock_finder))) callbacks_lock = mutex;
-    return ((int (*)(pthread_mutex_t *))LOAD(locking.original))(mutex);
+    return ((int (*)(pthread_mutex_t *))redirection_original(&locking))(mutex);
 }
 
 // The lock is private to torch, so we watch which one it takes to add a callback that has no scope.

@@ -181,7 +181,7 @@ static INLINED struct call *begin_root(struct thread *thread, struct hooked_call
     root->is_wrapped = true;
     root->awaits_dispatch = op.is_operator;
     call_make_root(thread, root);
-    if (UNLIKELY(root->is_traced) && LOAD(sampling.reads_details))
+    if (UNLIKELY(root->is_traced) && ACQUIRE(sampling.reads_details))
         call_draw_details(thread, root, op.id);
     return root;
 }

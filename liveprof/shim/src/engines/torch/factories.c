@@ -22,7 +22,7 @@
 static struct redirection factories[MAX_FACTORIES];
 
 static INLINED void **make(const struct redirection *factory, PARAMETERS) {
-    void **(*original)(PARAMETERS) = (void **(*)(PARAMETERS))LOAD(factory->original);
+    void **(*original)(PARAMETERS) = (void **(*)(PARAMETERS))redirection_original(factory);
     uint64_t elements = 1;
     for (size_t axis = 0; axis < rank; axis++) elements *= sizes[axis];
     if (elements < ELEMENTS_ALWAYS_SHAPED * LOAD(sampling.tensor_weight))

@@ -48,7 +48,7 @@ static void sign(struct call *root, const void *site) {
 
 // The op is not known yet, so the place of the call has the quota.
 static enum verdict judge_outermost(struct thread *thread, const void *site) {
-    if (!LOAD(sampling.reads_details)) return TIME;
+    if (!ACQUIRE(sampling.reads_details)) return TIME;
     uint16_t quota = (uint16_t)((fib_hash((uintptr_t)site) >> 32) % DETAIL_QUOTAS);
     unsigned rarity = quota_rarity(&detail_quotas[quota], clock_fast());
     if (!sampling_draw(thread, rarity)) return TIME;
@@ -85,7 +85,7 @@ static void add_ours(struct step_callbacks *step, enum scope scope, enum verdict
 }
 
 NOT_INLINED static void **get_active_slowly(void **result, uint8_t scope, const void *site) {
-    CXX_CALL((getter)LOAD(getting_active.original), result, scope);
+    CXX_CALL((getter)redirection_original(&getting_active), result, scope);
     enum verdict verdict = judge(scope, site);
     struct thread *thread = scope == FUNCTION_SCOPE ? thread_at_work() : NULL;
     bool reads_shapes = thread && arithmetic_draw(thread, site);
@@ -114,11 +114,11 @@ HOT static void **get_active(void **result, uint8_t scope) {
     sign(root, site);
     root->signature = root->awaits_dispatch ? signature : root->signature;
     root->awaits_dispatch = false;
-    return CXX_CALL((getter)LOAD(getting_active.original), result, scope);
+    return CXX_CALL((getter)redirection_original(&getting_active), result, scope);
 }
 
 static void **get(void **result, uint8_t scope) {
-    CXX_CALL((getter)LOAD(getting.original), result, scope);
+    CXX_CALL((getter)redirection_original(&getting), result, scope);
     enum verdict verdict = judge(scope, __builtin_return_address(0));
     add_ours((void *)result, scope, verdict);
     return result;
@@ -131,10 +131,11 @@ DEFINE_CXX_ENTRY(get)
 // entry counts that call instead, unless the count must equal PyTorch's own even for a node that
 // is skipped, whose name only that RecordFunction tells.
 static void construct(RecordFunction *function, uint8_t scope) {
+    void (*original)(RecordFunction *, uint8_t) = redirection_original(&constructing);
     bool is_node = entries_follow_node_from(__builtin_return_address(0)) && !sampling_is_off();
     struct thread *thread = is_node ? thread_at_work() : NULL;
     if (thread) thread->is_before_node = thread->is_skipping_call = true;
-    ((void (*)(RecordFunction *, uint8_t))LOAD(constructing.original))(function, scope);
+    original(function, scope);
     if (thread) thread->is_skipping_call = false;
 }
 

@@ -66,7 +66,8 @@ static bool poll_gpus(void) {
 }
 
 static void await_round(uint64_t timeout) {
-    uint64_t round = FETCH_ADD(rounds_asked, 1) + 1, deadline = clock_monotonic() + timeout;
+    uint64_t round = __atomic_add_fetch(&rounds_asked, 1, __ATOMIC_RELEASE);
+    uint64_t deadline = clock_monotonic() + timeout;
     sem_post(&wake_up);
     while (ACQUIRE(is_running) && ACQUIRE(rounds_done) < round && clock_monotonic() < deadline)
         clock_sleep(200 * MICROSECOND);

@@ -47,7 +47,7 @@ static struct redirection kineto_registration = {.hook = (void *)on_kineto_regis
 static int on_kineto_registration(void *on_requested, void *on_completed) {
     CAS(state, ON, TAKEN_OVER);
     STORE(has_our_clock, false);  // It sets a clock of its own too.
-    return ((int (*)(void *, void *))LOAD(kineto_registration.original))(on_requested,
+    return ((int (*)(void *, void *))redirection_original(&kineto_registration))(on_requested,
                                                                          on_completed);
 }
 

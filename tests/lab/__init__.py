@@ -1,0 +1,1 @@
+"""Tests on real kernels, under emulation: `python -m tests.lab`."""
