@@ -1,9 +1,8 @@
 """Reads PyTorch's layouts and settings from its memory. Asking it would start its thread pools."""
 
-import re
-
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
+from liveprof.linux import abi
 from liveprof.protocol.events import Role, Settings
 from liveprof.protocol.plan import TensorLayout
 
@@ -22,7 +21,6 @@ _THREAD_COUNTS = {
     "intra-op threads": "_ZN2at16init_num_threadsEv",
     "inter-op threads": "_ZN2at23get_num_interop_threadsEv",
 }
-_LOAD_OF_GLOBAL = re.compile(rb"\x8b[\x05\x0d\x15\x1d\x2d\x35\x3d](....)", re.DOTALL)
 _SEARCHED_CODE = 64
 _MAX_THREADS = 1 << 16
 _DEVICE_TYPES = {1: "cuda", 6: "hip", 12: "xpu", 13: "mps", 14: "hpu"}
@@ -59,9 +57,9 @@ def thread_settings(python: Interpreter, heap: Heap) -> Settings:
     settings = []
     for name, symbol in _THREAD_COUNTS.items():
         function = python.native_symbol("libtorch_cpu.so", symbol)
-        if function and (load := _LOAD_OF_GLOBAL.search(heap.read(function, _SEARCHED_CODE))):
-            distance = int.from_bytes(load[1], "little", signed=True)
-            count = heap.number(function + load.end() + distance, 4)
+        code = heap.read(function, _SEARCHED_CODE) if function else b""
+        if variable := next(abi.integers_loaded(code, function), None):
+            count = heap.number(variable, 4)
             settings.append((name, str(count) if 0 < count < _MAX_THREADS else "default"))
     return tuple(settings)
 

@@ -22,6 +22,12 @@ from liveprof.protocol.schema import Event
 NVIDIA_FOLDER = Path("/proc/driver/nvidia")
 PCI_FOLDER = Path("/sys/bus/pci/devices")
 TIMEOUT_SECONDS = 0.2
+_ARM_CORES: dict[tuple[str | None, str], str] = {
+    ("0x41", "0xd0c"): "Arm Neoverse N1",
+    ("0x41", "0xd40"): "Arm Neoverse V1",
+    ("0x41", "0xd49"): "Arm Neoverse N2",
+    ("0x41", "0xd4f"): "Arm Neoverse V2",
+}
 
 
 class HostPoller:
@@ -108,13 +114,19 @@ def _host() -> Host:
         address=_address(),
         system=system,
         kernel=f"{platform.system()} {platform.release()}",
-        cpu=_field(processors, "model name"),
+        cpu=_field(processors, "model name") or _arm_core(processors),
         cpus=cpus,
         cores=cores,
         megahertz=megahertz,
         memory=memory_of_host("MemTotal"),
         driver=driver(),
     )
+
+
+def _arm_core(processors: str) -> str | None:
+    """The kernel only gives the numbers of its designer and its design."""
+    designer, part = (_field(processors, f"CPU {name}") for name in ("implementer", "part"))
+    return part and _ARM_CORES.get((designer, part), f"Arm core {part} of implementer {designer}")
 
 
 def _address() -> str | None:

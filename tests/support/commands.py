@@ -38,6 +38,16 @@ def calls(report):
     return {op["name"]: op["calls"] for op in report["ops"]}
 
 
+def await_report(path, condition, timeout=30):
+    """Returns the first report of the growing file that satisfies the condition."""
+
+    def satisfying_report():
+        report = report_so_far(path)
+        return report and condition(report) and report
+
+    return until(satisfying_report, timeout, lambda: str(report_so_far(path))[:6000], 0.25)
+
+
 class Recording:
     """`liveprof record`, from when its hooks are live. Afterwards, `report` is its JSON report.
 
@@ -79,13 +89,7 @@ class Recording:
         return output_of("report", self.path)
 
     def until(self, condition, timeout=30):
-        """Returns the first report of the growing file that satisfies the condition."""
-
-        def satisfying_report():
-            report = report_so_far(self.path)
-            return report and condition(report) and report
-
-        return until(satisfying_report, timeout, lambda: str(report_so_far(self.path))[:6000], 0.25)
+        return await_report(self.path, condition, timeout)
 
     def stop(self, signal_number=signal.SIGINT):
         self.process.send_signal(signal_number)

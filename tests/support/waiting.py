@@ -9,5 +9,5 @@ def until(condition, timeout=30.0, describe=None, pause=0.01):
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"timed out waiting\n{describe() if describe else ''}")
-        time.sleep(pause)
+        time.sleep(pause * slowness)
     return value

@@ -27,4 +27,5 @@ THREAD_ID_OFFSET = _port.THREAD_ID_OFFSET  # Of the kernel's id in a `pthread_t`
 # Each takes machine code and its address, and yields addresses of global data. They guess, and
 # may yield too many.
 addresses_taken = _port.addresses_taken
-addresses_loaded = _port.addresses_loaded
+addresses_loaded = _port.addresses_loaded  # Of a pointer.
+integers_loaded = _port.integers_loaded  # Of 32 bits.

@@ -15,6 +15,8 @@ THREAD_ID_OFFSET = 0xD0
 
 _ADRP_MASK, _ADRP = 0x9F000000, 0x90000000
 _IMMEDIATE_MASK, _ADD, _LDR = 0xFFC00000, 0x91000000, 0xF9400000
+_LDR_32, _LDAR_32 = 0xB9400000, 0x88C00000  # The second loads an atomic, and has no offset.
+_OFFSET_UNITS = {_LDR: 8, _LDR_32: 4, _LDAR_32: 0}
 _ADRP_UNIT = 4096
 
 
@@ -24,6 +26,10 @@ def addresses_taken(code: bytes, start: int) -> Iterator[int]:
 
 def addresses_loaded(code: bytes, start: int) -> Iterator[int]:
     return (address for kind, address in _references(code, start) if kind == _LDR)
+
+
+def integers_loaded(code: bytes, start: int) -> Iterator[int]:
+    return (address for kind, address in _references(code, start) if kind in (_LDR_32, _LDAR_32))
 
 
 def _references(code: bytes, start: int) -> Iterator[tuple[int, int]]:
@@ -39,5 +45,5 @@ def _references(code: bytes, start: int) -> Iterator[tuple[int, int]]:
         elif kind == _ADD and source in values:
             values[destination] = values[source] + immediate
             yield kind, values[destination]
-        elif kind == _LDR and source in values:
-            yield kind, values[source] + 8 * immediate
+        elif kind in _OFFSET_UNITS and source in values:
+            yield kind, values[source] + _OFFSET_UNITS[kind] * immediate

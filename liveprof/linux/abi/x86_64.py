@@ -16,6 +16,7 @@ _LEA, _MOV = (
     re.compile(rb"[\x48\x4c]%b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)" % opcode, re.DOTALL)
     for opcode in (rb"\x8d", rb"\x8b")
 )
+_MOV_32 = re.compile(rb"\x8b[\x05\x0d\x15\x1d\x2d\x35\x3d](....)", re.DOTALL)
 
 
 def addresses_taken(code: bytes, start: int) -> Iterator[int]:
@@ -24,6 +25,10 @@ def addresses_taken(code: bytes, start: int) -> Iterator[int]:
 
 def addresses_loaded(code: bytes, start: int) -> Iterator[int]:
     return _operands_of(_MOV, code, start)
+
+
+def integers_loaded(code: bytes, start: int) -> Iterator[int]:
+    return _operands_of(_MOV_32, code, start)
 
 
 def _operands_of(instruction: re.Pattern[bytes], code: bytes, start: int) -> Iterator[int]:

@@ -19,7 +19,7 @@ SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 def pytest_configure(config):
-    waiting.slowness = 10
+    waiting.slowness = 5
     config.addinivalue_line("markers", "smoke: one of the few that CI runs")
     SCOPE.write_text("0")
 

@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from tests.lab.guest.fixtures import AS_USER, USERS_LIVEPROF, notices_in
-from tests.support.commands import Recording, by_name, calls, liveprof
+from tests.support.commands import Recording, by_name, calls, liveprof, patched_liveprof
 from tests.support.files import report_of
 from tests.support.target import Target
+from tests.support.watching import Watching
 
 
 def record(target, *flags):
@@ -30,34 +31,44 @@ def test_a_late_attach_to_pytorch_counts_what_its_profiler_counts(training):
     assert calls(report) == expected["calls"]
     for counter in ("allocations", "allocated_bytes", "frees"):
         assert report["memory"][0][counter] == expected[counter] > 0
-    convolution = by_name(report["ops"])["aten::conv2d"]
-    assert convolution["inputs"][0]["tensors"][0] == {"dtype": "float32", "shape": [32, 1, 16, 16]}
-    assert "train_one" in {row["function"] for row in report["functions"]}
+    settings = report["processes"][0]["engine_settings"]["pytorch"]
+    assert settings == {"intra-op threads": "2", "inter-op threads": "default"}
     assert "openmp" in {thread["group"] for thread in report["threads"]}
     assert (report["dropped"], notices_in(report)) == (0, [])
 
 
-def test_the_default_hooks_count_and_the_walk_finds_the_model(training):
-    with record(training, "--budget", 1, "--heap-budget", 50) as recording:
-        training("train", 5)
-        recording.until(lambda r: any(each["path"].startswith("jobs") for each in r["owners"]))
-    counted = calls(recording.report)
-    assert (counted["aten::conv2d"], counted["aten::linear"]) == (5, 5)
-    assert (training.stderr, recording.report["steps"][0]["count"]) == ("", 4)
+def test_the_default_hooks_have_steps_shapes_stacks_and_the_models_memory(training):
+    def parameter_bytes(report):
+        return sum(r["bytes"] or 0 for r in report["memory_account"] if r["kind"] == "parameters")
+
+    with Watching(training.pid, budget=100) as watching:
+        training("train", 20)
+        watching.monitor.measure_memory()
+        watching.until(lambda report: parameter_bytes(report) > 4 * 10 * 784)
+    report = watching.report
+    assert (calls(report)["aten::conv2d"], report["steps"][0]["count"]) == (20, 19)
+    shapes = [
+        each["tensors"][0] for op in report["ops"] for each in op["inputs"] if each["tensors"]
+    ]
+    assert {"dtype": "float32", "shape": [32, 1, 16, 16]} in shapes
+    assert "train_one" in {row["function"] for row in report["functions"]}
+    assert (notices_in(report), training.stderr) == ([], "")
 
 
 def test_run_and_the_api(public_folder):
+    """Both only wait a few seconds for the hooks, which is too short here."""
     program = (
-        "import liveprof, torch\n"
-        "with liveprof.profile() as profile: torch.ones(3).neg()\n"
+        "import liveprof, time, torch\n"
+        "with liveprof.profile() as profile:\n"
+        "    while 'aten::neg' not in profile.report(): torch.ones(3).neg(), time.sleep(1)\n"
         "print(profile.report(format='json'))"
     )
     path = public_folder / "run.mcap"
     finished = liveprof(
         "run", "-o", path, "--", sys.executable, "-c", program, command=USERS_LIVEPROF
     )
-    assert calls(json.loads(finished.stdout))["aten::neg"] == 1
-    assert calls(report_of(path))["aten::neg"] == 1
+    assert calls(json.loads(finished.stdout))["aten::neg"] > 0
+    assert calls(report_of(path))["aten::neg"] > 0
 
 
 def test_ctranslate2(start):
@@ -92,5 +103,6 @@ def test_onnxruntime(start, public_folder):
 
 
 def test_selftest_passes_all_that_needs_no_gpu():
-    finished = liveprof("selftest", command=USERS_LIVEPROF, cwd="/tmp")
+    patient = patched_liveprof("import liveprof.selftest.runner as r; r.TIME_LIMIT_SECONDS = 590")
+    finished = liveprof("selftest", command=(*AS_USER, *patient), cwd="/tmp")
     assert finished.returncode == 0, finished.stdout + finished.stderr

@@ -47,5 +47,6 @@ def test_a_user_probes_a_library_and_a_function_with_more_vectors_is_left(compil
     with Recording(target.pid, "--probe", "libtoy:toy_*", command=USERS_LIVEPROF) as recording:
         target.await_beats()
     assert calls(recording.report).keys() == {"toy_allocate", "toy_free"}
+    assert recording.report["host"]["cpu"].startswith("Arm ")
     assert "hooked safely: toy_keep_vectors." in recording.messages
     target.assert_unharmed()

@@ -7,10 +7,9 @@ import pytest
 
 from tests.lab.guest.fixtures import AS_USER, USERS_LIVEPROF, notices_in
 from tests.support import native
-from tests.support.commands import Recording, by_name, calls, liveprof
-from tests.support.files import report_of, report_so_far
+from tests.support.commands import Recording, await_report, by_name, calls, liveprof
+from tests.support.files import report_of
 from tests.support.target import Target
-from tests.support.waiting import until
 
 IDLE = (*USERS_LIVEPROF, "run", "--idle", "--")
 PROBE = ("--probe", "libtoy:toy_free")
@@ -67,7 +66,7 @@ def test_a_viewer_waits_for_an_idle_job_to_let_it_in(start, scope):
 def test_run_has_stacks(start, public_folder, scope):
     path = public_folder / f"stacks-{scope}.mcap"
     target = start("spans_only", prefix=(*USERS_LIVEPROF, "run", "-o", path, "--"))
-    until(lambda: "serve" in functions_in(report_so_far(path)), pause=0.5)
+    await_report(path, lambda report: "serve" in functions_in(report))
     assert target.finish() == (0, "")
 
 
@@ -77,7 +76,7 @@ def test_run_enters_a_native_program(native_program, cleanup, public_folder, fla
     path = public_folder / f"native-{len(flags)}.mcap"
     command = [*USERS_LIVEPROF, "run", *PROBE, *flags, "-o", path, "--", native_program]
     target = cleanup.enter_context(native.NativeTarget(command, stdin=subprocess.PIPE))
-    until(lambda: "toy_free" in calls(report_so_far(path)), pause=0.5)
+    await_report(path, lambda report: "toy_free" in calls(report))
     target.assert_unharmed()
     target.process.stdin.close()
     assert target.process.wait() == 0
@@ -97,7 +96,7 @@ def test_run_does_not_advise_run_and_keeps_its_flags(native_program, cleanup, pu
     path = public_folder / "refused.mcap"
     command = [*USERS_LIVEPROF, "run", *PROBE, "-o", path, "--", native_program]
     cleanup.enter_context(native.NativeTarget(command, stdin=subprocess.PIPE))
-    until(lambda: "Yama" in str(report_so_far(path)["processes"]), pause=0.5)
+    await_report(path, lambda report: "Yama" in str(report["processes"]))
     (process,) = report_of(path)["processes"]
     (notice,) = (each for each in process["notices"] if "Yama" in each)
     assert notice.endswith(f"-m liveprof attach {process['pid']} --probe libtoy:toy_free")

@@ -40,7 +40,11 @@ def portable_files():
     ports = {*ports_in(C_PORTS), *ports_in(PYTHON_PORTS)}
     # These two select the port, and name one as an example.
     selectors = (C_PORTS / "port.h", PYTHON_PORTS / "__init__.py")
-    files = (path for folder in ("shim", "attach") for path in (PACKAGE / folder).rglob("*"))
+    files = (
+        path
+        for folder in ("shim", "attach", "engines", "pollers", "sampler")
+        for path in (PACKAGE / folder).rglob("*")
+    )
     return [
         path
         for path in files

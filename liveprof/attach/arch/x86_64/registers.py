@@ -1,10 +1,12 @@
 """The registers of a stopped x86-64 thread, behind names that every port has."""
 
 import ctypes
+import errno
 from typing import cast
 
 from liveprof.attach.arch import register_sets
 from liveprof.attach.arch.register_sets import Ptrace
+from liveprof.attach.refusal import RefusedError
 
 _GETREGS, _SETREGS = 12, 13
 _NOTE_XSTATE = 0x202
@@ -116,7 +118,15 @@ class Registers(ctypes.Structure):
 
 def read_vector_state(ptrace: Ptrace) -> bytes:
     """The floating-point, vector and matrix registers, in XSAVE's format."""
-    return register_sets.read(ptrace, _NOTE_XSTATE, _MAX_XSTATE)
+    try:
+        return register_sets.read(ptrace, _NOTE_XSTATE, _MAX_XSTATE)
+    except OSError as error:
+        if error.errno != errno.ENODEV:
+            raise
+        raise RefusedError(
+            "This processor has no XSAVE, as in some virtual machines, so a thread's registers "
+            "cannot be saved. Start the program with `liveprof run --idle -- COMMAND`."
+        ) from None
 
 
 def write_vector_state(ptrace: Ptrace, state: bytes) -> None:
