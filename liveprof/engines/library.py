@@ -16,7 +16,9 @@ LibraryReader = Callable[[int, int, int], bytes]
 
 _BLOCK = 1 << 16
 _EXECUTABLE = 1
-_USUAL_ADDRESSES = 8  # The start-up code of any library takes this many functions' addresses.
+_USUAL_ADDRESSES = 6  # The start-up code of any library takes this many functions' addresses.
+# It also refers to these, on some processors through a PLT, however the library was built.
+_START_UP_CALLS = ("__cxa_finalize", "__gmon_start__")
 
 
 class Library:
@@ -57,7 +59,7 @@ class Library:
     def calls(self) -> list[Reference]:
         """The pointers that the library calls through, without those that it may only compare."""
         references = self.linking.references
-        kinds = Counter(each.kind for each in references)
+        kinds = Counter(each.kind for each in references if each.symbol not in _START_UP_CALLS)
         # A library built with -fno-plt, as on conda-forge, calls through its GLOB_DAT entries.
         has_plt = kinds[abi.JUMP_SLOT] >= max(kinds[abi.GLOB_DAT] - _USUAL_ADDRESSES, 0) / 4
         return [

@@ -26,7 +26,7 @@ class Session(NamedTuple):
 
 
 GUEST = "tests/lab/guest"
-X86_64 = Machine("x86_64", "Nehalem,+xsave")
+X86_64 = Machine("x86_64", "max")
 PORT = (
     f"{GUEST}/test_port.py",
     *(f"tests/e2e/attach/test_{each}.py" for each in ("injector", "system_calls")),

@@ -50,7 +50,7 @@ def test_the_default_hooks_have_steps_shapes_stacks_and_the_models_memory(traini
     shapes = [
         each["tensors"][0] for op in report["ops"] for each in op["inputs"] if each["tensors"]
     ]
-    assert {"dtype": "float32", "shape": [32, 1, 16, 16]} in shapes
+    assert {"dtype": "float32", "shape": (32, 1, 16, 16)} in shapes
     assert "train_one" in {row["function"] for row in report["functions"]}
     assert (notices_in(report), training.stderr) == ([], "")
 

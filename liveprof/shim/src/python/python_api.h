@@ -36,8 +36,8 @@ struct python_method {
     X(void *, _PyInterpreterState_GetEvalFrameFunc, void *)                          \
     X(void, _PyInterpreterState_SetEvalFrameFunc, void *, void *)                    \
     X(PyObject *, _PyEval_EvalFrameDefault, void *, const void *, int)               \
-    X(PyObject *, PyEval_GetFrame, void) \
-    X(PyObject *, PyFrame_GetBack, PyObject *) \
+    X(PyObject *, PyEval_GetFrame, void)                                             \
+    X(PyObject *, PyFrame_GetBack, PyObject *)                                       \
     X(void, PyErr_Clear, void)                                                       \
     X(int, PyArg_ParseTuple, PyObject *, const char *, ...)                          \
     X(PyObject *, PyImport_GetModuleDict, void)                                      \
@@ -94,11 +94,11 @@ extern struct python_api {
     PYTHON_FUNCTIONS(DECLARE_FUNCTION)
     PYTHON_OBJECTS(DECLARE_OBJECT)
     int (*PyGC_Disable)(void), (*PyGC_Enable)(void);  // Since 3.10.
-    const unsigned long *Py_Version;  // Since 3.11.
+    const unsigned long *Py_Version;                  // Since 3.11.
 } python;
 
-// Looks up Python's symbols, also in the named library unless that is "". Takes the dynamic loader's
-// lock.
+// Looks up Python's symbols, also in the named library unless that is "". Takes the dynamic
+// loader's lock.
 void python_bind(const char *library);
 bool python_is_bound(void);
 

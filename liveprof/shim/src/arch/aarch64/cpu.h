@@ -11,10 +11,11 @@
 
 // The address of a returned object is passed in x8, which C cannot name. So a thunk moves it in
 // front of the other arguments, of which there may be 7. It jumps, and so leaves no frame.
-#define DEFINE_CXX_ENTRY(function)                                                  \
-    __attribute__((naked)) static void function##_from_cxx(void) {                  \
-        __asm__("mov x7, x6\n mov x6, x5\n mov x5, x4\n mov x4, x3\n mov x3, x2\n" \
-                "mov x2, x1\n mov x1, x0\n mov x0, x8\n b %0" ::"S"(function));     \
+#define DEFINE_CXX_ENTRY(function)                                             \
+    __attribute__((naked)) static void function##_from_cxx(void) {             \
+        __asm__(                                                               \
+            "mov x7, x6\n mov x6, x5\n mov x5, x4\n mov x4, x3\n mov x3, x2\n" \
+            "mov x2, x1\n mov x1, x0\n mov x0, x8\n b %0" ::"S"(function));    \
     }
 #define CXX_ENTRY(function) ((__typeof__(&function))function##_from_cxx)
 

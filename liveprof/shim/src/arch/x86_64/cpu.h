@@ -18,7 +18,8 @@ static inline size_t arch_page_bytes(void) {
 }
 
 // This processor keeps loads in their order.
-static inline void arch_order_loads(void) {}
+static inline void arch_order_loads(void) {
+}
 
 static inline uint64_t arch_cycles(void) {
     return __builtin_ia32_rdtsc();

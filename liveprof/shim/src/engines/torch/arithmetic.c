@@ -50,7 +50,8 @@ static bool draw(struct thread *thread) {
 }
 
 bool arithmetic_draw(struct thread *thread, const void *site) {
-    if (!arithmetic_may_be_at(site) || !is_at(site) || !ACQUIRE(sampling.reads_details)) return false;
+    if (!arithmetic_may_be_at(site) || !is_at(site) || !ACQUIRE(sampling.reads_details))
+        return false;
     struct call *call = call_innermost(thread), *root = call ? call_root(thread, call) : NULL;
     if (!root) return draw(thread);
     // A root's calls are drawn together, since the first tells the module of the second.

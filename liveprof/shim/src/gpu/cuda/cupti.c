@@ -48,7 +48,7 @@ static int on_kineto_registration(void *on_requested, void *on_completed) {
     CAS(state, ON, TAKEN_OVER);
     STORE(has_our_clock, false);  // It sets a clock of its own too.
     return ((int (*)(void *, void *))redirection_original(&kineto_registration))(on_requested,
-                                                                         on_completed);
+                                                                                 on_completed);
 }
 
 // The hook stays for good, to tell whether our clock has been replaced since we left.
