@@ -77,9 +77,11 @@ class MemoryLimits:
         return 1000 * int(found[1]) if found else None
 
     def hits(self) -> tuple[int, int]:
-        """How often `memory.high` and `memory.max` were reached. A group counts those below it."""
-        counts = cgroup.counts(self._limited[-1] / "memory.events") if self._limited else {}
-        return counts.get("high", 0), counts.get("max", 0)
+        """How often the `memory.high` and the `memory.max` that apply to it were reached."""
+        events = [cgroup.counts(each / "memory.events.local") for each in self._limited]
+        return sum(each.get("high", 0) for each in events), sum(
+            each.get("max", 0) for each in events
+        )
 
     def oom_kill_files(self) -> list[Path]:
         """Those that count the OOM killer's victims: in the group, and on the host."""

@@ -37,14 +37,30 @@ def prepare_launched(launcher: str) -> None:
         watcher.callback()(None)
 
 
-def prepare_idle() -> None:
+def sandbox() -> str:
+    """A text that changes with each seccomp filter that this thread gets."""
+    with open("/proc/thread-self/status", "rb") as status:
+        counts = [line.split()[1] for line in status if line.startswith(b"Seccomp")]
+    return "seccomp:" + b"/".join(counts).decode()
+
+
+def prepare_idle(first_sandbox: str) -> None:
     """NumPy counts too, so that a job with no engine of ours still has its stacks."""
-    watcher = ImportWatcher((*WATCHED_IMPORTS, "numpy"), "liveprof_stand_by", "")
+
+    def is_safe() -> bool:
+        """A filter that the job has added may kill it for the shim's system calls."""
+        try:
+            return sandbox() == first_sandbox
+        except OSError:
+            return False
+
+    watcher = ImportWatcher((*WATCHED_IMPORTS, "numpy"), "liveprof_stand_by", "", is_safe)
     sys.meta_path.insert(0, watcher)
 
     def stand_by_in_worker() -> None:
         forker = sys._getframe().f_back
-        if watcher.has_heard and forker and forker.f_globals.get("__name__") in _WORKER_FORKERS:
+        is_worker = forker and forker.f_globals.get("__name__") in _WORKER_FORKERS
+        if is_worker and watcher.has_heard and is_safe():
             watcher.callback()(None)
 
     os.register_at_fork(after_in_child=stand_by_in_worker)
@@ -56,7 +72,14 @@ class ImportWatcher:
     It is on `sys.meta_path` only to hear of imports. It finds nothing, so it changes none.
     """
 
-    def __init__(self, names: "Collection[str]", function: str, launcher: str) -> None:
+    def __init__(
+        self,
+        names: "Collection[str]",
+        function: str,
+        launcher: str,
+        is_safe: "Callable[[], bool]" = lambda: True,
+    ) -> None:
+        self._is_safe = is_safe
         self._names = names
         self._function = function
         self._launcher = launcher
@@ -76,7 +99,7 @@ class ImportWatcher:
         return types.MethodType(function, self._launcher.encode())
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
-        if name not in self._names:
+        if name not in self._names or not self._is_safe():
             return
         try:
             # An import has a lock for its module, and drops that as its last step.

@@ -22,7 +22,7 @@ def find(case: Case) -> Iterator[Finding]:
         return
     limits = case.process.limits
     quota = (limits and limits.throttling_quota) or quota
-    parent = limits and limits.throttling_parent
+    parent = limits.throttling_parent if limits else None
     pools = working_pools(case)
     demand = sum(map(demand_of, pools))
     if sum(pool.waiting or 0 for pool in pools) < LEAST_WAITING and demand < quota / 2:
@@ -32,19 +32,19 @@ def find(case: Case) -> Iterator[Finding]:
         f"{whose} quota of {quota:g} cores stops it in {formatting.percent(metrics.throttled)} of "
         f"the scheduler's periods. Its threads could use {demand:.1f}."
     )
-    advice = _advice(case, quota, demand, is_shared=bool(parent))
+    advice = _advice(case, quota, demand, parent)
     yield case.finding(KIND, "", evidence, advice)._replace(stake=case.metrics.throttled or 0)
 
 
-def _advice(case: Case, quota: float, demand: float, *, is_shared: bool) -> str:
+def _advice(case: Case, quota: float, demand: float, parent: str | None) -> str:
     wanted = max(math.ceil(demand - LEAST_WAITING), math.floor(quota) + 1)
     # A quota above the CPUs that it may use would give it nothing.
     if (cpus := case.process.resources and case.process.resources.cpus) and cpus > quota:
         wanted = min(wanted, cpus)
-    advice = f"Raise the quota to {wanted}: {launchers.for_quota(case, wanted)}."
-    if is_shared:
+    advice = f"Raise the quota to {wanted}: {launchers.for_quota(case, wanted, parent)}."
+    if parent:
         advice += " The other processes in that cgroup draw on it too."
-    if (size := launchers.cpuset_size(case)) and size < demand - 0.5:
+    if (size := case.process.cpuset_size) and size < demand - 0.5:
         advice += f" Its cpuset allows no more than {size}."
     if 1 <= quota < demand - 0.5:
         return f"{advice_for(case, math.floor(quota))} Or: {advice}"

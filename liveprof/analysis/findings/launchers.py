@@ -27,7 +27,10 @@ def _launcher(case: Case) -> str:
     return (case.process.limits and case.process.limits.launcher) or ""
 
 
-def for_quota(case: Case, cores: int) -> str:
+def for_quota(case: Case, cores: int, parent: str | None) -> str:
+    """Only a job's or a pod's own group gets its quota from the settings of those in it."""
+    if parent and _launcher(case) not in (SLURM, KUBERNETES):
+        return f"set cpu.max on {parent}, or CPUQuota={cores}00% if that is a systemd slice"
     usual = "--cpus in Docker, or limits.cpu in Kubernetes"
     return _QUOTA.get(_launcher(case), usual).format(cores=cores)
 
@@ -40,15 +43,3 @@ def for_memory(case: Case, kind: str) -> str:
     """`kind` is "high" or "max"."""
     usual = f"raise memory.{kind} in its cgroup"
     return _MEMORY.get(_launcher(case), usual).format(kind=kind.title())
-
-
-def cpuset_size(case: Case) -> int | None:
-    """The CPUs in its cpuset, if that keeps any of the host's from it."""
-    cpuset = case.process.limits and case.process.limits.cpuset
-    bounds = (part.partition("-") for part in (cpuset or "").split(","))
-    size = sum(
-        int(last or first) - int(first) + 1
-        for first, _, last in bounds
-        if (first + last).isdecimal() and first
-    )
-    return size if 0 < size < (case.process.host.cpus or 0) else None

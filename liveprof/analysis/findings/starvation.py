@@ -41,7 +41,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _wider_cpuset(case: Case, allowed: int, on_host: int) -> str:
-    if launchers.cpuset_size(case) != allowed:
+    if case.process.cpuset_size != allowed:
         return ""
     wanted = min(math.ceil(sum(map(demand_of, working_pools(case)))), on_host)
     return f" Or widen its cpuset: {launchers.for_cpuset(case, wanted)}."

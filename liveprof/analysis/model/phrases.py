@@ -52,7 +52,7 @@ def limits(process: ProcessSnapshot) -> str | None:
         return None
     values = {
         "quota": resources.quota and f"{resources.quota:g} cores",
-        "cpuset": resources.cpus != process.host.cpus and known.cpuset,
+        "cpuset": process.cpuset_size and known.cpuset,
         "memory.max": known.memory_max and formatting.size(known.memory_max),
         "memory.high": known.memory_high and formatting.size(known.memory_high),
     }

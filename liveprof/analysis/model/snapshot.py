@@ -1,5 +1,6 @@
 """What is known at one moment. Immutable, so the UI can hold one while more batches come in."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
@@ -191,6 +192,14 @@ class ProcessSnapshot:
         if self.resources is None or not self.resources.cpus:
             return None
         return min(self.resources.cpus, self.resources.quota or self.resources.cpus)
+
+    @property
+    def cpuset_size(self) -> int | None:
+        """The CPUs in its cpuset, if that keeps any of the host's from it."""
+        cpuset = (self.limits and self.limits.cpuset) or ""
+        ranges = re.findall(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", cpuset)
+        size = sum(int(last or first) - int(first) + 1 for first, last in ranges)
+        return size if 0 < size < (self.host.cpus or 0) else None
 
 
 @dataclass(frozen=True)

@@ -30,12 +30,22 @@ def _arguments_for(pid: int) -> list[str]:
 def _watching_options(words: list[str]) -> list[str]:
     """Those of `run` that say what to watch. Its file is taken, and the rest are its own."""
     parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
-    flags = ("--exact", "--lossless", "--kernels", "--nvtx")
+    flags = ("--exact", "--lossless", "--kernels", "--nvtx", "--full-command")
     valued = ("--probe", "--function", "--budget", "--stack-rate", "--heap-budget", "--cupti")
     for name in flags:
         parser.add_argument(name, dest=name, action="store_true")
-    for name in valued:
+    for name in (
+        *valued,
+        "-o",
+        "--output",
+        "--max-size",
+        "--keep",
+        "--capture",
+        "--theme",
+        "--log",
+    ):
         parser.add_argument(name, dest=name, action="append", default=[])
-    given = vars(parser.parse_known_args(words[: words.index("--")] if "--" in words else [])[0])
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    given = vars(parser.parse_known_args(words)[0])
     pairs = ((name, value) for name in valued for value in given[name])
     return [*filter(given.get, flags), *(word for pair in pairs for word in pair)]

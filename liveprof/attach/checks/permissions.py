@@ -81,7 +81,11 @@ def _route_without_root(pid: int, scope: int | None) -> str:
             return "Without root: put `liveprof run --idle --` just before this program's own name."
         return "" if own_command.is_run() else f"Without root: {_START_IDLE}, and attach again."
     if is_idle:
-        return "`run --idle` lets you in once it has imported an engine or NumPy; liveprof waits."
+        return (
+            "`run --idle` lets you in once it has imported an engine or NumPy, and liveprof waits "
+            "for that. It does not after Python's -I, -E or -S, a replaced PYTHONPATH, a new "
+            "seccomp filter or a plain fork."
+        )
     return (
         f"Without root: {_START_IDLE}, or call `liveprof.start(collect=False)` in it, and attach "
         "again."

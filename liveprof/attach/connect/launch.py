@@ -11,9 +11,11 @@ from typing import NoReturn, TypeVar
 
 from liveprof import faults, shim
 from liveprof.attach.connect import rendezvous
+from liveprof.cpython import interpreter
 from liveprof.errors import LiveprofError
 from liveprof.linux import proc, yama
 from liveprof.linux.process import ProcessHandle
+from liveprof.shim import loader
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126  # A shell uses the same.
 _GREETING_TIMEOUT = 5.0
@@ -59,14 +61,30 @@ def _failure_to_run(command: Sequence[str], error: OSError) -> LiveprofError:
 
 def exec_idle(command: Sequence[str]) -> NoReturn:
     """Becomes the command. Its Pythons will load the shim, which waits for a viewer."""
-    environment = _environment_with(_IDLE_VARIABLE, "1")
+    environment = _environment_with(_IDLE_VARIABLE, loader.sandbox())
     yama.allow_tracing_by(yama.ANYONE)  # A native program can only be entered with ptrace.
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+        if not _was_given_ignored(ignored_by_python):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
         os.execvpe(command[0], list(command), environment)
     except OSError as error:
         raise _failure_to_run(command, error) from None
+
+
+def _was_given_ignored(number: int) -> bool:
+    """Python has overwritten that, so this goes by our parent, such as systemd or a shell.
+
+    A Python parent ignores the same signals, but restores them for its children.
+    """
+    parent = os.getppid()
+    with contextlib.suppress(OSError):
+        program = os.path.basename(os.readlink(proc.path(parent, "exe")))
+        if interpreter.find_library([program]) is not None:
+            return False
+    with contextlib.suppress(OSError):
+        return bool(int(proc.status(parent)["SigIgn"], 16) >> number - 1 & 1)
+    return False
 
 
 class Launcher:

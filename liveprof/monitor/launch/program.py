@@ -12,7 +12,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from liveprof import shim
 from liveprof.attach.connect.launch import NVTX_PACKAGE_VARIABLE, Launcher
-from liveprof.linux import proc
+from liveprof.linux import proc, yama
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.launch.kept_program import OutputQueue
 from liveprof.monitor.launch.log_source import LogSource
@@ -62,7 +62,8 @@ class LaunchedProgram(Generic[ChildT]):
         spawn: Callable[..., ChildT],
     ) -> None:
         launcher = self._launcher = Launcher()
-        if options.probes or options.functions:  # These need the shim even with no engine.
+        # These need the shim even with no engine. Under a strict Yama, so do Python's stacks.
+        if options.probes or options.functions or (yama.scope() or 0) > yama.ONLY_ANCESTORS:
             env = env | {"LIVEPROF_AT_ONCE": "1"}
         if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
             env = env | {_NVTX_VARIABLE: str(shim.LIBRARY)}

@@ -17,7 +17,7 @@ def _hand_over():
             source = sys.modules["_frozen_importlib_external"].SourceFileLoader
             source(loader.__name__, loader.__file__).exec_module(loader)
             if os.environ.get("LIVEPROF_IDLE"):
-                loader.prepare_idle()
+                loader.prepare_idle(os.environ["LIVEPROF_IDLE"])
             if launcher:
                 loader.prepare_launched(launcher)
         except Exception:

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from liveprof.attach.arch import Syscall
 from liveprof.attach.connect import rendezvous
 from liveprof.attach.inject.ptrace import Tracee
 from liveprof.linux import proc
@@ -60,6 +61,30 @@ def test_any_other_fork_has_one_thread_and_no_warning(start, python, tmp_path):
         until(lambda: len(proc.tids(target.pid)) == 2)
         assert target("fork_once") == [1, []]
     assert target.finish() == (0, "")
+
+
+def test_a_signal_that_the_parent_ignores_stays_ignored():
+    shell = ("sh", "-c", "trap '' PIPE; \"$@\"; true", "sh")
+    idle, plain = (
+        liveprof("grep", "SigIgn", "/proc/self/status", command=(*shell, *prefix))
+        for prefix in (IDLE, ())
+    )
+    assert idle.stdout == plain.stdout != ""
+
+
+@each_python
+def test_a_native_fork_after_a_subinterpreter_is_unharmed(start, python, tmp_path):
+    (tmp_path / "numpy.py").touch()
+    target = start("plain", prefix=IDLE, python=python, env={"PYTHONPATH": str(tmp_path)})
+    target("import_module", "numpy")
+    assert target("fork_without_the_gil") == 7
+
+
+def test_a_program_with_a_filter_of_its_own_is_left_alone(start):
+    target = start("plain", prefix=IDLE)
+    target("forbid", Syscall.SOCKET)
+    target("import_module", "numpy")
+    assert (shim_files(target.pid), target.finish()) == ([], (0, ""))
 
 
 def test_it_takes_no_option_for_watching():

@@ -65,7 +65,7 @@ def test_a_viewer_waits_for_an_idle_job_to_let_it_in(start, scope):
 @pytest.mark.parametrize("scope", [1, 3])
 def test_run_has_stacks(start, public_folder, scope):
     path = public_folder / f"stacks-{scope}.mcap"
-    target = start("spans_only", prefix=(*USERS_LIVEPROF, "run", "-o", path, "--"))
+    target = start("plain", prefix=(*USERS_LIVEPROF, "run", "-o", path, "--"))
     await_report(path, lambda report: "serve" in functions_in(report))
     assert target.finish() == (0, "")
 

@@ -1,6 +1,7 @@
 """Python with no engine, until it is told to import one."""
 
 import concurrent.futures
+import contextlib
 import hashlib
 import os
 import sys
@@ -82,6 +83,33 @@ def fork_once():
             os._exit(len(os.listdir("/proc/self/task")))
     threads = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return threads, [str(each.message) for each in caught]
+
+
+def fork_without_the_gil():
+    """Once there has been a subinterpreter, `PyGILState_Check` always says yes."""
+    import ctypes
+
+    for name in ("_interpreters", "_xxsubinterpreters"):
+        with contextlib.suppress(ImportError):
+            interpreters = __import__(name)
+            interpreters.destroy(interpreters.create())
+    if not (child := ctypes.CDLL(None).fork()):
+        os._exit(7)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def forbid(call):
+    """Has a seccomp filter kill the process for that system call."""
+    import ctypes
+    import struct
+
+    no_new_privileges, set_seccomp, filter_mode = 38, 22, 2
+    load_number, kill, allow = (0x20, 0, 0, 0), (6, 0, 0, 0x80000000), (6, 0, 0, 0x7FFF0000)
+    steps = [load_number, (0x15, 0, 1, call), kill, allow]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
+    header = struct.pack("HP", len(steps), ctypes.addressof(program))
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(no_new_privileges, 1, 0, 0, 0) == prctl(set_seccomp, filter_mode, header) == 0
 
 
 def exec_again():

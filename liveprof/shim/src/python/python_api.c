@@ -11,6 +11,8 @@ static bool is_bound, is_known;
 
 static bool bind_all(void *handle) {
     (void)(BIND(PyGC_Disable) && BIND(PyGC_Enable) && BIND(Py_Version));
+    if (!BIND(PyThreadState_GetUnchecked))  // It got that name in 3.13.
+        python.PyThreadState_GetUnchecked = dlsym(handle, "_PyThreadState_UncheckedGet");
     return true PYTHON_FUNCTIONS(AND_BIND_FUNCTION) PYTHON_OBJECTS(AND_BIND_OBJECT);
 }
 

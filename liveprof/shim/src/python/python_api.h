@@ -26,7 +26,6 @@ struct python_method {
     X(void, Py_IncRef, PyObject *)                                                   \
     X(void, Py_DecRef, PyObject *)                                                   \
     X(PyObject *, Py_BuildValue, const char *, ...)                                  \
-    X(int, PyGILState_Check, void)                                                   \
     X(int, PyGILState_Ensure, void)                                                  \
     X(void, PyGILState_Release, int)                                                 \
     X(void *, PyGILState_GetThisThreadState, void)                                   \
@@ -94,7 +93,8 @@ extern struct python_api {
     PYTHON_FUNCTIONS(DECLARE_FUNCTION)
     PYTHON_OBJECTS(DECLARE_OBJECT)
     int (*PyGC_Disable)(void), (*PyGC_Enable)(void);  // Since 3.10.
-    const unsigned long *Py_Version;                  // Since 3.11.
+    void *(*PyThreadState_GetUnchecked)(void);
+    const unsigned long *Py_Version;  // Since 3.11.
 } python;
 
 // Looks up Python's symbols, also in the named library unless that is "". Takes the dynamic

@@ -19,11 +19,13 @@
 static bool has_paused_server;  // Under the fork lock.
 
 // From Python 3.12, `os.fork()` prints a warning if the process has another thread just afterwards.
-// So the server thread ends before the fork, and starts again once that call has returned.
+// So the server thread ends before the fork, and starts again once that call has returned. Native
+// code may fork without the GIL, and PyGILState_Check() cannot tell once there was a
+// subinterpreter.
 static bool would_warn(void) {
     return python_is_bound() && python.Py_Version && *python.Py_Version >= PYTHON_3_12 &&
            syscall(SYS_gettid) == getpid() && python.Py_IsInitialized() &&
-           python.PyGILState_Check();
+           python.PyThreadState_GetUnchecked && python.PyThreadState_GetUnchecked();
 }
 
 // This asks Python, because the layout of its frames is unknown until a viewer has come.
