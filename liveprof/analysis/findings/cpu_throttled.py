@@ -43,7 +43,7 @@ def _advice(case: Case, quota: float, demand: float, parent: str | None) -> str:
         wanted = min(wanted, cpus)
     advice = f"Raise the quota to {wanted}: {launchers.for_quota(case, wanted, parent)}."
     if parent:
-        advice += " The other processes in that cgroup draw on it too."
+        advice += " Any other process in that cgroup draws on it too."
     if (size := case.process.cpuset_size) and size < demand - 0.5:
         advice += f" Its cpuset allows no more than {size}."
     if 1 <= quota < demand - 0.5:
