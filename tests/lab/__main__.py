@@ -56,7 +56,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other arguments go to pytest in the guests."
     )
-    parser.add_argument("--smoke", action="store_true", help="only a few tests, for CI")
+    parser.add_argument("--smoke", action="store_true", help="only a few tests")
     parser.add_argument("--session", choices=SESSIONS, action="append", help="may be repeated")
     options, for_pytest = parser.parse_known_args()
     failed = []

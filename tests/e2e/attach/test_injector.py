@@ -34,6 +34,10 @@ from tests.support.shim import shim_files, subscribed
 from tests.support.waiting import until
 
 WAITS = (Syscall.EPOLL_WAIT, Syscall.EPOLL_PWAIT, Syscall.RT_SIGTIMEDWAIT, Syscall.RECVFROM)
+FIRST_GLIBC_WITH_CLONE3 = "2.34" if platform.machine() == "x86_64" else "2.38"
+THREAD_START = (
+    Syscall.CLONE3 if platform.libc_ver()[1] >= FIRST_GLIBC_WITH_CLONE3 else Syscall.CLONE
+)
 KILL_PROCESS, TRAP, RETURN_ERRNO = 0x80000000, 0x30000, 0x50000
 
 
@@ -98,7 +102,7 @@ def test_code_of_an_allocator_under_any_name_is_not_interrupted(compiled):
 
 
 def test_a_large_write_is_not_cut_short(start_native):
-    target = start_native("large_write", stdout=subprocess.PIPE)
+    target = start_native("large_write", stdout=subprocess.PIPE, pipesize=1 << 16)
     until(lambda: proc.read(target.pid, "syscall").startswith(f"{Syscall.WRITE.value} "))
     with pytest.raises(RefusedError, match="must not be interrupted"):
         entry.enter(target.handle)
@@ -321,7 +325,7 @@ def test_a_seccomp_filter_that_kills_is_refused(start_native, syscall, verdict):
     ("syscall", "reason"),
     [
         (Syscall.MEMFD_CREATE, "Calling memfd_create in it failed"),
-        (Syscall.CLONE3, "Calling pthread_create in it failed"),
+        (THREAD_START, "Calling pthread_create in it failed"),
         (Syscall.OPENAT, "could not load .* cannot open shared object"),
         (Syscall.SOCKET, "could not open a socket"),
     ],

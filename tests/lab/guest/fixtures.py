@@ -20,7 +20,7 @@ SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 def pytest_configure(config):
     waiting.slowness = 5
-    config.addinivalue_line("markers", "smoke: one of the few that CI runs")
+    config.addinivalue_line("markers", "smoke: one of the few that --smoke runs")
     SCOPE.write_text("0")
 
 

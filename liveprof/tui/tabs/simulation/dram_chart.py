@@ -95,7 +95,7 @@ class DramChart(ZoomingCanvas):
             picture = self._picture = Picture(simulation, self._feed.requests(), axis, unit)
         is_whole = self._extent >= self._length
         self.set_titles(picture.title(is_whole=is_whole), picture.legend)
-        if self._told != (position := (self.cycle, self.picked)):
+        if self._told != (position := (self.cycle, self.picked, self.chosen is None)):
             self._told = position
             self.post_message(self.Moved())
         lines, self._top = picture.lines(

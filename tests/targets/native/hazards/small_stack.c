@@ -4,7 +4,7 @@
 
 #include "../counters.h"
 
-#define GUARD 4096
+#define GUARD 65536  // A whole number of pages, of any size.
 #define STACK 8192
 
 static void run(void) {

@@ -128,9 +128,9 @@ static bool is_writable(void **address) {
 
 static void protections(void) {
     for (int can_write = 0; can_write < 2; can_write++) {
-        void **page = pages_reserve(PAGE_BYTES);
+        void **page = pages_reserve(MAX_PAGE_BYTES);
         struct slot slot = {.address = page, .resting_value = *page = &tensor};
-        mprotect(page, PAGE_BYTES, can_write ? PROT_READ | PROT_WRITE : PROT_READ);
+        mprotect(page, MAX_PAGE_BYTES, can_write ? PROT_READ | PROT_WRITE : PROT_READ);
         REQUIRE(slot_take(&slot, &tensor, &is_held));
         slots_protect();
         REQUIRE(*page == &is_held && is_writable(page) == can_write);
