@@ -49,6 +49,8 @@ _BY_ACTIVITY = {
 # Some servers never sleep, but ask for requests again and again. A function that has ops
 # beneath it does more than that, whatever its name.
 _POLLING = re.compile(r"(^|_)(recv|receive|poll|idle|nowait)(_|$)")
+# Of a function's time. On a busy machine, a rare sample joins an op with the frames that follow it.
+_LEAST_WORK = 0.04
 
 
 def launching_thread(metrics: Metrics) -> int:
@@ -69,14 +71,23 @@ def samples_in_gaps(metrics: Metrics, device: str) -> list[Sample]:
     return [each for each in own if each.tid == tid and each.stack.is_read]
 
 
+def _functions_around_work(samples: Iterable[Sample]) -> set[str]:
+    whole: Counter[str] = Counter()
+    working: Counter[str] = Counter()
+    for _, stack, _, time in samples:
+        for function in {each.function for each in stack.frames}:
+            whole[function] += time
+            working[function] += time * bool(stack.ops or stack.phase)
+    return {function for function, time in working.items() if time > _LEAST_WORK * whole[function]}
+
+
 class _Judge:
     """Gives the cause of a sample in one process."""
 
     def __init__(self, metrics: Metrics) -> None:
         slow = (op for op in metrics.ops if op.total_time > LONGEST_LAUNCH * (op.calls or 1))
         self._slow_ops = {op.name for op in slow if op.device == "cpu"}
-        working = (each.stack for each in metrics.samples if each.stack.ops or each.stack.phase)
-        self._around_work = {frame.function for stack in working for frame in stack.frames}
+        self._around_work = _functions_around_work(metrics.samples)
 
     def cause_of(self, sample: Sample) -> Cause:
         _, stack, activity, _ = sample
