@@ -30,7 +30,7 @@ def assert_absent(target, kind):
         assert not current(watching.until(lambda report: report["duration"] > 6.5 * SECOND), kind)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_leak_is_named_with_its_line_and_clears_while_healthy_programs_show_nothing(start):
     names = ("idle", "bounded", "filling_cache", "growing_kv_cache", "loading", "warm_up")
     healthy = {start("faults", name, env=ONE_THREAD).pid: name for name in names}
@@ -71,6 +71,7 @@ def test_starvation_names_the_setting_that_clears_it(start):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="on one core, OpenMP does not spin")
 @pytest.mark.parametrize("engine", ["pytorch", "ctranslate2", "ctranslate2 with MKL"])
+@pytest.mark.exhaustive
 def test_spinning_names_the_setting_that_clears_it(start, engine):
     def started(policy):
         env = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": policy}

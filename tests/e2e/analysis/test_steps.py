@@ -109,7 +109,7 @@ def test_loaders_of_earlier_epochs_become_one_row(start):
     assert sum(op["calls"] for op in report["ops"] if op["name"] == "aten::stack") == 20 * 2
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_diff_fails_a_step_that_waits_longer_and_says_where(start, tmp_path):
     target = start("stepping")
     target("train", 1)

@@ -67,7 +67,7 @@ def test_a_reloaded_model_keeps_its_layers(start, python):
 
 
 @each_wheel
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_whisper(start, python):
     target = start("translating", models.for_ctranslate2(models.WHISPER), "1", "2", python=python)
     unwatched, error = target("transcribe"), target("fail")

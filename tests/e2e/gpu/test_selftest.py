@@ -65,7 +65,7 @@ def test_every_check_passes_on_the_null_runtime(null_python, driver):
     assert [*verdicts.values()] == [runner.PASS] * (len(runner.CHECKS) - 1), finished.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.timeout(600)
 def test_every_check_can_fail(null_python, driver):
     finished = selftest(patched_liveprof(PATIENT + FAULTS), null_python, driver)

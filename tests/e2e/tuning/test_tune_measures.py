@@ -87,7 +87,7 @@ def test_steps_of_a_split_batch_are_ranked_with_no_hooks_on(tune, trials, first_
     assert list(map(bool, seen)) == [True, True, False, False]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_unchanged_training_script_is_ranked_by_its_optimizer(tune, trials, first_pass_only):
     status, table, said = tune(*ENDLESS, "--", *BATCHES, "training", "same", "{intra}")
     assert (status, table.split(",")[2]) == (0, "optimizer steps/s"), said
