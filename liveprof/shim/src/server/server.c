@@ -37,16 +37,24 @@ static enum exit_stage exit_stage;
 static enum pause_state pause_state;
 static long own_tid;
 static int exit_status = -1;
+static size_t unsent_at_exit;  // In bytes, for the viewer that the exit is waiting for.
 
 static void flush_at_exit(void) {
     hooks_freeze();
     if (!ACQUIRE(is_serving) || !CAS(exit_stage, NOT_EXITING, FLUSH_WANTED)) return;
     wakeup_send();
-    // A simulator gets longer, because its last tick is large and may hold its whole run.
-    uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT * (simulation_is_open() ? 10 : 1);
+    // A simulator's last tick is large and may hold its whole run. So it gets longer, and its time
+    // starts again whenever a viewer has read more.
+    bool is_simulator = simulation_is_open();
+    uint64_t timeout = EXIT_TIMEOUT * (is_simulator ? 10 : 1), since = clock_monotonic();
+    size_t unsent = 0;
     while (ACQUIRE(exit_stage) != FLUSHED &&
-           (clock_monotonic() < deadline || request_log_may_block()))
+           (clock_monotonic() < since + timeout || request_log_may_block())) {
         clock_sleep(200 * MICROSECOND);
+        if (!is_simulator || LOAD(unsent_at_exit) == unsent) continue;
+        unsent = LOAD(unsent_at_exit);
+        since = clock_monotonic();
+    }
 }
 
 static void note_exit_status(int status, void *unused) {
@@ -155,6 +163,7 @@ static void flush_if_exiting(void) {
     EACH_SUBSCRIBER (subscriber) {
         // The subscriber will have no chance to ask for its capture.
         while (capture_is_owned_by(subscriber)) capture_write_next(&subscriber->outbox);
+        STORE(unsent_at_exit, subscriber->outbox.length);
         if (subscriber->outbox.length) return;
     }
     RELEASE(exit_stage, FLUSHED);
