@@ -67,8 +67,12 @@ class HeapWalker:
     def gpu_pools(self) -> list[MemoryPool]:
         """This is cheap, so it can tell when another walk is due."""
         with contextlib.suppress(UnreadableError):
-            return self._allocators.pools() if self._torch.has_devices else []
+            return self._allocators.pools() if self._has_devices else []
         return []
+
+    @property
+    def _has_devices(self) -> bool:
+        return any(map(_DEVICE_LIBRARY.search, self._python.libraries))
 
     def walk(self, cpu_time_limit: int, *, is_full: bool, counts_only_copies: bool) -> Walk:
         """Libraries hold most objects and seldom change, so only a full walk includes them.
@@ -165,7 +169,7 @@ class HeapWalker:
                 self._torch = library.TorchLayout(
                     layout.storage, layout.data, vtable and vtable + 2 * WORD
                 )
-        self._torch.has_devices = any(map(_DEVICE_LIBRARY.search, python.libraries))
+        self._torch.has_devices = self._has_devices
         return bool(self._torch.storage) or not has_torch
 
 

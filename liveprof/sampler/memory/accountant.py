@@ -111,7 +111,7 @@ class Accountant:
             return
         began = time.thread_time_ns()
         if parent := self._parent_of(watched):
-            memory.has_parents_gpus |= bool(parent.memory.size_on_gpus())
+            memory.compare_with_parent(parent.memory)
         with contextlib.suppress(UnreadableError):  # Its Python is starting or exiting.
             events = memory.measure(
                 is_in_job=len(self._watched) > 1,

@@ -45,7 +45,7 @@ class ProcessMemory:
         self._explained: range | None = None  # The sizes of "other" that full walks have left.
         self.wants_full_walk = False
         # A fork has copies of its parent's tensors, but none of their memory on a GPU.
-        self.has_parents_gpus = False
+        self._has_parents_gpus = self._is_parent_unread = False
 
     @property
     def lacks_first_full_walk(self) -> bool:
@@ -55,6 +55,10 @@ class ProcessMemory:
         """A cheap figure that changes when their accounts do."""
         pools = self.walker.gpu_pools() if self.walker else []
         return sum(each.allocated + each.reserved for each in pools)
+
+    def compare_with_parent(self, parent: "ProcessMemory") -> None:
+        self._is_parent_unread = parent.walker is None
+        self._has_parents_gpus |= bool(parent.size_on_gpus())
 
     def measure(
         self, *, is_in_job: bool, parents_excess: int | None, is_full: bool, is_asked: bool
@@ -71,7 +75,8 @@ class ProcessMemory:
         parts = account.parts_of(share, holdings.found, self._known_kinds(walk))
         if walk:
             self._plan_full_walk(walk, parts)
-        if walk and not self.has_parents_gpus:
+        owns_gpus = not (self._has_parents_gpus or self._is_parent_unread)
+        if walk and owns_gpus:
             parts += account.parts_on_gpus(holdings.found, walk.pools)
         devices = {each.device for each in parts}
         found = [each for each in holdings.owners if each.owner.device in devices]
@@ -85,7 +90,7 @@ class ProcessMemory:
             is_full_walk=bool(walk and walk.libraries),
             maps_shm=" /dev/shm/" in proc.read(self.pid, "maps"),
             caveat=self._caveat(walk) if walk else _SMALL_FORK if self.walker else _NO_PYTHON,
-            pinned=walk.pinned if walk and not self.has_parents_gpus else None,
+            pinned=walk.pinned if walk and owns_gpus else None,
             cost=time.thread_time_ns() - began,
         )
         if not self._program.is_running():

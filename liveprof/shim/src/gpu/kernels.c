@@ -72,17 +72,19 @@ static void list_gaps(struct thread_buffer *buffer, uint8_t device, uint64_t unt
     }
 }
 
+void kernels_skip_lost_time(void) {
+    for (uint8_t device = 0; device < DEVICES; device++) intervals_clear(&(*gpus)[device].busy);
+}
+
 void kernels_end_round(void) {
     follow_clock();
-    bool has_lost_records = EXCHANGE(has_gap, false);
+    if (EXCHANGE(has_gap, false)) kernels_skip_lost_time();
     struct thread *thread = LOAD(is_counting) ? thread_current() : NULL;
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
-    for (uint8_t device = 0; device < DEVICES; device++) {
-        // Time whose records were lost must not pass for idle.
-        if (has_lost_records) intervals_clear(&(*gpus)[device].busy);
-        else if (buffer) list_gaps(buffer, device, clock_monotonic() - SETTLING_TIME);
-    }
-    if (buffer) thread_return_buffer(thread, buffer);
+    if (!buffer) return;
+    for (uint8_t device = 0; device < DEVICES; device++)
+        list_gaps(buffer, device, clock_monotonic() - SETTLING_TIME);
+    thread_return_buffer(thread, buffer);
 }
 
 static bool is_collective(uint16_t op, const char *name) {

@@ -25,3 +25,5 @@ void kernels_note_loss(uint64_t records);
 // Only one thread may call these. A round ends when all records that have arrived are counted.
 void kernels_count(const struct gpu_work *work);
 void kernels_end_round(void);
+// Records are missing before the next one, and their time must not pass for idle.
+void kernels_skip_lost_time(void);

@@ -18,7 +18,7 @@ enum state { FREE, WITH_CUPTI, FILLED };
 static uint8_t (*buffers)[BUFFER_SIZE];
 static enum state states[BUFFERS];
 static size_t filled_sizes[BUFFERS];
-static uint64_t fill_numbers[BUFFERS], last_fill_number;
+static uint64_t fill_numbers[BUFFERS], last_fill_number, next_to_read;
 static record_reader read_next;
 static uint64_t clock_offset;
 
@@ -54,6 +54,7 @@ void cupti_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, siz
         fill_numbers[index] = FETCH_ADD(last_fill_number, 1);
         RELEASE(states[index], FILLED);
     } else if (buffer && size == SPARE_SIZE) {
+        FETCH_ADD(last_fill_number, 1);  // The reader will miss this number.
         size_t count = 0;
         for (const struct activity *record = NULL; LOAD(read_next)(buffer, filled, &record) == 0;)
             count++;
@@ -121,6 +122,8 @@ static size_t first_filled(void) {
 // In the order in which they were filled, since busy times are only remembered for a while.
 void cupti_buffers_read(void) {
     for (size_t count = 0, index; count < BUFFERS && (index = first_filled()) < BUFFERS; count++) {
+        if (fill_numbers[index] != next_to_read) kernels_skip_lost_time();
+        next_to_read = fill_numbers[index] + 1;
         read_buffer(buffers[index], filled_sizes[index]);
         RELEASE(states[index], FREE);
     }
