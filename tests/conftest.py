@@ -1,5 +1,7 @@
 import functools
+import os
 import signal
+import time
 
 import pytest
 from hypothesis import settings
@@ -17,6 +19,8 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
+    os.environ["TZ"] = "UTC"
+    time.tzset()
     # A shell's background job ignores these, and the programs under test would inherit that.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)

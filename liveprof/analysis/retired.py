@@ -8,6 +8,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.episodes import Episode
 from liveprof.protocol.schema import PAST_SCOPE, PROBES_SCOPE, SCHEMAS, Event
 
 RETIRED_SOURCE = 2**32 - 1  # Checkpoints store the sum under this id.
@@ -18,7 +19,7 @@ UNASKED = 6 * SECOND
 _DEFINITION = e.Process(
     host="", pid=0, started=0, execs=0, command="(processes that ended earlier)"
 )
-_KEPT_INCIDENTS = (e.Mark, e.Loss, e.HookGap)
+_KEPT_INCIDENTS = (e.Mark, e.Loss, e.HookGap, Episode)
 
 
 def may_be_a_loader(source: Source) -> bool:
@@ -47,6 +48,8 @@ def add_to(total: Source, ended: Source, *, is_loader: bool) -> None:
     probes = [e.Keyframe(PROBES_SCOPE), *engines.values(), *list(notices)[:MAX_NOTICES]]
     total.add(Batch.of(total.id, ended.start, []))
     for time, incident in ended.incidents():
+        if isinstance(incident, Episode):
+            incident = incident._replace(end=incident.end or ended.time)
         if isinstance(incident, _KEPT_INCIDENTS):
             total.add(Batch.of(total.id, time, [incident]))
     for events in (past, probes):

@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from time import perf_counter_ns
 from typing import TYPE_CHECKING
 
-from liveprof.api import spans
+from liveprof.api import notebooks, spans
 from liveprof.errors import LiveprofError
 
 if TYPE_CHECKING:
     from liveprof.monitor.own_process import OwnProcess
+
+_DEPTH_OF_WITH = 2  # `contextlib` has a frame between a `with` and its generator.
 
 _lock = threading.RLock()
 _running: "Profile | None" = None
@@ -41,6 +43,15 @@ class Profile:
             if format == "ct2" and notice.topic == "gpu":  # That format cannot show notices.
                 warnings.warn(notice.text, stacklevel=2)
         return REPORTS[format](snapshot, [])
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """How IPython shows it."""
+        import html
+
+        from liveprof.formats.reports import brief_report
+
+        text = brief_report.render(self._own_process.snapshot())
+        return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
 
     def _switch(self, is_on: bool) -> None:
         self._is_on = is_on
@@ -167,8 +178,12 @@ def profile(
     stack_rate: float = 50,
     heap_budget: float = 0.5,
 ) -> Iterator[Profile]:
-    """Runs the profiler for a `with` block. The options are those of `start`."""
+    """Runs the profiler for a `with` block. The options are those of `start`.
+
+    Directly in a notebook's cell, and with no `output`, it shows the profile when the block ends.
+    """
     earlier, started = _running, None
+    is_shown = output is None and notebooks.is_cell(sys._getframe(_DEPTH_OF_WITH))
     try:
         started = start(
             output=output,
@@ -188,6 +203,13 @@ def profile(
         if _running is started or not (started or earlier):
             _stop_without_raising()
         raise
+    if is_shown:
+        notebooks.display(started)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext liveprof` calls this."""
+    notebooks.register_magic(shell, profile)
 
 
 def _stop_without_raising() -> None:

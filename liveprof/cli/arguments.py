@@ -10,6 +10,10 @@ from pathlib import Path
 MAX_CAPTURE_SECONDS = 30
 MAX_STACK_RATE = 500
 MIN_FILE_SIZE = 32_000
+MIN_AGE_SECONDS = 10
+
+_INPUT = "a recording, or the trace, profile or log of another tool"
+_SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
 def pid(text: str) -> int:
@@ -74,6 +78,19 @@ def size(text: str) -> int:
             f"{text!r} is under the minimum of 32K; is a unit missing?"
         )
     return value
+
+
+def age(text: str) -> float:
+    """In seconds."""
+    found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)", text.strip().lower())
+    units = (each for name, each in _SECONDS_IN.items() if found and name.startswith(found[2]))
+    if not found or not (unit := next(units, None)):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a time with a unit, such as 90m, 12h or 7d"
+        )
+    if float(found[1]) * unit < MIN_AGE_SECONDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is under the minimum of {MIN_AGE_SECONDS}s")
+    return float(found[1]) * unit
 
 
 def percentage(text: str) -> float:
@@ -162,6 +179,12 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         help="go on in a new, numbered file whenever one reaches this, such as 100M",
     )
     parser.add_argument(
+        "--max-age",
+        metavar="TIME",
+        type=age,
+        help="go on in numbered files, and delete those older than this, such as 12h or 7d",
+    )
+    parser.add_argument(
         "--keep", metavar="N", type=count, help="with --max-size, delete all but the last N files"
     )
     parser.add_argument(
@@ -216,6 +239,11 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         help="show the ranges of Python's nvtx package, which then checks and keeps their labels",
     )
     parser.add_argument(
+        "--requests",
+        action="store_true",
+        help="time the requests of a FastAPI, Starlette or Flask service, by route",
+    )
+    parser.add_argument(
         "--function",
         metavar="MODULE:QUALNAME",
         type=function,
@@ -255,10 +283,19 @@ def add_lock_clocks(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_input(parser: argparse.ArgumentParser) -> None:
+    """A shell turns a glob for the parts of a recording into several names."""
+    about = f"{_INPUT}; any part of a rotated recording, or its folder, opens all of it"
+    parser.add_argument("files", metavar="FILE", type=input_path, nargs="+", help=about)
+    parser.add_argument(
+        "--alone", action="store_true", help="open only this part of a rotated recording"
+    )
+    add_inputs(parser)
+
+
 def add_inputs(parser: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
-        about = "a recording, or the trace, profile or log of another tool"
-        parser.add_argument(name, metavar=name.upper(), type=input_path, help=about)
+        parser.add_argument(name, metavar=name.upper(), type=input_path, help=_INPUT)
     parser.add_argument(
         "--allocations",
         metavar="TABLE",

@@ -6,9 +6,30 @@ from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
 from liveprof.cli.messages import say
 from liveprof.errors import LiveprofError
+from liveprof.protocol import clock
+from liveprof.text import times
 
 if TYPE_CHECKING:
     from liveprof.monitor.monitor import Monitor
+
+
+class News:
+    """Says what has happened since the last time: findings, and a disk that is full."""
+
+    def __init__(self, monitor: "Monitor") -> None:
+        self._monitor = monitor
+        self._warnings: list[str] = []
+
+    def say(self) -> None:
+        from liveprof.formats.reports import findings_report
+
+        monitor = self._monitor
+        while monitor.episodes and monitor.episodes.news:
+            say(findings_report.log_line(monitor.episodes.news.popleft(), monitor.snapshot()))
+        warnings = monitor.recording_warnings
+        if warnings != self._warnings and not monitor.recording_errors:
+            say(f"{times.dated(clock.now())} {' '.join(warnings) or 'Recording goes on.'}")
+        self._warnings = warnings
 
 
 def say_findings(monitor: "Monitor") -> None:

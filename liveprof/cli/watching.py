@@ -81,12 +81,13 @@ def start_monitor(
 
 
 def options_of(arguments: argparse.Namespace, has_ui: bool) -> Options:
-    if arguments.keep and not arguments.max_size:
+    limit = "--max-size" if arguments.max_size else "--max-age" if arguments.max_age else None
+    if arguments.keep and not limit:
         raise LiveprofError(
             "--keep counts the files that --max-size makes. Add --max-size.", status=2
         )
-    if not arguments.output and (arguments.max_size or (arguments.capture and not has_ui)):
-        flag = "--max-size" if arguments.max_size else "With no screen, --capture"
+    if not arguments.output and (limit or (arguments.capture and not has_ui)):
+        flag = limit or "With no screen, --capture"
         raise LiveprofError(f"{flag} needs a recording. Add -o FILE.", status=2)
     return Options(
         exact=arguments.exact or arguments.lossless,
@@ -95,12 +96,14 @@ def options_of(arguments: argparse.Namespace, has_ui: bool) -> Options:
         stack_rate=DEFAULT_STACK_RATE if arguments.stack_rate is None else arguments.stack_rate,
         heap_budget=DEFAULT_HEAP_BUDGET if arguments.heap_budget is None else arguments.heap_budget,
         functions=tuple(arguments.function),
+        requests=arguments.requests,
         probes=tuple(arguments.probe),
         wants_nvtx_package=arguments.nvtx,
         kernels=arguments.kernels,
         cupti=arguments.cupti and os.path.abspath(arguments.cupti),
         capture=arguments.capture,
         full_command=arguments.full_command,
+        tracks_episodes=True,
         keeps_history=has_ui,
     )
 
@@ -120,5 +123,12 @@ def start_recorder(arguments: argparse.Namespace) -> "Recorder | None":
     if not arguments.output:
         return None
     return Recorder(
-        Destination(arguments.output, arguments.force, arguments.max_size, arguments.keep)
+        Destination(
+            arguments.output,
+            arguments.force,
+            arguments.max_size,
+            arguments.keep,
+            arguments.max_age,
+            has_episodes=True,
+        )
     )

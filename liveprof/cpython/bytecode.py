@@ -5,6 +5,8 @@ callers keep their arguments alive. So a prologue leaves one value at the bottom
 stack, and each return drops it first. An exception drops it too, as it empties the stack. Here that
 value is None, which is what pickling and compilers see.
 `shim/src/python/timed_code.h` makes it a timer.
+
+On each side of a yield, another None is pushed and dropped. The shim makes those tell the timer.
 """
 
 import itertools
@@ -14,13 +16,14 @@ from typing import NamedTuple
 from liveprof.cpython import lines
 from liveprof.cpython.lines import UNIT, Location
 
-MAX_UNITS = 20_000  # So that one EXTENDED_ARG holds any jump, even after they have all grown.
+MAX_UNITS = 20_000
 
 _POP_TOP, _NOP, _RETURN_VALUE, _SWAP, _LOAD_CONST = 1, 9, 83, 99, 100
-_EXTENDED_ARG, _RESUME = 144, 151
+_YIELD_VALUE, _JUMP_FORWARD, _SEND, _EXTENDED_ARG, _RESUME = 86, 110, 123, 144, 151
 _FORWARD_JUMPS = {93, 110, 111, 112, 114, 115, 123, 128, 129}
 _BACKWARD_JUMPS = {134, 140, 173, 174, 175, 176}
-_PROLOGUE_UNITS = 3
+_PROLOGUE_UNITS, _SIGNAL_UNITS, _DECOY_UNITS = 3, 4, 2
+_MOST_GROWTH = 1 + _SIGNAL_UNITS + _DECOY_UNITS  # Of one unit.
 
 _ENTRY_START, _MORE_DIGITS, _DIGIT_BITS = 0x80, 0x40, 6  # In the table of exceptions.
 _ONE_DEEPER = 2  # An entry's depth stands above one bit of flags.
@@ -32,6 +35,14 @@ class Code(NamedTuple):
     bytecode: bytes
     line_table: bytes
     exception_table: bytes
+
+
+class Places(NamedTuple):
+    """The offsets at which None is pushed, for the shim to change."""
+
+    starts: list[int]
+    suspensions: list[int]
+    resumptions: list[int]
 
 
 class _Instruction(NamedTuple):
@@ -47,33 +58,39 @@ class _Instruction(NamedTuple):
         return self.end + self.argument if self.opcode in _FORWARD_JUMPS else None
 
 
-def with_timer(code: Code, none_index: int) -> tuple[Code, int]:
-    """Returns the new code, and the offset of its prologue. Raises ValueError if it cannot.
-
-    `none_index` is where the constants will have a None.
-    """
+def with_timer(code: Code, none_index: int) -> tuple[Code, Places]:
+    """Raises ValueError if it cannot. `none_index` is where the constants will have a None."""
     instructions = list(_instructions(code.bytecode))
     first = next((each for each in instructions if each.opcode == _RESUME), None)
     if first is None or max(len(code.bytecode) // UNIT, none_index) > MAX_UNITS:
         raise ValueError("it is too long")
 
     # How many units each old one turns into, and so where each moves to.
+    sends = {each.end: each for each in instructions if each.opcode == _SEND}
     sizes = [1] * (len(code.bytecode) // UNIT)
     for each in instructions:
-        if each.opcode == _RETURN_VALUE:
-            sizes[each.start] += 2
-        elif each.target is not None and each.end - each.start == 1 and _may_outgrow(each):
-            sizes[each.start] += 1
+        sizes[each.start] += 0 if each is first else _growth_of(each, each.start in sends)
     line_table = _moved_lines(code.line_table, sizes, first.end)
     sizes[first.start] += _PROLOGUE_UNITS
     moved = [0, *itertools.accumulate(sizes)]
+    if moved[-1] > 0xFFFF:  # One EXTENDED_ARG must hold any jump.
+        raise ValueError("it is too long")
 
-    bytecode = bytearray()
+    bytecode, places = bytearray(), Places([], [], [])
+    push_none = _encoded(_LOAD_CONST, none_index, 2) + _encoded(_NOP, 0, 1)
+    signal = push_none + _encoded(_POP_TOP, 0, 1)
     for each in instructions:
         units = moved[each.end] - moved[each.start]
-        if each is first:
-            bytecode += _encoded(_RESUME, 0, 1) + _encoded(_LOAD_CONST, none_index, 2)
-            bytecode += _encoded(_NOP, 0, 1)
+        if each.opcode == _RESUME:
+            bytecode += _encoded(_RESUME, each.argument, 1)
+            (places.starts if each is first else places.resumptions).append(len(bytecode))
+            bytecode += push_none if each is first else signal
+        elif each.opcode == _YIELD_VALUE:
+            places.suspensions.append(len(bytecode))
+            bytecode += signal
+            if (send := sends.get(each.start)) and send.target:
+                bytecode += _decoy(moved[send.target] - moved[each.end] + 1)
+            bytecode += _encoded(_YIELD_VALUE, each.argument, 1)
         elif each.opcode == _RETURN_VALUE:
             bytecode += bytes([_SWAP, 2, _POP_TOP, 0, _RETURN_VALUE, 0])
         elif each.target is not None:
@@ -81,15 +98,24 @@ def with_timer(code: Code, none_index: int) -> tuple[Code, int]:
         else:
             bytecode += _encoded(each.opcode, each.argument, units)
     handlers = _moved_handlers(code.exception_table, moved)
-    return Code(bytes(bytecode), line_table, handlers), (moved[first.start] + 1) * UNIT
+    return Code(bytes(bytecode), line_table, handlers), places
 
 
-def _may_outgrow(jump: _Instruction) -> bool:
-    """Whether the jump may need an EXTENDED_ARG, given that a unit grows to 3 units at most.
+def _growth_of(instruction: _Instruction, follows_send: bool) -> int:
+    if instruction.opcode == _RETURN_VALUE:
+        return 2
+    if instruction.opcode in (_YIELD_VALUE, _RESUME):
+        return _SIGNAL_UNITS + _DECOY_UNITS * follows_send
+    # Short jumps get no EXTENDED_ARG, so that Python can still specialise them.
+    is_short = instruction.end - instruction.start == 1 and instruction.target is not None
+    return int(is_short and _MOST_GROWTH * instruction.argument > 0xFF)
 
-    Short jumps do not get one, so that Python can still specialise them.
-    """
-    return 3 * jump.argument > 0xFF
+
+def _decoy(distance: int) -> bytes:
+    """A SEND that never runs. `throw()` reads the unit before a yield to learn where it ends."""
+    if distance > 0xFF:
+        raise ValueError("an await is not as Python's compiler makes it")
+    return _encoded(_JUMP_FORWARD, 1, 1) + _encoded(_SEND, distance, 1)
 
 
 def _instructions(bytecode: bytes) -> Iterator[_Instruction]:

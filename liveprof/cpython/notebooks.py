@@ -13,14 +13,15 @@ class CellReader:
         self._python = python
         self._shell = 0
 
-    def numbers(self) -> dict[str, int]:
-        """Each cell's execution count, by its file name. It is empty if there is no IPython."""
+    def numbers(self) -> dict[str, int] | None:
+        """Each cell's execution count, by its file name. None if there is no IPython."""
         heap = self._python.heap()
-        if not self._shell:
+        if self._shell in (0, self._python.none):
             module = self._python.modules(heap).get("IPython.core.interactiveshell", 0)
             self._shell = heap.follow(module, "InteractiveShell", "_instance")
-        by_file = heap.follow(self._shell, "compile", "_filename_map")
-        counts = heap.by_name(by_file).items() if by_file else ()
+        if not (by_file := heap.follow(self._shell, "compile", "_filename_map")):
+            return None
+        counts = heap.by_name(by_file).items()
         return {file: number for file, count in counts if (number := heap.count(count))}
 
     def line(self, file: str, number: int) -> str | None:

@@ -41,6 +41,7 @@ class Glimpse:
     frame: int  # The address of the innermost one, or 0.
     page: bytes  # The one that this frame begins in.
     is_attached: bool  # Only known in a free-threaded build: whether it may run Python just now.
+    context_version: int  # It grows whenever the thread enters or leaves a `contextvars.Context`.
 
 
 @dataclass(slots=True)
@@ -59,7 +60,12 @@ class StackReader:
     def __init__(self, python: Interpreter) -> None:
         self._python, self._read = python, python.read
         layout = self._layout = python.layout
-        self._thread_size = max(layout.thread_id, layout.thread_frame, layout.thread_attachment)
+        self._thread_size = max(
+            layout.thread_id,
+            layout.thread_frame,
+            layout.thread_attachment,
+            layout.thread_context_version,
+        )
         fields = (layout.frame_code, layout.frame_previous, layout.frame_instruction)
         self._frame_words = tuple(offset // WORD for offset in fields)
         self._frame_size = max(*fields, layout.frame_bytecode_index) + WORD
@@ -92,7 +98,7 @@ class StackReader:
         if words[layout.thread_id // WORD] != thread.ident:
             raise UnreadableError("the thread has ended")
         is_attached = layout.is_free_threaded and state[layout.thread_attachment] == _ATTACHED
-        return Glimpse(frame, page, is_attached)
+        return Glimpse(frame, page, is_attached, words[layout.thread_context_version // WORD])
 
     def walk(self, glimpse: Glimpse) -> list[Frame]:
         """Innermost first."""

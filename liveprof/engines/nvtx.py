@@ -9,8 +9,8 @@ from liveprof.protocol.schema import Event
 
 # The package looks for a profiler only once. If it found none, a range runs only these 2 methods.
 ANNOTATIONS = (
-    TimedFunction("nvtx.nvtx:annotate.__exit__", "range end"),
-    TimedFunction("nvtx.nvtx:annotate.__enter__", "range start"),
+    TimedFunction("nvtx.nvtx:annotate.__exit__", "range end", ("self",)),
+    TimedFunction("nvtx.nvtx:annotate.__enter__", "range start", ("self",)),
 )
 IS_OFF = "The ranges of the `nvtx` package are not shown. Add --nvtx."
 IS_LATE = (

@@ -1,8 +1,10 @@
 """Opens a recording or a trace, by what it holds and whatever it is called."""
 
 import contextlib
+import glob
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,9 +29,10 @@ from liveprof.formats.importers.simulators import (
 )
 from liveprof.formats.importers.stream import Stream
 from liveprof.formats.progress import Progress, quietly
-from liveprof.formats.recording import rewritten
+from liveprof.formats.recording import parts, rewritten
 from liveprof.formats.recording.container import is_mcap
 from liveprof.formats.recording.reader import RecordingReader
+from liveprof.formats.recording.series_reader import SeriesReader
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended, Loss
@@ -42,11 +45,16 @@ def opened(
     allocations: Path | None = None,
     *,
     follows: bool = False,
+    is_alone: bool = False,
 ) -> Iterator[RecordingReader]:
     """Anything else becomes a temporary recording, so that all commands have one kind of input."""
     with contextlib.ExitStack() as files:
         try:
-            if path.is_dir():
+            series = [] if is_alone or allocations else _series_in(path)
+            reader: RecordingReader
+            if len(series) > 1 or (series and (follows or path.is_dir())):
+                reader = SeriesReader(series, files)
+            elif path.is_dir():
                 batches = _batches_of_folder(path, progress, allocations)
                 reader = RecordingReader(_converted(batches, files), str(path))
             else:
@@ -58,6 +66,35 @@ def opened(
         yield reader
 
 
+def one_of(paths: Sequence[Path], *, is_alone: bool = False) -> Path:
+    """Several names, or a pattern that the shell has left as it is, must be of one recording."""
+    matches = [
+        Path(match)
+        for path in paths
+        for match in ([] if os.path.lexists(path) else sorted(glob.glob(str(path)))) or [str(path)]
+    ]
+    together = set() if is_alone or len(matches) < 2 else {*parts.series_of(matches[0])}
+    if other := next((each for each in matches[1:] if each not in together), None):
+        cause = "--alone takes one" if is_alone else "they are not parts of one recording"
+        raise LiveprofError(f"Both {matches[0]} and {other} are named, but {cause}.", status=2)
+    return matches[0]
+
+
+def _series_in(path: Path) -> list[Path]:
+    """The parts of the recording that this file belongs to, or of the only one in this folder."""
+    if not path.is_dir():
+        return parts.series_of(path) if parts.label_of(path) is not None else []
+    if scalesim.layers_in(path) or flight_recorder.dumps_in(path):
+        return []
+    recordings = sorted(each for each in path.iterdir() if parts.label_of(each) is not None)
+    series = parts.series_of(recordings[0]) if recordings else []
+    if other := next((each for each in recordings if each not in series), None):
+        raise LiveprofError(
+            f"{path} has several recordings. Name one, such as {series[0]} or {other}."
+        )
+    return series
+
+
 def _batches_of_folder(path: Path, progress: Progress, allocations: Path | None) -> Iterator[Batch]:
     layers = scalesim.layers_in(path)
     dumps = [] if layers else flight_recorder.dumps_in(path)
@@ -65,8 +102,8 @@ def _batches_of_folder(path: Path, progress: Progress, allocations: Path | None)
         example = min((each for each in path.iterdir() if each.is_file()), default=None)
         raise LiveprofError(
             f"{path} is a folder. Name one file{f', such as {example}' if example else ''}. The "
-            "only folders that open whole are those with dumps of PyTorch's flight recorder, or "
-            "with DRAM traces of SCALE-Sim."
+            "only folders that open whole are those with one recording, with dumps of PyTorch's "
+            "flight recorder, or with DRAM traces of SCALE-Sim."
         )
     if allocations:
         raise _needless_table(path)

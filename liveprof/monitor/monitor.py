@@ -10,6 +10,7 @@ from liveprof import faults
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.linux.process import ProcessHandle
+from liveprof.monitor.episode_watch import EpisodeWatch
 from liveprof.monitor.hosts.host import FIRST_SOURCE, HostMonitor, SourceContext
 from liveprof.monitor.hosts.local_host import LocalHostMonitor
 from liveprof.monitor.hosts.ssh.connection import SshConnection
@@ -57,6 +58,7 @@ class Monitor:
         self.local = LocalHostMonitor(processes, context)
         self._remotes = [RemoteHostMonitor(connection, context) for connection in connections]
         self._hosts: list[HostMonitor] = [self.local, *self._remotes]
+        self.episodes = EpisodeWatch(self.pipeline) if options.tracks_episodes else None
 
     def __enter__(self) -> "Monitor":
         return self
@@ -66,6 +68,8 @@ class Monitor:
 
     def close(self) -> None:
         deadline = time.monotonic() + DETACH_TIMEOUT_SECONDS
+        if self.episodes:
+            self.episodes.close()
         for host in self._hosts:
             host.ask_to_stop()
         for host in self._hosts:
@@ -99,7 +103,13 @@ class Monitor:
         return self._options.current
 
     def set_kernel_timing(self, is_wanted: bool) -> None:
-        self._options.update(kernels=is_wanted)
+        self._change_options(kernels=is_wanted)
+
+    def set_request_timing(self, is_wanted: bool) -> None:
+        self._change_options(requests=is_wanted)
+
+    def _change_options(self, **changes: bool) -> None:
+        self._options.update(**changes)
         for host in self._hosts:
             host.notify_options_changed()
 
@@ -158,6 +168,11 @@ class Monitor:
     @property
     def recording_errors(self) -> list[str]:
         return [each.error for each in self.pipeline.recorders if each.error]
+
+    @property
+    def recording_warnings(self) -> list[str]:
+        recorder = self.pipeline.recorder
+        return [warning] if recorder and (warning := recorder.warning) else []
 
     def _record_fault(self, fault: str) -> None:
         self.pipeline.publish(Batch.of(FIRST_SOURCE, clock.now(), [Loss(fault)]))

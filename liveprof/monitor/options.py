@@ -1,5 +1,6 @@
 """What a monitor is asked to do."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ class Options:
     is_in_target: bool = False  # The monitor runs in the process that it watches.
     ignore_seccomp: bool = False
     functions: tuple[str, ...] = ()  # From `--function`, each as "module:qualname".
+    requests: bool = False  # Time the requests of a web service.
     probes: tuple[str, ...] = ()  # From `--probe`, each as "library:pattern".
     kernels: bool = False
     how_to_time_kernels: str = "add --kernels or press K"  # The advice in a notice.
@@ -37,6 +39,7 @@ class Options:
     is_collecting: bool = True
     capture: float | None = None  # Capture this many seconds of each process, once it is hooked.
     counts_work_only: bool = False  # Leave out every hook that steps and tokens do not need.
+    tracks_episodes: bool = False  # Note when each finding begins and ends.
     keeps_history: bool = False  # Keep recent batches and captures, for the screen.
 
 
@@ -49,6 +52,7 @@ class SharedOptions:
 
     def __init__(self, options: Options) -> None:
         self._current = options
+        self.changed_at = _since_boot()
 
     @property
     def current(self) -> Options:
@@ -56,3 +60,9 @@ class SharedOptions:
 
     def update(self, **changes: Any) -> None:
         self._current = replace(self._current, **changes)
+        self.changed_at = _since_boot()
+
+
+def _since_boot() -> int:
+    """The clock on which processes start."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)

@@ -16,6 +16,7 @@ from liveprof.monitor.recording.stack_history import StackHistory
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Calls
 from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.schema import Event
 from liveprof.protocol.simulation import Simulation
 
 
@@ -30,7 +31,7 @@ class Pipeline:
         self._captures = CaptureStore() if keeps_history else None
         self._stacks = StackHistory() if keeps_history else None
         self.history: SimulationHistory | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def publish(self, batch: Batch) -> None:
         with self._lock:
@@ -47,6 +48,12 @@ class Pipeline:
                     consumer.add(batch)
             if Calls not in batch and RequestBlock not in batch:
                 self._analysis.add(batch)
+
+    def add_to_source(self, source: int, event: Event) -> None:
+        """For what we have worked out about it. Nothing may follow a source's end."""
+        with self._lock:
+            if (known := self._analysis.sources.get(source)) and not known.ending:
+                self.publish(Batch.of(source, known.time, [event]))
 
     def snapshot(self) -> Snapshot:
         with self._lock:

@@ -14,6 +14,7 @@ from liveprof.pollers import command_line
 from liveprof.pollers.environment import EnvironmentReader
 from liveprof.pollers.host import HostPoller, memory_of_host
 from liveprof.pollers.limits import LAUNCHERS_BY_VARIABLE, LimitsPoller
+from liveprof.pollers.notebook import notebook_of
 from liveprof.pollers.threads import ThreadPoller, ticks_to_time
 from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
@@ -47,6 +48,7 @@ def describe(process: ProcessHandle, execs: int, *, full_command: bool = False) 
         execs=execs,
         command=command or (stat.name if stat else ""),
         parent=stat.parent if stat else 0,
+        notebook=notebook_of(process.pid, arguments),
     )
 
 

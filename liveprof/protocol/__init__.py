@@ -3,22 +3,26 @@
 # Importing these declares every kind of event, which the codec needs.
 from liveprof.protocol import (
     collectives,
+    episodes,
     events,
     gpu,
     limits,
     memory,
     request_log,
+    services,
     simulation,
     stacks,
 )
 
 __all__ = [
     "collectives",
+    "episodes",
     "events",
     "gpu",
     "limits",
     "memory",
     "request_log",
+    "services",
     "simulation",
     "stacks",
 ]

@@ -3,7 +3,7 @@
 import time
 
 MONOTONIC_ORIGIN = time.time_ns() - time.monotonic_ns()
-SECOND = 1_000_000_000
+MILLISECOND, SECOND = 1_000_000, 1_000_000_000
 
 
 def now() -> int:

@@ -16,6 +16,7 @@ from liveprof.protocol.schema import PROCESS_SCOPE as PROCESS_SCOPE
 from liveprof.protocol.schema import Rule, counter, event, level
 
 Shape = tuple[int, ...]
+Inputs = tuple[tuple[str | None, Shape | None], ...]  # The dtype and the shape of each tensor.
 Settings = tuple[tuple[str, str], ...]
 
 PAST_THE_LIMIT = "(names past the limit)"  # The op that stands for all that found no room.
@@ -84,6 +85,7 @@ class Process(NamedTuple):
     settings: Settings = ()  # The few variables of its environment that bear on speed.
     parent: int = 0
     are_settings_current: bool = False  # If not, they are those that the program started with.
+    notebook: str | None = None  # For a Jupyter kernel, its notebook's path, or else its folder's.
 
 
 @level("host")
@@ -269,8 +271,8 @@ class Tick(NamedTuple):
 
 @event("op_name")
 class OpName(NamedTuple):
-    """`device` is where its time was measured. Any other kind than "op", such as "span", "step"
-    or "function", has no self time."""
+    """`device` is where its time was measured. Any other kind than "op", such as "span", "step",
+    "function" or "route", has no self time."""
 
     id: int
     name: str
@@ -369,12 +371,17 @@ class OpWork(NamedTuple):
 
 @event("call_sample")
 class CallSample(NamedTuple):
-    """One call, with the dtype and shape of each input that is a tensor."""
+    """One call, with the dtype and shape of each input that is a tensor.
+
+    `age` is the time since it ended, in milliseconds. Finer times would not compress.
+    """
 
     op: int
     module: int
     duration: int
-    inputs: tuple[tuple[str | None, Shape | None], ...]
+    inputs: Inputs
+    inner_tid: int = 0
+    age: int | None = None
 
 
 @level("thread_calls")

@@ -7,6 +7,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import MILLISECOND
 from liveprof.protocol.schema import SCHEMAS, Event, Rule
 
 RowT = TypeVar("RowT", bound=Event)
@@ -37,6 +38,13 @@ def merged(earlier: Batch, later: Batch) -> Batch:
     ]
     wait = max(later.time - earlier.time, 0)
     aged = (tensor._replace(age=tensor.age + wait) for tensor in earlier[e.Tensor])
+    tables[e.CallSample] = [
+        *(
+            each._replace(age=None if each.age is None else each.age + wait // MILLISECOND)
+            for each in earlier[e.CallSample]
+        ),
+        *later[e.CallSample],
+    ]
     # A live tensor is listed again when more is known of it.
     latest = {(each.id, each.lifetime): each for each in (*aged, *later[e.Tensor])}
     tables[e.Tensor] = list(latest.values())

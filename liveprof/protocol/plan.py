@@ -162,10 +162,21 @@ class FunctionHook:
 
 
 class TimedFunction(NamedTuple):
-    """A Python function, for the `instrument` request."""
+    """A Python function, for the `instrument` request.
+
+    One with the role "asgi" or "wsgi" serves a request, and "stream end" closes a WSGI response.
+    When a "loader" returns, the shim looks again for all the functions that it was asked for.
+    """
 
     name: str  # As "module:qualname".
-    role: Literal["span", "range start", "range end"] = "span"
+    role: Literal["span", "range start", "range end", "asgi", "wsgi", "stream end", "loader"] = (
+        "span"
+    )
+    variables: tuple[str, ...] = ()  # Those that the shim reads for that role, in its order.
+
+    @property
+    def module(self) -> str:
+        return self.name.partition(":")[0]
 
 
 @dataclass(frozen=True)

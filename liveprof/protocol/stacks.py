@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from liveprof.protocol.events import Inputs
 from liveprof.protocol.schema import STACKS_SCOPE, Rule, counter, event, level
 
 # The states of a sampled thread. The first 3 are on a core, or ready for one.
@@ -88,6 +89,19 @@ class GcPauses(NamedTuple):
     longest: int
 
 
+@counter("loop_stalls", key=("stack",), scope=STACKS_SCOPE, longest=Rule.MAX)
+class LoopStalls(NamedTuple):
+    """The callbacks that held up an event loop for 50 ms or more, by the stack with most of each.
+
+    One that goes on is counted once, and its time as that passes.
+    """
+
+    stack: int
+    stalls: int
+    time: int
+    longest: int
+
+
 @level("thread_stack")
 class ThreadStack(NamedTuple):
     """A thread's last sample. `stalled` is the time since it last showed any progress."""
@@ -106,7 +120,8 @@ class ThreadStack(NamedTuple):
 class SampledCall(NamedTuple):
     """One call of a span, step or timed function, with its thread's samples in columns.
 
-    It is one of the slowest of its tick, or if `is_typical`, was drawn at random.
+    It is one of the slowest of its tick, or if `is_typical`, was drawn at random. `age` is the time
+    since it ended. The analysis fills in `inputs`, from the calls of ops that were sampled in it.
     """
 
     op: int
@@ -115,3 +130,6 @@ class SampledCall(NamedTuple):
     stacks: tuple[int, ...]
     states: tuple[str, ...]
     times: tuple[int, ...]
+    age: int | None = None
+    inner_tid: int = 0
+    inputs: tuple[tuple[int, Inputs], ...] = ()  # Each with its op.

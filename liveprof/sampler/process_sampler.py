@@ -21,6 +21,7 @@ from liveprof.protocol.schema import Event
 from liveprof.sampler import source_text
 from liveprof.sampler.gc_timer import GcTimer
 from liveprof.sampler.idle_gaps import IdleGaps
+from liveprof.sampler.loop_stalls import LoopStallTimer, is_in_loop
 from liveprof.sampler.stack_table import StackTable
 from liveprof.sampler.thread_list import ThreadList
 from liveprof.sampler.thread_sampler import Sample, Target, ThreadSampler
@@ -52,6 +53,7 @@ class ProcessSampler:
         self._timeline = Timeline()
         self._idle_gaps = IdleGaps()
         self._gc_timer = GcTimer()
+        self._stalls = LoopStallTimer()
         self._gil_holds: Counter[tuple[int, int]] = Counter()
         self._counts: Counter[str] = Counter()
         self._time = self._next_recheck = now
@@ -98,7 +100,7 @@ class ProcessSampler:
             self._next_recheck = now + RECHECK_INTERVAL
         is_collecting, holder, waiters = self.poll_gc(now), None, 0
         instant, samples = time.monotonic_ns(), []
-        for tid, (stack, state, holds_gil) in self._sample_threads(now):
+        for tid, (stack, state, holds_gil, context_version) in self._sample_threads(now):
             if holds_gil and is_collecting and self._gc_timer.tid in (0, tid):
                 if not self._gc_timer.tid:
                     self._gc_timer.begin(tid, stack, now, now - start)
@@ -107,6 +109,8 @@ class ProcessSampler:
                 holder = (tid, stack)
             waiters += state == s.GIL_WAIT
             self._timeline.add(tid, stack, state, start, now)
+            if stack != s.UNREAD:
+                self._stalls.note(tid, context_version, stack, state, now - start)
             samples.append((tid, stack, state))
         self._idle_gaps.add_round(instant, now - start, samples)
         if holder and waiters:
@@ -124,6 +128,7 @@ class ProcessSampler:
                 sample = thread.sample(now)
             except (ProcessLookupError, FileNotFoundError):
                 self._threads.remove(inner_tid)
+                self._stalls.note(thread.tid, None, s.UNREAD, s.STOPPED, 0)
                 continue
             if sample.stack == s.UNREAD:
                 self._counts["dropped"] += 1
@@ -148,6 +153,7 @@ class ProcessSampler:
             *self._timeline.take_times(now),
             *(s.GilHold(*holder, waited) for holder, waited in self._gil_holds.items()),
             *self._gc_timer.take_events(),
+            *self._stalls.take_events(),
             *(self._level_of(thread, now) for thread in threads),
             *self._pending_collectives(now),
         ]
@@ -162,14 +168,16 @@ class ProcessSampler:
         threads = self._threads.by_inner_tid
         tids = {inner_tid: each.tid for inner_tid, each in threads.items()}
         with_ops = {each.tid for each in threads.values() if each.slot}
+        loops = {each.tid for each in threads.values() if is_in_loop(each.frames)}
+        others = {each.tid for each in threads.values() if each.python} - loops
         spans, gaps = (e for e in ended if e.op), (e for e in ended if not e.op)
         return [
-            *self._timeline.sampled_calls(spans, tids, half_round),
+            *self._timeline.sampled_calls(spans, tids, loops, others, half_round, self._time),
             *self._idle_gaps.events(gaps, with_ops, time.monotonic_ns()),
         ]
 
     def _level_of(self, thread: ThreadSampler, now: int) -> s.ThreadStack:
-        stack, state, holds_gil = thread.last
+        stack, state, holds_gil, _ = thread.last
         stalled = now - thread.progressed_at
         is_taking_lock = state == s.LOCK_WAIT and stalled >= STALL and self._is_taking_lock(thread)
         state = s.COLLECTING if thread.tid == self._gc_timer.tid and holds_gil else state

@@ -41,7 +41,7 @@ def in_process(pid: int, python: Interpreter | None, file: str, number: int) -> 
         return line
     with contextlib.suppress(UnreadableError):
         cells = CellReader(python)
-        files = {formatting.cell(count): name for name, count in cells.numbers().items()}
+        files = {formatting.cell(count): name for name, count in (cells.numbers() or {}).items()}
         line = cells.line(files.get(file, file), number)
     return line and line.strip()[:MAX_LINE]
 

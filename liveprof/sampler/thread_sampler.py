@@ -11,6 +11,7 @@ from liveprof.cpython.locks import Locks
 from liveprof.cpython.stacks import Frame, Glimpse, StackReader
 from liveprof.protocol import stacks as states
 from liveprof.protocol.clock import SECOND
+from liveprof.sampler import loop_stalls
 from liveprof.sampler.kernel_view import RUNNING, KernelView
 from liveprof.sampler.stack_table import StackTable
 
@@ -39,6 +40,7 @@ class Sample(NamedTuple):
     stack: int
     state: str
     holds_gil: bool
+    context_version: int | None = None  # Only while it runs a callback of an event loop.
 
 
 @dataclass(slots=True)
@@ -147,7 +149,9 @@ class ThreadSampler:
         # A waiter that has woken to ask for the GIL again is not running native code.
         if state == states.NATIVE and self.last[:2] == (stack, states.GIL_WAIT) and not ops:
             state = states.GIL_WAIT
-        return Sample(stack, state, reading.holds_gil)
+        glimpse = reading.glimpse if loop_stalls.is_in_callback(self.frames) else None
+        version = glimpse.context_version if glimpse else None
+        return Sample(stack, state, reading.holds_gil, version)
 
     def _dropped(self, state: str) -> Sample:
         """Only running Python changes a stack."""

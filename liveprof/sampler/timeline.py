@@ -2,16 +2,20 @@
 
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from liveprof.attach.connect.counter_file import EndedSpan
+from liveprof.protocol import stacks as s
 from liveprof.protocol.stacks import SampledCall, StackTime
 
 RUNS_KEPT = 4096  # For each thread. That is over a minute, even if every sample differs.
 SLOWEST_PER_TICK = 3
 SPANS_PER_TICK = 8  # Those with the longest calls.
 STACKS_PER_CALL = 32
+LEAST_WORK = 0.5  # Of a call, for another thread to be taken for the one that did it.
+
+_AT_WORK = (s.PYTHON, s.NATIVE, s.COLLECTING, s.DISK_WAIT)
 
 
 @dataclass(slots=True)
@@ -44,25 +48,56 @@ class Timeline:
         return [row for tid in self._runs for row in self._between(tid, since, now)]
 
     def sampled_calls(
-        self, spans: Iterable[EndedSpan], tids: Mapping[int, int], half_round: int
+        self,
+        spans: Iterable[EndedSpan],
+        tids: Mapping[int, int],
+        loops: Set[int],
+        others: Set[int],
+        half_round: int,
+        now: int,
     ) -> Iterator[SampledCall]:
-        """The spans' starts must be on our clock. `tids` has our id for each inner one."""
+        """The spans' starts must be on our clock. `tids` has our id for each inner one.
+
+        `loops` are the threads that run an event loop, and `others` the rest that run Python.
+        """
         by_op: dict[int, list[EndedSpan]] = defaultdict(list)
         for span in sorted(spans, key=lambda each: -each.duration):
             if tids.get(span.inner_tid) in self._runs:
                 by_op[span.op].append(span)
+        inner_tids = {tid: inner_tid for inner_tid, tid in tids.items()}
         for calls in list(by_op.values())[:SPANS_PER_TICK]:
             chosen = [(span, False) for span in calls[:SLOWEST_PER_TICK]]
             for span, is_typical in (*chosen, (random.choice(calls), True)):
                 # A run ends at the moment of its sample, which stands for the time around it.
-                start = span.start - half_round
-                rows = self._between(tids[span.inner_tid], start, start + span.duration)
+                start, tid = span.start - half_round, tids[span.inner_tid]
+                if tid in loops:
+                    tid = self._thread_at_work(tid, others, start, start + span.duration)
                 times: Counter[tuple[int, str]] = Counter()
-                for row in rows:
+                for row in self._between(tid, start, start + span.duration):
                     times[row.stack, row.state] += row.time
                 if times.total() * 2 >= span.duration:
                     kept = ((*key, time) for key, time in times.most_common(STACKS_PER_CALL))
-                    yield SampledCall(span.op, span.duration, is_typical, *zip(*kept, strict=True))
+                    stacks, states, lengths = zip(*kept, strict=True)
+                    age, inner_tid = (
+                        max(now - span.start - span.duration, 0),
+                        inner_tids.get(tid, 0),
+                    )
+                    yield SampledCall(
+                        span.op, span.duration, is_typical, stacks, states, lengths, age, inner_tid
+                    )
+
+    def _thread_at_work(self, loop: int, pool: Set[int], start: int, end: int) -> int:
+        """A coroutine may hand its work to a pool, and its loop's samples then say nothing.
+
+        Nothing tells which thread of the pool that is, so this takes the one that worked the most.
+        """
+
+        def time_at_work(tid: int) -> int:
+            rows = self._between(tid, start, end)
+            return sum(row.time for row in rows if row.state in _AT_WORK)
+
+        busiest = max([loop, *pool & self._runs.keys()], key=time_at_work)
+        return busiest if time_at_work(busiest) >= LEAST_WORK * (end - start) else loop
 
     def _between(self, tid: int, start: int, end: int) -> list[StackTime]:
         rows = []

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 LIBRARY_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libliveprof.so")
 WATCHED_IMPORTS = ("torch", "ctranslate2", "onnxruntime", "mindspore", "nvtx", "liveprof")
+_WEB_IMPORTS = ("flask", "starlette.applications", "gunicorn.workers.base")
 # These fork workers. Any other child may be about to enter a sandbox, which takes a single thread.
 _WORKER_FORKERS = ("multiprocessing.popen_fork", "multiprocessing.forkserver", "gunicorn.arbiter")
 
@@ -31,7 +32,8 @@ def start_shim() -> None:
 
 def prepare_launched(launcher: str) -> None:
     """Nothing is loaded until the program imports an engine, so its helpers are left alone."""
-    watcher = ImportWatcher(WATCHED_IMPORTS, "liveprof_join", launcher)
+    names = WATCHED_IMPORTS + _WEB_IMPORTS * bool(os.environ.get("LIVEPROF_REQUESTS"))
+    watcher = ImportWatcher(names, "liveprof_join", launcher)
     sys.meta_path.insert(0, watcher)
     if os.environ.get("LIVEPROF_AT_ONCE"):
         watcher.callback()(None)

@@ -5,7 +5,6 @@ import math
 import os
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timezone
 
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Engine, Shape, SourceLine
@@ -71,24 +70,6 @@ def time_on(clock: str, time: float | None) -> str:
 
 def address(value: int | None) -> str:
     return UNKNOWN if value is None else f"{value:#x}"
-
-
-def clock_time(nanoseconds: int) -> str:
-    minutes, seconds = divmod(nanoseconds // SECOND, 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
-
-
-def offset(nanoseconds: int, whole: int) -> str:
-    """A place in a recording of this length."""
-    return clock_time(nanoseconds) if whole >= 10 * SECOND else f"{nanoseconds / SECOND:.3f} s"
-
-
-def utc(time: int, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str | None:
-    """None for a trace that counts from its own start, or from the boot."""
-    seconds = time // SECOND
-    is_date = 10**9 < seconds < 10**10
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime(pattern) if is_date else None
 
 
 def counted(count: int, noun: str) -> str:
@@ -177,6 +158,19 @@ def inputs(tensors: tuple[tuple[str | None, Shape | None], ...]) -> str:
 def cell(number: int) -> str:
     """As IPython names a notebook's cell. It stands in the place of a file's name."""
     return f"{_CELL}{number}]"
+
+
+def kernel_of_notebook(path: str, age: int) -> str:
+    """Such as "train.ipynb in vision/, 3 h old"."""
+    folder, name = os.path.split(path)
+    return f"{name or 'a notebook'} in {os.path.basename(folder)}/, {_age(age)} old"
+
+
+def _age(nanoseconds: int) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if (count := nanoseconds // SECOND // length) >= 2:
+            return f"{count} {unit}"
+    return f"{max(nanoseconds, 0) // SECOND} s"
 
 
 def short_path(file: str) -> str:

@@ -40,7 +40,12 @@ _COLUMNS: list[Column[Candidate]] = [
         is_useful=lambda rows: any(r.gpus for r in rows),
     ),
     metric_column("on it", 9, lambda row: row.gpu_memory, formatting.size, is_optional=True),
-    Column("command", 16, lambda row, _: [Fragment(without_folders(row.command))], max_width=200),
+    Column(
+        "command",
+        16,
+        lambda row, _: [Fragment(row.notebook or without_folders(row.command))],
+        max_width=200,
+    ),
 ]
 
 

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from liveprof.protocol.clock import SECOND
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.tuning import heat_map, report
 from liveprof.tuning.measure.output import Output
 from liveprof.tuning.results import Failure, Outcome
@@ -46,7 +46,7 @@ class Display:
         if self._live and self._drawn != (turn, int(seconds)):
             self._drawn = turn, int(seconds)
             done = _BAR * (turn.number - 1) // turn.of
-            clock = formatting.clock_time(int((time.monotonic() - self._start) * SECOND))
+            clock = times.elapsed(int((time.monotonic() - self._start) * SECOND))
             status = f"{'█' * done:░<{_BAR}} {_name(turn)}, {int(seconds)} s   {clock}"
             with contextlib.suppress(OSError):
                 self._live.start()

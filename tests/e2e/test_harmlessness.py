@@ -70,14 +70,15 @@ def test_a_process_whose_gil_is_stuck_still_has_its_model_named(start):
         watching.until(lambda report: "hold_the_gil" in str(report["threads"]))
 
 
-def test_asyncio_keeps_its_deadline(start):
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_asyncio_keeps_its_deadline(start, loop):
     target = start("lives")
-    target("sleep_in_asyncio", 8)
+    target("sleep_in_asyncio", 8, loop)
     time.sleep(3)  # It must have waited for a while.
     with Watching(target.pid):
         assert shim_files(target.pid)
     # With its timeout started again, it would be late by more than the 3 seconds.
-    assert target.answer() < 3
+    assert -0.01 < target.answer() < 3
 
 
 def test_a_forked_child_that_is_not_followed_has_nothing_of_ours(start):

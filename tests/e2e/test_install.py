@@ -61,6 +61,7 @@ def python_without_liveprof(folder):
     return python
 
 
+@pytest.mark.exhaustive
 def test_the_installed_command_shows_a_distilgpt2_loop(wheel, start, tmp_path):
     venv.create(tmp_path / "viewer", symlinks=True)
     run(sys.executable, "-m", "pip", "--python", tmp_path / "viewer/bin/python", "install", wheel)
@@ -74,6 +75,7 @@ def test_the_installed_command_shows_a_distilgpt2_loop(wheel, start, tmp_path):
     assert (target.process.poll(), target.stderr) == (None, "")
 
 
+@pytest.mark.exhaustive
 def test_the_shim_needs_no_glibc_after_2_17(wheel):
     assert wheel.name.endswith("py3-none-manylinux_2_17_x86_64.whl")
     library = zipfile.ZipFile(wheel).read("liveprof/shim/libliveprof.so")

@@ -11,6 +11,7 @@ from liveprof.analysis.windows.window import BatchContext
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.schema import HOOKS_SCOPE, PROBES_SCOPE, Event
+from liveprof.protocol.services import Service
 
 
 class EngineAggregator(Aggregator):
@@ -20,6 +21,7 @@ class EngineAggregator(Aggregator):
         self._announced: dict[str, e.Engine] = {}  # By engines that loaded the shim themselves.
         self._notices: Sequence[e.Notice] = ()
         self._role = e.Role(None, None)
+        self._services: Sequence[Service] = ()
         self._compiles: Sequence[e.Compiles] = ()
 
     def add(self, batch: Batch, context: BatchContext) -> None:
@@ -27,12 +29,18 @@ class EngineAggregator(Aggregator):
             self._announced |= {engine.name: engine for engine in batch[e.Engine][:1]}
         if batch.keyframe and batch.keyframe.scope == PROBES_SCOPE:
             self._engines, self._notices = batch[e.Engine], batch[e.Notice]
-            self._compiles = batch[e.Compiles]
+            self._compiles, self._services = batch[e.Compiles], batch[Service]
             self._role = next(iter(batch[e.Role]), self._role)
 
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
         if scope == PROBES_SCOPE:
-            yield from (*self._engines, self._role, *self._notices, *self._compiles)
+            yield from (
+                *self._engines,
+                self._role,
+                *self._notices,
+                *self._compiles,
+                *self._services,
+            )
             yield from map(e.Cell._make, self._names.cells.items())
         elif scope == HOOKS_SCOPE:
             yield from self._announced.values()
@@ -47,5 +55,6 @@ class EngineAggregator(Aggregator):
             compiles=tuple(
                 each._replace(file=self._names.file(each.file)) for each in self._compiles
             ),
+            framework=next((each.framework for each in self._services), None),
             notices=tuple(self._notices),
         )

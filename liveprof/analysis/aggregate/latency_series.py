@@ -8,6 +8,7 @@ from functools import partial
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.history import NO_HISTORY
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.ops import LatencySeriesRow, SpanRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
@@ -17,6 +18,7 @@ from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.schema import PAST_SCOPE, Event
+from liveprof.protocol.services import ROUTE
 
 MAX_OPS = 8  # Each series is in every checkpoint.
 NOTABLE_SHARE = 0.1  # Of a tick.
@@ -74,13 +76,15 @@ class LatencySeriesAggregator(Aggregator):
         def with_histories(spans: Sequence[SpanRow]) -> Iterator[SpanRow]:
             for span in spans:
                 key = (span.times.name, span.times.device, span.kind)
-                yield span._replace(history=histories.get(key, ()))
+                yield span._replace(history=histories.get(key, NO_HISTORY))
 
         return replace(metrics, spans=Deferred(with_histories, metrics.spans))
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
         kinds = {op: self._names.op(op).kind for op in self._latencies}
-        wanted = [op for op, kind in kinds.items() if kind in ("op", "step", "span", "function")]
+        wanted = [
+            op for op, kind in kinds.items() if kind in ("op", "step", "span", "function", ROUTE)
+        ]
         rows = (
             LatencySeriesRow(
                 self._names.title(op),

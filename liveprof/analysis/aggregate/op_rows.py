@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.history import NO_HISTORY
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Share, SpanRow
 from liveprof.analysis.model.snapshot import Metrics
@@ -23,6 +24,7 @@ from liveprof.protocol.events import (
     OpWork,
 )
 from liveprof.protocol.gpu import GpuTime
+from liveprof.protocol.services import CallOutcomes
 
 Edge = tuple[int, int]  # An op and its caller.
 DetailT = TypeVar("DetailT", bound=Hashable)
@@ -51,11 +53,16 @@ class OpRows:
 
     def spans(self) -> list[SpanRow]:
         rows = [
-            SpanRow(kind, self._row(op), ())
+            SpanRow(kind, self._row(op), NO_HISTORY, *self._outcomes(op))
             for op in self._callers
             if (kind := self._names.op(op).kind) != "op"
         ]
         return sorted(rows, key=lambda row: (-row.times.total_time, row.times.name, row.kind))
+
+    def _outcomes(self, op: int) -> list[int]:
+        is_known = op in self._column(CallOutcomes, "calls")
+        fields = ("exceptions", "awaiting") if is_known else ()
+        return [self._column(CallOutcomes, field).get(op, 0) for field in fields]
 
     @cached_property
     def _callers(self) -> dict[int, dict[int, int]]:

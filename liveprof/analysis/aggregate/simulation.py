@@ -10,6 +10,7 @@ from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model.basics import Clock, Origin, Period
 from liveprof.analysis.model.counters import Counters
+from liveprof.analysis.model.history import NO_HISTORY
 from liveprof.analysis.model.memory import MemoryRow
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.simulation import (
@@ -208,7 +209,7 @@ class SimulationAggregator(Aggregator):
                 growth=None,
                 unknown_frees=0,
                 is_exact=True,
-                live_history=(),
-                peak_history=(),
-                rate_history=(),
+                live_history=NO_HISTORY,
+                peak_history=NO_HISTORY,
+                rate_history=NO_HISTORY,
             )

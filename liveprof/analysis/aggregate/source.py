@@ -6,6 +6,7 @@ from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.allocation_sites import AllocationSiteAggregator
 from liveprof.analysis.aggregate.coverage import CoverageAggregator
 from liveprof.analysis.aggregate.engines import EngineAggregator
+from liveprof.analysis.aggregate.episodes import EpisodeAggregator
 from liveprof.analysis.aggregate.gpu_work import GpuWorkAggregator
 from liveprof.analysis.aggregate.gpus import GpuAggregator
 from liveprof.analysis.aggregate.incidents import IncidentAggregator
@@ -42,6 +43,7 @@ AGGREGATORS: tuple[type[Aggregator], ...] = (
     ProcessAggregator,
     EngineAggregator,
     IncidentAggregator,
+    EpisodeAggregator,
     CoverageAggregator,
     OpAggregator,
     LatencySeriesAggregator,

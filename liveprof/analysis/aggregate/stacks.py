@@ -13,14 +13,15 @@ from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.model.stacks import (
     EARLIER_THREADS,
     GapSample,
-    GcPauseRow,
     GilHoldRow,
+    PauseRow,
     Sample,
+    SlowCallRow,
     Stack,
     TailRow,
     ThreadPosition,
 )
-from liveprof.analysis.stacks import tails, time_account
+from liveprof.analysis.stacks import slow_calls, tails, time_account
 from liveprof.analysis.stacks.stack_names import StackNames
 from liveprof.analysis.stacks.time_account import Classifier
 from liveprof.analysis.windows.counter_table import CounterTables
@@ -28,14 +29,14 @@ from liveprof.analysis.windows.window import WINDOW, BatchContext, Meaning
 from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.events import CallSample
 from liveprof.protocol.gpu import GapTime
 from liveprof.protocol.schema import PAST_SCOPE, STACKS_SCOPE, Event
 
 ENDED_THREADS_KEPT = 256
-SPANS_KEPT = 32  # The tails of only so many are explained: those that were called last.
 
 _LEVELS = (s.ThreadStack, ProcessGroup, PendingCollective)
-_Kept = tuple[Sequence[s.SampledCall], Sequence[s.SampledCall]]  # The slowest, and typical ones.
+_Kept = Mapping[int, tuple[list[s.SampledCall], ...]]  # By op: the slowest, and typical ones.
 
 
 class StackAggregator(Aggregator):
@@ -44,7 +45,7 @@ class StackAggregator(Aggregator):
         self._stacks = StackNames(names)
         self._levels: dict[Any, Sequence[Any]] = dict.fromkeys(_LEVELS, ())
         self._last_in_python: Sequence[s.ThreadStack] = ()
-        self._calls: dict[int, tails.SampledCalls] = {}  # By op, the least recently called first.
+        self._calls = slow_calls.SlowCalls()
         self._last_sampled: dict[int, int] = {}  # A time for each tid.
 
     def add(self, batch: Batch, context: BatchContext) -> None:
@@ -56,10 +57,9 @@ class StackAggregator(Aggregator):
             if any(each.stack > s.NO_FRAMES for each in batch[s.ThreadStack]):
                 self._last_in_python = batch[s.ThreadStack]
         for call in batch[s.SampledCall]:
-            self._calls[call.op] = self._calls.pop(call.op, tails.SampledCalls())
-            self._calls[call.op].add(call, 0 if is_past else batch.time)
-            if len(self._calls) > SPANS_KEPT:
-                del self._calls[next(iter(self._calls))]
+            self._calls.add(call, batch.time, is_past=is_past)
+        if CallSample in batch and not is_past:
+            self._calls.add_op_samples(batch[CallSample], batch.time)
         self._last_sampled.update((each.tid, batch.time) for each in batch[s.StackTime])
         if is_tick and len(self._last_sampled) > 2 * ENDED_THREADS_KEPT:
             self._sum_up_ended_threads(batch.time)
@@ -88,25 +88,24 @@ class StackAggregator(Aggregator):
             yield from self._stacks.definitions()
             yield from (row for rows in self._levels.values() for row in rows)
         elif scope == PAST_SCOPE:
-            for calls in self._calls.values():
-                yield from (*calls.slowest(Period.TOTAL, now), *calls.typical)
+            for slowest, typical in self._calls.over(Period.TOTAL, now).values():
+                yield from (*slowest, *typical)
 
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         if not (sampled := metrics.counters.sum(s.SampleRounds, "duration")):
             return metrics
         metrics = replace(metrics, sampled=sampled)
         samples = Deferred(self._samples, metrics)
-        kept = {
-            op: (calls.slowest(metrics.period, now), list(calls.typical))
-            for op, calls in self._calls.items()
-        }
+        kept = self._calls.over(metrics.period, now)
         return replace(
             metrics,
             samples=samples,
             time_account=Deferred(time_account.rows, metrics, samples),
             gap_samples=Deferred(self._gap_samples, metrics),
             gil_holds=Deferred(self._gil_holds, metrics),
-            gc_pauses=Deferred(self._gc_pauses, metrics),
+            gc_pauses=Deferred(self._pauses, metrics, s.GcPauses),
+            loop_stalls=Deferred(self._pauses, metrics, s.LoopStalls),
+            slow_calls=Deferred(self._slow_calls, metrics, kept, now),
             tails=Deferred(self._tails, metrics, kept),
         )
 
@@ -139,25 +138,32 @@ class StackAggregator(Aggregator):
         for (tid, stack_id), waited in sorted(metrics.counters.by_key(s.GilHold, "waited").items()):
             yield GilHoldRow(tid, self._stacks.stack(stack_id), waited)
 
-    def _gc_pauses(self, metrics: Metrics) -> Iterator[GcPauseRow]:
-        pauses, times, longest = (
-            metrics.counters.by_key(s.GcPauses, field) for field in ("pauses", "time", "longest")
-        )
-        for stack_id, count in sorted(pauses.items()):
+    def _pauses(self, metrics: Metrics, kind: Any) -> Iterator[PauseRow]:
+        pauses, times, longest = (metrics.counters.by_key(kind, each) for each in kind._fields[1:])
+        for stack_id, time in sorted(times.items()):
             stack = self._stacks.stack(stack_id)
-            yield GcPauseRow(stack, count, times.get(stack_id, 0), longest.get(stack_id, 0))
+            yield PauseRow(stack, pauses.get(stack_id, 0), time, longest.get(stack_id, 0))
 
-    def _tails(self, metrics: Metrics, kept: Mapping[int, _Kept]) -> Iterator[TailRow]:
+    def _describer(self, metrics: Metrics) -> tails.Describe:
         classifier = Classifier(metrics.threads)
 
         def describe(stack_id: int, state: str) -> tuple[Stack, Activity]:
             stack = self._stacks.stack(stack_id)
             return stack, classifier.activity(stack, state)
 
+        return describe
+
+    def _slow_calls(self, metrics: Metrics, kept: _Kept, now: int) -> Iterator[SlowCallRow]:
+        describe = self._describer(metrics)
+        for _, (slowest, _) in sorted(kept.items()):
+            yield from slow_calls.rows_of(slowest, metrics.origin, now, self._names, describe)
+
+    def _tails(self, metrics: Metrics, kept: _Kept) -> Iterator[TailRow]:
+        describe = self._describer(metrics)
         by_name = {(self._names.op(op).kind, self._names.op(op).name): kept[op] for op in kept}
         for span in metrics.spans:
-            calls = by_name.get((span.kind, span.times.name))
-            if tail := calls and tails.tail_of(span, *calls, describe):
+            slowest, typical = by_name.get((span.kind, span.times.name), ([], []))
+            if tail := tails.tail_of(span, slowest, typical, describe):
                 yield tail
 
     def _positions(

@@ -87,7 +87,7 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
             key = _key_of(op, shared_names)
             totals.update({("self", key): op.self_time, ("calls", key): op.calls or 0})
             totals.update({("op time", op.device): op.self_time, CALLS: op.calls or 0})
-        for kind, times, _ in metrics.spans:
+        for kind, times, *_ in metrics.spans:
             key = (times.name, kind)
             totals.update({("span time", key): times.summed_time, ("spans", key): times.calls or 0})
         totals[STEPS] += (metrics.step.span.times.calls or 0) if metrics.step else 0

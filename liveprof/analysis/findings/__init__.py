@@ -9,6 +9,7 @@ from liveprof.analysis.findings import (
     gil_contention,
     hang,
     input_bound,
+    loop_blocked,
     noisy_neighbor,
     optimizer_bound,
     python_bound,
@@ -18,7 +19,7 @@ from liveprof.analysis.findings import (
     starvation,
     straggler,
 )
-from liveprof.analysis.findings.finding import Case, Finding
+from liveprof.analysis.findings.finding import Case, Finding, FindingKey
 from liveprof.analysis.findings.gpu import (
     fragmentation,
     gpu_idle,
@@ -62,6 +63,7 @@ RULES: tuple[FindingRule, ...] = (
     fragmentation,
     wrong_device,
     gc_pause,
+    loop_blocked,
     gil_contention,
     input_bound,
     optimizer_bound,
@@ -73,15 +75,42 @@ KINDS = tuple(rule.KIND for rule in RULES)
 
 
 def findings_in(snapshot: Snapshot, *, only_current: bool = False) -> list[Finding]:
-    """Those that hold now come first, the largest stake first, then those of the whole run."""
+    """Those that hold now come first, and then earlier ones, each with the largest stake first."""
     snapshot = snapshot.in_real_time
+    found = _judged(snapshot, [Period.RECENT] if only_current else list(Period))
+    ordered = sorted(
+        _with_episodes(found, snapshot), key=lambda each: (not each.is_current, -each.stake)
+    )
+    return [each for each in ordered if each.is_current or not only_current]
+
+
+def _judged(snapshot: Snapshot, periods: list[Period]) -> dict[FindingKey, Finding]:
     processes = [each for each in snapshot.processes if not each.clock.is_virtual]
-    found: dict[tuple[object, ...], Finding] = {}
-    for period in [Period.RECENT] if only_current else Period:
+    found: dict[FindingKey, Finding] = {}
+    for period in periods:
         workers = worker_rows(snapshot, period) if len(processes) > 1 else ()
         cases = [Case(snapshot, process, period, workers) for process in processes]
+        if len(periods) == 1:
+            cases = [each for each in cases if each.is_running]
         for rule in (each for each in RULES if period in each.PERIODS):
             for finding in (each for case in cases for each in rule.find(case)):
-                found.setdefault((finding.kind, finding.origin, finding.subject), finding)
-    ordered = sorted(found.values(), key=lambda each: (not each.is_current, -each.stake))
-    return [each for each in ordered if each.is_current or not only_current]
+                found.setdefault(finding.key, finding)
+    return found
+
+
+def _with_episodes(found: dict[FindingKey, Finding], snapshot: Snapshot) -> list[Finding]:
+    """An episode says more than the mean of the whole run, so it takes that one's place."""
+    last_seen = {each.origin: each.time for each in snapshot.processes}
+    past = []
+    for origin, episode in snapshot.episodes:
+        finding = Finding.of_episode(origin, episode, last_seen.get(origin, snapshot.end))
+        same = found.get(finding.key)
+        if same and same.is_current and episode.end is None:
+            found[finding.key] = same._replace(start=episode.start, episode=episode)
+            continue
+        if episode.end is None and episode.peak > snapshot.end:
+            continue  # A replay has reached its start, but not yet its evidence.
+        past.append(finding)
+        if same and not same.is_current:
+            del found[finding.key]
+    return [*found.values(), *past]

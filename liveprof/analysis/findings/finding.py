@@ -1,7 +1,7 @@
 """What rules are given, what they give, and what several of them ask."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.episodes import Episode, Place
 from liveprof.protocol.events import SourceLine
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 
 LEAST_DURATION = 5 * SECOND  # Anything shorter may be a passing moment.
 LEAST_OVERLAP = 0.6  # Of the time from the first one's start to the last one's end.
@@ -20,6 +21,9 @@ LOADING_OP = re.compile(
     r"aten::_?(empty\w*|to|to_copy|copy_|set_|uniform_|normal_|fill_|zero_|detach_?|view|as_strided"
     r"|t|transpose|contiguous|resize_|lift_fresh|erfinv_|mul_|add_|clamp_)|detach_?"
 )
+
+
+FindingKey = tuple[str, Origin, str]
 
 
 class Finding(NamedTuple):
@@ -32,13 +36,70 @@ class Finding(NamedTuple):
     place: SourceLine | None = None
     ranks: tuple[int, ...] = ()  # Those to blame.
     stake: float = 1.0  # The share of the time that it costs. A hang or a leak costs the whole job.
+    start: int | None = None  # A rule only gives this if it knows better than `episodes.py`.
+    end: int | None = None
+    episode: Episode | None = None
+
+    @property
+    def key(self) -> FindingKey:
+        return self.kind, self.origin, self.subject
+
+    @classmethod
+    def of_episode(cls, origin: Origin, episode: Episode, last_seen: int) -> "Finding":
+        return cls(
+            episode.kind,
+            origin,
+            episode.subject,
+            episode.evidence,
+            episode.advice,
+            is_current=False,
+            place=line_at(episode.place),
+            ranks=episode.ranks,
+            stake=episode.stake,
+            start=episode.start,
+            end=episode.end or max(last_seen, episode.start),
+            episode=episode,
+        )
+
+
+def line_at(place: Place | None) -> SourceLine | None:
+    return SourceLine(0, *place) if place else None
 
 
 def title_of(finding: Finding, snapshot: Snapshot) -> str:
-    label = snapshot.in_real_time.labels[finding.origin.source]
+    label = snapshot.in_real_time.labels.get(finding.origin.source, f"pid {finding.origin.pid}")
     label = formatting.ranks(finding.ranks) if finding.ranks else label
     whose = f" in {label}" * (len(snapshot.everything) > 1)
     return f"{finding.kind}{whose}{'' if finding.is_current else ', earlier'}"
+
+
+def when(finding: Finding, snapshot: Snapshot) -> str | None:
+    if finding.start is None:
+        return None
+    if finding.end is None:
+        return f"since {times.moment(finding.start, snapshot.start)}"
+    length = formatting.duration(finding.end - finding.start)
+    return f"{times.stretch(finding.start, finding.end, snapshot.start)}, for {length}"
+
+
+def comparison(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Where the time went just before an earlier finding and during it, each with a label."""
+    if finding.is_current or not (episode := finding.episode):
+        return
+    for label, places, calls in (
+        ("before", episode.places_before, episode.calls_before),
+        ("during", episode.places_during, episode.calls_during),
+    ):
+        parts = [
+            f"{formatting.percent(share)} in {formatting.place(line_at(place), with_library=False)}"
+            for place, share in places[:2]
+        ]
+        parts += (
+            f"the slowest {name} took {formatting.duration(duration)}"
+            for name, duration, _, _ in calls[:1]
+        )
+        if parts:
+            yield label, ", ".join(parts)
 
 
 def _length(process: ProcessSnapshot, period: Period) -> int:
@@ -86,7 +147,10 @@ class Case:
     def has_engine(self, name: str) -> bool:
         return any(engine.name == name for engine in self.process.engines)
 
+    @property
+    def is_running(self) -> bool:
+        return self.process.time >= self.snapshot.end - LEAST_DURATION
+
     def finding(self, kind: str, subject: str, evidence: str, advice: str) -> Finding:
-        is_running = self.process.time >= self.snapshot.end - LEAST_DURATION
-        is_current = self.period is Period.RECENT and is_running
+        is_current = self.period is Period.RECENT and self.is_running
         return Finding(kind, self.process.origin, subject, evidence, advice, is_current)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.findings import gil_contention
+from liveprof.analysis.findings import gil_contention, loop_blocked
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.stacks import Stack
@@ -29,7 +29,7 @@ def find(case: Case) -> Iterator[Finding]:
     if share < LEAST_SHARE or places[0].time < LEAST_OF_FUNCTION * metrics.sampled:
         return
     place = places[0].place
-    holders = (each.place for each in gil_contention.find(case))
+    holders = (each.place for rule in (gil_contention, loop_blocked) for each in rule.find(case))
     is_said = any(
         each and (each.file, each.function) == (place.file, place.function) for each in holders
     )

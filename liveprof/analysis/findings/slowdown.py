@@ -16,7 +16,7 @@ from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.analysis.steps import phases
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import OPTIMIZER_STEP
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 
 KIND = "slowdown"
 PERIODS = (Period.RECENT,)  # It reads a history, and says how things stand now.
@@ -43,11 +43,11 @@ def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
     if _is_evaluating(case):
         return
-    times = {(phrases.op_title(op), "op"): op.self_time for op in metrics.ops}
-    times |= {(span.times.name, span.kind): span.times.total_time for span in metrics.spans}
-    latency_series = sorted(case.process.latency_series, key=lambda pace: -times.get(pace[:2], 0))
+    totals = {(phrases.op_title(op), "op"): op.self_time for op in metrics.ops}
+    totals |= {(span.times.name, span.kind): span.times.total_time for span in metrics.spans}
+    latency_series = sorted(case.process.latency_series, key=lambda pace: -totals.get(pace[:2], 0))
     large = [
-        pace for pace in latency_series if times.get(pace[:2], 0) > LEAST_SHARE * metrics.hooked
+        pace for pace in latency_series if totals.get(pace[:2], 0) > LEAST_SHARE * metrics.hooked
     ]
     # The program's own steps and those of its optimizer are the same ones.
     step = metrics.step and metrics.step.span.times.name
@@ -64,7 +64,7 @@ def find(case: Case) -> Iterator[Finding]:
     ops = [pace for pace in large if pace.kind == "op"]
     for pace, change in outermost[:MAX_FINDINGS]:
         stake = 1 - change.before / change.after
-        yield _finding(case, pace, change, ops)._replace(stake=stake)
+        yield _finding(case, pace, change, ops)._replace(stake=stake, start=change.step * TIME_STEP)
 
 
 def _is_evaluating(case: Case) -> bool:
@@ -138,7 +138,7 @@ def _has_grown_since(series: Series, step: int) -> bool:
 def _finding(
     case: Case, pace: LatencySeriesRow, change: _Change, ops: list[LatencySeriesRow]
 ) -> Finding:
-    when = formatting.clock_time(max(change.step * TIME_STEP - case.snapshot.start, 0))
+    when = times.clock(change.step * TIME_STEP, case.snapshot.start)
     name = pace.name if pace.kind in ("op", pace.name) else f"The {pace.kind} {pace.name}"
     name = "The step" if pace.name == OPTIMIZER_STEP else name
     evidence = (

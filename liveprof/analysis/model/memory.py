@@ -1,9 +1,9 @@
 """Rows of devices, tensors, and the places that allocate them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin, Series
+from liveprof.analysis.model.history import History
 from liveprof.protocol.events import (
     Shape,
     SourceLine,
@@ -23,9 +23,9 @@ class MemoryRow(NamedTuple):
     growth: float | None
     unknown_frees: int
     is_exact: bool
-    live_history: Sequence[float]
-    peak_history: Sequence[float]
-    rate_history: Sequence[float]
+    live_history: History
+    peak_history: History
+    rate_history: History
     pool: MemoryPool | None = None
     is_sampled: bool = False
     has_gaps: bool = False  # The hooks were off for a time.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.activities import BACKWARD_NODE, OPERATOR
 from liveprof.analysis.model.basics import Origin, Series
+from liveprof.analysis.model.history import History
 from liveprof.analysis.model.kernels import GRAPH_LAUNCH
 from liveprof.protocol.events import (
     Shape,
@@ -90,7 +91,14 @@ class SpanRow(NamedTuple):
 
     kind: str
     times: OpRow  # With no self time, callers or modules.
-    history: Sequence[float]  # The mean time of those that ended, in each tick that had any.
+    history: History  # The mean time of those that ended, in each tick that had any.
+    # These are only known of a route or a function.
+    exceptions: int | None = None
+    awaiting: int | None = None  # The part of its total time in which it was suspended.
+
+    @property
+    def running(self) -> int | None:
+        return None if self.awaiting is None else max(self.times.total_time - self.awaiting, 0)
 
 
 class ModuleRow(NamedTuple):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from liveprof.analysis.model.basics import Clock, Origin, Period, Series
 from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.history import NO_HISTORY, History
 from liveprof.analysis.model.kernels import GpuTimeRow, LaunchRow
 from liveprof.analysis.model.memory import (
     ActivityRow,
@@ -29,9 +30,10 @@ from liveprof.analysis.model.simulation import (
 )
 from liveprof.analysis.model.stacks import (
     GapSample,
-    GcPauseRow,
     GilHoldRow,
+    PauseRow,
     Sample,
+    SlowCallRow,
     TailRow,
     ThreadPosition,
     TimeAccountRow,
@@ -40,6 +42,7 @@ from liveprof.analysis.model.steps import Step
 from liveprof.analysis.model.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.episodes import Episode
 from liveprof.protocol.events import (
     Capture,
     Compiles,
@@ -63,6 +66,16 @@ RowT = TypeVar("RowT")
 class MarkRow(NamedTuple):
     time: int
     label: str
+
+
+class EpisodeRow(NamedTuple):
+    origin: Origin
+    episode: Episode
+
+    def as_of(self, time: int) -> "EpisodeRow":
+        """Without its end, if that is still to come."""
+        is_over = (self.episode.end or time) <= time
+        return self if is_over else self._replace(episode=self.episode._replace(end=None))
 
 
 class CaptureRow(NamedTuple):
@@ -90,7 +103,7 @@ class Metrics:
     groups: tuple[GroupRow, ...] = ()
     memory: tuple[MemoryRow, ...] = ()
     op_memory: tuple[OpMemoryRow, ...] = ()
-    resident_history: Sequence[float] = ()
+    resident_history: History = NO_HISTORY
     resident_growth: float | None = None
     throttled: float | None = None  # The share of periods that a CPU quota cut short.
     memory_stalled: float | None = None  # The share of time in which its cgroup waited for memory.
@@ -107,8 +120,10 @@ class Metrics:
     samples: Sequence[Sample] = ()
     time_account: Sequence[TimeAccountRow] = ()
     gil_holds: Sequence[GilHoldRow] = ()
-    gc_pauses: Sequence[GcPauseRow] = ()
+    gc_pauses: Sequence[PauseRow] = ()
+    loop_stalls: Sequence[PauseRow] = ()
     tails: Sequence[TailRow] = ()
+    slow_calls: Sequence[SlowCallRow] = ()
     steps: Sequence[Step] = ()  # There is at most one.
 
     @property
@@ -134,6 +149,7 @@ class ProcessSnapshot:
     gpus: tuple[Gpu, ...] = ()
     ended: Ended | None = None
     engines: tuple[Engine, ...] = ()
+    framework: str | None = None  # That of the web application which it serves.
     notices: tuple[Notice, ...] = ()
     resources: Resources | None = None
     limits: Limits | None = None
@@ -155,6 +171,7 @@ class ProcessSnapshot:
     marks: tuple[MarkRow, ...] = ()
     captures: tuple[CaptureRow, ...] = ()
     losses: tuple[str, ...] = ()
+    episodes: tuple[Episode, ...] = ()
     latency_series: tuple[LatencySeriesRow, ...] = ()
     gpu_readings: tuple[GpuRow, ...] = ()
     cuda: tuple[CudaDevice, ...] = ()
@@ -209,6 +226,7 @@ class Snapshot:
     processes: tuple[ProcessSnapshot, ...]
     gpus: tuple[GpuRow, ...] = ()
     labels: Mapping[int, str] = field(default_factory=dict)  # What to call each source.
+    episodes: tuple[EpisodeRow, ...] = ()  # In the order of their starts.
     # Figures on two clocks cannot be added. So if there are two, those in real time are kept here.
     beside: "Snapshot | None" = None
 
@@ -226,6 +244,11 @@ class Snapshot:
     def in_real_time(self) -> "Snapshot":
         """The part on the host's clock, if there is one."""
         return self.beside or self
+
+    def with_episodes(self, rows: Iterable[EpisodeRow]) -> "Snapshot":
+        if self.beside:
+            return replace(self, beside=self.beside.with_episodes(rows))
+        return replace(self, episodes=tuple(sorted(rows, key=lambda row: row.episode.start)))
 
     @property
     def clock(self) -> Clock:

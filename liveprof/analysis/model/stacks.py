@@ -6,7 +6,7 @@ from typing import NamedTuple
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.steps import Phase
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events import Inputs, SourceLine
 from liveprof.protocol.stacks import StackFrame
 
 EARLIER_THREADS = 0  # The tid under which the samples of long-ended threads are summed up.
@@ -64,7 +64,9 @@ class GilHoldRow(NamedTuple):
     waited: int  # By all the other threads together.
 
 
-class GcPauseRow(NamedTuple):
+class PauseRow(NamedTuple):
+    """The garbage collections, or the stalls of an event loop, that had one stack."""
+
     stack: Stack
     pauses: int
     time: int
@@ -103,3 +105,17 @@ class TailRow(NamedTuple):
     share: float  # Of all its calls.
     mean_time: int
     causes: tuple[TailCause, ...]  # The one that adds the most time comes first.
+
+
+class SlowCallRow(NamedTuple):
+    """One of the slowest calls of a span, a step, a function or a route."""
+
+    origin: Origin
+    kind: str
+    name: str
+    duration: int
+    end: int | None
+    stack: Stack  # The commonest on the line of the user's that has most of its time.
+    activity: Activity
+    share: float  # That line's.
+    inputs: tuple[tuple[str, Inputs], ...]  # Of those ops in it that were sampled.

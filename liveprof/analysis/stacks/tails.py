@@ -1,20 +1,17 @@
 """Explains the slowest calls of a span, a step or a function, by what was different in them."""
 
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from liveprof.analysis.model.activities import Activity
-from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.model.stacks import Stack, TailCause, TailRow
-from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol import latency
 from liveprof.protocol.events import SourceLine
 from liveprof.protocol.stacks import SampledCall
 from liveprof.text import formatting
 
-SLOWEST_KEPT, TYPICAL_KEPT, RECENT_KEPT = 48, 16, 64
 LEAST_CALLS = 10
 # The tail is the calls that take twice the median, but between these shares of all calls.
 SLOW_FACTOR, LEAST_TAIL, MOST_TAIL = 2, 0.01, 0.1
@@ -32,31 +29,6 @@ _WAITS = {
 }
 
 Describe = Callable[[int, str], tuple[Stack, Activity]]  # Takes a stack's id and a state.
-
-
-class SampledCalls:
-    """Those that are kept of one span."""
-
-    def __init__(self) -> None:
-        self._slowest: list[SampledCall] = []
-        self._recent: deque[tuple[int, SampledCall]] = deque(maxlen=RECENT_KEPT)
-        self.typical: deque[SampledCall] = deque(maxlen=TYPICAL_KEPT)
-
-    def add(self, call: SampledCall, time: int) -> None:
-        if call.is_typical:
-            self.typical.append(call)
-            return
-        self._recent.append((time, call))
-        self._slowest = _slowest_first([*self._slowest, call])[:SLOWEST_KEPT]
-
-    def slowest(self, period: Period, now: int) -> list[SampledCall]:
-        if period is Period.TOTAL:
-            return self._slowest
-        return _slowest_first(call for time, call in self._recent if time > now - WINDOW)
-
-
-def _slowest_first(calls: Iterable[SampledCall]) -> list[SampledCall]:
-    return sorted(calls, key=lambda call: -call.duration)
 
 
 def tail_of(

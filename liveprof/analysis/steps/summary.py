@@ -9,18 +9,19 @@ from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.steps import model_tree
 from liveprof.analysis.steps.arithmetic import Arithmetic, arithmetic_of
-from liveprof.analysis.views import pooling
+from liveprof.analysis.views import pooling, service
 from liveprof.analysis.views.wall_time import doing_the_work
 from liveprof.protocol.events import OPTIMIZER_STEP
 from liveprof.text import formatting
 
 _REQUESTS = ("span", "function")
+_TITLES = {"step": "Step", OPTIMIZER_STEP: "Step", service.ALL_ROUTES: "Requests"}
 
 
 class Summary(NamedTuple):
     """With several ranks, the figures are those of a typical rank."""
 
-    unit: SpanRow | None  # The step, or else the span with the most time.
+    unit: SpanRow | None  # The step, all requests, or else the span with the most time.
     rate: float | None
     token_rate: float | None
     arithmetic: Arithmetic | None
@@ -31,9 +32,12 @@ class Summary(NamedTuple):
     def facts(self) -> list[str]:
         facts = []
         if times := self.unit and self.unit.times:
-            name = "Step" if times.name in ("step", OPTIMIZER_STEP) else times.name
-            facts += [name, formatting.duration(times.p50)]
+            facts += [_TITLES.get(times.name, times.name), formatting.duration(times.p50)]
+            if times.name == service.ALL_ROUTES:
+                facts.append(f"p99 {formatting.duration(times.p99)}")
             facts += [f"{formatting.number(self.rate)} a second"] * bool(self.rate)
+        if self.unit and self.unit.exceptions:
+            facts.append(formatting.counted(self.unit.exceptions, "exception"))
         facts += [f"{formatting.number(self.token_rate)} tokens/s"] * bool(self.token_rate)
         if work := self.arithmetic:
             facts.append(formatting.flop_rate(work.flop_rate))
@@ -52,6 +56,8 @@ def summary_of(
     requests = [span for each in all_metrics for span in each.spans if span.kind in _REQUESTS]
     units = pooling.spans([each.span for each in steps] or requests)
     unit = max(units, key=lambda each: each.times.total_time, default=None)
+    if not steps:
+        unit = service.total_of(service.spans_of(processes, period)) or unit
     phases = [each.phases for each in steps if each.phases]
     if phases:
         parts = {one.value: sum(each[one] for each in phases) / len(phases) for one in Phase}

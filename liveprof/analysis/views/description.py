@@ -6,15 +6,15 @@ from liveprof.analysis.model import phrases
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.protocol.events import Settings
 from liveprof.protocol.gpu import NO_DRIVER
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 
 Facts = dict[str, str | None]  # None where it is unknown.
 
 
 def of_time(snapshot: Snapshot) -> Facts:
     return {
-        "start": formatting.utc(snapshot.start),
-        "end": formatting.utc(snapshot.end),
+        "start": times.dated(snapshot.start),
+        "end": times.dated(snapshot.end),
         "length": formatting.time_on(snapshot.clock.unit, snapshot.duration),
     }
 

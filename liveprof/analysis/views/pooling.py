@@ -105,12 +105,16 @@ def modules(pooled_ops: list[OpRow]) -> list[ModuleRow]:
 
 
 def spans(rows: list[SpanRow]) -> list[SpanRow]:
-    """The history is that of the process with the most time in it."""
     if _are_of_one(row.times for row in rows):
         return rows
-    return [
-        max(each, key=lambda row: row.times.total_time)._replace(
-            times=_pooled([row.times for row in each], 0)
-        )
-        for each in _grouped(rows, lambda row: (row.kind, row.times.name))
-    ]
+    groups = _grouped(rows, lambda row: (row.kind, row.times.name))
+    return [span_of_all(each, each[0].times.name) for each in groups]
+
+
+def span_of_all(rows: list[SpanRow], name: str) -> SpanRow:
+    """The history is that of the row with the most time."""
+    return max(rows, key=lambda row: row.times.total_time)._replace(
+        times=_pooled([row.times for row in rows], 0)._replace(name=name),
+        exceptions=_sum(rows, "exceptions"),
+        awaiting=_sum(rows, "awaiting"),
+    )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
+from liveprof.analysis.model.snapshot import EpisodeRow, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.gpu_memory import with_rest_of_gpus
 from liveprof.analysis.views.gpus import gpus_of
+from liveprof.analysis.views.service import serves
 from liveprof.analysis.views.workers import labels_of
 
 
@@ -23,7 +24,10 @@ def snapshot_of(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> S
 def _on_one_clock(start: int, end: int, processes: Sequence[ProcessSnapshot]) -> Snapshot:
     gpus = gpus_of(processes)
     processes = [with_rest_of_gpus(each, gpus) for each in _without_needless_notices(processes)]
-    return Snapshot(start, end, tuple(processes), gpus, labels_of(processes))
+    episodes = (EpisodeRow(p.origin, episode) for p in processes for episode in p.episodes)
+    return Snapshot(start, end, tuple(processes), gpus, labels_of(processes)).with_episodes(
+        episodes
+    )
 
 
 def _most_detailed(processes: list[ProcessSnapshot]) -> list[ProcessSnapshot]:
@@ -53,6 +57,7 @@ def _without_needless_notices(processes: Sequence[ProcessSnapshot]) -> list[Proc
         for span in each.metrics[Period.TOTAL].spans
         if span.kind == "function"
     }
+    settled |= {"service", "engine"} if any(map(serves, processes)) else set()
     return [
         replace(each, notices=tuple(n for n in each.notices if n.topic not in settled))
         for each in processes

@@ -2,13 +2,12 @@
 
 import bisect
 import statistics
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from operator import itemgetter
 
 from liveprof.analysis.model.basics import TIME_STEP, Period, Series
-from liveprof.analysis.model.deferred import Deferred
+from liveprof.analysis.model.history import History
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import SavedSeries
@@ -50,15 +49,25 @@ class TimeSeries:
         return SavedSeries(level, subject, self._count, latest, whole)
 
     def restore(self, saved: SavedSeries, now: int) -> None:
-        self._count = saved.points
-        self._latest = deque(_forwards(saved.latest, now), maxlen=self._most)
-        self._coarse = _forwards(saved.whole, now)
+        """Each part of a rotated recording saves its own points, which follow those before."""
+        coarse = _forwards(saved.whole, now)
+        self._latest.extend(_forwards(saved.latest, now))
+        self._coarse = self._joined(coarse, saved.points) if self._count else coarse
+        self._count += saved.points
+
+    def _joined(self, later: list[Point], count: int) -> list[Point]:
+        step = 1 << ((self._count + count) // self._most).bit_length()
+        groups: dict[int, list[Point]] = defaultdict(list)
+        for points, first, length in ((self._coarse, 0, self._count), (later, self._count, count)):
+            for index, point in enumerate(points):
+                groups[(first + index * length // len(points)) // step].append(point)
+        return [(each[-1][0], round(self._merge([v for _, v in each]))) for each in groups.values()]
 
     def _points(self, period: Period) -> Sequence[Point]:
         return self._latest if period is Period.RECENT else self._coarse
 
-    def values(self, period: Period) -> Sequence[float]:
-        return Deferred(map, itemgetter(1), tuple(self._points(period)))
+    def values(self, period: Period) -> History:
+        return History(tuple(self._points(period)))
 
     def series(self) -> Series:
         """All of it: the latest points as they came, and older ones merged."""

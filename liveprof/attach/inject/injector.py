@@ -168,7 +168,7 @@ class _Injection:
         return ()
 
     def _retries_itself(self, tid: int) -> bool:
-        """Python's `selectors`, and so asyncio, wait again for just the time that is left."""
+        """Python's `selectors` and uvloop's libuv wait again for just the time that is left."""
         inner_tid = proc.namespace_ids(proc.status(self._pid, tid))[-1]
         if not (python := self._python):
             return False
@@ -176,7 +176,10 @@ class _Injection:
             for thread in (each for each in python.threads() if each.inner_tid == inner_tid):
                 for frame in StackReader(python).stack(thread)[:1]:
                     place = (os.path.basename(frame.file), frame.function)
-                    return place == ("selectors.py", "select")
+                    # Asyncio's own loop would have more frames beneath its runner's.
+                    has_uvloop = any("/uvloop/loop." in path for path in python.libraries)
+                    is_in_uvloop = has_uvloop and place == ("runners.py", "run")
+                    return is_in_uvloop or place == ("selectors.py", "select")
         return False
 
     def _check_filters_of(self, tid: int) -> None:

@@ -75,7 +75,10 @@ def _pick(options: argparse.Namespace, has_ui: bool) -> list[int]:
         interruption.restore_handlers()
         search.close()
         return picker.return_value or []
-    found = [f"{each.pid} ({each.engines or each.command[:40]})" for each in search.look()[:10]]
+    found = [
+        f"{each.pid} ({each.notebook or each.engines or each.command[:40]})"
+        for each in search.look()[:10]
+    ]
     running = f" These are running: {', '.join(found)}." if found else ""
     raise LiveprofError(
         f"Name a process: with no screen, there is no list to pick from.{running}", status=2

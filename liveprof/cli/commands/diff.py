@@ -102,11 +102,13 @@ def _compare(options: argparse.Namespace) -> tuple["Comparison", list[tuple[str,
 def _measure(path: Path, options: argparse.Namespace) -> tuple["Measures", list[str]]:
     from liveprof.analysis.diff.measures import Measures
     from liveprof.formats import input_file
+    from liveprof.formats.recording import parts
     from liveprof.formats.recording.cursor import Cursor, totals_of
 
+    is_alone = options.after in parts.series_of(options.before)  # Two parts of one recording.
     with (
         ProgressBar() as progress,
-        input_file.opened(path, progress, options.allocations) as reader,
+        input_file.opened(path, progress, options.allocations, is_alone=is_alone) as reader,
     ):
         reader.verify(progress)
         everything, cursor, snapshots = totals_of(reader), Cursor(reader), []

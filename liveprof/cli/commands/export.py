@@ -38,7 +38,7 @@ FORMATS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_inputs(parser, "file")
+    arguments.add_input(parser)
     arguments.add_clock(parser)
     parser.add_argument("--format", choices=FORMATS, required=True, metavar="FORMAT")
     parser.add_argument(
@@ -55,15 +55,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file, output_file
     from liveprof.formats.exports import EXPORTS, request_csv
+    from liveprof.formats.recording import parts
     from liveprof.formats.recording.cursor import totals_of_each_process
 
     path = options.output / FORMATS[options.format] if options.output.is_dir() else options.output
-    if path.exists() and options.file.exists() and path.samefile(options.file):
+    source = input_file.one_of(options.files, is_alone=options.alone)
+    if path.exists() and source.exists() and any(map(path.samefile, parts.series_of(source))):
         raise LiveprofError(f"{path} is the file being read. Choose another name.")
     with (
         output_file.whole_or_nothing(path, force=options.force) as file,
         ProgressBar() as progress,
-        input_file.opened(options.file, progress, options.allocations) as reader,
+        input_file.opened(source, progress, options.allocations, is_alone=options.alone) as reader,
     ):
         whole = totals_of_each_process(reader, progress)
         part = clocks.part_on(options.clock, whole)

@@ -1,6 +1,7 @@
 """Record a running process to a file, with no screen.
 
 It ends after --duration, when the process exits, or on Ctrl-C, and says which. SIGUSR1 sets a mark.
+Each finding is logged as it begins and ends.
 The exit status is 1 if liveprof could never attach to the process.
 
 examples:
@@ -98,14 +99,18 @@ def run(options: argparse.Namespace) -> int:
         places = filter(None, [options.output, server and server.url])
         say(f"recording pid {', '.join(pids)} to {' and '.join(map(str, places))}")
 
-        def set_marks() -> bool:
+        news = outcome.News(monitor)
+
+        def keep_up() -> bool:
+            news.say()
             while wanted_marks and wanted_marks.pop():
                 with contextlib.suppress(LiveprofError):
                     say(f"set {monitor.mark()}")
             return False
 
-        interruption.wait(monitor, options.duration, until=set_marks)
+        interruption.wait(monitor, options.duration, until=keep_up)
         say(f"stopping, since {_why_it_ends(monitor, interruption, options.duration)}")
+    news.say()
     outcome.say_caveats(monitor, said)
     outcome.say_deaths(monitor)
     outcome.say_findings(monitor)

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_inputs(parser, "file")
+    arguments.add_input(parser)
     arguments.add_screen(parser)
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--at", metavar="TIME", help="open paused here: 90, 1:30, or a mark")
+    where.add_argument("--at", metavar="TIME", help="open paused here: 90, 1:30, @13:21, or a mark")
     where.add_argument("--follow", action="store_true", help="open at the end, and keep up")
 
 
@@ -38,16 +38,18 @@ def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file
     from liveprof.monitor.recording.player import Player
 
+    path = input_file.one_of(options.files, is_alone=options.alone)
     with (
         ProgressBar() as progress,
         input_file.opened(
-            options.file, progress, options.allocations, follows=options.follow
+            path, progress, options.allocations, follows=options.follow, is_alone=options.alone
         ) as reader,
     ):
         progress.clear()
         if not watching.has_terminal():
             raise LiveprofError("replay needs a terminal. Without one, use `liveprof report`.")
-        player = Player(reader)
+        player = Player(reader, progress)
+        progress.clear()
         if options.at is not None:
             player.play_or_pause()
             player.go_to_place(options.at)

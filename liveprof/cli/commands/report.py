@@ -1,10 +1,11 @@
 """Print the totals of a recording or a trace.
 
 A TIME counts from the start, as 90, 1:30 or 250ms; from the end, as --from=-5m; or is a mark.
-In a simulation it is a cycle.
+A clock time has an @, a zone or a date: @13:21, 13:21:30Z. In a simulation, a TIME is a cycle.
 
 examples:
   liveprof report run.mcap --from 1:00 --to 2:00
+  liveprof report night.mcap --from @02:10 --to @02:15
   liveprof report run.mcap --format json | jq '.ops[0]'
   liveprof report trace.json.gz --format csv --table memory
 """
@@ -19,7 +20,7 @@ from liveprof.cli import arguments, clocks
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
 from liveprof.errors import LiveprofError
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 
 if TYPE_CHECKING:
     from liveprof.analysis.model.snapshot import Snapshot
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 TABLES = (
     "ops",
     "spans",
+    "routes",
+    "slowest_calls",
     "modules",
     "threads",
     "functions",
@@ -45,7 +48,7 @@ TABLES = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_inputs(parser, "file")
+    arguments.add_input(parser)
     arguments.add_clock(parser)
     arguments.add_ascii(parser)
     parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
@@ -56,23 +59,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file
-    from liveprof.formats.recording import cursor
-    from liveprof.formats.reports import csv_report
+    from liveprof.formats.recording import cursor, episodes
+    from liveprof.formats.reports import csv_report, service_report
     from liveprof.formats.reports.registry import REPORTS
 
     if options.table and options.format != "csv":
         raise LiveprofError("--table goes with --format csv. The others have all tables.", status=2)
+    options.file = input_file.one_of(options.files, is_alone=options.alone)
     with (
         ProgressBar() as progress,
-        input_file.opened(options.file, progress, options.allocations) as reader,
+        input_file.opened(
+            options.file, progress, options.allocations, is_alone=options.alone
+        ) as reader,
     ):
         reader.verify(progress)
-        whole = cursor.totals_of(reader)
+        whole = episodes.with_episodes(reader, cursor.totals_of(reader), progress)
         snapshot, losses = clocks.part_on(options.clock, whole), whole.losses
         if options.start is not None or options.end is not None:
             snapshot = _totals_in_stretch(options, reader, snapshot, progress)
         problems = [*(loss for loss in losses if loss not in snapshot.losses), *reader.problems]
     if options.format in ("csv", "ct2"):  # These have no place for it.
+        for line in service_report.headline(snapshot):
+            say(line)
         for problem in (*snapshot.losses, *problems):
             say(f"Incomplete: {problem}")
         for caveat in dict.fromkeys(
@@ -97,7 +105,11 @@ def _totals_in_stretch(
     end = whole.end if options.end is None else time_of_spec(reader, whole, options.end)
     if start >= whole.end or (end <= whole.start and not whole.clock.is_virtual):
         length = formatting.time_on(whole.clock.unit, whole.duration)
-        raise LiveprofError(f"That is outside {options.file}, which lasts {length}.", status=2)
+        ends = " to ".join(filter(None, map(times.dated, (whole.start, whole.end))))
+        hint = f", from {ends}. A clock time is written as @13:21" if ends else ""
+        raise LiveprofError(
+            f"That is outside {options.file}, which lasts {length}{hint}.", status=2
+        )
     if start > end:
         raise LiveprofError("--from must come before --to.", status=2)
     part = totals_between(reader, start, min(end, whole.end), progress)
@@ -110,7 +122,11 @@ def _totals_in_stretch(
         )
     if part.clock.is_virtual:
         say(f"The nearest ticks run from {part.clock.now - part.duration:,} to {part.clock.now:,}.")
-    return part
+    return part.with_episodes(
+        row.as_of(end)
+        for row in whole.in_real_time.episodes
+        if row.episode.start <= end and (row.episode.end or end) >= start
+    )
 
 
 def _has_ticks(snapshot: "Snapshot") -> bool:

@@ -10,7 +10,7 @@ from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.gpu import GpuState
-from liveprof.text import formatting
+from liveprof.text import times
 
 COLUMNS = {
     "gpu_clock__MHz": "sm_clock",
@@ -39,7 +39,7 @@ def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress:
     def rows() -> Iterator[list[object]]:
         for batch in reader.batches(progress):
             prefix = f"{hosts.get(batch.source)}:" * has_several
-            time = formatting.utc(batch.time, "%Y-%m-%d %H:%M:%S")
+            time = times.utc(batch.time, "%Y-%m-%d %H:%M:%S")
             for state in () if batch.keyframe else batch[GpuState]:
                 yield [prefix + state.label, time, *(_value(state, each) for each in COLUMNS)]
 

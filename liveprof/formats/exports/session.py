@@ -12,7 +12,7 @@ from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.text import formatting
+from liveprof.text import times
 
 _TIME = "%Y-%m-%d %H:%M:%S"
 _LEFT_EMPTY = (
@@ -45,7 +45,7 @@ def _session(reader: RecordingReader, snapshot: Snapshot) -> dict[str, Any]:
     is_count_known = process.gpus or (host.kernel and not host.driver)
     return {
         "username": None,
-        "start_timestamp": formatting.utc(snapshot.start, _TIME),
+        "start_timestamp": times.utc(snapshot.start, _TIME),
         "hostname": process.definition.host or None,
         "ip": host.address,
         "nvidia_driver_version": host.driver,
@@ -63,5 +63,5 @@ def _session(reader: RecordingReader, snapshot: Snapshot) -> dict[str, Any]:
             and "_".join(gpu.name.removeprefix("NVIDIA ").replace("-", " ").split()),
         },
         **dict.fromkeys(_LEFT_EMPTY),
-        "end_timestamp": formatting.utc(snapshot.end, _TIME),
+        "end_timestamp": times.utc(snapshot.end, _TIME),
     }

@@ -4,20 +4,25 @@ MCAP's own readers need the footer, which a recording that was cut short lacks. 
 layout to be that of liveprof's writer, and only notices if it is another.
 """
 
+import io
 import itertools
 import struct
 import zlib
 from typing import BinaryIO, NamedTuple
 
 import zstandard
+from mcap import records
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 
 from liveprof.errors import LiveprofError
-from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX, Channel
+from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX, Channel, Label
 
 _MAX_SMALL_RECORD = 1 << 16
 _SEARCH_BLOCK = 1 << 14
+_BEGINNING = 1024  # The header and the channels lie within this.
 
 _RECORD = struct.Struct("<BQ")
 _CHUNK = struct.Struct("<BQQQQI8sQ")
@@ -42,7 +47,8 @@ class DamageError(Exception):
 
 class Chunk(NamedTuple):
     offset: int
-    time: int  # Of its last message. No checksum covers this.
+    start: int  # The times of its first and its last message. No checksum covers these.
+    time: int
 
 
 class IndexEntry(NamedTuple):
@@ -67,6 +73,14 @@ def _has_other_compression(head: bytes, length: int) -> bool:
     return False
 
 
+def _label_in(channel: bytes) -> Label:
+    try:
+        metadata = records.Channel.read(ReadDataStream(io.BytesIO(channel))).metadata
+    except (McapError, struct.error, ValueError):
+        return Label()
+    return Label(*(metadata.get(field, "") for field in Label._fields))
+
+
 class Container:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
@@ -76,6 +90,7 @@ class Container:
         self.chunks: list[Chunk] = []
         self.index: list[IndexEntry] = []
         self.gaps: list[int] = []  # The chunk that follows each stretch of garbage.
+        self.label = Label()
         self.is_finished = False
         self.is_rewritten = False
         self._records = 0
@@ -179,15 +194,17 @@ class Container:
     def _take(self, opcode: int, length: int, head: bytes) -> bool:
         """False for damage. A bad opcode or length must not make us hop over a chunk."""
         if opcode == Opcode.CHUNK and len(head) == _CHUNK.size:
-            _, _, _, time, _, _, compression, packed = _CHUNK.unpack(head)
+            _, _, start, time, _, _, compression, packed = _CHUNK.unpack(head)
             if compression != _COMPRESSION or _RECORD.size + length != _CHUNK.size + packed:
                 return False
-            self.chunks.append(Chunk(self._offset, time))
+            self.chunks.append(Chunk(self._offset, start, time))
             return True
         is_known = Opcode.HEADER <= opcode <= Opcode.DATA_END and opcode != Opcode.CHUNK
         if not is_known or length > _MAX_SMALL_RECORD:
             return False
         body = self._read(self._offset + _RECORD.size, length)
+        if opcode == Opcode.CHANNEL and not any(self.label):
+            self.label = _label_in(body)
         if opcode == Opcode.MESSAGE_INDEX and self.chunks and length >= _INDEX.size:
             self.index.append(IndexEntry(len(self.chunks) - 1, *_INDEX.unpack_from(body)))
         return _COMPRESSION not in body
@@ -216,3 +233,12 @@ class Container:
         if zlib.crc32(content) != checksum:
             raise DamageError
         return content
+
+
+def label_in(file: BinaryIO) -> Label | None:
+    """None unless it is a recording as liveprof writes them. This reads only its beginning."""
+    start = file.read(_BEGINNING)
+    if not start.startswith(MCAP0_MAGIC):
+        return None
+    container = Container(io.BytesIO(start), "")
+    return None if container.is_rewritten else container.label

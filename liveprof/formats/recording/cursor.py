@@ -14,6 +14,7 @@ from liveprof.formats.recording import Channel
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import Ended
 from liveprof.protocol.simulation import Simulation
 
 END = 2**64
@@ -81,6 +82,13 @@ class Cursor:
         self._next_chunk = chunk
         self._pending: deque[Batch] = deque()
         self._reached = max((batch.time for batch in checkpoint), default=0)
+        self._add(iter(self._reader.past_before(chunk - 1) if checkpoint else ()))
+        self._ended_earlier = {each.id for each in self.analysis.sources.values() if each.ending}
+        # One that the checkpoint does not name has ended in its part, and has been summed up there.
+        named = {batch.source for batch in checkpoint} | self._ended_earlier
+        for source in [each for each in self.analysis.sources.values() if each.id not in named]:
+            self.analysis.add(Batch.of(source.id, source.time, [Ended("exit")]))
+            self._ended_earlier.add(source.id)
         self._add(iter(checkpoint))
 
     def _add(self, batches: Iterator[Batch]) -> None:
@@ -103,6 +111,7 @@ class Cursor:
         """Replaces these sources by what playing their own last batches gives."""
         sources = self.analysis.sources
         groups: dict[int, dict[int, int]] = defaultdict(dict)
+        stale = [each for each in stale if each.id not in self._ended_earlier]
         for source in stale if self._only is None else ():
             if (mended := self._ended.get(source.id)) and mended.time == source.time:
                 sources[source.id] = mended

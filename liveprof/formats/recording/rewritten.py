@@ -21,7 +21,7 @@ from liveprof.protocol import codec
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.request_log import RequestBlock
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 
 # A file of another program's is refused after this much, and not after its gigabytes.
 FOREIGN_BYTES_SEARCHED = 256 << 20
@@ -213,7 +213,7 @@ class _Gaps:
         if self._gaps:
             yield (
                 f"Messages are missing in {formatting.counted(self._gaps, 'place')}, first before "
-                f"{formatting.clock_time(self._first_gap)}, so totals may be low."
+                f"{times.offset(self._first_gap)}, so totals may be low."
             )
         if self._calls_listed < self._calls_captured:
             missing = formatting.counted(self._calls_captured - self._calls_listed, "captured call")

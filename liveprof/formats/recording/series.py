@@ -1,15 +1,25 @@
-"""A recording that goes on in a new file whenever one is full. Each file stands alone."""
+"""A recording that goes on in a new file whenever one is full or old. Each can stand alone."""
 
 import errno
 import itertools
 import os
+import secrets
+import stat
+import time
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+from liveprof.errors import LiveprofError
 from liveprof.formats import output_file
+from liveprof.formats.recording import Label, parts
+from liveprof.formats.recording.patient_writer import PatientWriter
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.clock import SECOND
+
+PARTS_PER_AGE = 10  # Under a limit by age, a file holds this fraction of that time at most.
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,12 @@ class Destination:
     force: bool = False
     max_size: int | None = None  # Of each file.
     keep: int | None = None  # How many files, with the one being written.
+    max_age: float | None = None  # In seconds.
+    has_episodes: bool = False  # Its batches come from a monitor that tracks them.
+
+    @property
+    def rotates(self) -> bool:
+        return bool(self.max_size or self.max_age)
 
 
 class RecordingSeries:
@@ -30,11 +46,17 @@ class RecordingSeries:
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
         first = destination.path
-        numbered = (first.with_name(f"{first.stem}.{n}{first.suffix}") for n in itertools.count(1))
+        earlier = _parts_to_continue(destination)
+        series = earlier[-1].label.series if earlier else secrets.token_hex(8) * destination.rotates
+        self._label = Label(series, secrets.token_hex(8), "tracked" * destination.has_episodes)
+        numbered = (
+            parts.path_of(first, n)
+            for n in itertools.count(earlier[-1].number + 1 if earlier else 1)
+        )
         # Even --force only allows replacing the file that was named, so taken numbers are skipped.
         self._free_paths = (path for path in numbered if not os.path.lexists(path))
-        self._paths: deque[Path] = deque()
-        self._flushed_size = self._largest_flush = 0
+        self._paths = deque(each.path for each in earlier)
+        self._flushed_size = self._largest_flush = self._began = 0
         self.old_file: Path | None = None
         if destination.force and first.is_file():
             old = self.old_file = Path(os.path.realpath(first))
@@ -42,16 +64,28 @@ class RecordingSeries:
             beside = (old.with_name(f"{old.stem}.{tag}{old.suffix}") for tag in tags)
             self._open(next(path for path in beside if not os.path.lexists(path)), force=False)
         else:
-            self._open(first, force=destination.force)
+            self._open(next(self._free_paths) if earlier else first, force=destination.force)
         self.first_path = self.path
+        if self.failure:
+            self.abandon()
+            self.remove()
+            raise self.failure
+
+    @property
+    def failure(self) -> OSError | None:
+        """Why nothing is being written for now."""
+        return self._writer.failure if isinstance(self._writer, PatientWriter) else None
 
     @property
     def path(self) -> Path:
         return self._paths[-1]
 
     def write(self, batch: Batch) -> None:
-        if self._is_full:
+        self._began = self._began or batch.time
+        age, limit = (batch.time - self._began) / SECOND, self._destination.max_age
+        if (self._is_full or (limit and age >= limit / PARTS_PER_AGE)) and not self.failure:
             self._rotate()
+            self._began = batch.time
         self._writer.write(batch)
 
     def flush(self) -> None:
@@ -67,6 +101,8 @@ class RecordingSeries:
     def replace_old_file(self) -> None:
         if self.old_file and self._paths[0] == self.first_path:
             self._writer.flush()
+            if self.failure:
+                return
             with self.first_path.open("rb") as new:
                 os.fsync(new.fileno())  # Otherwise a power cut could lose both files.
             self._paths[0] = self.first_path = self.first_path.replace(self.old_file)
@@ -99,19 +135,66 @@ class RecordingSeries:
 
     def _open(self, path: Path, *, force: bool) -> None:
         self._file = output_file.create(path, force=force)
-        self._had_a_name = os.fstat(self._file.fileno()).st_nlink > 0
+        status = os.fstat(self._file.fileno())
+        self._had_a_name = status.st_nlink > 0
+        if self._destination.rotates:
+            _lock(self._file)
         self._paths.append(path)
-        self._writer = RecordingWriter(self._file, self._destination.max_size)
+        writer = PatientWriter if stat.S_ISREG(status.st_mode) else RecordingWriter
+        self._writer: RecordingWriter = writer(self._file, self._destination.max_size, self._label)
         self._is_full = False
-        self._flushed_size = 0
+        self._flushed_size = self._began = 0
 
     def _rotate(self) -> None:
-        keyframes = self._writer.analysis.keyframes()
-        self._writer.finish()
+        """The next file is there before this one ends, for those who follow the recording."""
+        self._writer.flush()
+        if self.failure:
+            return
+        full = self._writer
         self._open(next(self._free_paths), force=False)
-        for batch in keyframes:
+        try:
+            full.finish()
+        except OSError as error:
+            if error is not getattr(full, "failure", None):
+                raise
+            full.abandon()  # It lacks only its footer.
+        for batch in full.analysis.keyframes():
             self._writer.write(batch)
         self._writer.flush()
         self._flushed_size = self._writer.size
-        while len(self._paths) > (self._destination.keep or len(self._paths)):
+        while len(self._paths) > 1 and self._is_expired(self._paths[0]):
             self._paths.popleft().unlink(missing_ok=True)
+
+    def _is_expired(self, oldest: Path) -> bool:
+        keep, max_age = self._destination.keep, self._destination.max_age
+        if (keep and len(self._paths) > keep) or not oldest.exists():
+            return True
+        return bool(max_age and time.time() - oldest.stat().st_mtime > max_age)
+
+
+def _parts_to_continue(destination: Destination) -> list[parts.Part]:
+    """Those of the latest series of that name, if a recorder that rotates is started again."""
+    if not destination.rotates or destination.force:
+        return []
+    named = parts.parts_named_after(destination.path)
+    labelled = [each for each in named if each.label.series]
+    is_taken = os.path.lexists(destination.path) and not (labelled and labelled[0].number == 0)
+    if is_taken or not labelled:
+        return []
+    latest = max(labelled, key=lambda each: each.path.stat().st_mtime).label.series
+    series = [each for each in labelled if each.label.series == latest]
+    with series[-1].path.open("rb") as last:
+        if not _lock(last):
+            raise LiveprofError(f"Another liveprof is still recording to {series[-1].path}.")
+    return series
+
+
+def _lock(file: BinaryIO) -> bool:
+    """Returns False if another recorder has the lock. A file system may have no locks at all."""
+    import fcntl  # Recordings are read on systems that lack it.
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True

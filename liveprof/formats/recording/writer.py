@@ -11,7 +11,7 @@ from mcap.data_stream import RecordBuilder
 from mcap.writer import MCAP0_MAGIC
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX, Channel
+from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX, Channel, Label
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
@@ -25,12 +25,15 @@ USUAL_CHECKPOINT = 16 << 10
 MAX_STRETCH = 6
 FULL_CHUNK = 1 << 18
 COMPRESSION_LEVEL = 9
+NO_LABEL = Label()
 
 
 class RecordingWriter:
     """Its methods raise OSError if a write fails. All that was flushed before stays readable."""
 
-    def __init__(self, file: BinaryIO, max_size: int | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO, max_size: int | None = None, label: Label = NO_LABEL
+    ) -> None:
         self._max_size = max_size
         self._file = file
         self._compressor = zstandard.ZstdCompressor(level=COMPRESSION_LEVEL)
@@ -38,11 +41,18 @@ class RecordingWriter:
         self._times: list[int] = []
         self._next_checkpoint: int | None = None
         self.analysis = Analysis()  # Of this file alone.
-        self.size = file.write(MCAP0_MAGIC)
-        self._append(
+        self.size = 0
+        metadata = {
+            Channel.CHANGES: {key: value for key, value in label._asdict().items() if value}
+        }
+        self._opening = MCAP0_MAGIC + _bytes_of(
             records.Header(f"{PROFILE_PREFIX}{FORMAT_VERSION}", f"liveprof {__version__}"),
-            *(records.Channel(each, each.name.lower(), "msgpack", {}, 0) for each in Channel),
+            *(
+                records.Channel(each, each.name.lower(), "msgpack", metadata.get(each, {}), 0)
+                for each in Channel
+            ),
         )
+        self._put(self._opening)
 
     def write(self, batch: Batch) -> None:
         if Calls in batch or RequestBlock in batch:
@@ -53,19 +63,17 @@ class RecordingWriter:
         if batch.time >= self._next_checkpoint:
             self._next_checkpoint = batch.time + self._write_checkpoint()
         self.analysis.add(batch)
-        channel = Channel.KEYFRAMES if batch.keyframe else Channel.CHANGES
-        self._add(channel, batch.time, codec.encode_batch(batch))
+        self._add_to_stream(batch)
         if self._chunk.count >= FULL_CHUNK:
             self.flush()
 
     def flush(self) -> None:
         if self._times:
-            self._append(self._take_chunk())
+            self._put(_bytes_of(self._take_chunk()))
 
     def finish(self) -> None:
         self.flush()
-        self._append(records.DataEnd(0), records.Footer(0, 0, 0))
-        self._file.write(MCAP0_MAGIC)
+        self._put(_bytes_of(records.DataEnd(0), records.Footer(0, 0, 0)) + MCAP0_MAGIC)
         self._file.close()
 
     def abandon(self) -> None:
@@ -89,7 +97,11 @@ class RecordingWriter:
         """The index after its chunk lets a reader find it without unpacking any."""
         self.flush()
         self._add(channel, time, message)
-        self._append(self._take_chunk(), records.MessageIndex(channel, [(time, 0)]))
+        self._put(_bytes_of(self._take_chunk(), records.MessageIndex(channel, [(time, 0)])))
+
+    def _add_to_stream(self, batch: Batch) -> None:
+        channel = Channel.KEYFRAMES if batch.keyframe else Channel.CHANGES
+        self._add(channel, batch.time, codec.encode_batch(batch))
 
     def _add(self, channel: Channel, time: int, message: bytes) -> None:
         records.Message(channel, time, message, time, 0).write(self._chunk)
@@ -106,9 +118,14 @@ class RecordingWriter:
             uncompressed_size=len(content),
         )
 
-    def _append(self, *whole: records.McapRecord) -> None:
-        builder = RecordBuilder()
-        for record in whole:
-            record.write(builder)
-        self.size += self._file.write(builder.end())
+    def _put(self, data: bytes) -> None:
+        self._file.write(data)
         self._file.flush()
+        self.size += len(data)
+
+
+def _bytes_of(*whole: records.McapRecord) -> bytes:
+    builder = RecordBuilder()
+    for record in whole:
+        record.write(builder)
+    return bytes(builder.end())

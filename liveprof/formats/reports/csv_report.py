@@ -11,7 +11,9 @@ from liveprof.formats.reports import json_report
 TABLES = {
     "ops": "name device calls self total p50 p99 max sampled gpu_self gpu_total engine clock "
     "flops bytes",
-    "spans": "name kind calls total p50 p99 max clock",
+    "spans": "name kind calls total p50 p99 max clock exceptions running awaiting",
+    "routes": "name requests requests_per_second exceptions p50 p99 max total running awaiting",
+    "slowest_calls": "name kind duration time time_utc share activity file line function",
     "modules": "name self sampled calls total",
     "threads": "tid name group busy waiting voluntary_switches forced_switches spinning",
     "memory": "device allocations frees allocated_bytes live_bytes peak_bytes exact "
@@ -25,13 +27,14 @@ TABLES = {
     "address dram_reads dram_writes dram_read_bytes dram_written_bytes",
     "functions": "function file line self total idle qualified_name",
     "model": "path copies forward backward parameters activation_bytes flops python_bound",
-    "findings": "kind current evidence advice",
+    "findings": "kind current evidence advice start end start_utc end_utc",
     "channels": "channel dram_reads dram_writes dram_read_bytes dram_written_bytes",
 }
 
 
 def render(snapshot: Snapshot, problems: Sequence[str], table: str = "ops") -> str:
-    columns, text = ["source", "pid", *TABLES[table].split()], io.StringIO()
+    origin = [] if table == "routes" else ["source", "pid"]  # Routes are of all workers.
+    columns, text = [*origin, *TABLES[table].split()], io.StringIO()
     records = json_report.build(snapshot, problems)[table]
     write_rows(text, columns, ([record[name] for name in columns] for record in records))
     return text.getvalue()

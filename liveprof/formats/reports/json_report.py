@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from liveprof.analysis.findings import findings_in
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.memory import (
@@ -20,13 +19,19 @@ from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapsh
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
-from liveprof.formats.reports import gpu_report, memory_report, stack_report, step_report
+from liveprof.formats.reports import (
+    findings_report,
+    gpu_report,
+    memory_report,
+    service_report,
+    stack_report,
+    step_report,
+)
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.protocol.simulation import TensorTimes
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 
 SCHEMA = 1
-_ISO_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 Record = dict[str, Any]
 
@@ -38,16 +43,19 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
 def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
     main = description.main_process(snapshot) if snapshot.processes else None
     problems = [*snapshot.losses, *problems]
+    service = service_report.service_in(snapshot)
     parts = list(map(_tables, snapshot.parts))
     return {
         "schema": SCHEMA,
         "clock": snapshot.clock.unit,
-        "start": formatting.utc(snapshot.start, _ISO_TIME),
-        "end": formatting.utc(snapshot.end, _ISO_TIME),
+        "start": times.iso(snapshot.start),
+        "end": times.iso(snapshot.end),
         "duration": snapshot.duration,
         "complete": not problems,
         "problems": list(problems),
         "dropped": sum({each.origin: each.dropped for each in snapshot.everything}.values()),
+        "service": service and service_report.record(service),
+        "routes": list(service_report.route_records(service)) if service else [],
         "host": _host(main) if main else {"hostname": None},
         **{name: [row for part in parts for row in part[name]] for name in parts[0]},
         "marks": [
@@ -55,16 +63,8 @@ def build(snapshot: Snapshot, problems: Sequence[str]) -> Record:
         ],
         "collectives": list(stack_report.collective_records(snapshot.in_real_time)),
         "gpus": gpu_report.records(snapshot.in_real_time),
-        "findings": [
-            {
-                **each.origin._asdict(),
-                **_fields(each, "kind evidence advice stake"),
-                "current": each.is_current,
-                "ranks": list(each.ranks),
-                **place_record(each.place),
-            }
-            for each in findings_in(snapshot)
-        ],
+        "slowest_calls": list(service_report.slowest_call_records(snapshot)),
+        "findings": list(findings_report.records(snapshot)),
     }
 
 
@@ -163,6 +163,8 @@ def _process(process: ProcessSnapshot, worker: WorkerRow, start: int) -> Record:
         "rank": definition.rank,
         **_fields(worker, "label step computing waiting"),
         "command": definition.command,
+        "notebook": definition.notebook,
+        "framework": process.framework,
         "engines": [engine.name for engine in process.engines],
         "engine_versions": {engine.name: engine.version for engine in process.engines},
         "engine_settings": {engine.name: dict(engine.settings) for engine in process.engines},
@@ -242,7 +244,11 @@ def _op(op: OpRow) -> Record:
 def _span(span: SpanRow) -> Record:
     as_op = _op(span.times)
     keys = ("source", "pid", "name", "device", "calls", "total", "p50", "p99", "max")
-    return {key: as_op[key] for key in keys} | {"kind": span.kind, "history": list(span.history)}
+    return {key: as_op[key] for key in keys} | {
+        "kind": span.kind,
+        "history": list(span.history),
+        **_fields(span, "exceptions running awaiting"),
+    }
 
 
 def _call_edge(edge: CallEdge) -> Record:

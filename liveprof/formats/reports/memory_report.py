@@ -10,7 +10,7 @@ from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.views import memory_account
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.protocol import memory as m
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.text.text_table import table
 
 ROWS_SHOWN = 10
@@ -154,6 +154,6 @@ def lines(process: ProcessSnapshot, start: int) -> Iterator[str]:
         ]
         title = (
             f"Live at the peak on {peak.device}, {formatting.size(peak.bytes)} at "
-            f"{formatting.clock_time(max(peak.time - start, 0))}: {memory_account.phases_at(peak)}"
+            f"{times.moment(peak.time, start)}: {memory_account.phases_at(peak)}"
         )
         yield from table(title, ">bytes <phase <module <line", rows, ROWS_SHOWN)

@@ -45,7 +45,7 @@ def lines(simulation: SimulationSnapshot, metrics: Metrics) -> Iterator[str]:
     yield from table("By channel", f">channel {_AMOUNTS}", channels, ROWS_SHOWN)
     latencies = [
         (times.name, *map(formatting.exactly, (times.calls, times.p50, times.p99, times.longest)))
-        for _, times, _ in metrics.spans
+        for _, times, *_ in metrics.spans
     ]
     yield from table("From push to pop", "<request >pops >p50 >p99 >max", latencies, ROWS_SHOWN)
     if simulation.in_flight:

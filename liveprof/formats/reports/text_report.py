@@ -1,10 +1,12 @@
 """The report for people: plain text, with the top rows of each table."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import ModuleRow, OpRow
+from liveprof.analysis.model.ops import ModuleRow, OpRow, SpanRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description, pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
@@ -14,11 +16,13 @@ from liveprof.formats.reports import (
     findings_report,
     gpu_report,
     memory_report,
+    service_report,
     simulation_report,
     stack_report,
     step_report,
 )
-from liveprof.text import formatting
+from liveprof.protocol.services import ROUTE
+from liveprof.text import formatting, times
 from liveprof.text.text_table import as_text, table
 
 OPS_SHOWN = 20
@@ -27,6 +31,7 @@ ROWS_SHOWN = 10
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
     lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
+    lines += service_report.headline(snapshot)
     lines += death_report.lines(snapshot)
     lines += ["", *findings_report.lines(snapshot)]
     lines += stack_report.collective_lines(snapshot.in_real_time)
@@ -35,18 +40,38 @@ def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
         p.process_groups and not p.origin.pid for p in snapshot.processes
     ):
         return as_text(lines if any(lines) else ["No rank waits in a collective."])
+    service = service_report.service_in(snapshot)
+    lines += service_report.lines(service) if service else ()
     for part in snapshot.parts:
         lines += step_report.job_lines(part)
+        lines += service_report.slowest_call_lines(part) if part is snapshot.in_real_time else ()
         lines += memory_report.job_lines(part)
-        lines += _workers(part) if len(part.processes) > 1 else ()
-        for process in part.processes:
-            lines += ["", *_process(process, part)]
+        lines += _processes(part, service.ended_workers if service else [])
     lines += gpu_report.lines(snapshot.in_real_time)
     lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
     return as_text(lines)
 
 
-def _workers(snapshot: Snapshot) -> Iterator[str]:
+def _processes(snapshot: Snapshot, ended_workers: Sequence[ProcessSnapshot]) -> Iterator[str]:
+    """A service's ended workers have one row, and one section for all of them."""
+    folded = {each.origin for each in ended_workers}
+    ended = [each for each in snapshot.processes if each.origin in folded]
+    own = tuple(each for each in snapshot.processes if each.origin not in folded)
+    if len(snapshot.processes) > 1:
+        yield from _workers(replace(snapshot, processes=own), ended)
+    for process in own:
+        yield from ("", *_process(process, snapshot))
+    if ended:
+        yield from ("", "The workers that have ended, together")
+        caveats = Counter(text for each in ended for text in phrases.caveats(each))
+        yield from (f"Note, for {count:,} of them: {text}" for text, count in caveats.items())
+        all_metrics = [each.metrics[Period.TOTAL] for each in ended]
+        yield from _spans(pooling.spans([row for each in all_metrics for row in each.spans]))
+        ops = pooling.ops([row for each in all_metrics for row in each.ops])
+        yield from _ops(ops_by_wall_time(ops, ended, Period.TOTAL), "cpu")
+
+
+def _workers(snapshot: Snapshot, ended: Sequence[ProcessSnapshot]) -> Iterator[str]:
     rows = [
         (
             *(
@@ -63,6 +88,14 @@ def _workers(snapshot: Snapshot) -> Iterator[str]:
         )
         for row in worker_rows(snapshot, Period.TOTAL)
     ]
+    if ended:
+        rows.append(
+            (
+                f"{sum(each.retired or 1 for each in ended):,} ended",
+                *[""] * 2,
+                *[formatting.UNKNOWN] * 6,
+            )
+        )
     columns = "<worker <host >pid >step >in-ops >in-collectives >cpu >tensors >resident"
     yield from table("Workers", columns, rows, 4 * OPS_SHOWN)
 
@@ -70,9 +103,14 @@ def _workers(snapshot: Snapshot) -> Iterator[str]:
 def _run(snapshot: Snapshot) -> Iterator[str]:
     length = snapshot.end - snapshot.start
     marks = [
-        (formatting.offset(time - snapshot.start, length), label) for time, label in snapshot.marks
+        (
+            times.offset(time - snapshot.start, length),
+            times.dated(time) or formatting.UNKNOWN,
+            label,
+        )
+        for time, label in snapshot.marks
     ]
-    yield from table("Marks", ">time <label", marks, OPS_SHOWN)
+    yield from table("Marks", ">time <clock <label", marks, OPS_SHOWN)
     process = description.main_process(snapshot)
     facts = description.of_time(snapshot) | description.of_host(process)
     facts |= description.of_process_for_reading(process) | {"command": None}
@@ -99,7 +137,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     if process.simulation:
         yield from simulation_report.lines(process.simulation, metrics)
         return
-    yield from _spans(metrics)
+    yield from _spans(metrics.spans)
     yield from stack_report.tail_lines(metrics)
     yield from stack_report.lines(process)
     ops = ops_by_wall_time(metrics.ops, [process], Period.TOTAL)
@@ -113,19 +151,20 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from _memory(process, metrics, snapshot.start)
 
 
-def _spans(metrics: Metrics) -> Iterator[str]:
+def _spans(rows: Sequence[SpanRow]) -> Iterator[str]:
     spans = [
         (
-            times.name,
-            kind,
-            formatting.exactly(times.calls),
-            *map(formatting.duration, (times.total_time, times.p50, times.p99, times.longest)),
+            row.times.name,
+            row.kind,
+            *map(formatting.exactly, (row.times.calls, row.exceptions)),
+            *map(formatting.duration, (row.times.total_time, row.awaiting or None)),
+            *map(formatting.duration, (row.times.p50, row.times.p99, row.times.longest)),
         )
-        for kind, times, _ in metrics.spans
+        for row in rows
+        if row.kind != ROUTE
     ]
-    yield from table(
-        "Steps and spans", "<name <kind >calls >total >p50 >p99 >max", spans, OPS_SHOWN
-    )
+    columns = "<name <kind >calls >exceptions >total >awaiting >p50 >p99 >max"
+    yield from table("Steps and spans", columns, spans, OPS_SHOWN)
 
 
 def _ops(rows: Sequence[OpRow], device: str) -> Iterator[str]:

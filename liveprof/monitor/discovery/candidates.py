@@ -14,6 +14,7 @@ from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import describe
 from liveprof.protocol.gpu import GpuState, GpuUser
+from liveprof.text import formatting
 
 LEAST_RESIDENT = 24 << 20  # No engine fits in less, so the maps of smaller processes are not read.
 
@@ -28,6 +29,7 @@ class Candidate(NamedTuple):
     gpus: str
     gpu_memory: int | None
     command: str
+    notebook: str | None = None  # What to call a Jupyter kernel.
 
 
 class CandidateSearch:
@@ -69,7 +71,10 @@ class CandidateSearch:
             engines: str | None = ", ".join(adapter.title() for adapter in state.adapters)
         except PermissionError:
             engines = None
-        if not (engines or uses or (engines is None and is_named_python(stat))):
+        definition = describe(process, 0)
+        if not (
+            engines or uses or definition.notebook or (engines is None and is_named_python(stat))
+        ):
             return []
         span = (time.monotonic() - self._looked_at) * os.sysconf("SC_CLK_TCK")
         memory = [each.memory for each in uses if each.memory is not None]
@@ -85,7 +90,11 @@ class CandidateSearch:
                 resident=stat.resident_pages * mmap.PAGESIZE,
                 gpus=",".join(labels.get(each.uuid, "?") for each in uses),
                 gpu_memory=sum(memory) if memory else None,
-                command=describe(process, 0).command,
+                command=definition.command,
+                notebook=definition.notebook
+                and formatting.kernel_of_notebook(
+                    definition.notebook, time.time_ns() - definition.started
+                ),
             )
         ]
 

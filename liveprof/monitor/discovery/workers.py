@@ -2,18 +2,22 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 
 import psutil
 
 from liveprof.cpython import interpreter
+from liveprof.engines import services
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.process.target_state import TargetState
 
 MAX_DEPTH = 8
 MAX_DESCENDANTS = 4096
+
+_SERVER = re.compile(rf"(^|/)({'|'.join(services.SERVERS)})(:|$)")
 
 
 class _Interest(IntEnum):
@@ -25,7 +29,8 @@ class _Interest(IntEnum):
 class WorkerSearch:
     """Follows the processes that the user has named, for as long as they live.
 
-    A worker is a descendant that has loaded an engine. A stage is the one Python that a wrapper,
+    A worker is a descendant that has loaded an engine, or a Python that a web server has started.
+    A stage is the one Python that a wrapper,
     such as a shell script, runs just now. liveprof attaches to no other descendant.
     A descendant that `can_wait` is passed over for now.
     """
@@ -34,8 +39,9 @@ class WorkerSearch:
         self,
         named: Sequence[ProcessHandle],
         can_wait: Callable[[ProcessHandle], bool] = lambda _: False,
+        is_for_requests: Callable[[], bool] = bool,
     ) -> None:
-        self._can_wait = can_wait
+        self._can_wait, self._is_for_requests = can_wait, is_for_requests
         self._stages: dict[ProcessHandle, ProcessHandle | None] = dict.fromkeys(named)
         self._states: dict[ProcessHandle, TargetState] = {}
         self._reported: set[ProcessHandle] = set()
@@ -61,7 +67,7 @@ class WorkerSearch:
             for each, parent in parents.items()
             if each not in self._reported
             and not self._can_wait(each)
-            and self._interest(each) is _Interest.ENGINE
+            and self._is_a_worker(each, parent)
         }
         for root in roots:
             if not ((stage := self._stages[root]) and stage.is_alive()):
@@ -70,6 +76,15 @@ class WorkerSearch:
                     found.setdefault(stage, True)
         self._reported |= found.keys()
         return list(found.items())
+
+    def _is_a_worker(self, process: ProcessHandle, parent: ProcessHandle) -> bool:
+        if (interest := self._interest(process)) is not _Interest.PYTHON:
+            return interest is _Interest.ENGINE
+        is_started_to_work = _is_a_fork(process, parent) or "--multiprocessing-fork" in _command_of(
+            process
+        )
+        is_of_a_server = any(_SERVER.search(word) for word in _command_of(parent)[:3])
+        return is_started_to_work and (is_of_a_server or self._is_for_requests())
 
     def _nearest_python(self, process: ProcessHandle) -> ProcessHandle | None:
         level = [process]
@@ -91,6 +106,13 @@ class WorkerSearch:
             stat = process.stat()
             return _Interest(stat is not None and is_named_python(stat))
         return _Interest.ENGINE if state.adapters else _Interest(state.python.is_present)
+
+
+def _command_of(process: ProcessHandle) -> list[str]:
+    try:
+        return proc.command_line(process.pid)
+    except OSError:
+        return []
 
 
 def is_named_python(stat: proc.Stat) -> bool:

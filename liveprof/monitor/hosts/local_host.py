@@ -48,7 +48,11 @@ class LocalHostMonitor:
         follows_workers = options.follows_workers
         self._forks = ForkChannels(self._watch_heir)
         self._follows_forks = follows_workers or options.follows_forks
-        self._search = WorkerSearch(processes if follows_workers else (), self._forks.is_young_heir)
+        self._search = WorkerSearch(
+            processes if follows_workers else (),
+            self._forks.is_young_heir,
+            lambda: context.options.current.requests,
+        )
         # A process that the user has named gets a source even if it has just exited.
         for process in self._search.first_stages() if follows_workers else processes:
             self._watch(process, MAX_PROCESSES)

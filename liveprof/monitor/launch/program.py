@@ -65,6 +65,8 @@ class LaunchedProgram(Generic[ChildT]):
         # These need the shim even with no engine. Under a strict Yama, so do Python's stacks.
         if options.probes or options.functions or (yama.scope() or 0) > yama.ONLY_ANCESTORS:
             env = env | {"LIVEPROF_AT_ONCE": "1"}
+        if options.requests:
+            env = env | {"LIVEPROF_REQUESTS": "1"}
         if options.wants_nvtx and not os.environ.get(_NVTX_VARIABLE):
             env = env | {_NVTX_VARIABLE: str(shim.LIBRARY)}
             env |= {NVTX_PACKAGE_VARIABLE: "1"} if options.wants_nvtx_package else {}

@@ -22,8 +22,9 @@ from liveprof.monitor.process.stack_sampling import StackSampling
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol import clock, request_log
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import HookGap
+from liveprof.protocol.events import HookGap, Mark
 from liveprof.sampler.client import SamplerClient
+from liveprof.text import formatting
 
 REFRESH_SECONDS = 0.2  # This is short, to catch an engine while it is being imported.
 STABLE_REFRESH_SECONDS = 1.0
@@ -81,7 +82,12 @@ class Attachment:
         self._refresh_requests: list[threading.Event] = []
         # Both also become true once it is clear that attaching is not possible or needed for now.
         self.is_hooked = False
-        self.is_instrumented = False  # Spans and functions are connected too, which takes the GIL.
+        self._has_instrumented = False
+
+    @property
+    def is_instrumented(self) -> bool:
+        """Whether spans and functions are connected too, which takes the GIL."""
+        return self._has_instrumented and not (self._session and self._session.lacks_rewrites)
 
     def run(self) -> None:
         try:
@@ -120,7 +126,7 @@ class Attachment:
             subscription = Subscription(heir.connection, self.source, self._on_batch)
             subscription.open_inherited(heir.ancestor.clock_offset, heir.counter_file)
             self._inherited, self._session = subscription, self._new_session(subscription)
-            self.is_hooked = self.is_instrumented = True
+            self.is_hooked = self._has_instrumented = True
         self._wake.set()
         return True
 
@@ -175,7 +181,7 @@ class Attachment:
         return [self._refresh_requests.pop() for _ in range(len(self._refresh_requests))]
 
     def _finish_refresh(self, requests: list[threading.Event]) -> None:
-        self.is_hooked = self.is_instrumented = True
+        self.is_hooked = self._has_instrumented = True
         for request in requests:
             request.set()
 
@@ -190,7 +196,7 @@ class Attachment:
         self._last_seen_running = clock.now()
         requests = self._take_refresh_requests()
         try:
-            if self._inherited or self._should_attach():
+            if self._inherited or self._should_attach(is_urgent=bool(requests)):
                 self._refresh_requests += requests  # The session answers them.
                 requests = []
                 self._connect_and_serve()
@@ -228,7 +234,7 @@ class Attachment:
         """A child that has our hooks needs no injection. It announces itself at its first op."""
         if self._session or not self._forks:
             return False
-        return self._forks.will_hear_from(self._process, self.state.engine_names)
+        return self._forks.will_hear_from(self._process, self.state.wanted_hooks)
 
     def _on_batch(self, batch: Batch) -> None:
         self._is_lagging = clock.now() - batch.time > MAX_LAG
@@ -236,7 +242,7 @@ class Attachment:
         for each in request_log.packed(batch):
             self._publish(self.state.process_batch(each))
 
-    def _should_attach(self) -> bool:
+    def _should_attach(self, *, is_urgent: bool) -> bool:
         state = self.state
         if (stat := self._process.stat()) and stat.state == "Z" and not self._session:
             # A process that is being killed looks the same for a moment.
@@ -245,7 +251,7 @@ class Attachment:
                 return False
             raise RefusedError(_NO_MAIN_THREAD)
         state.refresh_libraries()
-        state.python.refresh(self._living_tids())
+        self._read_python(is_urgent=is_urgent)
         self.stacks.sync()
         if self._is_awaited_heir:
             return False
@@ -262,8 +268,21 @@ class Attachment:
             self.notices.set_refusal(_NOT_STARTED if is_missing else None)
         return has_shim
 
+    def _read_python(self, *, is_urgent: bool) -> None:
+        python = self.state.python
+        python.refresh(self._living_tids(), is_urgent=is_urgent)
+        if marks := [Mark(formatting.cell(each)) for each in python.take_cells_begun()]:
+            self._publish(Batch.of(self.source, clock.now(), marks))
+
     def _new_session(self, subscription: Subscription) -> Session:
-        return Session(subscription, self.state, self.notices, self._options, self._tick_seconds)
+        return Session(
+            subscription,
+            self.state,
+            self.notices,
+            self._options,
+            self._tick_seconds,
+            self._forks.rewrites if self._forks else {},
+        )
 
     def _subscribe(self) -> Subscription:
         options, is_first = self._options.current, self._session is None
@@ -341,10 +360,11 @@ class Attachment:
             self.stacks.sync()
             self._begin_capture(session)
             self.is_hooked = True
-            self.state.python.refresh(self._living_tids(), is_urgent=bool(requests))
+            self._read_python(is_urgent=bool(requests))
             session.instrument()
             self._finish_refresh(requests)
             is_stable = self.state.is_stable and not self.notices.has_untimed_functions
+            is_stable &= not (self.state.python.is_a_kernel or session.lacks_rewrites)
             self._sleep(STABLE_REFRESH_SECONDS if is_stable else REFRESH_SECONDS)
 
     def _begin_capture(self, session: Session) -> None:

@@ -20,6 +20,7 @@ from liveprof.attach.connect.subscription import RequestError, Subscription
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle, Program
 from liveprof.log import LOG
+from liveprof.monitor.process.instrumentation import Rewrites
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol.clock import SECOND
@@ -75,6 +76,7 @@ class ForkChannels:
         self._lock = threading.Lock()
         self._is_closed = False
         self._readings_paid_until = 0.0
+        self.rewrites: Rewrites = {}
 
     def open(self, subscription: Subscription, program: Program, state: TargetState) -> None:
         """If the shim cannot open one, its forks are found and entered like any worker."""

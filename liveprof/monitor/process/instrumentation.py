@@ -24,36 +24,61 @@ _AWAITED = FunctionProblem(
 _UNPATCHABLE = FunctionProblem("its bytecode is too long, or was not made by Python's compiler")
 
 
+# The latest rewritten code of Python 3.11, by the function's name. The processes of a host share
+# this, so that a server can pass it on to workers that have yet to import the function.
+Rewrites = dict[str, dict[str, Any]]
+
+
+class Outcome(NamedTuple):
+    problems: dict[str, FunctionProblem]  # Of each function that is not being timed.
+    begun: set[str]  # Those that were not being timed before.
+
+
 def instrument(
-    subscription: Subscription, functions: Sequence[TimedFunction], *, counts_spans: bool
-) -> dict[str, FunctionProblem]:
-    """Replaces this viewer's earlier request. Returns the problem of each function not timed.
+    subscription: Subscription,
+    functions: Sequence[TimedFunction],
+    rewrites: Rewrites,
+    *,
+    counts_spans: bool,
+) -> Outcome:
+    """Replaces this viewer's earlier request.
 
     Waits for the target's GIL, however long that takes, or until the subscription closes.
     """
-    requests: list[dict[str, Any]] = [function._asdict() for function in functions]
+    requests: list[dict[str, Any]] = [
+        each._asdict() | ({"rewrite": known} if (known := rewrites.get(each.name)) else {})
+        for each in functions
+    ]
     problems: dict[str, FunctionProblem] = {}
-    answers = _ask(subscription, requests, counts_spans)
+    first = answers = _ask(subscription, requests, counts_spans)
+    has_new_code = False
     for request, answer in zip(requests, answers, strict=True):
         match answer:
             case (bytes(code), bytes(lines), bytes(exceptions), int(constants)):
                 try:
-                    new, prologue = bytecode.with_timer(
-                        bytecode.Code(code, lines, exceptions), constants
-                    )
+                    rewrite = _rewritten(bytecode.Code(code, lines, exceptions), constants)
                 except (ValueError, IndexError):
                     problems[request["name"]] = _UNPATCHABLE
                 else:
-                    request["rewrite"] = {"original": code, "prologue": prologue, **new._asdict()}
-    if any("rewrite" in request for request in requests):
+                    request["rewrite"] = rewrites[request["name"]] = rewrite
+                    has_new_code = True
+    if has_new_code:
         answers = _ask(subscription, requests, counts_spans)
-    for request, answer in zip(requests, answers, strict=True):
+    begun = set()
+    for function, first_answer, answer in zip(functions, first, answers, strict=True):
+        if first_answer is False or answer is False:
+            begun.add(function.name)
         if answer is True:
-            problems[request["name"]] = _AWAITED
-        elif answer is not None:
+            problems[function.name] = _AWAITED
+        elif answer not in (None, False):
             reason = answer if isinstance(answer, str) else "it has just been redefined"
-            problems.setdefault(request["name"], FunctionProblem(reason))
-    return problems
+            problems.setdefault(function.name, FunctionProblem(reason))
+    return Outcome(problems, begun)
+
+
+def _rewritten(code: bytecode.Code, constants: int) -> dict[str, Any]:
+    new, places = bytecode.with_timer(code, constants)
+    return {"original": tuple(code), "constants": constants, **new._asdict(), **places._asdict()}
 
 
 def _ask(subscription: Subscription, requests: list[dict[str, Any]], counts_spans: bool) -> Any:

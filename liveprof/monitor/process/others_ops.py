@@ -10,8 +10,9 @@ from typing import Any
 from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.services import CallOutcomes
 
-_KINDS_BY_OP = (e.OpLatency, e.NestedTime, e.ModuleTime, e.OpWork, e.CallSample)
+_KINDS_BY_OP = (e.OpLatency, e.NestedTime, e.ModuleTime, e.OpWork, e.CallSample, CallOutcomes)
 # These are charged to the op that they were made in.
 _KINDS_OF_TENSORS = (e.Allocations, e.Tensor, e.AllocationSite)
 

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
+from typing import NamedTuple
 
 from liveprof import faults
 from liveprof.attach.connect.subscription import ClosedError, RequestError, Subscription
+from liveprof.engines import services
 from liveprof.log import LOG
 from liveprof.monitor.options import SharedOptions
 from liveprof.monitor.process import instrumentation
-from liveprof.monitor.process.instrumentation import FunctionProblem
+from liveprof.monitor.process.instrumentation import FunctionProblem, Rewrites
 from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol.clock import SECOND
@@ -21,6 +23,18 @@ REINSTRUMENT_SECONDS = 10.0  # The program may have redefined a function since.
 MISSING_FUNCTION_SECONDS = 0.2
 CAPTURE_TIMEOUT_SECONDS = 3.0
 FLUSH_TIMEOUT_SECONDS = 1.0
+
+
+_LATE_WORKER = "This worker began before its requests could be timed, so the first may be missing."
+
+
+class _Instrumentation(NamedTuple):
+    """If any of this changes, the shim must be asked again."""
+
+    functions: tuple[TimedFunction, ...] = ()
+    counts_spans: bool = False
+    web_modules: frozenset[str] = frozenset()
+    rewritten: frozenset[str] = frozenset()
 
 
 class Session:
@@ -33,7 +47,9 @@ class Session:
         notices: NoticePublisher,
         options: SharedOptions,
         tick_seconds: Callable[[], float],
+        rewrites: Rewrites,
     ) -> None:
+        self._rewrites = rewrites
         self._subscription = subscription
         self._state = state
         self._notices = notices
@@ -42,7 +58,7 @@ class Session:
         self._plan_lock = threading.Lock()
         self._sent_plan: HookPlan | None = None
         self._instrument_lock = threading.Lock()
-        self._instrumented: tuple[tuple[TimedFunction, ...], bool] = ((), False)
+        self._instrumented = _Instrumentation()
         self._next_instrumenting = 0.0
         self._capture_thread: threading.Thread | None = None
         self._cut_capture_short = threading.Event()
@@ -116,26 +132,57 @@ class Session:
         self._state.query_python(self._subscription.called_models() if has_lines else ())
         self.sync_plan()
 
+    @property
+    def _wanted(self) -> _Instrumentation:
+        options, python = self._options.current, self._state.python
+        if not options.is_collecting:
+            return _Instrumentation()
+        wanted = _Instrumentation(self._state.timed_functions, python.has_spans)
+        if not self._state.times_requests:
+            return wanted
+        rewritten = frozenset(self._rewrites.copy())
+        return wanted._replace(web_modules=python.web_stack.modules, rewritten=rewritten)
+
+    @property
+    def lacks_rewrites(self) -> bool:
+        """Whether its forks could not yet time the requests that other workers do."""
+        return (
+            bool(self._instrumented.functions)
+            and self._wanted.rewritten != self._instrumented.rewritten
+        )
+
     def instrument(self) -> None:
         """Connects spans and functions, which waits for the GIL. Any thread may call this."""
         with self._instrument_lock:
-            is_collecting = self._options.current.is_collecting
-            functions = self._state.timed_functions if is_collecting else ()
-            counts_spans = is_collecting and self._state.python.has_spans
-            has_changed = (functions, counts_spans) != self._instrumented
-            is_due = functions and time.monotonic() >= self._next_instrumenting
+            wanted = self._wanted
+            has_changed = wanted != self._instrumented
+            is_due = wanted.functions and time.monotonic() >= self._next_instrumenting
             if not (has_changed or is_due):
                 return
             try:
-                problems = instrumentation.instrument(
-                    self._subscription, functions, counts_spans=counts_spans
+                problems, begun = instrumentation.instrument(
+                    self._subscription,
+                    wanted.functions,
+                    self._rewrites,
+                    counts_spans=wanted.counts_spans,
                 )
-                self._instrumented = (functions, counts_spans)
             except RequestError as error:
                 if not has_changed:  # The target's Python is exiting, which is no problem.
                     return
-                problems = {function.name: FunctionProblem(str(error)) for function in functions}
+                problems = {each.name: FunctionProblem(str(error)) for each in wanted.functions}
+            else:
+                self._instrumented = wanted
+                self._note_requests_timed(begun)
+            absent = {e.name for e in services.FUNCTIONS if e.module not in wanted.web_modules}
+            problems = {name: each for name, each in problems.items() if name not in absent}
             self._notices.set_function_problems(problems)
             pause = MISSING_FUNCTION_SECONDS if problems else REINSTRUMENT_SECONDS
             self._next_instrumenting = time.monotonic() + pause
         self._notices.publish_changes()
+
+    def _note_requests_timed(self, begun: set[str]) -> None:
+        if self._state.times_requests:
+            self._state.note_hooked([services.REQUESTS])
+        serving = {each.name for each in services.FUNCTIONS if each.role in ("asgi", "wsgi")}
+        if begun & serving and self._state.may_have_served_unseen:
+            self._notices.add("late requests", _LATE_WORKER)

@@ -9,15 +9,16 @@ from liveprof.cpython import interpreter
 from liveprof.cpython.heap import WORD, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.cpython.notebooks import CellReader
+from liveprof.engines.services import WebStack, web_stack_of
 from liveprof.linux.memory import Memory
 from liveprof.protocol.events import Cell
 from liveprof.protocol.plan import FrameLayout, Python
 from liveprof.sampler import source_text
 
 THREAD_NAMES_SECONDS = 10.0
-RETRY_SECONDS = SPANS_SECONDS = 1.0
+RETRY_SECONDS = IMPORTS_SECONDS = 1.0
 SPANS_MODULE = "liveprof.api.spans"
-MAX_CELLS = 2000
+MAX_CELLS, MAX_CELLS_AT_ONCE = 2000, 100
 
 
 class TargetPython:
@@ -27,7 +28,7 @@ class TargetPython:
         self._library: str | None = None
         self._interpreter: Interpreter | None = None
         self._named_tids: frozenset[int] = frozenset()
-        self._next_attempt = self._next_naming = self._next_spans_check = 0.0
+        self._next_attempt = self._next_naming = self._next_imports_check = 0.0
         self._memory: Memory | None = None
         self.granted_memory: Memory | None = None  # The shim opens this for us if we are denied.
         self.is_denied = False  # The kernel keeps us out of the process's memory, as Yama does.
@@ -36,9 +37,12 @@ class TargetPython:
         self.last_error: str | None = None
         self.thread_names: dict[int, str] = {}  # By the tid in the target's PID namespace.
         self.has_spans = False  # Whether the program has imported liveprof.
+        self.web_stack = WebStack()
         self.cells: list[Cell] = []
         self._cell_reader: CellReader | None = None
         self._has_zeromq = False
+        self._last_cell: int | None = None
+        self._last_taken_cell: int | None = None
 
     @property
     def is_present(self) -> bool:
@@ -118,7 +122,7 @@ class TargetPython:
         )
 
     def refresh(self, living_tids: frozenset[int], *, is_urgent: bool = False) -> None:
-        """Reads the threads' names, a notebook's cells, and whether the program has spans."""
+        """Reads the threads' names, a notebook's cells, and what the program has imported."""
         if not (python := self.interpreter()):
             return
         now = time.monotonic()
@@ -128,17 +132,36 @@ class TargetPython:
                 kept = {tid: name for tid, name in self.thread_names.items() if tid in living_tids}
                 self.thread_names = kept | python.thread_names()
                 self._named_tids, self._next_naming = living_tids, now + THREAD_NAMES_SECONDS
-            if not self.has_spans and (is_urgent or now >= self._next_spans_check):
-                self.has_spans = bool(python.imported(python.heap(), SPANS_MODULE))
-                self._next_spans_check = now + SPANS_SECONDS
+            if is_urgent or now >= self._next_imports_check:
+                self._read_imports(python)
+                self._next_imports_check = now + IMPORTS_SECONDS
             # Only a process that has loaded ZeroMQ can be a Jupyter kernel.
             if self._has_zeromq:
                 self._read_cells(python)
 
+    def _read_imports(self, python: Interpreter) -> None:
+        heap = python.heap()
+        self.has_spans = self.has_spans or bool(python.imported(heap, SPANS_MODULE))
+        self.web_stack = web_stack_of(python, heap)
+
     def _read_cells(self, python: Interpreter) -> None:
         self._cell_reader = self._cell_reader or CellReader(python)
-        newest = sorted(self._cell_reader.numbers().items(), key=lambda pair: pair[1])[-MAX_CELLS:]
-        self.cells = list(map(Cell._make, newest))
+        if (numbers := self._cell_reader.numbers()) is not None:
+            newest = sorted(numbers.items(), key=lambda pair: pair[1])[-MAX_CELLS:]
+            self.cells = list(map(Cell._make, newest))
+            self._last_cell = max(numbers.values(), default=0)
+
+    @property
+    def is_a_kernel(self) -> bool:
+        return self._last_cell is not None
+
+    def take_cells_begun(self) -> range:
+        """The numbers of the notebook's cells that have begun to run since the last call."""
+        before, last = self._last_taken_cell, self._last_cell
+        self._last_taken_cell = last
+        if before is None or last is None:
+            return range(0)
+        return range(max(before, last - MAX_CELLS_AT_ONCE) + 1, last + 1)
 
     def source_line(self, file: str, number: int) -> str | None:
         return source_text.in_process(self.pid, self._interpreter, file, number)

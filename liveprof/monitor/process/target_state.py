@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from liveprof.attach.connect import launch
 from liveprof.cpython.heap import UnreadableError
-from liveprof.engines import ADAPTERS, nvtx
+from liveprof.engines import ADAPTERS, nvtx, services
 from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.cuda import CudaAdapter
 from liveprof.engines.exports import ExportsAdapter
@@ -20,10 +20,12 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import SLOW_TICK_SECONDS, Options, SharedOptions
 from liveprof.monitor.process.others_ops import OthersOps
 from liveprof.monitor.process.target_python import TargetPython
+from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Engine, Notice, OpName
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
+from liveprof.protocol.services import Service
 
 STABLE_AFTER_SECONDS = 10.0
 _ENGINE_NAMES = {adapter.name for adapter in ADAPTERS}
@@ -37,6 +39,8 @@ _NO_ENGINE = (
     "stacks, threads and memory; ops will appear if it imports one."
 )
 _NO_FUNCTIONS = "--function matches nothing, since this is not a Python process."
+_UNTIMED_SERVICE = "This is a {} service. To time its requests by route, add --requests or press W."
+_NO_SERVICE = "--requests has found no FastAPI, Starlette or Flask here. Try --function."
 _PYTHON_IS_UNREAD = "Python's stacks, thread names, lines and modules are not shown"
 
 
@@ -92,14 +96,29 @@ class TargetState:
     def needs_shim(self) -> bool:
         """Whether the process has anything to show that cannot be read from outside."""
         has_more = self._options.current.functions or self.cuda.is_loaded or self.python.has_spans
-        return self.has_ops or bool(has_more and self.python.is_present)
+        return self.has_ops or bool((has_more or self.times_requests) and self.python.is_present)
+
+    @property
+    def times_requests(self) -> bool:
+        return self._options.current.requests and bool(self.python.web_stack.modules)
+
+    @property
+    def wanted_hooks(self) -> set[str]:
+        """A forked child that lacks any of these must be entered like another process."""
+        return self.engine_names | ({services.REQUESTS} if self.times_requests else set())
+
+    @property
+    def may_have_served_unseen(self) -> bool:
+        """Under `run`, a program waits for its hooks when it imports its framework."""
+        is_new = ticks_to_time(self._process.start_ticks) > self._options.changed_at
+        return is_new and self._options.current.may_inject
 
     @property
     def timed_functions(self) -> tuple[TimedFunction, ...]:
         options = self._options.current
         is_late = self._lacks_nvtx_ranges and options.wants_nvtx_package
         asked = map(TimedFunction, dict.fromkeys(options.functions))
-        return (*asked, *(nvtx.ANNOTATIONS if is_late else ()))
+        return (*asked, *nvtx.ANNOTATIONS * is_late, *services.FUNCTIONS * self.times_requests)
 
     @property
     def _lacks_nvtx_ranges(self) -> bool:
@@ -161,6 +180,8 @@ class TargetState:
         """Only the viewer that has asked for a timed function or a probe is to see it."""
         if name.kind == "function":
             return name.name in self._options.current.functions
+        if name.kind == "route":
+            return self._options.current.requests
         if name.engine is None or name.engine in _ENGINE_NAMES:
             return True
         return any(each.may_match(name.engine, name.name) for each in self._exports)
@@ -185,7 +206,12 @@ class TargetState:
         """What the process lacks. If liveprof cannot attach to it, most of that is moot."""
         options, notices = self._options.current, []
         if not is_refused and self.inherited_engines is None:
-            if not (self.has_ops or options.is_simulator):
+            framework = self.python.web_stack.framework
+            if framework and not (options.requests or options.is_in_target):
+                notices.append(Notice("requests", _UNTIMED_SERVICE.format(framework)))
+            if options.requests and not self.times_requests:
+                notices.append(Notice("service", _NO_SERVICE))
+            if not (self.has_ops or options.is_simulator or framework or self.times_requests):
                 text = _NO_ENGINE if self.python.is_present else _NOT_PYTHON
                 notices.append(Notice("engine", text))
             if options.functions and not self.python.is_present:
@@ -202,4 +228,6 @@ class TargetState:
         if self.inherited_engines is not None:
             return list(self.inherited_engines)
         adapters = (*self._engines.values(), *self._exports)
-        return [event for adapter in adapters for event in adapter.events()] + self.cuda.events()
+        events = [event for adapter in adapters for event in adapter.events()] + self.cuda.events()
+        framework = self.python.web_stack.framework
+        return [*events, Service(framework)] if framework else events

@@ -1,9 +1,12 @@
 """Moves through a recording as time passes, and follows one that is still being written."""
 
 import time
+from collections.abc import Sequence
 
-from liveprof.analysis.model.snapshot import Snapshot
+from liveprof.analysis.model.snapshot import EpisodeRow, Snapshot
+from liveprof.formats.progress import Progress, quietly
 from liveprof.formats.recording.cursor import END, Cursor, time_of_spec
+from liveprof.formats.recording.episodes import with_episodes
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import merging
 
@@ -11,11 +14,12 @@ SPEEDS = (1 / 1000, 1 / 100, 1 / 10, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 60, 240, 1200
 
 
 class Player:
-    def __init__(self, reader: RecordingReader) -> None:
+    def __init__(self, reader: RecordingReader, progress: Progress = quietly) -> None:
         self.reader = reader
         self._at_end = Cursor(reader)
         self._at_end.seek(END)
-        self.whole = self._at_end.analysis.snapshot()
+        self.whole = with_episodes(reader, self._at_end.analysis.snapshot(), progress)
+        self.pauses = reader.pauses
         self._cursor = Cursor(reader)
         self.position = self.whole.start
         self.speed: float = 1
@@ -28,7 +32,13 @@ class Player:
         now = time.monotonic_ns()
         elapsed, self._looked = now - self._looked, now
         self.go_to(self.position + round(elapsed * self.speed * self.is_playing))
-        return self._cursor.analysis.snapshot()
+        return self._cursor.analysis.snapshot().with_episodes(
+            row.as_of(self.position) for row in self.episodes if row.episode.start <= self.position
+        )
+
+    @property
+    def episodes(self) -> Sequence[EpisodeRow]:
+        return self.whole.in_real_time.episodes
 
     @property
     def is_at_end(self) -> bool:
@@ -67,11 +77,22 @@ class Player:
                 return mark.label
         return None
 
+    def go_to_episode(self, direction: int) -> EpisodeRow | None:
+        """Pauses at its peak, where the screens show the evidence."""
+        for row in sorted(self.episodes, key=lambda each: each.episode.peak)[::direction]:
+            peak = max(min(row.episode.peak, self.whole.end), self.whole.start)
+            if (peak - self.position) * direction > 0:
+                self.is_playing = False
+                self.go_to(peak)
+                return row
+        return None
+
     def _follow(self) -> None:
         if not self.reader.is_finished:
             self.reader.refresh()
             if self._at_end.upcoming():
                 keeps_up = self.is_playing and self.is_at_end
                 self._at_end.seek(END)
-                self.whole = self._at_end.analysis.snapshot()
+                latest = self._at_end.analysis.snapshot()
+                self.whole = latest.with_episodes(latest.in_real_time.episodes or self.episodes)
                 self.position = self.whole.end if keeps_up else self.position

@@ -45,6 +45,13 @@ class Recorder:
             return f"{self.path} was not replaced. The little that was seen is in {new_file}."
         return f"{self.path} was not replaced, since nothing was recorded."
 
+    @property
+    def warning(self) -> str | None:
+        """What keeps it from recording for now."""
+        if (failure := self._series.failure) and not self.error:
+            return f"Recording to {self._series.path} waits for room: {failure.strerror}."
+        return None
+
     def add(self, batch: Batch) -> None:
         if self.error is None and self._backlog.qsize() >= MAX_BACKLOG:
             self._fail("the disk cannot keep up")

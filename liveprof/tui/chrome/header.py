@@ -6,7 +6,7 @@ from textual import events
 from textual.message import Message
 
 from liveprof.analysis.model.basics import sum_known
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.tui.config import keys
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.tabs.tab import Tab
@@ -82,8 +82,11 @@ class Header(Canvas):
             label = self.view.whole.labels[self.view.worker]
             which = f"only {which}" if label == which else f"only {label} {which}"
         about = " · ".join(["", *[which] * (pids != ["0"]), *engines])
-        command = [p for p in processes if str(p.origin.pid) == pids[0]][-1].definition.command
-        if len(command) + len(about) > room:
+        first = [p for p in processes if str(p.origin.pid) == pids[0]][-1]
+        command, notebook = first.definition.command, first.definition.notebook
+        if notebook:
+            command = formatting.kernel_of_notebook(notebook, first.time - first.definition.started)
+        elif len(command) + len(about) > room:
             command = without_folders(command)
         return [
             Fragment(shorten(command, max(room - len(about), 16)), "strong"),
@@ -95,12 +98,10 @@ class Header(Canvas):
         if snapshot.clock.is_virtual:
             time = formatting.time_on(snapshot.clock.unit, snapshot.clock.now)
         else:
-            time = formatting.clock_time(self._feed.elapsed() or snapshot.end - snapshot.start)
+            time = times.elapsed(self._feed.elapsed() or snapshot.end - snapshot.start)
         parts = [*self._feed.status(), Fragment(time)]
         if baseline := self.view.baseline:
-            parts.insert(
-                0, Fragment(f"base {formatting.clock_time(baseline.end - baseline.start)}", "warn")
-            )
+            parts.insert(0, Fragment(f"base {times.offset(baseline.end - baseline.start)}", "warn"))
         rate = sum_known(self.view.metrics(each).token_rate for each in snapshot.processes)
         if rate is not None:
             parts.insert(0, Fragment(f"{formatting.number(rate)} tokens/s", "strong"))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from liveprof.analysis.views.service import serves
 from liveprof.tui.config.keys import APP, KeyHint
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.tabs.tab_set import TabSet
@@ -61,6 +62,8 @@ def useless_keys(tabs: TabSet, feed: Feed, view: View) -> set[str]:
         useless |= {"period", "baseline", "capture", "kernels", "measure-memory"}
     if not view.whole.gpus and not any(each.cuda for each in view.processes):
         useless.add("kernels")
+    if not any(map(serves, view.processes)):
+        useless.add("requests")
     if not tab.is_on_table or not any(each.sort_key for each in tab.chosen.spec.columns):
         useless.add("sort-next")
     if len(tab.tables) < 2:

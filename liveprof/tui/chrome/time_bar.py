@@ -2,7 +2,8 @@
 
 from textual import events
 
-from liveprof.text import formatting
+from liveprof.monitor.recording.player import Player
+from liveprof.text import times
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.text import Fragment, Line, width_of
@@ -22,7 +23,7 @@ class TimeBar(Canvas):
         state = "pause" if not player.is_playing else "follow" if player.is_at_end else "play"
         speed = f"{player.speed:g}×" if player.speed >= 1 else f"1/{1 / player.speed:g}"
         end, now = (
-            formatting.offset(time - whole.start, length) for time in (whole.end, player.position)
+            times.offset(time - whole.start, length) for time in (whole.end, player.position)
         )
         if whole.clock.is_virtual:
             end, now = f"{whole.clock.now:,}", f"{self.view.snapshot.clock.now:,}"
@@ -32,21 +33,11 @@ class TimeBar(Canvas):
             Fragment(f"{speed:>6} ", "muted"),
             Fragment(f"{now} "),
         ]
+        if times.date_of(player.position) and not whole.clock.is_virtual:
+            left.insert(2, Fragment(f"{times.clock(player.position, whole.start)} ", "strong"))
         self._track = range(width_of(left), max(width - len(end) - 2, width_of(left) + 1))
 
-        def column(time: int) -> int:
-            return (time - whole.start) * (len(self._track) - 1) // (length or 1)
-
-        here = column(player.position)
-        cells = [
-            Fragment("━", "accent") if x < here else Fragment("─", "muted")
-            for x in range(len(self._track))
-        ]
-        for capture in whole.captures:
-            cells[column(capture.time)] = Fragment("◆", "good")
-        for mark in whole.marks:
-            cells[column(mark.time)] = Fragment("▼", "warn")
-        cells[here] = Fragment("●", "strong")
+        cells = _track_of(player, len(self._track))
         return [[*left, *cells, Fragment(f" {end}", "muted")]]
 
     def on_click(self, event: events.Click) -> None:
@@ -54,3 +45,28 @@ class TimeBar(Canvas):
             whole, fraction = player.whole, (event.x - track.start) / max(len(track) - 1, 1)
             player.go_to(whole.start + round(fraction * (whole.end - whole.start)))
             self.redraw()
+
+
+def _track_of(player: Player, width: int) -> Line:
+    whole = player.whole
+    length = whole.end - whole.start
+
+    def column(time: int) -> int:
+        return min(max(time - whole.start, 0), length) * (width - 1) // (length or 1)
+
+    here = column(player.position)
+    cells = [Fragment("━", "accent") if x < here else Fragment("─", "muted") for x in range(width)]
+    for first, last in player.pauses:
+        for x in range(column(first), column(last) + 1):
+            cells[x] = Fragment("╌", "warn")
+    for _, episode in player.episodes:
+        for x in range(column(episode.start), column(episode.end or whole.end) + 1):
+            cells[x] = Fragment("═", "bad")
+    for capture in whole.captures:
+        cells[column(capture.time)] = Fragment("◆", "good")
+    for mark in whole.marks:
+        cells[column(mark.time)] = Fragment("▼", "warn")
+    for _, episode in player.episodes:
+        cells[column(episode.start)] = Fragment("✖", "bad")
+    cells[here] = Fragment("●", "strong")
+    return cells

@@ -50,6 +50,7 @@ APP = {
     **_control("mark", "m", "Set a mark"),
     **_control("capture", "c", "Capture every call for two seconds"),
     **_control("kernels", "K", "Time GPU kernels, or stop"),
+    **_control("requests", "W", "Time a web service's requests by route, or stop"),
     **_control("measure-memory", "R", "Walk the heap now, for the memory account and its owners"),
     **_control("step-back", "comma", "Step back"),
     **_control("step-ahead", "full_stop", "Step ahead"),
@@ -59,7 +60,11 @@ APP = {
     **_control("faster", "right_square_bracket", "Play faster"),
     **_control("mark-back", "N", "Go to the mark before"),
     **_control("mark-ahead", "n", "Go to the next mark"),
+    **_control("finding-back", "E", "Go to the finding before"),
+    **_control("finding-ahead", "e", "Go to the next finding"),
     **_control("go-to", "t", "Go to a time"),
+    **_control("cursor-left", "H", "Move the chart's cursor back"),
+    **_control("cursor-right", "L", "Move the chart's cursor ahead"),
 }
 SCROLLING = {
     "row-up": Command("up,k", "move(-1)"),
@@ -84,8 +89,6 @@ TIMELINE = {
 DRAM = {
     "dram-rows": Command("v", "switch_rows"),
     "dram-slowest": Command("x", "app.control('dram-slowest')"),
-    "cursor-left": Command("H", "step_cursor(-1)"),
-    "cursor-right": Command("L", "step_cursor(1)"),
 }
 FLAME = {
     "flame-callers": Command("u", "callers", "Show the function's callers"),
@@ -152,6 +155,7 @@ def _clash_in(keymap: Mapping[str, str]) -> tuple[str, str] | None:
     keys = {name: set(keymap.get(name, each.keys).split(",")) for name, each in ALL.items()}
     # Settings may be older than these bindings. Their keys then win.
     newer = {*FLAME, "tab-memory", "measure-memory", "dram-slowest", "cursor-left", "cursor-right"}
+    newer |= {"requests", "finding-back", "finding-ahead"}
     others = [name for name in ALL if name in keymap or name not in newer]
     pairs = ((one, other) for one in keymap for other in others if one != other)
     return next(((one, other) for one, other in pairs if keys[one] & keys[other]), None)

@@ -74,6 +74,9 @@ class LiveFeed(Feed):
         KeyHint(["mark"], "mark", "Name this moment, to find it in the recording."),
         KeyHint(["capture"], "capture", "List every call for two seconds, for the Timeline tab."),
         KeyHint(["kernels"], "kernels", "Time each kernel on the GPU, with CUPTI. Again, to stop."),
+        KeyHint(
+            ["requests"], "requests", "Time a web service's requests by route. Again, to stop."
+        ),
     )
     no_capture = "Press c to capture every call for two seconds."
 
@@ -116,6 +119,7 @@ class LiveFeed(Feed):
             "measure-memory": self._measure_memory,
             "capture": self._capture,
             "kernels": self._kernels,
+            "requests": self._time_requests,
         }
 
     def status(self) -> Line:
@@ -132,6 +136,7 @@ class LiveFeed(Feed):
         history = self._monitor.pipeline.history
         return [
             *self._monitor.errors,
+            *self._monitor.recording_warnings,
             *self._monitor.refusals,
             *([history.problem] if history and history.problem else []),
         ]
@@ -158,7 +163,9 @@ class LiveFeed(Feed):
         pids = [process.origin.pid for process in monitor.snapshot().processes]
         path = Path(f"liveprof-{pids[0] if pids else 0}-{time.strftime('%Y%m%d-%H%M%S')}.mcap")
         monitor.pipeline.stop_recording()
-        monitor.pipeline.start_recording(Destination(path))
+        monitor.pipeline.start_recording(
+            Destination(path, has_episodes=monitor.options.tracks_episodes)
+        )
         return f"Recording to {path}, with the recent history."
 
     def _stop(self, _: str) -> str:
@@ -182,6 +189,14 @@ class LiveFeed(Feed):
             "Timing kernels. They show in the GPU tab."
             if is_wanted
             else "No longer timing kernels."
+        )
+
+    def _time_requests(self) -> str:
+        self._monitor.set_request_timing(is_wanted := not self._monitor.options.requests)
+        return (
+            "Timing requests. They show in the Spans tab."
+            if is_wanted
+            else "No longer timing requests."
         )
 
     def _measure_memory(self) -> str:

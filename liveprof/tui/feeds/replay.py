@@ -10,6 +10,7 @@ from liveprof.formats.progress import quietly
 from liveprof.formats.recording.cursor import totals_between
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol.batch import Batch
+from liveprof.text import times
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control, Feed
 from liveprof.tui.widgets.prompt import Prompt
@@ -19,12 +20,17 @@ if TYPE_CHECKING:
     from liveprof.analysis.dram.records import RequestSource
 
 JUMPS = 20  # How many jumps cross the whole recording.
-_ROTATED = "The file ends here, but the process went on. After --max-size, the next has more."
+_ROTATED = "The file ends here, but the process went on. Its next part has more."
 
 
 class ReplayFeed(Feed):
     keys = (
         KeyHint(["pause"], "play", "Play or pause."),
+        KeyHint(
+            ["finding-back", "finding-ahead"],
+            "finding",
+            "Go to the finding before or after. The bar has ✖ for one, and ╌ for a gap.",
+        ),
         KeyHint(
             ["jump-back", "jump-ahead"],
             "jump",
@@ -32,7 +38,9 @@ class ReplayFeed(Feed):
         ),
         KeyHint(["step-back", "step-ahead"], "step", "Step back or ahead by one tick."),
         KeyHint(["slower", "faster"], "speed", "Play slower or faster."),
-        KeyHint(["go-to"], "go to", "Go to a time, such as 1:30, or to a mark by its name."),
+        KeyHint(
+            ["go-to"], "go to", "Go to a time, such as 1:30 or @13:21, or to a mark by its name."
+        ),
         KeyHint(
             ["mark-back", "mark-ahead"],
             "mark",
@@ -60,6 +68,8 @@ class ReplayFeed(Feed):
             controls[f"jump-{name}"] = partial(self._jump, direction)
             if player.whole.marks:
                 controls[f"mark-{name}"] = partial(self._go_to_mark, direction)
+            if player.episodes:
+                controls[f"finding-{name}"] = partial(self._go_to_finding, direction)
         controls["slower"] = partial(player.change_speed, -1)
         controls["faster"] = partial(player.change_speed, 1)
         return controls
@@ -106,7 +116,16 @@ class ReplayFeed(Feed):
             return f"At {label}."
         raise LiveprofError(f"There is no mark {'after' if direction > 0 else 'before'} this.")
 
+    def _go_to_finding(self, direction: int) -> str:
+        if not (row := self.player.go_to_episode(direction)):
+            raise LiveprofError(
+                f"There is no finding {'after' if direction > 0 else 'before'} this."
+            )
+        return (
+            f"{row.episode.kind}, from {times.moment(row.episode.start, self.player.whole.start)}."
+        )
+
     def _go_to(self) -> Prompt:
-        examples = "a cycle" if self.player.whole.clock.is_virtual else "1:30, -10s"
+        examples = "a cycle" if self.player.whole.clock.is_virtual else "1:30, -10s, @13:21"
         hint = f"{examples} or a mark · esc cancel"
         return Prompt("go to:", hint, on_accept=self.player.go_to_place)

@@ -1,5 +1,6 @@
 from liveprof.analysis.views import description
 from liveprof.text import formatting
+from liveprof.text.times import dated, offset
 from liveprof.tui.tabs.tab import PageTab
 from liveprof.tui.view import View
 from liveprof.tui.widgets.page import facts, heading
@@ -28,7 +29,11 @@ class HostTab(PageTab):
         if marks := snapshot.marks:
             length = snapshot.end - snapshot.start
             pairs = (
-                (formatting.offset(time - snapshot.start, length), label) for time, label in marks
+                (
+                    offset(time - snapshot.start, length),
+                    f"{label}, at {dated(time)}" if dated(time) else label,
+                )
+                for time, label in marks
             )
             lines += [*heading("Marks"), *facts(pairs, width)]
         return lines[1:]

@@ -1,6 +1,7 @@
 """The base of every tab."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -16,6 +17,7 @@ from liveprof.tui.widgets.prompt import Prompt
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
 from liveprof.tui.widgets.table import Table
 from liveprof.tui.widgets.text import Line
+from liveprof.tui.widgets.time_chart import TimeChart
 
 
 class Tab(Container):
@@ -34,7 +36,14 @@ class Tab(Container):
 
     def controls(self) -> Mapping[str, Control]:
         """What its own keys do, by the id of their binding."""
-        return {}
+        charts = self.query(TimeChart)
+
+        def step_cursors(direction: int) -> None:
+            for chart in charts:
+                chart.step_cursor(direction)
+
+        steps = {"cursor-left": partial(step_cursors, -1), "cursor-right": partial(step_cursors, 1)}
+        return steps if charts else {}
 
     def key_hints(self) -> Sequence[KeyHint]:
         """Those of its own keys that do something now."""

@@ -64,3 +64,9 @@ def downsampled(values: Sequence[float], width: int) -> Sequence[float]:
     if count <= width:
         return values
     return [max(values[i * count // width : (i + 1) * count // width]) for i in range(width)]
+
+
+def downsampled_times(times: Sequence[int], width: int) -> Sequence[int]:
+    """The time of each of the values that `downsampled` gives."""
+    count = len(times)
+    return times if count <= width else [times[(i + 1) * count // width - 1] for i in range(width)]

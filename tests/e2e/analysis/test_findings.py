@@ -115,7 +115,7 @@ def test_a_slowdown_says_when_and_that_the_shapes_grew_and_clears(start):
         target("switch", "multiply", 64)
         watching.until(lambda report: not current(report, "slowdown"))
     assert re.match(
-        r"step has been [\d.]+ times slower since 00:0[5-9]: .* aten::mm slowed", evidence
+        r"step has been [\d.]+ times slower since [\d:]{8} UTC: .* aten::mm slowed", evidence
     )
     assert "Its inputs grew 7.2 times" in evidence
 

@@ -133,7 +133,7 @@ def test_the_rank_that_does_not_come_is_blamed_and_not_those_that_wait(
     assert re.match(r"Ranks 0 and 2 have waited .* gloo:all_reduce #2 ", finding["evidence"])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_rank_that_still_works_is_waited_for(start, cleanup, tmp_path):
     def watch(ranks):
         nonlocal watching

@@ -21,7 +21,9 @@ def finding_of(watching, kind):
 
 
 @pytest.mark.parametrize(
-    ("accumulation", "has_closure"), [(1, False), (3, True)], ids=["plain", "accumulated closure"]
+    ("accumulation", "has_closure"),
+    [pytest.param(1, False, marks=pytest.mark.exhaustive), (3, True)],
+    ids=["plain", "accumulated closure"],
 )
 def test_steps_are_found_and_divided_as_by_the_programs_clock(start, accumulation, has_closure):
     target = start("stepping")

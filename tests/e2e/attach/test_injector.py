@@ -81,7 +81,13 @@ def test_a_busy_or_waiting_target_does_not_notice(compiled, program):
             assert_entered(target)  # This time, the library is there already.
 
 
-@pytest.mark.parametrize("program", ["sleeping", "vector_loop", "signals"])
+@pytest.mark.parametrize(
+    "program",
+    [
+        "sleeping",
+        *(pytest.param(each, marks=pytest.mark.exhaustive) for each in ("vector_loop", "signals")),
+    ],
+)
 @pytest.mark.slow
 def test_the_injector_may_be_killed_at_any_step(compiled, program):
     for step in itertools.count(1):

@@ -110,7 +110,7 @@ def test_a_file_is_only_replaced_with_force(start, tmp_path):
     assert report_of(path)["complete"]
 
 
-def test_a_full_disk_ends_the_recording_and_leaves_it_readable(start):
+def test_a_limit_on_file_size_ends_the_recording_and_leaves_it_readable(start):
     target = start("training")
     with Recording(target.pid) as recording:
         target("train", 2)

@@ -121,7 +121,7 @@ def rewritten(code):
         co_linetable=new.line_table,
         co_exceptiontable=new.exception_table,
         co_consts=(*code.co_consts, None),
-        co_stacksize=code.co_stacksize + 1,
+        co_stacksize=code.co_stacksize + 2,
     )
 
 
@@ -135,6 +135,11 @@ def meaning_of(code, *, is_rewritten=False):
         added |= {
             i - step for i, name in enumerate(names) if name == "RETURN_VALUE" for step in (1, 2)
         }
+        for index, name in enumerate(names):
+            if name == "RESUME" and listed[index].arg:
+                added |= {index + step for step in (1, 2, 3, 4)}
+            elif name == "YIELD_VALUE":
+                added |= {index - step for step in range(1, 7 if names[index - 1] == "SEND" else 5)}
     own = [each for index, each in enumerate(listed) if index not in added]
 
     def order(offset):
@@ -216,3 +221,32 @@ def test_rewritten_code_gives_the_same_results(body, argument):
     expected = results(function)
     function.__code__ = rewritten(function.__code__)
     assert results(function) == expected
+
+
+@only_3_11
+@pytest.mark.parametrize("thrown", [KeyError, ValueError, GeneratorExit])
+def test_what_is_thrown_into_a_rewritten_await_comes_out_as_before(thrown):
+    @types.coroutine
+    def inner():
+        try:
+            yield
+        except KeyError:
+            return "caught"
+
+    async def outer():
+        try:
+            return [await inner(), "went on"]
+        except ValueError:
+            return "handled"
+
+    def outcome():
+        coroutine = outer()
+        coroutine.send(None)
+        assert coroutine.cr_await.__name__ == "inner"
+        with pytest.raises((StopIteration, GeneratorExit)) as end:
+            coroutine.throw(thrown)
+        return repr(end.value)
+
+    expected = outcome()
+    outer.__code__ = rewritten(outer.__code__)
+    assert outcome() == expected

@@ -1,5 +1,7 @@
 """Finding models, and naming the modules that ops work for."""
 
+import pytest
+
 from tests.support.commands import Recording, by_name
 from tests.support.watching import Watching
 
@@ -8,6 +10,7 @@ def tensor_names(report):
     return {tensor["name"] for tensor in report["tensors"]}
 
 
+@pytest.mark.exhaustive
 def test_distilgpt2(start):
     target = start("generate", env={"OMP_NUM_THREADS": "1"})  # Or a busy core stalls any op.
     unwatched = target("generate", 40)

@@ -108,6 +108,7 @@ def test_idle_time_has_its_cause_in_the_report_the_finding_and_the_timeline(
     )
 
 
+@pytest.mark.exhaustive
 def test_gaps_among_very_many_kernels_and_ops_on_the_cpu_are_not_taken_for_launches(target):
     def share_of(cause, report):
         rows = (each for gpu in report["gpu_time"] for each in gpu["idle_causes"])
@@ -149,6 +150,7 @@ def test_with_no_kernels_timed_a_sync_is_found_with_its_line(target, driver):
     assert found["gpu-idle"]["function"] == "spin"
 
 
+@pytest.mark.exhaustive
 def test_a_server_with_few_requests_has_no_finding(on_null_cuda, driver):
     servers = {name: on_null_cuda() for name in ("serve_by_polling", "serve_by_sleeping")}
     for name, server in servers.items():
@@ -164,6 +166,7 @@ def test_a_server_with_few_requests_has_no_finding(on_null_cuda, driver):
     assert [row["idle_causes"][0]["cause"] for row in timed["gpu_time"]] == ["no-work"] * 2
 
 
+@pytest.mark.exhaustive
 def test_a_model_on_the_cpu_beside_a_free_gpu(on_null_cuda, driver):
     target = on_null_cuda()
     target("build", "cpu")
@@ -175,6 +178,7 @@ def test_a_model_on_the_cpu_beside_a_free_gpu(on_null_cuda, driver):
     assert "8.01 MiB of parameters are on the CPU" in finding["evidence"]
 
 
+@pytest.mark.exhaustive
 def test_ranks_that_all_use_one_gpu(on_null_cuda, driver):
     ranks = [on_null_cuda(RANK=str(rank), WORLD_SIZE="2") for rank in range(2)]
     for each in ranks:

@@ -56,8 +56,8 @@ def verdicts_in(output):
     }
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.exhaustive
 def test_every_check_passes_on_the_null_runtime(null_python, driver):
     finished = selftest(patched_liveprof(PATIENT), null_python, driver)
     verdicts = verdicts_in(finished.stdout)

@@ -110,7 +110,7 @@ def test_rotated_files_stand_alone_and_add_up(tmp_path, keep):
         series.flush()
     series.close(is_whole=True)
     paths = list(tmp_path.iterdir())
-    reports = list(map(report_of, paths))
+    reports = [report_of(path, "--alone") for path in paths]
     assert all(path.stat().st_size <= 32 << 10 for path in paths)
     assert all(each["complete"] and each["processes"][0]["pid"] == 4182 for each in reports)
     assert max(each["memory"][0]["live_bytes"] for each in reports) == 450 << 20

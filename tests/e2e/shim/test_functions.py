@@ -38,14 +38,20 @@ def timing(*names):
 def test_functions_of_every_kind_are_timed_and_behave_the_same(start, python):
     target = start("handlers", python=python)
     expected = target("call_all"), target("observe")
-    with Recording(target.pid, *timing(*NAMES)) as recording:
+    with Recording(target.pid, *timing(*NAMES, "crunch")) as recording:
         assert not target("is_untouched")
         assert (target("call_all"), target("observe")) == expected
+        running, awaiting = target("crunch_twice_and_cancel_a_fetch")
     spans = by_name(recording.report["spans"])
     counts = {name: spans[f"__main__:{name}"]["calls"] for name in NAMES}
-    assert counts == dict.fromkeys(NAMES, 1) | {"handle": 2, "fetch": 3}
+    assert counts == dict.fromkeys(NAMES, 1) | {"handle": 2, "fetch": 4}
     assert spans["__main__:handle"]["total"] >= 40_000_000
     assert spans["__main__:fetch"]["total"] >= 60_000_000
+    raised = {name: row["exceptions"] for name, row in spans.items() if row["exceptions"]}
+    assert raised == {"__main__:fail": 1, "__main__:crunch": 1}
+    crunch = spans["__main__:crunch"]
+    assert (crunch["running"], crunch["awaiting"]) == pytest.approx((running, awaiting), rel=0.15)
+    assert spans["__main__:handle"]["awaiting"] == 0
     until(lambda: target("is_untouched"))
     assert target.finish() == (0, "")
 

@@ -78,6 +78,7 @@ def test_a_slow_subscriber_loses_ticks_but_no_totals(start):
         for _ in range(20):
             target("label", labels)
             pacer.request("flush")
+            slow.sendall(codec.frame({"request": "renew", "id": 3}))
 
         reader, batches = codec.FrameReader(), []
         while negations_in(batches) != 20 * 1500:

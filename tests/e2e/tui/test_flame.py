@@ -79,7 +79,7 @@ def test_a_replay_shows_any_stretch_of_time():
     steps = ("8", "T 0 minus 1 0 enter", "T 9 minus 3 enter")
     recent, early, refused = drive(ReplayFeed(player), *steps)
     assert "aten::linear 60%" in recent
-    assert ("00:00 to 00:10" in early, "aten::linear 80%" in early) == (True, True)
+    assert ("+00:00 to +00:10" in early, "aten::linear 80%" in early) == (True, True)
     assert "The first time must come before the second" in refused
 
 
@@ -106,4 +106,4 @@ def test_live_with_the_source_line_and_a_stretch_of_time(start, cleanup, tmp_pat
         terminal.press("8")
         terminal.shows("heavy", f"stacks.py:{line_of('stacks', 'counting')}  for _ in itertools")
         terminal.press("T0\r")
-        terminal.shows("Flame · 00:0", "heavy")
+        terminal.shows("Flame · +00:0", "heavy")

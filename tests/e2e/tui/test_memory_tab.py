@@ -27,4 +27,4 @@ def test_details_the_peak_and_a_hostile_name():
     )
     assert "[bold]ring\\x1b[2J" in owners
     assert "handle (serve.py:91)" in details
-    assert "Peak of 400 MiB at 00:04 · forward 75%, backward 22%, small tensors 2.5%" in peak
+    assert "Peak of 400 MiB at +00:04 · forward 75%, backward 22%, small tensors 2.5%" in peak

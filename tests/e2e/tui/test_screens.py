@@ -137,8 +137,9 @@ def test_the_picked_row_stays_picked_as_the_order_changes():
 
 def test_the_keys_of_a_replay():
     screens = drive(replay(), "> >", ". .", "t 1 5 enter", "] ]", "t x enter", "n")
-    bars = [screen.split("\n")[-2].split()[:3] for screen in screens]
-    assert [bar[2] for bar in bars] == ["00:02", "00:03", *["00:15"] * 4]
+    bars = [screen.split("\n")[-2].split()[:5] for screen in screens]
+    assert [bar[4] for bar in bars] == ["+00:02", "+00:03", *["+00:15"] * 4]
+    assert bars[0][2:4] == ["08:00:02", "UTC"]
     assert bars[3][:2] == ["pause", "4×"]
     assert "'x' is not a time" in screens[4]
     assert screens[5] == screens[4], "with no marks, their keys do nothing"

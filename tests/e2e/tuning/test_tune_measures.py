@@ -110,7 +110,7 @@ def test_runs_are_ranked_whether_or_not_nodes_run_in_parallel(tune, trials, firs
         ("onnx split {inter}", "runs"),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_units_whose_size_depends_on_a_count_are_refused(tune, arguments, unit):
     words = [models.minilm() if word == "onnx" else word for word in arguments.split()]
     assert_refused(tune(*ENDLESS, "--", *BATCHES, *words), "times as many", f"--measure {unit}.")

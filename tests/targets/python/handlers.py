@@ -73,6 +73,34 @@ def passing_on(function):
     return wrapper
 
 
+async def crunch(does_fail):
+    """Returns how long it has run and awaited, by its own clock."""
+    began = time.perf_counter_ns()
+    time.sleep(0.05)
+    suspended = time.perf_counter_ns()
+    await asyncio.sleep(0.2)
+    resumed = time.perf_counter_ns()
+    time.sleep(0.05)
+    times = suspended - began + time.perf_counter_ns() - resumed, resumed - suspended
+    if does_fail:
+        raise KeyError(times)
+    return times
+
+
+def crunch_twice_and_cancel_a_fetch():
+    async def main():
+        task = asyncio.ensure_future(fetch("never"))
+        await asyncio.sleep(0)
+        task.cancel()
+        first = await crunch(False)
+        try:
+            await crunch(True)
+        except KeyError as error:
+            return [a + b for a, b in zip(first, error.args[0])]
+
+    return asyncio.run(main())
+
+
 async def ticks():
     yield await asyncio.sleep(0)
 

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import ctypes
 import gc
+import importlib
 import os
 import resource
 import sys
@@ -74,11 +75,12 @@ def leave_room(mebibytes):
     resource.setrlimit(resource.RLIMIT_AS, (size + (mebibytes << 20), resource.RLIM_INFINITY))
 
 
-def sleep_in_asyncio(seconds):
+def sleep_in_asyncio(seconds, loop):
     """Returns by how much it overslept."""
+    run = importlib.import_module(loop).run
     print("null", flush=True)
     start = time.monotonic()
-    asyncio.run(asyncio.sleep(seconds))
+    run(asyncio.sleep(seconds))
     return time.monotonic() - start - seconds
 
 

@@ -169,7 +169,7 @@ def test_a_baseline_adds_the_change_to_the_tables():
         SceneFeed(scene.batches()), "2 b", later, "4 tab", "2 b"
     )
     assert "+48%" in next(line for line in ops.splitlines() if "gelu" in line)
-    assert ("base 00:20" in ops, "+3.00 MiB" in allocation_sites, "change" in cleared) == (
+    assert ("base +00:20" in ops, "+3.00 MiB" in allocation_sites, "change" in cleared) == (
         True,
         True,
         False,

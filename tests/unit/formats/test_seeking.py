@@ -119,7 +119,10 @@ def test_a_report_of_a_stretch(marked, arguments, ticks):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--from", "soon"], "'soon' is not a time, such as 90, 1:30 or 250ms, nor one of"),
+        (
+            ["--from", "soon"],
+            "'soon' is not a time, such as 90, 1:30, 250ms or @13:21:30, nor one of",
+        ),
         (["--from", "3:00"], "which lasts 150 s"),
         (["--from", "9", "--to", "8"], "--from must come before --to"),
     ],

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from liveprof import protocol
 from liveprof.protocol import codec, latency
 from liveprof.protocol.events import Process, Tick
 from liveprof.protocol.schema import SCHEMAS
@@ -86,3 +87,8 @@ def test_a_quantile_is_within_the_stated_error(durations, fraction):
     ordered = sorted(durations)
     truth = next(d for rank, d in enumerate(ordered, 1) if rank >= fraction * len(ordered))
     assert latency.quantile(decoded, fraction) == pytest.approx(truth, rel=0.032)
+
+
+def test_the_codec_knows_the_events_of_every_module():
+    declaring = {kind.__module__.rpartition(".")[2] for kind in SCHEMAS}
+    assert declaring == set(protocol.__all__)

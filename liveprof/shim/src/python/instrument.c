@@ -29,6 +29,7 @@ static void (*announce)(void);
 // The GIL guards these.
 static uint32_t span_owners;
 static bool stays_in_child;
+static struct packer standing_requests[MAX_OWNERS];
 
 static const struct timing_method *method(void) {
     if (python.plan.minor >= 12) return &timing_by_events;
@@ -138,6 +139,35 @@ static struct timed_function *entry_of(PyObject *function) {
     return NULL;
 }
 
+static void run_jobs_again(uint32_t owners);
+
+static enum function_role role_in(struct cursor spec) {
+    static const char *const names[] = {
+        [STARTS_RANGE] = "range start", [ENDS_RANGE] = "range end",
+        [SERVES_ASGI] = "asgi",         [SERVES_WSGI] = "wsgi",
+        [ENDS_STREAM] = "stream end",   [LOADS_APPLICATION] = "loader",
+    };
+    struct text role = unpack_text(unpack_key(spec, "role"));
+    for (size_t i = STARTS_RANGE; i < LENGTH(names); i++)
+        if (text_equals(role, names[i])) return (enum function_role)i;
+    return IS_SPAN;
+}
+
+static bool find_variables(struct timed_function *timed, PyObject *code, struct cursor spec) {
+    OWNED names = python_attribute(code, "co_varnames");
+    struct cursor item;
+    uint32_t count = unpack_array(unpack_key(spec, "variables"), MAX_VARIABLES, &item);
+    for (uint32_t i = 0; i < count; i++) {
+        char name[MAX_SYMBOL];
+        unpack_string(unpack_next(&item), name, sizeof name);
+        OWNED wanted = python.PyUnicode_FromString(name);
+        ptrdiff_t index = names && wanted ? python.PySequence_Index(names, wanted) : -1;
+        if (index < 0) return false;
+        timed->variables[i] = (uint32_t)index;
+    }
+    return true;
+}
+
 // If the table is full, this packs an answer and returns NULL.
 static struct timed_function *new_entry(const char *name, struct cursor spec,
                                         struct packer *answer) {
@@ -149,10 +179,8 @@ static struct timed_function *new_entry(const char *name, struct cursor spec,
     }
     if (index == timed_function_count) STORE(timed_function_count, index + 1);
     struct timed_function *timed = &timed_functions[index];
-    struct text role = unpack_text(unpack_key(spec, "role"));
-    timed->role = text_equals(role, "span")          ? IS_SPAN
-                  : text_equals(role, "range start") ? STARTS_RANGE
-                                                     : ENDS_RANGE;
+    timed->role = role_in(spec);
+    timed->on_loaded = run_jobs_again;
     if (timed->role == IS_SPAN) timed->span = span_named(FUNCTION_SPAN, name);
     snprintf(timed->name, sizeof timed->name, "%s", name);
     timed->since = clock_fast();
@@ -166,6 +194,8 @@ static struct timed_function *start_timing(struct timed_function *timed, PyObjec
     if (function) timed->weak_reference = python.PyWeakref_NewRef(function, NULL);
     if ((function && !timed->weak_reference) || !watch_forks())
         pack_string(answer, "Python has no memory to spare");
+    else if (!find_variables(timed, code, spec))
+        pack_string(answer, "this version of it lacks a variable that liveprof reads");
     else if (method()->start(timed, function, code, spec, answer)) return timed;
     clear(timed);
     return NULL;
@@ -176,9 +206,11 @@ static struct timed_function *time_function(PyObject *found, const char *name, s
     python.Py_IncRef(found);  // The program's audit hooks could let the GIL pass.
     OWNED function = found;
     struct timed_function *timed = entry_of(function);
-    if (!timed && (timed = new_entry(name, spec, answer)))
-        timed = start_timing(timed, function, python.PyFunction_GetCode(function), spec, answer);
     if (timed) pack_nil(answer);
+    else if ((timed = new_entry(name, spec, answer)) &&
+             (timed =
+                  start_timing(timed, function, python.PyFunction_GetCode(function), spec, answer)))
+        pack_bool(answer, false);
     return timed;
 }
 
@@ -206,12 +238,20 @@ static struct timed_function *answer_spec(struct cursor spec, struct packer *ans
     PyObject *found = python_function_named(name, problem);
     if (found) return time_function(found, name, spec, answer);
     struct definition definition = python_definition_named(name);
-    if (definition.outer_code &&
+    if (definition.outer_code && role_in(spec) == IS_SPAN &&
         (method() != &timing_by_code ||
          timed_code_is_stored_plainly(definition.outer_code, definition.index)))
         return time_definition(definition, name, spec, answer);
     pack_string(answer, problem);
     return NULL;
+}
+
+static void keep_standing(unsigned index, const struct packer *request) {
+    WITH_GIL {
+        packer_free(&standing_requests[index]);
+        if (request->length)
+            packer_append(&standing_requests[index], request->bytes, request->length);
+    }
 }
 
 static void run_job(uint32_t owner, const struct packer *request, struct packer *answers) {
@@ -239,6 +279,21 @@ static void run_job(uint32_t owner, const struct packer *request, struct packer 
     answers->failed |= has_failed || python_is_finalizing();
 }
 
+// Carries out these owners' latest requests once more, on the program's thread. A worker that has
+// just loaded its application must not wait for a viewer.
+static void run_jobs_again(uint32_t owners) {
+    // Without a GIL, nothing would keep this apart from a job on our own thread.
+    for (unsigned index = 0; index < MAX_OWNERS && !python.plan.is_free_threaded; index++) {
+        const struct packer *standing = &standing_requests[index];
+        if (!(owners >> index & 1) || !standing->length) continue;
+        struct packer request = {0}, answers = {0};
+        packer_append(&request, standing->bytes, standing->length);
+        if (!request.failed && !standing->failed) run_job(1u << index, &request, &answers);
+        packer_free(&request);
+        packer_free(&answers);
+    }
+}
+
 // Returns false if no job is waiting. The thread must then end.
 static bool do_next_job(void) {
     fork_lock();
@@ -254,6 +309,7 @@ static bool do_next_job(void) {
     void (*on_done)(void) = announce;
     fork_unlock();
 
+    keep_standing((unsigned)(job - jobs), &taken.request);
     run_job(1u << (job - jobs), &taken.request, &taken.answers);
     fork_lock();
     bool is_awaited = job->serial == taken.serial && taken.request.length;

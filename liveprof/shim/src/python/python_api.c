@@ -63,6 +63,10 @@ PyObject *python_attribute(PyObject *owner, const char *name) {
     return value;
 }
 
+bool python_is_failure(PyObject *exception) {
+    return python.PyErr_GivenExceptionMatches(exception, *(PyObject **)python.PyExc_Exception);
+}
+
 bool python_succeeded(PyObject *result) {
     if (result) python.Py_DecRef(result);
     else python.PyErr_Clear();

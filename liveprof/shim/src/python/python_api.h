@@ -38,6 +38,12 @@ struct python_method {
     X(PyObject *, PyEval_GetFrame, void)                                             \
     X(PyObject *, PyFrame_GetBack, PyObject *)                                       \
     X(void, PyErr_Clear, void)                                                       \
+    X(PyObject *, PyErr_Occurred, void)                                              \
+    X(int, PyErr_GivenExceptionMatches, PyObject *, PyObject *)                      \
+    X(void, PyErr_Fetch, PyObject **, PyObject **, PyObject **)                      \
+    X(void, PyErr_Restore, PyObject *, PyObject *, PyObject *)                       \
+    X(PyObject *, PyObject_GenericGetAttr, PyObject *, PyObject *)                   \
+    X(ptrdiff_t, PySequence_Index, PyObject *, PyObject *)                           \
     X(int, PyArg_ParseTuple, PyObject *, const char *, ...)                          \
     X(PyObject *, PyImport_GetModuleDict, void)                                      \
     X(PyObject *, PySys_GetObject, const char *)                                     \
@@ -67,8 +73,6 @@ struct python_method {
     X(const char *, PyUnicode_AsUTF8AndSize, PyObject *, ptrdiff_t *)                \
     X(PyObject *, PyCapsule_New, void *, const char *, void (*)(PyObject *))         \
     X(void *, PyCapsule_GetPointer, PyObject *, const char *)                        \
-    X(void *, PyCapsule_GetContext, PyObject *)                                      \
-    X(int, PyCapsule_SetContext, PyObject *, void *)                                 \
     X(PyObject *, PyWeakref_NewRef, PyObject *, PyObject *)                          \
     X(PyObject *, PyCFunction_NewEx, struct python_method *, PyObject *, PyObject *) \
     X(PyObject *, PyFunction_GetCode, PyObject *)                                    \
@@ -77,6 +81,11 @@ struct python_method {
 
 #define PYTHON_OBJECTS(X) \
     X(_Py_NoneStruct)     \
+    X(_Py_TrueStruct)     \
+    X(PyExc_Exception)    \
+    X(PyDict_Type)        \
+    X(PyList_Type)        \
+    X(PyTuple_Type)       \
     X(PyType_Type)        \
     X(PyCode_Type)        \
     X(PyFunction_Type)    \
@@ -135,6 +144,8 @@ static inline void python_release(PyObject **reference) {
 
 // Returns NULL if `owner` is NULL, or has no such attribute. It leaves no exception.
 PyObject *python_attribute(PyObject *owner, const char *name);
+// A cancellation, an interrupt and the closing of a generator are none. `exception` may be NULL.
+bool python_is_failure(PyObject *exception);
 // Whether the call that gave this result worked. It drops the result or the exception.
 bool python_succeeded(PyObject *result);
 // Calls a method with keywords only. It takes over the dictionary, which may be NULL.

@@ -5,18 +5,33 @@
 
 #define CODE_OF_A_FUNCTION 1  // CO_OPTIMIZED
 
-static PyObject *type_of(PyObject *thing) {
+PyObject *python_type_of(PyObject *thing) {
     OWNED type = python.PyObject_Type(thing);
     return type;  // The object keeps it alive.
 }
 
 static PyObject *member_of(PyObject *owner, const char *name) {
-    bool is_class = python.PyType_IsSubtype(type_of(owner), python.PyType_Type);
+    bool is_class = python.PyType_IsSubtype(python_type_of(owner), python.PyType_Type);
     OWNED own = is_class ? NULL : python.PyObject_GenericGetDict(owner, NULL);
     OWNED key = python.PyUnicode_FromString(name);
     python.PyErr_Clear();
     PyObject *member = own ? python.PyDict_GetItemString(own, name) : NULL;
-    return member || !key ? member : python._PyType_Lookup(is_class ? owner : type_of(owner), key);
+    return member || !key ? member
+                          : python._PyType_Lookup(is_class ? owner : python_type_of(owner), key);
+}
+
+// Reading `__dict__` would make Python build one, and slow the object down for good.
+PyObject *python_stored_in(PyObject *owner, const char *name) {
+    if (!owner) return NULL;
+    if (python_type_of(owner) == python.PyDict_Type)
+        return python.PyDict_GetItemString(owner, name);
+    OWNED key = python.PyUnicode_FromString(name);
+    OWNED getter = python.PyUnicode_FromString("__get__");
+    PyObject *of_class = key && getter ? python._PyType_Lookup(python_type_of(owner), key) : NULL;
+    bool is_computed = of_class && python._PyType_Lookup(python_type_of(of_class), getter);
+    OWNED value = key && getter && !is_computed ? python.PyObject_GenericGetAttr(owner, key) : NULL;
+    python.PyErr_Clear();
+    return value;  // The owner keeps it alive.
 }
 
 static bool is_string(PyObject *string, const char *expected) {
@@ -41,13 +56,13 @@ PyObject *python_global(const char *module, const char *name) {
 }
 
 static PyObject *unwrapped(PyObject *thing) {
-    PyObject *type = type_of(thing);
+    PyObject *type = python_type_of(thing);
     if (type == python.PyMethod_Type || type == python.PyClassMethod_Type ||
         type == python.PyStaticMethod_Type) {
         OWNED function = python_attribute(thing, "__func__");
         thing = function ?: thing;
     }
-    if (type_of(thing) == python.PyFunction_Type) return thing;
+    if (python_type_of(thing) == python.PyFunction_Type) return thing;
     return member_of(thing, "__wrapped__") ?: thing;
 }
 
@@ -55,7 +70,8 @@ static PyObject *unwrapped(PyObject *thing) {
 static void describe_type(PyObject *thing, char problem[MAX_PROBLEM]) {
     OWNED key = python.PyUnicode_FromString("__name__");
     PyObject *getter = key ? python._PyType_Lookup(python.PyType_Type, key) : NULL;
-    OWNED name = getter ? python.PyObject_CallMethod(getter, "__get__", "O", type_of(thing)) : NULL;
+    OWNED name =
+        getter ? python.PyObject_CallMethod(getter, "__get__", "O", python_type_of(thing)) : NULL;
     const char *text = name ? python.PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
     snprintf(problem, MAX_PROBLEM, "it is a %s, not a function written in Python", text ?: "value");
 }
@@ -82,13 +98,13 @@ PyObject *python_function_named(const char *name, char problem[MAX_PROBLEM]) {
     PyObject *found = object_named(name, problem);
     if (!found) return NULL;
     found = unwrapped(found);
-    if (type_of(found) == python.PyFunction_Type) return found;
+    if (python_type_of(found) == python.PyFunction_Type) return found;
     describe_type(found, problem);
     return NULL;
 }
 
 static bool is_code_named(PyObject *thing, const char *name) {
-    return thing && type_of(thing) == python.PyCode_Type &&
+    return thing && python_type_of(thing) == python.PyCode_Type &&
            is_string(FIELD(PyObject *, thing, python.plan.frames.function), name);
 }
 

@@ -6,6 +6,11 @@
 
 #define MAX_PROBLEM (3 * MAX_SYMBOL)
 
+PyObject *python_type_of(PyObject *thing);
+
+// An item of a dictionary, or an attribute that no descriptor computes. `owner` may be NULL.
+PyObject *python_stored_in(PyObject *owner, const char *name);
+
 // Returns NULL if the module has not been imported, or has no such global.
 PyObject *python_global(const char *module, const char *name);
 

@@ -2,38 +2,56 @@
 
 #include <string.h>
 
-#include "base/clock.h"
-#include "record/spans.h"
+#include "python/open_calls.h"
 
+#define SLOT_INVERT 27
+#define SLOT_NEGATIVE 30
 #define SLOT_POSITIVE 32
 #define UNARY_POSITIVE 10
+#define UNARY_NEGATIVE 11
+#define UNARY_INVERT 15
 #define LOAD_CONST 100
 #define EXTENDED_ARG 144
 #define MAKE_FUNCTION 132
 #define STORE_NAME 90
 #define TUPLE_LENGTH 16
 #define TUPLE_ITEMS 24
-#define NESTED_FLAG 0x10000  // A timer's context is its span's id plus this flag.
 
 static PyObject *starter;  // It is never freed, since a call may begin just as the timing ends.
 
+static const struct timed_function *function_of(const void *frame) {
+    EACH_TIMED_FUNCTION (each)
+        if (frame && timed_function_runs_in(each, frame)) return each;
+    return NULL;
+}
+
+// A frame that is cleared without being run, as that of a dead greenlet, has no end to count.
 static void stop_timer(PyObject *timer) {
-    uint64_t start = (uintptr_t)python.PyCapsule_GetPointer(timer, NULL);
-    uintptr_t context = (uintptr_t)python.PyCapsule_GetContext(timer);
-    span_add((uint16_t)context, clock_between(start, clock_fast()), context & NESTED_FLAG);
+    const void *frame = python_own_frame();
+    const struct timed_function *function = function_of(frame);
+    if (function && python.PyCapsule_GetPointer(timer, NULL) == frame)
+        timed_call_end(function, frame, python.PyErr_Occurred());
 }
 
 static PyObject *start_timer(PyObject *self) {
     (void)self;
     const void *frame = python_own_frame();
-    EACH_TIMED_FUNCTION (each) {
-        if (!frame || !timed_function_runs_in(each, frame)) continue;
-        if (!timed_function_entered(each, frame)) break;
-        uintptr_t context = each->span | (timed_call_is_nested(each, frame) ? NESTED_FLAG : 0);
-        PyObject *timer = python.PyCapsule_New((void *)clock_fast(), NULL, stop_timer);
-        if (timer && !python.PyCapsule_SetContext(timer, (void *)context)) return timer;
-        python.PyErr_Clear();
-    }
+    const struct timed_function *function = function_of(frame);
+    if (!function || !timed_call_begin(function, frame)) return python_none();
+    PyObject *timer = python.PyCapsule_New((void *)frame, NULL, stop_timer);
+    if (!timer) python.PyErr_Clear();
+    return timer ?: python_none();
+}
+
+static PyObject *suspend_timer(PyObject *self) {
+    (void)self;
+    open_call_suspend(python_own_frame());
+    return python_none();
+}
+
+static PyObject *resume_timer(PyObject *self) {
+    (void)self;
+    open_call_resume(python_own_frame());
     return python_none();
 }
 
@@ -41,7 +59,10 @@ static bool make_starter(void) {
     static const struct {
         int number;
         void *function;
-    } slots[] = {{SLOT_POSITIVE, start_timer}, {0, NULL}};
+    } slots[] = {{SLOT_POSITIVE, start_timer},
+                 {SLOT_NEGATIVE, suspend_timer},
+                 {SLOT_INVERT, resume_timer},
+                 {0, NULL}};
     static const struct {
         const char *name;
         int size, item_size;
@@ -63,17 +84,17 @@ static struct text part_of(PyObject *code, const char *name) {
     return (struct text){data, (size_t)length};
 }
 
-static bool has_bytecode(PyObject *code, struct text expected) {
-    struct text bytecode = part_of(code, "co_code");
-    return bytecode.length == expected.length &&
-           !memcmp(bytecode.bytes, expected.bytes, expected.length);
+static const char *const PARTS[] = {"co_code", "co_linetable", "co_exceptiontable"};
+
+static bool has_part(PyObject *code, const char *name, struct text expected) {
+    struct text part = part_of(code, name);
+    return part.length == expected.length && !memcmp(part.bytes, expected.bytes, expected.length);
 }
 
 static void ask_for_rewrite(PyObject *code, PyObject *constants, struct packer *answer) {
-    static const char *const names[] = {"co_code", "co_linetable", "co_exceptiontable"};
-    pack_array(answer, LENGTH(names) + 1);
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        struct text part = part_of(code, names[i]);
+    pack_array(answer, LENGTH(PARTS) + 1);
+    for (size_t i = 0; i < LENGTH(PARTS); i++) {
+        struct text part = part_of(code, PARTS[i]);
         uint8_t *copy = pack_zeroed_bytes(answer, part.length);
         if (copy) memcpy(copy, part.bytes, part.length);
     }
@@ -85,32 +106,49 @@ static PyObject *bytes_under(struct cursor map, const char *key) {
     return python.PyBytes_FromStringAndSize(text.bytes, (ptrdiff_t)text.length);
 }
 
+// Changes the places that `rewrite` lists under this key, from pushing None to pushing the result
+// of an operation on the starter.
+static bool fill_in(PyObject *code, struct cursor rewrite, const char *key, uint8_t operation,
+                    ptrdiff_t index) {
+    size_t length = unpack_text(unpack_key(rewrite, "bytecode")).length;
+    const uint8_t units[] = {
+        EXTENDED_ARG, (uint8_t)(index >> 8), LOAD_CONST, (uint8_t)index, operation, 0};
+    struct cursor item;
+    for (uint32_t count = unpack_array(unpack_key(rewrite, key), UINT32_MAX, &item); count;
+         count--) {
+        size_t offset = unpack_uint(unpack_next(&item), length);
+        if (*rewrite.failed || offset + sizeof units > length) return false;
+        memcpy((char *)code + python.plan.frames.bytecode + offset, units, sizeof units);
+    }
+    return true;
+}
+
 static PyObject *rewritten(PyObject *code, PyObject *constants, struct cursor rewrite) {
     struct text bytecode = unpack_text(unpack_key(rewrite, "bytecode"));
-    size_t prologue = unpack_uint(unpack_key(rewrite, "prologue"), bytecode.length);
     ptrdiff_t index = python.PyTuple_Size(constants) + 1;
-    const uint8_t timing[] = {EXTENDED_ARG,   (uint8_t)(index >> 8), LOAD_CONST,
-                              (uint8_t)index, UNARY_POSITIVE,        0};
     OWNED depth = python_attribute(code, "co_stacksize");
     OWNED added =
         make_starter() ? python.Py_BuildValue("(OO)", python._Py_NoneStruct, starter) : NULL;
     OWNED all = added ? python.PySequence_Concat(constants, added) : NULL;
-    if (!depth || !all || prologue + sizeof timing > bytecode.length) return NULL;
+    if (!depth || !all) return NULL;
 
     PyObject *changes =
         python.Py_BuildValue("{sN sN sN sO sl}", "co_code", bytes_under(rewrite, "bytecode"),
                              "co_linetable", bytes_under(rewrite, "line_table"),
                              "co_exceptiontable", bytes_under(rewrite, "exception_table"),
-                             "co_consts", all, "co_stacksize", python.PyLong_AsLong(depth) + 1);
+                             "co_consts", all, "co_stacksize", python.PyLong_AsLong(depth) + 2);
     OWNED new = *rewrite.failed ? NULL : python_call_with_keywords(code, "replace", changes);
     OWNED its_constants = python_attribute(new, "co_consts");
     // Reading `co_code` makes Python cache it, so this must happen before we change the private
     // copy.
-    if (its_constants != all || !has_bytecode(new, bytecode)) return NULL;
-    memcpy((char *)new + python.plan.frames.bytecode + prologue, timing, sizeof timing);
+    if (its_constants != all || !has_part(new, "co_code", bytecode)) return NULL;
+    if (!fill_in(new, rewrite, "starts", UNARY_POSITIVE, index) ||
+        !fill_in(new, rewrite, "suspensions", UNARY_NEGATIVE, index) ||
+        !fill_in(new, rewrite, "resumptions", UNARY_INVERT, index))
+        return NULL;
     // The interpreter does not check the index of a constant, so the starter can lie past the end.
     *(ptrdiff_t *)((char *)all + TUPLE_LENGTH) = index;
-    if (!has_bytecode(new, bytecode)) return NULL;
+    if (!has_part(new, "co_code", bytecode)) return NULL;
     python.Py_IncRef(new);
     return new;
 }
@@ -134,11 +172,22 @@ bool timed_code_is_stored_plainly(PyObject *outer_code, ptrdiff_t constant_index
     return false;
 }
 
+// The viewer may have made it for the function of this name in another process.
+static bool is_made_from(struct cursor rewrite, PyObject *code, PyObject *constants) {
+    struct cursor item;
+    if (unpack_array(unpack_key(rewrite, "original"), LENGTH(PARTS), &item) != LENGTH(PARTS))
+        return false;
+    for (size_t i = 0; i < LENGTH(PARTS); i++)
+        if (!has_part(code, PARTS[i], unpack_text(unpack_next(&item)))) return false;
+    return unpack_uint(unpack_key(rewrite, "constants"), UINT32_MAX) ==
+           (uint64_t)python.PyTuple_Size(constants);
+}
+
 static bool start(struct timed_function *timed, PyObject *function, PyObject *code,
                   struct cursor spec, struct packer *answer) {
     OWNED constants = python_attribute(code, "co_consts");
     struct cursor rewrite = unpack_key(spec, "rewrite");
-    if (!is_present(rewrite) || !has_bytecode(code, unpack_text(unpack_key(rewrite, "original")))) {
+    if (!is_present(rewrite) || !is_made_from(rewrite, code, constants)) {
         ask_for_rewrite(code, constants, answer);
         return false;
     }

@@ -1,8 +1,9 @@
 // Times functions on Python 3.11, with the code that `cpython/bytecode.py` has rewritten.
 //
 // That code's prologue pushes None. Python keeps a private copy of the bytecode to run, and only
-// there do we change the prologue to push `+starter`, a timer that stops when it is dropped. So
-// whoever pickles, marshals or compiles the function gets code that has nothing of ours in it.
+// there do we change the prologue to push `+starter`, a timer that stops when it is dropped.
+// Likewise, `-starter` comes before each yield and `~starter` after it. So whoever pickles,
+// marshals or compiles the function gets code that has nothing of ours in it.
 #pragma once
 
 #include "python/timed_functions.h"

@@ -1,28 +1,53 @@
 #include "python/timed_events.h"
 
+#include "python/open_calls.h"
+
 #define PY_START 1
+#define PY_RESUME 2
 #define PY_RETURN 4
+#define PY_YIELD 8
+#define LOCAL_EVENTS (PY_START | PY_RESUME | PY_RETURN | PY_YIELD)
+#define EXCEPTION_ARGUMENT 2
 #define NO_TOOL (-1)
 
 static int tool = NO_TOOL;
 
 // The frame that an event is about is the thread's innermost.
-static void report(void (*note)(const struct timed_function *, const void *)) {
-    const void *frame = python_own_frame();
-    if (!frame) return;
-    EACH_TIMED_FUNCTION (each)
-        if (timed_function_runs_in(each, frame)) note(each, frame);
-}
 
 static PyObject *on_start(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
     (void)self, (void)arguments, (void)count;
-    report(timed_call_begin);
+    const void *frame = python_own_frame();
+    EACH_TIMED_FUNCTION (each)
+        if (frame && timed_function_runs_in(each, frame)) timed_call_begin(each, frame);
     return python_none();
 }
 
-static PyObject *on_end(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
+static PyObject *end_call(PyObject *exception) {
+    const void *frame = python_own_frame();
+    EACH_TIMED_FUNCTION (each)
+        if (frame && timed_function_runs_in(each, frame)) timed_call_end(each, frame, exception);
+    return python_none();
+}
+
+static PyObject *on_return(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
     (void)self, (void)arguments, (void)count;
-    report(timed_call_end);
+    return end_call(NULL);
+}
+
+static PyObject *on_unwind(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
+    (void)self;
+    return end_call(count > EXCEPTION_ARGUMENT ? arguments[EXCEPTION_ARGUMENT] : NULL);
+}
+
+static PyObject *on_yield(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
+    (void)self, (void)arguments, (void)count;
+    open_call_suspend(python_own_frame());
+    return python_none();
+}
+
+static PyObject *on_resume(PyObject *self, PyObject *const *arguments, ptrdiff_t count) {
+    (void)self, (void)arguments, (void)count;
+    open_call_resume(python_own_frame());
     return python_none();
 }
 
@@ -37,29 +62,37 @@ static int unwind_event(void) {
     return number ? (int)python.PyLong_AsLong(number) : 0;
 }
 
-static bool set_callbacks(PyObject *start, PyObject *end) {
-    return MONITORING("register_callback", "iiO", tool, PY_START, start) &&
-           MONITORING("register_callback", "iiO", tool, PY_RETURN, end) &&
-           MONITORING("register_callback", "iiO", tool, unwind_event(), end);
+static bool set_callback(int event, struct python_method *method, bool is_wanted) {
+    OWNED callback = is_wanted ? python.PyCFunction_NewEx(method, NULL, NULL) : python_none();
+    return callback && MONITORING("register_callback", "iiO", tool, event, callback);
+}
+
+static bool set_callbacks(bool are_wanted) {
+    static struct python_method starting = {"liveprof_start", on_start, METH_FASTCALL, NULL};
+    static struct python_method resuming = {"liveprof_resume", on_resume, METH_FASTCALL, NULL};
+    static struct python_method returning = {"liveprof_return", on_return, METH_FASTCALL, NULL};
+    static struct python_method yielding = {"liveprof_yield", on_yield, METH_FASTCALL, NULL};
+    static struct python_method unwinding = {"liveprof_unwind", on_unwind, METH_FASTCALL, NULL};
+    return set_callback(PY_START, &starting, are_wanted) &&
+           set_callback(PY_RESUME, &resuming, are_wanted) &&
+           set_callback(PY_RETURN, &returning, are_wanted) &&
+           set_callback(PY_YIELD, &yielding, are_wanted) &&
+           set_callback(unwind_event(), &unwinding, are_wanted);
 }
 
 static void free_tool_if_idle(void) {
     if (tool == NO_TOOL || timed_functions_exist()) return;
     MONITORING("set_events", "ii", tool, 0);
-    set_callbacks(python._Py_NoneStruct, python._Py_NoneStruct);
+    set_callbacks(false);
     MONITORING("free_tool_id", "i", tool);
     tool = NO_TOOL;
 }
 
 static bool claim_tool(void) {
-    static struct python_method starting = {"liveprof_start", on_start, METH_FASTCALL, NULL};
-    static struct python_method ending = {"liveprof_end", on_end, METH_FASTCALL, NULL};
     // The other ids are set aside for debuggers, coverage, profilers and optimizers.
     for (int id = 4; tool == NO_TOOL && id >= 3; id--)
         if (MONITORING("use_tool_id", "is", id, "liveprof")) tool = id;
-    OWNED start = python.PyCFunction_NewEx(&starting, NULL, NULL);
-    OWNED end = python.PyCFunction_NewEx(&ending, NULL, NULL);
-    return tool != NO_TOOL && start && end && set_callbacks(start, end) &&
+    return tool != NO_TOOL && set_callbacks(true) &&
            MONITORING("set_events", "ii", tool, unwind_event());
 }
 
@@ -67,7 +100,7 @@ static bool start(struct timed_function *timed, PyObject *function, PyObject *co
                   struct cursor spec, struct packer *answer) {
     (void)spec;
     if ((tool == NO_TOOL && !claim_tool()) ||
-        !MONITORING("set_local_events", "iOi", tool, code, PY_START | PY_RETURN)) {
+        !MONITORING("set_local_events", "iOi", tool, code, LOCAL_EVENTS)) {
         free_tool_if_idle();
         pack_string(answer, "other tools have taken the free places in sys.monitoring");
         return false;

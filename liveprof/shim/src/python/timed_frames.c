@@ -1,5 +1,7 @@
 #include "python/timed_frames.h"
 
+#include "python/open_calls.h"
+
 #define STACK_TOP_IN_3_9 72
 #define STATE_IN_3_10 108
 #define STATE_SUSPENDED (-1)
@@ -21,9 +23,12 @@ static PyObject *evaluate(void *thread, const void *frame, int is_throwing) {
     if (!function) return python._PyEval_EvalFrameDefault(thread, frame, is_throwing);
     if (!is_throwing && FIELD(int, frame, python.plan.frames.instruction) < 0)
         timed_call_begin(function, frame);
+    else open_call_resume(frame);
     PyObject *result = python._PyEval_EvalFrameDefault(thread, frame, is_throwing);
+    if (is_suspended(frame)) open_call_suspend(frame);
     // It is looked up again, since the timing may have ended meanwhile.
-    if (!is_suspended(frame) && (function = function_of(frame))) timed_call_end(function, frame);
+    else if ((function = function_of(frame)))
+        timed_call_end(function, frame, result ? NULL : python.PyErr_Occurred());
     return result;
 }
 

@@ -1,23 +1,12 @@
 #include "python/timed_functions.h"
 
 #include "base/clock.h"
-#include "base/pages.h"
+#include "python/routes.h"
 #include "python/tasks.h"
-#include "record/buffers/counter_table.h"
 #include "record/spans.h"
-
-#define BUCKET_BITS 13
-#define BUCKET_CALLS 8
 
 struct timed_function timed_functions[MAX_TIMED_FUNCTIONS];
 uint32_t timed_function_count;
-
-// Generators and coroutines overlap and move between threads, so calls are kept by their frame.
-static struct open_call {
-    const void *frame;
-    uint64_t start;
-    bool is_nested;
-} (*buckets)[BUCKET_CALLS];
 
 bool timed_functions_exist(void) {
     EACH_TIMED_FUNCTION (each) return true;
@@ -36,18 +25,6 @@ static void begin_range(PyObject *annotation) {
     if (ranges_want_nvtx()) task_push_range(annotation, nvtx_range_named(name));
 }
 
-bool timed_function_entered(const struct timed_function *function, const void *frame) {
-    if (!threads_are_counting()) return false;
-    if (function->role == IS_SPAN) {
-        span_begin(function->span);
-        return true;
-    }
-    PyObject *self = frame_object(frame, python.plan.frames.first_local);
-    if (function->role == STARTS_RANGE) begin_range(self);
-    else task_pop_range(self);
-    return false;
-}
-
 bool timed_function_runs_in(const struct timed_function *function, const void *frame) {
     const struct frame_layout *layout = &python.plan.frames;
     if (function->code != frame_object(frame, layout->code)) return false;
@@ -59,44 +36,57 @@ bool timed_function_runs_in(const struct timed_function *function, const void *f
     return identity == function->identity;
 }
 
-bool timed_call_is_nested(const struct timed_function *function, const void *frame) {
+// Whether another call of the function has led to this one.
+static bool is_nested(const struct timed_function *function, const void *frame) {
     while ((frame = FIELD(void *, frame, python.plan.frames.previous)))
         if (timed_function_runs_in(function, frame)) return true;
     return false;
 }
 
-// Returns NULL if there is no memory.
-static struct open_call *bucket_of(const void *frame) {
-    void *table = pages_reserve_once((void **)&buckets, sizeof *buckets << BUCKET_BITS);
-    return table ? buckets[fib_hash((uintptr_t)frame) >> (64 - BUCKET_BITS)] : NULL;
+// Returns NULL if that variable has no value.
+static PyObject *variable(const struct timed_function *function, const void *frame,
+                          unsigned which) {
+    uint32_t offset = function->variables[which] * (uint32_t)sizeof(PyObject *);
+    return frame_object(frame, python.plan.frames.first_local + offset);
 }
 
-void timed_call_begin(const struct timed_function *function, const void *frame) {
-    struct open_call *bucket = timed_function_entered(function, frame) ? bucket_of(frame) : NULL;
-    if (!bucket) return;
-    // An abandoned generator never ends, so a full bucket evicts its oldest call. Free entries have
-    // a start of 0, so they are chosen first.
-    struct open_call *chosen = bucket;
-    for (struct open_call *call = bucket; call < bucket + BUCKET_CALLS; call++) {
-        bool is_same = LOAD(call->frame) == frame;
-        if (is_same || LOAD(call->start) < LOAD(chosen->start)) chosen = call;
-        if (is_same) break;
+bool timed_call_begin(const struct timed_function *function, const void *frame) {
+    if (!threads_are_counting()) return false;
+    struct open_call call = {.span = function->span};
+    switch (function->role) {
+    case STARTS_RANGE:
+        begin_range(variable(function, frame, 0));
+        return false;
+    case ENDS_RANGE:
+        task_pop_range(variable(function, frame, 0));
+        return false;
+    case ENDS_STREAM:
+        route_end_stream(variable(function, frame, 0), function->since);
+        return false;
+    case SERVES_ASGI:
+        if (!route_is_asgi_request(variable(function, frame, 0))) return false;
+        break;
+    case IS_SPAN:
+        span_begin(function->span);
+        call.is_nested = is_nested(function, frame);
+        break;
+    case SERVES_WSGI:
+    case LOADS_APPLICATION:
+        break;
     }
-    const void *evicted = EXCHANGE(chosen->frame, frame);
-    if (evicted && evicted != frame) count_drop();
-    STORE(chosen->is_nested, timed_call_is_nested(function, frame));
-    STORE(chosen->start, clock_fast());
+    call.start = clock_fast();
+    return open_call_put(frame, call);
 }
 
-void timed_call_end(const struct timed_function *function, const void *frame) {
-    struct open_call *bucket = bucket_of(frame);
-    for (struct open_call *call = bucket; bucket && call < bucket + BUCKET_CALLS; call++) {
-        if (LOAD(call->frame) != frame) continue;
-        uint64_t start = EXCHANGE(call->start, 0);
-        bool is_nested = LOAD(call->is_nested);
-        STORE(call->frame, NULL);
-        if (start >= function->since)
-            span_add(function->span, clock_between(start, clock_fast()), is_nested);
-        return;
-    }
+void timed_call_end(const struct timed_function *function, const void *frame, PyObject *exception) {
+    struct open_call call;
+    if (!open_call_take(frame, &call) || call.start < function->since) return;
+    call.has_raised = python_is_failure(exception);
+    if (function->role == IS_SPAN) open_call_count(call);
+    else if (function->role == SERVES_ASGI) route_end_asgi(variable(function, frame, 0), call);
+    else if (function->role == SERVES_WSGI)
+        route_end_wsgi(variable(function, frame, 0), variable(function, frame, 1),
+                       variable(function, frame, 2), call);
+    else if (function->role == LOADS_APPLICATION && !exception)
+        function->on_loaded(function->owners);
 }

@@ -9,7 +9,18 @@
 
 #define MAX_TIMED_FUNCTIONS 256
 
-enum function_role { IS_SPAN, STARTS_RANGE, ENDS_RANGE };
+#define MAX_VARIABLES 3
+
+// `TimedFunction` in `protocol/plan.py` says what each is for.
+enum function_role {
+    IS_SPAN,
+    STARTS_RANGE,
+    ENDS_RANGE,
+    SERVES_ASGI,
+    SERVES_WSGI,
+    ENDS_STREAM,
+    LOADS_APPLICATION
+};
 
 struct timed_function {
     const PyObject *code;  // What its frames run. NULL while this entry is free.
@@ -24,7 +35,9 @@ struct timed_function {
     PyObject *own_code;  // The original code, which is kept alive before Python 3.12.
     enum function_role role;
     uint16_t span;
-    uint32_t owners;  // One bit for each subscriber.
+    uint32_t variables[MAX_VARIABLES];   // The index of each that its role reads, in a frame.
+    void (*on_loaded)(uint32_t owners);  // For the role LOADS_APPLICATION.
+    uint32_t owners;                     // One bit for each subscriber.
     uint64_t since;
     char name[MAX_SYMBOL];
 };
@@ -54,10 +67,7 @@ bool timed_functions_exist(void);
 // These are for the program's threads, with the GIL. They leave its exceptions alone.
 
 bool timed_function_runs_in(const struct timed_function *function, const void *frame);
-// Returns whether the end of the call is wanted too.
-bool timed_function_entered(const struct timed_function *function, const void *frame);
-// Whether another call of the function has led to this one.
-bool timed_call_is_nested(const struct timed_function *function, const void *frame);
-// These are for the timing methods that know a call only by its frame.
-void timed_call_begin(const struct timed_function *function, const void *frame);
-void timed_call_end(const struct timed_function *function, const void *frame);
+// Returns whether the end of the call is wanted too. `open_calls.h` hears of its suspensions.
+bool timed_call_begin(const struct timed_function *function, const void *frame);
+// `exception` is NULL if the call has returned.
+void timed_call_end(const struct timed_function *function, const void *frame, PyObject *exception);

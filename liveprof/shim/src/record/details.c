@@ -56,6 +56,8 @@ void details_count(struct thread *thread, struct thread_buffer *buffer, struct c
     struct call_sample sample = {.op = call->op,
                                  .module = call->module,
                                  .duration = clock_between(call->start, now),
+                                 .ended_at = now,
+                                 .tid = LOAD(thread->tid),
                                  .inputs = details->inputs};
     if (sample.inputs.count) thread_buffer_sample_call(buffer, &sample);
     buffer->overhead.details += DETAIL_COST;

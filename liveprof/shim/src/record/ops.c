@@ -84,6 +84,7 @@ static void write_op_name(struct batch *batch, uint32_t id, const struct name *n
     static const char *const kinds[] = {
         [NOT_A_SPAN] = "op",          [USER_SPAN] = "span",       [STEP_SPAN] = "step",
         [FUNCTION_SPAN] = "function", [REQUEST_SPAN] = "request", [COPY_SPAN] = "copy",
+        [ROUTE_SPAN] = "route",
     };
     struct op_tag tag = {0};
     struct text text = name_text(name);

@@ -32,7 +32,15 @@ struct op {
     bool is_operator;
 };
 
-enum span_kind { NOT_A_SPAN, USER_SPAN, STEP_SPAN, FUNCTION_SPAN, REQUEST_SPAN, COPY_SPAN };
+enum span_kind {
+    NOT_A_SPAN,
+    USER_SPAN,
+    STEP_SPAN,
+    FUNCTION_SPAN,
+    REQUEST_SPAN,
+    COPY_SPAN,
+    ROUTE_SPAN
+};
 
 // What an op is and where it ran. The same name with another tag is another op.
 struct op_tag {

@@ -10,6 +10,7 @@
 
 uint16_t span_named(enum span_kind kind, const char *name) {
     struct op_tag tag = {kind, kind == REQUEST_SPAN ? SIMULATED_NPU : CPU};
+    if (kind == ROUTE_SPAN) return tagged_op(SPAN_NAME, tag, name);
     if (kind != USER_SPAN) return tagged_op(NAMED_BY_VIEWER, tag, name);
     return tagged_op(is_numbered(name) ? NUMBERED_SPAN_NAME : SPAN_NAME, tag, name);
 }
@@ -66,7 +67,15 @@ void span_list_idle_gap(uint32_t ordinal, uint64_t start, uint64_t duration) {
     list_ended(ordinal, NO_NAME, start, duration);
 }
 
-void span_add(uint16_t id, uint64_t duration, bool is_nested) {
+static void count_outcome(struct thread_buffer *buffer, uint16_t id, struct outcome outcome) {
+    uint64_t *sums = counter_table_values(&buffer->counters, counter_key(COUNTER_OUTCOME, id, 0));
+    if (!sums) return;
+    sums[COLUMN_OUTCOMES]++;
+    sums[COLUMN_EXCEPTIONS] += outcome.has_raised;
+    sums[COLUMN_AWAITING] += outcome.awaiting;
+}
+
+static void add(uint16_t id, uint64_t duration, bool is_nested, const struct outcome *outcome) {
     struct thread *thread = thread_current();
     struct thread_buffer *buffer = thread ? thread_take_buffer(thread) : NULL;
     if (!buffer) return;
@@ -74,9 +83,19 @@ void span_add(uint16_t id, uint64_t duration, bool is_nested) {
     // time.
     thread_buffer_count_call(buffer, id, NO_NAME, 0, duration);
     if (is_nested) thread_buffer_count_nested(buffer, id, duration);
+    if (outcome) count_outcome(buffer, id, *outcome);
     uint64_t now = clock_fast(), start = clock_between(duration, now);
     close_nearest(thread, id, start);
     if (duration >= SHORTEST_LISTED) list_ended(LOAD(thread->tid), id, start, duration);
     capture_call(LOAD(thread->tid), id, start, now);
     thread_return_buffer(thread, buffer);
+}
+
+void span_add(uint16_t id, uint64_t duration, bool is_nested) {
+    add(id, duration, is_nested, NULL);
+}
+
+void span_add_call(uint16_t id, uint64_t duration, bool is_nested, struct outcome outcome) {
+    if (is_nested) outcome.awaiting = 0;  // Like its time, that is in the outer call's.
+    add(id, duration, is_nested, &outcome);
 }

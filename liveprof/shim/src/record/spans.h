@@ -9,6 +9,14 @@ void span_begin(uint16_t id);
 // `is_nested` says that it lay inside another span of the same name, whose time includes its own.
 void span_add(uint16_t id, uint64_t duration, bool is_nested);
 
+// How a call of a Python function went.
+struct outcome {
+    bool has_raised;
+    uint64_t awaiting;  // The time for which it was suspended.
+};
+
+void span_add_call(uint16_t id, uint64_t duration, bool is_nested, struct outcome outcome);
+
 // Looks the name up and adds a span that is not known to be nested.
 void span_count(enum span_kind kind, const char *name, uint64_t duration);
 // Says that a USER_SPAN which has just been counted was nested.

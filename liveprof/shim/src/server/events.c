@@ -46,6 +46,10 @@ static void write_row(struct batch *batch, const struct counter_row *row) {
     case COUNTER_NESTED:
         BATCH_NUMBERS(batch, "nested_time", row_op(row), values[0]);
         break;
+    case COUNTER_OUTCOME:
+        BATCH_NUMBERS(batch, "call_outcomes", row_op(row), values[COLUMN_OUTCOMES],
+                      values[COLUMN_EXCEPTIONS], values[COLUMN_AWAITING]);
+        break;
     case COUNTER_MODULE:
         BATCH_NUMBERS(batch, "module_time", row_op(row), row_detail(row),
                       values[COLUMN_MODULE_SELF], 0, 0, values[COLUMN_BACKWARD_SELF],
@@ -130,7 +134,7 @@ void write_counters(struct batch *batch, struct counter_table *counters) {
 }
 
 void write_call_sample(struct batch *batch, const struct call_sample *sample) {
-    batch_event(batch, "call_sample", 4);
+    batch_event(batch, "call_sample", 6);
     pack_uint(batch->out, sample->op);
     pack_uint(batch->out, sample->module);
     pack_uint(batch->out, sample->duration);
@@ -139,6 +143,8 @@ void write_call_sample(struct batch *batch, const struct call_sample *sample) {
         pack_array(batch->out, 2);
         pack_shape(batch->out, sample->inputs.shapes[i]);
     }
+    pack_uint(batch->out, sample->tid);
+    pack_uint(batch->out, clock_between(sample->ended_at, clock_fast()) / MILLISECOND);
 }
 
 void write_memory_level(struct batch *batch, uint8_t device, const struct memory_level *level) {

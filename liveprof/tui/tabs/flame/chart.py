@@ -11,7 +11,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.stacks import flame
 from liveprof.analysis.stacks.flame import Detail, Flame, FlameNode, FlameOptions, Kind
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.tui.config import keys
 from liveprof.tui.tabs.flame.blocks import Blocks, Painter, Placed, label_of, rows_under
 from liveprof.tui.tabs.flame.source_lines import SourceLines
@@ -125,8 +125,7 @@ class FlameChart(ScrollingCanvas):
             return self.view.period.value
         sampled = [(p.time, p.metrics[Period.TOTAL].sampled) for p in window.processes]
         ends = (min((end - length for end, length in sampled), default=0), window.end)
-        offsets = (max(each - self.view.whole.start, 0) for each in ends)
-        return " to ".join(map(formatting.clock_time, offsets))
+        return " to ".join(times.offset(each - self.view.whole.start) for each in ends)
 
     def _about(self, node: FlameNode, painter: Painter, width: int) -> list[Line]:
         share = formatting.percent(painter.share(node))

@@ -14,7 +14,7 @@ from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.widgets.prompt import Prompt
 
 _BETWEEN_TIMES = re.compile(r"\s+to\s+|\s*\.\.\s*", re.IGNORECASE)
-_WITH_A_DASH = re.compile(r"([\d:.]+[a-z]{0,2})\s*[-–]\s*([\d:.]+[a-z]{0,2})")
+_WITH_A_DASH = re.compile(r"([@+]?[\d:.]+[a-z]{0,2})\s*[-–]\s*([@+]?[\d:.]+[a-z]{0,2})")
 
 
 class FlameTab(Tab):
@@ -57,7 +57,9 @@ class FlameTab(Tab):
 
     def _ask_for_window(self) -> Prompt:
         return Prompt(
-            "time:", "1:00 to 1:30, -30s, or marks · esc cancel", on_accept=self._set_window
+            "time:",
+            "1:00 to 1:30, @13:21 to @13:25, -30s, or marks · esc cancel",
+            on_accept=self._set_window,
         )
 
     def _set_window(self, text: str) -> None:
@@ -67,6 +69,8 @@ class FlameTab(Tab):
         whole = self.feed.whole()
         dashed = _WITH_A_DASH.fullmatch(text.strip())
         ends = dashed.groups() if dashed else _BETWEEN_TIMES.split(text.strip(), maxsplit=1)
+        if len(ends) > 1 and ends[0].startswith("@") and ends[1][:1].isdigit():
+            ends = (ends[0], f"@{ends[1]}")
         start, end, *_ = [*(time_spec.time_of(each, whole, int) for each in ends), whole.end]
         if start >= end:
             raise LiveprofError("The first time must come before the second, and before the end.")

@@ -10,6 +10,7 @@ from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
+from liveprof.tui.widgets.time_chart import TimeChart
 
 RECENT_CHART = 120 * SECOND
 _AXIS_WIDTH = 9
@@ -69,22 +70,20 @@ class AccountPanel(Canvas):
         return account_lines(self.view, width)
 
 
-class AccountChart(Canvas):
+class AccountChart(TimeChart):
     def draw(self, width: int, height: int) -> list[Line]:
         view, columns = self.view, max(width - _AXIS_WIDTH, 1)
         device, end = shown_device(view), max((each.time for each in view.present), default=0)
         histories = [h for p in view.processes if p.account for h in p.account.history.values()]
         start = min((each[0][0] * TIME_STEP for each in histories if each), default=end)
         start = max(start, end - RECENT_CHART) if view.period is Period.RECENT else start
-        self.set_titles(
-            "Over time" if device == m.HOST else f"Over time on {device}",
-            " to ".join(formatting.clock_time(max(t - view.whole.start, 0)) for t in (start, end)),
-        )
-        times = (start + (end - start) * (x + 1) // columns for x in range(columns))
+        self.set_titles("Over time" if device == m.HOST else f"Over time on {device}")
+        times = [start + (end - start) * (x + 1) // columns for x in range(columns)]
         sums = (memory_account.parts_at(view.processes, device, time) for time in times)
         stacks = [list(accumulate(each[kind] for kind in m.KINDS)) for each in sums]
         if not (top := max(each[-1] for each in stacks)):
             return []
+        height -= 1
         labels = {height - 1: "0", 0: formatting.size(top)}
         return [
             [
@@ -92,7 +91,7 @@ class AccountChart(Canvas):
                 *(_mark_at(top * (height - y - 0.5) / height, stack) for stack in stacks),
             ]
             for y in range(height)
-        ]
+        ] + [self.axis(times, width, lambda x: formatting.size(stacks[x][-1]))]
 
 
 def _mark_at(level: float, tops: list[int]) -> Fragment:

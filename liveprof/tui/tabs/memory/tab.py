@@ -10,6 +10,7 @@ from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.table import Table
 from liveprof.tui.widgets.text import Line, wrapped
+from liveprof.tui.widgets.time_chart import CURSOR_KEYS
 
 LEAST_CHART_HEIGHT = 7
 MOST_LINES_ON_GPUS = 2
@@ -34,7 +35,10 @@ class MemoryTab(Tab):
 
     label = "Memory"
     binding = "tab-memory"
-    keys = (KeyHint(["measure-memory"], "walk now", "Walk the whole heap now, at any cost."),)
+    keys = (
+        KeyHint(["measure-memory"], "walk now", "Walk the whole heap now, at any cost."),
+        CURSOR_KEYS,
+    )
     layout_css = """
     #account { max-height: 60%; }
     #account AccountPanel { width: 78; }

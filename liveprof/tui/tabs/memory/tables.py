@@ -14,7 +14,7 @@ from liveprof.analysis.model.memory_account import (
 )
 from liveprof.analysis.views import memory_account
 from liveprof.protocol import memory as m
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.baseline import Change, by_size
@@ -104,7 +104,7 @@ def _peaks(view: View) -> list[PeakRow]:
 def _peak_title(view: View) -> str:
     if not (peak := max(_peaks(view), key=lambda each: each.bytes, default=None)):
         return "Live at the peak"
-    time = formatting.clock_time(max(peak.time - view.whole.start, 0))
+    time = times.offset(peak.time - view.whole.start)
     return f"Peak of {formatting.size(peak.bytes)} at {time} · {memory_account.phases_at(peak)}"
 
 

@@ -139,7 +139,7 @@ class DramChart(ZoomingCanvas):
     async def action_fit(self) -> None:
         await self.app.run_action("control('zoom-fit')")
 
-    def action_step_cursor(self, direction: int) -> None:
+    def step_cursor(self, direction: int) -> None:
         self._put_cursor_at(self.cycle + direction * self._axis.scale)
 
     def action_go_to_call(self, direction: int) -> None:

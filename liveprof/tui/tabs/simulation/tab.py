@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -94,6 +95,8 @@ class DramTab(Tab):
     def controls(self) -> Mapping[str, Control]:
         offered = {name for hint in self.key_hints() for name in hint.bindings}
         own: dict[str, Control] = {"dram-slowest": self._go_to_slowest, "zoom-fit": self._fit}
+        own["cursor-left"] = partial(self._chart.step_cursor, -1)
+        own["cursor-right"] = partial(self._chart.step_cursor, 1)
         return {name: control for name, control in own.items() if name in offered}
 
     def on_dram_chart_moved(self) -> None:

@@ -1,22 +1,31 @@
 from textual.app import ComposeResult
 
+from liveprof.text import formatting
 from liveprof.tui.tabs.spans import tables
 from liveprof.tui.tabs.tab import Tab
 from liveprof.tui.view import View
+from liveprof.tui.widgets import charts
 from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.table import Table
 from liveprof.tui.widgets.text import Line, wrapped
+from liveprof.tui.widgets.time_chart import CURSOR_KEYS, TimeChart
 
 _NO_TAIL = "This needs 10 calls, and some that take a millisecond or more."
 
 
-class LatencyChart(Canvas):
+class LatencyChart(TimeChart):
     """The latency over time of the row under the cursor."""
 
     def draw(self, width: int, height: int) -> list[Line]:
         span = self.query_ancestor(SpansTab).chosen.current
         self.set_titles(f"Mean latency over time · {span.times.name}" if span else "")
-        return tables.latency_chart(span, width, height) if span else []
+        if not span:
+            return []
+        room = max(width - tables.AXIS_WIDTH, 1)
+        values = charts.downsampled(span.history, room)
+        times = charts.downsampled_times(span.history.times, room)
+        axis = self.axis(times, width, lambda x: formatting.duration(values[x]))
+        return [*tables.latency_chart(span, width, height - 1), axis]
 
 
 class TailPanel(Canvas):
@@ -31,6 +40,7 @@ class TailPanel(Canvas):
 
 class SpansTab(Tab):
     label = "Spans"
+    keys = (CURSOR_KEYS,)
     layout_css = "TailPanel { max-height: 10; }"
 
     def fit_panels(self, view: View) -> None:

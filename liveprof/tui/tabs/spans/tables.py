@@ -2,9 +2,11 @@
 
 from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.model.stacks import TailCause, TailRow
-from liveprof.analysis.views import pooling
+from liveprof.analysis.views import service
+from liveprof.protocol.services import ROUTE
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram
+from liveprof.tui.tabs.spans.slowest_calls import slowest_call_lines
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_factor
@@ -14,16 +16,16 @@ from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 _CHART_HEIGHT = 6
-_AXIS_WIDTH = 8
+AXIS_WIDTH = 8
 
 
 def latency_chart(span: SpanRow, width: int, height: int) -> list[Line]:
-    room = max(width - _AXIS_WIDTH, 1)
+    room = max(width - AXIS_WIDTH, 1)
     values = charts.downsampled(span.history, room)
     top = max(values, default=0)
     labels = {height - 1: "0", 0: formatting.duration(top)}
     return [
-        [Fragment(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), Fragment(row, "chart")]
+        [Fragment(f"{labels.get(y, ''):>{AXIS_WIDTH - 1}} ", "muted"), Fragment(row, "chart")]
         for y, row in enumerate(charts.area(values, room, height, top))
     ]
 
@@ -66,26 +68,42 @@ def _details(span: SpanRow, view: View, width: int) -> list[Line]:
         ),
         ("a call", f"p50 {p50}, p99 {p99}, max {longest}"),
     ]
+    if span.exceptions is not None:
+        running, awaiting = map(formatting.duration, (span.running, span.awaiting))
+        summary += [
+            ("exceptions", formatting.exactly(span.exceptions)),
+            ("in all", f"{running} running, {awaiting} awaiting"),
+        ]
     return [
         *wrapped(f"{times.name} ({span.kind})", width, "strong"),
         *facts(summary, width),
         *tail_lines(tail_of(span, view), width),
+        *slowest_call_lines(span, view, width),
         *heading("Mean latency over time"),
         *latency_chart(span, width, _CHART_HEIGHT),
         *histogram(times, width),
     ]
 
 
+def _awaiting_share(span: SpanRow) -> float | None:
+    return span.awaiting / (span.times.total_time or 1) if span.awaiting else None
+
+
+def _subjects(view: View) -> str:
+    has_routes = any(row.kind == ROUTE for row in view.rows(lambda metrics: metrics.spans))
+    return "Routes, spans and functions" if has_routes else "Steps, spans and functions"
+
+
 SPANS: TableSpec[SpanRow] = TableSpec(
-    title=lambda view: f"Steps, spans and functions · {view.period.value}",
-    rows=lambda view: pooling.spans(view.rows(lambda metrics: metrics.spans)),
+    title=lambda view: f"{_subjects(view)} · {view.period.value}",
+    rows=lambda view: service.spans_of(view.processes, view.period),
     columns=[
         name_column("name", 16, lambda row: row.times.name, max_width=44),
         name_column(
             "kind",
             8,
             lambda row: row.kind,
-            "A step, span, function or copy.",
+            "A step, span, function, route or copy.",
             role="muted",
             drop_order=2,
         ),
@@ -108,6 +126,23 @@ SPANS: TableSpec[SpanRow] = TableSpec(
             lambda row: row.times.longest,
             formatting.duration,
             meanings.MAX,
+            drop_order=1,
+        ),
+        metric_column(
+            "raised",
+            7,
+            lambda row: row.exceptions or None,
+            formatting.number,
+            "Calls that ended in an exception.",
+            is_optional=True,
+        ),
+        metric_column(
+            "awaits",
+            7,
+            _awaiting_share,
+            formatting.percent,
+            "The share of its time in which it was suspended.",
+            is_optional=True,
             drop_order=1,
         ),
         Column(

@@ -2,7 +2,7 @@
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.memory import HolderRow, MemoryRow
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change, by_size
 from liveprof.tui.widgets.columns import Column, metric_column, name_column
@@ -42,7 +42,7 @@ def _details(row: MemoryRow, view: View, width: int) -> list[Line]:
         each for each in snapshot.process(row.origin).out_of_memory if each.device == row.device
     ]
     for error in errors[::-1][:OUT_OF_MEMORY_ERRORS_SHOWN]:
-        lines += heading(f"Out of memory at {formatting.clock_time(error.time - snapshot.start)}")
+        lines += heading(f"Out of memory at {times.moment(error.time, snapshot.start)}")
         lines += wrapped(phrases.failure(error), width)
         title = f"Who kept it, {formatting.duration(error.age_of_owners)} before"
         lines += section(title, _OWNER_COLUMNS, error.owners, width)

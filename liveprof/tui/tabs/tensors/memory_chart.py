@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
 from liveprof.analysis.model.basics import Period, sum_known
+from liveprof.analysis.model.history import History
 from liveprof.analysis.model.memory import MemoryRow
 from liveprof.analysis.views import memory_account
 from liveprof.text import formatting
 from liveprof.tui.widgets import charts
-from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.text import Fragment, Line, shorten, width_of
+from liveprof.tui.widgets.time_chart import LEAST_HEIGHT, TimeChart
 
 _AXIS_WIDTH = 11
 
 
-class _Chart(Canvas):
+class _Chart(TimeChart):
     def _memory(self) -> list[MemoryRow]:
         """The GPUs' rows if there are any, since a sum with the CPU's would mean nothing."""
         rows = [row for each in self.view.present for row in self.view.metrics(each).memory]
@@ -32,13 +33,19 @@ class _Chart(Canvas):
         self,
         size: tuple[int, int],
         format_value: Callable[[float], str],
-        front: Iterable[Sequence[float]],
+        front: Sequence[History],
         behind: Iterable[Sequence[float]] = (),
     ) -> list[Line]:
         width, height = max(size[0] - _AXIS_WIDTH, 1), size[1]
         near, far = self._fitted(front, width), self._fitted(behind, width)
         if not near or height < 1:
             return []
+        axis = []
+        if height >= LEAST_HEIGHT:
+            all_times = max(front, key=len).times
+            is_total = self.view.period is Period.TOTAL
+            shown = charts.downsampled_times(all_times, width) if is_total else all_times[-width:]
+            axis, height = [self.axis(shown, size[0], lambda x: format_value(near[x]))], height - 1
         top = max([*near, *far])
         labels = {height - 1: "0", 0: format_value(top)}
         rows = zip(
@@ -47,7 +54,7 @@ class _Chart(Canvas):
         return [
             [Fragment(f"{labels.get(y, ''):>{_AXIS_WIDTH - 1}} ", "muted"), _overlay(*pair)]
             for y, pair in enumerate(rows)
-        ]
+        ] + axis
 
 
 def _overlay(near: str, far: str) -> Fragment:

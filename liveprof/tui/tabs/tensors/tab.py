@@ -8,12 +8,14 @@ from liveprof.tui.tabs.tensors import device_table, tables
 from liveprof.tui.tabs.tensors.memory_chart import MemoryChart, RateChart
 from liveprof.tui.view import View
 from liveprof.tui.widgets.table import Table
+from liveprof.tui.widgets.time_chart import CURSOR_KEYS
 
 
 class TensorsTab(Tab):
     """On a small screen, its four tables take turns in one place."""
 
     label = "Tensors"
+    keys = (CURSOR_KEYS,)
     layout_css = """
     #memory-charts { height: 1fr; min-height: 6; }
     #memory-charts MemoryChart { width: 3fr; }

@@ -9,7 +9,7 @@ from textual.binding import BindingType
 
 from liveprof.analysis.views.idle_lanes import CAUSES
 from liveprof.analysis.views.timeline import Row, Timeline, thread_of
-from liveprof.text import formatting
+from liveprof.text import formatting, times
 from liveprof.tui.config import keys
 from liveprof.tui.widgets import call_strip
 from liveprof.tui.widgets.text import Fragment, Line, fit, shorten, spread, wrapped
@@ -107,7 +107,7 @@ class TimelineChart(ZoomingCanvas):
         title = "Timeline"
         if captures := self._captures:
             calls = formatting.counted(sum(row.capture.calls for row in captures), "call")
-            since = formatting.clock_time(max(self._origin - self.view.snapshot.start, 0))
+            since = times.moment(self._origin, self.view.snapshot.start)
             title += f" · {calls} in {formatting.duration(self._length)}, from {since}"
             title += " · cut short by the limit" * any(row.capture.is_full for row in captures)
         self.set_titles(title, "·░▒▓ calls too short to draw" if captures else "")

@@ -8,6 +8,7 @@
 enum counter_kind {
     COUNTER_CALLS,         // op, caller: enum call_column
     COUNTER_NESTED,        // op, nothing: as `NestedTime` in `protocol/events.py`
+    COUNTER_OUTCOME,       // op, nothing: enum outcome_column
     COUNTER_LATENCY,       // op, bucket / BUCKETS_PER_ROW: calls in each of that many buckets
     COUNTER_MODULE,        // op, module: enum module_column, scaled up from a sample
     COUNTER_WORK,          // op, nothing: enum work_column, scaled up likewise
@@ -44,6 +45,7 @@ enum module_column {
     COLUMN_OUTPUT_BYTES,
     COLUMN_MODULE_CALLS,
 };
+enum outcome_column { COLUMN_OUTCOMES, COLUMN_EXCEPTIONS, COLUMN_AWAITING };
 enum work_column { COLUMN_KNOWN_CALLS, COLUMN_UNKNOWN_CALLS, COLUMN_FLOPS, COLUMN_BYTES };
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };

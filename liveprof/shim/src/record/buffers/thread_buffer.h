@@ -34,6 +34,8 @@ struct call_sample {
     uint16_t op;
     uint16_t module;
     uint64_t duration;
+    uint64_t ended_at;  // By clock_fast().
+    uint32_t tid;
     struct inputs inputs;
 };
 
