@@ -32,6 +32,16 @@ class Analysis:
             self._retire_replaced_loaders(self.sources[batch.source])
             self._retire_the_oldest()
 
+    def add_checkpoint(self, batches: Iterable[Batch]) -> None:
+        """It may follow that of an earlier file, whose sum of ended sources has other ids."""
+        batches = list(batches)
+        of_sum = [each for each in batches if each.source == RETIRED_SOURCE]
+        if of_sum and (total := self.sources.get(RETIRED_SOURCE)):
+            retired.add_to(total, Analysis.of(of_sum).sources[RETIRED_SOURCE], is_loader=False)
+            of_sum = []
+        for batch in (*of_sum, *(each for each in batches if each.source != RETIRED_SOURCE)):
+            self.add(batch)
+
     def _source(self, source: int, start: int) -> Source:
         if source not in self.sources:
             self.sources[source] = Source(source, start)

@@ -32,7 +32,7 @@ def may_be_a_loader(source: Source) -> bool:
 
 
 def add_to(total: Source, ended: Source, *, is_loader: bool) -> None:
-    """It is all done with batches, so the sum is a source like any other."""
+    """It is all done with batches, so the sum is a source like any other. `ended` may be a sum."""
     names = _Renumbering(total, ended)
     counters = list(_counters_of(ended, names))
     processes = [*total.snapshots(), *ended.snapshots()]
@@ -43,7 +43,7 @@ def add_to(total: Source, ended: Source, *, is_loader: bool) -> None:
         _DEFINITION,
         *names.new,
         *counters,
-        e.Retired(1, int(is_loader)),
+        e.Retired(int(ended.id != RETIRED_SOURCE), int(is_loader)),
     ]
     probes = [e.Keyframe(PROBES_SCOPE), *engines.values(), *list(notices)[:MAX_NOTICES]]
     total.add(Batch.of(total.id, ended.start, []))

@@ -1,6 +1,7 @@
-"""What liveprof does in IPython. Nothing here imports that, so it stays optional."""
+"""What liveprof does in IPython. That is only imported once it runs, so it stays optional."""
 
 import argparse
+import importlib
 import shlex
 import sys
 from collections.abc import Callable
@@ -27,7 +28,7 @@ def is_cell(frame: Any) -> bool:
 
 
 def display(thing: object) -> None:
-    sys.modules["IPython.core.display_functions"].display(thing)
+    importlib.import_module("IPython.display").display(thing)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,7 +49,10 @@ def register_magic(shell: Any, profile: Callable[..., Any]) -> None:
         %%liveprof [-o FILE] [--force] [--sampled] [--kernels]
         """
         with profile(**vars(parser.parse_args(shlex.split(line)))) as collected:
-            shell.run_cell(cell)
+            result = shell.run_cell(cell)
         display(collected)
+        if error := result.error_before_exec or result.error_in_exec:
+            error._render_traceback_ = list  # IPython has shown it already.
+            raise error
 
     shell.register_magic_function(liveprof, "cell")

@@ -22,6 +22,7 @@ _POP_TOP, _NOP, _RETURN_VALUE, _SWAP, _LOAD_CONST = 1, 9, 83, 99, 100
 _YIELD_VALUE, _JUMP_FORWARD, _SEND, _EXTENDED_ARG, _RESUME = 86, 110, 123, 144, 151
 _FORWARD_JUMPS = {93, 110, 111, 112, 114, 115, 123, 128, 129}
 _BACKWARD_JUMPS = {134, 140, 173, 174, 175, 176}
+_PUSH_EXC_INFO = 35
 _PROLOGUE_UNITS, _SIGNAL_UNITS, _DECOY_UNITS = 3, 4, 2
 _MOST_GROWTH = 1 + _SIGNAL_UNITS + _DECOY_UNITS  # Of one unit.
 
@@ -65,11 +66,16 @@ def with_timer(code: Code, none_index: int) -> tuple[Code, Places]:
     if first is None or max(len(code.bytecode) // UNIT, none_index) > MAX_UNITS:
         raise ValueError("it is too long")
 
-    # How many units each old one turns into, and so where each moves to.
     sends = {each.end: each for each in instructions if each.opcode == _SEND}
+    # What is thrown into it goes straight to a handler, past the signal after the yield.
+    yields = any(each.opcode == _YIELD_VALUE for each in instructions)
+    resuming = (_RESUME, _PUSH_EXC_INFO) if yields else (_RESUME,)
+
+    # How many units each old one turns into, and so where each moves to.
     sizes = [1] * (len(code.bytecode) // UNIT)
     for each in instructions:
-        sizes[each.start] += 0 if each is first else _growth_of(each, each.start in sends)
+        sizes[each.start] += _growth_of(each, each.start in sends)
+        sizes[each.start] += _SIGNAL_UNITS * (each.opcode in resuming and each is not first)
     line_table = _moved_lines(code.line_table, sizes, first.end)
     sizes[first.start] += _PROLOGUE_UNITS
     moved = [0, *itertools.accumulate(sizes)]
@@ -81,8 +87,8 @@ def with_timer(code: Code, none_index: int) -> tuple[Code, Places]:
     signal = push_none + _encoded(_POP_TOP, 0, 1)
     for each in instructions:
         units = moved[each.end] - moved[each.start]
-        if each.opcode == _RESUME:
-            bytecode += _encoded(_RESUME, each.argument, 1)
+        if each.opcode in resuming:
+            bytecode += _encoded(each.opcode, each.argument, 1)
             (places.starts if each is first else places.resumptions).append(len(bytecode))
             bytecode += push_none if each is first else signal
         elif each.opcode == _YIELD_VALUE:
@@ -104,7 +110,7 @@ def with_timer(code: Code, none_index: int) -> tuple[Code, Places]:
 def _growth_of(instruction: _Instruction, follows_send: bool) -> int:
     if instruction.opcode == _RETURN_VALUE:
         return 2
-    if instruction.opcode in (_YIELD_VALUE, _RESUME):
+    if instruction.opcode == _YIELD_VALUE:
         return _SIGNAL_UNITS + _DECOY_UNITS * follows_send
     # Short jumps get no EXTENDED_ARG, so that Python can still specialise them.
     is_short = instruction.end - instruction.start == 1 and instruction.target is not None

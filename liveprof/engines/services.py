@@ -9,6 +9,7 @@ from liveprof.protocol.plan import TimedFunction
 REQUESTS = "requests"  # Among the names of what a process has hooks for.
 FUNCTIONS = (
     TimedFunction("starlette.applications:Starlette.__call__", "asgi", ("scope",)),
+    TimedFunction("starlette.background:BackgroundTask.__call__", "background"),
     TimedFunction("flask.app:Flask.wsgi_app", "wsgi", ("ctx", "response", "error")),
     TimedFunction("werkzeug.wrappers.response:Response.close", "stream end", ("self",)),
     # Gunicorn's workers import the application after their fork, and then serve at once.

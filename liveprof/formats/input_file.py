@@ -50,7 +50,7 @@ def opened(
     """Anything else becomes a temporary recording, so that all commands have one kind of input."""
     with contextlib.ExitStack() as files:
         try:
-            series = [] if is_alone or allocations else _series_in(path)
+            series = [] if is_alone or allocations else series_in(path)
             reader: RecordingReader
             if len(series) > 1 or (series and (follows or path.is_dir())):
                 reader = SeriesReader(series, files)
@@ -80,7 +80,7 @@ def one_of(paths: Sequence[Path], *, is_alone: bool = False) -> Path:
     return matches[0]
 
 
-def _series_in(path: Path) -> list[Path]:
+def series_in(path: Path) -> list[Path]:
     """The parts of the recording that this file belongs to, or of the only one in this folder."""
     if not path.is_dir():
         return parts.series_of(path) if parts.label_of(path) is not None else []

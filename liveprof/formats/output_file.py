@@ -17,7 +17,7 @@ def create(path: Path, *, force: bool = False) -> BinaryIO:
     except FileExistsError:
         raise _exists(path) from None
     except OSError as error:
-        raise LiveprofError(f"Cannot create {path}: {error.strerror}.") from None
+        raise LiveprofError(f"Cannot create {path}: {error.strerror}.") from error
 
 
 @contextlib.contextmanager

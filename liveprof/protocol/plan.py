@@ -165,13 +165,14 @@ class TimedFunction(NamedTuple):
     """A Python function, for the `instrument` request.
 
     One with the role "asgi" or "wsgi" serves a request, and "stream end" closes a WSGI response.
-    When a "loader" returns, the shim looks again for all the functions that it was asked for.
+    A "background" one runs after an ASGI response. When a "loader" returns, the shim looks again
+    for all the functions that it was asked for.
     """
 
     name: str  # As "module:qualname".
-    role: Literal["span", "range start", "range end", "asgi", "wsgi", "stream end", "loader"] = (
-        "span"
-    )
+    role: Literal[
+        "span", "range start", "range end", "asgi", "wsgi", "stream end", "background", "loader"
+    ] = "span"
     variables: tuple[str, ...] = ()  # Those that the shim reads for that role, in its order.
 
     @property

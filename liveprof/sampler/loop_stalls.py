@@ -15,12 +15,11 @@ from liveprof.protocol import merging
 from liveprof.protocol import stacks as s
 from liveprof.protocol.clock import SECOND
 
+BETWEEN_CALLBACKS = -1
 LEAST_STALL = SECOND // 20
 LEAST_SAMPLES = 2  # One sample may stand for a long time in which the sampler itself was held up.
 
 _LOOP = re.compile(r"/asyncio/(base_events|runners)\.py$|/uvloop/__init__\.py$")
-# A loop that is written in C has no frames for these.
-_BETWEEN_CALLBACKS = re.compile(r"/(asyncio/selector_events|selectors)\.py$")
 # Such a thread is held up by another one, or by a collection.
 _NOT_ITS_DOING = (s.GIL_WAIT, s.COLLECTING, s.STOPPED)
 
@@ -30,20 +29,22 @@ def _is_of_loop(file: str) -> bool:
     return bool(_LOOP.search(file))
 
 
-def is_in_loop(frames: Sequence[Frame]) -> bool:
-    return any(_is_of_loop(each.file) for each in frames)
+def callback_of(frames: Sequence[Frame], context_version: int) -> int | None:
+    """What tells this callback from the next, or BETWEEN_CALLBACKS, or None if there is no loop.
 
-
-def is_in_callback(frames: Sequence[Frame]) -> bool:
-    """The frames come innermost first."""
-    if not is_in_loop(frames) or _is_of_loop(frames[0].file):
-        return False
-    return not (_BETWEEN_CALLBACKS.search(frames[0].file) and _is_of_loop(frames[1].file))
+    The frames come innermost first.
+    """
+    if not any(_is_of_loop(each.file) for each in frames):
+        return None
+    is_between = _is_of_loop(frames[0].file) or (
+        frames[0].file.endswith("/selectors.py") and frames[1].function == "_run_once"
+    )
+    return BETWEEN_CALLBACKS if is_between else context_version
 
 
 @dataclass
 class _Callback:
-    context_version: int
+    id: int | None
     times: Counter[int] = field(default_factory=Counter)  # By stack.
     samples: int = 0
     counted: int = 0  # The part of its time that has been sent.
@@ -54,15 +55,13 @@ class LoopStallTimer:
         self._callbacks: dict[int, _Callback] = {}  # By tid.
         self._rows: list[s.LoopStalls] = []
 
-    def note(
-        self, tid: int, context_version: int | None, stack: int, state: str, time: int
-    ) -> None:
-        """Takes each sample. `context_version` is None unless the thread is in a callback."""
+    def note(self, tid: int, callback_id: int | None, stack: int, state: str, time: int) -> None:
+        """Takes each sample, with the result of `callback_of`."""
         callback = self._callbacks.get(tid)
-        if callback and callback.context_version != context_version:
+        if callback and callback.id != callback_id:
             self._count(self._callbacks.pop(tid))
-        if context_version is not None and state not in _NOT_ITS_DOING:
-            callback = self._callbacks.setdefault(tid, _Callback(context_version))
+        if callback_id not in (None, BETWEEN_CALLBACKS) and state not in _NOT_ITS_DOING:
+            callback = self._callbacks.setdefault(tid, _Callback(callback_id))
             callback.times[stack] += time
             callback.samples += 1
 

@@ -21,7 +21,7 @@ from liveprof.protocol.schema import Event
 from liveprof.sampler import source_text
 from liveprof.sampler.gc_timer import GcTimer
 from liveprof.sampler.idle_gaps import IdleGaps
-from liveprof.sampler.loop_stalls import LoopStallTimer, is_in_loop
+from liveprof.sampler.loop_stalls import BETWEEN_CALLBACKS, LoopStallTimer
 from liveprof.sampler.stack_table import StackTable
 from liveprof.sampler.thread_list import ThreadList
 from liveprof.sampler.thread_sampler import Sample, Target, ThreadSampler
@@ -100,7 +100,7 @@ class ProcessSampler:
             self._next_recheck = now + RECHECK_INTERVAL
         is_collecting, holder, waiters = self.poll_gc(now), None, 0
         instant, samples = time.monotonic_ns(), []
-        for tid, (stack, state, holds_gil, context_version) in self._sample_threads(now):
+        for tid, (stack, state, holds_gil, callback) in self._sample_threads(now):
             if holds_gil and is_collecting and self._gc_timer.tid in (0, tid):
                 if not self._gc_timer.tid:
                     self._gc_timer.begin(tid, stack, now, now - start)
@@ -108,9 +108,9 @@ class ProcessSampler:
             elif holds_gil:
                 holder = (tid, stack)
             waiters += state == s.GIL_WAIT
-            self._timeline.add(tid, stack, state, start, now)
+            self._timeline.add(tid, stack, state, start, now, callback == BETWEEN_CALLBACKS)
             if stack != s.UNREAD:
-                self._stalls.note(tid, context_version, stack, state, now - start)
+                self._stalls.note(tid, callback, stack, state, now - start)
             samples.append((tid, stack, state))
         self._idle_gaps.add_round(instant, now - start, samples)
         if holder and waiters:
@@ -168,11 +168,10 @@ class ProcessSampler:
         threads = self._threads.by_inner_tid
         tids = {inner_tid: each.tid for inner_tid, each in threads.items()}
         with_ops = {each.tid for each in threads.values() if each.slot}
-        loops = {each.tid for each in threads.values() if is_in_loop(each.frames)}
-        others = {each.tid for each in threads.values() if each.python} - loops
+        with_python = {each.tid for each in threads.values() if each.python}
         spans, gaps = (e for e in ended if e.op), (e for e in ended if not e.op)
         return [
-            *self._timeline.sampled_calls(spans, tids, loops, others, half_round, self._time),
+            *self._timeline.sampled_calls(spans, tids, with_python, half_round, self._time),
             *self._idle_gaps.events(gaps, with_ops, time.monotonic_ns()),
         ]
 

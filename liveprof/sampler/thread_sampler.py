@@ -40,7 +40,7 @@ class Sample(NamedTuple):
     stack: int
     state: str
     holds_gil: bool
-    context_version: int | None = None  # Only while it runs a callback of an event loop.
+    callback: int | None = None  # See `loop_stalls.callback_of`.
 
 
 @dataclass(slots=True)
@@ -149,9 +149,10 @@ class ThreadSampler:
         # A waiter that has woken to ask for the GIL again is not running native code.
         if state == states.NATIVE and self.last[:2] == (stack, states.GIL_WAIT) and not ops:
             state = states.GIL_WAIT
-        glimpse = reading.glimpse if loop_stalls.is_in_callback(self.frames) else None
-        version = glimpse.context_version if glimpse else None
-        return Sample(stack, state, reading.holds_gil, version)
+        version = reading.glimpse.context_version if reading.glimpse else 0
+        return Sample(
+            stack, state, reading.holds_gil, loop_stalls.callback_of(self.frames, version)
+        )
 
     def _dropped(self, state: str) -> Sample:
         """Only running Python changes a stack."""

@@ -32,8 +32,13 @@ class Timeline:
     def __init__(self) -> None:
         self._runs: dict[int, deque[_Run]] = defaultdict(lambda: deque(maxlen=RUNS_KEPT))
         self._sent_until = 0
+        self._idle_loops: set[int] = set()  # The stacks of event loops between their callbacks.
 
-    def add(self, tid: int, stack: int, state: str, start: int, end: int) -> None:
+    def add(
+        self, tid: int, stack: int, state: str, start: int, end: int, is_idle_loop: bool = False
+    ) -> None:
+        if is_idle_loop:
+            self._idle_loops.add(stack)
         runs = self._runs[tid]
         if runs and (last := runs[-1]).end == start and last.stack == stack and last.state == state:
             last.end = end
@@ -51,15 +56,11 @@ class Timeline:
         self,
         spans: Iterable[EndedSpan],
         tids: Mapping[int, int],
-        loops: Set[int],
-        others: Set[int],
+        with_python: Set[int],
         half_round: int,
         now: int,
     ) -> Iterator[SampledCall]:
-        """The spans' starts must be on our clock. `tids` has our id for each inner one.
-
-        `loops` are the threads that run an event loop, and `others` the rest that run Python.
-        """
+        """The spans' starts must be on our clock. `tids` has our id for each inner one."""
         by_op: dict[int, list[EndedSpan]] = defaultdict(list)
         for span in sorted(spans, key=lambda each: -each.duration):
             if tids.get(span.inner_tid) in self._runs:
@@ -70,8 +71,7 @@ class Timeline:
             for span, is_typical in (*chosen, (random.choice(calls), True)):
                 # A run ends at the moment of its sample, which stands for the time around it.
                 start, tid = span.start - half_round, tids[span.inner_tid]
-                if tid in loops:
-                    tid = self._thread_at_work(tid, others, start, start + span.duration)
+                tid = self._thread_at_work(tid, with_python, start, start + span.duration)
                 times: Counter[tuple[int, str]] = Counter()
                 for row in self._between(tid, start, start + span.duration):
                     times[row.stack, row.state] += row.time
@@ -91,6 +91,12 @@ class Timeline:
 
         Nothing tells which thread of the pool that is, so this takes the one that worked the most.
         """
+
+        own = self._between(loop, start, end)
+        if sum(row.time for row in own if row.stack in self._idle_loops) < LEAST_WORK * (
+            end - start
+        ):
+            return loop
 
         def time_at_work(tid: int) -> int:
             rows = self._between(tid, start, end)

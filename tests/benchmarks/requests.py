@@ -43,9 +43,8 @@ def cpu_time_of_a_request(server):
 
 def compare_with_own_clock(server, report):
     own = json.loads(server.get("/clock")[1])["items"]
-    print(
-        f"  its time is {by_name(report['routes'])['GET /items/{item}']['total'] / own:.3f} of its own"
-    )
+    ours = by_name(report["routes"])["GET /items/{item}"]["total"]
+    print(f"  their time is {ours / own:.3f} of that by its own clock")
     pairs = []
     for _ in range(ROUNDS):
         with Recording(server.pid, "--requests", "--budget", 1):

@@ -36,4 +36,6 @@ class EpisodeAggregator(Aggregator):
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:
         episodes = sorted((each for _, each in self._episodes.values()), key=lambda e: e[:3])
+        if process.ending:
+            episodes = [each._replace(end=each.end or process.time) for each in episodes]
         return replace(process, episodes=tuple(episodes))

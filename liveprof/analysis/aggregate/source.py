@@ -99,9 +99,13 @@ class Source:
         scope, epoch = batch.keyframe
         if scope == PAST_SCOPE:
             return Meaning.PAST
-        is_known = self._epochs.get(scope) == epoch
+        is_known = self.has_had(batch.keyframe)
         self._epochs[scope] = epoch
         return Meaning.TOTAL if is_known else Meaning.BASELINE
+
+    def has_had(self, keyframe: e.Keyframe) -> bool:
+        """Whether an earlier one was of the same epoch."""
+        return self._epochs.get(keyframe.scope) == keyframe.epoch
 
     def keyframes(self) -> list[Batch]:
         """What a reader needs who starts now."""

@@ -149,7 +149,10 @@ class StackAggregator(Aggregator):
 
         def describe(stack_id: int, state: str) -> tuple[Stack, Activity]:
             stack = self._stacks.stack(stack_id)
-            return stack, classifier.activity(stack, state)
+            activity = classifier.activity(stack, state)
+            return stack._replace(place=None) if tails.is_awaiting(
+                stack, activity
+            ) else stack, activity
 
         return describe
 

@@ -103,9 +103,10 @@ def _with_episodes(found: dict[FindingKey, Finding], snapshot: Snapshot) -> list
     last_seen = {each.origin: each.time for each in snapshot.processes}
     past = []
     for origin, episode in snapshot.episodes:
-        finding = Finding.of_episode(origin, episode, last_seen.get(origin, snapshot.end))
+        last = last_seen.get(origin, snapshot.end)
+        finding = Finding.of_episode(origin, episode, last)
         same = found.get(finding.key)
-        if same and same.is_current and episode.end is None:
+        if same and same.is_current and (episode.end or last) >= last:
             found[finding.key] = same._replace(start=episode.start, episode=episode)
             continue
         if episode.end is None and episode.peak > snapshot.end:

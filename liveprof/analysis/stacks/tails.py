@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.ops import SpanRow
-from liveprof.analysis.model.stacks import Stack, TailCause, TailRow
+from liveprof.analysis.model.stacks import SlowCallRow, Stack, TailCause, TailRow
 from liveprof.protocol import latency
 from liveprof.protocol.events import SourceLine
 from liveprof.protocol.stacks import SampledCall
@@ -18,7 +18,7 @@ SLOW_FACTOR, LEAST_TAIL, MOST_TAIL = 2, 0.01, 0.1
 LEAST_SHARE = 0.03
 CAUSES_SAID = 3
 
-COLLECTIONS = "collections"
+COLLECTIONS, AWAITS = "collections", "awaits"
 _WAITS = {
     Activity.GC: COLLECTIONS,
     Activity.COMPILE: "compiling",
@@ -29,6 +29,12 @@ _WAITS = {
 }
 
 Describe = Callable[[int, str], tuple[Stack, Activity]]  # Takes a stack's id and a state.
+
+
+def is_awaiting(stack: Stack, activity: Activity) -> bool:
+    """An idle event loop has none of the frames of the calls that wait in it."""
+    is_in_loop = any("/asyncio/" in each.file for each in stack.frames[-2:])
+    return activity is Activity.IDLE and is_in_loop
 
 
 def tail_of(
@@ -80,9 +86,16 @@ def _times_by_cause(
     for call in calls:
         for stack_id, state, time in zip(call.stacks, call.states, call.times, strict=False):
             stack, activity = describe(stack_id, state)
-            name = _WAITS.get(activity) or (stack.place.function if stack.place else "unknown code")
+            unplaced = AWAITS if is_awaiting(stack, activity) else "unknown code"
+            name = _WAITS.get(activity) or (stack.place.function if stack.place else unplaced)
             times.setdefault(name, Counter())[stack.place] += time
     return times
+
+
+def where_spent(call: SlowCallRow, *, with_library: bool = True) -> str:
+    place = formatting.place(call.stack.place, with_library=with_library)
+    cause = AWAITS if is_awaiting(call.stack, call.activity) else place
+    return f"{formatting.percent(call.share)} in {cause}"
 
 
 def sentence(tail: TailRow) -> str:

@@ -1,6 +1,7 @@
 """The workers of a web service as one, however many have come and gone."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Period
@@ -18,45 +19,60 @@ LAST_WORKERS = 2 * SECOND  # When a service stops, its workers all end within th
 class Service(NamedTuple):
     total: SpanRow | None  # None if no request was timed.
     routes: list[SpanRow]  # With the most time first.
-    workers: list[ProcessSnapshot]
+    # Each with its sources, since it has one for each recorder that has watched it.
+    workers: list[list[ProcessSnapshot]]
     ended_workers: list[ProcessSnapshot]  # Those that ended while the service went on.
+    ended_count: int
 
-    @property
-    def ended_count(self) -> int:
-        return sum(each.retired or 1 for each in self.ended_workers)
+
+def _has_routes(process: ProcessSnapshot) -> bool:
+    return any(each.kind == ROUTE for each in process.metrics[Period.TOTAL].spans)
 
 
 def serves(process: ProcessSnapshot) -> bool:
-    spans = process.metrics[Period.TOTAL].spans
-    return bool(process.framework) or any(each.kind == ROUTE for each in spans)
+    return bool(process.framework) or _has_routes(process)
+
+
+def _workers_among(processes: Sequence[ProcessSnapshot]) -> Iterator[ProcessSnapshot]:
+    """An idle worker is known by its parent, which has serving children and no requests itself."""
+
+    def place(process: ProcessSnapshot, pid: int) -> tuple[str, int]:
+        return process.definition.host, pid
+
+    watched = {place(each, each.origin.pid) for each in processes if not each.retired}
+    busy = {place(each, each.origin.pid) for each in processes if _has_routes(each)}
+    masters = {place(each, each.definition.parent) for each in processes if serves(each)}
+    masters = (masters & watched) - busy
+    for each in processes:
+        own, parent = place(each, each.origin.pid), place(each, each.definition.parent)
+        is_alone = serves(each) and own not in masters and parent not in watched
+        if own in busy or parent in masters or is_alone:
+            yield each
 
 
 def service_of(processes: Sequence[ProcessSnapshot], period: Period) -> Service | None:
-    servers = [each for each in processes if serves(each)]
-    if not servers:
+    by_process: dict[object, list[ProcessSnapshot]] = defaultdict(list)
+    for each in _workers_among(processes):
+        by_process[each.definition.host, each.origin.pid, each.definition.started].append(each)
+    if not by_process:
         return None
-    # A brief worker is never read, so it is only known by its parent.
-    masters = {(each.definition.host, each.definition.parent) for each in servers}
-    masters &= {(each.definition.host, each.origin.pid) for each in processes}
-    workers = [
-        each
-        for each in processes
-        if (each.definition.host, each.origin.pid) not in masters
-        and (serves(each) or (each.definition.host, each.definition.parent) in masters)
-    ]
-    last = max(each.time for each in processes)
-    has_living = any(each.ending != "exit" for each in workers)
-    ended = {
-        each.origin
-        for each in workers
-        if each.ending == "exit" and (has_living or each.time < last - LAST_WORKERS)
-    }
+    workers, last = list(by_process.values()), max(each.time for each in processes)
+    has_living = any(each[-1].ending != "exit" for each in workers)
+
+    def has_ended(sources: list[ProcessSnapshot]) -> bool:
+        is_early = sources[-1].ending is not None and sources[-1].time < last - LAST_WORKERS
+        return (
+            is_early or bool(sources[-1].retired) or (sources[-1].ending == "exit" and has_living)
+        )
+
+    ended = list(filter(has_ended, workers))
     routes = [each for each in spans_of(processes, period) if each.kind == ROUTE]
     return Service(
         total_of(routes),
         sorted(routes, key=lambda each: -each.times.total_time),
-        [each for each in workers if each.origin not in ended],
-        [each for each in workers if each.origin in ended],
+        [each for each in workers if not has_ended(each)],
+        [source for each in ended for source in each],
+        sum(each[-1].retired or 1 for each in ended),
     )
 
 
@@ -78,7 +94,7 @@ def spans_of(processes: Sequence[ProcessSnapshot], period: Period) -> list[SpanR
     rows: list[SpanRow] = []
     for process in processes:
         metrics = process.metrics[period]
-        is_brief = process.ending == "exit" or process.time - metrics.hooked > since + 2 * SECOND
+        is_brief = process.ending or process.time - metrics.hooked > since + 2 * SECOND
         # The sum of earlier workers was hooked for longer than any time that it lasted.
         own = (
             metrics.hooked if period is Period.TOTAL else min(metrics.hooked, process.time - since)

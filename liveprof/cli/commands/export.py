@@ -55,12 +55,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file, output_file
     from liveprof.formats.exports import EXPORTS, request_csv
-    from liveprof.formats.recording import parts
     from liveprof.formats.recording.cursor import totals_of_each_process
 
     path = options.output / FORMATS[options.format] if options.output.is_dir() else options.output
     source = input_file.one_of(options.files, is_alone=options.alone)
-    if path.exists() and source.exists() and any(map(path.samefile, parts.series_of(source))):
+    if (
+        path.exists()
+        and source.exists()
+        and any(map(path.samefile, [source, *input_file.series_in(source)]))
+    ):
         raise LiveprofError(f"{path} is the file being read. Choose another name.")
     with (
         output_file.whole_or_nothing(path, force=options.force) as file,

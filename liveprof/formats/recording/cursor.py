@@ -82,19 +82,22 @@ class Cursor:
         self._next_chunk = chunk
         self._pending: deque[Batch] = deque()
         self._reached = max((batch.time for batch in checkpoint), default=0)
-        self._add(iter(self._reader.past_before(chunk - 1) if checkpoint else ()))
+        if checkpoint:
+            self.analysis.add_checkpoint(self._reader.past_before(chunk - 1, self._only))
         self._ended_earlier = {each.id for each in self.analysis.sources.values() if each.ending}
         # One that the checkpoint does not name has ended in its part, and has been summed up there.
         named = {batch.source for batch in checkpoint} | self._ended_earlier
         for source in [each for each in self.analysis.sources.values() if each.id not in named]:
             self.analysis.add(Batch.of(source.id, source.time, [Ended("exit")]))
             self._ended_earlier.add(source.id)
-        self._add(iter(checkpoint))
+        self.analysis.add_checkpoint(filter(self._is_wanted, checkpoint))
+
+    def _is_wanted(self, batch: Batch) -> bool:
+        return self._only is None or batch.source in self._only
 
     def _add(self, batches: Iterator[Batch]) -> None:
-        for batch in batches:
-            if self._only is None or batch.source in self._only:
-                self.analysis.add(batch)
+        for batch in filter(self._is_wanted, batches):
+            self.analysis.add(batch)
 
     def _mend_idle_sources(self, checkpoint_time: int, time: int) -> None:
         """A silent source keeps its last window, and that began before the checkpoint."""

@@ -16,8 +16,11 @@ from liveprof.text import times
 RETRY_INTERVAL = SECOND
 ESSENTIALS_KEPT = 4096
 
-_FULL = (errno.ENOSPC, errno.EDQUOT)
 _ESSENTIAL = (e.Mark, e.Loss, e.HookGap, Episode, e.Ended)  # No keyframe restates these.
+
+
+def is_out_of_room(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class PatientWriter(RecordingWriter):
@@ -31,13 +34,16 @@ class PatientWriter(RecordingWriter):
 
     def write(self, batch: Batch) -> None:
         self._written_until = self._written_until or batch.time
+        known = self.analysis.sources.get(batch.source)
+        is_baseline = batch.keyframe and not (known and known.has_had(batch.keyframe))
         super().write(batch)
         self._now = max(self._now, batch.time)
-        essential = [event for kind in _ESSENTIAL for event in batch.tables.get(kind, ())]
-        if essential and (self._times or self.failure):
-            source = self.analysis.sources.get(batch.source)
-            if source and self.failure and e.Ended in batch:
-                self._essentials += source.keyframes()
+        if not (self._times or self.failure):
+            return
+        if is_baseline:  # Later keyframes count from this one.
+            self._essentials.append(batch)
+        elif essential := [event for kind in _ESSENTIAL for event in batch.tables.get(kind, ())]:
+            self._essentials += known.keyframes() if known and e.Ended in batch else ()
             self._essentials.append(Batch.of(batch.source, batch.time, essential))
 
     def flush(self) -> None:
@@ -79,7 +85,7 @@ class PatientWriter(RecordingWriter):
             while done < len(data):
                 done += os.write(descriptor, data[done:])
         except OSError as error:
-            if error.errno not in _FULL:
+            if not is_out_of_room(error):
                 raise
             os.ftruncate(descriptor, self.size)
             os.lseek(descriptor, self.size, os.SEEK_SET)

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import abc
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
@@ -103,8 +104,8 @@ class RecordingReader:
             (a.time, b.time) for a, b in pairs if b.time - a.time > LEAST_PAUSE > b.time - b.start
         ]
 
-    def past_before(self, chunk: int) -> list[Batch]:
-        """What a checkpoint in this chunk leaves out. In a single file, that is nothing."""
+    def past_before(self, chunk: int, only: abc.Container[int] | None = None) -> list[Batch]:
+        """What a checkpoint in this chunk leaves out, of these sources. One file has no past."""
         return []
 
     def batches_in(self, chunk: int, channels: tuple[Channel, ...] = STREAM) -> list[Batch]:

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from liveprof.errors import LiveprofError
 from liveprof.formats import output_file
 from liveprof.formats.recording import Label, parts
-from liveprof.formats.recording.patient_writer import PatientWriter
+from liveprof.formats.recording.patient_writer import PatientWriter, is_out_of_room
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
@@ -49,12 +49,7 @@ class RecordingSeries:
         earlier = _parts_to_continue(destination)
         series = earlier[-1].label.series if earlier else secrets.token_hex(8) * destination.rotates
         self._label = Label(series, secrets.token_hex(8), "tracked" * destination.has_episodes)
-        numbered = (
-            parts.path_of(first, n)
-            for n in itertools.count(earlier[-1].number + 1 if earlier else 1)
-        )
-        # Even --force only allows replacing the file that was named, so taken numbers are skipped.
-        self._free_paths = (path for path in numbered if not os.path.lexists(path))
+        self._number = earlier[-1].number if earlier else 0
         self._paths = deque(each.path for each in earlier)
         self._flushed_size = self._largest_flush = self._began = 0
         self.old_file: Path | None = None
@@ -64,7 +59,7 @@ class RecordingSeries:
             beside = (old.with_name(f"{old.stem}.{tag}{old.suffix}") for tag in tags)
             self._open(next(path for path in beside if not os.path.lexists(path)), force=False)
         else:
-            self._open(next(self._free_paths) if earlier else first, force=destination.force)
+            self._open(self._free_path() if earlier else first, force=destination.force)
         self.first_path = self.path
         if self.failure:
             self.abandon()
@@ -91,6 +86,7 @@ class RecordingSeries:
     def flush(self) -> None:
         self._writer.flush()
         self._check_not_deleted()
+        self._delete_expired()
         size, limit = self._writer.size, self._destination.max_size
         self._largest_flush = max(self._largest_flush, size - self._flushed_size)
         self._flushed_size = size
@@ -148,20 +144,37 @@ class RecordingSeries:
     def _rotate(self) -> None:
         """The next file is there before this one ends, for those who follow the recording."""
         self._writer.flush()
+        self.replace_old_file()
         if self.failure:
             return
         full = self._writer
-        self._open(next(self._free_paths), force=False)
+        try:
+            self._open(self._free_path(), force=False)
+        except LiveprofError as error:
+            if is_out_of_room(error.__cause__):
+                return
+            raise
+        self._number += 1
         try:
             full.finish()
         except OSError as error:
-            if error is not getattr(full, "failure", None):
+            if not is_out_of_room(error):
                 raise
             full.abandon()  # It lacks only its footer.
         for batch in full.analysis.keyframes():
             self._writer.write(batch)
         self._writer.flush()
         self._flushed_size = self._writer.size
+        self._delete_expired()
+
+    def _free_path(self) -> Path:
+        """Even --force only replaces the file that was named, so taken numbers are skipped."""
+        first = self._destination.path
+        while os.path.lexists(path := parts.path_of(first, self._number + 1)):
+            self._number += 1
+        return path
+
+    def _delete_expired(self) -> None:
         while len(self._paths) > 1 and self._is_expired(self._paths[0]):
             self._paths.popleft().unlink(missing_ok=True)
 

@@ -7,10 +7,13 @@ batches that stand for all the parts before it.
 import bisect
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from liveprof.analysis.aggregate.source import Source
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.retired import RETIRED_SOURCE
 from liveprof.errors import LiveprofError
@@ -25,6 +28,7 @@ from liveprof.text import times
 
 MAX_PARTS = 800  # Each stays open, since a recorder may delete it meanwhile.
 SOURCES_PER_RECORDER = 10**7  # A recorder that is started again numbers its sources anew.
+SEARCH_SECONDS = 5.0
 _EPOCH_OF_NO_SOURCE = 1 << 63
 
 
@@ -34,7 +38,14 @@ class _Part:
     first_chunk: int
     first_source: int
     is_restart: bool
-    past: list[bytes] | None = None  # Encoded batches.
+    past: dict[int, "_Summary"] | None = None  # By source.
+
+
+class _Summary(NamedTuple):
+    """Of one source. The parts after its end all share one."""
+
+    is_ended: bool
+    batches: list[bytes]
 
 
 class SeriesReader(RecordingReader):
@@ -49,6 +60,8 @@ class SeriesReader(RecordingReader):
         self._parts: list[_Part] = []
         self._chunks: list[Chunk] = []
         self._index: list[IndexEntry] = []
+        self._earlier = Analysis()  # Of all the parts before the last one whose past is known.
+        self._next_search = 0.0
         for path in paths:
             self._open(path)
 
@@ -92,10 +105,17 @@ class SeriesReader(RecordingReader):
         last = self._parts[-1].reader
         last.refresh()
         self._take_new_chunks()
-        series = parts.series_of(Path(last.name)) if last.is_finished else []
-        for path in series[series.index(Path(last.name)) + 1 :][:1] if series else ():
-            self._open(path)
-            self.refresh()
+        # A recorder that was killed leaves its last part unfinished, and may be started again.
+        is_due = last.is_finished or time.monotonic() >= self._next_search
+        if is_due and len(self._parts) < MAX_PARTS:
+            self._next_search = time.monotonic() + SEARCH_SECONDS
+            series = parts.series_of(Path(last.name))
+            for path in series[series.index(Path(last.name)) + 1 :][:1]:
+                last.refresh()
+                self._take_new_chunks()
+                self._open(path)
+                self._next_search = 0
+                self.refresh()
 
     @property
     def damage(self) -> str | None:
@@ -142,55 +162,62 @@ class SeriesReader(RecordingReader):
             batches[:0] = (each for each in self.past_before(chunk) if _is_left_behind(each))
         return batches
 
-    def past_before(self, chunk: int) -> list[Batch]:
+    def past_before(self, chunk: int, only: Container[int] | None = None) -> list[Batch]:
         number = self._number_of_part(chunk)
         for earlier, later in itertools.pairwise(self._parts[: number + 1]):
             if later.past is None:
-                later.past = list(map(codec.encode_batch, _past_after(earlier, later)))
-        return _decoded(self._parts[number].past)
+                later.past = self._past_after(earlier, later)
+        return [
+            codec.decode_batch(codec.unpack(each))
+            for source, summary in (self._parts[number].past or {}).items()
+            if only is None or source in only
+            for each in summary.batches
+        ]
+
+    def _past_after(self, earlier: _Part, later: _Part) -> dict[int, _Summary]:
+        alone, analysis = Cursor(earlier.reader), self._earlier
+        alone.seek(END)
+        sources = alone.analysis.sources.values()
+        batches = (
+            each for source in sources for each in _summary_of(source, later.first_chunk + 1)
+        )
+        analysis.add_checkpoint(_renumbered(earlier, batches))
+        seen = {each.id + earlier.first_source for each in sources}
+        for source in list(analysis.sources.values()):
+            if not source.ending and (later.is_restart or (seen and source.id not in seen)):
+                reason = "detach" if source.id in seen or not seen else "exit"
+                analysis.add(Batch.of(source.id, source.time, [Ended(reason)]))
+        settled = {
+            source: summary
+            for source, summary in (earlier.past or {}).items()
+            if summary.is_ended and source != RETIRED_SOURCE
+        }
+        return {
+            each.id: settled.get(each.id)
+            or _Summary(bool(each.ending), list(map(codec.encode_batch, _summary_of(each, 0))))
+            for each in analysis.sources.values()
+        }
 
 
 def _is_left_behind(batch: Batch) -> bool:
     return any(each.reason == "detach" for each in batch[Ended])
 
 
-def _decoded(past: list[bytes] | None) -> list[Batch]:
-    return [codec.decode_batch(codec.unpack(each)) for each in past or ()]
-
-
-def _renumbered(part: _Part, batches: Sequence[Batch]) -> Iterator[Batch]:
+def _renumbered(part: _Part, batches: Iterable[Batch]) -> Iterator[Batch]:
     for batch in batches:
         is_kept = not part.first_source or batch.source == RETIRED_SOURCE
         yield batch if is_kept else replace(batch, source=batch.source + part.first_source)
 
 
-def _past_after(earlier: _Part, later: _Part) -> list[Batch]:
-    alone = Cursor(earlier.reader)
-    alone.seek(END)
-    analysis = Analysis.of(_decoded(earlier.past))
-    is_empty = not alone.analysis.sources
-    for batch in _renumbered(earlier, _summary_of(alone.analysis, 0)):
-        analysis.add(batch)
-    going_on = {each + earlier.first_source for each in alone.analysis.sources}
-    for source in list(analysis.sources.values()):
-        if not source.ending and (later.is_restart or not (is_empty or source.id in going_on)):
-            reason = "detach" if source.id in going_on else "exit"
-            analysis.add(Batch.of(source.id, source.time, [Ended(reason)]))
-    return _summary_of(analysis, 1)
+def _summary_of(source: Source, tag: int) -> Iterator[Batch]:
+    """Like its checkpoint, but in full even if it has ended.
 
-
-def _summary_of(analysis: Analysis, tag: int) -> list[Batch]:
-    """Like a checkpoint, but with the ended sources in full.
-
-    Its keyframes get epochs of their own, so that the next ones add nothing to its totals.
+    The tag gives its keyframes an epoch of their own, so that later ones add nothing to the totals.
     """
-    batches = []
-    for source in analysis.sources.values():
-        for batch in source.checkpoint():
-            if keyframe := batch.keyframe:
-                own = [keyframe._replace(epoch=_EPOCH_OF_NO_SOURCE + tag)]
-                batch = replace(batch, tables={**batch.tables, Keyframe: own})
-            batches.append(batch)
-        if source.ended:
-            batches.append(Batch.of(source.id, source.time, [source.ended]))
-    return batches
+    for batch in source.checkpoint():
+        if keyframe := batch.keyframe:
+            own = [keyframe._replace(epoch=_EPOCH_OF_NO_SOURCE + tag)]
+            batch = replace(batch, tables={**batch.tables, Keyframe: own})
+        yield batch
+    if source.ended:
+        yield Batch.of(source.id, source.time, [source.ended])

@@ -7,6 +7,7 @@ from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.model.stacks import SlowCallRow
+from liveprof.analysis.stacks import tails
 from liveprof.analysis.views import service
 from liveprof.analysis.views.service import Service
 from liveprof.formats.reports.stack_report import place_record
@@ -45,7 +46,7 @@ def record(found: Service) -> Record:
         identity = origin._asdict() if origin else dict.fromkeys(Origin._fields)
         return {**identity, "ended": origin is None, "processes": count, **_figures(row)}
 
-    workers = [worker(each.origin, 1, _total_of([each])) for each in found.workers]
+    workers = [worker(each[-1].origin, 1, _total_of(each)) for each in found.workers]
     if found.ended_workers:
         workers.append(worker(None, found.ended_count, _total_of(found.ended_workers)))
     return {
@@ -116,7 +117,7 @@ def lines(found: Service) -> Iterator[str]:
     columns = ">requests >exceptions >p50 >p99 >max >running >awaiting"
     routes = [(row.times.name, *cells(row)) for row in found.routes]
     yield from table("Routes, of all workers", f"<route {columns}", routes, ROUTES_SHOWN)
-    workers = [(f"pid {each.origin.pid}", *cells(_total_of([each]))) for each in found.workers]
+    workers = [(f"pid {each[-1].origin.pid}", *cells(_total_of(each))) for each in found.workers]
     if found.ended_workers:
         workers.append((f"{found.ended_count:,} ended", *cells(_total_of(found.ended_workers))))
     if found.total and len(workers) > 1:
@@ -129,8 +130,7 @@ def slowest_call_lines(snapshot: Snapshot) -> Iterator[str]:
             row.name,
             formatting.duration(row.duration),
             times.clock(row.end - row.duration, snapshot.start) if row.end else formatting.UNKNOWN,
-            f"{formatting.percent(row.share)} in "
-            + formatting.place(row.stack.place, with_library=False),
+            tails.where_spent(row, with_library=False),
             "".join(f"{op} {formatting.inputs(inputs)}" for op, inputs in row.inputs[:1]),
         )
         for row in _slowest_calls(snapshot)[:CALLS_SHOWN]

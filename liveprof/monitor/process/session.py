@@ -183,6 +183,8 @@ class Session:
     def _note_requests_timed(self, begun: set[str]) -> None:
         if self._state.times_requests:
             self._state.note_hooked([services.REQUESTS])
+        else:
+            self._state.hooked_since.pop(services.REQUESTS, None)
         serving = {each.name for each in services.FUNCTIONS if each.role in ("asgi", "wsgi")}
         if begun & serving and self._state.may_have_served_unseen:
             self._notices.add("late requests", _LATE_WORKER)

@@ -136,7 +136,8 @@ def meaning_of(code, *, is_rewritten=False):
             i - step for i, name in enumerate(names) if name == "RETURN_VALUE" for step in (1, 2)
         }
         for index, name in enumerate(names):
-            if name == "RESUME" and listed[index].arg:
+            is_handler = name == "PUSH_EXC_INFO" and "YIELD_VALUE" in names
+            if is_handler or (name == "RESUME" and listed[index].arg):
                 added |= {index + step for step in (1, 2, 3, 4)}
             elif name == "YIELD_VALUE":
                 added |= {index - step for step in range(1, 7 if names[index - 1] == "SEND" else 5)}

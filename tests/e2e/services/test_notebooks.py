@@ -75,3 +75,5 @@ def test_a_profile_displays_itself(kernel):
     (shown,) = kernel.shown_by("%%liveprof\nproduct = torch.ones(8).prod()")
     assert "aten::prod" in shown["text/plain"]
     assert kernel.shown_by("product.item()") == [{"text/plain": "1.0"}]
+    failed = kernel.client.execute("%%liveprof\n1 / 0", reply=True, timeout=120)["content"]
+    assert (failed["status"], failed["ename"]) == ("error", "ZeroDivisionError")

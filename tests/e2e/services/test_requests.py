@@ -45,13 +45,14 @@ def requests_in(report):
 def test_uvicorns_requests_are_timed_by_route_as_by_its_own_clock(serve):
     server = serve(UVICORN)
     with Recording(server.pid, "--requests") as recording:
-        statuses = load(server, [*PATHS, "/mounted/inner"])
+        statuses = load(server, [*PATHS, "/mounted/inner", "/later"])
         server.get("/items/1", method="PURGE")
         own_clock = json.loads(server.get("/clock")[1])
-        recording.until(lambda report: requests_in(report) == len(PATHS) + 3)
-    assert statuses == [200] * 12 + [200, 500, 404] * 4 + [200]
+        recording.until(lambda report: requests_in(report) == len(PATHS) + 4)
+    assert statuses == [200] * 12 + [200, 500, 404] * 4 + [200] * 2
     assert counts(recording.report) == {
-        "(all)": (27, 4),
+        "(all)": (28, 4),
+        "GET /later": (1, 0),
         "GET /items/{item}": (12, 0),
         "GET /stream": (4, 0),
         "GET /v1/fail": (4, 4),

@@ -1,6 +1,7 @@
 """Functions of every kind, held by a router as a web framework holds them."""
 
 import asyncio
+import contextlib
 import ctypes
 import functools
 import inspect
@@ -78,7 +79,11 @@ async def crunch(does_fail):
     began = time.perf_counter_ns()
     time.sleep(0.05)
     suspended = time.perf_counter_ns()
-    await asyncio.sleep(0.2)
+    future = asyncio.get_running_loop().create_future()
+    end = (future.set_exception, OSError()) if does_fail else (future.set_result, None)
+    asyncio.get_running_loop().call_later(0.2, *end)
+    with contextlib.suppress(OSError):
+        await future
     resumed = time.perf_counter_ns()
     time.sleep(0.05)
     times = suspended - began + time.perf_counter_ns() - resumed, resumed - suspended

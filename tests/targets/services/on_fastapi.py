@@ -4,10 +4,10 @@ import asyncio
 import collections
 import time
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, BackgroundTasks, FastAPI
 from fastapi.responses import StreamingResponse
 
-api, versioned, mounted = FastAPI(), APIRouter(), FastAPI()
+api, versioned, mounted, plain = FastAPI(), APIRouter(), FastAPI(), FastAPI()
 totals = collections.Counter()
 
 
@@ -49,6 +49,11 @@ async def inner():
     return 1
 
 
+@plain.get("/later")
+async def later(tasks: BackgroundTasks):
+    tasks.add_task(asyncio.sleep, 600)
+
+
 @api.get("/clock")
 async def clock():
     return totals
@@ -66,6 +71,6 @@ api.mount("/mounted", mounted)
 async def app(scope, receive, send):
     began = time.perf_counter_ns()
     try:
-        await api(scope, receive, send)
+        await (plain if scope.get("path") == "/later" else api)(scope, receive, send)
     finally:
         totals[scope.get("path", "/").split("/")[1]] += time.perf_counter_ns() - began

@@ -154,12 +154,13 @@ def test_a_replay_follows_into_the_next_part(tmp_path):
         assert steps_in(json_report.build(player.whole, [])) == 12 * night.USUAL_STEPS
 
 
+def write_to_a_full_disk(descriptor, data, write=os.write):
+    write(descriptor, data[:40])
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
 def test_a_full_disk_costs_only_that_while(tmp_path, monkeypatch):
     recording, write = RecordingSeries(Destination(tmp_path / "run.mcap")), os.write
-
-    def write_to_a_full_disk(descriptor, data):
-        write(descriptor, data[:40])
-        raise OSError(errno.ENOSPC, "No space left on device")
 
     for batch in scene.in_order(night.batches(18), [scene.mark(16, "unwritten")]):
         is_full = 5 * SECOND < batch.time - START <= 12 * SECOND
@@ -172,6 +173,55 @@ def test_a_full_disk_costs_only_that_while(tmp_path, monkeypatch):
         "The disk was full from 08:00:05 UTC to 08:00:13 UTC, so that time has only totals."
     ]
     assert (steps_in(report), report["marks"][0]["label"]) == (18 * night.USUAL_STEPS, "unwritten")
+
+
+def workers(count):
+    """One after another, each serves 10 requests a second for 2 seconds, on a route of its own."""
+    yield from scene.opening()
+    for number in range(1, count + 1):
+        began, route = START + 2 * number * SECOND, f"GET /{number // 4}"
+        process = e.Process("gpu-7", 100 + number, began, 0, "gunicorn", parent=4182)
+        opening = [e.Keyframe(e.HOOKS_SCOPE, 1), e.Tick(0, 0, 0), process]
+        yield Batch.of(number, began, [*opening, e.OpName(1, route, "cpu", "route")])
+        for moment in (began + SECOND, began + 2 * SECOND):
+            yield Batch.of(0, moment, [e.ProcessTimes(SECOND, 0)])
+            yield Batch.of(
+                number, moment, [e.Tick(SECOND, SECOND, 0), *scene.calls(1, 0, 10, 0, 9)]
+            )
+        yield Batch.of(number, moment, [e.Ended("exit")])
+
+
+def test_workers_that_were_summed_up_in_several_parts_keep_their_routes(tmp_path, monkeypatch):
+    monkeypatch.setattr("liveprof.analysis.analysis.MAX_ENDED", 2)
+    recording = RecordingSeries(Destination(tmp_path / "run.mcap", max_age=450))
+    for batch in workers(63):
+        recording.write(batch)
+        recording.flush()
+    recording.close(is_whole=True)
+    report = report_of(tmp_path)
+    routes = {row["name"]: row["requests"] for row in report["routes"]}
+    assert routes == {"(all)": 1260, "GET /0": 60, **{f"GET /{n}": 80 for n in range(1, 16)}}
+    assert sum(row["requests"] for row in report["service"]["workers"]) == 1260
+
+
+def test_workers_that_begin_or_end_while_the_disk_is_full_keep_their_counts(tmp_path, monkeypatch):
+    recording, write = RecordingSeries(Destination(tmp_path / "run.mcap")), os.write
+    for batch in workers(6):
+        is_full = 3 * SECOND < batch.time - START < 9 * SECOND
+        monkeypatch.setattr(os, "write", write_to_a_full_disk if is_full else write)
+        recording.write(batch)
+        recording.flush()
+    recording.close(is_whole=True)
+    assert report_of(tmp_path / "run.mcap")["service"]["requests"] == 120
+
+
+def test_a_forced_series_with_no_ops_replaces_the_old_file_before_it_deletes_a_part(tmp_path):
+    saved(tmp_path / "run.mcap", night.batches(1))
+    parts = night.record(tmp_path / "run.mcap", night.batches(9), 2, force=True, keep=2)
+    assert sorted(tmp_path.iterdir()) == parts == [tmp_path / f"run.{n}.mcap" for n in (3, 4)]
+    assert "being read" in refusal_of(
+        "export", tmp_path, "--format", "folded", "-o", parts[1], "--force"
+    )
 
 
 def test_a_replay_marks_the_findings_and_goes_to_each(parts):

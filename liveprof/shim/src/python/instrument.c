@@ -145,7 +145,8 @@ static enum function_role role_in(struct cursor spec) {
     static const char *const names[] = {
         [STARTS_RANGE] = "range start", [ENDS_RANGE] = "range end",
         [SERVES_ASGI] = "asgi",         [SERVES_WSGI] = "wsgi",
-        [ENDS_STREAM] = "stream end",   [LOADS_APPLICATION] = "loader",
+        [ENDS_STREAM] = "stream end",   [FOLLOWS_RESPONSE] = "background",
+        [LOADS_APPLICATION] = "loader",
     };
     struct text role = unpack_text(unpack_key(spec, "role"));
     for (size_t i = STARTS_RANGE; i < LENGTH(names); i++)

@@ -55,10 +55,10 @@ static PyObject *on_resume(PyObject *self, PyObject *const *arguments, ptrdiff_t
     python_succeeded(           \
         python.PyObject_CallMethod(python.PySys_GetObject("monitoring"), method, __VA_ARGS__))
 
-// The event's number differs between versions, and it can only be enabled for all code at once.
-static int unwind_event(void) {
+// The numbers of these events differ between versions. They can only be enabled for all code.
+static int global_event(const char *name) {
     OWNED events = python_attribute(python.PySys_GetObject("monitoring"), "events");
-    OWNED number = python_attribute(events, "PY_UNWIND");
+    OWNED number = python_attribute(events, name);
     return number ? (int)python.PyLong_AsLong(number) : 0;
 }
 
@@ -77,7 +77,8 @@ static bool set_callbacks(bool are_wanted) {
            set_callback(PY_RESUME, &resuming, are_wanted) &&
            set_callback(PY_RETURN, &returning, are_wanted) &&
            set_callback(PY_YIELD, &yielding, are_wanted) &&
-           set_callback(unwind_event(), &unwinding, are_wanted);
+           set_callback(global_event("PY_THROW"), &resuming, are_wanted) &&
+           set_callback(global_event("PY_UNWIND"), &unwinding, are_wanted);
 }
 
 static void free_tool_if_idle(void) {
@@ -93,7 +94,8 @@ static bool claim_tool(void) {
     for (int id = 4; tool == NO_TOOL && id >= 3; id--)
         if (MONITORING("use_tool_id", "is", id, "liveprof")) tool = id;
     return tool != NO_TOOL && set_callbacks(true) &&
-           MONITORING("set_events", "ii", tool, unwind_event());
+           MONITORING("set_events", "ii", tool,
+                      global_event("PY_THROW") | global_event("PY_UNWIND"));
 }
 
 static bool start(struct timed_function *timed, PyObject *function, PyObject *code,

@@ -50,6 +50,15 @@ static PyObject *variable(const struct timed_function *function, const void *fra
     return frame_object(frame, python.plan.frames.first_local + offset);
 }
 
+// What a request does once its response has been sent is no part of its latency.
+static void end_request_around(const void *frame) {
+    while ((frame = FIELD(void *, frame, python.plan.frames.previous))) {
+        EACH_TIMED_FUNCTION (each)
+            if (each->role == SERVES_ASGI && timed_function_runs_in(each, frame))
+                timed_call_end(each, frame, NULL);
+    }
+}
+
 bool timed_call_begin(const struct timed_function *function, const void *frame) {
     if (!threads_are_counting()) return false;
     struct open_call call = {.span = function->span};
@@ -62,6 +71,9 @@ bool timed_call_begin(const struct timed_function *function, const void *frame) 
         return false;
     case ENDS_STREAM:
         route_end_stream(variable(function, frame, 0), function->since);
+        return false;
+    case FOLLOWS_RESPONSE:
+        end_request_around(frame);
         return false;
     case SERVES_ASGI:
         if (!route_is_asgi_request(variable(function, frame, 0))) return false;

@@ -19,6 +19,7 @@ enum function_role {
     SERVES_ASGI,
     SERVES_WSGI,
     ENDS_STREAM,
+    FOLLOWS_RESPONSE,
     LOADS_APPLICATION
 };
 

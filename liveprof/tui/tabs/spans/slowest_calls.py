@@ -2,6 +2,7 @@
 
 from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.stacks import tails
 from liveprof.text import formatting, times
 from liveprof.tui.view import View
 from liveprof.tui.widgets.page import facts, heading
@@ -21,7 +22,7 @@ def slowest_call_lines(span: SpanRow, view: View, width: int) -> list[Line]:
         )
         frames = [each for each in call.stack.frames if is_users_file(each.file)][-FRAMES_SHOWN:]
         path = (f"{each.function} ({formatting.location(each.file, each.line)})" for each in frames)
-        spent = f"{formatting.percent(call.share)} in {formatting.place(call.stack.place)}"
+        spent = tails.where_spent(call)
         about = [("spent", f"{spent}, as {call.activity.value}"), ("stack", " → ".join(path))]
         about += [("op", f"{op} {formatting.inputs(inputs)}") for op, inputs in call.inputs]
         lines += heading(f"A call of {formatting.duration(call.duration)}{began}")
