@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-ui", action="store_true", help="print a report instead")
     arguments.add_screen(parser)
-    parser.set_defaults(max_size=None, keep=None)
+    parser.set_defaults(max_size=None, keep=None, max_age=None)
 
 
 def run(

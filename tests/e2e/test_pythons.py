@@ -9,7 +9,7 @@ from liveprof.linux.maps import MemoryMap
 from liveprof.monitor.process.target_python import TargetPython
 from liveprof.protocol.events import Allocations
 from liveprof.protocol.plan import Allocator, HookPlan, LineFilter
-from tests.support.commands import Recording, by_name, calls, liveprof
+from tests.support.commands import Recording, by_name, calls, liveprof, notices_of
 from tests.support.files import report_of
 from tests.support.shim import subscribed
 from tests.support.system.pythons import NAMED, answer_of, each_python
@@ -77,7 +77,7 @@ def test_another_python_with_its_own_torch(start, python, tmp_path):
     with Recording(target.pid) as recording:
         target("train", 10)
     report = recording.report
-    assert (calls(report), report["processes"][0]["notices"]) == (expected["calls"], [])
+    assert (calls(report), notices_of(report["processes"][0])) == (expected["calls"], [])
     assert report["memory"][0]["allocated_bytes"] == expected["allocated_bytes"]
     assert by_name(report["ops"])["aten::relu"]["modules"][0]["name"] == "2"
     its_own_warnings = target.stderr

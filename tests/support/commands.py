@@ -108,3 +108,8 @@ def patched_liveprof(code):
 def before_findings(stderr):
     """`run` ends with its findings, and on a busy machine even a healthy program has some."""
     return stderr.partition("Findings\n")[0]
+
+
+def notices_of(process):
+    """Its notices, without the one that an attach gets if a busy machine has made it slow."""
+    return [each for each in process["notices"] if not each.startswith("The hooks were off for")]

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from liveprof.attach.inject.ptrace import Tracee
-from tests.support.commands import Recording, calls, liveprof
+from tests.support.commands import Recording, calls, liveprof, notices_of
 from tests.support.files import DATA, report_of
 from tests.support.target import FOLDER
 from tests.support.waiting import until
@@ -95,7 +95,7 @@ def test_an_exec_of_the_same_program_is_followed_with_no_false_notice(start, pre
             watching.until(lambda report, count=count: calls(report).get("aten::mm") == count)
             target("exec_again")
     before, after = watching.report["processes"][:2]
-    assert (before["ending"], before["notices"], after["notices"]) == ("exec", [], [])
+    assert (before["ending"], notices_of(before), notices_of(after)) == ("exec", [], [])
 
 
 def test_a_process_under_a_cpu_limiter_is_entered_at_the_first_try(start):

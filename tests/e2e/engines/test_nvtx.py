@@ -8,7 +8,15 @@ import pytest
 
 from liveprof.engines import ADAPTERS
 from liveprof.shim import loader
-from tests.support.commands import LIVEPROF, Recording, before_findings, by_name, calls, liveprof
+from tests.support.commands import (
+    LIVEPROF,
+    Recording,
+    before_findings,
+    by_name,
+    calls,
+    liveprof,
+    notices_of,
+)
 from tests.support.files import report_of, report_so_far
 from tests.support.waiting import until
 
@@ -32,7 +40,7 @@ def test_run_sees_every_range(start, tmp_path):
         "decorated": "pushed",
         "started": None,
     }
-    assert (set(calls(report).values()), report["processes"][0]["notices"]) == ({1}, [])
+    assert (set(calls(report).values()), notices_of(report["processes"][0])) == ({1}, [])
 
 
 def test_a_late_attach_sees_some_and_says_which_and_leaves_no_patch(start):
@@ -74,7 +82,7 @@ def test_run_sees_the_ranges_of_a_native_program(compiled, tmp_path):
     # A range that outlasts another was not called by it.
     assert callers(report) == {"outer": None, "registered": None, "wide 模": "registered"}
     (process,) = report["processes"]
-    assert (set(calls(report).values()), process["engines"], process["notices"]) == (
+    assert (set(calls(report).values()), process["engines"], notices_of(process)) == (
         {3},
         ["nvtx"],
         [],

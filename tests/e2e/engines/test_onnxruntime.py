@@ -4,7 +4,7 @@ import pytest
 
 from liveprof.engines import onnxruntime
 from tests.support import models
-from tests.support.commands import Recording, by_name, calls
+from tests.support.commands import Recording, by_name, calls, notices_of
 from tests.support.files import output_of
 from tests.support.target import pythons_with
 from tests.support.watching import Watching
@@ -33,7 +33,7 @@ def test_nodes_and_counts_equal_its_own_profilers(start, python, tmp_path):
     (run,) = report["spans"]
     assert (run["name"], run["kind"], run["calls"]) == ("run", "step", 7)
     assert sum(op["self"] for op in report["ops"]) < run["total"]
-    assert (report["processes"][0]["notices"], target.finish()) == ([], (0, ""))
+    assert (notices_of(report["processes"][0]), target.finish()) == ([], (0, ""))
 
 
 @each_wheel

@@ -143,7 +143,7 @@ def test_with_no_kernels_timed_a_sync_is_found_with_its_line(target, driver):
     with Recording(target.pid, "--budget", 1, env=driver.env) as recording:
         found = current(recording.until(lambda r: {"host-sync", "gpu-idle"} <= {*current(r)}))
         target("loop", "recv_requests")
-        recording.until(lambda r: "host-sync" not in [each["kind"] for each in r["findings"]])
+        recording.until(lambda r: "host-sync" not in current(r))
     assert found["host-sync"]["line"] == line_of("on_null_cuda", "item")
     assert "in aten::item" in found["host-sync"]["evidence"]
     assert "1 time a step" in found["host-sync"]["evidence"]

@@ -10,7 +10,7 @@ import pytest
 
 import liveprof as package
 from liveprof.monitor.hosts.ssh.build_id import build_id
-from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof
+from tests.support.commands import LIVEPROF, Recording, by_name, calls, liveprof, notices_of
 from tests.support.files import report_of
 from tests.support.shim import pointers_to_the_shim
 from tests.support.system.servers import Prometheus, Sshd, fetch, needs_prometheus, needs_sshd
@@ -85,7 +85,7 @@ def test_ctrl_c_keeps_the_last_counts_and_leaves_no_notice(start, sshd, tmp_path
         terminal.press("\x03")
         assert terminal.exit_status() == 0
     report = report_of(path)
-    assert (calls(report), report["processes"][0]["notices"]) == ({"test::nap": 7}, [])
+    assert (calls(report), notices_of(report["processes"][0])) == ({"test::nap": 7}, [])
     assert "on box: shim of source" in log.read_text()
 
 

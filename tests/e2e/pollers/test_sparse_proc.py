@@ -3,7 +3,7 @@
 import pytest
 
 from liveprof.linux import proc
-from tests.support.commands import by_name, calls
+from tests.support.commands import by_name, calls, notices_of
 from tests.support.watching import Watching
 
 
@@ -28,7 +28,7 @@ def test_a_missing_file_costs_only_its_own_fields(start, monkeypatch, missing):
     assert (thread["waiting"] is None) == (missing == "schedstat")
     assert ("timed_ops.py" in process["command"]) == (missing != "cmdline")
     assert thread["voluntary_switches"] is not None
-    assert (process["resident_bytes"] > 0, process["notices"]) == (True, [])
+    assert (process["resident_bytes"] > 0, notices_of(process)) == (True, [])
 
 
 @pytest.mark.parametrize("missing", ["ctxt_switches", "Cpus_allowed", "NSpid", "State", "Name"])
@@ -43,4 +43,4 @@ def test_a_missing_line_costs_only_its_own_fields(start, monkeypatch, missing):
     process, thread = watched(start)
     assert (thread["voluntary_switches"] is None) == (missing == "ctxt_switches")
     assert (process["cores"] is None) == (missing == "Cpus_allowed")
-    assert (thread["waiting"] is not None, process["notices"]) == (True, [])
+    assert (thread["waiting"] is not None, notices_of(process)) == (True, [])

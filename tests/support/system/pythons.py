@@ -19,7 +19,8 @@ def _is_usable(python):
 NAMED = [path for path in os.environ.get("LIVEPROF_TEST_PYTHONS", "").split(":") if path]
 _PATTERNS = [SYSTEM] if NAMED else [SYSTEM, *PYENV]
 _FOUND = [path for pattern in _PATTERNS for path in sorted(glob.glob(os.path.expanduser(pattern)))]
-ALL = [sys.executable, *filter(_is_usable, _FOUND), *NAMED]
+_OTHERS = [*filter(_is_usable, _FOUND), *NAMED]
+ALL = [sys.executable, *(each for each in _OTHERS if not os.path.samefile(each, sys.executable))]
 each_python = pytest.mark.parametrize("python", ALL)
 
 
