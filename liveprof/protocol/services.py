@@ -22,3 +22,10 @@ class CallOutcomes(NamedTuple):
     calls: int
     exceptions: int
     awaiting: int
+
+
+@counter("request_timing")
+class RequestTiming(NamedTuple):
+    """The part of a tick in which requests were being timed. The viewer adds this."""
+
+    duration: int

@@ -17,6 +17,7 @@ SPANS_KEPT = 32  # Those that were called last.
 SLOWEST_KEPT, TYPICAL_KEPT, RECENT_KEPT = 48, 16, 64
 ROWS_PER_SPAN = 5
 OP_SAMPLES_KEPT, OPS_PER_CALL = 512, 6
+LEAST_SHARE_OF_OP = 0.001
 LATEST_SHAPES = 3 * SECOND  # The shim's tick can come this long after the sampler's.
 
 
@@ -36,7 +37,8 @@ class _Kept:
             if time < self.end - self.call.duration - LATEST_SHAPES or len(inputs) >= OPS_PER_CALL:
                 break
             is_within = self.end - self.call.duration <= time - sample.duration // 2 <= self.end
-            if is_within and sample.inner_tid == self.call.inner_tid:
+            is_notable = sample.duration >= LEAST_SHARE_OF_OP * self.call.duration
+            if is_within and is_notable and sample.inner_tid == self.call.inner_tid:
                 inputs.setdefault(sample.op, sample.inputs)
         self.call = self.call._replace(inputs=tuple(inputs.items()))
 
@@ -104,8 +106,12 @@ def rows_of(
             for stack_id, state, time in zip(call.stacks, call.states, call.times, strict=False)
         ]
         by_line: Counter[object] = Counter()
+        by_op: Counter[str] = Counter()
         for stack, _, time in samples:
+            by_op.update(dict.fromkeys(stack.ops, time))
             by_line[stack.place and stack.place[:4]] += time
+        shapes = ((names.title(op), inputs) for op, inputs in call.inputs)
+        largest_first = tuple(sorted(shapes, key=lambda pair: -by_op[pair[0]]))
         for line, time in by_line.most_common(1):
             own = (each for each in samples if (each[0].place and each[0].place[:4]) == line)
             stack, activity, _ = max(own, key=lambda each: each[2])
@@ -118,5 +124,5 @@ def rows_of(
                 stack,
                 activity,
                 time / (by_line.total() or 1),
-                tuple((names.title(op), inputs) for op, inputs in call.inputs),
+                largest_first,
             )

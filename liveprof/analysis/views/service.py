@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.ops import SpanRow
-from liveprof.analysis.model.snapshot import ProcessSnapshot
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.views import pooling
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.services import ROUTE
+from liveprof.protocol.services import ROUTE, RequestTiming
 
 ALL_ROUTES = "(all)"
 LAST_WORKERS = 2 * SECOND  # When a service stops, its workers all end within this time.
@@ -105,4 +105,17 @@ def spans_of(processes: Sequence[ProcessSnapshot], period: Period) -> list[SpanR
             if rate and is_brief and len(processes) > 1 and not process.clock.is_virtual:
                 span = span._replace(times=span.times._replace(rate=rate * present))
             rows.append(span)
-    return pooling.spans(rows)
+    timed = _share_timed([each.metrics[period] for each in processes])
+    return [
+        span._replace(times=span.times._replace(rate=span.times.rate / timed))
+        if span.kind == ROUTE and span.times.rate
+        else span
+        for span in pooling.spans(rows)
+    ]
+
+
+def _share_timed(all_metrics: Sequence[Metrics]) -> float:
+    """A key can turn the timing of requests on long after the attach."""
+    longest = max(all_metrics, key=lambda each: each.hooked, default=None)
+    timed = longest.counters.sum(RequestTiming, "duration") if longest else 0
+    return min(timed / longest.hooked, 1.0) if longest and longest.hooked and timed else 1.0

@@ -5,6 +5,7 @@ import functools
 import operator
 import time
 from collections.abc import Collection
+from dataclasses import replace
 
 from liveprof.attach.connect import launch
 from liveprof.cpython.heap import UnreadableError
@@ -21,11 +22,12 @@ from liveprof.monitor.options import SLOW_TICK_SECONDS, Options, SharedOptions
 from liveprof.monitor.process.others_ops import OthersOps
 from liveprof.monitor.process.target_python import TargetPython
 from liveprof.pollers.threads import ticks_to_time
+from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Engine, Notice, OpName
+from liveprof.protocol.events import Engine, Notice, OpName, Tick
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
-from liveprof.protocol.services import Service
+from liveprof.protocol.services import RequestTiming, Service
 
 STABLE_AFTER_SECONDS = 10.0
 _ENGINE_NAMES = {adapter.name for adapter in ADAPTERS}
@@ -174,6 +176,9 @@ class TargetState:
     def process_batch(self, batch: Batch) -> Batch:
         """Notes what a batch from the shim says of the process. Returns the batch to publish."""
         self._has_shim_reported_engine |= Engine in batch
+        if self._options.current.requests and merging.is_tick(batch):
+            timing = [RequestTiming(each.duration) for each in batch[Tick]]
+            batch = replace(batch, tables={**batch.tables, RequestTiming: timing})
         return self._others_ops.remove_from(self.cuda.process_batch(batch))
 
     def _is_asked_for(self, name: OpName) -> bool:

@@ -20,6 +20,7 @@ from liveprof.formats.reports import json_report
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.services import RequestTiming
 from liveprof.text import times
 from liveprof.tui.feeds.replay import ReplayFeed
 from tests.support.files import output_of, refusal_of, report_of, saved
@@ -213,6 +214,17 @@ def test_workers_that_begin_or_end_while_the_disk_is_full_keep_their_counts(tmp_
         recording.flush()
     recording.close(is_whole=True)
     assert report_of(tmp_path / "run.mcap")["service"]["requests"] == 120
+
+
+def test_the_rate_of_requests_is_over_the_time_in_which_they_were_timed(tmp_path):
+    route = e.OpName(1, "GET /", "cpu", "route")
+    timed = [route, RequestTiming(SECOND), *scene.calls(1, 0, 40, 0, 9)]
+    ticks = (
+        Batch.of(0, START + second * SECOND, [e.Tick(SECOND, SECOND, 0), *timed * (second > 6)])
+        for second in range(1, 10)
+    )
+    report = report_of(saved(tmp_path / "run.mcap", [*scene.opening(), *ticks]))
+    assert report["service"]["requests_per_second"] == pytest.approx(40)
 
 
 def test_a_forced_series_with_no_ops_replaces_the_old_file_before_it_deletes_a_part(tmp_path):
