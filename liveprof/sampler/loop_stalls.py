@@ -19,7 +19,7 @@ BETWEEN_CALLBACKS = -1
 LEAST_STALL = SECOND // 20
 LEAST_SAMPLES = 2  # One sample may stand for a long time in which the sampler itself was held up.
 
-_LOOP = re.compile(r"/asyncio/(base_events|runners)\.py$|/uvloop/__init__\.py$")
+_LOOP = re.compile(r"/asyncio/(base_events|runners)\.py$|/(uvloop/__init__|workers/gasgi)\.py$")
 # Such a thread is held up by another one, or by a collection.
 _NOT_ITS_DOING = (s.GIL_WAIT, s.COLLECTING, s.STOPPED)
 

@@ -27,6 +27,8 @@ from liveprof.linux.process import ProcessHandle
 SEARCH_TIMEOUT = 2.0
 LOAD_TIMEOUT = 15.0  # The new thread waits for the loader, which a large import can hold for long.
 _STILL_LOADING = "It is busy loading libraries, and has not got to liveprof's yet."
+# Asyncio's own loop would have more frames beneath these.
+_LOOP_RUNNERS = (("runners.py", "run"), ("gasgi.py", "run"))
 
 
 class UnsafePointError(Exception):
@@ -176,9 +178,8 @@ class _Injection:
             for thread in (each for each in python.threads() if each.inner_tid == inner_tid):
                 for frame in StackReader(python).stack(thread)[:1]:
                     place = (os.path.basename(frame.file), frame.function)
-                    # Asyncio's own loop would have more frames beneath its runner's.
                     has_uvloop = any("/uvloop/loop." in path for path in python.libraries)
-                    is_in_uvloop = has_uvloop and place == ("runners.py", "run")
+                    is_in_uvloop = has_uvloop and place in _LOOP_RUNNERS
                     return is_in_uvloop or place == ("selectors.py", "select")
         return False
 
