@@ -14,7 +14,7 @@ def test_gunicorn_through_recycled_workers_and_a_reload():
     assert {"wrong answers: []", "reloaded: True", "recycled: True", "server's status: 0"} <= facts
 
 
-@pytest.mark.parametrize("start_method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("start_method", ["fork", "spawn", *["forkserver"] * IS_FULL])
 def test_a_data_loader_and_a_pool(start_method):
     facts = assert_transparent("workers", start_method, str(ROUNDS))
     assert {"loaded: [1240]", "mapped: [1240]"} <= facts
