@@ -15,11 +15,17 @@ pytestmark = [
 ]
 
 SHORT = [
-    "test_gc test_finalization test_weakset test_fork1 test_wait4 test_select test_poll test_epoll",
+    "test_finalization test_weakset test_fork1 test_wait4 test_select test_epoll",
     "test_threading test_thread test_threadsignals test_threading_local",
     "test_asyncio.test_timeouts test_asyncio.test_taskgroups",
 ]
-REST = ["test_weakref", "test_signal test_selectors", "test_subprocess", "test_asyncio"]
+REST = [
+    "test_gc test_poll",
+    "test_weakref",
+    "test_signal test_selectors",
+    "test_subprocess",
+    "test_asyncio",
+]
 
 each_python = pytest.mark.parametrize("python", [sys.executable, *NAMED])
 

@@ -48,7 +48,7 @@ def are_all_training(report):
     return all(ranks) and "loader 0.0" in living(report)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_torchrun_with_a_slow_rank_and_one_that_is_killed(cleanup, tmp_path):
     launcher, slowed = torchrun(cleanup, tmp_path)
     with Recording(launcher.pid) as recording:

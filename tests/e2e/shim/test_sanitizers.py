@@ -95,7 +95,9 @@ def probing(pid, subscription):
 
 
 @pytest.mark.timeout(900)  # It gives way to all other work on the machine.
-@pytest.mark.parametrize("sanitizer", [ADDRESS, "thread"])
+@pytest.mark.parametrize(
+    "sanitizer", [ADDRESS, pytest.param("thread", marks=pytest.mark.exhaustive)]
+)
 @pytest.mark.slow
 def test_hooks_forks_viewers_and_garbage_at_once(sanitized, compiled, tmp_path, sanitizer):
     engine = compiled("toy_engine", "-shared", "-fPIC", "-Wl,-z,now", output="libtoy.so")

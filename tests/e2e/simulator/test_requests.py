@@ -127,6 +127,7 @@ def test_each_tensors_times_are_those_of_its_requests_and_layers_say_what_bounds
 
 
 @needs_compilers
+@pytest.mark.exhaustive
 def test_by_default_the_first_million_are_kept_and_with_lossless_all(simulator, tmp_path):
     for flags, kept in (((), 1_000_000), (("--lossless",), 8 * 300_000 + 3)):
         path = tmp_path / f"{kept}.mcap"

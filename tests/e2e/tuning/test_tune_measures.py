@@ -79,7 +79,7 @@ def test_a_pair_that_cannot_be_timed_is_not_passed_over(tune):
     assert_refused(tune("--max-threads", 2, "--", sys.executable, "-c", program), "At 1 × 1")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_steps_of_a_split_batch_are_ranked_with_no_hooks_on(tune, trials, first_pass_only):
     status, table, said = tune(*ENDLESS, "--", *BATCHES, "inference", "split", "{inter}", "mark")
     assert (status, table.split(",")[2]) == (0, "steps/s"), said
@@ -95,7 +95,7 @@ def test_an_unchanged_training_script_is_ranked_by_its_optimizer(tune, trials, f
     assert trials[-1].processes[-1].is_sampled
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_runs_are_ranked_whether_or_not_nodes_run_in_parallel(tune, trials, first_pass_only):
     status, table, said = tune(*ENDLESS, "--", *BATCHES, models.minilm(), "parallel", "{inter}")
     assert (status, table.split(",")[2]) == (0, "runs/s"), said
