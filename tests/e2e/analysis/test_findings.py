@@ -53,7 +53,7 @@ def test_a_leak_is_named_with_its_line_and_clears_while_healthy_programs_show_no
         screen = " ".join(terminal.text.replace("│", " ").split())
         assert re.search(r"like float32\[64,256\]. The \w+'s memory runs out in about", screen)
         leaking("switch", "bounded")
-        until(lambda: has_run_for(22) and "Nothing is wrong" in terminal.text)
+        until(lambda: has_run_for(22) and "leak, earlier" in terminal.text)
     assert false_alarms == set()
 
 
