@@ -45,13 +45,14 @@ def requests_in(report):
 def test_uvicorns_requests_are_timed_by_route_as_by_its_own_clock(serve):
     server = serve(UVICORN)
     with Recording(server.pid, "--requests") as recording:
-        statuses = load(server, [*PATHS, "/mounted/inner", "/later"])
+        statuses = load(server, [*PATHS, "/mounted/inner", "/later", "/flask/items/1"])
         server.get("/items/1", method="PURGE")
         own_clock = json.loads(server.get("/clock")[1])
-        recording.until(lambda report: requests_in(report) == len(PATHS) + 4)
-    assert statuses == [200] * 12 + [200, 500, 404] * 4 + [200] * 2
+        recording.until(lambda report: requests_in(report) == len(PATHS) + 5)
+    assert statuses == [200] * 12 + [200, 500, 404] * 4 + [200] * 3
     assert counts(recording.report) == {
-        "(all)": (28, 4),
+        "(all)": (29, 4),
+        "GET /items/<int:item>": (1, 0),
         "GET /later": (1, 0),
         "GET /items/{item}": (12, 0),
         "GET /stream": (4, 0),
@@ -132,3 +133,13 @@ def test_a_plain_attach_offers_to_time_the_requests(serve):
         terminal.press("W")
         until(lambda: server.get("/items/1") and "Requests ·" in terminal.text)
         assert "This is a FastAPI service" not in terminal.shows(" Spans")
+
+
+def test_a_service_goes_on_through_new_workers_after_its_viewer_is_killed(serve):
+    server = serve(GUNICORN)
+    with Recording(server.pid, "--requests") as recording:
+        before = load(server, PATHS)
+        recording.process.kill()
+        recording.process.wait()
+    assert load(server, PATHS) == before
+    assert "[ERROR]" not in server.log.read_text()

@@ -4,8 +4,10 @@ import asyncio
 import collections
 import time
 
+import on_flask
 from fastapi import APIRouter, BackgroundTasks, FastAPI
 from fastapi.responses import StreamingResponse
+from starlette.middleware.wsgi import WSGIMiddleware
 
 api, versioned, mounted, plain = FastAPI(), APIRouter(), FastAPI(), FastAPI()
 totals = collections.Counter()
@@ -66,6 +68,7 @@ async def in_a_task_of_its_own(request, call_next):
 
 api.include_router(versioned, prefix="/v1")
 api.mount("/mounted", mounted)
+api.mount("/flask", WSGIMiddleware(on_flask.app))
 
 
 async def app(scope, receive, send):

@@ -57,8 +57,16 @@ static const char *name_of_handler(PyObject *handler) {
     return text_of(FIELD(PyObject *, code, python.plan.frames.function));
 }
 
+// Flask counts such a request itself, and knows its route.
+static bool was_passed_to_flask(PyObject *scope) {
+    PyObject *mounted = python_stored_in(python_stored_in(scope, "endpoint"), "app");
+    OWNED method = mounted ? python.PyUnicode_FromString("wsgi_app") : NULL;
+    return method && python._PyType_Lookup(python_type_of(mounted), method);
+}
+
 void route_end_asgi(PyObject *scope, struct open_call call) {
     KEEP_EXCEPTION;
+    if (was_passed_to_flask(scope)) return;
     // In newer versions of FastAPI, only this has the prefixes of the routers above the route.
     PyObject *included =
         python_stored_in(python_stored_in(scope, "fastapi"), "effective_route_context");
