@@ -15,6 +15,7 @@ MAX_DEVICES = 64
 
 _CUDA_ALLOCATOR = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 _GET_HOST_ALLOCATOR = "_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"
+_IS_IN_BAD_FORK = "_ZN5torch5utils21is_device_in_bad_forkEN3c1010DeviceTypeE"
 _NATIVE = "NativeCachingAllocator"
 _SEARCHED_WORDS = 4096
 _BLOCK_WORDS = 64
@@ -71,11 +72,20 @@ class TorchAllocators:
             self._pinned = allocator and _find_pinned(heap, heap.number(allocator + WORD))
         return heap.number(self._pinned) if self._pinned else None
 
+    def is_inherited(self) -> bool | None:
+        """Whether this is a fork of a process that had started CUDA. None in older versions."""
+        heap = self._python.heap()
+        flags = self._array_behind(heap, "libtorch_python.so", _IS_IN_BAD_FORK)
+        return any(heap.read(flags + _CUDA, 1)) if flags else None
+
     def _find_host_pointer(self, heap: Heap) -> int:
-        """That function only indexes a global array by the type of device."""
-        function = self._python.native_symbol("libtorch_cpu.so", _GET_HOST_ALLOCATOR)
-        arrays = abi.addresses_taken(heap.read(function, 32) if function else b"", function)
-        return next((array + _CUDA * WORD for array in arrays), 0)
+        pointers = self._array_behind(heap, "libtorch_cpu.so", _GET_HOST_ALLOCATOR)
+        return pointers and pointers + _CUDA * WORD
+
+    def _array_behind(self, heap: Heap, library: str, symbol: str) -> int:
+        """For a function that only indexes a global array by the type of device."""
+        function = self._python.native_symbol(library, symbol)
+        return next(abi.addresses_taken(heap.read(function, 32) if function else b"", function), 0)
 
 
 def _words_from(heap: Heap, address: int) -> list[int]:

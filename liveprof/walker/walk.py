@@ -52,6 +52,7 @@ class Walk(NamedTuple):
     modules: int
     pools: list[MemoryPool]  # As the walk began.
     pinned: int | None
+    are_gpus_inherited: bool | None
 
 
 class HeapWalker:
@@ -103,6 +104,7 @@ class HeapWalker:
             modules=len(namespaces),
             pools=pools,
             pinned=self._allocators.pinned() if pools else None,
+            are_gpus_inherited=self._allocators.is_inherited() if self._has_devices else None,
         )
         # A walk that Python has not outlived would replace the last good one with a part of it.
         self._roots.require_running(self._python.heap())

@@ -44,8 +44,7 @@ class ProcessMemory:
         self._flaws_of_libraries = Flaw(0)
         self._explained: range | None = None  # The sizes of "other" that full walks have left.
         self.wants_full_walk = False
-        # A fork has copies of its parent's tensors, but none of their memory on a GPU.
-        self._has_parents_gpus = self._is_parent_unread = False
+        self._has_parent_used_gpus = self._is_parent_read = False
 
     @property
     def lacks_first_full_walk(self) -> bool:
@@ -57,8 +56,8 @@ class ProcessMemory:
         return sum(each.allocated + each.reserved for each in pools)
 
     def compare_with_parent(self, parent: "ProcessMemory") -> None:
-        self._is_parent_unread = parent.walker is None
-        self._has_parents_gpus |= bool(parent.size_on_gpus())
+        self._is_parent_read = parent.walker is not None
+        self._has_parent_used_gpus |= bool(parent.size_on_gpus())
 
     def measure(
         self, *, is_in_job: bool, parents_excess: int | None, is_full: bool, is_asked: bool
@@ -75,7 +74,7 @@ class ProcessMemory:
         parts = account.parts_of(share, holdings.found, self._known_kinds(walk))
         if walk:
             self._plan_full_walk(walk, parts)
-        owns_gpus = not (self._has_parents_gpus or self._is_parent_unread)
+        owns_gpus = walk and self._owns_gpus(walk)
         if walk and owns_gpus:
             parts += account.parts_on_gpus(holdings.found, walk.pools)
         devices = {each.device for each in parts}
@@ -96,6 +95,12 @@ class ProcessMemory:
         if not self._program.is_running():
             raise ProcessLookupError
         return [summary, *parts, *owners]
+
+    def _owns_gpus(self, walk: Walk) -> bool:
+        """A fork has copies of its parent's tensors, but none of their memory on a GPU."""
+        if walk.are_gpus_inherited is not None:
+            return not walk.are_gpus_inherited
+        return not self.forked_from or (self._is_parent_read and not self._has_parent_used_gpus)
 
     def _walk(self, is_full: bool, is_asked: bool, is_fork: bool) -> Walk | None:
         """Raises UnreadableError if there is no result that is fit to show."""

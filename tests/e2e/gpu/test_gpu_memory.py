@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.support.commands import Recording
 from tests.support.files import output_of
 from tests.support.system.gpu_doubles import needs_host_pids
@@ -152,3 +154,16 @@ def test_a_fork_is_not_charged_with_its_parents_gpu(on_null_cuda):
         if r["device"] != "cpu"
     )
     assert {row["pid"] for row in on_gpus} == {target.pid}
+
+
+@pytest.mark.parametrize("is_parents", [True, False])
+def test_a_fork_that_is_watched_alone_only_has_a_gpu_that_it_started(on_null_cuda, is_parents):
+    target = on_null_cuda()
+    if is_parents:
+        target("fill", 64, 2)
+    child = target("fork", 0 if is_parents else 64)
+    with Watching(child, budget=1) as watching:
+        report = watching.until(lambda r: any(row["path"] == "junk" for row in r["owners"]))
+        os.kill(target.pid, 9)
+    devices = {row["device"] for row in report["memory_account"]}
+    assert devices == ({"cpu"} if is_parents else {"cpu", "cuda:0"})

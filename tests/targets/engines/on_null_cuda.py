@@ -186,9 +186,11 @@ def plug_in_an_allocator(library):
     torch.cuda.memory.change_current_allocator(allocator)
 
 
-def fork():
+def fork(mebibytes_on_gpu=0):
     if child := os.fork():
         return child
+    if mebibytes_on_gpu:
+        fill(mebibytes_on_gpu, 1)
     junk.append(os.urandom(40 * MIB))
     while os.getppid() == PID:
         torch.ones(1).add(1)
