@@ -126,7 +126,7 @@ class Interpreter:
         """Yields each frame with its code: the oldest thread first, and the outermost frame."""
         for thread in reversed(list(self._thread_states(heap))):
             with contextlib.suppress(UnreadableError):
-                yield from reversed(list(self._frames(heap, thread)))
+                yield from reversed(list(self.frames(heap, thread)))
 
     def local_variables(self, heap: Heap) -> Iterator[int]:
         """The locals of every running function. Some may be freed before they are read."""
@@ -198,7 +198,7 @@ class Interpreter:
         except UnreadableError:  # A thread can end and leave its state behind.
             return PythonThread(state, ident, 0)
 
-    def _frames(self, heap: Heap, thread: int) -> Iterator[tuple[int, int]]:
+    def frames(self, heap: Heap, thread: int) -> Iterator[tuple[int, int]]:
         """Yields each frame with its code.
 
         The interpreter's own frames have none, and are skipped.

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
-from liveprof.engines import torch_state
 from liveprof.engines.cupti_search import cuda_major_version, find_cupti
-from liveprof.engines.torch_allocators import TorchAllocators
+from liveprof.engines.torch import state as torch_state
+from liveprof.engines.torch.allocators import TorchAllocators
 from liveprof.linux.demangling import demangled
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Notice, OpName, Tick

@@ -37,7 +37,7 @@ class ExportsAdapter(EngineAdapter):
         self.is_loaded = False
 
     def set_libraries(self, paths: Iterable[str]) -> None:
-        self.is_loaded = any(self._is_named(os.path.basename(path)) for path in paths)
+        self.is_loaded = any(self.is_for(os.path.basename(path)) for path in paths)
 
     def plan(self) -> HookPlan:
         return HookPlan(functions=self._hooks)
@@ -53,16 +53,16 @@ class ExportsAdapter(EngineAdapter):
         """This needs no scan. A pattern for mangled names cannot be tried on the function's own."""
         is_for_symbols = re.search(r"_Z|\d[A-Za-z_]", self._pattern) is not None
         is_hooked = any(hook.name == function for hook in self._hooks)
-        return self._is_named(library) and (
+        return self.is_for(library) and (
             is_hooked or is_for_symbols or fnmatchcase(function, self._pattern)
         )
 
-    def _is_named(self, file_name: str) -> bool:
+    def is_for(self, file_name: str) -> bool:
         return self._library in file_name or fnmatchcase(file_name, self._library)
 
     def scan_libraries(self, libraries: Sequence[Library]) -> None:
         usable = [each for each in libraries if not _SYSTEM.match(each.name) and _is_linked(each)]
-        owners = [each for each in usable if self._is_named(each.name)]
+        owners = [each for each in usable if self.is_for(each.name)]
         matches = {
             (symbol, address): name
             for owner in owners
@@ -72,7 +72,7 @@ class ExportsAdapter(EngineAdapter):
         unsafe = {symbol for symbol, _ in matches if _UNSAFE.search(symbol)}
         unsafe.update(*(owner.linking.unusual_functions() for owner in owners))
         safe = {key: name for key, name in matches.items() if key[0] not in unsafe}
-        callers = _callers(owners, usable)
+        callers = callers_of(owners, usable)
         if len(safe) <= MAX_FUNCTIONS:
             self._hooks = tuple(
                 replace(hook, engine=owner.name)
@@ -128,12 +128,12 @@ def _is_linked(library: Library) -> bool:
         return False
 
 
-def _callers(owners: list[Library], usable: list[Library]) -> list[Library]:
+def callers_of(owners: list[Library], loaded: Sequence[Library]) -> list[Library]:
     """The owners, and the libraries linked against them. The rest have millions of symbols."""
     names = {name for each in owners for name in (each.name, each.linking.names()[0])}
     return [
         each
-        for each in usable
+        for each in filter(_is_linked, loaded)
         if each in owners or names & set(map(os.path.basename, each.linking.names()[1]))
     ]
 

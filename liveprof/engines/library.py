@@ -24,8 +24,9 @@ _START_UP_CALLS = ("__cxa_finalize", "__gmon_start__")
 class Library:
     """It caches every block that it reads, so drop it after one scan."""
 
-    def __init__(self, path: str, start: int, read: LibraryReader) -> None:
-        self.path = path
+    def __init__(self, path: str, start: int, read: LibraryReader, root: str = "") -> None:
+        """`root` is where liveprof sees the target's files."""
+        self.path, self.file = path, root + path
         self.name = os.path.basename(path)
         self.start = start
         self._block = functools.cache(lambda index: read(start, index * _BLOCK, _BLOCK))

@@ -101,7 +101,7 @@ class OnnxRuntimeAdapter(NativeAdapter):
         if api:
             this = abi.RESULT_ARGUMENTS  # `Compute` returns a Status.
             hook = replace(hook, reading="ort kernel", argument=this, offset=INFO_OFFSET)
-            hook = replace(hook, has_modules=True, address=api, dtypes=DTYPES)
+            hook = replace(hook, has_modules=True, helpers=(api,), dtypes=DTYPES)
         knows_types = self.is_version((1, 24), KNOWN_VERSIONS[1])
         for vtable in classes.vtables("N11onnxruntime8OpKernelE"):
             own_name = vtable.name.partition("<")[0].rpartition("::")[2]

@@ -12,8 +12,8 @@ from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.attach.connect.subscription import ClosedError, RequestError, Subscription
 from liveprof.attach.refusal import RefusedError
 from liveprof.cpython.heap import UnreadableError
-from liveprof.engines import torch_state
-from liveprof.engines.flight_recorder import FlightRecorderReader
+from liveprof.engines.torch import state as torch_state
+from liveprof.engines.torch.flight_recorder import FlightRecorderReader
 from liveprof.errors import LiveprofError
 from liveprof.linux import proc
 from liveprof.linux.process import HiddenProcessError, ProcessHandle

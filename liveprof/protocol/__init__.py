@@ -3,6 +3,7 @@
 # Importing these declares every kind of event, which the codec needs.
 from liveprof.protocol import (
     collectives,
+    compiles,
     episodes,
     events,
     gpu,
@@ -16,6 +17,7 @@ from liveprof.protocol import (
 
 __all__ = [
     "collectives",
+    "compiles",
     "episodes",
     "events",
     "gpu",

@@ -217,20 +217,6 @@ class Cell(NamedTuple):
     number: int
 
 
-@event("compiles")
-class Compiles(NamedTuple):
-    """How often `torch.compile` has compiled one function, also before the attach."""
-
-    function: str
-    file: str
-    first_line: int
-    compiles: int
-    latest: int  # When the last one ended, in nanoseconds since 1970.
-    duration: int  # The mean of those that are remembered.
-    guard: str  # The one whose failure caused the last.
-    has_given_up: bool  # It has reached the limit, so new inputs run uncompiled.
-
-
 @event("notice")
 class Notice(NamedTuple):
     """Something that limits what is shown, with the cause and the fix."""
@@ -410,11 +396,12 @@ class TeamTimes(NamedTuple):
     spinning: int  # Of a leader.
 
 
-@counter("tokens", compared={"decoded": "tokens"})
+@counter("tokens", compared={"decoded": "tokens", "prompt": "prompt tokens"})
 class Tokens(NamedTuple):
-    """One for each step of decoding and each input."""
+    """`decoded` has one for each step of decoding and each input. Few engines count `prompt`."""
 
     decoded: int
+    prompt: int = 0
 
 
 @counter("retired")

@@ -78,3 +78,12 @@ class Peak(NamedTuple):
     bytes: int
     age: int
     sites: tuple[tuple[str, int, int, int], ...]
+
+
+@level("ggml_buffer")
+class GgmlBuffer(NamedTuple):
+    """In the hooks scope: a buffer that a graph has used. `usage` is ggml's own code."""
+
+    address: int
+    size: int
+    usage: int

@@ -134,7 +134,19 @@ HookReading = Literal[
     "step",  # It is timed as a step called `label`.
     "destruction",  # It destroys `argument`, which is a root module.
     "session end",  # It destroys a session of ONNX Runtime, and so its kernels.
+    "python dispatch",  # PyTorch passes an op to Python. See `shim/src/engines/torch/tracing.h`.
+    # `shim/src/engines/ggml/` reads the next 5.
+    "ggml graph",  # It runs `argument`, after any backend. A `label` says that it may be Whisper's.
+    "ggml node",  # A thread starts on a node. A `label` names the op.
+    "ggml barrier",
+    "ggml free",  # `argument` is a buffer.
+    "llama batch",  # `argument` points at a `llama_batch`.
+    # `shim/src/engines/xla/` reads the next 3, whose `argument` is the object in their name.
+    "xla executable",
+    "xla thunk",
+    "xla task",
 ]
+_COUNTING_WORK = ("step", "search", "tokens", "llama batch")
 
 
 @dataclass(frozen=True)
@@ -155,7 +167,7 @@ class FunctionHook:
     reading: HookReading = ""
     argument: int = 0
     offset: int = 0
-    address: int = 0
+    helpers: tuple[int, ...] = ()  # The addresses of the engine's functions that the reading calls.
     dtypes: tuple[str, ...] = ()  # The name of each code.
     function: int = 0
     slots: tuple[Slot, ...] = ()
@@ -204,7 +216,7 @@ class HookPlan:
 
     def for_counting_work(self, *, has_labels: bool) -> "HookPlan":
         """Only what counts steps and tokens. PyTorch's labels bring the timing of its ops along."""
-        kept = (each for each in self.functions if each.reading in ("step", "search", "tokens"))
+        kept = (each for each in self.functions if each.reading in _COUNTING_WORK)
         return HookPlan(functions=tuple(kept), callbacks=self.callbacks if has_labels else None)
 
     def as_message(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import socket
 import struct
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,8 @@ from liveprof.linux.memory import Memory
 from liveprof.log import LOG
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.compiles import Compiles
+from liveprof.protocol.memory import GgmlBuffer
 from liveprof.sampler import launch
 
 FLUSH_TIMEOUT_SECONDS = 2.0
@@ -36,6 +38,7 @@ class SamplerClient:
         self._is_closed = False
         self.watched: set[int] = set()
         self._accounted: set[int] = set()
+        self.compiles: dict[int, list[Compiles]] = {}  # JAX's, by source.
         self.problem: str | None = None
         self._channel, other_end = socket.socketpair()
         self._channel.settimeout(None)  # The program may have set a default.
@@ -79,6 +82,9 @@ class SamplerClient:
     def set_libraries(self, source: int, libraries: Mapping[str, int]) -> None:
         self._send({"loaded": source, "libraries": dict(libraries)})
 
+    def set_buffers(self, source: int, buffers: Sequence[GgmlBuffer]) -> None:
+        self._send({"holds": source, "buffers": list(buffers)})
+
     def set_sampling(self, source: int, is_on: bool) -> None:
         self._send({"resume" if is_on else "pause": source})
 
@@ -96,6 +102,7 @@ class SamplerClient:
             self.flush(source)
         self.watched.discard(source)
         self._accounted.discard(source)
+        self.compiles.pop(source, None)
 
     def close(self) -> None:
         self._is_closed = True
@@ -148,6 +155,8 @@ class SamplerClient:
             case {"columns": _, "source": source} if source in self._accounted:
                 batch = codec.decode_batch(message)
                 self._publish(replace(batch, time=batch.time + clock.MONOTONIC_ORIGIN))
+            case {"compiled": source, "functions": functions} if source in self._accounted:
+                self.compiles[source] = [_since_1970(Compiles(*each)) for each in functions]
             case {"flushed": source} if done := self._flushes.pop(source, None):
                 done.set()
             case {"unready": source}:
@@ -156,3 +165,10 @@ class SamplerClient:
                 self.problem = text
             case {"fault": str(detail)}:
                 faults.report(f"{detail}, in the sampler")
+
+
+def _since_1970(compiles: Compiles) -> Compiles:
+    origin = clock.MONOTONIC_ORIGIN
+    return compiles._replace(
+        latest=compiles.latest + origin, earliest=(compiles.earliest or 0) + origin
+    )

@@ -13,7 +13,8 @@ from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.cpython.locks import Locks
 from liveprof.cpython.stacks import StackReader
-from liveprof.engines.flight_recorder import FlightRecorderReader
+from liveprof.engines.jax import JaxAdapter
+from liveprof.engines.torch.flight_recorder import FlightRecorderReader
 from liveprof.protocol import stacks as s
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.collectives import PendingCollective
@@ -21,6 +22,7 @@ from liveprof.protocol.schema import Event
 from liveprof.sampler import source_text
 from liveprof.sampler.gc_timer import GcTimer
 from liveprof.sampler.idle_gaps import IdleGaps
+from liveprof.sampler.jax_compiles import JaxCompiles
 from liveprof.sampler.loop_stalls import BETWEEN_CALLBACKS, LoopStallTimer
 from liveprof.sampler.stack_table import StackTable
 from liveprof.sampler.thread_list import ThreadList
@@ -46,7 +48,7 @@ class ProcessSampler:
         self._target = Target(pid, StackTable(first_id), reader, locks)
         self._threads = ThreadList(self._target, python)
         self._python = python
-        self._flight_recorder = python and FlightRecorderReader(python)
+        self._flight_recorder: FlightRecorderReader | None = None
         self._read_line = functools.lru_cache(64)(
             functools.partial(source_text.in_process, pid, python)
         )
@@ -60,6 +62,8 @@ class ProcessSampler:
         self._clock_offset = 0
         self._collective_count, self._next_reread = -1, 0
         self._collectives: list[Event] = []
+        self.jax_compiles: JaxCompiles | None = None
+        self.set_libraries(python.libraries if python else {})
 
     def close(self) -> None:
         self._threads.close()
@@ -73,10 +77,12 @@ class ProcessSampler:
         self._threads.relist_soon()
 
     def set_libraries(self, libraries: Mapping[str, int]) -> None:
-        """PyTorch, with its flight recorder, may be imported after sampling has begun."""
+        """An engine may be imported after sampling has begun."""
         if self._python:
             self._python.libraries = libraries
             self._flight_recorder = FlightRecorderReader(self._python)
+            if not self.jax_compiles and any(map(JaxAdapter.library.search, libraries)):
+                self.jax_compiles = JaxCompiles(self._python)
 
     def skip_to(self, now: int) -> None:
         """The time until now belongs to no sample."""
@@ -112,12 +118,18 @@ class ProcessSampler:
             if stack != s.UNREAD:
                 self._stalls.note(tid, callback, stack, state, now - start)
             samples.append((tid, stack, state))
+        self._note_compiles(now - start, now)
         self._idle_gaps.add_round(instant, now - start, samples)
         if holder and waiters:
             self._gil_holds[holder] += waiters * (now - start)
         counts = self._counts
         counts["duration"] += now - start
         counts["rounds"] += 1
+
+    def _note_compiles(self, duration: int, now: int) -> None:
+        for each in self._threads.by_inner_tid.values():
+            if self.jax_compiles and each.python and each.last.stack != s.UNREAD:
+                self.jax_compiles.note(each.python.state, each.frames, duration, now)
 
     def _sample_threads(self, now: int) -> list[tuple[int, Sample]]:
         samples = []

@@ -27,6 +27,7 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.memory import GgmlBuffer
 from liveprof.sampler.memory.accountant import Accountant
 from liveprof.sampler.pace import USUAL_RATE, Pace
 from liveprof.sampler.process_sampler import ProcessSampler
@@ -189,6 +190,9 @@ class Service:
         for source in sources:
             if events := self._samplers[source].take_events(cost_of_each):
                 self._unsent += codec.frame(codec.as_message(Batch.of(source, _now(), events)))
+            compiles = self._samplers[source].jax_compiles
+            if compiles and (news := compiles.take_news()):
+                self._unsent += codec.frame({"compiled": source, "functions": news})
 
 
 def _tell(accountant: Accountant, message: dict[str, Any]) -> None:
@@ -199,6 +203,8 @@ def _tell(accountant: Accountant, message: dict[str, Any]) -> None:
             accountant.set_paused(source, "pause" in message)
         case {"forget": source}:
             accountant.forget(source)
+        case {"holds": source, "buffers": buffers}:
+            accountant.set_buffers(source, list(map(GgmlBuffer._make, buffers)))
         case {"measure": _}:
             accountant.measure_all_now()
 

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 LIBRARY_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "libliveprof.so")
-WATCHED_IMPORTS = ("torch", "ctranslate2", "onnxruntime", "mindspore", "nvtx", "liveprof")
+WATCHED_IMPORTS = (
+    *("torch", "ctranslate2", "onnxruntime", "mindspore", "jax", "llama_cpp", "_pywhispercpp"),
+    *("nvtx", "liveprof"),
+)
 _WEB_IMPORTS = ("flask", "starlette.applications", "gunicorn.workers.base")
 # These fork workers. Any other child may be about to enter a sandbox, which takes a single thread.
 _WORKER_FORKERS = ("multiprocessing.popen_fork", "multiprocessing.forkserver", "gunicorn.arbiter")

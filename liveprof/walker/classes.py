@@ -1,4 +1,4 @@
-"""What the objects of each class are: Python's classes, and PyTorch's in C++."""
+"""What the objects of each class are: Python's classes, and the engines' in C++."""
 
 import contextlib
 from collections.abc import Iterator
@@ -36,6 +36,7 @@ _NAMES = {
     Shape.PARAMETER: "torch.nn.parameter.Parameter",
     Shape.OPTIMIZER: "torch.optim.optimizer.Optimizer",
     Shape.FUNCTION_CONTEXT: "torch._C._FunctionBase",
+    Shape.JAX_ARRAY: "jaxlib._jax.ArrayImpl",
 }
 _SHAPES = {name: shape for shape, names in _NAMES.items() for name in names.split()}
 _WRITTEN_IN_PYTHON = ("Parameter", "Optimizer", "Module")
@@ -45,6 +46,11 @@ _NATIVE_CLASSES = {
     "N5torch8autograd4NodeE": NativeClass.GRAPH_NODE,
     # Checkpointing and offloading keep their tensors behind one of these.
     "N5torch8autograd18SavedVariableHooksE": NativeClass.SAVING_HOOKS,
+    "N3xla4ifrt9PjRtArrayE": NativeClass.XLA_ARRAY,
+    "N3xla20CommonPjRtBufferImplE": NativeClass.XLA_BUFFER,
+    "N3xla12CpuRawBufferE": NativeClass.XLA_RAW_BUFFER,
+    "N3xla20CpuDeviceMemoryOwnedE": NativeClass.XLA_OWNED_MEMORY,
+    "N3xla12_GLOBAL__N_113AlignedMemoryE": NativeClass.XLA_ALLOCATION,
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from liveprof.engines.torch_state import device_name
+from liveprof.engines.torch.state import device_name
 from liveprof.protocol import memory as m
 from liveprof.walker import library
 from liveprof.walker.library import Backing, Link

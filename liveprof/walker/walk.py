@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from liveprof.cpython.heap import WORD, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
-from liveprof.engines import torch_state
-from liveprof.engines.torch_allocators import TorchAllocators
+from liveprof.engines.torch import state as torch_state
+from liveprof.engines.torch.allocators import TorchAllocators
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory

@@ -10,7 +10,7 @@ import pytest
 from liveprof.analysis.analysis import Analysis
 from liveprof.attach.arch import Syscall
 from liveprof.attach.inject import waits
-from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
+from liveprof.engines.torch.adapter import ALLOCATOR, CALLBACKS
 from liveprof.formats.reports import json_report
 from liveprof.linux import proc
 from liveprof.protocol.plan import HookPlan

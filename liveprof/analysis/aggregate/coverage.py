@@ -13,7 +13,8 @@ class CoverageAggregator(Aggregator):
         hooked, covered, cost = (
             metrics.counters.sum(e.Tick, name) for name in ("duration", "covered", "cost")
         )
-        has_tokens = self._tables[e.Tokens].columns["decoded"].total(())
+        has_prompts = self._tables[e.Tokens].columns["prompt"].total(())
+        has_tokens = has_prompts or self._tables[e.Tokens].columns["decoded"].total(())
         is_scaled = covered < hooked
         has_sampled_tensors = is_scaled or bool(
             metrics.counters.sum(e.Tick, "with_sampled_tensors")
@@ -28,6 +29,7 @@ class CoverageAggregator(Aggregator):
             or bool(metrics.counters.sum(e.OpCalls, "estimated_time")),
             cost=cost / hooked if hooked and cost else None,
             tokens=metrics.counters.sum(e.Tokens, "decoded") if has_tokens else None,
+            prompt_tokens=metrics.counters.sum(e.Tokens, "prompt") if has_prompts else None,
         )
 
     def fill_process(self, process: ProcessSnapshot) -> ProcessSnapshot:

@@ -10,6 +10,7 @@ from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.compiles import Compiles, GraphBreak
 from liveprof.protocol.schema import HOOKS_SCOPE, PROBES_SCOPE, Event
 from liveprof.protocol.services import Service
 
@@ -22,14 +23,16 @@ class EngineAggregator(Aggregator):
         self._notices: Sequence[e.Notice] = ()
         self._role = e.Role(None, None)
         self._services: Sequence[Service] = ()
-        self._compiles: Sequence[e.Compiles] = ()
+        self._compiles: Sequence[Compiles] = ()
+        self._breaks: Sequence[GraphBreak] = ()
 
     def add(self, batch: Batch, context: BatchContext) -> None:
         if e.Tick in batch:
             self._announced |= {engine.name: engine for engine in batch[e.Engine][:1]}
         if batch.keyframe and batch.keyframe.scope == PROBES_SCOPE:
             self._engines, self._notices = batch[e.Engine], batch[e.Notice]
-            self._compiles, self._services = batch[e.Compiles], batch[Service]
+            self._compiles, self._breaks = batch[Compiles], batch[GraphBreak]
+            self._services = batch[Service]
             self._role = next(iter(batch[e.Role]), self._role)
 
     def to_keyframe(self, scope: str, now: int) -> Iterator[Event]:
@@ -39,6 +42,7 @@ class EngineAggregator(Aggregator):
                 self._role,
                 *self._notices,
                 *self._compiles,
+                *self._breaks,
                 *self._services,
             )
             yield from map(e.Cell._make, self._names.cells.items())
@@ -54,6 +58,9 @@ class EngineAggregator(Aggregator):
             engines=tuple((self._announced | {each.name: each for each in self._engines}).values()),
             compiles=tuple(
                 each._replace(file=self._names.file(each.file)) for each in self._compiles
+            ),
+            graph_breaks=tuple(
+                each._replace(file=self._names.file(each.file)) for each in self._breaks
             ),
             framework=next((each.framework for each in self._services), None),
             notices=tuple(self._notices),

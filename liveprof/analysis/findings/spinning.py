@@ -63,14 +63,23 @@ def _is_told_to_spin(case: Case) -> bool:
 
 
 def _finding(case: Case, team: list[ThreadRow], spun: float, *, is_estimate: bool) -> Finding:
-    evidence = (
-        f"OpenMP threads burn {'about ' * is_estimate}{spun:.1f} cores waiting for work, "
-        f"which is {formatting.percent(spun / _busy(team))} of their CPU time."
-    )
+    amount = f"{'about ' * is_estimate}{spun:.1f} cores"
+    share = f"which is {formatting.percent(spun / _busy(team))} of their CPU time."
+    if case.has_engine("ggml") and not is_estimate:
+        evidence = f"ggml's {len(team)} threads burn {amount} waiting for each other, {share}"
+        advice = "Use fewer threads (-t, or n_threads), and no more than there are free cores."
+    else:
+        evidence, advice = _about_openmp(
+            case, f"OpenMP threads burn {amount} waiting for work, {share}"
+        )
+    finding = case.finding(KIND, "", evidence, advice)
+    return finding._replace(stake=SPUN_STAKE * spun / (case.process.cores or len(team)))
+
+
+def _about_openmp(case: Case, evidence: str) -> tuple[str, str]:
     settings = dict(case.process.definition.settings)
     culprit = next((name for name in _SPIN_LIMITS if name in settings), None)
     advice = f"Unset {culprit}, and set" if culprit else "Set"
     if policy := settings.get("OMP_WAIT_POLICY"):
         evidence += f" It has OMP_WAIT_POLICY={policy}."
-    finding = case.finding(KIND, "", evidence, f"{advice} OMP_WAIT_POLICY=passive.")
-    return finding._replace(stake=SPUN_STAKE * spun / (case.process.cores or len(team)))
+    return evidence, f"{advice} OMP_WAIT_POLICY=passive."

@@ -34,6 +34,8 @@ _PURPOSES = {
         r"/(torch/_dynamo/convert_frame|torch/utils/cpp_extension"
         r"|triton/compiler/compiler|jax/_src/compiler|numba/core/compiler)\.py:"
         r"|/torch/_inductor/compile_fx\.py:\w*compile"  # That file also runs CUDA graphs.
+        r"|/jax/_src/pjit\.py:(_trace_for_jit|_create_pjit_jaxpr|_resolve_and_lower)$"
+        r"|/jax/_src/interpreters/pxla\.py:compile$"
     ),
     Activity.DATA_WAIT: re.compile(r"/torch/utils/data/dataloader\.py:_(try_)?get_data$"),
     Activity.GPU_WAIT: re.compile(r"/torch/(cuda|accelerator)/\w+\.py:synchronize$"),

@@ -42,10 +42,10 @@ from liveprof.analysis.model.steps import Step
 from liveprof.analysis.model.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.compiles import Compiles, GraphBreak
 from liveprof.protocol.episodes import Episode
 from liveprof.protocol.events import (
     Capture,
-    Compiles,
     Ended,
     Engine,
     Gpu,
@@ -94,7 +94,8 @@ class Metrics:
     hooked: int = 0  # The time for which the hooks have reported.
     watched: int = 0  # The time for which it has been read from outside.
     cpu: float | None = None
-    tokens: int | None = None
+    tokens: int | None = None  # Those that were generated.
+    prompt_tokens: int | None = None
     replicas: int = 0
     ops: Sequence[OpRow] = ()
     spans: Sequence[SpanRow] = ()
@@ -132,9 +133,14 @@ class Metrics:
 
     @property
     def token_rate(self) -> float | None:
-        return (
-            None if self.tokens is None or not self.hooked else self.tokens * SECOND / self.hooked
-        )
+        return self._rate_of(self.tokens)
+
+    @property
+    def prompt_token_rate(self) -> float | None:
+        return self._rate_of(self.prompt_tokens)
+
+    def _rate_of(self, count: int | None) -> float | None:
+        return None if count is None or not self.hooked else count * SECOND / self.hooked
 
 
 @dataclass(frozen=True)
@@ -160,6 +166,7 @@ class ProcessSnapshot:
     parameter_bytes: int | None = None
     parameters: tuple[Parameter, ...] = ()
     compiles: tuple[Compiles, ...] = ()
+    graph_breaks: tuple[GraphBreak, ...] = ()
     busy_neighbors: tuple[Neighbor, ...] = ()
     allocation_sites: tuple[AllocationSiteRow, ...] = ()
     account: Account | None = None

@@ -103,9 +103,9 @@ def _ops_among(calls: list[OpName], *, is_blurred: bool) -> tuple[str, ...]:
     """Labels are left out, since it is not known between which frames they lie.
 
     So are the calls inside one of PyTorch's, which only show while that is traced. CUDA's own calls
-    always show.
+    and fused kernels always show.
     """
-    if calls and calls[-1].name in (*GPU_WAITS, GRAPH_LAUNCH):
+    if calls and (calls[-1].name in (*GPU_WAITS, GRAPH_LAUNCH) or calls[-1].engine == "inductor"):
         return (*_ops_among(calls[:-1], is_blurred=is_blurred), calls[-1].name)
     ops: list[str] = []
     for call in calls:

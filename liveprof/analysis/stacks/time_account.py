@@ -11,6 +11,7 @@ from liveprof.analysis.model.threads import ThreadRow
 from liveprof.protocol import stacks as states
 
 _BACKWARD_ENTRIES = ("_engine_run_backward", "backward", "grad")
+_WAITS_FOR_JAX = ("block_until_ready", "try_to_block", "_value")  # Its ops run on other threads.
 
 
 class Classifier:
@@ -33,6 +34,8 @@ class Classifier:
             last = stack.frames[-1]
             if last.function in _BACKWARD_ENTRIES and "/torch/autograd/" in last.file:
                 return self._wait_in_backward
+            if last.function in _WAITS_FOR_JAX and "/jax/_src/" in last.file:
+                return Activity.OPS
         return activity
 
 

@@ -15,7 +15,13 @@ from liveprof.protocol.events import OPTIMIZER_STEP
 from liveprof.text import formatting
 
 _REQUESTS = ("span", "function")
-_TITLES = {"step": "Step", OPTIMIZER_STEP: "Step", service.ALL_ROUTES: "Requests"}
+_TITLES = {
+    "prompt": "Prompt",
+    "generation": "Generation",
+    "step": "Step",
+    OPTIMIZER_STEP: "Step",
+    service.ALL_ROUTES: "Requests",
+}
 
 
 class Summary(NamedTuple):
@@ -24,6 +30,7 @@ class Summary(NamedTuple):
     unit: SpanRow | None  # The step, all requests, or else the span with the most time.
     rate: float | None
     token_rate: float | None
+    prompt_token_rate: float | None
     arithmetic: Arithmetic | None
     parts: Mapping[str, float]  # The phases, or an encoder and a decoder, as shares of wall time.
     side: str | None  # Where there is a GPU, whose time they divide: "the GPU" or "the host".
@@ -39,6 +46,8 @@ class Summary(NamedTuple):
         if self.unit and self.unit.exceptions:
             facts.append(formatting.counted(self.unit.exceptions, "exception"))
         facts += [f"{formatting.number(self.token_rate)} tokens/s"] * bool(self.token_rate)
+        if self.prompt_token_rate:
+            facts.append(f"{formatting.number(self.prompt_token_rate)} prompt tokens/s")
         if work := self.arithmetic:
             facts.append(formatting.flop_rate(work.flop_rate))
             if work.peak_flop_rate:
@@ -69,6 +78,7 @@ def summary_of(
         unit,
         unit and unit.times.rate and unit.times.rate / (len(steps) or 1),
         sum_known(each.token_rate for each in all_metrics),
+        sum_known(each.prompt_token_rate for each in all_metrics),
         sorted(works, key=lambda each: each.flop_rate)[len(works) // 2] if works else None,
         parts,
         side

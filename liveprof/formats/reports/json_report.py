@@ -20,6 +20,7 @@ from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
 from liveprof.formats.reports import (
+    compile_report,
     findings_report,
     gpu_report,
     memory_report,
@@ -84,6 +85,8 @@ def _tables(snapshot: Snapshot) -> dict[str, list[Record]]:
         "threads": [_thread(row, p) for p in processes for row in p.metrics[total].threads],
         "steps": [row for p in processes for row in step_report.step_records(p)],
         "model": [row for p in processes for row in step_report.model_records(p)],
+        "compiles": [row for p in processes for row in compile_report.compile_records(p)],
+        "graph_breaks": [row for p in processes for row in compile_report.break_records(p)],
         "time_account": [row for p in processes for row in stack_report.time_account_records(p)],
         "functions": [row for p in processes for row in stack_report.function_records(p)],
         "tails": list(map(stack_report.tail_record, snapshot.rows(total, lambda m: m.tails))),
@@ -178,6 +181,8 @@ def _process(process: ProcessSnapshot, worker: WorkerRow, start: int) -> Record:
         "cpu": total.cpu,
         "tokens": total.tokens,
         "tokens_per_second": total.token_rate,
+        "prompt_tokens": total.prompt_tokens,
+        "prompt_tokens_per_second": total.prompt_token_rate,
         "in_flight": process.simulation and process.simulation.in_flight,
         "requests_lost": process.simulation and process.simulation.lost,
         "resident_bytes": resources.resident if resources else None,

@@ -65,7 +65,7 @@ def job_lines(snapshot: Snapshot) -> Iterator[str]:
         return
     ops = ops_by_wall_time(pooling.ops(snapshot.rows(period, lambda m: m.ops)), processes, period)
     job = summary.summary_of(processes, period, pooling.modules(ops))
-    if job.unit or job.token_rate:
+    if job.unit or job.token_rate or job.prompt_token_rate:
         yield from ("", " · ".join(job.facts))
     if job.parts:
         shares = (f"{name} {formatting.percent(share)}" for name, share in job.parts.items())

@@ -12,6 +12,7 @@ from liveprof.analysis.views import description, pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
 from liveprof.analysis.views.workers import worker_rows
 from liveprof.formats.reports import (
+    compile_report,
     death_report,
     findings_report,
     gpu_report,
@@ -145,6 +146,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
         yield from _ops(ops, device)
     yield from gpu_report.time_lines(metrics)
     yield from step_report.model_lines(process)
+    yield from compile_report.lines(process)
     yield from _modules(pooling.modules(ops))
     if metrics.watched:
         yield from _threads(process, metrics)

@@ -12,7 +12,8 @@ else:
     from liveprof.linux.abi import aarch64 as _port
 
 LARGEST_PAGE = _port.LARGEST_PAGE  # Linkers put the parts of a library this far apart.
-GET_ROBUST_LIST = _port.GET_ROBUST_LIST  # The number of that system call.
+# The numbers of those system calls.
+GET_ROBUST_LIST, PERF_EVENT_OPEN = _port.GET_ROBUST_LIST, _port.PERF_EVENT_OPEN
 
 # The kinds of relocation that write a symbol's address.
 ABSOLUTE, GLOB_DAT, JUMP_SLOT = _port.ABSOLUTE, _port.GLOB_DAT, _port.JUMP_SLOT

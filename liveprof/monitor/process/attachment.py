@@ -94,7 +94,7 @@ class Attachment:
             while not self._is_stopping:
                 self._sleep(self._try_to_attach())
         finally:
-            self.state.python.close()
+            self.state.close()
             self._finish_refresh(self._take_refresh_requests())
 
     def stop(self) -> None:
@@ -271,6 +271,8 @@ class Attachment:
     def _read_python(self, *, is_urgent: bool) -> None:
         python = self.state.python
         python.refresh(self._living_tids(), is_urgent=is_urgent)
+        if not is_urgent:
+            self.state.look_for_unknown_code(self._living_tids())
         if marks := [Mark(formatting.cell(each)) for each in python.take_cells_begun()]:
             self._publish(Batch.of(self.source, clock.now(), marks))
 

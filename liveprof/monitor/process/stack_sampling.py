@@ -1,13 +1,14 @@
 """Tells the host's sampler of one process: its memory, its counter file, and the options."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.attach.connect.subscription import Subscription
 from liveprof.monitor.options import SharedOptions
 from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.target_state import TargetState
+from liveprof.protocol.memory import GgmlBuffer
 from liveprof.sampler.client import SamplerClient
 
 _NOT_SHOWN = "The memory account and Python's stacks are not shown"
@@ -29,6 +30,7 @@ class StackSampling:
         self._lock = threading.Lock()
         self._sent_counter_file: CounterFile | None = None
         self._sent_libraries: Mapping[str, int] = {}
+        self._sent_buffers: Sequence[GgmlBuffer] = ()
         self._is_on: bool | None = None
         self.subscription: Subscription | None = None
 
@@ -41,6 +43,10 @@ class StackSampling:
                 self._notices.publish_changes()
                 return
             sampler.account_for(self._source, self._state.python.pid)
+            self._state.jax_compiles = sampler.compiles.get(self._source, ())
+            if (buffers := self._state.ggml_buffers) != self._sent_buffers:
+                sampler.set_buffers(self._source, buffers)
+                self._sent_buffers = buffers
             if self._source in sampler.watched or self._start(sampler):
                 self._send_changes(sampler)
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from liveprof.attach.connect import launch
@@ -21,10 +21,13 @@ from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import SLOW_TICK_SECONDS, Options, SharedOptions
 from liveprof.monitor.process.others_ops import OthersOps
 from liveprof.monitor.process.target_python import TargetPython
+from liveprof.monitor.process.unknown_code import UnknownCode
 from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.compiles import Compiles
 from liveprof.protocol.events import Engine, Notice, OpName, Tick
+from liveprof.protocol.memory import GgmlBuffer
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
 from liveprof.protocol.services import RequestTiming, Service
@@ -67,6 +70,9 @@ class TargetState:
             shared.current.how_to_time_kernels,
         )
         self.python = TargetPython(process.pid)
+        self.jax_compiles: Sequence[Compiles] = ()  # From the sampler.
+        self.ggml_buffers: Sequence[GgmlBuffer] = ()  # From the shim, for the sampler.
+        self._unknown_code = UnknownCode(process.pid)
         self.hooked_since: dict[str, int] = {}  # For each engine, in nanoseconds since the boot.
         # A forked child has its parent's, and they stand until its own libraries are read.
         self.inherited_engines: list[Engine] | None = None
@@ -156,7 +162,8 @@ class TargetState:
     def scan_libraries(self, read: LibraryReader) -> None:
         """Has the adapters search the libraries for functions to hook, if those have changed."""
         if (loaded := self._libraries) != self._scanned_libraries:
-            libraries = [Library(path, start, read) for path, start in loaded.items()]
+            root = proc.path(self._process.pid, "root")
+            libraries = [Library(path, start, read, root) for path, start in loaded.items()]
             for adapter in self.adapters:
                 # These errors mean that a library was unloaded, which brings about another scan.
                 with contextlib.suppress(OSError, ElfError):
@@ -173,9 +180,23 @@ class TargetState:
             with contextlib.suppress(UnreadableError):
                 adapter.query_python(python, called_models)
 
+    def look_for_unknown_code(self, tids: Collection[int]) -> None:
+        """Call this often. It samples the threads now and then, and never waits."""
+        options = self._options.current
+        if options.is_in_target or options.counts_work_only or self._has_shim_reported_engine:
+            return
+        if options.is_collecting and self._libraries:
+            self._unknown_code.refresh(tids, self._libraries)
+
+    def close(self) -> None:
+        self.python.close()
+        self._unknown_code.close()
+
     def process_batch(self, batch: Batch) -> Batch:
         """Notes what a batch from the shim says of the process. Returns the batch to publish."""
         self._has_shim_reported_engine |= Engine in batch
+        if merging.is_tick(batch):
+            self.ggml_buffers = tuple(sorted(set(batch[GgmlBuffer])))
         if self._options.current.requests and merging.is_tick(batch):
             timing = [RequestTiming(each.duration) for each in batch[Tick]]
             batch = replace(batch, tables={**batch.tables, RequestTiming: timing})
@@ -222,6 +243,10 @@ class TargetState:
             if options.functions and not self.python.is_present:
                 # The analysis drops "engine" notices about a wrapper whose child has an engine.
                 notices.append(Notice("function" if self.has_ops else "engine", _NO_FUNCTIONS))
+        if not is_refused and (
+            about := self._unknown_code.notice(self._exports, self.engine_names)
+        ):
+            notices.append(Notice("library", about))
         if self.python.problem:
             notices.append(Notice("python", f"{_PYTHON_IS_UNREAD}: {self.python.problem}."))
         if self._lacks_nvtx_ranges:
@@ -234,5 +259,6 @@ class TargetState:
             return list(self.inherited_engines)
         adapters = (*self._engines.values(), *self._exports)
         events = [event for adapter in adapters for event in adapter.events()] + self.cuda.events()
+        events += self.jax_compiles
         framework = self.python.web_stack.framework
         return [*events, Service(framework)] if framework else events

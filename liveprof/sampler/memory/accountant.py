@@ -10,6 +10,7 @@ from liveprof import faults
 from liveprof.cpython.heap import UnreadableError
 from liveprof.linux import resident
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.memory import GgmlBuffer
 from liveprof.protocol.schema import Event
 from liveprof.sampler.memory.pace import Allowance, MeasuringPace
 from liveprof.sampler.memory.process_memory import ProcessMemory
@@ -61,6 +62,10 @@ class Accountant:
             if not self._parent_of(watched):
                 watched.settled_at = 0
                 self._wake.set()
+
+    def set_buffers(self, source: int, buffers: list[GgmlBuffer]) -> None:
+        if watched := self._watched.get(source):
+            watched.memory.buffers, watched.pace.has_news = buffers, True
 
     def set_paused(self, source: int, is_paused: bool) -> None:
         if watched := self._watched.get(source):

@@ -8,7 +8,7 @@ from liveprof.linux.process import ProcessHandle, Program
 from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import Event
-from liveprof.sampler.memory import account
+from liveprof.sampler.memory import account, ggml_buffers
 from liveprof.sampler.memory.owner_list import OwnerList
 from liveprof.walker.library import Backing, Flaw
 from liveprof.walker.walk import HeapWalker, Holdings, Walk
@@ -37,6 +37,7 @@ class ProcessMemory:
         self.pid = pid
         self.forked_from = stat.parent if stat.is_fork else None
         self.walker: HeapWalker | None = None
+        self.buffers: list[m.GgmlBuffer] = []
         self._program = Program(ProcessHandle(pid, stat.start_ticks))
         self._owners = OwnerList(pid)
         self._libraries: Holdings | None = None  # From the last full walk.
@@ -71,7 +72,10 @@ class ProcessMemory:
         own = walk.resident if walk else resident.resident(self.pid)
         share = account.share_in_job(own, sharing, parents_excess) if sharing else own
         holdings = self._holdings_in(walk) if walk else Holdings(Counter(), [], 0)
-        parts = account.parts_of(share, holdings.found, self._known_kinds(walk))
+        # A fork shares its parent's buffers, which are charged to that.
+        in_buffers, buffers = ggml_buffers.measure(self.pid, self.buffers * (copied is None))
+        kinds = [*self._known_kinds(walk), *ggml_buffers.KINDS * bool(buffers)]
+        parts = account.parts_of(share, holdings.found + in_buffers, kinds)
         if walk:
             self._plan_full_walk(walk, parts)
         owns_gpus = walk and self._owns_gpus(walk)
@@ -94,7 +98,7 @@ class ProcessMemory:
         )
         if not self._program.is_running():
             raise ProcessLookupError
-        return [summary, *parts, *owners]
+        return [summary, *parts, *sorted([*owners, *buffers], key=lambda each: -each.bytes)]
 
     def _owns_gpus(self, walk: Walk) -> bool:
         """A fork has copies of its parent's tensors, but none of their memory on a GPU."""

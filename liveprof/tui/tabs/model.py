@@ -7,7 +7,8 @@ from textual.app import ComposeResult
 
 from liveprof.analysis.steps import model_tree, summary
 from liveprof.analysis.steps.model_tree import ModelRow
-from liveprof.analysis.views import pooling
+from liveprof.analysis.views import compiles, pooling
+from liveprof.analysis.views.compiles import CompileRow
 from liveprof.analysis.views.wall_time import doing_the_work
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
@@ -159,6 +160,51 @@ MODEL: TableSpec[_Row] = TableSpec(
 )
 
 
+def _compile_rows(view: View) -> list[CompileRow]:
+    return [row for each in view.processes for row in compiles.rows_of(each)]
+
+
+def _text_column(
+    title: str, width: int, text: Callable[[CompileRow], str], meaning: str
+) -> Column[CompileRow]:
+    return Column(
+        title,
+        width,
+        lambda row, room: [Fragment(shorten(text(row), room))],
+        meaning,
+        text=text,
+        max_width=3 * width,
+    )
+
+
+def _compile_details(row: CompileRow, view: View, width: int) -> list[Line]:
+    pairs = [("file", row.place.file), ("what", row.what), ("why", row.why or None)]
+    return [*wrapped(formatting.place(row.place), width, "strong"), *facts(pairs, width)]
+
+
+COMPILES: TableSpec[CompileRow] = TableSpec(
+    title=lambda _: "Compiles",
+    rows=_compile_rows,
+    columns=[
+        _text_column(
+            "where", 20, lambda row: formatting.place(row.place), "The function or the line."
+        ),
+        _text_column(
+            "what",
+            24,
+            lambda row: row.what,
+            "Eager code runs uncompiled. At a graph break, one compiled graph ends and Python goes "
+            "on. JAX's compiles are only counted since the attach.",
+        ),
+        _text_column("why", 24, lambda row: row.why, "The compiler's reason, or what had changed."),
+    ],
+    origin=lambda row: row.origin,
+    identity=lambda row: row.place,
+    details=_compile_details,
+    when_empty=lambda _: "Nothing has been compiled.",
+)
+
+
 class ArithmeticPanel(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         self.set_titles("Arithmetic")
@@ -168,11 +214,16 @@ class ArithmeticPanel(Canvas):
 
 class ModelTab(Tab):
     label = "Model"
-    layout_css = "Tab ArithmeticPanel, .-small Tab ArithmeticPanel { height: 4; }"
+    layout_css = """
+    Tab ArithmeticPanel, .-small Tab ArithmeticPanel { height: 4; }
+    Tab #compiles { max-height: 40%; }
+    """
 
     def compose(self) -> ComposeResult:
         yield Table(MODEL, id="model")
+        yield Table(COMPILES, id="compiles")
         yield ArithmeticPanel()
 
     def fit_panels(self, view: View) -> None:
         self.query_one(ArithmeticPanel).display = view.summary.arithmetic is not None
+        self.fit_table("compiles", len(_compile_rows(view)))

@@ -2,6 +2,7 @@
 
 #include "arrays.h"
 #include "dicts.h"
+#include "jax_arrays.h"
 #include "pages.h"
 #include "tensors.h"
 #include "tree.h"
@@ -160,6 +161,8 @@ void object_visit(uint64_t object, const struct type *type, struct place place) 
         return array_visit(object, place);
     case SHAPE_NDARRAY:
         return ndarray_visit(object, place);
+    case SHAPE_JAX_ARRAY:
+        return jax_array_visit(object, place);
     case SHAPE_PARAMETER:
         place.tensor_kind = KIND_PARAMETERS;
         return tensor_visit(object, place);

@@ -4,11 +4,11 @@
 
 #include "dicts.h"
 #include "malloc_heap.h"
+#include "native_classes.h"
 #include "pages.h"
 #include "tree.h"
 #include "types.h"
 
-#define CLASS_TABLE_BITS 12
 #define HOOKS_WORDS 4  // A vtable, 2 functions, and what one of them has made of the tensor.
 #define MAX_VECTOR_SIZE (1 << 20)
 
@@ -17,24 +17,6 @@ enum { STORAGE_DATA, STORAGE_DELETER, STORAGE_CONTEXT, STORAGE_DEVICE, STORAGE_S
 
 // The sizes of PyTorch's structures, for when malloc does not tell them.
 enum { TENSOR_SIZE = 192, STORAGE_IMPL_SIZE = 112, META_SIZE = 256, GRAPH_NODE_SIZE = 640 };
-
-static struct {
-    uint64_t vtable;
-    enum native_class class;
-} classes[1 << CLASS_TABLE_BITS];
-
-void tensors_end(void) {
-    memset(classes, 0, sizeof classes);
-}
-
-static enum native_class class_of(uint64_t address) {
-    uint64_t vtable = address % WORD ? 0 : word_at(address);
-    // A freed object may keep its vtable, but the count of references that follows it is 0.
-    if (!(page_flags(vtable) & PAGE_CONSTANT) || !number_at(address + WORD, 4)) return CLASS_OTHER;
-    typeof(&classes[0]) known = &classes[hash_of(vtable, CLASS_TABLE_BITS)];
-    if (known->vtable != vtable) *known = (typeof(*known)){vtable, request->class_of(vtable)};
-    return known->class;
-}
 
 static uint64_t charge_structure(uint64_t address, uint64_t usual_size, struct place place) {
     uint64_t size = malloc_size_of(address);

@@ -13,4 +13,3 @@ void storage_visit(uint64_t storage, struct place place);
 // Some attributes of modules and optimizers say what kind of tensors they hold.
 void tensors_heed_attribute(struct place holder, uint64_t name, struct place *place,
                             enum stage *stage);
-void tensors_end(void);

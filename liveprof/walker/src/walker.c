@@ -2,6 +2,7 @@
 
 #include "dicts.h"
 #include "malloc_heap.h"
+#include "native_classes.h"
 #include "pages.h"
 #include "tensors.h"
 #include "tree.h"
@@ -17,7 +18,7 @@ bool walker_begin(const struct request *wanted) {
 
 void walker_end(void) {
     frontier_end();
-    tensors_end();
+    native_classes_end();
     types_end();
     tree_end();
     pages_end();

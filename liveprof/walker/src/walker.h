@@ -56,6 +56,7 @@ enum shape {
     SHAPE_PARAMETER,
     SHAPE_OPTIMIZER,
     SHAPE_FUNCTION_CONTEXT,  // The `ctx` of an autograd function that is written in Python.
+    SHAPE_JAX_ARRAY,
 };
 
 enum native_class {
@@ -63,7 +64,12 @@ enum native_class {
     CLASS_TENSOR,
     CLASS_STORAGE,
     CLASS_GRAPH_NODE,
-    CLASS_SAVING_HOOKS
+    CLASS_SAVING_HOOKS,
+    CLASS_XLA_ARRAY,
+    CLASS_XLA_BUFFER,
+    CLASS_XLA_RAW_BUFFER,
+    CLASS_XLA_OWNED_MEMORY,
+    CLASS_XLA_ALLOCATION,
 };
 
 // How a node hangs from its parent, and so what its label is.

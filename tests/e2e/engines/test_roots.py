@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from liveprof.engines import pytorch
+from liveprof.engines.torch import adapter as pytorch
 from tests.support.commands import by_name, calls
 from tests.support.target import Target
 from tests.support.watching import Watching

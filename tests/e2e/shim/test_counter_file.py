@@ -2,7 +2,7 @@
 
 import pytest
 
-from liveprof.engines.pytorch import CALLBACKS
+from liveprof.engines.torch.adapter import CALLBACKS
 from liveprof.linux import proc
 from liveprof.protocol.events import OpName
 from liveprof.protocol.plan import HookPlan

@@ -11,7 +11,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.attach.connect import entry, own_build
 from liveprof.attach.connect.subscription import ClosedError, RequestError
 from liveprof.attach.refusal import RefusedError
-from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
+from liveprof.engines.torch.adapter import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from liveprof.attach.connect import entry
-from liveprof.engines.pytorch import ALLOCATOR, CALLBACKS
+from liveprof.engines.torch.adapter import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.protocol import codec
 from liveprof.protocol.plan import HookPlan

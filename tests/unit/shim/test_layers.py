@@ -15,7 +15,9 @@ from liveprof.shim import build
 LAYERS = (
     "entry",
     "server",
-    "engines | engines/torch | sim",
+    "engines | sim",
+    "engines/torch | engines/ggml | engines/xla",
+    "engines/hooks",
     "gpu/cuda",
     "gpu",
     "memory",

@@ -63,3 +63,10 @@ void pages_clear(void *start, size_t size) {
     // The kernel refuses in a target that called mlockall().
     if (madvise(start, size, MADV_DONTNEED) != 0) memset(start, 0, size);
 }
+
+// This passes the page as a signal mask, with an invalid `how` of -1. The kernel reads the mask
+// before it rejects the call, so only an unreadable address gives EFAULT.
+bool is_readable(const void *address) {
+    uintptr_t page = (uintptr_t)address / MIN_PAGE_BYTES * MIN_PAGE_BYTES;
+    return page && arch_syscall(SYS_rt_sigprocmask, -1, (long)page, 0, sizeof(uint64_t)) != -EFAULT;
+}

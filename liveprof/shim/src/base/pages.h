@@ -24,3 +24,6 @@ void pages_wipe_on_fork(void *start, size_t size);
 
 // Zeroes reserved memory and hands its pages back to the kernel.
 void pages_clear(void *start, size_t size);
+
+// Whether the page with this address can be read. It takes a system call.
+bool is_readable(const void *address);

@@ -1,7 +1,7 @@
 // Turns function hooks on and off, by pointing their slots at the trampoline's stubs.
 #pragma once
 
-#include "engines/function_hooks.h"
+#include "engines/hooks/function_hooks.h"
 
 // Reads a plan's `functions`, and adds them to `wanted`. Returns a problem, or NULL. Takes the
 // dynamic loader's lock.

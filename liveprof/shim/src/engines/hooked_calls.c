@@ -1,17 +1,22 @@
 #include "engines/hooked_calls.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "arch/cpu.h"
 #include "base/clock.h"
 #include "base/pages.h"
-#include "engines/function_hooks.h"
+#include "engines/ggml/buffers.h"
+#include "engines/ggml/nodes.h"
+#include "engines/ggml/team.h"
+#include "engines/ggml/tokens.h"
+#include "engines/hooks/function_hooks.h"
 #include "engines/instances.h"
 #include "engines/openmp.h"
 #include "engines/ort_kernels.h"
 #include "engines/probes.h"
+#include "engines/torch/tracing.h"
+#include "engines/xla/names.h"
+#include "engines/xla/tasks.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
 #include "python/tasks.h"
@@ -44,20 +49,16 @@ static void abandon_frames_below(struct thread *thread, const void *stack_addres
         const struct hooked_frame *frame = &thread->tables->frames[count - 1];
         if (LIKELY((const void *)frame->call >= stack_address)) return;
         if (frame->is_timed) call_abandon(thread, frame->call);
+        if (reading_of(frame) == READ_PYTHON_DISPATCH) tracing_end(thread);
     }
-}
-
-// This passes the address as a signal mask, with an invalid `how` of -1. The kernel reads the mask
-// before it rejects the call, so only an unreadable address gives EFAULT.
-static bool is_readable(uintptr_t address) {
-    return arch_syscall(SYS_rt_sigprocmask, -1, (long)address, 0, sizeof(uint64_t)) != -EFAULT;
 }
 
 // A fiber's first function calls from the very top of its stack, with a guard page just above.
 static uint64_t readable_stack_bytes(const struct hooked_call *call) {
     uintptr_t first = arch_stack_arguments(call);
     uintptr_t last_page = (first + COPIED_STACK - 1) / MIN_PAGE_BYTES * MIN_PAGE_BYTES;
-    return LIKELY(last_page < first) || is_readable(last_page) ? COPIED_STACK : last_page - first;
+    return LIKELY(last_page < first) || is_readable((void *)last_page) ? COPIED_STACK
+                                                                       : last_page - first;
 }
 
 static void count_tokens(struct thread *thread, uint64_t rows) {
@@ -65,7 +66,7 @@ static void count_tokens(struct thread *thread, uint64_t rows) {
     // The first step may not have been spread over the beams yet.
     uint64_t tokens = thread->search_inputs ?: rows / thread->beam_size;
     thread->search_inputs = 0;
-    thread_count(thread, counter_key(COUNTER_TOKENS, 0, 0), 0, tokens, 0);
+    thread_count(thread, counter_key(COUNTER_TOKENS, 0, 0), COLUMN_DECODED, tokens, 0);
 }
 
 static void begin_search(struct thread *thread, const struct function_hook *hook,
@@ -92,13 +93,19 @@ static bool begin_timing(struct thread *thread, const struct function_hook *hook
         if (*name) op.id = op_named(thread, hook->engine, name).id;
     } else if (hook->reading == READ_ORT_KERNEL) {
         ort_name_kernel(hook, subject, &op.id, &module);
+    } else if (hook->reading == READ_XLA_THUNK) {
+        xla_name_thunk(hook, subject, &op.id, &module);
+    } else if (hook->reading == READ_XLA_EXECUTABLE) {
+        op.id = xla_name_executable(hook, subject);
+    } else if (hook->reading == READ_GGML_GRAPH) {
+        op.id = ggml_begin_graph(thread, hook, call, &module);
     }
     tasks_follow(thread);
     const struct call *parent = call_innermost(thread);
     if (hook->merges && parent && parent->op == op.id) return false;
 
     uint16_t outer_module = hook->has_modules && parent ? parent->module : NO_NAME;
-    if (*hook->label && (outer_module || hook->is_root))
+    if (hook->has_modules && *hook->label && (outer_module || hook->is_root))
         module = instance_named(outer_module, call->arguments[0], hook->label);
     struct call *begun =
         call_begin(thread, call, op, hook->is_opaque ? OPAQUE_CALL_COST : NATIVE_CALL_COST);
@@ -151,7 +158,8 @@ static bool read_arguments(struct thread *thread, const struct function_hook *ho
                            struct hooked_call *call) {
     const uint64_t *argument = &call->arguments[hook->argument];
     // One allocator often draws on another, and only the outermost deals in tensors.
-    bool is_in_allocator = is_of_allocator(reading_of(innermost_frame(thread)));
+    enum hook_reading outer = reading_of(innermost_frame(thread));
+    bool is_in_allocator = is_of_allocator(outer);
     switch (hook->reading) {
     case READ_ALLOCATION:
         return !is_in_allocator;
@@ -178,6 +186,22 @@ static bool read_arguments(struct thread *thread, const struct function_hook *ho
     case READ_STEP:
         call->scratch[0] = clock_fast();
         return true;
+    case READ_LLAMA_BATCH:
+        call->scratch[0] = clock_fast();
+        return outer != READ_LLAMA_BATCH;
+    case READ_GGML_NODE:
+        ggml_begin_node(thread, hook, call, outer == READ_GGML_GRAPH);
+        return false;
+    case READ_GGML_BARRIER:
+        return ggml_enter_barrier(thread);
+    case READ_GGML_FREE:
+        ggml_forget_buffer((const void *)*argument);
+        return false;
+    case READ_XLA_TASK:
+        xla_wrap_task(thread, hook, (void *)*argument);
+        return false;
+    case READ_PYTHON_DISPATCH:
+        return tracing_begin(thread);
     case READ_DESTRUCTION:
         instance_destroyed(*argument);
         return false;
@@ -207,7 +231,8 @@ HOT static bool enter(struct hooked_call *call) {
     thread->tables->frames[count] = (struct hooked_frame){call, (uint16_t)call->hook, is_timed};
     thread->frame_count = count + 1;
     // An engine's own functions are called from deep within it, far from the top of any stack.
-    bool is_called_by_anyone = hook->is_opaque || !hook->op.id;
+    bool is_called_by_anyone =
+        hook->is_opaque || !(hook->op.id || hook->reading == READ_GGML_BARRIER);
     call->stack_bytes = is_called_by_anyone ? readable_stack_bytes(call) : COPIED_STACK;
     return true;
 }
@@ -216,6 +241,8 @@ HOT static bool enter(struct hooked_call *call) {
 static struct hooked_frame end_innermost(struct thread *thread, uint32_t count) {
     struct hooked_frame frame = thread->tables->frames[count - 1];
     thread->frame_count = count - 1;
+    if (reading_of(&frame) == READ_GGML_GRAPH) ggml_end_graph(thread);
+    if (reading_of(&frame) == READ_PYTHON_DISPATCH) tracing_end(thread);
     if (frame.is_timed) {
         uint64_t now = clock_fast();
         if (function_hooks[frame.hook].is_opaque)
@@ -243,6 +270,11 @@ HOT static bool leave(struct hooked_call *call) {
         openmp_end_region(thread, call);
     } else if (hook->reading == READ_STEP) {
         span_count(STEP_SPAN, hook->label, clock_between(call->scratch[0], clock_fast()));
+    } else if (hook->reading == READ_GGML_BARRIER) {
+        ggml_leave_barrier(thread);
+    } else if (hook->reading == READ_LLAMA_BATCH && (int32_t)call->result == 0) {
+        llama_count_tokens(thread, (const void *)call->arguments[hook->argument],
+                           clock_between(call->scratch[0], clock_fast()));
     }
     return true;
 }

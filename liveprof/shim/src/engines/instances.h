@@ -1,7 +1,7 @@
 // Names an engine's layer objects by their place among each other, as in `decoder0.layer3.dense1`.
 #pragma once
 
-#include "engines/function_hooks.h"
+#include "engines/hooks/function_hooks.h"
 
 bool instances_init(void);
 void instances_forget(void);

@@ -24,7 +24,7 @@ enum entry {
 // None of these functions takes more than 3 words.
 static void *invoke(const struct function_hook *hook, enum entry entry, uintptr_t a, uintptr_t b,
                     uintptr_t c) {
-    return ((void *(*const *)(uintptr_t, uintptr_t, uintptr_t))hook->address)[entry](a, b, c);
+    return ((void *(*const *)(uintptr_t, uintptr_t, uintptr_t))hook->helpers[0])[entry](a, b, c);
 }
 
 static bool succeeded(const struct function_hook *hook, void *status) {

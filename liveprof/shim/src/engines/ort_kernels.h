@@ -1,9 +1,9 @@
 // Asks ONNX Runtime about a kernel, through its C API, inside `Compute(kernel, context)`. The
-// hook's `argument` is the kernel, its `address` is the API's table, and its `offset` leads from a
+// hook's `argument` is the kernel, its helper is the API's table, and its `offset` leads from a
 // kernel to its info.
 #pragma once
 
-#include "engines/function_hooks.h"
+#include "engines/hooks/function_hooks.h"
 
 // Sets `node`. It only replaces `op` if that is the placeholder "?", since older versions of the
 // API cannot tell a kernel's type.

@@ -2,7 +2,7 @@
 // function may take far less time than its hook. Every call of it is still counted.
 #pragma once
 
-#include "engines/function_hooks.h"
+#include "engines/hooks/function_hooks.h"
 
 // Returns true if this call is not to be timed, after counting it with the times of the last that
 // was. It calls nothing of libc's, which would clear the wide vector registers.

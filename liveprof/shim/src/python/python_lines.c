@@ -9,6 +9,7 @@
 #define MAX_LINES 16384
 #define MAX_FRAMES 128
 #define MAX_FRAMES_TO_A_MODEL 256
+#define MAX_FRAMES_TO_A_COMPILE 1024
 #define MAX_FILE 768
 #define MAX_FUNCTION 128
 
@@ -82,6 +83,12 @@ static bool is_users(const char *file) {
     return !command || strpbrk(command + strlen("/bin/"), "./");
 }
 
+// `analysis/model/activities.py` has the same rule.
+static bool is_compiler(const char *file, const char *function) {
+    return strstr(file, "/torch/_dynamo/convert_frame.py") ||
+           (strstr(file, "/torch/_inductor/compile_fx.py") && strstr(function, "compile"));
+}
+
 COLD static void resolve(const void *code, int instruction, struct cached_line *cached) {
     int number = python.PyCode_Addr2Line(code, instruction);
     struct line line = {.number = (uint32_t)number};
@@ -92,6 +99,7 @@ COLD static void resolve(const void *code, int instruction, struct cached_line *
 
     cached->is_skipped = is_skipped(file);
     cached->is_module_method = cached->is_skipped && is_module_method(function);
+    cached->is_compiler = cached->is_skipped && is_compiler(file, function);
     cached->is_users = !cached->is_skipped && is_users(file);
     struct text text = {(char *)&line, (size_t)(end - (char *)&line)};
     cached->line = number > 0 ? names_intern(&line_names, text) : NO_NAME;
@@ -182,6 +190,16 @@ uint16_t python_current_module(struct thread *thread) {
     }
     if (outermost && module == NO_NAME) modules_note_unnamed((uintptr_t)outermost);
     return module;
+}
+
+bool python_is_compiling(struct thread *thread) {
+    const void *frame = innermost_frame();
+    for (int depth = 0; frame && depth < MAX_FRAMES_TO_A_COMPILE; depth++) {
+        const struct cached_line *cached = line_of(thread, frame);
+        if (cached && cached->is_compiler) return true;
+        frame = FIELD(void *, frame, layout->previous);
+    }
+    return false;
 }
 
 static void pack_line(struct packer *out, const struct line *line) {

@@ -20,5 +20,8 @@ uint16_t python_current_line(struct thread *thread);
 // The innermost known module that is being called, or NO_NAME. It notes models that have no name.
 uint16_t python_current_module(struct thread *thread);
 
+// Whether one of its frames is torch.compile's.
+bool python_is_compiling(struct thread *thread);
+
 // Writes the names with an id above `reported`. See batch_new_names().
 uint32_t python_lines_write_names(struct batch *batch, uint32_t reported);

@@ -197,6 +197,7 @@ COLD static struct thread *look_up_state(void) {
     if (thread->epoch != epoch) {
         // Calls from before a gap in the counting may have ended unseen.
         forget_calls(thread, thread->tid);
+        thread->is_ours = control_block() == LOAD(our_thread);
         RELEASE(thread->epoch, epoch);
     }
     // If the epoch has ended meanwhile, the shortcuts may have been cleared just before this one.

@@ -80,6 +80,17 @@ struct cached_line {
     bool is_skipped;
     bool is_module_method;
     bool is_users;
+    bool is_compiler;
+};
+
+// See `engines/ggml/`.
+struct ggml_state {
+    uint64_t lap_start;
+    uint64_t cpu_time;    // When that was last read. The next two are the times since then.
+    uint64_t short_laps;  // Of all kinds.
+    uint64_t counted;
+    uint16_t block;  // The module that nodes with no name count for.
+    bool is_in_node, is_in_team, is_whisper;
 };
 
 // The large parts of a thread's state. Their pages are given back between epochs, even under a
@@ -95,6 +106,8 @@ struct thread_tables {
     struct details details[MAX_DEPTH];  // Of each detailed call in `calls`.
     struct arithmetic arithmetic;
     struct open_launch launch;
+    struct ggml_state ggml;
+    uint64_t seen_outside_compiler;  // When that last was: see `engines/torch/tracing.h`.
     struct call suspended[MAX_SUSPENDED];
 };
 
@@ -111,7 +124,7 @@ struct thread {
     uint32_t frame_count;
     uint16_t suspended_count;
     uint8_t node_count;
-    bool is_ours;           // The shim's own work is not the target's.
+    bool is_ours;           // The shim's own work is not the target's, nor are fake ops.
     bool is_before_node;    // The next thing that it does is to evaluate a backward node.
     bool is_skipping_call;  // It is announcing a call that a wrapper is about to count.
 

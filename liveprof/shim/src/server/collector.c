@@ -1,6 +1,7 @@
 #include "server/collector.h"
 
 #include "base/clock.h"
+#include "engines/ggml/buffers.h"
 #include "engines/instances.h"
 #include "engines/ort_kernels.h"
 #include "gpu/cuda/cuda_thread.h"
@@ -94,6 +95,7 @@ bool collector_start(void) {
     // Stop again, in case a thread slept inside a hook through the last stop.
     if (!collector_stop() || !create_tables() || !counter_file_begin_epoch()) return false;
     ort_forget_kernels();
+    ggml_forget_buffers();
     take_drops();
     epoch_summary = (struct summary){0};
     epoch_start = last_tick = clock_monotonic();
@@ -215,6 +217,7 @@ void collector_write_tick(struct packer *out, bool is_final) {
     write_threads(&batch);
     tensor_scan_write_changes(&batch, is_final ? UINT64_MAX : last_tick_fast);
     peak_write_changes(&batch, is_final);
+    ggml_write_buffers(&batch);
     write_samples(&batch);
     gpu_memory_write_failure(&batch);
     simulation_write_tick(&batch);

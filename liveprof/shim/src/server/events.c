@@ -69,7 +69,7 @@ static void write_row(struct batch *batch, const struct counter_row *row) {
                       values[COLUMN_SPINNING]);
         break;
     case COUNTER_TOKENS:
-        BATCH_NUMBERS(batch, "tokens", values[0]);
+        BATCH_NUMBERS(batch, "tokens", values[COLUMN_DECODED], values[COLUMN_PROMPT]);
         break;
     case COUNTER_REQUESTS:
     case COUNTER_CHANNEL:

@@ -1,7 +1,7 @@
 // Keeps the hooks in the target equal to the union of the subscribers' plans.
 #pragma once
 
-#include "engines/function_hooks.h"
+#include "engines/hooks/function_hooks.h"
 #include "wire/plan.h"
 
 // Why each part of a plan cannot be hooked. Each is NULL if that part works.

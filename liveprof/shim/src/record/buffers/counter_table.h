@@ -14,7 +14,7 @@ enum counter_kind {
     COUNTER_WORK,          // op, nothing: enum work_column, scaled up likewise
     COUNTER_INSTANCE,      // op, module: enum call_column, of every call
     COUNTER_TEAM,          // thread id, nothing: enum team_column
-    COUNTER_TOKENS,        // nothing, nothing: their count
+    COUNTER_TOKENS,        // nothing, nothing: enum token_column
     COUNTER_REQUESTS,      // serial of a simulated tensor, nothing: enum request_column
     COUNTER_CHANNEL,       // channel, nothing: the same
     COUNTER_CORE,          // core, nothing: busy cycles
@@ -49,6 +49,7 @@ enum outcome_column { COLUMN_OUTCOMES, COLUMN_EXCEPTIONS, COLUMN_AWAITING };
 enum work_column { COLUMN_KNOWN_CALLS, COLUMN_UNKNOWN_CALLS, COLUMN_FLOPS, COLUMN_BYTES };
 enum memory_column { COLUMN_ALLOCATIONS, COLUMN_ALLOCATED, COLUMN_FREES, COLUMN_FREED };
 enum team_column { COLUMN_WORKING, COLUMN_SPINNING };
+enum token_column { COLUMN_DECODED, COLUMN_PROMPT };
 enum request_column { COLUMN_READS, COLUMN_WRITES, COLUMN_READ_BYTES, COLUMN_WRITTEN_BYTES };
 enum busy_column {
     COLUMN_OBSERVED,

@@ -1,4 +1,4 @@
-#include "engines/function_hooks.h"
+#include "engines/hooks/function_hooks.h"
 
 #include <string.h>
 
@@ -10,21 +10,32 @@ struct function_set active_functions;
 static uint32_t hook_count;
 
 static enum hook_reading reading_named(struct cursor value) {
-    static const char *const names[] = {"",
-                                        "allocation",
-                                        "free",
-                                        "free by reference",
-                                        "memory report",
-                                        "failure report",
-                                        "shape",
-                                        "search",
-                                        "tokens",
-                                        "name",
-                                        "ort kernel",
-                                        "team",
-                                        "step",
-                                        "destruction",
-                                        "session end"};
+    static const char *const names[] = {
+        [READ_NOTHING] = "",
+        [READ_ALLOCATION] = "allocation",
+        [READ_FREE] = "free",
+        [READ_FREE_BY_REFERENCE] = "free by reference",
+        [READ_MEMORY_REPORT] = "memory report",
+        [READ_FAILURE_REPORT] = "failure report",
+        [READ_SHAPE] = "shape",
+        [READ_SEARCH] = "search",
+        [READ_TOKENS] = "tokens",
+        [READ_NAME] = "name",
+        [READ_ORT_KERNEL] = "ort kernel",
+        [READ_TEAM] = "team",
+        [READ_STEP] = "step",
+        [READ_DESTRUCTION] = "destruction",
+        [READ_SESSION_END] = "session end",
+        [READ_PYTHON_DISPATCH] = "python dispatch",
+        [READ_GGML_GRAPH] = "ggml graph",
+        [READ_GGML_NODE] = "ggml node",
+        [READ_GGML_BARRIER] = "ggml barrier",
+        [READ_GGML_FREE] = "ggml free",
+        [READ_LLAMA_BATCH] = "llama batch",
+        [READ_XLA_EXECUTABLE] = "xla executable",
+        [READ_XLA_THUNK] = "xla thunk",
+        [READ_XLA_TASK] = "xla task",
+    };
     for (enum hook_reading reading = 0; reading < LENGTH(names); reading++)
         if (text_equals(unpack_text(value), names[reading])) return reading;
     *value.failed = true;
@@ -40,7 +51,6 @@ static void read_hook(struct cursor map, struct function_hook *hook) {
     // This clears the padding too, since hooks are compared with memcmp().
     memset(hook, 0, sizeof *hook);
     hook->original = (void *)unpack_uint(unpack_key(map, "function"), UINT64_MAX);
-    hook->address = unpack_uint(unpack_key(map, "address"), UINT64_MAX);
     hook->reading = reading_named(unpack_key(map, "reading"));
     hook->argument = (uint32_t)unpack_uint(unpack_key(map, "argument"), REGISTER_ARGUMENTS - 1);
     hook->offset = (uint32_t)unpack_uint(unpack_key(map, "offset"), MAX_OFFSET);
@@ -57,6 +67,10 @@ static void read_hook(struct cursor map, struct function_hook *hook) {
     hook->is_on_gpu = unpack_bool(unpack_key(map, "is_on_gpu"));
     unpack_string(unpack_key(map, "label"), hook->label, sizeof hook->label);
     plan_read_dtypes(unpack_key(map, "dtypes"), hook->dtypes, MAX_HOOK_DTYPES);
+    struct cursor helper;
+    uint32_t helper_count = unpack_array(unpack_key(map, "helpers"), MAX_HELPERS, &helper);
+    for (uint32_t i = 0; i < helper_count; i++)
+        hook->helpers[i] = (void *)unpack_uint(unpack_next(&helper), UINT64_MAX);
 }
 
 uint32_t function_hook_intern(struct cursor map) {

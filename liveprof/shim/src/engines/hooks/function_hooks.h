@@ -8,7 +8,8 @@
 #include "wire/unpacker.h"
 
 #define MAX_LABEL 32
-#define MAX_HOOK_DTYPES 32
+#define MAX_HOOK_DTYPES 48
+#define MAX_HELPERS 8
 
 enum hook_reading {
     READ_NOTHING,
@@ -26,11 +27,19 @@ enum hook_reading {
     READ_STEP,
     READ_DESTRUCTION,
     READ_SESSION_END,
+    READ_PYTHON_DISPATCH,
+    READ_GGML_GRAPH,
+    READ_GGML_NODE,
+    READ_GGML_BARRIER,
+    READ_GGML_FREE,
+    READ_LLAMA_BATCH,
+    READ_XLA_EXECUTABLE,
+    READ_XLA_THUNK,
+    READ_XLA_TASK,
 };
 
 struct function_hook {
     void *original;
-    uint64_t address;
     enum hook_reading reading;
     uint32_t argument, offset;
     struct op op;
@@ -40,6 +49,7 @@ struct function_hook {
     bool keeps_wide_vectors;
     uint8_t dtypes[MAX_HOOK_DTYPES];
     char label[MAX_LABEL];
+    void *helpers[MAX_HELPERS];
 };
 
 struct function_set {

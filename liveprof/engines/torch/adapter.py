@@ -11,11 +11,12 @@ from liveprof.analysis.model.kernels import GPU_WAITS, GRAPH_LAUNCH
 from liveprof.analysis.model.places import LIBRARY_MARKS
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
-from liveprof.engines import torch_compiles, torch_state
 from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library, grouped_by_hook
-from liveprof.engines.torch_models import FoundParameter, Listing, ModelReader, element_size
-from liveprof.protocol.events import Compiles, Engine, Notice, Parameter, Role, Settings
+from liveprof.engines.torch import compiles, state
+from liveprof.engines.torch.models import FoundParameter, Listing, ModelReader, element_size
+from liveprof.protocol.compiles import Compiles, GraphBreak
+from liveprof.protocol.events import Engine, Notice, Parameter, Role, Settings
 from liveprof.protocol.plan import (
     Allocator,
     Callbacks,
@@ -62,6 +63,7 @@ _CUDA_LIBRARIES = ("libc10_cuda.so", "libtorch_cuda.so", "libtorch_python.so")
 _CUDA_HOOKS = CUDA_REPORTS | {
     name: FunctionHook(name, engine="pytorch") for name in (*GPU_WAITS, GRAPH_LAUNCH)
 }
+_PYTHON_DISPATCH = "_ZN5torch42handle_torch_function_no_python_arg_parserE"
 MODULE_METHODS = ("_wrapped_call_impl", "_call_impl")
 
 # The share of a core that the viewer may spend on listing models: as a rule, and for a new model.
@@ -80,10 +82,11 @@ class PyTorchAdapter(EngineAdapter):
         self._settings: Settings = ()
         self._role = Role(None, None)
         self._parameters: list[Parameter] = []
-        self._compiles: list[Compiles] = []
+        self._compiles: list[Compiles | GraphBreak] = []
         self._next_compiles = 0.0
         self._problems: dict[str, str] = {}
         self._cuda_hooks: dict[str, list[FunctionHook]] = {}  # By library.
+        self._tracing_hooks: list[FunctionHook] | None = None
         self._roots: list[int] = []
         self._called: Collection[int] = ()
         self._next_listing = self._earliest_listing = 0.0
@@ -106,16 +109,22 @@ class PyTorchAdapter(EngineAdapter):
     def scan_libraries(self, libraries: Sequence[Library]) -> None:
         starts = tuple(sorted(library.start for library in libraries))
         self._plan = replace(self._plan, callbacks=replace(CALLBACKS, libraries=starts))
-        if not any(each.name == _CUDA_LIBRARIES[0] for each in libraries):
-            return
+        bindings = next((each for each in libraries if each.name == CALLBACKS.bindings), None)
+        if bindings and self._tracing_hooks is None:
+            self._tracing_hooks = bindings.hooks(_tracing_hook_for, [bindings])
+        has_cuda = any(each.name == _CUDA_LIBRARIES[0] for each in libraries)
+        hooks = [*(self._tracing_hooks or ()), *(self._scan_cuda(libraries) if has_cuda else ())]
+        self._plan = replace(self._plan, functions=tuple(hooks))
+
+    def _scan_cuda(self, libraries: Sequence[Library]) -> list[FunctionHook]:
         for library in libraries:
             if library.name in _CUDA_LIBRARIES and library.name not in self._cuda_hooks:
                 self._cuda_hooks[library.name] = library.hooks(_CUDA_HOOKS.get, libraries)
         hooks = [hook for each in self._cuda_hooks.values() for hook in each]
         pairs = ((replace(hook, slots=()), slot) for hook in hooks for slot in hook.slots)
-        self._plan = replace(self._plan, functions=tuple(grouped_by_hook(pairs)))
         if not any(each.reading for each in hooks):
             self._problems["cuda"] = "In this build, tensors on a GPU cannot be seen."
+        return grouped_by_hook(pairs)
 
     def refresh_now(self) -> None:
         self._next_listing = 0.0
@@ -141,13 +150,13 @@ class PyTorchAdapter(EngineAdapter):
         self._next_listing = now + max(LISTING_INTERVAL_SECONDS, cost / LISTING_COST)
         self._earliest_listing = now + cost / NEW_MODEL_COST
 
-        self._role = torch_state.role(python, heap)
-        self._settings = torch_state.thread_settings(python, heap)
+        self._role = state.role(python, heap)
+        self._settings = state.thread_settings(python, heap)
 
     def _read_compiles(self, python: Interpreter, heap: Heap) -> None:
         started = time.thread_time()
         with contextlib.suppress(UnreadableError):
-            self._compiles = torch_compiles.compiles_in(python, heap)
+            self._compiles = compiles.read(python, heap)
         wait = max(LISTING_INTERVAL_SECONDS, (time.thread_time() - started) / LISTING_COST)
         self._next_compiles = time.monotonic() + wait
 
@@ -157,7 +166,7 @@ class PyTorchAdapter(EngineAdapter):
         skipped = (f"{folder}/", INTERPRETERS_OWN_FILE)
         self._plan = replace(self._plan, lines=LineFilter(skipped, MODULE_METHODS, LIBRARY_MARKS))
         try:
-            self._plan = replace(self._plan, tensors=torch_state.tensor_layout(python, heap, torch))
+            self._plan = replace(self._plan, tensors=state.tensor_layout(python, heap, torch))
         except UnreadableError as error:
             self._problems["shapes"] = f"Shapes and modules are not shown: {error}."
         self._version = version or "?"
@@ -178,6 +187,10 @@ class PyTorchAdapter(EngineAdapter):
         self._roots = listing.roots
         self._plan = replace(self._plan, modules=(*listing.modules, *places))
         self._parameters = [_as_event(tied) for tied in by_place.values()]
+
+
+def _tracing_hook_for(symbol: str) -> FunctionHook | None:
+    return FunctionHook(reading="python dispatch") if symbol.startswith(_PYTHON_DISPATCH) else None
 
 
 def _as_event(tied: list[FoundParameter]) -> Parameter:
