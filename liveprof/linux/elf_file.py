@@ -28,11 +28,12 @@ def local_symbols(path: str, prefixes: Collection[bytes]) -> dict[bytes, set[int
     found: dict[bytes, set[int]] = {each: set() for each in prefixes}
     with open(path, "rb") as file:
         for symbols, names in _symbol_tables(file):
-            wanted = {struct.pack("<I", at): each for each, at in _find(file, names, prefixes)}
-            for key, at in _find(file, symbols, wanted):
+            starts = [(struct.pack("<I", at), each) for each, at in _find(file, names, prefixes)]
+            for key, at in _find(file, symbols, dict(starts)):
                 if at % elf.SYMBOL.size == 0 and at + elf.SYMBOL.size <= len(symbols):
                     entry = _read(file, symbols.start + at, elf.SYMBOL.size)
-                    found[wanted[key]].add(elf.SYMBOL.unpack(entry)[4])
+                    for prefix in (each for start, each in starts if start == key):
+                        found[prefix].add(elf.SYMBOL.unpack(entry)[4])
     return found
 
 

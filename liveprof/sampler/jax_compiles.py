@@ -71,7 +71,7 @@ class JaxCompiles:
         """Returns None while the function is being traced, since the shapes come after that."""
         heap = self._python.heap()
         found = self._variables_of_entry(heap, thread)
-        if not (found.get("p") and found.get("jit_info")):
+        if not {"p", "jit_info"} <= found.keys():
             return None
         traced = _fields(heap, found["p"])
         shapes = _shapes_in(heap, traced)
@@ -85,10 +85,12 @@ class JaxCompiles:
 
     def _variables_of_entry(self, heap: Heap, thread: int) -> dict[str, int]:
         """Of the outermost one. Any others are of functions that are being traced into it."""
-        for frame, code in reversed(list(self._python.frames(heap, thread))):
+        frames = list(self._python.frames(heap, thread))[::-1]
+        for depth, (_, code) in enumerate(frames):
             if variables.function_name(heap, code) == _ENTRY:
-                values = variables.values_in(heap, frame, code)
-                return dict(zip(variables.names_in(heap, code), values, strict=False))
+                # Up to JAX 0.7, the function that it calls has `p`.
+                own, *callees = (_variables_in(heap, *each) for each in frames[depth : depth + 2])
+                return {**next(iter(callees), {}), **own}
         return {}
 
     def _count(self, place: tuple[str, str, int], shapes: Shapes, now: int) -> _Function:
@@ -106,6 +108,13 @@ class JaxCompiles:
         if len(self._functions) > MAX_FUNCTIONS:
             del self._functions[next(iter(self._functions))]
         return function
+
+
+def _variables_in(heap: Heap, frame: int, code: int) -> dict[str, int]:
+    pairs = zip(
+        variables.names_in(heap, code), variables.values_in(heap, frame, code), strict=False
+    )
+    return {name: value for name, value in pairs if value}
 
 
 def _is_compiling(frames: Sequence[Frame]) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.reports import json_report
@@ -103,9 +103,9 @@ class Bench:
         """Another profiler can run in it, since liveprof never does."""
         return self._child("twin")
 
-    def end_twin(self) -> None:
-        if twin := self._children.pop("twin", None):
-            twin.close()
+    def end(self, role: Literal["subject", "twin"]) -> None:
+        if child := self._children.pop(role, None):
+            child.close()
 
     def _child(self, role: str) -> Child:
         """After a check has lost one, the next check gets a new one."""

@@ -103,7 +103,7 @@ def _count_of_kernels(
 
 def kernels(bench: Bench) -> Iterator[Comparison]:
     """Kernels, against torch.profiler"""
-    bench.end_twin()  # Once torch.profiler has run for the CPU alone, it never sees kernels.
+    bench.end("twin")  # Once torch.profiler has run for the CPU alone, it never sees kernels.
     bench.subject("train", "cuda", 2)
     with bench.watching(kernels=True) as watch:
         bench.subject("train", "cuda", REPEATS)
@@ -156,6 +156,6 @@ def speed_afterwards(bench: Bench) -> Iterator[Comparison]:
     bench.subject("train", "cuda", 2)
     with bench.watching(kernels=True):
         bench.subject("train", "cuda", 2)
-    bench.end_twin()  # torch.profiler has left CUPTI in it too.
+    bench.end("twin")  # torch.profiler has left CUPTI in it too.
     ratios = (bench.subject("time_launches") / bench.twin("time_launches") for _ in range(41))
     yield Comparison("slower by", max(statistics.median(ratios) - 1, 0), 0, MOST_SLOWING)

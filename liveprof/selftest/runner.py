@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from liveprof.attach.checks import diagnosis
 from liveprof.errors import LiveprofError
-from liveprof.selftest import gpu_checks, host_checks
+from liveprof.selftest import engine_checks, gpu_checks, host_checks
 from liveprof.selftest.bench import Bench, Comparison, SkippedError
 from liveprof.version import __version__
 
@@ -27,6 +27,9 @@ CHECKS: dict[Check, str] = {
     host_checks.ops: "PyTorch",
     host_checks.steps: "PyTorch",
     host_checks.recording: "PyTorch",
+    engine_checks.fused_kernels: "PyTorch",
+    engine_checks.jax_ops: "JAX",
+    engine_checks.llama_tokens: "llama.cpp",
     gpu_checks.nvml: "GPU",
     gpu_checks.gpu_memory: "GPU",
     gpu_checks.pinned_memory: "GPU",
@@ -38,7 +41,6 @@ CHECKS: dict[Check, str] = {
     gpu_checks.cycles: "GPU",
     gpu_checks.speed_afterwards: "GPU",
 }
-_LACKS = {"PyTorch": "this Python has no PyTorch", "GPU": "PyTorch sees no GPU"}
 
 
 class Outcome(NamedTuple):
@@ -68,7 +70,7 @@ def environment(bench: Bench) -> list[tuple[str, str]]:
 def outcome_of(check: Check, bench: Bench) -> Outcome:
     title, need = check.__doc__ or check.__name__, CHECKS[check]
     if need not in bench.facts:
-        return Outcome(SKIPPED, title, [_LACKS[need if "PyTorch" in bench.facts else "PyTorch"]])
+        return Outcome(SKIPPED, title, [_why_skipped(need, bench)])
     if bench.is_out_of_time:
         return Outcome(FAIL, title, ["the checks before it have used up the time"])
     comparisons: list[Comparison] = []
@@ -80,6 +82,12 @@ def outcome_of(check: Check, bench: Bench) -> Outcome:
         verdict, reasons = SKIPPED if isinstance(error, SkippedError) else FAIL, [str(error)]
     verdict = verdict if all(each.holds for each in comparisons) else FAIL
     return Outcome(verdict, title, [*map(_described, comparisons), *reasons])
+
+
+def _why_skipped(need: str, bench: Bench) -> str:
+    if need != "GPU":
+        return f"this Python has no {need}"
+    return "PyTorch sees no GPU" if "PyTorch" in bench.facts else "this Python has no PyTorch"
 
 
 def _described(comparison: Comparison) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import importlib.util
 import json
 import os
 import platform
@@ -34,6 +35,9 @@ stop_replaying = threading.Event()
 def describe() -> dict[str, Any]:
     global torch
     facts = {"Python": platform.python_version()}
+    for title, package in (("JAX", "jax"), ("llama.cpp", "llama_cpp")):
+        if importlib.util.find_spec(package):
+            facts[title] = "installed"
     try:
         torch = importlib.import_module("torch")
     except ImportError:
@@ -206,6 +210,60 @@ def time_launches() -> float:
     elapsed = time.thread_time() - start
     torch.cuda.synchronize()
     return elapsed
+
+
+@functools.cache
+def compiled_function(cache: str) -> Any:
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+    return torch.compile(lambda x: x.tanh().exp(), options={"compile_threads": 1})
+
+
+def run_compiled(cache: str, calls: int) -> float:
+    """Returns the seconds that all the calls took."""
+    x, function, start = torch.ones(1 << 20), compiled_function(cache), time.perf_counter()
+    for _ in range(calls):
+        function(x)
+    return time.perf_counter() - start
+
+
+@functools.cache
+def jitted_function() -> Any:
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    jax = importlib.import_module("jax")
+    x = jax.numpy.ones((64, 64))
+
+    def squash(x: Any) -> Any:
+        return jax.numpy.tanh(x)
+
+    return functools.partial(jax.jit(squash), x)
+
+
+def run_jitted(calls: int) -> None:
+    for _ in range(calls):
+        jitted_function()().block_until_ready()
+
+
+@functools.cache
+def llama_context(model: str) -> tuple[Any, Any]:
+    llama = importlib.import_module("llama_cpp")
+    on_cpu, options = llama.llama_model_default_params(), llama.llama_context_default_params()
+    on_cpu.n_gpu_layers, options.no_perf = 0, False
+    options.n_threads = options.n_threads_batch = 1
+    llama.llama_backend_init()
+    loaded = llama.llama_model_load_from_file(model.encode(), on_cpu)
+    return llama, llama.llama_init_from_model(loaded, options)
+
+
+def generate(model: str, prompt: int, tokens: int) -> tuple[int, int]:
+    """Returns llama.cpp's own counts of those two."""
+    llama, context = llama_context(model)
+    llama.llama_perf_context_reset(context)
+    for count in (prompt, *[1] * tokens):
+        batch = (llama.llama_token * count)()
+        llama.llama_decode(context, llama.llama_batch_get_one(batch, count))
+        llama.llama_synchronize(context)
+    counts = llama.llama_perf_context(context)
+    return counts.n_p_eval, counts.n_eval
 
 
 def main() -> None:

@@ -8,12 +8,15 @@ import socket
 import tempfile
 from pathlib import Path
 
+from liveprof.selftest import tiny_llama
 from tests.support import models
 from tests.support.system import gpu_doubles, null_cuda
 from tests.support.target import Target, pythons_with
 
-TORCH_WORKLOADS = ("adds", "narrow_gpt2", "distilgpt2", "training")
-WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", "mindspore", "cuda_training")
+TORCH_WORKLOADS = ("adds", "narrow_gpt2", "distilgpt2", "training", "compiled")
+# These need the Python of another environment, which has this package.
+PACKAGES = {"mindspore": "mindspore", "jax": "jax", "jax_scan": "jax", "llama_cpp": "llama_cpp"}
+WORKLOADS = (*TORCH_WORKLOADS, "ctranslate2", "onnxruntime", *PACKAGES, "cuda_training")
 
 
 def started(workload, **options):
@@ -21,8 +24,13 @@ def started(workload, **options):
         return Target("workloads", workload, models.for_ctranslate2(models.T5), **options)
     if workload == "onnxruntime":
         return Target("workloads", workload, models.minilm(), **options)
-    if workload == "mindspore":
-        return Target("workloads", workload, python=pythons_with(workload)[0], **options)
+    if workload in PACKAGES:
+        options["python"] = pythons_with(PACKAGES[workload])[0]
+    if workload == "llama_cpp":
+        with tempfile.TemporaryDirectory() as folder:
+            # Its blocks are as wide as SmolLM2-135M's.
+            model = tiny_llama.write(Path(folder, "model.gguf"), width=576, blocks=8)
+            return Target("workloads", workload, model, **options)
     return Target("workloads", workload, **options)
 
 

@@ -2,7 +2,8 @@
 
 The programs in `tests/diagnosis/` were written by a model that had not seen the rules. A sick one
 says what to `# expect`, marks its `# planted` lines, and applies the remedy when given `cured`.
-If it leaks, it names the `# owner` that the finding must name too.
+If it leaks, it names the `# owner` that the finding must name too. One that `# needs` another
+engine is left out unless a Python in LIVEPROF_TEST_ENGINES has it.
 """
 
 import argparse
@@ -19,7 +20,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from liveprof.analysis.findings import findings_in
+from liveprof.selftest import tiny_llama
 from tests.benchmarks.harness import machine
+from tests.support.target import pythons_with
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
@@ -28,11 +31,17 @@ DEADLINE_SECONDS = 20
 PLACELESS = ("starvation", "noisy-neighbor")  # Their cause is no line.
 
 
+def python_for(program):
+    needed = re.search(r"# needs: (\w+)", program.read_text())
+    return next(iter(pythons_with(needed[1])), None) if needed else sys.executable
+
+
 @contextlib.contextmanager
 def attached_late(program, *arguments):
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "output"), "w+b") as output:
         process = subprocess.Popen(
-            [sys.executable, program, *arguments],
+            [python_for(program), program, *arguments],
+            env=os.environ | {"MODEL": str(tiny_llama.write(Path(folder, "model.gguf")))},
             cwd=folder,
             stdout=output,
             stderr=output,
@@ -80,7 +89,8 @@ def is_right(program, finding):
     functions = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.FunctionDef)]
     lines = {*planted}
     for function in functions:
-        own = range(function.lineno, function.end_lineno + 1)
+        first = min(each.lineno for each in (function, *function.decorator_list))
+        own = range(first, function.end_lineno + 1)
         lines |= {*own} if function.name != "main" and lines & {*own} else set()
     return any(int(each) in lines for each in named)
 
@@ -94,6 +104,8 @@ def main():
     scores = defaultdict(list)
     for program in sorted(FOLDER.glob("*/*.py")):
         if options.names and not any(each in str(program) for each in options.names):
+            continue
+        if not python_for(program):
             continue
         finding, seconds = first_finding(program)
         is_sick = program.parent.name == "sick"

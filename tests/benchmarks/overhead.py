@@ -25,7 +25,7 @@ from typing import NamedTuple
 from liveprof import shim
 from liveprof.analysis.model.basics import Period
 from liveprof.monitor.options import DEFAULT_BUDGET
-from tests.benchmarks.copies import TORCH_WORKLOADS, WORKLOADS, Original
+from tests.benchmarks.copies import PACKAGES, TORCH_WORKLOADS, WORKLOADS, Original
 from tests.benchmarks.harness import machine, mean_with_interval
 from tests.support.native import Compiler
 from tests.support.system import null_cuda
@@ -39,7 +39,7 @@ OUTLIER = 0.06  # A turn that is this far from the median was interrupted, and i
 # liveprof's budget follows a program's busy time only down to a fifth of the wall time.
 MOST_COPIES = 5
 # Each copy of these loads its own model, and its speed depends on the pages that it happens to get.
-UNEQUAL_COPIES = ("ctranslate2", "mindspore", "cuda_training")
+UNEQUAL_COPIES = ("ctranslate2", "mindspore", "cuda_training", "jax", "jax_scan")
 QUICK_WAYS = ("nothing", "default", "exact", "own-profiler")
 PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)
 
@@ -203,7 +203,7 @@ def ways_for(workload):
         "empty-callback": workload == "adds",
         "py-spy": PY_SPY,
         "py-spy-nonblocking": PY_SPY,
-        "memray": importlib.util.find_spec("memray") and workload != "mindspore",
+        "memray": importlib.util.find_spec("memray") and workload not in PACKAGES,
     }
     return [name for name, is_possible in possible.items() if is_possible]
 
@@ -238,7 +238,7 @@ def main():
     os.sched_setaffinity(0, others or [core])
     wanted = options.only or (QUICK_WAYS if options.quick else None)
     for workload in options.workloads:
-        if workload == "mindspore" and not pythons_with(workload):
+        if workload in PACKAGES and not pythons_with(PACKAGES[workload]):
             continue
         if workload == "cuda_training" and not null_cuda.PYTHON:
             continue

@@ -30,8 +30,8 @@ def compile_as_pip_does():
     compileall.compile_dir(Path(__file__).parents[2] / "liveprof", quiet=1)
 
 
-def by_name(rows):
-    return {row["name"]: row for row in rows}
+def by_name(rows, key="name"):
+    return {row[key]: row for row in rows}
 
 
 def calls(report):

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from liveprof.selftest import runner
 from tests.support.commands import before_findings
 
 FOLDER = Path(__file__).parents[1] / "targets"
@@ -80,3 +81,9 @@ def pythons_with(package):
         for python in (sys.executable, *others)
         if any(Path(python).parents[1].glob(f"lib/python*/site-packages/{package}"))
     ]
+
+
+def assert_passes_selftest(check, python):
+    with runner.bench_for(python) as bench:
+        outcome = runner.outcome_of(check, bench)
+    assert outcome.verdict == runner.PASS, outcome

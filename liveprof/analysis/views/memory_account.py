@@ -20,7 +20,7 @@ _MEANINGS = {
     m.OPTIMIZER: "the optimizers' state",
     m.OTHER_TENSORS: "activations, buffers, data and results",
     m.ALLOCATOR_CACHE: "freed, but kept by the allocator",
-    m.ARRAYS: "NumPy's and array.array's data",
+    m.ARRAYS: "the data of NumPy, JAX and array.array",
     m.PYTHON: "objects, strings and containers",
     m.SHARED: "in /dev/shm and the like",
     m.FILES: "libraries and mapped files",

@@ -8,7 +8,7 @@ The results go to stdout as CSV. Ctrl-C keeps those so far.
 
 examples:
   liveprof tune --ct2 ende_ct2/
-  liveprof tune --onnx model.onnx --max-memory 2GiB
+  liveprof tune --onnx model.onnx --max-memory 2GiB --python ~/envs/serve/bin/python
   liveprof tune -- ct2-translator --model ende_ct2/ < sample.txt > tuning.csv
   liveprof tune --duration 5 -- env OMP_NUM_THREADS={intra} python train.py
   liveprof tune --pattern '([0-9.]+) it/s' -- ./bench -j {inter} -t {intra}
@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--ct2", metavar="MODEL_DIR", type=Path, help="tune this CTranslate2 model")
     add("--onnx", metavar="MODEL", type=Path, help="tune this model in ONNX Runtime")
+    add("--python", metavar="PATH", help="run --ct2 or --onnx in this Python, not liveprof's own")
     add("--pattern", metavar="REGEX", help="its first group is the throughput in COMMAND's output")
     add(
         "--measure",
@@ -123,10 +124,12 @@ def _workload(options: argparse.Namespace) -> "Workload":
         raise LiveprofError("--measure command runs it to its end. Drop --duration.", status=2)
     if options.duration and options.timeout and options.timeout <= options.duration:
         raise LiveprofError("--timeout must be longer than --duration.", status=2)
+    if options.python and command:
+        raise LiveprofError("--python only goes with --ct2 or --onnx.", status=2)
     if options.ct2:
-        return workloads.of_ct2_model(options.ct2, options.duration)
+        return workloads.of_ct2_model(options.ct2, options.duration, options.python)
     if options.onnx:
-        return workloads.of_onnx_model(options.onnx, options.duration)
+        return workloads.of_onnx_model(options.onnx, options.duration, options.python)
     return workloads.of_command(command, options.pattern, options.duration, options.measure)
 
 

@@ -104,10 +104,13 @@ class UnknownCode:
             if elf_file.contains(root + path, ggml.STATIC_MARK):
                 return _STATIC_GGML.format(name, ggml.HOW_TO_BUILD)
         text = f"Most of its CPU time is in {name}, which liveprof does not know."
-        with contextlib.suppress(PermissionError), Memory(self._pid) as memory:
+        with contextlib.suppress(OSError, ElfError), Memory(self._pid) as memory:
 
             def read(start: int, address: int, size: int) -> bytes:
-                return os.pread(memory.fileno(), size, address).ljust(size, b"\0")
+                """A block may reach past either end of the library."""
+                before = max(start - address, 0)
+                content = os.pread(memory.fileno(), size - before, address + before)
+                return (bytes(before) + content).ljust(size, b"\0")
 
             loaded = {each: Library(each, start, read) for each, start in libraries.items()}
             return f"{text} {probe_advice.advice_for(loaded[path], list(loaded.values()))}"

@@ -1,5 +1,7 @@
 """Reads what a CTranslate2 model's folder says of it, without the engine."""
 
+from __future__ import annotations
+
 import json
 import struct
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Runs an ONNX model in ONNX Runtime, on made-up input."""
 
+from __future__ import annotations
+
 import re
 from typing import Any
 
@@ -7,7 +9,6 @@ import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
 from liveprof.errors import LiveprofError
-from liveprof.text import formatting
 from liveprof.tuning.benchmarks import timing
 
 LENGTH, IMAGE_SIDE, CHANNELS = 128, 224, 3
@@ -26,7 +27,9 @@ def main(path: str, seconds: str, inter: str, intra: str) -> None:
             providers = ["CPUExecutionProvider"]
             session = onnxruntime.InferenceSession(path, options, providers=providers)
         feed = {each.name: _made_up(each) for each in session.get_inputs()}
-        shapes = ", ".join(f"{name}{formatting.shape(array.shape)}" for name, array in feed.items())
+        shapes = ", ".join(
+            name + str(list(array.shape)).replace(" ", "") for name, array in feed.items()
+        )
 
         def work() -> int:
             try:

@@ -1,16 +1,15 @@
 """What a trial runs."""
 
-import importlib.util
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from liveprof.errors import LiveprofError
-from liveprof.monitor.launch.helper_process import helper_command
 from liveprof.tuning import benchmarks
 from liveprof.tuning.grid import Pair
 from liveprof.tuning.measure.meters import BenchmarkMeter, CommandMeter, Meter, PatternMeter
@@ -19,6 +18,23 @@ from liveprof.tuning.measure.output import compile_pattern
 INTER, INTRA = "{inter}", "{intra}"
 BENCHMARK_SECONDS = 3.0
 
+# The engine's Python need not have liveprof or anything that it depends on. So it gets only our
+# folder, as a package with no `__init__`. No module in the working directory can shadow another.
+_BENCHMARK = """
+import sys
+sys.path[:] = filter(None, sys.path)
+sys.dont_write_bytecode = True
+sys.modules["liveprof"] = package = type(sys)("liveprof")
+package.__path__ = [{folder!r}]
+from {module} import main
+main(*sys.argv[1:])
+"""
+_HAS_MODULE = """
+import sys
+sys.path[:] = filter(None, sys.path)
+import importlib.util
+print(sys.version_info >= (3, 9), bool(importlib.util.find_spec(sys.argv[1])))
+"""
 _LONE_NUMBER = re.compile(r"^\s*(-?(?:\d[\d.]*(?:e[-+]?\d+)?|inf|nan))\s*$")
 
 
@@ -95,31 +111,43 @@ def _of_translator(command: Sequence[str]) -> Workload:
     )
 
 
-def of_ct2_model(folder: Path, duration: float | None) -> Workload:
+def of_ct2_model(folder: Path, duration: float | None, python: str | None) -> Workload:
     from liveprof.tuning.benchmarks.ct2_folder import kind_of
 
     kind_of(folder)
-    return Workload(BenchmarkMeter(), *_benchmark("ct2", "ctranslate2", folder, duration))
+    return Workload(BenchmarkMeter(), *_benchmark("ct2", "ctranslate2", folder, duration, python))
 
 
-def of_onnx_model(path: Path, duration: float | None) -> Workload:
+def of_onnx_model(path: Path, duration: float | None, python: str | None) -> Workload:
     if not path.is_file():
         raise LiveprofError(f"There is no file {path}. --onnx takes a model.onnx.")
     setting = f"inter_op_num_threads={INTER}, intra_op_num_threads={INTRA}"
-    command = _benchmark("ort", "onnxruntime", path, duration)
+    command = _benchmark("ort", "onnxruntime", path, duration, python)
     return Workload(BenchmarkMeter(), *command, setting=setting)
 
 
 def _benchmark(
-    name: str, engine: str, model: Path, duration: float | None
+    name: str, engine: str, model: Path, duration: float | None, python: str | None
 ) -> tuple[list[str], list[str]]:
-    if not importlib.util.find_spec(engine):
-        raise LiveprofError(
-            f"That needs {engine} in liveprof's own Python. "
-            f"Run: {sys.executable} -m pip install {engine}"
-        )
+    _require_engine(engine, python)
+    folder = str(Path(benchmarks.__file__).parents[2])
+    program = _BENCHMARK.format(folder=folder, module=f"{benchmarks.__name__}.{name}")
     seconds = str(duration or BENCHMARK_SECONDS)
-    return helper_command(f"{benchmarks.__name__}.{name}", str(model), seconds), [INTER, INTRA]
+    return [python or sys.executable, "-c", program, str(model), seconds], [INTER, INTRA]
+
+
+def _require_engine(engine: str, python: str | None) -> None:
+    if python and not shutil.which(python):
+        raise LiveprofError(f"--python {python}: there is no such program.", status=2)
+    command = [python or sys.executable, "-c", _HAS_MODULE, engine]
+    answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout.split()
+    if answer[-2:-1] != [b"True"]:
+        raise LiveprofError(f"--python {python}: that is no Python 3.9 or later.", status=2)
+    if answer[-1] != b"True":
+        whose = python or "liveprof's own Python"
+        raise LiveprofError(
+            f"There is no {engine} in {whose}. Name the Python that has it with --python PATH."
+        )
 
 
 def _has_placeholder(text: str) -> bool:

@@ -17,9 +17,10 @@ void native_classes_end(void) {
 
 enum native_class class_of(uint64_t address) {
     uint64_t vtable = address % WORD ? 0 : word_at(address);
-    // A freed object may keep its vtable, but the count of references that follows it is 0.
-    if (!(page_flags(vtable) & PAGE_CONSTANT) || !number_at(address + WORD, 4)) return CLASS_OTHER;
+    if (!(page_flags(vtable) & PAGE_CONSTANT)) return CLASS_OTHER;
     typeof(&classes[0]) known = &classes[hash_of(vtable, CLASS_TABLE_BITS)];
     if (known->vtable != vtable) *known = (typeof(*known)){vtable, request->class_of(vtable)};
-    return known->class;
+    // A freed object of PyTorch's may keep its vtable, but the count of references after it is 0.
+    bool is_freed = known->class < CLASS_XLA_ARRAY && !number_at(address + WORD, 4);
+    return is_freed ? CLASS_OTHER : known->class;
 }

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import psutil
@@ -259,3 +260,19 @@ def test_cores_are_physical_and_within_affinity_and_quota(tmp_path):
     pinned = ("taskset", "-c", str(min(os.sched_getaffinity(0))), *LIVEPROF)
     words = ("tune", "--pattern", "(.)", "--", "echo", "{intra}")
     assert speeds(liveprof(*words, command=pinned, input="").stdout) == {"1x1": "1.0"}
+
+
+def test_a_model_runs_in_a_python_that_has_only_the_engine(tmp_path):
+    (packages := tmp_path / "packages").mkdir()
+    for each in ("onnxruntime", "numpy", "numpy.libs"):
+        (packages / each).symlink_to(Path(sysconfig.get_path("platlib"), each))
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH={packages} exec {sys.executable} -S "$@"\n')
+    python.chmod(0o755)
+    flags = ("--max-threads", 1, "--duration", 0.01, "--python", python)
+    finished = tuned("--onnx", models.minilm(), *flags)
+    assert (finished.returncode, "runs/s" in finished.stdout) == (0, True), finished.stderr
+    finished = liveprof("tune", "--ct2", models.for_ctranslate2(models.T5), *flags)
+    assert f"There is no ctranslate2 in {python}" in finished.stderr
+    finished = liveprof("tune", "--onnx", models.minilm(), "--python", "true")
+    assert "no Python 3.9" in finished.stderr

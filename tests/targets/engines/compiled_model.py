@@ -44,7 +44,7 @@ def compile_others():
     x, start = torch.ones(4, requires_grad=True), time.monotonic()
     torch.compile(lambda x: x.erf(), backend="aot_eager")(x).backward(torch.ones(4))
     for each in (with_a_break, never_compiled):
-        torch.compile(each, backend="aot_eager")(x)
+        torch.compile(each, backend="eager")(x)
     return time.monotonic() - start
 
 

@@ -2,9 +2,11 @@
 
 import ctypes
 import hashlib
+import re
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 import llama_cpp as llama
 from commands import serve
@@ -15,9 +17,7 @@ quiet = llama.llama_log_callback(lambda *_: None)
 llama.llama_log_set(quiet, None)
 llama.llama_backend_init()
 model = llama.llama_model_load_from_file(sys.argv[1].encode(), llama.llama_model_default_params())
-ggml = ctypes.CDLL(
-    next(line.split()[-1] for line in open("/proc/self/maps") if "ggml-base" in line)
-)
+ggml = ctypes.CDLL(re.search(r"/.*ggml-base.*", Path("/proc/self/maps").read_text())[0])
 ggml.ggml_op_desc.restype = ctypes.c_char_p
 
 

@@ -72,6 +72,7 @@ def transcribe(tokens):
     options.n_threads, options.max_tokens, options.temperature_inc = 1, tokens, 0
     options.single_segment, options.print_progress, options.audio_ctx = True, False, 256
     whisper.whisper_reset_timings(context)
+    options.suppress_blank = False
     logged(whisper.whisper_full, context, options, SOUND, len(SOUND))
     runs = re.findall(r"(\w+) time.*?(\d+) runs", logged(whisper.whisper_print_timings, context)[1])
     found = [
@@ -84,5 +85,7 @@ def transcribe(tokens):
 
 SOUND = np.random.default_rng(1).normal(0, 0.1, 32000).astype("float32")
 write_model(path := os.path.join(sys.argv[1], "model.bin"))
-context, _ = logged(whisper.whisper_init_from_file, path)
+context, _ = logged(
+    whisper.whisper_init_from_file_with_params, path, whisper.whisper_context_default_params()
+)
 serve(globals())

@@ -137,6 +137,55 @@ def mindspore():
     return lambda: network(ones).asnumpy()
 
 
+def compiled():
+    """A block of an MLP, whose layer norm and activation are fused."""
+    layers = (torch.nn.LayerNorm(256), torch.nn.Linear(256, 1024), torch.nn.GELU())
+    model = torch.nn.Sequential(*layers, torch.nn.Linear(1024, 256))
+    model, ones = torch.compile(model, options={"compile_threads": 1}), torch.ones(128, 256)
+    return lambda: model(ones).sum().backward()
+
+
+def jax():
+    import jax
+    import jax.numpy as jnp
+
+    def loss(weights, x):
+        for each in weights:
+            x = jax.nn.gelu(x @ each)
+        return x.mean()
+
+    gradients, ones = jax.jit(jax.grad(loss)), jnp.ones((64, 256))
+    weights = [jnp.full((256, 256), 0.01)] * 4
+    return lambda: jax.block_until_ready(gradients(weights, ones))
+
+
+def jax_scan():
+    """A recurrent network with tiny ops."""
+    import jax
+    import jax.numpy as jnp
+
+    weight, inputs = jnp.full((64, 64), 0.01), jnp.ones((200, 8, 64))
+    scan = jax.jit(lambda xs: jax.lax.scan(lambda h, x: (jnp.tanh(h @ weight + x), h), xs[0], xs))
+    return lambda: jax.block_until_ready(scan(inputs))
+
+
+def llama_cpp():
+    import llama_cpp as llama
+
+    options = llama.llama_context_default_params()
+    options.n_threads = options.n_threads_batch = 1
+    model = llama.llama_model_load_from_file(
+        sys.argv[2].encode(), llama.llama_model_default_params()
+    )
+    context, token = llama.llama_init_from_model(model, options), (llama.llama_token * 1)()
+
+    def step():
+        llama.llama_memory_clear(llama.llama_get_memory(context), False)
+        llama.llama_decode(context, llama.llama_batch_get_one(token, 1))
+
+    return step
+
+
 def run(seconds):
     """Runs whole steps for this long. Returns the wall time and the CPU time of one."""
     steps, cpu, start = 0, time.process_time(), time.perf_counter()
@@ -231,14 +280,15 @@ def start_ort_profiler(prefix):
     step = onnxruntime(prefix)
 
 
-if sys.argv[1] not in ("ctranslate2", "onnxruntime", "mindspore"):
+package = sys.argv[1].removesuffix("_scan")
+if package not in ("ctranslate2", "onnxruntime", "mindspore", "jax", "llama_cpp"):
     import torch
 
     torch.set_num_threads(1)
 else:
-    __import__(sys.argv[1])
+    __import__(package)
 profilers, step = contextlib.ExitStack(), None
-has_threads = sys.argv[1] in ("ctranslate2", "mindspore", "cuda_training")
+has_threads = package in ("ctranslate2", "mindspore", "cuda_training", "jax")
 if not (has_threads and "FOR_COPIES" in os.environ):
     step = globals()[sys.argv[1]]()
     run_steps(3)

@@ -49,7 +49,6 @@ static void abandon_frames_below(struct thread *thread, const void *stack_addres
         const struct hooked_frame *frame = &thread->tables->frames[count - 1];
         if (LIKELY((const void *)frame->call >= stack_address)) return;
         if (frame->is_timed) call_abandon(thread, frame->call);
-        if (reading_of(frame) == READ_PYTHON_DISPATCH) tracing_end(thread);
     }
 }
 
@@ -201,7 +200,8 @@ static bool read_arguments(struct thread *thread, const struct function_hook *ho
         xla_wrap_task(thread, hook, (void *)*argument);
         return false;
     case READ_PYTHON_DISPATCH:
-        return tracing_begin(thread);
+        tracing_check(thread);
+        return false;
     case READ_DESTRUCTION:
         instance_destroyed(*argument);
         return false;
@@ -218,7 +218,8 @@ HOT static bool enter(struct hooked_call *call) {
     if (hook->op.id && !threads_are_counting()) return false;
     struct thread *thread = thread_current();
     // Our own threads are ignored except in allocators, since they may free the program's memory.
-    if (UNLIKELY(!thread || (thread->is_ours && !is_of_allocator(hook->reading)))) return false;
+    if (UNLIKELY(!thread || (thread_is_ignored(thread) && !is_of_allocator(hook->reading))))
+        return false;
     abandon_frames_below(thread, call + 1);
     uint32_t count = thread->frame_count;
     if (UNLIKELY(count == MAX_DEPTH)) {
@@ -242,7 +243,6 @@ static struct hooked_frame end_innermost(struct thread *thread, uint32_t count) 
     struct hooked_frame frame = thread->tables->frames[count - 1];
     thread->frame_count = count - 1;
     if (reading_of(&frame) == READ_GGML_GRAPH) ggml_end_graph(thread);
-    if (reading_of(&frame) == READ_PYTHON_DISPATCH) tracing_end(thread);
     if (frame.is_timed) {
         uint64_t now = clock_fast();
         if (function_hooks[frame.hook].is_opaque)

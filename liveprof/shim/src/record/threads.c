@@ -176,6 +176,7 @@ COLD static struct thread *claim_state(void) {
     if (!thread) thread = create_state();
     if (thread && pthread_setspecific(state_key, thread) == 0) {
         thread->is_ours = control_block() == LOAD(our_thread);
+        thread->ignored_while = NULL;
         thread->random_state = (uint32_t)clock_fast();
         STORE(thread->tid, (uint32_t)syscall(SYS_gettid));
         return thread;
@@ -198,6 +199,7 @@ COLD static struct thread *look_up_state(void) {
         // Calls from before a gap in the counting may have ended unseen.
         forget_calls(thread, thread->tid);
         thread->is_ours = control_block() == LOAD(our_thread);
+        thread->ignored_while = NULL;
         RELEASE(thread->epoch, epoch);
     }
     // If the epoch has ended meanwhile, the shortcuts may have been cleared just before this one.
@@ -210,10 +212,25 @@ INLINED struct thread *thread_current(void) {
     return thread_if_recent() ?: look_up_state();
 }
 
+void thread_ignore_while(struct thread *thread, bool (*condition)(struct thread *)) {
+    thread->ignored_while = condition;
+    thread->is_ours = true;
+}
+
+COLD static bool is_still_ignored(struct thread *thread) {
+    if (!thread->ignored_while || thread->ignored_while(thread)) return true;
+    thread->ignored_while = NULL;
+    return thread->is_ours = false;
+}
+
+INLINED bool thread_is_ignored(struct thread *thread) {
+    return UNLIKELY(thread->is_ours) && is_still_ignored(thread);
+}
+
 INLINED struct thread *thread_at_work(void) {
     struct thread *thread = thread_if_recent();
     if (UNLIKELY(!thread) && threads_are_counting()) thread = look_up_state();
-    return LIKELY(thread && !thread->is_ours) ? thread : NULL;
+    return LIKELY(thread && !thread_is_ignored(thread)) ? thread : NULL;
 }
 
 void thread_set_ours(bool is_ours) {

@@ -107,7 +107,7 @@ struct thread_tables {
     struct arithmetic arithmetic;
     struct open_launch launch;
     struct ggml_state ggml;
-    uint64_t seen_outside_compiler;  // When that last was: see `engines/torch/tracing.h`.
+    uint64_t checked_for_compile;  // When that last was: see `engines/torch/tracing.h`.
     struct call suspended[MAX_SUSPENDED];
 };
 
@@ -124,7 +124,7 @@ struct thread {
     uint32_t frame_count;
     uint16_t suspended_count;
     uint8_t node_count;
-    bool is_ours;           // The shim's own work is not the target's, nor are fake ops.
+    bool is_ours;           // Its work is not the target's. Hooks ask thread_is_ignored().
     bool is_before_node;    // The next thing that it does is to evaluate a backward node.
     bool is_skipping_call;  // It is announcing a call that a wrapper is about to count.
 
@@ -147,6 +147,7 @@ struct thread {
     uint8_t last_gpu;        // The ordinal of the GPU that it last allocated on.
     uint64_t beam_size;      // Zero outside a search for tokens.
     uint64_t search_inputs;  // The search's number of inputs, until its first step.
+    bool (*ignored_while)(struct thread *);
 };
 
 bool threads_init(void);
@@ -181,6 +182,10 @@ struct thread *thread_at_work(void);
 struct thread *thread_if_recent(void);
 // One thread of ours at a time may call into an engine. It says so at its start and at its end.
 void thread_set_ours(bool is_ours);
+
+// Treats a thread of the target's as ours, until one of its hooks finds the condition false.
+void thread_ignore_while(struct thread *thread, bool (*condition)(struct thread *));
+bool thread_is_ignored(struct thread *thread);
 
 static inline uint32_t thread_random(struct thread *thread) {
     return thread->random_state = thread->random_state * 1664525 + 1013904223;

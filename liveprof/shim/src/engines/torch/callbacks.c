@@ -87,7 +87,7 @@ static inline void begin(const RecordFunction *function, enum scope scope, bool 
 static void on_end(const RecordFunction *function, void *context) {
     (void)context;
     struct thread *thread = thread_current();
-    if (UNLIKELY(!thread || thread->is_ours)) return;
+    if (UNLIKELY(!thread)) return;
     uint64_t now = clock_fast();
     const struct call *call = call_innermost(thread);
     if (UNLIKELY(call && call->is_detailed && LOAD(call->token) == function))

@@ -7,13 +7,11 @@
 // Tensor subclasses come this way for every op, and no compile reaches its first op this soon.
 #define RECHECK_INTERVAL (200 * MICROSECOND)
 
-bool tracing_begin(struct thread *thread) {
-    uint64_t now = clock_fast(), *checked_at = &thread->tables->seen_outside_compiler;
-    if (clock_between(*checked_at, now) < RECHECK_INTERVAL) return false;
-    if (!python_is_compiling(thread)) {
-        *checked_at = now;
-        return false;
-    }
+void tracing_check(struct thread *thread) {
+    uint64_t now = clock_fast(), *checked_at = &thread->tables->checked_for_compile;
+    if (clock_between(*checked_at, now) < RECHECK_INTERVAL) return;
+    *checked_at = now;
+    if (!python_is_compiling(thread)) return;
     // Labels stay. A backward node that is having its graph compiled goes too.
     call_account_self_time(thread, now);
     for (uint32_t index = thread->depth; index--;) {
@@ -21,9 +19,5 @@ bool tracing_begin(struct thread *thread) {
         if (call->role != PLAIN_CALL || call->is_node) call_remove(thread, index);
     }
     thread->node_count = 0;
-    return thread->is_ours = true;
-}
-
-void tracing_end(struct thread *thread) {
-    thread->is_ours = false;
+    thread_ignore_while(thread, python_is_compiling);
 }

@@ -1,11 +1,9 @@
-// Leaves out the ops that torch.compile runs on fake tensors. They are part of the compile.
-//
-// Each of those goes back to Python to be dispatched, which is where these are called.
+// Leaves out the ops that torch.compile runs, most of them on fake tensors. They are part of the
+// compile.
 #pragma once
 
 #include "record/threads.h"
 
-// If the thread is compiling, this forgets its ops in progress, ignores its new ones, and returns
-// true. Then tracing_end() must follow.
-bool tracing_begin(struct thread *thread);
-void tracing_end(struct thread *thread);
+// Call this when PyTorch passes an op to Python, as it does for each fake tensor. If the thread is
+// compiling, its ops in progress are forgotten, and it is ignored until the compile is over.
+void tracing_check(struct thread *thread);
