@@ -39,6 +39,11 @@ NODE = "ggml_cpu_extra_compute_forward"
 STATIC_MARK = b"GGML_ASSERT"
 HOW_TO_BUILD = "Use a build with shared libraries, which is CMake's -DBUILD_SHARED_LIBS=ON."
 
+_SEVERAL_COPIES = "ggml's ops and tokens are not shown: the process has several copies of ggml."
+_NO_NODES = (
+    "ggml's nodes are not shown: its CPU backend is not loaded, is older than 2025, or was linked "
+    "so that its calls cannot be hooked."
+)
 _FUSED_NODES = re.compile(r"ggml_compute_forward_(\w+)_fused")
 _BATCH = re.compile(r"_ZN13llama_context6(de|en)codeERK11llama_batch")
 
@@ -53,26 +58,25 @@ class GgmlAdapter(NativeAdapter):
     def __init__(self) -> None:
         super().__init__()
         self._has_whisper = False
+        self._helpers: tuple[int, ...] = ()
 
     def scan_libraries(self, libraries: Sequence[Library]) -> None:
-        if any(each.name.startswith("libwhisper") for each in libraries) and not self._has_whisper:
-            self._has_whisper = True
-            self._hooks.clear()
         own = [each for each in libraries if self.library.search(each.path)]
-        super().scan_libraries(own)
-        self.notices.pop("nodes", None)
+        has_whisper = any(each.name.startswith("libwhisper") for each in own)
+        bases = [each for each in own if all(_helpers_in(each))]
+        # Copies number their ops differently, and the loader may mix them.
+        helpers = _helpers_in(bases[0]) if len(bases) == 1 else ()
+        if (has_whisper, helpers) != (self._has_whisper, self._helpers):
+            self._has_whisper, self._helpers, self._hooks = has_whisper, helpers, {}
+        self.version, self.notices = None, {}
+        if helpers:
+            self.version = bases[0].name.partition(".so.")[2] or None
+            super().scan_libraries(own)
         if not any(each.reading == "ggml node" for each in self.plan().functions):
-            self.notices["nodes"] = (
-                "ggml's nodes are not shown: its CPU backend is not loaded, is older than 2025, "
-                "or was linked so that its calls cannot be hooked."
-            )
+            self.notices["nodes"] = _SEVERAL_COPIES if len(bases) > 1 else _NO_NODES
 
     def hooks_in(self, library: Library, loaded: Sequence[Library]) -> Iterable[FunctionHook]:
-        helpers = next(filter(all, map(_helpers_in, loaded)), None)
-        if library.definition_of(HELPERS[0]):
-            self.version = library.name.partition(".so.")[2] or None
-        if not helpers:
-            return ()
+        helpers = self._helpers
         label = "whisper" * self._has_whisper
         graph = FunctionHook("CPU graph", merges=True, has_modules=True, reading="ggml graph")
         node = FunctionHook(reading="ggml node", helpers=helpers, dtypes=DTYPES)

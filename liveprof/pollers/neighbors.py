@@ -12,6 +12,7 @@ from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import Neighbor, ThreadTimes
 from liveprof.protocol.schema import Event
 
+SAMPLER_NAME = "liveprof-stacks"  # Its first heap walks are brief, and no neighbor's doing.
 LEAST_WAITING = 0.15  # In cores. Only a process whose threads wait this much asks.
 LEAST_CORES = 0.2
 MAX_NAMED = 8
@@ -48,7 +49,11 @@ class NeighborPoller:
                 stat = proc.stat(pid)
                 ticks = self._ticks[pid, stat.start_ticks] = stat.cpu_ticks
                 cores = ticks_to_time(ticks - before.get((pid, stat.start_ticks), ticks)) / elapsed
-                if cores >= LEAST_CORES and elapsed < LONGEST_INTERVAL:
+                if (
+                    cores >= LEAST_CORES
+                    and elapsed < LONGEST_INTERVAL
+                    and stat.name != SAMPLER_NAME
+                ):
                     busy.append(Neighbor(pid, stat.name, round(cores, 1)))
         self._busy = sorted(busy, key=lambda each: -each.cores)
         self._scanned_at = now

@@ -21,6 +21,7 @@ MAX_ARGUMENTS = 4096
 CHANGES_SHOWN = 2
 
 _ENTRY = "cache_miss"  # A jitted function calls this whenever it has no executable for its inputs.
+_COMPILER = "/jax/_src/compiler.py"
 _SOURCE = re.compile(r"(.*?) at (.*):(\d{1,9})")
 
 Shapes = dict[str, tuple[int | None, ...]]  # By the name of the argument.
@@ -39,8 +40,8 @@ class JaxCompiles:
     def __init__(self, python: Interpreter) -> None:
         self._python = python
         self._functions: dict[tuple[str, str, int], _Function] = {}
-        # By thread: what tells its compile from the next, and the time that is not yet counted.
-        self._current: dict[int, tuple[object, _Function]] = {}
+        # By thread: the address of what it compiles, and the time that is not yet counted.
+        self._current: dict[int, tuple[int, _Function]] = {}
         self._tracing: dict[int, int] = {}
         self._has_news = False
 
@@ -52,9 +53,12 @@ class JaxCompiles:
             return
         time = self._tracing.pop(thread, 0) + duration
         function = None
-        with contextlib.suppress(UnreadableError):
-            function = self._follow(thread, frames, now)
+        # A function with side effects comes as far as this at every call, and then finds a cache.
+        if any(each.file.endswith(_COMPILER) for each in frames):
+            with contextlib.suppress(UnreadableError):
+                function = self._follow(thread, frames, now)
         if not function:
+            self._current.pop(thread, None)
             self._tracing[thread] = time
             return
         function.time += time
@@ -68,19 +72,16 @@ class JaxCompiles:
         return [each.compiles for each in self._functions.values()] if has_news else None
 
     def _follow(self, thread: int, frames: Sequence[Frame], now: int) -> _Function | None:
-        """Returns None while the function is being traced, since the shapes come after that."""
         heap = self._python.heap()
         found = self._variables_of_entry(heap, thread)
         if not {"p", "jit_info"} <= found.keys():
             return None
-        traced = _fields(heap, found["p"])
-        shapes = _shapes_in(heap, traced)
-        identity, (earlier, function) = (found["p"], shapes), self._current.get(thread, (0, None))
-        if identity != earlier:
+        earlier, function = self._current.get(thread, (0, None))
+        if found["p"] != earlier:
             info = _fields(heap, heap.field(found["jit_info"], 0))
             place = _place_of(heap.string(info.get("fun_sourceinfo", 0)) or "?", frames)
-            function = self._count(place, shapes, now)
-            self._current[thread] = identity, function
+            function = self._count(place, _shapes_in(heap, _fields(heap, found["p"])), now)
+            self._current[thread] = found["p"], function
         return function
 
     def _variables_of_entry(self, heap: Heap, thread: int) -> dict[str, int]:

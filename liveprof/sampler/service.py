@@ -16,6 +16,7 @@ import signal
 import socket
 import time
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from liveprof import faults
@@ -24,6 +25,7 @@ from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux.memory import Memory
 from liveprof.linux.process import ProcessHandle
+from liveprof.pollers.neighbors import SAMPLER_NAME
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
@@ -224,6 +226,8 @@ def _leave_the_programs_surroundings() -> None:
 
 def main(viewer_pid: str, viewer_start: str, rate: str, heap_budget: str) -> None:
     _leave_the_programs_surroundings()
+    with contextlib.suppress(OSError):
+        Path("/proc/self/comm").write_text(SAMPLER_NAME)
     channel = socket.socket(fileno=0)
     channel.setblocking(False)
     try:

@@ -26,7 +26,8 @@ MAX_KERNELS = 2000
 MAX_WRAPPERS = 400  # The objects between a compiled function and its generated code.
 LISTING_COST = 0.01  # The share of a core that the viewer may spend on that search.
 # A kernel is loaded while its graph is still being compiled, and so before anything leads to it.
-NAMING_SECONDS = 5.0
+# After the first of these, it is timed under its bare name. After the second, the search ends.
+NAMING_SECONDS, SEARCH_SECONDS = 5.0, 600.0
 
 _WRITABLE = 2
 _GENERATED_MODULE = "torch._inductor.runtime.compile_tasks."
@@ -76,22 +77,30 @@ class InductorAdapter(EngineAdapter):
         now, started = time.monotonic(), time.thread_time()
         if not self._unplaced_since or now < self._next_listing:
             return
+        try:
+            self._name_kernels(python, now)
+        finally:
+            self._next_listing = now + (time.thread_time() - started) / LISTING_COST
+
+    def _name_kernels(self, python: Interpreter, now: float) -> None:
         heap = python.heap()
         modules = python.modules(heap)
         for namespace, place in _generated_code(heap, modules.get("torch._dynamo.utils", 0)):
             for library, kernel in _kernels_in(heap, heap.by_name(namespace)):
                 if self._unplaced_since.pop(library, None):
                     self._titles[library] = f"{kernel} in {place}"
+        waits = {library: now - since for library, since in self._unplaced_since.copy().items()}
         overdue = {
-            key for key, since in self._unplaced_since.items() if now > since + NAMING_SECONDS
+            each for each in waits.keys() - self._titles.keys() if waits[each] > NAMING_SECONDS
         }
-        for name, module in modules.items() if overdue - self._titles.keys() else ():
+        for name, module in modules.items() if overdue else ():
             if name.startswith(_GENERATED_MODULE):
                 kernels = _kernels_in(heap, heap.attributes(module))
                 self._titles |= {
                     library: kernel for library, kernel in kernels if library in overdue
                 }
-        self._next_listing = now + (time.thread_time() - started) / LISTING_COST
+        for library in (each for each, wait in waits.items() if wait > SEARCH_SECONDS):
+            del self._unplaced_since[library]
 
 
 def _method_slots(library: Library) -> Iterator[Slot]:

@@ -272,7 +272,7 @@ class Attachment:
         python = self.state.python
         python.refresh(self._living_tids(), is_urgent=is_urgent)
         if not is_urgent:
-            self.state.look_for_unknown_code(self._living_tids())
+            self.state.look_for_unknown_code()
         if marks := [Mark(formatting.cell(each)) for each in python.take_cells_begun()]:
             self._publish(Batch.of(self.source, clock.now(), marks))
 

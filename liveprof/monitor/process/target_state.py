@@ -180,13 +180,13 @@ class TargetState:
             with contextlib.suppress(UnreadableError):
                 adapter.query_python(python, called_models)
 
-    def look_for_unknown_code(self, tids: Collection[int]) -> None:
+    def look_for_unknown_code(self) -> None:
         """Call this often. It samples the threads now and then, and never waits."""
         options = self._options.current
         if options.is_in_target or options.counts_work_only or self._has_shim_reported_engine:
             return
         if options.is_collecting and self._libraries:
-            self._unknown_code.refresh(tids, self._libraries)
+            self._unknown_code.refresh(self._libraries)
 
     def close(self) -> None:
         self.python.close()

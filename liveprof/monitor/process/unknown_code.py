@@ -50,7 +50,7 @@ class UnknownCode:
         is_timed = any(each.is_for(os.path.basename(path)) for each in probes)
         return None if is_timed or (engines and _ARITHMETIC.match(path)) else text
 
-    def refresh(self, tids: Collection[int], libraries: Mapping[str, int]) -> None:
+    def refresh(self, libraries: Mapping[str, int]) -> None:
         if time.monotonic() < self._due:
             return
         is_sampling = bool(self._samples)
@@ -59,7 +59,7 @@ class UnknownCode:
             if is_sampling:
                 self._judge(self.close(), time.monotonic() - self._began, libraries)
             else:
-                self._begin(tids)
+                self._begin()
         except (OSError, ElfError) as error:
             LOG.debug("native code is not sampled: %s", error)
         self._due = time.monotonic() + (SAMPLING_SECONDS if self._samples else INTERVAL_SECONDS)
@@ -76,15 +76,17 @@ class UnknownCode:
             is_python = _FAMILIAR.search(self._program)
             self._has_static_ggml = not is_python and elf_file.contains(file, ggml.STATIC_MARK)
 
-    def _begin(self, tids: Collection[int]) -> None:
-        for tid in sorted(tids, key=self._is_asleep)[:MAX_THREADS]:
+    def _begin(self) -> None:
+        for tid in sorted(proc.tids(self._pid), key=self._is_asleep)[:MAX_THREADS]:
             with contextlib.suppress(ProcessLookupError):
                 self._samples.append(perf.AddressSamples(tid))
         self._began = time.monotonic()
 
     def _is_asleep(self, tid: int) -> bool:
-        text = proc.read_if_present(self._pid, "stat", tid)
-        return not text or proc.parse_stat(text).state != "R"
+        try:
+            return proc.stat(self._pid, tid).state != "R"
+        except OSError:
+            return True
 
     def _judge(self, addresses: list[int], seconds: float, libraries: Mapping[str, int]) -> None:
         least = max(LEAST_CORES * seconds * SECOND / perf.PERIOD, LEAST_SHARE * len(addresses))

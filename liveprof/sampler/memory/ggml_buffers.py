@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from liveprof.linux import proc
+from liveprof.linux.maps import MemoryMap
 from liveprof.protocol import memory as m
 from liveprof.walker.library import Backing
 
@@ -23,10 +24,13 @@ KINDS = (m.PARAMETERS, m.OTHER_TENSORS)
 def measure(
     pid: int, buffers: Sequence[m.GgmlBuffer]
 ) -> tuple[Counter[tuple[str, str, Backing]], list[m.Owner]]:
-    """A buffer on a GPU has nothing resident, and is left out."""
+    """A buffer on a GPU is left out. Its address is made up, or nothing is resident there."""
+    mappings = MemoryMap.of(pid) if buffers else MemoryMap("")
     found: Counter[tuple[str, str, Backing]] = Counter()
     owners: dict[str, m.Owner] = {}
     for buffer in buffers:
+        if not (mappings.at(buffer.address) and mappings.at(buffer.address + buffer.size - 1)):
+            continue
         name, kind = _BY_USAGE.get(buffer.usage, _OF_ANY_OTHER)
         if not (resident := _resident(pid, buffer)).total():
             continue
@@ -43,7 +47,10 @@ def measure(
 def _resident(pid: int, buffer: m.GgmlBuffer) -> Counter[Backing]:
     pages = range(buffer.address // mmap.PAGESIZE, (buffer.address + buffer.size) // mmap.PAGESIZE)
     sizes: Counter[Backing] = Counter()
-    with contextlib.suppress(PermissionError), open(proc.path(pid, "pagemap"), "rb") as file:
+    with (
+        contextlib.suppress(FileNotFoundError, PermissionError),
+        open(proc.path(pid, "pagemap"), "rb") as file,
+    ):
         for first in pages[::_PAGES_AT_ONCE]:
             count = min(_PAGES_AT_ONCE, pages.stop - first)
             entries = os.pread(file.fileno(), count * _ENTRY, first * _ENTRY)

@@ -17,6 +17,7 @@ from liveprof.tuning.measure.output import compile_pattern
 
 INTER, INTRA = "{inter}", "{intra}"
 BENCHMARK_SECONDS = 3.0
+ANSWER_SECONDS = 60
 
 # The engine's Python need not have liveprof or anything that it depends on. So it gets only our
 # folder, as a package with no `__init__`. No module in the working directory can shadow another.
@@ -140,7 +141,11 @@ def _require_engine(engine: str, python: str | None) -> None:
     if python and not shutil.which(python):
         raise LiveprofError(f"--python {python}: there is no such program.", status=2)
     command = [python or sys.executable, "-c", _HAS_MODULE, engine]
-    answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout.split()
+    try:
+        output = subprocess.run(command, input=b"", capture_output=True, timeout=ANSWER_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise LiveprofError(f"{command[0]} did not start in {ANSWER_SECONDS} s.") from None
+    answer = output.stdout.split()
     if answer[-2:-1] != [b"True"]:
         raise LiveprofError(f"--python {python}: that is no Python 3.9 or later.", status=2)
     if answer[-1] != b"True":

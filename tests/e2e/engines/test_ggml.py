@@ -1,5 +1,6 @@
 """llama.cpp and whisper.cpp need environments of their own: see `python -m tests.other_engines`."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -41,10 +42,22 @@ def test_each_node_and_token_is_counted_once(start, python, model, threads):
     assert [process["prompt_tokens"], process["tokens"]] == target("own_tokens", 8, 5) == [8, 5]
     assert {row["name"]: row["calls"] for row in report["spans"]} == {"prompt": 1, "generation": 5}
     assert by_name(report["modules"])["blk.2.ffn_up"]["calls"] == 6
-    assert by_name(report["model"], "path")["blk.*.ffn_up"]["copies"] == BLOCKS
-    spinning = [row["spinning"] for row in report["threads"] if row["spinning"] is not None]
-    assert len(spinning) == (2 if threads == "2" else 0)
     assert target.finish() == (0, "")
+
+
+@on_llama
+def test_threads_that_share_one_core_spin_at_barriers(start, python, model):
+    one_core = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+    env = {"OMP_WAIT_POLICY": "active", "KMP_USE_YIELD": "0"}
+    target = start("llama_model", model, "2", python=python, prefix=one_core, env=env)
+
+    def spin_most_of_the_time(report):
+        team = [row for row in report["threads"] if row["spinning"]]
+        return len(team) == 2 and all(row["spinning"] > row["busy"] / 2 for row in team)
+
+    with Watching(target.pid, budget=1) as watching:
+        target.send("generate_for", 100)
+        watching.until(spin_most_of_the_time)
 
 
 @on_llama

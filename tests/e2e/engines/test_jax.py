@@ -70,3 +70,15 @@ def test_no_backend_is_started(start, python, tmp_path):
 
 def test_the_selftest(python):
     assert_passes_selftest(engine_checks.jax_ops, python)
+
+
+@pytest.mark.parametrize("options", [{"budget": 1}, {"exact": True}])
+def test_tiny_ops_in_a_long_loop_are_sampled_unless_exact(start, python, options):
+    target = start("jax_model", python=python)
+    target("recur", 1)
+    with Watching(target.pid, **options) as watching:
+        steps = target("recur", 100)
+    (row,) = (each for each in watching.report["ops"] if "tanh" in each["name"])
+    is_exact = "exact" in options
+    assert row["sampled"] != is_exact
+    assert row["calls"] == pytest.approx(steps, rel=0 if is_exact else 0.15)

@@ -40,6 +40,19 @@ def multiply(count):
     return time.process_time_ns() - start
 
 
+@jax.jit
+def recurrence(weight, inputs):
+    return jax.lax.scan(lambda state, x: (jnp.tanh(state @ weight + x), None), inputs[0], inputs)
+
+
+def recur(count):
+    """Returns the number of steps."""
+    weight, inputs = np.ones((64, 64), "float32"), np.ones((2000, 8, 64), "float32")
+    for _ in range(count):
+        jax.block_until_ready(recurrence(weight, inputs))
+    return count * len(inputs)
+
+
 def train(steps, rows=256):
     weights, x = WEIGHTS, np.ones((rows, 256), "float32")
     for _ in range(steps):

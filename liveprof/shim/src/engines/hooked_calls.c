@@ -15,8 +15,9 @@
 #include "engines/ort_kernels.h"
 #include "engines/probes.h"
 #include "engines/torch/tracing.h"
-#include "engines/xla/names.h"
+#include "engines/xla/executables.h"
 #include "engines/xla/tasks.h"
+#include "engines/xla/thunks.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"
 #include "python/tasks.h"
@@ -213,7 +214,7 @@ static bool read_arguments(struct thread *thread, const struct function_hook *ho
     }
 }
 
-HOT static bool enter(struct hooked_call *call) {
+HOT NOT_INLINED static bool enter(struct hooked_call *call) {
     const struct function_hook *hook = &function_hooks[call->hook];
     if (hook->op.id && !threads_are_counting()) return false;
     struct thread *thread = thread_current();
@@ -247,6 +248,7 @@ static struct hooked_frame end_innermost(struct thread *thread, uint32_t count) 
         uint64_t now = clock_fast();
         if (function_hooks[frame.hook].is_opaque)
             probe_note_end(thread, frame.hook, frame.call, now);
+        if (reading_of(&frame) == READ_XLA_THUNK) xla_end_thunk(thread, frame.call, now);
         call_end(thread, frame.call, now);
     }
     if (reading_of(&frame) == READ_SEARCH) thread->beam_size = 0;
@@ -284,6 +286,7 @@ HOT bool hooked_call_enter(struct hooked_call *call) {
     call->original = hook->original;
     if (!function_set_has(&active_functions, call->hook)) return false;
     if (hook->is_opaque && probe_skip(call->hook)) return false;
+    if (hook->reading == READ_XLA_THUNK && xla_skip_thunk(hook, call)) return false;
     return hook->keeps_wide_vectors ? arch_call_keeping_wide_vectors(call, enter) : enter(call);
 }
 

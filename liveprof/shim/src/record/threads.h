@@ -85,12 +85,14 @@ struct cached_line {
 
 // See `engines/ggml/`.
 struct ggml_state {
-    uint64_t lap_start;
+    uint32_t tid;  // The state may have passed to a new thread since.
+    uint64_t first_seen, lap_start;
     uint64_t cpu_time;    // When that was last read. The next two are the times since then.
     uint64_t short_laps;  // Of all kinds.
     uint64_t counted;
     uint16_t block;  // The module that nodes with no name count for.
-    bool is_in_node, is_in_team, is_whisper;
+    bool is_in_node, is_in_team, leads, is_whisper;
+    bool has_launched;  // It has given a graph to a GPU, since its last batch.
 };
 
 // The large parts of a thread's state. Their pages are given back between epochs, even under a

@@ -122,7 +122,9 @@ static uint16_t op_of_backend(struct thread *thread, const struct function_hook 
     const char *name = ggml_of(hook)->backend_name(backend);
     if (!strcmp(name, "CPU")) return hook->op.id;
     char title[GGML_MAX_NAME];
-    snprintf(title, sizeof title, "%s graph", name);
+    bool is_launch = strcmp(name, "BLAS") != 0;
+    thread->tables->ggml.has_launched |= is_launch;
+    snprintf(title, sizeof title, "%s %s", name, is_launch ? "launch" : "graph");
     return op_named(thread, hook->engine, title).id;
 }
 
@@ -133,17 +135,19 @@ uint16_t ggml_begin_graph(struct thread *thread, const struct function_hook *hoo
     bool has_backend = hook->argument;
     uint16_t op =
         has_backend ? op_of_backend(thread, hook, (const void *)call->arguments[0]) : hook->op.id;
-    if (!ggml->graph_n_nodes(graph) || !ggml_has_known_layout(ggml, ggml->graph_node(graph, 0)))
-        return op;
+    int count = ggml->graph_n_nodes(graph);
+    if (!count || !ggml_has_known_layout(ggml, ggml->graph_node(graph, 0))) return op;
     ggml_note_buffers(ggml, graph);
 
     struct ggml_state *state = &thread->tables->ggml;
     // A model's graph is split where the backend changes, so the block carries over.
     if (op != hook->op.id) {
-        *module = name_of(ggml->graph_node(graph, 0)).block ?: state->block;
+        uint16_t first = name_of(ggml->graph_node(graph, 0)).block ?: state->block;
+        uint16_t last = name_of(ggml->graph_node(graph, count - 1)).block ?: first;
+        if (first == last && !state->has_launched) *module = first;
     } else if (!has_backend && (state->is_whisper = *hook->label)) {
-        bool is_decoder = whisper_count_tokens(thread, ggml, graph);
-        state->block = module_named(is_decoder ? "decoder" : "encoder");
+        const char *half = whisper_begin_graph(thread, ggml, graph);
+        if (half) state->block = module_named(half);
     }
     return op;
 }

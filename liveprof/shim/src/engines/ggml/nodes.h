@@ -7,7 +7,7 @@
 #include "engines/ggml/api.h"
 
 // Returns the op that stands for the graph itself, which is named after its backend. Only the CPU's
-// nodes are seen, so for any other backend it also sets `module`.
+// nodes are seen, so for a part that BLAS runs, it also sets `module`.
 uint16_t ggml_begin_graph(struct thread *thread, const struct function_hook *hook,
                           const struct hooked_call *call, uint16_t *module);
 void ggml_end_graph(struct thread *thread);

@@ -8,6 +8,8 @@
 // than this is taken to have been on a core throughout.
 #define LONG_LAP (200 * MICROSECOND)
 #define SETTLING_INTERVAL (2 * MILLISECOND)
+// Some builds start new threads for each graph, and a row for each of those would fill the tables.
+#define LEAST_AGE (2 * SECOND)
 
 static uint32_t leaders[1 << POOL_BITS];  // By a hash of the thread pool's address.
 
@@ -24,32 +26,41 @@ static void end_lap(struct thread *thread, bool is_counted) {
     uint64_t cpu_time = clock_of_thread();
     if (lap >= LONG_LAP && is_counted && state->cpu_time)
         state->counted += clock_between(state->cpu_time + state->short_laps, cpu_time);
-    enum team_column column =
-        LOAD(thread->leader) == thread->tid ? COLUMN_SPINNING : COLUMN_WORKING;
-    thread_count(thread, counter_key(COUNTER_TEAM, thread->tid, 0), column, state->counted,
-                 THREAD_CLOCK_COST);
     state->cpu_time = cpu_time;
-    state->short_laps = state->counted = 0;
+    state->short_laps = 0;
+    if (!LOAD(thread->leader)) return;
+    thread_count(thread, counter_key(COUNTER_TEAM, thread->tid, 0),
+                 state->leads ? COLUMN_SPINNING : COLUMN_WORKING, state->counted,
+                 THREAD_CLOCK_COST);
+    state->counted = 0;
 }
 
 bool ggml_join_team(struct thread *thread, const struct ggml_parameters *parameters) {
-    bool leads = parameters->thread_index == 0;
-    thread->tables->ggml.is_in_team = parameters->thread_count > 1;
-    if (!thread->tables->ggml.is_in_team) return leads;
+    struct ggml_state *state = &thread->tables->ggml;
+    state->leads = parameters->thread_index == 0;
+    state->is_in_team = parameters->thread_count > 1;
+    if (!state->is_in_team) return state->leads;
+    if (UNLIKELY(state->tid != thread->tid)) {
+        state->tid = thread->tid;
+        state->first_seen = state->lap_start = clock_fast();
+        state->cpu_time = state->short_laps = state->counted = 0;
+    }
     uint32_t *leader = &leaders[fib_hash((uintptr_t)parameters->pool) >> (64 - POOL_BITS)];
-    if (leads && LOAD(*leader) != thread->tid) STORE(*leader, thread->tid);
-    STORE(thread->leader, leads ? thread->tid : LOAD(*leader));
+    if (state->leads && LOAD(*leader) != thread->tid) STORE(*leader, thread->tid);
+    if (state->leads) STORE(thread->leader, thread->tid);
+    else if (state->lap_start > state->first_seen + LEAST_AGE) STORE(thread->leader, LOAD(*leader));
     // A follower has been idle if the last barrier was that of another graph.
-    if (!leads) end_lap(thread, false);
-    return leads;
+    if (!state->leads) end_lap(thread, false);
+    return state->leads;
 }
 
 bool ggml_enter_barrier(struct thread *thread) {
-    if (!thread->tables->ggml.is_in_team) return false;
-    end_lap(thread, LOAD(thread->leader) != thread->tid);
+    const struct ggml_state *state = &thread->tables->ggml;
+    if (!state->is_in_team || state->tid != thread->tid) return false;
+    end_lap(thread, !state->leads);
     return true;
 }
 
 void ggml_leave_barrier(struct thread *thread) {
-    end_lap(thread, LOAD(thread->leader) == thread->tid);
+    end_lap(thread, thread->tables->ggml.leads);
 }

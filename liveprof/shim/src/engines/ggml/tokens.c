@@ -4,7 +4,7 @@
 
 #include "record/spans.h"
 
-#define EMBEDDING_NODES 4  // Whisper's decoder looks up its positions in one of its first nodes.
+#define INPUT_NODES 4  // One of the first nodes of each half of Whisper takes its input.
 
 struct llama_batch {
     int32_t token_count;
@@ -31,19 +31,23 @@ void llama_count_tokens(struct thread *thread, const void *address, uint64_t dur
         of_prompts += continues_sequence(batch, index) || continues_sequence(batch, index + 1);
     count(thread, COLUMN_PROMPT, of_prompts);
     count(thread, COLUMN_DECODED, (uint64_t)batch->token_count - of_prompts);
-    span_count(STEP_SPAN, of_prompts ? "prompt" : "generation", duration);
+    // A GPU is still at work when the call returns, so its duration would be no step's.
+    if (!EXCHANGE(thread->tables->ggml.has_launched, false))
+        span_count(STEP_SPAN, of_prompts ? "prompt" : "generation", duration);
 }
 
 // In a step of a beam search, all the tokens have the same position. They count as one.
-bool whisper_count_tokens(struct thread *thread, const struct ggml_api *ggml, const void *graph) {
-    for (int index = 0; index < EMBEDDING_NODES && index < ggml->graph_n_nodes(graph); index++) {
+const char *whisper_begin_graph(struct thread *thread, const struct ggml_api *ggml,
+                                const void *graph) {
+    for (int index = 0; index < INPUT_NODES && index < ggml->graph_n_nodes(graph); index++) {
         const struct ggml_tensor *input = ggml->graph_node(graph, index)->sources[1];
+        if (input && !strcmp(input->name, "mel")) return "encoder";
         if (!input || !input->data || strcmp(input->name, "position") != 0) continue;
         const int32_t *positions = input->data;
         if (input->sizes[0] > 1 && positions[0] != positions[1])
             count(thread, COLUMN_PROMPT, (uint64_t)input->sizes[0]);
         else count(thread, COLUMN_DECODED, 1);
-        return true;
+        return "decoder";
     }
-    return false;
+    return NULL;
 }

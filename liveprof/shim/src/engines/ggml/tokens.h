@@ -6,5 +6,6 @@
 // Call this with the `llama_batch` of a call that has succeeded, and so has checked it.
 void llama_count_tokens(struct thread *thread, const void *batch, uint64_t duration);
 
-// For a graph on the CPU that is about to run. Returns whether it is the decoder's.
-bool whisper_count_tokens(struct thread *thread, const struct ggml_api *ggml, const void *graph);
+// For a graph on the CPU that is about to run. Returns "encoder" or "decoder" if it begins that.
+const char *whisper_begin_graph(struct thread *thread, const struct ggml_api *ggml,
+                                const void *graph);

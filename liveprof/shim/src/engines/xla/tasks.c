@@ -83,6 +83,7 @@ void xla_wrap_task(struct thread *thread, const struct function_hook *hook, void
     const struct call *parent = call_innermost(thread);
     const struct name *name = parent ? names_get(&op_names, parent->op) : NULL;
     if (!name || name->group != hook->engine || !parent->is_operator || !function->manage) return;
+    call_account_self_time(thread, clock_fast());  // This keeps it from passing for a tiny thunk.
     struct task *task = take_task(thread);
     if (!task) return count_drop();
     if (!LOAD(task_ops[parent->op])) STORE(task_ops[parent->op], name_task_op(name));
