@@ -23,7 +23,7 @@ KINDS = {
         "SwiGLU": ("SWIGLU$", "swiglu"),
     },
     "compiled": {
-        "fused kernels": ("cpp_fused", r"\.main\.so|Sleef"),
+        "fused kernels": (".*cpp_fused", r"\.main\.so|Sleef"),
         "matmuls": ("aten::(add)?mm$", "mkl_|gemm"),
     },
 }

@@ -88,7 +88,7 @@ class InductorAdapter(EngineAdapter):
         for namespace, place in _generated_code(heap, modules.get("torch._dynamo.utils", 0)):
             for library, kernel in _kernels_in(heap, heap.by_name(namespace)):
                 if self._unplaced_since.pop(library, None):
-                    self._titles[library] = f"{kernel} in {place}"
+                    self._titles[library] = f"{place}: {kernel}"
         waits = {library: now - since for library, since in self._unplaced_since.copy().items()}
         overdue = {
             each for each in waits.keys() - self._titles.keys() if waits[each] > NAMING_SECONDS
@@ -140,7 +140,7 @@ def _generated_code(heap: Heap, dynamo_utils: int) -> Iterator[tuple[int, str]]:
                 if (name := heap.string(hook.get("name", 0)) or "").startswith("__compiled_fn"):
                     graph = heap.by_name(hook.get("scope", 0)).get(name, 0)
                     for namespace, is_backward in _unwrapped(heap, graph):
-                        yield namespace, "the backward of " * is_backward + place
+                        yield namespace, "backward of " * is_backward + place
 
 
 def _place_of(heap: Heap, code: int) -> str:

@@ -187,7 +187,7 @@ COMPILES: TableSpec[CompileRow] = TableSpec(
     rows=_compile_rows,
     columns=[
         _text_column(
-            "where", 20, lambda row: formatting.place(row.place), "The function or the line."
+            "where", 28, lambda row: formatting.place(row.place), "The function or the line."
         ),
         _text_column(
             "what",

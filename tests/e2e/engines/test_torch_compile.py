@@ -25,9 +25,9 @@ def test_fused_kernels_have_rows_and_nothing_recompiles(start):
     kernels = {
         row["name"]: row["calls"] for row in watching.report["ops"] if row["engine"] == "inductor"
     }
-    assert kernels.pop(f"cpp_fused_exp_tanh_0 in {place}") == 5
-    assert {(name.partition(" ")[2], count) for name, count in kernels.items()} == {
-        (f"in the backward of {place}", 5)
+    assert kernels.pop(f"{place}: cpp_fused_exp_tanh_0") == 5
+    assert {(name.partition(": ")[0], count) for name, count in kernels.items()} == {
+        (f"backward of {place}", 5)
     }
     assert target.finish() == (0, "")
 
