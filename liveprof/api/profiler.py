@@ -33,7 +33,7 @@ class Profile:
         self._is_on = is_on
 
     def report(self, format: str = "text") -> str:
-        """The totals so far, as `liveprof report` prints them: "text", "json", "csv" or "ct2"."""
+        """The totals so far, in a format of `liveprof report`, such as "json" or "html"."""
         from liveprof.formats.reports.registry import REPORTS
 
         if format not in REPORTS:

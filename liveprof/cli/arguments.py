@@ -285,7 +285,10 @@ def add_lock_clocks(parser: argparse.ArgumentParser) -> None:
 
 def add_input(parser: argparse.ArgumentParser) -> None:
     """A shell turns a glob for the parts of a recording into several names."""
-    about = f"{_INPUT}; any part of a rotated recording, or its folder, opens all of it"
+    about = (
+        f"{_INPUT}; any part of a rotated recording, or its folder, opens all of it; so does a "
+        "folder or a list of traces, one for each rank"
+    )
     parser.add_argument("files", metavar="FILE", type=input_path, nargs="+", help=about)
     parser.add_argument(
         "--alone", action="store_true", help="open only this part of a rotated recording"
@@ -301,6 +304,14 @@ def add_inputs(parser: argparse.ArgumentParser, *names: str) -> None:
         metavar="TABLE",
         type=Path,
         help="for a trace of DRAM addresses: each tensor's id, name, address and size",
+    )
+
+
+def add_redact(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--redact",
+        action="store_true",
+        help="leave out command lines, folders, and the names of hosts and users",
     )
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from liveprof.errors import LiveprofError
-from liveprof.formats.content import BLOCK, Content, other_kind
+from liveprof.formats import jobs
+from liveprof.formats.content import BLOCK, Content
 from liveprof.formats.importers import (
     IMPORTERS,
     Importer,
@@ -28,19 +29,20 @@ from liveprof.formats.importers.simulators import (
     scalesim,
 )
 from liveprof.formats.importers.stream import Stream
+from liveprof.formats.other_kinds import other_kind
 from liveprof.formats.progress import Progress, quietly
-from liveprof.formats.recording import parts, rewritten
+from liveprof.formats.recording import Label, parts, rewritten
 from liveprof.formats.recording.container import is_mcap
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.series_reader import SeriesReader
-from liveprof.formats.recording.writer import RecordingWriter
+from liveprof.formats.recording.writer import NO_LABEL, RecordingWriter
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended, Loss
 
 
 @contextlib.contextmanager
 def opened(
-    path: Path,
+    source: Path | Sequence[Path],
     progress: Progress = quietly,
     allocations: Path | None = None,
     *,
@@ -48,15 +50,17 @@ def opened(
     is_alone: bool = False,
 ) -> Iterator[RecordingReader]:
     """Anything else becomes a temporary recording, so that all commands have one kind of input."""
+    path, *others = [source] if isinstance(source, Path) else source
     with contextlib.ExitStack() as files:
         try:
-            series = [] if is_alone or allocations else series_in(path)
+            series = [] if is_alone or allocations or others else series_in(path)
             reader: RecordingReader
-            if len(series) > 1 or (series and (follows or path.is_dir())):
+            if others:
+                reader = _open_job([path, *others], files, progress, allocations)
+            elif len(series) > 1 or (series and (follows or path.is_dir())):
                 reader = SeriesReader(series, files)
             elif path.is_dir():
-                batches = _batches_of_folder(path, progress, allocations)
-                reader = RecordingReader(_converted(batches, files), str(path))
+                reader = _open_folder(path, files, progress, allocations)
             else:
                 reader = _open_file(path, files, progress, allocations, follows)
         except OSError as error:
@@ -66,18 +70,32 @@ def opened(
         yield reader
 
 
-def one_of(paths: Sequence[Path], *, is_alone: bool = False) -> Path:
-    """Several names, or a pattern that the shell has left as it is, must be of one recording."""
-    matches = [
+def named_by(paths: Sequence[Path], *, is_alone: bool = False) -> list[Path]:
+    """Expands any pattern that the shell has left. One part stands for all of a recording."""
+    first, *others = dict.fromkeys(
         Path(match)
         for path in paths
         for match in ([] if os.path.lexists(path) else sorted(glob.glob(str(path)))) or [str(path)]
-    ]
-    together = set() if is_alone or len(matches) < 2 else {*parts.series_of(matches[0])}
-    if other := next((each for each in matches[1:] if each not in together), None):
+    )
+    recordings = [each for each in (first, *others) if others and parts.label_of(each) is not None]
+    if not (recordings or is_alone):
+        return [first, *others]
+    together = {*parts.series_of(first)} if first in recordings and not is_alone else set()
+    if other := next((each for each in others if each not in together), None):
         cause = "--alone takes one" if is_alone else "they are not parts of one recording"
-        raise LiveprofError(f"Both {matches[0]} and {other} are named, but {cause}.", status=2)
-    return matches[0]
+        raise LiveprofError(f"Both {first} and {other} are named, but {cause}.", status=2)
+    return [first]
+
+
+def files_of(paths: Sequence[Path]) -> list[Path]:
+    """All that opening these would read, so that none of it is written over."""
+    present = [each for each in paths if each.exists()]
+    folders = filter(Path.is_dir, present)
+    return [
+        *present,
+        *(p for each in present for p in series_in(each)),
+        *(p for each in folders for p in jobs.traces_in(each)),
+    ]
 
 
 def series_in(path: Path) -> list[Path]:
@@ -95,23 +113,45 @@ def series_in(path: Path) -> list[Path]:
     return series
 
 
-def _batches_of_folder(path: Path, progress: Progress, allocations: Path | None) -> Iterator[Batch]:
-    layers = scalesim.layers_in(path)
-    dumps = [] if layers else flight_recorder.dumps_in(path)
-    if not (layers or dumps):
-        example = min((each for each in path.iterdir() if each.is_file()), default=None)
-        raise LiveprofError(
-            f"{path} is a folder. Name one file{f', such as {example}' if example else ''}. The "
-            "only folders that open whole are those with one recording, with dumps of PyTorch's "
-            "flight recorder, or with DRAM traces of SCALE-Sim."
-        )
-    if allocations:
-        raise _needless_table(path)
-    return (
-        scalesim.batches(layers, progress)
-        if layers
-        else flight_recorder.batches_of_job(dumps, progress)
+def _open_folder(
+    path: Path, files: contextlib.ExitStack, progress: Progress, allocations: Path | None
+) -> RecordingReader:
+    if layers := scalesim.layers_in(path):
+        if allocations:
+            raise _needless_table(path)
+        return RecordingReader(converted(scalesim.batches(layers, progress), files), str(path))
+    if dumps := flight_recorder.dumps_in(path):
+        return _open_job(dumps, files, progress, allocations)
+    if len(traces := jobs.traces_in(path)) == 1:
+        return _open_file(traces[0], files, progress, allocations, follows=False)
+    if traces:
+        return _open_job(traces, files, progress, allocations)
+    example = min((each for each in path.iterdir() if each.is_file()), default=None)
+    raise LiveprofError(
+        f"{path} is a folder. Name one file{f', such as {example}' if example else ''}. The only "
+        "folders that open whole are those with one recording, with a trace or a dump for each "
+        "rank, with the output of Ascend's profiler, or with DRAM traces of SCALE-Sim."
     )
+
+
+def _open_job(
+    paths: list[Path], files: contextlib.ExitStack, progress: Progress, allocations: Path | None
+) -> RecordingReader:
+    if allocations:
+        raise _needless_table(paths[0])
+    paths = [p for each in paths for p in (jobs.traces_in(each) if each.is_dir() else ()) or [each]]
+
+    def read(path: Path) -> RecordingReader:
+        def of_all(stage: str, fraction: float) -> None:
+            progress(f"Trace {paths.index(path) + 1} of {len(paths)}: {stage.lower()}", fraction)
+
+        return _open_file(path, files, of_all, None, follows=False)
+
+    if all(map(flight_recorder.is_dump, paths)):
+        batches = flight_recorder.batches_of_job(paths, progress)
+    else:
+        batches = jobs.merged(paths, read)
+    return RecordingReader(converted(batches, files), str(paths[0].parent))
 
 
 def _needless_table(path: Path) -> LiveprofError:
@@ -126,7 +166,8 @@ def _open_file(
     follows: bool,
 ) -> RecordingReader:
     file: BinaryIO = files.enter_context(path.open("rb"))
-    if not file.seekable():
+    is_a_file = file.seekable()
+    if not is_a_file:
         file, follows = _kept(iter(partial(file.read, BLOCK), b""), files), False
     content, name = Content(file), str(path)
     with _blaming_damage(content):
@@ -150,9 +191,11 @@ def _open_file(
             progress,
             allocations,
             is_damaged=lambda: content.damage is not None,
+            path=path if is_a_file and not content.is_gzipped else None,
         )
         batches = _ending_with_damage(importer.batches(stream), content)
-        return RecordingReader(_converted(batches, files), name)
+        with file:  # A job may have more traces than a process may have open files.
+            return RecordingReader(converted(batches, files), name)
 
 
 @contextlib.contextmanager
@@ -182,7 +225,7 @@ def _open_recording(
     reader = RecordingReader(file, name, problems)
     if reader.is_rewritten:
         return RecordingReader(
-            _converted(rewritten.batches(file, name, progress), files), name, problems
+            converted(rewritten.batches(file, name, progress), files), name, problems
         )
     return reader
 
@@ -193,7 +236,9 @@ def _importer_for(content: Content, start: bytes, path: Path, allocations: Path 
         if importer.recognises(start) or (allocations and importer is address_trace):
             return importer
     if plain_pickle.is_pickle(start):
-        kind = "a pickle, but no dump of PyTorch's flight recorder"
+        kind = (
+            "a pickle, but neither a memory snapshot of PyTorch nor a dump of its flight recorder"
+        )
     if not kind:  # These two are printed, so any amount of other output may come first.
         text = content.start(ct2_table.MAX_SIZE)
         for importer in (onnxim_log, ct2_table):
@@ -216,10 +261,13 @@ def _kept(blocks: Iterator[bytes], files: contextlib.ExitStack) -> BinaryIO:
     return file
 
 
-def _converted(batches: Iterator[Batch], files: contextlib.ExitStack) -> BinaryIO:
+def converted(
+    batches: Iterator[Batch], files: contextlib.ExitStack, label: Label = NO_LABEL
+) -> BinaryIO:
+    """A temporary recording of them."""
     file = _kept(iter(()), files)
     # On a descriptor of its own, since the writer closes it.
-    writer = RecordingWriter(open(file.fileno(), "wb", closefd=False))  # noqa: SIM115
+    writer = RecordingWriter(open(file.fileno(), "wb", closefd=False), label=label)  # noqa: SIM115
     for batch in batches:
         writer.write(batch)
     writer.finish()

@@ -1,16 +1,18 @@
 """Sorts more records than fit in memory."""
 
 import heapq
+import itertools
 import marshal
 import os
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
-RUN_LENGTH = 200_000
-_BLOCK_LENGTH = 500
+RUN_LENGTH = 100_000
+MOST_MERGED = 64  # Each run that is being merged has a block in memory.
+_BLOCK_LENGTH = 250
 _LENGTH = struct.Struct("<I")
 _KEY = itemgetter(0, 1)
 
@@ -30,21 +32,30 @@ class Sorter:
         self._run.append(record)
         self.count += 1
         if len(self._run) == RUN_LENGTH:
-            self._store_run()
+            self._stored.append(self._store(sorted(self._run, key=_KEY)))
+            self._run = []
 
     def __iter__(self) -> Iterator[Record]:
         self._run.sort(key=_KEY)
         with self._file:
-            yield from heapq.merge(*(self._load(*run) for run in self._stored), self._run, key=_KEY)
+            runs = self._stored
+            while len(runs) > MOST_MERGED:
+                groups = (runs[i : i + MOST_MERGED] for i in range(0, len(runs), MOST_MERGED))
+                runs = [self._store(self._merged(group)) for group in groups]
+            yield from self._merged(runs, self._run)
 
-    def _store_run(self) -> None:
-        self._run.sort(key=_KEY)
-        start = self._file.seek(0, os.SEEK_END)
-        for index in range(0, len(self._run), _BLOCK_LENGTH):
-            block = marshal.dumps(self._run[index : index + _BLOCK_LENGTH])
-            self._file.write(_LENGTH.pack(len(block)) + block)
-        self._stored.append((start, self._file.tell()))
-        self._run = []
+    def _merged(self, runs: list[tuple[int, int]], *more: list[Record]) -> Iterable[Record]:
+        return heapq.merge(*(self._load(*run) for run in runs), *more, key=_KEY)
+
+    def _store(self, records: Iterable[Record]) -> tuple[int, int]:
+        """Returns where in the file they start and end."""
+        start = end = self._file.seek(0, os.SEEK_END)
+        remaining = iter(records)
+        while block := list(itertools.islice(remaining, _BLOCK_LENGTH)):
+            content = marshal.dumps(block)
+            self._file.seek(end)
+            end += self._file.write(_LENGTH.pack(len(content)) + content)
+        return start, end
 
     def _load(self, offset: int, end: int) -> Iterator[Record]:
         while offset < end:

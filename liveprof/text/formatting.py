@@ -184,7 +184,9 @@ def short_path(file: str) -> str:
 def location(file: str, number: int, *, has_folder: bool = False) -> str:
     if file.startswith(_CELL):
         return f"{file}, line {number}"
-    return f"{file if has_folder else short_path(file)}:{number}"
+    if not file:
+        return "native code"
+    return (file if has_folder else short_path(file)) + f":{number}" * bool(number)
 
 
 def line(place: SourceLine | None) -> str:

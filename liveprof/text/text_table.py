@@ -1,7 +1,8 @@
-"""Tables in plain text."""
+"""The lines and tables of a report, and how they look as plain text."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -10,33 +11,61 @@ from liveprof.text import formatting
 MAX_CELL = 72
 
 
-def table(title: str, columns: str, rows: Sequence[Sequence[str]], limit: int) -> Iterator[str]:
+class Table(NamedTuple):
+    title: str
+    headings: Sequence[str]
+    are_figures: Sequence[bool]  # For each column. Figures are aligned to the right.
+    rows: Sequence[Sequence[str]]
+    limit: int  # How many rows a page with little room shows.
+
+
+class Heading(str):
+    """A line that opens a section."""
+
+
+Line = str | Table
+
+
+def table(title: str, columns: str, rows: Sequence[Sequence[str]], limit: int) -> Iterator[Table]:
     """Each of `columns` is `<` or `>` and a heading. A column with nothing known is left out."""
-    if not rows:
-        return
-    headings = columns.split()
-    cells = [[heading[1:] for heading in headings], *(list(map(_cut, row)) for row in rows[:limit])]
-    kept = [i for i in range(len(headings)) if any(row[i] != formatting.UNKNOWN for row in rows)]
-    headings, *cells = ([row[i] for i in kept] for row in (headings, *cells))
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    yield ""
-    yield title
-    for row in cells:
-        yield "  " + "  ".join(map(_padded, row, widths, headings))
-    if len(rows) > limit:
-        yield f"  and {len(rows) - limit:,} more, in --format json"
+    known = {
+        index: column
+        for index, column in enumerate(columns.split())
+        if any(row[index] != formatting.UNKNOWN for row in rows)
+    }
+    if rows:
+        headings, signs = (
+            [each[1:] for each in known.values()],
+            (each[0] for each in known.values()),
+        )
+        cells = [[row[index] for index in known] for row in rows]
+        yield Table(title, headings, [sign == ">" for sign in signs], cells, limit)
 
 
-def as_text(lines: Iterable[str]) -> str:
-    text = "\n".join(formatting.printable(line).rstrip() for line in lines)
+def as_text(lines: Iterable[Line]) -> str:
+    plain = (
+        text for each in lines for text in (_laid_out(each) if isinstance(each, Table) else [each])
+    )
+    text = "\n".join(formatting.printable(line).rstrip() for line in plain)
     return re.sub(r"\n{3,}", "\n\n", text).strip("\n") + "\n"
 
 
-def _cut(cell: str) -> str:
+def cut(cell: str, length: int = MAX_CELL) -> str:
     cell = formatting.printable(cell)
-    return cell if len(cell) <= MAX_CELL else cell[: MAX_CELL - 1] + "…"
+    return cell if len(cell) <= length else cell[: length - 1] + "…"
 
 
-def _padded(cell: str, width: int, heading: str) -> str:
+def _laid_out(table: Table) -> Iterator[str]:
+    cells = [table.headings, *(list(map(cut, row)) for row in table.rows[: table.limit])]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    yield ""
+    yield table.title
+    for row in cells:
+        yield "  " + "  ".join(map(_padded, row, widths, table.are_figures))
+    if len(table.rows) > table.limit:
+        yield f"  and {len(table.rows) - table.limit:,} more, in --format json"
+
+
+def _padded(cell: str, width: int, is_figure: bool) -> str:
     padding = " " * (width - cell_len(cell))
-    return cell + padding if heading.startswith("<") else padding + cell
+    return padding + cell if is_figure else cell + padding

@@ -103,6 +103,11 @@ def test_a_process_is_recorded_served_reported_and_exported(installed, liveprof,
     assert yaml.safe_load(Path("session.yml").read_text())
 
 
+def test_a_page_is_written(liveprof):
+    page = liveprof("report", RECORDING, "--format", "html")
+    assert all(each in page for each in ("plotly.js v", 'data-kind="memory"', "drawCharts()"))
+
+
 def test_a_model_is_simulated(liveprof):
     onnx.save(onnx.parser.parse_model(MODEL), "model.onnx")
     liveprof("simulate", "model.onnx", "--no-ui", "-o", "run.mcap")

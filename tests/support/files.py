@@ -67,7 +67,7 @@ def refusal_of(*arguments):
 
 
 def report_of(path, *arguments):
-    return json.loads(output_of("report", path, "--format", "json", *arguments))
+    return json.loads(output_of("report", path, *arguments, "--format", "json"))
 
 
 def exported(path, format_name, folder):
@@ -83,3 +83,11 @@ def report_so_far(path):
     """Of a file that is being written. Until it can be read, all its tables are empty."""
     text = command("report", path, "--format", "json").stdout
     return json.loads(text) if text else defaultdict(list)
+
+
+def report_or_refusal(path):
+    """Anything else, such as a traceback, fails the test."""
+    finished = command("report", path, "--format", "json")
+    assert finished.returncode in (0, 1), finished.stderr
+    assert finished.returncode == 0 or path.name in finished.stderr, finished.stderr
+    return json.loads(finished.stdout) if finished.stdout else None

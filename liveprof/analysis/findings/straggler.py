@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.views.workers import WorkerRow
+from liveprof.analysis.model.snapshot import Metrics
+from liveprof.analysis.views.workers import WorkerRow, is_waiting
 from liveprof.text import formatting
 
 KIND = "straggler"
@@ -14,6 +15,7 @@ PERIODS = tuple(Period)
 
 LEAST_GAP = 0.25  # Of the time.
 MOST_WAITING = 0.6  # Of the waiting time of the rank that waits second least.
+LEAST_COLLECTIVES = 3
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -22,7 +24,7 @@ def find(case: Case) -> Iterator[Finding]:
         for row in case.workers
         if row.is_a_rank
         and row.waiting is not None
-        and row.process.metrics[case.period].hooked >= LEAST_DURATION
+        and _is_long_enough(row.process.metrics[case.period])
         and case.ran_along_with(row.process)
     ]
     ranks.sort(key=lambda row: row.waiting or 0)
@@ -32,8 +34,9 @@ def find(case: Case) -> Iterator[Finding]:
     usual = statistics.median(waits[1:])
     if usual - waits[0] < LEAST_GAP or waits[0] > MOST_WAITING * waits[1]:
         return
+    host = own.process.definition.host
     evidence = (
-        f"The others wait for {own.label}, pid {own.origin.pid} on {own.process.definition.host}: "
+        f"The others wait for {own.label}, pid {own.origin.pid}{f' on {host}' * bool(host)}: "
         f"they are in collectives {formatting.percent(usual)} of the time, and it only "
         f"{formatting.percent(waits[0])}."
     )
@@ -43,6 +46,13 @@ def find(case: Case) -> Iterator[Finding]:
     yield case.finding(KIND, "", f"{evidence} {cause}", advice)._replace(
         ranks=blamed, stake=usual - waits[0]
     )
+
+
+def _is_long_enough(metrics: Metrics) -> bool:
+    """A trace is only a few steps long, and its user has chosen which."""
+    collectives = sum(op.calls or 0 for op in metrics.ops if is_waiting(op))
+    is_a_trace = not metrics.watched and metrics.period is Period.TOTAL
+    return metrics.hooked >= LEAST_DURATION or (is_a_trace and collectives >= LEAST_COLLECTIVES)
 
 
 def _cause(case: Case, own: WorkerRow, other: WorkerRow, gap: float) -> tuple[str, str]:

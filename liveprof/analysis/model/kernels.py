@@ -18,12 +18,13 @@ COLLECTIVE_KERNELS = (
     *("ncclKernel", "ncclDevKernel", "ncclSymk", "cross_device_reduce", "_shot_all_"),
     *("multimem_all_", "allreduce_fusion", "all_reduce_kernel", "AllReduceKernel"),
 )
+HCCL_KERNEL = "hcom_"  # Only Ascend's traces have these.
 
 
 @functools.lru_cache(1 << 14)
 def is_collective_kernel(name: str) -> bool:
     """Such a kernel runs until all the ranks have arrived, so much of its time can be a wait."""
-    return any(part in name for part in COLLECTIVE_KERNELS)
+    return name.startswith(HCCL_KERNEL) or any(part in name for part in COLLECTIVE_KERNELS)
 
 
 class GpuTimeRow(NamedTuple):

@@ -142,6 +142,8 @@ def stack_sampling(*processes: Metrics) -> str:
         sum(each.counters.sum(SampleRounds, field) for each in processes)
         for field in ("rounds", "samples", "dropped")
     )
+    if not rounds and any(each.sampled for each in processes):
+        return "the stacks of a trace"
     rate = rounds * SECOND / (sum(each.sampled for each in processes) or 1)
     return f"{formatting.counted(samples, 'sample')} at {rate:.0f} Hz, {dropped:,} dropped"
 

@@ -13,5 +13,6 @@ _INSTALLED_COMMAND = re.compile(r"/bin/[^./]*$")  # Such as `uvicorn`, which pip
 
 @functools.lru_cache(1 << 13)
 def is_users_file(path: str) -> bool:
-    """`shim/src/python/python_lines.c` has the same rule."""
-    return not (any(mark in path for mark in LIBRARY_MARKS) or _INSTALLED_COMMAND.search(path))
+    """`shim/src/python/python_lines.c` has the same rule. Native code has no path."""
+    is_a_librarys = any(mark in path for mark in LIBRARY_MARKS) or _INSTALLED_COMMAND.search(path)
+    return bool(path) and not is_a_librarys

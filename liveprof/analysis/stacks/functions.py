@@ -26,12 +26,14 @@ def function_rows(metrics: Metrics) -> list[FunctionRow]:
     idle: Counter[StackFrame] = Counter()
     total: Counter[StackFrame] = Counter()
     for _, stack, activity, time in metrics.samples:
-        if stack.frames and activity is Activity.IDLE:
-            idle[stack.frames[-1]] += time
-        elif stack.frames:
-            own[stack.frames[-1]] += time
+        # Another tool's stacks can end in native frames, whose time is their caller's own.
+        frames = [each for each in stack.frames if each.file] or stack.frames
+        if frames and activity is Activity.IDLE:
+            idle[frames[-1]] += time
+        elif frames:
+            own[frames[-1]] += time
             # A recursive function counts once, at its innermost line.
-            for frame in {_function_of(each): each for each in stack.frames}.values():
+            for frame in {_function_of(each): each for each in frames}.values():
                 total[frame] += time
     lines: dict[tuple[str, int, str], list[StackFrame]] = defaultdict(list)
     for frame in sorted(total.keys() | idle.keys()):

@@ -81,11 +81,15 @@ def samples_of_loop(metrics: Metrics) -> list[Sample]:
     return [each for each in metrics.samples if each.tid == loop and each.stack.is_read]
 
 
+def region_of_op(name: str) -> Phase | None:
+    return next((each for start, each in _REGIONS.items() if name.startswith(start)), None)
+
+
 def _timed_regions(metrics: Metrics) -> dict[Phase, int]:
     """An optimizer may call a closure with the whole step in it, which is not its own time."""
     times = dict.fromkeys(_REGIONS.values(), 0)
     for op in metrics.ops:
-        region = next((each for start, each in _REGIONS.items() if op.name.startswith(start)), None)
+        region = region_of_op(op.name)
         for caller, _, time in op.callers if region else ():
             if region and "Backward" not in (caller or ""):
                 times[region] += time

@@ -105,14 +105,14 @@ def worker_rows(snapshot: Snapshot, period: Period) -> list[WorkerRow]:
     )
 
 
-def _is_waiting(op: OpRow) -> bool:
+def is_waiting(op: OpRow) -> bool:
     return bool(_WAITING.match(op.name)) if op.device == "cpu" else is_collective_kernel(op.name)
 
 
 def _row(process: ProcessSnapshot, label: str, is_a_rank: bool, period: Period) -> WorkerRow:
     metrics = process.metrics[period]
-    waits = [op.total_time for op in metrics.ops if _is_waiting(op)]
-    own = (op for op in metrics.ops if not _is_waiting(op) and not _COLLECTIVE.match(op.name))
+    waits = [op.total_time for op in metrics.ops if is_waiting(op)]
+    own = (op for op in metrics.ops if not is_waiting(op) and not _COLLECTIVE.match(op.name))
     on_host, on_gpu = 0, 0
     for op in own:
         on_host, on_gpu = (

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=arguments.seconds,
         help="implies --once; by default 7, or up to 13 while a hang may be about to show",
     )
-    parser.add_argument("--format", choices=("text", "json"), help="implies --once")
+    parser.add_argument("--format", choices=("text", "json", "markdown"), help="implies --once")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -21,7 +21,6 @@ import argparse
 from liveprof.cli import arguments, clocks
 from liveprof.cli.messages import say
 from liveprof.cli.progress_bar import ProgressBar
-from liveprof.errors import LiveprofError
 
 # Each with the name that it gets in a folder.
 FORMATS = {
@@ -35,11 +34,13 @@ FORMATS = {
     "gpu-csv": "gpu_monitoring.csv",
     "recording": "recording.mcap",
 }
+WITHOUT_NAMES = ("request-csv",)  # Of hosts, users or folders.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_input(parser)
     arguments.add_clock(parser)
+    arguments.add_redact(parser)
     parser.add_argument("--format", choices=FORMATS, required=True, metavar="FORMAT")
     parser.add_argument(
         "-o",
@@ -53,22 +54,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from liveprof.formats import input_file, output_file
+    from liveprof.cli import sharing
     from liveprof.formats.exports import EXPORTS, request_csv
     from liveprof.formats.recording.cursor import totals_of_each_process
 
     path = options.output / FORMATS[options.format] if options.output.is_dir() else options.output
-    source = input_file.one_of(options.files, is_alone=options.alone)
-    if (
-        path.exists()
-        and source.exists()
-        and any(map(path.samefile, [source, *input_file.series_in(source)]))
-    ):
-        raise LiveprofError(f"{path} is the file being read. Choose another name.")
     with (
-        output_file.whole_or_nothing(path, force=options.force) as file,
+        sharing.output(options, path) as file,
         ProgressBar() as progress,
-        input_file.opened(source, progress, options.allocations, is_alone=options.alone) as reader,
+        sharing.opened(options, progress) as reader,
     ):
         whole = totals_of_each_process(reader, progress)
         part = clocks.part_on(options.clock, whole)
@@ -80,4 +74,6 @@ def run(options: argparse.Namespace) -> int:
         say(f"Incomplete: {problem}")
     if options.format == "perfetto" and not part.captures and not part.clock.is_virtual:
         say("It has counters but no single calls. For those, record with --capture SECONDS.")
+    if options.format not in WITHOUT_NAMES:
+        sharing.say_what_it_reveals(options)
     return 0

@@ -38,11 +38,11 @@ def run(options: argparse.Namespace) -> int:
     from liveprof.formats import input_file
     from liveprof.monitor.recording.player import Player
 
-    path = input_file.one_of(options.files, is_alone=options.alone)
+    paths = input_file.named_by(options.files, is_alone=options.alone)
     with (
         ProgressBar() as progress,
         input_file.opened(
-            path, progress, options.allocations, follows=options.follow, is_alone=options.alone
+            paths, progress, options.allocations, follows=options.follow, is_alone=options.alone
         ) as reader,
     ):
         progress.clear()

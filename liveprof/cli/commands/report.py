@@ -8,6 +8,7 @@ examples:
   liveprof report night.mcap --from @02:10 --to @02:15
   liveprof report run.mcap --format json | jq '.ops[0]'
   liveprof report trace.json.gz --format csv --table memory
+  liveprof report traces/ --format html --redact -o report.html
 """
 
 import argparse
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from liveprof.analysis.model.snapshot import Snapshot
     from liveprof.formats.recording.reader import RecordingReader
 
+FORMATS = ("text", "json", "csv", "ct2", "markdown", "html")
 TABLES = (
     "ops",
     "spans",
@@ -51,27 +53,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_input(parser)
     arguments.add_clock(parser)
     arguments.add_ascii(parser)
-    parser.add_argument("--format", choices=("text", "json", "csv", "ct2"), default="text")
+    parser.add_argument("--format", choices=FORMATS, default="text")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=arguments.output_path, help="in the place of stdout"
+    )
+    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
+    arguments.add_redact(parser)
     parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
     parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")
     parser.add_argument("--to", dest="end", metavar="TIME", help="leave out what came after")
 
 
 def run(options: argparse.Namespace) -> int:
-    from liveprof.formats import input_file
+    from liveprof.cli import sharing
+
+    if options.table and options.format != "csv":
+        raise LiveprofError("--table goes with --format csv. The others have all tables.", status=2)
+    if options.format == "html" and not options.output and sys.stdout.isatty():
+        raise LiveprofError("A page is too long for a terminal. Add -o report.html.", status=2)
+    if options.output:
+        with sharing.output(options, options.output) as file:
+            file.write(_report(options).encode())
+    elif options.format == "html":  # The page says that it is UTF-8, whatever the locale is.
+        sys.stdout.buffer.write(_report(options).encode())
+    else:
+        sys.stdout.write(_report(options))
+    if options.output or options.format in ("markdown", "html"):
+        sharing.say_what_it_reveals(options)
+    return 0
+
+
+def _report(options: argparse.Namespace) -> str:
+    from liveprof.cli import sharing
     from liveprof.formats.recording import cursor, episodes
     from liveprof.formats.reports import csv_report, service_report
     from liveprof.formats.reports.registry import REPORTS
 
-    if options.table and options.format != "csv":
-        raise LiveprofError("--table goes with --format csv. The others have all tables.", status=2)
-    options.file = input_file.one_of(options.files, is_alone=options.alone)
-    with (
-        ProgressBar() as progress,
-        input_file.opened(
-            options.file, progress, options.allocations, is_alone=options.alone
-        ) as reader,
-    ):
+    with ProgressBar() as progress, sharing.opened(options, progress) as reader:
         reader.verify(progress)
         whole = episodes.with_episodes(reader, cursor.totals_of(reader), progress)
         snapshot, losses = clocks.part_on(options.clock, whole), whole.losses
@@ -90,10 +108,8 @@ def run(options: argparse.Namespace) -> int:
         for metrics in [p.metrics[Period.TOTAL] for p in snapshot.everything if p.is_sampled][:1]:
             say(f"Note: {phrases.sampling(metrics)}")
     if options.format == "csv":
-        sys.stdout.write(csv_report.render(snapshot, problems, options.table or "ops"))
-    else:
-        sys.stdout.write(REPORTS[options.format](snapshot, problems))
-    return 0
+        return csv_report.render(snapshot, problems, options.table or "ops")
+    return REPORTS[options.format](snapshot, problems)
 
 
 def _totals_in_stretch(
@@ -107,9 +123,7 @@ def _totals_in_stretch(
         length = formatting.time_on(whole.clock.unit, whole.duration)
         ends = " to ".join(filter(None, map(times.dated, (whole.start, whole.end))))
         hint = f", from {ends}. A clock time is written as @13:21" if ends else ""
-        raise LiveprofError(
-            f"That is outside {options.file}, which lasts {length}{hint}.", status=2
-        )
+        raise LiveprofError(f"That is outside {reader.name}, which lasts {length}{hint}.", status=2)
     if start > end:
         raise LiveprofError("--from must come before --to.", status=2)
     part = totals_between(reader, start, min(end, whole.end), progress)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.collectives import Entry, PendingCollective, ProcessGroup
 from liveprof.protocol.schema import STACKS_SCOPE, Event
-from liveprof.text.decoding import Decoder
+from liveprof.text.decoding import text_of
 
 MAX_SIZE = 64 << 20
 MAX_RANKS = 512
@@ -65,7 +65,7 @@ def recognises(start: bytes) -> bool:
 
 def batches(stream: Stream) -> Iterator[Batch]:
     """Of one rank alone."""
-    dump = _load(stream.blocks, stream.name)
+    dump = _load(stream)
     return _batches_of({_rank_in(Path(stream.name)) or 0: (stream.name, dump)})
 
 
@@ -84,11 +84,14 @@ def dumps_in(folder: Path) -> list[Path]:
 
 def _dumps_directly_in(folder: Path) -> list[Path]:
     """Logs and other files may lie beside them."""
-    paths = []
-    for path in sorted(filter(Path.is_file, folder.iterdir())):
-        with path.open("rb") as file:
-            paths += [path] * recognises(Content(file).start())
-    return paths
+    return sorted(filter(is_dump, folder.iterdir()))
+
+
+def is_dump(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return recognises(Content(file).start())
 
 
 def batches_of_job(paths: list[Path], progress: Progress) -> Iterator[Batch]:
@@ -104,7 +107,7 @@ def batches_of_job(paths: list[Path], progress: Progress) -> Iterator[Batch]:
                 f"{dumps[rank][0]} and {path} are both of rank {rank}. Keep one job in a folder."
             )
         with path.open("rb") as file:
-            dumps[rank] = (str(path), _load(Content(file).blocks(), str(path)))
+            dumps[rank] = (str(path), _load(Stream(str(path), Content(file).blocks())))
     return _batches_of(dumps)
 
 
@@ -113,16 +116,12 @@ def _rank_in(path: Path) -> int | None:
     return int(found[1]) if found else None
 
 
-def _load(blocks: Iterable[bytes], name: str) -> _Dump:
-    content = bytearray()
-    for block in blocks:
-        content += block
-        if len(content) > MAX_SIZE:
-            raise LiveprofError(f"{name} is over {MAX_SIZE >> 20} MiB, the limit for one dump.")
+def _load(stream: Stream) -> _Dump:
+    content, name = stream.whole(MAX_SIZE, "one dump"), stream.name
     try:
-        if plain_pickle.is_pickle(bytes(content[:3])):
-            return msgspec.convert(plain_pickle.loads(bytes(content), name), _Dump)
-        return msgspec.json.decode(Decoder().decode(bytes(content), is_last=True), type=_Dump)
+        if plain_pickle.is_pickle(content):
+            return msgspec.convert(plain_pickle.loads(content, name), _Dump)
+        return msgspec.json.decode(text_of(content), type=_Dump)
     except (msgspec.DecodeError, RecursionError) as error:
         raise LiveprofError(
             f"{name} is not a whole dump of the flight recorder: {error}."

@@ -8,7 +8,13 @@ import pickletools
 from typing import Any
 
 from liveprof.errors import LiveprofError
+from liveprof.formats.progress import Progress, quietly
 
+MAX_CONTAINERS = 3_000_000
+MAX_PENDING = 1_200_000  # Values that are in no container yet.
+MAX_SHARED = 12_000_000  # Values that may be referred to again.
+
+_CHECK_STEP = 1 << 14
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _NUMBERS = ("INT", "BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT")
 _SCALARS = frozenset([*_NUMBERS, "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"])
@@ -20,10 +26,17 @@ def is_pickle(start: bytes) -> bool:
     return len(start) > 2 and start[0] == 0x80 and 2 <= start[1] <= 5
 
 
-def loads(content: bytes, name: str) -> object:
+def loads(content: bytes, name: str, progress: Progress = quietly) -> object:
     machine = _Machine()
     try:
-        for opcode, argument, _ in pickletools.genops(content):
+        for count, (opcode, argument, offset) in enumerate(pickletools.genops(content)):
+            if not count % _CHECK_STEP:
+                progress("Unpickling", (offset or 0) / len(content))
+                if machine.is_too_large():
+                    raise LiveprofError(
+                        f"{name} is a pickle of too many values. The limit is {MAX_CONTAINERS:,} "
+                        "lists and dictionaries."
+                    )
             if opcode.name in _IMPORTS:
                 raise LiveprofError(
                     f"{name} is a pickle that names a class or a function. Loading it could run "
@@ -42,6 +55,14 @@ class _Machine:
         self.stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, object] = {}
+        self._containers = 0
+
+    def is_too_large(self) -> bool:
+        return (
+            self._containers > MAX_CONTAINERS
+            or len(self.stack) + len(self._marks) > MAX_PENDING
+            or len(self._memo) > MAX_SHARED
+        )
 
     def step(self, opcode: str, argument: Any) -> None:
         if opcode in _SCALARS or opcode in _CONSTANTS:
@@ -57,8 +78,10 @@ class _Machine:
 
     def _build(self, opcode: str) -> None:
         if opcode == "EMPTY_DICT":
+            self._containers += 1
             self.stack.append({})
         elif opcode in _TUPLE_LENGTHS or opcode == "TUPLE":
+            self._containers += 1
             self.stack.append(self._take(_TUPLE_LENGTHS.get(opcode)))
         elif opcode in ("APPEND", "APPENDS"):
             items = self._take(1 if opcode == "APPEND" else None)

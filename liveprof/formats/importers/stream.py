@@ -28,6 +28,15 @@ class Stream:
     is_damaged: Callable[[], bool] = lambda: False  # Its answer is final only after the last block.
     # The number of the last line, once that line is known to lack a line break.
     unended_line: int | None = None
+    path: Path | None = None  # If the blocks are those of a plain file, which can be opened again.
+
+    def whole(self, limit: int, what: str) -> bytes:
+        content = bytearray()
+        for block in self.blocks:
+            content += block
+            if max(len(content), self.size) > limit:
+                raise LiveprofError(f"{self.name} is over {limit >> 20} MiB, the limit for {what}.")
+        return bytes(content)
 
     def lines(self) -> Iterator[str | None]:
         """Yields the lines, and None wherever a tick should end."""

@@ -6,7 +6,7 @@ from typing import Any
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.views import compiles
 from liveprof.text import formatting
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 ROWS_SHOWN = 10
 
@@ -30,6 +30,6 @@ def break_records(process: ProcessSnapshot) -> Iterator[dict[str, Any]]:
     return (process.origin._asdict() | each._asdict() for each in process.graph_breaks)
 
 
-def lines(process: ProcessSnapshot) -> Iterator[str]:
+def lines(process: ProcessSnapshot) -> Iterator[Line]:
     rows = [(formatting.place(row.place), row.what, row.why) for row in compiles.rows_of(process)]
     return iter(table("Compiles", "<where <what <why", rows, ROWS_SHOWN))

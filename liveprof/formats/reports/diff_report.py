@@ -8,7 +8,7 @@ from typing import Any
 from liveprof.analysis.diff.comparison import Change, Comparison
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.text import formatting
-from liveprof.text.text_table import as_text, table
+from liveprof.text.text_table import Line, as_text, table
 
 SCHEMA = 1
 ROWS_SHOWN = 15
@@ -59,7 +59,7 @@ def as_plain_text(comparison: Comparison, sides: Sequence[Side]) -> str:
     return as_text(_lines(comparison, sides))
 
 
-def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[str]:
+def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[Line]:
     runs = {"before": comparison.before, "after": comparison.after}
     for (label, snapshot), (name, problems) in zip(runs.items(), sides, strict=True):
         yield f"{label:<7}{name}, {formatting.time_on(snapshot.clock.unit, snapshot.duration)}"
@@ -124,7 +124,7 @@ def _calls_of(comparison: Comparison, op: Change) -> str:
     return ""
 
 
-def _table(clock: str, title: str, headings: str, changes: Sequence[Change]) -> Iterator[str]:
+def _table(clock: str, title: str, headings: str, changes: Sequence[Change]) -> Iterator[Line]:
     in_words = _IN_WORDS | {"time": partial(formatting.time_on, clock)}
     rows = [
         (

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding, comparison, line_at, title_of, when
@@ -17,23 +17,44 @@ EARLIER_SHOWN = 12
 Record = dict[str, Any]
 
 
-def lines(snapshot: Snapshot) -> Iterator[str]:
+class Shown(NamedTuple):
+    """A finding in words."""
+
+    title: str
+    evidence: str
+    details: list[str]
+    advice: str
+
+
+def shown_in(snapshot: Snapshot) -> tuple[list[Shown], list[str]]:
+    """The current findings and the costliest earlier ones, and a line about any others."""
     findings = findings_in(snapshot)
     earlier = [each for each in findings if not each.is_current]
     costliest = sorted(earlier, key=lambda each: -_cost(each, snapshot))[:EARLIER_SHOWN]
-    if findings:
-        yield "Findings"
     current = (each for each in findings if each.is_current)
+    shown = []
     for finding in (*current, *sorted(costliest, key=lambda each: each.start or 0)):
-        details = [("when", when(finding, snapshot)), *comparison(finding)]
+        pairs = [("when", when(finding, snapshot)), *comparison(finding)]
+        details = [f"{label.capitalize()}: {value}" for label, value in pairs if value]
+        shown.append(Shown(title_of(finding, snapshot), finding.evidence, details, finding.advice))
+    more = len(earlier) - len(costliest)
+    return shown, [f"… and {more:,} smaller, which --format csv --table findings lists"] * bool(
+        more
+    )
+
+
+def lines(snapshot: Snapshot) -> Iterator[str]:
+    shown, rest = shown_in(snapshot)
+    if shown:
+        yield "Findings"
+    for title, evidence, details, advice in shown:
         for text in (
-            f"  {title_of(finding, snapshot)}: {finding.evidence}",
-            *(f"    {label.capitalize()}: {value}" for label, value in details if value),
-            f"    → {finding.advice}",
+            f"  {title}: {evidence}",
+            *(f"    {each}" for each in details),
+            f"    → {advice}",
         ):
             yield from textwrap.wrap(text, WIDTH, subsequent_indent=" " * 6, break_on_hyphens=False)
-    if more := len(earlier) - len(costliest):
-        yield f"  … and {more:,} smaller, which --format csv --table findings lists"
+    yield from (f"  {each}" for each in rest)
 
 
 def _cost(finding: Finding, snapshot: Snapshot) -> float:

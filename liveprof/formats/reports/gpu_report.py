@@ -13,7 +13,7 @@ from liveprof.analysis.views.gpu_memory import gpu_memory_of
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.protocol.gpu import GpuState, MemoryPool
 from liveprof.text import formatting
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 ROWS_SHOWN, LAUNCHES_SHOWN = 64, 10
 
@@ -59,7 +59,7 @@ def _record(row: GpuRow, snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
-def lines(snapshot: Snapshot) -> Iterator[str]:
+def lines(snapshot: Snapshot) -> Iterator[Line]:
     rows = [
         (
             f"{row.state.label}{'*' * row.is_ours}",
@@ -112,7 +112,7 @@ def memory_records(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[dic
         }
 
 
-def time_lines(metrics: Metrics) -> Iterator[str]:
+def time_lines(metrics: Metrics) -> Iterator[Line]:
     for row in metrics.gpu_times:
         causes = [
             (
@@ -143,7 +143,7 @@ def time_lines(metrics: Metrics) -> Iterator[str]:
     )
 
 
-def failure_lines(process: ProcessSnapshot) -> Iterator[str]:
+def failure_lines(process: ProcessSnapshot) -> Iterator[Line]:
     for failure in process.out_of_memory[-1:]:
         owners = [(path, formatting.size(size)) for path, size in failure.owners]
         age = formatting.duration(failure.age_of_owners)

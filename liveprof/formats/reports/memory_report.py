@@ -11,7 +11,7 @@ from liveprof.analysis.views import memory_account
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.protocol import memory as m
 from liveprof.text import formatting, times
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 ROWS_SHOWN = 10
 
@@ -100,7 +100,7 @@ def death_record(process: ProcessSnapshot) -> Record | None:
     }
 
 
-def job_lines(snapshot: Snapshot) -> Iterator[str]:
+def job_lines(snapshot: Snapshot) -> Iterator[Line]:
     """The account of the processes that were there at the end, together."""
     processes = memory_account.present(snapshot.processes)
     parts = memory_account.parts_of(processes)
@@ -123,7 +123,7 @@ def job_lines(snapshot: Snapshot) -> Iterator[str]:
     yield from (f"  Note: {each}" for each in memory_account.caveats_of(processes))
 
 
-def owner_lines(process: ProcessSnapshot, rows_shown: int = ROWS_SHOWN) -> Iterator[str]:
+def owner_lines(process: ProcessSnapshot, rows_shown: int = ROWS_SHOWN) -> Iterator[Line]:
     rows = [
         (
             row.owner.path,
@@ -137,7 +137,7 @@ def owner_lines(process: ProcessSnapshot, rows_shown: int = ROWS_SHOWN) -> Itera
     yield from table("Who keeps the memory", "<owner >bytes >growth <what", rows, rows_shown)
 
 
-def lines(process: ProcessSnapshot, start: int) -> Iterator[str]:
+def lines(process: ProcessSnapshot, start: int) -> Iterator[Line]:
     if process.account and (copied := process.account.summary.copied) is not None:
         growth = growth_of(process.account.history.get((m.HOST, COPIED), ()), Period.TOTAL)
         yield f"Not shared with its parent: {formatting.size(copied)} {formatting.growth(growth)}"

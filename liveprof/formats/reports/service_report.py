@@ -12,7 +12,7 @@ from liveprof.analysis.views import service
 from liveprof.analysis.views.service import Service
 from liveprof.formats.reports.stack_report import place_record
 from liveprof.text import formatting, times
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 ROUTES_SHOWN = 20
 CALLS_SHOWN = 5
@@ -107,7 +107,7 @@ def headline(snapshot: Snapshot) -> Iterator[str]:
     yield f"Service: {' · '.join(facts)}"
 
 
-def lines(found: Service) -> Iterator[str]:
+def lines(found: Service) -> Iterator[Line]:
     def cells(row: SpanRow | None) -> tuple[str, ...]:
         figures = _figures(row)
         counts = (formatting.exactly(figures[key]) for key in ("requests", "exceptions"))
@@ -124,7 +124,7 @@ def lines(found: Service) -> Iterator[str]:
         yield from table("Requests by worker", f"<worker {columns}", workers, len(workers))
 
 
-def slowest_call_lines(snapshot: Snapshot) -> Iterator[str]:
+def slowest_call_lines(snapshot: Snapshot) -> Iterator[Line]:
     rows = [
         (
             row.name,

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from liveprof.analysis.model.simulation import Amounts, SimulationSnapshot
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.text import formatting
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 ROWS_SHOWN = 32
 _AMOUNTS = ">reads >writes >read >written"
 
 
-def lines(simulation: SimulationSnapshot, metrics: Metrics) -> Iterator[str]:
+def lines(simulation: SimulationSnapshot, metrics: Metrics) -> Iterator[Line]:
     for layer in simulation.layers:
         if layer.end is None:
             yield f"{layer.name} began at cycle {layer.start:,}, and has not ended."

@@ -15,7 +15,7 @@ from liveprof.protocol.clock import SECOND
 from liveprof.protocol.events import SourceLine
 from liveprof.protocol.stacks import SampleRounds
 from liveprof.text import formatting
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 ROWS_SHOWN = 10
 WAITS_SHOWN = 20
@@ -107,7 +107,7 @@ def wait_record(wait: collective_waits.Wait) -> Record:
     }
 
 
-def collective_lines(snapshot: Snapshot) -> Iterator[str]:
+def collective_lines(snapshot: Snapshot) -> Iterator[Line]:
     waits = [
         (
             each.title,
@@ -126,7 +126,7 @@ def tail_lines(metrics: Metrics) -> Iterator[str]:
     yield from (f"  {tails.sentence(each)}" for each in slow[:ROWS_SHOWN])
 
 
-def lines(process: ProcessSnapshot) -> Iterator[str]:
+def lines(process: ProcessSnapshot) -> Iterator[Line]:
     metrics = process.metrics[Period.TOTAL]
     rows = [
         row for row in metrics.time_account if row.is_sampled or row.shares[Activity.IDLE] < 0.98

@@ -11,7 +11,7 @@ from liveprof.analysis.steps.arithmetic import arithmetic_of
 from liveprof.analysis.views import pooling
 from liveprof.analysis.views.wall_time import doing_the_work, ops_by_wall_time
 from liveprof.text import formatting
-from liveprof.text.text_table import table
+from liveprof.text.text_table import Line, table
 
 PARTS_SHOWN = 8
 MODULES_SHOWN = 14
@@ -58,7 +58,7 @@ def _modules_of(process: ProcessSnapshot) -> list[ModuleRow]:
     return pooling.modules(ops_by_wall_time(ops, [process], Period.TOTAL))
 
 
-def job_lines(snapshot: Snapshot) -> Iterator[str]:
+def job_lines(snapshot: Snapshot) -> Iterator[Line]:
     """The answer for the job as a whole, which comes before the tables of each process."""
     processes, period = snapshot.processes, Period.TOTAL
     if snapshot.clock.is_virtual:
@@ -81,7 +81,7 @@ def job_lines(snapshot: Snapshot) -> Iterator[str]:
     yield from table("Where the time goes", "<what >of-wall-time <where", parts, PARTS_SHOWN)
 
 
-def model_lines(process: ProcessSnapshot) -> Iterator[str]:
+def model_lines(process: ProcessSnapshot) -> Iterator[Line]:
     rows = [
         (
             row.path + f" ×{row.copies}" * (row.copies > 1),

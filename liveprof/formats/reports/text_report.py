@@ -1,4 +1,4 @@
-"""The report for people: plain text, with the top rows of each table."""
+"""The report for people as plain text, and its parts, which Markdown and HTML show too."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,36 +24,66 @@ from liveprof.formats.reports import (
 )
 from liveprof.protocol.services import ROUTE
 from liveprof.text import formatting, times
-from liveprof.text.text_table import as_text, table
+from liveprof.text.text_table import Heading, Line, as_text, table
 
 OPS_SHOWN = 20
 ROWS_SHOWN = 10
 
 
 def render(snapshot: Snapshot, problems: Sequence[str]) -> str:
-    lines = [f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems)]
-    lines += service_report.headline(snapshot)
-    lines += death_report.lines(snapshot)
-    lines += ["", *findings_report.lines(snapshot)]
-    lines += stack_report.collective_lines(snapshot.in_real_time)
-    # A flight recorder's dump has nothing else.
-    if snapshot.processes and all(
-        p.process_groups and not p.origin.pid for p in snapshot.processes
-    ):
+    findings = findings_report.lines(snapshot)
+    lines: list[Line] = [*opening(snapshot, problems), "", *findings, *answer(snapshot)]
+    if is_only_dumps(snapshot):
         return as_text(lines if any(lines) else ["No rank waits in a collective."])
-    service = service_report.service_in(snapshot)
-    lines += service_report.lines(service) if service else ()
+    facts = [f"  {label:<13}{value}" for label, value in facts_of(snapshot).items()]
+    ending = ["", "Run", *facts] if snapshot.processes else ["Nothing was recorded."]
+    return as_text([*lines, *details(snapshot), *ending])
+
+
+def is_only_dumps(snapshot: Snapshot) -> bool:
+    """Those of the flight recorder have nothing but collectives."""
+    processes = snapshot.processes
+    return bool(processes) and all(
+        each.process_groups and not each.origin.pid for each in processes
+    )
+
+
+def opening(snapshot: Snapshot, problems: Sequence[str]) -> Iterator[str]:
+    """What comes even before the findings."""
+    yield from (f"Incomplete: {problem}" for problem in (*snapshot.losses, *problems))
+    yield from service_report.headline(snapshot)
+    yield from death_report.lines(snapshot)
+
+
+def answer(snapshot: Snapshot) -> Iterator[Line]:
+    """What there is to say of the job as a whole."""
+    yield from stack_report.collective_lines(snapshot.in_real_time)
+    if service := service_report.service_in(snapshot):
+        yield from service_report.lines(service)
     for part in snapshot.parts:
-        lines += step_report.job_lines(part)
-        lines += service_report.slowest_call_lines(part) if part is snapshot.in_real_time else ()
-        lines += memory_report.job_lines(part)
-        lines += _processes(part, service.ended_workers if service else [])
-    lines += gpu_report.lines(snapshot.in_real_time)
-    lines += _run(snapshot) if snapshot.processes else ["Nothing was recorded."]
-    return as_text(lines)
+        yield from step_report.job_lines(part)
+        yield from service_report.slowest_call_lines(part) if part is snapshot.in_real_time else ()
+        yield from memory_report.job_lines(part)
 
 
-def _processes(snapshot: Snapshot, ended_workers: Sequence[ProcessSnapshot]) -> Iterator[str]:
+def details(snapshot: Snapshot) -> Iterator[Line]:
+    service = service_report.service_in(snapshot)
+    for part in () if is_only_dumps(snapshot) else snapshot.parts:
+        yield from _processes(part, service.ended_workers if service else [])
+    yield from gpu_report.lines(snapshot.in_real_time)
+    yield from _marks(snapshot)
+
+
+def facts_of(snapshot: Snapshot) -> dict[str, str]:
+    if not snapshot.processes:
+        return {}
+    process = description.main_process(snapshot)
+    facts = description.of_time(snapshot) | description.of_host(process)
+    facts |= description.of_process_for_reading(process) | {"command": None}
+    return {label: value for label, value in facts.items() if value}
+
+
+def _processes(snapshot: Snapshot, ended_workers: Sequence[ProcessSnapshot]) -> Iterator[Line]:
     """A service's ended workers have one row, and one section for all of them."""
     folded = {each.origin for each in ended_workers}
     ended = [each for each in snapshot.processes if each.origin in folded]
@@ -63,7 +93,7 @@ def _processes(snapshot: Snapshot, ended_workers: Sequence[ProcessSnapshot]) -> 
     for process in own:
         yield from ("", *_process(process, snapshot))
     if ended:
-        yield from ("", "The workers that have ended, together")
+        yield from ("", Heading("The workers that have ended, together"))
         caveats = Counter(text for each in ended for text in phrases.caveats(each))
         yield from (f"Note, for {count:,} of them: {text}" for text, count in caveats.items())
         all_metrics = [each.metrics[Period.TOTAL] for each in ended]
@@ -72,7 +102,7 @@ def _processes(snapshot: Snapshot, ended_workers: Sequence[ProcessSnapshot]) -> 
         yield from _ops(ops_by_wall_time(ops, ended, Period.TOTAL), "cpu")
 
 
-def _workers(snapshot: Snapshot, ended: Sequence[ProcessSnapshot]) -> Iterator[str]:
+def _workers(snapshot: Snapshot, ended: Sequence[ProcessSnapshot]) -> Iterator[Line]:
     rows = [
         (
             *(
@@ -101,7 +131,7 @@ def _workers(snapshot: Snapshot, ended: Sequence[ProcessSnapshot]) -> Iterator[s
     yield from table("Workers", columns, rows, 4 * OPS_SHOWN)
 
 
-def _run(snapshot: Snapshot) -> Iterator[str]:
+def _marks(snapshot: Snapshot) -> Iterator[Line]:
     length = snapshot.end - snapshot.start
     marks = [
         (
@@ -112,15 +142,9 @@ def _run(snapshot: Snapshot) -> Iterator[str]:
         for time, label in snapshot.marks
     ]
     yield from table("Marks", ">time <clock <label", marks, OPS_SHOWN)
-    process = description.main_process(snapshot)
-    facts = description.of_time(snapshot) | description.of_host(process)
-    facts |= description.of_process_for_reading(process) | {"command": None}
-    yield ""
-    yield "Run"
-    yield from (f"  {label:<13}{value}" for label, value in facts.items() if value)
 
 
-def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
+def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[Line]:
     definition, metrics = process.definition, process.metrics[Period.TOTAL]
     facts = [
         f"pid {definition.pid or formatting.UNKNOWN} on {definition.host or 'an unknown host'}",
@@ -129,7 +153,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
         *([f"{formatting.number(metrics.token_rate)} tokens/s"] if metrics.tokens else []),
         *([f"cost {formatting.percent(metrics.cost)}"] if metrics.cost else []),
     ]
-    yield definition.command
+    yield Heading(definition.command)
     yield " · ".join(facts)
     yield from filter(None, [phrases.ending(process)])
     yield from (f"Note: {caveat}" for caveat in phrases.caveats(process))
@@ -153,7 +177,7 @@ def _process(process: ProcessSnapshot, snapshot: Snapshot) -> Iterator[str]:
     yield from _memory(process, metrics, snapshot.start)
 
 
-def _spans(rows: Sequence[SpanRow]) -> Iterator[str]:
+def _spans(rows: Sequence[SpanRow]) -> Iterator[Line]:
     spans = [
         (
             row.times.name,
@@ -169,7 +193,7 @@ def _spans(rows: Sequence[SpanRow]) -> Iterator[str]:
     yield from table("Steps and spans", columns, spans, OPS_SHOWN)
 
 
-def _ops(rows: Sequence[OpRow], device: str) -> Iterator[str]:
+def _ops(rows: Sequence[OpRow], device: str) -> Iterator[Line]:
     ops = [
         (
             phrases.op_title(op),
@@ -188,7 +212,7 @@ def _ops(rows: Sequence[OpRow], device: str) -> Iterator[str]:
     yield from table(title, columns, ops, OPS_SHOWN)
 
 
-def _modules(rows: Sequence[ModuleRow]) -> Iterator[str]:
+def _modules(rows: Sequence[ModuleRow]) -> Iterator[Line]:
     modules = [
         (
             module.path,
@@ -202,7 +226,7 @@ def _modules(rows: Sequence[ModuleRow]) -> Iterator[str]:
     yield from table(title, "<module >of-wall-time >self >total >calls", modules, ROWS_SHOWN)
 
 
-def _threads(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
+def _threads(process: ProcessSnapshot, metrics: Metrics) -> Iterator[Line]:
     threads = [
         (
             thread.name,
@@ -224,13 +248,14 @@ def _threads(process: ProcessSnapshot, metrics: Metrics) -> Iterator[str]:
     )
 
 
-def _memory(process: ProcessSnapshot, metrics: Metrics, start: int) -> Iterator[str]:
+def _memory(process: ProcessSnapshot, metrics: Metrics, start: int) -> Iterator[Line]:
     yield ""
     if process.resources:
         yield f"Process memory: {formatting.size(process.resources.resident)} resident"
+    since = " since attach" * bool(process.definition.started)
     for row in metrics.memory:
         yield (
-            f"Tensors made on {row.device} since attach: {formatting.size(row.live_bytes)} live, "
+            f"Tensors made on {row.device}{since}: {formatting.size(row.live_bytes)} live, "
             f"{formatting.size(row.peak_bytes)} at peak; {row.allocations:,} allocations of "
             f"{formatting.size(row.allocated_bytes)}, {row.frees:,} frees"
         )

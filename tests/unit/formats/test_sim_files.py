@@ -180,6 +180,67 @@ def test_the_traces_of_memory_simulators(report_on, trace, clock, duration):
     assert requests(report_on(trace)) == {"unmapped": (2, 2)}
 
 
+@pytest.mark.parametrize(
+    ("trace", "duration"),
+    [
+        (
+            "# A\n0:\tread\t0x1a000\n5: read 1afe0\n9: write 0x1b020 0xff\n70: write 0x1b400",
+            70,
+        ),
+        (
+            "0:;(32);READ;0x1a000\r\n5:;(32);READ;0x1afe0\r\n9:;(8);WRITE;0x1b020\r\n70:;(8);WRITE;0x1b400",
+            70,
+        ),
+        ("3 106496 110624\n0 110560 111616\n", 4),
+        ("9 0x1a000 R\n2 0x1afe0 R\n7 0x1b020 W\n0 0x1b400 W\n", 4),
+        ("0x1a000 P_LOCK_WR 1\n0x1afe0 P_LOCK_RD 2\n0x1b020 BOFF 3\n0x1b400 P_MEM_WR 9\n", 9),
+        (
+            f"0x1a000 read 1\n0x1afe0 read 2\n0x1b020 write 3 {'0f' * 32}\n0x1b400 write 9\n",
+            9,
+        ),
+    ],
+    ids=["DRAMSys", "DRAMSys with lengths", "instructions", "unfiltered", "k6", "misc"],
+)
+def test_the_traces_that_are_no_plain_table(report_on, trace, duration):
+    report = report_on(trace, plain(TABLE))
+    assert (requests(report), report["duration"], report["complete"]) == (EXPECTED, duration, True)
+
+
+def test_the_cycles_of_a_relative_trace_of_dramsys_add_up(tmp_path):
+    (tmp_path / "a.rstl").write_text("10: read 0x0\n5: read 0x40\n5: write 0x80\n")
+    assert report_of(tmp_path / "a.rstl")["duration"] == 20
+
+
+def test_ramulators_vectors_give_channels_and_a_wrong_one_is_named(report_on):
+    report = report_on("R 1,0,3,2,9000,5\nW 0,0,3,2,9000,5\nR 1,0,0,0,1,1\nR 1,0\n")
+    channels = {
+        row["channel"]: (row["dram_reads"], row["dram_writes"]) for row in report["channels"]
+    }
+    assert (channels, report["problems"]) == (
+        {0: (0, 1), 1: (2, 0)},
+        ["1 line could not be read: 4."],
+    )
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 99), st.integers(1000, 2**48), st.booleans()),
+        min_size=1,
+        max_size=9,
+    )
+)
+def test_each_dialect_counts_every_request(report_on, rows):
+    writes = sum(is_write for *_, is_write in rows)
+    for line, expected in (
+        (lambda n, a, w: f"{n}: {('read', 'write')[w]} {a:#x}", (len(rows) - writes, writes)),
+        (lambda n, a, w: f"{n} {a}" + f" {a + 64}" * w, (len(rows), writes)),
+        (lambda n, a, w: f"{'RW'[w]} 0,{n},{a % 4096}", (len(rows) - writes, writes)),
+    ):
+        assert requests(report_on("".join(f"{line(*row)}\n" for row in rows))) == {
+            "unmapped": expected
+        }
+
+
 def test_bad_lines_are_named_and_the_rest_kept(report_on):
     report = report_on(
         plain([*TRACE[:3], [11, "push", "read", "oops", 0, 0], *TRACE[3:]]), plain(TABLE)

@@ -174,7 +174,7 @@ def test_a_trace_can_name_its_own_tensors(run):
         ("when,op,addr,bank\n1,read,0x0,3\n", "Not used from trace: 'when', 'bank'", True),
         ("time,op,addr\n1,read,0x0\n", "'time' has no unit", True),
         ("time (µs),op,addr\n1,read,0x0\n".encode("cp1252"), "Not used from trace: 'time (", True),
-        ("7: read 0x0\n", "column 1 ('7:')", True),
+        ("cpu7 read 0x0\n", "column 1 ('cpu7')", True),
         ("4 read 0x0\n", "1 as the cycle, 2 as the access, 3 as the address", True),
         (ONE_READ + "end of run\n", "line 3: 'end of run'", True),
         ("op,addr,size\nread,0x0,\n", "leave out 1 request with no size", True),

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.formats import sorting
+from liveprof.formats.importers.calls import work
 from liveprof.formats.importers.chrome.json_events import JsonEvents
 from tests.support.commands import by_name, calls
 from tests.support.files import refusal_of, report_of
@@ -131,10 +132,12 @@ def test_any_fields_give_a_report(tmp_path_factory, changes):
 def test_sorting_through_a_file_is_stable(records):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sorting, "RUN_LENGTH", 3)
+        patch.setattr(sorting, "MOST_MERGED", 2)
+        patch.setattr(sorting, "_BLOCK_LENGTH", 2)
         sorter = sorting.Sorter()
         for record in records:
             sorter.add(record)
-    assert list(sorter) == sorted(records, key=lambda record: record[:2])
+        assert list(sorter) == sorted(records, key=lambda record: record[:2])
 
 
 def notices(report):
@@ -252,11 +255,105 @@ def test_frees_with_no_address_are_matched_by_size(report_on):
     assert (memory["frees"], memory["peak_bytes"], memory["live_bytes"]) == (2, 230, 150)
 
 
-def test_the_lanes_of_an_npu_are_not_taken_for_the_cpu(report_on):
-    label = {"ph": "M", "name": "process_labels", "pid": 5, "args": {"labels": "NPU 0"}}
-    report = report_on([event("aten::mm", 5, 2), event("Idle", 0, 800, pid=5), label])
-    assert (calls(report), report["duration"]) == ({"aten::mm": 1}, 2000)
-    assert report["problems"] == ["These lanes of an NPU cannot be read: '5'."]
+def lane(pid, name, label="NPU"):
+    return [
+        {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}},
+        {"ph": "M", "name": "process_labels", "pid": pid, "args": {"labels": label}},
+    ]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_npus_kernels_are_tied_to_their_ops_and_derived_lanes_left_out(report_on, order):
+    def task(name, start, duration, kind):
+        return event(name, start, duration, pid=5, args={"Task Type": kind})
+
+    flow = {"cat": "async_npu", "id": 77, "tid": 1}
+    events = [
+        event(
+            "aten::mm",
+            "5.0",
+            2,
+            cat="cpu_op",
+            args={"Input Dims": "8,64;\r\n64,16", "Input type": "float;\r\nfloat"},
+        ),
+        event("AscendCL@launch", 5.5, 1, pid=8),
+        *({**flow, "ph": "s", "pid": 1, "ts": 5}, {**flow, "ph": "f", "pid": 5, "ts": "10.0"}),
+        *(task("MatMul", 10, 20, "AI_CORE"), task("Add", 30, 1, "MIX_AIV")),
+        *(task("MEMCPY_ASYNC", 32, 3, "SDMA_SQE"), task("Notify Wait", 35, 9, "Notify Wait")),
+        *(event("hcom_allReduce__868_0_1", 35, 10, pid=6), event("Memcpy", 36, 1, pid=6, tid=2)),
+        event("Free", 0, 800, pid=7),
+        *lane(5, "Ascend Hardware", "NPU 3"),
+        *lane(6, "Communication", "NPU 3"),
+        *lane(7, "Overlap Analysis"),
+        *lane(8, "CANN", "CPU"),
+    ]
+    report = report_on(events[::order])
+    ops = by_name(report["ops"])
+    on_npu = {name: op["total"] for name, op in ops.items() if op["device"] == "npu:3"}
+    assert on_npu == {"MatMul": 20_000, "Add": 1000, "hcom_allReduce": 10_000}
+    assert (ops["aten::mm"]["gpu_self"], ops["aten::mm"]["flops"]) == (20_000, 2 * 8 * 64 * 16)
+    assert {each["kind"] for each in report["spans"]} == {"copy", "runtime"}
+    assert (report["duration"], len(report["processes"]), report["complete"]) == (40_000, 1, True)
+    assert report["gpu_time"][0]["communicating"] == 10_000
+
+
+def test_python_frames_divide_the_time_even_where_a_label_cuts_across_them(report_on):
+    def frame(name, start, duration):
+        return event(name, start, duration, cat="python_function")
+
+    report = report_on(
+        [
+            frame("train.py(3): main", 10, 100),
+            frame("torch/optim/adam.py(9): enter", 20, 10),
+            event("Optimizer.step#Adam.step", 25, 50, cat="user_annotation"),
+            frame("<built-in method add of Tensor object at 0x7f01>", 40, 20),
+            frame("<built-in function sleep>", 80, 25),
+        ]
+    )
+    rows = {row["function"]: (row["self"], row["idle"]) for row in report["functions"]}
+    assert rows == {"main": (65_000, 25_000), "enter": (10_000, 0)}
+    assert "site-packages" in by_name(report["functions"], "function")["enter"]["file"]
+
+
+def test_a_kernel_counts_for_the_phase_that_launched_it(report_on):
+    events = [event("ProfilerStep#1", 1, 100, cat="user_annotation")]
+    launchers = (
+        "aten::mm",
+        "autograd::engine::evaluate_function: MmBackward0",
+        "Optimizer.step#SGD.step",
+    )
+    for index, (name, start, duration) in enumerate(
+        zip(launchers, (1, 21, 91), (20, 70, 10), strict=True), 1
+    ):
+        ids = {"correlation": index}
+        events += [
+            event(name, index, 0.5, cat="cpu_op"),
+            event("cudaLaunchKernel", index, 0.1, cat="cuda_runtime", args=ids),
+            event(
+                "k", start + 0.2 * (index == 1), duration, cat="kernel", pid=0, tid=index, args=ids
+            ),
+        ]
+    (step,) = report_on(events)["steps"]
+    shares = [step["phases"][each] for each in ("forward", "backward", "optimizer")]
+    assert (shares, step["phases_on"]) == (pytest.approx([0.2, 0.7, 0.1], abs=0.005), "gpu")
+
+
+@given(
+    st.sampled_from(sorted(work.FORMULAS)),
+    st.lists(st.lists(st.integers(0, 9), max_size=4), max_size=4),
+    json_values,
+)
+def test_any_shapes_and_arguments_give_work_or_none(name, shapes, arguments):
+    found = work.work_of(name, tuple(("float32", tuple(each)) for each in shapes), arguments)
+    assert found == work.UNKNOWN or min(found) >= 0
+
+
+@given(json_events, st.integers(1, 60))
+def test_decoding_many_events_at_once_changes_nothing(events, copies):
+    events = [{"name": '"}, {"ph"', **each} for each in events] * copies
+    content = json.dumps({"traceEvents": events, "after": events[:2]}).encode()
+    blocks = (content[start : start + 999] for start in range(0, len(content), 999))
+    assert list(JsonEvents(blocks, set())) == events
 
 
 @given(st.lists(st.tuples(st.integers(0, len(TEXT)), st.sampled_from('",{}[]\\:1\0')), max_size=4))

@@ -31,7 +31,7 @@ def find(case: Case) -> Iterator[Finding]:
         if failures and not _may_be_in_graphs(case, memory, failures[-1]):
             finding = case.finding(KIND, memory.device, _of_failure(failures[-1]), advice)
             yield finding._replace(place=failures[-1].line)
-        elif found := _of_pool(memory):
+        elif found := _of_pool(memory, is_a_snapshot=not process.origin.pid):
             yield case.finding(KIND, memory.device, found[0], advice)._replace(stake=found[1])
 
 
@@ -59,18 +59,24 @@ def _of_failure(failure: OutOfMemoryRow) -> str:
     )
 
 
-def _of_pool(memory: GpuMemory) -> tuple[str, float] | None:
-    """The evidence, and the share of the memory that is at stake."""
+def _of_pool(memory: GpuMemory, *, is_a_snapshot: bool) -> tuple[str, float] | None:
+    """The evidence, and the share of the memory that is at stake.
+
+    A snapshot does not say how full the GPU was, but people take one when memory is short.
+    """
     if not ((pool := memory.pool) and pool.fragments):
         return None
-    is_short = pool.retries or (memory.fullness or 0) >= NEARLY_FULL
-    if not is_short or pool.fragments < max(LEAST_SHARE * pool.reserved, LEAST_BYTES):
+    if pool.retries:
+        retries = formatting.counted(pool.retries, "time")
+        pressure = f"The allocator has had to empty its cache {retries}."
+    elif (memory.fullness or 0) >= NEARLY_FULL:
+        pressure = f"The GPU is {formatting.percent(memory.fullness)} full."
+    elif is_a_snapshot and pool.retries is None:
+        pressure = "That matters if the GPU is nearly full, which a snapshot does not say."
+    else:
         return None
-    pressure = (
-        f"The allocator has had to empty its cache {formatting.counted(pool.retries, 'time')}."
-        if pool.retries
-        else f"The GPU is {formatting.percent(memory.fullness)} full."
-    )
+    if pool.fragments < max(LEAST_SHARE * pool.reserved, LEAST_BYTES):
+        return None
     evidence = (
         f"{formatting.size(pool.fragments)} of the {formatting.size(pool.reserved)} reserved on "
         f"{pool.device} is free, but in pieces between live tensors. {pressure}"

@@ -1,10 +1,13 @@
 """Ties a trace's kernels and copies to the ops that launched them, as the shim does."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from liveprof.analysis.model.kernels import is_collective_kernel
+from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.steps.phases import region_of_op
 from liveprof.protocol.events import OpName
-from liveprof.protocol.gpu import GpuBusy, GpuTime
+from liveprof.protocol.gpu import GpuBusy, GpuPhase, GpuTime
 from liveprof.protocol.schema import Event
 
 LAUNCHES_KEPT = 1 << 17
@@ -27,7 +30,9 @@ class _Cover:
 class GpuCounter:
     """Launches and kernels must be added in the order of their start times."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: Sequence[OpName]) -> None:
+        self._regions = {each.id: region for each in names if (region := region_of_op(each.name))}
+        self._phases: Counter[Phase] = Counter()
         self._launches: dict[int, tuple[int, ...]] = {}
         self._older_launches: dict[int, tuple[int, ...]] = {}
         self._covers: dict[tuple[str, str], _Cover] = defaultdict(_Cover)  # By device and field.
@@ -43,6 +48,7 @@ class GpuCounter:
         """Counts a kernel or a copy. Returns the op that launched it, or 0."""
         totals, until = self._busy[work.device], self._covers[work.device, "busy"].until
         totals["duration"] += max(end - (start if until is None else until), 0)
+        busy_before = totals["busy"]
         purpose = "communicating" if is_collective_kernel(work.name) else "computing"
         for field in ("busy", "in_kernels", purpose) if work.kind == "op" else ("busy",):
             totals[field] += self._covers[work.device, field].add(start, end)
@@ -50,7 +56,13 @@ class GpuCounter:
         for op in dict.fromkeys(ops):  # An op that is nested in itself counts once.
             self._times[op][0] += (end - start) * (op == ops[-1])
             self._times[op][1] += end - start
+        self._phases[self._phase_of(work, ops)] += totals["busy"] - busy_before
         return ops[-1] if ops else 0
+
+    def _phase_of(self, work: OpName, ops: tuple[int, ...]) -> Phase:
+        """A trace has no modules, so an op's kernel is of the forward pass unless a label says."""
+        regions = (self._regions[op] for op in reversed(ops) if op in self._regions)
+        return next(regions, Phase.FORWARD if ops and work.kind == "op" else Phase.OTHER)
 
     def take_tick(self) -> list[Event]:
         events: list[Event] = [GpuTime(op, *times) for op, times in self._times.items()]
@@ -58,6 +70,8 @@ class GpuCounter:
             GpuBusy(device, *(totals[field] for field in _FIELDS))
             for device, totals in self._busy.items()
         ]
+        events += [GpuPhase(phase.value, time) for phase, time in self._phases.items()]
+        self._phases.clear()
         self._times.clear()
         self._busy.clear()
         return events

@@ -11,6 +11,8 @@ MAX_LIVE = 300_000
 LISTED_PER_TICK = 50_000
 SITES_REPORTED = 48
 
+_Site = tuple[int, int, str]  # An op, a line and a device.
+
 
 class _Block(NamedTuple):
     id: int
@@ -19,6 +21,11 @@ class _Block(NamedTuple):
     bytes: int
     born: int
     op: int
+    line: int
+
+    @property
+    def site(self) -> _Site:
+        return self.op, self.line, self.device
 
 
 class MemoryCounter:
@@ -28,8 +35,8 @@ class MemoryCounter:
         # Blocks that have no address, by their device and size.
         self._without_address: dict[tuple[str, int], list[_Block]] = {}
         self._live_count = 0
-        self._blocks_by_site: dict[tuple[int, str], dict[int, _Block]] = defaultdict(dict)
-        self._bytes_by_site: Counter[tuple[int, str]] = Counter()
+        self._blocks_by_site: dict[_Site, dict[int, _Block]] = defaultdict(dict)
+        self._bytes_by_site: Counter[_Site] = Counter()
         self._levels: Counter[str] = Counter()
         self._start_tick()
 
@@ -41,7 +48,10 @@ class MemoryCounter:
         self._lifetimes: list[tuple[_Block, int]] = []
         self._freed: list[int] = []
 
-    def add(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
+    def add(
+        self, time: int, op: int, device: str, size: int, address: int | None, line: int = 0
+    ) -> None:
+        """A free has a negative size."""
         # If a live address is allocated again, a thread outside the trace must have freed it.
         if block := self._take_live(device, size, address):
             self._free(block, time)
@@ -49,7 +59,20 @@ class MemoryCounter:
             self._gaps[device][0] += 1
             self._levels[device] += 0
         if size > 0:
-            self._allocate(time, op, device, size, address)
+            counts = self._counts[op, device]
+            counts[:2] = counts[0] + 1, counts[1] + size
+            self.hold(time, op, device, size, address, line)
+
+    def level(self, device: str) -> int:
+        return self._levels[device]
+
+    def holders(self, device: str) -> list[tuple[int, int, int, int]]:
+        """The largest sites first, each as an op, a line, and its live tensors and bytes."""
+        return [
+            (*site[:2], len(self._blocks_by_site[site]), size)
+            for site, size in (+self._bytes_by_site).most_common()
+            if site[2] == device
+        ]
 
     def _take_live(self, device: str, size: int, address: int | None) -> _Block | None:
         """A free with no address takes the latest block of its size, which keeps totals right."""
@@ -61,27 +84,27 @@ class MemoryCounter:
             del self._without_address[device, -size]
         return blocks.pop()
 
-    def _allocate(self, time: int, op: int, device: str, size: int, address: int | None) -> None:
-        counts = self._counts[op, device]
-        counts[:2] = counts[0] + 1, counts[1] + size
+    def hold(
+        self, time: int, op: int, device: str, size: int, address: int | None, line: int
+    ) -> None:
+        """Makes a block live without counting an allocation, as for one from before the trace."""
         if self._live_count == MAX_LIVE:
             self._gaps[device][1] += 1
             self._levels[device] += 0
             return
-        block = _Block(next(self._ids), device, address or 0, size, time, op)
+        block = _Block(next(self._ids), device, address or 0, size, time, op, line)
         if address is None:
             self._without_address.setdefault((device, size), []).append(block)
         else:
             self._live[device, address] = block
-        self._allocated_in_tick[block.id] = self._blocks_by_site[op, device][block.id] = block
+        self._allocated_in_tick[block.id] = self._blocks_by_site[block.site][block.id] = block
         self._live_count += 1
-        self._bytes_by_site[op, device] += size
+        self._bytes_by_site[block.site] += size
         self._levels[device] += size
         self._peaks[device] = max(self._peaks[device], self._levels[device])
 
     def _free(self, block: _Block, time: int) -> None:
-        site = (block.op, block.device)
-        counts = self._counts[site]
+        site, counts = block.site, self._counts[block.op, block.device]
         counts[2:] = counts[2] + 1, counts[3] + block.bytes
         del self._blocks_by_site[site][block.id]
         self._live_count -= 1
@@ -102,15 +125,13 @@ class MemoryCounter:
             *(_tensor(block, now, lifetime) for block, lifetime in self._lifetimes),
             *map(e.TensorFreed, self._freed),
         ]
-        for (op, device), size in (+self._bytes_by_site).most_common(SITES_REPORTED):
-            blocks = self._blocks_by_site[op, device]
+        for site, size in (+self._bytes_by_site).most_common(SITES_REPORTED):
+            blocks = self._blocks_by_site[site]
             oldest = next(iter(blocks.values()))
-            events.append(
-                e.AllocationSite(op, 0, device, len(blocks), size, now - oldest.born, None, None)
-            )
+            events.append(e.AllocationSite(*site, len(blocks), size, now - oldest.born, None, None))
         self._start_tick()
         return events
 
 
 def _tensor(block: _Block, now: int, lifetime: int | None) -> e.Tensor:
-    return e.Tensor(*block[:4], now - block.born, block.op, 0, None, None, False, lifetime)
+    return e.Tensor(*block[:4], now - block.born, block.op, block.line, None, None, False, lifetime)

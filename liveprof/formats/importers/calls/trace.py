@@ -4,22 +4,26 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
+from liveprof.formats.importers.calls.frame_names import frame_named
+from liveprof.formats.importers.calls.work import Work
 from liveprof.formats.sorting import Record, Sorter
 from liveprof.protocol import events as e
 from liveprof.protocol.clock import SECOND
 from liveprof.protocol.schema import Event
+from liveprof.protocol.stacks import StackFrame
 from liveprof.text import formatting
 
 MAX_NAMES = 16_384
 MAX_NAME_LENGTH = 4096
 MAX_THREADS = 4096
 MAX_PROCESSES = 512
-ALLOCATION = 1  # It marks an allocation, in the field where a call has its negated duration.
+MAX_FRAMES = 65_536
+FIRST_MADE_UP_TID = 2**32  # It is above any real thread id.
+# These mark a record that takes no time, in the field where a call has its negated duration.
+ALLOCATION, LAUNCH = 1, 2
 ROUNDING = 2000  # Old traces give starts and durations in whole microseconds.
 # If all other events start later than this, a timestamp of 0 means that the time is missing.
 LATEST_START, LATEST_START_OF_KERNELS = 24 * 3600 * SECOND, SECOND
-
-Inputs = tuple[tuple[str | None, e.Shape | None], ...]
 
 
 @dataclass
@@ -34,21 +38,21 @@ class Trace:
     def __init__(self) -> None:
         self.records = Sorter()
         self.processes: list[TraceProcess] = []
-        self.ops: dict[tuple[str, str, str], int] = {}
+        self.ops: dict[tuple[str, str, str, str | None], int] = {}
+        self.frames: dict[str, StackFrame] = {}  # By the name that the trace gives each.
         self.modules: dict[str, int] = {}
         self.origin = 0  # It is added to every time.
         self.first = self.last = 0  # `repair_times` sets these.
         self.extents: dict[int, list[int]] = {}  # The first and last time of each thread.
         self._kernels, self._at_zero = Sorter(), Sorter()
         self._streams: set[int] = set()
-        self._left_out: set[int] = set()
         self.dropped = 0
         self.losses: list[str] = []
 
-    def op(self, name: str, device: str, kind: str) -> int:
-        key = (name[:MAX_NAME_LENGTH], device, kind)
+    def op(self, name: str, device: str, kind: str, engine: str | None = None) -> int:
+        key = (name[:MAX_NAME_LENGTH], device, kind, engine)
         if key not in self.ops and len(self.ops) >= MAX_NAMES:
-            key = (e.PAST_THE_LIMIT, device, kind)
+            key = (e.PAST_THE_LIMIT, device, kind, engine)
         return self.ops.setdefault(key, len(self.ops) + 1)
 
     def module(self, path: str) -> int:
@@ -62,12 +66,15 @@ class Trace:
         duration: int,
         thread: int,
         op: int,
-        module: int,
-        inputs: Inputs,
-        correlation: int,
+        correlation: int = 0,
+        module: int = 0,
+        inputs: e.Inputs = (),
+        work: Work | None = None,
     ) -> None:
+        """`correlation` ties a kernel or a copy to the call that launched it."""
         # A caller must sort before a callee that starts with it.
-        self._add((start, -duration, thread, op, module, inputs, correlation), start + duration)
+        record = (start, -duration, thread, op, correlation, module, inputs, work)
+        self._add(record, start + duration)
 
     def add_kernel(self, start: int, duration: int, thread: int, *details: Any) -> None:
         """Adds a call whose thread is a GPU stream.
@@ -76,6 +83,19 @@ class Trace:
         """
         self._kernels.add((thread, start, duration, *details))
 
+    def add_launch(self, time: int, thread: int, correlation: int) -> None:
+        """For a trace that gives the moment of a launch, and no call for it."""
+        self._add((time, LAUNCH, thread, correlation), time)
+
+    def add_frame(self, start: int, duration: int, thread: int, name: str) -> None:
+        """Adds a call of a Python function."""
+        name = name[:MAX_NAME_LENGTH]
+        if name not in self.frames and len(self.frames) >= MAX_FRAMES:
+            name = e.PAST_THE_LIMIT
+        if (frame := self.frames.get(name)) is None:
+            frame = self.frames[name] = frame_named(len(self.frames) + 1, name)
+        self._add((start, -duration, thread, frame.id), start + duration)
+
     def add_allocation(
         self, time: int, thread: int, device: str, size: int, address: int | None
     ) -> None:
@@ -83,21 +103,18 @@ class Trace:
         self._add((time, ALLOCATION, thread, device, size, address), time)
 
     def _add(self, record: Record, end: int) -> None:
-        start, _, thread = record[:3]
-        if not start:
+        if start := record[0]:
+            self._include(record[2], start, end)
+            self.records.add(record)
+        else:
             self._at_zero.add(record)
-            return
-        self._include(thread, start, end)
-        self.records.add(record)
 
     def _include(self, thread: int, start: int, end: int) -> None:
-        if (extent := self.extents.get(thread)) is None:
-            self.extents[thread] = [start, end]
-        else:
-            extent[0], extent[1] = min(extent[0], start), max(extent[1], end)
-
-    def leave_out(self, thread: int) -> None:
-        self._left_out.add(thread)
+        extent = self.extents.get(thread) or self.extents.setdefault(thread, [start, end])
+        if start < extent[0]:
+            extent[0] = start
+        if end > extent[1]:
+            extent[1] = end
 
     def repair_times(self) -> list[str]:
         """Repairs impossible times, once all records are in.
@@ -111,8 +128,6 @@ class Trace:
                 "that outlasted the next on the "
                 "same stream, which cannot be. Each is taken to end when that one starts."
             )
-        for thread in self._left_out:
-            self.extents.pop(thread, None)
         if untimed := self._repair_zeros():
             notices.append(
                 f"The trace has {formatting.counted(untimed, 'event')} "
@@ -146,8 +161,6 @@ class Trace:
         first = min((start for start, _ in self.extents.values()), default=0)
         untimed = 0
         for _, negated_duration, thread, *details in self._at_zero:
-            if thread in self._left_out:
-                continue
             start = 0
             if first > (LATEST_START_OF_KERNELS if thread in self._streams else LATEST_START):
                 start, negated_duration, untimed = first, max(negated_duration, 0), untimed + 1

@@ -1,5 +1,6 @@
 """Chrome's JSON trace format, which `torch.profiler`, ONNX Runtime and many others write."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,20 +10,20 @@ from typing import Any
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.calls import playback
 from liveprof.formats.importers.calls.trace import Trace
-from liveprof.formats.importers.chrome import dialects, processes
+from liveprof.formats.importers.chrome import ascend, dialects, processes
 from liveprof.formats.importers.chrome.json_events import JsonEvents
 from liveprof.formats.importers.chrome.omissions import Omissions
 from liveprof.formats.importers.stream import Stream
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import OPTIMIZER_STEP
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 
 MAX_MICROSECONDS = 2**62 // 1000
 MAX_OPEN_CALLS = 512  # The limit is for each thread.
 MAX_OPEN_SPANS = 1 << 16
-MAX_LEADING_NON_EVENTS = (
-    100  # A file with more other objects before its first event is not a trace.
-)
+MAX_LEADING_NON_EVENTS = 100  # A file with more before its first event is not a trace.
+MAX_OPTIMIZER_STEPS = 1 << 18
 
 _OPENING = re.compile(r'\s*(\{\s*("|}|$)|\[\s*([{\]]|$))')
 _EVENTS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"')
@@ -32,6 +33,13 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 def recognises(start: bytes) -> bool:
     return _OPENING.match(text_of(start)) is not None
+
+
+def is_certainly_one(start: bytes) -> bool:
+    """Tells a trace from the other JSON files in a folder."""
+    return recognises(start) and bool(
+        _EVENTS.search(text := text_of(start)) or '"deviceProperties"' in text
+    )
 
 
 def why_not_one(start: bytes) -> str | None:
@@ -54,10 +62,11 @@ def batches(stream: Stream) -> Iterator[Batch]:
         raise LiveprofError(
             f"{name} looks like JSON, but has no events of a Chrome-format trace.{cut}"
         )
-    omitted_lanes = reader.threads.leave_out_lanes(trace)
-    notices = [*omissions.notices(events.header, reader.engine), *trace.repair_times()]
+    reader.add_optimizer_steps()
+    notices = [*omissions.notices(events.header, reader.engine), *reader.lanes.finish()]
+    notices += trace.repair_times()
     if not trace.extents:
-        causes = " ".join([*omitted_lanes, *notices, cut]).strip()
+        causes = " ".join([*notices, cut]).strip()
         raise LiveprofError(
             f"{name} is a trace, but has no whole call or allocation. {causes}".strip()
         )
@@ -75,7 +84,6 @@ def batches(stream: Stream) -> Iterator[Batch]:
         for what, count in losses.items()
         if count
     ]
-    trace.losses += omitted_lanes
     if events.is_cut or (events.is_unclosed and stream.is_damaged()):
         trace.losses.append("The trace was cut short.")
     elif events.is_unclosed:
@@ -94,7 +102,9 @@ class _Reader:
     def __init__(self) -> None:
         self.trace = Trace()
         self.threads = processes.ThreadTable()
+        self.lanes = ascend.Lanes(self.trace, self.threads)
         self.omissions = Omissions()
+        self._optimizer_steps: list[tuple[int, int, str]] = []  # Their ends, threads and names.
         self.open_calls: dict[Any, list[dict[str, Any]]] = defaultdict(list)
         self.open_spans: dict[Any, list[dict[str, Any]]] = {}
         self.engine: str | None = None
@@ -124,10 +134,21 @@ class _Reader:
             elif event.get("name") == "[memory]":
                 self._add_allocation(event)
             else:
-                self.omissions.add_event(event)
+                self._take_other(event)
         except (*_MALFORMED, IndexError):
             self.malformed += 1
             self.omissions.add_malformed(event)
+
+    def _take_other(self, event: dict[str, Any]) -> None:
+        if event.get("cat") != ascend.LAUNCH_FLOW:
+            self.omissions.add_event(event)
+        elif event["ph"] == "f":
+            self.lanes.add_flow_end(event, _nanoseconds(event["ts"]))
+        elif (thread := self._thread_of(event)) is not None:
+            self.trace.add_launch(_nanoseconds(event["ts"]), thread, ascend.correlation_of(event))
+
+    def _thread_of(self, event: dict[str, Any], gpu: str | None = None) -> int | None:
+        return self.threads.thread(event.get("pid"), event.get("tid"), gpu)
 
     def _begin_span(self, event: dict[str, Any]) -> None:
         key = _span_key(event)
@@ -150,12 +171,12 @@ class _Reader:
         start = _nanoseconds(begun["ts"])
         if (duration := _nanoseconds(event["ts"]) - start) < 0 or type(begun["name"]) is not str:
             raise ValueError
-        if (thread := self.threads.thread(begun, None)) is not None:
+        if (thread := self._thread_of(begun)) is not None:
             op = self.trace.op(begun["name"], "cpu", "span")
-            self.trace.add_call(start, duration, thread, op, 0, (), 0)
+            self.trace.add_call(start, duration, thread, op)
 
     def _begin(self, event: dict[str, Any]) -> None:
-        if self.threads.thread(event, None) is not None:
+        if self._thread_of(event) is not None:
             stack = self.open_calls[event.get("pid"), event.get("tid")]
             if len(stack) == MAX_OPEN_CALLS:
                 raise ValueError
@@ -165,23 +186,49 @@ class _Reader:
         start = _nanoseconds(event["ts"])
         if duration < 0:
             raise ValueError
-        if (call := dialects.call_of(event)) is None:
-            self.omissions.python_frames += event.get("cat") == "python_function"
+        if (category := event.get("cat")) == "python_function":
+            if (thread := self._thread_of(event)) is not None:
+                self.trace.add_frame(start, duration, thread, dialects.frame_of(event))
+        elif (call := dialects.call_of(event)) is None:
             return
-        if call.engine is None:
-            self.omissions.add_category(event.get("cat"))
-        self.engine = self.engine or call.engine
-        if (thread := self.threads.thread(event, call.gpu)) is not None:
-            trace = self.trace
-            op = trace.op(call.name, call.gpu or "cpu", call.kind)
-            module = trace.module(call.module) if call.module else 0
-            add = trace.add_kernel if call.is_on_stream else trace.add_call
-            add(start, duration, thread, op, module, call.inputs, call.correlation)
+        elif category is None and call.engine is None:
+            self.lanes.add_call(event, start, duration)
+        elif (thread := self._thread_of(event, call.gpu)) is not None:
+            if call.engine is None:
+                self.omissions.add_category(category)
+            self._add_to_trace(call, start, duration, thread)
+
+    def _add_to_trace(self, call: dialects.Call, start: int, duration: int, thread: int) -> None:
+        name, kind, gpu, engine, path, inputs, correlation, is_on_stream, work = call
+        trace, self.engine = self.trace, self.engine or engine
+        op = trace.op(name, gpu or "cpu", kind, engine if kind == "op" and not gpu else None)
+        add = trace.add_kernel if is_on_stream else trace.add_call
+        add(
+            start,
+            duration,
+            thread,
+            op,
+            correlation,
+            trace.module(path) if path else 0,
+            inputs,
+            work,
+        )
+        if name.startswith("Optimizer.step#") and len(self._optimizer_steps) < MAX_OPTIMIZER_STEPS:
+            self._optimizer_steps.append((start + duration, thread, name[:100]))
+
+    def add_optimizer_steps(self) -> None:
+        """Unless the trace marks its steps, one lasts from an optimizer's step to its next."""
+        if self._optimizer_steps and not any(kind == "step" for _, _, kind, _ in self.trace.ops):
+            _, thread, name = min(self._optimizer_steps)
+            ends = sorted(end for end, *of in self._optimizer_steps if of == [thread, name])
+            for start, end in itertools.pairwise(ends):
+                op = self.trace.op(OPTIMIZER_STEP, "cpu", "step")
+                self.trace.add_call(start, end - start, thread, op)
 
     def _add_allocation(self, event: dict[str, Any]) -> None:
         time, allocation = _nanoseconds(event["ts"]), dialects.allocation_of(event)
         self.omissions.has_no_addresses |= allocation[2] is None
-        if (thread := self.threads.thread(event, None)) is not None:
+        if (thread := self._thread_of(event)) is not None:
             self.trace.add_allocation(time, thread, *allocation)
 
 
@@ -197,4 +244,4 @@ def _nanoseconds(microseconds: int | Decimal | str) -> int:
         microseconds = Decimal(microseconds)
     if not 0 <= microseconds < MAX_MICROSECONDS:
         raise ValueError
-    return int(microseconds * 1000)
+    return round(microseconds * 1000)

@@ -3,10 +3,15 @@
 Nothing is checked ahead: a malformed event raises KeyError, TypeError or the like.
 """
 
+import functools
+import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from liveprof.formats.importers.calls.trace import Inputs
+import msgspec
+
+from liveprof.formats.importers.calls.work import FORMULAS, Work, work_of
+from liveprof.protocol.events import Inputs
 
 MAX_INPUTS = 6
 MAX_RANK = 16
@@ -21,9 +26,10 @@ _KINETO: dict[str, tuple[str, bool] | None] = {
     "kernel": ("op", True),
     **dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), ("copy", True)),
     **dict.fromkeys(("cuda_runtime", "cuda_driver", "runtime", "xpu_runtime"), ("runtime", False)),
+    **dict.fromkeys(("enqueue", "dequeue"), ("runtime", False)),  # torch_npu's queue of launches.
     "user_annotation": ("span", False),
     # These repeat other events, or are the profiler's own.
-    **dict.fromkeys(("gpu_user_annotation", "cuda_sync", "trace", "overhead", "python_function")),
+    **dict.fromkeys(("gpu_user_annotation", "cuda_sync", "trace", "overhead")),
 }
 _KINETO_DTYPES = {
     "float": "float32",
@@ -38,10 +44,14 @@ _KINETO_DTYPES = {
     "signed char": "int8",
     "unsigned char": "uint8",
 }
-_NOT_TENSORS = ("", "Scalar", "ScalarList", "TensorList", "GenericList")
+_NOT_TENSORS = ("", "Scalar", "ScalarList", "TensorList", "GenericList", "None")
 _DEVICE_TYPES: dict[int | None, str] = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}
 _NODE_SUFFIX = "_kernel_time"
 _STEP = "ProfilerStep#"
+_LONGEST_CACHED = 2048
+# PyTorch's own labels. The shim sees them as ops, and phases and waits are worked out from them.
+_OWN_LABELS = ("Optimizer.", "enumerate(DataLoader)#", "gloo:", "mpi:", "nccl:")
+_OBJECT_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>$)")
 
 
 class Call(NamedTuple):
@@ -53,6 +63,7 @@ class Call(NamedTuple):
     inputs: Inputs = ()
     correlation: int = 0  # Ties a kernel or a copy to the call of the runtime that launched it.
     is_on_stream: bool = False  # A kernel whose thread is a stream, which runs one at a time.
+    work: Work | None = None
 
 
 def call_of(event: Event) -> Call | None:
@@ -73,6 +84,12 @@ def call_of(event: Event) -> Call | None:
     if name.startswith(_STEP):
         return Call("step", "step", engine="pytorch")
     return Call(name, engine="pytorch" if event.get("pid") == "CPU functions" else None)
+
+
+def frame_of(event: Event) -> str:
+    """A built-in method is named with the address of its object, which differs for each tensor."""
+    name: str = event["name"]
+    return _OBJECT_ADDRESS.sub("", name) if name.endswith(">") else name
 
 
 def allocation_of(event: Event) -> tuple[str, int, int | None]:
@@ -106,11 +123,26 @@ def _kineto_call(name: str, kind: str, is_on_gpu: bool, event: Event, arguments:
         return Call(name, kind, gpu, "pytorch", correlation=launch, is_on_stream=kind == "op")
     if name.startswith(_STEP):
         return Call("step", "step", engine="pytorch")
-    shapes = arguments.get("Input Dims") or arguments.get("Input dims")
-    if not shapes:
-        return Call(name, kind, engine="pytorch")
-    pairs = zip(arguments.get("Input type") or (), shapes, strict=False)
-    return Call(name, kind, engine="pytorch", inputs=_inputs(pairs))
+    kind = "op" if kind == "span" and name.startswith(_OWN_LABELS) else kind
+    if not (shapes := arguments.get("Input Dims") or arguments.get("Input dims")):
+        return Call(name, kind, None, "pytorch")
+    inputs = _kineto_inputs(msgspec.json.encode((arguments.get("Input type") or (), shapes)))
+    work = work_of(name, inputs, arguments.get("Concrete Inputs")) if name in FORMULAS else None
+    return Call(name, kind, None, "pytorch", None, inputs, 0, False, work)
+
+
+def _kineto_inputs(encoded: bytes) -> Inputs:
+    """A trace repeats the same few inputs over and over, so the short ones are only read once."""
+    return (_read_inputs if len(encoded) < _LONGEST_CACHED else _read_inputs.__wrapped__)(encoded)
+
+
+@functools.lru_cache(1 << 13)
+def _read_inputs(encoded: bytes) -> Inputs:
+    dtypes, shapes = msgspec.json.decode(encoded)
+    if isinstance(shapes, str) and isinstance(dtypes, str):  # torch_npu writes "2,3;\r\n3,4".
+        dtypes = [each.strip() for each in dtypes.split(";")]
+        shapes = [list(map(int, re.findall(r"\d{1,18}", each))) for each in shapes.split(";")]
+    return _inputs(zip(dtypes, shapes, strict=False))
 
 
 def _onnx_runtime_call(name: str, category: str, arguments: Event) -> Call | None:

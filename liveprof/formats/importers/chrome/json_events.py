@@ -10,6 +10,8 @@ from collections.abc import Iterator, Set
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from liveprof.formats.importers.chrome import json_repair
 from liveprof.text.decoding import Decoder
 
@@ -27,6 +29,9 @@ _MORE_EVENTS = re.compile(f"{_EVENTS_KEY.pattern}|{_NEXT_EVENT.pattern}")
 _CLOSING = re.compile(r"\][^\[\]{]*\Z")
 _STRING_BODY = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*', re.DOTALL)  # Up to its closing quote.
 _BAD = object()
+_RUN = msgspec.json.Decoder(list[dict[str, Any]], float_hook=Decimal)
+_RUN_END = re.compile(r'}\s*,\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id)")')
+_RUN_TAIL = 1 << 13
 
 
 class JsonEvents:
@@ -43,6 +48,7 @@ class JsonEvents:
         self._text = ""
         self._at = 0
         self._passed = 0
+        self._tried_until = 0  # A place in the whole text, up to which `_run` has failed.
         self.header: dict[str, Any] = {}
         self.malformed = 0
         self.repaired = 0
@@ -65,6 +71,8 @@ class JsonEvents:
                         opening == "{" and "}" not in self._text[-_LOOKAHEAD:].rpartition("]")[2]
                     )
                     return
+            elif run := self._run():
+                yield from run
             elif type(event := self._value()) is dict or (event := self._repaired()):
                 yield event
             elif self._skip(_NEXT_EVENT):
@@ -74,6 +82,20 @@ class JsonEvents:
                 self.is_cut = not _CLOSING.search(self._text[-4096:])
                 return
         self.is_cut, self.is_unclosed = opening == "{", opening == "["
+
+    def _run(self) -> list[dict[str, Any]]:
+        """Decodes most of the buffer in one call, which is many times faster if all is valid."""
+        if self._passed + self._at < self._tried_until:
+            return []
+        self._tried_until = self._passed + len(self._text)
+        if not (end := _RUN_END.search(self._text, max(self._at, len(self._text) - _RUN_TAIL))):
+            return []
+        try:
+            events = _RUN.decode(f"[{self._text[self._at : end.start() + 1]}]")
+        except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError):
+            return []
+        self._at = end.end()
+        return events
 
     def _repaired(self) -> dict[str, Any] | None:
         while len(self._text) - self._at < MAX_REPAIRED and self._read_more():

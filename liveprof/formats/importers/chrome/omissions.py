@@ -19,7 +19,10 @@ _PHASES = {
     "R": "mark",
 }
 # Kineto's flows repeat its correlation ids, and its two instants the bounds of the trace.
-_KNOWN_FLOWS = ("ac2g", "async_cpu_to_gpu", "async_gpu", "async", "fwdbwd", "forward_backward")
+_KNOWN_FLOWS = (
+    *("ac2g", "async_cpu_to_gpu", "async_gpu", "async", "fwdbwd", "forward_backward"),
+    *("async_task_queue", "HostToDevice"),  # Ascend's repeat its flows from ops to kernels.
+)
 _KNOWN_INSTANTS = ("Iteration Start: PyTorch Profiler", "Record Window End")
 # Other keys of the outer object under which the format can keep events.
 _OTHER_EVENTS = ("samples", "systemTraceEvents", "powerTraceAsString")
@@ -35,7 +38,6 @@ class Omissions:
         self._names: dict[str, dict[str, None]] = {}
         self._categories: dict[str, None] = {}
         self._malformed: dict[str, None] = {}
-        self.python_frames = 0
         self.has_no_addresses = False
 
     def add_event(self, event: dict[str, Any]) -> None:
@@ -61,7 +63,6 @@ class Omissions:
             for kind, count in self._counts.items()
             for names in [formatting.quoted(self._names[kind], NAMES_KEPT - 1)]
         ]
-        parts += [formatting.counted(self.python_frames, "Python frame")] * bool(self.python_frames)
         parts += [repr(key) for key in _OTHER_EVENTS if header.get(key)]
         messages = [f"Not shown from the trace: {'; '.join(parts)}."] if parts else []
         if self._malformed:

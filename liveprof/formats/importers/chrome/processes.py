@@ -4,16 +4,20 @@ import os
 import re
 from typing import Any
 
-from liveprof.formats.importers.calls.trace import MAX_PROCESSES, MAX_THREADS, Trace, TraceProcess
+from liveprof.formats.importers.calls.trace import (
+    FIRST_MADE_UP_TID,
+    MAX_PROCESSES,
+    MAX_THREADS,
+    Trace,
+    TraceProcess,
+)
 from liveprof.formats.importers.chrome.dialects import whole_number
 from liveprof.protocol import events as e
 from liveprof.text import formatting
 
 HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "host_name"}
 MAX_LABEL = 256
-_FIRST_MADE_UP_TID = 2**32  # It is above any real thread id.
 _KINETO_THREAD = re.compile(r"^thread \d+ \((.+)\)$")
-_ASCEND_LANES = ("Ascend Hardware", "Overlap Analysis", "HCCL")
 _DEVICE_LANE = re.compile(r"/device:(GPU|TPU)")
 
 
@@ -22,13 +26,12 @@ class ThreadTable:
         self._threads: dict[tuple[Any, Any, str | None], int] = {}  # By pid, tid and GPU.
         self._pids: dict[Any, None] = {}
         self._names: dict[tuple[str, str | None], str] = {}
-        self._npu_pids: set[str] = set()
+        self._labels: dict[str, str] = {}  # Of each process.
         self.refused = 0
 
-    def thread(self, event: dict[str, Any], gpu: str | None) -> int | None:
-        """Returns the number of the event's thread, or None if a limit has been reached."""
-        pid = event.get("pid")
-        key = (pid, event.get("tid"), gpu)
+    def thread(self, pid: Any, tid: Any, gpu: str | None = None) -> int | None:
+        """Returns the number of the thread, or None if a limit has been reached."""
+        key = (pid, tid, gpu)
         if key not in self._threads:
             is_new_process = gpu is None and pid not in self._pids
             if (
@@ -47,27 +50,15 @@ class ThreadTable:
         if what in ("process_name", "thread_name") and len(self._names) < 4 * MAX_THREADS:
             tid = _label(event.get("tid")) if what == "thread_name" else None
             self._names[_label(event.get("pid")), tid] = _label(event["args"]["name"])
-        is_npu = what == "process_labels" and _label(event["args"].get("labels")).startswith("NPU")
-        if is_npu and len(self._npu_pids) < MAX_PROCESSES:
-            self._npu_pids.add(_label(event.get("pid")))
+        if what == "process_labels" and len(self._labels) < MAX_THREADS:
+            self._labels[_label(event.get("pid"))] = _label(event["args"].get("labels"))
 
-    def leave_out_lanes(self, trace: Trace) -> list[str]:
-        """Leaves out the lanes of an Ascend NPU, and returns a message that names them.
+    def title_of(self, pid: Any) -> tuple[str, str]:
+        """The name and the label of a process."""
+        return self._names.get((_label(pid), None), _label(pid)), self._labels.get(_label(pid), "")
 
-        Ascend's profiler writes the NPU's work, and sums of that work, as if they were processes.
-        Their times would be wrong if they were shown as calls on the CPU.
-        """
-        names = {pid: self._names.get((_label(pid), None), _label(pid)) for pid in self._pids}
-        lanes = {
-            pid: name
-            for pid, name in names.items()
-            if name in _ASCEND_LANES or _label(pid) in self._npu_pids
-        }
-        for key in [key for key in self._threads if key[0] in lanes]:
-            trace.leave_out(self._threads.pop(key))
-        self._pids = {pid: None for pid in self._pids if pid not in lanes}
-        text = f"These lanes of an NPU cannot be read: {formatting.quoted(lanes.values())}."
-        return [text] if lanes else []
+    def first_pid(self, default: Any) -> Any:
+        return next(iter(self._pids), default)
 
     def describe(
         self,
@@ -116,12 +107,12 @@ class ThreadTable:
     ) -> e.Thread:
         if gpu:
             stream = _label(tid).removeprefix("stream ")
-            made_up = _FIRST_MADE_UP_TID + number
+            made_up = FIRST_MADE_UP_TID + number
             return e.Thread(made_up, made_up, f"{gpu} stream {stream}", gpu)
         real = _number(tid)
         # Thread 0 stands for background work, and 7 and "7" are two threads of the trace.
         if not real or any(each.tid == real for each in owner.threads.values()):
-            real = _FIRST_MADE_UP_TID + number
+            real = FIRST_MADE_UP_TID + number
         name = self._names.get((_label(pid), _label(tid))) or f"thread {_label(tid)}"
         name = _KINETO_THREAD.sub(r"\1", name)
         name = "main" if real == owner.definition.pid else name
@@ -132,5 +123,5 @@ def _label(value: object) -> str:
     return str(value)[:MAX_LABEL].strip()
 
 
-def _number(value: object, limit: int = _FIRST_MADE_UP_TID) -> int | None:
+def _number(value: object, limit: int = FIRST_MADE_UP_TID) -> int | None:
     return whole_number(value, limit)

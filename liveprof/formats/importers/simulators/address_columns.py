@@ -19,7 +19,8 @@ from liveprof.formats.importers.tables.headings import (
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 
-_READS = "read|r|rd|ld|load|movin|pmemrd|pfetch|i?fetch|prefetch"
+# DRAMSim2 takes a locked write, `P_LOCK_WR`, for a read.
+_READS = "read|r|rd|ld|load|movin|pmemrd|plockrd|plockwr|pfetch|i?fetch|prefetch"
 _WRITES = "write|w|wr|st|store|movout|pmemwr|boff|writeback"
 _PUSHES = "push|pushed|req|request|issued?|enq|enqueued?|send|sent|arrived?|arrival|start|begin"
 _POPS = (

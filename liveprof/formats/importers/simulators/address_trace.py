@@ -2,9 +2,9 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from liveprof.formats.importers.simulators import address_columns
+from liveprof.formats.importers.simulators import address_columns, dram_dialects
 from liveprof.formats.importers.simulators.address_rows import Row, RowReader
 from liveprof.formats.importers.simulators.dram_tensors import DramTensors
 from liveprof.formats.importers.simulators.simulation_counter import (
@@ -21,28 +21,40 @@ from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Notice
 from liveprof.protocol.simulation import SIMULATED_NS, Request
 from liveprof.text import formatting
+from liveprof.text.decoding import text_of
 
 SAMPLE_LINES = 2000
 _NO_TABLE = "All its requests are unmapped. To name their tensors, add --allocations TABLE."
 
 
 def recognises(start: bytes) -> bool:
-    return address_columns.looks_like_one(start)
+    lines = text_of(start).splitlines()[: headings.LINES_SEARCHED]
+    return address_columns.looks_like_one(start) or dram_dialects.dialect_of(lines) is not None
 
 
 def batches(stream: Stream) -> Iterator[Batch]:
     lines = cells.numbered(stream.lines())
-    sample: list[NumberedLine | None] = []
+    sample = _sample_of(lines, stream)
+    dialect = dram_dialects.dialect_of([line[1] for line in sample if line], stream.name)
+    if dialect:
+        rewritten = dialect.as_table(itertools.chain(sample, lines))
+        lines, sample = rewritten, list(itertools.islice(rewritten, len(sample) + 1))
+    table = address_columns.table_of([line for line in sample if line], stream.name)
+    notices = dialect.notices if dialect else ()
+    return _Import(stream, table, notices).batches(itertools.chain(sample, lines))
+
+
+def _sample_of(lines: Iterator[NumberedLine | None], stream: Stream) -> list[NumberedLine | None]:
+    sample = []
     for line in lines:
         sample.append(line)
         if len(sample) == SAMPLE_LINES or stream.has_caught_up:
             break
-    table = address_columns.table_of([line for line in sample if line], stream.name)
-    return _Import(stream, table).batches(itertools.chain(sample, lines))
+    return sample
 
 
 class _Import:
-    def __init__(self, stream: Stream, table: Table) -> None:
+    def __init__(self, stream: Stream, table: Table, notices: Sequence[str]) -> None:
         self._stream, self._table = stream, table
         clock = table.columns["cycle"].clock if "cycle" in table.columns else "index"
         self._counter = SimulationCounter(
@@ -53,7 +65,7 @@ class _Import:
             stream.allocations, self._counter, clock, is_growing=stream.is_growing
         )
         self._reader = RowReader(stream.name, table, self._tensors.holds)
-        self._notices = address_columns.notices(table, os.path.basename(stream.name))
+        self._notices = [*notices, *address_columns.notices(table, os.path.basename(stream.name))]
         if not stream.allocations and not table.columns.keys() & {"tensor_id", "tensor_name"}:
             self._notices.append(_NO_TABLE)
         self._bad_lines_counted = self._stray_pops = self._first_stray_pop = 0

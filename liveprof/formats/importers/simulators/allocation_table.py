@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liveprof.errors import LiveprofError
-from liveprof.formats.content import Content, other_kind
+from liveprof.formats.content import Content
 from liveprof.formats.importers.simulators import address_map
 from liveprof.formats.importers.simulators.address_map import NEVER, Allocation
 from liveprof.formats.importers.tables import cells, headings, numbers
@@ -19,6 +19,7 @@ from liveprof.formats.importers.tables.headings import (
     Table,
 )
 from liveprof.formats.importers.tables.numbers import CellError, Numbers
+from liveprof.formats.other_kinds import other_kind
 from liveprof.text import formatting
 from liveprof.text.decoding import UNDECODABLE, text_of
 

@@ -1,0 +1,1 @@
+"""What `nsys export --type sqlite` makes of a report of Nsight Systems."""
