@@ -11,10 +11,12 @@ from liveprof.errors import LiveprofError
 from liveprof.formats import input_file, output_file, redaction
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
+from liveprof.formats.redaction.events import redacted
 
 
 def output(options: argparse.Namespace, path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
     paths = input_file.named_by(options.files, is_alone=options.alone)
+    paths += filter(None, [options.allocations])
     if path.exists() and any(map(path.samefile, input_file.files_of(paths))):
         raise LiveprofError(f"{path} is the file being read. Choose another name.")
     return output_file.whole_or_nothing(path, force=options.force)
@@ -27,9 +29,7 @@ def opened(options: argparse.Namespace, progress: Progress) -> Iterator[Recordin
         reader = stack.enter_context(
             input_file.opened(paths, progress, options.allocations, is_alone=options.alone)
         )
-        yield (
-            stack.enter_context(redaction.redacted(reader, progress)) if options.redact else reader
-        )
+        yield (stack.enter_context(redacted(reader, progress)) if options.redact else reader)
 
 
 def say_what_it_reveals(options: argparse.Namespace) -> None:

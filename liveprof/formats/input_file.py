@@ -89,13 +89,13 @@ def named_by(paths: Sequence[Path], *, is_alone: bool = False) -> list[Path]:
 
 def files_of(paths: Sequence[Path]) -> list[Path]:
     """All that opening these would read, so that none of it is written over."""
-    present = [each for each in paths if each.exists()]
-    folders = filter(Path.is_dir, present)
-    return [
-        *present,
-        *(p for each in present for p in series_in(each)),
-        *(p for each in folders for p in jobs.traces_in(each)),
-    ]
+    found = []
+    for path in filter(Path.exists, paths):
+        found += [path, *series_in(path)]
+        if path.is_dir():
+            found += [*jobs.traces_in(path), *flight_recorder.dumps_in(path)]
+            found += path.glob("layer*/*.csv")  # These are SCALE-Sim's.
+    return found
 
 
 def series_in(path: Path) -> list[Path]:
@@ -122,10 +122,11 @@ def _open_folder(
         return RecordingReader(converted(scalesim.batches(layers, progress), files), str(path))
     if dumps := flight_recorder.dumps_in(path):
         return _open_job(dumps, files, progress, allocations)
-    if len(traces := jobs.traces_in(path)) == 1:
+    traces = jobs.traces_in(path)
+    if len(traces) == 1 and not jobs.unreadable_beside(traces):
         return _open_file(traces[0], files, progress, allocations, follows=False)
     if traces:
-        return _open_job(traces, files, progress, allocations)
+        return _open_job(traces, files, progress, allocations, jobs.unreadable_beside(traces))
     example = min((each for each in path.iterdir() if each.is_file()), default=None)
     raise LiveprofError(
         f"{path} is a folder. Name one file{f', such as {example}' if example else ''}. The only "
@@ -135,7 +136,11 @@ def _open_folder(
 
 
 def _open_job(
-    paths: list[Path], files: contextlib.ExitStack, progress: Progress, allocations: Path | None
+    paths: list[Path],
+    files: contextlib.ExitStack,
+    progress: Progress,
+    allocations: Path | None,
+    problems: Sequence[str] = (),
 ) -> RecordingReader:
     if allocations:
         raise _needless_table(paths[0])
@@ -151,7 +156,7 @@ def _open_job(
         batches = flight_recorder.batches_of_job(paths, progress)
     else:
         batches = jobs.merged(paths, read)
-    return RecordingReader(converted(batches, files), str(paths[0].parent))
+    return RecordingReader(converted(batches, files), str(paths[0].parent), problems)
 
 
 def _needless_table(path: Path) -> LiveprofError:

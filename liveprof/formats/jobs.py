@@ -9,7 +9,7 @@ from pathlib import Path
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.content import Content
-from liveprof.formats.importers import folded_stacks
+from liveprof.formats.importers import ascend_kernels, folded_stacks
 from liveprof.formats.importers.chrome import chrome_trace
 from liveprof.formats.importers.nsight import nsight_export
 from liveprof.formats.importers.snapshots import memory_snapshot
@@ -26,6 +26,7 @@ _ASCEND_FILES = ("trace_view.json", "trace_view.json.gz", "kernel_details.csv")
 _KINDS: tuple[Callable[[bytes], bool], ...] = (
     chrome_trace.is_certainly_one,
     nsight_export.recognises,
+    ascend_kernels.recognises,
     memory_snapshot.recognises,
     folded_stacks.recognises,
 )
@@ -52,6 +53,21 @@ def traces_in(folder: Path) -> list[Path]:
     kinds = {path: _kind_of(path) for path in sorted(files)}
     first = min(kinds.values(), default=len(_KINDS))
     return [path for path, kind in kinds.items() if kind == first < len(_KINDS)]
+
+
+def unreadable_beside(traces: Sequence[Path]) -> list[str]:
+    """A rank that has crashed leaves an empty or a cut file, which is named like the others."""
+
+    def form(path: Path) -> str:
+        return re.sub(r"\d+", "", path.name).removesuffix(".gz")
+
+    forms, known = set(map(form, traces)), set(traces)
+    others = (each for each in sorted(traces[0].parent.iterdir()) if each not in known)
+    return [
+        f"{each.name} is left out, since it is empty, cut short or no trace."
+        for each in others
+        if form(each) in forms and each.name not in _ASCEND_FILES
+    ]
 
 
 def _kind_of(path: Path) -> int:

@@ -210,8 +210,9 @@ def _of_loop(before: Measures, after: Measures, kind: str, per: str) -> Iterator
     keys = [
         [key for key in run.totals if isinstance(key, tuple) and key[0] == kind] for run in runs
     ]
-    for key in dict.fromkeys([*keys[0], *keys[1]]) if per == "step" and all(keys) else ():
-        yield _change(key[1], key[2], "time", *(run.ratio(key, STEPS) for run in runs))
+    is_wanted = all(keys) and (per == "step" or not (before.ops or after.ops))
+    for key in dict.fromkeys([*keys[0], *keys[1]]) if is_wanted else ():
+        yield _change(key[1], key[2], "time", *(run.ratio(key, DIVISORS[per]) for run in runs))
 
 
 def _calls(before: Measures, after: Measures, per: str) -> Iterator[Change]:

@@ -107,9 +107,10 @@ def _totals(snapshot: Snapshot, shared_names: Container[str]) -> Counter[Hashabl
 def _of_loop(metrics: Metrics) -> Counter[Hashable]:
     """The time in each phase, and in each function of the user's outside the ops."""
     totals: Counter[Hashable] = Counter()
-    if not metrics.step:
+    is_only_stacks = not (metrics.watched or metrics.hooked)  # As folded stacks are.
+    if not (metrics.step or is_only_stacks):
         return totals
-    for phase, share in (metrics.step.phases or {}).items():
+    for phase, share in ((metrics.step and metrics.step.phases) or {}).items():
         totals["phase", phase.value, ""] = round(share * metrics.hooked)
     for _, stack, activity, time in samples_of_loop(metrics):
         if (place := stack.place) and activity is not Activity.OPS:

@@ -25,13 +25,14 @@ MOST_SAMPLES = 10**8  # Counts that add up to more are weights, such as perf's c
 MAX_TOTAL = 2**60
 
 _LINE = re.compile(r"(?P<stack>.*[^\s;])[ \t](?P<count>\d{1,18})(?:\.0+)?")
+_WITH_ANY_NUMBER = re.compile(r"(?P<stack>.*[^\s;])[ \t]\d[\d.,]*")
 _SECOND_COUNT = re.compile(r"[ \t]\d+$")
 _PYTHON_FRAME = re.compile(r"\.py(:\d+)?\)")
 
 
 def recognises(start: bytes) -> bool:
     lines = [each.strip() for each in text_of(start).splitlines()[:LINES_SEARCHED] if each.strip()]
-    stacks = [found["stack"] for found in map(_LINE.fullmatch, lines) if found]
+    stacks = [found["stack"] for found in map(_WITH_ANY_NUMBER.fullmatch, lines) if found]
     return 2 * len(stacks) >= len(lines) and any(
         re.search(r";[^;]*[^\W\d]", each[-200:]) or _PYTHON_FRAME.search(each) for each in stacks
     )
@@ -62,13 +63,19 @@ def batches(stream: Stream) -> Iterator[Batch]:
     yield Batch.of(0, duration, [*losses, e.Ended("detach")])
 
 
+def _is_title(line: str) -> bool:
+    """One may end in a number. A stack of a single frame has no space, unless before a bracket."""
+    return not re.search(r"[;(\[<:]", line) and len(line.split()) > 2
+
+
 def _read(stream: Stream, tree: StackTree) -> tuple[Counter[int], list[e.Loss]]:
     numbers = itertools.count(1)
     frame_of = functools.cache(lambda name: frame_named(next(numbers), name))
     counts: Counter[int] = Counter()
     stack_count = with_two_counts = bad_count = first_bad = 0
     lines = (line.strip() for line in stream.lines() if line is not None)
-    for number, line in enumerate(lines, 1):
+    first = next(lines, "")
+    for number, line in enumerate(itertools.chain(["" if _is_title(first) else first], lines), 1):
         if not (found := _LINE.fullmatch(line)):
             is_bad = bool(line) and not line.startswith("#") and bool(counts or ";" in line)
             bad_count, first_bad = bad_count + is_bad, first_bad or number * is_bad
@@ -86,9 +93,10 @@ def _read(stream: Stream, tree: StackTree) -> tuple[Counter[int], list[e.Loss]]:
         with_two_counts += bool(_SECOND_COUNT.search(names[-1][-32:]))
     if with_two_counts == stack_count > 1:
         raise LiveprofError(
-            f"{stream.name} has two counts on each line, as `difffolded.pl` writes. Give the two "
-            "files that it was made from to `liveprof diff`."
+            f"{stream.name} seems to have two counts on each line, as `difffolded.pl` writes. Give "
+            "the two files that it was made from to `liveprof diff`. If the first number is part "
+            "of a name, join it to that."
         )
     bad = formatting.counted(bad_count, "line")
-    text = f"{bad} had no stack with a count, the first being line {first_bad}."
+    text = f"{bad} had no stack with a whole number after it, the first being line {first_bad}."
     return counts, [e.Loss(text)] * bool(bad_count)

@@ -84,7 +84,7 @@ def _lines(comparison: Comparison, sides: Sequence[Side]) -> Iterator[Line]:
     yield from changes("Steps and spans, mean time", "name <kind", tables["spans"])
     yield from changes("Phases of a step", "phase <of", tables["phases"])
     functions = [each for each in tables["functions"] if each.verdict != "same"]
-    yield from changes("Time a step outside the ops", "function <file", functions)
+    yield from changes("Time outside the ops", "function <file", functions)
     calls = [each for each in tables["calls"] if each.verdict != "same"]
     yield from changes("Calls a step", "op <device", calls)
     yield from changes(f"Self time a {comparison.per}", "op <device", [*tables["overall"], *ops])

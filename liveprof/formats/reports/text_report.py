@@ -107,8 +107,8 @@ def _workers(snapshot: Snapshot, ended: Sequence[ProcessSnapshot]) -> Iterator[L
         (
             *(
                 row.label,
-                row.process.definition.host,
-                str(row.origin.pid),
+                row.process.definition.host or formatting.UNKNOWN,
+                str(row.origin.pid or formatting.UNKNOWN),
                 formatting.duration(row.step),
             ),
             *map(formatting.percent, (row.computing, row.waiting, row.cpu)),
@@ -254,11 +254,14 @@ def _memory(process: ProcessSnapshot, metrics: Metrics, start: int) -> Iterator[
         yield f"Process memory: {formatting.size(process.resources.resident)} resident"
     since = " since attach" * bool(process.definition.started)
     for row in metrics.memory:
+        counts = (
+            f"; {row.allocations:,} allocations of {formatting.size(row.allocated_bytes)}, "
+            f"{row.frees:,} frees"
+        )
         yield (
             f"Tensors made on {row.device}{since}: {formatting.size(row.live_bytes)} live, "
-            f"{formatting.size(row.peak_bytes)} at peak; {row.allocations:,} allocations of "
-            f"{formatting.size(row.allocated_bytes)}, {row.frees:,} frees"
-        )
+            f"{formatting.size(row.peak_bytes)} at peak"
+        ) + counts * bool(row.allocations or row.frees)
         if row.pool:
             allocated, reserved = map(formatting.size, row.pool[1:3])
             yield f"  Its allocator has {allocated} allocated in all, of {reserved} reserved"

@@ -123,4 +123,26 @@ def test_what_a_file_reveals_is_said_and_redacting_takes_it_out(tmp_path, cleanu
             events[flags] = repr(list(reader.batches()))
     for secret in ("zelda", "plans", "acme", str(tmp_path), repr(socket.gethostname())):
         assert (secret in events[()], secret in events["--redact",]) == (True, False), secret
-    assert by_name(report_of(path)["functions"], "function")["hoard"]["file"] == "…/hoarder.py"
+    assert by_name(report_of(path)["functions"], "function")["hoard"]["file"].endswith(
+        "/hoarder.py"
+    )
+
+
+def test_redacting_keeps_apart_what_was_apart(tmp_path):
+    names = ("GET /api/v1/users", "GET /api/v2/users", "/4/Relu_output_0")
+    events = [
+        event(name, 10 * i + 1, 5) for i, name in enumerate([*names, "load /home/zelda/a.bin"])
+    ]
+    events += [event(f"/data/{i}/model.py(1): f", 10 * i, i, cat="python_function") for i in (1, 2)]
+    (tmp_path / "trace").write_text(json.dumps(events))
+    report = report_of(tmp_path / "trace", "--redact")
+    assert set(names) < by_name(report["ops"]).keys()
+    assert (len(report["functions"]), "zelda" in json.dumps(report)) == (2, False)
+
+
+def test_the_command_in_a_frame_of_py_spy_is_redacted(tmp_path):
+    (tmp_path / "stacks").write_text('process 12:"python a.py --key=hunter2";main (a.py:3) 5\n')
+    output_of(
+        "export", tmp_path / "stacks", "--format", "folded", "--redact", "-o", tmp_path / "out"
+    )
+    assert (tmp_path / "out").read_text() == "process 12;main (a.py:3) 5\n"

@@ -29,7 +29,7 @@ def written(path, text, encoding="utf-8"):
     [
         (FOLDED, "utf-8"),
         (FOLDED.replace("\n", "\r\n\r\n"), "utf-16"),
-        (f"My profile\n{FOLDED}", "utf-8-sig"),
+        (f"My profile of 2024\n{FOLDED}", "utf-8-sig"),
     ],
 )
 def test_folded_stacks_give_shares_and_no_account_of_time(tmp_path, text, encoding):
@@ -66,6 +66,12 @@ def test_folded_stacks_are_exported_as_they_came(scratch, counts):
 )
 def test_folded_stacks_that_are_refused(tmp_path, text, cause):
     assert cause in refusal_of("report", written(tmp_path / "f", text))
+
+
+def test_folded_stacks_are_compared_by_function(tmp_path):
+    paths = written(tmp_path / "a", FOLDED), written(tmp_path / "b", FOLDED.replace(" 30", " 90"))
+    rows = json.loads(command("diff", *paths, "--format", "json").stdout)["functions"]
+    assert {row["name"]: row["change"] for row in rows} == {"load": 2, "step": 0}
 
 
 def test_a_folded_line_that_was_cut_is_named(tmp_path):
@@ -111,6 +117,13 @@ def test_a_rank_is_in_the_trace_or_else_in_its_name(tmp_path):
     assert [each["rank"] for each in report["processes"]] == [2, 7]
     assert report["duration"] == 12_000
     assert "as if they began together" in notices(report)
+
+
+def test_the_file_of_a_rank_that_has_crashed_is_named(tmp_path):
+    trace(tmp_path / "job" / "rank0.json")
+    written(tmp_path / "job" / "rank1.json", "")
+    (problem,) = report_of(tmp_path / "job")["problems"]
+    assert problem.startswith("rank1.json is left out")
 
 
 def test_ascends_folders_open_as_a_job(tmp_path):

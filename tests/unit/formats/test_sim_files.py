@@ -206,6 +206,11 @@ def test_the_traces_that_are_no_plain_table(report_on, trace, duration):
     assert (requests(report), report["duration"], report["complete"]) == (EXPECTED, duration, True)
 
 
+def test_a_table_of_numbers_with_a_header_is_not_taken_for_instructions(report_on):
+    report = report_on("cycle address is_write\n80 0x1040 1\n10 0x1080 0\n")
+    assert (requests(report), report["duration"]) == ({"unmapped": (1, 1)}, 80)
+
+
 def test_the_cycles_of_a_relative_trace_of_dramsys_add_up(tmp_path):
     (tmp_path / "a.rstl").write_text("10: read 0x0\n5: read 0x40\n5: write 0x80\n")
     assert report_of(tmp_path / "a.rstl")["duration"] == 20

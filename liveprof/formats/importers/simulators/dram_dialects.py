@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from liveprof.formats.importers.tables import cells
+from liveprof.formats.importers.simulators.address_columns import ROLES
+from liveprof.formats.importers.tables import cells, headings
 from liveprof.formats.importers.tables.cells import NumberedLine
 
 COLUMN_BITS, ROW_BITS = 16, 24
+HEADER_LINES = 20
 
 _GAP = r"[\s,;]+"
 _NUMBER = r"0x[0-9a-f]{1,16}|\d{1,20}"
@@ -50,6 +52,13 @@ def _is_data(line: str) -> bool:
     return cells.has_numbers(re.split(r"[\s,;:]+", line.strip()))
 
 
+def _has_header(lines: Sequence[str]) -> bool:
+    rows = (line.split()[: headings.MAX_COLUMNS] for line in lines[:HEADER_LINES])
+    return any(
+        not cells.is_comment(row) and "address" in headings.columns_in(row, ROLES) for row in rows
+    )
+
+
 def dialect_of(lines: Sequence[str], name: str = "") -> Dialect | None:
     data = [line.strip(" \t,;") for line in lines if _is_data(line)]
     for pattern, choose in (
@@ -59,7 +68,7 @@ def dialect_of(lines: Sequence[str], name: str = "") -> Dialect | None:
         (_VECTOR, _of_vectors),
     ):
         matches = [found for found in map(pattern.fullmatch, data) if found]
-        if 2 * len(matches) > len(data):
+        if 2 * len(matches) > len(data) and not (pattern is _INSTRUCTIONS and _has_header(lines)):
             return choose(matches, name)
     return None
 
@@ -96,7 +105,8 @@ def _of_instructions(matches: Sequence[re.Match[str]], name: str) -> Dialect | N
         return [f"{found[4] or 'R'},{found[2]}", *([f"W,{found[3]}"] if found[3] else [])]
 
     is_a_table_of_cycles = all(each[4] for each in matches) and _rises(matches)
-    has_addresses = 2 * sum(len(each[2]) > 3 for each in matches) > len(matches)
+    columns = ([each[index] for each in matches if each[index]] for index in (2, 3))
+    has_addresses = all(2 * sum(len(cell) > 3 for cell in each) >= len(each) for each in columns)
     notice = (
         "It is taken for Ramulator's trace of instructions: a count, an address that is read, and "
         "perhaps one that is written back. It has no cycles."

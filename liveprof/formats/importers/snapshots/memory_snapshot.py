@@ -170,9 +170,10 @@ class _Player:
 
     def _tick(self, time: int, *more: Event) -> Batch:
         duration, self._last_tick = time - self._last_tick, time
-        return Batch.of(
-            0, time, [e.Tick(duration, duration, 0), *self._counter.take_tick(time), *more]
-        )
+        events = self._counter.take_tick(time)
+        if not any(each.changes for each in self._devices):  # Then no tensor has a known age.
+            events = [each for each in events if not isinstance(each, e.Tensor)]
+        return Batch.of(0, time, [e.Tick(duration, duration, 0), *events, *more])
 
     def _failure(self, change: _Change) -> OutOfMemory:
         device, allocated = change.device, self._counter.level(change.device)
