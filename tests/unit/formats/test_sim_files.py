@@ -191,7 +191,7 @@ def test_the_traces_of_memory_simulators(report_on, trace, clock, duration):
             "0:;(32);READ;0x1a000\r\n5:;(32);READ;0x1afe0\r\n9:;(8);WRITE;0x1b020\r\n70:;(8);WRITE;0x1b400",
             70,
         ),
-        ("3 106496 110624\n0 110560 111616\n", 4),
+        ("3 106496 110624\r0 110560 111616\r", 4),
         ("9 0x1a000 R\n2 0x1afe0 R\n7 0x1b020 W\n0 0x1b400 W\n", 4),
         ("0x1a000 P_LOCK_WR 1\n0x1afe0 P_LOCK_RD 2\n0x1b020 BOFF 3\n0x1b400 P_MEM_WR 9\n", 9),
         (

@@ -12,6 +12,7 @@ from liveprof.formats.importers.tables.cells import NumberedLine
 COLUMN_BITS, ROW_BITS = 16, 24
 HEADER_LINES = 20
 
+_PADDING = " \t\r,;"
 _GAP = r"[\s,;]+"
 _NUMBER = r"0x[0-9a-f]{1,16}|\d{1,20}"
 _DRAMSYS = re.compile(
@@ -42,14 +43,18 @@ class Dialect(NamedTuple):
         for line in lines:
             if line is None:
                 yield None
-            elif found := self.pattern.fullmatch(line[1].strip(" \t,;")):
+            elif found := self.pattern.fullmatch(line[1].strip(_PADDING)):
                 yield from ((line[0], row) for row in self.rows_of(found))
             else:
-                yield line[0], ",".join(["?", *line[1].split()]) if _is_data(line[1]) else line[1]
+                yield line[0], ",".join(["?", *_cells_of(line[1])]) if _is_data(line[1]) else line[1]
+
+
+def _cells_of(line: str) -> list[str]:
+    return re.split(r"[\s,;:]+", line.strip())
 
 
 def _is_data(line: str) -> bool:
-    return cells.has_numbers(re.split(r"[\s,;:]+", line.strip()))
+    return cells.has_numbers(_cells_of(line))
 
 
 def _has_header(lines: Sequence[str]) -> bool:
@@ -60,7 +65,7 @@ def _has_header(lines: Sequence[str]) -> bool:
 
 
 def dialect_of(lines: Sequence[str], name: str = "") -> Dialect | None:
-    data = [line.strip(" \t,;") for line in lines if _is_data(line)]
+    data = [line.strip(_PADDING) for line in lines if _is_data(line)]
     for pattern, choose in (
         (_DRAMSYS, _of_dramsys),
         (_WITH_DATA, _of_dramsim2),
