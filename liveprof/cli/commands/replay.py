@@ -27,10 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _is_only_totals(whole: "Snapshot") -> bool:
-    """As a table that a profiler printed, which has nothing to play."""
-    ops = [
-        op for process in whole.processes for each in process.metrics.values() for op in each.ops
-    ]
+    """As a table that a profiler printed, or folded stacks, which have nothing to play."""
+    all_metrics = [each for process in whole.processes for each in process.metrics.values()]
+    if all_metrics and all(
+        each.sampled and not (each.watched or each.hooked) for each in all_metrics
+    ):
+        return True
+    ops = [op for each in all_metrics for op in each.ops]
     return bool(ops) and not any(op.calls for op in ops)
 
 

@@ -93,7 +93,9 @@ def test_compiles_before_the_attach_have_their_function_and_guard(start, times, 
 
 def test_a_busy_process_on_the_same_core_is_named(start, cleanup):
     pinned = ("taskset", "-c", str(max(os.sched_getaffinity(0))))
-    other = cleanup.enter_context(subprocess.Popen([*pinned, sys.executable, "-c", "while 1: 1"]))
+    # Where it may, it takes precedence, so that it stands out from the other tests on that core.
+    command = ["nice", "-n", "-10", *pinned, sys.executable, "-c", "while 1: 1"]
+    other = cleanup.enter_context(subprocess.Popen(command))
     cleanup.callback(other.kill)
     target = start("stacks", prefix=pinned)
     target("in_thread", "mix")

@@ -9,11 +9,10 @@ import pytest
 from liveprof import faults
 from liveprof.analysis.model.basics import Period
 from liveprof.cli import main
-from liveprof.monitor.launch import helper_process
 from liveprof.monitor.monitor import Monitor
 from liveprof.tuning.measure import hook_meter
 from liveprof.tuning.measure.meters import Meter
-from liveprof.tuning.trial import keeper
+from liveprof.tuning.trial import keeper, workloads
 from tests.support import models
 from tests.support.target import script_of
 
@@ -187,8 +186,6 @@ def test_an_exception_in_the_monitor_ends_even_an_endless_trial(tune, monkeypatc
 
 
 def test_an_exception_in_a_benchmark_is_not_blamed_on_the_model(tune, monkeypatch):
-    planted = helper_process._PROGRAM.replace(
-        "sys.exit", "main.__globals__['_made_up'] = int; sys.exit"
-    )
-    monkeypatch.setattr(helper_process, "_PROGRAM", planted)
+    planted = workloads._BENCHMARK.replace("main(*", "main.__globals__['_made_up'] = int; main(*")
+    monkeypatch.setattr(workloads, "_BENCHMARK", planted)
     assert_our_fault(tune("--onnx", models.minilm(), "--max-threads", 1), "TypeError")

@@ -46,7 +46,10 @@ class Dialect(NamedTuple):
             elif found := self.pattern.fullmatch(line[1].strip(_PADDING)):
                 yield from ((line[0], row) for row in self.rows_of(found))
             else:
-                yield line[0], ",".join(["?", *_cells_of(line[1])]) if _is_data(line[1]) else line[1]
+                yield (
+                    line[0],
+                    ",".join(["?", *_cells_of(line[1])]) if _is_data(line[1]) else line[1],
+                )
 
 
 def _cells_of(line: str) -> list[str]:

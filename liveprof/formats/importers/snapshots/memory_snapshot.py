@@ -164,13 +164,14 @@ class _Player:
                 yield Batch.of(0, change.time, [self._failure(change)])
             if change is peaks[change.device]:
                 self._note_peak(change.time, change.device)
-        last: list[Event] = [peak._replace(age=self._end - time) for time, peak in self._peaks]
-        yield self._tick(self._end, *last, *(each.pool for each in self._devices))
+        yield self._tick(self._end, *(each.pool for each in self._devices))
         yield Batch.of(0, self._end, [e.Ended("detach")])
 
     def _tick(self, time: int, *more: Event) -> Batch:
         duration, self._last_tick = time - self._last_tick, time
         events = self._counter.take_tick(time)
+        events += (peak._replace(age=time - then) for then, peak in self._peaks)
+        self._peaks = []
         if not any(each.changes for each in self._devices):  # Then no tensor has a known age.
             events = [each for each in events if not isinstance(each, e.Tensor)]
         return Batch.of(0, time, [e.Tick(duration, duration, 0), *events, *more])

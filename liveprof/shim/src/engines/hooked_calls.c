@@ -16,7 +16,7 @@
 #include "engines/probes.h"
 #include "engines/torch/tracing.h"
 #include "engines/xla/executables.h"
-#include "engines/xla/tasks.h"
+#include "engines/xla/pool_tasks.h"
 #include "engines/xla/thunks.h"
 #include "gpu/gpu_memory.h"
 #include "memory/allocations.h"

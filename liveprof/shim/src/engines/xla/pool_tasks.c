@@ -1,4 +1,4 @@
-#include "engines/xla/tasks.h"
+#include "engines/xla/pool_tasks.h"
 
 #include <stdio.h>
 #include <string.h>
