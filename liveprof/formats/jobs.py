@@ -101,7 +101,8 @@ def merged(paths: Sequence[Path], read: Callable[[Path], RecordingReader]) -> It
 
 
 def _rank_of(reader: RecordingReader, path: Path) -> int:
-    process = next(each for batch in reader.batches_in(0) for each in batch[e.Process])
+    if not (process := next((p for batch in reader.batches() for p in batch[e.Process]), None)):
+        raise LiveprofError(f"{path} ends before anything was recorded.")
     if process.clock != "ns":
         raise LiveprofError(f"{path} is a simulation's trace, which only opens alone.")
     if process.rank is not None:
