@@ -39,7 +39,8 @@ def test_perfetto_loads_a_real_run(start, tmp_path):
 def test_perfetto_loads_an_imported_gpu_trace(tmp_path):
     trace = exported(SHARED / "kineto" / "nccl_rank0.json.gz", "perfetto", tmp_path)
     errors, ops = trace_processor.query(trace, ERRORS, OPS)
-    assert (errors, sum(count for _, count in ops)) == ([], 2329 + 1154)
+    on_host, labels, on_gpu = 2329, 14, 1154
+    assert (errors, sum(count for _, count in ops)) == ([], on_host + labels + on_gpu)
 
 
 @needs_node
