@@ -36,7 +36,9 @@ from liveprof.errors import LiveprofError
 from liveprof.log import LOG
 from liveprof.version import __version__
 
-GC_THRESHOLD = 20_000  # A tick or a frame makes thousands of tuples, but almost no cycles.
+# A tick or a frame makes thousands of tuples but few cycles, so young collections can be rare.
+# Full ones must not get as rare, since each worker that ends leaves some old cycles behind.
+GC_THRESHOLDS = (20_000, 3, 1)
 COMMANDS = (
     *(attach, dump, run, record, replay, report, diff, export, tune),
     *(demo, simulate, header, doctor, selftest, completion),
@@ -81,7 +83,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    gc.set_threshold(GC_THRESHOLD)
+    gc.set_threshold(*GC_THRESHOLDS)
     words = list(sys.argv[1:] if argv is None else argv)
     if words == ["agent"]:
         return agent.run()

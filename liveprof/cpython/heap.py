@@ -47,8 +47,10 @@ class _Type(NamedTuple):
 class Heap:
     """Caches the pages that it reads, so make a new one for each query."""
 
-    def __init__(self, read: Reader, layout: Layout) -> None:
+    def __init__(self, read: Reader, layout: Layout, keys: dict[str, int] | None = None) -> None:
+        """`keys` has where each attribute's name was last seen. It can outlast this query."""
         self.layout = layout
+        self._keys = {} if keys is None else keys
         self._page = functools.lru_cache(_CACHED_PAGES)(lambda index: read(index * _PAGE, _PAGE))
         self._types: dict[int, _Type] = {}
         self._names: dict[int, str | None] = {}
@@ -147,26 +149,43 @@ class Heap:
         keys = self.number(dictionary + self.layout.dict_keys)
         return self._entries(keys, self.number(dictionary + self.layout.dict_values), limit)
 
+    def raw_entries(self, dictionary: int) -> bytes:
+        """They stay the same for as long as its items do, unless it is an instance's `__dict__`."""
+        self._require(dictionary, _IS_DICT)
+        address, count, width = self._table(self.number(dictionary + self.layout.dict_keys))
+        return self.read(address, count * width * WORD)
+
     def by_name(self, dictionary: int, limit: int | None = None) -> dict[str, int]:
         """The items whose keys are strings."""
         return self._named(self.items(dictionary, limit))
 
     def attributes(self, obj: int) -> dict[str, int]:
         """Like `vars`, for a module, a class or an instance. Address 0 has no attributes."""
-        if not obj:
-            return {}
+        return self._named(self._attribute_items(obj)) if obj else {}
+
+    def _attribute_items(self, obj: int) -> list[tuple[int, int]]:
         flags, layout = self._type(obj).flags, self.layout
         if flags & _IS_TYPE:
             dictionary = self.number(obj + layout.type_dict)
         elif layout.managed_dict and flags & _MANAGED_DICT:
             if values := self._inline_values(obj, flags):
                 keys = self.number(self.type_of(obj) + layout.type_shared_keys)
-                return self._named(self._entries(keys, values))
+                return self._entries(keys, values)
             dictionary = self.number(obj + layout.managed_dict)
         else:
             offset = self.number(self.type_of(obj) + layout.type_dict_offset)
             dictionary = self.number(obj + offset) if offset > 0 else 0
-        return self.by_name(dictionary) if dictionary else {}
+        return self.items(dictionary) if dictionary else []
+
+    def _attribute(self, obj: int, name: str) -> int:
+        """A module can have thousands of names, so the key that matched last is tried first."""
+        values = dict(self._attribute_items(obj))
+        last = self._keys.get(name, 0)
+        for key in (last, *values) if last in values else values:
+            if self._name(key) == name:
+                self._keys[name] = key
+                return values[key]
+        return 0
 
     def parts(self, obj: int, limit: int) -> Collection[int]:
         """The items of a list, a tuple or a dict, or the attributes of any other object.
@@ -201,7 +220,7 @@ class Heap:
     def follow(self, obj: int, *names: str) -> int:
         """The end of a chain of attributes, or 0 if one is missing."""
         for name in names:
-            obj = obj and (self.attributes(obj).get(name) or self._slot(obj, name))
+            obj = obj and (self._attribute(obj, name) or self._slot(obj, name))
         return obj
 
     def slots(self, obj: int) -> dict[str, int]:
@@ -213,7 +232,7 @@ class Heap:
 
     def _slot(self, obj: int, name: str) -> int:
         """The value of one of the object's `__slots__`, or 0."""
-        offset = self._offset_in(self.attributes(self.type_of(obj)).get(name, 0))
+        offset = self._offset_in(self._attribute(self.type_of(obj), name))
         return offset and self.number(obj + offset)
 
     def _offset_in(self, descriptor: int) -> int:
@@ -240,9 +259,13 @@ class Heap:
             raise UnreadableError("an object is not of the expected type")
 
     def _named(self, items: list[tuple[int, int]]) -> dict[str, int]:
-        # Instances share their keys, so each is decoded once.
-        self._names |= {key: self.string(key) for key, _ in items if key not in self._names}
-        return {name: value for key, value in items if (name := self._names[key]) is not None}
+        return {name: value for key, value in items if (name := self._name(key)) is not None}
+
+    def _name(self, key: int) -> str | None:
+        """Instances share their keys, so each is decoded once."""
+        if key not in self._names:
+            self._names[key] = self.string(key)
+        return self._names[key]
 
     def _inline_values(self, obj: int, flags: int) -> int:
         """Since 3.11, an instance keeps bare values until somebody asks for its `__dict__`."""
@@ -257,19 +280,27 @@ class Heap:
         values = obj + self.number(self.type_of(obj) + layout.type_size)
         return values if self.number(values + _VALUES_ARE_VALID, 1) else 0
 
-    def _entries(self, keys: int, values: int, limit: int | None = None) -> list[tuple[int, int]]:
+    def _table(self, keys: int) -> tuple[int, int, int]:
+        """The address of a dictionary's entries, their number, and the words in each.
+
+        An entry is a key and a value, after their hash unless all keys are strings.
+        """
         layout = self.layout
-        count = self.number(keys + layout.keys_count)
         if layout.minor >= 11:
             _, index_bits, kind = self.read(keys + WORD, 3)
             index_bytes, width = 1 << index_bits, 2 if kind else 3
         else:
             slots = self.number(keys + WORD)
             index_bytes, width = slots * (1 if slots <= 0xFF else 2 if slots <= 0xFFFF else 4), 3
+        first = keys + layout.keys_indices + index_bytes
+        return first, self.number(keys + layout.keys_count), width
+
+    def _entries(self, keys: int, values: int, limit: int | None = None) -> list[tuple[int, int]]:
+        layout = self.layout
+        first, count, width = self._table(keys)
         if (count := min(count, limit or count)) > MAX_ITEMS:
             raise UnreadableError(f"a dictionary has over {MAX_ITEMS:,} items")
-        # An entry is a key and a value, after their hash unless all keys are strings.
-        entries = self.words(keys + layout.keys_indices + index_bytes, count * width)
+        entries = self.words(first, count * width)
         if values and layout.minor >= 13:
             count = min(count, self.read(values, 1)[0])  # The first byte is their capacity.
         found = (

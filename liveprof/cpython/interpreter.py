@@ -40,6 +40,7 @@ class Interpreter:
     def __init__(self, read: elf.Reader, libraries: Mapping[str, int]) -> None:
         self.read = read
         self.libraries = libraries
+        self._keys: dict[str, int] = {}
         try:
             self._image = self._find_image()
             self.layout = self._find_layout()
@@ -52,9 +53,10 @@ class Interpreter:
             raise UnreadableError("its memory cannot be read") from None
         self._modules = 0
         self._module_names: dict[tuple[int, int], str | None] = {}
+        self._last_modules: tuple[bytes, Mapping[str, int]] = (b"", {})
 
     def heap(self) -> Heap:
-        return Heap(self.read, self.layout)
+        return Heap(self.read, self.layout, self._keys)
 
     def is_true(self, obj: int) -> bool:
         return obj == self._true
@@ -68,14 +70,16 @@ class Interpreter:
                     return found.address if found else 0
         return 0
 
-    def modules(self, heap: Heap) -> dict[str, int]:
-        """`sys.modules`."""
+    def modules(self, heap: Heap) -> Mapping[str, int]:
+        """`sys.modules`. Its thousands of names take long to decode, and seldom change."""
         self._modules = self._modules or self._find_modules(heap)
-        # Thousands of names take long to decode, and seldom change.
-        items = heap.items(self._modules)
-        known = self._module_names
-        self._module_names = {item: known.get(item) or heap.string(item[0]) for item in items}
-        return {name: module for (_, module), name in self._module_names.items() if name}
+        entries, (last_entries, modules) = heap.raw_entries(self._modules), self._last_modules
+        if entries != last_entries:
+            known, items = self._module_names, heap.items(self._modules)
+            names = self._module_names = {i: known.get(i) or heap.string(i[0]) for i in items}
+            modules = {name: module for (_, module), name in names.items() if name}
+            self._last_modules = entries, modules
+        return modules
 
     def imported(self, heap: Heap, name: str) -> int:
         """The module, or 0 until its import has ended."""

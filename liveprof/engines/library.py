@@ -21,6 +21,17 @@ _USUAL_ADDRESSES = 6  # The start-up code of any library takes this many functio
 _START_UP_CALLS = ("__cxa_finalize", "__gmon_start__")
 
 
+def _read_through_blocks(read: LibraryReader, start: int) -> elf.Reader:
+    block = functools.cache(lambda index: read(start, index * _BLOCK, _BLOCK))
+
+    def read_cached(address: int, size: int) -> bytes:
+        first, offset = divmod(address, _BLOCK)
+        indexes = range(first, (address + size - 1) // _BLOCK + 1)
+        return b"".join(map(block, indexes))[offset : offset + size]
+
+    return read_cached
+
+
 class Library:
     """It caches every block that it reads, so drop it after one scan."""
 
@@ -29,12 +40,8 @@ class Library:
         self.path, self.file = path, root + path
         self.name = os.path.basename(path)
         self.start = start
-        self._block = functools.cache(lambda index: read(start, index * _BLOCK, _BLOCK))
-
-    def read(self, address: int, size: int) -> bytes:
-        first, offset = divmod(address, _BLOCK)
-        indexes = range(first, (address + size - 1) // _BLOCK + 1)
-        return b"".join(map(self._block, indexes))[offset : offset + size]
+        # A method would make a cycle with `image`, and megabytes would wait for a full collection.
+        self.read = _read_through_blocks(read, start)
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little")

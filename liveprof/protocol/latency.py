@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from operator import itemgetter
 
 OCTAVE_BITS = 4
 LAST_BUCKET = 975  # Of the largest 64-bit duration.
@@ -46,10 +45,19 @@ def added(first: Sequence[int], second: Sequence[int]) -> tuple[int, ...]:
     return encode(counts)
 
 
-def quantile(counts: Sequence[tuple[int, int]], fraction: float) -> int | None:
-    """The middle of the bucket that holds it: within 3.2%. `counts` are in order of bucket."""
-    seen = list(accumulate(map(itemgetter(1), counts)))
-    if not seen or not seen[-1]:
-        return None
-    bucket = counts[bisect_left(seen, min(max(fraction * seen[-1], 1), seen[-1]))][0]
+def quantile(counts: Mapping[int, int], fraction: float) -> int:
+    """The middle of the bucket that holds it: within 3.2%. `counts` must not be empty."""
+    buckets = sorted(counts)
+    seen = list(accumulate(map(counts.__getitem__, buckets)))
+    return _middle(buckets[bisect_left(seen, min(max(fraction * seen[-1], 1), seen[-1]))])
+
+
+def longest(counts: Mapping[int, int], seen: int | None) -> int | None:
+    """If the longest call was in ticks that we missed, only its bucket is known."""
+    if counts and (seen is None or bucket_of(seen) < max(counts)):
+        return _middle(max(counts))
+    return seen
+
+
+def _middle(bucket: int) -> int:
     return (bucket_start(bucket) + bucket_start(bucket + 1) - 1) // 2

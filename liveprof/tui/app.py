@@ -21,7 +21,7 @@ from liveprof.tui.chrome.notices import Notices
 from liveprof.tui.chrome.quit_dialog import QuitDialog
 from liveprof.tui.chrome.time_bar import TimeBar
 from liveprof.tui.config import keys
-from liveprof.tui.config.settings import Settings
+from liveprof.tui.config.settings import DEFAULT_REFRESH, Settings
 from liveprof.tui.feeds.feed import Control, Feed, Program
 from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.registry import ALL_TABS
@@ -39,9 +39,17 @@ from liveprof.tui.widgets.text import Line
 STARTUP_REFRESH_SECONDS = 0.1
 STARTUP_SECONDS = 3.0
 EXIT_POLL_SECONDS = 0.5
-# Refreshes may take this share of a core. With many workers they get rarer, so keys still answer.
-MAX_REFRESH_SHARE = 0.2
+# Refreshes may take this share of a core, or more if the user has asked for more of them. With many
+# workers they get rarer, down to one in 2 seconds, and rarer still if keys would have to wait.
+USUAL_REFRESH_SHARE, MAX_REFRESH_SHARE = 0.04, 0.2
+SLOW_REFRESH_SECONDS = 2.0
 MIN_LARGE_SIZE = (130, 34)
+
+
+def refresh_interval(rate: float, cost: float) -> float:
+    """The seconds until the next refresh, if the last one took `cost` seconds of CPU time."""
+    share = USUAL_REFRESH_SHARE * max(rate / DEFAULT_REFRESH, 1)
+    return max(1 / rate, min(cost / share, SLOW_REFRESH_SECONDS), cost / MAX_REFRESH_SHARE)
 
 
 class LiveprofApp(BaseApp[None]):
@@ -146,7 +154,7 @@ class LiveprofApp(BaseApp[None]):
             return
         began = time.thread_time()
         self.refresh_view()
-        wait = max(1 / self.settings.refresh, (time.thread_time() - began) / MAX_REFRESH_SHARE)
+        wait = refresh_interval(self.settings.refresh, cost=time.thread_time() - began)
         if time.monotonic() < self._startup_ends and not self._state.view.rows(lambda m: m.ops):
             wait = STARTUP_REFRESH_SECONDS
         # Each poll schedules the next, so none pile up behind a terminal that has stalled.

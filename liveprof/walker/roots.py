@@ -6,7 +6,7 @@ longest lived, so that an owner keeps its name from one walk to the next.
 
 import contextlib
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ class Roots:
         self.namespaces: dict[int, Namespace] = {}  # By address.
         self.running: set[str] = set()  # The user's functions that the last walk saw running.
 
-    def require_running(self, heap: Heap) -> dict[str, int]:
+    def require_running(self, heap: Heap) -> Mapping[str, int]:
         """Returns `sys.modules`. Raises UnreadableError while Python starts or exits."""
         modules = self._python.modules(heap)
         if modules.get("__main__", self._python.none) == self._python.none:

@@ -18,15 +18,34 @@ from tests.support.waiting import until
 from tests.support.watching import Watching
 
 ROUNDS = 7
+EMPTY_APP = """
+from textual.app import App
+from textual.widgets import Static
+
+class Empty(App):
+    def compose(self):
+        yield Static("ready")
+
+Empty().run()
+"""
 
 
-def seconds_to_first_op_row():
-    """A first attach, injection included, while distilgpt2 keeps every core busy."""
-    with Target("generate", "forever") as target:
-        started = time.perf_counter()
-        with Terminal(Path(sys.executable).with_name("liveprof"), "attach", target.pid) as terminal:
-            until(lambda: terminal.drain() or b"aten::" in terminal.output)
-            return time.perf_counter() - started
+def seconds_until(text, *command):
+    started = time.perf_counter()
+    with Terminal(*command) as terminal:
+        until(lambda: terminal.drain() or text in terminal.output)
+        return time.perf_counter() - started
+
+
+def seconds_to_start():
+    """Of an empty app, and of a first attach up to its first op, while distilgpt2 runs."""
+    with Target("workloads", "distilgpt2") as target:
+        target("keep_running")
+        liveprof = Path(sys.executable).with_name("liveprof")
+        return (
+            seconds_until(b"ready", sys.executable, "-c", EMPTY_APP),
+            seconds_until(b"aten::", liveprof, "attach", target.pid),
+        )
 
 
 def milliseconds_paused():
@@ -62,9 +81,10 @@ def mebibytes_left(**options):
 if __name__ == "__main__":
     print(machine())
     compile_as_pip_does()
-    print(
-        "Command to first op row:", summary([seconds_to_first_op_row() for _ in range(ROUNDS)], "s")
-    )
+    empty, ours = zip(*(seconds_to_start() for _ in range(ROUNDS)), strict=True)
+    print("Start of an empty Textual app:", summary(empty, "s"))
+    print("Command to first op row:", summary(ours, "s"))
+    print("Their ratio:", summary([b / a for a, b in zip(empty, ours, strict=True)], "times"))
     print("Pause of one thread:", summary([milliseconds_paused() for _ in range(ROUNDS)], "ms"))
     connecting = [milliseconds_to_connect_a_function() for _ in range(ROUNDS)]
     print("Connecting a function:", summary(connecting, "ms"))

@@ -1,7 +1,13 @@
+import ctypes
 import os
 import platform
+import shutil
 import statistics
+import sys
+import time
 from pathlib import Path
+
+PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)
 
 
 def machine():
@@ -18,10 +24,21 @@ def summary(values, unit, digits=2):
     )
 
 
-def mean_with_interval(fractions):
-    """The interval is Student's, at 95%."""
-    freedom = len(fractions) - 1
+def mean_and_error(values):
+    """The error is half of Student's interval, at 95%."""
+    freedom = len(values) - 1
     # This series is within 3% of the true quantile from 3 degrees of freedom on.
     quantile = 1.96 + 2.37 / freedom + 3.6 / freedom**2
-    error = quantile * statistics.stdev(fractions) / len(fractions) ** 0.5
-    return f"{statistics.mean(fractions) * 100:+.2f} ± {error * 100:.2f}%"
+    return statistics.mean(values), quantile * statistics.stdev(values) / len(values) ** 0.5
+
+
+def mean_with_interval(fractions):
+    mean, error = mean_and_error(fractions)
+    return f"{mean * 100:+.2f} ± {error * 100:.2f}%"
+
+
+def cpu_seconds(pid):
+    """Of all its threads, from its CPU clock. `/proc/PID/stat` is only good to 10 ms."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)

@@ -12,21 +12,18 @@ import importlib.util
 import math
 import os
 import random
-import shutil
 import signal
 import statistics
 import subprocess
-import sys
 import time
 from collections import defaultdict
-from pathlib import Path
 from typing import NamedTuple
 
 from liveprof import shim
 from liveprof.analysis.model.basics import Period
 from liveprof.monitor.options import DEFAULT_BUDGET
 from tests.benchmarks.copies import PACKAGES, TORCH_WORKLOADS, WORKLOADS, Original
-from tests.benchmarks.harness import machine, mean_with_interval
+from tests.benchmarks.harness import PY_SPY, machine, mean_with_interval
 from tests.support.native import Compiler
 from tests.support.system import null_cuda
 from tests.support.target import pythons_with
@@ -41,7 +38,6 @@ MOST_COPIES = 5
 # Each copy of these loads its own model, and its speed depends on the pages that it happens to get.
 UNEQUAL_COPIES = ("ctranslate2", "mindspore", "cuda_training", "jax", "jax_scan")
 QUICK_WAYS = ("nothing", "default", "exact", "own-profiler")
-PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent)
 
 
 class Result(NamedTuple):

@@ -1,5 +1,6 @@
 """How true sampled figures are, and how liveprof's time and memory grow."""
 
+import gc
 import sys
 import time
 import tracemalloc
@@ -7,8 +8,10 @@ import tracemalloc
 import psutil
 
 from liveprof.analysis.analysis import Analysis
+from liveprof.cli import GC_THRESHOLDS
 from liveprof.formats.reports import json_report
 from liveprof.protocol import events as e
+from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
 from tests.benchmarks.copies import started
 from tests.benchmarks.harness import machine
@@ -80,7 +83,7 @@ def shim_memory():
     print(f"The shim, with 200 threads and 100,000 live tensors: {added / 2**20:.1f} MiB")
 
 
-def stream(ops=1, names=20, tensors=200, threads=10, length=250):
+def stream(ops=1, names=20, tensors=200, threads=10, stacks=10, length=250):
     yield from scene.opening()
     named = [e.OpName(op, f"op {op}", "cpu") for op in range(1, names + 1)]
     yield Batch.of(0, scene.START, [e.Keyframe(e.HOOKS_SCOPE, 1), e.Tick(0, 0, 0), *named])
@@ -93,6 +96,17 @@ def stream(ops=1, names=20, tensors=200, threads=10, length=250):
         events = [e.Thread(n, n, "worker", "worker") for n in range(threads * (index == 1))]
         events += (e.ThreadTimes(n, 1, 1, 1, 1, "R") for n in range(threads))
         yield Batch.of(0, now, [e.ProcessTimes(scene.TICK, 1), *events])
+        yield Batch.of(0, now, list(samples(stacks, defines_them=index == 1)))
+
+
+def samples(stacks, *, defines_them):
+    """Each stack has a function of its own, under one of a tenth as many callers."""
+    nodes = range(s.NO_FRAMES + 1, s.NO_FRAMES + 1 + stacks)
+    yield s.SampleRounds(scene.TICK, stacks, stacks, 0, 0, 0)
+    for node in nodes if defines_them else ():
+        yield s.StackFrame(node, "/srv/app/serve.py", node, f"f{node}", f"f{node}", node)
+        yield s.StackNode(node, max(node // 10, s.NO_FRAMES), node, 0)
+    yield from (s.StackTime(0, node, s.PYTHON, scene.TICK // stacks) for node in nodes)
 
 
 def time_and_memory(**sizes):
@@ -110,7 +124,15 @@ def time_and_memory(**sizes):
 
 
 def growth():
-    bases = {"ops": 1000, "names": 200, "tensors": 10_000, "threads": 200, "length": 500}
+    gc.set_threshold(*GC_THRESHOLDS)  # As every command does.
+    bases = {
+        "ops": 1000,
+        "names": 200,
+        "tensors": 10_000,
+        "threads": 200,
+        "stacks": 200,
+        "length": 500,
+    }
     for name, base in bases.items():
         small, large = (time_and_memory(**{name: base * factor}) for factor in (1, 10))
         times, memory = (after / before for before, after in zip(small, large, strict=True))

@@ -17,8 +17,7 @@ import psutil
 
 from liveprof.analysis.model.basics import Period
 from liveprof.protocol.stacks import SampleRounds
-from tests.benchmarks.harness import machine
-from tests.benchmarks.overhead import PY_SPY
+from tests.benchmarks.harness import PY_SPY, machine
 from tests.support.commands import Recording
 from tests.support.target import Target
 from tests.support.watching import Watching, sampler_process

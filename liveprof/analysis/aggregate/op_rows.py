@@ -45,6 +45,10 @@ class OpRows:
         self._calls: Mapping[Edge, int] = self._column(OpCalls, "calls")
         self._total_times: Mapping[Edge, int] = self._column(OpCalls, "total_time")
 
+    @property
+    def has_ops(self) -> bool:
+        return any(self._names.op(op).kind == "op" for op, _ in (*self._calls, *self._total_times))
+
     def ops(self) -> list[OpRow]:
         rows = [self._row(op) for op in self._callers if self._names.op(op).kind == "op"]
         return sorted(
@@ -98,10 +102,10 @@ class OpRows:
             self._self_times.get(op, 0),
         )
         count = sum([self._calls.get((op, caller), 0) for caller in callers])
-        histogram = tuple(sorted(self._column(OpLatency, "buckets").get(op, {}).items()))
+        histogram = self._column(OpLatency, "buckets").get(op, {})
         maxima = self._column(OpCalls, "longest")
         slowest = max([maxima.get((op, caller), 0) for caller in callers])
-        p50, p99, longest = latencies(histogram, slowest if histogram or slowest else None)
+        longest = latency.longest(histogram, slowest if histogram or slowest else None)
         is_scaled = self._metrics.is_scaled and (name.kind, name.device) == ("op", "cpu")
         has_estimated_calls, has_estimated_time = (
             is_scaled or any((op, caller) in self._column(OpCalls, field) for caller in callers)
@@ -124,8 +128,6 @@ class OpRows:
             self_time=self_time,
             share=self_time / (self._device_times[name.device] or 1),
             total_time=total_time,
-            p50=p50,
-            p99=p99,
             longest=longest if count else None,
             is_sampled=has_estimated_calls or has_estimated_time,
             has_estimated_calls=has_estimated_calls,
@@ -231,20 +233,6 @@ def module_rows(origin: Origin, ops: Sequence[OpRow]) -> list[ModuleRow]:
         total = sum(share.total_time or 0 for share in shares) or None
         rows.append(ModuleRow(origin, path, time, fractions[path], tuple(shares), calls, total))
     return sorted(rows, key=lambda row: (-row.self_time, row.path))
-
-
-def latencies(
-    histogram: tuple[tuple[int, int], ...], longest: int | None
-) -> tuple[int | None, int | None, int | None]:
-    if histogram and (longest is None or latency.bucket_of(longest) < histogram[-1][0]):
-        # The longest call was in ticks that we missed, so only its bucket is known.
-        longest = latency.quantile(histogram, 1.0)
-    p50, p99 = (latency.quantile(histogram, fraction) for fraction in (0.5, 0.99))
-    if longest is None or p50 is None or p99 is None:
-        return None, None, longest
-    if len(histogram) == histogram[0][1] == 1:
-        return longest, longest, longest
-    return min(p50, longest), min(p99, longest), longest
 
 
 def _by_op(counts: Mapping[tuple[int, DetailT], int]) -> dict[int, dict[DetailT, int]]:

@@ -42,7 +42,7 @@ class OpAggregator(Aggregator):
     def fill_metrics(self, metrics: Metrics, now: int) -> Metrics:
         trend = [fractions for time, fractions in self._trend if time > now - WINDOW]
         rows = OpRows(metrics, self._names, dict(self._samples), trend)
-        ops = Deferred(rows.ops)
+        ops = Deferred(rows.ops, is_empty=not rows.has_ops)
         modules = Deferred(module_rows, metrics.origin, ops)
         return replace(metrics, ops=ops, spans=Deferred(rows.spans), modules=modules)
 

@@ -69,7 +69,9 @@ class Measures:
             return None
         if per == RUNS:
             return estimate
-        return estimates.with_spread_of(estimate, [pair for op in rows for pair in op.histogram])
+        return estimates.with_spread_of(
+            estimate, [pair for op in rows for pair in op.histogram.items()]
+        )
 
 
 def _key_of(op: OpRow, shared_names: Container[str]) -> OpKey:

@@ -10,7 +10,8 @@ from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.activities import BACKWARD_NODE, Activity
 from liveprof.analysis.model.basics import TIME_STEP, Period, Series
-from liveprof.analysis.model.ops import LatencySeriesRow
+from liveprof.analysis.model.ops import LatencySeriesRow, OpRow
+from liveprof.analysis.model.snapshot import Metrics
 from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.analysis.steps import phases
@@ -41,8 +42,6 @@ class _Change(NamedTuple):
 
 def find(case: Case) -> Iterator[Finding]:
     metrics = case.metrics
-    if _is_evaluating(case):
-        return
     totals = {(phrases.op_title(op), "op"): op.self_time for op in metrics.ops}
     totals |= {(span.times.name, span.kind): span.times.total_time for span in metrics.spans}
     latency_series = sorted(case.process.latency_series, key=lambda pace: -totals.get(pace[:2], 0))
@@ -59,6 +58,8 @@ def find(case: Case) -> Iterator[Finding]:
     ]
     # While the step keeps its pace, an op that gets slower costs nothing.
     changes = [each for each in changes if not (step and each[0].kind == "op")]
+    if not changes or _is_evaluating(case):
+        return
     # A step's own finding names the op.
     outermost = [each for each in changes if each[0].kind != "op"] or changes
     ops = [pace for pace in large if pace.kind == "op"]
@@ -69,12 +70,16 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _is_evaluating(case: Case) -> bool:
     """It has trained, and has now run no backward pass for a while. Its batch size may differ."""
-    total = case.process.metrics[Period.TOTAL]
-    nodes = [op for op in total.ops if op.name.startswith(BACKWARD_NODE)]
     step = case.metrics.step
     if step and (step.span.times.p50 or 0) > QUIET_TICKS * SECOND / 4:
         return False  # Such a step has ticks with no backward pass anyway.
-    return bool(nodes) and not any(any(op.trend[-QUIET_TICKS:]) for op in nodes)
+    if any(any(op.trend[-QUIET_TICKS:]) for op in _backward_nodes(case.metrics)):
+        return False
+    return any(_backward_nodes(case.process.metrics[Period.TOTAL]))
+
+
+def _backward_nodes(metrics: Metrics) -> Iterator[OpRow]:
+    return (op for op in metrics.ops if op.name.startswith(BACKWARD_NODE))
 
 
 def _creep_in(series: Series) -> _Change | None:

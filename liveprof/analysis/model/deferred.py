@@ -10,10 +10,13 @@ class Deferred(Sequence[ItemT]):
     That may be much later and on another thread, so `make` must get copies of whatever changes.
     """
 
-    __slots__ = ("_arguments", "_items", "_make")
+    __slots__ = ("_arguments", "_is_empty", "_items", "_make")
 
-    def __init__(self, make: Callable[..., Iterable[ItemT]], *arguments: object) -> None:
-        self._make, self._arguments = make, arguments
+    def __init__(
+        self, make: Callable[..., Iterable[ItemT]], *arguments: object, is_empty: bool | None = None
+    ) -> None:
+        """With `is_empty`, a test of its truth need not work it out."""
+        self._make, self._arguments, self._is_empty = make, arguments, is_empty
         self._items: tuple[ItemT, ...] | None = None
 
     @property
@@ -24,6 +27,9 @@ class Deferred(Sequence[ItemT]):
 
     def __getitem__(self, index: Any) -> Any:
         return self.items[index]
+
+    def __bool__(self) -> bool:
+        return bool(self.items) if self._is_empty is None else not self._is_empty
 
     def __len__(self) -> int:
         return len(self.items)

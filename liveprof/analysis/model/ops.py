@@ -1,12 +1,13 @@
 """Rows of ops, spans and modules. Rates are per second."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.activities import BACKWARD_NODE, OPERATOR
 from liveprof.analysis.model.basics import Origin, Series
 from liveprof.analysis.model.history import History
 from liveprof.analysis.model.kernels import GRAPH_LAUNCH
+from liveprof.protocol import latency
 from liveprof.protocol.events import (
     Shape,
 )
@@ -49,11 +50,9 @@ class OpRow(NamedTuple):
     self_time: int
     share: float  # Of the self time of all ops on its device, until `wall_time.py` rescales it.
     total_time: int
-    p50: int | None
-    p99: int | None
     longest: int | None
     is_sampled: bool  # Any of its figures comes from a sample.
-    histogram: tuple[tuple[int, int], ...]
+    histogram: Mapping[int, int]  # The calls in each bucket of `protocol.latency`.
     trend: Sequence[float]  # Its self time in each recent tick, as a fraction of the tick.
     callers: Sequence[CallEdge]
     callees: Sequence[CallEdge]
@@ -67,6 +66,23 @@ class OpRow(NamedTuple):
     has_estimated_calls: bool = False
     flops: int | None = None
     moved_bytes: int | None = None  # Of the inputs and outputs of the calls that have FLOPs.
+
+    @property
+    def p50(self) -> int | None:
+        return self._quantile(0.5)
+
+    @property
+    def p99(self) -> int | None:
+        return self._quantile(0.99)
+
+    def _quantile(self, fraction: float) -> int | None:
+        """It is worked out on demand, since a screen shows few of the rows."""
+        if not self.histogram:
+            return None
+        if self.longest and len(self.histogram) == 1 == sum(self.histogram.values()):
+            return self.longest
+        estimate = latency.quantile(self.histogram, fraction)
+        return estimate if self.longest is None else min(estimate, self.longest)
 
     @property
     def key(self) -> tuple[str, str | None]:

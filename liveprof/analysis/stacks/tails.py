@@ -48,7 +48,7 @@ def tail_of(
         return None
     slow_count = sum(
         count
-        for bucket, count in span.times.histogram
+        for bucket, count in span.times.histogram.items()
         if latency.bucket_start(bucket) >= SLOW_FACTOR * median
     )
     # Only a few calls of each tick are kept, so ordinary ones must not fill the tail up.

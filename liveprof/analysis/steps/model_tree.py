@@ -18,6 +18,7 @@ ODD_FACTOR = 2  # A block that takes this much more time than most stays apart.
 BRIEF_OP, LEAST_BOUND_SHARE = 15_000, 0.005
 
 _SEPARATOR = re.compile(r"[./]")
+_HALF = re.compile(r"(?:^|[./])(encoder|decoder)\d*(?:$|[./])")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
 
 
@@ -143,11 +144,10 @@ def _folded(by_name: dict[str, list[_Node]]) -> dict[str, list[_Node]]:
     return groups
 
 
-def halves_of(rows: Iterable[ModelRow]) -> dict[str, float]:
+def halves_of(modules: Iterable[ModuleRow]) -> dict[str, float]:
     """The shares of an encoder and a decoder, if the model has both."""
     shares = {"encoder": 0.0, "decoder": 0.0}
-    for row in rows:
-        *outer, name = (each.rstrip("0123456789*") for each in row.path.split("."))
-        if name in shares and not shares.keys() & outer:
-            shares[name] += row.totals.share
+    for module in modules:
+        if outermost := _HALF.search(_first_name(module.path)):
+            shares[outermost[1]] += module.share
     return shares if all(shares.values()) else {}

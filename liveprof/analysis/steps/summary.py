@@ -71,7 +71,7 @@ def summary_of(
     if phases:
         parts = {one.value: sum(each[one] for each in phases) / len(phases) for one in Phase}
     else:
-        parts = model_tree.halves_of(model_tree.rows_of(modules, ()))
+        parts = model_tree.halves_of(modules)
     works = [work for each in workers if (work := arithmetic_of(each, each.metrics[period]))]
     side = "the GPU" if all(each.is_on_gpu for each in steps) else "the host"
     return Summary(

@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
-from liveprof.analysis.aggregate.op_rows import latencies, module_rows
+from liveprof.analysis.aggregate.op_rows import module_rows
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.ops import CallEdge, ModuleRow, OpRow, Share, SpanRow
+from liveprof.protocol import latency
 
 ALL = Origin(-1, 0)
 RowT = TypeVar("RowT")
@@ -41,13 +42,9 @@ def _summed_trend(rows: list[OpRow]) -> list[float]:
 
 
 def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
-    counts: Counter[int] = Counter()
+    histogram: Counter[int] = Counter()
     for row in rows:
-        counts.update(dict(row.histogram))
-    histogram = tuple(sorted(counts.items()))
-    p50, p99, longest = latencies(
-        histogram, max((row.longest or 0 for row in rows), default=0) or None
-    )
+        histogram.update(row.histogram)
     sums: tuple[str, ...] = (
         "calls",
         "rate",
@@ -62,9 +59,7 @@ def _pooled(rows: list[OpRow], whole_time: int) -> OpRow:
         origin=ALL,
         **{field: _sum(rows, field) for field in sums},
         share=_sum(rows, "self_time") / (whole_time or 1),
-        p50=p50,
-        p99=p99,
-        longest=longest,
+        longest=latency.longest(histogram, max(row.longest or 0 for row in rows) or None),
         is_sampled=any(row.is_sampled for row in rows),
         has_estimated_calls=any(row.has_estimated_calls for row in rows),
         histogram=histogram,

@@ -60,5 +60,7 @@ def _without_needless_notices(processes: Sequence[ProcessSnapshot]) -> list[Proc
     settled |= {"service", "engine"} if any(map(serves, processes)) else set()
     return [
         replace(each, notices=tuple(n for n in each.notices if n.topic not in settled))
+        if any(notice.topic in settled for notice in each.notices)
+        else each
         for each in processes
     ]

@@ -14,7 +14,11 @@ def doing_the_work(processes: Sequence[ProcessSnapshot]) -> Sequence[ProcessSnap
         for each in processes
         if each.loader is None and not each.retired_loaders and each.metrics[Period.TOTAL].ops
     ]
-    return [each for each in workers if each.metrics[Period.TOTAL].step] or workers or processes
+    return [each for each in workers if _takes_steps(each)] or workers or processes
+
+
+def _takes_steps(process: ProcessSnapshot) -> bool:
+    return any(span.kind == "step" for span in process.metrics[Period.TOTAL].spans)
 
 
 def ops_by_wall_time(

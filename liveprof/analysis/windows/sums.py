@@ -1,4 +1,3 @@
-from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -11,13 +10,15 @@ Counts = dict[Any, int]
 class Sums:
     """A column of numbers that add up."""
 
+    __slots__ = ("_before_us", "_entries", "_recent", "_summed", "_total")
+
     def __init__(self) -> None:
         self._total: Counts = {}
         self._before_us: Counts = {}
         # The window is only summed when somebody looks. A seek passes many that nobody looks at.
         self._recent: Counts = {}
-        self._summed: deque[tuple[int, Counts]] = deque()
-        self._unsummed: deque[tuple[int, Counts]] = deque()
+        self._entries: list[tuple[int, Counts]] = []  # A deque would take 600 bytes, even if empty.
+        self._summed = 0  # How many of the first entries are in `_recent`.
 
     def add(self, context: BatchContext, values: Iterable[tuple[Hashable, int | None]]) -> None:
         counts = {key: count for key, count in values if count}
@@ -30,26 +31,27 @@ class Sums:
             counts = {key: count for key, count in missed if count > 0}
         _add(self._total, counts)
         if counts and context.meaning is not Meaning.PAST:
-            self._unsummed.append((context.time, counts))
+            self._entries.append((context.time, counts))
 
     def advance(self, time: int) -> None:
-        summed, unsummed, recent = self._summed, self._unsummed, self._recent
-        while entries := summed or unsummed:
-            if entries[0][0] > time - WINDOW and len(summed) + len(unsummed) <= MAX_ENTRIES:
-                return
-            _, changes = entries.popleft()
-            for key, count in changes.items() if entries is summed else ():
+        entries, recent, old = self._entries, self._recent, max(len(self._entries) - MAX_ENTRIES, 0)
+        while old < len(entries) and entries[old][0] <= time - WINDOW:
+            old += 1
+        for _, changes in entries[: min(old, self._summed)]:
+            for key, count in changes.items():
                 if left := recent[key] - count:
                     recent[key] = left
                 else:
                     del recent[key]
+        del entries[:old]
+        self._summed = max(self._summed - old, 0)
 
     def over(self, period: Period) -> Counts:
         if period is Period.TOTAL:
             return dict(self._total)
-        while self._unsummed:
-            self._summed.append(self._unsummed.popleft())
-            _add(self._recent, self._summed[-1][1])
+        for _, changes in self._entries[self._summed :]:
+            _add(self._recent, changes)
+        self._summed = len(self._entries)
         return dict(self._recent)
 
     def total(self, key: Hashable) -> int:
@@ -63,7 +65,7 @@ class Sums:
         return {key: count for key in keys if (count := self.in_epoch(key))}
 
     def forget(self, key: Hashable) -> None:
-        entries = (changes for _, changes in (*self._summed, *self._unsummed))
+        entries = (changes for _, changes in self._entries)
         for counts in (self._total, self._recent, self._before_us, *entries):
             counts.pop(key, None)
 

@@ -30,10 +30,10 @@ class _Entry(NamedTuple):
 
 def read(python: Interpreter, heap: Heap) -> list[Compiles | GraphBreak]:
     """May raise UnreadableError."""
-    utils = heap.attributes(python.modules(heap).get("torch._dynamo.utils", 0))
+    utils = python.modules(heap).get("torch._dynamo.utils", 0)
     return [
-        *_compiles_in(heap, utils.get("_compilation_metrics", 0)),
-        *_breaks_in(heap, utils.get("graph_break_reasons", 0)),
+        *_compiles_in(heap, heap.follow(utils, "_compilation_metrics")),
+        *_breaks_in(heap, heap.follow(utils, "graph_break_reasons")),
     ]
 
 

@@ -73,9 +73,8 @@ def role(python: Interpreter, heap: Heap) -> Role:
 
 def _rank(heap: Heap, distributed: int) -> int | None:
     """A C++ ProcessGroup has its rank beside its size, and Python knows the size."""
-    members = heap.attributes(distributed)
-    group = heap.follow(members.get("_world", 0), "_default_pg")
-    groups = members.get("_pg_group_ranks")
+    group = heap.follow(distributed, "_world", "_default_pg")
+    groups = group and heap.follow(distributed, "_pg_group_ranks")
     if not (groups and (ranks := dict(heap.items(groups)).get(group))):
         return None
     size = len(heap.items(ranks))

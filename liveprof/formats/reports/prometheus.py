@@ -128,7 +128,7 @@ def _life_of(process: ProcessSnapshot) -> tuple[str, int]:
 
 def _histogram(name: str, labels: Labels, rows: list[OpRow]) -> Iterator[Sample]:
     counts: Counter[int] = Counter()
-    for bucket, count in (pair for row in rows for pair in row.histogram):
+    for bucket, count in (pair for row in rows for pair in row.histogram.items()):
         counts[bisect.bisect_right(BOUNDS, latency.bucket_start(bucket))] += count
     edges = [*(repr(bound / SECOND) for bound in BOUNDS), "+Inf"]
     for edge, so_far in zip(edges, accumulate(counts[i] for i in range(len(edges))), strict=True):

@@ -12,7 +12,7 @@ from liveprof.tui.config.themes import Theme, load_all
 from liveprof.tui.config.toml_file import FieldError
 
 FIELDS = ("theme", "refresh", "keys")
-SLOWEST_REFRESH, FASTEST_REFRESH = 0.1, 10
+SLOWEST_REFRESH, DEFAULT_REFRESH, FASTEST_REFRESH = 0.1, 2, 10
 _THEME_LINE = re.compile(r"^[ \t]*theme[ \t]*=[ \t]*(\".*?\"|'.*?')", re.MULTILINE | re.IGNORECASE)
 
 
@@ -20,7 +20,7 @@ _THEME_LINE = re.compile(r"^[ \t]*theme[ \t]*=[ \t]*(\".*?\"|'.*?')", re.MULTILI
 class Settings:
     themes: dict[str, Theme] = field(default_factory=lambda: load_all(None)[0])
     theme: str | None = None  # If it is None, the app picks one that suits the terminal.
-    refresh: float = 2  # Updates a second.
+    refresh: float = DEFAULT_REFRESH  # Updates a second.
     keymap: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     path: Path | None = None

@@ -9,8 +9,6 @@ from liveprof.analysis.model import phrases
 from liveprof.analysis.model.snapshot import CaptureRow, Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.recording.series import Destination
-from liveprof.monitor.launch.program import Child, LaunchedProgram
-from liveprof.monitor.launch.program_terminal import ProgramTerminal
 from liveprof.monitor.monitor import Monitor
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol import clock
@@ -23,12 +21,14 @@ from liveprof.tui.widgets.text import Fragment, Line
 
 if TYPE_CHECKING:
     from liveprof.analysis.dram.records import RequestSource
+    from liveprof.monitor.launch.program import Child, LaunchedProgram
+    from liveprof.monitor.launch.program_terminal import ProgramTerminal
 
 CAPTURE_SECONDS = 2.0
 
 
 class LiveProgram:
-    def __init__(self, program: LaunchedProgram[Child], terminal: ProgramTerminal) -> None:
+    def __init__(self, program: "LaunchedProgram[Child]", terminal: "ProgramTerminal") -> None:
         self._process = program.process
         self._terminal = terminal
         self._is_waiting = False

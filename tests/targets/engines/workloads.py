@@ -255,6 +255,24 @@ def keep_running():
     threading.Thread(target=run, args=(1e9,), daemon=True).start()
 
 
+def work_with_workers(count):
+    """Forks a worker a second, and they live from 1 to 4 seconds. Returns the steps of them all."""
+    steps = 0
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for number in range(count):
+        lifetime = 1 + number % 4
+        if not os.fork():
+            for _ in range(lifetime):
+                step()
+                time.sleep(1)
+            os._exit(0)
+        for _ in range(20):
+            step()
+            time.sleep(0.045)
+        steps += lifetime + 20
+    return steps
+
+
 def start_torch_profiler():
     profilers.enter_context(torch.profiler.profile(profile_memory=True))
 

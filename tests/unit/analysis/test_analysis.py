@@ -47,7 +47,7 @@ def test_the_first_keyframe_is_subtracted():
 
 def test_a_keyframe_makes_up_for_missed_ticks():
     (op,) = metrics([hooks(0, 0, epoch=1), hooks(1, 3), hooks(4, 12, 77, epoch=1)]).ops
-    assert (op.calls, op.longest, op.rate, op.histogram) == (12, 77, 6, ((10, 12),))
+    assert (op.calls, op.longest, op.rate, op.histogram) == (12, 77, 6, {10: 12})
 
 
 def test_totals_go_on_across_epochs():

@@ -40,12 +40,15 @@ def test_the_phase_of_a_stack(frames, phase):
     assert phases_in([StackFrame(0, file, 1, name, name, 1) for file, name in pairs])[0] is phase
 
 
-def tree_of(times, calls=1):
-    modules = [
+def modules_of(times, calls=1):
+    return [
         ModuleRow(Origin(0, 1), path, time, 0.1, (Share("op", time, forward_calls=calls),), 0, 0)
         for path, time in times.items()
     ]
-    return model_tree.rows_of(modules, [])
+
+
+def tree_of(times, calls=1):
+    return model_tree.rows_of(modules_of(times, calls), [])
 
 
 def test_only_blocks_that_are_alike_are_folded():
@@ -63,8 +66,9 @@ def test_a_module_of_brief_ops_is_bound_by_python():
 
 
 def test_an_encoder_and_a_decoder_have_totals():
-    rows = tree_of({"encoder0.layer0.ffn0": 1, "decoder0.layer0.ffn0": 1, "decoder1.norm0": 1})
-    assert model_tree.halves_of(rows) == pytest.approx({"encoder": 0.1, "decoder": 0.2})
+    paths = ["encoder0.layer0.ffn0", "m.decoder.layer0.encoder", "decoder1.norm0", "my_encoder.a"]
+    halves = model_tree.halves_of(modules_of(dict.fromkeys(paths, 1)))
+    assert halves == pytest.approx({"encoder": 0.1, "decoder": 0.2})
 
 
 def kinds_in(batches):

@@ -83,7 +83,7 @@ def test_a_quantile_is_within_the_stated_error(durations, fraction):
     counts = {}
     for duration in durations:
         counts[latency.bucket_of(duration)] = counts.get(latency.bucket_of(duration), 0) + 1
-    decoded = list(latency.decode(latency.encode(counts)).items())
+    decoded = latency.decode(latency.encode(counts))
     ordered = sorted(durations)
     truth = next(d for rank, d in enumerate(ordered, 1) if rank >= fraction * len(ordered))
     assert latency.quantile(decoded, fraction) == pytest.approx(truth, rel=0.032)

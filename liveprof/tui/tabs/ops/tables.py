@@ -41,8 +41,8 @@ def histogram(
 ) -> list[Line]:
     if not op.histogram:
         return []
-    counts = dict(op.histogram)
-    first, last = op.histogram[0][0], op.histogram[-1][0]
+    counts = op.histogram
+    first, last = min(counts), max(counts)
     stretch = min(max(width // (last - first + 1), 1), 4)
     columns = [counts.get(bucket, 0) for bucket in range(first, last + 1) for _ in range(stretch)]
     shown = charts.downsampled(columns, width)
