@@ -20,6 +20,7 @@ from liveprof.cli.commands import (
     diff,
     doctor,
     dump,
+    example,
     export,
     header,
     record,
@@ -41,13 +42,14 @@ from liveprof.version import __version__
 GC_THRESHOLDS = (20_000, 3, 1)
 COMMANDS = (
     *(attach, dump, run, record, replay, report, diff, export, tune),
-    *(demo, simulate, header, doctor, selftest, completion),
+    *(example, demo, simulate, header, doctor, selftest, completion),
 )
 EXAMPLES = """examples:
   liveprof attach 4182                watch a running process
   liveprof dump 4182                  see where its threads are, once
   liveprof run -- python train.py     start one, and watch it from its first op
-  liveprof demo                       needs no process
+  liveprof example                    try it on a small program with planted problems
+  liveprof demo                       watch a simulated NPU
   liveprof COMMAND --help
 """
 
@@ -55,7 +57,7 @@ EXAMPLES = """examples:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="liveprof",
-        description="See the ops, threads and tensors of a running ML process.",
+        description="See what is wrong with a running ML process, and on which line.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -90,7 +92,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
     if options.ascii or ascii_only.is_wanted_by_locale():
         ascii_only.apply_to(sys.stderr)
-        ascii_only.apply_to(sys.stdout if options.format == "text" else None)  # Not JSON or CSV.
+        is_for_reading = options.format in (None, "text")  # JSON and CSV keep every name.
+        ascii_only.apply_to(sys.stdout if is_for_reading else None)
     with contextlib.ExitStack() as stack:
         bugs = stack.enter_context(contextlib.closing(faults.Collector()))
         status = _status_of(lambda: _run(options, words, stack))

@@ -166,7 +166,9 @@ def add_output(parser: argparse.ArgumentParser) -> None:
         help="record to this file",
     )
     parser.add_argument(
-        "--force", action="store_true", help="replace FILE, once the new one holds something"
+        "--force",
+        action="store_true",
+        help="replace FILE if it exists, once the new recording has data",
     )
 
 
@@ -176,16 +178,16 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
         "--max-size",
         metavar="SIZE",
         type=size,
-        help="go on in a new, numbered file whenever one reaches this, such as 100M",
+        help="start a new, numbered part whenever the recording reaches this size, such as 100M",
     )
     parser.add_argument(
         "--max-age",
         metavar="TIME",
         type=age,
-        help="go on in numbered files, and delete those older than this, such as 12h or 7d",
+        help="record in numbered parts, and delete parts older than this, such as 12h or 7d",
     )
     parser.add_argument(
-        "--keep", metavar="N", type=count, help="with --max-size, delete all but the last N files"
+        "--keep", metavar="N", type=count, help="with --max-size, keep only the last N parts"
     )
     parser.add_argument(
         "--capture",
@@ -202,25 +204,25 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
     cost.add_argument(
         "--lossless",
         action="store_true",
-        help="as --exact, and a simulator waits if liveprof falls behind",
+        help="like --exact, but a simulator waits if liveprof falls behind",
     )
     cost.add_argument(
         "--budget",
         metavar="PERCENT",
         type=budget,
-        help="sample details so as to slow the process by no more than this; 1 by default",
+        help="the slowdown to aim for; details are sampled to stay under it (default: 1)",
     )
     parser.add_argument(
         "--stack-rate",
         metavar="HZ",
         type=stack_rate,
-        help="sample Python's stacks this often at most: 50 by default, and 0 for never",
+        help="the most stack samples a second; 0 turns them off (default: 50)",
     )
     parser.add_argument(
         "--heap-budget",
         metavar="PERCENT",
         type=heap_budget,
-        help="of a core, for finding who holds the memory: 0.5 by default, and 0 for none",
+        help="the share of a core for the memory account; 0 turns it off (default: 0.5)",
     )
     parser.add_argument(
         "--kernels", action="store_true", help="time each kernel and copy on the GPU, with CUPTI"
@@ -231,7 +233,7 @@ def add_collecting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--full-command",
         action="store_true",
-        help="show and store its whole command line, with any secrets in it",
+        help="show and store the whole command line, with any secrets in it",
     )
     parser.add_argument(
         "--nvtx",
@@ -279,7 +281,7 @@ def add_lock_clocks(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lock-clocks",
         action="store_true",
-        help="pin the clocks of its GPUs at their highest, and put them back afterwards",
+        help="lock the clocks of the program's GPUs at their highest until liveprof ends",
     )
 
 
@@ -338,7 +340,11 @@ def add_processes(parser: argparse.ArgumentParser, *, needs_pid: bool = True) ->
         help="a running process, with its workers; on HOST, through ssh",
     )
     parser.add_argument(
-        "--ssh", metavar="COMMAND", type=command, default=["ssh"], help="such as 'ssh -F config'"
+        "--ssh",
+        metavar="COMMAND",
+        type=command,
+        default=["ssh"],
+        help="the command that reaches HOST, such as 'ssh -F config'",
     )
     parser.add_argument("--remote-liveprof", metavar="PATH", help="where liveprof is on HOST")
 

@@ -19,3 +19,6 @@ class Limits(NamedTuple):
     launcher: str | None = None  # What has set these limits, as far as can be told.
     throttling_quota: float | None = None  # In cores: the one that has last stopped the process.
     throttling_parent: str | None = None  # The name of the group above, if that quota is its.
+
+
+FIRST_MADE_UP_TID = 2**32  # Above any real thread's id. A trace's GPU streams get such ids.

@@ -22,6 +22,7 @@ from liveprof.tui.chrome.quit_dialog import QuitDialog
 from liveprof.tui.chrome.time_bar import TimeBar
 from liveprof.tui.config import keys
 from liveprof.tui.config.settings import DEFAULT_REFRESH, Settings
+from liveprof.tui.evidence import evidence_for
 from liveprof.tui.feeds.feed import Control, Feed, Program
 from liveprof.tui.tabs.output import OutputTab
 from liveprof.tui.tabs.registry import ALL_TABS
@@ -225,6 +226,13 @@ class LiveprofApp(BaseApp[None]):
             if tab.binding == binding:
                 self.action_go_to(index)
 
+    def action_show_evidence(self) -> None:
+        if self._tabs.shows_simulation or not (finding := self._state.next_finding()):
+            return
+        evidence = evidence_for(finding, self._tabs.offered)
+        self._footer.tell(f"{finding.kind}: {evidence.hint}")
+        self.action_go_to(self._tabs.offered.index(self._tabs.all[evidence.tab]))
+
     def action_step_tab(self, step: int) -> None:
         self.action_go_to((self._tabs.active_index + step) % len(self._tabs.offered))
 
@@ -250,11 +258,11 @@ class LiveprofApp(BaseApp[None]):
 
     def action_help(self) -> None:
         self._show_hints()
-        specs, hints = [table.spec for table in self._tab.tables], self._footer.hints
+        panels, hints = self._tab.panels, self._footer.hints
 
         def page(view: View, width: int) -> list[Line]:
             notices = self._notices.lines(width)
-            return help_page(specs, hints, self.settings.keymap, notices, view, width)
+            return help_page(panels, hints, self.settings.keymap, notices, view, width)
 
         self._open_page("Help", page)
 

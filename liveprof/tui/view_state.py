@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from liveprof.analysis.findings.finding import Finding, FindingKey
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views.workers import worker_rows
@@ -13,6 +14,7 @@ class ViewState:
         self.view = EMPTY_VIEW
         # For a run with both a simulation and work on the host's clock: the host's side is shown.
         self._is_beside_simulation = False
+        self._visited: list[FindingKey] = []  # The findings whose evidence has been shown.
 
     def set_snapshot(self, snapshot: Snapshot) -> None:
         parts = snapshot.parts
@@ -22,6 +24,17 @@ class ViewState:
     def toggle_period(self) -> None:
         is_recent = self.view.period is Period.RECENT
         self.view = replace(self.view, period=Period.TOTAL if is_recent else Period.RECENT)
+
+    def next_finding(self) -> Finding | None:
+        """Goes round the findings, and turns to the period in which each holds."""
+        findings = self.view.findings
+        if all(each.key in self._visited for each in findings):
+            self._visited = []
+        if finding := next((each for each in findings if each.key not in self._visited), None):
+            self._visited.append(finding.key)
+            period = Period.RECENT if finding.is_current else Period.TOTAL
+            self.view = replace(self.view, period=period)
+        return finding
 
     def toggle_baseline(self) -> None:
         self.view = replace(self.view, baseline=None if self.view.baseline else self.view.whole)

@@ -16,7 +16,7 @@ LEAST_SHARE = 0.4
 LEAST_STEPS = 3
 
 _FUSABLE = ("Adam", "AdamW", "SGD", "Adagrad")
-_LARGER = "Give each update more samples: a larger batch, or gradient accumulation."
+_LARGER = "each update more samples: a larger batch, or gradient accumulation."
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -38,5 +38,6 @@ def find(case: Case) -> Iterator[Finding]:
         case.process.cuda and not step.is_on_gpu
     )
     is_fused = any(op.name.startswith("aten::_fused_") for op in metrics.ops)
-    advice = f"Pass fused=True to {name}. Or: " * (name in _FUSABLE and not is_fused) + _LARGER
+    can_fuse = name in _FUSABLE and not is_fused
+    advice = f"Pass fused=True to {name}, or give {_LARGER}" if can_fuse else f"Give {_LARGER}"
     yield case.finding(KIND, "", evidence, advice)._replace(place=place, stake=share)

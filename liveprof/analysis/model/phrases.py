@@ -89,7 +89,7 @@ def contents(owner: Owner) -> str:
     bound = f" of at most {owner.bound:,}" if owner.bound else ""
     items = f", {formatting.counted(owner.items, 'item')}{bound}" * (owner.items > 1 or bool(bound))
     words = [owner.type + items, owner.kind, "with graphs" * bool(owner.graph_nodes)]
-    words += ["as of an earlier walk"] * owner.is_from_earlier_walk
+    words += ["earlier walk"] * owner.is_from_earlier_walk
     return " · ".join(filter(None, words))
 
 

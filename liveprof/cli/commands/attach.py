@@ -25,8 +25,12 @@ CHECK_SECONDS = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_collecting(parser)
     arguments.add_attaching(parser, needs_pid=False)
+    add_viewing(parser)
+
+
+def add_viewing(parser: argparse.ArgumentParser) -> None:
+    arguments.add_collecting(parser)
     arguments.add_screen(parser)
     parser.add_argument(
         "--once", action="store_true", help="watch briefly with no screen, and print a report"
@@ -35,9 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--duration",
         metavar="SECONDS",
         type=arguments.seconds,
-        help="implies --once; by default 7, or up to 13 while a hang may be about to show",
+        help="like --once, for this long (default: 7, or up to 13 if a thread may be hung)",
     )
-    parser.add_argument("--format", choices=("text", "json", "markdown"), help="implies --once")
+    parser.add_argument(
+        "--format",
+        choices=("text", "json", "markdown"),
+        help="print the report in this format, as with --once",
+    )
 
 
 def run(options: argparse.Namespace) -> int:

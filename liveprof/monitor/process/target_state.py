@@ -40,8 +40,8 @@ _NOT_PYTHON = (
     "Showing its threads and memory. For another engine, try --probe."
 )
 _NO_ENGINE = (
-    f"The process has not loaded an engine that liveprof knows ({_KNOWN_ENGINES}). Showing its "
-    "stacks, threads and memory; ops will appear if it imports one."
+    "The process has not loaded an engine that liveprof knows, such as PyTorch or JAX. Ops and "
+    "tensors will appear if it imports one."
 )
 _NO_FUNCTIONS = "--function matches nothing, since this is not a Python process."
 _UNTIMED_SERVICE = "This is a {} service. To time its requests by route, add --requests or press W."

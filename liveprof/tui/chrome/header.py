@@ -21,6 +21,8 @@ from liveprof.tui.widgets.text import (
     without_folders,
 )
 
+LEAST_COMMAND_WIDTH = 16
+
 
 class Header(Canvas):
     class TabClicked(Message):
@@ -76,12 +78,17 @@ class Header(Canvas):
         if not processes:
             return []
         pids = list(dict.fromkeys(str(process.origin.pid) for process in processes))
-        engines = dict.fromkeys(formatting.engine(each) for p in processes for each in p.engines)
-        which = f"pid {', '.join(pids)}" if len(pids) < 4 else f"{len(pids)} processes"
+        which = f"pid {', '.join(pids)}" if len(pids) < 3 else f"{len(pids)} processes"
         if self.view.worker is not None and len(self.view.whole.processes) > len(processes):
             label = self.view.whole.labels[self.view.worker]
             which = f"only {which}" if label == which else f"only {label} {which}"
-        about = " · ".join(["", *[which] * (pids != ["0"]), *engines])
+        engines = [engine for each in processes for engine in each.engines]
+        # Where room is short, the engines' versions go first.
+        for named in (engines, [each._replace(version=None) for each in engines]):
+            titles = dict.fromkeys(map(formatting.engine, named))
+            about = " · ".join(["", *[which] * (pids != ["0"]), *titles])
+            if len(about) + LEAST_COMMAND_WIDTH <= room:
+                break
         first = [p for p in processes if str(p.origin.pid) == pids[0]][-1]
         command, notebook = first.definition.command, first.definition.notebook
         if notebook:
@@ -89,7 +96,7 @@ class Header(Canvas):
         elif len(command) + len(about) > room:
             command = without_folders(command)
         return [
-            Fragment(shorten(command, max(room - len(about), 16)), "strong"),
+            Fragment(shorten(command, max(room - len(about), LEAST_COMMAND_WIDTH)), "strong"),
             Fragment(about, "muted"),
         ]
 

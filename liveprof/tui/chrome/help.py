@@ -1,15 +1,14 @@
-"""The help page: the keys, and the meaning of each column of the active tab."""
+"""The help page: the keys, and the meaning of each figure on the active tab."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from liveprof.analysis.views.service import serves
 from liveprof.tui.config.keys import APP, KeyHint
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.tabs.tab_set import TabSet
 from liveprof.tui.view import View
+from liveprof.tui.widgets.canvas import Canvas
 from liveprof.tui.widgets.page import facts, heading
-from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Line
 
 _TABLE_KEYS = (
@@ -33,6 +32,9 @@ _TABLE_KEYS = (
 _WORKER_KEY = KeyHint(
     ["next-worker"], "one", "Show one worker alone, then the next, then all again. O goes back."
 )
+_EVIDENCE_KEY = KeyHint(
+    ["evidence"], "evidence", "Go to the evidence for the top finding. Again, for the next one."
+)
 _GENERAL_KEYS = (
     KeyHint(
         ["tab-1", "tab-2", "tab-3"], "", "Go to a tab. So do ← and →, or h and l.", suffix=" …"
@@ -48,6 +50,13 @@ _GENERAL_KEYS = (
 _OF_HOOKS = (
     ("cost", "By how much liveprof slows the process, by its own estimate."),
     ("sampled", "To keep that under --budget, nested ops and small tensors come from a sample."),
+    ("~", "This figure is an estimate from that sample."),
+    ("exact", "Every call and every tensor is counted."),
+    (
+        "gaps",
+        "The hooks were off for a time, and nothing in it is counted. A notice says how long.",
+    ),
+    ("tokens/s", "The tokens that it generates, for engines that count them."),
 )
 _UNKNOWN = ("–", "Unknown, which is not the same as zero.")
 
@@ -58,6 +67,8 @@ def useless_keys(tabs: TabSet, feed: Feed, view: View) -> set[str]:
     useless = {name for name, each in APP.items() if each.is_control and name not in controls}
     if not view.has_several_processes:
         useless.add("next-worker")
+    if not tab.shows_a_finding(view):  # Other tabs need not spend time on looking for any.
+        useless.add("evidence")
     if tabs.shows_simulation:
         useless |= {"period", "baseline", "capture", "kernels", "measure-memory"}
     if not view.whole.gpus and not any(each.cuda for each in view.processes):
@@ -75,13 +86,13 @@ def key_hints(tabs: TabSet, feed: Feed, view: View) -> list[KeyHint]:
     """The keys that do something now. The most useful come first, since not all may fit."""
     table_keys = _TABLE_KEYS if tabs.active.is_on_table else ()
     own, split = tabs.active.key_hints(), feed.table_keys_before_own
-    hints = [_WORKER_KEY, *own, *table_keys[:split], *feed.keys, *table_keys[split:]]
+    hints = [_EVIDENCE_KEY, _WORKER_KEY, *own, *table_keys[:split], *feed.keys, *table_keys[split:]]
     useless = useless_keys(tabs, feed, view)
     return [hint for hint in hints if useless.isdisjoint(hint.bindings)]
 
 
 def help_page(
-    specs: Sequence[TableSpec[Any]],
+    panels: Sequence[Canvas],
     keys: Sequence[KeyHint],
     keymap: Mapping[str, str],
     notices: list[Line],
@@ -89,11 +100,10 @@ def help_page(
     width: int,
 ) -> list[Line]:
     lines = [*heading("Notices"), *notices] if notices else []
+    for panel in panels:
+        if meanings := panel.meanings():
+            lines += [*heading(panel.title), *facts(meanings, width)]
+    figures = [*_OF_HOOKS * (not view.whole.simulations), _UNKNOWN]
     explained = ((key.shown_keys(keymap), key.meaning) for key in (*_GENERAL_KEYS, *keys))
     lines += [*heading("Keys"), *facts(explained, width)]
-    for spec in specs:
-        meanings = [(c.title.strip()[:11], c.meaning) for c in spec.columns if c.meaning]
-        meanings += [("change", spec.change.meaning)] if spec.change and view.baseline else []
-        lines += [*heading(spec.title(view)), *facts(meanings, width)]
-    figures = [*_OF_HOOKS * (not view.whole.simulations), _UNKNOWN]
     return [*lines[1:], *heading("Everywhere"), *facts(figures, width)]

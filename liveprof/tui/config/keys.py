@@ -43,7 +43,8 @@ APP = {
     "next-worker": Command("o", "step_worker(1)", "Show one worker alone, or the next"),
     "previous-worker": Command("O", "step_worker(-1)"),
     "baseline": Command("b", "baseline", "Set or remove the baseline"),
-    "help": Command("question_mark", "help", "Help: the keys and the columns"),
+    "evidence": Command("exclamation_mark", "show_evidence", "Show the evidence for a finding"),
+    "help": Command("question_mark", "help", "Help: the keys and the figures"),
     "palette": Command("colon,ctrl+p", "command_palette"),
     **_control("pause", "space", "Pause or go on"),
     **_control("record", "r", "Start or stop recording"),
@@ -155,7 +156,7 @@ def _clash_in(keymap: Mapping[str, str]) -> tuple[str, str] | None:
     keys = {name: set(keymap.get(name, each.keys).split(",")) for name, each in ALL.items()}
     # Settings may be older than these bindings. Their keys then win.
     newer = {*FLAME, "tab-memory", "measure-memory", "dram-slowest", "cursor-left", "cursor-right"}
-    newer |= {"requests", "finding-back", "finding-ahead"}
+    newer |= {"requests", "finding-back", "finding-ahead", "evidence"}
     others = [name for name in ALL if name in keymap or name not in newer]
     pairs = ((one, other) for one in keymap for other in others if one != other)
     return next(((one, other) for one, other in pairs if keys[one] & keys[other]), None)

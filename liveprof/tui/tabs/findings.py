@@ -19,6 +19,15 @@ _NOTHING = (
 
 class FindingsTab(PageTab):
     label = "Findings"
+    figures = (
+        ("order", "The findings that cost the most time come first, and those that are over last."),
+        ("when", "Its start and its end, as clock times and as offsets from the attach."),
+        ("before", "Where the time went in the 10 seconds before it began."),
+        ("during", "Where the time went in its worst 10 seconds."),
+    )
+
+    def shows_a_finding(self, view: View) -> bool:
+        return bool(view.findings)
 
     def page(self, view: View, width: int) -> list[Line]:
         lines: list[Line] = []

@@ -14,6 +14,16 @@ def _section(title: str, known: description.Facts, width: int) -> list[Line]:
 
 class HostTab(PageTab):
     label = "Host"
+    figures = (
+        (
+            "cores",
+            "The CPUs in the threads' affinity masks, or the cgroup's quota if that is less.",
+        ),
+        (
+            "limits",
+            "The lowest of the process's cgroup and of those above it. A container can hide some.",
+        ),
+    )
 
     def page(self, view: View, width: int) -> list[Line]:
         snapshot = view.snapshot

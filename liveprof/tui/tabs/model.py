@@ -206,6 +206,12 @@ COMPILES: TableSpec[CompileRow] = TableSpec(
 
 
 class ArithmeticPanel(Canvas):
+    figures = (
+        ("FLOP/s", "Of matmuls, convolutions and attention, over all the wall time."),
+        ("B/s", "The bytes of the inputs and outputs of the same calls."),
+        ("of peak", "Of the GPU's dense bfloat16 peak, if liveprof knows the GPU."),
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         self.set_titles("Arithmetic")
         work = self.view.summary.arithmetic

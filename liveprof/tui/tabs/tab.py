@@ -10,7 +10,7 @@ from textual.containers import Container
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control, Feed, Outcome, Program
 from liveprof.tui.view import View
-from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.canvas import Canvas, Meanings
 from liveprof.tui.widgets.page import TitledPage
 from liveprof.tui.widgets.pager import Pager
 from liveprof.tui.widgets.prompt import Prompt
@@ -73,6 +73,9 @@ class Tab(Container):
         """A tab with nothing to show is not offered."""
         return True
 
+    def shows_a_finding(self, view: View) -> bool:
+        return False
+
     def fit_panels(self, view: View) -> None:
         """Hides the panels that have nothing to show."""
 
@@ -89,7 +92,11 @@ class Tab(Container):
 
     @property
     def tables(self) -> list[Table[Any]]:
-        return [table for table in self.query(Table) if table.styles.inline.display != "none"]
+        return [each for each in self.panels if isinstance(each, Table)]
+
+    @property
+    def panels(self) -> list[Canvas]:
+        return [each for each in self.query(Canvas) if each.styles.inline.display != "none"]
 
     @property
     def is_on_table(self) -> bool:
@@ -119,10 +126,13 @@ class Tab(Container):
 class PageTab(Tab):
     """A tab that is one page of text."""
 
+    figures: ClassVar[Meanings] = ()  # For the help page.
+
     def page(self, view: View, width: int) -> list[Line]:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
         pager = Pager(closing_hint="")
+        pager.figures = self.figures
         pager.open(self.label, self.page)
         yield pager

@@ -1,5 +1,6 @@
 """The base of every widget: draws whole lines, and repaints only those that have changed."""
 
+from collections.abc import Sequence
 from itertools import groupby, zip_longest
 from operator import itemgetter
 
@@ -14,9 +15,12 @@ from liveprof.tui.base_app import BaseApp
 from liveprof.tui.view import EMPTY_VIEW, View
 from liveprof.tui.widgets.text import Fragment, Line, fit
 
+Meanings = Sequence[tuple[str, str]]  # A figure's label, and what it means.
+
 
 class Canvas(Widget):
     ALLOW_SELECT = False
+    figures: Meanings = ()
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -28,6 +32,14 @@ class Canvas(Widget):
     def draw(self, width: int, height: int) -> list[Line]:
         """Returns the lines to show. They are then cut or padded to the size of the widget."""
         return []
+
+    def meanings(self) -> Meanings:
+        """For the help page."""
+        return self.figures
+
+    @property
+    def title(self) -> str:
+        return self._titles[0]
 
     def set_titles(self, title: str, subtitle: str = "") -> None:
         """Writes plain text on the border. That repaints the widget, so a repeat is skipped."""

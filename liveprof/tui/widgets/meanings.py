@@ -2,7 +2,7 @@
 
 CALLS = "Those that ended in the period."
 CALL_RATE = "Those that ended, a second."
-LINE = "The innermost Python line outside the engine."
+LINE = "The innermost line of your own code."
 MAX = "The longest."
 OP = "The outermost operator that was running."
 P50 = "Half take longer."

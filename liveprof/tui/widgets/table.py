@@ -10,6 +10,7 @@ from textual.message import Message
 from liveprof.analysis.model.basics import Origin
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change
+from liveprof.tui.widgets.canvas import Meanings
 from liveprof.tui.widgets.columns import Column, ColumnLayout
 from liveprof.tui.widgets.page import Page
 from liveprof.tui.widgets.scrolling import ScrollingCanvas
@@ -50,13 +51,29 @@ class Table(ScrollingCanvas, Generic[RowT]):
         # Once the user has picked a row, the cursor stays on it as the order changes.
         self._picked: Hashable | None = None
         self._worker_column: Column[RowT] = Column(
-            "worker", 6, self._worker_cell, text=self._worker_of, max_width=12
+            "worker",
+            6,
+            self._worker_cell,
+            "Its label, or its pid.",
+            text=self._worker_of,
+            max_width=12,
         )
 
     @property
     def current(self) -> RowT | None:
         self._arrange()  # The table may not have been drawn since the view changed.
         return self._rows[self._cursor] if self._rows else None
+
+    @property
+    def title(self) -> str:
+        return self.spec.title(self.view)
+
+    def meanings(self) -> Meanings:
+        columns = [
+            (each.title.strip()[:11], each.meaning) for each in self._columns if each.meaning
+        ]
+        change = self.view.baseline and self.spec.change
+        return [*columns, ("change", change.meaning)] if change else columns
 
     def _worker_of(self, row: RowT) -> str:
         return self.view.whole.labels[self.spec.origin(row).source].removeprefix("pid ")
@@ -121,7 +138,7 @@ class Table(ScrollingCanvas, Generic[RowT]):
         notes = [f"filter: {self.filter_text}"] if self.filter_text else []
         if self.has_focus and self._picked is not None and self._rows:
             notes.append(f"{self._cursor + 1} of {len(self._rows)}")
-        self.set_titles(self.spec.title(self.view), " · ".join(notes) or self.spec.legend)
+        self.set_titles(self.title, " · ".join(notes) or self.spec.legend)
 
     def set_filter(self, text: str) -> None:
         self.filter_text = text.strip()

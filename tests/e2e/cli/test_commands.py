@@ -68,7 +68,7 @@ def test_a_python_process_with_no_known_engine(start):
     target = start("plain")
     with Recording(target.pid) as recording:
         pass
-    assert "has not loaded an engine that liveprof knows (PyTorch, " in recording.messages
+    assert "has not loaded an engine that liveprof knows, such as PyTorch" in recording.messages
     assert_shows_threads_and_memory(recording.report, target.pid)
 
 

@@ -45,6 +45,15 @@ def test_the_table_agrees_with_the_headers(python):
     assert 0 <= expected.gil_size - known.gil_size <= 16
 
 
+def test_what_is_remembered_between_queries_never_goes_stale(start):
+    target = start("objects")
+    interpreter = interpreter_of(target.pid)
+    for text in (None, "first", "second", None, "third"):
+        target("replace_module", text)
+        heap = interpreter.heap()
+        assert heap.string(heap.follow(interpreter.imported(heap, "replaced"), "text")) == text
+
+
 @each_python
 def test_objects_threads_and_stacks(start, python):
     target = start("objects", python=python)

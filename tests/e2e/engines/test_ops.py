@@ -209,7 +209,7 @@ def test_the_time_in_which_entry_was_refused_is_a_gap(start):
 def test_an_engine_imported_after_the_attach_is_picked_up(start):
     target = start("plain")
     with Watching(target.pid) as watching:
-        assert "ops will appear if it imports one" in watching.notices
+        assert "tensors will appear if it imports one" in watching.notices
         target("import_torch")
         watching.until(lambda report: report["processes"][0]["engine_versions"].get("pytorch"))
         target("multiply", 7)

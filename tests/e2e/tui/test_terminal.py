@@ -107,7 +107,7 @@ def replay(tmp_path):
 
 
 def tour(terminal):
-    for key, title in (("1", "Allocations and"), ("3", "Threads"), ("4", "by line"), ("?", "Keys")):
+    for key, title in (("1", "Allocations and"), ("3", "Threads"), ("4", "by line"), ("?", "Help")):
         terminal.shows("liveprof")
         terminal.press(key)
         terminal.shows(title)

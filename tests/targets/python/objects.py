@@ -50,6 +50,14 @@ def strings_of(name):
     return vars(globals()[name])
 
 
+def replace_module(text):
+    """The new module's attribute has a key of its own, where an interned one would be shared."""
+    sys.modules.pop("replaced", None)
+    if text:
+        module = sys.modules["replaced"] = types.ModuleType("replaced")
+        vars(module)["".join(["te", "xt"])] = text
+
+
 def wait(started, lock):
     def generate():
         for _ in range(1):

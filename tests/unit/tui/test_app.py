@@ -1,16 +1,23 @@
 """How the app hands keys to its tabs, its footer and the program that it has started."""
 
+import asyncio
 import types
 
+import pytest
+
+from liveprof.analysis import findings
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.events import Ended
+from liveprof.tui import evidence
+from liveprof.tui.app import LiveprofApp, refresh_interval
 from liveprof.tui.config import keys
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.tabs import registry, tab_set
 from liveprof.tui.tabs.tab import PageTab
 from liveprof.tui.widgets.prompt import Prompt
+from liveprof.tui.widgets.table import Table
 from liveprof.tui.widgets.text import Fragment
-from tests.support.made_up import scene
+from tests.support.made_up import night, scene, step_scene
 from tests.support.made_up.scene import SceneFeed
 from tests.support.screens import drive
 
@@ -76,3 +83,55 @@ def test_the_memory_of_a_worker_that_has_ended_is_not_added_to_the_living():
     (screen,) = drive(scene.SceneFeed(stream), "1", size=(160, 45))
     assert "live 120 MiB" in screen
     assert "resident 1.00 GiB" in screen
+
+
+def test_one_key_goes_to_the_evidence_for_a_finding():
+    overview, model = drive(SceneFeed(step_scene.batches(optimizer=0.5)), "1", "!")
+    assert "! evidence" in footer_of(overview)
+    assert "(optimizer)" in model
+    assert footer_of(model).strip() == "optimizer-bound: see the row (optimizer)."
+
+
+def test_with_no_finding_there_is_no_evidence_to_go_to():
+    before, after = drive(SceneFeed(scene.batches(3)), "1", "!")
+    assert (before == after, "evidence" in after) == (True, False)
+
+
+def test_the_evidence_for_a_finding_that_is_over_is_in_the_findings_tab():
+    stream = night.with_episodes(night.batches(120, slow=[range(40, 70)]))
+    (screen,) = drive(SceneFeed(stream), "!")
+    assert ("slowdown, earlier" in screen, "during" in screen) == (True, True)
+
+
+def test_every_kind_of_finding_has_its_evidence():
+    assert sorted(evidence.BY_KIND) == sorted(findings.KINDS)
+    hints = (f" {kind}: {e.hint}" for kind, choices in evidence.BY_KIND.items() for e in choices)
+    assert max(map(len, hints)) <= 80
+
+
+def test_the_help_explains_every_figure():
+    async def unexplained():
+        app = LiveprofApp(SceneFeed(step_scene.batches()))
+        async with app.run_test():
+            panels = list(app.query("Tab Canvas"))
+            columns = [c for each in panels if isinstance(each, Table) for c in each.spec.columns]
+            return (
+                {type(each).__name__ for each in panels if not each.meanings()},
+                {c.title.strip() for c in columns if c.align_right and not c.meaning},
+            )
+
+    # These hold only sentences, or an id.
+    assert asyncio.run(unexplained()) == ({"BriefFindings", "Notes"}, {"pid"})
+
+
+def test_the_help_has_the_figures_of_panels_that_are_no_tables():
+    (screen,) = drive(SceneFeed(step_scene.batches()), "?")
+    assert "The first bar divides a step" in screen
+
+
+@pytest.mark.parametrize(
+    ("rate", "cost", "interval"),
+    [(2, 0.01, 0.5), (2, 0.04, 1), (2, 0.2, 2), (2, 1, 5), (10, 0.01, 0.1), (0.1, 0.2, 10)],
+)
+def test_refreshes_get_rarer_with_their_cost(rate, cost, interval):
+    assert refresh_interval(rate, cost) == pytest.approx(interval)

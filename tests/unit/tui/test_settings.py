@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from liveprof.errors import LiveprofError
 from liveprof.tui.config import settings as user_settings
 from liveprof.tui.config import themes
-from tests.support.made_up import scene
+from tests.support.files import DATA
+from tests.support.made_up import scene, step_scene
 from tests.support.made_up.scene import SceneFeed
 from tests.support.screens import drive
 
@@ -134,3 +136,14 @@ def test_no_file_keeps_the_settings_from_loading(folder, fields):
         path.write_text("\n".join(f"{name} = {value}" for name, value in fields.items()))
     for name, theme in user_settings.load().themes.items():
         assert theme.for_textual(name).to_color_system().generate()
+
+
+def test_the_settings_of_the_first_release_apply_whole(folder):
+    shutil.copytree(DATA / "first-release", folder, dirs_exist_ok=True)
+    loaded = user_settings.load()
+    assert (loaded.problems, loaded.theme, loaded.refresh) == ([], "mine", 1)
+    assert loaded.themes["mine"].role_styles()["warn"].color.name == "#aa5500"
+    feed = SceneFeed(step_scene.batches(optimizer=0.5))
+    feed.controls = lambda: {"mark": lambda: "Marked.", "capture": lambda: "Captured."}
+    marked, captured, filtering = drive(feed, "!", "M", "f", settings=loaded)
+    assert ("Marked." in marked, "Captured." in captured, "filter:" in filtering) == (True,) * 3

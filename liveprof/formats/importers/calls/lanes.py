@@ -2,13 +2,13 @@
 
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.calls.trace import (
-    FIRST_MADE_UP_TID,
     MAX_PROCESSES,
     MAX_THREADS,
     Trace,
     TraceProcess,
 )
 from liveprof.protocol import events as e
+from liveprof.protocol.limits import FIRST_MADE_UP_TID
 
 
 class Lanes:

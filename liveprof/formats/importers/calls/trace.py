@@ -18,7 +18,6 @@ MAX_NAME_LENGTH = 4096
 MAX_THREADS = 4096
 MAX_PROCESSES = 512
 MAX_FRAMES = 65_536
-FIRST_MADE_UP_TID = 2**32  # It is above any real thread id.
 # These mark a record that takes no time, in the field where a call has its negated duration.
 ALLOCATION, LAUNCH = 1, 2
 ROUNDING = 2000  # Old traces give starts and durations in whole microseconds.

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from liveprof.formats.importers.calls.trace import (
-    FIRST_MADE_UP_TID,
     MAX_PROCESSES,
     MAX_THREADS,
     Trace,
@@ -13,6 +12,7 @@ from liveprof.formats.importers.calls.trace import (
 )
 from liveprof.formats.importers.chrome.dialects import whole_number
 from liveprof.protocol import events as e
+from liveprof.protocol.limits import FIRST_MADE_UP_TID
 from liveprof.text import formatting
 
 HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "host_name"}

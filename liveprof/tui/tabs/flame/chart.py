@@ -26,6 +26,19 @@ _RIGHT_BUTTON = 3
 
 class FlameChart(ScrollingCanvas):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.ZOOMING | keys.FLAME)
+    figures = (
+        (
+            "block",
+            "A function, an op or a wait. Its callers are above it, and its width is its time.",
+        ),
+        ("colour", "Your functions, libraries, ops and waits each have their own."),
+        ("share", "Of wall time. Threads that work side by side can add up to more than 100%."),
+        ("self", "The time in the function itself, and in no block beneath it."),
+        (
+            "Hz",
+            "The samples of each thread in a second. It drops where sampling would cost too much.",
+        ),
+    )
 
     def __init__(self, source_lines: SourceLines) -> None:
         super().__init__()

@@ -208,7 +208,12 @@ USERS: TableSpec[UserRow] = TableSpec(
         name_column("process", 12, _who, "* is the target.", max_width=40),
         metric_column("memory", 8, lambda row: row.user.memory, formatting.size, "On the GPU."),
         metric_column(
-            "busy", 5, lambda row: row.user.utilization, formatting.percent, drop_order=1
+            "busy",
+            5,
+            lambda row: row.user.utilization,
+            formatting.percent,
+            "The share of time with one of its kernels running.",
+            drop_order=1,
         ),
     ],
     origin=lambda row: row.gpu.origin,

@@ -8,7 +8,7 @@ from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 from liveprof.tui.view import View
-from liveprof.tui.widgets.canvas import Canvas
+from liveprof.tui.widgets.canvas import Canvas, Meanings
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
 from liveprof.tui.widgets.time_chart import TimeChart
 
@@ -58,6 +58,16 @@ def account_lines(view: View, width: int) -> list[Line]:
 
 
 class AccountPanel(Canvas):
+    def meanings(self) -> Meanings:
+        device = shown_device(self.view)
+        kinds = (
+            kind for each, kind in memory_account.parts_of(self.view.present) if each == device
+        )
+        return [
+            ("total", "Resident memory at the last walk of the heap. For several processes, PSS."),
+            *(("", f"{kind}: {memory_account.meaning_of(device, kind)}") for kind in kinds),
+        ]
+
     def draw(self, width: int, height: int) -> list[Line]:
         processes = self.view.present
         if not (parts := memory_account.parts_of(processes)):
@@ -71,6 +81,10 @@ class AccountPanel(Canvas):
 
 
 class AccountChart(TimeChart):
+    figures = (
+        ("layers", "The kinds of the account, stacked. Each walk of the heap makes one step."),
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         view, columns = self.view, max(width - _AXIS_WIDTH, 1)
         device, end = shown_device(view), max((each.time for each in view.present), default=0)
@@ -82,7 +96,7 @@ class AccountChart(TimeChart):
         sums = (memory_account.parts_at(view.processes, device, time) for time in times)
         stacks = [list(accumulate(each[kind] for kind in m.KINDS)) for each in sums]
         if not (top := max(each[-1] for each in stacks)):
-            return []
+            return wrapped("There is no account to chart.", width, "muted")
         height -= 1
         labels = {height - 1: "0", 0: formatting.size(top)}
         return [

@@ -16,12 +16,12 @@ from liveprof.analysis.views import memory_account
 from liveprof.protocol import memory as m
 from liveprof.text import formatting, times
 from liveprof.tui.view import View
-from liveprof.tui.widgets import charts
+from liveprof.tui.widgets import charts, meanings
 from liveprof.tui.widgets.baseline import Change, by_size
-from liveprof.tui.widgets.columns import device_column, metric_column, name_column
+from liveprof.tui.widgets.columns import Column, device_column, metric_column, name_column
 from liveprof.tui.widgets.page import facts
 from liveprof.tui.widgets.table import TableSpec
-from liveprof.tui.widgets.text import Line, wrapped
+from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 
 class _Owner(NamedTuple):
@@ -78,14 +78,15 @@ OWNERS: TableSpec[_Owner] = TableSpec(
         metric_column(
             "growth", 12, lambda each: each.growth, formatting.growth, "Between the last walks."
         ),
-        name_column(
+        Column(
             "what",
             16,
-            lambda each: phrases.contents(each.row.owner),
-            "Its type, its items, and the kind that most of its bytes are of.",
+            lambda each, _: [Fragment(phrases.contents(each.row.owner), "muted")],
+            "Its type, its items, and the kind that most of its bytes are of. A library's globals "
+            "are seldom read, so their figures may be from an earlier walk.",
+            text=lambda each: phrases.contents(each.row.owner),
             max_width=56,
             drop_order=1,
-            role="muted",
         ),
     ],
     origin=lambda each: each.row.origin,
@@ -138,8 +139,16 @@ PEAK: TableSpec[PeakSite] = TableSpec(
             lambda site: site.phase or "(small)",
             "In which they were made. Tensors under 32 KiB are summed in one row.",
         ),
-        name_column("module", 16, lambda site: site.module or "", max_width=48),
-        name_column("line", 14, lambda site: formatting.line(site.line), max_width=32),
+        name_column(
+            "module",
+            16,
+            lambda site: site.module or "",
+            "The one that made them, with repeated blocks folded.",
+            max_width=48,
+        ),
+        name_column(
+            "line", 14, lambda site: formatting.line(site.line), meanings.LINE, max_width=32
+        ),
     ],
     origin=lambda site: site.origin,
     identity=lambda site: site[1:5],
@@ -169,9 +178,20 @@ PROCESSES: TableSpec[Account] = TableSpec(
             formatting.size,
             "These add up to the job's PSS. A parent has what its forks have inherited.",
         ),
-        metric_column("PSS", 9, lambda each: each.summary.proportional, formatting.size),
         metric_column(
-            "resident", 9, lambda each: each.summary.resident, formatting.size, drop_order=1
+            "PSS",
+            9,
+            lambda each: each.summary.proportional,
+            formatting.size,
+            "Its resident memory, with each shared page divided among its users.",
+        ),
+        metric_column(
+            "resident",
+            9,
+            lambda each: each.summary.resident,
+            formatting.size,
+            "In RAM, with shared pages counted in full.",
+            drop_order=1,
         ),
         metric_column(
             "copied",

@@ -61,6 +61,23 @@ def _bar(shares: Mapping[str, float], width: int) -> Line:
 
 
 class JobPanel(Canvas):
+    figures = (
+        (
+            "title",
+            "The median time of a step or a request, its history, and how many end in a second.",
+        ),
+        ("FLOP/s", "Of matmuls, convolutions and attention, worked out from their shapes."),
+        (
+            "phases",
+            "The first bar divides a step into data, forward, backward, optimizer and other.",
+        ),
+        (
+            "account",
+            "The last bar divides the wall time of the thread that runs the step, or else of "
+            "the busiest one. The help of the Threads tab explains its parts.",
+        ),
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         job, facts = self.view.summary, self.view.summary.facts
         if job.unit and len(job.unit.history) > 1:

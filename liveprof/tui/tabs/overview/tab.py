@@ -38,6 +38,9 @@ class OverviewTab(Tab):
             yield Table(ACTIVITY, id="overview-activity")
         yield Table(OUR_GPUS, id="overview-gpus")
 
+    def shows_a_finding(self, view: View) -> bool:
+        return bool(view.current_findings)
+
     def fit_panels(self, view: View) -> None:
         # On a small screen, the table of GPUs gives its border to the panels above.
         self.fit_table(

@@ -29,6 +29,16 @@ class DramChart(ZoomingCanvas):
 
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.DRAM | keys.TIMELINE)
     finest_scale = 1.0
+    figures = (
+        ("rows", "One for each tensor with requests in view: its id, name and size."),
+        ("▘ ▝", "The push of a read, and its pop."),
+        ("▖ ▗", "The push of a write, and its pop."),
+        ("·", "The tensor is live, and has no request there."),
+        (
+            "strips",
+            "The layers, the bytes a cycle, and the requests that are pushed but not yet popped.",
+        ),
+    )
 
     class Moved(Message):
         """The cursor is at another cycle, or on another tensor."""

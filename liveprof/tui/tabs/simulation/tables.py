@@ -238,7 +238,12 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
     rows=lambda view: [row for each in view.snapshot.simulations for row in each.tensors],
     columns=[
         metric_column(
-            "id", 6, lambda row: row.tensor and row.tensor.id, formatting.exactly, is_sortable=False
+            "id",
+            6,
+            lambda row: row.tensor and row.tensor.id,
+            formatting.exactly,
+            "As the simulator gave it.",
+            is_sortable=False,
         ),
         name_column(" tensor", 18, lambda row: f" {row.name}", max_width=64),
         metric_column(
@@ -246,6 +251,7 @@ TENSORS: TableSpec[DramTensorRow] = TableSpec(
             12,
             lambda row: row.tensor and row.tensor.address,
             formatting.address,
+            "Of its first byte.",
             drop_order=1,
         ),
         metric_column(
@@ -305,12 +311,21 @@ REQUESTS: TableSpec[RequestRow] = TableSpec(
     title=lambda _: "Latest pushes and pops",
     rows=lambda view: [row for each in view.snapshot.simulations for row in each.requests],
     columns=[
-        _metric("cycle", 10, _cycle, 0),
+        _metric("cycle", 10, _cycle, 0, meaning="Of the push, or of the pop."),
         Column("", 10, _what),
         name_column("tensor", 16, lambda row: row.tensor, max_width=48, is_sortable=False),
-        _metric("address", 12, lambda row: row.request.address, 2, formatting.address),
-        _metric("core", 4, lambda row: row.request.core, 4),
-        _metric("channel", 7, lambda row: row.request.channel, 3),
+        _metric(
+            "address",
+            12,
+            lambda row: row.request.address,
+            2,
+            formatting.address,
+            meaning="In DRAM.",
+        ),
+        _metric("core", 4, lambda row: row.request.core, 4, meaning="The one that asked."),
+        _metric(
+            "channel", 7, lambda row: row.request.channel, 3, meaning="The one that served it."
+        ),
         _metric("took", 6, _took, 1, meaning="Cycles from its push to its pop."),
     ],
     origin=lambda row: row.origin,

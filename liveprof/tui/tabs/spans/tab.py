@@ -16,6 +16,10 @@ _NO_TAIL = "This needs 10 calls, and some that take a millisecond or more."
 class LatencyChart(TimeChart):
     """The latency over time of the row under the cursor."""
 
+    figures = (
+        ("height", "The mean time of the calls that ended then, for the row under the cursor."),
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         span = self.query_ancestor(SpansTab).chosen.current
         self.set_titles(f"Mean latency over time · {span.times.name}" if span else "")
@@ -30,6 +34,14 @@ class LatencyChart(TimeChart):
 
 class TailPanel(Canvas):
     """What was different in the slowest calls of the row under the cursor."""
+
+    figures = (
+        (
+            "slowest",
+            "Those that take twice the median, but at least 1% and at most 10% of all calls.",
+        ),
+        ("shares", "Where those calls spent their time, by the stack samples."),
+    )
 
     def draw(self, width: int, height: int) -> list[Line]:
         span = self.query_ancestor(SpansTab).chosen.current

@@ -6,9 +6,11 @@ from itertools import zip_longest
 from liveprof.analysis.model.basics import Period, sum_known
 from liveprof.analysis.model.history import History
 from liveprof.analysis.model.memory import MemoryRow
+from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.views import memory_account
 from liveprof.text import formatting
 from liveprof.tui.widgets import charts
+from liveprof.tui.widgets.canvas import Meanings
 from liveprof.tui.widgets.text import Fragment, Line, shorten, width_of
 from liveprof.tui.widgets.time_chart import LEAST_HEIGHT, TimeChart
 
@@ -57,6 +59,10 @@ class _Chart(TimeChart):
         ] + axis
 
 
+def _resident(process: ProcessSnapshot) -> int | None:
+    return process.resources and process.resources.resident
+
+
 def _overlay(near: str, far: str) -> Fragment:
     pairs = zip(near, far, strict=True)
     return Fragment(
@@ -77,11 +83,24 @@ def _summary(parts: Iterable[tuple[str, str]], width: int) -> Line:
 class MemoryChart(_Chart):
     """Live tensors with their peaks, or the whole process where tensors cannot be seen."""
 
+    figures: Meanings = (
+        (
+            "live",
+            "The tensors made since the attach that are not freed yet. ▲ and ▼ give their growth.",
+        ),
+        ("peak", "The most that was live, even for a microsecond."),
+        ("reserved", "What the GPU's allocator has taken, whether or not tensors use it."),
+        ("resident", "All of the process's memory that is in RAM."),
+        ("parameters", "Those of its models, also from before the attach."),
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         memory, processes = self._memory(), self.view.present
-        resident = sum_known(each.resources and each.resources.resident for each in processes)
+        resident = sum_known(map(_resident, processes))
         if not memory:
             self.set_titles("Process memory")
+            if resident is None:
+                return [[Fragment("It is not known.", "muted")]] * bool(processes)
             histories = [self.view.metrics(process).resident_history for process in processes]
             plot = self._plot((width, height - 1), formatting.size, histories)
             return [_summary([("resident", formatting.size(resident))], width), *plot]
@@ -114,6 +133,11 @@ class MemoryChart(_Chart):
 class BriefMemory(MemoryChart):
     """Resident memory with its largest owners, where those are known and there is no GPU."""
 
+    figures = (
+        ("owners", "The variables that keep the most memory alive. The Memory tab has them all."),
+        *MemoryChart.figures,
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         processes = self.view.present
         owners = [each.owner for each in memory_account.owners_of(processes)]
@@ -121,11 +145,15 @@ class BriefMemory(MemoryChart):
             return super().draw(width, height)
         histories = [self.view.metrics(each).resident_history for each in processes]
         rate = sum_known(self.view.metrics(each).resident_growth for each in processes)
-        total = sum_known(each.resources and each.resources.resident for each in processes)
+        total = sum_known(map(_resident, processes))
+        legend = ""
         if len(processes) > 1:  # Resident bytes would count the pages that they share many times.
             total = memory_account.total_on("cpu", memory_account.parts_of(processes))
-            histories, rate = histories[:1], None
-        self.set_titles(f"Memory · {formatting.size(total)} {formatting.growth(rate)}".strip())
+            largest = max(processes, key=lambda each: _resident(each) or 0)
+            histories, rate = [self.view.metrics(largest).resident_history], None
+            legend = f"the chart is of {self.view.whole.labels[largest.origin.source]}"
+        title = f"Memory · {formatting.size(total)} {formatting.growth(rate)}"
+        self.set_titles(title.strip(), legend)
         # The imported modules are always there, so they are no news.
         owners.sort(key=lambda each: each.path.startswith("("))
         sizes = ((shorten(o.path, width - 12), formatting.size(o.bytes)) for o in owners[:3])
@@ -136,6 +164,11 @@ class BriefMemory(MemoryChart):
 
 
 class RateChart(_Chart):
+    figures = (
+        ("mean", "The bytes of tensors that are allocated in a second."),
+        ("made, freed", "The number of tensors, in the period."),
+    )
+
     def draw(self, width: int, height: int) -> list[Line]:
         self.set_titles("Allocation rate")
         memory = self._memory()

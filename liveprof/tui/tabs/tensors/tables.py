@@ -15,7 +15,7 @@ from liveprof.tui.widgets.table import TableSpec
 from liveprof.tui.widgets.text import Fragment, Line, wrapped
 
 _NO_OP = "(no op)"
-_LINE_MEANING = "The Python line that made it: the innermost that is not in the engine itself."
+_LINE_MEANING = "A parameter's name, or else the op and the line of yours that made it."
 
 
 class AgedTensor(NamedTuple):
@@ -36,7 +36,8 @@ def _why_empty(reason: str, view: View) -> str:
         return reason
     if any(map(phrases.is_blind, view.processes)):
         return "No tensors can be seen. The notice below says why."
-    return "There is nothing on tensor memory." if view.rows(lambda f: f.ops) else "Waiting…"
+    has_ops = view.rows(lambda metrics: metrics.ops)
+    return "This engine or file reports no allocations." if has_ops else "Waiting…"
 
 
 def _source_line(line: SourceLine | None) -> str:

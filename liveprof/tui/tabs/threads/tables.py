@@ -5,6 +5,7 @@ from typing import Any
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.threads import CallInProgress, GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.limits import FIRST_MADE_UP_TID
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts
@@ -82,8 +83,8 @@ THREADS: TableSpec[ThreadRow] = TableSpec(
         metric_column(
             "tid",
             7,
-            lambda row: row.tid,
-            str,
+            lambda row: row.tid if row.tid < FIRST_MADE_UP_TID else None,
+            lambda tid: formatting.UNKNOWN if tid is None else str(tid),
             "The kernel's id for the thread.",
             drop_order=2,
             is_sortable=False,
@@ -175,9 +176,7 @@ def _groups_title(view: View) -> str:
         return "Thread pools"
     (process,) = view.processes
     cpu = view.metrics(process).cpu
-    return (
-        f"CPU · {formatting.UNKNOWN if cpu is None else f'{cpu:.1f}'} of {phrases.cores(process)}"
-    )
+    return "Thread pools" if cpu is None else f"CPU · {cpu:.1f} of {phrases.cores(process)}"
 
 
 GROUPS: TableSpec[GroupRow] = TableSpec(

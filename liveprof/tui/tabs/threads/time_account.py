@@ -27,7 +27,7 @@ _MEANINGS = {
     Activity.COMPILE: "In torch.compile, Triton, JAX's compiler or Numba's.",
     Activity.GIL_WAIT: "Waiting for the GIL.",
     Activity.DATA_WAIT: "Waiting for a DataLoader's workers.",
-    Activity.GPU_WAIT: "In synchronize().",
+    Activity.GPU_WAIT: "In one of CUDA's syncs or copies, as for .item().",
     Activity.COLLECTIVE: "In a collective of torch.distributed, or waiting for one.",
     Activity.CORE_WAIT: "Ready to run, but with no core.",
     Activity.IO: "Waiting for a disk, or for an answer over HTTP.",

@@ -50,6 +50,17 @@ class TimelineChart(ZoomingCanvas):
     finest_scale = 5.0
     label_width = LABEL_WIDTH
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.TIMELINE)
+    figures = (
+        (
+            "block",
+            "One call, with those that it makes below it. Calls too short to draw are shaded.",
+        ),
+        (
+            "lanes",
+            "One for each thread. With a GPU, one for each stream, and one for its idle gaps.",
+        ),
+        ("times", "From the start of the capture."),
+    )
 
     def __init__(self) -> None:
         super().__init__()
