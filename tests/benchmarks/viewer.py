@@ -18,7 +18,7 @@ from tests.support.system.servers import SSHD, Sshd
 from tests.support.target import Target
 from tests.support.terminal import Terminal
 
-SETTLING_SECONDS = 25  # Until the rolling window is full, and the first walks of the heap are over.
+SETTLING_SECONDS = 30  # Until the rolling window is full, and the first walks of the heap are over.
 STRETCHES, STRETCH_SECONDS = 6, 4
 IDLE_PROCESSES = 8
 
