@@ -21,7 +21,7 @@ class News:
         self._warnings: list[str] = []
 
     def say(self) -> None:
-        from liveprof.formats.reports import findings_report
+        from liveprof.formats.reports.sections import findings_report
 
         monitor = self._monitor
         while monitor.episodes and monitor.episodes.news:
@@ -33,14 +33,14 @@ class News:
 
 
 def say_findings(monitor: "Monitor") -> None:
-    from liveprof.formats.reports import findings_report
+    from liveprof.formats.reports.sections import findings_report
 
     for line in findings_report.lines(monitor.snapshot()):
         say(line)
 
 
 def say_deaths(monitor: "Monitor", *, only_out_of_memory: bool = False) -> None:
-    from liveprof.formats.reports import death_report
+    from liveprof.formats.reports.sections import death_report
 
     for line in death_report.lines(monitor.snapshot(), only_out_of_memory=only_out_of_memory):
         say(line)

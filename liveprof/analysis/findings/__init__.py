@@ -4,21 +4,18 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from liveprof.analysis.findings import (
-    cpu_throttled,
     gc_pause,
     gil_contention,
     hang,
     input_bound,
     loop_blocked,
-    noisy_neighbor,
     optimizer_bound,
     python_bound,
     recompile,
     slowdown,
-    spinning,
-    starvation,
     straggler,
 )
+from liveprof.analysis.findings.cores import cpu_throttled, noisy_neighbor, spinning, starvation
 from liveprof.analysis.findings.finding import Case, Finding, FindingKey
 from liveprof.analysis.findings.gpu import (
     fragmentation,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
-from liveprof.analysis.aggregate.op_rows import module_rows
+from liveprof.analysis.aggregate.calls.op_rows import module_rows
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.ops import CallEdge, ModuleRow, OpRow, Share, SpanRow

@@ -86,8 +86,9 @@ def run(options: argparse.Namespace) -> int:
 def _report(options: argparse.Namespace) -> str:
     from liveprof.cli import sharing
     from liveprof.formats.recording import cursor, episodes
-    from liveprof.formats.reports import csv_report, service_report
+    from liveprof.formats.reports import csv_report
     from liveprof.formats.reports.registry import REPORTS
+    from liveprof.formats.reports.sections import service_report
 
     with ProgressBar() as progress, sharing.opened(options, progress) as reader:
         reader.verify(progress)

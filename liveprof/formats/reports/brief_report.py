@@ -5,7 +5,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
-from liveprof.formats.reports import findings_report, step_report
+from liveprof.formats.reports.sections import findings_report, step_report
 from liveprof.text import formatting
 from liveprof.text.text_table import as_text, table
 

@@ -15,7 +15,7 @@ from liveprof.analysis.model.stacks import Stack, ThreadPosition
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.stacks import collective_waits
 from liveprof.analysis.views.workers import ranks_of
-from liveprof.formats.reports import stack_report
+from liveprof.formats.reports.sections import stack_report
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 from liveprof.text.text_table import as_text

@@ -19,7 +19,7 @@ from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapsh
 from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
-from liveprof.formats.reports import (
+from liveprof.formats.reports.sections import (
     compile_report,
     findings_report,
     gpu_report,
@@ -28,7 +28,7 @@ from liveprof.formats.reports import (
     stack_report,
     step_report,
 )
-from liveprof.formats.reports.stack_report import place_record
+from liveprof.formats.reports.sections.stack_report import place_record
 from liveprof.protocol.simulation import TensorTimes
 from liveprof.text import formatting, times
 

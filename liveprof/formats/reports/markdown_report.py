@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from liveprof.analysis.model.snapshot import Snapshot
-from liveprof.formats.reports import findings_report, text_report
+from liveprof.formats.reports import text_report
+from liveprof.formats.reports.sections import findings_report
 from liveprof.text import formatting
 from liveprof.text.text_table import Heading, Line, Table, cut
 

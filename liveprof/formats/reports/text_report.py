@@ -11,7 +11,7 @@ from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description, pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
 from liveprof.analysis.views.workers import worker_rows
-from liveprof.formats.reports import (
+from liveprof.formats.reports.sections import (
     compile_report,
     death_report,
     findings_report,

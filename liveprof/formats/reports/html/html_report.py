@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import description
-from liveprof.formats.reports import findings_report, text_report
+from liveprof.formats.reports import text_report
 from liveprof.formats.reports.html.charts import Chart, charts_of
+from liveprof.formats.reports.sections import findings_report
 from liveprof.text import formatting
 from liveprof.text.text_table import Heading, Line, Table, cut
 from liveprof.version import __version__

@@ -10,7 +10,7 @@ from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.steps import gpu_gaps
 from liveprof.analysis.views import description
 from liveprof.analysis.views.gpu_memory import gpu_memory_of
-from liveprof.formats.reports.stack_report import place_record
+from liveprof.formats.reports.sections.stack_report import place_record
 from liveprof.protocol.gpu import GpuState, MemoryPool
 from liveprof.text import formatting
 from liveprof.text.text_table import Line, table

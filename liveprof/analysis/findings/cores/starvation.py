@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from liveprof.analysis.findings import cpu_throttled, launchers
+from liveprof.analysis.findings import launchers
+from liveprof.analysis.findings.cores import cpu_throttled
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import advice_for, demand_of, working_pools
 from liveprof.analysis.model.basics import Period

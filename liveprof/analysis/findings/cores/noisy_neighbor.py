@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.findings import cpu_throttled, starvation
+from liveprof.analysis.findings.cores import cpu_throttled, starvation
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import demand_of, working_pools
 from liveprof.analysis.model.basics import Period

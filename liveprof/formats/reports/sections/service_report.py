@@ -10,7 +10,7 @@ from liveprof.analysis.model.stacks import SlowCallRow
 from liveprof.analysis.stacks import tails
 from liveprof.analysis.views import service
 from liveprof.analysis.views.service import Service
-from liveprof.formats.reports.stack_report import place_record
+from liveprof.formats.reports.sections.stack_report import place_record
 from liveprof.text import formatting, times
 from liveprof.text.text_table import Line, table
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding, comparison, line_at, title_of, when
 from liveprof.analysis.model.snapshot import EpisodeRow, Snapshot
-from liveprof.formats.reports.stack_report import place_record
+from liveprof.formats.reports.sections.stack_report import place_record
 from liveprof.protocol.episodes import HotPlaces, SlowCalls
 from liveprof.text import formatting, times
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
-from liveprof.analysis.aggregate.op_rows import OpRows, module_rows
+from liveprof.analysis.aggregate.calls.op_rows import OpRows, module_rows
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names

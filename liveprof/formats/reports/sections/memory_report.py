@@ -8,7 +8,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.memory_account import COPIED, growth_of
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.views import memory_account
-from liveprof.formats.reports.stack_report import place_record
+from liveprof.formats.reports.sections.stack_report import place_record
 from liveprof.protocol import memory as m
 from liveprof.text import formatting, times
 from liveprof.text.text_table import Line, table

@@ -1,0 +1,1 @@
+"""The aggregators of ops, spans and steps."""

@@ -1,0 +1,1 @@
+"""The findings about threads and the cores that they run on."""
