@@ -27,7 +27,8 @@ def main(minutes):
     with tempfile.TemporaryDirectory() as folder, Target("workloads", "adds") as target:
         path, steps, workers = Path(folder, "soak.mcap"), 0, 0
         with Terminal(*LIVEPROF, "attach", target.pid, "-o", path) as terminal:
-            terminal.shows("PyTorch 2")
+            # The header names the engine a moment before the hooks are on.
+            until(lambda: target("multiply") and "aten::mul" in terminal.text)
             viewer, job = psutil.Process(terminal.child.pid), psutil.Process(target.pid)
             processes = [("target", job), ("viewer", viewer), ("sampler", *viewer.children())]
             start, interval = time.monotonic(), 60 * minutes / READINGS

@@ -48,7 +48,9 @@ class Part(NamedTuple):
             folded[_INDEX.sub("*", each.name)] += each.self_time
         # One block is only named if it has more time than all the others together.
         is_alone = 2 * modules[0].self_time > folded.total()
-        return modules[0].name if is_alone else folded.most_common(1)[0][0]
+        path = modules[0].name if is_alone else folded.most_common(1)[0][0]
+        # The layers of a bare nn.Sequential have numbers for names, which would read as lines.
+        return f"module {path}" if path[:1].isdigit() else path
 
 
 def parts_of(ops: Sequence[OpRow], processes: Sequence[Metrics]) -> list[Part]:

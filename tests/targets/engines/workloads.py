@@ -255,6 +255,10 @@ def keep_running():
     threading.Thread(target=run, args=(1e9,), daemon=True).start()
 
 
+def multiply():
+    return (torch.ones(1) * 2).item()
+
+
 def work_with_workers(count):
     """Forks a worker a second, and they live from 1 to 4 seconds. Returns the steps of them all."""
     steps = 0

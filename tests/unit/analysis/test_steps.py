@@ -1,5 +1,7 @@
 """The edges of phases, of the model's tree and of the findings on steps, on made-up events."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from liveprof.analysis.analysis import Analysis
@@ -7,7 +9,7 @@ from liveprof.analysis.findings import findings_in
 from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.ops import ModuleRow, Share
 from liveprof.analysis.model.steps import Phase, phases_in
-from liveprof.analysis.steps import model_tree
+from liveprof.analysis.steps import breakdown, model_tree
 from liveprof.analysis.steps.arithmetic import arithmetic_of
 from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
@@ -106,3 +108,9 @@ def test_only_a_known_gpu_has_a_peak(name, peak):
     (process,) = analysis.snapshot().processes
     work = arithmetic_of(process, process.metrics[Period.TOTAL])
     assert (work.flop_rate, work.peak_flop_rate) == (pytest.approx(step_scene.FLOP_RATE), peak)
+
+
+@pytest.mark.parametrize(("path", "where"), [("2", "module 2"), ("head.2", "head.2")])
+def test_a_module_with_a_number_for_a_name_is_called_a_module(path, where):
+    op = SimpleNamespace(modules=[Share(path, 1)])
+    assert breakdown.Part("aten::mm", 0.5, op).where == where
