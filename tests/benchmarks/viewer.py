@@ -158,8 +158,8 @@ def many_workers(stack):
 
 KEYS_AND_TITLES = [
     ("2", "Modules"),
-    ("3", "Time account"),
-    ("4", "By line"),
+    ("3", "wall time"),
+    ("4", "by line"),
     ("9l", "Workers ·"),
     ("1", "Where the time goes"),
 ]

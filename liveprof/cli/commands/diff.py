@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_ascii(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
-        "--per", choices=("step", "call", "run"), help="by default the first that both can tell"
+        "--per",
+        choices=("step", "call", "run"),
+        help="what a figure is for (default: the first of these that both runs have)",
     )
     parser.add_argument(
         "--fail-over",

@@ -55,13 +55,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_ascii(parser)
     parser.add_argument("--format", choices=FORMATS, default="text")
     parser.add_argument(
-        "-o", "--output", metavar="FILE", type=arguments.output_path, help="in the place of stdout"
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=arguments.output_path,
+        help="write to this file instead of stdout",
     )
     parser.add_argument("--force", action="store_true", help="replace that file if it exists")
     arguments.add_redact(parser)
-    parser.add_argument("--table", choices=TABLES, help="which one, for csv; ops by default")
-    parser.add_argument("--from", dest="start", metavar="TIME", help="leave out what came before")
-    parser.add_argument("--to", dest="end", metavar="TIME", help="leave out what came after")
+    parser.add_argument("--table", choices=TABLES, help="the table for --format csv (default: ops)")
+    parser.add_argument(
+        "--from", dest="start", metavar="TIME", help="leave out all before this time"
+    )
+    parser.add_argument("--to", dest="end", metavar="TIME", help="leave out all after this time")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -62,7 +62,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_threads,
         help="the limit on inter × intra; by default the usable physical cores",
     )
-    add("--max-memory", metavar="SIZE", type=arguments.size, help="also name the best that fits")
+    add(
+        "--max-memory",
+        metavar="SIZE",
+        type=arguments.size,
+        help="also name the best pair that fits in this",
+    )
     add("--all-pairs", action="store_true", help="try every pair, even above 8 threads")
     add(
         "--duration",

@@ -49,7 +49,7 @@ APP = {
     **_control("pause", "space", "Pause or go on"),
     **_control("record", "r", "Start or stop recording"),
     **_control("mark", "m", "Set a mark"),
-    **_control("capture", "c", "Capture every call for two seconds"),
+    **_control("capture", "c", "Capture every call for 2 seconds"),
     **_control("kernels", "K", "Time GPU kernels, or stop"),
     **_control("requests", "W", "Time a web service's requests by route, or stop"),
     **_control("measure-memory", "R", "Walk the heap now, for the memory account and its owners"),

@@ -72,13 +72,13 @@ class LiveFeed(Feed):
             "Record to a new file, with the last minute or two. Again, to stop.",
         ),
         KeyHint(["mark"], "mark", "Name this moment, to find it in the recording."),
-        KeyHint(["capture"], "capture", "List every call for two seconds, for the Timeline tab."),
+        KeyHint(["capture"], "capture", "List every call for 2 seconds, for the Timeline tab."),
         KeyHint(["kernels"], "kernels", "Time each kernel on the GPU, with CUPTI. Again, to stop."),
         KeyHint(
             ["requests"], "requests", "Time a web service's requests by route. Again, to stop."
         ),
     )
-    no_capture = "Press c to capture every call for two seconds."
+    no_capture = "Press c to capture every call for 2 seconds."
 
     def __init__(self, monitor: Monitor) -> None:
         super().__init__()
