@@ -6,7 +6,7 @@ import os
 import struct
 import weakref
 
-from liveprof.linux import proc
+from liveprof.linux import proc, syscalls
 from liveprof.linux.process import ProcessHandle
 
 # From Linux 6.15, a pidfd keeps the status even after the parent has collected it.
@@ -21,8 +21,8 @@ class ExitStatusReader:
     def __init__(self, process: ProcessHandle) -> None:
         self._process = process
         self._pidfd: int | None = None
-        with contextlib.suppress(OSError, AttributeError):  # Some builds of Python lack the call.
-            self._pidfd = os.pidfd_open(process.pid)
+        with contextlib.suppress(OSError):
+            self._pidfd = syscalls.pidfd_open(process.pid)
             weakref.finalize(self, os.close, self._pidfd)
         stat = process.stat()
         if stat is None:  # The pid may have been another's by then.

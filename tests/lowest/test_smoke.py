@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -71,9 +72,9 @@ def test_the_live_screen_opens_with_the_users_settings(installed, target, tmp_pa
     with Terminal(installed / "liveprof", "attach", target.pid) as terminal:
         terminal.shows("Overview", f"pid {target.pid}", "Spans")
         terminal.press("x")
-        terminal.shows("Sort by the next column")
+        terminal.shows("An op, by its self time")
         terminal.press("\x1b")
-        until(lambda: "Sort by the next column" not in terminal.text)
+        until(lambda: "An op, by its self time" not in terminal.text)
         quit_cleanly(terminal)
 
 
@@ -128,3 +129,13 @@ def test_the_dram_chart_zooms(installed):
 def test_a_command_is_tuned(liveprof):
     flags = ("--max-threads", 1, "--pattern", r"(\d)")
     assert "1,1,1.0," in liveprof("tune", *flags, "--", "echo", "{intra}", input="")
+
+
+def test_a_program_is_run_on_the_screen(installed):
+    command = ("run", "--", installed / "python", "-c", "input('Name?')")
+    with Terminal(installed / "liveprof", *command) as terminal:
+        terminal.shows("Name?")
+        terminal.child.kill(signal.SIGTERM)
+        terminal.exit_status()
+        assert terminal.child.signalstatus == signal.SIGTERM
+        assert b"has a bug" not in terminal.output

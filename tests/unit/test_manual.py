@@ -11,7 +11,7 @@ from liveprof.cli import make_parser
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 SHELL_BLOCK = re.compile(r"```sh\n(.*?)```", re.DOTALL)
-PLACEHOLDER = re.compile(r"\[|\$\(|\w\|\w|\bPID\b")
+PLACEHOLDER = re.compile(r"\[|\$\(|\w\|\w|\b(PID|FILE)\b")
 
 
 def anchors_of(page):

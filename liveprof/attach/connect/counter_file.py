@@ -1,7 +1,6 @@
 """The memory that a shim shares with its viewers. `shim/src/record/counter_file.h` describes it."""
 
 import ctypes
-import fcntl
 import functools
 import mmap
 import os
@@ -10,6 +9,7 @@ import threading
 from typing import NamedTuple
 
 from liveprof import shim
+from liveprof.linux import syscalls
 
 MAX_THREADS, MAX_DEPTH = 2048, 128
 _HEAD = struct.Struct("QQI")  # The last tick, the clock's offset, and the number of statuses.
@@ -50,7 +50,7 @@ class CounterFile:
         self._descriptor = descriptor
         try:
             # Reading the mapping of a file that has shrunk would kill us.
-            if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+            if not syscalls.is_sealed_against_shrinking(descriptor):
                 raise OSError("the counter file is not sealed")
             if os.fstat(descriptor).st_size < _MAPPED_SIZE:
                 raise OSError("the counter file is too short")

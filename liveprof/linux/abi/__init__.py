@@ -14,6 +14,7 @@ else:
 LARGEST_PAGE = _port.LARGEST_PAGE  # Linkers put the parts of a library this far apart.
 # The numbers of those system calls.
 GET_ROBUST_LIST, PERF_EVENT_OPEN = _port.GET_ROBUST_LIST, _port.PERF_EVENT_OPEN
+MEMFD_CREATE = _port.MEMFD_CREATE
 
 # The kinds of relocation that write a symbol's address.
 ABSOLUTE, GLOB_DAT, JUMP_SLOT = _port.ABSOLUTE, _port.GLOB_DAT, _port.JUMP_SLOT

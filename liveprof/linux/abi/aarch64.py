@@ -6,6 +6,7 @@ from collections.abc import Iterator
 LARGEST_PAGE = 65536
 GET_ROBUST_LIST = 100
 PERF_EVENT_OPEN = 241
+MEMFD_CREATE = 279
 ABSOLUTE, GLOB_DAT, JUMP_SLOT = 257, 1025, 1026
 OTHER_CALLING_CONVENTION = (
     0x80  # STO_AARCH64_VARIANT_PCS, as for a function that takes SVE vectors.

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 
 from liveprof import faults
+from liveprof.linux import syscalls
 from liveprof.monitor.launch import output_keeper
 
 _BLOCK = 1 << 16
@@ -58,7 +59,7 @@ class KeptProgram:
 
     def _send_job(self, job: str) -> None:
         """The job goes in a file, since an environment can be larger than a packet."""
-        with open(os.memfd_create("job"), "w+") as file:
+        with open(syscalls.memfd_create("job"), "w+") as file:
             file.write(job)
             file.seek(0)
             socket.send_fds(self._control, [b"!"], [file.fileno()])

@@ -1,0 +1,30 @@
+"""The system calls that `os` and `fcntl` lack in a Python built for an old glibc, as conda's is."""
+
+import ctypes
+import fcntl
+import os
+
+from liveprof.linux import abi
+
+_PIDFD_OPEN = 434  # Newer calls have the same number on every processor.
+_MFD_CLOEXEC = 1
+_F_GET_SEALS, _F_SEAL_SHRINK = 1034, 2
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def memfd_create(name: str) -> int:
+    return _call(abi.MEMFD_CREATE, name.encode(), _MFD_CLOEXEC)
+
+
+def pidfd_open(pid: int) -> int:
+    return _call(_PIDFD_OPEN, pid, 0)
+
+
+def is_sealed_against_shrinking(descriptor: int) -> bool:
+    return bool(fcntl.fcntl(descriptor, _F_GET_SEALS) & _F_SEAL_SHRINK)
+
+
+def _call(number: int, *arguments: int | bytes) -> int:
+    if (result := _LIBC.syscall(number, *arguments)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(result)
