@@ -84,8 +84,10 @@ def keep_checking(check):
 
 
 def work(orders, results):
-    # After a fork, PyTorch makes its thread pool anew, and raises if two threads race to do that.
+    # After a fork, PyTorch makes its thread pool and its autograd engine anew, with no lock. If two
+    # threads race to do that, it raises or crashes, with or without liveprof.
     torch.set_num_threads(1)
+    train()
     threads = [threading.Thread(target=keep_checking, args=(check,)) for check in CHECKS]
     for thread in threads:
         thread.start()
