@@ -64,7 +64,8 @@ def milliseconds_to_connect_a_function():
         subscribed(target.pid) as subscription,
     ):
         started = time.perf_counter()
-        assert not instrument(subscription, [TimedFunction("__main__:handle")], counts_spans=False)
+        wanted = [TimedFunction("__main__:handle")]
+        assert not instrument(subscription, wanted, {}, counts_spans=False).problems
         return 1000 * (time.perf_counter() - started)
 
 

@@ -157,10 +157,10 @@ def many_workers(stack):
 
 
 KEYS_AND_TITLES = [
-    ("2", "Modules"),
-    ("3", "wall time"),
-    ("4", "by line"),
-    ("9l", "Workers ·"),
+    ("2", "Ops ·"),
+    ("3", "Threads ·"),
+    ("4", "Allocation rate"),
+    ("Ml", "Workers ·"),
     ("1", "Where the time goes"),
 ]
 PARTS = [screen, low_bandwidth, record, eight_workers, many_workers, *[remote] * bool(SSHD)]
