@@ -18,6 +18,8 @@ GPU_KINDS = (*TENSOR_KINDS, ALLOCATOR_CACHE, OTHER)
 
 # An owner in brackets is no variable. This one has what native code or garbage keeps.
 NO_VARIABLE = "(tensors of no variable)"
+# A container with up to this many items is a record with fields, and not a collection that fills.
+FEW_ITEMS = 8
 
 
 @level("memory_account")

@@ -18,7 +18,6 @@ from liveprof.walker.paths import MODULE_MEMBERS, Path, Paths
 from liveprof.walker.roots import LEAST_OF_USER, Namespace
 from liveprof.walker.tree import Charge, Node
 
-FEW_ITEMS = 8
 MAX_PATH = 200
 _TORCH_MODULE = "torch.nn.modules.module.Module"
 
@@ -99,7 +98,7 @@ class Owners:
         return is_model or containers.length(self._classes, node.object) is not None
 
     def _is_large_container(self, node: Node) -> bool:
-        is_large = (containers.length(self._classes, node.object) or 0) > FEW_ITEMS
+        is_large = (containers.length(self._classes, node.object) or 0) > m.FEW_ITEMS
         return is_large and self._paths.attribute(node) not in (*MODULE_MEMBERS, "__closure__")
 
     def _describe(self, head: Node, nodes: list[Node]) -> Iterator[FoundOwner]:

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from liveprof.formats import input_file
+from liveprof.formats.recording import Label
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol.clock import SECOND
@@ -17,7 +18,7 @@ from tests.support.commands import LIVEPROF, Recording
 from tests.support.target import Target
 from tests.support.terminal import Terminal
 
-RECORDED_SECONDS = 300
+RECORDED_SECONDS = 180
 LONG_RUN = 8 * 3600 * SECOND
 
 
@@ -40,7 +41,7 @@ def write_long_run(batches, path):
         for shift in range(length, LONG_RUN, length)
         for batch in changes
     )
-    writer = RecordingWriter(path.open("wb"))
+    writer = RecordingWriter(path.open("wb"), label=Label(episodes="tracked"))  # As `record` does.
     for batch in itertools.chain(batches[:-1], repeats):
         writer.write(batch)
         if Tick in batch:

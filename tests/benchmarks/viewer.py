@@ -128,7 +128,7 @@ def remote(stack):
     sshd = stack.enter_context(Sshd(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
     place = f"box:{running(stack, 'distilgpt2')}"
     recording = stack.enter_context(Recording(place, *sshd.flags, "--budget", 1))
-    (ssh,) = psutil.Process(recording.process.pid).children()
+    (ssh,) = (e for e in psutil.Process(recording.process.pid).children() if e.name() == "ssh")
     measure(subject := Subject(recording.process.pid, lambda: ssh.io_counters().read_chars))
     return {"Through ssh": subject}
 

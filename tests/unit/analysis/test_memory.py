@@ -51,10 +51,11 @@ def test_an_owner_that_grows(size, seconds, gap, is_leak):
         ({"kind": m.OTHER_TENSORS}, "leak"),
         ({"kind": m.OTHER, "items": 1, "graph_nodes": 900}, "leak"),
         ({"kind": m.OTHER_TENSORS, "items": 1}, None),
+        ({"kind": m.OTHER_TENSORS, "items": 5, "type": "dict"}, None),
         ({"kind": m.OTHER_TENSORS, "bound": 10**4}, None),
         ({"bound": 10**4}, None),
     ],
-    ids=["tensors", "a summed loss", "a request's cache", "bounded tensors", "bounded arrays"],
+    ids=["tensors", "a summed loss", "a cache", "a cache in a dict", "bounded", "bounded arrays"],
 )
 def test_what_the_owner_is_decides(fields, kind):
     finding = first_finding(lambda t: measurement({}, [owner("kept", t * MIB, **fields)]), 30)

@@ -77,8 +77,8 @@ def _of_owners(case: Case, owners: list[OwnerRow]) -> Iterator[Finding]:
         each: rate
         for each in owners
         if not each.owner.bound and each.owner.kind != m.PARAMETERS
-        # A tensor that is replaced by ever larger ones is taken for a request's cache.
-        if each.owner.items > 1 or each.owner.graph_nodes
+        # A few tensors that are replaced by ever larger ones are taken for a request's cache.
+        if each.owner.items > m.FEW_ITEMS or each.owner.graph_nodes
         if (rate := growth.walked_rate(each.size_history))
     }
     if rates and (keeper := max(rates, key=rates.__getitem__)):
