@@ -1,11 +1,10 @@
 """Has the kernel note where a thread is in its machine code, with no pause and no signal."""
 
-import ctypes
 import mmap
 import os
 import struct
 
-from liveprof.linux import abi
+from liveprof.linux import abi, syscalls
 
 PERIOD = 10_000_000  # Nanoseconds of the thread's CPU time.
 
@@ -25,11 +24,7 @@ class AddressSamples:
         attributes = _ATTRIBUTES.pack(
             _SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, PERIOD, _SAMPLE_ADDRESS, 0, _USER_CODE_ONLY
         )
-        numbers = map(ctypes.c_long, (tid, -1, -1, _CLOSE_ON_EXEC))
-        libc = ctypes.CDLL(None, use_errno=True)
-        file = libc.syscall(ctypes.c_long(abi.PERF_EVENT_OPEN), attributes, *numbers)
-        if file < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        file = syscalls.call(abi.PERF_EVENT_OPEN, attributes, tid, -1, -1, _CLOSE_ON_EXEC)
         try:
             self._ring = mmap.mmap(file, 2 * mmap.PAGESIZE)
         finally:

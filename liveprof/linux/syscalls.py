@@ -13,18 +13,19 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 def memfd_create(name: str) -> int:
-    return _call(abi.MEMFD_CREATE, name.encode(), _MFD_CLOEXEC)
+    return call(abi.MEMFD_CREATE, name.encode(), _MFD_CLOEXEC)
 
 
 def pidfd_open(pid: int) -> int:
-    return _call(_PIDFD_OPEN, pid, 0)
+    return call(_PIDFD_OPEN, pid, 0)
 
 
 def is_sealed_against_shrinking(descriptor: int) -> bool:
     return bool(fcntl.fcntl(descriptor, _F_GET_SEALS) & _F_SEAL_SHRINK)
 
 
-def _call(number: int, *arguments: int | bytes) -> int:
-    if (result := _LIBC.syscall(number, *arguments)) < 0:
+def call(number: int, *arguments: int | bytes) -> int:
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    if (result := _LIBC.syscall(ctypes.c_long(number), *words)) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return int(result)
