@@ -43,6 +43,11 @@ class EndedSpan(NamedTuple):
     duration: int
 
 
+class Salvaged(NamedTuple):
+    frame: bytes  # What was counted after a tick. It is empty if the shim was not counting.
+    is_whole: bool
+
+
 class CounterFile:
     """It takes over the descriptor. Raises OSError if that is not of such a file."""
 
@@ -73,18 +78,14 @@ class CounterFile:
         with self._lock:
             return os.dup(self._descriptor)
 
-    @property
-    def last_tick(self) -> int:
-        """The time of the shim's last tick, by its own clock, or 0 if it is not counting."""
-        tick: int = _HEAD.unpack(os.pread(self._descriptor, _HEAD.size, 0))[0]
-        return tick
-
-    def salvage(self, now: int) -> bytes:
-        """A frame with all that was counted after the last tick, or nothing."""
+    def salvage(self, received: int, now: int) -> Salvaged:
+        """`received` is the time of the last tick that came, or 0. Both are by the shim's clock."""
         frames: list[bytes] = []
         deliver = _Delivery(lambda start, size: frames.append(ctypes.string_at(start, size)))
-        _own_shim().liveprof_salvage(self._descriptor, ctypes.c_uint64(now), deliver)
-        return b"".join(frames)
+        is_whole = _own_shim().liveprof_salvage(
+            self._descriptor, ctypes.c_uint64(received), ctypes.c_uint64(now), deliver
+        )
+        return Salvaged(b"".join(frames), is_whole)
 
     # The rest takes no lock and makes no system call, and the target does not notice it.
 
@@ -144,5 +145,5 @@ class CounterFile:
 def _own_shim() -> ctypes.CDLL:
     """Loading the library starts nothing. It is of the same build as the target's."""
     library = ctypes.CDLL(str(shim.LIBRARY))
-    library.liveprof_salvage.restype = None
+    library.liveprof_salvage.restype = ctypes.c_bool
     return library

@@ -232,11 +232,13 @@ class Subscription:
         if not (file := self.counter_file):
             self.has_lost_last_counts = before is not None
             return
-        if not (last_tick := file.last_tick):
-            return
+        frame, is_whole = file.salvage(
+            before.time if before else 0, clock.now() - self.clock_offset
+        )
         # A simulation's counts are not in the file.
-        self.has_lost_last_counts = not before or before.time != last_tick or Simulation in before
-        for message in codec.FrameReader().feed(file.salvage(clock.now() - self.clock_offset)):
+        is_simulation = bool(frame and before and Simulation in before)
+        self.has_lost_last_counts = is_simulation or not is_whole
+        for message in codec.FrameReader().feed(frame):
             batch = codec.decode_batch(message)
             # A tick replaces all levels, so those that the file lacks stay as they last were.
             levels = {

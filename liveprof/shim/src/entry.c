@@ -17,8 +17,8 @@
 #include "server/forks.h"
 #include "server/heirs.h"
 #include "server/launcher.h"
-#include "server/salvage.h"
 #include "server/server.h"
+#include "server/ticks/salvage.h"
 #include "sim/simulation.h"
 
 #define INITIALIZATION_TIMEOUT (200 * MILLISECOND)
@@ -110,12 +110,13 @@ int liveprof_start_orphan(char *const command[], char *const environment[], int 
     return orphan_start(command, environment, channel);
 }
 
-void liveprof_salvage(int file, uint64_t now,
+bool liveprof_salvage(int file, uint64_t received, uint64_t now,
                       void (*deliver)(const uint8_t *frame, size_t length)) {
     struct packer out = {0};
-    salvage(file, now, &out);
+    bool is_whole = salvage(file, received, now, &out) && !out.failed;
     if (out.length && !out.failed) deliver(out.bytes, out.length);
     packer_free(&out);
+    return is_whole;
 }
 
 // Another thread may be in the middle of the start. Returns whether hooks can be used.

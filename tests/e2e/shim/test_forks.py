@@ -12,7 +12,7 @@ from tests.support.target import Target
 from tests.support.waiting import until
 from tests.support.watching import Watching
 
-PREAD, SOCKETPAIR, CLONE, OPENAT, NEWFSTATAT = 17, 53, 56, 257, 262  # On x86-64.
+PREAD, SENDMSG, SOCKETPAIR, CLONE, OPENAT, NEWFSTATAT = 17, 46, 53, 56, 257, 262  # On x86-64.
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,15 @@ def test_every_call_of_every_brief_child_is_counted(parent):
     assert sorted(work_by_pid(report).values()) == [10, 10, 10, 20, 30]
     assert len(report["processes"]) == 1 + 5
     assert {each["engines"][0] for each in report["processes"]} == {"pytorch"}
+    assert watching.notices == ""
+
+
+def test_a_tick_that_was_made_and_never_sent_is_kept(parent):
+    with Watching(parent.pid, follows_workers=True) as watching:
+        status, finished = parent("fork_and_die_as_a_tick_is_sent", SENDMSG)
+    assert status == signal.SIGSYS
+    (counted,) = work_by_pid(watching.report).values()
+    assert counted in (finished, finished + 1)  # It may have died before it noted its last call.
     assert watching.notices == ""
 
 

@@ -1,6 +1,8 @@
 """Ends suddenly, or forks children that do."""
 
 import ctypes
+import itertools
+import mmap
 import os
 import resource
 import signal
@@ -91,21 +93,38 @@ def fork_and_unshare():
     return status_of(lambda: os._exit(-libc.unshare(0x100)))
 
 
-def fork_into_a_sandbox(forbidden_call):
-    def body():
-        load_number, if_equal, give, kill, allow = 0x20, 0x15, 0x06, 0x80000000, 0x7FFF0000
-        steps = [(load_number, 0, 0, 0), (if_equal, 0, 1, forbidden_call)]
-        steps += [(give, 0, 0, kill), (give, 0, 0, allow)]
-        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
-        program = struct.pack("HP", len(steps), ctypes.addressof(code))
-        no_new_privileges, set_seccomp, filter_mode = 38, 22, 2
-        if libc.prctl(no_new_privileges, 1, 0, 0, 0) or libc.prctl(
-            set_seccomp, filter_mode, program
-        ):
-            os._exit(1)
-        work(1)
+def forbid(call, *, in_all_threads=False):
+    """The kernel kills the process at that system call."""
+    load_number, if_equal, give, kill, allow = 0x20, 0x15, 0x06, 0x80000000, 0x7FFF0000
+    steps = [(load_number, 0, 0, 0), (if_equal, 0, 1, call)]
+    steps += [(give, 0, 0, kill), (give, 0, 0, allow)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    no_new_privileges, seccomp, set_filter = 38, 317, 1
+    if libc.prctl(no_new_privileges, 1, 0, 0, 0) or libc.syscall(
+        seccomp, set_filter, int(in_all_threads), program
+    ):
+        os._exit(1)
 
-    return status_of(body)
+
+def fork_into_a_sandbox(forbidden_call):
+    return status_of(lambda: (forbid(forbidden_call), work(1)))
+
+
+def fork_and_die_as_a_tick_is_sent(sending_call):
+    """Returns the child's status, and how many calls it had finished."""
+    finished = memoryview(mmap.mmap(-1, 8)).cast("Q")
+
+    def body():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for number in itertools.count(1):
+            work(1)
+            finished[0] = number
+            time.sleep(0.005)
+            if number == 20:
+                forbid(sending_call, in_all_threads=True)
+
+    return status_of(body), finished[0]
 
 
 def fork_into_strict_mode():

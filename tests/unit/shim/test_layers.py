@@ -15,6 +15,7 @@ from liveprof.shim import build
 LAYERS = (
     "entry",
     "server",
+    "server/ticks",
     "engines | sim",
     "engines/torch | engines/ggml | engines/xla",
     "engines/hooks",

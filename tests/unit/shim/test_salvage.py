@@ -27,7 +27,7 @@ def counter_file(content, size=SIZE, seals=fcntl.F_SEAL_SHRINK):
 
 
 def salvaged(file):
-    frames = codec.FrameReader().feed(file.salvage(LAST_TICK + 5))
+    frames = codec.FrameReader().feed(file.salvage(LAST_TICK, LAST_TICK + 5).frame)
     return [codec.decode_batch(message) for message in frames]
 
 

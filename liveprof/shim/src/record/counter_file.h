@@ -1,7 +1,7 @@
 // The counter file is shared memory that holds all that has been counted since the last tick.
 //
 // Viewers keep it open, so it outlives a process that ends with no last tick: see
-// `server/salvage.h`. It starts with a `struct counter_file`. The call trees follow, and then the
+// `server/ticks/salvage.h`. It starts with a `struct counter_file`. The call trees follow, and then the
 // thread buffers. Where no file can be made, all of that is private memory instead.
 #pragma once
 
@@ -16,6 +16,7 @@
 #define MAX_THREADS 2048
 #define MAX_BUFFERS (MAX_THREADS + 1)  // The collector has one to swap in.
 #define NAME_LOG_WORDS (1u << 18)
+#define TICK_COPY_ROWS 16384
 
 #define WHOLE_PAGES(size) (((size) + MAX_PAGE_BYTES - 1) / MAX_PAGE_BYTES * MAX_PAGE_BYTES)
 #define HEAD_SIZE WHOLE_PAGES(sizeof(struct counter_file))
@@ -34,15 +35,22 @@ struct ended_span {
     uint64_t tid;
 };
 
+// The rows that the latest tick took from the thread buffers: see `server/ticks/tick_copy.h`.
+struct tick_copy {
+    uint64_t since;  // The time of the tick before it, or 0 if there is no copy.
+    uint32_t count;
+    uint8_t has_overflowed;
+    struct counter_row rows[TICK_COPY_ROWS];
+};
+
 // `attach/connect/counter_file.py` knows the layout as far as the ended spans.
 struct counter_file {
-    // By clock_monotonic(). It is 0 while nothing is counted, and NEVER while a tick is being made.
-    uint64_t last_tick;
+    uint64_t last_tick;     // By clock_monotonic(). It is 0 while nothing is counted.
     uint64_t clock_offset;  // clock_monotonic() less clock_fast().
     uint32_t status_count;
     uint32_t buffer_count;
     uint32_t name_log_end;
-    uint32_t name_log_sent;  // The names before this word were in a tick.
+    uint32_t name_log_sent;  // The names before this word were in a tick before the latest.
     uint8_t counts_memory, samples_tensors;
     struct status statuses[MAX_THREADS];
     uint64_t ended_span_count;
@@ -50,6 +58,7 @@ struct counter_file {
     struct memory_level levels[DEVICES];
     // Each entry is a length in bytes, then a table of one event, padded to whole words.
     uint32_t name_log[NAME_LOG_WORDS];
+    struct tick_copy tick_copy;
 };
 
 // Its address never changes, so a hook may use it at any time.

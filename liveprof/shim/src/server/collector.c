@@ -16,9 +16,10 @@
 #include "record/modules.h"
 #include "record/ranges.h"
 #include "record/sampling.h"
-#include "server/events.h"
 #include "server/hooks.h"
-#include "server/merging.h"
+#include "server/ticks/events.h"
+#include "server/ticks/merging.h"
+#include "server/ticks/tick_copy.h"
 #include "sim/simulation.h"
 
 #define TOTAL_ROWS 262144
@@ -42,6 +43,7 @@ static struct counter_table module_counts;
 static uint64_t modules_sent;
 static struct summary epoch_summary;
 static struct names_reported names_reported;
+static uint32_t name_log_reported;
 static uint64_t epoch_start;  // This is also the epoch's id in keyframes.
 static uint64_t last_tick, last_tick_fast;
 static const char *announced_engine;
@@ -98,6 +100,7 @@ bool collector_start(void) {
     ggml_forget_buffers();
     take_drops();
     epoch_summary = (struct summary){0};
+    name_log_reported = 0;
     epoch_start = last_tick = clock_monotonic();
     last_tick_fast = clock_fast();
     budget_reset();
@@ -129,6 +132,11 @@ static void drain_buffer(struct thread_buffer *buffer) {
     merge_reservoir(&samples->unshaped, &buffer->unshaped);
     for (size_t i = 0; buffer->has_call_samples && i < CALL_SAMPLES; i++)
         if (buffer->calls[i].candidates) thread_buffer_sample_call(samples, &buffer->calls[i]);
+}
+
+static void copy_and_drain_buffer(struct thread_buffer *buffer) {
+    tick_copy_add(buffer);
+    drain_buffer(buffer);
 }
 
 static void write_samples(struct batch *batch) {
@@ -187,8 +195,9 @@ static void add_to_epoch(const struct summary *tick) {
 void collector_write_tick(struct packer *out, bool is_final) {
     counter_table_empty(&tick_counts);
     if (is_final) cuda_flush(true);
-    (void)EXCHANGE(counter_file->last_tick, NEVER);
-    threads_collect(drain_buffer, is_final ? FINAL_TIMEOUT : TICK_TIMEOUT);
+    tick_copy_begin(last_tick);
+    RELEASE(counter_file->name_log_sent, name_log_reported);
+    threads_collect(copy_and_drain_buffer, is_final ? FINAL_TIMEOUT : TICK_TIMEOUT);
     simulation_collect(drain_buffer, FINAL_TIMEOUT);
     uint64_t now = clock_monotonic(), now_fast = clock_fast();
     bool is_early = now - epoch_start < MODULES_INTERVAL;
@@ -222,13 +231,12 @@ void collector_write_tick(struct packer *out, bool is_final) {
     gpu_memory_write_failure(&batch);
     simulation_write_tick(&batch);
     // Names come last, because hooks keep adding them, and any of them may be used above.
-    uint32_t logged = ACQUIRE(counter_file->name_log_end);
+    name_log_reported = ACQUIRE(counter_file->name_log_end);
     write_names(&batch, &names_reported);
     batch_end(&batch);
 
     last_tick = now;
     last_tick_fast = now_fast;
-    STORE(counter_file->name_log_sent, logged);
     note_tick_in_file();
 }
 

@@ -32,6 +32,7 @@ void thread_buffer_empty(struct thread_buffer *buffer) {
     for (size_t i = 0; buffer->has_call_samples && i < CALL_SAMPLES; i++)
         buffer->calls[i].candidates = 0;
     buffer->has_call_samples = false;
+    RELEASE(buffer->copy_end, 0);
 }
 
 uint32_t thread_buffer_random(struct thread_buffer *buffer, uint32_t limit) {
@@ -78,6 +79,14 @@ NOT_INLINED void thread_buffer_count_log(struct thread_buffer *buffer) {
         const struct logged_call *call = &buffer->log[buffer->logged_count - 1];
         RELEASE(buffer->logged_count, buffer->logged_count - 1);
         count(&buffer->counters, call->key, call->self, call->total);
+    }
+}
+
+void thread_buffer_copy_log(const struct thread_buffer *buffer, struct counter_table *into) {
+    for (uint32_t i = 0, end = LOAD(buffer->logged_count); i < end && i < LOGGED_CALLS; i++) {
+        const struct logged_call *call = &buffer->log[i];
+        union timing_key key = {.word = LOAD(call->key.word)};
+        timings_count(into, key, LOAD(call->self), LOAD(call->total));
     }
 }
 

@@ -9,6 +9,7 @@
 #define CALL_SAMPLES 64
 #define TENSOR_SAMPLES 6
 #define LOGGED_CALLS 2048
+#define ROWS_A_CALL 2  // At most: its timings, and its module.
 #define BUFFER_ROWS 16384
 #define BUFFER_CHAIN_BITS 11
 #define OCTAVE_BITS 4  // 16 latency buckets for each power of 2, as in `protocol/latency.py`.
@@ -102,6 +103,7 @@ struct thread_buffer {
     uint32_t hook_time;     // The sum of those times, in nanoseconds.
     uint64_t random_state;
     bool has_call_samples;
+    uint32_t copy_end;  // Where its rows end in the tick copy, or 0.
     // Tensors with a shape have their own reservoir, so that the many without one leave them room.
     struct tensor_reservoir shaped, unshaped;
     // Indexed by op, so that a rare op is sampled as well as a frequent one.
@@ -129,6 +131,8 @@ void timings_count(struct counter_table *table, union timing_key key, uint64_t s
                    uint64_t total);
 // Moves the calls in the log to their rows.
 void thread_buffer_count_log(struct thread_buffer *buffer);
+// Adds them to another table instead. The buffer may be another process's.
+void thread_buffer_copy_log(const struct thread_buffer *buffer, struct counter_table *into);
 
 static inline void thread_buffer_log_call(struct thread_buffer *buffer, union timing_key key,
                                           uint64_t self, uint64_t total) {

@@ -7,5 +7,7 @@
 
 #include "wire/packer.h"
 
-// `now` is by that process's monotonic clock. Writes nothing if it was not counting.
-void salvage(int file, uint64_t now, struct packer *out);
+// `received` is the time of the last tick that the viewer has, or 0. Both times are by that
+// process's monotonic clock. Writes nothing if it was not counting. Returns false if some counts
+// since `received` are missing.
+bool salvage(int file, uint64_t received, uint64_t now, struct packer *out);

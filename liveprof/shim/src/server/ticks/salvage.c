@@ -1,12 +1,13 @@
-#include "server/salvage.h"
+#include "server/ticks/salvage.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "server/events.h"
-#include "server/merging.h"
+#include "server/ticks/events.h"
+#include "server/ticks/merging.h"
+#include "server/ticks/tick_copy.h"
 
 #define GET_SEALS 1034   // F_GET_SEALS.
 #define CANNOT_SHRINK 2  // F_SEAL_SHRINK.
@@ -26,23 +27,28 @@ static const void *map(int file, size_t offset, size_t size) {
     return start == MAP_FAILED ? NULL : start;
 }
 
-static void copy_counts(const struct thread_buffer *buffer, struct counter_table *into,
-                        const struct call_trees *trees) {
-    struct counter_table logged;
-    if (!counter_table_init(&logged, 2 * LOGGED_CALLS, CHAIN_BITS)) return;
-    for (uint32_t i = 0, count = LOAD(buffer->logged_count); i < count && i < LOGGED_CALLS; i++) {
-        const struct logged_call *call = &buffer->log[i];
-        union timing_key key = {.word = LOAD(call->key.word)};
-        timings_count(&logged, key, LOAD(call->self), LOAD(call->total));
-    }
-    for (uint32_t i = 0; i < logged.count; i++) merge_row(into, &logged.rows[i], trees);
-    counter_table_destroy(&logged);
-
-    for (uint32_t i = 0, count = LOAD(buffer->counters.count); i < count && i < BUFFER_ROWS; i++) {
+static void merge_rows(const struct counter_file *head, const struct counter_row *rows,
+                       uint32_t count, struct counter_table *into) {
+    const struct call_trees *trees = (const void *)((const char *)head + HEAD_SIZE);
+    for (uint32_t i = 0; i < count; i++) {
         struct counter_row row;
-        arch_copy(&row, &buffer->rows[i], sizeof row);
+        arch_copy(&row, &rows[i], sizeof row);
         merge_row(into, &row, trees);
     }
+}
+
+static uint32_t at_most(uint32_t count, uint32_t limit) {
+    return count < limit ? count : limit;
+}
+
+static void merge_buffer(const struct counter_file *head, const struct thread_buffer *buffer,
+                         struct counter_table *into) {
+    struct counter_table logged;
+    if (!counter_table_init(&logged, ROWS_A_CALL * LOGGED_CALLS, CHAIN_BITS)) return;
+    thread_buffer_copy_log(buffer, &logged);
+    merge_rows(head, logged.rows, logged.count, into);
+    counter_table_destroy(&logged);
+    merge_rows(head, buffer->rows, at_most(LOAD(buffer->counters.count), BUFFER_ROWS), into);
 }
 
 static void merge_buffers(int file, const struct counter_file *head, struct counter_table *into) {
@@ -52,7 +58,7 @@ static void merge_buffers(int file, const struct counter_file *head, struct coun
         const struct thread_buffer *buffer =
             map(file, FIRST_BUFFER_OFFSET + i * BUFFER_STRIDE, BUFFER_STRIDE);
         if (!buffer) return;
-        copy_counts(buffer, into, (const void *)((const char *)head + HEAD_SIZE));
+        if (!tick_copy_has(&head->tick_copy, buffer)) merge_buffer(head, buffer, into);
         munmap((void *)buffer, BUFFER_STRIDE);
     }
 }
@@ -72,11 +78,19 @@ static void write_new_names(struct batch *batch, const struct counter_file *head
     }
 }
 
-static void write_tick(int file, const struct counter_file *head, uint64_t now,
+static bool write_tick(int file, const struct counter_file *head, uint64_t received, uint64_t now,
                        struct packer *out) {
     struct counter_table counts;
     uint64_t last_tick = LOAD(head->last_tick);
-    if (!last_tick || !counter_table_init(&counts, MAX_ROWS, CHAIN_BITS)) return;
+    if (!last_tick) return true;
+    if (!counter_table_init(&counts, MAX_ROWS, CHAIN_BITS)) return false;
+    const struct tick_copy *copy = &head->tick_copy;
+    uint64_t copied_since = LOAD(copy->since);
+    bool needs_copy = copied_since && received <= copied_since && copied_since <= last_tick;
+    if (needs_copy) {
+        merge_rows(head, copy->rows, at_most(LOAD(copy->count), TICK_COPY_ROWS), &counts);
+        last_tick = copied_since;
+    }
     merge_buffers(file, head, &counts);
     // The viewer may have noticed the end late.
     uint64_t duration = clock_between(last_tick, now);
@@ -91,11 +105,13 @@ static void write_tick(int file, const struct counter_file *head, uint64_t now,
     write_new_names(&batch, head);
     batch_end(&batch);
     counter_table_destroy(&counts);
+    return last_tick == received && !(needs_copy && LOAD(copy->has_overflowed));
 }
 
-void salvage(int file, uint64_t now, struct packer *out) {
+bool salvage(int file, uint64_t received, uint64_t now, struct packer *out) {
     const struct counter_file *head = map(file, 0, FIRST_BUFFER_OFFSET);
-    if (!head) return;
-    write_tick(file, head, now, out);
+    if (!head) return false;
+    bool is_whole = write_tick(file, head, received, now, out);
     munmap((void *)head, FIRST_BUFFER_OFFSET);
+    return is_whole;
 }

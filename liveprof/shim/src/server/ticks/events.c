@@ -1,4 +1,4 @@
-#include "server/events.h"
+#include "server/ticks/events.h"
 
 #include "base/clock.h"
 #include "python/phases.h"

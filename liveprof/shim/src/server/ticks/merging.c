@@ -1,4 +1,4 @@
-#include "server/merging.h"
+#include "server/ticks/merging.h"
 
 #include <string.h>
 
