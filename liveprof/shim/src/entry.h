@@ -34,8 +34,8 @@ EXPORTED void liveprof_await_hooks(const char *launcher);
 // Starts the Python API's sampler. See `base/orphan.h`.
 EXPORTED int liveprof_start_orphan(char *const command[], char *const environment[], int channel);
 
-// For a viewer, which loads the library into itself. See `server/ticks/salvage.h`. `deliver` is called at
-// most once.
+// For a viewer, which loads the library into itself. See `server/ticks/salvage.h`. `deliver` is
+// called at most once.
 EXPORTED bool liveprof_salvage(int file, uint64_t received, uint64_t now,
                                void (*deliver)(const uint8_t *frame, size_t length));
 

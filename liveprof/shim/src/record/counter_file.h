@@ -1,8 +1,8 @@
 // The counter file is shared memory that holds all that has been counted since the last tick.
 //
 // Viewers keep it open, so it outlives a process that ends with no last tick: see
-// `server/ticks/salvage.h`. It starts with a `struct counter_file`. The call trees follow, and then the
-// thread buffers. Where no file can be made, all of that is private memory instead.
+// `server/ticks/salvage.h`. It starts with a `struct counter_file`. The call trees follow, and then
+// the thread buffers. Where no file can be made, all of that is private memory instead.
 #pragma once
 
 #include "base/descriptor.h"
