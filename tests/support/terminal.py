@@ -1,5 +1,6 @@
 """Runs a command in a real pty, and reads its screen."""
 
+import contextlib
 import os
 
 import pexpect
@@ -28,7 +29,10 @@ class Terminal:
         return self
 
     def __exit__(self, *_):
-        self.child.close(force=True)
+        # pexpect gives a child only 0.1 seconds to die of SIGKILL, and a busy machine needs more.
+        with contextlib.suppress(pexpect.ExceptionPexpect):
+            self.child.close(force=True)
+        until(lambda: not self.child.isalive())
 
     def drain(self):
         try:
