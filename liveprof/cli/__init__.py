@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import gc
 import io
 import os
 import signal
@@ -11,7 +10,7 @@ import traceback
 from collections.abc import Callable, Sequence
 
 from liveprof import faults
-from liveprof.cli import arguments, ascii_only
+from liveprof.cli import arguments, ascii_only, garbage
 from liveprof.cli.commands import (
     agent,
     attach,
@@ -37,9 +36,6 @@ from liveprof.errors import LiveprofError
 from liveprof.log import LOG
 from liveprof.version import __version__
 
-# A tick or a frame makes thousands of tuples but few cycles, so young collections can be rare.
-# Full ones must not get as rare, since each worker that ends leaves some old cycles behind.
-GC_THRESHOLDS = (20_000, 3, 1)
 COMMANDS = (
     *(attach, dump, run, record, replay, report, diff, export, tune),
     *(example, demo, simulate, header, doctor, selftest, completion),
@@ -85,7 +81,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    gc.set_threshold(*GC_THRESHOLDS)
+    garbage.collect_seldom()
     words = list(sys.argv[1:] if argv is None else argv)
     if words == ["agent"]:
         return agent.run()

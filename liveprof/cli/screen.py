@@ -1,13 +1,13 @@
 """Runs the app so that no state of the terminal can keep liveprof from ending in good order."""
 
 import argparse
-import gc
 import os
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from liveprof import faults
+from liveprof.cli import garbage
 from liveprof.cli.ending import BUG_STATUS
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.base_app import BaseApp
@@ -66,10 +66,9 @@ def run(app: BaseApp[Any], interruption: StopFlag, clean_up: Callable[[], object
             os._exit(0)
 
     faults.start_thread("watchdog", end_if_stuck)
-    gc.freeze()
     try:
         # Textual would draw on stderr, which the user may have sent to a log.
-        with drawing_on(TerminalOutput()):
+        with drawing_on(TerminalOutput()), garbage.collecting_by_cost():
             app.run()
     finally:
         has_ended.set()

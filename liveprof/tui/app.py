@@ -40,6 +40,7 @@ from liveprof.tui.widgets.text import Line
 STARTUP_REFRESH_SECONDS = 0.1
 STARTUP_SECONDS = 3.0
 EXIT_POLL_SECONDS = 0.5
+PLAYING_SECONDS = 0.25
 # Refreshes may take this share of a core, or more if the user has asked for more of them. With many
 # workers they get rarer, down to one in 2 seconds, and rarer still if keys would have to wait.
 USUAL_REFRESH_SHARE, MAX_REFRESH_SHARE = 0.04, 0.2
@@ -107,6 +108,8 @@ class LiveprofApp(BaseApp[None]):
         self.set_interval(EXIT_POLL_SECONDS, self._exit_if_due)
         if self._program:
             self.set_interval(EXIT_POLL_SECONDS, self._offer_input_if_awaited)
+        if player := self._feed.player:
+            self.set_interval(PLAYING_SECONDS, player.keep_up)
 
     def on_unmount(self) -> None:
         self._bugs.close()

@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from liveprof.cli import garbage
 from liveprof.formats import input_file
 from liveprof.formats.recording import Label
 from liveprof.formats.recording.writer import RecordingWriter
@@ -71,7 +72,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         start = write_long_run(batches, path := Path(folder, "long.mcap"))
         print("Command to ops on screen:", summary([seconds_to_open(path) for _ in range(5)], "s"))
-        with input_file.opened(path) as reader:
+        with input_file.opened(path) as reader, garbage.collecting_by_cost():  # As on screen.
             player = Player(reader)
             places = random.Random(0).sample(range(start, start + LONG_RUN), 40)
             print("Seek:", summary([milliseconds_to_seek(player, p) for p in places], "ms", 0))

@@ -1,6 +1,5 @@
 """How true sampled figures are, and how liveprof's time and memory grow."""
 
-import gc
 import sys
 import time
 import tracemalloc
@@ -8,7 +7,7 @@ import tracemalloc
 import psutil
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.cli import GC_THRESHOLDS
+from liveprof.cli import garbage
 from liveprof.formats.reports import json_report
 from liveprof.protocol import events as e
 from liveprof.protocol import stacks as s
@@ -124,7 +123,7 @@ def time_and_memory(**sizes):
 
 
 def growth():
-    gc.set_threshold(*GC_THRESHOLDS)  # As every command does.
+    garbage.collect_seldom()  # As every command does.
     bases = {
         "ops": 1000,
         "names": 200,

@@ -11,6 +11,7 @@ from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol import merging
 
 SPEEDS = (1 / 1000, 1 / 100, 1 / 10, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 60, 240, 1200)
+FASTEST_WITHOUT_SEEKS = 4  # At higher speeds, skipping to a checkpoint can be cheaper.
 
 
 class Player:
@@ -29,12 +30,15 @@ class Player:
     def snapshot(self) -> Snapshot:
         """At the present position, which moves on first if it is playing."""
         self._follow()
-        now = time.monotonic_ns()
-        elapsed, self._looked = now - self._looked, now
-        self.go_to(self.position + round(elapsed * self.speed * self.is_playing))
+        self._move_on()
         return self._cursor.analysis.snapshot().with_episodes(
             row.as_of(self.position) for row in self.episodes if row.episode.start <= self.position
         )
+
+    def keep_up(self) -> None:
+        """Plays what is due, so that the next snapshot need not play it all in one long stall."""
+        if self.is_playing and self.speed <= FASTEST_WITHOUT_SEEKS:
+            self._move_on()
 
     @property
     def episodes(self) -> Sequence[EpisodeRow]:
@@ -86,6 +90,11 @@ class Player:
                 self.go_to(peak)
                 return row
         return None
+
+    def _move_on(self) -> None:
+        now = time.monotonic_ns()
+        elapsed, self._looked = now - self._looked, now
+        self.go_to(self.position + round(elapsed * self.speed * self.is_playing))
 
     def _follow(self) -> None:
         if not self.reader.is_finished:

@@ -139,6 +139,16 @@ def test_a_player_steps_and_goes_to_marks(marked):
         assert player.snapshot().end == START + tick * TICK
 
 
+@pytest.mark.parametrize(
+    ("is_playing", "speed", "moves"), [(True, 1, True), (False, 1, False), (True, 60, False)]
+)
+def test_a_player_keeps_up_between_snapshots_unless_it_could_skip(marked, is_playing, speed, moves):
+    player = Player(reader_of(marked.read_bytes()))
+    player.is_playing, player.speed, before = is_playing, speed, player.position
+    player.keep_up()
+    assert (player.position > before) == moves
+
+
 def test_a_player_follows_a_file_that_grows(tmp_path):
     content, path = written(scene.batches(20)), tmp_path / "run.mcap"
     with path.open("wb", buffering=0) as writing, path.open("rb") as reading:
