@@ -17,7 +17,7 @@ from liveprof.analysis import findings
 from liveprof.analysis.analysis import Analysis
 from liveprof.formats.recording import Channel
 from liveprof.formats.reports import csv_report, prometheus
-from liveprof.protocol.events import SavedSeries
+from liveprof.protocol.events.core import SavedSeries
 from liveprof.protocol.schema import SCHEMAS
 from liveprof.tui.config import keys, settings, themes
 from tests.support.files import DATA, output_of, report_of, saved

@@ -16,7 +16,7 @@ from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.monitor.options import FAST_TICK_SECONDS
 from liveprof.monitor.process.instrumentation import instrument
-from liveprof.protocol.events import OpCalls
+from liveprof.protocol.events.core import OpCalls
 from tests.support.shim import subscribed
 from tests.support.target import Target
 from tests.support.waiting import until

@@ -6,7 +6,7 @@ from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.retired import RETIRED_SOURCE
 from liveprof.analysis.views.run import snapshot_of
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended
+from liveprof.protocol.events.core import Ended
 
 MAX_ENDED = 512  # Ended sources that keep rows of their own. Older ones are summed up.
 _LOADER_WITH_WORKERS = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import LEAST_DURATION, Finding, FindingKey
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.model.snapshot import EpisodeRow, ProcessSnapshot, Snapshot
 from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.episodes import Episode, HotPlaces, SlowCalls
+from liveprof.protocol.events.episodes import Episode, HotPlaces, SlowCalls
 
 LOOK_INTERVAL = 2 * SECOND
 LEAST_HOLD = 3 * SECOND  # A finding that holds for less was a passing moment.

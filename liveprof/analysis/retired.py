@@ -5,10 +5,10 @@ from typing import Any
 
 from liveprof.analysis.aggregate.source import Source
 from liveprof.analysis.model.basics import Period
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.episodes import Episode
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.episodes import Episode
 from liveprof.protocol.schema import PAST_SCOPE, PROBES_SCOPE, SCHEMAS, Event
 
 RETIRED_SOURCE = 2**32 - 1  # Checkpoints store the sum under this id.

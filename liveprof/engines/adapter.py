@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines.library import Library
-from liveprof.protocol.events import Engine, Notice
+from liveprof.protocol.events.core import Engine, Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan
 from liveprof.protocol.schema import Event
 from liveprof.text import formatting

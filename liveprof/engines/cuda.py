@@ -13,8 +13,8 @@ from liveprof.engines.torch import state as torch_state
 from liveprof.engines.torch.allocators import TorchAllocators
 from liveprof.linux.demangling import demangled
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Notice, OpName, Tick
-from liveprof.protocol.gpu import CudaDevice, KernelTiming, MemoryPool
+from liveprof.protocol.events.core import Notice, OpName, Tick
+from liveprof.protocol.events.gpu import CudaDevice, KernelTiming, MemoryPool
 from liveprof.protocol.plan import Cuda
 from liveprof.protocol.schema import Event
 

@@ -10,7 +10,7 @@ from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library, grouped_by_hook
 from liveprof.linux import abi, elf
 from liveprof.linux.demangling import demangled, without_parameters
-from liveprof.protocol.events import Notice
+from liveprof.protocol.events.core import Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan
 from liveprof.protocol.schema import Event
 

@@ -3,7 +3,7 @@
 import re
 
 from liveprof.engines.adapter import EngineAdapter
-from liveprof.protocol.events import Engine
+from liveprof.protocol.events.core import Engine
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
 

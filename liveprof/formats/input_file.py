@@ -37,7 +37,7 @@ from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.series_reader import SeriesReader
 from liveprof.formats.recording.writer import NO_LABEL, RecordingWriter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended, Loss
+from liveprof.protocol.events.core import Ended, Loss
 
 
 @contextlib.contextmanager

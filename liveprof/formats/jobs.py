@@ -14,8 +14,8 @@ from liveprof.formats.importers.chrome import chrome_trace
 from liveprof.formats.importers.nsight import nsight_export
 from liveprof.formats.importers.snapshots import memory_snapshot
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 
 MAX_RANKS = 512
 MAX_FILES = 10_000

@@ -23,11 +23,11 @@ from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.process import describe_with_environment
 from liveprof.pollers.threads import ThreadPoller
 from liveprof.protocol import clock
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.codec import ProtocolError
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.stacks import UNREAD, ThreadStack
 from liveprof.protocol.schema import Event
-from liveprof.protocol.stacks import UNREAD, ThreadStack
 from liveprof.sampler.process_sampler import ProcessSampler
 
 SHIM_TIMEOUT_SECONDS = 0.3

@@ -20,7 +20,7 @@ from liveprof.monitor.pipeline import Pipeline
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Loss, Mark
+from liveprof.protocol.events.core import Loss, Mark
 
 if TYPE_CHECKING:  # It loads every importer, which an attach should not wait for.
     from liveprof.monitor.launch.log_source import LogSource

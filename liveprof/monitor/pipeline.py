@@ -14,10 +14,10 @@ from liveprof.monitor.recording.recorder import Recorder
 from liveprof.monitor.recording.simulation_history import SimulationHistory
 from liveprof.monitor.recording.stack_history import StackHistory
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls
-from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.events.core import Calls
+from liveprof.protocol.events.request_log import RequestBlock
+from liveprof.protocol.events.simulation import Simulation
 from liveprof.protocol.schema import Event
-from liveprof.protocol.simulation import Simulation
 
 
 class Pipeline:

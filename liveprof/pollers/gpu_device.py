@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 
 from liveprof.pollers.nvml import GPU_IS_LOST, NOT_FOUND, Nvml
-from liveprof.protocol.gpu import GpuState, GpuUser
+from liveprof.protocol.events.gpu import GpuState, GpuUser
 
 MAX_USERS = 64
 MAX_SAMPLE_AGE_SECONDS = 3

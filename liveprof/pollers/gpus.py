@@ -6,8 +6,8 @@ import time
 from liveprof import faults
 from liveprof.pollers.gpu_device import DeviceReader, GpuEvents
 from liveprof.pollers.nvml import Nvml
-from liveprof.protocol.events import Gpu
-from liveprof.protocol.gpu import GpuState
+from liveprof.protocol.events.core import Gpu
+from liveprof.protocol.events.gpu import GpuState
 
 POLL_SECONDS = 1.0
 TIMEOUT_SECONDS = 4.0

@@ -16,7 +16,7 @@ from liveprof.log import LOG
 from liveprof.pollers.gpus import POLL_SECONDS, GpuPoller
 from liveprof.pollers.neighbors import NeighborPoller
 from liveprof.pollers.nvml import NvmlInitError
-from liveprof.protocol.events import Gpu, Host
+from liveprof.protocol.events.core import Gpu, Host
 from liveprof.protocol.schema import Event
 
 NVIDIA_FOLDER = Path("/proc/driver/nvidia")

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from liveprof.linux import cgroup, limits, proc
 from liveprof.linux.limits import CpuLimits, MemoryLimits, Quota
 from liveprof.protocol import merging
-from liveprof.protocol.events import ProcessTimes
-from liveprof.protocol.limits import DOCKER, KUBERNETES, SLURM, SYSTEMD, Limits
+from liveprof.protocol.events.core import ProcessTimes
+from liveprof.protocol.events.limits import DOCKER, KUBERNETES, SLURM, SYSTEMD, Limits
 
 LAUNCHERS_BY_VARIABLE = {"SLURM_JOB_ID": SLURM, "KUBERNETES_SERVICE_HOST": KUBERNETES}
 # The others may all run under systemd, so it comes last.

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from liveprof.linux import proc
 from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Neighbor, ThreadTimes
+from liveprof.protocol.events.core import Neighbor, ThreadTimes
 from liveprof.protocol.schema import Event
 
 SAMPLER_NAME = "liveprof-stacks"  # Its first heap walks are brief, and no neighbor's doing.

@@ -6,7 +6,7 @@ from typing import Any
 
 from liveprof.errors import LiveprofError
 from liveprof.log import LOG
-from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.protocol.events.gpu import NO_DRIVER
 
 NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, GPU_IS_LOST = 3, 4, 6, 15
 DRIVER_NOT_LOADED, LIBRARY_NOT_FOUND, VERSION_MISMATCH = 9, 12, 18

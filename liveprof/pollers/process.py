@@ -18,7 +18,7 @@ from liveprof.pollers.notebook import notebook_of
 from liveprof.pollers.threads import ThreadPoller, ticks_to_time
 from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROCESS_SCOPE, Keyframe, Process, ProcessTimes, Resources
+from liveprof.protocol.events.core import PROCESS_SCOPE, Keyframe, Process, ProcessTimes, Resources
 from liveprof.protocol.schema import Event
 
 LIMITS_INTERVAL = 5 * clock.SECOND

@@ -10,7 +10,7 @@ from liveprof.linux.memory import Memory
 from liveprof.pollers import thread_origin
 from liveprof.protocol import merging
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Thread, ThreadEnded, ThreadTimes
+from liveprof.protocol.events.core import Thread, ThreadEnded, ThreadTimes
 from liveprof.protocol.schema import Event
 
 # What tells the members of a pool apart: "ThreadPoolExecutor-0_3", "Thread-7 (work)".

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from liveprof.protocol.events import Keyframe
+from liveprof.protocol.events.core import Keyframe
 from liveprof.protocol.schema import Event
 
 EventT = TypeVar("EventT", bound=Event)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from liveprof.protocol import events as e
 from liveprof.protocol import latency
-from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import MILLISECOND
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import simulation as sim
 from liveprof.protocol.schema import SCHEMAS, Event, Rule
 
 RowT = TypeVar("RowT", bound=Event)

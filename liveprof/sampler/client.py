@@ -17,8 +17,8 @@ from liveprof.linux.memory import Memory
 from liveprof.log import LOG
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.compiles import Compiles
-from liveprof.protocol.memory import GgmlBuffer
+from liveprof.protocol.events.compiles import Compiles
+from liveprof.protocol.events.memory import GgmlBuffer
 from liveprof.sampler import launch
 
 FLUSH_TIMEOUT_SECONDS = 2.0

@@ -1,7 +1,7 @@
 """Times the long collections, by looking more often while one lasts."""
 
+from liveprof.protocol.events.stacks import GcPauses
 from liveprof.protocol.schema import Event
-from liveprof.protocol.stacks import GcPauses
 
 MILLISECOND = 1_000_000
 SHORTEST_PAUSE = 20 * MILLISECOND

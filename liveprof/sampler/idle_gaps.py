@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from liveprof.attach.connect.counter_file import EndedSpan
-from liveprof.protocol.gpu import GapCollection, GapTime
+from liveprof.protocol.events.gpu import GapCollection, GapTime
+from liveprof.protocol.events.stacks import COLLECTING
 from liveprof.protocol.schema import Event
-from liveprof.protocol.stacks import COLLECTING
 
 ROUNDS_KEPT = 1024  # A gap is reported once it has ended. This reaches back 20 s or more.
 

@@ -8,13 +8,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from liveprof.analysis.model.activities import Activity, purpose_of
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.activities import Activity, purpose_of
 from liveprof.cpython import variables
 from liveprof.cpython.heap import MAX_ITEMS, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.cpython.stacks import Frame
-from liveprof.protocol.compiles import JAX_JIT, Compiles
+from liveprof.protocol.events.compiles import JAX_JIT, Compiles
 
 MAX_FUNCTIONS = 256
 MAX_ARGUMENTS = 4096

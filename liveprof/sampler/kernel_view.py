@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from liveprof.attach.arch import Syscall
 from liveprof.linux import proc
-from liveprof.protocol import stacks as states
+from liveprof.protocol.events import stacks as states
 
 RUNNING = "running"  # On a core, or ready for one.
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from liveprof.cpython.stacks import Frame
 from liveprof.protocol import merging
-from liveprof.protocol import stacks as s
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import stacks as s
 
 BETWEEN_CALLBACKS = -1
 LEAST_STALL = SECOND // 20

@@ -15,9 +15,9 @@ from liveprof.cpython.locks import Locks
 from liveprof.cpython.stacks import StackReader
 from liveprof.engines.jax import JaxAdapter
 from liveprof.engines.torch.flight_recorder import FlightRecorderReader
-from liveprof.protocol import stacks as s
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.collectives import PendingCollective
+from liveprof.protocol.events import stacks as s
+from liveprof.protocol.events.collectives import PendingCollective
 from liveprof.protocol.schema import Event
 from liveprof.sampler import source_text
 from liveprof.sampler.gc_timer import GcTimer

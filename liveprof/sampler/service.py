@@ -29,7 +29,7 @@ from liveprof.pollers.neighbors import SAMPLER_NAME
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.memory import GgmlBuffer
+from liveprof.protocol.events.memory import GgmlBuffer
 from liveprof.sampler.memory.accountant import Accountant
 from liveprof.sampler.pace import USUAL_RATE, Pace
 from liveprof.sampler.process_sampler import ProcessSampler

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import astuple
 
-from liveprof.analysis.model.activities import Activity, purpose_of
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.activities import Activity, purpose_of
 from liveprof.cpython.stacks import Frame
+from liveprof.protocol.events.stacks import NO_FRAMES, StackFrame, StackNode
 from liveprof.protocol.schema import Event
-from liveprof.protocol.stacks import NO_FRAMES, StackFrame, StackNode
 
 # A long compile can show any number of stacks. Past the first limit, new ones are shortened to the
 # frames that findings need. Past the second, they end at their last known node.

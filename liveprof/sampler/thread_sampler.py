@@ -9,8 +9,8 @@ from liveprof.cpython.heap import UnreadableError
 from liveprof.cpython.interpreter import PythonThread
 from liveprof.cpython.locks import Locks
 from liveprof.cpython.stacks import Frame, Glimpse, StackReader
-from liveprof.protocol import stacks as states
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import stacks as states
 from liveprof.sampler import loop_stalls
 from liveprof.sampler.kernel_view import RUNNING, KernelView
 from liveprof.sampler.stack_table import StackTable

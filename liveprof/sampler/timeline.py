@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from liveprof.attach.connect.counter_file import EndedSpan
-from liveprof.protocol import stacks as s
-from liveprof.protocol.stacks import SampledCall, StackTime
+from liveprof.protocol.events import stacks as s
+from liveprof.protocol.events.stacks import SampledCall, StackTime
 
 RUNS_KEPT = 4096  # For each thread. That is over a minute, even if every sample differs.
 SLOWEST_PER_TICK = 3

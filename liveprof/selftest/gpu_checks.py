@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from liveprof.analysis.model.kernels import GRAPH_LAUNCH
+from liveprof.analysis.model.rows.kernels import GRAPH_LAUNCH
 from liveprof.protocol.clock import SECOND
 from liveprof.selftest.bench import Bench, Comparison, Report, SkippedError, first, within
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Engine, Shape, SourceLine
-from liveprof.protocol.gpu import GpuState
+from liveprof.protocol.events.core import Engine, Shape, SourceLine
+from liveprof.protocol.events.gpu import GpuState
 
 UNKNOWN = "–"
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import ModuleRow, OpRow
+from liveprof.analysis.model.rows.ops import ModuleRow, OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.steps.summary import Summary, summary_of
 from liveprof.analysis.views import memory_account, pooling

@@ -6,7 +6,7 @@ from ctypes import POINTER, Structure, c_int64, c_uint8, c_uint16, c_uint32, c_u
 from enum import IntEnum, IntFlag
 from pathlib import Path
 
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 
 PATH = Path(__file__).with_name("libwalker.so")
 NOBODY = 0

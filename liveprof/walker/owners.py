@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from liveprof.cpython.heap import UnreadableError
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.walker import containers
 from liveprof.walker.classes import Classes
 from liveprof.walker.library import Backing, Link

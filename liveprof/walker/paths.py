@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from liveprof.cpython import variables
 from liveprof.cpython.heap import WORD
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.walker.classes import Classes
 from liveprof.walker.library import Link
 from liveprof.walker.roots import Namespace, Root

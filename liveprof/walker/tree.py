@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from liveprof.engines.torch.state import device_name
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.walker import library
 from liveprof.walker.library import Backing, Link
 

@@ -16,7 +16,7 @@ from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
 from liveprof.linux.memory import Memory
 from liveprof.linux.resident import Resident, resident
-from liveprof.protocol.gpu import MemoryPool
+from liveprof.protocol.events.gpu import MemoryPool
 from liveprof.walker import library, regions
 from liveprof.walker.classes import Classes
 from liveprof.walker.library import Backing, Flaw

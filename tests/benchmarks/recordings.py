@@ -13,7 +13,7 @@ from liveprof.formats.recording import Label
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.monitor.recording.player import Player
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Ended, Tick
+from liveprof.protocol.events.core import Ended, Tick
 from tests.benchmarks.harness import machine, summary
 from tests.support.commands import LIVEPROF, Recording
 from tests.support.target import Target

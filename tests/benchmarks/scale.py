@@ -9,9 +9,9 @@ import psutil
 from liveprof.analysis.analysis import Analysis
 from liveprof.cli import garbage
 from liveprof.formats.reports import json_report
-from liveprof.protocol import events as e
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import stacks as s
 from tests.benchmarks.copies import started
 from tests.benchmarks.harness import machine
 from tests.support.commands import by_name, calls

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from liveprof.analysis.model.basics import Period
-from liveprof.protocol.stacks import SampleRounds
+from liveprof.protocol.events.stacks import SampleRounds
 from tests.benchmarks.harness import PY_SPY, machine
 from tests.support.commands import Recording
 from tests.support.target import Target

@@ -7,7 +7,7 @@ import pytest
 from liveprof.analysis.analysis import Analysis
 from liveprof.linux.maps import MemoryMap
 from liveprof.monitor.process.target_python import TargetPython
-from liveprof.protocol.events import Allocations
+from liveprof.protocol.events.core import Allocations
 from liveprof.protocol.plan import Allocator, HookPlan, LineFilter
 from tests.support.commands import Recording, by_name, calls, liveprof, notices_of
 from tests.support.files import report_of

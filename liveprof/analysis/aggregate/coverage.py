@@ -5,7 +5,7 @@ from dataclasses import replace
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
-from liveprof.protocol import events as e
+from liveprof.protocol.events import core as e
 
 
 class CoverageAggregator(Aggregator):

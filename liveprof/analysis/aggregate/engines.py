@@ -8,11 +8,11 @@ from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.compiles import Compiles, GraphBreak
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.compiles import Compiles, GraphBreak
+from liveprof.protocol.events.services import Service
 from liveprof.protocol.schema import HOOKS_SCOPE, PROBES_SCOPE, Event
-from liveprof.protocol.services import Service
 
 
 class EngineAggregator(Aggregator):

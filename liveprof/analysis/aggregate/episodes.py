@@ -9,7 +9,7 @@ from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.episodes import Episode
+from liveprof.protocol.events.episodes import Episode
 from liveprof.protocol.schema import PROBES_SCOPE, Event
 
 EPISODES_KEPT = 200  # Past this, the one that has cost the least time is forgotten.

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
-from liveprof.analysis.model.kernels import GpuTimeRow, LaunchRow
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.kernels import GpuTimeRow, LaunchRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import GapCollection, GpuBusy, LaunchLine
+from liveprof.protocol.events.gpu import GapCollection, GpuBusy, LaunchLine
 from liveprof.protocol.schema import PAST_SCOPE, Event
 
 COLLECTIONS_KEPT = 2048

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Period, sum_known
-from liveprof.analysis.model.gpus import GpuRow
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.gpus import GpuRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import CudaDevice, GpuState, GpuUser
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.gpu import CudaDevice, GpuState, GpuUser
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROCESS_SCOPE, Event
 
 MAX_GPUS = 128

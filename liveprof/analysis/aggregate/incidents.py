@@ -7,15 +7,15 @@ from typing import TypeVar
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Origin, Period
-from liveprof.analysis.model.memory import HolderRow, OutOfMemoryRow
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.memory import HolderRow, OutOfMemoryRow
 from liveprof.analysis.model.snapshot import CaptureRow, MarkRow, Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import WINDOW, BatchContext
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import OutOfMemory
-from liveprof.protocol.memory import MemoryAccount, Owner
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.gpu import OutOfMemory
+from liveprof.protocol.events.memory import MemoryAccount, Owner
 from liveprof.protocol.schema import Event
 
 INCIDENTS_KEPT = 1000

@@ -9,9 +9,9 @@ from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.limits import Limits
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.limits import Limits
 from liveprof.protocol.schema import PAST_SCOPE, PROCESS_SCOPE, Event
 
 

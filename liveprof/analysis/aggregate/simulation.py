@@ -11,9 +11,9 @@ from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model.basics import Clock, Origin, Period
 from liveprof.analysis.model.counters import Counters
 from liveprof.analysis.model.history import NO_HISTORY
-from liveprof.analysis.model.memory import MemoryRow
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.simulation import (
+from liveprof.analysis.model.rows.memory import MemoryRow
+from liveprof.analysis.model.rows.simulation import (
     Amounts,
     ChannelRow,
     DramTensorRow,
@@ -21,15 +21,15 @@ from liveprof.analysis.model.simulation import (
     RequestRow,
     SimulationSnapshot,
 )
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
-from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.traffic import Traffic
 from liveprof.analysis.windows.window import BatchContext
-from liveprof.protocol import events as e
-from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.request_log import RequestsKept
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import simulation as sim
+from liveprof.protocol.events.request_log import RequestsKept
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
 MAX_TENSORS = 1 << 17

@@ -26,8 +26,8 @@ from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, Meaning
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import (
     HOOKS_SCOPE,
     MEMORY_SCOPE,

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
-from liveprof.analysis.model.stacks import (
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import (
     EARLIER_THREADS,
     GapSample,
     GilHoldRow,
@@ -21,16 +20,17 @@ from liveprof.analysis.model.stacks import (
     TailRow,
     ThreadPosition,
 )
+from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.stacks import slow_calls, tails, time_account
 from liveprof.analysis.stacks.stack_names import StackNames
 from liveprof.analysis.stacks.time_account import Classifier
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import WINDOW, BatchContext, Meaning
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.collectives import PendingCollective, ProcessGroup
-from liveprof.protocol.events import CallSample
-from liveprof.protocol.gpu import GapTime
+from liveprof.protocol.events import stacks as s
+from liveprof.protocol.events.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.events.core import CallSample
+from liveprof.protocol.events.gpu import GapTime
 from liveprof.protocol.schema import PAST_SCOPE, STACKS_SCOPE, Event
 
 ENDED_THREADS_KEPT = 256

@@ -6,12 +6,12 @@ from dataclasses import replace
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.aggregate.threads import group_rows
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import HOOKS_SCOPE, Event
 
 MAX_THREADS = 4096

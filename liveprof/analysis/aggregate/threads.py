@@ -7,12 +7,12 @@ from dataclasses import replace
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Origin, sum_known
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.threads import CallInProgress, GroupRow, ThreadRow
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.threads import CallInProgress, GroupRow, ThreadRow
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, per_second
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROCESS_SCOPE, Event
 
 ENDED = "X"

@@ -9,13 +9,13 @@ from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
 from liveprof.analysis.diff.measures import DIVISORS, STEPS, Measures
 from liveprof.analysis.model.basics import Period, sum_known
-from liveprof.analysis.model.simulation import Amounts
+from liveprof.analysis.model.rows.simulation import Amounts
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.analysis.views import description
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import OPTIMIZER_STEP
+from liveprof.protocol.events.core import OPTIMIZER_STEP
+from liveprof.protocol.events.simulation import DEVICE
 from liveprof.protocol.schema import SCHEMAS
-from liveprof.protocol.simulation import DEVICE
 
 GATED_SHARE = 0.05  # Of all op time. Smaller ops fail the gate only through the sum of all.
 GATED_BYTES = 1 << 20

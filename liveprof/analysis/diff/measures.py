@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from liveprof.analysis.diff import estimates
 from liveprof.analysis.diff.estimates import Estimate
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.counters import Counters
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics, Snapshot
 from liveprof.analysis.steps.phases import samples_of_loop
 from liveprof.analysis.views import pooling

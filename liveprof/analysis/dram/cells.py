@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from liveprof.analysis.dram.records import Column, Records, RequestSource
-from liveprof.analysis.model.simulation import SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import SimulationSnapshot
 from liveprof.analysis.windows import traffic
 from liveprof.analysis.windows.traffic import Lane
-from liveprof.protocol import request_log as log
-from liveprof.protocol.simulation import ChannelTraffic, InFlight, TensorTraffic
+from liveprof.protocol.events import request_log as log
+from liveprof.protocol.events.simulation import ChannelTraffic, InFlight, TensorTraffic
 
 # The rows of each lane's array. The first 4 are in the order of a record's two lowest flags.
 READS, READ_POPS, WRITES, WRITE_POPS, BYTES = range(5)

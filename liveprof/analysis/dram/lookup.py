@@ -6,8 +6,8 @@ import numpy as np
 
 from liveprof.analysis.dram.cells import MAX_RECORDS, has_all
 from liveprof.analysis.dram.records import Column, RequestSource
-from liveprof.analysis.model.simulation import DramTensorRow, RequestRow, SimulationSnapshot
-from liveprof.protocol import request_log as log
+from liveprof.analysis.model.rows.simulation import DramTensorRow, RequestRow, SimulationSnapshot
+from liveprof.protocol.events import request_log as log
 
 
 def requests_from(

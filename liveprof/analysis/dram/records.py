@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from liveprof.protocol import request_log as log
-from liveprof.protocol.simulation import Request
+from liveprof.protocol.events import request_log as log
+from liveprof.protocol.events.simulation import Request
 
 Column = np.ndarray[Any, Any]
 

@@ -9,8 +9,8 @@ from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views.workers import WorkerRow
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.episodes import Episode, Place
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.core import SourceLine
+from liveprof.protocol.events.episodes import Episode, Place
 from liveprof.text import formatting, times
 
 LEAST_DURATION = 5 * SECOND  # Anything shorter may be a passing moment.

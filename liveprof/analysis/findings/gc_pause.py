@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import Stack
 from liveprof.analysis.stacks import tails
 from liveprof.analysis.stacks.hot_places import hot_places, python_beside_ops
 from liveprof.protocol.clock import SECOND

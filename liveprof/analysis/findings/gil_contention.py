@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.stacks import stalls
 from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.text import formatting

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings import hang_of_ranks
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.stacks.stalls import Cause, Stall, stalls_in
 from liveprof.analysis.views.workers import descendants_of
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.core import SourceLine
 from liveprof.text import formatting
 
 KIND = hang_of_ranks.KIND

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import ThreadPosition
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
-from liveprof.analysis.model.stacks import ThreadPosition
 from liveprof.analysis.stacks import collective_waits
 from liveprof.analysis.stacks.collective_waits import Ranks, Verdict
 from liveprof.analysis.stacks.stalls import LEAST_STALL, Cause, is_working, stalls_in

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.ops import OpRow
+from liveprof.analysis.model.rows.stacks import Sample
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.model.snapshot import ProcessSnapshot
-from liveprof.analysis.model.stacks import Sample
-from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks import stalls
 from liveprof.analysis.stacks.hot_places import hottest_place
 from liveprof.analysis.steps import phases
 from liveprof.analysis.views.workers import descendants_of, has_ended_before
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.core import SourceLine
 from liveprof.text import formatting
 
 KIND = "input-bound"

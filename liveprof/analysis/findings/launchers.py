@@ -1,7 +1,7 @@
 """How to raise a limit, in the terms of whatever has set it."""
 
 from liveprof.analysis.findings.finding import Case
-from liveprof.protocol.limits import DOCKER, KUBERNETES, SLURM, SYSTEMD
+from liveprof.protocol.events.limits import DOCKER, KUBERNETES, SLURM, SYSTEMD
 
 _QUOTA = {
     SLURM: "ask Slurm for --cpus-per-task={cores}",

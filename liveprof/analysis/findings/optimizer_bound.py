@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.stacks.hot_places import hottest_place
 from liveprof.analysis.steps import phases
 from liveprof.text import formatting

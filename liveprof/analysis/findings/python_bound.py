@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from liveprof.analysis.findings import gil_contention, loop_blocked
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.stacks import Stack
-from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.model.rows.stacks import Stack
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.stacks.hot_places import hot_places, python_beside_ops
 from liveprof.text import formatting
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import Case, Finding
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.views.compiles import place_of
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.compiles import JAX_JIT, Compiles
+from liveprof.protocol.events.compiles import JAX_JIT, Compiles
 from liveprof.text import formatting
 
 KIND = "recompile"

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import BACKWARD_NODE, Activity
 from liveprof.analysis.model.basics import TIME_STEP, Period, Series
-from liveprof.analysis.model.ops import LatencySeriesRow, OpRow
+from liveprof.analysis.model.rows.activities import BACKWARD_NODE, Activity
+from liveprof.analysis.model.rows.ops import LatencySeriesRow, OpRow
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.analysis.steps import phases
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import OPTIMIZER_STEP
+from liveprof.protocol.events.core import OPTIMIZER_STEP
 from liveprof.text import formatting, times
 
 KIND = "slowdown"

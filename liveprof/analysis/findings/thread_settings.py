@@ -1,7 +1,7 @@
 """The setting that makes an engine run a given number of threads."""
 
 from liveprof.analysis.findings.finding import Case
-from liveprof.analysis.model.threads import GroupRow, ThreadRow
+from liveprof.analysis.model.rows.threads import GroupRow, ThreadRow
 
 BUSY = 0.25  # Of the time, running or ready to.
 _VARIABLES = {"openblas": "OPENBLAS_NUM_THREADS", "tokenizers": "RAYON_NUM_THREADS"}

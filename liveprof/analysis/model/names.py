@@ -3,7 +3,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PAST_THE_LIMIT, Cell, ModuleName, OpCalls, OpName, SourceLine
+from liveprof.protocol.events.core import (
+    PAST_THE_LIMIT,
+    Cell,
+    ModuleName,
+    OpCalls,
+    OpName,
+    SourceLine,
+)
 from liveprof.protocol.schema import Event
 from liveprof.text import formatting
 

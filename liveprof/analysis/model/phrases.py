@@ -1,16 +1,16 @@
 """What screens and reports say of a process, in the same words."""
 
-from liveprof.analysis.model.activities import BACKWARD_NODE, Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.memory import OutOfMemoryRow
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.activities import BACKWARD_NODE, Activity
+from liveprof.analysis.model.rows.memory import OutOfMemoryRow
+from liveprof.analysis.model.rows.ops import OpRow
+from liveprof.analysis.model.rows.stacks import ThreadPosition
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
-from liveprof.analysis.model.stacks import ThreadPosition
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Ended
-from liveprof.protocol.gpu import NO_DRIVER
-from liveprof.protocol.memory import Owner
-from liveprof.protocol.stacks import STOPPED, SampleRounds
+from liveprof.protocol.events.core import Ended
+from liveprof.protocol.events.gpu import NO_DRIVER
+from liveprof.protocol.events.memory import Owner
+from liveprof.protocol.events.stacks import STOPPED, SampleRounds
 from liveprof.text import formatting
 
 MOST_DROPPED, LEAST_SAMPLES = 0.1, 200

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 
 from liveprof.analysis.model.basics import Clock, Origin, Period, Series
 from liveprof.analysis.model.counters import Counters
-from liveprof.analysis.model.gpus import GpuRow
 from liveprof.analysis.model.history import NO_HISTORY, History
-from liveprof.analysis.model.kernels import GpuTimeRow, LaunchRow
-from liveprof.analysis.model.memory import (
+from liveprof.analysis.model.rows.gpus import GpuRow
+from liveprof.analysis.model.rows.kernels import GpuTimeRow, LaunchRow
+from liveprof.analysis.model.rows.memory import (
     ActivityRow,
     AllocationSiteRow,
     MemoryRow,
@@ -18,17 +18,17 @@ from liveprof.analysis.model.memory import (
     OutOfMemoryRow,
     TensorRow,
 )
-from liveprof.analysis.model.memory_account import Account, OwnerRow, PeakRow
-from liveprof.analysis.model.ops import (
+from liveprof.analysis.model.rows.memory_account import Account, OwnerRow, PeakRow
+from liveprof.analysis.model.rows.ops import (
     LatencySeriesRow,
     ModuleRow,
     OpRow,
     SpanRow,
 )
-from liveprof.analysis.model.simulation import (
+from liveprof.analysis.model.rows.simulation import (
     SimulationSnapshot,
 )
-from liveprof.analysis.model.stacks import (
+from liveprof.analysis.model.rows.stacks import (
     GapSample,
     GilHoldRow,
     PauseRow,
@@ -38,13 +38,12 @@ from liveprof.analysis.model.stacks import (
     ThreadPosition,
     TimeAccountRow,
 )
-from liveprof.analysis.model.steps import Step
-from liveprof.analysis.model.threads import GroupRow, ThreadRow
+from liveprof.analysis.model.rows.steps import Step
+from liveprof.analysis.model.rows.threads import GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.collectives import PendingCollective, ProcessGroup
-from liveprof.protocol.compiles import Compiles, GraphBreak
-from liveprof.protocol.episodes import Episode
-from liveprof.protocol.events import (
+from liveprof.protocol.events.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.events.compiles import Compiles, GraphBreak
+from liveprof.protocol.events.core import (
     Capture,
     Ended,
     Engine,
@@ -57,8 +56,9 @@ from liveprof.protocol.events import (
     Resources,
     Retired,
 )
-from liveprof.protocol.gpu import CudaDevice, MemoryPool
-from liveprof.protocol.limits import Limits
+from liveprof.protocol.events.episodes import Episode
+from liveprof.protocol.events.gpu import CudaDevice, MemoryPool
+from liveprof.protocol.events.limits import Limits
 
 RowT = TypeVar("RowT")
 

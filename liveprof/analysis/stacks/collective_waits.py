@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from liveprof.analysis.model.snapshot import ProcessSnapshot
-from liveprof.protocol.collectives import PendingCollective, ProcessGroup
+from liveprof.protocol.events.collectives import PendingCollective, ProcessGroup
 from liveprof.text import formatting
 
 _PEER = re.compile(r"(?:->|<-)(\d{1,9})$")

@@ -9,13 +9,13 @@ from enum import Enum
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import Stack
 from liveprof.analysis.model.snapshot import Snapshot
-from liveprof.analysis.model.stacks import Stack
 from liveprof.analysis.views.wall_time import doing_the_work
-from liveprof.protocol.stacks import StackFrame
+from liveprof.protocol.events.stacks import StackFrame
 from liveprof.text import formatting
 
 # Frames that only pass a call on. They make up half of a typical stack in PyTorch.

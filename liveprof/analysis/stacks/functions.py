@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Origin
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.protocol.stacks import StackFrame
+from liveprof.protocol.events.stacks import StackFrame
 
 
 class FunctionRow(NamedTuple):

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from liveprof.analysis.model.activities import Activity
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import Sample, Stack
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.stacks import Sample, Stack
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.core import SourceLine
 
 # A line is taken to call ops if they have this much of the time that its Python has.
 LEAST_OPS = 0.1

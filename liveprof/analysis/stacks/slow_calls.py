@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from liveprof.analysis.model.basics import Origin, Period
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.stacks import SlowCallRow
+from liveprof.analysis.model.rows.stacks import SlowCallRow
 from liveprof.analysis.stacks.tails import Describe
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import MILLISECOND, SECOND
-from liveprof.protocol.events import CallSample
-from liveprof.protocol.stacks import SampledCall
+from liveprof.protocol.events.core import CallSample
+from liveprof.protocol.events.stacks import SampledCall
 
 SPANS_KEPT = 32  # Those that were called last.
 SLOWEST_KEPT, TYPICAL_KEPT, RECENT_KEPT = 48, 16, 64

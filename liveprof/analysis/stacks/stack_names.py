@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.model.activities import (
+from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.activities import (
     BACKWARD_NODE,
     OPERATOR,
     Activity,
     is_checkpointing,
     purpose_of,
 )
-from liveprof.analysis.model.kernels import GPU_WAITS, GRAPH_LAUNCH
-from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.places import is_users_file
-from liveprof.analysis.model.stacks import Stack
-from liveprof.analysis.model.steps import phases_in
+from liveprof.analysis.model.rows.kernels import GPU_WAITS, GRAPH_LAUNCH
+from liveprof.analysis.model.rows.stacks import Stack
+from liveprof.analysis.model.rows.steps import phases_in
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import OpName, SourceLine
+from liveprof.protocol.events.core import OpName, SourceLine
+from liveprof.protocol.events.stacks import NO_FRAMES, StackFrame, StackNode
 from liveprof.protocol.schema import Event
-from liveprof.protocol.stacks import NO_FRAMES, StackFrame, StackNode
 
 BRIEF_OPS = "(brief ops)"
 MAX_DEPTH = 1200

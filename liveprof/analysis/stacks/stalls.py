@@ -4,13 +4,13 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import ThreadPosition
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
-from liveprof.analysis.model.stacks import ThreadPosition
 from liveprof.analysis.views.workers import descendants_of
-from liveprof.protocol import stacks as states
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import stacks as states
 
 LEAST_STALL = 10 * SECOND
 LEAST_DISK_STALL = 60 * SECOND  # A single `fsync` of a large file can take a long while.

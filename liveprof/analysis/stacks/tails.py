@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from liveprof.analysis.model.activities import Activity
-from liveprof.analysis.model.ops import SpanRow
-from liveprof.analysis.model.stacks import SlowCallRow, Stack, TailCause, TailRow
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.ops import SpanRow
+from liveprof.analysis.model.rows.stacks import SlowCallRow, Stack, TailCause, TailRow
 from liveprof.protocol import latency
-from liveprof.protocol.events import SourceLine
-from liveprof.protocol.stacks import SampledCall
+from liveprof.protocol.events.core import SourceLine
+from liveprof.protocol.events.stacks import SampledCall
 from liveprof.text import formatting
 
 LEAST_CALLS = 10

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from liveprof.analysis.model.activities import ON_CORE, Activity, activity_of
 from liveprof.analysis.model.basics import Origin
+from liveprof.analysis.model.rows.activities import ON_CORE, Activity, activity_of
+from liveprof.analysis.model.rows.stacks import EARLIER_THREADS, Sample, Stack, TimeAccountRow
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.stacks import EARLIER_THREADS, Sample, Stack, TimeAccountRow
-from liveprof.analysis.model.threads import ThreadRow
-from liveprof.protocol import stacks as states
+from liveprof.protocol.events import stacks as states
 
 _BACKWARD_ENTRIES = ("_engine_run_backward", "backward", "grad")
 _WAITS_FOR_JAX = ("block_until_ready", "try_to_block", "_value")  # Its ops run on other threads.

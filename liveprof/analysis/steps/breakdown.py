@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import Activity
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.ops import OpRow
+from liveprof.analysis.model.rows.stacks import Stack
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.stacks import Stack
-from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks.hot_places import hot_places
-from liveprof.protocol.events import OPTIMIZER_MODULE, SourceLine
+from liveprof.protocol.events.core import OPTIMIZER_MODULE, SourceLine
 from liveprof.text import formatting
 
 OPTIMIZER, REST = "optimizer", "idle or unseen"

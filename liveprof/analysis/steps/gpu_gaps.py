@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from liveprof.analysis.model.activities import Activity
-from liveprof.analysis.model.kernels import GpuTimeRow
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.kernels import GpuTimeRow
+from liveprof.analysis.model.rows.stacks import Sample
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.stacks import Sample
-from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.stacks.hot_places import hottest_place, python_beside_ops
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.core import SourceLine
 
 
 class Cause(Enum):

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
-from liveprof.analysis.model.ops import ModuleRow
+from liveprof.analysis.model.rows.ops import ModuleRow
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import OPTIMIZER_MODULE, Parameter
+from liveprof.protocol.events.core import OPTIMIZER_MODULE, Parameter
 
 MAX_DEPTH = 16  # Deeper modules count for their ancestor at this depth.
 ODD_FACTOR = 2  # A block that takes this much more time than most stays apart.

@@ -9,14 +9,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
 
-from liveprof.analysis.model.activities import BACKWARD_NODE
+from liveprof.analysis.model.rows.activities import BACKWARD_NODE
+from liveprof.analysis.model.rows.stacks import Sample, Stack
+from liveprof.analysis.model.rows.steps import Phase, Step
 from liveprof.analysis.model.snapshot import Metrics
-from liveprof.analysis.model.stacks import Sample, Stack
-from liveprof.analysis.model.steps import Phase, Step
 from liveprof.analysis.steps import gpu_gaps
-from liveprof.protocol.events import OPTIMIZER_STEP
-from liveprof.protocol.gpu import GpuPhase
-from liveprof.protocol.stacks import SampleRounds
+from liveprof.protocol.events.core import OPTIMIZER_STEP
+from liveprof.protocol.events.gpu import GpuPhase
+from liveprof.protocol.events.stacks import SampleRounds
 
 LOADER_LABEL, OPTIMIZER_LABEL = "enumerate(DataLoader)#", "Optimizer."
 # A region's samples overrule its timing if they differ by this much, and by this many deviations.

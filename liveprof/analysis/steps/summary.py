@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Period, sum_known
-from liveprof.analysis.model.ops import ModuleRow, SpanRow
+from liveprof.analysis.model.rows.ops import ModuleRow, SpanRow
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.model.snapshot import ProcessSnapshot
-from liveprof.analysis.model.steps import Phase
 from liveprof.analysis.steps import model_tree
 from liveprof.analysis.steps.arithmetic import Arithmetic, arithmetic_of
 from liveprof.analysis.views import pooling, service
 from liveprof.analysis.views.wall_time import doing_the_work
-from liveprof.protocol.events import OPTIMIZER_STEP
+from liveprof.protocol.events.core import OPTIMIZER_STEP
 from liveprof.text import formatting
 
 _REQUESTS = ("span", "function")

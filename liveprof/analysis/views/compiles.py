@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.snapshot import ProcessSnapshot
-from liveprof.protocol.compiles import JAX_JIT, Compiles
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.compiles import JAX_JIT, Compiles
+from liveprof.protocol.events.core import SourceLine
 from liveprof.text import formatting
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
-from liveprof.protocol.events import Settings
-from liveprof.protocol.gpu import NO_DRIVER
+from liveprof.protocol.events.core import Settings
+from liveprof.protocol.events.gpu import NO_DRIVER
 from liveprof.text import formatting, times
 
 Facts = dict[str, str | None]  # None where it is unknown.

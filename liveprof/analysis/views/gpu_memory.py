@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from liveprof.analysis.model.gpus import GpuRow
-from liveprof.analysis.model.memory_account import Part
+from liveprof.analysis.model.rows.gpus import GpuRow
+from liveprof.analysis.model.rows.memory_account import Part
 from liveprof.analysis.model.snapshot import ProcessSnapshot
-from liveprof.protocol import memory as m
-from liveprof.protocol.gpu import MemoryPool
+from liveprof.protocol.events import memory as m
+from liveprof.protocol.events.gpu import MemoryPool
 from liveprof.text import formatting
 
 

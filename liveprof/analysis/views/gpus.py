@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.rows.gpus import GpuRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.text import formatting
 

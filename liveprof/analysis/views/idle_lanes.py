@@ -5,8 +5,8 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from liveprof.analysis.model.activities import BACKWARD_NODE, COLLECTIVE_OP, OPERATOR
-from liveprof.analysis.model.kernels import GRAPH_LAUNCH
+from liveprof.analysis.model.rows.activities import BACKWARD_NODE, COLLECTIVE_OP, OPERATOR
+from liveprof.analysis.model.rows.kernels import GRAPH_LAUNCH
 from liveprof.analysis.steps.gpu_gaps import Cause
 from liveprof.analysis.steps.phases import LOADER_LABEL
 from liveprof.analysis.views.timeline import Row, Timeline

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.names import Names
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import MemoryLevel, Parameter, Tensor, TensorFreed
+from liveprof.protocol.events.core import MemoryLevel, Parameter, Tensor, TensorFreed
 
 
 class Lifetime(NamedTuple):

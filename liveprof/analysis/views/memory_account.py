@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from liveprof.analysis.model.basics import TIME_STEP
-from liveprof.analysis.model.gpus import GpuRow
-from liveprof.analysis.model.memory_account import OwnerRow, Part, PeakRow
+from liveprof.analysis.model.rows.gpus import GpuRow
+from liveprof.analysis.model.rows.memory_account import OwnerRow, Part, PeakRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.views import gpu_memory
-from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import memory as m
 from liveprof.text import formatting
 
 GPUS_DESCRIBED = 2

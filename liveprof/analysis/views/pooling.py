@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from liveprof.analysis.aggregate.calls.op_rows import module_rows
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
-from liveprof.analysis.model.ops import CallEdge, ModuleRow, OpRow, Share, SpanRow
+from liveprof.analysis.model.rows.ops import CallEdge, ModuleRow, OpRow, Share, SpanRow
 from liveprof.protocol import latency
 
 ALL = Origin(-1, 0)

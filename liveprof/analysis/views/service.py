@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import SpanRow
+from liveprof.analysis.model.rows.ops import SpanRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.views import pooling
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.services import ROUTE, RequestTiming
+from liveprof.protocol.events.services import ROUTE, RequestTiming
 
 ALL_ROUTES = "(all)"
 LAST_WORKERS = 2 * SECOND  # When a service stops, its workers all end within this time.

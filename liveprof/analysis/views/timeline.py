@@ -10,7 +10,7 @@ from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls
+from liveprof.protocol.events.core import Calls
 
 BACKGROUND = 0  # As a thread's id.
 MAX_CALLS = 1 << 20

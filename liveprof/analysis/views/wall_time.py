@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.ops import OpRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin, Period, sum_known
-from liveprof.analysis.model.kernels import is_collective_kernel
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.kernels import is_collective_kernel
+from liveprof.analysis.model.rows.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.protocol.clock import SECOND
 

@@ -12,7 +12,8 @@ from liveprof.analysis.windows.sums import Sums
 from liveprof.analysis.windows.window import MAX_ENTRIES, WINDOW, BatchContext, Meaning
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import ProcessTimes, Tick
+from liveprof.protocol.events.core import ProcessTimes, Tick
+from liveprof.protocol.events.stacks import SampleRounds
 from liveprof.protocol.schema import (
     HOOKS_SCOPE,
     PAST_SCOPE,
@@ -22,7 +23,6 @@ from liveprof.protocol.schema import (
     Event,
     Rule,
 )
-from liveprof.protocol.stacks import SampleRounds
 
 RowT = TypeVar("RowT", bound=Event)
 

@@ -10,7 +10,7 @@ from liveprof.analysis.model.basics import TIME_STEP, Period, Series
 from liveprof.analysis.model.history import History
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import SavedSeries
+from liveprof.protocol.events.core import SavedSeries
 
 POINTS = 240
 MIN_GROWTH_DURATION = 2 * SECOND

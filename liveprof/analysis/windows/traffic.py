@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.simulation import ChannelTraffic, InFlight, TensorTraffic
+from liveprof.protocol.events.simulation import ChannelTraffic, InFlight, TensorTraffic
 
 MAX_WINDOWS = 1 << 16
 WIDEST = 1 << 63

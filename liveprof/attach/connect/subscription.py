@@ -20,10 +20,10 @@ from liveprof.linux.memory import Memory
 from liveprof.log import LOG
 from liveprof.protocol import clock, codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import ThreadCalls, Tick
+from liveprof.protocol.events.core import ThreadCalls, Tick
+from liveprof.protocol.events.simulation import Simulation
 from liveprof.protocol.plan import HookPlan
 from liveprof.protocol.schema import SCHEMAS
-from liveprof.protocol.simulation import Simulation
 from liveprof.protocol.validation import checker
 
 LEASE_SECONDS = 30.0

@@ -25,7 +25,7 @@ def run(options: argparse.Namespace) -> int:
     from liveprof.attach.refusal import RefusedError
     from liveprof.linux.process import ProcessHandle
     from liveprof.monitor.process.target_state import TargetState
-    from liveprof.protocol.events import Notice
+    from liveprof.protocol.events.core import Notice
 
     def examine(process: ProcessHandle) -> bool:
         label = f"pid {process.pid}"

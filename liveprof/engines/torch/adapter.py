@@ -7,16 +7,16 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from liveprof.analysis.model.kernels import GPU_WAITS, GRAPH_LAUNCH
 from liveprof.analysis.model.places import LIBRARY_MARKS
+from liveprof.analysis.model.rows.kernels import GPU_WAITS, GRAPH_LAUNCH
 from liveprof.cpython.heap import Heap, UnreadableError
 from liveprof.cpython.interpreter import INTERPRETERS_OWN_FILE, Interpreter
 from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library, grouped_by_hook
 from liveprof.engines.torch import compiles, state
 from liveprof.engines.torch.models import FoundParameter, Listing, ModelReader, element_size
-from liveprof.protocol.compiles import Compiles, GraphBreak
-from liveprof.protocol.events import Engine, Notice, Parameter, Role, Settings
+from liveprof.protocol.events.compiles import Compiles, GraphBreak
+from liveprof.protocol.events.core import Engine, Notice, Parameter, Role, Settings
 from liveprof.protocol.plan import (
     Allocator,
     Callbacks,

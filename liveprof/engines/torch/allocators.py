@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux import abi
-from liveprof.protocol.gpu import MemoryPool
+from liveprof.protocol.events.gpu import MemoryPool
 
 MAX_DEVICES = 64
 

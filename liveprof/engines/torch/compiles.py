@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from liveprof.cpython.heap import MAX_ITEMS, Heap
 from liveprof.cpython.interpreter import Interpreter
-from liveprof.protocol.compiles import Compiles, GraphBreak
+from liveprof.protocol.events.compiles import Compiles, GraphBreak
 
 MAX_ENTRIES = MAX_BREAKS = 64
 MAX_GUARD = 120

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux import abi
-from liveprof.protocol import collectives
-from liveprof.protocol.collectives import Entry, PendingCollective, ProcessGroup
+from liveprof.protocol.events import collectives
+from liveprof.protocol.events.collectives import Entry, PendingCollective, ProcessGroup
 from liveprof.protocol.schema import Event
 
 MAX_ENTRIES = 4096  # Only the newest are read.

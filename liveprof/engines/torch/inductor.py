@@ -18,7 +18,7 @@ from liveprof.engines.adapter import EngineAdapter
 from liveprof.engines.library import Library
 from liveprof.engines.torch.compiles import RESUMED
 from liveprof.linux import elf
-from liveprof.protocol.events import Engine, Notice
+from liveprof.protocol.events.core import Engine, Notice
 from liveprof.protocol.plan import FunctionHook, HookPlan, Slot
 from liveprof.protocol.schema import Event
 

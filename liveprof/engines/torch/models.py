@@ -15,7 +15,7 @@ from typing import NamedTuple
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.engines.torch.state import device_name
-from liveprof.protocol.events import Shape
+from liveprof.protocol.events.core import Shape
 from liveprof.protocol.plan import ModulePlace, TensorLayout
 
 MAX_LISTED = 65536

@@ -3,7 +3,7 @@
 from liveprof.cpython.heap import WORD, Heap, UnreadableError
 from liveprof.cpython.interpreter import Interpreter
 from liveprof.linux import abi
-from liveprof.protocol.events import Role, Settings
+from liveprof.protocol.events.core import Role, Settings
 from liveprof.protocol.plan import TensorLayout
 
 MAX_DTYPES = 64

@@ -9,7 +9,7 @@ from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.protocol.gpu import GpuState
+from liveprof.protocol.events.gpu import GpuState
 from liveprof.text import times
 
 COLUMNS = {

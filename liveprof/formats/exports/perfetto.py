@@ -17,10 +17,10 @@ from liveprof.formats.exports.perfetto_cycles import SimulationExport
 from liveprof.formats.exports.perfetto_stacks import Edge, StackSlices
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import GpuState
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.gpu import GpuState
 from liveprof.text import formatting
 
 COUNTED_OPS = 10

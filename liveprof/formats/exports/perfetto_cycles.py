@@ -5,8 +5,8 @@ from typing import Any
 
 from liveprof.analysis.model.names import Names
 from liveprof.analysis.model.snapshot import ProcessSnapshot
-from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import simulation as sim
 
 Event = dict[str, Any]
 

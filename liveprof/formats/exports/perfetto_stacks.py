@@ -12,7 +12,7 @@ from liveprof.analysis.stacks.stack_names import StackNames
 from liveprof.analysis.stacks.time_account import Classifier
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.stacks import StackTime
+from liveprof.protocol.events.stacks import StackTime
 
 LONGEST_GAP = SECOND // 4  # Across a longer one, no slice goes on.
 

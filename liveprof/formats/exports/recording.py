@@ -7,7 +7,7 @@ from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Loss
+from liveprof.protocol.events.core import Loss
 
 
 def write(reader: RecordingReader, snapshot: Snapshot, file: BinaryIO, progress: Progress) -> None:

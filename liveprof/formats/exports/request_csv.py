@@ -4,13 +4,13 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from liveprof.analysis.model.simulation import SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import SimulationSnapshot
 from liveprof.analysis.model.snapshot import Snapshot
 from liveprof.errors import LiveprofError
 from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.events.request_log import RequestBlock
 
 COLUMNS = ("cycle", "event", "access", "address", "core", "tensor_id", "tensor_name", "tensor_size")
 MOST_AT_ONCE = 1 << 16  # No row of SCALE-Sim's has more words, but a damaged record could.

@@ -14,7 +14,7 @@ from liveprof.formats.csv_rows import write_rows
 from liveprof.formats.progress import Progress
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.simulation import UNMAPPED, TensorTraffic
+from liveprof.protocol.events.simulation import UNMAPPED, TensorTraffic
 
 COLUMNS = (
     *("source", "pid", "id", "name", "device", "bytes", "allocated", "freed", "freed_exact"),

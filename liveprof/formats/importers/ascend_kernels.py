@@ -13,8 +13,8 @@ from liveprof.formats.importers.stream import Stream
 from liveprof.formats.importers.tables import cells, headings, numbers
 from liveprof.formats.importers.tables.headings import TIME_UNITS, RoleSpec, Table
 from liveprof.formats.importers.tables.numbers import CellError
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 

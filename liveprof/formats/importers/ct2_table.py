@@ -9,8 +9,8 @@ from typing import NamedTuple
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.calls.trace import MAX_NAME_LENGTH, MAX_NAMES
 from liveprof.formats.importers.stream import Stream
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 

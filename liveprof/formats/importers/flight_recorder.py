@@ -13,10 +13,10 @@ from liveprof.formats.content import Content
 from liveprof.formats.importers import plain_pickle
 from liveprof.formats.importers.stream import Stream
 from liveprof.formats.progress import Progress
-from liveprof.protocol import collectives
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.collectives import Entry, PendingCollective, ProcessGroup
+from liveprof.protocol.events import collectives
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.collectives import Entry, PendingCollective, ProcessGroup
 from liveprof.protocol.schema import STACKS_SCOPE, Event
 from liveprof.text.decoding import text_of
 

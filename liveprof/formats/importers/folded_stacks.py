@@ -7,14 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from liveprof.analysis.model.stacks import EARLIER_THREADS
+from liveprof.analysis.model.rows.stacks import EARLIER_THREADS
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers.calls.frame_names import MAX_NAME, frame_named
 from liveprof.formats.importers.calls.stack_counter import MAX_DEPTH, MAX_STACKS, StackTree
 from liveprof.formats.importers.stream import Stream
-from liveprof.protocol import events as e
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import stacks as s
 from liveprof.protocol.schema import STACKS_SCOPE, Event
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of

@@ -15,7 +15,7 @@ from liveprof.formats.importers import Importer
 from liveprof.formats.importers.stream import Stream
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Loss
+from liveprof.protocol.events.core import Loss
 
 POLL_SECONDS = 0.25
 

@@ -14,8 +14,8 @@ from liveprof.formats.recording import Channel
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Ended
-from liveprof.protocol.simulation import Simulation
+from liveprof.protocol.events.core import Ended
+from liveprof.protocol.events.simulation import Simulation
 
 END = 2**64
 NEARBY_CHUNKS = 6

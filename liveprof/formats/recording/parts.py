@@ -11,7 +11,7 @@ from liveprof.formats.recording.container import label_in
 from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Process
+from liveprof.protocol.events.core import Process
 
 _NUMBERED = re.compile(r"(.+)\.([1-9][0-9]{0,8})(\.[^.]*)?")
 _SEAM = 10 * SECOND

@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 from liveprof.formats.recording import Label
 from liveprof.formats.recording.writer import RecordingWriter
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.episodes import Episode
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.episodes import Episode
 from liveprof.text import times
 
 RETRY_INTERVAL = SECOND

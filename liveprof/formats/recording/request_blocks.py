@@ -7,7 +7,7 @@ from typing import NamedTuple
 from liveprof.analysis.dram.records import Records
 from liveprof.formats.recording import Channel
 from liveprof.formats.recording.reader import RecordingReader
-from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.events.request_log import RequestBlock
 
 BLOCKS_CACHED = 96  # Each takes up to 1 MiB.
 

@@ -18,9 +18,9 @@ from liveprof.formats.recording import Channel
 from liveprof.formats.recording.any_mcap import AnyMcap, Message
 from liveprof.formats.sorting import Sorter
 from liveprof.protocol import codec
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.request_log import RequestBlock
 from liveprof.text import formatting, times
 
 # A file of another program's is refused after this much, and not after its gigabytes.

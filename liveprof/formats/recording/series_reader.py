@@ -23,7 +23,7 @@ from liveprof.formats.recording.cursor import END, Cursor
 from liveprof.formats.recording.reader import LEAST_PAUSE, STREAM, RecordingReader
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended, Keyframe
+from liveprof.protocol.events.core import Ended, Keyframe
 from liveprof.text import times
 
 MAX_PARTS = 800  # Each stays open, since a recorder may delete it meanwhile.

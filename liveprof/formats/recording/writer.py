@@ -15,8 +15,8 @@ from liveprof.formats.recording import FORMAT_VERSION, MAX_CHUNK, PROFILE_PREFIX
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Calls
-from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.events.core import Calls
+from liveprof.protocol.events.request_log import RequestBlock
 from liveprof.version import __version__
 
 CHECKPOINT_INTERVAL = 20 * SECOND

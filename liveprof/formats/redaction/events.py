@@ -14,12 +14,12 @@ from liveprof.formats.recording import Label
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.redaction import HIDDEN
 from liveprof.formats.redaction.texts import Texts, Words
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.episodes import Episode
-from liveprof.protocol.gpu import GpuUser
-from liveprof.protocol.limits import Limits
-from liveprof.protocol.services import ROUTE
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.episodes import Episode
+from liveprof.protocol.events.gpu import GpuUser
+from liveprof.protocol.events.limits import Limits
+from liveprof.protocol.events.services import ROUTE
 
 _FILES = {"file", "library_file", "notebook"}
 # In these fields, a host or a user may be named in passing.

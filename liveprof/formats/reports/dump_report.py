@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import Stack, ThreadPosition
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
-from liveprof.analysis.model.stacks import Stack, ThreadPosition
-from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.stacks import collective_waits
 from liveprof.analysis.views.workers import ranks_of
 from liveprof.formats.reports.sections import stack_report

@@ -6,17 +6,17 @@ from typing import Any
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.memory import (
+from liveprof.analysis.model.rows.memory import (
     AllocationSiteRow,
     MemoryRow,
     OpMemoryRow,
     OutOfMemoryRow,
     TensorRow,
 )
-from liveprof.analysis.model.ops import CallEdge, ModuleRow, OpRow, SpanRow
-from liveprof.analysis.model.simulation import Amounts, DramTensorRow
+from liveprof.analysis.model.rows.ops import CallEdge, ModuleRow, OpRow, SpanRow
+from liveprof.analysis.model.rows.simulation import Amounts, DramTensorRow
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.analysis.model.snapshot import CaptureRow, ProcessSnapshot, Snapshot
-from liveprof.analysis.model.threads import ThreadRow
 from liveprof.analysis.views import description
 from liveprof.analysis.views.workers import WorkerRow, worker_rows
 from liveprof.formats.reports.sections import (
@@ -29,7 +29,7 @@ from liveprof.formats.reports.sections import (
     step_report,
 )
 from liveprof.formats.reports.sections.stack_report import place_record
-from liveprof.protocol.simulation import TensorTimes
+from liveprof.protocol.events.simulation import TensorTimes
 from liveprof.text import formatting, times
 
 SCHEMA = 1

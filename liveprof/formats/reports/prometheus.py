@@ -9,8 +9,8 @@ from prometheus_client import Metric
 
 from liveprof.analysis.findings import KINDS, findings_in
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.gpus import GpuRow
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.gpus import GpuRow
+from liveprof.analysis.model.rows.ops import OpRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.protocol import latency
 from liveprof.protocol.clock import SECOND

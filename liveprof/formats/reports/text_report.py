@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import ModuleRow, OpRow, SpanRow
+from liveprof.analysis.model.rows.ops import ModuleRow, OpRow, SpanRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.views import description, pooling
 from liveprof.analysis.views.wall_time import ops_by_wall_time
@@ -22,7 +22,7 @@ from liveprof.formats.reports.sections import (
     stack_report,
     step_report,
 )
-from liveprof.protocol.services import ROUTE
+from liveprof.protocol.events.services import ROUTE
 from liveprof.text import formatting, times
 from liveprof.text.text_table import Heading, Line, as_text, table
 

@@ -13,7 +13,7 @@ from liveprof.monitor.discovery.workers import is_named_python
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import describe
-from liveprof.protocol.gpu import GpuState, GpuUser
+from liveprof.protocol.events.gpu import GpuState, GpuUser
 from liveprof.text import formatting
 
 LEAST_RESIDENT = 24 << 20  # No engine fits in less, so the maps of smaller processes are not read.

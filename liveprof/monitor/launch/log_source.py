@@ -13,7 +13,7 @@ from liveprof.formats.importers.stream import Stream
 from liveprof.monitor.launch.kept_program import OutputQueue
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended, Loss, Process
+from liveprof.protocol.events.core import Ended, Loss, Process
 from liveprof.protocol.schema import Event
 
 SEARCHED_BYTES = 1 << 16

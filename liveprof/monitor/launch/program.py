@@ -21,7 +21,7 @@ from liveprof.monitor.options import Options
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.pollers import command_line
 from liveprof.pollers.process import describe
-from liveprof.protocol.events import ProcessTimes
+from liveprof.protocol.events.core import ProcessTimes
 from liveprof.protocol.schema import Event
 
 HOOK_TIMEOUT_SECONDS = 3.0  # This is longer than the 2 seconds that a program waits.

@@ -20,9 +20,10 @@ from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.session import Session
 from liveprof.monitor.process.stack_sampling import StackSampling
 from liveprof.monitor.process.target_state import TargetState
-from liveprof.protocol import clock, request_log
+from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import HookGap, Mark
+from liveprof.protocol.events import request_log
+from liveprof.protocol.events.core import HookGap, Mark
 from liveprof.sampler.client import SamplerClient
 from liveprof.text import formatting
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from liveprof.linux import limits
 from liveprof.linux.exit_status import ExitStatusReader
 from liveprof.linux.process import ProcessHandle
-from liveprof.protocol.events import Ended
+from liveprof.protocol.events.core import Ended
 
 
 class DeathWatch:

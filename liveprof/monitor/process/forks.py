@@ -24,7 +24,7 @@ from liveprof.monitor.process.instrumentation import Rewrites
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Engine
+from liveprof.protocol.events.core import Engine
 
 YOUTH_SECONDS = 2.0
 # Reading one child takes about 0.1 s of a core. After a burst of this many, they take turns.

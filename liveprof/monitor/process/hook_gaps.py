@@ -2,7 +2,7 @@
 
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import HookGap, Tick
+from liveprof.protocol.events.core import HookGap, Tick
 
 ENTRY_ALLOWANCE = 2 * clock.SECOND  # Connecting and hooking may each take this long with no gap.
 

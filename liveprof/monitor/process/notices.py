@@ -11,7 +11,7 @@ from liveprof.monitor.process.instrumentation import FunctionProblem
 from liveprof.monitor.process.target_state import TargetState
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Engine, Keyframe, Notice
+from liveprof.protocol.events.core import PROBES_SCOPE, Engine, Keyframe, Notice
 from liveprof.protocol.schema import Event
 
 REFUSAL_TOPIC = "entry"

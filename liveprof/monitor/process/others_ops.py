@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.services import CallOutcomes
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.services import CallOutcomes
 
 _KINDS_BY_OP = (e.OpLatency, e.NestedTime, e.ModuleTime, e.OpWork, e.CallSample, CallOutcomes)
 # These are charged to the op that they were made in.

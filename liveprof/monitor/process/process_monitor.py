@@ -18,7 +18,7 @@ from liveprof.pollers.host import HostPoller
 from liveprof.pollers.process import ProcessPoller, describe
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended, Process
+from liveprof.protocol.events.core import Ended, Process
 from liveprof.sampler.client import SamplerClient
 
 KEYFRAME_INTERVAL = 60 * clock.SECOND

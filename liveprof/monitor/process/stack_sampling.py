@@ -8,7 +8,7 @@ from liveprof.attach.connect.subscription import Subscription
 from liveprof.monitor.options import SharedOptions
 from liveprof.monitor.process.notices import NoticePublisher
 from liveprof.monitor.process.target_state import TargetState
-from liveprof.protocol.memory import GgmlBuffer
+from liveprof.protocol.events.memory import GgmlBuffer
 from liveprof.sampler.client import SamplerClient
 
 _NOT_SHOWN = "The memory account and Python's stacks are not shown"

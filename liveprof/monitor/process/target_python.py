@@ -11,7 +11,7 @@ from liveprof.cpython.interpreter import Interpreter
 from liveprof.cpython.notebooks import CellReader
 from liveprof.engines.services import WebStack, web_stack_of
 from liveprof.linux.memory import Memory
-from liveprof.protocol.events import Cell
+from liveprof.protocol.events.core import Cell
 from liveprof.protocol.plan import FrameLayout, Python
 from liveprof.sampler import source_text
 

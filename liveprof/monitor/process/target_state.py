@@ -25,12 +25,12 @@ from liveprof.monitor.process.unknown_code import UnknownCode
 from liveprof.pollers.threads import ticks_to_time
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.compiles import Compiles
-from liveprof.protocol.events import Engine, Notice, OpName, Tick
-from liveprof.protocol.memory import GgmlBuffer
+from liveprof.protocol.events.compiles import Compiles
+from liveprof.protocol.events.core import Engine, Notice, OpName, Tick
+from liveprof.protocol.events.memory import GgmlBuffer
+from liveprof.protocol.events.services import RequestTiming, Service
 from liveprof.protocol.plan import HookPlan, TimedFunction
 from liveprof.protocol.schema import Event
-from liveprof.protocol.services import RequestTiming, Service
 
 STABLE_AFTER_SECONDS = 10.0
 _ENGINE_NAMES = {adapter.name for adapter in ADAPTERS}

@@ -8,7 +8,7 @@ from liveprof.analysis.model.snapshot import CaptureRow
 from liveprof.monitor.recording.recent import decoded
 from liveprof.protocol import codec
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls, Ended
+from liveprof.protocol.events.core import Calls, Ended
 
 MAX_BATCHES = 128  # Of one capture. This is twice what a shim sends.
 MAX_ENDED = 16  # The captures of this many ended sources are kept, since a user may still look.

@@ -13,8 +13,8 @@ from liveprof.monitor.hosts.host import FIRST_SOURCE
 from liveprof.protocol import clock, merging
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import Loss, OpCalls, ProcessTimes, Tick
-from liveprof.protocol.simulation import Simulation
+from liveprof.protocol.events.core import Loss, OpCalls, ProcessTimes, Tick
+from liveprof.protocol.events.simulation import Simulation
 
 MAX_DELAY_SECONDS = 0.53  # This is just over 1 tick, so that a crash loses 2 ticks at most.
 MAX_BACKLOG = 2048

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.formats.recording.writer import RecordingWriter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.request_log import RequestBlock
+from liveprof.protocol.events.request_log import RequestBlock
 
 MAX_SIZE_WITH_BLOCKS = 1 << 30
 _FULL = "The screen has kept 1 GiB of single requests, and only shows sums of later ones."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from liveprof.monitor.recording.recent import decoded
 from liveprof.protocol import codec, merging
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.stacks import SampleRounds, StackTime
+from liveprof.protocol.events.stacks import SampleRounds, StackTime
 
 MAX_SLICES = 400  # For each process. Past this, short ones of the older half are merged.
 MAX_BYTES = 32 << 20  # Past this, the process that has been silent the longest is forgotten.

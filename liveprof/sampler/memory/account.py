@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from liveprof.linux.resident import Resident, Sharing
-from liveprof.protocol import memory as m
-from liveprof.protocol.gpu import MemoryPool
+from liveprof.protocol.events import memory as m
+from liveprof.protocol.events.gpu import MemoryPool
 from liveprof.walker.library import Backing
 
 # The program runs on during a walk, so more can be found than was ever resident at once. Then the

@@ -10,7 +10,7 @@ from liveprof import faults
 from liveprof.cpython.heap import UnreadableError
 from liveprof.linux import resident
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.memory import GgmlBuffer
+from liveprof.protocol.events.memory import GgmlBuffer
 from liveprof.protocol.schema import Event
 from liveprof.sampler.memory.pace import Allowance, MeasuringPace
 from liveprof.sampler.memory.process_memory import ProcessMemory

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from liveprof.linux import proc
 from liveprof.linux.maps import MemoryMap
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.walker.library import Backing
 
 _ENTRY = 8  # The bytes for each page in a pagemap. The last has its flags.

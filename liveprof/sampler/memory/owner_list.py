@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.sampler.memory.adding_lines import AddingLine, AddingLines
 from liveprof.walker.owners import FoundOwner
 from liveprof.walker.walk import UsersCode

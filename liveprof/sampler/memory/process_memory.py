@@ -5,8 +5,8 @@ from collections import Counter
 
 from liveprof.linux import proc, resident
 from liveprof.linux.process import ProcessHandle, Program
-from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import memory as m
 from liveprof.protocol.schema import Event
 from liveprof.sampler.memory import account, ggml_buffers
 from liveprof.sampler.memory.owner_list import OwnerList

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.ops import OpRow
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.protocol.clock import SECOND
 

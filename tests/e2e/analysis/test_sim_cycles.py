@@ -12,7 +12,7 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.windows import traffic
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.simulation import TensorTraffic
+from liveprof.protocol.events.simulation import TensorTraffic
 from liveprof.tui.app import LiveprofApp
 from tests.support.files import (
     command,

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from liveprof.analysis.model.kernels import COLLECTIVE_KERNELS
+from liveprof.analysis.model.rows.kernels import COLLECTIVE_KERNELS
 from liveprof.shim import build
 from tests.support.commands import LIVEPROF, Recording, by_name, calls
 from tests.support.system.gpu_doubles import needs_host_pids

@@ -17,7 +17,7 @@ from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.series import Destination, RecordingSeries
 from liveprof.monitor.recording.recorder import Recorder
 from liveprof.pollers import host
-from liveprof.protocol.events import Gpu
+from liveprof.protocol.events.core import Gpu
 from tests.support.commands import LIVEPROF, Recording, calls
 from tests.support.files import report_of
 from tests.support.made_up import scene

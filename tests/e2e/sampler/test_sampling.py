@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from liveprof.analysis.model.basics import Period
-from liveprof.protocol.stacks import SampleRounds
+from liveprof.protocol.events.stacks import SampleRounds
 from tests.e2e.attach.test_permissions import contained, needs_namespaces
 from tests.support.commands import Recording, by_name
 from tests.support.shim import shim_files

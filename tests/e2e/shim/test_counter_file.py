@@ -4,7 +4,7 @@ import pytest
 
 from liveprof.engines.torch.adapter import CALLBACKS
 from liveprof.linux import proc
-from liveprof.protocol.events import OpName
+from liveprof.protocol.events.core import OpName
 from liveprof.protocol.plan import HookPlan
 from tests.support.shim import subscribed
 from tests.support.waiting import until

@@ -9,7 +9,7 @@ import pytest
 from liveprof.engines.exports import ExportsAdapter
 from liveprof.engines.library import Library
 from liveprof.linux.maps import MemoryMap
-from liveprof.protocol.events import Calls, OpCalls, OpName
+from liveprof.protocol.events.core import Calls, OpCalls, OpName
 from liveprof.protocol.plan import Allocator, HookPlan
 from liveprof.shim import build
 from tests.support import native

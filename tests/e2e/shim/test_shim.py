@@ -15,7 +15,7 @@ from liveprof.engines.torch.adapter import ALLOCATOR, CALLBACKS
 from liveprof.linux import proc
 from liveprof.linux.process import ProcessHandle
 from liveprof.protocol import codec
-from liveprof.protocol.events import Tick
+from liveprof.protocol.events.core import Tick
 from liveprof.protocol.plan import HookPlan
 from tests.support.made_up.garbage import HELLO, send_garbage
 from tests.support.shim import subscribed

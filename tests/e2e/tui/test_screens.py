@@ -9,8 +9,8 @@ import pytest
 from liveprof.formats import input_file
 from liveprof.formats.progress import quietly
 from liveprof.monitor.recording.player import Player
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.tui.app import LiveprofApp
 from liveprof.tui.feeds.replay import ReplayFeed
 from tests.support.files import reader_of, written

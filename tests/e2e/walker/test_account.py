@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from liveprof.linux import exit_status
-from liveprof.protocol.memory import KINDS
+from liveprof.protocol.events.memory import KINDS
 from tests.support.commands import LIVEPROF, Recording, liveprof, patched_liveprof
 from tests.support.files import output_of, report_of
 from tests.support.system.cgroups import MemoryGroup

@@ -2,9 +2,9 @@
 
 import json
 
-from liveprof.protocol import events as e
-from liveprof.protocol import gpu
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import gpu
 from tests.support.made_up.scene import CLONE, LINEAR, MIB, START, TICK
 from tests.support.system.gpu_doubles import uuid_of
 

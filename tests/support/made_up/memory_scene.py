@@ -1,8 +1,8 @@
 """Memory accounts for the process of `scene.py`, in which a list of results grows."""
 
-from liveprof.protocol import events as e
-from liveprof.protocol import memory as m
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import memory as m
 from tests.support.made_up import scene
 from tests.support.made_up.scene import MIB
 

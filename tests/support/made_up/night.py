@@ -4,9 +4,9 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.episodes import EpisodeTracker
 from liveprof.formats.recording.parts import parts_named_after
 from liveprof.formats.recording.series import Destination, RecordingSeries
-from liveprof.protocol import events as e
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import stacks as s
 from tests.support.made_up import scene, stack_scene
 from tests.support.made_up.scene import START
 

@@ -3,9 +3,9 @@
 import itertools
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.tui.feeds.feed import Feed
 
 START = 1_800_000_000 * 10**9

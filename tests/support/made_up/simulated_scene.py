@@ -4,7 +4,7 @@ import functools
 
 from liveprof.formats.importers.simulators.address_map import AddressMap, Allocation
 from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
-from liveprof.protocol import simulation as sim
+from liveprof.protocol.events import simulation as sim
 from liveprof.simulator import config, npu, resnet
 
 PUSHES_A_TICK = 24

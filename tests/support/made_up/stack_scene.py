@@ -1,7 +1,7 @@
 """Stack samples for the process of `scene.py`. After 10 seconds, its tokenizing gets slower."""
 
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import stacks as s
 from tests.support.made_up import scene
 
 SECOND = 10**9

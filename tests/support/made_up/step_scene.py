@@ -1,7 +1,7 @@
 """A made-up training loop, with the process of `scene.py`. It takes 5 steps in each tick."""
 
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from tests.support.made_up import scene
 from tests.support.made_up.scene import START, TICK
 

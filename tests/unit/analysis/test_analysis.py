@@ -9,9 +9,9 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.windows import time_series
 from liveprof.formats.reports import json_report, text_report
-from liveprof.protocol import events as e
 from liveprof.protocol import latency
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.text import formatting
 from tests.support.made_up import scene, strategies
 from tests.support.made_up.scene import START, TICK

@@ -8,9 +8,9 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.diff.comparison import compare
 from liveprof.analysis.diff.measures import Measures
 from liveprof.analysis.model.basics import Period
-from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import HOOKS_SCOPE, SCHEMAS, Rule, counter
 from tests.support.made_up.scene import START, TICK
 

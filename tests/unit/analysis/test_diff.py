@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from tests.support.commands import by_name
 from tests.support.files import command, output_of, refusal_of, saved
 from tests.support.made_up import scene

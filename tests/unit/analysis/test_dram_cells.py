@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from liveprof.analysis.dram import cells, lookup
 from liveprof.analysis.dram.records import Records
-from liveprof.analysis.model.simulation import LayerWork
+from liveprof.analysis.model.rows.simulation import LayerWork
 from liveprof.analysis.windows import traffic
 from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
 from liveprof.formats.recording.cursor import totals_of
 from liveprof.formats.recording.request_blocks import RecordedRequests
-from liveprof.protocol import request_log
-from liveprof.protocol.simulation import DramTensor, Request
+from liveprof.protocol.events import request_log
+from liveprof.protocol.events.simulation import DramTensor, Request
 from tests.support.files import reader_of, written
 
 requests = st.lists(

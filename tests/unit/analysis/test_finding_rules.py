@@ -8,9 +8,9 @@ import pytest
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.findings import findings_in
-from liveprof.protocol import events as e
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import stacks as s
 from tests.support.files import output_of, report_of, saved
 from tests.support.made_up import gpu_scene, scene, stack_scene
 from tests.support.made_up.scene import ADDMM, CLONE, MIB, START, TICK, SceneFeed

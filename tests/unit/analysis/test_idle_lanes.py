@@ -2,7 +2,7 @@ from liveprof.analysis.model.snapshot import CaptureRow
 from liveprof.analysis.views.idle_lanes import CAUSES, idle_lanes
 from liveprof.analysis.views.timeline import Timeline
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls, Capture, OpName
+from liveprof.protocol.events.core import Calls, Capture, OpName
 
 MILLISECOND = 10**6
 END = 100 * MILLISECOND

@@ -8,9 +8,9 @@ from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.findings import findings_in
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.reports import json_report
-from liveprof.protocol import events as e
-from liveprof.protocol import memory as m
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import memory as m
 from tests.support.files import reader_of, written
 from tests.support.made_up import memory_scene, scene
 from tests.support.made_up.memory_scene import SECOND, measurement, owner

@@ -8,8 +8,8 @@ from liveprof.analysis import analysis
 from liveprof.analysis.analysis import Analysis
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.reports import json_report
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from tests.support.files import exported, reader_of, report_of, rows_of, saved, written
 from tests.support.made_up import scene
 from tests.support.made_up.scene import START, TICK

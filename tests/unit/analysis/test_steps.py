@@ -7,13 +7,13 @@ import pytest
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.findings import findings_in
 from liveprof.analysis.model.basics import Origin, Period
-from liveprof.analysis.model.ops import ModuleRow, Share
-from liveprof.analysis.model.steps import Phase, phases_in
+from liveprof.analysis.model.rows.ops import ModuleRow, Share
+from liveprof.analysis.model.rows.steps import Phase, phases_in
 from liveprof.analysis.steps import breakdown, model_tree
 from liveprof.analysis.steps.arithmetic import arithmetic_of
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.stacks import StackFrame
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.stacks import StackFrame
 from tests.support.made_up import step_scene
 from tests.support.made_up.scene import START
 

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from tests.support.files import (
     exported,
     output_of,

@@ -18,9 +18,9 @@ from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.recording.series import Destination, RecordingSeries
 from liveprof.formats.reports import json_report
 from liveprof.monitor.recording.player import Player
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.services import RequestTiming
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.services import RequestTiming
 from liveprof.text import times
 from liveprof.tui.feeds.replay import ReplayFeed
 from tests.support.files import output_of, refusal_of, report_of, saved

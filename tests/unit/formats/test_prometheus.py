@@ -2,8 +2,8 @@
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.formats.reports import prometheus
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from tests.support.made_up import scene
 
 

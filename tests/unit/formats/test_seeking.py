@@ -12,9 +12,9 @@ from liveprof.analysis.model.basics import Period
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.formats.recording.reader import RecordingReader
 from liveprof.monitor.recording.player import Player
-from liveprof.protocol import events as e
 from liveprof.protocol import merging
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
 from tests.support.commands import calls
 from tests.support.files import reader_of, refusal_of, report_of, saved, written
 from tests.support.made_up import gpu_scene, scene

@@ -3,14 +3,14 @@
 import pytest
 
 from liveprof.analysis.analysis import Analysis
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.stacks import Stack
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import Stack
 from liveprof.analysis.stacks import flame
 from liveprof.formats.recording.cursor import Cursor
 from liveprof.monitor.recording import stack_history
-from liveprof.protocol import stacks as s
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import stacks as s
 from tests.support.commands import by_name
 from tests.support.files import exported, reader_of, refusal_of, report_of, saved, written
 from tests.support.made_up import scene, stack_scene

@@ -8,7 +8,7 @@ from liveprof.monitor.hosts.ssh import remote_sources
 from liveprof.monitor.options import Options, SharedOptions
 from liveprof.monitor.recording import captures
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Calls, Ended, Process
+from liveprof.protocol.events.core import Calls, Ended, Process
 
 
 def definition(agent_id, pid):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from liveprof import protocol
 from liveprof.protocol import codec, latency
-from liveprof.protocol.events import Process, Tick
+from liveprof.protocol.events.core import Process, Tick
 from liveprof.protocol.schema import SCHEMAS
 from tests.support.made_up import strategies
 
@@ -91,4 +91,4 @@ def test_a_quantile_is_within_the_stated_error(durations, fraction):
 
 def test_the_codec_knows_the_events_of_every_module():
     declaring = {kind.__module__.rpartition(".")[2] for kind in SCHEMAS}
-    assert declaring == set(protocol.__all__)
+    assert declaring == set(protocol.events.__all__)

@@ -1,7 +1,7 @@
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.stacks.slow_calls import SlowCalls
-from liveprof.protocol import stacks as s
-from liveprof.protocol.events import CallSample
+from liveprof.protocol.events import stacks as s
+from liveprof.protocol.events.core import CallSample
 from liveprof.sampler.loop_stalls import LoopStallTimer
 
 MS = 10**6

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveprof.linux.resident import Resident
-from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import memory as m
 from liveprof.sampler.memory import account, pace
 from liveprof.sampler.memory.adding_lines import AddingLines
 from liveprof.walker import library

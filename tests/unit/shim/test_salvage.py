@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.protocol import codec
-from liveprof.protocol.events import Tick
+from liveprof.protocol.events.core import Tick
 
 SIZE = 12 << 20  # The head, the call trees, and a few thread buffers.
 LAST_TICK = 10**9

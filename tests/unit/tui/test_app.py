@@ -7,7 +7,7 @@ import pytest
 
 from liveprof.analysis import findings
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Ended
+from liveprof.protocol.events.core import Ended
 from liveprof.tui import evidence
 from liveprof.tui.app import LiveprofApp, refresh_interval
 from liveprof.tui.config import keys

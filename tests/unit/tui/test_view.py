@@ -4,9 +4,9 @@ import pytest
 
 from liveprof.analysis.analysis import Analysis
 from liveprof.analysis.model.basics import Period
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import core as e
 from liveprof.tui.view import View
 
 

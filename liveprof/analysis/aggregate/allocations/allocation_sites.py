@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
-from liveprof.analysis.model.memory import AllocationSiteRow
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.memory import AllocationSiteRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
 FOLLOWED_AGE = 2 * SECOND

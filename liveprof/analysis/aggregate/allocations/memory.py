@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.memory import MemoryRow, OpMemoryRow
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.memory import MemoryRow, OpMemoryRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning, per_second
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import MemoryPool
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.gpu import MemoryPool
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, Event
 
 LASTING_TICKS = 8  # Fragments come and go within a step. Only those that stay are a problem.

@@ -7,17 +7,17 @@ from dataclasses import replace
 from operator import itemgetter
 
 from liveprof.analysis.aggregate.aggregator import Aggregator
-from liveprof.analysis.model import memory_account as rows
 from liveprof.analysis.model.basics import Origin, Series
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows import memory_account as rows
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
-from liveprof.protocol import memory as m
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import SavedSeries, SourceLine
+from liveprof.protocol.events import memory as m
+from liveprof.protocol.events.core import SavedSeries, SourceLine
 from liveprof.protocol.schema import HOOKS_SCOPE, MEMORY_SCOPE, PAST_SCOPE, Event
 
 PART, OWNER_BYTES, OWNER_SIZE = "memory part", "owner bytes", "owner size"

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
-from liveprof.analysis.model.memory import ActivityRow, TensorRow
 from liveprof.analysis.model.names import Names
+from liveprof.analysis.model.rows.memory import ActivityRow, TensorRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.window import BatchContext, Meaning
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import MemoryLevel, Parameter, Tensor, TensorFreed
+from liveprof.protocol.events.core import MemoryLevel, Parameter, Tensor, TensorFreed
 from liveprof.protocol.schema import HOOKS_SCOPE, PAST_SCOPE, PROBES_SCOPE, Event
 
 LARGEST_SHOWN = 500

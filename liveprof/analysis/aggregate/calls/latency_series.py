@@ -10,15 +10,15 @@ from liveprof.analysis.aggregate.aggregator import Aggregator
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.history import NO_HISTORY
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.ops import LatencySeriesRow, SpanRow
+from liveprof.analysis.model.rows.ops import LatencySeriesRow, SpanRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot
 from liveprof.analysis.windows.counter_table import CounterTables
 from liveprof.analysis.windows.time_series import TimeSeries
 from liveprof.analysis.windows.window import BatchContext, Meaning
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.services import ROUTE
 from liveprof.protocol.schema import PAST_SCOPE, Event
-from liveprof.protocol.services import ROUTE
 
 MAX_OPS = 8  # Each series is in every checkpoint.
 NOTABLE_SHARE = 0.1  # Of a tick.

@@ -10,11 +10,11 @@ from liveprof.analysis.model.basics import Origin
 from liveprof.analysis.model.deferred import Deferred
 from liveprof.analysis.model.history import NO_HISTORY
 from liveprof.analysis.model.names import Names
-from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Share, SpanRow
+from liveprof.analysis.model.rows.ops import CallEdge, InputRow, ModuleRow, OpRow, Share, SpanRow
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.analysis.windows.window import per_second
 from liveprof.protocol import latency
-from liveprof.protocol.events import (
+from liveprof.protocol.events.core import (
     WORK_UNIT,
     CallSample,
     ModuleTime,
@@ -23,8 +23,8 @@ from liveprof.protocol.events import (
     OpLatency,
     OpWork,
 )
-from liveprof.protocol.gpu import GpuTime
-from liveprof.protocol.services import CallOutcomes
+from liveprof.protocol.events.gpu import GpuTime
+from liveprof.protocol.events.services import CallOutcomes
 
 Edge = tuple[int, int]  # An op and its caller.
 DetailT = TypeVar("DetailT", bound=Hashable)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.thread_settings import demand_of
 from liveprof.analysis.model.basics import Period, sum_known
-from liveprof.analysis.model.threads import ThreadRow
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.kernels import GRAPH_LAUNCH
-from liveprof.analysis.model.memory import OutOfMemoryRow
+from liveprof.analysis.model.rows.kernels import GRAPH_LAUNCH
+from liveprof.analysis.model.rows.memory import OutOfMemoryRow
 from liveprof.analysis.views.gpu_memory import GpuMemory, gpu_memory_of
 from liveprof.text import formatting
 

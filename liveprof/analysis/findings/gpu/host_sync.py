@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.findings.gpu.readings import idleness_of
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.kernels import GPU_WAITS
-from liveprof.analysis.model.stacks import Sample
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.kernels import GPU_WAITS
+from liveprof.analysis.model.rows.stacks import Sample
 from liveprof.analysis.stacks.hot_places import hottest_place
 from liveprof.analysis.steps.gpu_gaps import launching_thread
 from liveprof.text import formatting

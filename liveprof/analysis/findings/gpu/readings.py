@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.rows.gpus import GpuRow
 from liveprof.analysis.steps import gpu_gaps
 from liveprof.analysis.steps.gpu_gaps import Cause, IdleShare
 from liveprof.text import formatting

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.findings.gpu.readings import mean_of
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.gpus import GpuRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.stacks.hot_places import hottest_place
 from liveprof.analysis.views.gpu_memory import gpu_of

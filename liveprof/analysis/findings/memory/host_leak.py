@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import Case, Finding
 from liveprof.analysis.findings.memory import growth, leak, wording
 from liveprof.analysis.model.basics import TIME_STEP, Period
-from liveprof.analysis.model.memory_account import FULL_WALKS, RESERVED, Account, OwnerRow
-from liveprof.protocol import memory as m
+from liveprof.analysis.model.rows.memory_account import FULL_WALKS, RESERVED, Account, OwnerRow
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import memory as m
 from liveprof.text import formatting
 
 KIND = "host-leak"

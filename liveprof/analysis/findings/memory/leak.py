@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from liveprof.analysis.findings.finding import LOADING_OP, Case, Finding
 from liveprof.analysis.findings.memory import growth, wording
 from liveprof.analysis.model.basics import TIME_STEP, Period
-from liveprof.analysis.model.memory import AllocationSiteRow
-from liveprof.analysis.model.memory_account import OwnerRow
-from liveprof.protocol import memory as m
+from liveprof.analysis.model.rows.memory import AllocationSiteRow
+from liveprof.analysis.model.rows.memory_account import OwnerRow
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import NOT_SAMPLED
+from liveprof.protocol.events import memory as m
+from liveprof.protocol.events.core import NOT_SAMPLED
 from liveprof.text import formatting
 
 KIND = "leak"

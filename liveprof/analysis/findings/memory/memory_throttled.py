@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from liveprof.analysis.findings import launchers
 from liveprof.analysis.findings.finding import LEAST_DURATION, Case, Finding
 from liveprof.analysis.model.basics import Period
-from liveprof.protocol.events import ProcessTimes
+from liveprof.protocol.events.core import ProcessTimes
 from liveprof.text import formatting
 
 KIND = "memory-throttled"

@@ -1,7 +1,7 @@
 """What the findings about memory say alike."""
 
 from liveprof.analysis.findings.finding import Case
-from liveprof.analysis.model.memory_account import OwnerRow
+from liveprof.analysis.model.rows.memory_account import OwnerRow
 from liveprof.protocol.clock import SECOND
 from liveprof.text import formatting
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from liveprof.formats.importers.calls.gpu_counter import GpuCounter
 from liveprof.formats.importers.calls.work import UNKNOWN, Work
-from liveprof.protocol import events as e
 from liveprof.protocol import latency
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import Event
 
 SAMPLES_PER_OP = 4  # The limit is for each tick.

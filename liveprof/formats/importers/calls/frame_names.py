@@ -3,7 +3,7 @@
 import re
 import sys
 
-from liveprof.protocol.stacks import StackFrame
+from liveprof.protocol.events.stacks import StackFrame
 
 MAX_NAME = 1024
 

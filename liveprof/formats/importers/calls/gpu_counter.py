@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from liveprof.analysis.model.kernels import is_collective_kernel
-from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.model.rows.kernels import is_collective_kernel
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.analysis.steps.phases import region_of_op
-from liveprof.protocol.events import OpName
-from liveprof.protocol.gpu import GpuBusy, GpuPhase, GpuTime
+from liveprof.protocol.events.core import OpName
+from liveprof.protocol.events.gpu import GpuBusy, GpuPhase, GpuTime
 from liveprof.protocol.schema import Event
 
 LAUNCHES_KEPT = 1 << 17

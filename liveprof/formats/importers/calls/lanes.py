@@ -7,8 +7,8 @@ from liveprof.formats.importers.calls.trace import (
     Trace,
     TraceProcess,
 )
-from liveprof.protocol import events as e
-from liveprof.protocol.limits import FIRST_MADE_UP_TID
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.limits import FIRST_MADE_UP_TID
 
 
 class Lanes:

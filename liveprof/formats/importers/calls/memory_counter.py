@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from liveprof.protocol import events as e
+from liveprof.protocol.events import core as e
 from liveprof.protocol.schema import Event
 
 MAX_LIVE = 300_000

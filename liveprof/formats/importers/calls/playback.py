@@ -9,11 +9,11 @@ from liveprof.formats.importers.calls.stack_counter import Entry, StackCounter
 from liveprof.formats.importers.calls.trace import ALLOCATION, LAUNCH, Trace, TraceProcess
 from liveprof.formats.progress import Progress
 from liveprof.formats.sorting import Record
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.stacks import StackFrame
 from liveprof.protocol.schema import STACKS_SCOPE, Event
-from liveprof.protocol.stacks import StackFrame
 
 LONGEST_TICK = SECOND // 2
 FEWEST_TICKS = 100

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from liveprof.protocol import events as e
-from liveprof.protocol import stacks as s
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import stacks as s
 from liveprof.protocol.schema import Event
 
 MAX_STACKS = 200_000

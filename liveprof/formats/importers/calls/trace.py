@@ -7,10 +7,10 @@ from typing import Any
 from liveprof.formats.importers.calls.frame_names import frame_named
 from liveprof.formats.importers.calls.work import Work
 from liveprof.formats.sorting import Record, Sorter
-from liveprof.protocol import events as e
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.stacks import StackFrame
 from liveprof.protocol.schema import Event
-from liveprof.protocol.stacks import StackFrame
 from liveprof.text import formatting
 
 MAX_NAMES = 16_384

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from liveprof.protocol.events import Inputs, Shape
+from liveprof.protocol.events.core import Inputs, Shape
 
 Work = tuple[int, int]  # FLOPs, and the bytes of the inputs and the outputs.
 UNKNOWN: Work = (-1, -1)

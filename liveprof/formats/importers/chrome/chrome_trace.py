@@ -15,7 +15,7 @@ from liveprof.formats.importers.chrome.json_events import JsonEvents
 from liveprof.formats.importers.chrome.omissions import Omissions
 from liveprof.formats.importers.stream import Stream
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import OPTIMIZER_STEP
+from liveprof.protocol.events.core import OPTIMIZER_STEP
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 

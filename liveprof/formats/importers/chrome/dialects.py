@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from liveprof.formats.importers.calls.work import FORMULAS, Work, work_of
-from liveprof.protocol.events import Inputs
+from liveprof.protocol.events.core import Inputs
 
 MAX_INPUTS = 6
 MAX_RANK = 16

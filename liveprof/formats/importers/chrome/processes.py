@@ -11,8 +11,8 @@ from liveprof.formats.importers.calls.trace import (
     TraceProcess,
 )
 from liveprof.formats.importers.chrome.dialects import whole_number
-from liveprof.protocol import events as e
-from liveprof.protocol.limits import FIRST_MADE_UP_TID
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.limits import FIRST_MADE_UP_TID
 from liveprof.text import formatting
 
 HEADER_KEYS = {"baseTimeNanoseconds", "deviceProperties", "distributedInfo", "host_name"}

@@ -13,9 +13,9 @@ from liveprof.formats.importers.calls.lanes import Lanes
 from liveprof.formats.importers.calls.trace import Trace
 from liveprof.formats.importers.nsight import database
 from liveprof.formats.importers.stream import Stream
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import core as e
 from liveprof.text import formatting
 
 MAX_STRINGS, MAX_CHARACTERS = 2_000_000, 256 << 20

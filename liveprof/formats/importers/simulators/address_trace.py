@@ -18,8 +18,8 @@ from liveprof.formats.importers.tables.cells import NumberedLine
 from liveprof.formats.importers.tables.headings import Table
 from liveprof.formats.sorting import Sorter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Notice
-from liveprof.protocol.simulation import SIMULATED_NS, Request
+from liveprof.protocol.events.core import Notice
+from liveprof.protocol.events.simulation import SIMULATED_NS, Request
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 

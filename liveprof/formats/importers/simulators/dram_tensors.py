@@ -9,7 +9,7 @@ from liveprof.formats.importers.simulators.address_map import NEVER, AddressMap,
 from liveprof.formats.importers.simulators.address_rows import Row
 from liveprof.formats.importers.simulators.allocation_table import MAX_TENSORS
 from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
-from liveprof.protocol.simulation import UNMAPPED, DramTensor
+from liveprof.protocol.events.simulation import UNMAPPED, DramTensor
 from liveprof.text import formatting
 
 

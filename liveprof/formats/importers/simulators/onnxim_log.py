@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from liveprof.formats.importers.simulators.simulation_counter import SimulationCounter
 from liveprof.formats.importers.stream import Stream
-from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Notice
+from liveprof.protocol.events import simulation as sim
+from liveprof.protocol.events.core import Notice
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 

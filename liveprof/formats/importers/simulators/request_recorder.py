@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from liveprof.protocol import request_log as log
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.simulation import Request
+from liveprof.protocol.events import request_log as log
+from liveprof.protocol.events.simulation import Request
 
 _LARGEST = 2**64 - 1
 _LARGEST_UNIT = 2**16 - 1

@@ -15,8 +15,8 @@ from liveprof.formats.importers.tables import cells, numbers
 from liveprof.formats.progress import Progress
 from liveprof.formats.sorting import Sorter
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import Notice
-from liveprof.protocol.simulation import DramTensor, Request
+from liveprof.protocol.events.core import Notice
+from liveprof.protocol.events.simulation import DramTensor, Request
 from liveprof.text import formatting
 from liveprof.text.decoding import text_of
 

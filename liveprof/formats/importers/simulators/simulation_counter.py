@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from liveprof.formats.importers.calls.trace import MAX_NAME_LENGTH, MAX_NAMES
 from liveprof.formats.importers.simulators.request_recorder import RequestRecorder
 from liveprof.formats.importers.simulators.window_counter import BYTES, POPS, PUSHES, WindowCounter
-from liveprof.protocol import events as e
 from liveprof.protocol import latency, merging
-from liveprof.protocol import request_log as log
-from liveprof.protocol import simulation as sim
 from liveprof.protocol.batch import Batch
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events import request_log as log
+from liveprof.protocol.events import simulation as sim
 from liveprof.protocol.schema import Event
 
 TICK = SECOND // 5  # A file has no wall time, so each tick is given this length.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liveprof.analysis.windows import traffic
-from liveprof.protocol import simulation as sim
+from liveprof.protocol.events import simulation as sim
 from liveprof.protocol.schema import Event
 
 # The fields of a window, after its place. Each is for reads, and the next one for writes.

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import msgspec
 
 from liveprof.analysis.model.places import is_users_file
-from liveprof.analysis.model.steps import Phase, phases_in
+from liveprof.analysis.model.rows.steps import Phase, phases_in
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers import plain_pickle
 from liveprof.formats.importers.stream import Stream
-from liveprof.protocol.events import SourceLine
-from liveprof.protocol.stacks import StackFrame
+from liveprof.protocol.events.core import SourceLine
+from liveprof.protocol.events.stacks import StackFrame
 
 MAX_SIZE = 256 << 20
 MAX_ENTRIES = 1_000_000  # The limit is for the history and the blocks together.

@@ -6,17 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from liveprof.analysis.model.steps import Phase
+from liveprof.analysis.model.rows.steps import Phase
 from liveprof.errors import LiveprofError
 from liveprof.formats.importers import plain_pickle
 from liveprof.formats.importers.calls.memory_counter import MemoryCounter
 from liveprof.formats.importers.snapshots import contents
 from liveprof.formats.importers.snapshots.contents import Entry, Lines, Segment
 from liveprof.formats.importers.stream import TICKS, Stream
-from liveprof.protocol import events as e
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.gpu import MemoryPool, OutOfMemory
-from liveprof.protocol.memory import Peak
+from liveprof.protocol.events import core as e
+from liveprof.protocol.events.gpu import MemoryPool, OutOfMemory
+from liveprof.protocol.events.memory import Peak
 from liveprof.protocol.schema import Event
 
 BLOCK_STEP = 512  # The history has the sizes that were asked for, which the allocator rounds up.

@@ -4,9 +4,9 @@ import html
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
 from liveprof.analysis.model.history import History
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.stacks import flame
 from liveprof.analysis.views import memory_account

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.views import memory_account
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.text import formatting
 
 PROCESSES_SHOWN = 3

@@ -8,7 +8,7 @@ from liveprof.analysis.findings import findings_in
 from liveprof.analysis.findings.finding import Finding, comparison, line_at, title_of, when
 from liveprof.analysis.model.snapshot import EpisodeRow, Snapshot
 from liveprof.formats.reports.sections.stack_report import place_record
-from liveprof.protocol.episodes import HotPlaces, SlowCalls
+from liveprof.protocol.events.episodes import HotPlaces, SlowCalls
 from liveprof.text import formatting, times
 
 WIDTH = 78

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.gpus import GpuRow
+from liveprof.analysis.model.rows.gpus import GpuRow
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
 from liveprof.analysis.steps import gpu_gaps
 from liveprof.analysis.views import description
 from liveprof.analysis.views.gpu_memory import gpu_memory_of
 from liveprof.formats.reports.sections.stack_report import place_record
-from liveprof.protocol.gpu import GpuState, MemoryPool
+from liveprof.protocol.events.gpu import GpuState, MemoryPool
 from liveprof.text import formatting
 from liveprof.text.text_table import Line, table
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.memory_account import COPIED, growth_of
+from liveprof.analysis.model.rows.memory_account import COPIED, growth_of
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.views import memory_account
 from liveprof.formats.reports.sections.stack_report import place_record
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.text import formatting, times
 from liveprof.text.text_table import Line, table
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from liveprof.analysis.model.basics import Origin, Period
-from liveprof.analysis.model.ops import SpanRow
+from liveprof.analysis.model.rows.ops import SpanRow
+from liveprof.analysis.model.rows.stacks import SlowCallRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
-from liveprof.analysis.model.stacks import SlowCallRow
 from liveprof.analysis.stacks import tails
 from liveprof.analysis.views import service
 from liveprof.analysis.views.service import Service

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from liveprof.analysis.model.simulation import Amounts, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import Amounts, SimulationSnapshot
 from liveprof.analysis.model.snapshot import Metrics
 from liveprof.text import formatting
 from liveprof.text.text_table import Line, table

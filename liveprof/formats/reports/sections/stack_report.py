@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Period
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.stacks import TailRow, ThreadPosition
 from liveprof.analysis.model.snapshot import Metrics, ProcessSnapshot, Snapshot
-from liveprof.analysis.model.stacks import TailRow, ThreadPosition
 from liveprof.analysis.stacks import collective_waits, tails
 from liveprof.analysis.stacks.functions import function_rows
 from liveprof.analysis.views.workers import ranks_of
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import SourceLine
-from liveprof.protocol.stacks import SampleRounds
+from liveprof.protocol.events.core import SourceLine
+from liveprof.protocol.events.stacks import SampleRounds
 from liveprof.text import formatting
 from liveprof.text.text_table import Line, table
 

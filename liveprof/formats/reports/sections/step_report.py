@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.ops import ModuleRow
+from liveprof.analysis.model.rows.ops import ModuleRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot, Snapshot
 from liveprof.analysis.steps import breakdown, model_tree, summary
 from liveprof.analysis.steps.arithmetic import arithmetic_of

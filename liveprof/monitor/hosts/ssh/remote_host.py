@@ -17,7 +17,7 @@ from liveprof.monitor.hosts.ssh.channel import PING_SECONDS, SILENCE_SECONDS, me
 from liveprof.monitor.hosts.ssh.connection import SshConnection
 from liveprof.monitor.hosts.ssh.remote_sources import RemoteSources
 from liveprof.protocol import clock, codec
-from liveprof.protocol.events import Notice
+from liveprof.protocol.events.core import Notice
 from liveprof.sampler.stack_table import MAX_NODES
 
 FIRST_PINGS = 4  # These align the clocks, before the agent is asked to watch anything.

@@ -10,7 +10,7 @@ from liveprof.monitor.hosts.host import SourceContext
 from liveprof.monitor.process.hook_gaps import HookGaps
 from liveprof.protocol import clock
 from liveprof.protocol.batch import Batch
-from liveprof.protocol.events import PROBES_SCOPE, Ended, Keyframe, Notice, Process, Tick
+from liveprof.protocol.events.core import PROBES_SCOPE, Ended, Keyframe, Notice, Process, Tick
 
 PINGS_KEPT = 16
 MAX_LIVING_SOURCES = 4096

@@ -15,7 +15,7 @@
 #define MOST_DRIFT (20 * MICROSECOND)
 #define CLOCK_LEEWAY (10 * SECOND)
 
-// `analysis/model/kernels.py` has the same list.
+// `analysis/model/rows/kernels.py` has the same list.
 static const char *const COLLECTIVES[] = {
     "ncclKernel",    "ncclDevKernel",    "ncclSymk",          "cross_device_reduce", "_shot_all_",
     "multimem_all_", "allreduce_fusion", "all_reduce_kernel", "AllReduceKernel",

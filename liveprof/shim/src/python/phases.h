@@ -1,4 +1,5 @@
-// The phase of a training step that a thread is in. `analysis/model/steps.py` has the same names.
+// The phase of a training step that a thread is in.
+// `analysis/model/rows/steps.py` has the same names.
 #pragma once
 
 #include "record/threads.h"

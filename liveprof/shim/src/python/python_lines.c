@@ -83,7 +83,7 @@ static bool is_users(const char *file) {
     return !command || strpbrk(command + strlen("/bin/"), "./");
 }
 
-// `analysis/model/activities.py` has the same rule.
+// `analysis/model/rows/activities.py` has the same rule.
 static bool is_compiler(const char *file, const char *function) {
     return strstr(file, "/torch/_dynamo/convert_frame.py") ||
            (strstr(file, "/torch/_inductor/compile_fx.py") && strstr(function, "compile"));

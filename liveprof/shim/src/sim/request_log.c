@@ -10,7 +10,7 @@
 #define WAIT_INTERVAL MILLISECOND
 #define RECORD_WORDS 4
 
-// `protocol/request_log.py` describes a record, and has the same flags.
+// `protocol/events/request_log.py` describes a record, and has the same flags.
 enum flag { IS_POP = 1, IS_WRITE = 2, IS_UNMATCHED = 4 };
 
 static struct {

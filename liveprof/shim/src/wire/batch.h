@@ -1,4 +1,4 @@
-// Writes one batch of events as a frame. `protocol/events.py` defines each kind's columns.
+// Writes one batch of events as a frame. `protocol/events/core.py` defines each kind's columns.
 #pragma once
 
 #include "base/names.h"

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from liveprof.analysis.model.kernels import GpuTimeRow
+from liveprof.analysis.model.rows.kernels import GpuTimeRow
 from liveprof.analysis.steps import gpu_gaps
 from liveprof.analysis.steps.gpu_gaps import IdleShare
 from liveprof.text import formatting

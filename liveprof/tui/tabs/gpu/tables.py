@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from liveprof.analysis.model.gpus import GpuRow
-from liveprof.analysis.model.ops import OpRow
+from liveprof.analysis.model.rows.gpus import GpuRow
+from liveprof.analysis.model.rows.ops import OpRow
 from liveprof.analysis.views import pooling
-from liveprof.protocol.gpu import GpuUser
+from liveprof.protocol.events.gpu import GpuUser
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import OPS
 from liveprof.tui.view import View

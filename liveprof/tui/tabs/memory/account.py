@@ -4,8 +4,8 @@ from itertools import accumulate, groupby
 
 from liveprof.analysis.model.basics import TIME_STEP, Period
 from liveprof.analysis.views import memory_account
-from liveprof.protocol import memory as m
 from liveprof.protocol.clock import SECOND
+from liveprof.protocol.events import memory as m
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets.canvas import Canvas, Meanings

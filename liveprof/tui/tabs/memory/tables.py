@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
 from liveprof.analysis.model.basics import Period
-from liveprof.analysis.model.memory_account import (
+from liveprof.analysis.model.rows.memory_account import (
     COPIED,
     Account,
     OwnerRow,
@@ -13,7 +13,7 @@ from liveprof.analysis.model.memory_account import (
     growth_of,
 )
 from liveprof.analysis.views import memory_account
-from liveprof.protocol import memory as m
+from liveprof.protocol.events import memory as m
 from liveprof.text import formatting, times
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts, meanings

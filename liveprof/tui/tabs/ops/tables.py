@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.ops import CallEdge, InputRow, ModuleRow, OpRow, Share
+from liveprof.analysis.model.rows.ops import CallEdge, InputRow, ModuleRow, OpRow, Share
 from liveprof.analysis.views import pooling
 from liveprof.protocol import latency
 from liveprof.protocol.clock import SECOND

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import accumulate
 
-from liveprof.analysis.model.activities import Activity
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.steps import phases
 from liveprof.analysis.views.wall_time import doing_the_work
 from liveprof.text import formatting

@@ -6,7 +6,7 @@ from textual import events
 from textual.binding import BindingType
 from textual.message import Message
 
-from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.errors import LiveprofError
 from liveprof.tui.config import keys
 from liveprof.tui.feeds.feed import Feed

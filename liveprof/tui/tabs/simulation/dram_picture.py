@@ -7,9 +7,9 @@ import numpy as np
 from liveprof.analysis.dram import cells
 from liveprof.analysis.dram.cells import BYTES, READ_POPS, READS, WRITE_POPS, WRITES, Axis
 from liveprof.analysis.dram.records import Column, RequestSource
-from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.windows import traffic
-from liveprof.protocol.simulation import TensorTraffic
+from liveprof.protocol.events.simulation import TensorTraffic
 from liveprof.text import formatting
 from liveprof.tui.tabs.simulation import dram_strips
 from liveprof.tui.widgets import call_strip

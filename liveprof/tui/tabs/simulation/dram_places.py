@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.views import time_spec
 from liveprof.errors import LiveprofError
-from liveprof.protocol.simulation import TensorTraffic
+from liveprof.protocol.events.simulation import TensorTraffic
 from liveprof.text import formatting
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.analysis.views.timeline import Row, stacked
 from liveprof.tui.widgets import call_strip, charts
 from liveprof.tui.widgets.text import Fragment, Line, Role

@@ -7,7 +7,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from liveprof.analysis.model.simulation import RequestRow, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import RequestRow, SimulationSnapshot
 from liveprof.errors import LiveprofError
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control, Feed, Outcome, Program

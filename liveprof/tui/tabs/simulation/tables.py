@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from liveprof.analysis.model.ops import OpRow
-from liveprof.analysis.model.simulation import ChannelRow, DramTensorRow, LayerWork, RequestRow
-from liveprof.analysis.model.threads import ThreadRow
+from liveprof.analysis.model.rows.ops import OpRow
+from liveprof.analysis.model.rows.simulation import ChannelRow, DramTensorRow, LayerWork, RequestRow
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram
 from liveprof.tui.view import View

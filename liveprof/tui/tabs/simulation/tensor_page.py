@@ -1,6 +1,6 @@
 """The details of a simulated tensor."""
 
-from liveprof.analysis.model.simulation import DramTensorRow, SimulationSnapshot
+from liveprof.analysis.model.rows.simulation import DramTensorRow, SimulationSnapshot
 from liveprof.text import formatting
 from liveprof.tui.feeds.feed import Feed
 from liveprof.tui.tabs.simulation.tables import amounts_of

@@ -1,7 +1,7 @@
 """A span's slowest calls, each with its time, its stack and its ops' shapes."""
 
-from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.model.places import is_users_file
+from liveprof.analysis.model.rows.ops import SpanRow
 from liveprof.analysis.stacks import tails
 from liveprof.text import formatting, times
 from liveprof.tui.view import View

@@ -1,9 +1,9 @@
 """The table of steps, spans and functions, and the chart of their latency over time."""
 
-from liveprof.analysis.model.ops import SpanRow
-from liveprof.analysis.model.stacks import TailCause, TailRow
+from liveprof.analysis.model.rows.ops import SpanRow
+from liveprof.analysis.model.rows.stacks import TailCause, TailRow
 from liveprof.analysis.views import service
-from liveprof.protocol.services import ROUTE
+from liveprof.protocol.events.services import ROUTE
 from liveprof.text import formatting
 from liveprof.tui.tabs.ops.tables import histogram
 from liveprof.tui.tabs.spans.slowest_calls import slowest_call_lines

@@ -1,7 +1,7 @@
 """The table of tensor memory by device. A row's details list its out-of-memory errors."""
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.memory import HolderRow, MemoryRow
+from liveprof.analysis.model.rows.memory import HolderRow, MemoryRow
 from liveprof.text import formatting, times
 from liveprof.tui.view import View
 from liveprof.tui.widgets.baseline import Change, by_size

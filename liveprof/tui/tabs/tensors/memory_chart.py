@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from liveprof.analysis.model.basics import Period, sum_known
 from liveprof.analysis.model.history import History
-from liveprof.analysis.model.memory import MemoryRow
+from liveprof.analysis.model.rows.memory import MemoryRow
 from liveprof.analysis.model.snapshot import ProcessSnapshot
 from liveprof.analysis.views import memory_account
 from liveprof.text import formatting

@@ -3,8 +3,13 @@
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.memory import ActivityRow, AllocationSiteRow, OpMemoryRow, TensorRow
-from liveprof.protocol.events import SourceLine
+from liveprof.analysis.model.rows.memory import (
+    ActivityRow,
+    AllocationSiteRow,
+    OpMemoryRow,
+    TensorRow,
+)
+from liveprof.protocol.events.core import SourceLine
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import meanings

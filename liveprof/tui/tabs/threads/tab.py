@@ -3,7 +3,7 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from liveprof.analysis.model.threads import ThreadRow
+from liveprof.analysis.model.rows.threads import ThreadRow
 from liveprof.tui.config.keys import KeyHint
 from liveprof.tui.feeds.feed import Control
 from liveprof.tui.tabs.tab import Tab

@@ -3,9 +3,9 @@
 from typing import Any
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.threads import CallInProgress, GroupRow, ThreadRow
+from liveprof.analysis.model.rows.threads import CallInProgress, GroupRow, ThreadRow
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.limits import FIRST_MADE_UP_TID
+from liveprof.protocol.events.limits import FIRST_MADE_UP_TID
 from liveprof.text import formatting
 from liveprof.tui.view import View
 from liveprof.tui.widgets import charts

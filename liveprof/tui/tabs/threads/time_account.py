@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from liveprof.analysis.model import phrases
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Origin
+from liveprof.analysis.model.rows.activities import Activity
 from liveprof.analysis.stacks.hot_places import hot_places
 from liveprof.text import formatting
 from liveprof.tui.view import View

@@ -7,7 +7,7 @@
 #include "record/spans.h"
 
 #define OPTIMIZER_LABEL "Optimizer.step#"
-// `protocol/events.py` has these two names as well.
+// `protocol/events/core.py` has these two names as well.
 #define STEP_NAME "optimizer step"
 #define OPTIMIZER_MODULE "(optimizer)"
 

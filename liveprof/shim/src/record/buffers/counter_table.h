@@ -7,7 +7,7 @@
 // What a row counts. After each kind: the two parts of its key, then the meaning of its values.
 enum counter_kind {
     COUNTER_CALLS,         // op, caller: enum call_column
-    COUNTER_NESTED,        // op, nothing: as `NestedTime` in `protocol/events.py`
+    COUNTER_NESTED,        // op, nothing: as `NestedTime` in `protocol/events/core.py`
     COUNTER_OUTCOME,       // op, nothing: enum outcome_column
     COUNTER_LATENCY,       // op, bucket / BUCKETS_PER_ROW: calls in each of that many buckets
     COUNTER_MODULE,        // op, module: enum module_column, scaled up from a sample

@@ -1,4 +1,4 @@
-"""The events of a simulation, in the hooks scope. All that `events.py` says holds for these too.
+"""The events of a simulation, in the hooks scope. All that `core.py` says holds for these too.
 
 Its layers are ops on the device `npu`, and the latencies of its requests are those of names of the
 kind "request". Times here and in those are cycles, while batches and ticks stay in nanoseconds.

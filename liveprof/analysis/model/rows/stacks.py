@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from liveprof.analysis.model.activities import Activity
 from liveprof.analysis.model.basics import Origin
-from liveprof.analysis.model.steps import Phase
-from liveprof.protocol.events import Inputs, SourceLine
-from liveprof.protocol.stacks import StackFrame
+from liveprof.analysis.model.rows.activities import Activity
+from liveprof.analysis.model.rows.steps import Phase
+from liveprof.protocol.events.core import Inputs, SourceLine
+from liveprof.protocol.events.stacks import StackFrame
 
 EARLIER_THREADS = 0  # The tid under which the samples of long-ended threads are summed up.
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from enum import Enum
 
-from liveprof.analysis.model.kernels import GPU_WAITS
-from liveprof.protocol import stacks as states
-from liveprof.protocol.events import SourceLine
+from liveprof.analysis.model.rows.kernels import GPU_WAITS
+from liveprof.protocol.events import stacks as states
+from liveprof.protocol.events.core import SourceLine
 
 
 class Activity(Enum):

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from liveprof.analysis.model.activities import BACKWARD_NODE, OPERATOR
 from liveprof.analysis.model.basics import Origin, Series
 from liveprof.analysis.model.history import History
-from liveprof.analysis.model.kernels import GRAPH_LAUNCH
+from liveprof.analysis.model.rows.activities import BACKWARD_NODE, OPERATOR
+from liveprof.analysis.model.rows.kernels import GRAPH_LAUNCH
 from liveprof.protocol import latency
-from liveprof.protocol.events import (
+from liveprof.protocol.events.core import (
     Shape,
 )
 

@@ -1,4 +1,4 @@
-"""A finding's course, as recordings keep it. `events.py` has the format's rules."""
+"""A finding's course, as recordings keep it. `core.py` has the format's rules."""
 
 from typing import NamedTuple
 

@@ -1,8 +1,8 @@
-"""The events of the stacks scope, which the sampler sends. `events.py` has the format's rules."""
+"""The events of the stacks scope, which the sampler sends. `core.py` has the format's rules."""
 
 from typing import NamedTuple
 
-from liveprof.protocol.events import Inputs
+from liveprof.protocol.events.core import Inputs
 from liveprof.protocol.schema import STACKS_SCOPE, Rule, counter, event, level
 
 # The states of a sampled thread. The first 3 are on a core, or ready for one.

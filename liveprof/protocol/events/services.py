@@ -1,4 +1,4 @@
-"""The events of services and timed functions. `events.py` has the format's rules."""
+"""The events of services and timed functions. `core.py` has the format's rules."""
 
 from typing import NamedTuple
 

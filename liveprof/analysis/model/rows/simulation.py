@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin, sum_known
 from liveprof.analysis.windows.traffic import Lane, LaneKey, within
-from liveprof.protocol.simulation import UNMAPPED, DramTensor, Request, TensorTimes, TensorTraffic
+from liveprof.protocol.events.simulation import (
+    UNMAPPED,
+    DramTensor,
+    Request,
+    TensorTimes,
+    TensorTraffic,
+)
 
 ALWAYS_BUSY = 0.9
 

@@ -1,6 +1,6 @@
 """The memory scope: where a process's bytes are, and who keeps them.
 
-`events.py` says what may change in these.
+`core.py` says what may change in these.
 """
 
 from typing import NamedTuple

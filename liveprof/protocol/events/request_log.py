@@ -1,4 +1,4 @@
-"""A simulation's single pushes and pops, in blocks. `events.py` has the format's rules.
+"""A simulation's single pushes and pops, in blocks. `core.py` has the format's rules.
 
 A record has 32 bytes, little-endian: the cycle, the address, and the size of a push or the latency
 of a pop, in 8 each; the tensor's serial in 3; the flags in 1; the core and the channel in 2 each.

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from liveprof.analysis.model.ops import SpanRow
 from liveprof.analysis.model.places import is_users_file
-from liveprof.protocol.stacks import StackFrame
+from liveprof.analysis.model.rows.ops import SpanRow
+from liveprof.protocol.events.stacks import StackFrame
 
 
 class Phase(Enum):

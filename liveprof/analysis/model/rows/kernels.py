@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin
-from liveprof.protocol.events import SourceLine
+from liveprof.protocol.events.core import SourceLine
 
 # The calls in which the host can wait for a GPU. A copy does if the host's memory is not pinned.
 GPU_WAITS = (

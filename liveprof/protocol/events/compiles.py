@@ -1,4 +1,4 @@
-"""What torch.compile and JAX have compiled. These are in the probes scope: see `events.py`."""
+"""What torch.compile and JAX have compiled. These are in the probes scope: see `core.py`."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The events of GPUs. All that `events.py` says holds for these too. Shares run from 0 to 1.
+"""The events of GPUs. All that `core.py` says holds for these too. Shares run from 0 to 1.
 
 A kernel is an op on a device such as `cuda:0`, and its caller is the op that launched it. So is a
 copy, of the kind "copy".

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin, Period, sum_known
-from liveprof.protocol.gpu import GpuState, GpuUser
+from liveprof.protocol.events.gpu import GpuState, GpuUser
 
 
 class GpuRow(NamedTuple):

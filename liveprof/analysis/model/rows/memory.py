@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from liveprof.analysis.model.basics import Origin, Series
 from liveprof.analysis.model.history import History
-from liveprof.protocol.events import (
+from liveprof.protocol.events.core import (
     Shape,
     SourceLine,
 )
-from liveprof.protocol.gpu import MemoryPool
+from liveprof.protocol.events.gpu import MemoryPool
 
 
 class MemoryRow(NamedTuple):

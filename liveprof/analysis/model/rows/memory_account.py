@@ -6,8 +6,8 @@ from typing import NamedTuple
 from liveprof.analysis.model.basics import TIME_STEP, Origin, Period, Series
 from liveprof.analysis.windows.window import WINDOW
 from liveprof.protocol.clock import SECOND
-from liveprof.protocol.events import SourceLine
-from liveprof.protocol.memory import MemoryAccount, Owner
+from liveprof.protocol.events.core import SourceLine
+from liveprof.protocol.events.memory import MemoryAccount, Owner
 
 NOISE = 8 << 10  # Two walks of the same owner can differ by a few objects.
 
