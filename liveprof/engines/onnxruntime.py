@@ -127,16 +127,16 @@ def _find_api(library: Library, classes: Classes) -> Iterator[tuple[int, str]]:
     Elsewhere, 2 adjacent pointers lead to nearby functions that return the table and the version.
     """
     tables: set[int] = set()
-    neighbourhoods: Counter[int] = Counter()
+    neighborhoods: Counter[int] = Counter()
     address = classes.start
     for is_code, group in itertools.groupby(classes.words, library.has_code_at):
         words = list(group)
         if is_code and len(words) >= _MIN_API_LENGTH:
             tables.update(range(address, address + 8 * len(words), 8))
-            neighbourhoods.update(word >> _NEIGHBOURHOOD_BITS for word in set(words))
+            neighborhoods.update(word >> _NEIGHBOURHOOD_BITS for word in set(words))
         address += 8 * len(words)
     for get_api, get_version in itertools.pairwise(classes.words):
-        if all(neighbourhoods[word >> _NEIGHBOURHOOD_BITS] for word in (get_api, get_version)):
+        if all(neighborhoods[word >> _NEIGHBOURHOOD_BITS] for word in (get_api, get_version)):
             found = (
                 (table, library.linking.text_at(text))
                 for table in tables.intersection(_addresses_taken(library, get_api, 64))

@@ -125,7 +125,7 @@ class Case:
         return min(ends) - max(starts) >= LEAST_OVERLAP * (max(ends) - min(starts))
 
     @property
-    def neighbours(self) -> list[ProcessSnapshot]:
+    def companions(self) -> list[ProcessSnapshot]:
         """The watched processes on its host that ran along with it, and itself."""
         return [
             each

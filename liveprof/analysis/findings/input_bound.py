@@ -65,7 +65,7 @@ def _sleeps_mostly(samples: Sequence[Sample]) -> bool:
 
 
 def _free_cores(case: Case) -> int:
-    used = sum(each.metrics[case.period].cpu or 0 for each in case.neighbours)
+    used = sum(each.metrics[case.period].cpu or 0 for each in case.companions)
     return max(round((case.process.cores or 0) - used), 0)
 
 

@@ -177,7 +177,7 @@ def _finding(
         advice = "Bound the batch size or the length of the inputs, or group them by length."
     else:
         shapes = "Its inputs did not grow."
-        advice = "Look for what began then: a busy neighbour, throttling, or denormal numbers."
+        advice = "Look for what began then: a busy neighbor, throttling, or denormal numbers."
     samples = phases.samples_of_loop(case.metrics)
     calls = hot_places(
         (each.stack, each.time)

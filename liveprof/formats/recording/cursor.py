@@ -46,7 +46,7 @@ class Cursor:
             self._reached = max(self._reached, batch.time)
             yield self._pending.popleft()
 
-    def neighbours(self) -> Iterator[Batch]:
+    def neighbors(self) -> Iterator[Batch]:
         """The batches of a few chunks on either side."""
         around = range(self._next_chunk - NEARBY_CHUNKS, self._next_chunk + NEARBY_CHUNKS)
         for chunk in around:

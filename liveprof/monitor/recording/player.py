@@ -68,7 +68,7 @@ class Player:
     def step(self, direction: int) -> None:
         """To the next tick of the hooks, or the one before. With no hooks, to the next batch."""
         self.is_playing = False
-        ahead = [b for b in self._cursor.neighbours() if (b.time - self.position) * direction > 0]
+        ahead = [b for b in self._cursor.neighbors() if (b.time - self.position) * direction > 0]
         times = [batch.time for batch in [*filter(merging.is_tick, ahead)] or ahead]
         self.go_to(min(times, default=END) if direction > 0 else max(times, default=0))
 

@@ -154,6 +154,22 @@ def test_a_gpu_at_its_power_cap_under_full_load_is_healthy():
     assert kinds_with_gpu(utilization=0.0) == set()
 
 
+@pytest.mark.parametrize(("neighbors", "count"), [((77, 77, 77), 1), ((77, 77, 88), 2)])
+def test_a_noisy_neighbor_is_named_once_for_all_that_it_holds_up(neighbors, count):
+    analysis = Analysis.of(b for n in range(3) for b in scene.opening(n, pid=5000 + n))
+    for tick in range(1, 21):
+        for source, neighbor in enumerate(neighbors):
+            events = [
+                *(e.ProcessTimes(TICK, TICK // 4), e.Resources(8, 8.0, MIB)),
+                e.ThreadTimes(4182, TICK // 4, TICK // 2, 12, 3, "R"),
+                e.Neighbor(neighbor, "ffmpeg", 1.0),
+            ]
+            analysis.add(Batch.of(source, START + tick * TICK, events))
+    found = [each for each in findings_in(analysis.snapshot()) if each.kind == "noisy-neighbor"]
+    assert len(found) == count
+    assert f"(pid 77) takes 1.0. That holds up {3 - count} more" in found[0].evidence
+
+
 def test_findings_are_in_reports_and_only_from_when_they_hold(tmp_path):
     path = saved(tmp_path / "run.mcap", scene.batches())
     (finding,) = report_of(path)["findings"]

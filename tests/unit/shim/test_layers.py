@@ -11,7 +11,7 @@ import pytest
 
 from liveprof.shim import build
 
-# From the top down. A folder uses only itself and the layers below it, and not its neighbours.
+# From the top down. A folder uses only itself and the layers below it, and not its neighbors.
 LAYERS = (
     "entry",
     "server",

@@ -1,4 +1,4 @@
-"""More threads ready to run than there are cores. A busy neighbour alone does not count."""
+"""More threads ready to run than there are cores. A busy neighbor alone does not count."""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def find(case: Case) -> Iterator[Finding]:
         remedy = advice_for(case, resources.cpus) + _wider_cpuset(case, resources.cpus, cores or 0)
         yield case.finding(KIND, "", evidence, remedy)._replace(stake=_stake([case]))
         return
-    workers = [replace(case, process=each) for each in case.neighbours]
+    workers = [replace(case, process=each) for each in case.companions]
     workers = [each for each in workers if sum(map(demand_of, working_pools(each))) >= 0.5]
     is_first = len(workers) > 1 and workers[0].process is case.process
     if is_first and cores and (evidence := _evidence(workers, cores)):

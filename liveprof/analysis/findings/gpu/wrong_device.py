@@ -53,7 +53,7 @@ def _is_among(row: GpuRow, visible: str) -> bool:
 def _model_on_the_cpu(case: Case, gpu: GpuRow) -> Iterator[Finding]:
     process, metrics = case.process, case.metrics
     # A job that has a model on a GPU too has put this one on the CPU on purpose.
-    if process.loader is not None or any(map(_main_device, case.neighbours)):
+    if process.loader is not None or any(map(_main_device, case.companions)):
         return
     time = sum(op.self_time for op in metrics.ops if _ARITHMETIC.match(op.name))
     share = min(time / metrics.hooked, 1.0)

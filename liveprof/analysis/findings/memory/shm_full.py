@@ -60,7 +60,7 @@ def _speaks_for_job(case: Case) -> bool:
         maps_it = process.account and process.account.summary.maps_shm
         return bool(maps_it) or any(each.loader is not None for each in children)
 
-    users = (each for each in case.neighbours if each.loader is None and uses_shm(each))
+    users = (each for each in case.companions if each.loader is None and uses_shm(each))
     return next(users, None) is case.process
 
 

@@ -87,7 +87,7 @@ class AddressMap:
 
 
 def overlaps(allocations: Sequence[Allocation]) -> int:
-    """Counts the tensors that overlap a live neighbour when they are declared."""
+    """Counts the tensors that overlap a live neighbor when they are declared."""
     lives = [(a, i) for i, a in enumerate(allocations) if a.size and a.declared < a.released]
     changes = sorted(
         (cycle, is_declared, a.address, a.address + a.size, index)

@@ -66,7 +66,7 @@ static bool has_cached_any;
 
 void ort_name_kernel(const struct function_hook *hook, const void *kernel, uint16_t *op,
                      uint16_t *node) {
-    // Kernels that were made one after another get neighbouring entries, on few pages.
+    // Kernels that were made one after another get neighboring entries, on few pages.
     uint64_t *entry = &kernels[(uintptr_t)kernel / 16 % CACHED_KERNELS];
     union cached_kernel cached = {.word = LOAD(*entry)};
     uint32_t tag = (uint32_t)(fib_hash((uintptr_t)kernel) >> 32) | 1;
