@@ -14,7 +14,7 @@ from liveprof.attach.connect.counter_file import CounterFile
 from liveprof.protocol import codec
 from liveprof.protocol.events.core import Tick
 
-SIZE = 12 << 20  # The head, the call trees, and a few thread buffers.
+SIZE = 12 << 20  # The head, the epoch's tables, and a few thread buffers.
 LAST_TICK = 10**9
 
 

@@ -149,7 +149,7 @@ static void end_trace(struct thread *thread, const struct call *root, uint64_t n
     thread->node_count = first;
     // No tree could stand in for such a call, so its op goes on being traced.
     if (root->is_too_large) return sampling_forgive(root->op, now);
-    if (traced.signature) call_trees_learn(call_trees, &traced);
+    if (traced.signature) call_trees_learn(&epoch_tables->call_trees, &traced);
     uint64_t cost = ROOT_TRACE_COST;
     for (uint32_t i = 0; i < traced.node_count; i++) cost += traced.nodes[i].calls * CALLBACK_COST;
     sampling_charge_trace(root->op, cost, now, traced.total);

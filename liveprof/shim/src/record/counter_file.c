@@ -18,7 +18,7 @@
 #define STRICT_OVERCOMMIT '2'
 
 struct counter_file *counter_file;
-struct call_trees *call_trees;
+struct epoch_tables *epoch_tables;
 
 static struct descriptor file;
 static struct thread_buffer *buffers[MAX_BUFFERS];
@@ -105,16 +105,16 @@ bool counter_file_begin_epoch(void) {
     buffer_count = 0;
     open_file();
     fork_lock();
-    call_trees = map(HEAD_SIZE, CALL_TREES_SIZE) ?: pages_reserve(CALL_TREES_SIZE);
+    epoch_tables = map(HEAD_SIZE, EPOCH_TABLES_SIZE) ?: pages_reserve(EPOCH_TABLES_SIZE);
     fork_unlock();
-    return call_trees;
+    return epoch_tables;
 }
 
 void counter_file_end_epoch(void) {
-    if (!call_trees) return;
-    clear(call_trees, CALL_TREES_SIZE);
+    if (!epoch_tables) return;
+    clear(epoch_tables, EPOCH_TABLES_SIZE);
     fork_lock();
-    pages_release(EXCHANGE(call_trees, NULL), CALL_TREES_SIZE);
+    pages_release(EXCHANGE(epoch_tables, NULL), EPOCH_TABLES_SIZE);
     fork_unlock();
 }
 
@@ -126,7 +126,7 @@ void counter_file_forget_after_fork(void) {
         thread_buffer_in(EXCHANGE(buffers[i], NULL));
     }
     buffer_count = 0;
-    if (call_trees) pages_replace(call_trees, CALL_TREES_SIZE);
+    if (epoch_tables) pages_replace(epoch_tables, EPOCH_TABLES_SIZE);
     if (counter_file) let_go();
 }
 

@@ -1,8 +1,8 @@
 // The counter file is shared memory that holds all that has been counted since the last tick.
 //
 // Viewers keep it open, so it outlives a process that ends with no last tick: see
-// `server/ticks/salvage.h`. It starts with a `struct counter_file`. The call trees follow, and then
-// the thread buffers. Where no file can be made, all of that is private memory instead.
+// `server/ticks/salvage.h`. It starts with a `struct counter_file`. The epoch's tables follow, and
+// then the thread buffers. Where no file can be made, all of that is private memory instead.
 #pragma once
 
 #include "base/descriptor.h"
@@ -20,8 +20,8 @@
 
 #define WHOLE_PAGES(size) (((size) + MAX_PAGE_BYTES - 1) / MAX_PAGE_BYTES * MAX_PAGE_BYTES)
 #define HEAD_SIZE WHOLE_PAGES(sizeof(struct counter_file))
-#define CALL_TREES_SIZE WHOLE_PAGES(sizeof(struct call_trees))
-#define FIRST_BUFFER_OFFSET (HEAD_SIZE + CALL_TREES_SIZE)
+#define EPOCH_TABLES_SIZE WHOLE_PAGES(sizeof(struct epoch_tables))
+#define FIRST_BUFFER_OFFSET (HEAD_SIZE + EPOCH_TABLES_SIZE)
 #define BUFFER_STRIDE WHOLE_PAGES(sizeof(struct thread_buffer))
 #define COUNTER_FILE_SIZE (FIRST_BUFFER_OFFSET + MAX_BUFFERS * BUFFER_STRIDE)
 
@@ -58,13 +58,17 @@ struct counter_file {
     struct memory_level levels[DEVICES];
     // Each entry is a length in bytes, then a table of one event, padded to whole words.
     uint32_t name_log[NAME_LOG_WORDS];
+};
+
+struct epoch_tables {
+    struct call_trees call_trees;
     struct tick_copy tick_copy;
 };
 
 // Its address never changes, so a hook may use it at any time.
 extern struct counter_file *counter_file;
 // These last for one epoch, so a hook that uses them must hold a thread buffer.
-extern struct call_trees *call_trees;
+extern struct epoch_tables *epoch_tables;
 
 bool counter_file_init(void);
 

@@ -125,7 +125,7 @@ static void drain_buffer(struct thread_buffer *buffer) {
     for (const struct counter_row *row = counts->rows; row < counts->rows + counts->count; row++) {
         struct counter_table *into =
             row_kind(row) == COUNTER_MODULE ? &module_counts : &tick_counts;
-        uint16_t unknown = merge_row(into, row, call_trees);
+        uint16_t unknown = merge_row(into, row, &epoch_tables->call_trees);
         if (unknown) sampling_forgive(unknown, clock_fast());
     }
     merge_reservoir(&samples->shaped, &buffer->shaped);

@@ -27,13 +27,16 @@ static const void *map(int file, size_t offset, size_t size) {
     return start == MAP_FAILED ? NULL : start;
 }
 
+static const struct epoch_tables *tables_after(const struct counter_file *head) {
+    return (const void *)((const char *)head + HEAD_SIZE);
+}
+
 static void merge_rows(const struct counter_file *head, const struct counter_row *rows,
                        uint32_t count, struct counter_table *into) {
-    const struct call_trees *trees = (const void *)((const char *)head + HEAD_SIZE);
     for (uint32_t i = 0; i < count; i++) {
         struct counter_row row;
         arch_copy(&row, &rows[i], sizeof row);
-        merge_row(into, &row, trees);
+        merge_row(into, &row, &tables_after(head)->call_trees);
     }
 }
 
@@ -58,7 +61,8 @@ static void merge_buffers(int file, const struct counter_file *head, struct coun
         const struct thread_buffer *buffer =
             map(file, FIRST_BUFFER_OFFSET + i * BUFFER_STRIDE, BUFFER_STRIDE);
         if (!buffer) return;
-        if (!tick_copy_has(&head->tick_copy, buffer)) merge_buffer(head, buffer, into);
+        if (!tick_copy_has(&tables_after(head)->tick_copy, buffer))
+            merge_buffer(head, buffer, into);
         munmap((void *)buffer, BUFFER_STRIDE);
     }
 }
@@ -84,7 +88,7 @@ static bool write_tick(int file, const struct counter_file *head, uint64_t recei
     uint64_t last_tick = LOAD(head->last_tick);
     if (!last_tick) return true;
     if (!counter_table_init(&counts, MAX_ROWS, CHAIN_BITS)) return false;
-    const struct tick_copy *copy = &head->tick_copy;
+    const struct tick_copy *copy = &tables_after(head)->tick_copy;
     uint64_t copied_since = LOAD(copy->since);
     bool needs_copy = copied_since && received <= copied_since && copied_since <= last_tick;
     if (needs_copy) {

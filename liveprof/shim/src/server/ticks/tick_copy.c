@@ -5,7 +5,7 @@
 #define CHAIN_BITS 8
 
 void tick_copy_begin(uint64_t since) {
-    struct tick_copy *copy = &counter_file->tick_copy;
+    struct tick_copy *copy = &epoch_tables->tick_copy;
     STORE(copy->since, 0);
     RELEASE(copy->count, 0);
     RELEASE(copy->has_overflowed, false);
@@ -13,7 +13,7 @@ void tick_copy_begin(uint64_t since) {
 }
 
 void tick_copy_add(struct thread_buffer *buffer) {
-    struct tick_copy *copy = &counter_file->tick_copy;
+    struct tick_copy *copy = &epoch_tables->tick_copy;
     uint32_t room = TICK_COPY_ROWS - copy->count, chains[1 << CHAIN_BITS] = {0};
     if (buffer->counters.count + buffer->logged_count * ROWS_A_CALL > room) {
         (void)EXCHANGE(copy->has_overflowed, true);
