@@ -24,6 +24,8 @@ from tests.support.watching import Watching
 
 CYCLES_A_PROCESS = 20
 JOBS = 2
+# The program's own come and go, and glibc counts the cores when a new thread first allocates.
+PASSING_DESCRIPTORS = ("pipe:", "anon_inode:", "/sys/devices/system/cpu/")
 SETTINGS = ({}, {"budget": 1.0}, {"functions": ("__main__:train",)})
 
 
@@ -37,9 +39,8 @@ def our_threads(pid):
 
 
 def lasting_descriptors(pid):
-    """Its own come and go."""
     links = proc.descriptors(pid).values()
-    return sorted(link for link in links if not link.startswith(("pipe:", "anon_inode:")))
+    return sorted(link for link in links if not link.startswith(PASSING_DESCRIPTORS))
 
 
 def first_cycle(pid, settings):
@@ -76,7 +77,8 @@ def stress_one_process(target, settings):
 
     def await_leaving():
         until(lambda: not our_threads(pid))
-        assert lasting_descriptors(pid) == expected_descriptors
+        descriptors = lasting_descriptors(pid)
+        assert descriptors == expected_descriptors, (descriptors, expected_descriptors)
 
     hooks = first_cycle(pid, settings)
     await_leaving()
