@@ -46,6 +46,22 @@ def test_an_owner_that_grows(size, seconds, gap, is_leak):
 
 
 @pytest.mark.parametrize(
+    ("tensors", "seconds", "is_leak"), [(0, 16, True), (60, 40, False), (60, 65, True)]
+)
+def test_a_heap_may_swell_for_a_while_as_tensors_come_and_go(tensors, seconds, is_leak):
+    def events_at(second):
+        retained = 9 * second * MIB
+        return [
+            *(e.Tick(SECOND, SECOND, 0), e.MemoryLevel(m.HOST, 0, tensors * MIB)),
+            *(e.ProcessTimes(SECOND, SECOND), e.Resources(8, 8.0, 700 * MIB + retained)),
+            *measurement({m.ARRAYS: 700 * MIB, m.ALLOCATOR_CACHE: retained}, []),
+        ]
+
+    finding = first_finding(events_at, seconds, gap=1)
+    assert (finding and "the allocator retains" in finding.evidence) == (is_leak or None)
+
+
+@pytest.mark.parametrize(
     ("fields", "kind"),
     [
         ({"kind": m.OTHER_TENSORS}, "leak"),

@@ -16,6 +16,9 @@ PERIODS = (Period.RECENT,)
 LEAST_UNOWNED_GROWTH = 16 << 20  # Libraries take some megabytes as they warm up.
 LEAST_LEFT_TO_COPY = 256 << 20
 OTHERS_NAMED = 2
+# As tensors come and go, a healthy heap swells and shrinks by a few times their peak. For some
+# seconds, that can look steady.
+SWELLING = 4
 
 _ALLOCATOR_ADVICE = (
     "Start it with MALLOC_ARENA_MAX=2 and MALLOC_MMAP_THRESHOLD_=131072, or preload jemalloc."
@@ -90,7 +93,9 @@ def _of_no_owner(case: Case, account: Account, owners: list[OwnerRow]) -> Findin
     for seconds in growth.STRETCH_SECONDS if resident else ():
         length = seconds * SECOND // TIME_STEP
         rate = growth.steady_rate(resident, length)
-        if rate and rate * seconds >= LEAST_UNOWNED_GROWTH and rate >= growth.LEAST_WALKED_RATE:
+        if not rate or rate * seconds < LEAST_UNOWNED_GROWTH or rate < growth.LEAST_WALKED_RATE:
+            continue
+        if not _may_be_swelling(case, account, rate, seconds):
             return _explain(case, account, owners, rate, resident[-1][0] - length)
     return None
 
@@ -99,10 +104,6 @@ def _explain(
     case: Case, account: Account, owners: list[OwnerRow], rate: float, since: int
 ) -> Finding | None:
     """The kernel's count shows that it grows, and the walks what does."""
-
-    def rate_of(kind: str) -> float:
-        return growth.rate_since(account.history.get((m.HOST, kind), ()), since) or 0
-
     owned = {each: growth.rate_since(each.bytes_history, since) or 0 for each in owners}
     # Libraries' globals are seldom walked, so these have too few points to be steady.
     in_libraries = {
@@ -113,9 +114,11 @@ def _explain(
     }
     if in_libraries:
         return _about_owners(case, in_libraries)
-    cached, other = rate_of(m.ALLOCATOR_CACHE), rate_of(m.OTHER)
+    cached, other, reserved = (
+        _rate_of(account, kind, since) for kind in (m.ALLOCATOR_CACHE, m.OTHER, RESERVED)
+    )
     # To touch the pages of a buffer that is already reserved is no leak.
-    is_unowned = min(cached + other, rate_of(RESERVED)) >= rate / 2 > sum(owned.values())
+    is_unowned = min(cached + other, reserved) >= rate / 2 > sum(owned.values())
     was_walked = account.summary.objects is not None
     if not is_unowned or (was_walked and cached < other and len(_full_walks(account)) < 2):
         return None
@@ -129,6 +132,18 @@ def _explain(
         evidence += f", and what holds that is not known. {account.summary.caveat}"
     advice = _ALLOCATOR_ADVICE if cached >= other else _NATIVE_ADVICE
     return case.finding(KIND, "", evidence + wording.forecast(case, m.HOST, rate), advice)
+
+
+def _may_be_swelling(case: Case, account: Account, rate: float, seconds: int) -> bool:
+    peak = sum(each.peak_bytes for each in case.metrics.memory if each.device == m.HOST)
+    if seconds > growth.STRETCH_SECONDS[0] or rate * seconds >= SWELLING * peak:
+        return False
+    since = case.process.resident_series[-1][0] - seconds * SECOND // TIME_STEP
+    return _rate_of(account, m.ALLOCATOR_CACHE, since) >= _rate_of(account, m.OTHER, since)
+
+
+def _rate_of(account: Account, kind: str, since: int) -> float:
+    return growth.rate_since(account.history.get((m.HOST, kind), ()), since) or 0
 
 
 def _full_walks(account: Account) -> set[int]:
