@@ -27,6 +27,7 @@ from tests.transparency import IS_FULL
 PROGRAMS = Path(__file__).with_name("programs")
 FUNCTION = "__main__:work"  # Each program has one, so that a Python with no engine is entered too.
 MORE_RUNS_ALONE = 3
+MOST_RUNS_UNDER_ATTACHES = 4
 HEAP_BUDGET = 100 if IS_FULL else 10  # So that the heap is walked throughout.
 
 
@@ -48,7 +49,17 @@ def under_run(command, folder, **options):
 
 
 def under_attaches(command, folder, **options):
+    """On a busy machine, every attach may miss a short program's work. Then it is run again."""
     chance = random.Random(0)
+    for _ in range(MOST_RUNS_UNDER_ATTACHES):
+        status, sightings = run_with_attaches(command, chance, **options)
+        if sightings or status:
+            return status
+    raise AssertionError("no attach saw it work, so nothing was tested")
+
+
+def run_with_attaches(command, chance, **options):
+    """Returns its exit status, and how many attaches saw it work."""
     settings = [
         {},
         {"functions": (FUNCTION,)},
@@ -72,8 +83,7 @@ def under_attaches(command, folder, **options):
             assert not monitor.errors
             sightings += has_seen_work(json_report.build(monitor.snapshot(), []))
             time.sleep(chance.uniform(0, 0.2))
-    assert sightings, "no attach saw it work, so nothing was tested"
-    return process.returncode
+    return process.returncode, sightings
 
 
 def outcome(way, python, program, *arguments):

@@ -20,7 +20,7 @@ def work():
     return json.dumps(functions[name](*values))
 
 
-results, statuses = set(), set()
+results, statuses = {work()}, set()  # The first call may compile for longer than a round.
 deadline = time.monotonic() + SECONDS_A_ROUND * int(rounds)
 while time.monotonic() < deadline:
     results.add(work())
